@@ -1,1 +1,5 @@
 //! Foregate puts a typed, secured, documented REST API in front of legacy backends.
+
+pub mod limits;
+pub mod problem;
+pub mod telemetry;

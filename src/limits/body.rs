@@ -1,0 +1,189 @@
+//! The size of a body, counted as it arrives and after decompression.
+
+use std::io::{self, Write};
+
+use bytes::Bytes;
+use flate2::write::{MultiGzDecoder, ZlibDecoder};
+use http::HeaderMap;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use pingora::protocols::http::v1::common::header_value_content_length;
+
+use super::{Lease, OverBudget};
+
+/// The most that is allocated on the strength of a `Content-Length` alone.
+const MAX_RESERVATION: u64 = 128 * 1024;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BodyError {
+    #[error("the body is larger than the limit of {limit} bytes")]
+    TooLarge { limit: u64 },
+    #[error("the body has an unsupported Content-Encoding; expected gzip, deflate or none")]
+    UnsupportedEncoding,
+    #[error("the body is not the whole, valid compressed data that its Content-Encoding names")]
+    Corrupt,
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
+}
+
+/// Takes a body in piece by piece, and stops at the first piece that passes the limit.
+pub struct Intake {
+    decoder: Decoder,
+    /// Bytes as they came. These count too, since gzip can be padded without end.
+    received: u64,
+    declared: Option<u64>,
+}
+
+enum Decoder {
+    Identity(Sink),
+    Gzip(Box<MultiGzDecoder<Sink>>),
+    Deflate(Box<ZlibDecoder<Sink>>),
+}
+
+struct Sink {
+    size: u64,
+    limit: u64,
+    kept: Option<Vec<u8>>,
+}
+
+impl Intake {
+    /// Refuses a body whose headers already say that it is too large or cannot be measured.
+    pub fn new(headers: &HeaderMap, limit: u64) -> Result<Self, BodyError> {
+        let declared = header_value_content_length(headers.get(CONTENT_LENGTH)).map(|n| n as u64);
+        if declared.is_some_and(|length| length > limit) {
+            return Err(BodyError::TooLarge { limit });
+        }
+        let sink = Sink {
+            size: 0,
+            limit,
+            kept: None,
+        };
+        let mut codings = headers.get_all(CONTENT_ENCODING).iter();
+        let coding = codings.next().map(|c| c.as_bytes().to_ascii_lowercase());
+        let decoder = match (coding.as_deref(), codings.next()) {
+            (None | Some(b"" | b"identity"), None) => Decoder::Identity(sink),
+            (Some(b"gzip" | b"x-gzip"), None) => Decoder::Gzip(MultiGzDecoder::new(sink).into()),
+            (Some(b"deflate"), None) => Decoder::Deflate(ZlibDecoder::new(sink).into()),
+            _ => return Err(BodyError::UnsupportedEncoding),
+        };
+        Ok(Self {
+            decoder,
+            received: 0,
+            declared,
+        })
+    }
+
+    /// The body's `Content-Length`.
+    pub fn declared(&self) -> Option<u64> {
+        self.declared
+    }
+
+    /// Counts a piece of a body that is passing through.
+    pub fn count(&mut self, piece: &[u8]) -> Result<(), BodyError> {
+        self.received += piece.len() as u64;
+        let writer: &mut dyn Write = match &mut self.decoder {
+            Decoder::Identity(sink) => sink,
+            Decoder::Gzip(decoder) => decoder,
+            Decoder::Deflate(decoder) => decoder,
+        };
+        let written = writer.write_all(piece).and_then(|()| writer.flush());
+        self.verdict(written)
+    }
+
+    /// Counts a piece, and keeps what it decodes to at the lease's expense.
+    pub fn keep(&mut self, piece: &[u8], lease: &mut Lease<'_>) -> Result<(), BodyError> {
+        let reservation = self.declared.unwrap_or(0).min(MAX_RESERVATION) as usize;
+        let sink = self.sink();
+        sink.kept
+            .get_or_insert_with(|| Vec::with_capacity(reservation));
+        let before = sink.size;
+        self.count(piece)?;
+        Ok(lease.grow((self.sink().size - before) as usize)?)
+    }
+
+    /// Checks that the body ended whole, and returns what was kept of it.
+    pub fn finish(&mut self) -> Result<Bytes, BodyError> {
+        let finished = match &mut self.decoder {
+            Decoder::Gzip(decoder) if self.received > 0 => decoder.try_finish(),
+            Decoder::Deflate(decoder) if self.received > 0 => decoder.try_finish(),
+            _ => Ok(()),
+        };
+        self.verdict(finished)?;
+        Ok(self.sink().kept.take().unwrap_or_default().into())
+    }
+
+    fn verdict(&mut self, decoded: io::Result<()>) -> Result<(), BodyError> {
+        let Sink { size, limit, .. } = *self.sink();
+        if size.max(self.received) > limit {
+            return Err(BodyError::TooLarge { limit });
+        }
+        decoded.map_err(|_| BodyError::Corrupt)
+    }
+
+    fn sink(&mut self) -> &mut Sink {
+        match &mut self.decoder {
+            Decoder::Identity(sink) => sink,
+            Decoder::Gzip(decoder) => decoder.get_mut(),
+            Decoder::Deflate(decoder) => decoder.get_mut(),
+        }
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.size += bytes.len() as u64;
+        if self.size > self.limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        if let Some(kept) = &mut self.kept {
+            kept.extend_from_slice(bytes);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::limits::{Budget, Caller};
+    use flate2::Compression;
+    use flate2::read::{GzEncoder, ZlibEncoder};
+    use std::io::Read;
+
+    fn read(coding: &str, body: &[u8], limit: u64) -> Result<Bytes, BodyError> {
+        let (budget, caller) = (Budget::new(1 << 20, 1 << 20), Caller::at([0; 4].into()));
+        let mut lease = budget.lease(&caller);
+        let headers = HeaderMap::from_iter([(CONTENT_ENCODING, coding.parse().unwrap())]);
+        let mut intake = Intake::new(&headers, limit)?;
+        for piece in body.chunks(7) {
+            intake.keep(piece, &mut lease)?;
+        }
+        intake.finish()
+    }
+
+    #[test]
+    fn compressed_bodies_are_measured_decoded_and_must_be_whole() {
+        let plain = vec![b'a'; 100_000];
+        let (mut gzip, mut deflate) = (Vec::new(), Vec::new());
+        let level = Compression::default();
+        GzEncoder::new(&plain[..], level)
+            .read_to_end(&mut gzip)
+            .unwrap();
+        ZlibEncoder::new(&plain[..], level)
+            .read_to_end(&mut deflate)
+            .unwrap();
+
+        for (coding, body) in [("GZIP", gzip), ("deflate", deflate)] {
+            assert_eq!(read(coding, &body, 100_000).unwrap(), plain);
+            let too_large = BodyError::TooLarge { limit: 99_999 };
+            assert_eq!(read(coding, &body, 99_999), Err(too_large));
+            let cut = &body[..body.len() - 3];
+            assert_eq!(read(coding, cut, 100_000), Err(BodyError::Corrupt));
+            assert_eq!(read(coding, b"", 10).unwrap(), "");
+        }
+        assert_eq!(read("br", b"x", 10), Err(BodyError::UnsupportedEncoding));
+    }
+}

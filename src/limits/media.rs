@@ -1,0 +1,109 @@
+//! The media types that a request body may have.
+
+use std::fmt;
+use std::str::FromStr;
+
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+
+/// A media type, or a range of them: `text/csv`, `image/*` or `application/*+json`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MediaRange(String);
+
+impl MediaRange {
+    fn contains(&self, media_type: &str) -> bool {
+        match self.0.split_once('*') {
+            Some(("", _)) => true,
+            Some((start, end)) => media_type
+                .strip_prefix(start)
+                .is_some_and(|rest| rest.ends_with(end)),
+            None => self.0 == media_type,
+        }
+    }
+}
+
+impl FromStr for MediaRange {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // RFC 6838, 4.2.
+        let is_name = |name: &str| {
+            let allowed = |c: char| c.is_ascii_alphanumeric() || "!#$&-^_.+".contains(c);
+            !name.is_empty() && name.chars().all(allowed)
+        };
+        let valid = text.split_once('/').is_some_and(|parts| match parts {
+            ("*", "*") => true,
+            (kind, "*") => is_name(kind),
+            (kind, subtype) => is_name(kind) && is_name(subtype.trim_start_matches("*+")),
+        });
+        valid
+            .then(|| Self(text.to_ascii_lowercase()))
+            .ok_or("a media type with no parameters, such as application/json or image/*")
+    }
+}
+
+impl fmt::Display for MediaRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("found {found}; expected a Content-Type of {expected}")]
+pub struct UnsupportedType {
+    found: String,
+    expected: String,
+}
+
+/// Checks the `Content-Type` of a request that has a body. An empty list allows any.
+pub fn check_content_type(
+    headers: &HeaderMap,
+    allowed: &[MediaRange],
+) -> Result<(), UnsupportedType> {
+    if allowed.is_empty() {
+        return Ok(());
+    }
+    let mut values = headers.get_all(CONTENT_TYPE).iter();
+    let found = match (values.next(), values.next()) {
+        (None, _) => "a body with no Content-Type".to_owned(),
+        (Some(_), Some(_)) => "several Content-Type headers".to_owned(),
+        (Some(value), None) => {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            let media_type = value.split(';').next().unwrap_or_default();
+            let media_type = media_type.trim().to_ascii_lowercase();
+            // A backend might read the last of a list where we had read the first.
+            let is_single = !media_type.contains([',', ' ']);
+            if is_single && allowed.iter().any(|range| range.contains(&media_type)) {
+                return Ok(());
+            }
+            format!("`{media_type:.100}`")
+        }
+    };
+    let expected: Vec<_> = allowed.iter().map(MediaRange::to_string).collect();
+    Err(UnsupportedType {
+        found,
+        expected: expected.join(" or "),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_ignore_case_and_parameters() {
+        for (range, content_type, allowed) in [
+            ("application/json", "Application/JSON; charset=utf-8", true),
+            ("application/json", "application/jsonp", false),
+            ("image/*", "image/png", true),
+            ("image/*", "image/png, text/html", false),
+            ("application/*+json", "application/hal+json", true),
+            ("application/*+json", "application/xml", false),
+            ("*/*", "text/csv", true),
+        ] {
+            let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
+            let verdict = check_content_type(&headers, &[range.parse().unwrap()]);
+            assert_eq!(verdict.is_ok(), allowed, "{content_type} in {range}");
+        }
+    }
+}

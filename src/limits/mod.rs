@@ -1,0 +1,104 @@
+//! Limits on size, time, content type, rate and memory. Each guard returns a typed refusal.
+
+mod body;
+mod budget;
+mod media;
+mod rate;
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use body::{BodyError, Intake};
+pub use budget::{Budget, Lease, OverBudget};
+pub use media::{MediaRange, UnsupportedType, check_content_type};
+pub use rate::{RateLimit, RateLimited, RateLimiter};
+
+const KIB: u64 = 1024;
+const MIB: u64 = 1024 * KIB;
+
+/// The limits in force for one operation.
+#[derive(Debug, Clone)]
+pub struct Limits {
+    pub request_body: u64,
+    /// For replies that are buffered; a streamed one has no limit.
+    pub response_body: u64,
+    pub timeout: Duration,
+    /// Empty allows any.
+    pub content_types: Vec<MediaRange>,
+    pub rate: Option<RateLimit>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_body: 10 * MIB,
+            response_body: 64 * MIB,
+            timeout: Duration::from_secs(30),
+            content_types: Vec::new(),
+            rate: None,
+        }
+    }
+}
+
+/// The limits of the process as a whole.
+#[derive(Debug, Clone, Copy)]
+pub struct ServerLimits {
+    pub request_headers: u64,
+    pub header_timeout: Duration,
+    /// How long a caller may stall, in sending its body or in reading the reply.
+    pub body_idle: Duration,
+    pub keep_alive: Duration,
+    pub connect_timeout: Duration,
+    pub drain_timeout: Duration,
+    pub connections: usize,
+    pub buffered: u64,
+    pub buffered_per_caller: u64,
+}
+
+impl Default for ServerLimits {
+    fn default() -> Self {
+        Self {
+            request_headers: 32 * KIB,
+            header_timeout: Duration::from_secs(10),
+            body_idle: Duration::from_secs(30),
+            keep_alive: Duration::from_secs(75),
+            connect_timeout: Duration::from_secs(5),
+            drain_timeout: Duration::from_secs(30),
+            connections: 10_000,
+            buffered: 1024 * MIB,
+            buffered_per_caller: 256 * MIB,
+        }
+    }
+}
+
+/// Whom a limit counts against.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Caller {
+    Subject { issuer: Arc<str>, subject: Arc<str> },
+    Address(IpAddr),
+}
+
+impl Caller {
+    /// A caller with no token. An IPv6 host can pick any address in its /64, so that is the caller.
+    pub fn at(address: IpAddr) -> Self {
+        Self::Address(match address.to_canonical() {
+            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
+            v4 => v4,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ipv6_callers_are_grouped_by_network() {
+        let at = |text: &str| Caller::at(text.parse().unwrap());
+        assert_eq!(at("2001:db8::1"), at("2001:db8::ffff:2"));
+        assert_ne!(at("2001:db8::1"), at("2001:db8:0:1::1"));
+        assert_eq!(at("::ffff:192.0.2.1"), at("192.0.2.1"));
+        assert_ne!(at("::ffff:192.0.2.1"), at("::ffff:192.0.2.2"));
+    }
+}

@@ -1,0 +1,238 @@
+//! Errors as callers see them: RFC 9457 problem documents with a stable code.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use http::{HeaderName, HeaderValue, StatusCode};
+use serde::Serialize;
+
+/// The media type of a problem document.
+pub const CONTENT_TYPE: &str = "application/problem+json";
+
+/// What went wrong, in the words that callers may depend on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Code {
+    InvalidRequest,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    RequestTimeout,
+    PayloadTooLarge,
+    HeadersTooLarge,
+    UnsupportedMediaType,
+    RateLimited,
+    Overloaded,
+    BackendUnreachable,
+    BackendTimeout,
+    BackendInvalidReply,
+    SoapFault,
+}
+
+impl Code {
+    pub const ALL: [Self; 15] = [
+        Self::InvalidRequest,
+        Self::Unauthenticated,
+        Self::Forbidden,
+        Self::NotFound,
+        Self::MethodNotAllowed,
+        Self::RequestTimeout,
+        Self::PayloadTooLarge,
+        Self::HeadersTooLarge,
+        Self::UnsupportedMediaType,
+        Self::RateLimited,
+        Self::Overloaded,
+        Self::BackendUnreachable,
+        Self::BackendTimeout,
+        Self::BackendInvalidReply,
+        Self::SoapFault,
+    ];
+
+    pub fn name(self) -> &'static str {
+        self.entry().0
+    }
+
+    /// The status that goes with the code. Only a SOAP fault may have another.
+    pub fn status(self) -> StatusCode {
+        self.entry().1
+    }
+
+    fn entry(self) -> (&'static str, StatusCode) {
+        use StatusCode as S;
+        match self {
+            Self::InvalidRequest => ("invalid_request", S::BAD_REQUEST),
+            Self::Unauthenticated => ("unauthenticated", S::UNAUTHORIZED),
+            Self::Forbidden => ("forbidden", S::FORBIDDEN),
+            Self::NotFound => ("not_found", S::NOT_FOUND),
+            Self::MethodNotAllowed => ("method_not_allowed", S::METHOD_NOT_ALLOWED),
+            Self::RequestTimeout => ("request_timeout", S::REQUEST_TIMEOUT),
+            Self::PayloadTooLarge => ("payload_too_large", S::PAYLOAD_TOO_LARGE),
+            Self::HeadersTooLarge => ("headers_too_large", S::REQUEST_HEADER_FIELDS_TOO_LARGE),
+            Self::UnsupportedMediaType => ("unsupported_media_type", S::UNSUPPORTED_MEDIA_TYPE),
+            Self::RateLimited => ("rate_limited", S::TOO_MANY_REQUESTS),
+            Self::Overloaded => ("overloaded", S::SERVICE_UNAVAILABLE),
+            Self::BackendUnreachable => ("backend_unreachable", S::BAD_GATEWAY),
+            Self::BackendTimeout => ("backend_timeout", S::GATEWAY_TIMEOUT),
+            Self::BackendInvalidReply => ("backend_invalid_reply", S::BAD_GATEWAY),
+            Self::SoapFault => ("soap_fault", S::BAD_GATEWAY),
+        }
+    }
+}
+
+/// How far a failed call got, so that the caller knows whether trying again is safe.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// No byte of the call left the gateway.
+    NotSent,
+    /// The call left and no reply came: the backend may have acted on it.
+    Unknown,
+    /// The backend replied.
+    Answered,
+}
+
+/// One fault in a request's input.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct FieldError {
+    /// A JSON pointer (RFC 6901) into the input; empty for the request as a whole.
+    pub pointer: String,
+    pub detail: String,
+}
+
+/// A request that ends in an error. It is boxed, so that a `Result` stays small on the good path.
+#[derive(Debug, Clone)]
+pub struct Problem(Box<Parts>);
+
+/// What a [`Problem`] holds.
+#[derive(Debug, Clone)]
+pub struct Parts {
+    pub code: Code,
+    pub status: StatusCode,
+    /// A finer word than `code`, for the access log.
+    pub reason: &'static str,
+    pub detail: Cow<'static, str>,
+    pub errors: Vec<FieldError>,
+    pub outcome: Option<Outcome>,
+    /// The `fault` member, as JSON text.
+    pub fault: Option<Vec<u8>>,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    /// For the access log alone, so it may name the backend.
+    pub cause: Option<String>,
+}
+
+impl Problem {
+    pub fn new(code: Code, reason: &'static str, detail: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Parts {
+            code,
+            status: code.status(),
+            reason,
+            detail: detail.into(),
+            errors: Vec::new(),
+            outcome: None,
+            fault: None,
+            headers: Vec::new(),
+            cause: None,
+        }))
+    }
+
+    /// An `invalid_request` that concerns the request as a whole.
+    pub fn invalid(reason: &'static str, detail: String) -> Self {
+        let error = FieldError {
+            pointer: String::new(),
+            detail: detail.clone(),
+        };
+        Self::new(Code::InvalidRequest, reason, detail).with_errors(vec![error])
+    }
+
+    pub fn with_errors(mut self, errors: Vec<FieldError>) -> Self {
+        self.0.errors = errors;
+        self
+    }
+
+    pub fn with_outcome(mut self, outcome: Outcome) -> Self {
+        self.0.outcome = Some(outcome);
+        self
+    }
+
+    /// Adds the `fault` member. `json` is copied into the document as it is, so no digit changes.
+    pub fn with_fault(mut self, status: StatusCode, json: Vec<u8>) -> Self {
+        self.0.status = status;
+        self.0.fault = Some(json);
+        self
+    }
+
+    pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.0.headers.push((name, value));
+        self
+    }
+
+    pub fn with_cause(mut self, cause: Option<String>) -> Self {
+        self.0.cause = cause;
+        self
+    }
+
+    /// The problem document.
+    pub fn to_json(&self, request_id: &str) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            r#type: &'a str,
+            title: &'a str,
+            status: u16,
+            code: &'a str,
+            detail: &'a str,
+            request_id: &'a str,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            errors: &'a [FieldError],
+            #[serde(skip_serializing_if = "Option::is_none")]
+            outcome: Option<Outcome>,
+        }
+
+        let mut json = serde_json::to_vec(&Document {
+            // With this type the title is the status's own phrase (RFC 9457, 4.2.1).
+            r#type: "about:blank",
+            title: self.status.canonical_reason().unwrap_or("Error"),
+            status: self.status.as_u16(),
+            code: self.code.name(),
+            detail: &self.detail,
+            request_id,
+            errors: &self.errors,
+            outcome: self.outcome,
+        })
+        .expect("strings and numbers serialise");
+        if let Some(fault) = &self.fault {
+            json.pop();
+            json.extend_from_slice(b",\"fault\":");
+            json.extend_from_slice(fault);
+            json.push(b'}');
+        }
+        json
+    }
+}
+
+impl Deref for Problem {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_keeps_its_digits_and_sets_the_status() {
+        let problem = Problem::new(Code::SoapFault, "fault", "no \"such\" order")
+            .with_outcome(Outcome::Answered)
+            .with_fault(StatusCode::NOT_FOUND, br#"{"total":1.10}"#.to_vec());
+        assert_eq!(
+            String::from_utf8(problem.to_json("id")).unwrap(),
+            concat!(
+                r#"{"type":"about:blank","title":"Not Found","status":404,"code":"soap_fault","#,
+                r#""detail":"no \"such\" order","request_id":"id","outcome":"answered","#,
+                r#""fault":{"total":1.10}}"#
+            )
+        );
+    }
+}

@@ -1,0 +1,131 @@
+//! JSON lines on standard output.
+//!
+//! Request threads only append to a bounded buffer, which a thread of its own writes out. When
+//! the output blocks and the buffer fills, lines are dropped and counted.
+
+use std::io::Write;
+use std::sync::Once;
+use std::time::Duration;
+
+use chrono::{SecondsFormat, Utc};
+use parking_lot::{Condvar, Mutex};
+use serde::Serialize;
+
+use super::metrics::METRICS;
+use crate::problem::Outcome;
+
+const CAPACITY: usize = 4 * 1024 * 1024;
+
+/// The pause after each write, in which lines gather for the next.
+const BATCH: Duration = Duration::from_millis(10);
+
+/// One request. It holds no header, body or query.
+#[derive(Debug, Serialize)]
+pub struct Access<'a> {
+    pub request_id: &'a str,
+    pub client: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<&'a str>,
+    pub status: u16,
+    pub duration_ms: f64,
+    pub bytes_in: usize,
+    pub bytes_out: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'a str>,
+}
+
+pub fn access(request: &Access<'_>) {
+    append("request", request);
+}
+
+/// Logs something that is not a request, whether or not the access log is on.
+pub fn event(name: &'static str, message: &str) {
+    #[derive(Serialize)]
+    struct Event<'a> {
+        message: &'a str,
+    }
+    append(name, &Event { message });
+}
+
+/// Waits, for `patience` at most, until every line has been written.
+pub fn flush(patience: Duration) {
+    let unwritten = |buffer: &mut Buffer| buffer.writing || !buffer.lines.is_empty();
+    WRITTEN.wait_while_for(&mut BUFFER.lock(), unwritten, patience);
+}
+
+struct Buffer {
+    lines: Vec<u8>,
+    writing: bool,
+}
+
+static BUFFER: Mutex<Buffer> = Mutex::new(Buffer {
+    lines: Vec::new(),
+    writing: false,
+});
+static APPENDED: Condvar = Condvar::new();
+static WRITTEN: Condvar = Condvar::new();
+static WRITER: Once = Once::new();
+
+fn append<T: Serialize>(event: &'static str, fields: &T) {
+    #[derive(Serialize)]
+    struct Line<'a, T> {
+        time: String,
+        event: &'static str,
+        #[serde(flatten)]
+        fields: &'a T,
+    }
+
+    WRITER.call_once(|| drop(std::thread::spawn(write_forever)));
+    let line = Line {
+        time: Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true),
+        event,
+        fields,
+    };
+    let mut text = Vec::with_capacity(512);
+    serde_json::to_writer(&mut text, &line).expect("strings and numbers serialise");
+    text.push(b'\n');
+
+    let mut buffer = BUFFER.lock();
+    if buffer.lines.len() + text.len() > CAPACITY {
+        METRICS.log_lines_dropped.inc();
+    } else {
+        buffer.lines.extend_from_slice(&text);
+        APPENDED.notify_one();
+    }
+}
+
+fn write_forever() {
+    let mut batch = Vec::new();
+    loop {
+        {
+            let mut buffer = BUFFER.lock();
+            APPENDED.wait_while(&mut buffer, |buffer| buffer.lines.is_empty());
+            std::mem::swap(&mut buffer.lines, &mut batch);
+            buffer.writing = true;
+        }
+        if std::io::stdout().write_all(&batch).is_err() {
+            let lines = batch.iter().filter(|&&byte| byte == b'\n').count();
+            METRICS.log_lines_dropped.inc_by(lines as u64);
+        }
+        batch.clear();
+        BUFFER.lock().writing = false;
+        WRITTEN.notify_all();
+        std::thread::sleep(BATCH);
+    }
+}

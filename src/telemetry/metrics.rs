@@ -1,0 +1,163 @@
+//! Prometheus metrics. Labels come from the policy, never from a request, and whoever counts
+//! holds a handle, so that no request looks a label up.
+
+use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
+
+use prometheus::{
+    Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder,
+    register_histogram_vec, register_int_counter, register_int_counter_vec, register_int_gauge,
+    register_int_gauge_vec,
+};
+
+use crate::problem::Code;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+const SECONDS: [f64; 14] = [
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0,
+];
+
+pub static METRICS: LazyLock<Metrics> =
+    LazyLock::new(|| Metrics::register().expect("metric names are valid and distinct"));
+
+/// Every metric family, in the default registry beside the process's own.
+pub struct Metrics {
+    requests: IntCounterVec,
+    refusals: IntCounterVec,
+    request_duration: HistogramVec,
+    backend_duration: HistogramVec,
+    pub backend_queue: IntGaugeVec,
+    pub key_fetches: IntCounterVec,
+    pub connections: IntGauge,
+    pub buffered_bytes: IntGauge,
+    pub log_lines_dropped: IntCounter,
+}
+
+impl Metrics {
+    fn register() -> prometheus::Result<Self> {
+        Ok(Self {
+            requests: register_int_counter_vec!(
+                "foregate_requests_total",
+                "Requests, by HTTP status.",
+                &["api", "operation", "code"]
+            )?,
+            refusals: register_int_counter_vec!(
+                "foregate_refusals_total",
+                "Requests that ended in a problem, by problem code.",
+                &["api", "operation", "code"]
+            )?,
+            request_duration: register_histogram_vec!(
+                "foregate_request_duration_seconds",
+                "Time from a request's headers to the last byte of its reply.",
+                &["api", "operation"],
+                SECONDS.to_vec()
+            )?,
+            backend_duration: register_histogram_vec!(
+                "foregate_backend_duration_seconds",
+                "Time that a call held one of its backend's slots.",
+                &["api", "operation"],
+                SECONDS.to_vec()
+            )?,
+            backend_queue: register_int_gauge_vec!(
+                "foregate_backend_queue",
+                "Calls waiting for a backend slot.",
+                &["api"]
+            )?,
+            key_fetches: register_int_counter_vec!(
+                "foregate_key_fetches_total",
+                "Fetches of an issuer's signing keys.",
+                &["issuer", "result"]
+            )?,
+            connections: register_int_gauge!(
+                "foregate_connections",
+                "Open connections from callers."
+            )?,
+            buffered_bytes: register_int_gauge!(
+                "foregate_buffered_bytes",
+                "Bytes of bodies charged to the buffer budget."
+            )?,
+            log_lines_dropped: register_int_counter!(
+                "foregate_log_lines_dropped_total",
+                "Log lines lost because standard output was blocked or closed."
+            )?,
+        })
+    }
+}
+
+/// Every metric, in Prometheus's text format.
+pub fn render() -> String {
+    TextEncoder::new()
+        .encode_to_string(&prometheus::gather())
+        .expect("gathered families are named and not empty")
+}
+
+/// The handles of one operation.
+pub struct OperationMetrics {
+    api: String,
+    operation: String,
+    requests: Counters<u16>,
+    refusals: Counters<Code>,
+    request_duration: Histogram,
+    pub backend_duration: Histogram,
+}
+
+impl OperationMetrics {
+    pub fn new(api: &str, operation: &str) -> Self {
+        let labels = [api, operation];
+        let metrics = Self {
+            api: api.to_owned(),
+            operation: operation.to_owned(),
+            requests: Counters::new(),
+            refusals: Counters::new(),
+            request_duration: METRICS.request_duration.with_label_values(&labels),
+            backend_duration: METRICS.backend_duration.with_label_values(&labels),
+        };
+        // A series that starts at zero lets `rate` see the first request.
+        metrics.requests_with(200);
+        metrics
+    }
+
+    pub fn count_request(&self, status: u16, duration: Duration) {
+        self.requests_with(status).inc();
+        self.request_duration.observe(duration.as_secs_f64());
+    }
+
+    pub fn count_refusal(&self, code: Code) {
+        let resolve = || self.resolve(&METRICS.refusals, code.name());
+        self.refusals.get(code, resolve).inc();
+    }
+
+    fn requests_with(&self, status: u16) -> &IntCounter {
+        let resolve = || self.resolve(&METRICS.requests, &status.to_string());
+        self.requests.get(status, resolve)
+    }
+
+    fn resolve(&self, family: &IntCounterVec, code: &str) -> IntCounter {
+        family.with_label_values(&[&self.api, &self.operation, code])
+    }
+}
+
+/// Counters by key, each resolved on first use: a list that only grows and is read with no lock.
+/// An operation sees a handful of the hundreds of statuses, so a table would be mostly empty.
+struct Counters<K>(OnceLock<Box<(K, IntCounter, Counters<K>)>>);
+
+impl<K: Copy + PartialEq> Counters<K> {
+    fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    fn get(&self, wanted: K, resolve: impl Fn() -> IntCounter) -> &IntCounter {
+        let mut list = self;
+        loop {
+            let entry = list
+                .0
+                .get_or_init(|| Box::new((wanted, resolve(), Self::new())));
+            let (key, counter, rest) = &**entry;
+            if *key == wanted {
+                return counter;
+            }
+            list = rest;
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What an operator sees: metrics, the log, and the id that ties a reply to its log line.
+
+pub mod log;
+pub mod metrics;
+mod request_id;
+
+pub use request_id::RequestId;
