@@ -1,5 +1,7 @@
 //! Foregate puts a typed, secured, documented REST API in front of legacy backends.
 
+pub mod backend;
 pub mod limits;
 pub mod problem;
 pub mod telemetry;
+pub mod wire;

@@ -1,0 +1,76 @@
+//! A GET of one document, such as a key set or a WSDL.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, USER_AGENT};
+use http::{HeaderValue, Method, StatusCode};
+
+use super::dial::Dialer;
+use super::{BadUrl, Endpoint, Exchange, Failure, Request, Trust};
+use crate::limits::{Budget, Caller};
+
+/// How to fetch documents. Redirects are not followed.
+#[derive(Clone)]
+pub struct Fetch {
+    /// A user name and password, for Basic authentication.
+    pub basic: Option<(String, String)>,
+    pub trust: Trust,
+    /// Counted after decompression.
+    pub max_bytes: u64,
+    /// For one document, from resolving the name to the last byte.
+    pub timeout: Duration,
+}
+
+/// Why a document could not be fetched, for an operator to read.
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    #[error(transparent)]
+    Url(#[from] BadUrl),
+    #[error("{0}{cause}", cause = .0.cause.as_ref().map(|c| format!(": {c}")).unwrap_or_default())]
+    Failed(#[from] Failure),
+    #[error("no whole reply came within {0:?}")]
+    TimedOut(Duration),
+    #[error("the server answered {0}, and redirects are not followed")]
+    Redirected(StatusCode),
+    #[error("the server answered {0}; expected 200 OK")]
+    Status(StatusCode),
+}
+
+impl Fetch {
+    pub async fn get(&self, url: &str) -> Result<Bytes, FetchError> {
+        let endpoint = Endpoint::parse(url, self.trust.clone())?;
+        let request = self.request(&endpoint)?;
+        let exchange = async {
+            // `max_bytes` is the only bound: no caller is behind this call.
+            let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
+            let wire = Dialer::new(&endpoint, self.timeout).connect().await?;
+            let mut exchange = Exchange::start(wire, &request).await?;
+            exchange
+                .complete(&[], self.max_bytes, &mut budget.lease(&nobody))
+                .await
+        };
+        let reply = tokio::time::timeout(self.timeout, exchange)
+            .await
+            .map_err(|_| FetchError::TimedOut(self.timeout))??;
+        match reply.head.status {
+            StatusCode::OK => Ok(reply.body),
+            status if status.is_redirection() => Err(FetchError::Redirected(status)),
+            status => Err(FetchError::Status(status)),
+        }
+    }
+
+    fn request(&self, endpoint: &Endpoint) -> Result<Request, Failure> {
+        let mut request = Request::new(Method::GET, endpoint, endpoint.target())?;
+        let agent = concat!("foregate/", env!("CARGO_PKG_VERSION"));
+        request.add_header(USER_AGENT, HeaderValue::from_static(agent));
+        request.add_header(ACCEPT, HeaderValue::from_static("*/*"));
+        if let Some((user, password)) = &self.basic {
+            let credentials = BASE64_STANDARD.encode(format!("{user}:{password}"));
+            let value = HeaderValue::try_from(format!("Basic {credentials}"));
+            request.add_header(AUTHORIZATION, value.expect("base64 is a header value"));
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,225 @@
+//! A connection whose writes wait in a queue until its owner sends them.
+//!
+//! Pingora's HTTP/1 sessions flush a head before its body, and cannot read while a write is
+//! blocked. On a [`Wire`] their writes never block, and the owner, who keeps a second handle,
+//! decides when bytes leave. So a small message is one system call, and a peer that replies while
+//! it is still being written to cannot deadlock the exchange.
+
+use std::future::{Future, poll_fn};
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use pingora::protocols::raw_connect::ProxyDigest;
+use pingora::protocols::{
+    GetProxyDigest, GetSocketDigest, GetTimingDigest, Peek, Shutdown, SocketDigest, Ssl, Stream,
+    TimingDigest, UniqueID, UniqueIDType,
+};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+
+/// How much a writer may queue before it must wait for [`Wire::drain`].
+pub const HIGH_WATER: usize = 128 * 1024;
+
+/// A queue that grew past this is freed once sent, so that idle connections stay small.
+const KEPT_CAPACITY: usize = 8 * 1024;
+
+/// A handle to a connection. Clones share it.
+#[derive(Debug, Clone)]
+pub struct Wire(Arc<Mutex<State>>);
+
+#[derive(Debug)]
+struct State {
+    stream: Stream,
+    queue: Vec<u8>,
+    /// How much of `queue` has left.
+    position: usize,
+    sent: u64,
+    read_allowance: Option<usize>,
+}
+
+impl Wire {
+    pub fn new(stream: Stream) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            stream,
+            queue: Vec::new(),
+            position: 0,
+            sent: 0,
+            read_allowance: None,
+        })))
+    }
+
+    /// A handle for a Pingora session to own.
+    pub fn stream(&self) -> Stream {
+        Box::new(self.clone())
+    }
+
+    /// The bytes that the queue holds. It falls to zero only when all of them have left.
+    pub fn queued(&self) -> usize {
+        self.0.lock().queue.len()
+    }
+
+    /// The bytes that have left since the connection opened.
+    pub fn sent(&self) -> u64 {
+        self.0.lock().sent
+    }
+
+    /// Sends the queue, or empties it and fails. Safe to cancel.
+    pub async fn drain(&self) -> io::Result<()> {
+        poll_fn(|cx| {
+            let mut state = self.0.lock();
+            let result = ready!(state.poll_send(cx));
+            state.position = 0;
+            state.queue.clear();
+            if state.queue.capacity() > KEPT_CAPACITY {
+                state.queue = Vec::new();
+            }
+            Poll::Ready(result)
+        })
+        .await
+    }
+
+    /// Tells the peer that nothing more will be sent.
+    pub async fn close(&self) -> io::Result<()> {
+        poll_fn(|cx| Pin::new(&mut self.0.lock().stream).poll_shutdown(cx)).await
+    }
+
+    /// Makes reads fail once `allowance` more bytes have come; `None` lifts the limit.
+    /// Returns whether the limit that was in force had run out.
+    pub fn limit_reads(&self, allowance: Option<usize>) -> bool {
+        std::mem::replace(&mut self.0.lock().read_allowance, allowance) == Some(0)
+    }
+
+    /// Whether the peer has neither closed nor sent anything, as befits an idle connection.
+    pub fn is_quiet(&mut self) -> bool {
+        without_waiting(self.read(&mut [0])).is_none()
+    }
+}
+
+/// The future's output, if it is ready now.
+pub fn without_waiting<F: Future>(future: F) -> Option<F::Output> {
+    // A task that has used up its turn would otherwise see every socket as not ready.
+    let future = pin!(tokio::task::unconstrained(future));
+    match future.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => Some(output),
+        Poll::Pending => None,
+    }
+}
+
+impl State {
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.position < self.queue.len() {
+            let rest = &self.queue[self.position..];
+            let written = ready!(Pin::new(&mut self.stream).poll_write(cx, rest))?;
+            if written == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+            self.position += written;
+            self.sent += written as u64;
+        }
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let mut state = self.0.lock();
+        if state.read_allowance == Some(0) {
+            return Poll::Ready(Err(io::ErrorKind::QuotaExceeded.into()));
+        }
+        let before = buf.filled().len();
+        ready!(Pin::new(&mut state.stream).poll_read(cx, buf))?;
+        if let Some(allowance) = &mut state.read_allowance {
+            *allowance = allowance.saturating_sub(buf.filled().len() - before);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Flushing and closing are the owner's to do, by [`Wire::drain`] and [`Wire::close`].
+impl AsyncWrite for Wire {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.0.lock().queue.extend_from_slice(buf);
+        Poll::Ready(Ok(buf.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+// The rest of what Pingora asks of a stream. Sessions copy the digests for every request and we
+// read none of them, so they are empty.
+
+#[async_trait]
+impl Shutdown for Wire {
+    async fn shutdown(&mut self) {}
+}
+
+impl UniqueID for Wire {
+    fn id(&self) -> UniqueIDType {
+        self.0.lock().stream.id()
+    }
+}
+
+impl GetTimingDigest for Wire {
+    fn get_timing_digest(&self) -> Vec<Option<TimingDigest>> {
+        Vec::new()
+    }
+}
+
+impl GetProxyDigest for Wire {
+    fn get_proxy_digest(&self) -> Option<Arc<ProxyDigest>> {
+        None
+    }
+}
+
+impl GetSocketDigest for Wire {
+    fn get_socket_digest(&self) -> Option<Arc<SocketDigest>> {
+        None
+    }
+}
+
+impl Ssl for Wire {}
+
+impl Peek for Wire {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tokio::io::AsyncWriteExt;
+
+    #[tokio::test]
+    async fn writes_leave_together_and_only_when_drained() {
+        let (near, mut far) = tokio::io::duplex(64);
+        let mut wire = Wire::new(Box::new(near));
+        wire.write_all(b"head ").await.unwrap();
+        wire.flush().await.unwrap();
+        wire.write_all(b"body").await.unwrap();
+        let mut received = [0; 64];
+        assert!(without_waiting(far.read(&mut received)).is_none());
+
+        wire.drain().await.unwrap();
+        let length = far.read(&mut received).await.unwrap();
+        assert_eq!(&received[..length], b"head body");
+        assert_eq!((wire.queued(), wire.sent()), (0, 9));
+
+        assert!(wire.is_quiet());
+        drop(far);
+        assert!(!wire.is_quiet());
+    }
+}
