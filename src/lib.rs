@@ -1,5 +1,6 @@
 //! Foregate puts a typed, secured, documented REST API in front of legacy backends.
 
+pub mod auth;
 pub mod backend;
 pub mod limits;
 pub mod problem;

@@ -1,0 +1,125 @@
+//! A key that verifies signatures, and the algorithms that it may be used with.
+
+use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk};
+use jsonwebtoken::{Algorithm, DecodingKey};
+use serde_json::Value;
+
+/// RFC 7518, 3.2: 256 bits.
+const MIN_SECRET_BYTES: usize = 32;
+
+/// The length of the shortest PKCS #1 encoding of a 2,048-bit public key (RFC 7518, 3.3).
+const MIN_RSA_DER_BYTES: usize = 268;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadKey {
+    #[error("the secret is too weak: it must be at least {MIN_SECRET_BYTES} bytes long")]
+    WeakSecret,
+    #[error("the secret is a PEM key, which belongs under `public_key`")]
+    PemAsSecret,
+    #[error("the file holds a private key; expected only the public one")]
+    Private,
+    #[error("the RSA key is too weak: it must have at least 2,048 bits")]
+    WeakRsa,
+    #[error("the file is not a PEM public key of type RSA, P-256, P-384 or Ed25519")]
+    Unsupported,
+}
+
+#[derive(Debug, Clone)]
+pub struct Key {
+    pub(super) id: Option<String>,
+    material: DecodingKey,
+    /// Decided by the key, never by a token (RFC 8725, 3.1).
+    algorithms: Vec<Algorithm>,
+}
+
+impl Key {
+    pub fn from_secret(secret: &str) -> Result<Self, BadKey> {
+        if secret.contains("-----BEGIN") {
+            return Err(BadKey::PemAsSecret);
+        }
+        match DecodingKey::from_secret(secret.as_bytes()) {
+            Ok(material) if secret.len() >= MIN_SECRET_BYTES => Ok(Self::for_family(material)),
+            _ => Err(BadKey::WeakSecret),
+        }
+    }
+
+    pub fn from_pem(pem: &[u8]) -> Result<Self, BadKey> {
+        if String::from_utf8_lossy(pem).contains("PRIVATE KEY") {
+            return Err(BadKey::Private);
+        }
+        let size = |material: &DecodingKey| material.try_get_as_bytes().map_or(0, <[u8]>::len);
+        if let Ok(material) = DecodingKey::from_rsa_pem(pem) {
+            return match size(&material) {
+                MIN_RSA_DER_BYTES.. => Ok(Self::for_family(material)),
+                _ => Err(BadKey::WeakRsa),
+            };
+        }
+        let material = DecodingKey::from_ec_pem(pem)
+            .or_else(|_| DecodingKey::from_ed_pem(pem))
+            .map_err(|_| BadKey::Unsupported)?;
+        // The length of the public point tells the curve.
+        let algorithm = match size(&material) {
+            32 => Algorithm::EdDSA,
+            65 => Algorithm::ES256,
+            97 => Algorithm::ES384,
+            _ => return Err(BadKey::Unsupported),
+        };
+        Ok(Self::for_family(material).only(algorithm))
+    }
+
+    /// A member of a JWKS, unless it is not a public key for signatures that we support.
+    pub(super) fn from_jwk(member: &Value) -> Option<Self> {
+        let verifies = |ops: &Vec<Value>| ops.iter().any(|op| op == "verify");
+        if member.get("use").is_some_and(|purpose| purpose != "sig")
+            || !member["key_ops"].as_array().is_none_or(verifies)
+        {
+            return None;
+        }
+        let jwk: Jwk = serde_json::from_value(member.clone()).ok()?;
+        let key = Self::for_family(DecodingKey::from_jwk(&jwk).ok()?);
+        let mut key = match &jwk.algorithm {
+            AlgorithmParameters::RSA(_) => key,
+            AlgorithmParameters::EllipticCurve(ec) => match ec.curve {
+                EllipticCurve::P256 => key.only(Algorithm::ES256),
+                EllipticCurve::P384 => key.only(Algorithm::ES384),
+                _ => return None,
+            },
+            AlgorithmParameters::OctetKeyPair(okp) if okp.curve == EllipticCurve::Ed25519 => key,
+            // This includes symmetric keys: one that is published is no secret.
+            _ => return None,
+        };
+        if let Some(name) = member["alg"].as_str() {
+            key = key.only(name.parse().ok()?);
+        }
+        key.id = jwk.common.key_id;
+        Some(key)
+    }
+
+    pub fn allows(&self, algorithm: Algorithm) -> bool {
+        self.algorithms.contains(&algorithm)
+    }
+
+    pub(super) fn verifies(&self, algorithm: Algorithm, message: &str, signature: &str) -> bool {
+        self.allows(algorithm)
+            && jsonwebtoken::crypto::verify(
+                signature,
+                message.as_bytes(),
+                &self.material,
+                algorithm,
+            )
+            .unwrap_or(false)
+    }
+
+    fn for_family(material: DecodingKey) -> Self {
+        Self {
+            id: None,
+            algorithms: material.family().algorithms().to_vec(),
+            material,
+        }
+    }
+
+    fn only(mut self, algorithm: Algorithm) -> Self {
+        self.algorithms.retain(|&allowed| allowed == algorithm);
+        self
+    }
+}

@@ -1,0 +1,184 @@
+//! An issuer's current keys. Published ones are fetched on a schedule, and when a token names a
+//! key that we lack. Through an outage, the last good set stays.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arc_swap::{ArcSwap, Guard};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{IssuerSettings, Key, KeySource, PublishedKeys};
+use crate::backend::{Fetch, FetchError};
+use crate::telemetry::log;
+use crate::telemetry::metrics::METRICS;
+
+/// The least time between fetches that tokens cause, and the pause after a scheduled one fails.
+const PAUSE: Duration = Duration::from_secs(5);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_DOCUMENT_BYTES: u64 = 1024 * 1024;
+
+#[derive(Default)]
+pub(super) struct KeySet {
+    /// Rises whenever the keys change. Zero until the first are known.
+    pub version: u64,
+    pub keys: Vec<Key>,
+    members: Vec<Value>,
+}
+
+pub(super) struct Keyring {
+    pub settings: IssuerSettings,
+    current: ArcSwap<KeySet>,
+    /// When a token last caused a fetch. Locked during any fetch, so there is one at a time.
+    last_demand: Mutex<Option<Instant>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum KeysError {
+    #[error("fetching the {0}: {1}")]
+    Fetch(&'static str, FetchError),
+    #[error("the {0} is not valid: {1}")]
+    Invalid(&'static str, serde_json::Error),
+    #[error("the discovery document is for the issuer `{0}`, which differs from the policy's")]
+    OtherIssuer(String),
+    #[error("the discovery document of an HTTPS issuer names a key set that is not on HTTPS")]
+    Downgrade,
+}
+
+impl Keyring {
+    pub fn new(settings: IssuerSettings) -> Self {
+        let mut set = KeySet::default();
+        if let KeySource::Fixed(key) = &settings.keys {
+            set.version = 1;
+            set.keys.push(key.clone());
+        }
+        Self {
+            settings,
+            current: ArcSwap::from_pointee(set),
+            last_demand: Mutex::new(None),
+        }
+    }
+
+    pub fn current(&self) -> Guard<Arc<KeySet>> {
+        self.current.load()
+    }
+
+    /// Fetches the keys for as long as it is polled.
+    pub async fn keep_fresh(&self) {
+        let KeySource::Published(source) = &self.settings.keys else {
+            return;
+        };
+        loop {
+            let turn = self.last_demand.lock().await;
+            let fetched = self.fetch(source).await;
+            drop(turn);
+            let pause = if fetched {
+                source.refresh
+            } else {
+                source.refresh.min(PAUSE)
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// Looks for keys newer than the version `seen`, at a bounded rate. Says if there are any.
+    pub async fn look_for_newer(&self, seen: u64) -> bool {
+        let KeySource::Published(source) = &self.settings.keys else {
+            return false;
+        };
+        let mut last_demand = self.last_demand.lock().await;
+        if self.current().version == seen && last_demand.is_none_or(|at| at.elapsed() >= PAUSE) {
+            self.fetch(source).await;
+            *last_demand = Some(Instant::now());
+        }
+        self.current().version != seen
+    }
+
+    async fn fetch(&self, source: &PublishedKeys) -> bool {
+        let name = &*self.settings.name;
+        let count = |result| METRICS.key_fetches.with_label_values(&[name, result]).inc();
+        match self.download(source).await {
+            Ok(members) => {
+                self.replace(members);
+                count("ok");
+                true
+            }
+            Err(error) => {
+                log::event("key_fetch_failed", &format!("issuer {name}: {error}"));
+                count("failed");
+                false
+            }
+        }
+    }
+
+    fn replace(&self, members: Vec<Value>) {
+        let old = self.current.load_full();
+        if old.version > 0 && old.members == members {
+            return;
+        }
+        let keys: Vec<_> = members.iter().filter_map(Key::from_jwk).collect();
+        let (name, usable, all) = (&self.settings.name, keys.len(), members.len());
+        let message = format!("issuer {name}: {usable} of {all} published keys are usable");
+        log::event("keys_changed", &message);
+        self.current.store(Arc::new(KeySet {
+            version: old.version + 1,
+            keys,
+            members,
+        }));
+    }
+
+    async fn download(&self, source: &PublishedKeys) -> Result<Vec<Value>, KeysError> {
+        #[derive(Deserialize)]
+        struct Jwks {
+            keys: Vec<Value>,
+        }
+
+        let url = match &source.jwks {
+            Some(url) => url.clone(),
+            None => self.discover(source).await?,
+        };
+        Ok(get::<Jwks>("key set", &url, source).await?.keys)
+    }
+
+    /// OpenID Connect Discovery 1.0, section 4.
+    async fn discover(&self, source: &PublishedKeys) -> Result<String, KeysError> {
+        #[derive(Deserialize)]
+        struct Discovery {
+            issuer: String,
+            jwks_uri: String,
+        }
+
+        let issuer = &self.settings.issuer;
+        let url = format!(
+            "{}/.well-known/openid-configuration",
+            issuer.trim_end_matches('/')
+        );
+        let found: Discovery = get("discovery document", &url, source).await?;
+        if found.issuer != *issuer {
+            return Err(KeysError::OtherIssuer(found.issuer));
+        }
+        if issuer.starts_with("https:") && !found.jwks_uri.starts_with("https:") {
+            return Err(KeysError::Downgrade);
+        }
+        Ok(found.jwks_uri)
+    }
+}
+
+async fn get<T: serde::de::DeserializeOwned>(
+    what: &'static str,
+    url: &str,
+    source: &PublishedKeys,
+) -> Result<T, KeysError> {
+    let fetch = Fetch {
+        basic: None,
+        trust: source.trust.clone(),
+        max_bytes: MAX_DOCUMENT_BYTES,
+        timeout: FETCH_TIMEOUT,
+    };
+    let json = fetch
+        .get(url)
+        .await
+        .map_err(|e| KeysError::Fetch(what, e))?;
+    serde_json::from_slice(&json).map_err(|e| KeysError::Invalid(what, e))
+}

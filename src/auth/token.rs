@@ -1,0 +1,187 @@
+//! The parts of a token, and the claims that it must make.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jsonwebtoken::Algorithm;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Map, Value};
+
+use super::{IssuerSettings, Key};
+use crate::limits::Caller;
+
+/// Issuers set `nbf` to their own present, which may be a little ahead of ours. `exp` gets no
+/// such allowance.
+const CLOCK_SKEW_SECONDS: f64 = 5.0;
+
+/// Why a token is refused. The messages go into a header, so they hold no quotes, and they
+/// repeat nothing from the token.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidToken {
+    #[error("the request has several Authorization headers; expected one")]
+    Several,
+    #[error("the token is not a signed JWT")]
+    Malformed,
+    #[error("the token's typ or crit header marks it as something other than an access token")]
+    Kind,
+    #[error("the token's algorithm is not that of the issuer's key")]
+    Algorithm,
+    #[error("the token's kid names no key of the issuer")]
+    UnknownKey,
+    #[error("the token's signature does not match")]
+    Signature,
+    #[error("the token's iss is missing or is not this API's issuer")]
+    Issuer,
+    #[error("the token's aud is missing or does not include this API")]
+    Audience,
+    #[error("the token has no valid exp")]
+    NoExpiry,
+    #[error("the token has expired")]
+    Expired,
+    #[error("the token's nbf has not come yet")]
+    NotYetValid,
+    #[error("the token names no subject")]
+    NoSubject,
+}
+
+/// What a verified token says.
+#[derive(Debug)]
+pub struct Identity {
+    pub caller: Caller,
+    pub audiences: Vec<String>,
+    pub scopes: Vec<String>,
+    /// Seconds since the Unix epoch.
+    pub expires: f64,
+}
+
+/// A token whose signature has not been checked.
+pub(super) struct Token<'a> {
+    pub algorithm: Algorithm,
+    pub key_id: Option<String>,
+    signed: &'a str,
+    claims: &'a str,
+    signature: &'a str,
+}
+
+/// `jku`, `jwk` and `x5u` are never read: keys come from the policy alone (RFC 8725, 3.10).
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+    typ: Option<String>,
+    crit: Option<IgnoredAny>,
+}
+
+impl<'a> Token<'a> {
+    pub fn parse(text: &'a [u8]) -> Result<Self, InvalidToken> {
+        let text = str::from_utf8(text).map_err(|_| InvalidToken::Malformed)?;
+        let (signed, signature) = text.rsplit_once('.').ok_or(InvalidToken::Malformed)?;
+        let (header, claims) = signed.split_once('.').ok_or(InvalidToken::Malformed)?;
+        let header: Header = decode(header)?;
+        // We know no extension, so any that is critical must be refused (RFC 7515, 4.1.11).
+        if header.crit.is_some() || header.typ.as_deref().is_some_and(is_for_another_use) {
+            return Err(InvalidToken::Kind);
+        }
+        Ok(Self {
+            algorithm: header.alg.parse().map_err(|_| InvalidToken::Algorithm)?,
+            key_id: header.kid,
+            signed,
+            claims,
+            signature,
+        })
+    }
+
+    /// Checks the signature against the keys that the token could mean, and then the claims.
+    pub fn verify(&self, keys: &[Key], issuer: &IssuerSettings) -> Result<Identity, InvalidToken> {
+        if issuer.algorithm.is_some_and(|only| only != self.algorithm) {
+            return Err(InvalidToken::Algorithm);
+        }
+        let named = keys.iter().filter(|key| match (&key.id, &self.key_id) {
+            (Some(id), Some(wanted)) => id == wanted,
+            _ => true,
+        });
+        let mut refusal = InvalidToken::UnknownKey;
+        for key in named {
+            if key.verifies(self.algorithm, self.signed, self.signature) {
+                return identity(&decode(self.claims)?, issuer);
+            } else if key.allows(self.algorithm) {
+                refusal = InvalidToken::Signature;
+            } else if refusal == InvalidToken::UnknownKey {
+                refusal = InvalidToken::Algorithm;
+            }
+        }
+        Err(refusal)
+    }
+}
+
+/// The present, as `exp` counts it.
+pub(super) fn now() -> f64 {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
+    since_epoch.unwrap_or_default().as_secs_f64()
+}
+
+/// Logout tokens, DPoP proofs and the like say so in `typ` (RFC 8725, 3.11).
+fn is_for_another_use(typ: &str) -> bool {
+    let typ = typ.to_ascii_lowercase();
+    typ.ends_with("+jwt") && typ.trim_start_matches("application/") != "at+jwt"
+}
+
+fn decode<T: DeserializeOwned>(part: &str) -> Result<T, InvalidToken> {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(part).ok();
+    json.and_then(|json| serde_json::from_slice(&json).ok())
+        .ok_or(InvalidToken::Malformed)
+}
+
+fn identity(
+    claims: &Map<String, Value>,
+    issuer: &IssuerSettings,
+) -> Result<Identity, InvalidToken> {
+    if claims.get("iss").and_then(Value::as_str) != Some(&issuer.issuer) {
+        return Err(InvalidToken::Issuer);
+    }
+    let expires = claims.get("exp").and_then(Value::as_f64);
+    let expires = expires.ok_or(InvalidToken::NoExpiry)?;
+    if expires <= now() {
+        return Err(InvalidToken::Expired);
+    }
+    if let Some(start) = claims.get("nbf")
+        && start
+            .as_f64()
+            .is_none_or(|start| start > now() + CLOCK_SKEW_SECONDS)
+    {
+        return Err(InvalidToken::NotYetValid);
+    }
+    let subject = match claims.get(&issuer.subject_claim) {
+        Some(Value::String(name)) if !name.is_empty() => name.as_str().into(),
+        Some(Value::Number(id)) if !id.is_f64() => id.to_string().into(),
+        _ => return Err(InvalidToken::NoSubject),
+    };
+
+    let mut scopes = Vec::new();
+    for claim in ["scope", "scp", "roles"] {
+        match claims.get(claim) {
+            Some(Value::String(list)) => scopes.extend(list.split(' ').map(str::to_owned)),
+            other => scopes.extend(strings(other)),
+        }
+    }
+    Ok(Identity {
+        caller: Caller::Subject {
+            issuer: issuer.name.clone(),
+            subject,
+        },
+        audiences: strings(claims.get("aud")).collect(),
+        scopes,
+        expires,
+    })
+}
+
+/// A claim that is one string or an array of them.
+fn strings(claim: Option<&Value>) -> impl Iterator<Item = String> {
+    let items = match claim {
+        Some(Value::Array(items)) => items.as_slice(),
+        Some(one) => std::slice::from_ref(one),
+        None => &[],
+    };
+    items.iter().filter_map(Value::as_str).map(str::to_owned)
+}
