@@ -2,7 +2,9 @@
 
 pub mod auth;
 pub mod backend;
+pub mod catalog;
 pub mod limits;
+pub mod policy;
 pub mod problem;
 pub mod telemetry;
 pub mod wire;

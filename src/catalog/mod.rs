@@ -1,0 +1,186 @@
+//! Policies compiled into what the gateway serves: one immutable model for routing, guards and
+//! documents. Compiling reads local files, and never the network.
+
+mod api;
+mod guards;
+mod http;
+mod issuers;
+mod mounts;
+mod router;
+mod settings;
+mod soap;
+
+use std::path::Path;
+
+use ::http::Method;
+use serde::Serialize;
+
+pub use crate::policy::{Route, Segment};
+pub use router::NoRoute;
+pub use settings::Settings;
+
+use crate::auth::{IssuerSettings, Rule};
+use crate::backend;
+use crate::limits::{Limits, MediaRange};
+use crate::policy::{Mistakes, Policies, Target};
+use mounts::Mount;
+use router::Router;
+
+/// The first path segments that belong to the gateway itself.
+pub const RESERVED: [&str; 5] = ["docs", "openapi.json", "openapi", "jobs", "auth"];
+
+#[derive(Debug)]
+pub struct Catalog {
+    pub settings: Settings,
+    pub issuers: Vec<IssuerSettings>,
+    /// In order of name.
+    pub apis: Vec<Api>,
+    mounts: Router<Mount>,
+}
+
+#[derive(Debug)]
+pub struct Api {
+    pub name: String,
+    pub title: String,
+    pub description: Option<String>,
+    pub version: Option<String>,
+    /// With no slash at its end, so the root is empty.
+    pub path: String,
+    /// Whether it appears in the documents.
+    pub docs: bool,
+    pub backend: backend::Settings,
+    pub operations: Vec<Operation>,
+    /// Leads to an index into `operations`, and one into that operation's `routes`.
+    routes: Router<(usize, usize)>,
+}
+
+/// An operation, with all that it inherits from its API filled in.
+#[derive(Debug)]
+pub struct Operation {
+    pub name: String,
+    pub description: Option<String>,
+    /// Below the API's path.
+    pub routes: Vec<Route>,
+    /// `None` is open to all.
+    pub auth: Option<Rule>,
+    pub limits: Limits,
+    /// Whether its rate is its own. The rest of an API's operations share one allowance.
+    pub has_own_rate: bool,
+    pub idempotent: bool,
+    pub kind: Kind,
+}
+
+/// How an operation calls its backend.
+#[derive(Debug)]
+pub enum Kind {
+    /// Streamed through.
+    Http(HttpOperation),
+}
+
+#[derive(Debug)]
+pub struct HttpOperation {
+    /// `None` calls the backend as the caller called us.
+    pub to: Option<Target>,
+}
+
+impl Kind {
+    /// The media types that it can read. Empty is any.
+    fn content_types(&self) -> Vec<MediaRange> {
+        match self {
+            Self::Http(_) => Vec::new(),
+        }
+    }
+}
+
+/// The operation that a request is for.
+#[derive(Debug, Clone, Copy)]
+pub struct Found<'a, 'p> {
+    pub api: &'a Api,
+    pub operation: &'a Operation,
+    pub route: &'a Route,
+    /// Their positions, for state that is kept beside the catalog.
+    pub api_index: usize,
+    pub operation_index: usize,
+    /// The request's path below the API's. It is empty or starts with a slash.
+    pub path: &'p str,
+}
+
+/// Whether an operation can be served.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Verdict {
+    pub api: String,
+    pub name: String,
+    pub supported: bool,
+    pub reason: Option<String>,
+}
+
+/// The result of compiling: a verdict for each operation, and a catalog if nothing is wrong.
+#[derive(Debug)]
+pub struct Compiled {
+    pub verdicts: Vec<Verdict>,
+    pub catalog: Result<Catalog, Mistakes>,
+}
+
+impl Catalog {
+    /// Reads and compiles a policy folder.
+    pub fn load(folder: &Path) -> Compiled {
+        Self::compile(&Policies::read(folder))
+    }
+
+    pub fn compile(policies: &Policies) -> Compiled {
+        let issuers = issuers::Issuers::compile(&policies.gateway);
+        let mut verdicts = Vec::new();
+        let (mut apis, mut places) = (Vec::new(), Vec::new());
+        for file in &policies.apis {
+            if let Some(api) = api::compile(file, &issuers, &mut verdicts) {
+                apis.push(api);
+                places.push(file.source.top());
+            }
+        }
+        let catalog = Self {
+            settings: Settings::compile(&policies.gateway),
+            issuers: issuers.into_settings(),
+            mounts: mounts::mount(&apis, &places),
+            apis,
+        };
+        let mistakes = policies.mistakes();
+        let catalog = if mistakes.0.is_empty() {
+            Ok(catalog)
+        } else {
+            Err(mistakes)
+        };
+        Compiled { verdicts, catalog }
+    }
+
+    /// Routes a request by its normalised path. The API with the longest path owns it, and no
+    /// other is tried.
+    pub fn find<'p>(&self, method: &Method, path: &'p str) -> Result<Found<'_, 'p>, NoRoute> {
+        let Mount::Api(api_index) = self.mounts.find(&Method::GET, path)? else {
+            return Err(NoRoute::Reserved);
+        };
+        let api = &self.apis[api_index];
+        let path = path.strip_prefix(&api.path).ok_or(NoRoute::NotFound)?;
+        let (operation_index, route_index) = api.routes.find(method, path)?;
+        let operation = &api.operations[operation_index];
+        Ok(Found {
+            api,
+            operation,
+            route: &operation.routes[route_index],
+            api_index,
+            operation_index,
+            path,
+        })
+    }
+}
+
+impl Api {
+    /// A route's path as callers see it, such as `/orders/{id}`.
+    pub fn full_path(&self, route: &Route) -> String {
+        let path = format!("{}{}", self.path, route.path());
+        if path.is_empty() {
+            "/".to_owned()
+        } else {
+            path
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The gateway's own settings, with their defaults.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+
+use crate::limits::ServerLimits;
+use crate::policy::{File, GatewayPolicy, Period, Size};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub listen: SocketAddr,
+    pub admin: SocketAddr,
+    pub threads: NonZeroUsize,
+    pub access_log: bool,
+    pub limits: ServerLimits,
+}
+
+impl Settings {
+    pub const MAX_THREADS: usize = 1024;
+
+    pub(super) fn compile(file: &File<GatewayPolicy>) -> Self {
+        let policy = &file.policy;
+        let loopback = |port| SocketAddr::from(([127, 0, 0, 1], port));
+        let threads = policy
+            .threads
+            .and_then(|count| NonZeroUsize::try_from(count).ok());
+        if threads.is_some_and(|count| count.get() > Self::MAX_THREADS) {
+            let message = format!("`threads` must be {} at most", Self::MAX_THREADS);
+            file.source.top().key("threads").report(message);
+        }
+        let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+
+        let (given, default) = (
+            policy.limits.clone().unwrap_or_default(),
+            ServerLimits::default(),
+        );
+        let size = |given: Option<Size>, default| given.map_or(default, |size| size.0);
+        let time = |given: Option<Period>, default| given.map_or(default, |period| period.0);
+        Self {
+            listen: policy.listen.map_or(loopback(8080), |address| address.0),
+            admin: policy.admin.map_or(loopback(9090), |address| address.0),
+            threads: threads.unwrap_or(cores),
+            access_log: policy.access_log.unwrap_or(true),
+            limits: ServerLimits {
+                request_headers: size(given.request_headers, default.request_headers),
+                header_timeout: time(given.header_timeout, default.header_timeout),
+                body_idle: time(given.body_idle, default.body_idle),
+                keep_alive: time(given.keep_alive, default.keep_alive),
+                connect_timeout: time(given.connect_timeout, default.connect_timeout),
+                drain_timeout: time(given.drain_timeout, default.drain_timeout),
+                connections: given
+                    .connections
+                    .map_or(default.connections, |n| n.get() as usize),
+                buffered: size(given.buffered, default.buffered),
+                buffered_per_caller: size(given.buffered_per_caller, default.buffered_per_caller),
+            },
+        }
+    }
+}

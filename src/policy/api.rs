@@ -1,0 +1,204 @@
+//! The keys of an API's file. The comments on fields are what editors show.
+//!
+//! Most required keys are options all the same, so that a file that lacks one can still be
+//! checked for its other mistakes.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::num::NonZeroU32;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::{ApiPath, FaultStatus, OneOrMany, Period, Rate, Route, Scope, Size, Target};
+use crate::limits::MediaRange;
+
+/// One API. The file's stem is its name.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Foregate API")]
+pub struct ApiPolicy {
+    /// The API's title in its documents. Default: its name.
+    pub title: Option<String>,
+    /// What the API is for, in Markdown.
+    pub description: Option<String>,
+    /// The API's version in its documents.
+    pub version: Option<String>,
+    /// The path that it is served under. Default: /{its name}.
+    pub path: Option<ApiPath>,
+    /// Whether it appears in OpenAPI and Swagger UI. Default: true.
+    pub docs: Option<bool>,
+    /// Who may call it: `none`, or the token that a caller needs.
+    #[schemars(required)]
+    pub auth: Option<Auth>,
+    /// Limits for each of its operations.
+    pub limits: Option<LimitsPolicy>,
+    /// Whether a call that may have reached the backend is safe to send again. Default: false.
+    pub idempotent: Option<bool>,
+    /// Where calls go.
+    pub backend: Option<BackendPolicy>,
+    /// Makes the API a REST face of a SOAP service. Without it, HTTP is passed through.
+    pub soap: Option<SoapPolicy>,
+    /// Operations by name. Once this is given, only these exist.
+    pub operations: Option<IndexMap<String, OperationPolicy>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OperationPolicy {
+    /// How callers reach it, such as `GET /{id}`, or a list. Default: POST /{its name}.
+    pub route: Option<OneOrMany<Route>>,
+    /// How an HTTP backend is called, such as `POST /start/{id}`. Default: as routed.
+    pub to: Option<Target>,
+    /// What the operation does, in Markdown.
+    pub description: Option<String>,
+    /// Overrides the API's `auth` key by key; scopes add up.
+    pub auth: Option<Auth>,
+    /// Overrides the API's `limits` key by key.
+    pub limits: Option<LimitsPolicy>,
+    /// Overrides the API's `idempotent`.
+    pub idempotent: Option<bool>,
+    /// The HTTP status for a SOAP fault, by its name or code.
+    pub faults: Option<IndexMap<String, FaultStatus>>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Auth {
+    None,
+    Token(TokenPolicy),
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenPolicy {
+    /// A name under `issuers` in gateway.yaml.
+    pub issuer: Option<String>,
+    /// A value that the token's `aud` must hold.
+    pub audience: Option<String>,
+    /// Scopes that the token must have, all of them.
+    pub scopes: Option<Vec<Scope>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LimitsPolicy {
+    /// The size of a request's body, after decompression. Default: 10MiB.
+    pub request_body: Option<Size>,
+    /// The size of a reply that is buffered, after decompression. Default: 64MiB.
+    pub response_body: Option<Size>,
+    /// Queueing and the backend call; on a streamed reply, until its headers and then between
+    /// reads. Default: 30s.
+    pub timeout: Option<Period>,
+    /// The media types that a request's body may have. Default: what the operation can read.
+    pub content_types: Option<Vec<MediaRange>>,
+    /// Requests for each caller, such as 100/s. Default: no limit.
+    pub rate: Option<Rate>,
+    /// How many of them may come at once. Default: the count in `rate`.
+    pub burst: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackendPolicy {
+    /// An http:// or https:// URL. It replaces a WSDL's address whole.
+    pub url: Option<String>,
+    /// A PEM file of the authorities to trust for HTTPS, in place of the system's.
+    pub ca: Option<String>,
+    /// Calls in flight at once. Default: 256.
+    pub concurrency: Option<NonZeroU32>,
+    /// Calls that may wait for their turn. Default: 1024.
+    pub queue: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SoapPolicy {
+    /// The service's WSDL.
+    pub wsdl: String,
+    /// The port to use, where the WSDL has several.
+    pub port: Option<String>,
+    /// Local files for imports, by the URL that imports them.
+    #[serde(default)]
+    pub locations: IndexMap<String, String>,
+    /// The declared SOAP headers that callers may send and see.
+    #[serde(default)]
+    pub headers: Vec<String>,
+    /// Which operations exist once `operations` is given. Default: listed.
+    pub expose: Option<Expose>,
+    /// How replies give 64-bit and decimal values. Default: numbers.
+    pub numbers: Option<Numbers>,
+    /// How wildcard content is given. Default: nodes.
+    pub any: Option<AnyContent>,
+    /// Whether requests send binary values as MTOM attachments.
+    pub mtom: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Expose {
+    /// Only those under `operations`.
+    #[default]
+    Listed,
+    /// The rest of the WSDL's too.
+    All,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Numbers {
+    /// As JSON numbers, with every digit.
+    #[default]
+    Numbers,
+    /// Quoted, for clients that would round them.
+    Strings,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AnyContent {
+    /// As an array of nodes under `$any`.
+    #[default]
+    Nodes,
+    /// As ordinary keys.
+    Fields,
+}
+
+impl<'de> Deserialize<'de> for Auth {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Auth;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("`none`, or a map with keys among: issuer, audience, scopes")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Auth, E> {
+                match text {
+                    "none" => Ok(Auth::None),
+                    _ => Err(E::invalid_value(de::Unexpected::Other("text"), &self)),
+                }
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Auth, A::Error> {
+                TokenPolicy::deserialize(MapAccessDeserializer::new(map)).map(Auth::Token)
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
+}
+
+impl JsonSchema for Auth {
+    fn schema_name() -> Cow<'static, str> {
+        "Auth".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"const": "none"}, generator.subschema_for::<TokenPolicy>()]})
+    }
+}

@@ -1,0 +1,74 @@
+//! The keys of `gateway.yaml`. The comments on fields are what editors show.
+
+use std::num::NonZeroU32;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Address, Period, Secret, Size};
+
+/// Settings for the whole gateway.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Foregate gateway.yaml")]
+pub struct GatewayPolicy {
+    /// Where callers connect. Default: 127.0.0.1:8080. Port 0 picks a free one.
+    pub listen: Option<Address>,
+    /// Where /metrics, /healthz and /readyz are served. Default: 127.0.0.1:9090.
+    pub admin: Option<Address>,
+    /// Threads that serve requests. Default: one for each core.
+    pub threads: Option<NonZeroU32>,
+    /// Whether each request writes a JSON line to standard output. Default: true.
+    pub access_log: Option<bool>,
+    /// Who may sign tokens, by the name that an API's `auth.issuer` gives.
+    pub issuers: Option<IndexMap<String, IssuerPolicy>>,
+    /// Limits on connections and memory.
+    pub limits: Option<ServerLimitsPolicy>,
+}
+
+/// Keys come by OIDC discovery, unless `jwks`, `public_key` or `secret` is given.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IssuerPolicy {
+    /// The `iss` claim of its tokens, exactly.
+    #[schemars(required)]
+    pub issuer: Option<String>,
+    /// The URL of its JSON Web Key Set.
+    pub jwks: Option<String>,
+    /// A PEM file with its public key: RSA, P-256, P-384 or Ed25519.
+    pub public_key: Option<String>,
+    /// A shared secret of at least 32 bytes, for HS256, HS384 and HS512.
+    pub secret: Option<Secret>,
+    /// The only algorithm to accept, such as RS256. Default: those that fit the key.
+    pub algorithm: Option<String>,
+    /// The claim that names the caller. Default: sub.
+    pub subject: Option<String>,
+    /// A PEM file of the authorities to trust when fetching keys, in place of the system's.
+    pub ca: Option<String>,
+    /// How often published keys are fetched again. Default: 5m.
+    pub refresh: Option<Period>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServerLimitsPolicy {
+    /// The size of a request's line and headers. Default: 32KiB.
+    pub request_headers: Option<Size>,
+    /// The time to send them in. Default: 10s.
+    pub header_timeout: Option<Period>,
+    /// How long a caller may stall in sending a body or reading a reply. Default: 30s.
+    pub body_idle: Option<Period>,
+    /// How long a caller's connection stays open between requests. Default: 75s.
+    pub keep_alive: Option<Period>,
+    /// The time to resolve a backend's name, connect and finish TLS. Default: 5s.
+    pub connect_timeout: Option<Period>,
+    /// How long requests in flight get to finish at shutdown. Default: 30s.
+    pub drain_timeout: Option<Period>,
+    /// Open connections from callers. Default: 10000.
+    pub connections: Option<NonZeroU32>,
+    /// Bytes of bodies held in memory. Default: 1GiB.
+    pub buffered: Option<Size>,
+    /// Bytes of bodies held in memory for one caller. Default: 256MiB.
+    pub buffered_per_caller: Option<Size>,
+}

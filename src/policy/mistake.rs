@@ -1,0 +1,134 @@
+//! Something wrong in a policy, as its author sees it.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Mistake {
+    pub file: String,
+    /// Counted from 1. `None` when the mistake concerns a whole file or folder.
+    pub line: Option<usize>,
+    pub message: String,
+    /// The line as written, less anything that looks like a secret.
+    pub source: Option<String>,
+    pub help: Option<String>,
+}
+
+impl Mistake {
+    pub fn new(file: &Path, message: impl Into<String>) -> Self {
+        Self {
+            file: file.display().to_string(),
+            line: None,
+            message: message.into(),
+            source: None,
+            help: None,
+        }
+    }
+
+    /// Points at a line of `text`, which is the file's content.
+    pub fn on_line(mut self, line: usize, text: &str) -> Self {
+        self.line = Some(line);
+        self.source = text
+            .lines()
+            .nth(line.saturating_sub(1))
+            .map(without_secrets);
+        self
+    }
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {}", self.file, self.message)?,
+            None => write!(f, "{}: {}", self.file, self.message)?,
+        }
+        if let (Some(line), Some(source)) = (self.line, &self.source) {
+            write!(f, "\n{line:>5} | {source:.200}")?;
+        }
+        if let Some(help) = &self.help {
+            write!(f, "\n      = {help}")?;
+        }
+        Ok(())
+    }
+}
+
+/// All the mistakes of one load.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Mistakes(pub Vec<Mistake>);
+
+impl fmt::Display for Mistakes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for mistake in &self.0 {
+            writeln!(f, "{mistake}\n")?;
+        }
+        match self.0.len() {
+            1 => write!(f, "1 mistake"),
+            count => write!(f, "{count} mistakes"),
+        }
+    }
+}
+
+impl std::error::Error for Mistakes {}
+
+/// Help for a word that is not one of `known`: the nearest if one is near, or else the list.
+pub fn suggest<S: AsRef<str>>(found: &str, known: impl IntoIterator<Item = S>) -> String {
+    let known: Vec<S> = known.into_iter().collect();
+    let known: Vec<&str> = known.iter().map(S::as_ref).collect();
+    match (nearest(found, &known), known.len()) {
+        (Some(word), _) => format!("did you mean `{word}`?"),
+        (None, 0) => "none is defined".to_owned(),
+        (None, 1..=20) => format!("expected one of: {}", known.join(", ")),
+        (None, _) => format!("expected one of: {}, ...", known[..20].join(", ")),
+    }
+}
+
+pub(super) fn nearest<'a>(found: &str, known: &[&'a str]) -> Option<&'a str> {
+    let found = found.to_lowercase();
+    let distance = |word: &str| strsim::damerau_levenshtein(&found, &word.to_lowercase());
+    let word = known.iter().copied().min_by_key(|word| distance(word))?;
+    (distance(word) <= word.len().div_ceil(3)).then_some(word)
+}
+
+/// Cuts a line where a secret may be written out: after a key that looks like one, however it is
+/// misspelt, or at a URL's password or query. A `${...}` reference is no secret.
+pub(super) fn without_secrets(line: &str) -> String {
+    const SECRET_KEYS: [&str; 3] = ["secret", "password", "token"];
+    let after_key = line.match_indices(':').find_map(|(colon, _)| {
+        let before = line[..colon].trim_end_matches(['"', '\'', ' ']);
+        let key = before.rsplit(|c: char| !c.is_alphanumeric()).next()?;
+        let value = line[colon + 1..].trim_start_matches(['"', '\'', ' ']);
+        let is_written_out = !value.is_empty() && !value.starts_with("${");
+        (is_written_out && nearest(key, &SECRET_KEYS).is_some()).then_some(colon + 1)
+    });
+    let in_url = line.find("://").and_then(|scheme| {
+        let url = line[scheme..].split(' ').next()?;
+        let credentials = url.contains('@').then_some(scheme + "://".len());
+        credentials.or_else(|| Some(scheme + url.find('?')? + 1))
+    });
+    match after_key.into_iter().chain(in_url).min() {
+        Some(cut) => format!("{} ...", &line[..cut]),
+        None => line.trim_end().to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_cut_from_source_lines() {
+        for (line, shown) in [
+            ("  secret: hunter2", "  secret: ..."),
+            ("a: { secert: 'hunter2', b: 1 }", "a: { secert: ..."),
+            ("client_secret: hunter2", "client_secret: ..."),
+            ("url: http://me:hunter2@host/", "url: http:// ..."),
+            ("url: http://host/?key=hunter2", "url: http://host/? ..."),
+            ("secret: \"${JWT}\"", "secret: \"${JWT}\""),
+            ("timeout: 10", "timeout: 10"),
+        ] {
+            assert_eq!(without_secrets(line), shown);
+        }
+    }
+}

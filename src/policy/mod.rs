@@ -1,0 +1,135 @@
+//! Policy files: a folder with an optional `gateway.yaml` and one file for each API.
+//!
+//! Reading never stops at a mistake. The part that is wrong is left out and noted in the file's
+//! [`Source`], where the catalog later notes its own findings, so that one run shows them all.
+
+mod api;
+mod de;
+mod expand;
+mod gateway;
+mod mistake;
+mod route;
+pub mod schema;
+mod source;
+mod target;
+mod tree;
+mod values;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+pub use api::{
+    AnyContent, ApiPolicy, Auth, BackendPolicy, Expose, LimitsPolicy, Numbers, OperationPolicy,
+    SoapPolicy, TokenPolicy,
+};
+pub use gateway::{GatewayPolicy, IssuerPolicy, ServerLimitsPolicy};
+pub use mistake::{Mistake, Mistakes, suggest};
+pub use route::{Route, Segment};
+pub use source::{Place, Source};
+pub use target::{Part, Target};
+pub use values::{Address, ApiPath, FaultStatus, OneOrMany, Period, Rate, Scope, Secret, Size};
+
+/// The policies of one folder.
+#[derive(Debug, Default)]
+pub struct Policies {
+    pub gateway: File<GatewayPolicy>,
+    /// In order of name.
+    pub apis: Vec<File<ApiPolicy>>,
+    /// Those that belong to no file's content.
+    folder_mistakes: Vec<Mistake>,
+}
+
+/// One file, as far as it could be read.
+#[derive(Debug, Default)]
+pub struct File<T> {
+    pub policy: T,
+    pub source: Source,
+}
+
+impl<T: DeserializeOwned + Default> File<T> {
+    /// `path` gives the file its name, and the folder where its relative paths start.
+    pub fn parse(path: &Path, text: &str) -> Self {
+        let mut source = Source::parse(path, text);
+        let policy = de::read(&mut source);
+        Self { policy, source }
+    }
+
+    fn read(path: &Path) -> Self {
+        let text = std::fs::read(path).and_then(|bytes| {
+            // This honours a byte order mark, UTF-16's included.
+            match encoding_rs::UTF_8.decode(&bytes) {
+                (text, _, false) => Ok(text.into_owned()),
+                _ => Err(io::Error::other("it is not UTF-8 text")),
+            }
+        });
+        match text {
+            Ok(text) => Self::parse(path, &text),
+            Err(error) => Self {
+                policy: T::default(),
+                source: Source::unreadable(path, &error),
+            },
+        }
+    }
+}
+
+impl Policies {
+    pub fn read(folder: &Path) -> Self {
+        let mut policies = Self::default();
+        let paths = match policy_files(folder) {
+            Ok(paths) => paths,
+            Err(error) => {
+                let message = format!("the policy folder cannot be read: {error}");
+                policies.folder_mistakes.push(Mistake::new(folder, message));
+                return policies;
+            }
+        };
+        let mut previous: Option<&Path> = None;
+        for path in &paths {
+            if let Some(twin) = previous.filter(|p| p.file_stem() == path.file_stem()) {
+                let message = format!("{} has the same name; keep one of them", twin.display());
+                policies.folder_mistakes.push(Mistake::new(path, message));
+            } else if path.file_stem().is_some_and(|stem| stem == "gateway") {
+                policies.gateway = File::read(path);
+            } else {
+                policies.apis.push(File::read(path));
+            }
+            previous = Some(path);
+        }
+        if policies.apis.is_empty() {
+            let message = "the folder holds no API; expected a file such as orders.yaml";
+            policies.folder_mistakes.push(Mistake::new(folder, message));
+        }
+        policies
+    }
+
+    /// Every mistake noted so far, by file and line.
+    pub fn mistakes(&self) -> Mistakes {
+        let mut all = self.folder_mistakes.clone();
+        all.extend(self.gateway.source.mistakes());
+        all.extend(self.apis.iter().flat_map(|api| api.source.mistakes()));
+        Mistakes(all)
+    }
+}
+
+/// The folder's YAML files, without the hidden and lock files that editors leave.
+fn policy_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        let path = entry.path();
+        let is_yaml = path
+            .extension()
+            .is_some_and(|e| e.eq_ignore_ascii_case("yaml") || e.eq_ignore_ascii_case("yml"));
+        let is_dropping = entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(['.', '#', '~']);
+        if is_yaml && !is_dropping && !path.is_dir() {
+            paths.push(path);
+        }
+    }
+    paths.sort_by(|a, b| (a.file_stem(), a).cmp(&(b.file_stem(), b)));
+    Ok(paths)
+}

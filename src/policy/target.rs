@@ -1,0 +1,88 @@
+//! An operation's `to`: the method, path and query that its backend is called with.
+
+use std::str::FromStr;
+
+use http::Method;
+
+use super::route::{is_param_name, parse_method};
+
+/// Such as `POST /batch/{id}/start?mode=full`, below the path of `backend.url`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Target {
+    /// `None` keeps the caller's.
+    pub method: Option<Method>,
+    pub path: Vec<Part>,
+    pub query: Vec<Part>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Part {
+    Text(String),
+    /// Filled by the route's parameter of this name.
+    Hole(String),
+}
+
+impl Target {
+    pub fn holes(&self) -> impl Iterator<Item = &str> {
+        self.path
+            .iter()
+            .chain(&self.query)
+            .filter_map(|part| match part {
+                Part::Text(_) => None,
+                Part::Hole(name) => Some(name.as_str()),
+            })
+    }
+}
+
+const EXPECTED: &str = "a percent-encoded path after an optional method, such as `POST /jobs/{id}`";
+
+impl FromStr for Target {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (method, target) = match text.split_once(' ') {
+            Some((method, target)) if !text.starts_with('/') => {
+                (Some(parse_method(method)?), target.trim())
+            }
+            _ => (None, text),
+        };
+        if method == Some(Method::HEAD) {
+            return Err("a method whose reply has a body; a caller's own HEAD is passed on");
+        }
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        if !path.starts_with('/') {
+            return Err(EXPECTED);
+        }
+        Ok(Self {
+            method,
+            path: parse_parts(path)?,
+            query: parse_parts(query)?,
+        })
+    }
+}
+
+fn parse_parts(mut template: &str) -> Result<Vec<Part>, &'static str> {
+    let mut parts = Vec::new();
+    while !template.is_empty() {
+        if let Some(hole) = template.strip_prefix('{') {
+            let (name, rest) = hole.split_once('}').ok_or(EXPECTED)?;
+            let name = name.strip_suffix("...").unwrap_or(name);
+            if !is_param_name(name) {
+                return Err("the name of a route parameter between the braces");
+            }
+            parts.push(Part::Hole(name.to_owned()));
+            template = rest;
+        } else {
+            let (text, rest) = template.split_at(template.find('{').unwrap_or(template.len()));
+            if !text
+                .chars()
+                .all(|c| c.is_ascii_graphic() && !"\"#<>\\`}".contains(c))
+            {
+                return Err(EXPECTED);
+            }
+            parts.push(Part::Text(text.to_owned()));
+            template = rest;
+        }
+    }
+    Ok(parts)
+}
