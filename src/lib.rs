@@ -1,8 +1,14 @@
 //! Foregate puts a typed, secured, documented REST API in front of legacy backends.
+//!
+//! [`policy`] files compile into a [`catalog`], which the [`gateway`] serves: a request is routed,
+//! passes [`auth`] and [`limits`], and becomes a [`call`] to a [`backend`].
 
 pub mod auth;
 pub mod backend;
+pub mod call;
 pub mod catalog;
+pub mod cli;
+pub mod gateway;
 pub mod limits;
 pub mod policy;
 pub mod problem;

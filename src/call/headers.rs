@@ -1,0 +1,137 @@
+//! Which headers cross the gateway, in each direction.
+
+use http::header::{CONNECTION, CONTENT_LOCATION, HOST, LOCATION};
+use http::{HeaderMap, HeaderName, HeaderValue, Version};
+use pingora::http::ResponseHeader;
+use url::Position;
+
+use super::Input;
+use crate::backend::Request;
+use crate::catalog::Api;
+use crate::telemetry::RequestId;
+
+/// Copies the caller's headers, in their own case, and then adds the gateway's. Ours come last so
+/// that a caller cannot remove them by naming them in `Connection`.
+pub(super) fn forward_headers(input: &Input<'_>, request: &mut Request) {
+    let headers = &input.head.headers;
+    let options = connection_options(headers);
+    let mut spellings = input.head.case_header_iter();
+    for (name, value) in headers {
+        let spelling = spellings.next();
+        if is_hop_by_hop(name) || is_withheld(name.as_str()) || options.contains(name) {
+            continue;
+        }
+        match spelling {
+            Some((spelling, _)) => request.add_header(spelling.clone(), value.clone()),
+            None => request.add_header(name, value.clone()),
+        }
+    }
+    request.add_header("X-Forwarded-For", input.client.header_value());
+    request.add_header("X-Forwarded-Proto", HeaderValue::from_static("http"));
+    if let Some(host) = headers.get(HOST) {
+        request.add_header("X-Forwarded-Host", host.clone());
+    }
+    request.add_header(RequestId::HEADER, input.id.header_value());
+}
+
+/// The head of a backend's reply, as the caller is to get it.
+pub fn reply_head(api: &Api, from_backend: &ResponseHeader) -> ResponseHeader {
+    let mut head = from_backend.clone();
+    head.set_version(Version::HTTP_11);
+    let options = connection_options(&from_backend.headers);
+    for name in from_backend.headers.keys() {
+        // `Alt-Svc` names other addresses of the backend.
+        if is_hop_by_hop(name) || name == "alt-svc" || options.contains(name) {
+            head.remove_header(name);
+        } else if (name == LOCATION || name == CONTENT_LOCATION)
+            && let Some(location) = public_location(api, &from_backend.headers[name])
+        {
+            let replaced = head.insert_header(name, location);
+            replaced.expect("a URL's path is a header value");
+        }
+    }
+    head
+}
+
+/// RFC 9110, 7.6.1. Trailers are not relayed, so neither is their announcement.
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authorization"
+            | "proxy-connection"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+    )
+}
+
+/// The further headers that `Connection` marks as being for this hop alone.
+fn connection_options(headers: &HeaderMap) -> Vec<HeaderName> {
+    let values = headers.get_all(CONNECTION).iter();
+    values
+        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','))
+        .map(<[u8]>::trim_ascii)
+        .filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"))
+        .filter_map(|option| HeaderName::from_bytes(option).ok())
+        .collect()
+}
+
+/// Headers that the gateway has dealt with or sets itself, and those by which a caller could
+/// claim another address, method or path than the ones that were checked.
+fn is_withheld(name: &str) -> bool {
+    if name.contains('_') {
+        // CGI and its heirs read `_` as `-`.
+        return is_withheld(&name.replace('_', "-"));
+    }
+    name.starts_with("x-forwarded-")
+        || matches!(
+            name,
+            "authorization"
+                | "content-length"
+                | "expect"
+                | "host"
+                | "x-request-id"
+                | "forwarded"
+                | "proxy"
+                | "true-client-ip"
+                | "x-client-ip"
+                | "x-real-ip"
+                | "x-http-method"
+                | "x-http-method-override"
+                | "x-method-override"
+                | "x-original-url"
+                | "x-rewrite-url"
+        )
+}
+
+/// A location on the backend, as a path on the gateway. `None` leaves it as it is: it is relative
+/// to the request, or lies elsewhere.
+fn public_location(api: &Api, location: &HeaderValue) -> Option<String> {
+    let backend = api.backend.endpoint.url();
+    let location = String::from_utf8_lossy(location.as_bytes());
+    if !location.starts_with('/') && url::Url::parse(&location).is_err() {
+        return None;
+    }
+    let url = backend.join(&location).ok()?;
+    // A backend that is wrong about its own scheme or port still names its host.
+    if url.host() != backend.host() || (url.port().is_some() && url.port() != backend.port()) {
+        return None;
+    }
+    let below = url
+        .path()
+        .strip_prefix(backend.path().trim_end_matches('/'));
+    let path = match below.filter(|below| below.is_empty() || below.starts_with('/')) {
+        Some(below) => format!("{}{below}", api.path),
+        None => url.path().to_owned(),
+    };
+    // Two slashes at the start would name a host.
+    Some(format!(
+        "/{}{}",
+        path.trim_start_matches('/'),
+        &url[Position::AfterPath..]
+    ))
+}

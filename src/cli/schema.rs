@@ -1,0 +1,29 @@
+//! `foregate schema`
+
+use std::process::ExitCode;
+
+use super::{Exit, print};
+use crate::policy::schema;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The kind of file.
+    #[arg(default_value = "api")]
+    file: File,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum File {
+    /// An API's file.
+    Api,
+    /// gateway.yaml.
+    Gateway,
+}
+
+pub fn run(args: Args) -> Exit {
+    print(&match args.file {
+        File::Api => schema::api(),
+        File::Gateway => schema::gateway(),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}

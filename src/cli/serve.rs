@@ -1,0 +1,88 @@
+//! `foregate serve`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::RangedU64ValueParser;
+
+use super::Exit;
+use crate::catalog::{Catalog, Settings};
+use crate::gateway::Server;
+use crate::policy::Address;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy folder.
+    #[arg(default_value = "policies")]
+    dir: PathBuf,
+    /// Where callers connect, in place of gateway.yaml's `listen`. Port 0 picks a free one.
+    #[arg(long, value_name = "IP:PORT", value_parser = address)]
+    listen: Option<Address>,
+    /// Where metrics and health are served, in place of gateway.yaml's `admin`.
+    #[arg(long, value_name = "IP:PORT", value_parser = address)]
+    admin: Option<Address>,
+    /// Threads that serve requests, in place of gateway.yaml's `threads`.
+    #[arg(long, value_name = "N", value_parser = thread_count())]
+    threads: Option<usize>,
+}
+
+pub fn run(args: Args) -> Exit {
+    let mut catalog = Catalog::load(&args.dir).catalog?;
+    let settings = &mut catalog.settings;
+    settings.listen = args.listen.map_or(settings.listen, |address| address.0);
+    settings.admin = args.admin.map_or(settings.admin, |address| address.0);
+    settings.threads = args
+        .threads
+        .and_then(NonZeroUsize::new)
+        .unwrap_or(settings.threads);
+
+    let endpoints = endpoints(&catalog);
+    let server = Server::bind(catalog)?;
+    let Settings { listen, admin, .. } = server.settings();
+    // Standard output is the log's, and holds nothing but JSON.
+    eprintln!(
+        "{endpoints}\
+         Admin on http://{admin} (/metrics, /healthz, /readyz)\n\
+         Listening on http://{listen}"
+    );
+    server.run();
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A line for each route, under its API's name.
+fn endpoints(catalog: &Catalog) -> String {
+    let mut text = String::new();
+    for api in &catalog.apis {
+        let routes = api.operations.iter().flat_map(|operation| {
+            let routes = operation.routes.iter();
+            routes.map(move |route| (route.method_name(), api.full_path(route), operation))
+        });
+        let routes: Vec<_> = routes.collect();
+        let width = routes
+            .iter()
+            .map(|(_, path, _)| path.len())
+            .max()
+            .unwrap_or(0);
+        text += &format!("{}\n", api.name);
+        for (method, path, operation) in routes {
+            let open = if operation.auth.is_none() {
+                " (no auth)"
+            } else {
+                ""
+            };
+            text += &format!("  {method:<7} {path:<width$}  {}{open}\n", operation.name);
+        }
+        text.push('\n');
+    }
+    text
+}
+
+fn address(text: &str) -> Result<Address, String> {
+    text.parse()
+        .map_err(|expected| format!("expected {expected}"))
+}
+
+fn thread_count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=Settings::MAX_THREADS as u64)
+}

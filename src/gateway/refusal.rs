@@ -1,0 +1,212 @@
+//! The one step that turns typed errors into problems: their codes, reasons and headers.
+
+use std::time::Duration;
+
+use http::HeaderValue;
+use http::header::{ACCEPT_ENCODING, ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
+
+use super::body::BadBody;
+use super::connection::BadHead;
+use super::path::BadPath;
+use crate::auth::{Denied, InvalidToken};
+use crate::backend::{Failure, FailureKind};
+use crate::call::InvalidInput;
+use crate::catalog::NoRoute;
+use crate::limits::{BodyError, OverBudget, RateLimited, UnsupportedType};
+use crate::problem::{Code, Problem};
+
+/// Why a request did not get its whole reply.
+#[derive(Debug)]
+pub(super) enum Stop {
+    Problem(Problem),
+    CallerLeft,
+    /// The caller stopped reading the reply.
+    CallerStalled,
+}
+
+impl Stop {
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Problem(problem) => Some(problem),
+            Self::CallerLeft | Self::CallerStalled => None,
+        }
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Problem(problem) => problem.reason,
+            Self::CallerLeft => "caller_left",
+            Self::CallerStalled => "caller_stalled",
+        }
+    }
+}
+
+impl<E: Into<Problem>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Problem(error.into())
+    }
+}
+
+impl From<BadHead> for Problem {
+    fn from(error: BadHead) -> Self {
+        let detail = error.to_string();
+        match error {
+            BadHead::TooManyConnections => overloaded("too_many_connections", detail),
+            BadHead::TooSlow(_) => Self::new(Code::RequestTimeout, "headers_too_slow", detail),
+            BadHead::TooLarge(_) => Self::new(Code::HeadersTooLarge, "headers_too_large", detail),
+            BadHead::TooManyHeaders => Self::new(Code::HeadersTooLarge, "too_many_headers", detail),
+            BadHead::Malformed(_) => Self::invalid("malformed_request", detail),
+        }
+    }
+}
+
+impl From<BadPath> for Problem {
+    fn from(error: BadPath) -> Self {
+        Self::invalid("bad_path", error.to_string())
+    }
+}
+
+impl From<NoRoute> for Problem {
+    fn from(error: NoRoute) -> Self {
+        let detail = error.to_string();
+        match error {
+            NoRoute::NotFound | NoRoute::Reserved => Self::new(Code::NotFound, "no_route", detail),
+            NoRoute::MethodNotAllowed { allow } => {
+                Self::new(Code::MethodNotAllowed, "wrong_method", detail)
+                    .with_header(ALLOW, header_value(allow))
+            }
+        }
+    }
+}
+
+/// The challenges are those of RFC 6750, section 3.
+impl From<Denied> for Problem {
+    fn from(error: Denied) -> Self {
+        let detail = error.to_string();
+        let (code, reason, challenge) = match error {
+            Denied::KeysUnavailable => return overloaded("keys_unavailable", detail),
+            Denied::NoToken => (Code::Unauthenticated, "token_missing", String::new()),
+            Denied::Invalid(invalid) => (
+                Code::Unauthenticated,
+                token_reason(invalid),
+                format!(r#", error="invalid_token", error_description="{invalid}""#),
+            ),
+            Denied::Scope { needed, .. } => (
+                Code::Forbidden,
+                "scope_missing",
+                format!(r#", error="insufficient_scope", scope="{needed}""#),
+            ),
+        };
+        let challenge = header_value(format!(r#"Bearer realm="foregate"{challenge}"#));
+        Self::new(code, reason, detail).with_header(WWW_AUTHENTICATE, challenge)
+    }
+}
+
+fn token_reason(invalid: InvalidToken) -> &'static str {
+    match invalid {
+        InvalidToken::Several | InvalidToken::Malformed => "token_malformed",
+        InvalidToken::Kind => "token_kind",
+        InvalidToken::Algorithm => "token_algorithm",
+        InvalidToken::UnknownKey => "token_unknown_key",
+        InvalidToken::Signature => "token_signature",
+        InvalidToken::Issuer => "token_issuer",
+        InvalidToken::Audience => "token_audience",
+        InvalidToken::NoExpiry => "token_no_expiry",
+        InvalidToken::Expired => "token_expired",
+        InvalidToken::NotYetValid => "token_not_yet_valid",
+        InvalidToken::NoSubject => "token_no_subject",
+    }
+}
+
+impl From<RateLimited> for Problem {
+    fn from(error: RateLimited) -> Self {
+        Self::new(Code::RateLimited, "rate", error.to_string())
+            .with_header(RETRY_AFTER, whole_seconds(error.retry_after))
+    }
+}
+
+impl From<UnsupportedType> for Problem {
+    fn from(error: UnsupportedType) -> Self {
+        Self::new(
+            Code::UnsupportedMediaType,
+            "content_type",
+            error.to_string(),
+        )
+    }
+}
+
+impl From<BadBody> for Problem {
+    fn from(error: BadBody) -> Self {
+        let detail = error.to_string();
+        match error {
+            BadBody::Stalled(_) => Self::new(Code::RequestTimeout, "body_stalled", detail),
+            BadBody::TooSlow(_) => Self::new(Code::RequestTimeout, "body_too_slow", detail),
+            BadBody::Malformed | BadBody::Refused(BodyError::Corrupt) => {
+                Self::invalid("malformed_body", detail)
+            }
+            BadBody::Refused(BodyError::TooLarge { .. }) => {
+                Self::new(Code::PayloadTooLarge, "body_too_large", detail)
+            }
+            BadBody::Refused(BodyError::UnsupportedEncoding) => {
+                Self::new(Code::UnsupportedMediaType, "content_encoding", detail)
+                    .with_header(ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate"))
+            }
+            BadBody::Refused(BodyError::OverBudget(over)) => over.into(),
+        }
+    }
+}
+
+impl From<OverBudget> for Problem {
+    fn from(error: OverBudget) -> Self {
+        let reason = match error {
+            OverBudget::Process => "buffer_full",
+            OverBudget::Caller => "caller_buffer_full",
+        };
+        overloaded(reason, error.to_string())
+    }
+}
+
+impl From<InvalidInput> for Problem {
+    fn from(error: InvalidInput) -> Self {
+        Self::invalid("bad_parameter", error.to_string())
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        use Code::{BackendInvalidReply, BackendTimeout, BackendUnreachable};
+        let detail = failure.to_string();
+        let problem = match failure.kind {
+            FailureKind::QueueFull => overloaded("backend_queue_full", detail),
+            FailureKind::Dns => Self::new(BackendUnreachable, "backend_dns", detail),
+            FailureKind::Connect => Self::new(BackendUnreachable, "backend_connect", detail),
+            FailureKind::Tls => Self::new(BackendUnreachable, "backend_tls", detail),
+            FailureKind::HungUp => Self::new(BackendUnreachable, "backend_hung_up", detail),
+            FailureKind::TimedOut(_) => Self::new(BackendTimeout, "backend_timeout", detail),
+            FailureKind::Malformed => Self::new(BackendInvalidReply, "reply_malformed", detail),
+            FailureKind::Truncated => Self::new(BackendInvalidReply, "reply_truncated", detail),
+            FailureKind::Body(BodyError::OverBudget(over)) => over.into(),
+            FailureKind::Body(BodyError::TooLarge { .. }) => {
+                Self::new(BackendInvalidReply, "reply_too_large", detail)
+            }
+            FailureKind::Body(_) => Self::new(BackendInvalidReply, "reply_encoding", detail),
+            FailureKind::Unwritable => Self::invalid("bad_parameter", detail),
+        };
+        problem
+            .with_outcome(failure.outcome)
+            .with_cause(failure.cause)
+    }
+}
+
+fn overloaded(reason: &'static str, detail: String) -> Problem {
+    Problem::new(Code::Overloaded, reason, detail).with_header(RETRY_AFTER, HeaderValue::from(1))
+}
+
+/// Rounded up, so that a caller who waits this long is let in.
+fn whole_seconds(wait: Duration) -> HeaderValue {
+    HeaderValue::from((wait.as_secs_f64().ceil() as u64).max(1))
+}
+
+fn header_value(text: String) -> HeaderValue {
+    HeaderValue::try_from(text).expect("it is made of constants, methods and checked scopes")
+}
