@@ -20,7 +20,7 @@ impl Access {
         if auth.is_none() {
             at.report_with_help(
                 "the API does not state its `auth`",
-                "add `auth: { issuer: NAME, audience: AUDIENCE }`, or `auth: none` to open it to all",
+                "add `auth: { issuer: NAME, audience: NAME }`, or `auth: none` to open it to all",
             );
             return Self::Broken;
         }

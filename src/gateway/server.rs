@@ -36,9 +36,7 @@ const EVICT_CALLERS_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error(
-        "cannot listen on {address}: {error}; choose another with `{key}` in gateway.yaml or --{key}"
-    )]
+    #[error("cannot listen on {address}: {error}; change it with --{key} or in gateway.yaml")]
     Bind {
         key: &'static str,
         address: SocketAddr,

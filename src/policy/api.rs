@@ -48,6 +48,7 @@ pub struct ApiPolicy {
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("type" = ["object", "null"]))]
 pub struct OperationPolicy {
     /// How callers reach it, such as `GET /{id}`, or a list. Default: POST /{its name}.
     pub route: Option<OneOrMany<Route>>,

@@ -31,6 +31,10 @@ fn as_policies_are_read(schema: &mut Schema) {
     if let Some(Value::Array(choices)) = schema.get_mut("anyOf") {
         choices.retain(|choice| choice["type"] != "null");
     }
+    // An operation may be listed by its name alone.
+    if schema.get("properties").is_some() {
+        return;
+    }
     let Some(Value::Array(types)) = schema.get_mut("type") else {
         return;
     };

@@ -122,10 +122,12 @@ impl FromStr for Rate {
     fn from_str(text: &str) -> Result<Self, Expected> {
         let parse = || {
             let (count, period) = text.split_once('/')?;
-            let Period(period) = period
-                .parse()
-                .or_else(|_| format!("1{period}").parse())
-                .ok()?;
+            let one = if period.starts_with(char::is_alphabetic) {
+                "1"
+            } else {
+                ""
+            };
+            let Period(period) = format!("{one}{period}").parse().ok()?;
             let count = count.parse().ok()?;
             Some(Self { count, period })
         };
