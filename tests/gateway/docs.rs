@@ -1,0 +1,116 @@
+//! The documents and schemas in the repository agree with the code.
+
+use std::path::{Path, PathBuf};
+
+use foregate::problem::Code;
+
+use crate::harness::{Authority, Folder, Gateway, Mock, SECRET, Signer};
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(root().join(path)).unwrap()
+}
+
+fn pages() -> Vec<PathBuf> {
+    let entries = [root().to_owned(), root().join("docs")]
+        .into_iter()
+        .flat_map(|dir| dir.read_dir().unwrap());
+    let paths = entries.map(|entry| entry.unwrap().path());
+    paths
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .collect()
+}
+
+/// A folder with what the examples refer to.
+fn example_folder() -> Folder {
+    let issuers = "issuers: { corp: { issuer: 'https://login.example.com/' } }";
+    Folder::with_api("http://backend.test", "")
+        .file("gateway.yaml", issuers)
+        .file(
+            "keys/partner.pem",
+            Signer::new(jsonwebtoken::Algorithm::ES256).public_pem,
+        )
+        .file("keys/ca.pem", Authority::new().pem())
+        .env("JWT_SECRET", SECRET)
+}
+
+/// Each block is a whole file, whose first line is a comment that starts with its name.
+#[test]
+fn every_yaml_block_loads() {
+    let mut blocks = 0;
+    for page in pages() {
+        for block in read(&page).split("```yaml\n").skip(1) {
+            let (yaml, _) = block.split_once("```").unwrap();
+            let name = yaml
+                .strip_prefix("# ")
+                .and_then(|rest| rest.split([':', '\n']).next());
+            let name = name.filter(|name| name.ends_with(".yaml"));
+            let name =
+                name.unwrap_or_else(|| panic!("{page:?}: start this with `# NAME.yaml`:\n{yaml}"));
+            let output = example_folder().file(name, yaml).run(&["check", "."]);
+            assert!(
+                output.status.success(),
+                "{page:?}: {}",
+                String::from_utf8_lossy(&output.stderr)
+            );
+            blocks += 1;
+        }
+    }
+    assert!(blocks > 0);
+}
+
+#[test]
+fn the_schemas_are_current_and_every_key_is_documented() {
+    let reference = read("docs/policies.md");
+    for file in ["api", "gateway"] {
+        let path = format!("policies/schema/{file}.json");
+        let printed = String::from_utf8(Folder::new().run(&["schema", file]).stdout).unwrap();
+        assert!(
+            printed == read(&path),
+            "run: cargo run -- schema {file} > {path}"
+        );
+
+        let schema: serde_json::Value = serde_json::from_str(&printed).unwrap();
+        let types = schema["definitions"]
+            .as_object()
+            .unwrap()
+            .values()
+            .chain([&schema]);
+        for key in types
+            .filter_map(|kind| kind["properties"].as_object())
+            .flat_map(|keys| keys.keys())
+        {
+            assert!(
+                reference.contains(&format!("{key}`")),
+                "docs/policies.md lacks `{key}`"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_problem_code_is_documented_with_its_status() {
+    let page = read("docs/errors.md");
+    for code in Code::ALL {
+        let row = format!("| `{}` | {}", code.name(), code.status().as_u16());
+        assert!(page.contains(&row), "docs/errors.md lacks {row}");
+    }
+}
+
+#[test]
+fn every_metric_is_documented() {
+    let (page, gateway) = (read("docs/metrics.md"), Gateway::before(&Mock::echo(), ""));
+    gateway.reason(&gateway.get("/none"));
+    let metrics = gateway.admin("/metrics");
+    let names = metrics
+        .text()
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE foregate_")?.split(' ').next());
+    let undocumented: Vec<_> = names
+        .filter(|name| !page.contains(&format!("`foregate_{name}`")))
+        .collect();
+    assert_eq!(undocumented, [""; 0]);
+}

@@ -1,0 +1,51 @@
+//! What a test needs to hold a conversation: a gateway, a backend, and plain HTTP between them.
+
+mod gateway;
+mod http;
+mod keys;
+mod mock;
+
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+pub use gateway::{Folder, Gateway};
+pub use http::{Connection, Message};
+pub use keys::{Authority, ISSUER, SECRET, Signer, claims, now};
+pub use mock::{Latch, Mock, closed_port};
+
+/// How long anything may take before a test fails. No test waits this long when it passes.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Polls until `probe` gives a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Polls until `probe` holds.
+#[track_caller]
+pub fn until(what: &str, mut probe: impl FnMut() -> bool) {
+    eventually(what, || probe().then_some(()));
+}
+
+/// Bytes in which a lost, doubled or moved piece shows.
+pub fn pattern(length: usize) -> Vec<u8> {
+    let period: Vec<u8> = (0..251).collect();
+    let mut bytes = period.repeat(length / period.len() + 1);
+    bytes.truncate(length);
+    bytes
+}
+
+pub fn gzip(plain: &[u8]) -> Vec<u8> {
+    let mut compressed = Vec::new();
+    let mut encoder = flate2::read::GzEncoder::new(plain, flate2::Compression::default());
+    encoder.read_to_end(&mut compressed).unwrap();
+    compressed
+}

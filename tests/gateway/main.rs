@@ -1,0 +1,16 @@
+//! Tests of the real binary, against mock servers on loopback. They share one test binary, since
+//! each one links Pingora.
+
+mod auth;
+mod backends;
+mod buffered;
+mod connections;
+mod docs;
+mod harness;
+mod keys;
+mod limits;
+mod operations;
+mod pass_through;
+mod policies;
+mod routing;
+mod streaming;
