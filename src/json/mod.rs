@@ -1,0 +1,10 @@
+//! Exact JSON: numbers keep their digits, and objects their order.
+
+mod decimal;
+mod parse;
+mod value;
+pub mod write;
+
+pub use decimal::{Decimal, MAX_DIGITS, NumberError};
+pub use parse::{MAX_DEPTH, SyntaxError, as_utf8, is_number, parse};
+pub use value::{Member, Value, pointer_segment};

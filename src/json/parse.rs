@@ -1,0 +1,280 @@
+//! Reads RFC 8259 JSON, refusing repeated keys and deep nesting.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::{Member, Value};
+
+pub const MAX_DEPTH: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause} at line {line}, column {column}")]
+pub struct SyntaxError {
+    pub line: usize,
+    pub column: usize,
+    pub cause: String,
+}
+
+/// Transcodes a document that has a UTF-16 byte order mark, as PowerShell writes by default.
+pub fn as_utf8(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (Cow::Owned(text), _, false) => Cow::Owned(text.into_bytes()),
+        _ => Cow::Borrowed(bytes),
+    }
+}
+
+/// Parses one JSON document, which may start with a byte order mark.
+pub fn parse(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
+    let text = std::str::from_utf8(bytes).map_err(|error| {
+        let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
+        Parser {
+            text: &valid,
+            position: valid.len(),
+        }
+        .error("found bytes that are not UTF-8".to_owned())
+    })?;
+    let mut parser = Parser {
+        text: text.strip_prefix('\u{feff}').unwrap_or(text),
+        position: 0,
+    };
+    let value = parser.value(0)?;
+    match parser.peek() {
+        None => Ok(value),
+        Some(_) => Err(parser.expected("the end of the document")),
+    }
+}
+
+/// Whether the text is exactly one JSON number.
+pub fn is_number(text: &str) -> bool {
+    number_length(text.as_bytes()) == Some(text.len())
+}
+
+fn number_length(bytes: &[u8]) -> Option<usize> {
+    let after_digits = |start: usize| {
+        let count = bytes
+            .get(start..)?
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
+        (count > 0).then_some(start + count)
+    };
+    let start = usize::from(bytes.first() == Some(&b'-'));
+    let mut end = after_digits(start)?;
+    if bytes[start] == b'0' && end > start + 1 {
+        return None;
+    }
+    if bytes.get(end) == Some(&b'.') {
+        end = after_digits(end + 1)?;
+    }
+    if matches!(bytes.get(end), Some(b'e' | b'E')) {
+        end = after_digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(end)
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    position: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn value(&mut self, depth: usize) -> Result<Value<'a>, SyntaxError> {
+        match self.peek() {
+            Some(b'{' | b'[') if depth == MAX_DEPTH => {
+                Err(self.error(format!("nesting is deeper than {MAX_DEPTH} levels")))
+            }
+            Some(b'{') => self.object(depth + 1),
+            Some(b'[') => self
+                .list(b']', |parser| parser.value(depth + 1))
+                .map(Value::Array),
+            Some(b'"') => self.string().map(Value::String),
+            Some(b'-' | b'0'..=b'9') => self.number(),
+            _ if self.take("true") => Ok(Value::Bool(true)),
+            _ if self.take("false") => Ok(Value::Bool(false)),
+            _ if self.take("null") => Ok(Value::Null),
+            _ => Err(self.expected("a value")),
+        }
+    }
+
+    fn object(&mut self, depth: usize) -> Result<Value<'a>, SyntaxError> {
+        let start = self.position;
+        let members = self.list(b'}', |parser| {
+            if parser.peek() != Some(b'"') {
+                return Err(parser.expected("a key in double quotes"));
+            }
+            let key = parser.string()?;
+            if parser.peek() != Some(b':') {
+                return Err(parser.expected("`:`"));
+            }
+            parser.position += 1;
+            Ok((key, parser.value(depth)?))
+        })?;
+        if let Some(key) = repeated_key(&members) {
+            self.position = start;
+            return Err(self.error(format!("the key `{key:.64}` is given twice in the object")));
+        }
+        Ok(Value::Object(members))
+    }
+
+    fn list<T>(
+        &mut self,
+        close: u8,
+        item: impl Fn(&mut Self) -> Result<T, SyntaxError>,
+    ) -> Result<Vec<T>, SyntaxError> {
+        self.position += 1;
+        let mut items = Vec::new();
+        while self.peek() != Some(close) {
+            if !items.is_empty() && !self.take(",") {
+                return Err(self.expected(&format!("`,` or `{}`", char::from(close))));
+            }
+            items.push(item(self)?);
+        }
+        self.position += 1;
+        Ok(items)
+    }
+
+    fn string(&mut self) -> Result<Cow<'a, str>, SyntaxError> {
+        let bytes = self.text.as_bytes();
+        let (mut end, mut escaped) = (self.position + 1, false);
+        loop {
+            match bytes.get(end) {
+                Some(b'"') => break,
+                Some(b'\\') => (end, escaped) = (end + 2, true),
+                Some(0x20..) => end += 1,
+                Some(_) => {
+                    self.position = end;
+                    return Err(self.error(
+                        "found a line break or control character that is not escaped".to_owned(),
+                    ));
+                }
+                None => return Err(self.error("a string has no closing quote".to_owned())),
+            }
+        }
+        let text = if escaped {
+            let unescaped = serde_json::from_str(&self.text[self.position..=end]);
+            Cow::Owned(unescaped.map_err(|_| {
+                self.error("a string holds a backslash escape that JSON does not have".to_owned())
+            })?)
+        } else {
+            Cow::Borrowed(&self.text[self.position + 1..end])
+        };
+        self.position = end + 1;
+        Ok(text)
+    }
+
+    fn number(&mut self) -> Result<Value<'a>, SyntaxError> {
+        let rest = &self.text[self.position..];
+        let length = number_length(rest.as_bytes())
+            .ok_or_else(|| self.error("a number has a leading zero or lacks digits".to_owned()))?;
+        self.position += length;
+        Ok(Value::Number(Cow::Borrowed(&rest[..length])))
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Option<u8> {
+        let bytes = self.text.as_bytes();
+        while matches!(bytes.get(self.position), Some(b' ' | b'\t' | b'\r' | b'\n')) {
+            self.position += 1;
+        }
+        bytes.get(self.position).copied()
+    }
+
+    fn take(&mut self, word: &str) -> bool {
+        let found = self.text[self.position..].starts_with(word);
+        self.position += if found { word.len() } else { 0 };
+        found
+    }
+
+    fn expected(&self, what: &str) -> SyntaxError {
+        self.error(match self.text[self.position..].chars().next() {
+            Some(found) => format!("expected {what}, found `{}`", found.escape_debug()),
+            None => format!("expected {what}, found the end of the document"),
+        })
+    }
+
+    fn error(&self, cause: String) -> SyntaxError {
+        let before = &self.text[..self.position];
+        let last_line = before.rsplit('\n').next().unwrap_or_default();
+        SyntaxError {
+            line: before.matches('\n').count() + 1,
+            column: last_line.chars().count() + 1,
+            cause,
+        }
+    }
+}
+
+fn repeated_key<'m>(members: &'m [Member]) -> Option<&'m str> {
+    let mut keys = members.iter().map(|(key, _)| key.as_ref());
+    if members.len() <= 16 {
+        return keys
+            .enumerate()
+            .find(|(index, key)| members[..*index].iter().any(|(other, _)| other == key))
+            .map(|(_, key)| key);
+    }
+    let mut seen = HashSet::with_capacity(members.len());
+    keys.find(|key| !seen.insert(*key))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_key_order_survive() {
+        let text = r#"{"z":9007199254740993,"a":[1.10,-0,1e-7],"s":"é\n\"","t":true,"n":null}"#;
+        assert_eq!(parse(text.as_bytes()).unwrap().to_vec(), text.as_bytes());
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_crlf_change_nothing() {
+        assert_eq!(
+            parse(b"\xef\xbb\xbf{\r\n \"a\": 1\r\n}\r\n").unwrap(),
+            parse(br#"{"a":1}"#).unwrap()
+        );
+    }
+
+    #[test]
+    fn mistakes_name_their_cause_and_place() {
+        for (text, message) in [
+            (
+                &b"{\"a\":1,\n}"[..],
+                "expected a key in double quotes, found `}` at line 2, column 1",
+            ),
+            (b"[1,]", "expected a value, found `]` at line 1, column 4"),
+            (
+                br#"{"a":1,"a":2}"#,
+                "the key `a` is given twice in the object at line 1, column 1",
+            ),
+            (
+                b"[007]",
+                "a number has a leading zero or lacks digits at line 1, column 2",
+            ),
+            (
+                br#""\ud800""#,
+                "a string holds a backslash escape that JSON does not have at line 1, column 1",
+            ),
+            (
+                b"\"caf\xe9\"",
+                "found bytes that are not UTF-8 at line 1, column 5",
+            ),
+            (
+                b"{} {}",
+                "expected the end of the document, found `{` at line 1, column 4",
+            ),
+        ] {
+            assert_eq!(parse(text).unwrap_err().to_string(), message);
+        }
+    }
+
+    #[test]
+    fn nesting_stops_at_the_limit() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(parse(nested(100).as_bytes()).is_ok());
+        assert!(
+            parse(nested(101).as_bytes())
+                .unwrap_err()
+                .cause
+                .contains("deeper than 100")
+        );
+    }
+}

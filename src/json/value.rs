@@ -1,0 +1,122 @@
+//! A JSON value that borrows from the text it was read from.
+
+use std::borrow::Cow;
+
+use super::write;
+
+pub type Member<'a> = (Cow<'a, str>, Value<'a>);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Value<'a> {
+    Null,
+    Bool(bool),
+    /// The number as it was written. It never passes through a float.
+    Number(Cow<'a, str>),
+    String(Cow<'a, str>),
+    Array(Vec<Value<'a>>),
+    Object(Vec<Member<'a>>),
+}
+
+impl<'a> Value<'a> {
+    pub fn get(&self, key: &str) -> Option<&Value<'a>> {
+        let Value::Object(members) = self else {
+            return None;
+        };
+        members
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
+    }
+
+    /// Takes a member out of an object.
+    pub fn remove(&mut self, key: &str) -> Option<Value<'a>> {
+        let Value::Object(members) = self else {
+            return None;
+        };
+        let index = members.iter().position(|(name, _)| name == key)?;
+        Some(members.remove(index).1)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Value::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// What a message calls this value: "expected a number, found *a string*".
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Value::Null => "null",
+            Value::Bool(_) => "a boolean",
+            Value::Number(_) => "a number",
+            Value::String(_) => "a string",
+            Value::Array(_) => "an array",
+            Value::Object(_) => "an object",
+        }
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.write(&mut out, None);
+        out
+    }
+
+    /// The value laid out for people, two spaces to a level.
+    pub fn to_pretty_vec(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.write(&mut out, Some(0));
+        out
+    }
+
+    fn write(&self, out: &mut Vec<u8>, level: Option<usize>) {
+        let inner = level.map(|level| level + 1);
+        match self {
+            Value::Null => out.extend_from_slice(b"null"),
+            Value::Bool(flag) => write::boolean(out, *flag),
+            Value::Number(digits) => out.extend_from_slice(digits.as_bytes()),
+            Value::String(text) => write::string(out, text),
+            Value::Array(items) => write_list(out, *b"[]", level, items, |out, item| {
+                item.write(out, inner)
+            }),
+            Value::Object(members) => {
+                write_list(out, *b"{}", level, members, |out, (key, value)| {
+                    write::key(out, key);
+                    out.extend(level.map(|_| b' '));
+                    value.write(out, inner);
+                })
+            }
+        }
+    }
+}
+
+fn write_list<T>(
+    out: &mut Vec<u8>,
+    [open, close]: [u8; 2],
+    level: Option<usize>,
+    items: &[T],
+    write_item: impl Fn(&mut Vec<u8>, &T),
+) {
+    let break_line = |out: &mut Vec<u8>, deeper: usize| {
+        if let Some(level) = level {
+            out.push(b'\n');
+            out.resize(out.len() + 2 * (level + deeper), b' ');
+        }
+    };
+    out.push(open);
+    for item in items {
+        break_line(out, 1);
+        write_item(out, item);
+        out.push(b',');
+    }
+    if !items.is_empty() {
+        out.pop();
+        break_line(out, 0);
+    }
+    out.push(close);
+}
+
+/// A key as one step of an RFC 6901 pointer, with its leading slash.
+pub fn pointer_segment(key: &str) -> String {
+    format!("/{}", key.replace('~', "~0").replace('/', "~1"))
+}

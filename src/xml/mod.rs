@@ -1,0 +1,21 @@
+//! XML itself: character sets, a pull reader for messages, a tree for contracts, and escaping.
+
+mod charset;
+mod entities;
+mod name;
+mod reader;
+mod scopes;
+mod tree;
+pub mod write;
+
+pub use charset::{CharsetError, decode};
+pub use entities::expand as expand_entities;
+pub use name::{QName, is_ncname, ns, split_expanded, split_prefix};
+pub use reader::{Attribute, Bookmark, Event, MAX_DEPTH, Reader, SyntaxError, Tag};
+pub use tree::Node;
+
+/// The text without the four characters that XML counts as white space at its ends.
+pub fn trim(text: &str) -> &str {
+    // ASCII white space adds only the form feed, which XML forbids anywhere.
+    text.trim_ascii()
+}

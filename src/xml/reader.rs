@@ -1,0 +1,487 @@
+//! A pull reader that tracks namespaces and can return to an element it has passed.
+
+use std::borrow::Cow;
+
+use quick_xml::XmlVersion;
+use quick_xml::events::attributes::Attributes;
+use quick_xml::parser::{ElementParser, Parser};
+
+use super::scopes::{NO_NAMESPACE, OUTERMOST, Scopes};
+use super::{split_prefix, trim};
+
+pub const MAX_DEPTH: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause} (line {line})")]
+pub struct SyntaxError {
+    pub line: usize,
+    pub cause: String,
+}
+
+type Result<T> = std::result::Result<T, Box<SyntaxError>>;
+
+#[derive(Debug)]
+pub enum Event<'a> {
+    Open(Tag<'a>),
+    Text(Cow<'a, str>),
+    Close,
+}
+
+/// A start tag. The reader knows its attributes until the next start tag, and its namespace until
+/// the next one that is not inside it.
+#[derive(Debug, Clone, Copy)]
+pub struct Tag<'a> {
+    pub local: &'a str,
+    binding: u32,
+}
+
+#[derive(Debug)]
+pub struct Attribute<'a> {
+    /// In no namespace when it has no prefix.
+    pub name: Tag<'a>,
+    pub value: Cow<'a, str>,
+}
+
+/// A place in the document, with the prefixes that are in scope there.
+#[derive(Debug, Clone, Copy)]
+pub struct Bookmark {
+    pub position: usize,
+    scope: u32,
+    closes_itself: bool,
+}
+
+struct OpenElement<'a> {
+    name: &'a str,
+    start: usize,
+    outer_scope: u32,
+}
+
+pub struct Reader<'a> {
+    text: &'a str,
+    position: usize,
+    scopes: Scopes<'a>,
+    scope: u32,
+    /// The scope inside the element that closed last.
+    closed_scope: u32,
+    open: Vec<OpenElement<'a>>,
+    closes_itself: bool,
+    attributes: Vec<Attribute<'a>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let open = Vec::with_capacity(12);
+        Self {
+            text,
+            position: 0,
+            scopes: Scopes::new(),
+            scope: OUTERMOST,
+            closed_scope: OUTERMOST,
+            open,
+            closes_itself: false,
+            attributes: Vec::new(),
+        }
+    }
+
+    /// Reads up to the root element's start tag.
+    pub fn root(&mut self) -> Result<Tag<'a>> {
+        if self.skip_outside_root()?
+            && let Event::Open(tag) = self.event()?
+        {
+            return Ok(tag);
+        }
+        Err(self.error("found no XML element"))
+    }
+
+    /// Checks that nothing follows the root element.
+    pub fn finish(&mut self) -> Result<()> {
+        match self.skip_outside_root()? {
+            true => Err(self.error("found more content after the root element")),
+            false => Ok(()),
+        }
+    }
+
+    /// The next event inside the open element. Text may come in several pieces.
+    #[inline]
+    pub fn event(&mut self) -> Result<Event<'a>> {
+        if self.closes_itself {
+            self.close();
+            return Ok(Event::Close);
+        }
+        loop {
+            return match &self.text.as_bytes()[self.position..] {
+                [b'<', b'/', ..] => self.end_tag().map(|()| Event::Close),
+                [b'<', b'!' | b'?', ..] => match self.special()? {
+                    Some(text) => Ok(Event::Text(text)),
+                    None => continue,
+                },
+                [b'<', ..] => self.start_tag().map(Event::Open),
+                [_, ..] => self.characters().map(Event::Text),
+                [] => Err(self.unexpected_end()),
+            };
+        }
+    }
+
+    /// The next child of the open element, passing over text; `None` once it closes.
+    pub fn child(&mut self) -> Result<Option<Tag<'a>>> {
+        loop {
+            match self.event()? {
+                Event::Open(tag) => return Ok(Some(tag)),
+                Event::Close => return Ok(None),
+                Event::Text(_) => {}
+            }
+        }
+    }
+
+    /// The text up to the element's end, or up to a child, which is then returned open.
+    #[inline]
+    pub fn text(&mut self) -> Result<(Cow<'a, str>, Option<Tag<'a>>)> {
+        let mut text = Cow::Borrowed("");
+        loop {
+            match self.event()? {
+                Event::Text(piece) if text.is_empty() => text = piece,
+                Event::Text(piece) => text.to_mut().push_str(&piece),
+                Event::Open(tag) => return Ok((text, Some(tag))),
+                Event::Close => return Ok((text, None)),
+            }
+        }
+    }
+
+    /// Passes over the rest of the open element.
+    pub fn skip(&mut self) -> Result<()> {
+        let depth = self.open.len();
+        while self.open.len() >= depth.max(1) {
+            self.event()?;
+        }
+        Ok(())
+    }
+
+    pub fn attributes(&self) -> &[Attribute<'a>] {
+        &self.attributes
+    }
+
+    /// The value of the current tag's attribute with this local name, in a namespace that passes the test.
+    pub fn attribute(
+        &self,
+        in_namespace: impl Fn(&str) -> bool,
+        local: &str,
+    ) -> Option<&Cow<'a, str>> {
+        let matches = |attribute: &&Attribute| {
+            attribute.name.local == local && in_namespace(self.namespace(attribute.name))
+        };
+        self.attributes
+            .iter()
+            .find(matches)
+            .map(|attribute| &attribute.value)
+    }
+
+    pub fn namespace(&self, tag: Tag) -> &str {
+        self.scopes.namespace(tag.binding)
+    }
+
+    /// The namespace that a prefix stands for here. The empty prefix is the default namespace.
+    pub fn resolve(&self, prefix: &str) -> Option<&str> {
+        self.scopes.resolve(prefix, self.scope)
+    }
+
+    /// The same, inside the element that has just closed.
+    pub fn resolve_in_closed(&self, prefix: &str) -> Option<&str> {
+        self.scopes.resolve(prefix, self.closed_scope)
+    }
+
+    /// The prefixes and namespaces that the open element declares.
+    pub fn declarations(&self) -> impl Iterator<Item = (&'a str, &str)> {
+        let outer = self
+            .open
+            .last()
+            .map_or(OUTERMOST, |element| element.outer_scope);
+        self.scopes.between(outer, self.scope)
+    }
+
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    pub fn depth(&self) -> usize {
+        self.open.len()
+    }
+
+    /// The place just before the start tag of the element that is open at this depth.
+    pub fn element_start(&mut self, depth: usize) -> Bookmark {
+        let element = &self.open[depth - 1];
+        self.scopes.pin(element.outer_scope);
+        Bookmark {
+            position: element.start,
+            scope: element.outer_scope,
+            closes_itself: false,
+        }
+    }
+
+    /// Opens the element at a bookmark as if it were a child of the open one, and gives the
+    /// place to [`resume`](Self::resume) from once it has been read.
+    pub fn visit(&mut self, element: Bookmark) -> Result<(Tag<'a>, Bookmark)> {
+        let here = self.here();
+        self.scopes.pin_all();
+        self.resume(element);
+        Ok((self.start_tag()?, here))
+    }
+
+    fn here(&self) -> Bookmark {
+        Bookmark {
+            position: self.position,
+            scope: self.scope,
+            closes_itself: self.closes_itself,
+        }
+    }
+
+    pub fn resume(&mut self, place: Bookmark) {
+        (self.position, self.scope, self.closes_itself) =
+            (place.position, place.scope, place.closes_itself);
+    }
+
+    /// Goes back to an element that was open at this depth, to read it again.
+    pub fn reopen(&mut self, element: Bookmark, depth: usize) -> Result<Tag<'a>> {
+        self.open.truncate(depth - 1);
+        self.resume(element);
+        self.start_tag()
+    }
+
+    /// Runs a look ahead over the whole document, then carries on from here.
+    pub fn survey<T>(&mut self, look: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let here = self.here();
+        let (open, attributes) = (
+            std::mem::take(&mut self.open),
+            std::mem::take(&mut self.attributes),
+        );
+        self.scopes.pin_all();
+        self.resume(Bookmark {
+            position: 0,
+            scope: OUTERMOST,
+            closes_itself: false,
+        });
+        let found = look(self);
+        self.resume(here);
+        (self.open, self.attributes) = (open, attributes);
+        found
+    }
+
+    #[inline]
+    fn start_tag(&mut self) -> Result<Tag<'a>> {
+        let (start, bytes) = (self.position, self.text.as_bytes());
+        let (mut name_end, mut local_start) = (start + 1, start + 1);
+        loop {
+            match bytes.get(name_end) {
+                Some(b'>' | b'/' | b'<' | ..=b' ') | None => break,
+                Some(b':') => local_start = name_end + 1,
+                Some(_) => {}
+            }
+            name_end += 1;
+        }
+        if local_start == name_end {
+            return Err(
+                self.error("found `<` with no element name after it; in text it is written `&lt;`")
+            );
+        }
+        if self.open.len() == MAX_DEPTH {
+            return Err(self.error(format!("nesting is deeper than {MAX_DEPTH} levels")));
+        }
+        let name = &self.text[start + 1..name_end];
+        self.scopes.forget_inside(self.scope);
+        self.open.push(OpenElement {
+            name,
+            start,
+            outer_scope: self.scope,
+        });
+        self.attributes.clear();
+        self.position = match bytes.get(name_end) {
+            Some(b'>') => name_end + 1,
+            _ => self.rest_of_tag(name_end)?,
+        };
+        let (prefix, local) = name.split_at(local_start - start - 1);
+        self.name(prefix.strip_suffix(':').unwrap_or(prefix), local)
+    }
+
+    /// Reads the attributes, and returns the position after the tag.
+    fn rest_of_tag(&mut self, from: usize) -> Result<usize> {
+        let rest = &self.text[from..];
+        let length = ElementParser::default()
+            .feed(rest.as_bytes())
+            .ok_or_else(|| self.unexpected_end())?;
+        self.closes_itself = rest[..length].ends_with('/');
+        for attribute in Attributes::new(&rest[..length - usize::from(self.closes_itself)], 0) {
+            let attribute = attribute
+                .map_err(|_| self.bad_attribute("is repeated, or lacks `=` or its quotes"))?;
+            if attribute.value.contains('<') {
+                return Err(self.bad_attribute("holds `<`, or lacks its closing quote"));
+            }
+            let value = attribute
+                .normalized_value(XmlVersion::Implicit1_0)
+                .map_err(|_| self.bad_attribute(BAD_REFERENCE))?;
+            match split_prefix(attribute.key.0) {
+                ("xmlns", prefix) => self.bind(prefix, value)?,
+                ("", "xmlns") => self.bind("", value)?,
+                _ => self.attributes.push(Attribute {
+                    name: Tag {
+                        local: attribute.key.0,
+                        binding: NO_NAMESPACE,
+                    },
+                    value,
+                }),
+            }
+        }
+        // Prefixes are resolved last, since a tag may declare one after using it.
+        for index in 0..self.attributes.len() {
+            if let Some((prefix, local)) = self.attributes[index].name.local.split_once(':') {
+                self.attributes[index].name = self.name(prefix, local)?;
+            }
+        }
+        Ok(from + length + 1)
+    }
+
+    fn bind(&mut self, prefix: &'a str, namespace: Cow<'a, str>) -> Result<()> {
+        let inner = self.scopes.bind(prefix, namespace, self.scope);
+        self.scope = inner.map_err(|cause| self.error(cause))?;
+        Ok(())
+    }
+
+    #[inline]
+    fn name(&self, prefix: &str, local: &'a str) -> Result<Tag<'a>> {
+        match self.scopes.find(prefix, self.scope) {
+            Some(binding) => Ok(Tag { local, binding }),
+            None => Err(self.error(format!(
+                "the prefix of `{prefix:.64}:{local:.64}` has no xmlns declaration"
+            ))),
+        }
+    }
+
+    #[inline]
+    fn end_tag(&mut self) -> Result<()> {
+        let rest = &self.text.as_bytes()[self.position + 2..];
+        let after_name = self
+            .open
+            .last()
+            .and_then(|element| rest.strip_prefix(element.name.as_bytes()));
+        match after_name.map(<[u8]>::trim_ascii_start) {
+            Some([b'>', after @ ..]) => {
+                self.position = self.text.len() - after.len();
+                self.close();
+                Ok(())
+            }
+            _ => Err(self.mismatched_end()),
+        }
+    }
+
+    #[inline]
+    fn close(&mut self) {
+        self.closes_itself = false;
+        if let Some(element) = self.open.pop() {
+            self.closed_scope = std::mem::replace(&mut self.scope, element.outer_scope);
+        }
+    }
+
+    #[inline]
+    fn characters(&mut self) -> Result<Cow<'a, str>> {
+        let rest = &self.text[self.position..];
+        let plain = memchr::memchr3(b'<', b'&', b'\r', rest.as_bytes()).unwrap_or(rest.len());
+        if rest.as_bytes().get(plain) == Some(&b'<') {
+            self.position += plain;
+            return Ok(Cow::Borrowed(&rest[..plain]));
+        }
+        let raw = &rest[..memchr::memchr(b'<', rest.as_bytes()).unwrap_or(rest.len())];
+        let Ok(text) = quick_xml::escape::unescape(&normalise_line_ends(raw)).map(Cow::into_owned)
+        else {
+            self.position += raw.find('&').unwrap_or(0);
+            return Err(self.error(format!("the text {BAD_REFERENCE}")));
+        };
+        self.position += raw.len();
+        Ok(Cow::Owned(text))
+    }
+
+    /// Reads a CDATA section, or passes over a comment or processing instruction.
+    fn special(&mut self) -> Result<Option<Cow<'a, str>>> {
+        let rest = &self.text[self.position..];
+        let delimiters = [("<![CDATA[", "]]>"), ("<!--", "-->"), ("<?", "?>")];
+        let Some((open, close)) = delimiters
+            .into_iter()
+            .find(|(open, _)| rest.starts_with(open))
+        else {
+            return Err(self.error("a DOCTYPE or other declaration is not allowed here"));
+        };
+        let Some((content, _)) = rest[open.len()..].split_once(close) else {
+            return Err(self.error(format!("`{open}` has no `{close}`")));
+        };
+        self.position += open.len() + content.len() + close.len();
+        Ok((close == "]]>").then(|| normalise_line_ends(content)))
+    }
+
+    /// Passes over white space, comments and processing instructions. True if a tag follows.
+    fn skip_outside_root(&mut self) -> Result<bool> {
+        loop {
+            let rest = self.text[self.position..].trim_ascii_start();
+            self.position = self.text.len() - rest.len();
+            match rest.as_bytes() {
+                [] => return Ok(false),
+                [b'<', b'!' | b'?', ..] if self.special()?.is_none() => {}
+                [b'<', next, ..] if *next != b'!' => return Ok(true),
+                _ => {
+                    return Err(
+                        self.error("found text outside the root element, so this is not XML")
+                    );
+                }
+            }
+        }
+    }
+
+    fn open_name(&self) -> &str {
+        self.open.last().map_or("", |element| element.name)
+    }
+
+    #[cold]
+    fn bad_attribute(&self, what: &str) -> Box<SyntaxError> {
+        self.error(format!(
+            "an attribute of `<{:.64}>` {what}",
+            self.open_name()
+        ))
+    }
+
+    #[cold]
+    fn mismatched_end(&self) -> Box<SyntaxError> {
+        let found = self.text[self.position + 2..]
+            .split('>')
+            .next()
+            .unwrap_or_default();
+        self.error(format!(
+            "expected `</{:.64}>`, found `</{:.64}>`",
+            self.open_name(),
+            trim(found)
+        ))
+    }
+
+    #[cold]
+    fn unexpected_end(&self) -> Box<SyntaxError> {
+        self.error(format!(
+            "the document ends inside `<{:.64}>`",
+            self.open_name()
+        ))
+    }
+
+    #[cold]
+    fn error(&self, cause: impl Into<String>) -> Box<SyntaxError> {
+        let line = memchr::memchr_iter(b'\n', &self.text.as_bytes()[..self.position]).count() + 1;
+        Box::new(SyntaxError {
+            line,
+            cause: cause.into(),
+        })
+    }
+}
+
+const BAD_REFERENCE: &str =
+    "holds `&` that starts no known entity; by itself it is written `&amp;`";
+
+/// XML 1.0, section 2.11.
+fn normalise_line_ends(text: &str) -> Cow<'_, str> {
+    match text.contains('\r') {
+        true => Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n")),
+        false => Cow::Borrowed(text),
+    }
+}
