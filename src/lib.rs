@@ -15,4 +15,6 @@ pub mod policy;
 pub mod problem;
 pub mod telemetry;
 pub mod wire;
+pub mod wsdl;
 pub mod xml;
+pub mod xsd;

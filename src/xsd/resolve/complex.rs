@@ -1,0 +1,174 @@
+//! Complex types: derivation and attributes.
+
+use std::sync::Arc;
+
+use super::Resolver;
+use super::particles::{set_default, wildcard};
+use crate::xml::ns;
+use crate::xsd::index::{Kind, Place};
+use crate::xsd::{Attribute, ComplexType, Definition, Mistake, TypeId, Wildcard};
+
+impl<'d> Resolver<'d> {
+    pub(super) fn complex_type(
+        &mut self,
+        place: &Place<'d>,
+        title: &str,
+    ) -> Result<Definition, Mistake> {
+        let wrapper = place.child(&["complexContent", "simpleContent"]);
+        let derivation = wrapper
+            .as_ref()
+            .and_then(|wrapper| wrapper.child(&["extension", "restriction"]));
+        let body = derivation.as_ref().or(wrapper.as_ref()).unwrap_or(place);
+        let mut complex = ComplexType::default();
+        if let Some(derivation) = &derivation {
+            let base = self.type_named(derivation, derivation.required("base")?);
+            let extends = derivation.node.local() == "extension";
+            match self.define(if base == TypeId::ANY {
+                TypeId::UNTYPED
+            } else {
+                base
+            }) {
+                Definition::Broken(mistake) => return Err(mistake),
+                Definition::Array(array) => return self.array_type(derivation, array, title),
+                Definition::Complex(inherited) if extends || base != TypeId::ANY => {
+                    self.spend(place, inherited.attributes.len() + inherited.content.len())?;
+                    complex = ComplexType {
+                        base: (base != TypeId::ANY).then_some(base),
+                        ..(*inherited).clone()
+                    };
+                }
+                Definition::Simple(_) => complex.text = Some(base),
+                Definition::Complex(_) | Definition::Any => {}
+            }
+            // A restriction restates its content and wildcard. So, in effect, does an extension of
+            // `anyType` that has content, since nothing could follow the base's wildcard.
+            if !extends
+                || (base == TypeId::ANY
+                    && derivation
+                        .child(&["sequence", "choice", "all", "group"])
+                        .is_some())
+            {
+                (complex.content, complex.any_attribute, complex.mixed) = (Vec::new(), None, false);
+            }
+            if !extends
+                && wrapper
+                    .as_ref()
+                    .is_some_and(|wrapper| wrapper.node.local() == "simpleContent")
+            {
+                complex.text = Some(self.restricted_text(derivation, complex.text, title)?);
+            }
+        }
+        complex.is_abstract = place.node.flag("abstract");
+        complex.mixed |= place.node.flag("mixed")
+            || wrapper
+                .as_ref()
+                .is_some_and(|wrapper| wrapper.node.flag("mixed"));
+        complex.content.extend(self.particles(body, title)?);
+        self.add_attributes(&mut complex, body, title)?;
+        if complex.text.is_some() {
+            (complex.mixed, complex.content) = (false, Vec::new());
+        }
+        Ok(Definition::Complex(Arc::new(complex)))
+    }
+
+    fn restricted_text(
+        &mut self,
+        restriction: &Place<'d>,
+        inherited: Option<TypeId>,
+        title: &str,
+    ) -> Result<TypeId, Mistake> {
+        let inline = restriction
+            .child(&["simpleType"])
+            .map(|inline| self.type_at(&inline, title));
+        let base = inline.or(inherited).unwrap_or(self.xsd_type("string"));
+        let base = self.simple(restriction, base)?;
+        let restricted = self.restrict(restriction, &base)?;
+        Ok(self.add(
+            None,
+            format!("{title}Value"),
+            Definition::Simple(Arc::new(restricted)),
+        ))
+    }
+
+    fn add_attributes(
+        &mut self,
+        complex: &mut ComplexType,
+        parent: &Place<'d>,
+        owner: &str,
+    ) -> Result<(), Mistake> {
+        for node in &parent.node.children {
+            let place = parent.at(node);
+            // These carry SOAP encoding's references and array sizes, which the codec deals with.
+            let is_encoding = node
+                .attribute("ref")
+                .and_then(|name| node.resolve(name))
+                .is_some_and(|name| ns::is_encoding(&name.namespace));
+            match node.local() {
+                _ if is_encoding => {}
+                "attribute" => self.add_attribute(complex, &place, owner)?,
+                "attributeGroup" => {
+                    let group =
+                        self.index
+                            .find(Kind::AttributeGroup, &place, place.required("ref")?)?;
+                    self.spend(&group, 1 + group.node.children.len())?;
+                    self.nested(&group, |resolver| {
+                        resolver.add_attributes(complex, &group, owner)
+                    })?;
+                }
+                "anyAttribute" => {
+                    complex.any_attribute =
+                        Some(union(complex.any_attribute.take(), wildcard(&place)))
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn add_attribute(
+        &mut self,
+        complex: &mut ComplexType,
+        place: &Place<'d>,
+        owner: &str,
+    ) -> Result<(), Mistake> {
+        let declaration = match place.node.attribute("ref") {
+            Some(reference)
+                if let Some(outside) =
+                    self.outside_reference(Kind::Attribute, place, reference) =>
+            {
+                outside
+            }
+            Some(reference) => {
+                let global = self.index.find(Kind::Attribute, place, reference)?;
+                let mut declaration = Arc::unwrap_or_clone(self.declaration(&global, true, "")?);
+                declaration.documentation = place.documentation().or(declaration.documentation);
+                set_default(&mut declaration, place);
+                Arc::new(declaration)
+            }
+            None => self.declaration(place, false, owner)?,
+        };
+        self.simple(place, declaration.type_id)?;
+        self.spend(place, complex.attributes.len() / 64)?;
+        complex
+            .attributes
+            .retain(|other| other.declaration.name != declaration.name);
+        match place.node.attribute("use") {
+            Some("prohibited") => {}
+            usage => complex.attributes.push(Attribute {
+                declaration,
+                required: usage == Some("required"),
+            }),
+        }
+        Ok(())
+    }
+}
+
+fn union(inherited: Option<Wildcard>, own: Wildcard) -> Wildcard {
+    match (inherited, own) {
+        (Some(Wildcard::Only(first)), Wildcard::Only(second)) => {
+            Wildcard::Only([first, second].concat().into())
+        }
+        (Some(inherited), own) if inherited != own => Wildcard::Any,
+        (_, own) => own,
+    }
+}
