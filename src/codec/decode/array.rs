@@ -1,0 +1,151 @@
+//! `soapenc:Array` as JSON arrays: nested for several dimensions, and with nulls where it is sparse.
+
+use super::{Decoder, Result, Unreadable};
+use crate::json::write;
+use crate::xml::{Tag, ns};
+use crate::xsd::{ArrayType, TypeId};
+
+/// What one cell of a laid-out array is counted as, since its size is the backend's word alone.
+const CELL_COST: usize = 32;
+
+impl<'a> Decoder<'_, 'a> {
+    pub(super) fn encoded_array(&mut self, array: ArrayType) -> Result<()> {
+        let attribute = |name| {
+            self.reader
+                .attribute(ns::is_encoding, name)
+                .map(|value| &**value)
+        };
+        let (item_name, size) =
+            match attribute("arrayType").and_then(|declared| declared.rsplit_once('[')) {
+                Some((item, size)) => (Some(item), Some(size)),
+                None => (attribute("itemType"), attribute("arraySize")),
+            };
+        let implied = item_name.and_then(|name| self.type_named(name));
+        let (sizes, offset) = (
+            size.and_then(numbers).unwrap_or_default(),
+            attribute("offset").and_then(numbers),
+        );
+        let mut child = self.next_child()?;
+        let is_sparse = offset
+            .as_ref()
+            .is_some_and(|offset| offset.iter().any(|index| *index > 0))
+            || (child.is_some() && self.position().is_some());
+        if sizes.len() > 1 || array.dimensions > 1 || is_sparse {
+            return self.laid_out(array, implied, &sizes, offset, child);
+        }
+        self.out.push(b'[');
+        let mut index = 0_usize;
+        while let Some(tag) = child {
+            self.array_item(array.item, implied, tag)
+                .map_err(|error| error.within(index))?;
+            self.out.push(b',');
+            (index, child) = (index + 1, self.next_child()?);
+        }
+        write::close(&mut self.out, b']');
+        Ok(())
+    }
+
+    fn array_item(&mut self, item: TypeId, implied: Option<TypeId>, tag: Tag<'a>) -> Result<()> {
+        let marks = self.marks();
+        let has_value = match self.reference() {
+            Some(id) => {
+                return self.follow(&id, |decoder, target| {
+                    decoder.array_item(item, implied, target)
+                });
+            }
+            None if item == TypeId::ANY && !marks.nil => self.any(tag, &marks, implied)?,
+            None => self.marked_value(
+                item,
+                tag,
+                &super::Marks {
+                    named_type: marks.named_type.or(implied.map(Some)),
+                    ..marks
+                },
+                None,
+            )?,
+        };
+        // Places count in these arrays, so an empty item keeps its own.
+        if !has_value {
+            self.out.extend_from_slice(b"null");
+        }
+        Ok(())
+    }
+
+    fn position(&self) -> Option<Vec<usize>> {
+        numbers(self.reader.attribute(ns::is_encoding, "position")?)
+    }
+
+    fn laid_out(
+        &mut self,
+        array: ArrayType,
+        implied: Option<TypeId>,
+        sizes: &[usize],
+        offset: Option<Vec<usize>>,
+        mut child: Option<Tag<'a>>,
+    ) -> Result<()> {
+        let misfit = || Unreadable::new("the array's items do not fit the size that it declares");
+        if sizes.is_empty()
+            || sizes.len() > crate::xml::MAX_DEPTH
+            || (array.item != TypeId::ANY && sizes.len() != array.dimensions)
+        {
+            return Err(Unreadable::new(format!(
+                "expected an array that declares the size of its {} dimensions",
+                array.dimensions
+            )));
+        }
+        let cost = sizes
+            .iter()
+            .fold(CELL_COST, |cost, size| cost.saturating_mul(*size.max(&1)));
+        self.spend(cost.saturating_mul(sizes.len()))?;
+        let index_of = |place: Vec<usize>| {
+            let fits = place.len() == sizes.len()
+                && place.iter().zip(sizes).all(|(index, size)| index < size);
+            fits.then(|| {
+                place
+                    .iter()
+                    .zip(sizes)
+                    .fold(0, |flat, (index, size)| flat * size + index)
+            })
+            .ok_or_else(misfit)
+        };
+        let mut cells: Vec<Vec<u8>> = vec![Vec::new(); sizes.iter().product()];
+        let mut next = offset.filter(|_| child.is_some()).map_or(Ok(0), index_of)?;
+        while let Some(tag) = child {
+            let (index, start) = (self.position().map_or(Ok(next), index_of)?, self.out.len());
+            self.array_item(array.item, implied, tag)
+                .map_err(|error| error.within(index))?;
+            *cells
+                .get_mut(index)
+                .filter(|cell| cell.is_empty())
+                .ok_or_else(misfit)? = self.out.split_off(start);
+            (next, child) = (index + 1, self.next_child()?);
+        }
+        write_rows(&mut self.out, sizes, &cells);
+        Ok(())
+    }
+}
+
+fn write_rows(out: &mut Vec<u8>, sizes: &[usize], cells: &[Vec<u8>]) {
+    let [rows, inner @ ..] = sizes else {
+        return out.extend_from_slice(if cells[0].is_empty() {
+            b"null"
+        } else {
+            &cells[0]
+        });
+    };
+    let width: usize = inner.iter().product();
+    out.push(b'[');
+    for row in 0..*rows {
+        write_rows(out, inner, &cells[row * width..][..width]);
+        out.push(b',');
+    }
+    write::close(out, b']');
+}
+
+/// The numbers of `[2,3]` or `2 3`.
+fn numbers(text: &str) -> Option<Vec<usize>> {
+    text.split(['[', ']', ',', ' '])
+        .filter(|piece| !piece.is_empty())
+        .map(|piece| piece.parse().ok())
+        .collect()
+}

@@ -1,0 +1,348 @@
+//! Matches an element's children to the fields of its object, in whatever order they come.
+
+use std::collections::HashMap;
+
+use super::{Decoder, Result};
+use crate::codec::{Field, Member, Object};
+use crate::json::write;
+use crate::xml::{Event, Tag, ns, trim};
+use crate::xsd::TypeId;
+
+/// How far the reading of one object has come.
+#[derive(Default)]
+struct Progress<'a> {
+    /// Where its fields start in the decoder's `ends`.
+    base: usize,
+    last: Option<usize>,
+    /// How many times in a row the last field has come.
+    run: usize,
+    /// The field whose array still lacks its `]`.
+    open_array: Option<usize>,
+    wildcard_elements: usize,
+    /// Items whose array was closed before they came, with the place for each.
+    late: Vec<(usize, Vec<u8>)>,
+    /// The values of each undeclared element under `any: fields`, and the order of their names.
+    loose: Option<Box<Loose<'a>>>,
+}
+
+#[derive(Default)]
+struct Loose<'a> {
+    names: Vec<&'a str>,
+    values: HashMap<&'a str, Vec<Vec<u8>>>,
+}
+
+impl<'a> Decoder<'_, 'a> {
+    /// Writes the members for the open element's children. With an `owner`, the object is one round
+    /// of a repeating group in it, and ends at the first child that is not part of that round.
+    pub(super) fn members(&mut self, object: &Object, owner: Option<&Object>) -> Result<()> {
+        let mut progress = Progress {
+            base: self.ends.len(),
+            ..Progress::default()
+        };
+        self.ends.resize(progress.base + object.fields.len(), 0);
+        loop {
+            let child = self.next_child()?;
+            let field = child.and_then(|tag| self.field_for(object, tag, &progress));
+            if owner.is_some_and(|owner| {
+                !child.is_some_and(|tag| self.continues_round(object, owner, tag, field, &progress))
+            }) {
+                self.held = Some(child);
+                break;
+            }
+            match (child, field) {
+                (None, _) => break,
+                (Some(tag), Some(index)) => self.field(object, index, tag, &mut progress)?,
+                (Some(tag), None) => self.undeclared(object, tag, &mut progress)?,
+            }
+        }
+        self.close_array(&mut progress);
+        for (field, end) in object.fields.iter().zip(self.ends.drain(progress.base..)) {
+            if end == 0 && field.repeats() && !field.conditional {
+                self.out.extend_from_slice(&field.json_key);
+                self.out.extend_from_slice(b"[],");
+            }
+        }
+        if !progress.late.is_empty() {
+            self.insert(progress.late);
+        }
+        if let Some(loose) = progress.loose {
+            self.write_loose(&loose);
+        }
+        Ok(())
+    }
+
+    /// The children of an `ArrayOfX`.
+    pub(super) fn plain_array(&mut self, object: &Object) -> Result<()> {
+        let (field, mut count) = (&object.fields[0], 0_usize);
+        self.out.push(b'[');
+        while let Some(tag) = self.next_child()? {
+            if !self.encoded
+                && !self.is_field(field, tag, false)
+                && !self.is_field(field, tag, true)
+                && !self.takes_by_wildcard(field, tag)
+            {
+                self.drift.unknown_elements += 1;
+                self.stray(tag)?;
+            } else if self
+                .item(object, field, tag)
+                .map_err(|error| error.within(count))?
+            {
+                self.out.push(b',');
+                count += 1;
+            }
+        }
+        write::close(&mut self.out, b']');
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn next_child(&mut self) -> Result<Option<Tag<'a>>> {
+        if let Some(held) = self.held.take() {
+            return Ok(held);
+        }
+        loop {
+            match self.reader.event()? {
+                Event::Open(tag) => return Ok(Some(tag)),
+                Event::Close => return Ok(None),
+                Event::Text(text) if trim(&text).is_empty() => {}
+                Event::Text(text) => {
+                    self.drift.unknown_elements += 1;
+                    super::nodes::write_text_node(&mut self.strays, &text);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn field_for(&self, object: &Object, tag: Tag, progress: &Progress) -> Option<usize> {
+        let has_room = |index: usize| {
+            let field = &object.fields[index];
+            if progress.last == Some(index) {
+                progress.run < field.occurs.max
+            } else {
+                field.repeats() || self.ends[progress.base + index] == 0
+            }
+        };
+        let next = progress.last.map_or(0, |last| last + 1);
+        // Nearly always it is the next field, or the same one again.
+        let expected = progress
+            .last
+            .into_iter()
+            .chain((next < object.fields.len()).then_some(next));
+        for index in expected {
+            if has_room(index) && self.is_field(&object.fields[index], tag, false) {
+                return Some(index);
+            }
+        }
+        self.search(object, tag, progress, has_room)
+    }
+
+    fn search(
+        &self,
+        object: &Object,
+        tag: Tag,
+        progress: &Progress,
+        has_room: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
+        let namesakes = object
+            .by_element
+            .get(tag.local)
+            .map_or(&[][..], Vec::as_slice);
+        let named = |loosely| {
+            namesakes.iter().copied().filter(move |index| {
+                object.is_rpc || self.is_field(&object.fields[*index], tag, loosely)
+            })
+        };
+        let is_wildcard = object.has_wildcard_for(self.reader.namespace(tag));
+        let loosely = named(false).next().is_none() && !is_wildcard;
+        let found = named(loosely)
+            .find(|index| Some(*index) > progress.last && has_room(*index))
+            .or_else(|| {
+                named(loosely).find(|index| has_room(*index) || object.fields[*index].repeats())
+            });
+        // SOAP 1.1, section 7.1: the return value comes first, and its name is not significant.
+        let is_return_value = object.is_rpc
+            && progress.last.is_none()
+            && !object.fields.is_empty()
+            && !self.is_rpc_result(tag);
+        found.or(is_return_value.then_some(0)).or_else(|| {
+            (0..object.fields.len()).find(|index| {
+                !is_wildcard
+                    && namesakes.is_empty()
+                    && self.takes_by_wildcard(&object.fields[*index], tag)
+            })
+        })
+    }
+
+    /// `loosely` lets one side lack a namespace, since backends often disagree with their schema on `form`.
+    #[inline]
+    pub(super) fn is_field(&self, field: &Field, tag: Tag, loosely: bool) -> bool {
+        match &field.member {
+            Member::Element(element) => {
+                let (declared, found) = (&*element.name.xml.namespace, self.reader.namespace(tag));
+                &*element.name.xml.local == tag.local
+                    && (declared == found
+                        || (loosely && (self.encoded || declared.is_empty() || found.is_empty())))
+            }
+            Member::Group(item) => self.plans.object(*item).is_some_and(|item| {
+                item.by_element
+                    .get(tag.local)
+                    .into_iter()
+                    .flatten()
+                    .any(|index| self.is_field(&item.fields[*index], tag, loosely))
+            }),
+        }
+    }
+
+    fn takes_by_wildcard(&self, field: &Field, tag: Tag) -> bool {
+        let Member::Group(item) = field.member else {
+            return false;
+        };
+        self.plans
+            .object(item)
+            .is_some_and(|item| item.has_wildcard_for(self.reader.namespace(tag)))
+    }
+
+    fn is_rpc_result(&self, tag: Tag) -> bool {
+        tag.local == "result" && self.reader.namespace(tag) == ns::SOAP12_RPC
+    }
+
+    fn continues_round(
+        &self,
+        round: &Object,
+        owner: &Object,
+        tag: Tag,
+        field: Option<usize>,
+        progress: &Progress,
+    ) -> bool {
+        let is_first = progress.last.is_none() && progress.wildcard_elements == 0;
+        match (progress.last, field) {
+            _ if is_first => true,
+            (Some(last), Some(field)) if last == field => {
+                progress.run < round.fields[field].occurs.max
+            }
+            (Some(last), Some(field)) => {
+                self.ends[progress.base + field] == 0 && round.content.can_follow(last, field)
+            }
+            (None, Some(_)) => !round.content.is_choice,
+            (_, None) => {
+                !round.content.is_choice
+                    && round.has_wildcard_for(self.reader.namespace(tag))
+                    && !owner.by_element.contains_key(tag.local)
+            }
+        }
+    }
+
+    #[inline]
+    fn field(
+        &mut self,
+        object: &Object,
+        index: usize,
+        tag: Tag<'a>,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let field = &object.fields[index];
+        self.drift.out_of_order += u64::from(
+            progress
+                .last
+                .is_some_and(|last| index < last && object.content.can_follow(index, last)),
+        );
+        progress.run = if progress.last == Some(index) {
+            progress.run + 1
+        } else {
+            1
+        };
+        progress.last = Some(index);
+        if progress.open_array != Some(index) {
+            self.close_array(progress);
+        }
+        let (start, end) = (self.out.len(), self.ends[progress.base + index]);
+        if end == 0 {
+            self.out.extend_from_slice(&field.json_key);
+            self.out.extend(field.repeats().then_some(b'['));
+        }
+        let has_value = self
+            .item(object, field, tag)
+            .map_err(|error| match field.repeats() {
+                true => error.within(progress.run - 1).within(&field.key),
+                false => error.within(&field.key),
+            })?;
+        if !has_value {
+            self.out.truncate(start);
+        } else if end == 0 || progress.open_array == Some(index) {
+            self.ends[progress.base + index] = self.out.len();
+            self.out.push(b',');
+            progress.open_array = field.repeats().then_some(index);
+        } else {
+            progress
+                .late
+                .push((end, [b",", &self.out.split_off(start)[..]].concat()));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn item(&mut self, owner: &Object, field: &Field, tag: Tag<'a>) -> Result<bool> {
+        let item = match &field.member {
+            Member::Element(element) => return self.element(element, tag),
+            Member::Group(item) => self
+                .plans
+                .object(*item)
+                .expect("a group's item is an object"),
+        };
+        self.held = Some(Some(tag));
+        let strays = self.begin_object();
+        self.members(item, Some(owner))?;
+        self.end_object(strays, false).map(|()| true)
+    }
+
+    #[inline]
+    fn close_array(&mut self, progress: &mut Progress) {
+        if progress.open_array.take().is_some() {
+            write::close(&mut self.out, b']');
+            self.out.push(b',');
+        }
+    }
+
+    fn undeclared(
+        &mut self,
+        object: &Object,
+        tag: Tag<'a>,
+        progress: &mut Progress<'a>,
+    ) -> Result<()> {
+        if object.is_rpc && self.is_rpc_result(tag) {
+            return Ok(self.reader.skip()?);
+        }
+        progress.wildcard_elements += 1;
+        self.drift.unknown_elements +=
+            u64::from(!object.has_wildcard_for(self.reader.namespace(tag)));
+        let key_is_taken = object.by_key.contains_key(tag.local);
+        if !self.plans.options.any_as_fields || key_is_taken {
+            return self.stray(tag);
+        }
+        let start = self.out.len();
+        if self
+            .value(TypeId::ANY, tag, None)
+            .map_err(|error| error.within(tag.local))?
+        {
+            let loose = progress.loose.get_or_insert_default();
+            let values = loose.values.entry(tag.local).or_default();
+            loose.names.extend(values.is_empty().then_some(tag.local));
+            values.push(self.out.split_off(start));
+        }
+        Ok(())
+    }
+
+    fn write_loose(&mut self, loose: &Loose) {
+        for name in &loose.names {
+            write::key(&mut self.out, name);
+            match &loose.values[name][..] {
+                [only] => self.out.extend_from_slice(only),
+                several => self
+                    .out
+                    .extend([b"[", &several.join(&b',')[..], b"]"].concat()),
+            }
+            self.out.push(b',');
+        }
+    }
+}

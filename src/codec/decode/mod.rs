@@ -1,0 +1,358 @@
+//! XML to JSON in one pass. What the schema did not expect is kept in `$any`, and never dropped.
+
+mod array;
+mod members;
+mod nodes;
+mod object;
+mod references;
+mod scalar;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+
+use super::{Attachment, Element, Plans, Shape, key};
+use crate::json::{self, write};
+use crate::xml::{self, Bookmark, Reader, Tag, ns, split_prefix};
+use crate::xsd::TypeId;
+
+type Result<T> = std::result::Result<T, Box<Unreadable>>;
+
+/// Why a message cannot become JSON.
+#[derive(Debug, thiserror::Error)]
+pub struct Unreadable {
+    /// Where the value would have stood in the JSON, as an RFC 6901 pointer.
+    pub pointer: String,
+    pub cause: String,
+}
+
+impl Unreadable {
+    pub fn new(cause: impl Into<String>) -> Box<Self> {
+        Box::new(Self {
+            pointer: String::new(),
+            cause: cause.into(),
+        })
+    }
+
+    #[cold]
+    pub fn within(mut self: Box<Self>, key: impl ToString) -> Box<Self> {
+        self.pointer
+            .insert_str(0, &json::pointer_segment(&key.to_string()));
+        self
+    }
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.pointer.as_str() {
+            "" => f.write_str(&self.cause),
+            pointer => write!(f, "at {pointer}: {}", self.cause),
+        }
+    }
+}
+
+impl From<Box<xml::SyntaxError>> for Box<Unreadable> {
+    fn from(error: Box<xml::SyntaxError>) -> Self {
+        Unreadable::new(error.to_string())
+    }
+}
+
+/// How far a message has moved away from its schema.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub struct Drift {
+    pub unknown_elements: u64,
+    pub unknown_values: u64,
+    pub out_of_order: u64,
+}
+
+impl Drift {
+    pub fn by_kind(self) -> [(&'static str, u64); 3] {
+        [
+            ("unknown_element", self.unknown_elements),
+            ("unknown_value", self.unknown_values),
+            ("out_of_order", self.out_of_order),
+        ]
+    }
+}
+
+pub struct Decoder<'p, 'a> {
+    plans: &'p Plans,
+    pub reader: Reader<'a>,
+    pub out: Vec<u8>,
+    /// The message uses SOAP encoding, so that `href` is a reference.
+    pub encoded: bool,
+    pub drift: Drift,
+    /// A child, or the end of an element, that has been read and is for the next caller.
+    held: Option<Option<Tag<'a>>>,
+    /// Nodes on their way to the `$any` of the nearest object around them.
+    strays: Vec<u8>,
+    /// For each field of each open object: where its value ends in `out`, or 0 if it has none yet.
+    ends: Vec<usize>,
+    attachments: &'a [Attachment<'a>],
+    used_attachments: Vec<bool>,
+    targets: Option<HashMap<Cow<'a, str>, Bookmark>>,
+    /// The positions of the targets that are being expanded.
+    expanding: Vec<usize>,
+    limit: usize,
+    /// How many more bytes references may add to the message.
+    allowance: usize,
+    max_output: usize,
+}
+
+/// The attributes that say how to read an element.
+#[derive(Default)]
+struct Marks {
+    nil: bool,
+    /// `Some(None)` for an `xsi:type` that the contract lacks.
+    named_type: Option<Option<TypeId>>,
+    /// It has attributes that are data.
+    has_data: bool,
+}
+
+impl<'p, 'a> Decoder<'p, 'a> {
+    /// `limit` is the size that the message may reach with its references expanded.
+    pub fn new(
+        plans: &'p Plans,
+        text: &'a str,
+        attachments: &'a [Attachment<'a>],
+        limit: usize,
+    ) -> Self {
+        Self {
+            plans,
+            reader: Reader::new(text),
+            out: Vec::with_capacity(text.len() * 3 / 4),
+            encoded: false,
+            drift: Drift::default(),
+            held: None,
+            strays: Vec::new(),
+            ends: Vec::with_capacity(64),
+            attachments,
+            used_attachments: vec![false; attachments.len()],
+            targets: None,
+            expanding: Vec::new(),
+            limit,
+            allowance: limit.saturating_sub(text.len()),
+            // Keys and namespaces are repeated in JSON, which a hostile message could multiply.
+            max_output: limit
+                .max(text.len().saturating_mul(4))
+                .saturating_add(attachments.iter().map(|part| part.bytes.len() * 2).sum()),
+        }
+    }
+
+    /// An element as a value of its own. Says whether it had one: an empty number has none.
+    pub fn element(&mut self, element: &Element, tag: Tag<'a>) -> Result<bool> {
+        self.value(element.type_id, tag, element.declared.default.as_deref())
+    }
+
+    /// The type that the open element names with `xsi:type`.
+    pub fn named_type(&self) -> Option<TypeId> {
+        self.marks().named_type.flatten()
+    }
+
+    /// Tries one reading of the open element. If that fails, the element is open again, as the inner error.
+    pub fn attempt<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<std::result::Result<T, Tag<'a>>> {
+        let depth = self.reader.depth();
+        let start = self.reader.element_start(depth);
+        let lengths = (
+            self.out.len(),
+            self.strays.len(),
+            self.ends.len(),
+            self.expanding.len(),
+        );
+        if let Ok(value) = read(self) {
+            return Ok(Ok(value));
+        }
+        self.out.truncate(lengths.0);
+        self.strays.truncate(lengths.1);
+        self.ends.truncate(lengths.2);
+        self.expanding.truncate(lengths.3);
+        self.held = None;
+        Ok(Err(self.reader.reopen(start, depth)?))
+    }
+
+    /// The nodes, each with its comma, that no object was around to take.
+    pub fn take_strays(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.strays)
+    }
+
+    fn value(&mut self, type_id: TypeId, tag: Tag<'a>, default: Option<&str>) -> Result<bool> {
+        if self.reader.attributes().is_empty() {
+            return self.marked_value(type_id, tag, &Marks::default(), default);
+        }
+        if let Some(id) = self.reference() {
+            return self.follow(&id, |decoder, target| {
+                decoder.value(type_id, target, default)
+            });
+        }
+        self.marked_value(type_id, tag, &self.marks(), default)
+    }
+
+    fn marked_value(
+        &mut self,
+        type_id: TypeId,
+        tag: Tag<'a>,
+        marks: &Marks,
+        default: Option<&str>,
+    ) -> Result<bool> {
+        let is_plain_array = self.plans.sole_array(type_id).is_some();
+        match &self.plans[type_id].shape {
+            Shape::Object(_) if !is_plain_array && (marks.has_data || !marks.nil) => {
+                self.typed_object(type_id, marks, default, false)?
+            }
+            Shape::Any if marks.has_data || !marks.nil => return self.any(tag, marks, None),
+            _ if marks.nil => {
+                self.keep_attributes(tag, marks);
+                self.nil()?;
+            }
+            Shape::Scalar(scalar) => return self.scalar_element(scalar, tag, marks, default),
+            Shape::Object(object) => {
+                self.wrapped(tag, marks, |decoder| decoder.plain_array(object))?
+            }
+            Shape::Array(array) => {
+                self.wrapped(tag, marks, |decoder| decoder.encoded_array(*array))?
+            }
+            Shape::Any | Shape::Broken => {
+                return Err(Unreadable::new(
+                    "its type is not defined properly in the contract",
+                ));
+            }
+        }
+        Ok(true)
+    }
+
+    fn nil(&mut self) -> Result<()> {
+        self.out.extend_from_slice(b"null");
+        self.end_of_nil()
+    }
+
+    fn end_of_nil(&mut self) -> Result<()> {
+        match self.reader.text()? {
+            (text, None) if xml::trim(&text).is_empty() => Ok(()),
+            _ => Err(Unreadable::new(
+                "the element is marked nil, and has content too",
+            )),
+        }
+    }
+
+    /// An `anyType`, read as the type that it or the array around it names.
+    fn any(&mut self, tag: Tag<'a>, marks: &Marks, implied: Option<TypeId>) -> Result<bool> {
+        let is_array = self.encoded
+            && ["arrayType", "itemType", "arraySize"]
+                .iter()
+                .any(|name| self.reader.attribute(ns::is_encoding, name).is_some());
+        let named = marks
+            .named_type
+            .unwrap_or(implied)
+            .filter(|id| *id != TypeId::ANY && self.plans[*id].flaw.is_none());
+        let Some(type_id) =
+            named.or_else(|| self.plans.labelled("soapenc:Array").filter(|_| is_array))
+        else {
+            return self.untyped(marks).map(|()| true);
+        };
+        let plan = &self.plans[type_id];
+        if let Shape::Object(object) = &plan.shape {
+            return self
+                .object(object, Some(&plan.label), marks, None, false)
+                .map(|()| true);
+        }
+        let start = self.out.len();
+        if !self.marked_value(type_id, tag, marks, None)? {
+            return Ok(false);
+        }
+        let is_natural = match self.out[start] {
+            b'n' => true,
+            b'[' => self.encoded && matches!(plan.shape, Shape::Array(_)),
+            b'"' => plan.label == "xsd:string",
+            _ => json::parse(&self.out[start..])
+                .is_ok_and(|value| super::natural_type(&value) == Some(&plan.label)),
+        };
+        if !is_natural {
+            let mut head = vec![b'{'];
+            write::member(&mut head, key::TYPE, &plan.label);
+            write::key(&mut head, key::VALUE);
+            self.out.splice(start..start, head);
+            self.out.push(b'}');
+        }
+        Ok(true)
+    }
+
+    /// Without a type, bare text is a string and anything more is an object of nodes.
+    fn untyped(&mut self, marks: &Marks) -> Result<()> {
+        if !marks.has_data && marks.named_type != Some(None) {
+            let depth = self.reader.depth();
+            if let (text, None) = self.reader.text()? {
+                write::string(&mut self.out, &text);
+                return Ok(());
+            }
+            self.rewind(depth)?;
+        }
+        self.typed_object(TypeId::UNTYPED, marks, None, false)
+    }
+
+    /// Goes back to the start of the element that is open at this depth.
+    fn rewind(&mut self, depth: usize) -> Result<Tag<'a>> {
+        let start = self.reader.element_start(depth);
+        Ok(self.reader.reopen(start, depth)?)
+    }
+
+    fn marks(&self) -> Marks {
+        let mut marks = Marks::default();
+        for attribute in self.reader.attributes() {
+            let (namespace, value) = (
+                self.reader.namespace(attribute.name),
+                xml::trim(&attribute.value),
+            );
+            match attribute.name.local {
+                "nil" | "null" if ns::is_xsi(namespace) => {
+                    marks.nil = matches!(value, "true" | "1")
+                }
+                "type" if ns::is_xsi(namespace) => marks.named_type = Some(self.type_named(value)),
+                local => marks.has_data |= self.is_data(namespace, local),
+            }
+        }
+        marks
+    }
+
+    fn type_named(&self, name: &str) -> Option<TypeId> {
+        let (prefix, local) = split_prefix(name);
+        self.plans.named(self.reader.resolve(prefix)?, local)
+    }
+
+    /// False for the attributes that only steer XML Schema and SOAP.
+    fn is_data(&self, namespace: &str, local: &str) -> bool {
+        match namespace {
+            "" => !(self.encoded && matches!(local, "id" | "href")),
+            _ => {
+                !ns::is_xsi(namespace) && !ns::is_envelope(namespace) && !ns::is_encoding(namespace)
+            }
+        }
+    }
+
+    fn check_output_size(&self) -> Result<()> {
+        match self.out.len() + self.strays.len() > self.max_output {
+            true => Err(Unreadable::new(format!(
+                "as JSON it is larger than {} bytes",
+                self.max_output
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// Puts pieces into the output, each at its position. Pieces at one position keep their order.
+    fn insert(&mut self, mut pieces: Vec<(usize, Vec<u8>)>) {
+        pieces.sort_by_key(|(position, _)| *position);
+        let Some(&(start, _)) = pieces.first() else {
+            return;
+        };
+        let (tail, mut copied) = (self.out.split_off(start), 0);
+        for (position, piece) in pieces {
+            self.out.extend_from_slice(&tail[copied..position - start]);
+            self.out.extend_from_slice(&piece);
+            copied = position - start;
+        }
+        self.out.extend_from_slice(&tail[copied..]);
+    }
+}

@@ -1,0 +1,225 @@
+//! Elements as JSON objects: their type, attributes and text.
+
+use super::scalar::Origin;
+use super::{Decoder, Marks, Result, Unreadable};
+use crate::codec::{Element, Field, Object, key};
+use crate::json::write;
+use crate::xml::{Event, QName, Tag, ns, trim};
+use crate::xsd::TypeId;
+
+impl<'a> Decoder<'_, 'a> {
+    /// The open element as a whole message. Its later siblings are read too, into its `$any`.
+    pub fn root(&mut self, element: &Element) -> Result<()> {
+        let Some(id) = self.reference() else {
+            return self.typed_object(element.type_id, &self.marks(), None, true);
+        };
+        self.follow(&id, |decoder, _| {
+            decoder.typed_object(element.type_id, &decoder.marks(), None, false)
+        })?;
+        Ok(self.reader.skip()?)
+    }
+
+    /// The children of the open rpc wrapper as the parts of a message, and its later siblings as with a root.
+    pub fn wrapped_parts(&mut self, record: &Object) -> Result<()> {
+        let strays = self.begin_object();
+        self.members(record, None)?;
+        self.end_object(strays, true)
+    }
+
+    /// The parts of a message, starting with one that has been opened already.
+    pub fn parts(&mut self, record: &Object, first: Option<Tag<'a>>) -> Result<()> {
+        self.held = Some(first);
+        let strays = self.begin_object();
+        self.members(record, None)?;
+        self.end_object(strays, false)
+    }
+
+    /// Those children of the open element that the record has a key for. Others are passed over.
+    pub fn only_parts(&mut self, record: &Object) -> Result<()> {
+        let strays = self.begin_object();
+        let mut wanted: Vec<&Field> = record.fields.iter().collect();
+        while let Some(tag) = self.reader.child()? {
+            let Some(index) = wanted
+                .iter()
+                .position(|field| self.is_field(field, tag, true))
+            else {
+                self.reader.skip()?;
+                continue;
+            };
+            let (field, start) = (wanted.remove(index), self.out.len());
+            self.out.extend_from_slice(&field.json_key);
+            match self
+                .item(record, field, tag)
+                .map_err(|error| error.within(&field.key))?
+            {
+                true => self.out.push(b','),
+                false => self.out.truncate(start),
+            }
+        }
+        self.end_object(strays, false)
+    }
+
+    pub(super) fn typed_object(
+        &mut self,
+        declared: TypeId,
+        marks: &Marks,
+        default: Option<&str>,
+        with_siblings: bool,
+    ) -> Result<()> {
+        let plan = &self.plans[declared];
+        let named = marks
+            .named_type
+            .flatten()
+            .filter(|id| plan.variants.binary_search(id).is_ok());
+        let actual = &self.plans[named.unwrap_or(declared)];
+        let label = (!plan.variants.is_empty()).then_some(actual.label.as_str());
+        let object = self
+            .plans
+            .object(named.unwrap_or(declared))
+            .ok_or_else(|| Unreadable::new("its type is not defined properly in the contract"))?;
+        // A type that the backend has added since is read as its base, and its name is kept.
+        let is_new_type =
+            marks.named_type == Some(None) && (label.is_some() || declared == TypeId::UNTYPED);
+        self.drift.unknown_values += u64::from(is_new_type && label.is_some());
+        let marks = Marks {
+            named_type: is_new_type.then_some(None),
+            ..*marks
+        };
+        self.object(object, label, &marks, default, with_siblings)
+    }
+
+    pub(super) fn object(
+        &mut self,
+        object: &Object,
+        label: Option<&str>,
+        marks: &Marks,
+        default: Option<&str>,
+        with_siblings: bool,
+    ) -> Result<()> {
+        let strays = self.begin_object();
+        if let Some(label) = label {
+            write::member(&mut self.out, key::TYPE, label);
+        }
+        if !self.reader.attributes().is_empty() {
+            self.attributes(object, marks.named_type == Some(None))?;
+        }
+        if marks.nil {
+            write::key(&mut self.out, key::NIL);
+            self.out.extend_from_slice(b"true,");
+            self.end_of_nil()?;
+        } else if let Some(scalar) = object.text.and_then(|id| self.plans.scalar(id)) {
+            let (depth, start) = (self.reader.depth(), self.out.len());
+            write::key(&mut self.out, key::VALUE);
+            match self
+                .simple_content(scalar, default)
+                .map_err(|error| error.within(key::VALUE))?
+            {
+                Some(true) => self.out.push(b','),
+                Some(false) => self.out.truncate(start),
+                None => {
+                    self.out.truncate(start);
+                    self.drift.unknown_elements += 1;
+                    self.rewind(depth)?;
+                    self.stray_content()?;
+                }
+            }
+        } else if object.mixed && self.has_text_or_no_fields(object)? {
+            self.stray_content()?;
+        } else {
+            self.members(object, None)?;
+        }
+        self.end_object(strays, with_siblings)
+    }
+
+    /// Returns where this object's strays will start.
+    pub(super) fn begin_object(&mut self) -> usize {
+        self.out.push(b'{');
+        self.strays.len()
+    }
+
+    pub(super) fn end_object(&mut self, strays: usize, with_siblings: bool) -> Result<()> {
+        while with_siblings && let Some(sibling) = self.next_child()? {
+            // In an encoded message these are the values that references have led to.
+            if self.encoded {
+                self.reader.skip()?;
+            } else {
+                self.drift.unknown_elements += 1;
+                self.stray(sibling)?;
+            }
+        }
+        if self.strays.len() > strays {
+            write::key(&mut self.out, key::ANY);
+            self.out.push(b'[');
+            self.out.extend(self.strays.drain(strays..));
+            write::close(&mut self.out, b']');
+        }
+        write::close(&mut self.out, b'}');
+        self.check_output_size()
+    }
+
+    /// Whether the open element's content must be nodes, since keys would lose where its text stands.
+    fn has_text_or_no_fields(&mut self, object: &Object) -> Result<bool> {
+        if object.fields.is_empty() && !self.plans.options.any_as_fields {
+            return Ok(true);
+        }
+        let depth = self.reader.depth();
+        let start = self.reader.element_start(depth);
+        let has_text = loop {
+            match self.reader.event()? {
+                Event::Open(_) => self.reader.skip()?,
+                Event::Text(text) if trim(&text).is_empty() => {}
+                Event::Text(_) => break true,
+                Event::Close => break false,
+            }
+        };
+        self.reader.reopen(start, depth)?;
+        Ok(has_text)
+    }
+
+    fn attributes(&mut self, object: &Object, keeps_type: bool) -> Result<()> {
+        let mut undeclared = Vec::new();
+        let mut seen = Vec::new();
+        for index in 0..self.reader.attributes().len() {
+            let attribute = &self.reader.attributes()[index];
+            let (namespace, local, text) = (
+                self.reader.namespace(attribute.name),
+                attribute.name.local,
+                attribute.value.clone(),
+            );
+            // Two prefixes for one namespace can give an attribute twice.
+            let declared = object
+                .attributes
+                .iter()
+                .position(|declared| declared.declaration.name.xml.is(namespace, local))
+                .filter(|found| !seen.contains(found));
+            let Some(found) = declared else {
+                if self.is_data(namespace, local)
+                    || (keeps_type && local == "type" && ns::is_xsi(namespace))
+                {
+                    self.drift.unknown_elements +=
+                        u64::from(object.any_attribute.is_none() && !ns::is_xsi(namespace));
+                    undeclared.push((QName::new(namespace, local).to_string(), text));
+                }
+                continue;
+            };
+            seen.push(found);
+            let (declared, start) = (&object.attributes[found], self.out.len());
+            write::key(&mut self.out, &declared.key);
+            match self.plans.scalar(declared.declaration.type_id) {
+                Some(scalar)
+                    if !self
+                        .scalar(scalar, &text, Origin::Attribute)
+                        .map_err(|error| error.within(&declared.key))? =>
+                {
+                    self.out.truncate(start);
+                    continue;
+                }
+                Some(_) => {}
+                None => write::string(&mut self.out, &text),
+            }
+            self.out.push(b',');
+        }
+        super::nodes::write_attributes(&mut self.out, key::ATTRIBUTES, undeclared);
+        Ok(())
+    }
+}

@@ -1,0 +1,236 @@
+//! Text as the JSON scalar that its type says.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::{Decoder, Marks, Result, Unreadable};
+use crate::codec::{Form, Scalar};
+use crate::json::{self, Decimal, MAX_DIGITS, NumberError, write};
+use crate::xml::{QName, Tag, ns, split_prefix, trim};
+use crate::xsd::simple::{Primitive, decode_base64, parse_boolean};
+
+/// Where a text stood, which decides what the prefix of a QName in it means.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Attribute,
+    ClosedElement,
+}
+
+impl<'a> Decoder<'_, 'a> {
+    pub(super) fn scalar_element(
+        &mut self,
+        scalar: &Scalar,
+        tag: Tag<'a>,
+        marks: &Marks,
+        default: Option<&str>,
+    ) -> Result<bool> {
+        let (depth, strays) = (self.reader.depth(), self.strays.len());
+        self.keep_attributes(tag, marks);
+        if let Some(has_value) = self.simple_content(scalar, default)? {
+            return Ok(has_value);
+        }
+        // The backend has given a simple value a structure, so the element is one that the schema lacks.
+        self.strays.truncate(strays);
+        let tag = self.rewind(depth)?;
+        self.drift.unknown_elements += 1;
+        self.stray(tag).map(|()| false)
+    }
+
+    /// Reads the open element's text. `None`, with a child open, if it has elements in it.
+    pub(super) fn simple_content(
+        &mut self,
+        scalar: &Scalar,
+        default: Option<&str>,
+    ) -> Result<Option<bool>> {
+        let is_binary = matches!(scalar.form, Form::Atom(primitive) if primitive.is_binary());
+        if is_binary
+            && let Some(url) = self
+                .reader
+                .attribute(str::is_empty, "href")
+                .filter(|url| url.starts_with("cid:"))
+                .cloned()
+        {
+            self.reader.skip()?;
+            return self.attachment(&url).map(Some);
+        }
+        match self.reader.text()? {
+            (text, None) => {
+                let has_value = self.scalar(scalar, &text, Origin::ClosedElement)?;
+                match default.filter(|_| !has_value) {
+                    Some(default) => self
+                        .scalar(scalar, default, Origin::ClosedElement)
+                        .map(Some),
+                    None => Ok(Some(has_value)),
+                }
+            }
+            (_, Some(child)) if is_binary && self.is_include(child) => {
+                let has_value = self.include()?;
+                self.reader.skip()?;
+                Ok(Some(has_value))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn is_include(&self, tag: Tag) -> bool {
+        tag.local == "Include" && self.reader.namespace(tag) == ns::XOP
+    }
+
+    /// Writes the bytes that the open `xop:Include` stands for.
+    pub(super) fn include(&mut self) -> Result<bool> {
+        let url = self
+            .reader
+            .attribute(str::is_empty, "href")
+            .cloned()
+            .unwrap_or_default();
+        self.reader.skip()?;
+        self.attachment(&url)
+    }
+
+    fn attachment(&mut self, url: &str) -> Result<bool> {
+        let bytes = self.attached(url)?;
+        write::string(&mut self.out, &STANDARD.encode(bytes));
+        Ok(true)
+    }
+
+    /// Says whether the text had a value. An empty number, boolean or date has none.
+    #[inline]
+    pub(super) fn scalar(&mut self, scalar: &Scalar, text: &str, origin: Origin) -> Result<bool> {
+        let text = match &scalar.form {
+            Form::Atom(Primitive::String) => {
+                let text = scalar.simple.white_space.apply(text);
+                write::string(&mut self.out, &text);
+                text
+            }
+            Form::Atom(primitive) if trim(text).is_empty() && !primitive.is_binary() => {
+                return Ok(false);
+            }
+            Form::Atom(primitive) => {
+                self.atom(scalar, *primitive, trim(text), origin)?;
+                trim(text).into()
+            }
+            Form::List(item) => {
+                self.out.push(b'[');
+                for (index, word) in text.split_ascii_whitespace().enumerate() {
+                    self.scalar(item, word, origin)
+                        .map_err(|error| error.within(index))?;
+                    self.out.push(b',');
+                }
+                write::close(&mut self.out, b']');
+                return Ok(true);
+            }
+        };
+        if scalar.simple.facets.enumeration.is_some()
+            && !matches!(scalar.form, Form::Atom(Primitive::QName))
+        {
+            self.drift.unknown_values += u64::from(!scalar.simple.enumerates(&text));
+        }
+        Ok(true)
+    }
+
+    fn atom(
+        &mut self,
+        scalar: &Scalar,
+        primitive: Primitive,
+        text: &str,
+        origin: Origin,
+    ) -> Result<()> {
+        let invalid = || {
+            Unreadable::new(format!(
+                "`{text:.40}` is not a valid {}",
+                scalar.simple.builtin
+            ))
+        };
+        match primitive {
+            Primitive::Boolean => {
+                write::boolean(&mut self.out, parse_boolean(text).ok_or_else(invalid)?)
+            }
+            Primitive::Temporal(kind) if !kind.accepts(text) => {
+                self.drift.unknown_values += 1;
+                write::string(
+                    &mut self.out,
+                    kind.resembles(text).then_some(text).ok_or_else(invalid)?,
+                );
+            }
+            Primitive::String | Primitive::Temporal(_) => write::string(&mut self.out, text),
+            Primitive::Float | Primitive::Double if let Some(special) = special_float(text) => {
+                write::string(&mut self.out, special)
+            }
+            Primitive::Integer { .. }
+            | Primitive::Decimal
+            | Primitive::Float
+            | Primitive::Double => {
+                let quote = (self.plans.options.quote_numbers && scalar.is_wide()).then_some(b'"');
+                self.out.extend(quote);
+                write_number(&mut self.out, primitive, text).map_err(|error| match error {
+                    NumberError::Malformed => invalid(),
+                    NumberError::TooLong => Unreadable::new(format!("the number {error}")),
+                })?;
+                self.out.extend(quote);
+            }
+            Primitive::Attachment if !text.is_empty() => drop(self.attachment(text)?),
+            Primitive::Base64 | Primitive::Attachment => write::string(
+                &mut self.out,
+                &STANDARD.encode(decode_base64(text).ok_or_else(invalid)?),
+            ),
+            Primitive::Hex => write::string(
+                &mut self.out,
+                &STANDARD.encode(hex::decode(text).map_err(|_| invalid())?),
+            ),
+            Primitive::QName => {
+                let (prefix, local) = split_prefix(text);
+                let namespace = if origin == Origin::Attribute {
+                    self.reader.resolve(prefix)
+                } else {
+                    self.reader.resolve_in_closed(prefix)
+                };
+                write::string(
+                    &mut self.out,
+                    &QName::new(namespace.ok_or_else(invalid)?, local).to_string(),
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Java, PHP and Python each have their own spelling.
+fn special_float(text: &str) -> Option<&'static str> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    if unsigned.eq_ignore_ascii_case("inf") || unsigned.eq_ignore_ascii_case("infinity") {
+        return Some(if text.starts_with('-') { "-INF" } else { "INF" });
+    }
+    unsigned.eq_ignore_ascii_case("nan").then_some("NaN")
+}
+
+fn write_number(
+    out: &mut Vec<u8>,
+    primitive: Primitive,
+    text: &str,
+) -> std::result::Result<(), NumberError> {
+    let is_ready = text.len() <= MAX_DIGITS
+        && json::is_number(text)
+        && match primitive {
+            Primitive::Integer { min, max } => text
+                .parse::<i64>()
+                .is_ok_and(|value| (min..=max).contains(&value.into())),
+            Primitive::Decimal => !text.bytes().any(|byte| matches!(byte, b'e' | b'E')),
+            _ => {
+                !text.bytes().any(|byte| matches!(byte, b'e' | b'E'))
+                    || Decimal::parse(text).map(|_| true)?
+            }
+        };
+    if is_ready {
+        out.extend_from_slice(text.as_bytes());
+        return Ok(());
+    }
+    let number = match (primitive, Decimal::parse(text)?) {
+        (Primitive::Integer { min, max }, number) => number
+            .into_integer()
+            .filter(|number| (min..=max).contains(&number.saturated()))
+            .ok_or(NumberError::Malformed)?,
+        (_, number) => number,
+    };
+    out.extend_from_slice(number.to_string().as_bytes());
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! JSON arrays as `soapenc:Array` (SOAP 1.1, section 5.4.2; SOAP 1.2 Part 2, section 3.1.6).
+
+use super::{Encoder, Encoding, XSD, XSI};
+use crate::codec::Shape;
+use crate::json::Value;
+use crate::xml::write;
+use crate::xsd::{ArrayType, TypeId};
+
+// Indexes into `FIXED_PREFIXES`.
+const SOAPENC: usize = 4;
+const ENC: usize = 5;
+
+impl Encoder<'_> {
+    pub(super) fn encoded_array(&mut self, array: ArrayType, value: &Value) {
+        // The first row sets the length of each dimension.
+        let mut sizes = Vec::with_capacity(array.dimensions);
+        let mut row = Some(value);
+        while sizes.len() < array.dimensions {
+            let items = if let Some(Value::Array(items)) = row {
+                &items[..]
+            } else {
+                &[]
+            };
+            sizes.push(items.len());
+            row = items.first();
+        }
+        let sizes_text: Vec<String> = sizes.iter().map(usize::to_string).collect();
+        if self.encoding == Some(Encoding::Soap12) {
+            self.uses(ENC);
+            let item_type = self
+                .item_type(array.item)
+                .filter(|name| !name.contains('['))
+                .unwrap_or_else(|| self.any_type());
+            write::attribute(&mut self.out, "enc:itemType", &item_type);
+            write::attribute(&mut self.out, "enc:arraySize", &sizes_text.join(" "));
+        } else {
+            self.uses(SOAPENC);
+            let item_type = self
+                .item_type(array.item)
+                .unwrap_or_else(|| self.any_type());
+            write::attribute(
+                &mut self.out,
+                "soapenc:arrayType",
+                &format!("{item_type}[{}]", sizes_text.join(",")),
+            );
+            // Toolkits that were not built from the WSDL know only the base type.
+            if self.encoding.is_some() {
+                self.uses(XSI);
+                write::attribute(&mut self.out, "xsi:type", "soapenc:Array");
+            }
+        }
+        self.out.push('>');
+        self.rows(array.item, &sizes, value);
+    }
+
+    fn any_type(&mut self) -> String {
+        self.uses(XSD);
+        "xsd:anyType".to_owned()
+    }
+
+    fn item_type(&mut self, item: TypeId) -> Option<String> {
+        match (&self.plans[item].name, &self.plans[item].shape) {
+            (Some(name), _) => {
+                self.uses(name.namespace);
+                Some(name.prefixed.clone())
+            }
+            (None, Shape::Array(inner)) => Some(format!(
+                "{}[{}]",
+                self.item_type(inner.item)?,
+                ",".repeat(inner.dimensions - 1)
+            )),
+            (None, _) => None,
+        }
+    }
+
+    fn rows(&mut self, item: TypeId, sizes: &[usize], value: &Value) {
+        match (sizes, value) {
+            ([], _) => {
+                self.out.push_str("<item");
+                if let Value::Null = value {
+                    return self.nil();
+                }
+                self.value(item, value, None);
+                self.close("item");
+            }
+            ([size, inner @ ..], Value::Array(rows)) if rows.len() == *size => {
+                rows.iter().enumerate().for_each(|(index, row)| {
+                    self.within(index, |encoder| encoder.rows(item, inner, row))
+                });
+            }
+            ([size, ..], Value::Array(rows)) => self.refuse(format!(
+                "must have {size} items like the first row, found {}",
+                rows.len()
+            )),
+            _ => self.expected("an array", value),
+        }
+    }
+}

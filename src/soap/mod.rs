@@ -1,0 +1,84 @@
+//! SOAP operations as functions from JSON to HTTP bodies and back. Nothing here does I/O.
+
+mod fault;
+mod multipart;
+mod read;
+mod scrub;
+mod service;
+mod write;
+
+use std::sync::Arc;
+
+pub use self::fault::{Fault, code_without_prefix};
+pub use self::read::Received;
+pub use self::scrub::text as without_internals;
+pub use self::service::{Headers, Service, Settings, Verdict};
+pub use self::write::Outgoing;
+use crate::codec::{Element, Name, Plans};
+pub use crate::wsdl::Version;
+use crate::xsd::TypeId;
+
+/// The key that holds a message's SOAP headers.
+pub const HEADERS: &str = "$headers";
+/// The key that holds the MIME parts of a reply that the contract does not mention.
+pub const ATTACHMENTS: &str = "$attachments";
+
+pub struct Operation {
+    pub plans: Arc<Plans>,
+    pub documentation: Option<String>,
+    pub version: Version,
+    pub input: Message,
+    /// None for a one-way operation.
+    pub output: Option<Message>,
+    pub faults: Vec<DeclaredFault>,
+    /// Ready to stand in an HTTP header.
+    quoted_action: String,
+    /// The WS-Addressing namespace and action.
+    addressing: Option<(&'static str, String)>,
+    mtom: bool,
+}
+
+pub struct Message {
+    /// The object that the message is in JSON, before `$headers` and attachments are added.
+    pub content: TypeId,
+    /// The object under `$headers`, if the policy lets callers at any.
+    pub headers: Option<TypeId>,
+    pub attachments: Vec<MimePart>,
+    pub encoded: bool,
+    layout: Layout,
+}
+
+/// How the content lies in the SOAP Body.
+enum Layout {
+    Element(Element),
+    Rpc(Name),
+    Parts,
+}
+
+/// A part that travels beside a literal envelope, and is base64 in JSON.
+pub struct MimePart {
+    pub key: String,
+    name: String,
+    pub content_type: Arc<str>,
+}
+
+pub struct DeclaredFault {
+    pub name: String,
+    pub detail: Element,
+    /// Otherwise it is declared by its type, and the name of its element means little.
+    has_element: bool,
+}
+
+impl Operation {
+    /// A key that every request needs, and that a URL cannot give.
+    pub fn key_that_needs_a_body(&self) -> Option<&str> {
+        let mut required = self.plans.object(self.input.content)?.required_keys();
+        let complex = required.find(|key| self.plans.parameter(self.input.content, key).is_none());
+        complex.or(self.input.attachments.first().map(|part| part.key.as_str()))
+    }
+
+    /// Whether the operation has a fault of this name.
+    pub fn declares_fault(&self, name: &str) -> bool {
+        self.faults.iter().any(|fault| fault.name == name)
+    }
+}

@@ -1,0 +1,303 @@
+//! Compiles a WSDL's operations, each to a verdict of its own.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::{DeclaredFault, Layout, Message, MimePart, Operation};
+use crate::codec::{self, Compiler, Options, Plans, Shape, unique};
+use crate::wsdl::{self, Exchange, Port};
+use crate::xsd::{Documents, Mistake, Occurs, TypeId};
+
+/// What may not stand in a quoted HTTP parameter, and may not stand in a URI either.
+const UNQUOTABLE: &AsciiSet = &CONTROLS.add(b'"').add(b'\\');
+
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub port: Option<String>,
+    pub headers: Headers,
+    /// Overrides what the binding's policy says.
+    pub mtom: Option<bool>,
+    pub options: Options,
+}
+
+/// The declared SOAP headers that callers may send and see.
+#[derive(Debug, Clone)]
+pub enum Headers {
+    All,
+    Only(Vec<String>),
+}
+
+impl Default for Headers {
+    fn default() -> Self {
+        Self::Only(Vec::new())
+    }
+}
+
+pub struct Service {
+    pub name: Option<String>,
+    pub documentation: Option<String>,
+    pub plans: Arc<Plans>,
+    pub operations: Vec<Verdict>,
+    /// Every SOAP port of the WSDL, chosen or not.
+    pub port_names: Vec<String>,
+    /// Every header that an operation declares, listed or not.
+    pub header_names: BTreeSet<String>,
+    /// What is amiss without stopping an operation by itself.
+    pub warnings: Vec<Mistake>,
+}
+
+pub struct Verdict {
+    /// The WSDL's name, with its port's or a number added if an earlier operation has it too.
+    pub name: String,
+    pub port: String,
+    pub address: Option<String>,
+    pub operation: Result<Arc<Operation>, Mistake>,
+}
+
+/// An operation's parts, before the plans that they refer to are finished.
+struct Draft {
+    input: Message,
+    output: Option<Message>,
+    faults: Vec<DeclaredFault>,
+}
+
+impl Service {
+    pub fn compile(documents: &Documents, settings: &Settings) -> Result<Self, Mistake> {
+        let description = wsdl::describe(documents, settings.port.as_deref())?;
+        let mut compiler = Compiler::new(
+            &description.model,
+            settings.options,
+            &documents.all[0].location,
+        );
+        let declared = || {
+            description.ports.iter().flat_map(|port| {
+                port.operations
+                    .iter()
+                    .map(move |operation| (port, operation))
+            })
+        };
+        let draft = |(_, operation): (_, &wsdl::Operation)| {
+            Draft::new(
+                &mut compiler,
+                &operation.name,
+                operation.exchange.as_ref().map_err(Clone::clone)?,
+                settings,
+            )
+        };
+        let drafts: Vec<_> = declared().map(draft).collect();
+        let plans = Arc::new(compiler.finish());
+
+        let own_names: HashSet<&str> = declared()
+            .map(|(_, operation)| operation.name.as_str())
+            .collect();
+        let (mut operations, mut taken, mut header_names) =
+            (Vec::new(), HashSet::new(), BTreeSet::new());
+        let mut first_ports = HashMap::new();
+        for ((port, operation), draft) in declared().zip(drafts) {
+            let is_in_another_port =
+                *first_ports.entry(&operation.name).or_insert(&port.name) != &port.name;
+            let name = if is_in_another_port {
+                format!("{}_{}", operation.name, port.name)
+            } else {
+                operation.name.clone()
+            };
+            let name = unique(&name, |name| {
+                taken.contains(name) || (name != operation.name && own_names.contains(name))
+            });
+            taken.insert(name.clone());
+            let exchange = operation.exchange.as_ref().map_err(Clone::clone);
+            let messages = exchange
+                .iter()
+                .flat_map(|exchange| exchange.output.iter().chain([&exchange.input]));
+            header_names.extend(
+                messages
+                    .flat_map(|message| &message.headers)
+                    .map(|(name, _)| name.clone()),
+            );
+            let compiled = exchange
+                .and_then(|exchange| draft?.finish(&plans, port, operation, exchange, settings));
+            operations.push(Verdict {
+                name,
+                port: port.name.clone(),
+                address: port.address.clone(),
+                operation: compiled.map(Arc::new),
+            });
+        }
+        let mut warnings: Vec<Mistake> = documents
+            .unread
+            .iter()
+            .map(|(_, mistake)| mistake.clone())
+            .collect();
+        let mut said = HashSet::new();
+        warnings.extend(
+            description
+                .model
+                .warnings
+                .into_iter()
+                .filter(|warning| said.insert(warning.message.clone())),
+        );
+        Ok(Self {
+            warnings,
+            name: description.name,
+            documentation: description.documentation,
+            plans,
+            operations,
+            port_names: description.port_names,
+            header_names,
+        })
+    }
+}
+
+impl Draft {
+    fn new(
+        compiler: &mut Compiler,
+        name: &str,
+        exchange: &Exchange,
+        settings: &Settings,
+    ) -> Result<Self, Mistake> {
+        let mut fault = |part: &wsdl::Part| DeclaredFault {
+            name: part.name.clone(),
+            detail: compiler.element(&part.element),
+            has_element: part.has_element,
+        };
+        Ok(Self {
+            faults: exchange.faults.iter().map(&mut fault).collect(),
+            input: message(
+                compiler,
+                &exchange.input,
+                format!("{name}Request"),
+                settings,
+            )?,
+            output: exchange
+                .output
+                .as_ref()
+                .map(|output| message(compiler, output, format!("{name}Response"), settings))
+                .transpose()?,
+        })
+    }
+
+    fn finish(
+        mut self,
+        plans: &Arc<Plans>,
+        port: &Port,
+        operation: &wsdl::Operation,
+        exchange: &Exchange,
+        settings: &Settings,
+    ) -> Result<Operation, Mistake> {
+        let flaw_of = |message: &Message| {
+            message
+                .headers
+                .into_iter()
+                .chain([message.content])
+                .find_map(|type_id| plans[type_id].flaw.as_deref())
+        };
+        if let Some(flaw) = flaw_of(&self.input).or_else(|| flaw_of(self.output.as_ref()?)) {
+            return Err(flaw.clone());
+        }
+        self.faults
+            .retain(|fault| plans[fault.detail.type_id].flaw.is_none());
+        Ok(Operation {
+            plans: plans.clone(),
+            documentation: operation.documentation.clone(),
+            version: port.version,
+            input: self.input,
+            output: self.output,
+            faults: self.faults,
+            quoted_action: format!(
+                "\"{}\"",
+                utf8_percent_encode(&exchange.soap_action, UNQUOTABLE)
+            ),
+            addressing: port
+                .addressing
+                .map(|namespace| (namespace, exchange.addressing_action.clone())),
+            mtom: settings.mtom.unwrap_or(port.mtom),
+        })
+    }
+}
+
+fn message(
+    compiler: &mut Compiler,
+    message: &wsdl::Message,
+    title: String,
+    settings: &Settings,
+) -> Result<Message, Mistake> {
+    let key_for = |part: &wsdl::Part, occurs| codec::Part {
+        key: part.name.clone(),
+        element: part.element.clone(),
+        occurs,
+        attached_as: part.attached_as.clone(),
+    };
+    let is_open = |name: &String| match &settings.headers {
+        Headers::All => true,
+        Headers::Only(names) => names.contains(name),
+    };
+    let mut headers = Vec::new();
+    for (_, part) in message.headers.iter().filter(|(name, _)| is_open(name)) {
+        let part = part.as_ref().map_err(Clone::clone).and_then(|part| {
+            match &compiler.plans()[part.element.type_id].flaw {
+                Some(flaw) => Err(Mistake::clone(flaw)),
+                None => Ok(part),
+            }
+        });
+        match (part, &settings.headers) {
+            (Ok(part), _) => headers.push(key_for(part, Occurs::OPTIONAL)),
+            (Err(mistake), Headers::Only(_)) => return Err(mistake),
+            (Err(_), Headers::All) => {}
+        }
+    }
+    let headers =
+        (!headers.is_empty()).then(|| compiler.record(format!("{title}Headers"), &headers, false));
+
+    let sole_object = match (&message.wrapper, &message.body[..]) {
+        (None, [part]) => match compiler.plans()[part.element.type_id].shape {
+            Shape::Object(_) => Some((part, part.element.type_id)),
+            Shape::Any => Some((part, TypeId::UNTYPED)),
+            _ => None,
+        },
+        _ => None,
+    };
+    let (content, layout) = match sole_object {
+        Some((part, type_id)) => (
+            type_id,
+            Layout::Element(codec::Element {
+                type_id,
+                ..compiler.element(&part.element)
+            }),
+        ),
+        None => {
+            let parts: Vec<_> = message
+                .body
+                .iter()
+                .map(|part| key_for(part, Occurs::ONCE))
+                .collect();
+            let layout = message
+                .wrapper
+                .as_ref()
+                .map_or(Layout::Parts, |wrapper| Layout::Rpc(compiler.name(wrapper)));
+            (
+                compiler.record(title, &parts, message.wrapper.is_some()),
+                layout,
+            )
+        }
+    };
+    let is_taken = |key: &str| {
+        compiler
+            .plans()
+            .object(content)
+            .is_some_and(|object| object.keys().any(|other| other == key))
+    };
+    let mime_part = |(name, content_type): &(String, Arc<str>)| MimePart {
+        key: unique(name, is_taken),
+        name: name.clone(),
+        content_type: content_type.clone(),
+    };
+    Ok(Message {
+        content,
+        headers,
+        attachments: message.attachments.iter().map(mime_part).collect(),
+        encoded: message.encoded,
+        layout,
+    })
+}

@@ -1,0 +1,200 @@
+//! JSON to an envelope, with the HTTP headers that go with it.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use uuid::Uuid;
+
+use super::{HEADERS, Layout, Message, Operation, Version, multipart};
+use crate::codec::{Encoder, Encoding, Violation};
+use crate::json::Value;
+use crate::xml::{ns, write};
+use crate::xsd::simple::decode_base64;
+
+const NOT_IN_CONTENT_ID: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+#[derive(Debug)]
+pub struct Outgoing {
+    pub content_type: String,
+    /// The `SOAPAction` header, which SOAP 1.1 requires even when it is empty.
+    pub soap_action: Option<String>,
+    pub body: Vec<u8>,
+}
+
+impl Operation {
+    /// `to` is the address that WS-Addressing names, if the binding asks for it.
+    pub fn write_request(&self, input: Value, to: &str) -> Result<Outgoing, Vec<Violation>> {
+        self.write(&self.input, input, Some(to))
+    }
+
+    /// Writes either of the operation's messages.
+    pub fn write(
+        &self,
+        message: &Message,
+        mut value: Value,
+        to: Option<&str>,
+    ) -> Result<Outgoing, Vec<Violation>> {
+        let (envelope_namespace, encoding, encoding_namespace) = match self.version {
+            Version::Soap11 => (ns::SOAP11, Encoding::Soap11, ns::SOAP11_ENCODING),
+            Version::Soap12 => (ns::SOAP12, Encoding::Soap12, ns::SOAP12_ENCODING),
+        };
+        let mut encoder = Encoder::new(&self.plans);
+        (encoder.encoding, encoder.mtom) = (message.encoded.then_some(encoding), self.mtom);
+        self.write_header(&mut encoder, message, &mut value, to);
+        attach_parts(&mut encoder, message, &mut value);
+
+        encoder.out.push_str("<soap:Body>");
+        match &message.layout {
+            Layout::Element(element) => encoder.root(element, &value),
+            Layout::Parts => encoder.members(message.content, &value),
+            Layout::Rpc(wrapper) => {
+                encoder.open(wrapper);
+                if message.encoded {
+                    write::attribute(&mut encoder.out, "soap:encodingStyle", encoding_namespace);
+                }
+                encoder.out.push('>');
+                encoder.members(message.content, &value);
+                encoder.close(&wrapper.prefixed);
+            }
+        }
+        let encoded = encoder.finish()?;
+        let start = r#"<?xml version="1.0" encoding="utf-8"?><soap:Envelope xmlns:soap=""#;
+        let envelope = [
+            start,
+            envelope_namespace,
+            "\"",
+            &encoded.declarations,
+            ">",
+            &encoded.xml,
+            "</soap:Body></soap:Envelope>",
+        ]
+        .concat();
+
+        let (media_type, action) = match self.version {
+            Version::Soap11 => ("text/xml", String::new()),
+            Version::Soap12 if self.quoted_action == "\"\"" => {
+                ("application/soap+xml", String::new())
+            }
+            Version::Soap12 => (
+                "application/soap+xml",
+                format!("; action={}", self.quoted_action),
+            ),
+        };
+        let (content_type, body) = match self.mtom || !encoded.attachments.is_empty() {
+            true => multipart::write(
+                &envelope,
+                media_type,
+                &action,
+                self.mtom,
+                &encoded.attachments,
+            ),
+            false => (
+                [media_type, "; charset=utf-8", &action].concat(),
+                envelope.into_bytes(),
+            ),
+        };
+        Ok(Outgoing {
+            content_type,
+            soap_action: (self.version == Version::Soap11).then(|| self.quoted_action.clone()),
+            body,
+        })
+    }
+
+    fn write_header(
+        &self,
+        encoder: &mut Encoder,
+        message: &Message,
+        value: &mut Value,
+        to: Option<&str>,
+    ) {
+        let mut given = message
+            .headers
+            .and_then(|record| Some((record, value.remove(HEADERS)?)));
+        let addressing = self.addressing.as_ref().zip(to);
+        if given.is_none() && addressing.is_none() {
+            return;
+        }
+        encoder.out.push_str("<soap:Header>");
+        if let Some(((namespace, action), to)) = addressing {
+            // A WSDL may declare these as ordinary headers too. Then the caller's own stand, and are not doubled.
+            let is_given = |local: &str| {
+                let fields = given
+                    .iter()
+                    .flat_map(|(record, _)| self.plans.object(*record))
+                    .flat_map(|record| &record.fields);
+                let mut declared = fields.filter(|field| {
+                    field
+                        .element()
+                        .is_some_and(|element| element.name.xml.is(namespace, local))
+                });
+                declared.any(|field| {
+                    given
+                        .as_ref()
+                        .is_some_and(|(_, headers)| headers.get(&field.key).is_some())
+                })
+            };
+            write_addressing(&mut encoder.out, namespace, action, to, is_given);
+        }
+        if let Some((record, headers)) = given.take() {
+            encoder.within(HEADERS, |encoder| encoder.members(record, &headers));
+        }
+        encoder.out.push_str("</soap:Header>");
+    }
+}
+
+fn write_addressing(
+    out: &mut String,
+    namespace: &str,
+    action: &str,
+    to: &str,
+    is_given: impl Fn(&str) -> bool,
+) {
+    let anonymous = [
+        namespace,
+        if namespace == ns::ADDRESSING {
+            "/anonymous"
+        } else {
+            "/role/anonymous"
+        },
+    ]
+    .concat();
+    let message_id = Uuid::new_v4().urn().to_string();
+    for (name, text) in [
+        ("Action", action),
+        ("MessageID", &message_id),
+        ("ReplyTo", &anonymous),
+        ("To", to),
+    ] {
+        if !is_given(name) {
+            let (open, close) = if name == "ReplyTo" {
+                ("<wsa:Address>", "</wsa:Address>")
+            } else {
+                ("", "")
+            };
+            out.extend(["<wsa:", name, " xmlns:wsa=\"", namespace, "\">", open]);
+            write::text(out, text);
+            out.extend([close, "</wsa:", name, ">"]);
+        }
+    }
+}
+
+/// WS-I Attachments Profile 1.0, R2933: a part's `Content-ID` starts with its name and `=`.
+fn attach_parts(encoder: &mut Encoder, message: &Message, value: &mut Value) {
+    for part in &message.attachments {
+        encoder.within(&part.key, |encoder| {
+            match value
+                .remove(&part.key)
+                .map(|given| given.as_str().and_then(decode_base64))
+            {
+                Some(Some(bytes)) => {
+                    let id = format!(
+                        "{}={}@foregate",
+                        utf8_percent_encode(&part.name, NOT_IN_CONTENT_ID),
+                        Uuid::new_v4()
+                    );
+                    encoder.attach(id, &part.content_type, bytes);
+                }
+                Some(None) => encoder.refuse("expected a string of base64"),
+                None => encoder.refuse("is required"),
+            }
+        });
+    }
+}
