@@ -73,11 +73,16 @@ pub enum InvalidInput {
     DotSegment,
     #[error("the path and query are too long to pass on")]
     TooLong,
+    #[error("the body is not valid JSON: {0}")]
+    Json(#[from] crate::json::SyntaxError),
+    #[error("{}{}", .0[0], if .0.len() > 1 { "; `errors` lists more" } else { "" })]
+    Schema(Vec<crate::codec::Violation>),
 }
 
 pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
     match &input.found.operation.kind {
         Kind::Http(operation) => pass_through(operation, input),
+        Kind::Soap(operation) => super::soap_request::prepare(operation, &input),
     }
 }
 

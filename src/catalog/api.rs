@@ -3,7 +3,7 @@
 use super::guards::{self, Access};
 use super::issuers::{self, Issuers};
 use super::router::Router;
-use super::{Api, Kind, Operation, Route, Verdict, http, soap};
+use super::{Api, Kind, Network, Operation, Route, Verdict, http, soap};
 use crate::backend::{self, Endpoint};
 use crate::limits::Limits;
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, OperationPolicy, Place};
@@ -32,6 +32,7 @@ pub(super) struct Draft {
 pub(super) fn compile(
     file: &File<ApiPolicy>,
     issuers: &Issuers<'_>,
+    network: Network,
     verdicts: &mut Vec<Verdict>,
 ) -> Option<Api> {
     let (policy, at, name) = (&file.policy, file.source.top(), file.source.name());
@@ -48,7 +49,7 @@ pub(super) fn compile(
         at: &at,
     };
     let service = match &policy.soap {
-        Some(soap) => soap::service(policy, soap, &at),
+        Some(soap) => soap::service(policy, soap, &at, network),
         None if at.key("soap").was_left_out() => None,
         None => Some(http::service(policy, &at)),
     };
@@ -57,12 +58,7 @@ pub(super) fn compile(
 
     let mut operations = Vec::new();
     for draft in service.operations {
-        verdicts.push(Verdict {
-            api: name.clone(),
-            name: draft.name.clone(),
-            supported: draft.kind.is_ok(),
-            reason: draft.kind.as_ref().err().cloned(),
-        });
+        verdicts.push(Verdict::of(&name, &draft));
         operations.extend(inherited.operation(draft));
     }
     Some(Api {
@@ -190,7 +186,7 @@ fn backend(
     })
 }
 
-fn routes(operations: &[Operation], at: &Place<'_>) -> Router<(usize, usize)> {
+pub(super) fn routes(operations: &[Operation], at: &Place<'_>) -> Router<(usize, usize)> {
     let mut router = Router::default();
     for (index, operation) in operations.iter().enumerate() {
         for (route_index, route) in operation.routes.iter().enumerate() {

@@ -1,10 +1,11 @@
 //! Policies compiled into what the gateway serves: one immutable model for routing, guards and
-//! documents. Compiling reads local files, and never the network.
+//! documents. Compiling reads local files, and a WSDL whose URL a policy names.
 
 mod api;
 mod guards;
 mod http;
 mod issuers;
+mod lone;
 mod mounts;
 mod router;
 mod settings;
@@ -18,11 +19,12 @@ use serde::Serialize;
 pub use crate::policy::{Route, Segment};
 pub use router::NoRoute;
 pub use settings::Settings;
+pub use soap::{SoapOperation, ports_if_apart};
 
 use crate::auth::{IssuerSettings, Rule};
 use crate::backend;
 use crate::limits::{Limits, MediaRange};
-use crate::policy::{Mistakes, Policies, Target};
+use crate::policy::{Mistake, Mistakes, Policies, Target};
 use mounts::Mount;
 use router::Router;
 
@@ -75,6 +77,8 @@ pub struct Operation {
 pub enum Kind {
     /// Streamed through.
     Http(HttpOperation),
+    /// Translated, both ways.
+    Soap(SoapOperation),
 }
 
 #[derive(Debug)]
@@ -88,6 +92,10 @@ impl Kind {
     fn content_types(&self) -> Vec<MediaRange> {
         match self {
             Self::Http(_) => Vec::new(),
+            Self::Soap(_) => ["application/json", "application/*+json"]
+                .iter()
+                .flat_map(|range| range.parse())
+                .collect(),
         }
     }
 }
@@ -114,25 +122,44 @@ pub struct Verdict {
     pub reason: Option<String>,
 }
 
+impl Verdict {
+    fn of(api: &str, draft: &api::Draft) -> Self {
+        Self {
+            api: api.to_owned(),
+            name: draft.name.clone(),
+            supported: draft.kind.is_ok(),
+            reason: draft.kind.as_ref().err().cloned(),
+        }
+    }
+}
+
+/// Whether compiling may fetch a WSDL that a policy names by URL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Network {
+    Offline,
+    Online,
+}
+
 /// The result of compiling: a verdict for each operation, and a catalog if nothing is wrong.
 #[derive(Debug)]
 pub struct Compiled {
     pub verdicts: Vec<Verdict>,
+    pub warnings: Vec<Mistake>,
     pub catalog: Result<Catalog, Mistakes>,
 }
 
 impl Catalog {
     /// Reads and compiles a policy folder.
-    pub fn load(folder: &Path) -> Compiled {
-        Self::compile(&Policies::read(folder))
+    pub fn load(folder: &Path, network: Network) -> Compiled {
+        Self::compile(&Policies::read(folder), network)
     }
 
-    pub fn compile(policies: &Policies) -> Compiled {
+    pub fn compile(policies: &Policies, network: Network) -> Compiled {
         let issuers = issuers::Issuers::compile(&policies.gateway);
         let mut verdicts = Vec::new();
         let (mut apis, mut places) = (Vec::new(), Vec::new());
         for file in &policies.apis {
-            if let Some(api) = api::compile(file, &issuers, &mut verdicts) {
+            if let Some(api) = api::compile(file, &issuers, network, &mut verdicts) {
                 apis.push(api);
                 places.push(file.source.top());
             }
@@ -149,7 +176,16 @@ impl Catalog {
         } else {
             Err(mistakes)
         };
-        Compiled { verdicts, catalog }
+        let warnings = policies
+            .apis
+            .iter()
+            .flat_map(|api| api.source.warnings())
+            .collect();
+        Compiled {
+            verdicts,
+            warnings,
+            catalog,
+        }
     }
 
     /// Routes a request by its normalised path. The API with the longest path owns it, and no

@@ -1,11 +1,306 @@
 //! The operations of an API that has `soap`.
 
-use super::api::Service;
-use crate::policy::{ApiPolicy, Place, SoapPolicy};
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
 
-/// `at` is the top of the API's file. `None` follows a mistake that has been reported.
-pub(super) fn service(_api: &ApiPolicy, _soap: &SoapPolicy, at: &Place<'_>) -> Option<Service> {
-    at.key("soap")
-        .report("this build cannot serve SOAP backends");
-    None
+use http::{Method, StatusCode};
+use url::{Position, Url};
+
+use super::api::{Draft, Service};
+use super::{Kind, Network, Route};
+use crate::codec::Options;
+use crate::policy::{
+    AnyContent, ApiPolicy, Expose, Mistake, Numbers, OperationPolicy, Place, SoapPolicy, suggest,
+};
+use crate::soap::{self, Headers};
+use crate::sources::{Sources, is_url};
+use crate::xsd;
+
+pub struct SoapOperation {
+    pub contract: Arc<soap::Operation>,
+    /// Its port's own address, where that is not the backend's URL. The two share an origin.
+    pub address: Option<Url>,
+    /// The status for each fault name or code that the policy lists.
+    pub fault_statuses: Vec<(String, StatusCode)>,
+}
+
+impl SoapOperation {
+    pub fn status_of(&self, fault: &str) -> Option<StatusCode> {
+        self.fault_statuses
+            .iter()
+            .find(|(listed, _)| listed == fault)
+            .map(|(_, status)| *status)
+    }
+}
+
+impl fmt::Debug for SoapOperation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SoapOperation").finish_non_exhaustive()
+    }
+}
+
+impl From<xsd::Mistake> for Mistake {
+    fn from(mistake: xsd::Mistake) -> Self {
+        Self {
+            file: mistake.file,
+            line: mistake.line,
+            message: mistake.message,
+            source: None,
+            help: None,
+        }
+    }
+}
+
+/// `at` is the top of the API's file. `None` follows a mistake or a warning that has been reported.
+pub(super) fn service(
+    api: &ApiPolicy,
+    policy: &SoapPolicy,
+    at: &Place<'_>,
+    network: Network,
+) -> Option<Service> {
+    let soap_at = at.key("soap");
+    if is_url(&policy.wsdl) && network == Network::Offline {
+        soap_at.key("wsdl").warn("the API's operations are not checked, since its WSDL is a URL; `foregate import` makes a local copy");
+        return None;
+    }
+    let contract = match contract(api, policy, at) {
+        Ok(contract) => contract,
+        Err(mistake) if mistake.line.is_some() => {
+            at.source.note(mistake.into());
+            return None;
+        }
+        Err(mistake) => {
+            let key = if mistake.message.contains("SOAP port") {
+                "port"
+            } else {
+                "wsdl"
+            };
+            soap_at.key(key).report(mistake);
+            return None;
+        }
+    };
+    contract
+        .warnings
+        .iter()
+        .for_each(|warning| at.source.warn(warning.clone().into()));
+    for header in policy
+        .headers
+        .iter()
+        .filter(|header| !contract.header_names.contains(*header))
+    {
+        soap_at.key("headers").report_with_help(
+            format!("the WSDL declares no header `{header}`"),
+            suggest(header, &contract.header_names),
+        );
+    }
+    let names = || {
+        contract
+            .operations
+            .iter()
+            .map(|verdict| verdict.name.as_str())
+    };
+    let listed = |name: &str| api.operations.as_ref().and_then(|listed| listed.get(name));
+    for name in api
+        .operations
+        .iter()
+        .flat_map(|listed| listed.keys())
+        .filter(|name| names().all(|known| known != *name))
+    {
+        at.key("operations").key(name).report_with_help(
+            format!("the WSDL has no operation `{name}`"),
+            suggest(name, names()),
+        );
+    }
+    let exposes_all = api.operations.is_none() || policy.expose == Some(Expose::All);
+    if !exposes_all
+        && api
+            .operations
+            .as_ref()
+            .is_some_and(|listed| listed.is_empty())
+        && !at.key("operations").has_left_out_parts()
+    {
+        at.key("operations").report_with_help(
+            "`operations` lists none",
+            "remove the key to serve them all",
+        );
+    }
+    let exposed: Vec<_> = contract
+        .operations
+        .iter()
+        .filter(|verdict| exposes_all || listed(&verdict.name).is_some())
+        .collect();
+
+    let has_url = api
+        .backend
+        .as_ref()
+        .is_some_and(|backend| backend.url.is_some());
+    let addresses = Addresses::new(&exposed, has_url);
+    if has_url && let Some(ports) = ports_if_apart(&exposed) {
+        soap_at.warn(format!("the ports {ports} have different addresses, and `backend.url` replaces them all; give each port an API of its own with `soap.port`, or leave the URL out"));
+    }
+    let operations = exposed.iter().map(|verdict| {
+        let mut draft = addresses.draft(verdict);
+        if let (Some(own), Ok(Kind::Soap(operation))) = (listed(&verdict.name), &mut draft.kind) {
+            apply(own, operation, &at.key("operations").key(&verdict.name));
+        }
+        draft
+    });
+    Some(Service {
+        operations: operations.collect(),
+        address: addresses.first,
+        description: contract
+            .documentation
+            .as_deref()
+            .map(crate::openapi::markdown),
+    })
+}
+
+fn contract(
+    api: &ApiPolicy,
+    policy: &SoapPolicy,
+    at: &Place<'_>,
+) -> Result<soap::Service, xsd::Mistake> {
+    let mut sources = Sources::default();
+    sources.locations = policy
+        .locations
+        .iter()
+        .map(|(url, file)| (url.clone(), at.source.resolve(file)))
+        .collect();
+    sources.trust = super::issuers::trust(
+        api.backend
+            .as_ref()
+            .and_then(|backend| backend.ca.as_deref()),
+        &at.key("backend"),
+    );
+    let entry = if is_url(&policy.wsdl) {
+        policy.wsdl.clone()
+    } else {
+        at.source.resolve(&policy.wsdl).display().to_string()
+    };
+    let settings = soap::Settings {
+        port: policy.port.clone(),
+        headers: Headers::Only(policy.headers.clone()),
+        mtom: policy.mtom,
+        options: Options {
+            quote_numbers: policy.numbers == Some(Numbers::Strings),
+            any_as_fields: policy.any == Some(AnyContent::Fields),
+        },
+    };
+    soap::Service::compile(&sources.load(&entry)?, &settings)
+}
+
+/// The names of the ports, if their addresses differ.
+pub fn ports_if_apart(verdicts: &[&soap::Verdict]) -> Option<String> {
+    let addresses: BTreeSet<_> = verdicts
+        .iter()
+        .filter_map(|verdict| verdict.address.as_ref())
+        .collect();
+    let ports: BTreeSet<_> = verdicts
+        .iter()
+        .map(|verdict| format!("`{}`", verdict.port))
+        .collect();
+    (addresses.len() > 1).then(|| Vec::from_iter(ports).join(", "))
+}
+
+/// Decides where each operation is sent.
+pub(super) struct Addresses {
+    /// The WSDL's first address, which is the backend's unless a URL replaces it.
+    pub first: Option<String>,
+    is_replaced: bool,
+}
+
+impl Addresses {
+    pub fn new(verdicts: &[&soap::Verdict], is_replaced: bool) -> Self {
+        Self {
+            first: verdicts.iter().find_map(|verdict| verdict.address.clone()),
+            is_replaced,
+        }
+    }
+
+    pub fn draft(&self, verdict: &soap::Verdict) -> Draft {
+        let kind = verdict
+            .operation
+            .clone()
+            .map_err(|mistake| mistake.to_string())
+            .and_then(|contract| {
+                Ok(Kind::Soap(SoapOperation {
+                    contract,
+                    address: self.own_address(verdict)?,
+                    fault_statuses: Vec::new(),
+                }))
+            });
+        let documentation = verdict
+            .operation
+            .as_ref()
+            .ok()
+            .and_then(|contract| contract.documentation.as_deref());
+        Draft {
+            name: verdict.name.clone(),
+            description: documentation.map(crate::openapi::markdown),
+            default_route: Route::post(&verdict.name),
+            kind,
+        }
+    }
+
+    fn own_address(&self, verdict: &soap::Verdict) -> Result<Option<Url>, String> {
+        let (Some(first), Some(own)) = (&self.first, &verdict.address) else {
+            return Ok(None);
+        };
+        match (Url::parse(first), Url::parse(own)) {
+            _ if self.is_replaced || first == own => Ok(None),
+            (Ok(first), Ok(own))
+                if first[..Position::BeforePath] == own[..Position::BeforePath] =>
+            {
+                Ok(Some(own))
+            }
+            _ => Err(format!(
+                "its port `{}` is on another host than the first; serve it as an API of its own, with `soap.port`",
+                verdict.port
+            )),
+        }
+    }
+}
+
+/// Lays an operation's own policy over it.
+fn apply(policy: &OperationPolicy, operation: &mut SoapOperation, at: &Place<'_>) {
+    if policy.to.is_some() {
+        at.key("to")
+            .report("`to` has no effect, since the WSDL says how a SOAP operation is called");
+    }
+    // A code's prefix is the backend's own choice, so `soap:Client` means `Client`.
+    let statuses = policy
+        .faults
+        .iter()
+        .flatten()
+        .map(|(name, status)| (crate::soap::code_without_prefix(name), status.0));
+    operation.fault_statuses = statuses.collect();
+
+    let (plans, input) = (&operation.contract.plans, operation.contract.input.content);
+    let Some(object) = plans.object(input) else {
+        return;
+    };
+    let is_single_value = |key: &str| {
+        plans
+            .parameter(input, key)
+            .is_some_and(|parameter| !parameter.is_array)
+    };
+    for route in policy.route.iter().flat_map(|routes| &routes.0) {
+        for name in route.param_names().filter(|name| !is_single_value(name)) {
+            let help = suggest(name, object.keys().filter(|key| is_single_value(key)));
+            at.key("route").report_with_help(
+                format!("the route's {{{name}}} is not a simple field of the operation's input"),
+                help,
+            );
+        }
+        if let Some(key) = operation
+            .contract
+            .key_that_needs_a_body()
+            .filter(|_| matches!(route.method, Some(Method::GET | Method::HEAD)))
+        {
+            let message =
+                format!("`{route}` has no body, and the required `{key}` cannot be given in a URL");
+            at.key("route").report_with_help(message, "use POST or PUT");
+        }
+    }
 }

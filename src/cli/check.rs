@@ -1,34 +1,41 @@
 //! `foregate check`
 
 use std::fmt::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
 
+use super::target::WsdlOptions;
 use super::{Exit, print};
-use crate::catalog::{Catalog, Compiled, Verdict};
+use crate::catalog::{Compiled, Network, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy folder.
-    #[arg(default_value = "policies")]
-    dir: PathBuf,
+    /// A policy folder, or a WSDL.
+    #[arg(default_value = "policies", value_name = "DIR or WSDL")]
+    target: String,
     /// Print the verdicts and mistakes as JSON.
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    wsdl: WsdlOptions,
 }
 
 pub fn run(args: Args) -> Exit {
-    let Compiled { verdicts, catalog } = Catalog::load(&args.dir);
+    let Compiled {
+        verdicts,
+        warnings,
+        catalog,
+    } = args.wsdl.compile(&args.target, Network::Offline)?;
+    let unsupported = verdicts.iter().filter(|verdict| !verdict.supported).count();
     if args.json {
-        let code = if catalog.is_ok() {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        };
-        let report = json!({"operations": verdicts, "errors": catalog.err().unwrap_or_default()});
-        print(&format!("{report:#}\n"))?;
+        let code = ExitCode::from(u8::from(catalog.is_err() || unsupported > 0));
+        let mut report =
+            json!({"operations": verdicts, "errors": catalog.err().unwrap_or_default()});
+        if !warnings.is_empty() {
+            report["warnings"] = json!(warnings);
+        }
+        print(format!("{report:#}\n"))?;
         return Ok(code);
     }
     let mut text = String::new();
@@ -41,8 +48,18 @@ pub fn run(args: Args) -> Exit {
             Some(reason) => writeln!(text, "unsupported  {api}: {name}: {reason}")?,
         }
     }
+    warnings
+        .iter()
+        .try_for_each(|warning| writeln!(text, "warning: {warning}"))?;
     print(&text)?;
     catalog?;
+    if unsupported > 0 {
+        return Err(format!(
+            "{unsupported} of {} operations cannot be served",
+            verdicts.len()
+        )
+        .into());
+    }
     print("no mistakes\n")?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,8 +1,13 @@
 //! The `foregate` command. Each subcommand has a file.
 
 mod check;
+mod diff;
+mod import;
+mod openapi;
 mod schema;
 mod serve;
+mod target;
+mod translate;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -16,10 +21,18 @@ type Exit = Result<ExitCode, Box<dyn std::error::Error>>;
 #[derive(Parser)]
 #[command(name = "foregate", version)]
 enum Command {
-    /// Serve a policy folder.
+    /// Serve a policy folder, or one WSDL.
     Serve(serve::Args),
-    /// List every mistake in a policy folder, with no use of the network.
+    /// Copy a WSDL with its imports into a policy folder, and write a policy for it.
+    Import(import::Args),
+    /// List every mistake in a policy folder or WSDL, and a verdict for each operation.
     Check(check::Args),
+    /// Print the OpenAPI document.
+    Openapi(openapi::Args),
+    /// Show the envelope for a JSON request, or the JSON for a saved reply.
+    Translate(translate::Args),
+    /// List what changed between two folders or WSDLs, and fail if it breaks REST callers.
+    Diff(diff::Args),
     /// Print the JSON Schema of a policy file, for editors.
     Schema(schema::Args),
 }
@@ -27,7 +40,11 @@ enum Command {
 pub fn run() -> ExitCode {
     let exit = match Command::parse() {
         Command::Serve(args) => serve::run(args),
+        Command::Import(args) => import::run(args),
         Command::Check(args) => check::run(args),
+        Command::Openapi(args) => openapi::run(args),
+        Command::Translate(args) => translate::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Schema(args) => schema::run(args),
     };
     exit.unwrap_or_else(|error| {
@@ -37,8 +54,8 @@ pub fn run() -> ExitCode {
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.
-fn print(text: &str) -> io::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
+    match io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }

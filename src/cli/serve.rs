@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use clap::builder::RangedU64ValueParser;
 
 use super::Exit;
-use crate::catalog::{Catalog, Settings};
+use super::target::{WsdlOptions, usable};
+use crate::catalog::{Catalog, Network, Settings};
 use crate::gateway::Server;
 use crate::policy::Address;
 
@@ -16,6 +17,12 @@ pub struct Args {
     /// The policy folder.
     #[arg(default_value = "policies")]
     dir: PathBuf,
+    /// Serve this WSDL at /api with no policy: open to all, and on loopback only.
+    #[arg(long, value_name = "FILE_OR_URL", conflicts_with = "dir")]
+    wsdl: Option<String>,
+    /// With --wsdl, where calls go in place of the WSDL's own address.
+    #[arg(long, value_name = "URL", requires = "wsdl")]
+    backend: Option<String>,
     /// Where callers connect, in place of gateway.yaml's `listen`. Port 0 picks a free one.
     #[arg(long, value_name = "IP:PORT", value_parser = address)]
     listen: Option<Address>,
@@ -25,10 +32,15 @@ pub struct Args {
     /// Threads that serve requests, in place of gateway.yaml's `threads`.
     #[arg(long, value_name = "N", value_parser = thread_count())]
     threads: Option<usize>,
+    #[command(flatten)]
+    options: WsdlOptions,
 }
 
 pub fn run(args: Args) -> Exit {
-    let mut catalog = Catalog::load(&args.dir).catalog?;
+    let mut catalog = usable(match &args.wsdl {
+        Some(wsdl) => args.options.compile_wsdl(wsdl, args.backend.as_deref())?,
+        None => args.options.compile_folder(&args.dir, Network::Online)?,
+    })?;
     let settings = &mut catalog.settings;
     settings.listen = args.listen.map_or(settings.listen, |address| address.0);
     settings.admin = args.admin.map_or(settings.admin, |address| address.0);
@@ -36,6 +48,9 @@ pub fn run(args: Args) -> Exit {
         .threads
         .and_then(NonZeroUsize::new)
         .unwrap_or(settings.threads);
+    if args.wsdl.is_some() && !settings.listen.ip().is_loopback() {
+        return Err("--wsdl asks callers for no token, so --listen must be a loopback address; `foregate import` writes a policy to start from".into());
+    }
 
     let endpoints = endpoints(&catalog);
     let server = Server::bind(catalog)?;
@@ -44,6 +59,7 @@ pub fn run(args: Args) -> Exit {
     eprintln!(
         "{endpoints}\
          Admin on http://{admin} (/metrics, /healthz, /readyz)\n\
+         Docs on http://{listen}/docs\n\
          Listening on http://{listen}"
     );
     server.run();

@@ -42,10 +42,6 @@ pub(super) fn admit(inbound: &mut Inbound<'_>, limits: &Limits) -> Result<Upload
 
 impl Upload {
     /// Reads the whole body, decompressed.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "no kind of operation buffers its input")
-    )]
     pub async fn read_whole(
         &mut self,
         inbound: &mut Inbound<'_>,

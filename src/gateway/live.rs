@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::docs::Docs;
 use crate::auth::{Issuer, Rule};
 use crate::backend::Backend;
 use crate::catalog::{Api, Catalog, Found};
@@ -10,7 +11,8 @@ use crate::limits::RateLimiter;
 use crate::telemetry::metrics::OperationMetrics;
 
 pub(super) struct Live {
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
+    pub docs: Docs,
     issuers: Vec<Arc<Issuer>>,
     apis: Vec<ApiState>,
     /// Each limiter once, though operations may share it.
@@ -29,6 +31,7 @@ pub(super) struct OperationState {
 
 impl Live {
     pub fn new(catalog: Catalog) -> Self {
+        let catalog = Arc::new(catalog);
         let connect_timeout = catalog.settings.limits.connect_timeout;
         let mut limiters = Vec::new();
         let apis = catalog.apis.iter().map(|api| ApiState {
@@ -40,6 +43,7 @@ impl Live {
             apis: apis.collect(),
             issuers: issuers.map(Issuer::new).map(Arc::new).collect(),
             limiters,
+            docs: Docs::new(catalog.clone()),
             catalog,
         }
     }

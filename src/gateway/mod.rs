@@ -3,6 +3,7 @@
 mod admin;
 mod body;
 mod connection;
+mod docs;
 mod inbound;
 mod live;
 mod path;

@@ -10,10 +10,11 @@ use super::connection::BadHead;
 use super::path::BadPath;
 use crate::auth::{Denied, InvalidToken};
 use crate::backend::{Failure, FailureKind};
-use crate::call::InvalidInput;
+use crate::call::{BadReply, InvalidInput};
 use crate::catalog::NoRoute;
+use crate::codec::Violation;
 use crate::limits::{BodyError, OverBudget, RateLimited, UnsupportedType};
-use crate::problem::{Code, Problem};
+use crate::problem::{Code, FieldError, Outcome, Problem};
 
 /// Why a request did not get its whole reply.
 #[derive(Debug)]
@@ -168,7 +169,34 @@ impl From<OverBudget> for Problem {
 
 impl From<InvalidInput> for Problem {
     fn from(error: InvalidInput) -> Self {
-        Self::invalid("bad_parameter", error.to_string())
+        let detail = error.to_string();
+        match error {
+            InvalidInput::Json(_) => Self::invalid("malformed_json", detail),
+            InvalidInput::Schema(violations) => {
+                let errors = violations
+                    .into_iter()
+                    .map(|Violation { pointer, detail }| FieldError { pointer, detail });
+                Self::new(Code::InvalidRequest, "schema", detail).with_errors(errors.collect())
+            }
+            _ => Self::invalid("bad_parameter", detail),
+        }
+    }
+}
+
+impl From<BadReply> for Problem {
+    fn from(error: BadReply) -> Self {
+        let invalid = |reason| Self::new(Code::BackendInvalidReply, reason, error.to_string());
+        let problem = match error {
+            BadReply::Credentials(_) => invalid("backend_credentials"),
+            BadReply::Status(_) => invalid("reply_status"),
+            BadReply::Unreadable(_) => invalid("reply_untranslatable"),
+            BadReply::Fault {
+                status,
+                message,
+                json,
+            } => Self::new(Code::SoapFault, "soap_fault", message).with_fault(status, json),
+        };
+        problem.with_outcome(Outcome::Answered)
     }
 }
 

@@ -3,13 +3,16 @@
 
 use std::sync::Arc;
 
-use super::inbound::Inbound;
+use bytes::Bytes;
+use http::StatusCode;
+
+use super::inbound::{Inbound, reply_head};
 use super::live::Live;
 use super::refusal::Stop;
 use super::{body, path, relay};
 use crate::auth::Identity;
-use crate::call::{self, Destination};
-use crate::catalog::Kind;
+use crate::call::{self, Destination, Output};
+use crate::catalog::{Kind, NoRoute};
 use crate::limits::{Budget, Caller};
 use crate::telemetry::metrics::OperationMetrics;
 
@@ -31,7 +34,10 @@ pub(super) async fn run<'a>(
     // Route, by the one form of the path that guards and backend will all see.
     let uri = inbound.head().uri.clone();
     let path = path::normalise(uri.path())?;
-    let found = live.catalog.find(&inbound.head().method, &path)?;
+    let found = match live.catalog.find(&inbound.head().method, &path) {
+        Err(NoRoute::Reserved) => return live.docs.serve(inbound, &path).await,
+        found => found?,
+    };
     let (operation, (backend, state)) = (found.operation, live.state_of(&found));
     progress.api = Some(&found.api.name);
     progress.operation = Some(&operation.name);
@@ -68,6 +74,28 @@ pub(super) async fn run<'a>(
             let mut request = call::prepare(inbound.input(found, start))?;
             request.framing = framing;
             relay::run(inbound, upload, found.api, to, &request).await
+        }
+        Kind::Soap(soap) => {
+            let json = upload.read_whole(inbound, &mut lease).await?;
+            let request = call::prepare(inbound.input(found, json))?;
+            lease.grow(request.body.len())?;
+            let reply = call::execute(to, &request, &mut lease).await?;
+            match call::translate(found, soap, reply).await? {
+                Output::Json { bytes, drift } => {
+                    state.metrics.count_drift(drift.by_kind());
+                    inbound
+                        .reply(
+                            reply_head(StatusCode::OK, Some("application/json")),
+                            bytes.into(),
+                        )
+                        .await
+                }
+                Output::Nothing => {
+                    inbound
+                        .reply(reply_head(StatusCode::NO_CONTENT, None), Bytes::new())
+                        .await
+                }
+            }
         }
     }
 }

@@ -19,6 +19,7 @@ pub struct Source {
     /// The values that were wrong, and were left out of the policy.
     pub(super) left_out: Vec<KeyPath>,
     mistakes: RefCell<Vec<Mistake>>,
+    warnings: RefCell<Vec<Mistake>>,
 }
 
 impl Source {
@@ -36,6 +37,7 @@ impl Source {
             path: path.to_owned(),
             text: text.to_owned(),
             mistakes: RefCell::new(mistakes.collect()),
+            warnings: RefCell::default(),
             left_out: Vec::from_iter(root.is_none().then(KeyPath::new)),
             root: root.unwrap_or_default(),
         }
@@ -73,6 +75,15 @@ impl Source {
         if !mistakes.contains(&mistake) {
             mistakes.push(mistake);
         }
+    }
+
+    /// Notes something that does not stop the load.
+    pub fn warn(&self, warning: Mistake) {
+        self.warnings.borrow_mut().push(warning);
+    }
+
+    pub fn warnings(&self) -> Vec<Mistake> {
+        self.warnings.borrow().clone()
     }
 
     pub(super) fn place(&self, path: KeyPath) -> Place<'_> {
@@ -134,6 +145,12 @@ impl<'a> Place<'a> {
 
     pub fn report_with_help(&self, message: impl Display, help: impl Into<String>) {
         self.note(message.to_string(), Some(help.into()));
+    }
+
+    pub fn warn(&self, message: impl Into<String>) {
+        let Source { path, text, .. } = self.source;
+        self.source
+            .warn(Mistake::new(path, message).on_line(self.find().0, text));
     }
 
     /// The value of a result; an error is reported here.

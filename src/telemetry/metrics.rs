@@ -25,6 +25,7 @@ pub static METRICS: LazyLock<Metrics> =
 pub struct Metrics {
     requests: IntCounterVec,
     refusals: IntCounterVec,
+    drift: IntCounterVec,
     request_duration: HistogramVec,
     backend_duration: HistogramVec,
     pub backend_queue: IntGaugeVec,
@@ -46,6 +47,11 @@ impl Metrics {
                 "foregate_refusals_total",
                 "Requests that ended in a problem, by problem code.",
                 &["api", "operation", "code"]
+            )?,
+            drift: register_int_counter_vec!(
+                "foregate_schema_drift_total",
+                "Things in SOAP replies that their schema did not foresee.",
+                &["api", "operation", "kind"]
             )?,
             request_duration: register_histogram_vec!(
                 "foregate_request_duration_seconds",
@@ -98,6 +104,7 @@ pub struct OperationMetrics {
     operation: String,
     requests: Counters<u16>,
     refusals: Counters<Code>,
+    drift: Counters<&'static str>,
     request_duration: Histogram,
     pub backend_duration: Histogram,
 }
@@ -110,6 +117,7 @@ impl OperationMetrics {
             operation: operation.to_owned(),
             requests: Counters::new(),
             refusals: Counters::new(),
+            drift: Counters::new(),
             request_duration: METRICS.request_duration.with_label_values(&labels),
             backend_duration: METRICS.backend_duration.with_label_values(&labels),
         };
@@ -126,6 +134,14 @@ impl OperationMetrics {
     pub fn count_refusal(&self, code: Code) {
         let resolve = || self.resolve(&METRICS.refusals, code.name());
         self.refusals.get(code, resolve).inc();
+    }
+
+    pub fn count_drift(&self, counts: impl IntoIterator<Item = (&'static str, u64)>) {
+        for (kind, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
+            self.drift
+                .get(kind, || self.resolve(&METRICS.drift, kind))
+                .inc_by(count);
+        }
     }
 
     fn requests_with(&self, status: u16) -> &IntCounter {

@@ -13,9 +13,12 @@ use foregate::telemetry::metrics::OperationMetrics;
 use crate::harness::{Folder, Mock, PATIENCE, gzip, pattern};
 
 async fn post(mock: &Mock, policy: &str, body: Vec<u8>) -> Result<Reply, Failure> {
-    let catalog = Catalog::load(Folder::with_api(&mock.url(), policy).path())
-        .catalog
-        .unwrap();
+    let catalog = Catalog::load(
+        Folder::with_api(&mock.url(), policy).path(),
+        foregate::catalog::Network::Offline,
+    )
+    .catalog
+    .unwrap();
     let api = &catalog.apis[0];
     let to = Destination {
         backend: &Backend::new(&api.name, &api.backend, PATIENCE),

@@ -267,9 +267,10 @@ fn values_are_text_until_their_key_gives_them_a_type() {
     let folder = Folder::new()
         .file("api.yaml", api)
         .file("notes/a b.txt", "x: [${y}\n");
-    let catalog = foregate::catalog::Catalog::load(folder.path())
-        .catalog
-        .unwrap();
+    let catalog =
+        foregate::catalog::Catalog::load(folder.path(), foregate::catalog::Network::Offline)
+            .catalog
+            .unwrap();
     let api = &catalog.apis[0];
     assert_eq!((api.version.as_deref(), &*api.title), (Some("1.10"), "007"));
     assert_eq!(api.description.as_deref(), Some("${kept} x: [${y}"));

@@ -1,0 +1,145 @@
+//! From a caller's JSON, path and query to an envelope.
+
+use std::borrow::Cow;
+
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderValue, Method};
+use percent_encoding::percent_decode_str;
+use url::Position;
+
+use super::{Input, InvalidInput};
+use crate::backend::Request;
+use crate::catalog::SoapOperation;
+use crate::codec::Violation;
+use crate::json::{self, Value, pointer_segment};
+use crate::telemetry::RequestId;
+
+pub(super) fn prepare(
+    operation: &SoapOperation,
+    input: &Input<'_>,
+) -> Result<Request, InvalidInput> {
+    let body = json::as_utf8(&input.body);
+    let mut value = if body.trim_ascii().is_empty() {
+        Value::Object(Vec::new())
+    } else {
+        json::parse(&body)?
+    };
+    let mut violations = add_parameters(operation, input, &mut value);
+
+    let endpoint = &input.found.api.backend.endpoint;
+    let url = operation.address.as_ref().unwrap_or(endpoint.url());
+    let outgoing = match operation.contract.write_request(value, url.as_str()) {
+        Ok(outgoing) if violations.is_empty() => outgoing,
+        written => {
+            // A parameter that was refused is not missing as well.
+            let is_new =
+                |new: &Violation| violations.iter().all(|known| known.pointer != new.pointer);
+            let others: Vec<_> = written.err().into_iter().flatten().filter(is_new).collect();
+            violations.extend(others);
+            return Err(InvalidInput::Schema(violations));
+        }
+    };
+    let header =
+        |text: String| HeaderValue::try_from(text).expect("the action was made safe at load");
+    let mut request = Request::new(
+        Method::POST,
+        endpoint,
+        &url[Position::BeforePath..Position::AfterQuery],
+    )
+    .map_err(|_| InvalidInput::TooLong)?;
+    request.add_header(CONTENT_TYPE, header(outgoing.content_type));
+    if let Some(action) = outgoing.soap_action {
+        // In this case, since some servers look for no other.
+        request.add_header("SOAPAction", header(action));
+    }
+    request.add_header(ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate"));
+    request.add_header(
+        USER_AGENT,
+        HeaderValue::from_static(concat!("foregate/", env!("CARGO_PKG_VERSION"))),
+    );
+    request.add_header(RequestId::HEADER, input.id.header_value());
+    request.body = outgoing.body.into();
+    Ok(request)
+}
+
+/// Path and query parameters fill the input's fields of the same name.
+fn add_parameters<'a>(
+    operation: &'a SoapOperation,
+    input: &Input<'a>,
+    value: &mut Value<'a>,
+) -> Vec<Violation> {
+    let Value::Object(members) = value else {
+        return Vec::new();
+    };
+    let (plans, object) = (&operation.contract.plans, operation.contract.input.content);
+    let from_path = input.params().map(|(name, text)| {
+        (
+            Some(Cow::Borrowed(name)),
+            percent_decode_str(text).decode_utf8().ok(),
+        )
+    });
+    let pairs = input
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !pair.is_empty());
+    let from_query = pairs
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+        .map(|(name, text)| (form_decoded(name), form_decoded(text)));
+
+    let (in_body, mut violations) = (members.len(), Vec::new());
+    for (name, text) in from_path.chain(from_query) {
+        let name = name.unwrap_or_default();
+        let added = match (plans.parameter(object, &name), text) {
+            (None, _) => Err(plans.why_no_parameter(object, &name)),
+            (Some(_), None) => Err("is not percent-encoded UTF-8".to_owned()),
+            (Some(parameter), Some(text)) => match members
+                .iter_mut()
+                .enumerate()
+                .find(|(_, (key, _))| key == parameter.key)
+            {
+                Some((index, (_, Value::Array(items)))) if index >= in_body => {
+                    items.push(parameter.value(text));
+                    Ok(())
+                }
+                Some(_) => Err(
+                    "is given twice; give it once, in the path, the query or the body".to_owned(),
+                ),
+                None => {
+                    let value = parameter.value(text);
+                    members.push((
+                        parameter.key.into(),
+                        if parameter.is_array {
+                            Value::Array(vec![value])
+                        } else {
+                            value
+                        },
+                    ));
+                    Ok(())
+                }
+            },
+        };
+        violations.extend(added.err().map(|detail| Violation {
+            pointer: pointer_segment(&name),
+            detail,
+        }));
+        if violations.len() == Violation::MOST_REPORTED {
+            break;
+        }
+    }
+    violations
+}
+
+/// `None` where the bytes are not UTF-8, which must not turn into other characters.
+fn form_decoded(text: &str) -> Option<Cow<'_, str>> {
+    match text.contains('+') {
+        true => Some(
+            percent_decode_str(&text.replace('+', " "))
+                .decode_utf8()
+                .ok()?
+                .into_owned()
+                .into(),
+        ),
+        false => percent_decode_str(text).decode_utf8().ok(),
+    }
+}

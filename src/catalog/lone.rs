@@ -1,0 +1,92 @@
+//! A WSDL served with no policy: every operation that can be, open to all, at `/api`.
+
+use super::api::routes;
+use super::soap::Addresses;
+use super::{Api, Catalog, Compiled, Operation, Settings, Verdict, mounts};
+use crate::backend::{self, Endpoint, Trust};
+use crate::limits::Limits;
+use crate::policy::{File, Mistake, Mistakes, Source};
+use crate::soap;
+
+const NAME: &str = "api";
+
+impl Catalog {
+    /// `backend` replaces the WSDL's addresses. `wsdl` is what a mistake is blamed on.
+    pub fn of_wsdl(
+        wsdl: &str,
+        service: &soap::Service,
+        backend: Option<&str>,
+        trust: Trust,
+    ) -> Compiled {
+        let all: Vec<_> = service.operations.iter().collect();
+        let addresses = Addresses::new(&all, backend.is_some());
+        let (mut verdicts, mut operations) = (Vec::new(), Vec::new());
+        for draft in all.iter().map(|verdict| addresses.draft(verdict)) {
+            verdicts.push(Verdict::of(NAME, &draft));
+            operations.extend(draft.kind.ok().map(|kind| Operation {
+                name: draft.name,
+                description: draft.description,
+                routes: vec![draft.default_route],
+                auth: None,
+                limits: Limits {
+                    content_types: kind.content_types(),
+                    ..Limits::default()
+                },
+                has_own_rate: false,
+                idempotent: false,
+                kind,
+            }));
+        }
+        let endpoint = match (backend, &addresses.first) {
+            _ if operations.is_empty() => {
+                Err("the WSDL has no operation that can be served".to_owned())
+            }
+            (Some(url), _) => Endpoint::parse(url, trust)
+                .map_err(|error| format!("--backend cannot be used: {error}")),
+            (None, Some(address)) => Endpoint::parse(address, trust).map_err(|error| {
+                format!("the service's own address cannot be used, so give --backend: {error}")
+            }),
+            (None, None) => {
+                Err("the WSDL names no address; give one with --backend URL".to_owned())
+            }
+        };
+        let no_file = Source::default();
+        let catalog = endpoint.map(|endpoint| {
+            let apis = vec![Api {
+                name: NAME.to_owned(),
+                title: service.name.clone().unwrap_or_else(|| NAME.to_owned()),
+                description: service
+                    .documentation
+                    .as_deref()
+                    .map(crate::openapi::markdown),
+                version: None,
+                path: format!("/{NAME}"),
+                docs: true,
+                backend: backend::Settings {
+                    endpoint,
+                    concurrency: backend::Settings::DEFAULT_CONCURRENCY,
+                    queue: backend::Settings::DEFAULT_QUEUE,
+                },
+                routes: routes(&operations, &no_file.top()),
+                operations,
+            }];
+            Catalog {
+                settings: Settings::compile(&File::default()),
+                issuers: Vec::new(),
+                mounts: mounts::mount(&apis, &[no_file.top()]),
+                apis,
+            }
+        });
+        Compiled {
+            verdicts,
+            warnings: service
+                .warnings
+                .iter()
+                .cloned()
+                .map(Mistake::from)
+                .collect(),
+            catalog: catalog
+                .map_err(|message| Mistakes(vec![Mistake::new(wsdl.as_ref(), message)])),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! `foregate diff`
+
+use std::error::Error;
+use std::fmt::Write;
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::target::{WsdlOptions, usable};
+use super::{Exit, print};
+use crate::catalog::Network;
+use crate::openapi::diff::{Change, changes};
+use crate::openapi::{Selection, document};
+
+/// As with diff(1), 1 means that there are differences and 2 that it could not tell.
+const TROUBLE: u8 = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy folder or WSDL that callers use now.
+    old: String,
+    /// The one that is to replace it.
+    new: String,
+    /// Print the changes as JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    wsdl: WsdlOptions,
+}
+
+pub fn run(args: Args) -> Exit {
+    let (old, new) = match contract(&args.old, &args.wsdl)
+        .and_then(|old| Ok((old, contract(&args.new, &args.wsdl)?)))
+    {
+        Ok(both) => both,
+        Err(error) => {
+            eprintln!("{error}");
+            return Ok(ExitCode::from(TROUBLE));
+        }
+    };
+    let mut changes = changes(&old, &new);
+    changes.sort_by_key(|change| !change.breaking);
+    let breaking = changes.iter().filter(|change| change.breaking).count();
+    if args.json {
+        print(format!(
+            "{:#}\n",
+            json!({"breaking": breaking, "changes": changes})
+        ))?;
+    } else {
+        let mut text = String::new();
+        for Change {
+            breaking,
+            operation,
+            place,
+            detail,
+        } in &changes
+        {
+            let (verdict, colon) = (
+                if *breaking { "breaking" } else { "compatible" },
+                if place.is_empty() { "" } else { ": " },
+            );
+            writeln!(text, "{verdict:<10}  {operation}: {place}{colon}{detail}")?;
+        }
+        print(
+            text + &format!(
+                "{breaking} breaking, {} compatible\n",
+                changes.len() - breaking
+            ),
+        )?;
+    }
+    Ok(ExitCode::from(u8::from(breaking > 0)))
+}
+
+/// All that callers can reach, whether or not it is documented.
+fn contract(target: &str, wsdl: &WsdlOptions) -> Result<Value, Box<dyn Error>> {
+    let mut catalog = usable(wsdl.compile(target, Network::Online)?)?;
+    catalog.apis.iter_mut().for_each(|api| api.docs = true);
+    Ok(serde_json::to_value(document(&catalog, &Selection::All))?)
+}

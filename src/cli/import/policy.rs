@@ -1,0 +1,163 @@
+//! The policy that an import starts its user off with.
+
+use url::Url;
+
+use crate::catalog::ports_if_apart;
+use crate::soap::Service;
+
+pub(super) const CA_FILE: &str = "ca.pem";
+
+pub(super) struct Draft<'a> {
+    pub name: &'a str,
+    pub service: &'a Service,
+    /// One that the folder's gateway.yaml has.
+    pub issuer: Option<&'a str>,
+    pub port: Option<&'a str>,
+    pub has_ca: bool,
+}
+
+impl Draft<'_> {
+    pub fn to_yaml(&self) -> String {
+        let title = format!(
+            "title: {}",
+            scalar(self.service.name.as_deref().unwrap_or(self.name))
+        );
+        let limits = "# limits: { request_body: 10MiB, timeout: 30s, rate: 100/s }".to_owned();
+        [
+            vec![title],
+            self.auth(),
+            vec![limits],
+            self.backend(),
+            self.soap(),
+            self.operations(),
+        ]
+        .concat()
+        .join("\n")
+            + "\n"
+    }
+
+    fn auth(&self) -> Vec<String> {
+        let rule = |issuer: &str| {
+            format!(
+                "auth: {{ issuer: {}, audience: {} }}",
+                scalar(issuer),
+                scalar(self.name)
+            )
+        };
+        match self.issuer {
+            Some(issuer) => vec![rule(issuer)],
+            None => vec![
+                "# Open to all. To require a token, add an issuer to gateway.yaml and write:"
+                    .to_owned(),
+                format!("# {}", rule("corp")),
+                "auth: none".to_owned(),
+            ],
+        }
+    }
+
+    fn backend(&self) -> Vec<String> {
+        let verdicts: Vec<_> = self.service.operations.iter().collect();
+        let addresses: Vec<Url> = verdicts
+            .iter()
+            .filter_map(|verdict| Url::parse(verdict.address.as_ref()?).ok())
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .collect();
+        let ca = (self.has_ca && addresses.first().is_some_and(|url| url.scheme() == "https"))
+            .then(|| format!("  ca: wsdl/{}/{CA_FILE}", self.name));
+        let lines = match (addresses.first(), ports_if_apart(&verdicts)) {
+            (Some(first), Some(_))
+                if addresses
+                    .iter()
+                    .all(|other| other.origin() == first.origin()) =>
+            {
+                let note = "# Each operation goes to its own port's address in the WSDL. A `backend.url` would replace them all.";
+                [note]
+                    .into_iter()
+                    .chain(ca.as_ref().map(|_| "backend:"))
+                    .map(str::to_owned)
+                    .collect()
+            }
+            (Some(first), _) => vec![
+                "backend:".to_owned(),
+                format!("  url: {}", scalar(first.as_str())),
+            ],
+            (None, _) => vec![
+                "backend:".to_owned(),
+                "  # The WSDL names no usable address. Put the service's here.".to_owned(),
+                "  url: http://backend.invalid/".to_owned(),
+            ],
+        };
+        lines.into_iter().chain(ca).collect()
+    }
+
+    fn soap(&self) -> Vec<String> {
+        let list = |names: &mut dyn Iterator<Item = &String>| {
+            names
+                .map(|name| scalar(name))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let mut lines = vec![
+            "soap:".to_owned(),
+            format!("  wsdl: wsdl/{0}/{0}.wsdl", self.name),
+        ];
+        match (self.port, &self.service.port_names[..]) {
+            (Some(port), _) => lines.push(format!("  port: {}", scalar(port))),
+            (None, all @ [first, _, ..]) => lines.extend([
+                format!("  # The WSDL's ports: {}", list(&mut all.iter())),
+                format!("  # port: {}", scalar(first)),
+            ]),
+            (None, _) => {}
+        }
+        if !self.service.header_names.is_empty() {
+            lines.push("  # The SOAP headers that callers may send and see. Leave out any that say who is calling.".to_owned());
+            lines.push(format!(
+                "  # headers: [{}]",
+                list(&mut self.service.header_names.iter())
+            ));
+        }
+        lines
+    }
+
+    /// Commented out, unless the list is needed to leave out what cannot be served.
+    fn operations(&self) -> Vec<String> {
+        let all = &self.service.operations;
+        let comment = if all.iter().all(|verdict| verdict.operation.is_ok()) {
+            "# "
+        } else {
+            ""
+        };
+        let entries = all.iter().map(|verdict| match &verdict.operation {
+            Ok(_) => format!("{comment}  {}: {{}}", scalar(&verdict.name)),
+            Err(mistake) => format!(
+                "  # {} cannot be served: {}",
+                scalar(&verdict.name),
+                mistake.message.replace(char::is_control, " ")
+            ),
+        });
+        let intro = "# Each operation is at POST /{its name}. Once `operations` is given only those exist, and each may\n# have its own `route`, `auth`, `limits`, `idempotent` and `faults`.";
+        [intro.to_owned(), format!("{comment}operations:")]
+            .into_iter()
+            .chain(entries)
+            .collect()
+    }
+}
+
+/// Text from a WSDL as one YAML scalar, which can neither add keys nor read the environment.
+fn scalar(text: &str) -> String {
+    let is_word = text.starts_with(char::is_alphabetic)
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "._-".contains(c))
+        && !text.eq_ignore_ascii_case("null");
+    let is_plain_url = text.starts_with("http")
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "._-:/".contains(c))
+        && !text.ends_with(':');
+    if is_word || is_plain_url {
+        text.to_owned()
+    } else {
+        serde_json::Value::from(text.replace("${", "$${")).to_string()
+    }
+}

@@ -1,0 +1,36 @@
+//! `foregate openapi`
+
+use std::process::ExitCode;
+
+use super::target::{WsdlOptions, usable};
+use super::{Exit, print};
+use crate::catalog::Network;
+use crate::openapi::{Selection, document};
+use crate::policy::suggest;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A policy folder, or a WSDL.
+    #[arg(default_value = "policies", value_name = "DIR or WSDL")]
+    target: String,
+    /// Describe this API alone.
+    #[arg(long, value_name = "NAME")]
+    api: Option<String>,
+    #[command(flatten)]
+    wsdl: WsdlOptions,
+}
+
+pub fn run(args: Args) -> Exit {
+    let catalog = usable(args.wsdl.compile(&args.target, Network::Online)?)?;
+    let names = || catalog.apis.iter().map(|api| &api.name);
+    let selection = match &args.api {
+        Some(wanted) => {
+            Selection::Api(names().position(|name| name == wanted).ok_or_else(|| {
+                format!("there is no API `{wanted}`; {}", suggest(wanted, names()))
+            })?)
+        }
+        None => Selection::All,
+    };
+    print(document(&catalog, &selection).to_pretty_json()? + "\n")?;
+    Ok(ExitCode::SUCCESS)
+}

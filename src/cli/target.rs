@@ -1,0 +1,156 @@
+//! What a command works on: a policy folder, or a WSDL by itself.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+
+use crate::backend::Trust;
+use crate::catalog::{Catalog, Compiled, Network};
+use crate::policy::{Mistake, Mistakes};
+use crate::soap::{self, Headers};
+use crate::sources::{Sources, is_url};
+
+/// Stands in for the backend where a command calls none.
+const NO_BACKEND: &str = "http://backend.invalid/";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For a WSDL without a policy")]
+pub struct WsdlOptions {
+    /// The port to use. Default: one for each port type.
+    #[arg(long, value_name = "NAME")]
+    pub port: Option<String>,
+    /// A local file for an import. May be repeated.
+    #[arg(long = "location", value_name = "URL=FILE", value_parser = location)]
+    locations: Vec<(String, PathBuf)>,
+    /// Basic authentication for a WSDL's URL. Without a password, FOREGATE_PASSWORD is read.
+    #[arg(long, value_name = "NAME[:PASSWORD]")]
+    user: Option<String>,
+    /// A PEM file of the authorities to trust for HTTPS, in place of the system's.
+    #[arg(long, value_name = "FILE")]
+    pub ca: Option<PathBuf>,
+}
+
+impl WsdlOptions {
+    pub fn sources<'a>(&self) -> Result<Sources<'a>, Box<dyn Error>> {
+        let mut sources = Sources::default();
+        sources.locations = self.locations.iter().cloned().collect();
+        sources.trust = self
+            .ca
+            .as_deref()
+            .map(Trust::from_ca_file)
+            .transpose()?
+            .unwrap_or_default();
+        sources.basic = match self
+            .user
+            .as_deref()
+            .map(|user| (user, user.split_once(':')))
+        {
+            Some((_, Some((name, password)))) => Some((name.to_owned(), password.to_owned())),
+            Some((name, None)) => Some((
+                name.to_owned(),
+                std::env::var("FOREGATE_PASSWORD")
+                    .map_err(|_| "--user has no password, and FOREGATE_PASSWORD is not set")?,
+            )),
+            None => None,
+        };
+        Ok(sources)
+    }
+
+    pub fn settings(&self) -> soap::Settings {
+        soap::Settings {
+            port: self.port.clone(),
+            headers: Headers::All,
+            ..soap::Settings::default()
+        }
+    }
+
+    /// Compiles a folder or a WSDL for a command that calls no backend.
+    pub fn compile(&self, target: &str, network: Network) -> Result<Compiled, Box<dyn Error>> {
+        let path = Path::new(target);
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "yaml" || extension == "yml")
+            && path.is_file()
+        {
+            return Err(format!(
+                "{target} is one policy file; expected the folder that holds it, or a WSDL"
+            )
+            .into());
+        }
+        let is_wsdl =
+            is_url(target) || (!path.is_dir() && (path.exists() || path.extension().is_some()));
+        if is_wsdl {
+            self.compile_wsdl(target, Some(NO_BACKEND))
+        } else {
+            self.compile_folder(path, network)
+        }
+    }
+
+    pub fn compile_folder(
+        &self,
+        path: &Path,
+        network: Network,
+    ) -> Result<Compiled, Box<dyn Error>> {
+        if path.is_file() {
+            return Err(format!(
+                "{} is a file; expected a policy folder, or --wsdl before a WSDL",
+                path.display()
+            )
+            .into());
+        }
+        if self.port.is_some()
+            || !self.locations.is_empty()
+            || self.user.is_some()
+            || self.ca.is_some()
+        {
+            return Err("--port, --location, --user and --ca are for a WSDL; in a folder, each API's policy says these".into());
+        }
+        Ok(Catalog::load(path, network))
+    }
+
+    pub fn compile_wsdl(
+        &self,
+        wsdl: &str,
+        backend: Option<&str>,
+    ) -> Result<Compiled, Box<dyn Error>> {
+        let sources = self.sources()?;
+        let trust = sources.trust.clone();
+        let compiled = sources.load(wsdl).and_then(|documents| {
+            let service = soap::Service::compile(&documents, &self.settings())?;
+            Ok(Catalog::of_wsdl(
+                &documents.all[0].location,
+                &service,
+                backend,
+                trust,
+            ))
+        });
+        Ok(compiled.unwrap_or_else(|mistake| Compiled {
+            verdicts: Vec::new(),
+            warnings: Vec::new(),
+            catalog: Err(Mistakes(vec![Mistake::from(mistake)])),
+        }))
+    }
+}
+
+/// The catalog, after telling of what it leaves out or serves untyped.
+pub fn usable(compiled: Compiled) -> Result<Catalog, Mistakes> {
+    for warning in &compiled.warnings {
+        eprintln!("warning: {warning}");
+    }
+    let left_out = compiled
+        .verdicts
+        .iter()
+        .filter_map(|verdict| Some((&verdict.name, verdict.reason.as_ref()?)));
+    for (name, reason) in left_out.filter(|_| {
+        compiled.verdicts.iter().all(|verdict| !verdict.supported) || compiled.catalog.is_ok()
+    }) {
+        eprintln!("warning: `{name}` is left out: {reason}");
+    }
+    compiled.catalog
+}
+
+/// The URL may hold `=` itself, as in `Service.svc?xsd=1`.
+fn location(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.rsplit_once('=')
+        .map(|(url, file)| (url.to_owned(), file.into()))
+        .ok_or("expected URL=FILE")
+}

@@ -1,0 +1,62 @@
+//! `/docs` and the OpenAPI documents. Each document is made when it is first asked for.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Method, StatusCode};
+use moka::sync::Cache;
+
+use super::inbound::{Inbound, reply_head};
+use super::refusal::Stop;
+use crate::catalog::{Catalog, NoRoute};
+use crate::openapi::site::{self, Page};
+
+/// The browser enforces that the page asks nothing of any other site.
+const SAME_ORIGIN_ONLY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'self'";
+
+pub(super) struct Docs {
+    catalog: Arc<Catalog>,
+    /// As many entries as the catalog has pages.
+    made: Cache<Page, Bytes>,
+}
+
+impl Docs {
+    pub fn new(catalog: Arc<Catalog>) -> Self {
+        Self {
+            catalog,
+            made: Cache::builder().build(),
+        }
+    }
+
+    pub async fn serve(&self, inbound: &mut Inbound<'_>, path: &str) -> Result<(), Stop> {
+        let page = Page::at(&self.catalog, path).ok_or(NoRoute::NotFound)?;
+        if !matches!(inbound.head().method, Method::GET | Method::HEAD) {
+            return Err(NoRoute::MethodNotAllowed {
+                allow: "GET, HEAD".to_owned(),
+            }
+            .into());
+        }
+        let body = match self.made.get(&page) {
+            Some(body) => body,
+            None => {
+                // A large contract takes a moment, which other calls on this thread should not wait for.
+                let (catalog, made) = (self.catalog.clone(), self.made.clone());
+                let making = tokio::task::spawn_blocking(move || {
+                    made.get_with(page, || site::render(&catalog, page).into())
+                });
+                making.await.map_err(|_| Stop::CallerLeft)?
+            }
+        };
+        let mut head = reply_head(StatusCode::OK, Some(page.content_type()));
+        for (name, value) in [
+            (CONTENT_SECURITY_POLICY, SAME_ORIGIN_ONLY),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (CACHE_CONTROL, "no-cache"),
+        ] {
+            head.insert_header(name, HeaderValue::from_static(value))
+                .expect("the header is valid");
+        }
+        inbound.reply(head, body).await
+    }
+}

@@ -1,0 +1,211 @@
+//! The schemas of objects, and of the messages that they make.
+
+use serde_json::json;
+use utoipa::openapi::schema::{AdditionalProperties, Object, ObjectBuilder, Type};
+
+use super::{Described, Direction, Schemas, any_of, array, choices, described, or_null, typed};
+use crate::codec::{Field, key};
+use crate::soap::{HEADERS, Message};
+use crate::xsd::{Occurs, TypeId};
+
+impl Schemas<'_> {
+    /// A whole message. `without` are the keys that the route's path fills.
+    pub fn message(
+        &mut self,
+        message: &Message,
+        direction: Direction,
+        without: &[&str],
+    ) -> Described {
+        let plan = &self.plans[message.content];
+        if message.headers.is_none() && message.attachments.is_empty() && without.is_empty() {
+            return self.object_reference(message.content, direction);
+        }
+        let mut forms = Vec::new();
+        for &type_id in if plan.variants.is_empty() {
+            std::slice::from_ref(&message.content)
+        } else {
+            &plan.variants
+        } {
+            let mut schema = self.object(type_id, direction, without);
+            if let Some(headers) = message.headers {
+                schema.properties.insert(
+                    HEADERS.to_owned(),
+                    described(
+                        self.object(headers, direction, &[]).into(),
+                        Some("SOAP headers."),
+                    ),
+                );
+            }
+            for part in &message.attachments {
+                let content = ObjectBuilder::from(super::scalar::binary())
+                    .content_media_type(part.content_type.to_string())
+                    .build();
+                schema.properties.insert(part.key.clone(), content.into());
+                schema
+                    .required
+                    .extend((direction == Direction::Request).then(|| part.key.clone()));
+            }
+            schema
+                .required
+                .extend((!plan.variants.is_empty()).then(|| key::TYPE.to_owned()));
+            forms.push(described(schema.into(), plan.documentation.as_deref()));
+        }
+        if forms.len() == 1 {
+            forms.remove(0)
+        } else {
+            any_of(forms)
+        }
+    }
+
+    /// The schema of a key that a path or query parameter fills, which is never null.
+    pub fn parameter(&mut self, object: TypeId, key: &str) -> Option<Described> {
+        let parameter = self.plans.parameter(object, key)?;
+        let item = super::scalar::schema(parameter.scalar, Direction::Request, self.plans.options);
+        Some(if parameter.is_array {
+            array(item, Occurs::ANY_NUMBER, Direction::Request)
+        } else {
+            item
+        })
+    }
+
+    pub(super) fn object(
+        &mut self,
+        type_id: TypeId,
+        direction: Direction,
+        without: &[&str],
+    ) -> Object {
+        let (plan, mut schema) = (&self.plans[type_id], typed(Type::Object));
+        let Some(object) = self.plans.object(type_id) else {
+            return schema;
+        };
+        let is_request = direction == Direction::Request;
+        let mut add = |key: &str, required: bool, value: Described| {
+            if !without.contains(&key) {
+                schema.properties.insert(key.to_owned(), value);
+                schema.required.extend(required.then(|| key.to_owned()));
+            }
+        };
+        if plan.is_variant {
+            add(
+                key::TYPE,
+                false,
+                ObjectBuilder::new()
+                    .schema_type(Type::String)
+                    .enum_values(Some(vec![json!(plan.label)]))
+                    .into(),
+            );
+        }
+        for attribute in &object.attributes {
+            let required =
+                is_request && attribute.required && !attribute.declaration.declared.fixed;
+            add(
+                &attribute.key,
+                required,
+                self.element(&attribute.declaration, direction),
+            );
+        }
+        if let Some(text) = object.text {
+            add(key::VALUE, is_request, self.value(text, direction));
+        }
+        for field in object
+            .fields
+            .iter()
+            .filter(|field| !is_request || !self.is_pointless(field))
+            .collect::<Vec<_>>()
+        {
+            let required = if is_request {
+                field.is_required()
+            } else {
+                field.repeats() && !field.conditional && !object.mixed
+            };
+            add(&field.key, required, self.field(field, direction));
+        }
+        if object.mixed || !object.wildcards.is_empty() {
+            let (required, nodes) = self.nodes(object, direction);
+            add(key::ANY, required, nodes);
+        }
+        if let Some(wildcard) = &object.any_attribute {
+            add(
+                key::ATTRIBUTES,
+                false,
+                super::open::attributes(Some(wildcard)).into(),
+            );
+        }
+        if is_request {
+            let takes_any_key = self.plans.options.any_as_fields && !object.wildcards.is_empty();
+            schema.additional_properties =
+                Some(Box::new(AdditionalProperties::FreeForm(takes_any_key)));
+            choices::constrain(&mut schema, object, without);
+        }
+        schema
+    }
+
+    fn field(&mut self, field: &Field, direction: Direction) -> Described {
+        let item = self.item(field, direction);
+        match field.repeats() {
+            // In a choice, the key stands for its branch only if it has an item.
+            true => array(
+                item,
+                Occurs {
+                    min: field.occurs.min.max(field.conditional.into()),
+                    ..field.occurs
+                },
+                direction,
+            ),
+            false => item,
+        }
+    }
+
+    /// An optional element of an abstract type that nothing derives from can never be valid.
+    fn is_pointless(&self, field: &Field) -> bool {
+        let plan = field.element().map(|element| &self.plans[element.type_id]);
+        field.occurs.min == 0
+            && !field.conditional
+            && plan.is_some_and(|plan| plan.is_abstract && plan.variants.is_empty())
+    }
+
+    /// A nil element with attributes is an object, and one that requires an attribute is never just null.
+    pub(super) fn nillable(
+        &mut self,
+        schema: Described,
+        type_id: TypeId,
+        direction: Direction,
+    ) -> Described {
+        let Some(object) = self.plans.object(type_id) else {
+            return or_null(schema);
+        };
+        let mut nil = typed(Type::Object);
+        nil.properties.insert(
+            key::NIL.to_owned(),
+            ObjectBuilder::new()
+                .schema_type(Type::Boolean)
+                .enum_values(Some(vec![json!(true)]))
+                .into(),
+        );
+        nil.required.push(key::NIL.to_owned());
+        match direction {
+            Direction::Request if !object.attributes.iter().any(|attribute| attribute.required) => {
+                or_null(schema)
+            }
+            Direction::Request if self.plans[type_id].is_abstract => schema,
+            Direction::Request => {
+                for attribute in &object.attributes {
+                    nil.properties.insert(
+                        attribute.key.clone(),
+                        self.element(&attribute.declaration, direction),
+                    );
+                    nil.required
+                        .extend(attribute.required.then(|| attribute.key.clone()));
+                }
+                nil.additional_properties = Some(Box::new(AdditionalProperties::FreeForm(false)));
+                any_of(vec![schema, nil.into()])
+            }
+            Direction::Reply
+                if object.attributes.is_empty() || !object.fields.iter().any(Field::repeats) =>
+            {
+                or_null(schema)
+            }
+            Direction::Reply => any_of(vec![schema, typed(Type::Null).into(), nil.into()]),
+        }
+    }
+}
