@@ -1,0 +1,41 @@
+# Each goal first installs what it lacks: see scripts/setup.
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+VENV := target/venv/bin
+export FOREGATE_BIN := $(abspath $(TARGET))/debug/foregate
+
+# The files that git tracks, or would, whose names match.
+files = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- $(1)))
+
+.PHONY: help build demo test lint openapi bench fuzz install-check
+
+help: ## List the goals
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+build: ## Build a debug binary
+	@scripts/setup build
+	cargo build --locked
+
+test: ## Run every test. FOREGATE_CORPUS=DIR adds those on public WSDLs
+	@scripts/setup test
+	cargo test --locked
+	$(VENV)/pytest tests
+
+lint: ## Check the format and lint every language
+	@scripts/setup lint
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	shellcheck $(sort $(shell grep -lE '^.!.*\b(ba)?sh$$' $(call files,scripts .ci '*.sh')))
+	@for file in $(call files,'*.php'); do php -l $$file || exit; done
+	@# Playwright brings its own Node.js.
+	for file in $(call files,'*.js'); do target/venv/lib/python*/site-packages/playwright/driver/node --check $$file || exit; done
+
+bench: ## Measure Foregate beside nginx and HAProxy
+	@scripts/setup bench
+	python3 benches/run.py
+
+fuzz: ## Run the fuzz targets
+	@scripts/setup fuzz
+	fuzz/run.sh
