@@ -1,0 +1,1 @@
+"""The benchmark: a module for each group of rows, and the tools that they share."""

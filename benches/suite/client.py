@@ -1,0 +1,70 @@
+"""Requests, one at a time or as load."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from http.client import HTTPConnection, HTTPException
+
+from .lab import FIXTURES, LOAD_CORE, LOOPBACK, PATIENCE_SECONDS, Broken, Server, pinned
+
+CONNECTIONS = 32
+
+
+@dataclass(frozen=True)
+class Call:
+    """A GET, or with a body a POST."""
+
+    server: Server
+    path: str
+    body: bytes | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.server.name} at {self.path}"
+
+    def send(self, times: int = 1, status: int = 200) -> bytes:
+        """Returns the last reply's body. Each reply must have the status."""
+        method = "GET" if self.body is None else "POST"
+        with closing(HTTPConnection(LOOPBACK, self.server.port, timeout=PATIENCE_SECONDS)) as connection:
+            for _ in range(times):
+                try:
+                    connection.request(method, self.path, self.body, dict(self.headers))
+                    reply = connection.getresponse()
+                    body = reply.read()
+                except (OSError, HTTPException) as error:
+                    raise Broken(f"{self} gave no reply: {error!r}") from error
+                if reply.status != status:
+                    raise Broken(f"{self} answered {reply.status}, not {status}: {body[:500]!r}")
+        return body
+
+    def expect(self, expected: object) -> None:
+        """Checks the reply: against bytes as it is, and against anything else as JSON."""
+        body = self.send()
+        if (body if isinstance(expected, bytes) else json.loads(body)) != expected:
+            raise Broken(f"{self} gave a wrong reply: {body[:500]!r}")
+
+    def cpu_under_load(self, seconds: int) -> float:
+        """The server's CPU seconds for each request while wrk repeats the call."""
+        command = ["wrk", "--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=30s"]
+        command += [f"--script={FIXTURES / 'wrk.lua'}"]
+        command += [f"--header={name}: {value}" for name, value in self.headers.items()]
+        command += [f"http://{LOOPBACK}:{self.server.port}{self.path}"]
+        command += [] if self.body is None else ["--", self.body.decode()]
+        before = self.server.cpu_seconds()
+        wrk = subprocess.run(
+            pinned(LOAD_CORE, *command), capture_output=True, text=True, timeout=seconds + PATIENCE_SECONDS, check=False
+        )
+        spent = self.server.cpu_seconds() - before
+        if wrk.returncode != 0:
+            raise Broken(f"wrk failed on {self}: {wrk.stderr}")
+        replies, failures = map(int, wrk.stdout.splitlines()[-1].split())
+        if failures or not replies:
+            raise Broken(f"{self} failed under load:\n{wrk.stdout}")
+        return spent / replies
+
+
+def json_call(server: Server, path: str, value: object) -> Call:
+    body = json.dumps(value, separators=(",", ":")).encode()
+    return Call(server, path, body, {"Content-Type": "application/json"})
