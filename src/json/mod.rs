@@ -6,5 +6,5 @@ mod value;
 pub mod write;
 
 pub use decimal::{Decimal, MAX_DIGITS, NumberError};
-pub use parse::{MAX_DEPTH, SyntaxError, as_utf8, is_number, parse};
+pub use parse::{MAX_DEPTH, SyntaxError, as_utf8, is_number, parse, parse_translated};
 pub use value::{Member, Value, pointer_segment};

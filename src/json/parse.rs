@@ -25,17 +25,28 @@ pub fn as_utf8(bytes: &[u8]) -> Cow<'_, [u8]> {
 
 /// Parses one JSON document, which may start with a byte order mark.
 pub fn parse(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
+    parse_to_depth(bytes, MAX_DEPTH)
+}
+
+/// Parses what the gateway made from XML, where one level can become several.
+pub fn parse_translated(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
+    parse_to_depth(bytes, 5 * MAX_DEPTH)
+}
+
+fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, SyntaxError> {
     let text = std::str::from_utf8(bytes).map_err(|error| {
         let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
         Parser {
             text: &valid,
             position: valid.len(),
+            max_depth,
         }
         .error("found bytes that are not UTF-8".to_owned())
     })?;
     let mut parser = Parser {
         text: text.strip_prefix('\u{feff}').unwrap_or(text),
         position: 0,
+        max_depth,
     };
     let value = parser.value(0)?;
     match parser.peek() {
@@ -75,13 +86,14 @@ fn number_length(bytes: &[u8]) -> Option<usize> {
 struct Parser<'a> {
     text: &'a str,
     position: usize,
+    max_depth: usize,
 }
 
 impl<'a> Parser<'a> {
     fn value(&mut self, depth: usize) -> Result<Value<'a>, SyntaxError> {
         match self.peek() {
-            Some(b'{' | b'[') if depth == MAX_DEPTH => {
-                Err(self.error(format!("nesting is deeper than {MAX_DEPTH} levels")))
+            Some(b'{' | b'[') if depth == self.max_depth => {
+                Err(self.error(format!("nesting is deeper than {depth} levels")))
             }
             Some(b'{') => self.object(depth + 1),
             Some(b'[') => self
