@@ -80,7 +80,13 @@ pub fn split_expanded(text: &str) -> Option<(&str, &str)> {
 
 /// The prefix, empty for none, and local name of `prefix:local`.
 pub fn split_prefix(text: &str) -> (&str, &str) {
-    text.split_once(':').unwrap_or(("", text))
+    split_colon(text).unwrap_or(("", text))
+}
+
+/// On text as short as a name, this is several times faster than `split_once`.
+pub(super) fn split_colon(text: &str) -> Option<(&str, &str)> {
+    let colon = text.bytes().position(|byte| byte == b':')?;
+    Some((&text[..colon], &text[colon + 1..]))
 }
 
 /// Whether the text can name an element or attribute (Namespaces in XML 1.0, production 4).

@@ -95,7 +95,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_child(&mut self) -> Result<Option<Tag<'a>>> {
         if let Some(held) = self.held.take() {
             return Ok(held);
@@ -123,20 +123,24 @@ impl<'a> Decoder<'_, 'a> {
                 field.repeats() || self.ends[progress.base + index] == 0
             }
         };
+        // Nearly always it is the same field again, or the next one.
+        if let Some(last) = progress.last
+            && has_room(last)
+            && self.is_field(&object.fields[last], tag, false)
+        {
+            return Some(last);
+        }
         let next = progress.last.map_or(0, |last| last + 1);
-        // Nearly always it is the next field, or the same one again.
-        let expected = progress
-            .last
-            .into_iter()
-            .chain((next < object.fields.len()).then_some(next));
-        for index in expected {
-            if has_room(index) && self.is_field(&object.fields[index], tag, false) {
-                return Some(index);
-            }
+        if let Some(field) = object.fields.get(next)
+            && has_room(next)
+            && self.is_field(field, tag, false)
+        {
+            return Some(next);
         }
         self.search(object, tag, progress, has_room)
     }
 
+    #[inline(never)]
     fn search(
         &self,
         object: &Object,
@@ -175,7 +179,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// `loosely` lets one side lack a namespace, since backends often disagree with their schema on `form`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_field(&self, field: &Field, tag: Tag, loosely: bool) -> bool {
         match &field.member {
             Member::Element(element) => {
@@ -184,14 +188,18 @@ impl<'a> Decoder<'_, 'a> {
                     && (declared == found
                         || (loosely && (self.encoded || declared.is_empty() || found.is_empty())))
             }
-            Member::Group(item) => self.plans.object(*item).is_some_and(|item| {
-                item.by_element
-                    .get(tag.local)
-                    .into_iter()
-                    .flatten()
-                    .any(|index| self.is_field(&item.fields[*index], tag, loosely))
-            }),
+            Member::Group(item) => self.is_in_group(*item, tag, loosely),
         }
+    }
+
+    fn is_in_group(&self, item: TypeId, tag: Tag, loosely: bool) -> bool {
+        self.plans.object(item).is_some_and(|item| {
+            item.by_element
+                .get(tag.local)
+                .into_iter()
+                .flatten()
+                .any(|index| self.is_field(&item.fields[*index], tag, loosely))
+        })
     }
 
     fn takes_by_wildcard(&self, field: &Field, tag: Tag) -> bool {
@@ -259,7 +267,9 @@ impl<'a> Decoder<'_, 'a> {
         let (start, end) = (self.out.len(), self.ends[progress.base + index]);
         if end == 0 {
             self.out.extend_from_slice(&field.json_key);
-            self.out.extend(field.repeats().then_some(b'['));
+            if field.repeats() {
+                self.out.push(b'[');
+            }
         }
         let has_value = self
             .item(object, field, tag)
@@ -281,7 +291,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn item(&mut self, owner: &Object, field: &Field, tag: Tag<'a>) -> Result<bool> {
         let item = match &field.member {
             Member::Element(element) => return self.element(element, tag),
@@ -304,6 +314,7 @@ impl<'a> Decoder<'_, 'a> {
         }
     }
 
+    #[inline(never)]
     fn undeclared(
         &mut self,
         object: &Object,

@@ -140,8 +140,16 @@ impl<'p, 'a> Decoder<'p, 'a> {
     }
 
     /// An element as a value of its own. Says whether it had one: an empty number has none.
+    #[inline(always)]
     pub fn element(&mut self, element: &Element, tag: Tag<'a>) -> Result<bool> {
-        self.value(element.type_id, tag, element.declared.default.as_deref())
+        let default = element.declared.default.as_deref();
+        // Most elements are of this kind, for which the general way would find nothing more to do.
+        if let Some(scalar) = self.plans.scalar(element.type_id)
+            && let Some(text) = self.reader.plain_text()
+        {
+            return self.text_or_default(scalar, text, default);
+        }
+        self.value(element.type_id, tag, default)
     }
 
     /// The type that the open element names with `xsi:type`.

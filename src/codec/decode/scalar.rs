@@ -54,21 +54,28 @@ impl<'a> Decoder<'_, 'a> {
             return self.attachment(&url).map(Some);
         }
         match self.reader.text()? {
-            (text, None) => {
-                let has_value = self.scalar(scalar, &text, Origin::ClosedElement)?;
-                match default.filter(|_| !has_value) {
-                    Some(default) => self
-                        .scalar(scalar, default, Origin::ClosedElement)
-                        .map(Some),
-                    None => Ok(Some(has_value)),
-                }
-            }
+            (text, None) => self.text_or_default(scalar, &text, default).map(Some),
             (_, Some(child)) if is_binary && self.is_include(child) => {
                 let has_value = self.include()?;
                 self.reader.skip()?;
                 Ok(Some(has_value))
             }
             _ => Ok(None),
+        }
+    }
+
+    /// Writes the value of the element that has just closed, and says whether it had one.
+    #[inline(always)]
+    pub(super) fn text_or_default(
+        &mut self,
+        scalar: &Scalar,
+        text: &str,
+        default: Option<&str>,
+    ) -> Result<bool> {
+        let has_value = self.scalar(scalar, text, Origin::ClosedElement)?;
+        match default {
+            Some(default) if !has_value => self.scalar(scalar, default, Origin::ClosedElement),
+            _ => Ok(has_value),
         }
     }
 
@@ -102,12 +109,13 @@ impl<'a> Decoder<'_, 'a> {
                 write::string(&mut self.out, &text);
                 text
             }
-            Form::Atom(primitive) if trim(text).is_empty() && !primitive.is_binary() => {
-                return Ok(false);
-            }
             Form::Atom(primitive) => {
-                self.atom(scalar, *primitive, trim(text), origin)?;
-                trim(text).into()
+                let text = trim(text);
+                if text.is_empty() && !primitive.is_binary() {
+                    return Ok(false);
+                }
+                self.atom(scalar, *primitive, text, origin)?;
+                text.into()
             }
             Form::List(item) => {
                 self.out.push(b'[');
@@ -128,6 +136,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(true)
     }
 
+    #[inline(always)]
     fn atom(
         &mut self,
         scalar: &Scalar,
@@ -160,13 +169,17 @@ impl<'a> Decoder<'_, 'a> {
             | Primitive::Decimal
             | Primitive::Float
             | Primitive::Double => {
-                let quote = (self.plans.options.quote_numbers && scalar.is_wide()).then_some(b'"');
-                self.out.extend(quote);
+                let is_quoted = self.plans.options.quote_numbers && scalar.is_wide();
+                if is_quoted {
+                    self.out.push(b'"');
+                }
                 write_number(&mut self.out, primitive, text).map_err(|error| match error {
                     NumberError::Malformed => invalid(),
                     NumberError::TooLong => Unreadable::new(format!("the number {error}")),
                 })?;
-                self.out.extend(quote);
+                if is_quoted {
+                    self.out.push(b'"');
+                }
             }
             Primitive::Attachment if !text.is_empty() => drop(self.attachment(text)?),
             Primitive::Base64 | Primitive::Attachment => write::string(

@@ -6,8 +6,9 @@ mod pattern;
 mod temporal;
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 
 pub(super) use builtin::{builtin, builtin_names};
 pub use check::{Bound, decode_base64, parse_boolean};
@@ -76,12 +77,12 @@ pub struct Facets {
 pub struct Enumeration {
     /// In schema order, each with its documentation.
     pub values: Vec<(String, Option<String>)>,
-    set: HashSet<String>,
+    set: FxHashSet<String>,
 }
 
 impl Enumeration {
     pub(super) fn new(mut values: Vec<(String, Option<String>)>) -> Self {
-        let mut set = HashSet::new();
+        let mut set = FxHashSet::default();
         values.retain(|(value, _)| set.insert(value.clone()));
         Self { values, set }
     }

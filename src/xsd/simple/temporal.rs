@@ -172,7 +172,12 @@ impl<'a> Cursor<'a> {
     }
 
     fn two_digits(&mut self, min: i128, max: i128) -> Option<i128> {
-        number(self.digits(), 2, 2).filter(|value| (min..=max).contains(value))
+        let [tens @ b'0'..=b'9', ones @ b'0'..=b'9', rest @ ..] = self.0 else {
+            return None;
+        };
+        self.0 = rest;
+        let value = i128::from((tens - b'0') * 10 + (ones - b'0'));
+        (min..=max).contains(&value).then_some(value)
     }
 
     fn year(&mut self) -> Option<i128> {

@@ -1,22 +1,19 @@
 //! A pull reader that tracks namespaces and can return to an element it has passed.
 
+mod error;
+
 use std::borrow::Cow;
 
 use quick_xml::XmlVersion;
 use quick_xml::events::attributes::Attributes;
 use quick_xml::parser::{ElementParser, Parser};
 
+pub use self::error::SyntaxError;
+use super::name::split_colon;
 use super::scopes::{NO_NAMESPACE, OUTERMOST, Scopes};
-use super::{split_prefix, trim};
+use super::split_prefix;
 
 pub const MAX_DEPTH: usize = 100;
-
-#[derive(Debug, thiserror::Error)]
-#[error("{cause} (line {line})")]
-pub struct SyntaxError {
-    pub line: usize,
-    pub cause: String,
-}
 
 type Result<T> = std::result::Result<T, Box<SyntaxError>>;
 
@@ -102,7 +99,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next event inside the open element. Text may come in several pieces.
-    #[inline]
+    #[inline(always)]
     pub fn event(&mut self) -> Result<Event<'a>> {
         if self.closes_itself {
             self.close();
@@ -145,6 +142,19 @@ impl<'a> Reader<'a> {
                 Event::Close => return Ok((text, None)),
             }
         }
+    }
+
+    /// Reads the rest of an element that is only text, with no attribute, reference or line end to
+    /// deal with. Of any other, it reads nothing.
+    #[inline(always)]
+    pub fn plain_text(&mut self) -> Option<&'a str> {
+        if self.closes_itself || !self.attributes.is_empty() {
+            return None;
+        }
+        let rest = &self.text[self.position..];
+        let (text, after) = rest.split_at(memchr::memchr3(b'<', b'&', b'\r', rest.as_bytes())?);
+        self.close_by(after.as_bytes().strip_prefix(b"</")?)
+            .then_some(text)
     }
 
     /// Passes over the rest of the open element.
@@ -265,12 +275,13 @@ impl<'a> Reader<'a> {
         found
     }
 
-    #[inline]
     fn start_tag(&mut self) -> Result<Tag<'a>> {
         let (start, bytes) = (self.position, self.text.as_bytes());
         let (mut name_end, mut local_start) = (start + 1, start + 1);
         loop {
             match bytes.get(name_end) {
+                // Letters come first, so that each takes one comparison.
+                Some(b'?'..) => {}
                 Some(b'>' | b'/' | b'<' | ..=b' ') | None => break,
                 Some(b':') => local_start = name_end + 1,
                 Some(_) => {}
@@ -302,6 +313,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads the attributes, and returns the position after the tag.
+    #[inline(never)]
     fn rest_of_tag(&mut self, from: usize) -> Result<usize> {
         let rest = &self.text[from..];
         let length = ElementParser::default()
@@ -331,7 +343,7 @@ impl<'a> Reader<'a> {
         }
         // Prefixes are resolved last, since a tag may declare one after using it.
         for index in 0..self.attributes.len() {
-            if let Some((prefix, local)) = self.attributes[index].name.local.split_once(':') {
+            if let Some((prefix, local)) = split_colon(self.attributes[index].name.local) {
                 self.attributes[index].name = self.name(prefix, local)?;
             }
         }
@@ -356,7 +368,15 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn end_tag(&mut self) -> Result<()> {
-        let rest = &self.text.as_bytes()[self.position + 2..];
+        match self.close_by(&self.text.as_bytes()[self.position + 2..]) {
+            true => Ok(()),
+            false => Err(self.mismatched_end()),
+        }
+    }
+
+    /// Closes the open element if the rest of the document, after a `</`, is its end tag.
+    #[inline(always)]
+    fn close_by(&mut self, rest: &[u8]) -> bool {
         let after_name = self
             .open
             .last()
@@ -365,9 +385,9 @@ impl<'a> Reader<'a> {
             Some([b'>', after @ ..]) => {
                 self.position = self.text.len() - after.len();
                 self.close();
-                Ok(())
+                true
             }
-            _ => Err(self.mismatched_end()),
+            _ => false,
         }
     }
 
@@ -379,7 +399,6 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
     fn characters(&mut self) -> Result<Cow<'a, str>> {
         let rest = &self.text[self.position..];
         let plain = memchr::memchr3(b'<', b'&', b'\r', rest.as_bytes()).unwrap_or(rest.len());
@@ -431,48 +450,6 @@ impl<'a> Reader<'a> {
             }
         }
     }
-
-    fn open_name(&self) -> &str {
-        self.open.last().map_or("", |element| element.name)
-    }
-
-    #[cold]
-    fn bad_attribute(&self, what: &str) -> Box<SyntaxError> {
-        self.error(format!(
-            "an attribute of `<{:.64}>` {what}",
-            self.open_name()
-        ))
-    }
-
-    #[cold]
-    fn mismatched_end(&self) -> Box<SyntaxError> {
-        let found = self.text[self.position + 2..]
-            .split('>')
-            .next()
-            .unwrap_or_default();
-        self.error(format!(
-            "expected `</{:.64}>`, found `</{:.64}>`",
-            self.open_name(),
-            trim(found)
-        ))
-    }
-
-    #[cold]
-    fn unexpected_end(&self) -> Box<SyntaxError> {
-        self.error(format!(
-            "the document ends inside `<{:.64}>`",
-            self.open_name()
-        ))
-    }
-
-    #[cold]
-    fn error(&self, cause: impl Into<String>) -> Box<SyntaxError> {
-        let line = memchr::memchr_iter(b'\n', &self.text.as_bytes()[..self.position]).count() + 1;
-        Box::new(SyntaxError {
-            line,
-            cause: cause.into(),
-        })
-    }
 }
 
 const BAD_REFERENCE: &str =
@@ -483,5 +460,33 @@ fn normalise_line_ends(text: &str) -> Cow<'_, str> {
     match text.contains('\r') {
         true => Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n")),
         false => Cow::Borrowed(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn plain_text_reads_what_text_would_or_else_nothing(
+            rest in "( b='1'| xmlns='u')?/?>(x|é| |\r|&lt;|&|<b>|<!---->){0,3}(</a>|</a >|</ab>|</a|<)?<b/>"
+        ) {
+            let document = format!("<r><a{rest}");
+            let [mut quick, mut general] = [(); 2].map(|()| {
+                let mut reader = Reader::new(&document);
+                reader.root().unwrap();
+                reader.child().unwrap();
+                reader
+            });
+            if let Some(text) = quick.plain_text() {
+                prop_assert!(general.attributes().is_empty());
+                prop_assert!(matches!(general.text(), Ok((same, None)) if same == text));
+            }
+            let state = |reader: &Reader| (reader.position, reader.depth(), reader.scope, reader.closed_scope);
+            prop_assert_eq!(state(&quick), state(&general));
+        }
     }
 }
