@@ -36,7 +36,7 @@ impl Operation {
             Version::Soap11 => (ns::SOAP11, Encoding::Soap11, ns::SOAP11_ENCODING),
             Version::Soap12 => (ns::SOAP12, Encoding::Soap12, ns::SOAP12_ENCODING),
         };
-        let mut encoder = Encoder::new(&self.plans);
+        let mut encoder = Encoder::new(&self.plans, &value);
         (encoder.encoding, encoder.mtom) = (message.encoded.then_some(encoding), self.mtom);
         self.write_header(&mut encoder, message, &mut value, to);
         attach_parts(&mut encoder, message, &mut value);

@@ -75,6 +75,7 @@ impl Encoder<'_> {
 
     fn rows(&mut self, item: TypeId, sizes: &[usize], value: &Value) {
         match (sizes, value) {
+            _ if self.has_given_up() => {}
             ([], _) => {
                 self.out.push_str("<item");
                 if let Value::Null = value {

@@ -62,7 +62,7 @@ impl Given<'_> {
 impl Encoder<'_> {
     pub(super) fn children(&mut self, object: &Object, given: &mut Given) {
         if object.mixed
-            && !given.nodes.is_empty()
+            && given.has_text()
             && given.loose.is_empty()
             && !(0..object.fields.len()).any(|field| given.has(object, field))
         {

@@ -18,6 +18,11 @@ const XML: usize = 1;
 const XSI: usize = 2;
 const XSD: usize = 3;
 
+/// XML spells out exponents and repeats names, so a small request could ask for a vast envelope.
+/// It may reach this size, or this many times that of its JSON.
+const LEAST_ROOM: usize = 8 << 20;
+const MAX_GROWTH: usize = 32;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Violation {
     /// RFC 6901, into the request's JSON.
@@ -61,6 +66,8 @@ pub struct Encoded {
 pub struct Encoder<'p> {
     plans: &'p Plans,
     pub out: String,
+    /// The most bytes that `out` may reach.
+    room: usize,
     pub encoding: Option<Encoding>,
     /// Binary values leave as XOP attachments.
     pub mtom: bool,
@@ -74,10 +81,12 @@ pub struct Encoder<'p> {
 }
 
 impl<'p> Encoder<'p> {
-    pub fn new(plans: &'p Plans) -> Self {
+    /// `message` is all the JSON that will be written.
+    pub fn new(plans: &'p Plans, message: &Value) -> Self {
         Self {
             plans,
             out: String::with_capacity(512),
+            room: LEAST_ROOM.max(size_of_json(message).saturating_mul(MAX_GROWTH)),
             encoding: None,
             mtom: false,
             attached_as: None,
@@ -89,6 +98,12 @@ impl<'p> Encoder<'p> {
     }
 
     pub fn finish(self) -> Result<Encoded, Vec<Violation>> {
+        if self.out.len() > self.room {
+            return Err(vec![Violation {
+                pointer: String::new(),
+                detail: self.too_large(),
+            }]);
+        }
         if !self.violations.is_empty() {
             return Err(self.violations);
         }
@@ -154,7 +169,11 @@ impl<'p> Encoder<'p> {
     }
 
     fn has_given_up(&self) -> bool {
-        self.violations.len() >= Violation::MOST_REPORTED
+        self.violations.len() >= Violation::MOST_REPORTED || self.out.len() > self.room
+    }
+
+    fn too_large(&self) -> String {
+        format!("as XML it is larger than {} bytes", self.room)
     }
 
     fn expected(&mut self, what: &str, found: &Value) {
@@ -344,6 +363,19 @@ impl<'p> Encoder<'p> {
         forbidden
             .inspect(|c| self.refuse(format!("holds U+{:04X}, which XML cannot carry", *c as u32)))
             .is_none()
+    }
+}
+
+/// About as many bytes as the value takes in JSON.
+fn size_of_json(value: &Value) -> usize {
+    1 + match value {
+        Value::Null | Value::Bool(_) => 4,
+        Value::Number(text) | Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size_of_json).sum(),
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, value)| key.len() + 3 + size_of_json(value))
+            .sum(),
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::content::Given;
 use super::{Encoder, suggestion};
-use crate::codec::{Object, key};
+use crate::codec::{Element, Field, Member, Object, Plans, key};
 use crate::json::Value;
-use crate::xml::{is_ncname, ns, split_expanded, write};
+use crate::xml::{is_ncname, ns, split_expanded, trim, write};
 use crate::xsd::{Occurs, TypeId, Wildcard};
 
 const NODE_KEYS: [&str; 5] = ["name", "namespace", "attributes", "value", "children"];
@@ -21,7 +21,48 @@ fn name_of<'v>(node: &'v Value) -> Option<(&'v str, &'v str)> {
     ))
 }
 
+/// The element of this name that a field declares, at any depth of its groups.
+fn declared_in<'p>(
+    plans: &'p Plans,
+    field: &'p Field,
+    namespace: &str,
+    name: &str,
+) -> Option<&'p Element> {
+    match &field.member {
+        Member::Element(element) => element.name.xml.is(namespace, name).then_some(element),
+        Member::Group(item) => declarations(plans, plans.object(*item)?, namespace, name)
+            .next()
+            .map(|(_, element)| element),
+    }
+}
+
+/// Each of an object's fields that declares an element of this name, with that element.
+fn declarations<'p>(
+    plans: &'p Plans,
+    object: &'p Object,
+    namespace: &str,
+    name: &str,
+) -> impl Iterator<Item = (usize, &'p Element)> {
+    let namesakes = object.by_element.get(name).into_iter().flatten();
+    namesakes.filter_map(move |index| {
+        Some((
+            *index,
+            declared_in(plans, &object.fields[*index], namespace, name)?,
+        ))
+    })
+}
+
 impl Given<'_> {
+    /// Whether the nodes hold more text than layout.
+    pub(super) fn has_text(&self) -> bool {
+        let mut texts = self.nodes.iter().filter(|node| node.get("name").is_none());
+        texts.any(|node| {
+            node.get("value")
+                .and_then(Value::as_str)
+                .is_some_and(|text| !trim(text).is_empty())
+        })
+    }
+
     pub(super) fn has_element_for(&self, wildcard: &Wildcard) -> bool {
         let next = self.nodes[self.nodes_done..].iter().find_map(name_of);
         !self.loose.is_empty() || next.is_some_and(|(namespace, _)| wildcard.allows(namespace))
@@ -73,7 +114,7 @@ impl Encoder<'_> {
     /// Deals with what no wildcard took.
     pub(super) fn leftovers(&mut self, object: &Object, given: &mut Given) {
         while let Some(node) = given.nodes.get(given.nodes_done) {
-            if name_of(node).is_some() {
+            if name_of(node).is_some() && self.shadowed(object, given, node).is_none() {
                 let allowed = object.wildcards.last().map_or(String::new(), |wildcard| {
                     format!(
                         "; it must be in {}, and not one too many",
@@ -96,41 +137,59 @@ impl Encoder<'_> {
     /// Text with elements in between, all given as nodes to keep their order.
     pub(super) fn mixed_content(&mut self, object: &Object, nodes: &[Value]) {
         for (index, node) in nodes.iter().enumerate() {
-            let is_foreign = name_of(node).is_some_and(|(namespace, name)| {
-                !object.has_wildcard_for(namespace) && !object.by_element.contains_key(name)
-            });
             self.within(key::ANY, |encoder| {
                 encoder.within(index, |encoder| {
-                    if is_foreign {
-                        encoder.refuse("is not an element of this type")
-                    } else {
-                        encoder.node(node, "")
-                    }
+                    encoder.check_mixed(object, node);
+                    encoder.node(node, "");
                 })
             });
         }
     }
 
+    /// An element among text must be one that the type allows, and a simple one must have a valid value.
+    fn check_mixed(&mut self, object: &Object, node: &Value) {
+        let (plans, Some((namespace, name))) = (self.plans, name_of(node)) else {
+            return;
+        };
+        let Some((_, element)) = declarations(plans, object, namespace, name).next() else {
+            let rounds = object.fields.iter().filter_map(|field| match field.member {
+                Member::Group(item) => plans.object(item),
+                Member::Element(_) => None,
+            });
+            if !rounds
+                .chain([object])
+                .any(|holder| holder.has_wildcard_for(namespace))
+            {
+                self.refuse("is not an element of this type; check its `name` and `namespace`");
+            }
+            return;
+        };
+        let scalar = plans
+            .scalar(element.type_id)
+            .filter(|scalar| scalar.simple.builtin != "QName");
+        let text = node.get("value").and_then(Value::as_str);
+        if let Some(Err(reason)) = scalar
+            .zip(text)
+            .map(|(scalar, text)| scalar.simple.check(text))
+        {
+            self.within("value", |encoder| encoder.refuse(reason));
+        }
+    }
+
+    /// The field that the backend would take a node for, which would get round the field's checks.
+    fn shadowed(&self, object: &Object, given: &Given, node: &Value) -> Option<usize> {
+        let (namespace, name) = name_of(node)?;
+        let mut fields = declarations(self.plans, object, namespace, name).map(|(index, _)| index);
+        fields.find(|index| object.fields[*index].repeats() || !given.has(object, *index))
+    }
+
     fn top_node(&mut self, object: &Object, given: &mut Given, node: &Value) {
-        // A node must not stand in for a declared element, which would get round its checks.
-        let shadowed = name_of(node).and_then(|(namespace, name)| {
-            let is_it = |index: &&usize| {
-                object.fields[**index]
-                    .element()
-                    .is_some_and(|element| element.name.xml.is(namespace, name))
-            };
-            object
-                .by_element
-                .get(name)?
-                .iter()
-                .find(is_it)
-                .filter(|index| !given.has(object, **index))
-        });
+        let shadowed = self.shadowed(object, given, node);
         self.within(key::ANY, |encoder| {
             encoder.within(given.nodes_done, |encoder| match shadowed {
                 Some(index) => encoder.refuse(format!(
                     "is declared in the schema; give it as the key `{}`",
-                    object.fields[*index].key
+                    object.fields[index].key
                 )),
                 None if !object.mixed
                     && matches!(node, Value::Object(_))
@@ -177,6 +236,12 @@ impl Encoder<'_> {
                 None => self.refuse("needs a `name`, or only a `value` to be text"),
             };
         };
+        // Some SOAP stacks fetch whatever URL it names.
+        if (namespace, name) == (ns::XOP, "Include") {
+            self.refuse(
+                "is a reference, which only the gateway may write; give the bytes as base64",
+            );
+        }
         self.open_in_default_namespace(name, namespace, default_namespace);
         if let Some(attributes) = node.get("attributes") {
             self.within("attributes", |encoder| {
@@ -188,10 +253,8 @@ impl Encoder<'_> {
                 self.refuse("cannot have `children` when its `value` is null");
             }
             // The caller's own prefixes are in scope, and one of them may be `xsi`.
-            let nil = self.declare(ns::XSI, "nil", |declaration| {
-                node.get("attributes")
-                    .is_some_and(|attributes| attributes.get(declaration).is_some())
-            });
+            let taken = node.get("attributes").map(prefixes).unwrap_or_default();
+            let nil = self.declare(ns::XSI, "nil", |declaration| taken.contains(declaration));
             write::attribute(&mut self.out, &nil, "true");
         }
         self.out.push('>');
@@ -218,11 +281,7 @@ impl Encoder<'_> {
         let Value::Object(members) = attributes else {
             return self.expected("an object", attributes);
         };
-        let declarations: HashSet<&str> = members
-            .iter()
-            .map(|(name, _)| &**name)
-            .filter(|name| name.starts_with("xmlns:"))
-            .collect();
+        let taken = prefixes(attributes);
         for (name, value) in members {
             self.within(name, |encoder| {
                 let Value::String(text) = value else {
@@ -230,9 +289,19 @@ impl Encoder<'_> {
                 };
                 if encoder.is_writable(name) && encoder.is_writable(text) {
                     match attribute_name(name, text, owner) {
+                        // The same goes for an `href` as for `xop:Include`.
+                        Ok((namespace, local))
+                            if encoder.encoding.is_some()
+                                && (ns::is_encoding(namespace)
+                                    || (namespace, local) == ("", "href")) =>
+                        {
+                            encoder.refuse(
+                                "belongs to SOAP encoding, which only the gateway may write",
+                            )
+                        }
                         Ok((namespace, local)) => {
                             let written = encoder.declare(namespace, local, |declaration| {
-                                declarations.contains(declaration)
+                                taken.contains(declaration)
                             });
                             write::attribute(&mut encoder.out, &written, text);
                         }
@@ -262,6 +331,9 @@ impl Encoder<'_> {
     }
 
     fn loose_element(&mut self, namespace: &str, name: &str, value: &Value) {
+        if self.has_given_up() {
+            return;
+        }
         self.out.push('<');
         let start = self.out.len();
         let prefixed = self.declare(namespace, name, |_| false);
@@ -280,6 +352,18 @@ impl Encoder<'_> {
         }
         self.close(&prefixed);
     }
+}
+
+/// The `xmlns:` keys among a node's attributes.
+fn prefixes<'v>(attributes: &'v Value) -> HashSet<&'v str> {
+    let Value::Object(members) = attributes else {
+        return HashSet::new();
+    };
+    members
+        .iter()
+        .map(|(name, _)| &**name)
+        .filter(|name| name.starts_with("xmlns:"))
+        .collect()
 }
 
 /// Where a wildcard leaves the choice, a key goes into the namespace of the type's other elements.

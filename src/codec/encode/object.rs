@@ -77,6 +77,7 @@ impl Encoder<'_> {
         if given.nil {
             if given.text.is_some()
                 || !given.nodes.is_empty()
+                || !given.loose.is_empty()
                 || given.values[..object.fields.len()]
                     .iter()
                     .any(Option::is_some)
@@ -127,7 +128,11 @@ impl Encoder<'_> {
                 (key::ATTRIBUTES, _) if object.any_attribute.is_some() => {
                     given.attributes = Some(value)
                 }
-                _ if encoder.plans.options.any_as_fields && !object.wildcards.is_empty() => {
+                // An element of a repeating group must not get round its checks as a loose key.
+                _ if encoder.plans.options.any_as_fields
+                    && !object.wildcards.is_empty()
+                    && !object.by_element.contains_key(&**name) =>
+                {
                     given.loose.push(member)
                 }
                 _ => encoder.refuse(format!(

@@ -99,18 +99,23 @@ impl Encoder<'_> {
     }
 
     fn list(&mut self, scalar: &Scalar, items: &[Value]) -> Option<String> {
-        let mut words = Vec::with_capacity(items.len());
+        let mut words = String::new();
         for (index, item) in items.iter().enumerate() {
-            words.push(self.within(index, |encoder| {
+            let word = self.within(index, |encoder| {
                 let word = encoder.checked(scalar, item)?;
                 let is_one_word = !word.is_empty() && !word.contains([' ', '\t', '\r', '\n']);
                 is_one_word.then_some(word).or_else(|| {
                     encoder.refuse("may not be empty or hold white space, which separates the items of this list");
                     None
                 })
-            })?);
+            })?;
+            words.extend([if index > 0 { " " } else { "" }, &word]);
+            if words.len() > self.room {
+                self.refuse(self.too_large());
+                return None;
+            }
         }
-        Some(words.join(" "))
+        Some(words)
     }
 
     /// Sends checked base64 as a MIME part, and returns its `cid:` URL.
