@@ -186,8 +186,7 @@ fn show_json(
         .concat(),
         Received::Nothing => return Ok(ExitCode::SUCCESS),
     };
-    // Nodes can nest deeper in JSON than a request may, and are then shown on one line.
-    let pretty = json::parse(&compact)
+    let pretty = json::parse_translated(&compact)
         .map(|value| value.to_pretty_vec())
         .ok();
     print([pretty.as_ref().unwrap_or(&compact), &b"\n"[..]].concat())?;

@@ -64,10 +64,10 @@ impl Fault {
         members.extend(
             self.detail
                 .as_deref()
-                .and_then(|detail| json::parse(detail).ok())
+                .and_then(|detail| json::parse_translated(detail).ok())
                 .map(|detail| ("detail", detail)),
         );
-        if let Ok(mut nodes) = json::parse(&nodes) {
+        if let Ok(mut nodes) = json::parse_translated(&nodes) {
             scrub::value(&mut nodes, host);
             match nodes {
                 Value::Array(nodes) if nodes.is_empty() => {}

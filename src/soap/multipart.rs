@@ -9,6 +9,7 @@ use crate::codec::Attachment;
 use crate::xsd::simple::decode_base64;
 
 const MAX_PARTS: usize = 1000;
+const MAX_HEADERS: usize = 100;
 const ROOT_ID: &str = "envelope@foregate";
 
 /// Returns the content type and the body. `action` is SOAP 1.2's parameter, or empty.
@@ -120,6 +121,9 @@ fn part(raw: &[u8]) -> Result<Attachment<'_>, String> {
             _ if text.is_empty() => break,
             Some(folded) if text.starts_with([' ', '\t']) => folded.push_str(&text),
             _ => headers.push(text.into_owned()),
+        }
+        if headers.len() > MAX_HEADERS {
+            return Err(format!("a MIME part has more than {MAX_HEADERS} headers"));
         }
     }
     let header = |name: &str| {

@@ -54,8 +54,11 @@ impl Operation {
         let (content_type, bytes) = root.as_ref().map_or((content_type, body), |root| {
             (&root.content_type, &root.bytes)
         });
-        let text = xml::decode(bytes, multipart::parameter(content_type, "charset"))
-            .map_err(|error| Unreadable::new(error.to_string()))?;
+        let text = xml::decode(
+            bytes,
+            multipart::parameter(content_type, "charset").filter(|label| !label.is_empty()),
+        )
+        .map_err(|error| Unreadable::new(error.to_string()))?;
         let mut decoder = Decoder::new(&self.plans, &text, &attachments, limit);
         decoder.encoded = message.unwrap_or(&self.input).encoded;
         let received = self.read_envelope(&mut decoder, message)?;
@@ -75,7 +78,7 @@ impl Operation {
                 root.local
             )));
         }
-        let mut headers = None;
+        let mut headers = Ok(None);
         loop {
             match (
                 decoder.reader.child()?.map(|tag| tag.local),
@@ -112,7 +115,7 @@ impl Operation {
             }
         }
         write::reopen(&mut decoder.out);
-        if let Some(headers) = headers {
+        if let Some(headers) = headers.map_err(|error| error.within(HEADERS))? {
             write::key(&mut decoder.out, HEADERS);
             decoder.out.extend(headers.into_iter().chain([b',']));
         }
@@ -124,11 +127,22 @@ impl Operation {
         })
     }
 
-    fn read_headers(&self, decoder: &mut Decoder, record: TypeId) -> Result<Option<Vec<u8>>> {
-        decoder
-            .only_parts(self.record(record))
-            .map_err(|error| error.within(HEADERS))?;
-        Ok(Some(decoder.out.drain(..).collect()).filter(|json: &Vec<u8>| json != b"{}"))
+    /// A header that breaks its type must not hide a fault, so it gives the inner error.
+    fn read_headers(
+        &self,
+        decoder: &mut Decoder,
+        record: TypeId,
+    ) -> Result<Result<Option<Vec<u8>>>> {
+        let mut cause = None;
+        let read = decoder.attempt(|decoder| {
+            let read = decoder.only_parts(self.record(record));
+            read.map_err(|error| Unreadable::new(&cause.insert(error).cause))
+        })?;
+        if read.is_err() {
+            decoder.reader.skip()?;
+        }
+        let json = Some(decoder.out.drain(..).collect()).filter(|json: &Vec<u8>| json != b"{}");
+        Ok(cause.map_or(Ok(json), Err))
     }
 
     /// Some toolkits leave out an element that could hold nothing anyway.

@@ -14,11 +14,12 @@ static TRACE: LazyLock<Regex> = LazyLock::new(|| {
     let others = r"\n[ \t]+at \S|(?: in /\S+:[0-9]+\s*)?Stack trace:|(?:^|\n)#0 [/\[{]|Server stack trace:|Traceback \(most recent call last\):";
     Regex::new(&format!("{frame}|{others}")).expect("a valid pattern")
 });
-/// A URL, or a word that could be a host with or without its port.
+/// A URL, or a word that could be a host with or without its port. The scheme's length is bounded, or
+/// a long `a+a+a` that the backend echoes would be searched to its end from each word.
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     let host = r"(\[[0-9A-Fa-f:.]+\]|[0-9A-Za-z_](?:[0-9A-Za-z_.-]*[0-9A-Za-z_])?)";
     Regex::new(&format!(
-        r#"[A-Za-z.+-]+://(?:[^\s/@]*@)?{host}[^\s'"<>)]*|{host}(:[0-9]+)?"#
+        r#"[A-Za-z]{{2,16}}://(?:[^\s/@]*@)?{host}[^\s'"<>)]*|{host}(:[0-9]+)?"#
     ))
     .expect("a valid pattern")
 });
