@@ -291,6 +291,8 @@ pub enum Content {
 /// A group that occurs at most once. One that repeats is a field.
 pub struct Group {
     pub is_choice: bool,
+    /// It is a type's whole content, and holds an `all`.
+    pub(super) is_unordered: bool,
     pub optional: bool,
     pub parts: Vec<Content>,
     /// Every field inside it, sorted.
@@ -329,19 +331,20 @@ impl Group {
             }
     }
 
-    /// Whether one round of this group can have the second field after the first.
+    /// Whether this group's order, if it has one, lets one round have the second field after the first.
     pub(super) fn can_follow(&self, first: usize, second: usize) -> bool {
         let mut holders = self
             .parts
             .iter()
             .enumerate()
             .filter(|(_, part)| part.holds(first));
-        holders.any(|(index, part)| {
-            matches!(part, Content::Group(inner) if inner.can_follow(first, second))
-                || (!self.is_choice
-                    && self.parts[index + 1..]
-                        .iter()
-                        .any(|later| later.holds(second)))
-        })
+        !self.is_unordered
+            && holders.any(|(index, part)| {
+                matches!(part, Content::Group(inner) if inner.can_follow(first, second))
+                    || (!self.is_choice
+                        && self.parts[index + 1..]
+                            .iter()
+                            .any(|later| later.holds(second)))
+            })
     }
 }

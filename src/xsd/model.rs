@@ -76,8 +76,9 @@ pub struct Particle {
 pub enum Term {
     Element(Arc<Element>),
     Wildcard(Wildcard),
-    /// Also `all`, since schema order is one of the orders that it allows.
     Sequence(Arc<[Particle]>),
+    /// Written like a sequence, since schema order is one of the orders that it allows.
+    All(Arc<[Particle]>),
     /// Also the members of a substitution group.
     Choice(Arc<[Particle]>),
 }

@@ -70,7 +70,10 @@ impl Compiler {
             .map(|particle| self.content(&mut draft, particle, position))
             .collect();
         let mut object = Object {
-            content: group(false, false, parts?),
+            content: Group {
+                is_unordered: draft.object.content.is_unordered,
+                ..group(false, false, parts?)
+            },
             text: complex.text,
             mixed: complex.mixed,
             any_attribute: complex.any_attribute.clone(),
@@ -130,6 +133,10 @@ impl Compiler {
                 });
             }
             Term::Sequence(parts) => (parts, false),
+            Term::All(parts) => {
+                draft.object.content.is_unordered = true;
+                (parts, false)
+            }
             Term::Choice(parts) => (parts, !parts.is_empty()),
         };
         if occurs.max > 1 && !parts.is_empty() {
@@ -245,7 +252,7 @@ impl Compiler {
 /// Takes off groups that hold a single particle. Also says if one of them made it optional.
 fn unwrapped(mut particle: &Particle) -> (Particle, bool) {
     let (mut occurs, mut was_optional) = (particle.occurs, false);
-    while let Term::Sequence(parts) | Term::Choice(parts) = &particle.term
+    while let Term::Sequence(parts) | Term::All(parts) | Term::Choice(parts) = &particle.term
         && let [only] = &parts[..]
         // Multiplying `(a{2})*` out would let an odd number through.
         && (only.occurs.min <= 1 || occurs == Occurs::ONCE)
@@ -277,6 +284,7 @@ fn group(is_choice: bool, optional: bool, contents: Vec<Content>) -> Group {
     fields.dedup();
     Group {
         is_choice,
+        is_unordered: false,
         optional,
         parts,
         fields,

@@ -54,7 +54,7 @@ impl<'d> Resolver<'d> {
 fn first_element_type(particles: &[Particle]) -> Option<TypeId> {
     match &particles.first()?.term {
         Term::Element(element) => Some(element.type_id),
-        Term::Sequence(inner) => first_element_type(inner),
+        Term::Sequence(inner) | Term::All(inner) => first_element_type(inner),
         Term::Choice(_) | Term::Wildcard(_) => None,
     }
 }
