@@ -1,5 +1,7 @@
 //! What changed between two OpenAPI documents, and whether it breaks a caller of the old one.
 
+mod facets;
+mod keys;
 mod schema;
 
 use std::collections::BTreeMap;

@@ -1,13 +1,10 @@
 //! Compares two of the gateway's own JSON Schemas. A request's may only widen, and a reply's only narrow.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 
 use serde_json::Value;
 
-use super::{Finding, items, members};
-
-/// Far deeper than any message that the gateway takes.
-const MAX_DEPTH: usize = 200;
+use super::{Finding, facets, items, keys, members};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Flow {
@@ -20,10 +17,16 @@ pub(super) struct Comparison<'d> {
     pub old: &'d Value,
     pub new: &'d Value,
     findings: Vec<Finding>,
-    /// The pairs of schemas that have been compared for this operation, by address.
-    seen: HashSet<(Flow, *const Value, *const Value)>,
-    depth: usize,
+    /// Taken in order, so that a type which stands in many places is reported at the nearest.
+    pending: VecDeque<(Flow, String, &'d Value, &'d Value)>,
+    /// Those that this operation has reached.
+    seen: HashSet<Pair>,
+    /// Those that an operation without changes has reached, which no other need look at.
+    unchanged: HashSet<Pair>,
 }
+
+/// An old and a new schema, by address.
+type Pair = (Flow, *const Value, *const Value);
 
 /// A schema with its references followed, and its `null` and open enumeration set apart.
 struct Plain<'d> {
@@ -38,7 +41,8 @@ impl<'d> Comparison<'d> {
             new,
             findings: Vec::new(),
             seen: HashSet::new(),
-            depth: 0,
+            pending: VecDeque::new(),
+            unchanged: HashSet::new(),
         }
     }
 
@@ -50,9 +54,15 @@ impl<'d> Comparison<'d> {
         });
     }
 
-    /// The findings so far, after which the next operation starts afresh.
+    /// Ends an operation's comparison, and gives its findings.
     pub fn take(&mut self) -> impl Iterator<Item = Finding> + use<> {
-        self.seen.clear();
+        while let Some((flow, place, old, new)) = self.pending.pop_front() {
+            self.plain_schemas(flow, &place, old, new);
+        }
+        let seen = std::mem::take(&mut self.seen);
+        if self.findings.is_empty() {
+            self.unchanged.extend(seen);
+        }
         std::mem::take(&mut self.findings).into_iter()
     }
 
@@ -69,10 +79,10 @@ impl<'d> Comparison<'d> {
                 },
             );
         }
-        if self.depth < MAX_DEPTH && self.seen.insert((flow, old.schema, new.schema)) {
-            self.depth += 1;
-            self.plain_schemas(flow, place, old.schema, new.schema);
-            self.depth -= 1;
+        let pair: Pair = (flow, old.schema, new.schema);
+        if !self.unchanged.contains(&pair) && self.seen.insert(pair) {
+            self.pending
+                .push_back((flow, place.to_owned(), old.schema, new.schema));
         }
     }
 
@@ -108,15 +118,13 @@ impl<'d> Comparison<'d> {
                 return;
             }
         } else if old["format"] != new["format"] {
-            let rank = |schema: &Value| {
-                ["int32", "int64", ""]
-                    .iter()
-                    .position(|format| schema["format"].as_str().unwrap_or_default() == *format)
+            let is_wider = match [old, new].map(|schema| schema["format"].as_str()) {
+                // The same text would stand for other bytes.
+                [Some("byte"), _] | [_, Some("byte")] => None,
+                [Some("int32"), Some("int64")] | [_, None] => Some(true),
+                [Some("int64"), Some("int32")] | [None, _] => Some(false),
+                _ => None,
             };
-            let is_wider = rank(old)
-                .zip(rank(new))
-                .map(|(old, new)| new > old)
-                .or(new["format"].is_null().then_some(true));
             let is_float = new_kinds.contains("number");
             let show = |schema: &'d Value| schema["format"].as_str().unwrap_or("plain");
             self.note(
@@ -126,7 +134,25 @@ impl<'d> Comparison<'d> {
             );
         }
         self.enumeration(flow, place, old, new);
-        self.constraints(place, old, new);
+        match (has_special_values(old), has_special_values(new)) {
+            (false, true) => self.note(
+                flow == Flow::Out,
+                place,
+                "may now be `INF`, `-INF` or `NaN`",
+            ),
+            (true, false) => self.note(
+                flow == Flow::In,
+                place,
+                "can no longer be `INF`, `-INF` or `NaN`",
+            ),
+            _ => {}
+        }
+        // A reply is not held to its facets, and a list of values takes their place.
+        if flow == Flow::In && new.get("enum").is_none() {
+            for (breaking, detail) in facets::changes(old, new) {
+                self.note(breaking, place, detail);
+            }
+        }
         self.properties(flow, place, old, new);
         if old.get("items").is_some() && new.get("items").is_some() {
             self.schemas(flow, &format!("{place}/*"), &old["items"], &new["items"]);
@@ -230,64 +256,11 @@ impl<'d> Comparison<'d> {
         }
     }
 
-    /// Only a request's schema has these.
-    fn constraints(&mut self, place: &str, old: &Value, new: &Value) {
-        const LIMITS: [&str; 10] = [
-            "minimum",
-            "exclusiveMinimum",
-            "minLength",
-            "minItems",
-            "maximum",
-            "exclusiveMaximum",
-            "maxLength",
-            "maxItems",
-            "pattern",
-            "not",
-        ];
-        let worded = |schema: &'_ Value| {
-            members(&schema["x-facets"])
-                .map(|(key, _)| key.clone())
-                .collect::<Vec<_>>()
-        };
-        let extra: BTreeSet<String> = worded(old).into_iter().chain(worded(new)).collect();
-        let pairs = LIMITS.iter().map(|key| (*key, &old[key], &new[key])).chain(
-            extra
-                .iter()
-                .map(|key| (key.as_str(), &old["x-facets"][key], &new["x-facets"][key])),
-        );
-        for (key, before, after) in pairs
-            .filter(|(_, before, after)| before != after)
-            .filter(|_| new.get("enum").is_none())
-        {
-            let number = |value: &Value| {
-                crate::json::Decimal::parse(value.to_string().trim_matches('"')).ok()
-            };
-            let is_looser = match number(before)
-                .zip(number(after))
-                .filter(|_| key != "pattern")
-            {
-                Some((before, after)) => (after < before) == key.to_lowercase().contains("min"),
-                None => after.is_null(),
-            };
-            let show = |value: &Value| {
-                if value.is_null() {
-                    "none".to_owned()
-                } else {
-                    value.to_string()
-                }
-            };
-            self.note(
-                !is_looser,
-                place,
-                format!("its {key} went from {} to {}", show(before), show(after)),
-            );
-        }
-    }
-
     fn properties(&mut self, flow: Flow, place: &str, old: &'d Value, new: &'d Value) {
         let is_required = |schema: &Value, key: &str| {
-            items(&schema["required"])
+            ["required", "x-expected"]
                 .iter()
+                .flat_map(|list| items(&schema[list]))
                 .any(|required| required == key)
         };
         for (key, before) in members(&old["properties"]) {
@@ -321,22 +294,11 @@ impl<'d> Comparison<'d> {
                 _ => {}
             }
         }
-        if old.get("type").is_some() {
-            for rule in items(&new["allOf"]).iter().filter(|rule| {
-                !items(&old["allOf"])
-                    .iter()
-                    .any(|before| implies(before, rule))
-            }) {
-                self.note(
-                    true,
-                    place,
-                    if rule.get("pattern").is_some() {
-                        "has a further pattern"
-                    } else {
-                        "has changed which of its keys go together"
-                    },
-                );
-            }
+        let mut rules = items(&new["allOf"])
+            .iter()
+            .filter(|_| old.get("properties").is_some());
+        if flow == Flow::In && rules.any(|rule| !keys::is_kept(old, rule)) {
+            self.note(true, place, "has changed which of its keys go together");
         }
     }
 }
@@ -386,7 +348,7 @@ fn forms<'d>(document: &'d Value, schema: &'d Value) -> Forms<'d> {
 /// Empty for a schema that allows every kind.
 fn kinds(schema: &Value) -> BTreeSet<&str> {
     // A float's only strings are its three special values.
-    let is_float = matches!(schema["format"].as_str(), Some("float" | "double"));
+    let is_float = has_special_values(schema);
     let listed = items(&schema["type"])
         .iter()
         .chain([&schema["type"]])
@@ -396,12 +358,8 @@ fn kinds(schema: &Value) -> BTreeSet<&str> {
         .collect()
 }
 
-/// Whether whatever kept to the old rule about keys keeps to the new one: it is the same, or a choice with more branches.
-fn implies(old: &Value, new: &Value) -> bool {
-    let is_kept = |branch: &Value| {
-        items(&new["oneOf"]).iter().any(|other| {
-            other == branch || (other.get("not").is_some() && branch.get("not").is_some())
-        })
-    };
-    old == new || (old.get("oneOf").is_some() && items(&old["oneOf"]).iter().all(is_kept))
+/// Whether it is a float that may be `INF`, `-INF` or `NaN`.
+pub(super) fn has_special_values(schema: &Value) -> bool {
+    matches!(schema["format"].as_str(), Some("float" | "double"))
+        && items(&schema["type"]).iter().any(|kind| kind == "string")
 }

@@ -136,6 +136,23 @@ impl Schemas<'_> {
             schema.additional_properties =
                 Some(Box::new(AdditionalProperties::FreeForm(takes_any_key)));
             choices::constrain(&mut schema, object, without);
+        } else {
+            // What the contract promises. It is not `required`, since a reply that lacks it still gets through.
+            let attributes = object
+                .attributes
+                .iter()
+                .filter(|attribute| attribute.required)
+                .map(|attribute| &attribute.key);
+            let fields = object
+                .fields
+                .iter()
+                .filter(|field| field.occurs.min > 0 && !field.conditional && !field.repeats());
+            let expected: Vec<_> = attributes
+                .chain(fields.map(|field| &field.key))
+                .cloned()
+                .collect();
+            schema.extensions =
+                (!expected.is_empty()).then(|| [("x-expected", expected)].into_iter().collect());
         }
         schema
     }

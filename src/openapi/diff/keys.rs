@@ -1,0 +1,88 @@
+//! Compares the rules on which of a request's keys go together.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::items;
+
+/// Past this many keys, their combinations are too many to try.
+const MAX_KEYS: usize = 12;
+
+/// Whether every request that the old object took keeps to this rule of the new one.
+pub(super) fn is_kept(old: &Value, rule: &Value) -> bool {
+    let old_rules = items(&old["allOf"]);
+    if old_rules
+        .iter()
+        .any(|before| only_gains_branches(before, rule))
+    {
+        return true;
+    }
+    let own = keys_in(rule);
+    let related: Vec<&Value> = old_rules
+        .iter()
+        .filter(|before| !keys_in(before).is_disjoint(&own))
+        .collect();
+    let mentioned: BTreeSet<&str> = related
+        .iter()
+        .flat_map(|before| keys_in(before))
+        .chain(own)
+        .collect();
+    let is_required = |key: &str| {
+        items(&old["required"])
+            .iter()
+            .any(|required| required == key)
+    };
+    let free: Vec<&str> = mentioned
+        .into_iter()
+        .filter(|key| old["properties"].get(key).is_some() && !is_required(key))
+        .collect();
+    let keeps_to_it = |given: usize| {
+        let has = |key: &str| {
+            free.iter()
+                .position(|free| *free == key)
+                .map_or_else(|| is_required(key), |bit| given >> bit & 1 == 1)
+        };
+        holds(rule, &has) || related.iter().any(|before| !holds(before, &has))
+    };
+    free.len() <= MAX_KEYS && (0..1 << free.len()).all(keeps_to_it)
+}
+
+fn only_gains_branches(old: &Value, new: &Value) -> bool {
+    let is_kept = |branch: &Value| {
+        let mut branches = items(&new["oneOf"]).iter();
+        branches.any(|other| {
+            other == branch || (other.get("not").is_some() && branch.get("not").is_some())
+        })
+    };
+    old == new || (old.get("oneOf").is_some() && items(&old["oneOf"]).iter().all(is_kept))
+}
+
+fn keys_in(rule: &Value) -> BTreeSet<&str> {
+    let inner = ["allOf", "anyOf", "oneOf"]
+        .into_iter()
+        .flat_map(|word| items(&rule[word]))
+        .chain(rule.get("not"));
+    items(&rule["required"])
+        .iter()
+        .filter_map(Value::as_str)
+        .chain(inner.flat_map(keys_in))
+        .collect()
+}
+
+fn holds(rule: &Value, has: &dyn Fn(&str) -> bool) -> bool {
+    let held = |rules: &Value| {
+        items(rules)
+            .iter()
+            .filter(|inner| holds(inner, has))
+            .count()
+    };
+    items(&rule["required"])
+        .iter()
+        .filter_map(Value::as_str)
+        .all(has)
+        && held(&rule["allOf"]) == items(&rule["allOf"]).len()
+        && rule.get("anyOf").is_none_or(|rules| held(rules) > 0)
+        && rule.get("oneOf").is_none_or(|rules| held(rules) == 1)
+        && rule.get("not").is_none_or(|inner| !holds(inner, has))
+}
