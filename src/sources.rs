@@ -43,6 +43,16 @@ impl Sources<'_> {
     /// Reads the WSDL at a path or URL, with its imports. It blocks, so it must not run on a runtime's thread.
     pub fn load(mut self, entry: &str) -> Result<Documents, Mistake> {
         let Some(mut url) = web_url(entry) else {
+            // It may hold a password, so the mistake does not repeat it.
+            if let (Some((scheme @ ("http" | "https"), _)), Err(error)) =
+                (entry.split_once("://"), Url::parse(entry))
+            {
+                return Err(Mistake {
+                    file: format!("{scheme}://..."),
+                    line: None,
+                    message: format!("the URL is not valid: {error}"),
+                });
+            }
             return Documents::load(&tidy(Path::new(entry)), &mut self);
         };
         // Credentials leave the URL here, so that no message shows them.

@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> Exit {
     let name = &args.name;
     if name.contains('/')
-        || name.starts_with(['.', '~'])
+        || name.starts_with(['.', '#', '~'])
         || name.is_empty()
         || name == "gateway"
         || RESERVED.contains(&name.as_str())
@@ -116,7 +116,9 @@ pub fn run(args: Args) -> Exit {
     }
     write_files(&folder, &files)
         .map_err(|error| format!("{} cannot be written: {error}", folder.display()))?;
-    eprintln!("wrote {} files to {}", files.len(), folder.display());
+    files
+        .iter()
+        .for_each(|(file, _)| eprintln!("wrote {}", folder.join(file).display()));
     if !args.update {
         let issuer = Policies::read(&args.dir)
             .gateway
@@ -138,8 +140,10 @@ pub fn run(args: Args) -> Exit {
             ""
         };
         eprintln!(
-            "wrote {}, with {supported} operations{open}",
-            policy_path.display()
+            "wrote {}, with {} of {} operations{open}",
+            policy_path.display(),
+            draft.served().len(),
+            service.operations.len()
         );
     }
     Ok(ExitCode::SUCCESS)

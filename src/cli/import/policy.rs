@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::catalog::ports_if_apart;
-use crate::soap::Service;
+use crate::soap::{Service, Verdict};
 
 pub(super) const CA_FILE: &str = "ca.pem";
 
@@ -55,20 +55,44 @@ impl Draft<'_> {
         }
     }
 
-    fn backend(&self) -> Vec<String> {
-        let verdicts: Vec<_> = self.service.operations.iter().collect();
-        let addresses: Vec<Url> = verdicts
+    /// Why the policy leaves an operation out. An API has one backend, so all that it serves share an origin.
+    fn obstacle(&self, verdict: &Verdict) -> Option<String> {
+        let origin = |verdict: &Verdict| address(verdict).map(|url| url.origin());
+        let mut supported = self
+            .service
+            .operations
             .iter()
-            .filter_map(|verdict| Url::parse(verdict.address.as_ref()?).ok())
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .collect();
-        let ca = (self.has_ca && addresses.first().is_some_and(|url| url.scheme() == "https"))
+            .filter(|verdict| verdict.operation.is_ok());
+        match (&verdict.operation, origin(verdict)) {
+            (Err(mistake), _) => Some(mistake.message.clone()),
+            (Ok(_), Some(own)) if supported.find_map(origin).is_some_and(|first| first != own) => {
+                Some(format!(
+                    "its port is on another host; import it under another name, with --port {}",
+                    verdict.port
+                ))
+            }
+            (Ok(_), _) => None,
+        }
+    }
+
+    pub fn served(&self) -> Vec<&Verdict> {
+        self.service
+            .operations
+            .iter()
+            .filter(|verdict| self.obstacle(verdict).is_none())
+            .collect()
+    }
+
+    fn backend(&self) -> Vec<String> {
+        let verdicts = self.served();
+        let first = verdicts.iter().find_map(|verdict| address(verdict));
+        let ca = (self.has_ca && first.as_ref().is_some_and(|url| url.scheme() == "https"))
             .then(|| format!("  ca: wsdl/{}/{CA_FILE}", self.name));
-        let lines = match (addresses.first(), ports_if_apart(&verdicts)) {
-            (Some(first), Some(_))
-                if addresses
+        let lines = match (first, ports_if_apart(&verdicts)) {
+            (Some(_), Some(_))
+                if verdicts
                     .iter()
-                    .all(|other| other.origin() == first.origin()) =>
+                    .all(|verdict| verdict.address.is_none() || address(verdict).is_some()) =>
             {
                 let note = "# Each operation goes to its own port's address in the WSDL. A `backend.url` would replace them all.";
                 [note]
@@ -122,17 +146,17 @@ impl Draft<'_> {
     /// Commented out, unless the list is needed to leave out what cannot be served.
     fn operations(&self) -> Vec<String> {
         let all = &self.service.operations;
-        let comment = if all.iter().all(|verdict| verdict.operation.is_ok()) {
+        let comment = if self.served().len() == all.len() {
             "# "
         } else {
             ""
         };
-        let entries = all.iter().map(|verdict| match &verdict.operation {
-            Ok(_) => format!("{comment}  {}: {{}}", scalar(&verdict.name)),
-            Err(mistake) => format!(
-                "  # {} cannot be served: {}",
+        let entries = all.iter().map(|verdict| match self.obstacle(verdict) {
+            None => format!("{comment}  {}: {{}}", scalar(&verdict.name)),
+            Some(obstacle) => format!(
+                "  # {} is left out: {}",
                 scalar(&verdict.name),
-                mistake.message.replace(char::is_control, " ")
+                obstacle.replace(char::is_control, " ")
             ),
         });
         let intro = "# Each operation is at POST /{its name}. Once `operations` is given only those exist, and each may\n# have its own `route`, `auth`, `limits`, `idempotent` and `faults`.";
@@ -141,6 +165,12 @@ impl Draft<'_> {
             .chain(entries)
             .collect()
     }
+}
+
+fn address(verdict: &Verdict) -> Option<Url> {
+    Url::parse(verdict.address.as_ref()?)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 /// Text from a WSDL as one YAML scalar, which can neither add keys nor read the environment.
