@@ -1,142 +1,126 @@
-//! Calls whose replies are read whole, through the library.
+//! Calls whose replies are read whole, as SOAP's are.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
 
-use foregate::backend::{Backend, Failure, FailureKind, Fetch, FetchError, Reply, Request, Trust};
-use foregate::call::{Destination, execute};
-use foregate::catalog::Catalog;
-use foregate::limits::{BodyError, Budget, Caller, OverBudget};
-use foregate::problem::Outcome;
-use foregate::telemetry::metrics::OperationMetrics;
+use crate::harness::{Gateway, Message, Mock, gzip};
+use crate::soap::{Contract, JSON, Service, envelope};
 
-use crate::harness::{Folder, Mock, PATIENCE, gzip, pattern};
-
-async fn post(mock: &Mock, policy: &str, body: Vec<u8>) -> Result<Reply, Failure> {
-    let catalog = Catalog::load(
-        Folder::with_api(&mock.url(), policy).path(),
-        foregate::catalog::Network::Offline,
-    )
-    .catalog
-    .unwrap();
-    let api = &catalog.apis[0];
-    let to = Destination {
-        backend: &Backend::new(&api.name, &api.backend, PATIENCE),
-        operation: &api.operations[0],
-        duration: &OperationMetrics::new("api", "post").backend_duration,
-    };
-    let mut request = Request::new(http::Method::POST, &api.backend.endpoint, "/").unwrap();
-    request.body = body.into();
-    let (budget, caller) = (
-        Budget::new(8 << 20, 8 << 20),
-        Caller::at([127, 0, 0, 1].into()),
-    );
-    execute(to, &request, &mut budget.lease(&caller)).await
+fn contract() -> Contract {
+    Contract::of(r#"<element name="a" type="string"/>"#)
 }
 
-#[tokio::test]
-async fn a_call_leaves_with_its_exact_length() {
-    for size in [0, 65_535, 65_536, 65_537, 5 << 20] {
-        let backend = Mock::echo();
-        assert!(post(&backend, "", pattern(size)).await.unwrap().body == pattern(size));
+fn before(backend: &Mock, more: &str) -> Gateway {
+    let policy = format!(
+        "auth: none\nbackend: {{ url: '{}' }}\nsoap: {{ wsdl: api.wsdl }}\n{more}",
+        backend.url()
+    );
+    contract().folder().file("api.yaml", policy).serve()
+}
+
+fn request(text: &str) -> String {
+    format!(r#"{{"a":"{text}"}}"#)
+}
+
+fn post(gateway: &Gateway, text: &str) -> Message {
+    gateway.request("POST /api/call", &[JSON], request(text).as_bytes())
+}
+
+#[test]
+fn a_call_leaves_with_its_exact_length_though_it_came_in_chunks() {
+    let service = contract().serve();
+    service.post(&request(""));
+    let overhead = service.last_request().body.len();
+    for size in [65_535, 65_536, 65_537, 5 << 20] {
+        let json = request(&"a".repeat(size - overhead));
+        let mut connection = service.gateway.connect();
+        connection.send_head("POST /api/call", &[JSON, "Transfer-Encoding: chunked"]);
+        for chunk in json.as_bytes().chunks(50_000).chain([&b""[..]]) {
+            connection.send_chunk(chunk);
+        }
+        assert!(connection.read_reply().text() == json);
+        let sent = service.last_request();
         assert_eq!(
-            backend.request(0).header("content-length"),
-            Some(&*size.to_string())
+            (
+                sent.header("content-length"),
+                sent.header("transfer-encoding")
+            ),
+            (Some(&*size.to_string()), None)
         );
     }
 }
 
-#[tokio::test]
-async fn a_reply_is_measured_after_decompression() {
-    let backend = Mock::start(|request, connection| {
-        let size = request.text().parse().unwrap();
-        connection.reply(200, &["Content-Encoding: gzip"], gzip(&vec![b'a'; size]));
-    });
-    let policy = "limits: { response_body: 100KB }";
-    let reply = post(&backend, policy, "100000".into()).await.unwrap();
+#[test]
+fn a_reply_is_measured_after_decompression() {
+    let answer = |service: &Service, size: usize| {
+        let reply = envelope("", "<t:m/>");
+        service.given(
+            200,
+            &["Content-Encoding: gzip"],
+            gzip((" ".repeat(size - reply.len()) + &reply).as_bytes()),
+        )
+    };
+    let limited = contract().serve_with("", "limits: { response_body: 100KB }");
+    assert_eq!(answer(&limited, 100_000).text(), "{}");
+    let too_large = answer(&limited, 100_001);
     assert_eq!(
-        (reply.body.len(), reply.head.headers.get("content-encoding")),
-        (100_000, None)
+        too_large.problem(502, "backend_invalid_reply")["outcome"],
+        "answered"
     );
+    assert_eq!(limited.gateway.reason(&too_large), "reply_too_large");
 
-    let failure = post(&backend, policy, "100001".into()).await.unwrap_err();
-    let too_large = FailureKind::Body(BodyError::TooLarge { limit: 100_000 });
-    assert_eq!(
-        (failure.kind, failure.outcome),
-        (too_large, Outcome::Answered)
+    let budgeted = Service::start(
+        contract()
+            .folder()
+            .file("gateway.yaml", "limits: { buffered_per_caller: 1MB }"),
+        "",
+        "",
     );
-    let failure = post(&backend, "", "9000000".into()).await.unwrap_err();
-    assert_eq!(failure.kind, FailureKind::Body(OverBudget::Caller.into()));
+    assert_eq!(
+        answer(&budgeted, 2_000_000).problem(503, "overloaded")["outcome"],
+        "answered"
+    );
 }
 
-#[tokio::test]
-async fn a_reply_that_is_cut_short_or_stalls_is_a_failure_and_is_not_asked_for_again() {
+#[test]
+fn a_reply_that_is_cut_short_or_stalls_is_a_failure_and_is_not_asked_for_again() {
     let backend = Mock::start(|request, connection| {
         connection.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\npart\r\n");
-        if request.text() == "cut" {
+        if request.text().contains("<a>cut</a>") {
             connection.hang_up();
         }
     });
-    let timed_out = FailureKind::TimedOut(Duration::from_millis(500));
-    for (how, kind) in [("cut", FailureKind::Truncated), ("stall", timed_out)] {
-        let policy = "idempotent: true\nlimits: { timeout: 500ms }";
-        let failure = post(&backend, policy, how.into()).await.unwrap_err();
-        assert_eq!((failure.kind, failure.outcome), (kind, Outcome::Answered));
+    let gateway = before(&backend, "idempotent: true\nlimits: { timeout: 2s }");
+    for (how, status, code) in [
+        ("cut", 502, "backend_invalid_reply"),
+        ("stall", 504, "backend_timeout"),
+    ] {
+        assert_eq!(
+            post(&gateway, how).problem(status, code)["outcome"],
+            "answered"
+        );
     }
     assert_eq!(backend.requests().len(), 2);
 }
 
-#[tokio::test]
-async fn only_an_idempotent_call_is_sent_again() {
+#[test]
+fn only_an_idempotent_call_is_sent_again() {
     for idempotent in [false, true] {
         let failed = AtomicBool::new(false);
-        let backend = Mock::start(move |_, connection| match failed.swap(true, SeqCst) {
+        let backend = Mock::start(move |request, connection| match failed.swap(true, SeqCst) {
             false => connection.hang_up(),
-            true => connection.reply(200, &[], "ok"),
+            true => connection.reply(200, &[], &request.body),
         });
-        let result = post(
-            &backend,
-            &format!("idempotent: {idempotent}"),
-            pattern(1 << 20),
-        )
-        .await;
-        let outcome = result.err().map(|failure| failure.outcome);
-        let expected = if idempotent {
-            (None, 2)
-        } else {
-            (Some(Outcome::Unknown), 1)
-        };
-        assert_eq!((outcome, backend.requests().len()), expected);
+        let reply = post(
+            &before(&backend, &format!("idempotent: {idempotent}")),
+            &"a".repeat(1 << 20),
+        );
+        match idempotent {
+            true => assert_eq!(reply.status(), 200),
+            false => assert_eq!(
+                reply.problem(502, "backend_unreachable")["outcome"],
+                "unknown"
+            ),
+        }
+        assert_eq!(backend.requests().len(), 1 + usize::from(idempotent));
     }
-}
-
-#[tokio::test]
-async fn a_fetch_logs_in_keeps_to_its_caps_and_follows_no_redirect() {
-    let server = Mock::start(|request, connection| match request.call() {
-        "GET /service?wsdl" => connection.reply(200, &[], request.header("authorization").unwrap()),
-        "GET /moved" => connection.reply(301, &["Location: /service?wsdl"], ""),
-        "GET /large" => connection.reply(200, &[], pattern(101)),
-        _ => {}
-    });
-    let fetch = Fetch {
-        basic: Some(("user".into(), "pass".into())),
-        trust: Trust::system(),
-        max_bytes: 100,
-        timeout: Duration::from_millis(500),
-    };
-    let get = async |path| fetch.get(&format!("{}{path}", server.url())).await;
-    assert_eq!(get("/service?wsdl").await.unwrap(), "Basic dXNlcjpwYXNz");
-    assert!(matches!(
-        get("/moved").await,
-        Err(FetchError::Redirected(_))
-    ));
-    assert!(
-        get("/large")
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("limit of 100 bytes")
-    );
-    assert!(matches!(get("/silent").await, Err(FetchError::TimedOut(_))));
-    assert_eq!(server.requests().len(), 4);
 }

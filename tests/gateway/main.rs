@@ -4,6 +4,7 @@
 mod auth;
 mod backends;
 mod buffered;
+mod commands;
 mod connections;
 mod docs;
 mod harness;
@@ -13,4 +14,5 @@ mod operations;
 mod pass_through;
 mod policies;
 mod routing;
+mod soap;
 mod streaming;
