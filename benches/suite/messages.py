@@ -49,7 +49,7 @@ def notes(count: int) -> Message:
         for n in range(count)
     ]
     content = "".join(f'<note xmlns="urn:example:notes" id="{n}"><text>No {n}</text></note>' for n in range(count))
-    return Message({"$any": nodes}, _literal("Notes", content))
+    return Message({"$any": nodes} if nodes else {}, _literal("Notes", content))
 
 
 def ledger(count: int) -> Message:

@@ -12,7 +12,7 @@ from .table import Table
 from .tokens import Issuer, bearer
 
 SECONDS = 2
-PLAIN = json.dumps({"text": "x" * 1012}).encode()
+PLAIN = json.dumps({"text": "x" * 988}).encode()
 ORDERS = {"small": messages.orders(3), "large": messages.orders(400)}
 
 
