@@ -16,6 +16,11 @@ build: ## Build a debug binary
 	@scripts/setup build
 	cargo build --locked
 
+demo: ## Serve policies/ in front of the sample backends. PORTS=free picks free ports
+	@scripts/setup demo
+	cargo build --locked
+	@exec python3 examples/demo.py "$(FOREGATE_BIN)" $(if $(filter free,$(PORTS)),--free-ports)
+
 test: ## Run every test. FOREGATE_CORPUS=DIR adds those on public WSDLs
 	@scripts/setup test
 	cargo test --locked
@@ -32,6 +37,11 @@ lint: ## Check the format and lint every language
 	@# Playwright brings its own Node.js.
 	for file in $(call files,'*.js'); do target/venv/lib/python*/site-packages/playwright/driver/node --check $$file || exit; done
 
+openapi: build ## Write openapi/ from policies/
+	for api in $(filter-out gateway,$(basename $(notdir $(wildcard policies/*.yaml)))); do \
+	  "$(FOREGATE_BIN)" openapi policies --api $$api >openapi/$$api.json || exit; \
+	done
+
 bench: ## Measure Foregate beside nginx and HAProxy
 	@scripts/setup bench
 	python3 benches/run.py
@@ -39,3 +49,7 @@ bench: ## Measure Foregate beside nginx and HAProxy
 fuzz: ## Run the fuzz targets
 	@scripts/setup fuzz
 	fuzz/run.sh
+
+install-check: ## Install from a package and from git, outside the checkout, and serve a WSDL
+	@scripts/setup install-check
+	scripts/install-check

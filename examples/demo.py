@@ -1,0 +1,103 @@
+"""Runs the sample backends with the gateway in front of them, until it is interrupted."""
+
+import argparse
+import http.client
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import backend
+from issuer import TOKEN_HOURS
+from orders import FIRST_ID
+
+INVITATION = """
+The demo is running. Ctrl-C stops it.
+
+Docs:  {url}/docs
+
+Token, for Authorize on that page, good for {hours} hours:
+
+{token}
+
+Try:
+
+curl -H 'Authorization: Bearer {token}' {url}/orders/{order}
+"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path, help="the foregate binary")
+    parser.add_argument("--free-ports", action="store_true", help="use any free ports")
+    args = parser.parse_args()
+    listen, admin, behind = (0, 0, 0) if args.free_ports else (8080, 9090, backend.PORT)
+    for port in (listen, admin, behind):
+        require_free(port)
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+
+    with (
+        suppress(KeyboardInterrupt),
+        TemporaryDirectory() as scratch,
+        backend.Backend(behind) as services,
+        gateway(args.binary, services.policies(Path(scratch)), listen, admin) as messages,
+    ):
+        addresses = show_banner(messages)
+        await_keys(addresses["Admin"])
+        url, token = f"http://{addresses['Listening']}", services.issuer.token()
+        print(INVITATION.format(url=url, token=token, hours=TOKEN_HOURS, order=FIRST_ID), flush=True)
+        sys.stderr.writelines(messages)
+        sys.exit("The gateway has stopped.")
+
+
+def require_free(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        sys.exit(f"Port {port} is busy. Stop what uses it, or run: make demo PORTS=free")
+
+
+@contextmanager
+def gateway(binary: Path, policies: Path, listen: int, admin: int) -> Iterator[IO[str]]:
+    """Yields the gateway's messages. Its access log goes to standard output."""
+    command = [binary, "serve", policies, "--listen", f"127.0.0.1:{listen}", "--admin", f"127.0.0.1:{admin}"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    try:
+        yield process.stderr
+    finally:
+        process.terminate()
+        sys.stderr.write(process.communicate()[1])
+
+
+def show_banner(messages: IO[str]) -> dict[str, str]:
+    """Passes on what the gateway says as it starts, and returns the addresses in it by their labels."""
+    addresses = {}
+    for line in messages:
+        sys.stderr.write(line)
+        addresses.update(re.findall(r"^(\w+) on http://(\S+)", line))
+        if "Listening" in addresses:
+            return addresses
+    sys.exit("The gateway did not start.")
+
+
+def await_keys(admin: str) -> None:
+    """The gateway is ready once it has fetched the issuer's keys."""
+    for _ in range(600):
+        with closing(http.client.HTTPConnection(admin)) as connection:
+            connection.request("GET", "/readyz")
+            if connection.getresponse().status == 200:
+                return
+        time.sleep(0.05)
+    sys.exit("The gateway could not fetch the demo's keys.")
+
+
+if __name__ == "__main__":
+    main()
