@@ -8,6 +8,7 @@ mod references;
 mod scalar;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt;
 
@@ -97,6 +98,8 @@ pub struct Decoder<'p, 'a> {
     /// How many more bytes references may add to the message.
     allowance: usize,
     max_output: usize,
+    /// The bytes of namespaces and zeros that have been spelled out so far.
+    growth: Cell<usize>,
 }
 
 /// The attributes that say how to read an element.
@@ -131,6 +134,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
             targets: None,
             expanding: Vec::new(),
             limit,
+            growth: Cell::new(0),
             allowance: limit.saturating_sub(text.len()),
             // Keys and namespaces are repeated in JSON, which a hostile message could multiply.
             max_output: limit
@@ -212,7 +216,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
             }
             Shape::Any if marks.has_data || !marks.nil => return self.any(tag, marks, None),
             _ if marks.nil => {
-                self.keep_attributes(tag, marks);
+                self.keep_attributes(tag, marks)?;
                 self.nil()?;
             }
             Shape::Scalar(scalar) => return self.scalar_element(scalar, tag, marks, default),
@@ -340,7 +344,22 @@ impl<'p, 'a> Decoder<'p, 'a> {
     }
 
     fn check_output_size(&self) -> Result<()> {
-        match self.out.len() + self.strays.len() > self.max_output {
+        self.check_size(self.out.len() + self.strays.len())
+    }
+
+    /// Counts what is far longer in JSON than in XML, wherever it is held until its object ends.
+    fn grow(&self, bytes: usize) -> Result<()> {
+        self.growth.set(self.growth.get() + bytes);
+        self.check_size(self.growth.get())
+    }
+
+    /// A namespace that is about to be copied for its prefix.
+    fn spelled_out<'n>(&self, namespace: &'n str) -> Result<&'n str> {
+        self.grow(namespace.len()).map(|()| namespace)
+    }
+
+    fn check_size(&self, size: usize) -> Result<()> {
+        match size > self.max_output {
             true => Err(Unreadable::new(format!(
                 "as JSON it is larger than {} bytes",
                 self.max_output

@@ -36,14 +36,15 @@ impl<'a> Decoder<'_, 'a> {
 
     /// Keeps the attributes of an element whose value, a scalar or an array, has no place for them.
     #[inline]
-    pub(super) fn keep_attributes(&mut self, tag: Tag, marks: &Marks) {
+    pub(super) fn keep_attributes(&mut self, tag: Tag, marks: &Marks) -> Result<()> {
         if marks.has_data {
             self.drift.unknown_elements += 1;
-            let head = self.head(tag, true);
+            let head = self.head(tag, true)?;
             self.strays.extend(head);
             write::close(&mut self.strays, b'}');
             self.strays.push(b',');
         }
+        Ok(())
     }
 
     /// Reads an element that is a plain array. Its attributes and unexpected children go to the
@@ -56,11 +57,11 @@ impl<'a> Decoder<'_, 'a> {
     ) -> Result<()> {
         let (start, head) = (
             self.strays.len(),
-            marks.has_data.then(|| self.head(tag, true)),
+            marks.has_data.then(|| self.head(tag, true)).transpose()?,
         );
         read(self)?;
         if head.is_some() || self.strays.len() > start {
-            let mut node = head.unwrap_or_else(|| self.head(tag, false));
+            let mut node = head.map_or_else(|| self.head(tag, false), Ok)?;
             if self.strays.len() > start {
                 node.extend_from_slice(br#""children":["#);
                 node.extend(self.strays.drain(start..));
@@ -73,17 +74,22 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// The start of the node for an element that has been given a type.
-    fn head(&self, tag: Tag, with_attributes: bool) -> Vec<u8> {
+    fn head(&self, tag: Tag, with_attributes: bool) -> Result<Vec<u8>> {
         let mut head = Vec::new();
-        write_name(&mut head, tag.local, self.reader.namespace(tag));
+        write_name(
+            &mut head,
+            tag.local,
+            self.spelled_out(self.reader.namespace(tag))?,
+        );
         if with_attributes {
-            write_attributes(&mut head, "attributes", self.node_attributes(false));
+            write_attributes(&mut head, "attributes", self.node_attributes(false)?);
         }
-        head
+        Ok(head)
     }
 
     /// Writes the open element as a node, and a comma.
     pub fn node(&mut self, tag: Tag<'a>) -> Result<()> {
+        self.grow(self.reader.namespace(tag).len())?;
         write_name(&mut self.out, tag.local, self.reader.namespace(tag));
         self.node_body()?;
         write::close(&mut self.out, b'}');
@@ -95,12 +101,12 @@ impl<'a> Decoder<'_, 'a> {
         if let Some(id) = self.reference() {
             return self.follow(&id, |decoder, _| decoder.node_body());
         }
-        let (nil, mut attributes) = (self.marks().nil, self.node_attributes(true));
+        let (nil, mut attributes) = (self.marks().nil, self.node_attributes(true)?);
         let (text, child) = self.reader.text()?;
         if child.is_none() {
-            attributes.extend(declaration_for(&text, |prefix| {
-                self.reader.resolve_in_closed(prefix)
-            }));
+            attributes.extend(
+                self.declaration_for(&text, |prefix| self.reader.resolve_in_closed(prefix))?,
+            );
         }
         write_attributes(&mut self.out, "attributes", attributes);
         match child {
@@ -145,7 +151,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    fn node_attributes(&self, with_type: bool) -> Attributes<'a> {
+    fn node_attributes(&self, with_type: bool) -> Result<Attributes<'a>> {
         let mut attributes = Vec::new();
         for attribute in self.reader.attributes() {
             let (namespace, local) = (self.reader.namespace(attribute.name), attribute.name.local);
@@ -153,27 +159,35 @@ impl<'a> Decoder<'_, 'a> {
                 || (with_type && local == "type" && ns::is_xsi(namespace))
             {
                 attributes.push((
-                    QName::new(namespace, local).to_string(),
+                    QName::new(self.spelled_out(namespace)?, local).to_string(),
                     attribute.value.clone(),
                 ));
-                attributes.extend(declaration_for(&attribute.value, |prefix| {
-                    self.reader.resolve(prefix)
-                }));
+                attributes.extend(
+                    self.declaration_for(&attribute.value, |prefix| self.reader.resolve(prefix))?,
+                );
             }
         }
-        attributes
+        Ok(attributes)
     }
-}
 
-/// A value such as `xs:int` means nothing without its prefix, so the node keeps the declaration.
-fn declaration_for<'r, 'a>(
-    value: &str,
-    resolve: impl FnOnce(&str) -> Option<&'r str>,
-) -> Option<(String, Cow<'a, str>)> {
-    let (prefix, _) = trim(value)
-        .split_once(':')
-        .filter(|(prefix, _)| !matches!(*prefix, "" | "xml"))?;
-    resolve(prefix).map(|namespace| (format!("xmlns:{prefix}"), namespace.to_owned().into()))
+    /// A value such as `xs:int` means nothing without its prefix, so the node keeps the declaration.
+    fn declaration_for<'r>(
+        &self,
+        value: &str,
+        resolve: impl FnOnce(&str) -> Option<&'r str>,
+    ) -> Result<Option<(String, Cow<'a, str>)>> {
+        let prefix = trim(value)
+            .split_once(':')
+            .map(|(prefix, _)| prefix)
+            .filter(|prefix| !matches!(*prefix, "" | "xml"));
+        let Some((prefix, namespace)) = prefix.zip(prefix.and_then(resolve)) else {
+            return Ok(None);
+        };
+        Ok(Some((
+            format!("xmlns:{prefix}"),
+            self.spelled_out(namespace)?.to_owned().into(),
+        )))
+    }
 }
 
 fn write_name(out: &mut Vec<u8>, local: &str, namespace: &str) {

@@ -198,7 +198,10 @@ impl<'a> Decoder<'_, 'a> {
                 {
                     self.drift.unknown_elements +=
                         u64::from(object.any_attribute.is_none() && !ns::is_xsi(namespace));
-                    undeclared.push((QName::new(namespace, local).to_string(), text));
+                    undeclared.push((
+                        QName::new(self.spelled_out(namespace)?, local).to_string(),
+                        text,
+                    ));
                 }
                 continue;
             };

@@ -25,7 +25,7 @@ impl<'a> Decoder<'_, 'a> {
         default: Option<&str>,
     ) -> Result<bool> {
         let (depth, strays) = (self.reader.depth(), self.strays.len());
-        self.keep_attributes(tag, marks);
+        self.keep_attributes(tag, marks)?;
         if let Some(has_value) = self.simple_content(scalar, default)? {
             return Ok(has_value);
         }
@@ -173,10 +173,14 @@ impl<'a> Decoder<'_, 'a> {
                 if is_quoted {
                     self.out.push(b'"');
                 }
+                let end = self.out.len() + text.len();
                 write_number(&mut self.out, primitive, text).map_err(|error| match error {
                     NumberError::Malformed => invalid(),
                     NumberError::TooLong => Unreadable::new(format!("the number {error}")),
                 })?;
+                if self.out.len() > end {
+                    self.grow(self.out.len() - end)?;
+                }
                 if is_quoted {
                     self.out.push(b'"');
                 }
@@ -197,10 +201,8 @@ impl<'a> Decoder<'_, 'a> {
                 } else {
                     self.reader.resolve_in_closed(prefix)
                 };
-                write::string(
-                    &mut self.out,
-                    &QName::new(namespace.ok_or_else(invalid)?, local).to_string(),
-                );
+                let name = QName::new(self.spelled_out(namespace.ok_or_else(invalid)?)?, local);
+                write::string(&mut self.out, &name.to_string());
             }
         }
         Ok(())

@@ -20,7 +20,7 @@ const XSD: usize = 3;
 
 /// XML spells out exponents and repeats names, so a small request could ask for a vast envelope.
 /// It may reach this size, or this many times that of its JSON.
-const LEAST_ROOM: usize = 8 << 20;
+const LEAST_ROOM: usize = 2 << 20;
 const MAX_GROWTH: usize = 32;
 
 #[derive(Debug, Clone, PartialEq)]

@@ -63,7 +63,7 @@ fn a_small_request_cannot_ask_for_a_vast_envelope() {
            <element name="list" minOccurs="0"><simpleType><list itemType="decimal"/></simpleType></element>{ANY}"#
     ))
     .serve_with("any: fields", "");
-    let numbers = vec!["1e999"; 9_000].join(",");
+    let numbers = vec!["1e999"; 2_200].join(",");
     service.refuses(
         &format!(r#"{{"a":[{numbers}]}}"#),
         "",
@@ -75,10 +75,36 @@ fn a_small_request_cannot_ask_for_a_vast_envelope() {
         "as XML it is larger than",
     );
     service.refuses(
-        &json!({"n".repeat(100_000): vec![0; 100_000]}).to_string(),
+        &json!({"n".repeat(50_000): vec![0; 20_000]}).to_string(),
         "",
         "as XML it is larger than",
     );
+}
+
+#[test]
+fn a_small_reply_cannot_ask_for_vast_json() {
+    let service = Contract::of(
+        r#"<element name="a" type="int" minOccurs="0" maxOccurs="unbounded"/>
+           <element name="names" minOccurs="0"><simpleType><list itemType="QName"/></simpleType></element>
+           <element name="numbers" minOccurs="0"><simpleType><list itemType="decimal"/></simpleType></element>"#,
+    )
+    .serve_with("", "limits: { response_body: 1MB }");
+    let (long, count) = (format!(r#"xmlns:p="{}""#, "n".repeat(200_000)), 30_000);
+    let attributes = String::from_iter((0..count).map(|index| format!(r#" p:a{index}="""#)));
+    for body in [
+        format!(
+            "<s:Fault {long}><detail>{}</detail></s:Fault>",
+            "<p:a/>".repeat(count)
+        ),
+        format!("<t:m {long}><names>{}</names></t:m>", "p:a ".repeat(count)),
+        format!("<t:m {long}>{}</t:m>", r#"<a p:a="">1</a>"#.repeat(count)),
+        format!("<t:m {long}{attributes}/>"),
+        format!("<t:m {long}><new{attributes}/></t:m>"),
+        // The last is never reached.
+        format!("<t:m><numbers>{} x</numbers></t:m>", "1e999 ".repeat(2000)),
+    ] {
+        assert_unreadable(&service.given_body(200, &body), "as JSON it is larger than");
+    }
 }
 
 #[test]
