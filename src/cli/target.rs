@@ -7,7 +7,7 @@ use crate::backend::Trust;
 use crate::catalog::{Catalog, Compiled, Network};
 use crate::policy::{Mistake, Mistakes};
 use crate::soap::{self, Headers};
-use crate::sources::{Sources, is_url};
+use crate::sources::Sources;
 
 /// Stands in for the backend where a command calls none.
 const NO_BACKEND: &str = "http://backend.invalid/";
@@ -76,8 +76,8 @@ impl WsdlOptions {
             )
             .into());
         }
-        let is_wsdl =
-            is_url(target) || (!path.is_dir() && (path.exists() || path.extension().is_some()));
+        let is_wsdl = target.contains("://")
+            || (!path.is_dir() && (path.exists() || path.extension().is_some()));
         if is_wsdl {
             self.compile_wsdl(target, Some(NO_BACKEND))
         } else {

@@ -63,7 +63,20 @@ pub(super) fn parse(text: &str) -> (Option<Node>, Vec<Flaw>) {
         nodes: 0,
         flaws: Vec::new(),
     };
-    let root = builder.document().map_err(|flaw| builder.flaws.push(flaw));
+    let root = builder.document().map_err(|broken| {
+        // Text pasted from a web page has these, and they look just like what YAML needs.
+        let mut lines = text.lines().take(broken.line).enumerate();
+        let pasted = lines.find(|(_, line)| {
+            line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}')
+        });
+        builder.flaws.extend(pasted.map(|(index, _)| {
+            flaw(
+                index + 1,
+                "this line has a no-break space (U+00A0); expected an ordinary one".to_owned(),
+            )
+        }));
+        builder.flaws.push(broken);
+    });
     (root.ok(), builder.flaws)
 }
 

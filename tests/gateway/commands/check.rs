@@ -141,6 +141,16 @@ fn files_as_people_save_them_give_the_same_document() {
 }
 
 #[test]
+fn a_no_break_space_in_a_policy_is_named() {
+    let folder = Folder::new().file("api.yaml", format!("title:\u{a0}Orders\n{POLICY}"));
+    assert_fails(
+        &folder,
+        "check .",
+        "api.yaml:1: this line has a no-break space",
+    );
+}
+
+#[test]
 fn a_wsdl_has_an_openapi_document_and_its_example_is_a_valid_request() {
     let folder = Folder::new().file("api.wsdl", LITERAL);
     let document: Value =

@@ -85,8 +85,10 @@ fn a_url_can_be_served_as_it_is_and_its_password_is_never_shown() {
         r#"{"v":1}"#
     );
     for url in [url("s3cret"), url("s3cret").replace("/soap", "x/soap")] {
-        let errors = run(&Folder::new(), &format!("import {url} --name a"), 1).errors;
-        assert!(!errors.contains("s3cret"), "{errors}");
+        for line in [format!("import {url} --name a"), format!("check {url}")] {
+            let errors = run(&Folder::new(), &line, 1).errors;
+            assert!(!errors.contains("s3cret"), "{errors}");
+        }
     }
 }
 
