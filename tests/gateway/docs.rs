@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use foregate::problem::Code;
 
 use crate::harness::{Authority, Folder, Gateway, Mock, SECRET, Signer};
+use crate::soap::Contract;
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -34,6 +35,12 @@ fn example_folder() -> Folder {
             Signer::new(jsonwebtoken::Algorithm::ES256).public_pem,
         )
         .file("keys/ca.pem", Authority::new().pem())
+        .file(
+            "wsdl/orders.wsdl",
+            Contract::of(r#"<element name="id" type="int"/>"#)
+                .wsdl()
+                .replace("call", "getOrder"),
+        )
         .env("JWT_SECRET", SECRET)
 }
 
