@@ -73,12 +73,22 @@ impl Maker<'_> {
 
     fn element(&mut self, element: &Element) -> Option<Value<'static>> {
         let declared = &element.declared;
+        let text_type = self
+            .plans
+            .object(element.type_id)
+            .and_then(|object| object.text.filter(|_| declared.fixed));
         let default = self
             .plans
-            .scalar(element.type_id)
+            .scalar(text_type.unwrap_or(element.type_id))
             .zip(declared.default.as_deref())
             .filter(|(scalar, text)| scalar.simple.check(text).is_ok());
         match default {
+            Some((scalar, text)) if text_type.is_some() => {
+                let mut members = self.object(element.type_id)?;
+                let (_, value) = members.iter_mut().find(|(name, _)| name == key::VALUE)?;
+                *value = sample::json(scalar, text, self.plans.options)?;
+                Some(Value::Object(members))
+            }
             Some((scalar, text)) => sample::json(scalar, text, self.plans.options),
             None if declared.nillable && self.open.contains(&element.type_id) => Some(Value::Null),
             None => self
@@ -97,7 +107,12 @@ impl Maker<'_> {
                 maker.field(field, field.occurs.min.max(maker.has_room().into()))
             }),
             (Shape::Scalar(scalar), _) => {
-                sample::json(scalar, &sample::scalar(scalar)?, self.plans.options)
+                // XML forbids two ids that are the same.
+                let id = (scalar.simple.builtin == "ID").then(|| format!("id{}", self.steps));
+                let text = id
+                    .filter(|id| scalar.simple.check(id).is_ok())
+                    .or_else(|| sample::scalar(scalar))?;
+                sample::json(scalar, &text, self.plans.options)
             }
             (Shape::Object(_), _) => self.object(type_id).map(Value::Object),
             (Shape::Array(array), _) => {
@@ -154,12 +169,12 @@ impl Maker<'_> {
     fn members(&mut self, object: &Object) -> Option<Members> {
         let mut members = Members::new();
         for attribute in &object.attributes {
-            // Two sample ids would be the same, which XML forbids.
-            let is_id = self
+            // It would refer to nothing.
+            let is_reference = self
                 .plans
                 .scalar(attribute.declaration.type_id)
-                .is_some_and(|scalar| scalar.simple.builtin.starts_with("ID"));
-            if attribute.required || (self.has_room() && !is_id) {
+                .is_some_and(|scalar| scalar.simple.builtin.starts_with("IDREF"));
+            if attribute.required || (self.has_room() && !is_reference) {
                 members.push((
                     attribute.key.clone().into(),
                     self.element(&attribute.declaration)?,

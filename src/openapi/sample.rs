@@ -1,5 +1,7 @@
 //! Values of simple types that keep to all their facets.
 
+use std::cmp::Ordering;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use regex_syntax::hir::{Class, Hir, HirKind};
@@ -17,7 +19,8 @@ pub(super) fn scalar(scalar: &Scalar) -> Option<String> {
     valid(&scalar.simple)
 }
 
-/// The JSON for a text as it would stand in XML.
+/// The JSON for a text as it would stand in XML. A number that the document would round is quoted,
+/// as a request may do.
 pub(super) fn json(scalar: &Scalar, text: &str, options: Options) -> Option<Value<'static>> {
     let string = |text: String| Value::String(text.into());
     Some(match scalar.form {
@@ -29,11 +32,21 @@ pub(super) fn json(scalar: &Scalar, text: &str, options: Options) -> Option<Valu
         Form::Atom(Primitive::Boolean) => Value::Bool(parse_boolean(trim(text))?),
         Form::Atom(Primitive::Hex) => string(STANDARD.encode(hex::decode(trim(text)).ok()?)),
         Form::Atom(primitive) if primitive.is_number() => match Decimal::parse(trim(text)) {
-            Ok(number) if options.quote_numbers && scalar.is_wide() => string(number.to_string()),
+            Ok(number) if scalar.is_wide() && (options.quote_numbers || !survives(&number)) => {
+                string(number.to_string())
+            }
             Ok(number) => Value::Number(number.to_string().into()),
             Err(_) => matches!(text, "INF" | "-INF" | "NaN").then(|| string(text.to_owned()))?,
         },
         Form::Atom(_) => string(text.to_owned()),
+    })
+}
+
+fn survives(number: &Decimal) -> bool {
+    let held = number.to_string().parse::<serde_json::Number>();
+    held.is_ok_and(|held| {
+        Decimal::parse(&held.to_string())
+            .is_ok_and(|held| held.partial_cmp(number) == Some(Ordering::Equal))
     })
 }
 
@@ -109,9 +122,11 @@ fn plain(simple: &SimpleType) -> Vec<String> {
         Primitive::String if simple.builtin == "language" => vec!["en".to_owned()],
         Primitive::String => vec!["string".chars().cycle().take(length(6)).collect()],
         Primitive::Boolean => vec!["true".to_owned(), "1".to_owned()],
-        Primitive::Temporal(kind) => [kind.example().to_owned()]
+        Primitive::Temporal(kind) => [kind.example(), kind.example().trim_end_matches('Z')]
+            .map(str::to_owned)
             .into_iter()
-            .chain(bounds)
+            .chain(bounds.clone())
+            .chain(bounds.flat_map(|bound| beside(&bound)))
             .collect(),
         Primitive::Base64 | Primitive::Attachment => vec![STANDARD.encode(bytes())],
         Primitive::Hex => vec![hex::encode_upper(bytes())],
@@ -128,11 +143,25 @@ fn plain(simple: &SimpleType) -> Vec<String> {
             ["1.5", "1", "0", "-1"]
                 .map(str::to_owned)
                 .into_iter()
-                .chain(bounds)
+                .chain(bounds.clone())
                 .chain(near.map(|number| number.to_string()))
+                .chain(bounds.flat_map(|bound| beside(&bound)))
                 .collect()
         }
     }
+}
+
+/// Texts that differ from a bound in one digit, of which some lie just inside it.
+fn beside(bound: &str) -> Vec<String> {
+    let changed = bound
+        .rmatch_indices(|c: char| c.is_ascii_digit())
+        .flat_map(|(index, _)| {
+            (0..=9).map(move |digit| format!("{}{digit}{}", &bound[..index], &bound[index + 1..]))
+        });
+    changed
+        .take(200)
+        .chain([format!("{bound}1"), format!("{bound}.1")])
+        .collect()
 }
 
 /// A text that the pattern matches, with each repetition as near to `rounds` as it can be.

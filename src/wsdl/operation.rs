@@ -1,6 +1,6 @@
 //! Joins each operation of a port type with its binding.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::definitions::{Definitions, Item};
@@ -173,8 +173,12 @@ impl<'d> OperationReader<'_, 'd> {
         let encoded = body_attribute("use") == Some("encoded");
 
         let (mut headers, mut in_headers) = (Vec::new(), Vec::new());
+        let mut seen = HashSet::new();
         for header in named("header").map(|node| bound.at(node)) {
             let name = header.node.attribute("part").unwrap_or_default();
+            if !seen.insert((header.node.attribute("message"), name)) {
+                continue;
+            }
             let part = self
                 .definitions
                 .find("message", header, "message")

@@ -8,8 +8,8 @@ pub mod simple;
 
 pub use documents::{Document, Documents, Loader, Mistake};
 pub use model::{
-    ArrayType, Attribute, ComplexType, Definition, Element, Model, Occurs, Particle, Term, Type,
-    TypeId, Wildcard,
+    ArrayType, Attribute, ComplexType, Definition, Derivation, Element, Model, Occurs, Particle,
+    Term, Type, TypeId, Wildcard,
 };
 pub use resolve::Resolver;
 

@@ -49,6 +49,9 @@ pub enum Definition {
 #[derive(Clone, Default)]
 pub struct ComplexType {
     pub base: Option<TypeId>,
+    pub derivation: Derivation,
+    /// A type derived in one of these ways may not stand for this one.
+    pub blocked: Vec<Derivation>,
     pub is_abstract: bool,
     pub mixed: bool,
     /// Inherited ones included, as in `content`.
@@ -57,6 +60,13 @@ pub struct ComplexType {
     /// The type of its text, if it has simple content.
     pub text: Option<TypeId>,
     pub content: Vec<Particle>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Derivation {
+    Extension,
+    #[default]
+    Restriction,
 }
 
 /// A `soapenc:Array`.
@@ -152,6 +162,37 @@ impl Wildcard {
             Wildcard::Any => true,
             Wildcard::Other(own) => !namespace.is_empty() && namespace != &**own,
             Wildcard::Only(list) => list.iter().any(|allowed| &**allowed == namespace),
+        }
+    }
+
+    /// What an extension takes, given its base's wildcard and its own.
+    pub(super) fn union(self, other: Self) -> Self {
+        match (self, other) {
+            (first, second) if first == second => first,
+            (Self::Only(first), Self::Only(second)) => {
+                let added = second.iter().filter(|namespace| !first.contains(namespace));
+                Self::Only(first.iter().chain(added).cloned().collect())
+            }
+            (Self::Only(list), wider) | (wider, Self::Only(list))
+                if list.iter().all(|namespace| wider.allows(namespace)) =>
+            {
+                wider
+            }
+            (Self::Other(_), Self::Other(_)) => Self::Other("".into()),
+            _ => Self::Any,
+        }
+    }
+
+    /// What a type takes, given the wildcards of its attribute groups and its own.
+    pub(super) fn intersection(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Only(list), other) | (other, Self::Only(list)) => Self::Only(
+                list.iter()
+                    .filter(|namespace| other.allows(namespace))
+                    .cloned()
+                    .collect(),
+            ),
+            (Self::Any, narrower) | (narrower, _) => narrower,
         }
     }
 

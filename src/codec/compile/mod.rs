@@ -181,17 +181,28 @@ impl Compiler {
     }
 
     fn find_variants(&mut self, model: &Model) {
-        let base_of = |id: &TypeId| match &model.types[id.0].definition {
-            Definition::Complex(complex) => complex.base,
+        let complex = |id: TypeId| match &model.types[id.0].definition {
+            Definition::Complex(complex) => Some(&**complex),
             _ => None,
         };
         let ids = || (0..model.types.len()).map(TypeId);
         let can_be_named = |plan: &TypePlan| plan.name.is_some() && !plan.is_abstract;
         for id in ids() {
             if can_be_named(&self.plans[id]) {
+                let lineage = std::iter::successors(complex(id), |derived| complex(derived.base?));
+                let mut methods = Vec::new();
                 // A budget that runs out here fails every object afterwards, so no list is used half made.
-                for ancestor in std::iter::successors(base_of(&id), base_of).take(self.allowance) {
+                for derived in lineage.take(self.allowance) {
+                    let Some(ancestor) = derived.base else { break };
                     self.allowance -= 1;
+                    if !methods.contains(&derived.derivation) {
+                        methods.push(derived.derivation);
+                    }
+                    if complex(ancestor).is_some_and(|base| {
+                        methods.iter().any(|method| base.blocked.contains(method))
+                    }) {
+                        continue;
+                    }
                     self.plans.types[ancestor.0].variants.push(id);
                     self.plans.types[id.0].is_variant = true;
                 }

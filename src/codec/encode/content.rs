@@ -88,13 +88,14 @@ impl Encoder<'_> {
                     match (given.values[*index], field.element()) {
                         (Some(value), _) => encoder.field(field, *occurs, value),
                         (None, _) if occurs.min == 0 => {}
-                        (None, Some(element)) if field.is_filled_in() => {
+                        (None, Some(element))
+                            if field.is_filled_in()
+                                && encoder.plans.object(element.type_id).is_none() =>
+                        {
                             encoder.open(&element.name);
+                            let text = encoder.fixed_text(element);
                             encoder.out.push('>');
-                            write::text(
-                                &mut encoder.out,
-                                element.declared.default.as_deref().unwrap_or_default(),
-                            );
+                            write::text(&mut encoder.out, &text);
                             encoder.close(&element.name.prefixed);
                         }
                         (None, Some(element)) if element.declared.nillable && !field.repeats() => {

@@ -165,7 +165,7 @@ impl Encoder<'_> {
                     }
                     (None, _) if !attribute.required => None,
                     (None, _) if declaration.declared.fixed => {
-                        declaration.declared.default.as_deref().map(Into::into)
+                        Some(encoder.fixed_text(declaration))
                     }
                     (None, _) => {
                         encoder.refuse("is required");

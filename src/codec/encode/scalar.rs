@@ -84,6 +84,19 @@ impl Encoder<'_> {
         })
     }
 
+    /// The text of a fixed value that the caller left out. It may declare a prefix, as above.
+    pub(super) fn fixed_text<'e>(&mut self, element: &'e Element) -> Cow<'e, str> {
+        let text = element.declared.default.as_deref().unwrap_or_default();
+        let is_name = self
+            .plans
+            .scalar(element.type_id)
+            .is_some_and(|scalar| matches!(scalar.form, Form::Atom(Primitive::QName)));
+        match split_expanded(text).filter(|_| is_name) {
+            Some((namespace, local)) => self.declare(namespace, local, |_| false).into(),
+            None => text.into(),
+        }
+    }
+
     fn checked<'v>(&mut self, scalar: &Scalar, value: &'v Value) -> Option<Cow<'v, str>> {
         let spelled = match (&scalar.form, value) {
             (Form::List(item), Value::Array(items)) => Ok(self.list(item, items)?.into()),

@@ -4,6 +4,7 @@
 //! that goes both ways has two: `Order` and `OrderInput`.
 
 mod choices;
+mod facets;
 mod object;
 mod open;
 mod pattern;
@@ -11,9 +12,11 @@ mod scalar;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde_json::json;
+use serde_json::{Value, json};
+use utoipa::openapi::extensions::Extensions;
 use utoipa::openapi::schema::{
-    AnyOfBuilder, ArrayBuilder, ArrayItems, Discriminator, Object, OneOfBuilder, SchemaType, Type,
+    AllOfBuilder, AnyOfBuilder, ArrayBuilder, ArrayItems, Discriminator, Object, ObjectBuilder,
+    OneOfBuilder, SchemaType, Type,
 };
 use utoipa::openapi::{Ref, RefOr, Schema};
 
@@ -120,6 +123,19 @@ impl<'p> Schemas<'p> {
             ),
             None => self.value(element.type_id, direction),
         };
+        if let Some(text) = self
+            .plans
+            .object(element.type_id)
+            .and_then(|object| self.plans.scalar(object.text?))
+            && let (Some(fixed), true, Direction::Request) =
+                (&declared.default, declared.fixed, direction)
+        {
+            let value = scalar::with_default(text, fixed, true, direction, self.plans.options);
+            schema = AllOfBuilder::new()
+                .item(schema)
+                .item(ObjectBuilder::new().property(key::VALUE, value))
+                .into();
+        }
         if declared.nillable || (direction == Direction::Reply && self.has_encoded_replies) {
             schema = self.nillable(schema, element.type_id, direction);
         }
@@ -181,8 +197,15 @@ impl<'p> Schemas<'p> {
             }
             (Shape::Array(declared), _) => {
                 let item = or_null(self.value(declared.item, direction));
-                (0..declared.dimensions)
-                    .fold(item, |item, _| array(item, Occurs::ANY_NUMBER, direction))
+                (1..declared.dimensions).fold(
+                    array(item, Occurs::ANY_NUMBER, direction),
+                    |row, _| {
+                        described(
+                            array(row, Occurs::ANY_NUMBER, direction),
+                            Some("Every row has the same length."),
+                        )
+                    },
+                )
             }
             _ => unreachable!("asked only of arrays"),
         }
@@ -263,6 +286,13 @@ pub(super) fn typed(kind: Type) -> Object {
     Object::with_type(kind)
 }
 
+/// Sets a keyword that utoipa has no field for.
+fn extend(extensions: &mut Option<Extensions>, keyword: &str, value: Value) {
+    extensions
+        .get_or_insert_default()
+        .insert(keyword.to_owned(), value);
+}
+
 fn array(item: Described, occurs: Occurs, direction: Direction) -> Described {
     let is_request = direction == Direction::Request;
     let array = ArrayBuilder::new()
@@ -313,6 +343,7 @@ fn described(mut schema: Described, documentation: Option<&str>) -> Described {
         RefOr::T(Schema::Object(object)) => &mut object.description,
         RefOr::T(Schema::Array(array)) => &mut array.description,
         RefOr::T(Schema::AnyOf(choice)) => &mut choice.description,
+        RefOr::T(Schema::AllOf(all)) => &mut all.description,
         RefOr::T(_) => return schema,
     };
     *description = Some(match description.take() {

@@ -114,7 +114,7 @@ impl Schemas<'_> {
             .collect::<Vec<_>>()
         {
             let required = if is_request {
-                field.is_required()
+                field.is_required() || self.needs_attributes(field)
             } else {
                 field.repeats() && !field.conditional && !object.mixed
             };
@@ -128,14 +128,14 @@ impl Schemas<'_> {
             add(
                 key::ATTRIBUTES,
                 false,
-                super::open::attributes(Some(wildcard)).into(),
+                super::open::attributes(Some(wildcard), direction).into(),
             );
         }
         if is_request {
             let takes_any_key = self.plans.options.any_as_fields && !object.wildcards.is_empty();
             schema.additional_properties =
                 Some(Box::new(AdditionalProperties::FreeForm(takes_any_key)));
-            choices::constrain(&mut schema, object, without);
+            choices::constrain(&mut schema, object, without, takes_any_key);
         } else {
             // What the contract promises. It is not `required`, since a reply that lacks it still gets through.
             let attributes = object
@@ -173,6 +173,14 @@ impl Schemas<'_> {
         }
     }
 
+    /// The gateway fills in a fixed text, but not an object around it.
+    fn needs_attributes(&self, field: &Field) -> bool {
+        let is_object = field
+            .element()
+            .is_some_and(|element| self.plans.object(element.type_id).is_some());
+        is_object && field.occurs.min > 0 && !field.conditional
+    }
+
     /// An optional element of an abstract type that nothing derives from can never be valid.
     fn is_pointless(&self, field: &Field) -> bool {
         let plan = field.element().map(|element| &self.plans[element.type_id]);
@@ -200,11 +208,21 @@ impl Schemas<'_> {
                 .into(),
         );
         nil.required.push(key::NIL.to_owned());
+        let takes_null = !object.attributes.iter().any(|attribute| attribute.required);
+        // A reply's own schema takes the nil object too, unless it requires an array.
+        let needs_nil_form = |type_id: &TypeId| {
+            self.plans.object(*type_id).is_some_and(|object| {
+                (!object.attributes.is_empty() || object.any_attribute.is_some())
+                    && object.fields.iter().any(Field::repeats)
+            })
+        };
         match direction {
-            Direction::Request if !object.attributes.iter().any(|attribute| attribute.required) => {
+            Direction::Request if self.plans[type_id].is_abstract && !takes_null => schema,
+            Direction::Request
+                if self.plans[type_id].is_abstract || object.attributes.is_empty() =>
+            {
                 or_null(schema)
             }
-            Direction::Request if self.plans[type_id].is_abstract => schema,
             Direction::Request => {
                 for attribute in &object.attributes {
                     nil.properties.insert(
@@ -215,10 +233,12 @@ impl Schemas<'_> {
                         .extend(attribute.required.then(|| attribute.key.clone()));
                 }
                 nil.additional_properties = Some(Box::new(AdditionalProperties::FreeForm(false)));
-                any_of(vec![schema, nil.into()])
+                let null = takes_null.then(|| typed(Type::Null).into());
+                any_of([schema, nil.into()].into_iter().chain(null).collect())
             }
             Direction::Reply
-                if object.attributes.is_empty() || !object.fields.iter().any(Field::repeats) =>
+                if !needs_nil_form(&type_id)
+                    && !self.plans[type_id].variants.iter().any(needs_nil_form) =>
             {
                 or_null(schema)
             }

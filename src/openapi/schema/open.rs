@@ -1,11 +1,12 @@
 //! The schemas of content that a contract leaves open.
 
-use serde_json::json;
+use serde_json::{Value, json};
+use utoipa::openapi::Schema;
 use utoipa::openapi::schema::{
     AdditionalProperties, AllOfBuilder, Object, ObjectBuilder, SchemaType, Type,
 };
 
-use super::{Component, Described, Direction, Schemas, array, described, or_null, typed};
+use super::{Component, Described, Direction, Schemas, array, described, extend, or_null, typed};
 use crate::codec::{self, Content, key};
 use crate::xsd::{Occurs, Wildcard};
 
@@ -32,42 +33,55 @@ impl Schemas<'_> {
         object: &codec::Object,
         direction: Direction,
     ) -> (bool, Described) {
-        let mut node = self.reference(Component::Node);
-        let occurs = if object.mixed {
-            Occurs::ANY_NUMBER
-        } else {
-            wildcard_occurs(&object.content)
-        };
-        if direction == Direction::Request && !object.mixed {
-            node = AllOfBuilder::new()
-                .item(node)
-                .item(element_in(&object.wildcards))
-                .into();
+        let (mut node, occurs) = (
+            self.reference(Component::Node),
+            wildcard_occurs(&object.content),
+        );
+        let is_request = direction == Direction::Request;
+        let required = is_request && occurs.min > 0 && !self.plans.options.any_as_fields;
+        let mut places: Vec<String> = object.wildcards.iter().map(Wildcard::describe).collect();
+        places.dedup();
+        let places = places.join(", and then in ");
+        if !object.mixed {
+            if is_request {
+                node = AllOfBuilder::new()
+                    .item(node)
+                    .item(element_in(&object.wildcards))
+                    .into();
+            }
+            let nodes = array(
+                node,
+                Occurs {
+                    min: occurs.min.max(1),
+                    ..occurs
+                },
+                direction,
+            );
+            return (
+                required,
+                described(nodes, Some(&format!("Elements in {places}."))),
+            );
         }
-        let words = match (&object.wildcards[..], object.mixed) {
-            ([], _) => "Text and elements, in order.".to_owned(),
-            ([first, ..], true) => format!(
-                "Text and elements, in order. Elements may be in {}.",
-                first.describe()
-            ),
-            ([first, ..], false) => format!("Elements in {}.", first.describe()),
+        let mut nodes = array(
+            node,
+            Occurs {
+                min: 1,
+                ..Occurs::ANY_NUMBER
+            },
+            direction,
+        );
+        if let (Described::T(Schema::Array(nodes)), true) = (&mut nodes, required) {
+            extend(
+                &mut nodes.extensions,
+                "contains",
+                json!(element_in(&object.wildcards)),
+            );
+        }
+        let words = match places.as_str() {
+            "" => "Text and elements, in order.".to_owned(),
+            _ => format!("Text and elements, in order. Elements may be in {places}."),
         };
-        let required =
-            direction == Direction::Request && occurs.min > 0 && !self.plans.options.any_as_fields;
-        (
-            required,
-            described(
-                array(
-                    node,
-                    Occurs {
-                        min: occurs.min.max(1),
-                        ..occurs
-                    },
-                    direction,
-                ),
-                Some(&words),
-            ),
-        )
+        (required, described(nodes, Some(&words)))
     }
 
     pub(super) fn node(&mut self) -> Described {
@@ -86,7 +100,10 @@ impl Schemas<'_> {
                 ),
             ),
             ("namespace".to_owned(), text("Left out for no namespace.")),
-            ("attributes".to_owned(), attributes(None).into()),
+            (
+                "attributes".to_owned(),
+                attributes(None, Direction::Reply).into(),
+            ),
             (
                 "value".to_owned(),
                 or_null(text("Its text, or null if it is nil.")),
@@ -108,11 +125,11 @@ impl Schemas<'_> {
     }
 }
 
-pub(super) fn attributes(wildcard: Option<&Wildcard>) -> Object {
+pub(super) fn attributes(wildcard: Option<&Wildcard>, direction: Direction) -> Object {
     let place = wildcard.map_or(String::new(), |wildcard| {
         format!(" They must be in {}.", wildcard.describe())
     });
-    ObjectBuilder::new()
+    let mut attributes = ObjectBuilder::new()
         .schema_type(Type::Object)
         .description(Some(format!(
             "Attributes by `name` or `{{namespace}}name`.{place}"
@@ -120,7 +137,31 @@ pub(super) fn attributes(wildcard: Option<&Wildcard>) -> Object {
         .additional_properties(Some(AdditionalProperties::RefOr(
             typed(Type::String).into(),
         )))
-        .build()
+        .build();
+    if let Some(names) = wildcard
+        .filter(|_| direction == Direction::Request)
+        .and_then(names_in)
+    {
+        extend(&mut attributes.extensions, "propertyNames", names);
+    }
+    attributes
+}
+
+/// The schema of a `name` or `{namespace}name` that the wildcard takes.
+fn names_in(wildcard: &Wildcard) -> Option<Value> {
+    let start = |namespace: &str| match namespace {
+        "" => "^[^{]".to_owned(),
+        _ => format!("^{}", super::pattern::literal(&format!("{{{namespace}}}"))),
+    };
+    match wildcard {
+        Wildcard::Any => None,
+        Wildcard::Other(own) => Some(json!({"pattern": r"^\{", "not": {"pattern": start(own)}})),
+        Wildcard::Only(list) if list.is_empty() => Some(json!(false)),
+        Wildcard::Only(list) => {
+            let starts: Vec<String> = list.iter().map(|namespace| start(namespace)).collect();
+            Some(json!({"pattern": starts.join("|")}))
+        }
+    }
 }
 
 /// A node that is an element, in a namespace that one of the wildcards takes.

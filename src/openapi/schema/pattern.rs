@@ -18,6 +18,16 @@ pub(super) fn ecma(syntax: &Hir) -> (String, bool) {
     (writer.out + "$", writer.is_exact)
 }
 
+/// What matches just this text.
+pub(super) fn literal(text: &str) -> String {
+    let mut writer = Writer {
+        out: String::new(),
+        is_exact: true,
+    };
+    writer.write(&Hir::literal(text.as_bytes()));
+    writer.out
+}
+
 struct Writer {
     out: String,
     is_exact: bool,

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Resolver;
-use super::particles::{set_default, wildcard};
+use super::particles::wildcard;
 use crate::xml::ns;
 use crate::xsd::index::{Kind, Place};
-use crate::xsd::{Attribute, ComplexType, Definition, Mistake, TypeId, Wildcard};
+use crate::xsd::{Attribute, ComplexType, Definition, Derivation, Mistake, TypeId, Wildcard};
 
 impl<'d> Resolver<'d> {
     pub(super) fn complex_type(
@@ -34,6 +34,11 @@ impl<'d> Resolver<'d> {
                     self.spend(place, inherited.attributes.len() + inherited.content.len())?;
                     complex = ComplexType {
                         base: (base != TypeId::ANY).then_some(base),
+                        derivation: if extends {
+                            Derivation::Extension
+                        } else {
+                            Derivation::Restriction
+                        },
                         ..(*inherited).clone()
                     };
                 }
@@ -59,12 +64,18 @@ impl<'d> Resolver<'d> {
             }
         }
         complex.is_abstract = place.node.flag("abstract");
+        complex.blocked = blocked(place);
         complex.mixed |= place.node.flag("mixed")
             || wrapper
                 .as_ref()
                 .is_some_and(|wrapper| wrapper.node.flag("mixed"));
         complex.content.extend(self.particles(body, title)?);
+        let inherited = complex.any_attribute.take();
         self.add_attributes(&mut complex, body, title)?;
+        complex.any_attribute = inherited
+            .into_iter()
+            .chain(complex.any_attribute)
+            .reduce(Wildcard::union);
         if complex.text.is_some() {
             (complex.mixed, complex.content) = (false, Vec::new());
         }
@@ -116,8 +127,8 @@ impl<'d> Resolver<'d> {
                     })?;
                 }
                 "anyAttribute" => {
-                    complex.any_attribute =
-                        Some(union(complex.any_attribute.take(), wildcard(&place)))
+                    let earlier = complex.any_attribute.take().unwrap_or(Wildcard::Any);
+                    complex.any_attribute = Some(earlier.intersection(wildcard(&place)));
                 }
                 _ => {}
             }
@@ -142,7 +153,7 @@ impl<'d> Resolver<'d> {
                 let global = self.index.find(Kind::Attribute, place, reference)?;
                 let mut declaration = Arc::unwrap_or_clone(self.declaration(&global, true, "")?);
                 declaration.documentation = place.documentation().or(declaration.documentation);
-                set_default(&mut declaration, place);
+                self.set_default(&mut declaration, place);
                 Arc::new(declaration)
             }
             None => self.declaration(place, false, owner)?,
@@ -163,12 +174,18 @@ impl<'d> Resolver<'d> {
     }
 }
 
-fn union(inherited: Option<Wildcard>, own: Wildcard) -> Wildcard {
-    match (inherited, own) {
-        (Some(Wildcard::Only(first)), Wildcard::Only(second)) => {
-            Wildcard::Only([first, second].concat().into())
-        }
-        (Some(inherited), own) if inherited != own => Wildcard::Any,
-        (_, own) => own,
-    }
+fn blocked(place: &Place) -> Vec<Derivation> {
+    let words = place
+        .node
+        .attribute("block")
+        .or(place.schema.attribute("blockDefault"))
+        .unwrap_or_default();
+    [
+        ("extension", Derivation::Extension),
+        ("restriction", Derivation::Restriction),
+    ]
+    .into_iter()
+    .filter(|(word, _)| words == "#all" || words.contains(word))
+    .map(|(_, derivation)| derivation)
+    .collect()
 }

@@ -187,19 +187,26 @@ impl<'d> Resolver<'d> {
         let mut element = Element::new(QName::new(namespace, local), type_id);
         element.nillable = node.flag("nillable") || node.flag("nullable");
         element.documentation = place.documentation();
-        set_default(&mut element, place);
+        self.set_default(&mut element, place);
         let element = Arc::new(element);
         if is_global {
             self.declarations.insert(place.key(), element.clone());
         }
         Ok(element)
     }
-}
 
-pub(super) fn set_default(element: &mut Element, place: &Place) {
-    let fixed = place.node.raw_attribute("fixed");
-    if let Some(value) = fixed.or(place.node.raw_attribute("default")) {
-        (element.default, element.fixed) = (Some(value.to_owned()), fixed.is_some());
+    pub(super) fn set_default(&self, element: &mut Element, place: &Place) {
+        let fixed = place.node.raw_attribute("fixed");
+        if let Some(value) = fixed.or(place.node.raw_attribute("default")) {
+            // Its prefix means something only in the schema.
+            let name =
+                (element.type_id == self.xsd_type("QName")).then(|| place.node.resolve(value));
+            element.default = Some(
+                name.flatten()
+                    .map_or(value.to_owned(), |name| name.to_string()),
+            );
+            element.fixed = fixed.is_some();
+        }
     }
 }
 

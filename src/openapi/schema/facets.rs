@@ -1,0 +1,231 @@
+//! A request's limits on a simple value. What JSON Schema cannot say exactly is said in words.
+
+use serde_json::{Value, json};
+use utoipa::Number;
+use utoipa::openapi::schema::{Object, Type};
+
+use super::{extend, pattern};
+use crate::codec::Scalar;
+use crate::json::Decimal;
+use crate::xsd::simple::{Bound, Facets, Primitive, SimpleType, Temporal, Variety};
+
+pub(super) fn restrict(
+    schema: &mut Object,
+    words: &mut Vec<String>,
+    scalar: &Scalar,
+    primitive: Primitive,
+    is_quoted: bool,
+) {
+    let (facets, said) = (&scalar.simple.facets, words.len());
+    if let Variety::Union(members) = &scalar.simple.variety {
+        let forms: Vec<String> = members
+            .iter()
+            .map(|member| match &member.facets.enumeration {
+                Some(enumeration) => enumeration
+                    .values
+                    .iter()
+                    .map(|(value, _)| format!("`{value}`"))
+                    .collect::<Vec<_>>()
+                    .join(", "),
+                None => member
+                    .facets
+                    .patterns
+                    .last()
+                    .map_or(format!("a value of {}", member.builtin), |pattern| {
+                        format!("text that matches `{}`", pattern.source)
+                    }),
+            })
+            .collect();
+        words.push(format!("One of: {}.", forms.join("; ")));
+    }
+    let mut patterns: Vec<String> = Vec::new();
+    match primitive {
+        Primitive::String => {
+            (schema.min_length, schema.max_length) = (facets.min_length, facets.max_length)
+        }
+        Primitive::Temporal(kind) => patterns.push(temporal_pattern(kind)),
+        _ if primitive.is_binary() => {
+            words.extend(
+                facets
+                    .min_length
+                    .map(|min| format!("At least {min} bytes.")),
+            );
+            words.extend(facets.max_length.map(|max| format!("At most {max} bytes.")));
+        }
+        _ => {}
+    }
+    for pattern in &facets.patterns {
+        let is_text = matches!(primitive, Primitive::String | Primitive::Temporal(_));
+        let (translated, is_exact) = pattern::ecma(&pattern.syntax);
+        patterns.extend(is_text.then_some(translated));
+        words.extend(
+            (!is_text || !is_exact).then(|| format!("In XML it must match `{}`.", pattern.source)),
+        );
+    }
+    if let Some(last) = patterns.pop() {
+        schema.pattern = Some(last);
+        let others: Vec<Value> = patterns
+            .iter()
+            .map(|pattern| json!({"pattern": pattern}))
+            .collect();
+        schema.extensions = (!others.is_empty()).then(|| [("allOf", others)].into_iter().collect());
+    }
+    restrict_range(
+        schema,
+        words,
+        facets,
+        primitive,
+        primitive.is_number() && !is_quoted,
+    );
+    // What only the description says is given to programs too, in XML Schema's own terms.
+    if words.len() > said {
+        extend(
+            &mut schema.extensions,
+            "x-facets",
+            facets_json(&scalar.simple),
+        );
+    }
+}
+
+pub(super) fn facets_json(simple: &SimpleType) -> Value {
+    let facets = &simple.facets;
+    let bound = |bound: &Option<Bound>, inclusive| {
+        json!(
+            bound
+                .as_ref()
+                .filter(|bound| bound.inclusive == inclusive)
+                .map(|bound| &bound.text)
+        )
+    };
+    let members = match &simple.variety {
+        Variety::Union(members) => Value::from_iter(
+            members
+                .iter()
+                .map(|member| json!({"base": member.builtin, "facets": facets_json(member)})),
+        ),
+        _ => Value::Null,
+    };
+    let all = [
+        ("minInclusive", bound(&facets.lower, true)),
+        ("minExclusive", bound(&facets.lower, false)),
+        ("maxInclusive", bound(&facets.upper, true)),
+        ("maxExclusive", bound(&facets.upper, false)),
+        ("minLength", json!(facets.min_length)),
+        ("maxLength", json!(facets.max_length)),
+        ("totalDigits", json!(facets.total_digits)),
+        ("fractionDigits", json!(facets.fraction_digits)),
+        (
+            "pattern",
+            json!(facets.patterns.last().map(|pattern| &pattern.source)),
+        ),
+        (
+            "enumeration",
+            json!(
+                facets
+                    .enumeration
+                    .as_ref()
+                    .map(|enumeration| Vec::from_iter(
+                        enumeration.values.iter().map(|(value, _)| value)
+                    ))
+            ),
+        ),
+        ("memberTypes", members),
+    ];
+    all.into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .collect()
+}
+
+fn restrict_range(
+    schema: &mut Object,
+    words: &mut Vec<String>,
+    facets: &Facets,
+    primitive: Primitive,
+    is_number: bool,
+) {
+    if let (Primitive::Integer { min, max }, true) = (primitive, is_number) {
+        let most = facets
+            .total_digits
+            .and_then(|digits| 10_i128.checked_pow(digits.try_into().ok()?))
+            .map_or(i128::MAX, |power| power - 1);
+        (schema.minimum, schema.maximum) = (whole(min.max(-most)), whole(max.min(most)));
+    }
+    let limits = [
+        (
+            &facets.lower,
+            [&mut schema.exclusive_minimum, &mut schema.minimum],
+            ["More than", "At least"],
+        ),
+        (
+            &facets.upper,
+            [&mut schema.exclusive_maximum, &mut schema.maximum],
+            ["Less than", "At most"],
+        ),
+    ];
+    for (bound, slots, phrases) in limits {
+        let Some(Bound {
+            text, inclusive, ..
+        }) = bound
+        else {
+            continue;
+        };
+        match exact_number(text).filter(|_| is_number) {
+            Some(number) => *slots[usize::from(*inclusive)] = Some(number),
+            None => words.push(format!("{} {text}.", phrases[usize::from(*inclusive)])),
+        }
+    }
+    if matches!(primitive, Primitive::Float | Primitive::Double)
+        && (facets.lower.is_some() || facets.upper.is_some())
+    {
+        (schema.schema_type, schema.pattern) = (Type::Number.into(), None);
+    }
+    words.extend(
+        facets
+            .total_digits
+            .map(|digits| format!("At most {digits} digits.")),
+    );
+    // `multipleOf: 0.01` would do, if validators did not test it in floating point.
+    words.extend(
+        facets
+            .fraction_digits
+            .filter(|_| primitive == Primitive::Decimal)
+            .map(|digits| format!("At most {digits} digits after the point.")),
+    );
+}
+
+fn whole(value: i128) -> Option<Number> {
+    isize::try_from(value)
+        .map(Number::Int)
+        .or(usize::try_from(value).map(Number::UInt))
+        .ok()
+}
+
+/// The number, if the document can hold it without rounding.
+fn exact_number(text: &str) -> Option<Number> {
+    let decimal = Decimal::parse(text).ok()?;
+    match decimal.clone().into_integer() {
+        Some(integer) => whole(integer.saturated()),
+        None => text
+            .parse()
+            .ok()
+            .filter(|float: &f64| Decimal::parse(&float.to_string()) == Ok(decimal))
+            .map(Number::Float),
+    }
+}
+
+fn temporal_pattern(kind: Temporal) -> String {
+    let (year, month, day) = ("-?[0-9]{4,}", "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])");
+    let time = r"([01][0-9]|2[0-4]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?";
+    let start = match kind {
+        Temporal::DateTime => format!("{year}-{month}-{day}T{time}"),
+        Temporal::Date => format!("{year}-{month}-{day}"),
+        Temporal::Time => time.to_owned(),
+        Temporal::YearMonth => format!("{year}-{month}"),
+        Temporal::Year => year.to_owned(),
+        Temporal::MonthDay => format!("--{month}-{day}"),
+        Temporal::Month => format!("--{month}"),
+        Temporal::Day => format!("---{day}"),
+        Temporal::Duration => return r"^-?P([0-9]+Y)?([0-9]+M)?([0-9]+D)?(T([0-9]+H)?([0-9]+M)?([0-9]+(\.[0-9]+)?S)?)?$".to_owned(),
+    };
+    format!("^{start}(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])?$")
+}
