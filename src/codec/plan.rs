@@ -347,4 +347,48 @@ impl Group {
                             .any(|later| later.holds(second)))
             })
     }
+
+    /// How many elements its wildcards take together.
+    pub fn wildcard_occurs(&self) -> Occurs {
+        let each = self.parts.iter().map(|part| match part {
+            Content::Field { .. } => Occurs { min: 0, max: 0 },
+            Content::Wildcard { occurs, .. } => *occurs,
+            Content::Group(inner) => inner.wildcard_occurs(),
+        });
+        let together = each.reduce(|sum, next| match self.is_choice {
+            true => Occurs {
+                min: sum.min.min(next.min),
+                max: sum.max.max(next.max),
+            },
+            false => Occurs {
+                min: sum.min.saturating_add(next.min),
+                max: sum.max.saturating_add(next.max),
+            },
+        });
+        together
+            .unwrap_or(Occurs { min: 0, max: 0 })
+            .times(if self.optional {
+                Occurs::OPTIONAL
+            } else {
+                Occurs::ONCE
+            })
+    }
+
+    /// Whether one round of this group can have an element of a wildcard after the field.
+    pub(super) fn has_wildcard_after(&self, field: usize) -> bool {
+        let is_open = |part: &Content| match part {
+            Content::Field { .. } => false,
+            Content::Wildcard { .. } => true,
+            Content::Group(inner) => inner.wildcard_occurs().max > 0,
+        };
+        let mut holders = self
+            .parts
+            .iter()
+            .enumerate()
+            .filter(|(_, part)| part.holds(field));
+        holders.any(|(index, part)| {
+            matches!(part, Content::Group(inner) if inner.has_wildcard_after(field))
+                || (!self.is_choice && self.parts[index + 1..].iter().any(is_open))
+        })
+    }
 }

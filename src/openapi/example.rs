@@ -167,6 +167,15 @@ impl Maker<'_> {
     }
 
     fn members(&mut self, object: &Object) -> Option<Members> {
+        // The smallest value of a type never holds that type again.
+        let repeats = self
+            .open
+            .iter()
+            .filter(|outer| Some(*outer) == self.open.last())
+            .count();
+        if repeats > 1 + usize::from(self.room > 0) {
+            return None;
+        }
         let mut members = Members::new();
         for attribute in &object.attributes {
             // It would refer to nothing.

@@ -138,7 +138,7 @@ fn plain(simple: &SimpleType) -> Vec<String> {
                 .collect();
             let near = limits
                 .iter()
-                .flat_map(|limit| [limit + 1.0, limit - 1.0])
+                .flat_map(|limit| [limit.floor() + 1.0, limit.ceil() - 1.0])
                 .chain([limits.iter().sum::<f64>() / 2.0]);
             ["1.5", "1", "0", "-1"]
                 .map(str::to_owned)

@@ -233,8 +233,9 @@ impl<'a> Decoder<'_, 'a> {
                 self.ends[progress.base + field] == 0 && round.content.can_follow(last, field)
             }
             (None, Some(_)) => !round.content.is_choice,
-            (_, None) => {
-                !round.content.is_choice
+            (last, None) => {
+                last.is_none_or(|last| round.content.has_wildcard_after(last))
+                    && progress.wildcard_elements < round.content.wildcard_occurs().max
                     && round.has_wildcard_for(self.reader.namespace(tag))
                     && !owner.by_element.contains_key(tag.local)
             }

@@ -58,12 +58,16 @@ impl Encoder<'_> {
         value: &'v Value,
         element: Option<&Element>,
     ) -> Option<Cow<'v, str>> {
-        let text = self.checked(scalar, value)?;
+        let mut text = self.checked(scalar, value)?;
         let fixed = element
             .filter(|element| element.declared.fixed)
             .and_then(|element| element.declared.default.as_deref());
-        if let Some(fixed) = fixed.filter(|fixed| !scalar.simple.same_value(fixed, &text)) {
-            self.refuse(format!("must be `{fixed}`, found `{text:.40}`"));
+        match fixed {
+            Some(fixed) if fixed == text => {}
+            // Some validators compare it as text, so the schema's own spelling is sent.
+            Some(fixed) if scalar.simple.same_value(fixed, &text) => text = fixed.to_owned().into(),
+            Some(fixed) => self.refuse(format!("must be `{fixed}`, found `{text:.40}`")),
+            None => {}
         }
         let atom = if let Form::List(item) = &scalar.form {
             item

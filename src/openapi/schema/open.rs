@@ -7,7 +7,7 @@ use utoipa::openapi::schema::{
 };
 
 use super::{Component, Described, Direction, Schemas, array, described, extend, or_null, typed};
-use crate::codec::{self, Content, key};
+use crate::codec::{self, key};
 use crate::xsd::{Occurs, Wildcard};
 
 impl Schemas<'_> {
@@ -35,7 +35,7 @@ impl Schemas<'_> {
     ) -> (bool, Described) {
         let (mut node, occurs) = (
             self.reference(Component::Node),
-            wildcard_occurs(&object.content),
+            object.content.wildcard_occurs(),
         );
         let is_request = direction == Direction::Request;
         let required = is_request && occurs.min > 0 && !self.plans.options.any_as_fields;
@@ -196,30 +196,4 @@ fn element_in(wildcards: &[Wildcard]) -> Object {
     node.properties
         .insert("namespace".to_owned(), namespace.into());
     node
-}
-
-/// How many elements a group's wildcards take together.
-fn wildcard_occurs(group: &codec::Group) -> Occurs {
-    let each = group.parts.iter().map(|part| match part {
-        Content::Field { .. } => Occurs { min: 0, max: 0 },
-        Content::Wildcard { occurs, .. } => *occurs,
-        Content::Group(inner) => wildcard_occurs(inner),
-    });
-    let together = each.reduce(|sum, next| match group.is_choice {
-        true => Occurs {
-            min: sum.min.min(next.min),
-            max: sum.max.max(next.max),
-        },
-        false => Occurs {
-            min: sum.min.saturating_add(next.min),
-            max: sum.max.saturating_add(next.max),
-        },
-    });
-    together
-        .unwrap_or(Occurs { min: 0, max: 0 })
-        .times(if group.optional {
-            Occurs::OPTIONAL
-        } else {
-            Occurs::ONCE
-        })
 }

@@ -26,7 +26,9 @@ pub(super) fn schema(scalar: &Scalar, direction: Direction, options: Options) ->
     let values = facets
         .enumeration
         .iter()
-        .flat_map(|enumeration| &enumeration.values);
+        .flat_map(|enumeration| &enumeration.values)
+        // The type's other facets may rule some out.
+        .filter(|(text, _)| scalar.simple.check(text).is_ok());
     let enumerated: Vec<Value> = values
         .clone()
         .filter_map(|(text, _)| literal(scalar, text, direction, options))
