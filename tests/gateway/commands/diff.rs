@@ -10,9 +10,12 @@ use crate::soap::{Contract, ENCODED, LITERAL, assert_holds};
 
 const NO_CHANGE: &str = "0 breaking, 0 compatible\n";
 
-/// Which of the request and the reply break, when both change so. There must be some change.
+/// Whether the request breaks, and whether the reply does.
+type Broken = (bool, bool);
+
+/// Both messages change alike. There must be some change.
 #[track_caller]
-fn breaks(old: &Contract, new: &Contract) -> (bool, bool) {
+fn breaks(old: &Contract, new: &Contract) -> Broken {
     let folder = Folder::new()
         .file("old.wsdl", old.wsdl())
         .file("new.wsdl", new.wsdl());
@@ -34,14 +37,14 @@ fn breaks(old: &Contract, new: &Contract) -> (bool, bool) {
     (breaks("request"), breaks("reply"))
 }
 
-const NEITHER: (bool, bool) = (false, false);
-const REQUEST: (bool, bool) = (true, false);
-const REPLY: (bool, bool) = (false, true);
-const BOTH: (bool, bool) = (true, true);
+const NEITHER: Broken = (false, false);
+const REQUEST: Broken = (true, false);
+const REPLY: Broken = (false, true);
+const BOTH: Broken = (true, true);
 
 /// Each row has two contents of a message, what breaks on going from the first to the second, and on going back.
 #[track_caller]
-fn assert_changes(contract: impl Fn(&str) -> Contract, rows: &[(&str, &str, [(bool, bool); 2])]) {
+fn assert_changes(contract: impl Fn(&str) -> Contract, rows: &[(&str, &str, [Broken; 2])]) {
     for (first, second, expected) in rows {
         let (old, new) = (contract(first), contract(second));
         assert_eq!(
