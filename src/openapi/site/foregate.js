@@ -1,6 +1,5 @@
-"use strict";
-
-const docs = new URL(".", document.currentScript.src);
+import { expanded, outline } from "./outline.js";
+import { search } from "./search.js";
 
 /**
  * Lays JSON out without parsing it: `JSON.parse` would round 9007199254740993 and drop the zero of 1.50.
@@ -81,19 +80,38 @@ function withPlainSlashes(request) {
   return request;
 }
 
-/** @returns {Promise<void>} */
-async function start() {
-  const menu = await (await fetch(new URL("menu.json", docs))).json();
-  if (menu.length === 0) {
-    document.body.textContent = "No API on this gateway is documented.";
-    return;
+const menu = await (await fetch(new URL("menu.json", import.meta.url))).json();
+const urls = menu.map((name) => ({
+  name,
+  url: new URL(`../openapi/${encodeURIComponent(name)}.json`, import.meta.url).href,
+}));
+
+/** The whole document of the API on show. */
+let api;
+
+/** @param {{ ok: boolean, url: string, text: string, body: any }} response */
+function withOutlineForDocument(response) {
+  if (response.ok && urls.some(({ url }) => url === response.url)) {
+    api = response.body;
+    document.title = api.info.title;
+    response.text = JSON.stringify(outline(api, response.url));
   }
+  return response;
+}
+
+const expandOnDemand = () => ({
+  fn: { resolveSubtree: async (_, path) => ({ spec: expanded(api, path), errors: [] }) },
+});
+
+if (urls.length === 0) {
+  document.body.textContent = "No API on this gateway is documented.";
+} else {
   window.ui = SwaggerUIBundle({
     dom_id: "#swagger-ui",
-    urls: menu.map(({ name, url }) => ({ name, url: new URL(url, docs).href })),
+    urls,
     "urls.primaryName": new URLSearchParams(location.search).get("urls.primaryName"),
     presets: [SwaggerUIBundle.presets.apis, SwaggerUIStandalonePreset],
-    plugins: [exactReplies],
+    plugins: [exactReplies, expandOnDemand, search],
     layout: "StandaloneLayout",
     deepLinking: true,
     displayRequestDuration: true,
@@ -101,7 +119,6 @@ async function start() {
     // By default the page sends the document's URL to an outside validator.
     validatorUrl: null,
     requestInterceptor: (request) => withPlainSlashes(withOneBearer(request)),
+    responseInterceptor: withOutlineForDocument,
   });
 }
-
-start();
