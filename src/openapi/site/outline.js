@@ -1,13 +1,14 @@
 // Swagger UI takes seconds over each megabyte of a document, and expands every `$ref` that an operation can reach.
 // So it gets an outline of the document, and each operation only when that is opened.
 
-/** How many JSON objects an opened operation may expand to. */
-const BUDGET = 2000;
+/** How many JSON objects a request or a reply may expand to. */
+const BUDGET = 1200;
 /** A longer list of operations is folded into groups of this size, and one of schemas is left out. */
 export const LONG_LIST = 50;
 
 const METHODS = ["get", "put", "post", "delete", "options", "head", "patch"];
 const CUT = "The OpenAPI document, linked at the top of the page, has this type in full.";
+const RECURSIVE = "This type holds itself: see above.";
 
 /** @typedef {Record<string, any>} Json */
 
@@ -55,17 +56,41 @@ function regroup(operations) {
 }
 
 /**
- * An operation or a schema, with its references replaced, nearest first, while the budget lasts.
+ * The operation or the schema at a path in the document, with its references replaced.
  * @param {Json} api
  * @param {string[]} path
  * @returns {Json | undefined}
  */
 export function expanded(api, path) {
-  const at = (keys) => keys.reduce((value, key) => value?.[key], api);
-  const target = (reference) => at(reference.split("/").slice(1));
+  const found = at(api, path);
+  if (path[0] !== "paths" || !found) return withoutReferences(api, found);
+  // The outline's tags stay.
+  const { tags, responses, ...request } = found;
+  const firstShared = Object.values(responses).find((reply) => reply.$ref);
+  const replies = Object.entries(responses).map(([status, reply]) => {
+    if (!reply.$ref) return [status, withoutReferences(api, reply)];
+    // The errors that all operations share have one schema, so only the first shows it.
+    const { content, ...rest } = target(api, reply.$ref);
+    return [status, reply === firstShared ? withoutReferences(api, { ...rest, content }) : rest];
+  });
+  return { ...withoutReferences(api, request), responses: Object.fromEntries(replies) };
+}
+
+/** @type {(api: Json, path: string[]) => any} */
+const at = (api, path) => path.reduce((value, key) => value?.[key], api);
+
+/** @type {(api: Json, reference: string) => Json} */
+const target = (api, reference) => at(api, reference.split("/").slice(1));
+
+/**
+ * Replaces references to schemas, nearest first, while the budget lasts.
+ * @param {Json} api
+ * @param {Json | undefined} whole
+ * @returns {Json | undefined}
+ */
+function withoutReferences(api, whole) {
   let spent = 0;
   const pending = [];
-
   const copy = (value, outer) => {
     if (typeof value !== "object" || value === null) return value;
     if (Array.isArray(value)) return value.map((item) => copy(item, outer));
@@ -73,42 +98,22 @@ export function expanded(api, path) {
     if (typeof value.$ref !== "string") {
       return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, copy(member, outer)]));
     }
-    const { $ref: reference, ...beside } = value;
-    pending.push({ place: beside, reference, outer });
-    return beside;
+    const { $ref: reference, ...place } = value;
+    pending.push({ place, reference, outer });
+    return place;
   };
 
-  const root = copy(path[0] === "paths" ? brief(at(path), target) : at(path), []);
+  const root = copy(whole, []);
   for (const { place, reference, outer } of pending) {
-    const schema = target(reference);
+    const schema = target(api, reference);
     const breadth = Object.keys(schema.properties ?? schema.oneOf ?? schema.items ?? {}).length;
-    const isRecursive = outer.includes(reference);
     const fits = outer.length === 0 || breadth === 0 || spent + breadth <= BUDGET;
-    const content =
-      fits && !isRecursive
-        ? copy(schema, [...outer, reference])
-        : { type: schema.type ?? "object", description: isRecursive ? "The same type as above." : CUT };
+    const note = outer.includes(reference) ? RECURSIVE : fits ? null : CUT;
+    const content = note
+      ? { type: schema.type ?? "object", description: `${place.description ?? ""}\n\n${note}`.trim() }
+      : { ...copy(schema, [...outer, reference]), ...place };
     // Swagger UI marks what it has resolved with `$$ref`.
-    Object.assign(place, { title: reference.split("/").at(-1), ...content, ...place, $$ref: reference });
+    Object.assign(place, { title: reference.split("/").at(-1) }, content, { $$ref: reference });
   }
   return root;
-}
-
-/**
- * The errors that all operations share have one schema, so only the first shows it.
- * @param {Json | undefined} operation
- * @param {(reference: string) => Json} target
- * @returns {Json | undefined}
- */
-function brief(operation, target) {
-  if (!operation) return undefined;
-  // The outline's tags stay.
-  const { tags, ...rest } = operation;
-  const responses = { ...operation.responses };
-  const shared = Object.keys(responses).filter((status) => responses[status].$ref);
-  shared.forEach((status, index) => {
-    const { content, ...reply } = target(responses[status].$ref);
-    responses[status] = index === 0 ? { ...reply, content } : reply;
-  });
-  return { ...rest, responses };
 }
