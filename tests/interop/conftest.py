@@ -1,0 +1,62 @@
+import shutil
+import threading
+from contextlib import ExitStack
+from types import SimpleNamespace
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from backend import Backend
+from swagger_page import SwaggerPage
+from waiting import until_ready
+
+
+@pytest.fixture
+def backend():
+    """The demo's backends."""
+    with Backend(0) as running:
+        yield running
+
+
+@pytest.fixture
+def demo(backend, serve, tmp_path):
+    """The demo's policies in front of its backends."""
+    gateway = until_ready(serve(backend.policies(tmp_path)))
+    return SimpleNamespace(url=gateway.url, token=backend.issuer.token)
+
+
+class Quiet(WSGIRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def host():
+    """`host(app)` serves a WSGI application on a free port, and returns its URL."""
+    with ExitStack() as running:
+
+        def start(app):
+            server = running.enter_context(make_server("127.0.0.1", 0, app, handler_class=Quiet))
+            threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+            running.callback(server.shutdown)
+            return f"http://127.0.0.1:{server.server_port}/"
+
+        yield start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "there is no chromium on PATH; `make test` installs it"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def ui(browser):
+    """A browser tab, in which nothing may go wrong."""
+    with browser.new_context(viewport={"width": 1100, "height": 900}) as context:
+        tab = SwaggerPage(context.new_page())
+        yield tab
+        assert tab.complaints == []
