@@ -1,0 +1,38 @@
+"""Every operation of the public WSDLs."""
+
+import re
+
+import pytest
+
+from . import corpus, exact_json, gateway, trial
+from .contract import Contract
+
+pytestmark = corpus.needed
+
+SERVICES = [name for name, entry in corpus.MANIFEST.items() if name != "amazon-sqs"]
+WITH_BOTH_VERSIONS = [name for name, entry in corpus.MANIFEST.items() if len(entry["soap_versions"]) == 2]
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_every_operation(name, verdicts, tmp_path):
+    contract = Contract(corpus.service(name))
+    with verdicts(name) as found:
+        trial.judge(contract, found, tmp_path)
+    # The manifest counts a name once however many port types have it, and sees no WSDL that lacks its namespace.
+    names = {operation.name for operation in contract.operations(contract.default_ports()).values()}
+    assert len(names) == corpus.MANIFEST[name]["operations"] or contract.root.tag == "definitions"
+
+
+@pytest.mark.parametrize("name", WITH_BOTH_VERSIONS)
+def test_a_sample_over_soap_12(name, verdicts, tmp_path):
+    contract = Contract(corpus.service(name))
+    port = next(port for port in contract.ports() if port.version == "1.2")
+    with verdicts(f"{name} 1.2") as found:
+        trial.judge(contract, found, tmp_path, port)
+
+
+def test_a_wsdl_with_only_http_bindings_is_told_so():
+    done = gateway.run("check", "--json", corpus.service("amazon-sqs").entry)
+    (error,) = exact_json.loads(done.stdout)["errors"]
+    assert done.returncode == 1
+    assert re.search("no SOAP binding.* is a plain HTTP binding", error["message"])
