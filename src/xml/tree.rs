@@ -159,6 +159,29 @@ impl<'a> Builder<'a> {
         Ok(root)
     }
 
+    /// Namespaces and fixed values go into envelopes as they are, so XML must be able to carry them.
+    fn check_values(&self) -> Result<(), Box<SyntaxError>> {
+        let namespaces = self.reader.declarations().map(|(_, namespace)| namespace);
+        let mut values = self
+            .reader
+            .attributes()
+            .iter()
+            .map(|attribute| &*attribute.value)
+            .chain(namespaces);
+        values
+            .find_map(super::write::forbidden_char)
+            .map_or(Ok(()), |c| {
+                let cause = format!(
+                    "an attribute holds U+{:04X}, which XML does not allow",
+                    c as u32
+                );
+                Err(Box::new(SyntaxError {
+                    line: self.line,
+                    cause,
+                }))
+            })
+    }
+
     fn element(
         &mut self,
         tag: Tag<'a>,
@@ -167,6 +190,7 @@ impl<'a> Builder<'a> {
         let start = self.text[..self.reader.position()].rfind('<').unwrap_or(0);
         self.line += memchr::memchr_iter(b'\n', &self.text.as_bytes()[self.counted..start]).count();
         self.counted = start;
+        self.check_values()?;
 
         let (reader, names) = (&self.reader, &mut self.names);
         let mut shared = |text: &str| {

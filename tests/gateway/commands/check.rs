@@ -63,6 +63,8 @@ fn a_broken_document_gets_its_file_line_and_cause() {
         (r#"<element name="v" name="w"/>"#, "repeated"),
         (r#"<element name="v" type="q:int"/>"#, "prefix"),
         (r#"<element name="v" type="integr"/>"#, "integr"),
+        ("<element name='v' xmlns:q='urn:\u{1}'/>", "U+0001"),
+        ("<element name='v' fixed='\u{1}'/>", "U+0001"),
         ("<element name=\"v\">&nbsp;</element>", "no known entity"),
     ] {
         let printed = run(
