@@ -1,0 +1,24 @@
+#!/bin/sh
+# Fuzzes each target in turn, and stops at the first finding, which is saved in fuzz/artifacts/.
+# Usage: fuzz/run.sh [SECONDS_PER_TARGET] [TARGET...]
+set -eu
+cd "$(dirname "$0")/.."
+
+seconds=${1:-600}
+[ $# -gt 0 ] && shift
+[ $# -gt 0 ] || set -- schema encode decode mime
+
+if ! cargo fuzz --version >/dev/null 2>&1; then
+    echo "Installing cargo-fuzz"
+    cargo install cargo-fuzz --locked
+fi
+
+for target; do
+    mkdir -p "fuzz/corpus/$target"
+    contracts=
+    [ "$target" = schema ] && contracts=tests/gateway/soap/wsdl
+    # Unsafe code is forbidden, so a sanitizer has nothing to find, and without one stable Rust will do.
+    cargo fuzz run --sanitizer none --codegen-units 16 "$target" \
+        "fuzz/corpus/$target" "fuzz/seeds/$target" ${contracts:+"$contracts"} -- \
+        -dict=fuzz/dictionary -max_len=16384 -max_total_time="$seconds" -timeout=60 -rss_limit_mb=1024 -print_final_stats=1
+done

@@ -1,0 +1,2 @@
+<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/" xmlns:i="http://www.w3.org/2001/XMLSchema-instance" xmlns:x="http://www.w3.org/2001/XMLSchema" xmlns:e="http://schemas.xmlsoap.org/soap/encoding/" xmlns:t="urn:t"><s:Body><s:Fault><faultcode>s:Client.A</faultcode><faultstring>no http://backend.invalid/a
+	at a.B.c(B.java:1)</faultstring><detail>a<t:refusal><t:zip>1</t:zip></t:refusal><fault href="#a"/><stackTrace>a</stackTrace></detail></s:Fault><multiRef id="a" i:type="t:Node"/></s:Body></s:Envelope>

@@ -1,0 +1,18 @@
+//! The gateway's modules that do no I/O, compiled by themselves so that nothing else is instrumented.
+
+#[path = "../../src/codec/mod.rs"]
+pub mod codec;
+#[path = "../../src/json/mod.rs"]
+pub mod json;
+#[path = "../../src/soap/mod.rs"]
+pub mod soap;
+#[path = "../../src/wsdl/mod.rs"]
+pub mod wsdl;
+#[path = "../../src/xml/mod.rs"]
+pub mod xml;
+#[path = "../../src/xsd/mod.rs"]
+pub mod xsd;
+
+pub mod contracts;
+pub mod openapi;
+pub mod oracles;

@@ -1,0 +1,31 @@
+//! Any JSON is either refused, or becomes well-formed XML that can be read back.
+#![no_main]
+
+use foregate_fuzz::contracts::OPERATIONS;
+use foregate_fuzz::{json, oracles};
+
+libfuzzer_sys::fuzz_target!(|request: &[u8]| {
+    let Ok(value) = json::parse(request) else {
+        return;
+    };
+    for operation in OPERATIONS.iter() {
+        let Ok(outgoing) = operation.write_request(value.clone(), "urn:to") else {
+            continue;
+        };
+        oracles::well_formed(&outgoing);
+        // Nodes go unchecked, and under `any: fields` they are read by the `xsi:type` that they claim.
+        let has_typed_nodes = operation.plans.options.any_as_fields
+            && String::from_utf8_lossy(&value.to_vec()).contains("XMLSchema-instance}");
+        match operation.read(
+            Some(&operation.input),
+            &outgoing.content_type,
+            &outgoing.body,
+            64 << 20,
+        ) {
+            Ok(received) => oracles::valid_json(&received),
+            // The envelope adds levels to those of the JSON.
+            Err(error) if has_typed_nodes || error.cause.contains("nested deeper") => {}
+            Err(error) => panic!("{error} in {}", String::from_utf8_lossy(&outgoing.body)),
+        }
+    }
+});

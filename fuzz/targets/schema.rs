@@ -1,0 +1,18 @@
+//! Any documents either fail with a mistake, or compile to operations that can be described and called.
+#![no_main]
+
+use foregate_fuzz::soap::{Headers, Settings};
+use foregate_fuzz::{contracts, openapi};
+
+libfuzzer_sys::fuzz_target!(|documents: &[u8]| {
+    let settings = Settings {
+        headers: Headers::All,
+        ..Settings::default()
+    };
+    let verdicts = contracts::compile(documents, &settings)
+        .into_iter()
+        .flat_map(|service| service.operations);
+    for operation in verdicts.filter_map(|verdict| verdict.operation.ok()) {
+        openapi::check(&operation);
+    }
+});
