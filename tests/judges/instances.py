@@ -34,6 +34,7 @@ class Instances:
         self.prefixes = {f"p{index}": uri for index, uri in enumerate(uris)}
         self._prefix = {uri: f"{prefix}:" for prefix, uri in self.prefixes.items()} | {"": ""}
         self._seen: set[object] = set()
+        self._texts: dict[XsdType, list[str]] = defaultdict(list)
         self._derived: dict[XsdType, list[XsdType]] = defaultdict(list)
         for candidate in self._maps.types.values():
             if candidate.is_complex() and not candidate.abstract:
@@ -129,9 +130,17 @@ class Instances:
             self._foreign(element, FOREIGN)
 
     def _text(self, element: Element, attribute: str | None, simple: XsdType, fixed: str | None) -> str:
-        text = values.valid_text(self._random, simple, self.prefixes) if fixed is None else fixed
+        text = self._valid_text(simple) if fixed is None else fixed
         self._truth.values[element, attribute] = values.meaning(simple, text, self.prefixes)
         return text
+
+    def _valid_text(self, simple: XsdType) -> str:
+        """Finding a text is slow, so a type's texts are used again once it has enough."""
+        known = self._texts[simple]
+        if len(known) < (200 if simple.target_namespace == XSD else 8) or simple.is_key():
+            known.append(values.valid_text(self._random, simple, self.prefixes))
+            return known[-1]
+        return self._random.choice(known)
 
     def _attributes(self, element: Element, actual: XsdType) -> None:
         for name, attribute in actual.attributes.items():

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
 from random import Random
 from typing import Any
@@ -19,6 +20,7 @@ TOKENS = {"language": "en|de-CH|x-klingon"} | dict.fromkeys(
 )
 
 
+@lru_cache(maxsize=1024)
 def lineage(simple: XsdSimpleType) -> list[XsdSimpleType]:
     """The type, and those that it restricts."""
     if simple.is_complex():
@@ -27,6 +29,7 @@ def lineage(simple: XsdSimpleType) -> list[XsdSimpleType]:
     return [simple, *(lineage(base) if base is not None and base.has_simple_content() else [])]
 
 
+@lru_cache(maxsize=1024)
 def primitive(simple: XsdSimpleType) -> str:
     """A union has the kind that its members share, or else is a string."""
     root = lineage(simple)[-1]

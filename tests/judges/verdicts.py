@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -17,17 +17,19 @@ LISTED = {
 class Verdicts:
     """A case is `subject/operation/judge`, and fails if any of its messages does."""
 
-    def __init__(self, subject: str, totals: Counter[str]) -> None:
-        self._subject, self._totals = subject, totals
+    def __init__(self, subject: str, record: Callable[[Counter[str]], None]) -> None:
+        self._subject, self._record = subject, record
         self._cases: dict[str, list[str]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type | None, *_: object) -> None:
+        counts = Counter()
         for case, failures in self._cases.items():
             outcome = "" if not failures else " unjudged" if case in LISTED else " FAILED"
-            self._totals[case.rpartition("/")[2] + outcome] += 1
+            counts[case.rpartition("/")[2] + outcome] += 1
+        self._record(counts)
         if not error:
             assert self._cases, "nothing was judged"
             assert not self.problems(), "\n".join(self.problems()[:30])
