@@ -7,7 +7,7 @@ export FOREGATE_BIN := $(abspath $(TARGET))/debug/foregate
 # The files that git tracks, or would, whose names match.
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- $(1)))
 
-.PHONY: help build demo test lint openapi bench fuzz install-check
+.PHONY: help build demo test lint openapi bench crash fuzz install-check
 
 help: ## List the goals
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -45,6 +45,10 @@ openapi: build ## Write openapi/ from policies/
 bench: ## Measure Foregate beside nginx and HAProxy
 	@scripts/setup bench
 	python3 benches/run.py
+
+crash: ## Kill the gateway 200 times under load. FOREGATE_SEED=N varies the moments
+	@scripts/setup build
+	FOREGATE_KILLS=200 cargo test --locked --test gateway jobs::crash -- --nocapture
 
 fuzz: ## Run the fuzz targets
 	@scripts/setup fuzz

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Deref;
 
 use http::{HeaderName, HeaderValue, StatusCode};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The media type of a problem document.
 pub const CONTENT_TYPE: &str = "application/problem+json";
@@ -27,10 +27,15 @@ pub enum Code {
     BackendTimeout,
     BackendInvalidReply,
     SoapFault,
+    MappingFailed,
+    JobNotFinished,
+    JobFailed,
+    JobGone,
+    IdempotencyConflict,
 }
 
 impl Code {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 20] = [
         Self::InvalidRequest,
         Self::Unauthenticated,
         Self::Forbidden,
@@ -46,6 +51,11 @@ impl Code {
         Self::BackendTimeout,
         Self::BackendInvalidReply,
         Self::SoapFault,
+        Self::MappingFailed,
+        Self::JobNotFinished,
+        Self::JobFailed,
+        Self::JobGone,
+        Self::IdempotencyConflict,
     ];
 
     pub fn name(self) -> &'static str {
@@ -75,12 +85,17 @@ impl Code {
             Self::BackendTimeout => ("backend_timeout", S::GATEWAY_TIMEOUT),
             Self::BackendInvalidReply => ("backend_invalid_reply", S::BAD_GATEWAY),
             Self::SoapFault => ("soap_fault", S::BAD_GATEWAY),
+            Self::MappingFailed => ("mapping_failed", S::BAD_GATEWAY),
+            Self::JobNotFinished => ("job_not_finished", S::CONFLICT),
+            Self::JobFailed => ("job_failed", S::UNPROCESSABLE_ENTITY),
+            Self::JobGone => ("job_gone", S::GONE),
+            Self::IdempotencyConflict => ("idempotency_conflict", S::UNPROCESSABLE_ENTITY),
         }
     }
 }
 
 /// How far a failed call got, so that the caller knows whether trying again is safe.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// No byte of the call left the gateway.

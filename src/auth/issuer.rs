@@ -30,8 +30,8 @@ impl Issuer {
     pub fn new(settings: IssuerSettings) -> Self {
         let verified = Cache::<Box<[u8]>, Verified>::builder()
             .max_capacity(CACHE_BYTES)
-            // The claims take about as much again as the token.
-            .weigher(|token, _| 2 * token.len() as u32 + 256)
+            // The claims take about twice as much again as the token.
+            .weigher(|token, _| 3 * token.len() as u32 + 256)
             .expire_after(WithToken)
             .build();
         Self {
@@ -48,6 +48,10 @@ impl Issuer {
     /// Fetches published keys, now and on schedule, for as long as it is polled.
     pub async fn keep_keys_fresh(&self) {
         self.keyring.keep_fresh().await;
+    }
+
+    pub(super) fn is_named(&self, iss: &str) -> bool {
+        self.keyring.settings.issuer == iss
     }
 
     pub(super) async fn verify(&self, text: &[u8]) -> Result<Arc<Identity>, Denied> {

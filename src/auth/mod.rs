@@ -77,21 +77,58 @@ impl Rule {
         headers: &HeaderMap,
     ) -> Result<Arc<Identity>, Denied> {
         let identity = issuer.verify(bearer_token(headers)?).await?;
-        if !identity.audiences.contains(&self.audience) {
-            return Err(InvalidToken::Audience.into());
-        }
+        identity.check_audience(&self.audience)?;
         Ok(identity)
     }
 
     pub fn authorize(&self, identity: &Identity) -> Result<(), Denied> {
-        match self.scopes.iter().find(|s| !identity.scopes.contains(s)) {
+        identity.check_scopes(&self.scopes)
+    }
+}
+
+impl Identity {
+    pub fn check_audience(&self, audience: &str) -> Result<(), Denied> {
+        match self.audiences.iter().any(|own| own == audience) {
+            true => Ok(()),
+            false => Err(InvalidToken::Audience.into()),
+        }
+    }
+
+    pub fn check_scopes(&self, needed: &[String]) -> Result<(), Denied> {
+        match needed.iter().find(|s| !self.scopes.contains(s)) {
             None => Ok(()),
             Some(missing) => Err(Denied::Scope {
                 missing: missing.clone(),
-                needed: self.scopes.join(" "),
+                needed: needed.join(" "),
             }),
         }
     }
+}
+
+/// Finds who a request comes from where no rule names an issuer. The token's own `iss` only
+/// chooses whose keys to try, and nothing is checked of its audience.
+pub async fn identify(
+    issuers: &[Arc<Issuer>],
+    headers: &HeaderMap,
+) -> Result<Arc<Identity>, Denied> {
+    let token = bearer_token(headers)?;
+    let claimed = if issuers.len() > 1 {
+        Some(token::Token::parse(token)?.claimed_issuer()?)
+    } else {
+        None
+    };
+    let mut refusal = InvalidToken::Issuer.into();
+    for issuer in issuers.iter().filter(|issuer| {
+        claimed
+            .as_ref()
+            .is_none_or(|claimed| issuer.is_named(claimed))
+    }) {
+        match issuer.verify(token).await {
+            Ok(identity) => return Ok(identity),
+            Err(denied) => refusal = denied,
+        }
+    }
+    Err(refusal)
 }
 
 fn bearer_token(headers: &HeaderMap) -> Result<&[u8], Denied> {

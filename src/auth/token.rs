@@ -49,6 +49,10 @@ pub enum InvalidToken {
 #[derive(Debug)]
 pub struct Identity {
     pub caller: Caller,
+    /// The caller as JSON of its `iss` and subject, which outlasts the issuer's name in the policy.
+    pub lasting_name: String,
+    /// As JSON.
+    pub claims: String,
     pub audiences: Vec<String>,
     pub scopes: Vec<String>,
     /// Seconds since the Unix epoch.
@@ -92,6 +96,16 @@ impl<'a> Token<'a> {
         })
     }
 
+    /// The `iss` claim, which nothing has vouched for yet.
+    pub fn claimed_issuer(&self) -> Result<String, InvalidToken> {
+        let claims: Map<String, Value> = decode(self.claims)?;
+        claims
+            .get("iss")
+            .and_then(Value::as_str)
+            .map(str::to_owned)
+            .ok_or(InvalidToken::Issuer)
+    }
+
     /// Checks the signature against the keys that the token could mean, and then the claims.
     pub fn verify(&self, keys: &[Key], issuer: &IssuerSettings) -> Result<Identity, InvalidToken> {
         if issuer.algorithm.is_some_and(|only| only != self.algorithm) {
@@ -104,7 +118,7 @@ impl<'a> Token<'a> {
         let mut refusal = InvalidToken::UnknownKey;
         for key in named {
             if key.verifies(self.algorithm, self.signed, self.signature) {
-                return identity(&decode(self.claims)?, issuer);
+                return identity(self.claims, issuer);
             } else if key.allows(self.algorithm) {
                 refusal = InvalidToken::Signature;
             } else if refusal == InvalidToken::UnknownKey {
@@ -133,10 +147,14 @@ fn decode<T: DeserializeOwned>(part: &str) -> Result<T, InvalidToken> {
         .ok_or(InvalidToken::Malformed)
 }
 
-fn identity(
-    claims: &Map<String, Value>,
-    issuer: &IssuerSettings,
-) -> Result<Identity, InvalidToken> {
+fn identity(encoded: &str, issuer: &IssuerSettings) -> Result<Identity, InvalidToken> {
+    let text = BASE64_URL_SAFE_NO_PAD
+        .decode(encoded)
+        .ok()
+        .and_then(|json| String::from_utf8(json).ok());
+    let text = text.ok_or(InvalidToken::Malformed)?;
+    let claims: Map<String, Value> =
+        serde_json::from_str(&text).map_err(|_| InvalidToken::Malformed)?;
     if claims.get("iss").and_then(Value::as_str) != Some(&issuer.issuer) {
         return Err(InvalidToken::Issuer);
     }
@@ -152,7 +170,7 @@ fn identity(
     {
         return Err(InvalidToken::NotYetValid);
     }
-    let subject = match claims.get(&issuer.subject_claim) {
+    let subject: std::sync::Arc<str> = match claims.get(&issuer.subject_claim) {
         Some(Value::String(name)) if !name.is_empty() => name.as_str().into(),
         Some(Value::Number(id)) if !id.is_f64() => id.to_string().into(),
         _ => return Err(InvalidToken::NoSubject),
@@ -166,6 +184,9 @@ fn identity(
         }
     }
     Ok(Identity {
+        lasting_name: serde_json::json!({"iss": issuer.issuer, &issuer.subject_claim: &*subject})
+            .to_string(),
+        claims: text,
         caller: Caller::Subject {
             issuer: issuer.name.clone(),
             subject,

@@ -1,7 +1,7 @@
 //! One request and its reply, on one connection.
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderValue, Method, StatusCode};
 use pingora::ErrorType;
 use pingora::http::{IntoCaseHeaderName, RequestHeader, ResponseHeader};
@@ -29,6 +29,8 @@ pub struct Request {
 pub enum Framing {
     /// All of it. It leaves with an exact `Content-Length`.
     Whole,
+    /// Its length. The body is elsewhere, and can be read from there again.
+    Stored(u64),
     /// Its start and its length.
     Sized(u64),
     /// Its start alone.
@@ -60,6 +62,26 @@ impl Request {
         added.expect("header names are constants or have been parsed");
     }
 
+    pub fn add_user_agent(&mut self) {
+        self.add_header(
+            USER_AGENT,
+            HeaderValue::from_static(concat!("foregate/", env!("CARGO_PKG_VERSION"))),
+        );
+    }
+
+    pub fn remove_header(&mut self, name: &str) {
+        self.head.remove_header(name);
+    }
+
+    /// For a body that has been decompressed since its headers were copied.
+    pub fn forget_coding(&mut self) {
+        self.head.remove_header(&CONTENT_ENCODING);
+    }
+
+    pub fn set_method(&mut self, method: Method) {
+        self.head.set_method(method);
+    }
+
     fn framed_head(&self) -> pingora::Result<Box<RequestHeader>> {
         let mut head = Box::new(self.head.clone());
         // RFC 9110, 8.6: a length of zero is stated only where the method expects a body.
@@ -67,7 +89,10 @@ impl Request {
         match self.framing {
             Framing::Whole if self.body.is_empty() && !expects_body => {}
             Framing::Whole => head.insert_header(CONTENT_LENGTH, self.body.len())?,
-            Framing::Sized(length) => head.insert_header(CONTENT_LENGTH, length)?,
+            Framing::Stored(0) if !expects_body => {}
+            Framing::Sized(length) | Framing::Stored(length) => {
+                head.insert_header(CONTENT_LENGTH, length)?
+            }
             Framing::Chunked => head.insert_header(TRANSFER_ENCODING, "chunked")?,
         }
         Ok(head)
@@ -79,6 +104,16 @@ impl Request {
 pub struct Reply {
     pub head: ResponseHeader,
     pub body: Bytes,
+}
+
+impl Reply {
+    /// Takes out of the head what described the body before it was decompressed.
+    pub fn decompressed(mut head: ResponseHeader, body: Bytes) -> Self {
+        if head.remove_header(&CONTENT_ENCODING).is_some() {
+            head.remove_header(&CONTENT_LENGTH);
+        }
+        Self { head, body }
+    }
 }
 
 /// What happened next in an exchange.
@@ -128,6 +163,11 @@ impl Exchange {
             interim_replies: 0,
             answered: false,
         })
+    }
+
+    /// Whether the backend has kept the connection, before anything has been sent on it.
+    pub fn is_still_open(&mut self) -> bool {
+        self.wire.is_quiet()
     }
 
     /// Whether more of the request's body should be written now.
@@ -229,11 +269,7 @@ impl Exchange {
         }
         let body = intake.as_mut().map(Intake::finish).transpose();
         let body = body.map_err(refused)?.unwrap_or_default();
-        let mut head = self.head().clone();
-        if head.remove_header(&CONTENT_ENCODING).is_some() {
-            head.remove_header(&CONTENT_LENGTH);
-        }
-        Ok(Reply { head, body })
+        Ok(Reply::decompressed(self.head().clone(), body))
     }
 
     pub(super) async fn into_reusable(mut self) -> Option<Wire> {

@@ -39,6 +39,8 @@ pub enum FailureKind {
     Body(BodyError),
     #[error("the request's path and query cannot be written as HTTP")]
     Unwritable,
+    #[error("the stored body of the request cannot be read")]
+    InputLost,
 }
 
 impl Failure {

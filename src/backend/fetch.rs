@@ -1,14 +1,14 @@
-//! A GET of one document, such as a key set or a WSDL.
+//! One request to a server that is no backend, such as for a key set or a WSDL.
 
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderValue, Method, StatusCode};
 
 use super::dial::Dialer;
-use super::{BadUrl, Endpoint, Exchange, Failure, Request, Trust};
+use super::{BadUrl, Endpoint, Exchange, Failure, Reply, Request, Trust};
 use crate::limits::{Budget, Caller};
 
 /// How to fetch documents. Redirects are not followed.
@@ -41,19 +41,7 @@ pub enum FetchError {
 impl Fetch {
     pub async fn get(&self, url: &str) -> Result<Bytes, FetchError> {
         let endpoint = Endpoint::parse(url, self.trust.clone())?;
-        let request = self.request(&endpoint)?;
-        let exchange = async {
-            // `max_bytes` is the only bound: no caller is behind this call.
-            let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
-            let wire = Dialer::new(&endpoint, self.timeout).connect().await?;
-            let mut exchange = Exchange::start(wire, &request).await?;
-            exchange
-                .complete(&[], self.max_bytes, &mut budget.lease(&nobody))
-                .await
-        };
-        let reply = tokio::time::timeout(self.timeout, exchange)
-            .await
-            .map_err(|_| FetchError::TimedOut(self.timeout))??;
+        let reply = self.send(&endpoint, &self.request(&endpoint)?).await?;
         match reply.head.status {
             StatusCode::OK => Ok(reply.body),
             status if status.is_redirection() => Err(FetchError::Redirected(status)),
@@ -61,10 +49,24 @@ impl Fetch {
         }
     }
 
+    /// Makes any one request on a connection of its own, within the same caps.
+    pub async fn send(&self, endpoint: &Endpoint, request: &Request) -> Result<Reply, FetchError> {
+        let exchange = async {
+            // `max_bytes` is the only bound: no caller is behind this call.
+            let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
+            let wire = Dialer::new(endpoint, self.timeout).connect().await?;
+            let mut exchange = Exchange::start(wire, request).await?;
+            exchange
+                .complete(&request.body, self.max_bytes, &mut budget.lease(&nobody))
+                .await
+        };
+        let reply = tokio::time::timeout(self.timeout, exchange).await;
+        Ok(reply.map_err(|_| FetchError::TimedOut(self.timeout))??)
+    }
+
     fn request(&self, endpoint: &Endpoint) -> Result<Request, Failure> {
         let mut request = Request::new(Method::GET, endpoint, endpoint.target())?;
-        let agent = concat!("foregate/", env!("CARGO_PKG_VERSION"));
-        request.add_header(USER_AGENT, HeaderValue::from_static(agent));
+        request.add_user_agent();
         request.add_header(ACCEPT, HeaderValue::from_static("*/*"));
         if let Some((user, password)) = &self.basic {
             let credentials = BASE64_STANDARD.encode(format!("{user}:{password}"));

@@ -9,6 +9,8 @@ use crate::telemetry::metrics::METRICS;
 pub(super) struct Gate {
     slots: Semaphore,
     queue: Semaphore,
+    /// One job at a time waits for a slot, so that a backlog of them does not stand before every direct call.
+    turnstile: Semaphore,
     waiting: IntGauge,
 }
 
@@ -17,6 +19,7 @@ impl Gate {
         Self {
             slots: Semaphore::new(concurrency),
             queue: Semaphore::new(queue),
+            turnstile: Semaphore::new(1),
             waiting: METRICS.backend_queue.with_label_values(&[api]),
         }
     }
@@ -31,7 +34,17 @@ impl Gate {
         };
         self.waiting.inc();
         let _waiting = Waiting(&self.waiting);
-        Ok(self.slots.acquire().await.expect("it is never closed"))
+        Ok(self.enter_next().await)
+    }
+
+    /// The same for a job, whose queue is the store.
+    pub async fn enter_as_job(&self) -> SemaphorePermit<'_> {
+        let _turn = self.turnstile.acquire().await;
+        self.enter_next().await
+    }
+
+    pub async fn enter_next(&self) -> SemaphorePermit<'_> {
+        self.slots.acquire().await.expect("it is never closed")
     }
 }
 

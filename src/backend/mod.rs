@@ -64,6 +64,22 @@ impl Backend {
         })
     }
 
+    /// Waits for a job's turn to start, however many are waiting.
+    pub async fn admit_job(&self) -> Slot<'_> {
+        Slot {
+            backend: self,
+            _permit: self.gate.enter_as_job().await,
+        }
+    }
+
+    /// Waits for a turn for a job that has started, ahead of those that have not.
+    pub async fn admit_next(&self) -> Slot<'_> {
+        Slot {
+            backend: self,
+            _permit: self.gate.enter_next().await,
+        }
+    }
+
     /// Closes this thread's connections that have been idle too long.
     pub fn close_idle(&self) {
         self.pool.close_idle();

@@ -15,7 +15,7 @@ pub enum BadCa {
 
 /// The system's authorities, or those of one file in their place.
 #[derive(Debug, Clone, Default)]
-pub struct Trust(Option<Arc<ClientConfig>>);
+pub struct Trust(Option<(Arc<Path>, Arc<ClientConfig>)>);
 
 impl Trust {
     pub fn system() -> Self {
@@ -26,9 +26,16 @@ impl Trust {
         std::fs::File::open(path)?;
         let mut roots = RootCertStore::empty();
         match tls::load_ca_file_into_store(path, &mut roots) {
-            Ok(()) if !roots.is_empty() => Ok(Self(Some(config(roots)))),
+            Ok(()) if !roots.is_empty() => Ok(Self(Some((
+                std::path::absolute(path)?.into(),
+                config(roots),
+            )))),
             _ => Err(BadCa::NotCertificates),
         }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.0.as_ref().map(|(file, _)| &**file)
     }
 
     pub(super) fn client_config(&self) -> Arc<ClientConfig> {
@@ -38,7 +45,9 @@ impl Trust {
             roots.add_parsable_certificates(tls::load_native_certs().unwrap_or_default());
             config(roots)
         });
-        self.0.clone().unwrap_or_else(|| SYSTEM.clone())
+        self.0
+            .as_ref()
+            .map_or_else(|| SYSTEM.clone(), |(_, config)| config.clone())
     }
 }
 

@@ -6,7 +6,6 @@ use prometheus::Histogram;
 use tokio::time::{Instant, timeout_at};
 
 use crate::backend::{Backend, Exchange, Failure, FailureKind, Framing, Reply, Request, Slot};
-use crate::catalog::Operation;
 use crate::limits::Lease;
 use crate::problem::Outcome;
 
@@ -14,7 +13,9 @@ use crate::problem::Outcome;
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {
     pub backend: &'a Backend,
-    pub operation: &'a Operation,
+    pub timeout: Duration,
+    pub response_body: u64,
+    pub idempotent: bool,
     pub duration: &'a Histogram,
 }
 
@@ -24,7 +25,7 @@ pub async fn execute(
     request: &Request,
     lease: &mut Lease<'_>,
 ) -> Result<Reply, Failure> {
-    let limit = to.operation.limits.response_body;
+    let limit = to.response_body;
     let mut attempts = Attempts::begin(to, request).await?;
     loop {
         let mut exchange = attempts.open().await?;
@@ -54,19 +55,28 @@ pub struct Attempts<'a> {
 impl<'a> Attempts<'a> {
     /// Starts the operation's `timeout`, and waits for a slot.
     pub async fn begin(to: Destination<'a>, request: &'a Request) -> Result<Self, Failure> {
-        let timeout = to.operation.limits.timeout;
+        let timeout = to.timeout;
         let deadline = Instant::now() + timeout;
         let slot = timeout_at(deadline, to.backend.admit())
             .await
             .map_err(|_| Failure::not_sent(FailureKind::TimedOut(timeout)))??;
-        Ok(Self {
+        Ok(Self::until(deadline, to, request, slot))
+    }
+
+    /// Starts the timeout of a call that has had its wait already.
+    pub fn in_slot(to: Destination<'a>, request: &'a Request, slot: Slot<'a>) -> Self {
+        Self::until(Instant::now() + to.timeout, to, request, slot)
+    }
+
+    fn until(deadline: Instant, to: Destination<'a>, request: &'a Request, slot: Slot<'a>) -> Self {
+        Self {
             to,
             request,
             slot,
             admitted: Instant::now(),
             deadline,
             first: None,
-        })
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -74,7 +84,7 @@ impl<'a> Attempts<'a> {
     }
 
     pub fn timeout(&self) -> Duration {
-        self.to.operation.limits.timeout
+        self.to.timeout
     }
 
     pub fn timed_out(&self) -> FailureKind {
@@ -99,8 +109,8 @@ impl<'a> Attempts<'a> {
     /// before any reply, the whole request is still at hand, and either no byte of it had left or
     /// the operation is idempotent. The method proves nothing: backends start batches on GET.
     pub fn try_again_after(&mut self, failure: Failure) -> Result<(), Failure> {
-        let is_safe = failure.outcome == Outcome::NotSent || self.to.operation.idempotent;
-        let is_possible = self.request.framing == Framing::Whole;
+        let is_safe = failure.outcome == Outcome::NotSent || self.to.idempotent;
+        let is_possible = matches!(self.request.framing, Framing::Whole | Framing::Stored(_));
         if failure.kind == FailureKind::HungUp && is_safe && is_possible && self.first.is_none() {
             self.first = Some(failure.outcome);
             return Ok(());
@@ -114,7 +124,7 @@ impl<'a> Attempts<'a> {
     }
 
     /// A call was sent if any attempt at it was.
-    fn with_history(&self, mut failure: Failure) -> Failure {
+    pub(super) fn with_history(&self, mut failure: Failure) -> Failure {
         if failure.outcome == Outcome::NotSent {
             failure.outcome = self.first.unwrap_or(Outcome::NotSent);
         }

@@ -3,11 +3,10 @@
 use http::header::{CONNECTION, CONTENT_LOCATION, HOST, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 use pingora::http::ResponseHeader;
-use url::Position;
+use url::{Position, Url};
 
 use super::Input;
 use crate::backend::Request;
-use crate::catalog::Api;
 use crate::telemetry::RequestId;
 
 /// Copies the caller's headers, in their own case, and then adds the gateway's. Ours come last so
@@ -35,7 +34,7 @@ pub(super) fn forward_headers(input: &Input<'_>, request: &mut Request) {
 }
 
 /// The head of a backend's reply, as the caller is to get it.
-pub fn reply_head(api: &Api, from_backend: &ResponseHeader) -> ResponseHeader {
+pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) -> ResponseHeader {
     let mut head = from_backend.clone();
     head.set_version(Version::HTTP_11);
     let options = connection_options(&from_backend.headers);
@@ -44,7 +43,7 @@ pub fn reply_head(api: &Api, from_backend: &ResponseHeader) -> ResponseHeader {
         if is_hop_by_hop(name) || name == "alt-svc" || options.contains(name) {
             head.remove_header(name);
         } else if (name == LOCATION || name == CONTENT_LOCATION)
-            && let Some(location) = public_location(api, &from_backend.headers[name])
+            && let Some(location) = public_location(api_path, backend, &from_backend.headers[name])
         {
             let replaced = head.insert_header(name, location);
             replaced.expect("a URL's path is a header value");
@@ -110,10 +109,9 @@ fn is_withheld(name: &str) -> bool {
 
 /// A location on the backend, as a path on the gateway. `None` leaves it as it is: it is relative
 /// to the request, or lies elsewhere.
-fn public_location(api: &Api, location: &HeaderValue) -> Option<String> {
-    let backend = api.backend.endpoint.url();
+fn public_location(api_path: &str, backend: &Url, location: &HeaderValue) -> Option<String> {
     let location = String::from_utf8_lossy(location.as_bytes());
-    if !location.starts_with('/') && url::Url::parse(&location).is_err() {
+    if !location.starts_with('/') && Url::parse(&location).is_err() {
         return None;
     }
     let url = backend.join(&location).ok()?;
@@ -125,7 +123,7 @@ fn public_location(api: &Api, location: &HeaderValue) -> Option<String> {
         .path()
         .strip_prefix(backend.path().trim_end_matches('/'));
     let path = match below.filter(|below| below.is_empty() || below.starts_with('/')) {
-        Some(below) => format!("{}{below}", api.path),
+        Some(below) => format!("{api_path}{below}"),
         None => url.path().to_owned(),
     };
     // Two slashes at the start would name a host.

@@ -4,22 +4,16 @@ use std::net::IpAddr;
 
 use bytes::Bytes;
 use http::{HeaderValue, Method};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::percent_decode_str;
 use pingora::http::RequestHeader;
 use url::form_urlencoded;
 
 use super::headers::forward_headers;
 use crate::backend::Request;
 use crate::catalog::{Found, HttpOperation, Kind, Segment};
+use crate::mapping::encode_value;
 use crate::policy::Part;
 use crate::telemetry::RequestId;
-
-/// All but RFC 3986's unreserved characters.
-const VALUE: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 
 /// The far end of a caller's connection.
 #[derive(Debug, Clone)]
@@ -73,6 +67,8 @@ pub enum InvalidInput {
     DotSegment,
     #[error("the path and query are too long to pass on")]
     TooLong,
+    #[error("the request does not give what its job needs: {0}")]
+    ForJob(#[from] crate::expr::EvalError),
     #[error("the body is not valid JSON: {0}")]
     Json(#[from] crate::json::SyntaxError),
     #[error("{}{}", .0[0], if .0.len() > 1 { "; `errors` lists more" } else { "" })]
@@ -84,6 +80,31 @@ pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
         Kind::Http(operation) => pass_through(operation, input),
         Kind::Soap(operation) => super::soap_request::prepare(operation, &input),
     }
+}
+
+/// Headers that would make a reply partial, or fit for this one client alone.
+pub(super) const NARROWING: [&str; 5] = [
+    "accept-encoding",
+    "if-modified-since",
+    "if-none-match",
+    "if-range",
+    "range",
+];
+
+/// A request whose reply is cached or stored, and so must be whole and plain.
+pub fn prepare_to_keep(input: Input<'_>) -> Result<Request, InvalidInput> {
+    let is_http = matches!(input.found.operation.kind, Kind::Http(_));
+    let mut request = prepare(input)?;
+    if request.head().method == Method::HEAD {
+        request.set_method(Method::GET);
+    }
+    // On a write `If-None-Match` is a condition of the write itself, and stays.
+    let is_read = request.head().method == Method::GET;
+    NARROWING
+        .into_iter()
+        .filter(|name| is_http && (is_read || !name.starts_with("if-")))
+        .for_each(|name| request.remove_header(name));
+    Ok(request)
 }
 
 fn pass_through(operation: &HttpOperation, input: Input<'_>) -> Result<Request, InvalidInput> {
@@ -157,7 +178,7 @@ fn fill(template: &[Part], input: &Input<'_>, is_path: bool, out: &mut String) {
             out.push_str(value);
         } else {
             let decoded: Vec<u8> = percent_decode_str(value).collect();
-            out.extend(percent_encode(&decoded, VALUE));
+            out.extend(encode_value(&decoded));
         }
     }
 }

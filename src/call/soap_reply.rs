@@ -3,8 +3,8 @@
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 
-use crate::backend::Reply;
-use crate::catalog::{Found, SoapOperation};
+use crate::backend::{Endpoint, Reply};
+use crate::catalog::SoapOperation;
 use crate::codec::{Drift, Unreadable};
 use crate::soap::{Fault, Received};
 
@@ -32,6 +32,15 @@ pub enum Output {
     Nothing,
 }
 
+impl Output {
+    pub fn drift(&self) -> [(&'static str, u64); 3] {
+        match self {
+            Self::Json { drift, .. } => drift.by_kind(),
+            Self::Nothing => Drift::default().by_kind(),
+        }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum BadReply {
     #[error("{message}")]
@@ -49,12 +58,13 @@ pub enum BadReply {
 }
 
 pub async fn translate(
-    found: Found<'_, '_>,
     operation: &SoapOperation,
     reply: Reply,
+    limit: u64,
+    backend: &Endpoint,
 ) -> Result<Output, BadReply> {
     let (status, is_large) = (reply.head.status, reply.body.len() > LARGE_REPLY);
-    let limit = usize::try_from(found.operation.limits.response_body).unwrap_or(usize::MAX);
+    let limit = usize::try_from(limit).unwrap_or(usize::MAX);
     let read = move |contract: &crate::soap::Operation| {
         let content_type = reply
             .head
@@ -71,13 +81,7 @@ pub async fn translate(
     } else {
         read(&operation.contract)
     };
-    let host = found
-        .api
-        .backend
-        .endpoint
-        .url()
-        .host_str()
-        .unwrap_or_default();
+    let host = backend.url().host_str().unwrap_or_default();
     match received {
         Ok(Received::Fault(fault)) => {
             let message = fault.public_message(host);

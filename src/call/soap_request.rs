@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE};
 use http::{HeaderValue, Method};
 use percent_encoding::percent_decode_str;
-use url::Position;
+use url::{Position, Url};
 
 use super::{Input, InvalidInput};
-use crate::backend::Request;
+use crate::backend::{Endpoint, Request};
 use crate::catalog::SoapOperation;
 use crate::codec::Violation;
 use crate::json::{self, Value, pointer_segment};
@@ -18,27 +18,56 @@ pub(super) fn prepare(
     operation: &SoapOperation,
     input: &Input<'_>,
 ) -> Result<Request, InvalidInput> {
+    with_value(operation, input, |value, mut violations| {
+        let mut request = match envelope(
+            operation,
+            value,
+            &input.found.api.backend.endpoint,
+            operation.address.as_ref(),
+        ) {
+            Ok(request) if violations.is_empty() => request,
+            Ok(_) => return Err(InvalidInput::Schema(violations)),
+            Err(InvalidInput::Schema(mut others)) => {
+                // A parameter that was refused is not missing as well.
+                others.retain(|new| violations.iter().all(|known| known.pointer != new.pointer));
+                violations.extend(others);
+                return Err(InvalidInput::Schema(violations));
+            }
+            Err(other) => return Err(other),
+        };
+        request.add_header(RequestId::HEADER, input.id.header_value());
+        Ok(request)
+    })
+}
+
+/// Gives `then` the whole input as one value, and what was wrong with its parameters.
+pub(super) fn with_value<T>(
+    operation: &SoapOperation,
+    input: &Input<'_>,
+    then: impl FnOnce(Value<'_>, Vec<Violation>) -> Result<T, InvalidInput>,
+) -> Result<T, InvalidInput> {
     let body = json::as_utf8(&input.body);
     let mut value = if body.trim_ascii().is_empty() {
         Value::Object(Vec::new())
     } else {
         json::parse(&body)?
     };
-    let mut violations = add_parameters(operation, input, &mut value);
+    let violations = add_parameters(operation, input, &mut value);
+    then(value, violations)
+}
 
-    let endpoint = &input.found.api.backend.endpoint;
-    let url = operation.address.as_ref().unwrap_or(endpoint.url());
-    let outgoing = match operation.contract.write_request(value, url.as_str()) {
-        Ok(outgoing) if violations.is_empty() => outgoing,
-        written => {
-            // A parameter that was refused is not missing as well.
-            let is_new =
-                |new: &Violation| violations.iter().all(|known| known.pointer != new.pointer);
-            let others: Vec<_> = written.err().into_iter().flatten().filter(is_new).collect();
-            violations.extend(others);
-            return Err(InvalidInput::Schema(violations));
-        }
-    };
+/// `address` is the port's own, where that is not the backend's URL.
+pub(super) fn envelope(
+    operation: &SoapOperation,
+    value: Value<'_>,
+    endpoint: &Endpoint,
+    address: Option<&Url>,
+) -> Result<Request, InvalidInput> {
+    let url = address.unwrap_or(endpoint.url());
+    let outgoing = operation
+        .contract
+        .write_request(value, url.as_str())
+        .map_err(InvalidInput::Schema)?;
     let header =
         |text: String| HeaderValue::try_from(text).expect("the action was made safe at load");
     let mut request = Request::new(
@@ -53,11 +82,7 @@ pub(super) fn prepare(
         request.add_header("SOAPAction", header(action));
     }
     request.add_header(ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate"));
-    request.add_header(
-        USER_AGENT,
-        HeaderValue::from_static(concat!("foregate/", env!("CARGO_PKG_VERSION"))),
-    );
-    request.add_header(RequestId::HEADER, input.id.header_value());
+    request.add_user_agent();
     request.body = outgoing.body.into();
     Ok(request)
 }

@@ -3,7 +3,7 @@
 use super::guards::{self, Access};
 use super::issuers::{self, Issuers};
 use super::router::Router;
-use super::{Api, Kind, Network, Operation, Route, Verdict, http, soap};
+use super::{Api, Kind, Network, Operation, Route, Verdict, http, job, soap};
 use crate::backend::{self, Endpoint};
 use crate::limits::Limits;
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, OperationPolicy, Place};
@@ -15,6 +15,8 @@ pub(super) struct Service {
     pub address: Option<String>,
     /// What to say of it, if the policy does not say.
     pub description: Option<String>,
+    /// All of a SOAP service, whose other operations a job may poll with.
+    pub contract: Option<crate::soap::Service>,
     /// The operations that callers are to have.
     pub operations: Vec<Draft>,
 }
@@ -59,7 +61,7 @@ pub(super) fn compile(
     let mut operations = Vec::new();
     for draft in service.operations {
         verdicts.push(Verdict::of(&name, &draft));
-        operations.extend(inherited.operation(draft));
+        operations.extend(inherited.operation(draft, service.contract.as_ref()));
     }
     Some(Api {
         title: policy.title.clone().unwrap_or_else(|| name.clone()),
@@ -84,7 +86,11 @@ struct Inherited<'a> {
 }
 
 impl Inherited<'_> {
-    fn operation(&self, draft: Draft) -> Option<Operation> {
+    fn operation(
+        &self,
+        draft: Draft,
+        contract: Option<&crate::soap::Service>,
+    ) -> Option<Operation> {
         let name = draft.name;
         let listed = self
             .policy
@@ -111,6 +117,24 @@ impl Inherited<'_> {
             at.key("route").report("`route` lists none");
         }
 
+        let max_output = limits.response_body.map(|size| size.0);
+        let job = job::job(
+            [
+                (own.job.as_ref(), at.key("job")),
+                (self.policy.job.as_ref(), self.at.key("job")),
+            ],
+            &routes,
+            contract,
+            max_output,
+        );
+        let cache = job::cache(
+            [
+                (own.cache.as_ref(), at.key("cache")),
+                (self.policy.cache.as_ref(), self.at.key("cache")),
+            ],
+            matches!(access, Access::Open),
+        );
+
         let blamed = if listed.is_some() {
             at
         } else {
@@ -135,6 +159,8 @@ impl Inherited<'_> {
                 .as_ref()
                 .is_some_and(|l| l.rate.is_some() || l.burst.is_some()),
             idempotent: own.idempotent.or(self.policy.idempotent).unwrap_or(false),
+            job,
+            cache,
             kind,
         })
     }

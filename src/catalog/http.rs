@@ -33,6 +33,7 @@ pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
     };
     Service {
         address: None,
+        contract: None,
         description: None,
         operations,
     }

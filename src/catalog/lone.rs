@@ -34,6 +34,8 @@ impl Catalog {
                 },
                 has_own_rate: false,
                 idempotent: false,
+                job: None,
+                cache: None,
                 kind,
             }));
         }

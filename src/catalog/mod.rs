@@ -5,8 +5,10 @@ mod api;
 mod guards;
 mod http;
 mod issuers;
+mod job;
 mod lone;
 mod mounts;
+mod poll;
 mod router;
 mod settings;
 mod soap;
@@ -17,6 +19,8 @@ use ::http::Method;
 use serde::Serialize;
 
 pub use crate::policy::{Route, Segment};
+pub use job::{CacheSettings, JobSettings, Notify};
+pub use poll::{Callee, Poll, PollCall};
 pub use router::NoRoute;
 pub use settings::Settings;
 pub use soap::{SoapOperation, ports_if_apart};
@@ -69,6 +73,8 @@ pub struct Operation {
     /// Whether its rate is its own. The rest of an API's operations share one allowance.
     pub has_own_rate: bool,
     pub idempotent: bool,
+    pub job: Option<JobSettings>,
+    pub cache: Option<CacheSettings>,
     pub kind: Kind,
 }
 
@@ -186,6 +192,15 @@ impl Catalog {
             warnings,
             catalog,
         }
+    }
+
+    /// Each operation that has `job`, with its API.
+    pub fn job_operations(&self) -> impl Iterator<Item = (&Api, &Operation)> {
+        let all = self
+            .apis
+            .iter()
+            .flat_map(|api| api.operations.iter().map(move |operation| (api, operation)));
+        all.filter(|(_, operation)| operation.job.is_some())
     }
 
     /// Routes a request by its normalised path. The API with the longest path owns it, and no

@@ -2,14 +2,16 @@
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
 use crate::limits::ServerLimits;
-use crate::policy::{File, GatewayPolicy, Period, Size};
+use crate::policy::{File, GatewayPolicy, Period, Policies, Size};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub listen: SocketAddr,
     pub admin: SocketAddr,
+    pub data: PathBuf,
     pub threads: NonZeroUsize,
     pub access_log: bool,
     pub limits: ServerLimits,
@@ -17,6 +19,17 @@ pub struct Settings {
 
 impl Settings {
     pub const MAX_THREADS: usize = 1024;
+
+    /// Where a policy folder keeps its jobs. Mistakes elsewhere in the folder do not matter to this.
+    pub fn data_folder(folder: &Path) -> Result<PathBuf, &'static str> {
+        let gateway = Policies::read(folder).gateway;
+        match gateway.source.top().key("data").was_left_out() {
+            true => {
+                Err("gateway.yaml's `data` cannot be read; run `foregate check`, or give --data")
+            }
+            false => Ok(data(&gateway)),
+        }
+    }
 
     pub(super) fn compile(file: &File<GatewayPolicy>) -> Self {
         let policy = &file.policy;
@@ -39,6 +52,7 @@ impl Settings {
         Self {
             listen: policy.listen.map_or(loopback(8080), |address| address.0),
             admin: policy.admin.map_or(loopback(9090), |address| address.0),
+            data: data(file),
             threads: threads.unwrap_or(cores),
             access_log: policy.access_log.unwrap_or(true),
             limits: ServerLimits {
@@ -53,7 +67,17 @@ impl Settings {
                     .map_or(default.connections, |n| n.get() as usize),
                 buffered: size(given.buffered, default.buffered),
                 buffered_per_caller: size(given.buffered_per_caller, default.buffered_per_caller),
+                cached: size(given.cached, default.cached),
+                jobs_per_caller: given
+                    .jobs_per_caller
+                    .map_or(default.jobs_per_caller, |n| n.get().into()),
+                job_bytes: size(given.job_bytes, default.job_bytes),
             },
         }
     }
+}
+
+fn data(file: &File<GatewayPolicy>) -> PathBuf {
+    file.source
+        .resolve(file.policy.data.as_deref().unwrap_or("data"))
 }

@@ -17,6 +17,7 @@ use crate::soap::{self, Headers};
 use crate::sources::{Sources, is_url};
 use crate::xsd;
 
+#[derive(Clone)]
 pub struct SoapOperation {
     pub contract: Arc<soap::Operation>,
     /// Its port's own address, where that is not the backend's URL. The two share an origin.
@@ -153,6 +154,7 @@ pub(super) fn service(
             .documentation
             .as_deref()
             .map(crate::openapi::markdown),
+        contract: Some(contract),
     })
 }
 

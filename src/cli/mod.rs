@@ -3,6 +3,7 @@
 mod check;
 mod diff;
 mod import;
+mod jobs;
 mod openapi;
 mod schema;
 mod serve;
@@ -33,6 +34,8 @@ enum Command {
     Translate(translate::Args),
     /// List what changed between two folders or WSDLs, and fail if it breaks REST callers.
     Diff(diff::Args),
+    /// List and inspect stored jobs, and settle those that are unknown.
+    Jobs(jobs::Args),
     /// Print the JSON Schema of a policy file, for editors.
     Schema(schema::Args),
 }
@@ -45,6 +48,7 @@ pub fn run() -> ExitCode {
         Command::Openapi(args) => openapi::run(args),
         Command::Translate(args) => translate::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Jobs(args) => jobs::run(args),
         Command::Schema(args) => schema::run(args),
     };
     exit.unwrap_or_else(|error| {

@@ -29,6 +29,9 @@ pub struct Args {
     /// Where metrics and health are served, in place of gateway.yaml's `admin`.
     #[arg(long, value_name = "IP:PORT", value_parser = address)]
     admin: Option<Address>,
+    /// The folder of the job store, in place of gateway.yaml's `data`.
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
     /// Threads that serve requests, in place of gateway.yaml's `threads`.
     #[arg(long, value_name = "N", value_parser = thread_count())]
     threads: Option<usize>,
@@ -48,6 +51,12 @@ pub fn run(args: Args) -> Exit {
         .threads
         .and_then(NonZeroUsize::new)
         .unwrap_or(settings.threads);
+    // With no policy there is no folder of its own, and it must not take up another gateway's jobs.
+    let scratch = (args.wsdl.is_some() && args.data.is_none())
+        .then(|| std::env::temp_dir().join(format!("foregate-{:032x}", rand::random::<u128>())));
+    if let Some(folder) = args.data.or(scratch.clone()) {
+        settings.data = folder;
+    }
     if args.wsdl.is_some() && !settings.listen.ip().is_loopback() {
         return Err("--wsdl asks callers for no token, so --listen must be a loopback address; `foregate import` writes a policy to start from".into());
     }
@@ -63,6 +72,9 @@ pub fn run(args: Args) -> Exit {
          Listening on http://{listen}"
     );
     server.run();
+    if let Some(folder) = scratch.filter(|folder| folder.exists()) {
+        std::fs::remove_dir_all(folder)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

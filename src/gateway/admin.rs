@@ -31,11 +31,14 @@ impl Admin {
 
     async fn serve(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
         let (status, content_type, body) = match inbound.head().uri.path() {
-            "/metrics" => (
-                StatusCode::OK,
-                metrics::CONTENT_TYPE,
-                metrics::render().into(),
-            ),
+            "/metrics" => {
+                self.gateway.refresh_gauges().await;
+                (
+                    StatusCode::OK,
+                    metrics::CONTENT_TYPE,
+                    metrics::render().into(),
+                )
+            }
             "/healthz" => (StatusCode::OK, TEXT, "ok\n".into()),
             "/readyz" => match self.why_not_ready() {
                 None => (StatusCode::OK, TEXT, "ready\n".into()),

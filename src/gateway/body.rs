@@ -93,6 +93,28 @@ impl Upload {
         Ok((start.into(), Framing::Whole))
     }
 
+    pub fn declared_size(&self) -> Option<u64> {
+        self.0.as_ref()?.declared()
+    }
+
+    pub async fn invite(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
+        if self.0.is_some() {
+            inbound.invite_body().await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The next piece of a body that is kept as it came, once it has been [invited](Self::invite).
+    pub async fn next_piece(&mut self, inbound: &mut Inbound<'_>) -> Result<Option<Bytes>, Stop> {
+        if inbound.is_body_done() {
+            return Ok(None);
+        }
+        let piece = inbound.read_body().await?;
+        self.check(&piece, inbound.is_body_done())?;
+        Ok(Some(piece))
+    }
+
     /// Counts a piece before it is passed on. One that fails is withheld, so the backend never
     /// gets the end of a body that is refused.
     pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), BadBody> {

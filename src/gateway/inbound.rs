@@ -234,7 +234,7 @@ impl<'a> Inbound<'a> {
     }
 
     /// Sends what is queued, for as long as the caller keeps taking some.
-    async fn flush(&self) -> Result<(), Stop> {
+    pub async fn flush(&self) -> Result<(), Stop> {
         loop {
             let before = self.wire.sent();
             match timeout(self.patience, self.wire.drain()).await {

@@ -1,18 +1,24 @@
 //! A catalog, and the state that runs beside it: pools, limiters, keys and metric handles. All of
 //! it is found by position, never by name.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::docs::Docs;
+use super::jobs_api::Action;
 use crate::auth::{Issuer, Rule};
-use crate::backend::Backend;
+use crate::backend::{Backend, Endpoint};
+use crate::cache::Cache;
 use crate::catalog::{Api, Catalog, Found};
+use crate::jobs::Program;
 use crate::limits::RateLimiter;
 use crate::telemetry::metrics::OperationMetrics;
 
 pub(super) struct Live {
     pub catalog: Arc<Catalog>,
     pub docs: Docs,
+    pub cache: Cache,
+    /// Made when first used, since most gateways have no jobs.
+    jobs_metrics: [OnceLock<OperationMetrics>; 4],
     issuers: Vec<Arc<Issuer>>,
     apis: Vec<ApiState>,
     /// Each limiter once, though operations may share it.
@@ -20,12 +26,13 @@ pub(super) struct Live {
 }
 
 struct ApiState {
-    backend: Backend,
+    backend: Arc<Backend>,
     operations: Vec<OperationState>,
 }
 
 pub(super) struct OperationState {
-    pub metrics: OperationMetrics,
+    pub metrics: Arc<OperationMetrics>,
+    program: OnceLock<Arc<Program>>,
     pub limiter: Option<Arc<RateLimiter>>,
 }
 
@@ -35,7 +42,7 @@ impl Live {
         let connect_timeout = catalog.settings.limits.connect_timeout;
         let mut limiters = Vec::new();
         let apis = catalog.apis.iter().map(|api| ApiState {
-            backend: Backend::new(&api.name, &api.backend, connect_timeout),
+            backend: Arc::new(Backend::new(&api.name, &api.backend, connect_timeout)),
             operations: operation_states(api, &mut limiters),
         });
         let issuers = catalog.issuers.iter().cloned();
@@ -43,6 +50,8 @@ impl Live {
             apis: apis.collect(),
             issuers: issuers.map(Issuer::new).map(Arc::new).collect(),
             limiters,
+            cache: Cache::new(catalog.settings.limits.cached),
+            jobs_metrics: Default::default(),
             docs: Docs::new(catalog.clone()),
             catalog,
         }
@@ -51,6 +60,41 @@ impl Live {
     pub fn state_of(&self, found: &Found<'_, '_>) -> (&Backend, &OperationState) {
         let api = &self.apis[found.api_index];
         (&api.backend, &api.operations[found.operation_index])
+    }
+
+    /// How the operation's jobs run.
+    pub fn program(&self, found: &Found<'_, '_>) -> &Arc<Program> {
+        let api = &self.apis[found.api_index];
+        let state = &api.operations[found.operation_index];
+        state.program.get_or_init(|| {
+            Arc::new(Program::of(
+                found.api,
+                found.operation,
+                api.backend.clone(),
+                state.metrics.clone(),
+            ))
+        })
+    }
+
+    /// The API's backend, if it is at the same origin as `endpoint`.
+    pub fn backend_at(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Backend>> {
+        let is_it = |known: &Api| {
+            known.name == api && known.backend.endpoint.url().origin() == endpoint.url().origin()
+        };
+        self.catalog
+            .apis
+            .iter()
+            .position(is_it)
+            .map(|index| self.apis[index].backend.clone())
+    }
+
+    pub fn jobs_metrics(&self, action: Action) -> &OperationMetrics {
+        self.jobs_metrics[action as usize]
+            .get_or_init(|| OperationMetrics::new("jobs", Action::NAMES[action as usize]))
+    }
+
+    pub fn issuers(&self) -> &[Arc<Issuer>] {
+        &self.issuers
     }
 
     pub fn issuer(&self, rule: &Rule) -> &Issuer {
@@ -88,8 +132,12 @@ fn operation_states(api: &Api, limiters: &mut Vec<Arc<RateLimiter>>) -> Vec<Oper
                 shared.get_or_insert_with(new).clone()
             }
         });
-        let metrics = OperationMetrics::new(&api.name, &operation.name);
-        OperationState { metrics, limiter }
+        let metrics = Arc::new(OperationMetrics::new(&api.name, &operation.name));
+        OperationState {
+            metrics,
+            limiter,
+            program: OnceLock::new(),
+        }
     });
     states.collect()
 }

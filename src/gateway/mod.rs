@@ -1,28 +1,39 @@
 //! The running gateway. `stages` is the way of a request through it, and the place to start.
 
 mod admin;
+mod admitted;
+mod answer;
 mod body;
+mod cached;
 mod connection;
+mod direct;
 mod docs;
 mod inbound;
+mod job_input;
+mod jobs_api;
 mod live;
 mod path;
+mod prefer;
 mod refusal;
 mod relay;
 mod server;
 mod stages;
+mod stored;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 
 pub use server::{Server, StartError};
 
-use crate::catalog::Catalog;
+use crate::backend::{Backend, Endpoint};
+use crate::catalog::{Catalog, Notify};
+use crate::jobs::store::Quotas;
+use crate::jobs::{Jobs, Surroundings};
 use crate::limits::{Budget, Caller};
 use crate::telemetry::log::{self, Access};
-use crate::telemetry::metrics::OperationMetrics;
+use crate::telemetry::metrics::{METRICS, OperationMetrics};
 use connection::{BadHead, Handler};
 use inbound::Inbound;
 use live::Live;
@@ -37,18 +48,66 @@ struct Gateway {
     /// A request keeps the one that it started with.
     live: ArcSwap<Live>,
     budget: Budget,
+    jobs: Arc<Jobs>,
     /// For requests that reach no operation.
     unrouted: OperationMetrics,
 }
 
 impl Gateway {
-    fn new(catalog: Catalog) -> Self {
-        let limits = catalog.settings.limits;
-        Self {
+    fn new(catalog: Catalog) -> Result<Self, StartError> {
+        let (limits, folder) = (catalog.settings.limits, &catalog.settings.data);
+        let quotas = Quotas {
+            unfinished_per_caller: limits.jobs_per_caller,
+            bytes: limits.job_bytes,
+        };
+        let jobs = Jobs::open(
+            folder.clone(),
+            catalog.job_operations().next().is_some(),
+            quotas,
+            limits.cached,
+        );
+        Ok(Self {
+            jobs: jobs.map_err(|error| StartError::Store {
+                folder: folder.clone(),
+                error,
+            })?,
             live: ArcSwap::new(Arc::new(Live::new(catalog))),
             budget: Budget::new(limits.buffered, limits.buffered_per_caller),
             unrouted: OperationMetrics::new("", ""),
-        }
+        })
+    }
+
+    /// Brings the gauges that are read from elsewhere up to date.
+    async fn refresh_gauges(&self) {
+        let live = self.live.load_full();
+        METRICS
+            .cached_bytes
+            .set((live.cache.bytes() + self.jobs.cached_bytes()) as i64);
+        let operations: Vec<_> = live
+            .catalog
+            .job_operations()
+            .map(|(api, operation)| (api.name.as_str(), operation.name.as_str()))
+            .collect();
+        self.jobs.refresh_gauges(&operations).await;
+    }
+}
+
+impl Surroundings for Gateway {
+    fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Backend>> {
+        self.live.load().backend_at(api, endpoint)
+    }
+
+    fn connect_timeout(&self) -> Duration {
+        self.live.load().catalog.settings.limits.connect_timeout
+    }
+
+    fn notify(&self, api: &str, operation: &str) -> Option<Notify> {
+        let live = self.live.load();
+        let (_, found) = live
+            .catalog
+            .job_operations()
+            .find(|found| found.0.name == api && found.1.name == operation)?;
+        found.job.as_ref()?.notify.clone()
     }
 }
 
@@ -58,7 +117,7 @@ impl Handler for Gateway {
         let live = self.live.load_full();
         let mut progress = Progress::default();
         let served = match head {
-            Ok(()) => stages::run(&live, &self.budget, inbound, &mut progress).await,
+            Ok(()) => stages::run(self, &live, inbound, &mut progress).await,
             Err(bad) => Err(bad.into()),
         };
         let stop = inbound.conclude(served).await.err();

@@ -7,12 +7,16 @@ use http::header::{ACCEPT_ENCODING, ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 
 use super::body::BadBody;
 use super::connection::BadHead;
+use super::jobs_api::{BadListQuery, NoSuchJob, NotFinished};
 use super::path::BadPath;
+use super::prefer::BadKey;
+use super::stored::Refused;
 use crate::auth::{Denied, InvalidToken};
 use crate::backend::{Failure, FailureKind};
 use crate::call::{BadReply, InvalidInput};
 use crate::catalog::NoRoute;
 use crate::codec::Violation;
+use crate::jobs::store::StoreError;
 use crate::limits::{BodyError, OverBudget, RateLimited, UnsupportedType};
 use crate::problem::{Code, FieldError, Outcome, Problem};
 
@@ -218,11 +222,60 @@ impl From<Failure> for Problem {
                 Self::new(BackendInvalidReply, "reply_too_large", detail)
             }
             FailureKind::Body(_) => Self::new(BackendInvalidReply, "reply_encoding", detail),
+            FailureKind::InputLost => overloaded("store_unavailable", detail),
             FailureKind::Unwritable => Self::invalid("bad_parameter", detail),
         };
         problem
             .with_outcome(failure.outcome)
             .with_cause(failure.cause)
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        overloaded(
+            "store_unavailable",
+            "the job store cannot be used just now".to_owned(),
+        )
+        .with_cause(Some(error.to_string()))
+    }
+}
+
+impl From<Refused> for Problem {
+    fn from(error: Refused) -> Self {
+        let detail = error.to_string();
+        match error {
+            Refused::KeyConflict => Self::new(Code::IdempotencyConflict, "key_conflict", detail),
+            Refused::JobGone => Self::new(Code::JobGone, "key_job_gone", detail),
+            Refused::TooManyJobs(_) => Self::new(Code::RateLimited, "too_many_jobs", detail)
+                .with_header(RETRY_AFTER, HeaderValue::from(1)),
+            Refused::TooManyBytes => overloaded("store_full", detail),
+        }
+    }
+}
+
+impl From<BadKey> for Problem {
+    fn from(error: BadKey) -> Self {
+        Self::invalid("bad_key", error.to_string())
+    }
+}
+
+impl From<BadListQuery> for Problem {
+    fn from(error: BadListQuery) -> Self {
+        Self::invalid("bad_parameter", error.to_string())
+    }
+}
+
+impl From<NoSuchJob> for Problem {
+    fn from(error: NoSuchJob) -> Self {
+        Self::new(Code::NotFound, "no_job", error.to_string())
+    }
+}
+
+impl From<NotFinished> for Problem {
+    fn from(error: NotFinished) -> Self {
+        Self::new(Code::JobNotFinished, "job_not_finished", error.to_string())
+            .with_header(RETRY_AFTER, HeaderValue::from(1))
     }
 }
 

@@ -64,7 +64,7 @@ async fn pump(
             piece = exchange.next(!waits.for_reader) => match piece {
                 Ok(Piece::Sent) => clock.progress(),
                 Ok(Piece::Head) => {
-                    inbound.start_reply(call::reply_head(api, exchange.head())).await?;
+                    inbound.start_reply(call::reply_head(&api.path, api.backend.endpoint.url(), exchange.head())).await?;
                     clock.reply_began();
                 }
                 Ok(Piece::Body(bytes)) => {

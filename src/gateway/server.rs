@@ -25,6 +25,7 @@ use super::Gateway;
 use super::admin::Admin;
 use super::connection::Port;
 use crate::catalog::{Catalog, Settings};
+use crate::jobs::store::sqlite::OpenError;
 use crate::limits::ServerLimits;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
@@ -41,6 +42,11 @@ pub enum StartError {
         key: &'static str,
         address: SocketAddr,
         error: io::Error,
+    },
+    #[error("the data folder {} cannot be used: {error}", folder.display())]
+    Store {
+        folder: std::path::PathBuf,
+        error: OpenError,
     },
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
@@ -68,7 +74,9 @@ impl Server {
         let admin = listen("admin", settings.admin)?;
         (settings.listen, settings.admin) = (public.local_addr()?, admin.local_addr()?);
 
-        let gateway = Arc::new(Gateway::new(catalog));
+        // Passing a limit on file size must be a write that fails, as on a full disk, and not the end of the process.
+        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+        let gateway = Arc::new(Gateway::new(catalog)?);
         let workers = (0..settings.threads.get()).map(|number| start_worker(number, &gateway));
         Ok(Self {
             workers: workers.collect::<io::Result<_>>()?,
@@ -103,6 +111,8 @@ impl Server {
         let limits = settings.limits;
         runtime.block_on(async {
             start_upkeep(&gateway);
+            let jobs = gateway.jobs.clone();
+            workers[0].spawn(jobs.clone().keep_up(gateway.clone()));
 
             // The admin port stays up through the drain, to say that we are not ready.
             let probes = Arc::new(Admin::new(gateway.clone()));
@@ -131,7 +141,7 @@ impl Server {
             log::event("draining", "finishing the requests in flight");
             // Each connection holds a receiver, so the channel closes with the last of them.
             let end = tokio::select! {
-                () = shutdown.closed() => "every request has ended",
+                _ = async { tokio::join!(shutdown.closed(), jobs.stop()) } => "every request has ended",
                 () = sleep(limits.drain_timeout) => "`drain_timeout` cut requests short",
                 () = next_signal(&mut signals) => "a second signal cut requests short",
             };

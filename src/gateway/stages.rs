@@ -3,17 +3,14 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use http::StatusCode;
-
-use super::inbound::{Inbound, reply_head};
+use super::admitted::{Admitted, Way};
+use super::inbound::Inbound;
 use super::live::Live;
 use super::refusal::Stop;
-use super::{body, path, relay};
+use super::{Gateway, body, cached, direct, jobs_api, path, stored};
 use crate::auth::Identity;
-use crate::call::{self, Destination, Output};
 use crate::catalog::{Kind, NoRoute};
-use crate::limits::{Budget, Caller};
+use crate::limits::Caller;
 use crate::telemetry::metrics::OperationMetrics;
 
 /// What is known of a request so far, for its metrics and its log line.
@@ -26,8 +23,8 @@ pub(super) struct Progress<'a> {
 }
 
 pub(super) async fn run<'a>(
+    gateway: &Gateway,
     live: &'a Live,
-    budget: &Budget,
     inbound: &mut Inbound<'_>,
     progress: &mut Progress<'a>,
 ) -> Result<(), Stop> {
@@ -35,6 +32,9 @@ pub(super) async fn run<'a>(
     let uri = inbound.head().uri.clone();
     let path = path::normalise(uri.path())?;
     let found = match live.catalog.find(&inbound.head().method, &path) {
+        Err(NoRoute::Reserved) if let Some(below) = jobs_api::below(&path) => {
+            return jobs_api::serve(live, &gateway.jobs, inbound, below, progress).await;
+        }
         Err(NoRoute::Reserved) => return live.docs.serve(inbound, &path).await,
         found => found?,
     };
@@ -45,57 +45,38 @@ pub(super) async fn run<'a>(
 
     // Authenticate and authorize.
     let anonymous = Caller::at(inbound.client.address);
-    let mut caller = &anonymous;
+    let (mut caller, mut identity) = (&anonymous, None);
     if let Some(rule) = &operation.auth {
-        let identity = rule
+        let verified = rule
             .authenticate(live.issuer(rule), &inbound.head().headers)
             .await?;
-        let identity = progress.identity.insert(identity);
-        rule.authorize(identity)?;
-        caller = &identity.caller;
+        let verified = &**progress.identity.insert(verified);
+        rule.authorize(verified)?;
+        (caller, identity) = (&verified.caller, Some(verified));
     }
 
     // Limit: the rate, and then whatever the headers say of the body.
     if let Some(limiter) = &state.limiter {
         limiter.check(caller)?;
     }
-    let mut upload = body::admit(inbound, &operation.limits)?;
-    let mut lease = budget.lease(caller);
+    let upload = body::admit(inbound, &operation.limits)?;
+    let lease = gateway.budget.lease(caller);
 
-    // Call the backend, and reply.
-    let to = Destination {
+    // Call the backend, and reply. The rarer ways are boxed, to keep every request's future small.
+    let call = Admitted {
+        live,
+        found,
         backend,
-        operation,
-        duration: &state.metrics.backend_duration,
+        state,
+        caller,
+        identity,
+        upload,
+        lease,
     };
-    match &operation.kind {
-        Kind::Http(_) => {
-            let (start, framing) = upload.read_start(inbound, &mut lease).await?;
-            let mut request = call::prepare(inbound.input(found, start))?;
-            request.framing = framing;
-            relay::run(inbound, upload, found.api, to, &request).await
-        }
-        Kind::Soap(soap) => {
-            let json = upload.read_whole(inbound, &mut lease).await?;
-            let request = call::prepare(inbound.input(found, json))?;
-            lease.grow(request.body.len())?;
-            let reply = call::execute(to, &request, &mut lease).await?;
-            match call::translate(found, soap, reply).await? {
-                Output::Json { bytes, drift } => {
-                    state.metrics.count_drift(drift.by_kind());
-                    inbound
-                        .reply(
-                            reply_head(StatusCode::OK, Some("application/json")),
-                            bytes.into(),
-                        )
-                        .await
-                }
-                Output::Nothing => {
-                    inbound
-                        .reply(reply_head(StatusCode::NO_CONTENT, None), Bytes::new())
-                        .await
-                }
-            }
-        }
+    match (call.way(inbound), &operation.kind) {
+        (Way::Stored, _) => Box::pin(stored::run(inbound, call, &gateway.jobs)).await,
+        (Way::Cached(settings), _) => cached::run(inbound, call, settings).await,
+        (Way::Direct, Kind::Http(_)) => direct::pass_through(inbound, call).await,
+        (Way::Direct, Kind::Soap(soap)) => direct::translate(inbound, call, soap).await,
     }
 }

@@ -54,6 +54,9 @@ pub struct ServerLimits {
     pub connections: usize,
     pub buffered: u64,
     pub buffered_per_caller: u64,
+    pub cached: u64,
+    pub jobs_per_caller: u64,
+    pub job_bytes: u64,
 }
 
 impl Default for ServerLimits {
@@ -68,6 +71,9 @@ impl Default for ServerLimits {
             connections: 10_000,
             buffered: 1024 * MIB,
             buffered_per_caller: 256 * MIB,
+            cached: 64 * MIB,
+            jobs_per_caller: 10_000,
+            job_bytes: 10 * 1024 * MIB,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod diff;
 mod example;
+mod jobs;
 mod operation;
 mod paths;
 mod problems;
@@ -27,7 +28,6 @@ pub enum Selection {
     /// Every API but those with `docs: false`.
     All,
     Api(usize),
-    Operations(usize, Vec<usize>),
 }
 
 pub fn document(catalog: &Catalog, selection: &Selection) -> OpenApi {
@@ -40,22 +40,30 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> OpenApi {
             .map(whole)
             .collect(),
         Selection::Api(index) => vec![whole(&catalog.apis[*index])],
-        Selection::Operations(index, chosen) => {
-            let api = &catalog.apis[*index];
-            vec![(
-                api,
-                chosen
-                    .iter()
-                    .map(|operation| &api.operations[*operation])
-                    .collect(),
-            )]
-        }
     };
     let schemes = Schemes::new(
         catalog,
         apis.iter().flat_map(|(_, operations)| operations).copied(),
     );
     let (mut paths, mut components) = (PathTable::default(), problems::components());
+    let with_jobs: Vec<_> = apis
+        .iter()
+        .flat_map(|(_, operations)| operations)
+        .filter(|operation| operation.job.is_some())
+        .collect();
+    let mut jobs_api = (!with_jobs.is_empty()).then(|| {
+        jobs::document(
+            &schemes.any_of(with_jobs.iter().map(|operation| operation.auth.as_ref())),
+            with_jobs.iter().any(|operation| operation.auth.is_some()),
+        )
+    });
+    // Its schemas come first, so that a contract's own `Job` gets another name.
+    components.schemas.extend(
+        jobs_api
+            .iter_mut()
+            .flat_map(|api| api.components.take())
+            .flat_map(|components| components.schemas),
+    );
     for (api, operations) in &apis {
         // With several APIs in one document, each one's names start with its own.
         let prefix = if apis.len() > 1 {
@@ -95,12 +103,13 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> OpenApi {
             )
             .build()
     };
-    OpenApiBuilder::new()
+    let document = OpenApiBuilder::new()
         .info(info)
         .paths(Paths::from(paths))
         .components(Some(components))
         .tags(Some(apis.iter().map(tag)))
-        .build()
+        .build();
+    jobs_api.into_iter().fold(document, OpenApi::merge_from)
 }
 
 fn describe(

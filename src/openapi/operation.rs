@@ -16,7 +16,7 @@ use utoipa::openapi::{
 
 use super::schema::{Direction, Schemas, markdown};
 use super::security::Schemes;
-use super::{example, problems};
+use super::{example, jobs, problems};
 use crate::catalog::{Api, Kind, Operation, Route, Segment, SoapOperation};
 use crate::limits::Limits;
 use crate::problem::Code;
@@ -50,13 +50,17 @@ impl Describer<'_> {
         method: &Method,
         names: &[String],
     ) -> Described {
-        let parts = match (&operation.kind, &mut self.schemas) {
+        let mut parts = match (&operation.kind, &mut self.schemas) {
             (Kind::Soap(soap), Some(schemas)) => soap_parts(schemas, soap, route, method, names),
             _ => http_parts(&operation.limits, route, method, names),
         };
         let mut replies: BTreeMap<_, _> =
             problems::replies(operation, parts.body.is_some()).collect();
+        replies.extend(jobs::replies(operation));
         replies.extend(parts.replies);
+        parts
+            .parameters
+            .extend(jobs::parameters(operation.job.as_ref()));
         let (summary, description) = summary_and_description(operation, parts.body.is_some());
         let parameters: Vec<Parameter> = parts
             .parameters
@@ -71,9 +75,7 @@ impl Describer<'_> {
             .request_body(parts.body.map(RequestBodyBuilder::build))
             .securities(Some(self.schemes.requirements(operation.auth.as_ref())))
             .extensions(Some(
-                [("x-limits", limits_json(&operation.limits))]
-                    .into_iter()
-                    .collect(),
+                [("x-limits", limits_json(operation))].into_iter().collect(),
             ));
         replies
             .into_iter()
@@ -90,23 +92,30 @@ fn summary_and_description(operation: &Operation, takes_body: bool) -> (Option<&
     let is_summary =
         !first.is_empty() && first.len() <= MAX_SUMMARY && !first.contains(['\n', '&', '`']);
     let limits = &operation.limits;
-    let mut terms = vec![format!("{:?} for the backend", limits.timeout)];
+    let mut terms = vec![format!("{:?} for the backend", timeout(operation))];
     terms.extend(takes_body.then(|| format!("a body of {}", size(limits.request_body))));
     terms.extend(
         limits
             .rate
             .map(|rate| format!("{} calls in {:?} for each caller", rate.count, rate.period)),
     );
+    let cache = operation.cache.map(|cache| {
+        format!(
+            " A reply may be up to {:?} old; `Cache-Status` says if it is.",
+            cache.ttl
+        )
+    });
     let scopes = operation
         .auth
         .as_ref()
         .filter(|rule| !rule.scopes.is_empty())
         .map(|rule| format!("Scopes: `{}`. ", rule.scopes.join("`, `")));
     let description = format!(
-        "{}\n\n{}Limits: {}.",
+        "{}\n\n{}Limits: {}.{}",
         if is_summary { rest } else { text },
         scopes.unwrap_or_default(),
-        terms.join(", ")
+        terms.join(", "),
+        cache.unwrap_or_default()
     );
     (
         is_summary.then_some(first),
@@ -131,8 +140,16 @@ fn size(bytes: u64) -> String {
     })
 }
 
-fn limits_json(limits: &Limits) -> Value {
-    let mut described = json!({"request_body_bytes": limits.request_body, "timeout_seconds": limits.timeout.as_secs_f64()});
+fn timeout(operation: &Operation) -> std::time::Duration {
+    operation
+        .job
+        .as_ref()
+        .map_or(operation.limits.timeout, |job| job.timeout)
+}
+
+fn limits_json(operation: &Operation) -> Value {
+    let limits = &operation.limits;
+    let mut described = json!({"request_body_bytes": limits.request_body, "timeout_seconds": timeout(operation).as_secs_f64()});
     if let Some(rate) = limits.rate {
         described["rate"] =
             json!({"count": rate.count, "seconds": rate.period.as_secs_f64(), "burst": rate.burst});
@@ -325,7 +342,7 @@ fn fault_replies(schemas: &mut Schemas, soap: &SoapOperation) -> Vec<(String, Re
                 .schema_type(Type::String)
                 .enum_values(Some([fault.name.as_str()]));
             forms = forms.item(
-                ObjectBuilder::new()
+                problems::fault_schema()
                     .title(Some(&fault.name))
                     .property("name", name)
                     .property("detail", schemas.element(&fault.detail, Direction::Reply))
@@ -337,7 +354,7 @@ fn fault_replies(schemas: &mut Schemas, soap: &SoapOperation) -> Vec<(String, Re
             forms = forms.item(Ref::from_schema_name(problems::SCHEMA_NAMES[1]));
         }
         let typed = AllOfBuilder::new()
-            .item(Ref::from_schema_name(problems::SCHEMA_NAMES[0]))
+            .item(Ref::from_schema_name(problems::SCHEMA_NAMES[2]))
             .item(ObjectBuilder::new().property("fault", forms));
         let description = format!(
             "The backend answered with the fault `{}`.",

@@ -12,7 +12,7 @@ use super::schema::Described;
 use crate::catalog::Operation;
 use crate::problem::{self, Code};
 
-pub(super) const SCHEMA_NAMES: [&str; 2] = ["Problem", "SoapFault"];
+pub(super) const SCHEMA_NAMES: [&str; 3] = ["Problem", "SoapFault", "ProblemBase"];
 
 /// Each shared reply's name, the code of its example, and its description.
 const REPLIES: [(&str, Code, &str); 9] = [
@@ -40,7 +40,7 @@ const REPLIES: [(&str, Code, &str); 9] = [
     (
         "RateLimited",
         Code::RateLimited,
-        "The caller is over its rate.",
+        "The caller is over its rate, or has too many jobs that have not ended.",
     ),
     (
         "BadGateway",
@@ -61,7 +61,11 @@ const REPLIES: [(&str, Code, &str); 9] = [
 
 pub(super) fn components() -> Components {
     let components = ComponentsBuilder::new()
-        .schema(SCHEMA_NAMES[0], problem_schema())
+        .schema(
+            SCHEMA_NAMES[0],
+            problem_schema().property("fault", Ref::from_schema_name(SCHEMA_NAMES[1])),
+        )
+        .schema(SCHEMA_NAMES[2], problem_schema())
         .schema(SCHEMA_NAMES[1], fault_schema());
     REPLIES
         .iter()
@@ -86,6 +90,12 @@ pub(super) fn replies(
         Code::RateLimited => operation.limits.rate.is_some(),
         _ => true,
     };
+    shared(applies)
+}
+
+pub(super) fn shared(
+    applies: impl Fn(Code) -> bool,
+) -> impl Iterator<Item = (String, RefOr<Response>)> {
     REPLIES
         .iter()
         .filter(move |(_, code, _)| applies(*code))
@@ -149,6 +159,7 @@ fn value(kind: impl Into<SchemaType>, description: &str) -> ObjectBuilder {
         .description(Some(description))
 }
 
+/// All but `fault`, which some replies narrow: client generators cannot merge two schemas for one key.
 fn problem_schema() -> ObjectBuilder {
     let error = ObjectBuilder::new()
         .property(
@@ -192,14 +203,13 @@ fn problem_schema() -> ObjectBuilder {
                 "How far the backend call got. Only after `not_sent` is trying again always safe.",
             )
             .enum_values(Some(["not_sent", "unknown", "answered"])),
-        )
-        .property("fault", Ref::from_schema_name(SCHEMA_NAMES[1]));
+        );
     ["type", "title", "status", "code", "detail", "request_id"]
         .into_iter()
         .fold(problem, ObjectBuilder::required)
 }
 
-fn fault_schema() -> ObjectBuilder {
+pub(super) fn fault_schema() -> ObjectBuilder {
     value(Type::Object, "The backend's SOAP fault.")
         .property(
             "code",

@@ -43,6 +43,24 @@ impl<'c> Schemes<'c> {
             .collect()
     }
 
+    /// One requirement for each kind of token among the rules, and an empty one if some need none.
+    pub fn any_of<'r>(
+        &self,
+        rules: impl Iterator<Item = Option<&'r Rule>>,
+    ) -> Vec<SecurityRequirement> {
+        let mut requirements = Vec::new();
+        for rule in rules {
+            let requirement = rule
+                .and_then(|rule| self.name_of(rule))
+                .map(|name| SecurityRequirement::new(name, [""; 0]))
+                .unwrap_or_default();
+            if !requirements.contains(&requirement) {
+                requirements.push(requirement);
+            }
+        }
+        requirements
+    }
+
     pub fn into_components(self) -> impl Iterator<Item = (String, RefOr<SecurityScheme>)> {
         self.named.into_iter().map(|(name, rule)| {
             let description = format!(

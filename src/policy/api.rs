@@ -13,7 +13,10 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{ApiPath, FaultStatus, OneOrMany, Period, Rate, Route, Scope, Size, Target};
+use super::{
+    ApiPath, CacheSwitch, FaultStatus, JobSwitch, OneOrMany, Period, Rate, Route, Scope, Size,
+    Target,
+};
 use crate::limits::MediaRange;
 
 /// One API. The file's stem is its name.
@@ -38,6 +41,10 @@ pub struct ApiPolicy {
     pub limits: Option<LimitsPolicy>,
     /// Whether a call that may have reached the backend is safe to send again. Default: false.
     pub idempotent: Option<bool>,
+    /// Makes each call a stored job that outlives its connection.
+    pub job: Option<JobSwitch>,
+    /// Reuses successful replies for this long.
+    pub cache: Option<CacheSwitch>,
     /// Where calls go.
     pub backend: Option<BackendPolicy>,
     /// Makes the API a REST face of a SOAP service. Without it, HTTP is passed through.
@@ -62,6 +69,10 @@ pub struct OperationPolicy {
     pub limits: Option<LimitsPolicy>,
     /// Overrides the API's `idempotent`.
     pub idempotent: Option<bool>,
+    /// Overrides the API's `job` key by key, or turns it off with `none`.
+    pub job: Option<JobSwitch>,
+    /// Overrides the API's `cache` key by key, or turns it off with `none`.
+    pub cache: Option<CacheSwitch>,
     /// The HTTP status for a SOAP fault, by its name or code.
     pub faults: Option<IndexMap<String, FaultStatus>>,
 }

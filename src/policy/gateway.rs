@@ -17,6 +17,8 @@ pub struct GatewayPolicy {
     pub listen: Option<Address>,
     /// Where /metrics, /healthz and /readyz are served. Default: 127.0.0.1:9090.
     pub admin: Option<Address>,
+    /// The folder of the job store. Default: data.
+    pub data: Option<String>,
     /// Threads that serve requests. Default: one for each core.
     pub threads: Option<NonZeroU32>,
     /// Whether each request writes a JSON line to standard output. Default: true.
@@ -71,4 +73,10 @@ pub struct ServerLimitsPolicy {
     pub buffered: Option<Size>,
     /// Bytes of bodies held in memory for one caller. Default: 256MiB.
     pub buffered_per_caller: Option<Size>,
+    /// Bytes of memory for cached replies, and as many again for job outputs. Default: 64MiB.
+    pub cached: Option<Size>,
+    /// Jobs of one caller that have not ended. Default: 10000.
+    pub jobs_per_caller: Option<NonZeroU32>,
+    /// Bytes of inputs and outputs in the job store. Default: 10GiB.
+    pub job_bytes: Option<Size>,
 }

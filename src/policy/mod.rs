@@ -5,8 +5,10 @@
 
 mod api;
 mod de;
+mod either;
 mod expand;
 mod gateway;
+mod job;
 mod mistake;
 mod route;
 pub mod schema;
@@ -24,12 +26,19 @@ pub use api::{
     AnyContent, ApiPolicy, Auth, BackendPolicy, Expose, LimitsPolicy, Numbers, OperationPolicy,
     SoapPolicy, TokenPolicy,
 };
+pub use either::Either;
 pub use gateway::{GatewayPolicy, IssuerPolicy, ServerLimitsPolicy};
+pub use job::{
+    CachePolicy, CacheSwitch, CallPolicy, JobPolicy, JobSwitch, NotifyPolicy, PollPolicy,
+};
 pub use mistake::{Mistake, Mistakes, suggest};
 pub use route::{Route, Segment};
 pub use source::{Place, Source};
 pub use target::{Part, Target};
-pub use values::{Address, ApiPath, FaultStatus, OneOrMany, Period, Rate, Scope, Secret, Size};
+pub use values::{
+    Address, ApiPath, FaultStatus, Lifetime, Off, OneOrMany, Pause, Period, Rate, Scope, Secret,
+    Size,
+};
 
 /// The policies of one folder.
 #[derive(Debug, Default)]
@@ -77,6 +86,7 @@ impl<T: DeserializeOwned + Default> File<T> {
 impl Policies {
     pub fn read(folder: &Path) -> Self {
         let mut policies = Self::default();
+        policies.gateway.source = Source::absent(&folder.join("gateway.yaml"));
         let paths = match policy_files(folder) {
             Ok(paths) => paths,
             Err(error) => {

@@ -118,7 +118,7 @@ pub(super) fn parse_method(text: &str) -> Result<Method, &'static str> {
     }
 }
 
-pub(super) fn is_param_name(name: &str) -> bool {
+fn is_param_name(name: &str) -> bool {
     !name.is_empty()
         && !name.ends_with('.')
         && name

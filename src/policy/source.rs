@@ -43,6 +43,14 @@ impl Source {
         }
     }
 
+    /// Stands for an optional file that is not there, so that relative paths still start at its folder.
+    pub(super) fn absent(path: &Path) -> Self {
+        Self {
+            path: path.to_owned(),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> Self {
         let mistake = Mistake::new(path, format!("the file cannot be read: {error}"));
         Self {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use http::Method;
 
-use super::route::{is_param_name, parse_method};
+use super::route::parse_method;
 
 /// Such as `POST /batch/{id}/start?mode=full`, below the path of `backend.url`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub struct Target {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Part {
     Text(String),
-    /// Filled by the route's parameter of this name.
+    /// Filled by the route's parameter of this name or, in a poll's call, by this expression.
     Hole(String),
 }
 
@@ -49,14 +49,34 @@ impl FromStr for Target {
         if method == Some(Method::HEAD) {
             return Err("a method whose reply has a body; a caller's own HEAD is passed on");
         }
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        if !path.starts_with('/') {
+        if !target.starts_with('/') {
             return Err(EXPECTED);
+        }
+        // A hole may hold a `?` of its own, so the query is split off after the holes are found.
+        let mut path = parse_parts(target)?;
+        let mut query = Vec::new();
+        let split = path
+            .iter()
+            .enumerate()
+            .find_map(|(index, part)| match part {
+                Part::Text(text) => text.split_once('?').map(|(before, after)| {
+                    (
+                        index,
+                        [before, after].map(|text| Part::Text(text.to_owned())),
+                    )
+                }),
+                Part::Hole(_) => None,
+            });
+        if let Some((index, [before, after])) = split {
+            query = path.split_off(index);
+            path.push(before);
+            query[0] = after;
+            query.retain(|part| *part != Part::Text(String::new()));
         }
         Ok(Self {
             method,
-            path: parse_parts(path)?,
-            query: parse_parts(query)?,
+            path,
+            query,
         })
     }
 }
@@ -67,8 +87,8 @@ fn parse_parts(mut template: &str) -> Result<Vec<Part>, &'static str> {
         if let Some(hole) = template.strip_prefix('{') {
             let (name, rest) = hole.split_once('}').ok_or(EXPECTED)?;
             let name = name.strip_suffix("...").unwrap_or(name);
-            if !is_param_name(name) {
-                return Err("the name of a route parameter between the braces");
+            if name.trim().is_empty() {
+                return Err("a name between the braces");
             }
             parts.push(Part::Hole(name.to_owned()));
             template = rest;

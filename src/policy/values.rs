@@ -42,6 +42,9 @@ macro_rules! scalar {
 scalar! {
     Size: {"type": ["string", "integer"], "pattern": r"^[0-9.]+ ?([kKMG]i?)?B$|\$\{"},
     Period: {"type": "string", "pattern": r"^[0-9.]+ ?(ms|s|m|min|h|d)$|\$\{"},
+    Pause: {"type": "string", "pattern": r"^[0-9.]+ ?(ms|s|m|min|h|d)$|\$\{"},
+    Lifetime: {"type": "string", "pattern": r"^none$|^[0-9.]+ ?(ms|s|m|min|h|d)$|\$\{"},
+    Off: {"const": "none"},
     Rate: {"type": "string", "pattern": r"^[0-9]+/[0-9.]*(ms|s|m|min|h|d)$|\$\{"},
     Address: {"type": "string", "pattern": r":[0-9]+$|\$\{"},
     ApiPath: {"type": "string", "pattern": r"^/|\$\{"},
@@ -106,6 +109,59 @@ impl FromStr for Period {
             .filter(|millis| (1..=365 * DAY).contains(millis))
             .map(|millis| Self(Duration::from_millis(millis)))
             .ok_or("a time from 1ms to 365d, such as 500ms, 10s, 5m or 1h")
+    }
+}
+
+impl serde::Serialize for Period {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}ms", self.0.as_millis()))
+    }
+}
+
+/// A length of time that may be zero.
+#[derive(Debug, Clone, Copy)]
+pub struct Pause(pub Duration);
+
+impl FromStr for Pause {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        match text {
+            "0" | "0s" | "0ms" => Ok(Self(Duration::ZERO)),
+            _ => text
+                .parse()
+                .map(|Period(time)| Self(time))
+                .map_err(|_| "a time from 0s to 365d, such as 500ms, 10s or 5m"),
+        }
+    }
+}
+
+/// A length of time, or `none`.
+#[derive(Debug, Clone, Copy)]
+pub struct Lifetime(pub Option<Period>);
+
+impl FromStr for Lifetime {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        let period = (text != "none").then(|| text.parse()).transpose();
+        period
+            .map(Self)
+            .map_err(|_| "a time such as 60s, `none`, or a map with `ttl` and `shared`")
+    }
+}
+
+/// `none`, which turns off what would be inherited.
+#[derive(Debug, Clone, Copy)]
+pub struct Off;
+
+impl FromStr for Off {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        (text == "none")
+            .then_some(Self)
+            .ok_or("`none`, or a map; `{}` takes every default")
     }
 }
 

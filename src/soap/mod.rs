@@ -1,5 +1,6 @@
 //! SOAP operations as functions from JSON to HTTP bodies and back. Nothing here does I/O.
 
+mod bundle;
 mod fault;
 mod multipart;
 mod read;
@@ -9,6 +10,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub use self::bundle::Bundle;
 pub use self::fault::{Fault, code_without_prefix};
 pub use self::read::Received;
 pub use self::scrub::text as without_internals;
@@ -25,6 +27,8 @@ pub const ATTACHMENTS: &str = "$attachments";
 
 pub struct Operation {
     pub plans: Arc<Plans>,
+    /// What the plans were compiled from.
+    pub source: Arc<Bundle>,
     pub documentation: Option<String>,
     pub version: Version,
     pub input: Message,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::{DeclaredFault, Layout, Message, MimePart, Operation};
+use super::{Bundle, DeclaredFault, Layout, Message, MimePart, Operation};
 use crate::codec::{self, Compiler, Options, Plans, Shape, unique};
 use crate::wsdl::{self, Exchange, Port};
 use crate::xsd::{Documents, Mistake, Occurs, TypeId};
@@ -64,6 +64,10 @@ struct Draft {
 }
 
 impl Service {
+    pub fn operation(&self, name: &str) -> Option<&Verdict> {
+        self.operations.iter().find(|verdict| verdict.name == name)
+    }
+
     pub fn compile(documents: &Documents, settings: &Settings) -> Result<Self, Mistake> {
         let description = wsdl::describe(documents, settings.port.as_deref())?;
         let mut compiler = Compiler::new(
@@ -87,7 +91,10 @@ impl Service {
             )
         };
         let drafts: Vec<_> = declared().map(draft).collect();
-        let plans = Arc::new(compiler.finish());
+        let (plans, source) = (
+            Arc::new(compiler.finish()),
+            Arc::new(Bundle::new(documents, settings)),
+        );
 
         let own_names: HashSet<&str> = declared()
             .map(|(_, operation)| operation.name.as_str())
@@ -116,8 +123,9 @@ impl Service {
                     .flat_map(|message| &message.headers)
                     .map(|(name, _)| name.clone()),
             );
-            let compiled = exchange
-                .and_then(|exchange| draft?.finish(&plans, port, operation, exchange, settings));
+            let compiled = exchange.and_then(|exchange| {
+                draft?.finish(&plans, &source, port, operation, exchange, settings)
+            });
             operations.push(Verdict {
                 name,
                 port: port.name.clone(),
@@ -181,6 +189,7 @@ impl Draft {
     fn finish(
         mut self,
         plans: &Arc<Plans>,
+        source: &Arc<Bundle>,
         port: &Port,
         operation: &wsdl::Operation,
         exchange: &Exchange,
@@ -200,6 +209,7 @@ impl Draft {
             .retain(|fault| plans[fault.detail.type_id].flaw.is_none());
         Ok(Operation {
             plans: plans.clone(),
+            source: source.clone(),
             documentation: operation.documentation.clone(),
             version: port.version,
             input: self.input,

@@ -54,6 +54,23 @@ pub fn access(request: &Access<'_>) {
     append("request", request);
 }
 
+/// The end of a job that did not succeed. `request_id` is that of the request which made it.
+#[derive(Debug, Serialize)]
+pub struct JobEnd<'a> {
+    pub job: &'a str,
+    pub request_id: &'a str,
+    pub api: &'a str,
+    pub operation: &'a str,
+    pub status: &'a str,
+    pub code: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'a str>,
+}
+
+pub fn job(end: &JobEnd<'_>) {
+    append("job_ended", end);
+}
+
 /// Logs something that is not a request, whether or not the access log is on.
 pub fn event(name: &'static str, message: &str) {
     #[derive(Serialize)]

@@ -5,9 +5,9 @@ use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use prometheus::{
-    Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder,
-    register_histogram_vec, register_int_counter, register_int_counter_vec, register_int_gauge,
-    register_int_gauge_vec,
+    GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
+    TextEncoder, register_gauge_vec, register_histogram_vec, register_int_counter,
+    register_int_counter_vec, register_int_gauge, register_int_gauge_vec,
 };
 
 use crate::problem::Code;
@@ -16,6 +16,10 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 const SECONDS: [f64; 14] = [
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0,
+];
+
+const JOB_SECONDS: [f64; 10] = [
+    0.1, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 86_400.0,
 ];
 
 pub static METRICS: LazyLock<Metrics> =
@@ -28,6 +32,15 @@ pub struct Metrics {
     drift: IntCounterVec,
     request_duration: HistogramVec,
     backend_duration: HistogramVec,
+    cache_lookups: IntCounterVec,
+    jobs_ended: IntCounterVec,
+    job_duration: HistogramVec,
+    pub jobs: IntGaugeVec,
+    pub oldest_job_age: GaugeVec,
+    pub stored_job_bytes: IntGauge,
+    pub cached_bytes: IntGauge,
+    pub notifications: IntCounterVec,
+    pub notifications_pending: IntGauge,
     pub backend_queue: IntGaugeVec,
     pub key_fetches: IntCounterVec,
     pub connections: IntGauge,
@@ -64,6 +77,49 @@ impl Metrics {
                 "Time that a call held one of its backend's slots.",
                 &["api", "operation"],
                 SECONDS.to_vec()
+            )?,
+            cache_lookups: register_int_counter_vec!(
+                "foregate_cache_lookups_total",
+                "Look-ups in the cache.",
+                &["api", "operation", "result"]
+            )?,
+            jobs_ended: register_int_counter_vec!(
+                "foregate_jobs_ended_total",
+                "Jobs that have ended, by status.",
+                &["api", "operation", "status"]
+            )?,
+            job_duration: register_histogram_vec!(
+                "foregate_job_duration_seconds",
+                "Time from a job's acceptance to its end.",
+                &["api", "operation"],
+                JOB_SECONDS.to_vec()
+            )?,
+            jobs: register_int_gauge_vec!(
+                "foregate_jobs",
+                "Stored jobs that are queued, running or unknown.",
+                &["api", "operation", "status"]
+            )?,
+            oldest_job_age: register_gauge_vec!(
+                "foregate_oldest_job_age_seconds",
+                "The age of the oldest of them.",
+                &["api", "operation", "status"]
+            )?,
+            stored_job_bytes: register_int_gauge!(
+                "foregate_stored_job_bytes",
+                "Bytes charged to the job store's quota."
+            )?,
+            cached_bytes: register_int_gauge!(
+                "foregate_cached_bytes",
+                "Bytes of cached replies and job outputs in memory."
+            )?,
+            notifications: register_int_counter_vec!(
+                "foregate_notifications_total",
+                "Attempts to deliver a job's event.",
+                &["api", "operation", "result"]
+            )?,
+            notifications_pending: register_int_gauge!(
+                "foregate_notifications_pending",
+                "Events that are still to be delivered."
             )?,
             backend_queue: register_int_gauge_vec!(
                 "foregate_backend_queue",
@@ -105,6 +161,9 @@ pub struct OperationMetrics {
     requests: Counters<u16>,
     refusals: Counters<Code>,
     drift: Counters<&'static str>,
+    cache_lookups: Counters<&'static str>,
+    jobs_ended: Counters<&'static str>,
+    job_duration: OnceLock<Histogram>,
     request_duration: Histogram,
     pub backend_duration: Histogram,
 }
@@ -118,6 +177,9 @@ impl OperationMetrics {
             requests: Counters::new(),
             refusals: Counters::new(),
             drift: Counters::new(),
+            cache_lookups: Counters::new(),
+            jobs_ended: Counters::new(),
+            job_duration: OnceLock::new(),
             request_duration: METRICS.request_duration.with_label_values(&labels),
             backend_duration: METRICS.backend_duration.with_label_values(&labels),
         };
@@ -142,6 +204,26 @@ impl OperationMetrics {
                 .get(kind, || self.resolve(&METRICS.drift, kind))
                 .inc_by(count);
         }
+    }
+
+    pub fn count_lookup(&self, result: &'static str) {
+        self.cache_lookups
+            .get(result, || self.resolve(&METRICS.cache_lookups, result))
+            .inc();
+    }
+
+    pub fn count_job(&self, status: &'static str, duration: Duration) {
+        self.jobs_ended
+            .get(status, || self.resolve(&METRICS.jobs_ended, status))
+            .inc();
+        let resolve = || {
+            METRICS
+                .job_duration
+                .with_label_values(&[&self.api, &self.operation])
+        };
+        self.job_duration
+            .get_or_init(resolve)
+            .observe(duration.as_secs_f64());
     }
 
     fn requests_with(&self, status: u16) -> &IntCounter {

@@ -16,6 +16,11 @@ impl RequestId {
         Self(HeaderValue::from_bytes(&digits).expect("hexadecimal digits are a header value"))
     }
 
+    /// One that the gateway made earlier.
+    pub fn stored(id: HeaderValue) -> Self {
+        Self(id)
+    }
+
     pub fn as_str(&self) -> &str {
         self.0.to_str().expect("hexadecimal digits are ASCII")
     }

@@ -35,6 +35,8 @@ impl fmt::Display for Mistake {
 
 pub struct Document {
     pub location: String,
+    /// As it was read.
+    pub bytes: std::sync::Arc<[u8]>,
     pub root: Node,
     /// Each reference as written, and the index of the document that it names.
     pub links: HashMap<String, usize>,
@@ -191,6 +193,7 @@ impl Loading<'_> {
                     Node::parse(&bytes).map_err(|error| mistake(Some(error.line), error.cause))?;
                 self.all.push(Document {
                     location: location.to_owned(),
+                    bytes: bytes.into(),
                     root,
                     links: HashMap::new(),
                 });

@@ -11,6 +11,7 @@ const MAX_COMPONENTS: usize = 500_000;
 
 static STANDARD: LazyLock<Document> = LazyLock::new(|| Document {
     location: "the standard schemas".to_owned(),
+    bytes: Arc::default(),
     root: Node::parse(include_bytes!("standard.xml")).expect("well-formed XML"),
     links: HashMap::new(),
 });

@@ -42,6 +42,7 @@ fn example_folder() -> Folder {
                 .replace("call", "getOrder"),
         )
         .env("JWT_SECRET", SECRET)
+        .env("WEBHOOK_SECRET", &format!("whsec_{}", "A".repeat(32)))
 }
 
 /// Each block is a whole file, whose first line is a comment that starts with its name.
@@ -71,7 +72,9 @@ fn every_yaml_block_loads() {
 
 #[test]
 fn the_schemas_are_current_and_every_key_is_documented() {
-    let reference = read("docs/policies.md");
+    let reference = ["policies", "jobs", "cache"]
+        .map(|page| read(format!("docs/{page}.md")))
+        .concat();
     for file in ["api", "gateway"] {
         let path = format!("policies/schema/{file}.json");
         let printed = String::from_utf8(Folder::new().run(&["schema", file]).stdout).unwrap();
@@ -92,7 +95,7 @@ fn the_schemas_are_current_and_every_key_is_documented() {
         {
             assert!(
                 reference.contains(&format!("{key}`")),
-                "docs/policies.md lacks `{key}`"
+                "the reference lacks `{key}`"
             );
         }
     }

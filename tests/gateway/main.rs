@@ -8,6 +8,7 @@ mod commands;
 mod connections;
 mod docs;
 mod harness;
+mod jobs;
 mod keys;
 mod limits;
 mod operations;

@@ -27,7 +27,7 @@ def generated(demo, tmp_path, monkeypatch):
     (tmp_path / "orders.json").write_text(json.dumps(fetch(f"{demo.url}/openapi/orders.json")))
     # A name of its own, since Python keeps what it has imported.
     (tmp_path / "config.yaml").write_text(f"post_hooks: []\npackage_name_override: {tmp_path.name}")
-    generate = "generate --path orders.json --config config.yaml --meta none"
+    generate = "generate --path orders.json --config config.yaml --meta none --fail-on-warning"
     subprocess.run([sys.executable, "-m", "openapi_python_client", *generate.split()], cwd=tmp_path, check=True)
     monkeypatch.syspath_prepend(tmp_path)
     client = importlib.import_module(tmp_path.name).AuthenticatedClient(demo.url, demo.token())
@@ -52,7 +52,6 @@ def test_a_generated_client_gets_typed_results(generated):
     assert (placed.id, placed.payment.voucher, placed.total) == (9007199254740995, "007", 59.8)
 
 
-@pytest.mark.xfail(strict=True, reason="the generator drops a reply whose allOf declares `fault` twice")
 def test_typed_faults_reach_a_generated_client(generated):
     models, call = generated
     problem = call("get_order", 1)

@@ -198,6 +198,18 @@ impl Gateway {
         self.logged("request_id", reply.header("x-request-id").unwrap())["reason"].clone()
     }
 
+    /// Makes each write to a file fail past this size, as on a full disk. `None` lifts the limit.
+    pub fn limit_file_size(&self, bytes: Option<u64>) {
+        let limits = (bytes.unwrap_or(rlimit::INFINITY), rlimit::INFINITY);
+        rlimit::prlimit(
+            self.process.id() as i32,
+            rlimit::Resource::FSIZE,
+            Some(limits),
+            None,
+        )
+        .unwrap();
+    }
+
     pub fn terminate(&self) {
         let kill = format!("kill -TERM {}", self.process.id());
         assert!(

@@ -1,0 +1,243 @@
+//! Reuses successful replies, and merges concurrent misses into one backend call.
+//!
+//! It belongs to one catalog, so no entry outlives the policy that it was made under.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::HeaderValue;
+use http::header::{CACHE_CONTROL, SET_COOKIE};
+use moka::Expiry;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::call::Answer;
+use crate::catalog::CacheSettings;
+use crate::problem::Problem;
+use crate::spool::Digest;
+
+pub type Fetched = Result<Arc<Answer>, Problem>;
+
+/// How a request was served.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lookup {
+    Hit {
+        ttl: Duration,
+    },
+    Miss {
+        stored: bool,
+    },
+    /// It shared another request's backend call.
+    Merged,
+}
+
+impl Lookup {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hit { .. } => "hit",
+            Self::Miss { .. } => "miss",
+            Self::Merged => "merged",
+        }
+    }
+
+    /// `Cache-Status`, as in RFC 9211.
+    pub fn header_value(self) -> HeaderValue {
+        match self {
+            Self::Hit { ttl } => {
+                HeaderValue::try_from(format!("foregate; hit; ttl={}", ttl.as_secs()))
+                    .expect("it is ASCII")
+            }
+            Self::Miss { stored: true } => HeaderValue::from_static("foregate; fwd=miss; stored"),
+            Self::Miss { stored: false } => HeaderValue::from_static("foregate; fwd=miss"),
+            Self::Merged => HeaderValue::from_static("foregate; fwd=miss; collapsed"),
+        }
+    }
+}
+
+#[derive(Clone)]
+enum Content {
+    Reply(Arc<Answer>),
+    /// The id of a job, whose output is looked up each time so that it goes when the job does.
+    Job(Arc<str>),
+}
+
+#[derive(Clone)]
+struct Entry {
+    content: Content,
+    expires: Instant,
+}
+
+pub struct Cache {
+    entries: moka::sync::Cache<Digest, Entry>,
+    /// The calls that are under way. One whose reply is not for others ends with no value.
+    flights: Mutex<HashMap<Digest, watch::Receiver<Option<Fetched>>>>,
+}
+
+enum Role<'c> {
+    Leader(Flight<'c>),
+    Follower(watch::Receiver<Option<Fetched>>),
+}
+
+/// Takes a call off the list however it ends, so that no follower waits for ever.
+struct Flight<'c> {
+    cache: &'c Cache,
+    key: Digest,
+    result: watch::Sender<Option<Fetched>>,
+}
+
+impl Drop for Flight<'_> {
+    fn drop(&mut self) {
+        self.cache.flights.lock().remove(&self.key);
+    }
+}
+
+impl Cache {
+    pub fn new(bytes: u64) -> Self {
+        let weight = |_: &Digest, entry: &Entry| match &entry.content {
+            Content::Reply(answer) => answer.weight(),
+            Content::Job(_) => 256,
+        };
+        Self {
+            entries: moka::sync::Cache::builder()
+                .max_capacity(bytes)
+                .weigher(weight)
+                .expire_after(AtItsTime)
+                .build(),
+            flights: Mutex::default(),
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.entries.run_pending_tasks();
+        self.entries.weighted_size()
+    }
+
+    /// The cached reply, or else that of `fetch`, which one of the requests with this key makes for all.
+    pub async fn get_or_fetch<F: Future<Output = Result<Answer, Problem>>>(
+        &self,
+        key: Digest,
+        settings: CacheSettings,
+        fetch: impl FnOnce() -> F,
+    ) -> (Fetched, Lookup) {
+        if let Some(hit) = self.reply(key) {
+            return hit;
+        }
+        let flight = match self.join(key) {
+            // The last leader may have landed between the look-up and the joining.
+            Role::Leader(_) if let Some(hit) = self.reply(key) => return hit,
+            Role::Leader(flight) => Some(flight),
+            Role::Follower(mut leader) => match leader
+                .wait_for(Option::is_some)
+                .await
+                .ok()
+                .and_then(|fetched| fetched.clone())
+            {
+                Some(fetched) => return (fetched, Lookup::Merged),
+                None => None,
+            },
+        };
+        let fetched = Box::pin(fetch()).await.map(Arc::new);
+        let is_for_others = fetched
+            .as_ref()
+            .map_or(true, |answer| may_reuse(answer, settings.shared));
+        let stored = fetched
+            .as_ref()
+            .ok()
+            .filter(|answer| is_for_others && answer.status.is_success());
+        if let Some(answer) = stored {
+            self.entries.insert(
+                key,
+                Entry {
+                    content: Content::Reply(answer.clone()),
+                    expires: Instant::now() + settings.ttl,
+                },
+            );
+        }
+        let stored = stored.is_some();
+        if let Some(flight) = flight.filter(|_| is_for_others) {
+            flight.result.send_replace(Some(fetched.clone()));
+        }
+        (fetched, Lookup::Miss { stored })
+    }
+
+    /// The job whose output answers this key.
+    pub fn job(&self, key: Digest) -> Option<(Arc<str>, Lookup)> {
+        match self.fresh(key)? {
+            (Content::Job(id), hit) => Some((id, hit)),
+            (Content::Reply(_), _) => None,
+        }
+    }
+
+    pub fn remember_job(&self, key: Digest, id: &str, ttl: Duration) {
+        self.entries.insert(
+            key,
+            Entry {
+                content: Content::Job(id.into()),
+                expires: Instant::now() + ttl,
+            },
+        );
+    }
+
+    fn reply(&self, key: Digest) -> Option<(Fetched, Lookup)> {
+        match self.fresh(key)? {
+            (Content::Reply(answer), hit) => Some((Ok(answer), hit)),
+            (Content::Job(_), _) => None,
+        }
+    }
+
+    fn fresh(&self, key: Digest) -> Option<(Content, Lookup)> {
+        let entry = self.entries.get(&key)?;
+        Some((
+            entry.content,
+            Lookup::Hit {
+                ttl: entry.expires.checked_duration_since(Instant::now())?,
+            },
+        ))
+    }
+
+    fn join(&self, key: Digest) -> Role<'_> {
+        let mut flights = self.flights.lock();
+        if let Some(leader) = flights.get(&key) {
+            return Role::Follower(leader.clone());
+        }
+        let (result, receiver) = watch::channel(None);
+        flights.insert(key, receiver);
+        Role::Leader(Flight {
+            cache: self,
+            key,
+            result,
+        })
+    }
+}
+
+/// False where the backend has marked its reply as for this request, or this caller, alone.
+pub fn may_reuse(answer: &Answer, shared: bool) -> bool {
+    let values = answer.headers.get_all(CACHE_CONTROL).iter();
+    let mut directives = values
+        .flat_map(|value| value.as_bytes().split(|byte| matches!(byte, b',' | b'=')))
+        .map(<[u8]>::trim_ascii);
+    let forbids = |directive: &[u8]| {
+        directive.eq_ignore_ascii_case(b"no-store")
+            || (shared && directive.eq_ignore_ascii_case(b"private"))
+    };
+    !answer.headers.contains_key(SET_COOKIE) && !directives.any(forbids)
+}
+
+struct AtItsTime;
+
+impl Expiry<Digest, Entry> for AtItsTime {
+    fn expire_after_create(&self, _: &Digest, entry: &Entry, now: Instant) -> Option<Duration> {
+        Some(entry.expires.saturating_duration_since(now))
+    }
+
+    fn expire_after_update(
+        &self,
+        key: &Digest,
+        entry: &Entry,
+        now: Instant,
+        _: Option<Duration>,
+    ) -> Option<Duration> {
+        self.expire_after_create(key, entry, now)
+    }
+}

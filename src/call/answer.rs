@@ -1,0 +1,111 @@
+//! A whole reply for a caller, in a form that can be cached or stored.
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, SET_COOKIE};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use super::Output;
+use crate::problem::{self, Problem};
+use crate::spool::Body;
+
+/// What describes one transfer of a reply, or what the gateway says itself.
+const NOT_KEPT: [&str; 8] = [
+    "accept-ranges",
+    "age",
+    "cache-status",
+    "content-length",
+    "date",
+    "etag",
+    "preference-applied",
+    "x-request-id",
+];
+
+#[derive(Debug, Clone)]
+pub struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Body,
+}
+
+impl Answer {
+    pub fn new(
+        status: StatusCode,
+        content_type: Option<&'static str>,
+        body: impl Into<Bytes>,
+    ) -> Self {
+        let headers = content_type
+            .map(|name| (CONTENT_TYPE, HeaderValue::from_static(name)))
+            .into_iter()
+            .collect();
+        Self {
+            status,
+            headers,
+            body: body.into().into(),
+        }
+    }
+
+    /// An HTTP backend's reply, whose head is the one that the caller is to get.
+    pub fn relayed(head: &pingora::http::ResponseHeader, body: Body) -> Self {
+        let kept = head
+            .headers
+            .iter()
+            .filter(|(name, _)| !NOT_KEPT.contains(&name.as_str()));
+        Self {
+            status: head.status,
+            headers: kept
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+            body,
+        }
+    }
+
+    pub fn of_problem(problem: &Problem, request_id: &str) -> Self {
+        let mut answer = Self::new(
+            problem.status,
+            Some(problem::CONTENT_TYPE),
+            problem.to_json(request_id),
+        );
+        answer.headers.extend(
+            HeaderValue::from_str(request_id)
+                .map(|id| (HeaderName::from_static("x-request-id"), id)),
+        );
+        answer
+    }
+
+    /// The same without what would let its reader into a session at the backend.
+    pub fn without_cookies(mut self) -> Self {
+        self.headers.remove(SET_COOKIE);
+        self
+    }
+
+    /// Strong, since it is made from the bytes.
+    pub fn entity_tag(&self) -> HeaderValue {
+        let mut tag = [b'"'; 34];
+        hex::encode_to_slice(&self.body.digest.0[..16], &mut tag[1..33])
+            .expect("16 bytes make 32 digits");
+        HeaderValue::from_bytes(&tag).expect("digits are a header value")
+    }
+
+    /// About how much memory it holds.
+    pub fn weight(&self) -> u32 {
+        let headers: usize = self
+            .headers
+            .iter()
+            .map(|(name, value)| name.as_str().len() + value.len() + 100)
+            .sum();
+        u32::try_from(512 + headers + self.body.in_memory().map_or(0, Bytes::len))
+            .unwrap_or(u32::MAX)
+    }
+}
+
+impl From<Output> for Answer {
+    fn from(output: Output) -> Self {
+        match output {
+            Output::Json { mut bytes, .. } => {
+                bytes.shrink_to_fit();
+                Self::new(StatusCode::OK, Some("application/json"), bytes)
+            }
+            Output::Nothing => Self::new(StatusCode::NO_CONTENT, None, Bytes::new()),
+        }
+    }
+}

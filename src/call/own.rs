@@ -1,0 +1,74 @@
+//! Calls that the gateway makes by itself, such as those that poll a batch.
+
+use http::HeaderValue;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use url::Url;
+
+use super::soap_request;
+use crate::backend::{Endpoint, Request};
+use crate::catalog::{Callee, PollCall};
+use crate::expr::Scope;
+use crate::json::Value;
+use crate::telemetry::RequestId;
+
+/// `address` is a SOAP port's own. `None` means that a hole is null, so there is no call to make.
+pub fn prepare_own(
+    call: &PollCall,
+    scope: &Scope<'_>,
+    endpoint: &Endpoint,
+    address: Option<&Url>,
+    request_id: &str,
+) -> Result<Option<Request>, String> {
+    let body = call
+        .body
+        .as_ref()
+        .map(|body| body.evaluate(scope))
+        .transpose()
+        .map_err(|error| error.to_string())?;
+    let mut request = match &call.callee {
+        Callee::Soap(soap) => soap_request::envelope(
+            soap,
+            body.unwrap_or(Value::Object(Vec::new())),
+            endpoint,
+            address,
+        )
+        .map_err(|error| error.to_string())?,
+        Callee::Http(template) => {
+            let Some((path, query)) = template.fill(scope).map_err(|error| error.to_string())?
+            else {
+                return Ok(None);
+            };
+            let queries: Vec<&str> = endpoint
+                .url()
+                .query()
+                .into_iter()
+                .chain([query.as_str()])
+                .filter(|query| !query.is_empty())
+                .collect();
+            let target = [
+                endpoint.url().path().trim_end_matches('/'),
+                &path,
+                if queries.is_empty() { "" } else { "?" },
+                &queries.join("&"),
+            ]
+            .concat();
+            let mut request = Request::new(template.method.clone(), endpoint, &target)
+                .map_err(|failure| failure.to_string())?;
+            request.add_header(
+                ACCEPT,
+                HeaderValue::from_static("application/json, */*;q=0.9"),
+            );
+            request.add_user_agent();
+            if let Some(body) = body {
+                request.add_header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                request.body = body.to_vec().into();
+            }
+            request
+        }
+    };
+    request.add_header(
+        RequestId::HEADER,
+        HeaderValue::from_str(request_id).map_err(|error| error.to_string())?,
+    );
+    Ok(Some(request))
+}

@@ -1,0 +1,194 @@
+//! JSON as CEL values and back. CEL has only 64-bit numbers, so any other carries its digits along.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use cel::ExecutionError;
+use cel::common::traits::{Adder, Comparer, Divider, Indexer, Multiplier, Negator, Subtractor};
+use cel::common::types::{
+    CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt, Type,
+};
+use cel::common::value::{CowVal, FromVal, Val};
+use cel::objects::Opaque;
+
+use crate::json::Value;
+
+/// The field of an [`Exact`] that holds its digits.
+const DIGITS: &str = "digits";
+
+pub(super) fn to_cel<'v>(json: &'v Value<'_>) -> Box<dyn Val + 'v> {
+    match json {
+        Value::Null => Box::new(CelNull),
+        Value::Bool(flag) => Box::new(CelBool::from(*flag)),
+        Value::String(text) => Box::new(CelString::from(&**text)),
+        Value::Number(digits) => match (digits.parse::<i64>(), digits.parse::<u64>()) {
+            (Ok(number), _) => Box::new(CelInt::from(number)),
+            (_, Ok(number)) => Box::new(CelUInt::from(number)),
+            _ => Box::new(Exact {
+                double: CelDouble::from(digits.parse().unwrap_or(f64::NAN)),
+                digits: CelString::from(digits.to_string()),
+            }),
+        },
+        Value::Array(items) => {
+            Box::new(CelList::from(items.iter().map(to_cel).collect::<Vec<_>>()))
+        }
+        Value::Object(members) => {
+            let entries = members
+                .iter()
+                .map(|(key, member)| (CelMapKey::from(&**key), to_cel(member)));
+            Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
+        }
+    }
+}
+
+/// A name that no expression can write.
+pub(super) const CAPTURE: &str = "@capture";
+
+#[derive(Debug, PartialEq)]
+struct Captured(Result<Value<'static>, String>);
+
+impl Eq for Captured {}
+
+impl Opaque for Captured {
+    fn runtime_type_name(&self) -> &str {
+        CAPTURE
+    }
+}
+
+/// Takes a result as JSON from inside the evaluation. The only entry point that enforces CEL's
+/// limits converts its result on the way out, which would round an [`Exact`].
+pub(super) fn capture<'b, 'v>(
+    arguments: Vec<CowVal<'b, 'v>>,
+) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let json = cel::Value::Opaque(Arc::new(Captured(to_json(arguments[0].as_ref()))));
+    <Box<dyn Val>>::try_from(json).map(|json| CowVal::Owned(json))
+}
+
+/// The error names what JSON has no form for.
+pub(super) fn captured(result: &cel::Value) -> Result<Value<'static>, String> {
+    let cel::Value::Opaque(opaque) = result else {
+        unreachable!("`capture` made it")
+    };
+    opaque
+        .downcast_ref::<Captured>()
+        .expect("`capture` made it")
+        .0
+        .clone()
+}
+
+fn to_json(value: &dyn Val) -> Result<Value<'static>, String> {
+    let number = |digits: String| Ok(Value::Number(digits.into()));
+    if let Some(text) = CelString::from_val(value) {
+        Ok(Value::String(text.inner().to_owned().into()))
+    } else if let Some(flag) = CelBool::from_val(value) {
+        Ok(Value::Bool(**flag))
+    } else if let Some(whole) = CelInt::from_val(value) {
+        number(whole.to_string())
+    } else if let Some(whole) = CelUInt::from_val(value) {
+        number(whole.to_string())
+    } else if let Some(double) = CelDouble::from_val(value) {
+        let digits = value
+            .as_indexer()
+            .and_then(|exact| exact.get(&CelString::from(DIGITS)).ok());
+        match digits
+            .as_ref()
+            .and_then(|digits| CelString::from_val(digits.as_ref()))
+        {
+            Some(digits) => number(digits.inner().to_owned()),
+            None if double.is_finite() => number(double.to_string()),
+            None => Err(double.to_string()),
+        }
+    } else if CelNull::from_val(value).is_some() {
+        Ok(Value::Null)
+    } else if let Some(list) = CelList::from_val(value) {
+        list.inner()
+            .iter()
+            .map(|item| to_json(item.as_ref()))
+            .collect::<Result<_, _>>()
+            .map(Value::Array)
+    } else if let Some(map) = CelMap::from_val(value) {
+        let mut members = Vec::new();
+        for (key, member) in map.inner() {
+            let key = CelString::from_val(key.inner()).ok_or("a map whose keys are not strings")?;
+            members.push((key.inner().to_owned().into(), to_json(member.as_ref())?));
+        }
+        // A CEL map has no order, and the result must not vary from run to run.
+        members.sort_by(|first: &crate::json::Member, second| first.0.cmp(&second.0));
+        Ok(Value::Object(members))
+    } else {
+        Err(format!("a value of the type {}", value.get_type().name()))
+    }
+}
+
+/// A double to every operator, which still knows how it was written.
+#[derive(Debug, Clone)]
+struct Exact {
+    double: CelDouble,
+    digits: CelString<'static>,
+}
+
+macro_rules! operators_of_the_double {
+    ($($accessor:ident: $operator:ident),*) => {$(
+        fn $accessor<'b, 'v>(&'b self) -> Option<&'b (dyn $operator + 'v)> where Self: 'v {
+            Some(&self.double)
+        }
+    )*};
+}
+
+impl Val for Exact {
+    operators_of_the_double!(as_adder: Adder, as_subtractor: Subtractor, as_multiplier: Multiplier, as_divider: Divider, as_negator: Negator);
+
+    fn get_type(&self) -> &Type {
+        Self::cel_type()
+    }
+
+    fn cel_type() -> &'static Type {
+        CelDouble::cel_type()
+    }
+
+    fn as_comparer(&self) -> Option<&dyn Comparer> {
+        Some(&self.double)
+    }
+
+    fn as_indexer<'b, 'v>(&'b self) -> Option<&'b (dyn Indexer + 'v)>
+    where
+        Self: 'v,
+    {
+        Some(self)
+    }
+
+    fn equals(&self, other: &dyn Val) -> bool {
+        self.double.equals(other)
+    }
+
+    fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v>
+    where
+        Self: 'v,
+    {
+        Box::new(self.clone())
+    }
+
+    fn as_any(&self) -> Option<&dyn Any> {
+        Some(&self.double)
+    }
+}
+
+impl Indexer for Exact {
+    fn get<'b, 'v>(&'b self, field: &dyn Val) -> Result<CowVal<'b, 'v>, ExecutionError>
+    where
+        Self: 'v,
+    {
+        match CelString::from_val(field).map(CelString::inner) {
+            Some(DIGITS) => Ok(CowVal::Owned(Box::new(self.digits.clone()))),
+            other => Err(ExecutionError::no_such_key(other.unwrap_or_default())),
+        }
+    }
+
+    fn steal<'v>(self: Box<Self>, field: &dyn Val) -> Result<Box<dyn Val + 'v>, ExecutionError>
+    where
+        Self: 'v,
+    {
+        self.get(field).map(CowVal::into_owned)
+    }
+}

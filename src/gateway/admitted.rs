@@ -1,0 +1,91 @@
+//! A request that has passed every guard, and the way that it reaches its backend.
+
+use http::Method;
+
+use super::body::Upload;
+use super::inbound::Inbound;
+use super::live::{Live, OperationState};
+use super::prefer::IDEMPOTENCY_KEY;
+use crate::auth::Identity;
+use crate::backend::Backend;
+use crate::call::Destination;
+use crate::catalog::{CacheSettings, Found, Kind};
+use crate::limits::{Caller, Lease};
+use crate::spool::{Digest, Hasher};
+
+pub(super) struct Admitted<'a> {
+    pub live: &'a Live,
+    pub found: Found<'a, 'a>,
+    pub backend: &'a Backend,
+    pub state: &'a OperationState,
+    pub caller: &'a Caller,
+    /// `None` under `auth: none`.
+    pub identity: Option<&'a Identity>,
+    pub upload: Upload,
+    pub lease: Lease<'a>,
+}
+
+pub(super) enum Way {
+    /// Through the job store.
+    Stored,
+    Cached(CacheSettings),
+    Direct,
+}
+
+impl<'a> Admitted<'a> {
+    pub fn way(&self, inbound: &Inbound<'_>) -> Way {
+        let operation = self.found.operation;
+        // A pass-through leaves the key to its backend.
+        let is_keyed = matches!(operation.kind, Kind::Soap(_))
+            && inbound.head().headers.contains_key(IDEMPOTENCY_KEY);
+        match self.cache(inbound) {
+            _ if operation.job.is_some() || is_keyed => Way::Stored,
+            Some(settings) => Way::Cached(settings),
+            None => Way::Direct,
+        }
+    }
+
+    /// A route for any method has not said that its writes may be answered from the cache.
+    pub fn cache(&self, inbound: &Inbound<'_>) -> Option<CacheSettings> {
+        self.found.operation.cache.filter(|_| {
+            self.found.route.method.is_some()
+                || matches!(inbound.head().method, Method::GET | Method::HEAD)
+        })
+    }
+
+    pub fn destination(&self) -> Destination<'a> {
+        let operation = self.found.operation;
+        let duration = &self.state.metrics.backend_duration;
+        Destination {
+            backend: self.backend,
+            timeout: operation.limits.timeout,
+            response_body: operation.limits.response_body,
+            idempotent: operation.idempotent,
+            duration,
+        }
+    }
+
+    /// The caller in words that mean the same under any policy, as the job store knows it.
+    pub fn caller_name(&self) -> std::borrow::Cow<'a, str> {
+        match (self.identity, self.caller) {
+            (Some(identity), _) => identity.lasting_name.as_str().into(),
+            (None, Caller::Address(address)) => address.to_string().into(),
+            (None, Caller::Subject { .. }) => unreachable!("a subject comes from an identity"),
+        }
+    }
+
+    /// A digest of this operation, of `parts`, and of the caller unless `shared`.
+    pub fn key(&self, shared: bool, parts: &[&[u8]]) -> Digest {
+        let mut hasher = Hasher::default();
+        hasher
+            .field(&self.found.api.name)
+            .field(&self.found.operation.name)
+            .field(&*if shared {
+                "".into()
+            } else {
+                self.caller_name()
+            });
+        parts.iter().fold(&mut hasher, Hasher::field);
+        hasher.finish()
+    }
+}

@@ -1,0 +1,272 @@
+//! `/jobs`: a caller's own jobs. Another's is exactly as absent as one that never was.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, StatusCode};
+use tokio::time::Instant;
+
+use super::answer::{self, send_json};
+use super::inbound::{Inbound, reply_head};
+use super::live::Live;
+use super::prefer::Preferences;
+use super::refusal::Stop;
+use super::stages::Progress;
+use crate::auth::{self, Identity};
+use crate::catalog::NoRoute;
+use crate::jobs::store::{self, Ended, Filter, Owner};
+use crate::jobs::{Job, JobList, Jobs, Status};
+
+const LONGEST_POLL: Duration = Duration::from_secs(300);
+/// How long `DELETE` waits for a cancelling to take effect.
+const CANCEL_WAIT: Duration = Duration::from_secs(5);
+const DEFAULT_PAGE: usize = 50;
+const LARGEST_PAGE: usize = 500;
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no such job; it may have expired or been deleted")]
+pub(super) struct NoSuchJob;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the job is {}, so it has no output yet", .0.name())]
+pub(super) struct NotFinished(Status);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the query parameter `{0:.64}` is unknown or has a wrong value; expected `limit` from 1 to {LARGEST_PAGE}, `before`, `status` or `api`"
+)]
+pub(super) struct BadListQuery(String);
+
+/// The routes of the jobs API.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Action {
+    List,
+    Status,
+    Output,
+    Delete,
+}
+
+impl Action {
+    /// As metrics and the log name them, in the order of the variants.
+    pub const NAMES: [&str; 4] = ["list", "status", "output", "delete"];
+}
+
+pub(super) fn below(path: &str) -> Option<&str> {
+    path.strip_prefix("/jobs")
+        .filter(|below| below.is_empty() || below.starts_with('/'))
+}
+
+/// `below` is the path after `/jobs`.
+pub(super) async fn serve<'a>(
+    live: &'a Live,
+    jobs: &Jobs,
+    inbound: &mut Inbound<'_>,
+    below: &str,
+    progress: &mut Progress<'a>,
+) -> Result<(), Stop> {
+    let mut segments = below.split('/').filter(|segment| !segment.is_empty());
+    let method = inbound.head().method.clone();
+    let (action, allow) = match (segments.next(), segments.next(), segments.next()) {
+        (None, ..) => (Action::List, "GET, HEAD"),
+        (Some(_), None, _) => (
+            if method == Method::DELETE {
+                Action::Delete
+            } else {
+                Action::Status
+            },
+            "DELETE, GET, HEAD",
+        ),
+        (Some(_), Some("output"), None) => (Action::Output, "GET, HEAD"),
+        _ => return Err(NoRoute::NotFound.into()),
+    };
+    if !allow.split(", ").any(|allowed| allowed == method) {
+        return Err(NoRoute::MethodNotAllowed {
+            allow: allow.to_owned(),
+        }
+        .into());
+    }
+    let (operation, metrics) = (Action::NAMES[action as usize], live.jobs_metrics(action));
+    (progress.api, progress.operation, progress.metrics) =
+        (Some("jobs"), Some(operation), Some(metrics));
+
+    let Some(id) = below.split('/').find(|segment| !segment.is_empty()) else {
+        return Box::pin(list(live, jobs, inbound, progress)).await;
+    };
+    let identity = match Job::id_is_guarded(id).ok_or(NoSuchJob)? {
+        true => Some(
+            &**progress
+                .identity
+                .insert(auth::identify(live.issuers(), &inbound.head().headers).await?),
+        ),
+        false => None,
+    };
+    let deadline = Preferences::read(&inbound.head().headers)
+        .wait
+        .map(|wait| Instant::now() + wait.min(LONGEST_POLL));
+    if action == Action::Output
+        && let Some(ended) = jobs.ended(id).await?
+    {
+        check_access(&ended.job, identity)?;
+        return send_output(inbound, &ended).await;
+    }
+    let job = jobs.get(id).await?.ok_or(NoSuchJob)?;
+    check_access(&job, identity)?;
+    match action {
+        Action::Delete => Box::pin(delete(jobs, inbound, job)).await,
+        _ => Box::pin(read(jobs, inbound, job, action == Action::Output, deadline)).await,
+    }
+}
+
+fn check_access(job: &Job, identity: Option<&Identity>) -> Result<(), Stop> {
+    let Some(access) = &job.access else {
+        return Ok(());
+    };
+    let identity = identity
+        .filter(|identity| identity.lasting_name == job.caller)
+        .ok_or(NoSuchJob)?;
+    identity.check_audience(&access.audience)?;
+    Ok(identity.check_scopes(&access.scopes)?)
+}
+
+/// Waits for a job to end, but not for a caller that has left nor, if `yields`, through a shutdown.
+pub(super) async fn wait(
+    inbound: &mut Inbound<'_>,
+    jobs: &Jobs,
+    id: &str,
+    deadline: Instant,
+    yields: bool,
+) -> Result<store::Result<Option<Arc<Ended>>>, Stop> {
+    tokio::select! {
+        biased;
+        ended = jobs.wait(id, deadline) => Ok(ended),
+        () = jobs.stopping(), if yields => Ok(Ok(None)),
+        Err(stop) = inbound.read_body_or_hang_up(false) => Err(stop),
+    }
+}
+
+async fn read(
+    jobs: &Jobs,
+    inbound: &mut Inbound<'_>,
+    mut job: Job,
+    wants_output: bool,
+    deadline: Option<Instant>,
+) -> Result<(), Stop> {
+    if let Some(deadline) = deadline.filter(|_| !job.status.has_ended()) {
+        job = match wait(inbound, jobs, &job.id, deadline, true).await?? {
+            Some(ended) => ended.job.clone(),
+            None => jobs.get(&job.id).await?.ok_or(NoSuchJob)?,
+        };
+    }
+    match (wants_output, job.status.has_ended()) {
+        (true, true) => send_output(inbound, &*jobs.ended(&job.id).await?.ok_or(NoSuchJob)?).await,
+        (true, false) => Err(NotFinished(job.status).into()),
+        (false, _) => send_json(inbound, StatusCode::OK, job.to_json(), &[]).await,
+    }
+}
+
+/// A backend's page must not run as the gateway's origin, where Swagger UI holds a token.
+async fn send_output(inbound: &mut Inbound<'_>, ended: &Ended) -> Result<(), Stop> {
+    let headers = [
+        ("Cache-Control", "private, no-cache"),
+        ("Content-Security-Policy", "sandbox"),
+    ];
+    answer::send(
+        inbound,
+        &ended.answer,
+        &headers.map(|(name, value)| (name, HeaderValue::from_static(value))),
+    )
+    .await
+}
+
+async fn delete(jobs: &Jobs, inbound: &mut Inbound<'_>, job: Job) -> Result<(), Stop> {
+    if job.status.has_ended() {
+        jobs.forget(&job.id).await?;
+        return inbound
+            .reply(reply_head(StatusCode::NO_CONTENT, None), Bytes::new())
+            .await;
+    }
+    match jobs.cancel(&job.id, Instant::now() + CANCEL_WAIT).await? {
+        Some(ended) => send_json(inbound, StatusCode::OK, ended.job.to_json(), &[]).await,
+        None => {
+            send_json(
+                inbound,
+                StatusCode::ACCEPTED,
+                jobs.get(&job.id).await?.unwrap_or(job).to_json(),
+                &[],
+            )
+            .await
+        }
+    }
+}
+
+async fn list(
+    live: &Live,
+    jobs: &Jobs,
+    inbound: &mut Inbound<'_>,
+    progress: &mut Progress<'_>,
+) -> Result<(), Stop> {
+    if live.issuers().is_empty() {
+        // Open jobs are never listed, and there can be no others.
+        return Err(NoRoute::NotFound.into());
+    }
+    let identity = progress
+        .identity
+        .insert(auth::identify(live.issuers(), &inbound.head().headers).await?);
+    let owner = Owner {
+        caller: identity.lasting_name.clone(),
+        audiences: identity.audiences.clone(),
+        scopes: identity.scopes.clone(),
+    };
+    let mut filter = Filter {
+        owner: Some(owner),
+        limit: DEFAULT_PAGE,
+        ..Filter::default()
+    };
+    let query: Vec<(String, String)> =
+        url::form_urlencoded::parse(inbound.head().uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
+    for (name, value) in &query {
+        let bad = || BadListQuery(name.clone());
+        match name.as_str() {
+            "limit" => {
+                filter.limit = value
+                    .parse()
+                    .ok()
+                    .filter(|limit| (1..=LARGEST_PAGE).contains(limit))
+                    .ok_or_else(bad)?
+            }
+            "before" => filter.before = Some(value.parse().map_err(|_| bad())?),
+            "status" => filter.status = Some(Status::named(value).ok_or_else(bad)?),
+            "api" => filter.api = Some(value.clone()),
+            _ => return Err(bad().into()),
+        }
+    }
+    let size = filter.limit;
+    let mut found = match jobs.store_if_any().await? {
+        Some(store) => {
+            store
+                .list(Filter {
+                    limit: size + 1,
+                    ..filter
+                })
+                .await?
+        }
+        None => Vec::new(),
+    };
+    let next = (found.len() > size).then(|| {
+        let mut next = url::form_urlencoded::Serializer::new(String::new());
+        next.extend_pairs(query.iter().filter(|(name, _)| name != "before"))
+            .append_pair("before", &found[size - 1].number.to_string());
+        format!("/jobs?{}", next.finish())
+    });
+    found.truncate(size);
+    send_json(
+        inbound,
+        StatusCode::OK,
+        serde_json::to_vec(&JobList { jobs: found, next }).expect("strings and numbers serialise"),
+        &[],
+    )
+    .await
+}

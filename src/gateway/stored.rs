@@ -1,0 +1,199 @@
+//! A call that becomes a job: it is stored, and its caller gets the reply or, failing that in time, 202.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderValue, StatusCode};
+use tokio::time::Instant;
+
+use super::admitted::Admitted;
+use super::answer::{self, header};
+use super::cached::CACHE_STATUS;
+use super::inbound::Inbound;
+use super::prefer::{self, Preferences};
+use super::refusal::Stop;
+use super::{job_input, jobs_api};
+use crate::cache::Lookup;
+use crate::catalog::JobSettings;
+use crate::jobs::store::{IdempotencyKey, Input, Reuse, Submission, Submitted};
+use crate::jobs::{Access, Job, Jobs, Status, StoredCall, Time};
+
+/// A keyed call without `job` is waited for past its own timeout, so that the caller gets that problem.
+const TIME_TO_STORE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Refused {
+    #[error("this Idempotency-Key was used with another input")]
+    KeyConflict,
+    #[error("this Idempotency-Key's call has been made, and its job has been deleted")]
+    JobGone,
+    #[error("the caller has {0} jobs that have not ended, which is the limit")]
+    TooManyJobs(u64),
+    #[error("the job store holds as many bytes as it may")]
+    TooManyBytes,
+}
+
+pub(super) async fn run(
+    inbound: &mut Inbound<'_>,
+    mut call: Admitted<'_>,
+    jobs: &Arc<Jobs>,
+) -> Result<(), Stop> {
+    let key_name =
+        prefer::idempotency_key(&inbound.head().headers)?.map(|key| call.key(false, &[key]));
+    let prepared = job_input::read(inbound, &mut call, jobs).await?;
+    let (operation, program) = (call.found.operation, call.live.program(&call.found));
+    let cache = call.cache(inbound).map(|settings| {
+        (
+            settings,
+            call.key(
+                settings.shared,
+                &[&program.digest.0, &prepared.cache_input.0],
+            ),
+        )
+    });
+
+    // A call with a key always gets a job of its own, which the key can lead back to.
+    if let Some((id, hit)) = cache
+        .filter(|_| key_name.is_none())
+        .and_then(|(_, key)| call.live.cache.job(key))
+        && let Some(ended) = jobs.ended(&id).await?
+    {
+        call.state.metrics.count_lookup(hit.name());
+        return answer::send(
+            inbound,
+            &ended.answer,
+            &[(CACHE_STATUS, hit.header_value())],
+        )
+        .await;
+    }
+
+    let submission = Submission {
+        job: new_job(inbound, &call),
+        keep: operation
+            .job
+            .as_ref()
+            .map_or(JobSettings::DEFAULT_KEEP, |job| job.keep),
+        notifies: operation
+            .job
+            .as_ref()
+            .is_some_and(|job| job.notify.is_some()),
+        terms: program.digest,
+        documents: Vec::new(),
+        input: Input {
+            head: StoredCall::to_bytes(&prepared.request, prepared.variables),
+            body: prepared.body,
+        },
+        key: key_name.map(|name| IdempotencyKey {
+            name,
+            input: prepared.input,
+        }),
+        reuse: cache.map(|(settings, key)| Reuse {
+            key,
+            since: Time(Time::now().0 - Time(0).plus(settings.ttl).0),
+        }),
+        quotas: jobs.quotas,
+    };
+    let mut extra = Vec::new();
+    let (job, lookup) = match jobs.submit(program, submission).await? {
+        Submitted::New(job, _) => (job, Some(Lookup::Miss { stored: false })),
+        Submitted::Repeated(job) => {
+            extra.push(("Idempotent-Replayed", HeaderValue::from_static("true")));
+            (job, None)
+        }
+        Submitted::Reused(job) => {
+            let ttl = job
+                .finished
+                .zip(cache)
+                .map(|(finished, (settings, _))| settings.ttl.saturating_sub(finished.elapsed()));
+            (
+                job,
+                Some(ttl.map_or(Lookup::Merged, |ttl| Lookup::Hit { ttl })),
+            )
+        }
+        Submitted::Conflict => return Err(Refused::KeyConflict.into()),
+        Submitted::Gone => return Err(Refused::JobGone.into()),
+        Submitted::TooManyJobs => {
+            return Err(Refused::TooManyJobs(jobs.quotas.unfinished_per_caller).into());
+        }
+        Submitted::TooManyBytes => return Err(Refused::TooManyBytes.into()),
+    };
+    if let Some(lookup) = lookup.filter(|_| cache.is_some()) {
+        call.state.metrics.count_lookup(lookup.name());
+        extra.push((CACHE_STATUS, lookup.header_value()));
+    }
+    // A hit may be another caller's job, of which nothing but the output is shown.
+    let is_hit = matches!(lookup, Some(Lookup::Hit { .. }));
+    if let (Some(Lookup::Hit { ttl }), Some((_, key))) = (lookup, cache) {
+        call.live.cache.remember_job(key, &job.id, ttl);
+    }
+
+    let preferences = Preferences::read(&inbound.head().headers);
+    let wait = operation
+        .job
+        .as_ref()
+        .map_or(operation.limits.timeout + TIME_TO_STORE, |job| {
+            preferences.shorten(job.wait)
+        });
+    let ended = match job.status.has_ended() {
+        true => Some(jobs.ended(&job.id).await?.ok_or(jobs_api::NoSuchJob)?),
+        false if wait.is_zero() => None,
+        // The job is accepted, so a store that cannot be read just now must not look like a refusal.
+        false => jobs_api::wait(
+            inbound,
+            jobs,
+            &job.id,
+            Instant::now() + wait,
+            operation.job.is_some(),
+        )
+        .await?
+        .ok()
+        .flatten(),
+    };
+    let Some(ended) = ended else {
+        let job = if wait.is_zero() {
+            job
+        } else {
+            jobs.get(&job.id).await.ok().flatten().unwrap_or(job)
+        };
+        extra.extend([
+            ("Location", header(format!("/jobs/{}", job.id))),
+            ("Retry-After", HeaderValue::from(1)),
+        ]);
+        extra.extend(preferences.respond_async.then(|| {
+            (
+                "Preference-Applied",
+                HeaderValue::from_static("respond-async"),
+            )
+        }));
+        return answer::send_json(inbound, StatusCode::ACCEPTED, job.to_json(), &extra).await;
+    };
+    extra.extend((!is_hit).then(|| {
+        (
+            "Content-Location",
+            header(format!("/jobs/{}/output", job.id)),
+        )
+    }));
+    answer::send(inbound, &ended.answer, &extra).await
+}
+
+fn new_job(inbound: &Inbound<'_>, call: &Admitted<'_>) -> Job {
+    let rule = call.found.operation.auth.as_ref();
+    Job {
+        id: Job::new_id(rule.is_some()),
+        number: 0,
+        api: call.found.api.name.clone(),
+        operation: call.found.operation.name.clone(),
+        status: Status::Queued,
+        created: Time::now(),
+        started: None,
+        finished: None,
+        error: None,
+        expires: None,
+        caller: call.caller_name().into_owned(),
+        access: rule.map(|rule| Access {
+            audience: rule.audience.clone(),
+            scopes: rule.scopes.clone(),
+        }),
+        request_id: inbound.id.as_str().to_owned(),
+    }
+}

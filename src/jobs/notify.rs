@@ -1,0 +1,113 @@
+//! Posts an event when a job ends, as the Standard Webhooks specification lays down.
+
+use std::time::Duration;
+
+use aws_lc_rs::hmac;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, StatusCode};
+use serde_json::json;
+
+use super::store::{Event, Store};
+use super::{Job, Time};
+use crate::backend::{Fetch, Request};
+use crate::catalog::Notify;
+use crate::telemetry::log;
+use crate::telemetry::metrics::METRICS;
+
+pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
+/// Seconds before each further attempt: about three days in all.
+const PAUSES: [u64; 11] = [
+    1, 5, 30, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400,
+];
+
+/// The event's id, which stays the same over its attempts, and its body.
+pub(super) fn event(job: &Job) -> (String, Vec<u8>) {
+    let payload = json!({"type": format!("job.{}", job.status.name()), "timestamp": job.finished, "data": job});
+    (
+        format!("msg_{}", hex::encode(rand::random::<[u8; 16]>())),
+        payload.to_string().into_bytes(),
+    )
+}
+
+/// Makes one attempt. `to` is where the policy says now, so that a secret is never stored and can be changed.
+pub(super) async fn deliver(store: &dyn Store, event: Event, to: Option<Notify>) {
+    let (failure, is_final) = match to {
+        None => (
+            Some("its operation no longer has `notify`".to_owned()),
+            true,
+        ),
+        Some(to) => match post(&event, &to).await {
+            Ok(status) if status.is_success() => (None, true),
+            Ok(status) => (
+                Some(format!("the receiver answered {status}")),
+                status == StatusCode::GONE,
+            ),
+            Err(why) => (Some(why), false),
+        },
+    };
+    let pause = PAUSES.get(event.attempts - 1).filter(|_| !is_final);
+    let result = match (&failure, pause) {
+        (None, _) => "delivered",
+        (Some(_), Some(_)) => "failed",
+        (Some(_), None) => "abandoned",
+    };
+    METRICS
+        .notifications
+        .with_label_values(&[event.api.as_str(), &event.operation, result])
+        .inc();
+    if let Some(why) = failure {
+        log::event(
+            "notify_failed",
+            &format!("attempt {} at {} {result}: {why}", event.attempts, event.id),
+        );
+    }
+    let due = pause.map(|seconds| {
+        Time::now().plus(Duration::from_secs(*seconds).mul_f64(rand::random_range(1.0..1.1)))
+    });
+    // If this is lost the event is sent again, and the receiver knows it by its id.
+    let _ = store.reschedule_event(&event.id, due).await;
+}
+
+async fn post(event: &Event, to: &Notify) -> Result<StatusCode, String> {
+    let timestamp = Time::now().0 / 1000;
+    let signature = hmac::sign(
+        &to.key,
+        &[
+            format!("{}.{timestamp}.", event.id).as_bytes(),
+            &event.payload,
+        ]
+        .concat(),
+    );
+    let mut request = Request::new(Method::POST, &to.endpoint, to.endpoint.target())
+        .map_err(|failure| failure.to_string())?;
+    request.add_user_agent();
+    request.add_header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let headers = [
+        ("webhook-id", event.id.clone()),
+        ("webhook-timestamp", timestamp.to_string()),
+        (
+            "webhook-signature",
+            format!("v1,{}", BASE64_STANDARD.encode(signature)),
+        ),
+    ];
+    for (name, value) in headers {
+        request.add_header(
+            name,
+            HeaderValue::try_from(value).map_err(|error| error.to_string())?,
+        );
+    }
+    request.body = event.payload.clone().into();
+    let fetch = Fetch {
+        basic: None,
+        trust: to.endpoint.trust().clone(),
+        max_bytes: 1024 * 1024,
+        timeout: TIMEOUT,
+    };
+    Ok(fetch
+        .send(&to.endpoint, &request)
+        .await
+        .map_err(|error| error.to_string())?
+        .head
+        .status)
+}

@@ -1,0 +1,256 @@
+//! How an operation's jobs run. It is stored with them, so that they keep the backend, the contract
+//! and the polling that they were accepted under, whatever becomes of the policy.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use http::StatusCode;
+use http::header::HOST;
+use serde::{Deserialize, Serialize};
+
+use super::headers;
+use super::store::Document;
+use crate::backend::{Backend, Endpoint, Framing, Request, Trust};
+use crate::call::Destination;
+use crate::catalog::{Api, Kind, Operation, Poll, SoapOperation};
+use crate::policy::PollPolicy;
+use crate::soap;
+use crate::spool::Digest;
+use crate::telemetry::metrics::OperationMetrics;
+
+/// A stored format: a field may be added with a default, and none may change.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub api: String,
+    pub operation: String,
+    pub api_path: String,
+    pub url: String,
+    pub ca: Option<PathBuf>,
+    pub concurrency: usize,
+    pub idempotent: bool,
+    /// For the whole job, and for each call that polls it.
+    pub timeout: Duration,
+    pub call_timeout: Duration,
+    pub response_body: u64,
+    pub max_output: Option<u64>,
+    pub poll: Option<PollPolicy>,
+    pub route_parameters: Vec<String>,
+    pub soap: Option<SoapTerms>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SoapTerms {
+    /// The digest of its stored WSDL.
+    contract: String,
+    address: Option<String>,
+    fault_statuses: Vec<(String, u16)>,
+}
+
+pub struct Program {
+    pub digest: Digest,
+    pub(super) terms: Terms,
+    pub(super) endpoint: Endpoint,
+    pub(super) backend: Arc<Backend>,
+    pub(super) soap: Option<SoapOperation>,
+    pub(super) poll: Option<Arc<Poll>>,
+    pub(super) metrics: Arc<OperationMetrics>,
+    is_saved: AtomicBool,
+}
+
+impl Program {
+    /// An operation without `job` has one too, for calls that come with an idempotency key.
+    pub fn of(
+        api: &Api,
+        operation: &Operation,
+        backend: Arc<Backend>,
+        metrics: Arc<OperationMetrics>,
+    ) -> Self {
+        let (job, endpoint) = (operation.job.as_ref(), &api.backend.endpoint);
+        let soap = match &operation.kind {
+            Kind::Soap(soap) => Some(soap.clone()),
+            Kind::Http(_) => None,
+        };
+        let poll = job.and_then(|job| job.poll.clone());
+        let terms = Terms {
+            api: api.name.clone(),
+            operation: operation.name.clone(),
+            api_path: api.path.clone(),
+            url: endpoint.url().to_string(),
+            ca: endpoint.trust().file().map(Into::into),
+            concurrency: api.backend.concurrency,
+            idempotent: operation.idempotent,
+            timeout: job.map_or(operation.limits.timeout, |job| job.timeout),
+            call_timeout: operation.limits.timeout,
+            response_body: operation.limits.response_body,
+            max_output: job.and_then(|job| job.max_output),
+            poll: poll.as_ref().map(|poll| poll.policy.clone()),
+            route_parameters: operation
+                .routes
+                .iter()
+                .take(1)
+                .flat_map(|route| route.param_names())
+                .map(str::to_owned)
+                .collect(),
+            soap: soap.as_ref().map(|soap| SoapTerms {
+                contract: contract_digest(&soap.contract.source).to_string(),
+                address: soap.address.as_ref().map(ToString::to_string),
+                fault_statuses: soap
+                    .fault_statuses
+                    .iter()
+                    .map(|(name, status)| (name.clone(), status.as_u16()))
+                    .collect(),
+            }),
+        };
+        Self {
+            digest: Digest::of(&terms.to_bytes()),
+            terms,
+            endpoint: endpoint.clone(),
+            backend,
+            soap,
+            poll,
+            metrics,
+            is_saved: false.into(),
+        }
+    }
+
+    /// `service` is the contract that the stored terms need, if they are a SOAP operation's.
+    pub(super) fn restore(
+        digest: Digest,
+        terms: Terms,
+        service: Option<&soap::Service>,
+        backend_for: impl FnOnce(&Terms, &Endpoint) -> Arc<Backend>,
+    ) -> Result<Self, String> {
+        // With the CA file gone, the system's authorities decide. Verification is never off.
+        let trust = terms
+            .ca
+            .as_deref()
+            .and_then(|file| Trust::from_ca_file(file).ok())
+            .unwrap_or_default();
+        let endpoint = Endpoint::parse(&terms.url, trust).map_err(|error| error.to_string())?;
+        let soap = terms.soap.as_ref().map(|stored| {
+            let verdict = service
+                .and_then(|service| service.operation(&terms.operation))
+                .ok_or("its WSDL has lost the operation")?;
+            let status = |(name, status): &(String, u16)| {
+                Some((name.clone(), StatusCode::from_u16(*status).ok()?))
+            };
+            Ok::<_, String>(SoapOperation {
+                contract: verdict
+                    .operation
+                    .clone()
+                    .map_err(|mistake| mistake.to_string())?,
+                address: stored
+                    .address
+                    .as_ref()
+                    .and_then(|address| address.parse().ok()),
+                fault_statuses: stored.fault_statuses.iter().filter_map(status).collect(),
+            })
+        });
+        let parameters: Vec<&str> = terms.route_parameters.iter().map(String::as_str).collect();
+        let poll = terms.poll.as_ref().map(|policy| {
+            Poll::compile(policy, &parameters, service)
+                .map(Arc::new)
+                .map_err(|mistakes| format!("{mistakes:?}"))
+        });
+        Ok(Self {
+            digest,
+            backend: backend_for(&terms, &endpoint),
+            endpoint,
+            soap: soap.transpose()?,
+            poll: poll.transpose()?,
+            metrics: Arc::new(OperationMetrics::new(&terms.api, &terms.operation)),
+            terms,
+            is_saved: true.into(),
+        })
+    }
+
+    pub(super) fn unsaved_documents(&self) -> Vec<Document> {
+        if self.is_saved.load(Relaxed) {
+            return Vec::new();
+        }
+        let source = self.soap.as_ref().map(|soap| &*soap.contract.source);
+        let terms = Document {
+            digest: self.digest,
+            content: self.terms.to_bytes(),
+            needs: source.map(contract_digest),
+        };
+        let contract = source.map(|source| Document {
+            digest: contract_digest(source),
+            content: source.to_bytes(),
+            needs: None,
+        });
+        contract.into_iter().chain([terms]).collect()
+    }
+
+    pub(super) fn mark_saved(&self) {
+        self.is_saved.store(true, Relaxed);
+    }
+
+    pub(super) fn destination(&self, timeout: Duration, idempotent: bool) -> Destination<'_> {
+        let duration = &self.metrics.backend_duration;
+        Destination {
+            backend: &self.backend,
+            timeout,
+            response_body: self.terms.response_body,
+            idempotent,
+            duration,
+        }
+    }
+}
+
+impl Terms {
+    fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("the CA's path came from a policy, so it is text")
+    }
+}
+
+fn contract_digest(source: &soap::Bundle) -> Digest {
+    Digest(
+        *source
+            .digest
+            .get_or_init(|| Digest::of(&source.to_bytes()).0),
+    )
+}
+
+/// A job's own call, apart from its body. A stored format, as [`Terms`] is.
+#[derive(Serialize, Deserialize)]
+pub struct StoredCall {
+    method: String,
+    target: String,
+    headers: headers::Stored,
+    /// The JSON of `request` and `caller`, as far as the job's expressions use them.
+    pub(super) variables: Option<String>,
+}
+
+impl StoredCall {
+    pub fn to_bytes(request: &Request, variables: Option<String>) -> Vec<u8> {
+        let head = request.head();
+        let named = head
+            .case_header_iter()
+            .map(|(name, value)| (name.as_slice(), value));
+        let headers =
+            headers::to_stored(named.filter(|(name, _)| !name.eq_ignore_ascii_case(HOST.as_ref())));
+        let call = Self {
+            method: head.method.to_string(),
+            target: String::from_utf8_lossy(head.raw_path()).into_owned(),
+            headers,
+            variables,
+        };
+        serde_json::to_vec(&call).expect("strings serialise")
+    }
+
+    pub(super) fn read(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok()
+    }
+
+    pub(super) fn request(&self, endpoint: &Endpoint, body_size: u64) -> Option<Request> {
+        let mut request = Request::new(self.method.parse().ok()?, endpoint, &self.target).ok()?;
+        for (name, value) in headers::from_stored(self.headers.clone())? {
+            request.add_header(name, value);
+        }
+        request.framing = Framing::Stored(body_size);
+        Some(request)
+    }
+}

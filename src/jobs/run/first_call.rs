@@ -1,0 +1,103 @@
+//! The job's own call, which leaves only once the store says `running`.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::reply::Heard;
+use super::{Halt, RETRY_STORE_AFTER, Run};
+use crate::backend::Slot;
+use crate::call::{self, Attempts, Landing};
+use crate::jobs::store::StoreError;
+use crate::jobs::{Program, Status, StoredCall};
+use crate::spool::Body;
+
+/// After a restart the backend may still be starting too, so a job that was adopted waits this long for it.
+const BACKEND_GRACE: Duration = Duration::from_secs(60);
+
+impl Run {
+    /// Returns the reply, and the variables of the job's expressions.
+    pub(super) async fn first_call(
+        &mut self,
+        program: &Program,
+    ) -> Result<(Heard, Option<String>), Halt> {
+        let was_adopted = self.work.lease.fence > 1;
+        let give_up = Instant::now()
+            + if was_adopted {
+                BACKEND_GRACE
+            } else {
+                Duration::ZERO
+            };
+        loop {
+            let slot = self.unless_interrupted(program.backend.admit_job()).await?;
+            if let Some(heard) = Box::pin(self.attempt(program, slot, give_up)).await? {
+                return Ok(heard);
+            }
+            self.unless_interrupted(sleep(RETRY_STORE_AFTER)).await?;
+        }
+    }
+
+    pub(super) async fn input(&self) -> Result<(StoredCall, Body), Halt> {
+        let input = self.persist(|| self.store.input(&self.work.job.id)).await?;
+        input
+            .and_then(|input| Some((StoredCall::read(&input.head)?, input.body)))
+            .ok_or_else(|| self.damaged("its input is damaged"))
+    }
+
+    /// `None` means that nothing has left, and that it is worth trying again.
+    async fn attempt(
+        &mut self,
+        program: &Program,
+        slot: Slot<'_>,
+        give_up: Instant,
+    ) -> Result<Option<(Heard, Option<String>)>, Halt> {
+        let (call, body) = self.input().await?;
+        let request = call
+            .request(&program.endpoint, body.size)
+            .ok_or_else(|| self.damaged("its call is damaged"))?;
+        let attempts = Attempts::in_slot(
+            program.destination(program.terms.timeout, program.terms.idempotent),
+            &request,
+            slot,
+        );
+        // Connecting comes first, so that a job whose backend is down is still `queued` after a crash.
+        let mut exchange = match self.unless_interrupted(attempts.open()).await? {
+            Err(_) if Instant::now() < give_up => return Ok(None),
+            opened => opened?,
+        };
+        match self.store.start(&self.work.lease).await {
+            Ok(Some(started)) => {
+                (self.work.job.status, self.work.job.started) = (Status::Running, Some(started))
+            }
+            Ok(None) => return Err(self.cancelled().into()),
+            Err(StoreError::Fenced) => return Err(Halt::Left),
+            Err(StoreError::Unavailable(_)) => return Ok(None),
+        }
+        if !exchange.is_still_open() {
+            exchange = attempts.open().await?;
+        }
+        let landing = match (&program.soap, &program.poll) {
+            (None, None) => self.spool(program),
+            _ => Landing::Memory {
+                limit: program.terms.response_body,
+            },
+        };
+        let landed = tokio::select! {
+            biased;
+            landed = call::transfer(attempts, exchange, &body, landing) => landed?,
+            // A batch can be stopped only by its id, which the reply brings.
+            () = self.cancel_requested(), if program.poll.as_ref().is_none_or(|poll| poll.cancel.is_none()) => return Err(self.cancelled().into()),
+        };
+        Ok(Some((
+            Heard::new(program, program.soap.as_ref(), landed).await,
+            call.variables,
+        )))
+    }
+
+    pub(super) fn spool(&self, program: &Program) -> Landing<'_> {
+        Landing::Spool {
+            folder: self.store.spool_folder(),
+            limit: program.terms.max_output.unwrap_or(self.jobs.quotas.bytes),
+        }
+    }
+}

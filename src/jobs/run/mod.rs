@@ -1,0 +1,246 @@
+//! One job's task: its call, then its polling if it has any, then its end.
+
+mod first_call;
+mod polling;
+mod reply;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::store::{Ended, Store, StoreError, Work};
+use super::{Ending, Jobs, Program, Signals, Status, Verdict};
+use crate::problem::{Code, Outcome};
+use crate::spool::{PIECE, Writer};
+use crate::telemetry::log;
+
+const RETRY_STORE_AFTER: Duration = Duration::from_millis(500);
+
+/// Why a job's task goes no further.
+enum Halt {
+    Ended(Verdict),
+    /// The job stays in the store as it is, for another process.
+    Left,
+}
+
+impl<V: Into<Verdict>> From<V> for Halt {
+    fn from(verdict: V) -> Self {
+        Self::Ended(verdict.into())
+    }
+}
+
+struct Run {
+    jobs: Arc<Jobs>,
+    store: Arc<dyn Store>,
+    work: Work,
+    signals: watch::Sender<Signals>,
+    stopping: watch::Receiver<bool>,
+}
+
+/// Carries a job on from wherever the store has it. The error says why its program is lost.
+pub(super) fn spawn(
+    jobs: &Arc<Jobs>,
+    store: &Arc<dyn Store>,
+    program: Result<Arc<Program>, String>,
+    work: Work,
+) {
+    let signals = watch::Sender::new(Signals {
+        cancel: work.cancel_requested,
+        ended: None,
+    });
+    jobs.running_here
+        .lock()
+        .insert(work.job.id.clone(), signals.clone());
+    let mut run = Run {
+        jobs: jobs.clone(),
+        store: store.clone(),
+        work,
+        signals,
+        stopping: jobs.stopping.subscribe(),
+    };
+    tokio::spawn(async move {
+        let halt = match &program {
+            Ok(program) => run
+                .drive(program)
+                .await
+                .map_or_else(|halt| halt, Halt::Ended),
+            Err(reason) => run.damaged(reason),
+        };
+        if let Halt::Ended(verdict) = halt {
+            Box::pin(run.end(verdict, program.as_deref().ok())).await;
+        }
+    });
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let mut running_here = self.jobs.running_here.lock();
+        if running_here
+            .get(&self.work.job.id)
+            .is_some_and(|signals| signals.same_channel(&self.signals))
+        {
+            running_here.remove(&self.work.job.id);
+        }
+    }
+}
+
+impl Run {
+    /// The large states are boxed, so that a job which is only waiting stays small.
+    async fn drive(&mut self, program: &Program) -> Result<Verdict, Halt> {
+        if let (Some(poll), Some(batch)) = (&program.poll, self.work.batch.clone()) {
+            let (call, _) = Box::pin(self.input()).await?;
+            return self.poll(program, poll, call.variables, &batch).await;
+        }
+        if self.work.job.status == Status::Running && !program.terms.idempotent {
+            return Ok(Verdict::unknown(
+                Code::BackendUnreachable,
+                "the gateway stopped while the call was with the backend",
+            ));
+        }
+        let (heard, variables) = self.first_call(program).await?;
+        let Some(poll) = &program.poll else {
+            return Ok(heard.into_verdict());
+        };
+        let batch = self.accept(program, poll, variables.as_deref(), heard)?;
+        // Without this a crash would make the job unknown, so it is tried even during shutdown.
+        Box::pin(self.persist(|| self.store.record_batch(&self.work.lease, &batch))).await?;
+        self.poll(program, poll, variables, &batch).await
+    }
+
+    async fn end(&self, verdict: Verdict, program: Option<&Program>) {
+        let mut ending = verdict.into_ending(&self.work.job.request_id);
+        if self.move_to_disk(&mut ending).await.is_err() {
+            return;
+        }
+        let Ok(job) = self
+            .persist(|| self.store.end(&self.work.lease, ending.clone()))
+            .await
+        else {
+            return;
+        };
+        if let Some(program) = program {
+            program
+                .metrics
+                .count_job(job.status.name(), job.created.elapsed());
+        }
+        if let Some(error) = &job.error {
+            let (api, operation, request_id) = (&job.api, &job.operation, &job.request_id);
+            log::job(&log::JobEnd {
+                job: &job.id,
+                request_id,
+                api,
+                operation,
+                status: job.status.name(),
+                code: &error.code,
+                cause: ending.cause.as_deref(),
+            });
+        }
+        self.jobs.has_events.notify_one();
+        self.signals.send_modify(|signals| {
+            signals.ended = Some(Arc::new(Ended {
+                job,
+                answer: Arc::new(ending.answer),
+            }))
+        });
+    }
+
+    /// A translated reply is made in memory, and does not stay there if it is large.
+    async fn move_to_disk(&self, ending: &mut Ending) -> Result<(), Halt> {
+        let Some(bytes) = ending
+            .answer
+            .body
+            .in_memory()
+            .filter(|bytes| bytes.len() > PIECE)
+            .cloned()
+        else {
+            return Ok(());
+        };
+        let write = async || {
+            let mut writer = Writer::new(self.store.spool_folder());
+            for piece in bytes.chunks(PIECE) {
+                writer.push(piece);
+                writer.spill().await?;
+            }
+            writer.finish().await
+        };
+        ending.answer.body = self
+            .persist(|| async { write().await.map_err(StoreError::from) })
+            .await?;
+        Ok(())
+    }
+
+    /// Tries until the store takes it. What the backend has said is not given up for a full disk.
+    async fn persist<T, F: Future<Output = Result<T, StoreError>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Halt> {
+        let mut has_said_so = false;
+        loop {
+            match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(StoreError::Fenced) => return Err(Halt::Left),
+                Err(error) if !std::mem::replace(&mut has_said_so, true) => log::event(
+                    "store_failed",
+                    &format!("{} is waiting: {error}", self.work.job.id),
+                ),
+                Err(_) => {}
+            }
+            sleep(RETRY_STORE_AFTER).await;
+        }
+    }
+
+    async fn cancel_requested(&self) {
+        let _ = self
+            .signals
+            .subscribe()
+            .wait_for(|signals| signals.cancel)
+            .await;
+    }
+
+    async fn stopping(&self) {
+        let _ = self
+            .stopping
+            .clone()
+            .wait_for(|is_stopping| *is_stopping)
+            .await;
+    }
+
+    /// Waits for something that can be given up before the job's call has left.
+    async fn unless_interrupted<T>(&self, future: impl Future<Output = T>) -> Result<T, Halt> {
+        tokio::select! {
+            biased;
+            () = self.stopping() => Err(Halt::Left),
+            () = self.cancel_requested() => Err(self.cancelled().into()),
+            value = future => Ok(value),
+        }
+    }
+
+    fn cancelled(&self) -> Verdict {
+        match self.work.job.status {
+            Status::Queued => Verdict::cancelled(Outcome::NotSent),
+            _ => Verdict::unknown(
+                Code::JobFailed,
+                "the job was cancelled after its call had left, and the backend did not confirm that it stopped",
+            ),
+        }
+    }
+
+    fn damaged(&self, reason: &str) -> Halt {
+        log::event(
+            "store_failed",
+            &format!("{} cannot be carried on: {reason}", self.work.job.id),
+        );
+        let detail = "the job's stored call cannot be read";
+        match self.work.job.status {
+            Status::Queued => Verdict::Problem(
+                Status::Failed,
+                crate::problem::Problem::new(Code::JobFailed, "job_damaged", detail)
+                    .with_outcome(Outcome::NotSent),
+            ),
+            _ => Verdict::unknown(Code::JobFailed, detail),
+        }
+        .into()
+    }
+}

@@ -1,0 +1,369 @@
+//! Follows a batch through the backend's own status, output and cancel calls.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::{Instant, sleep};
+
+use super::reply::Heard;
+use super::{Halt, Run};
+use crate::call::{self, Attempts, Landing};
+use crate::catalog::{Callee, Poll, PollCall};
+use crate::expr::Scope;
+use crate::jobs::{Program, Status, Time, Verdict};
+use crate::json::{self, Value};
+use crate::problem::{Code, Outcome, Problem};
+use crate::soap::without_internals;
+
+/// Backing off stops here, unless `every` is longer.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How often the output may be refused outright before that is taken as final.
+const MAX_OUTPUT_REFUSALS: u32 = 3;
+const MAX_MESSAGE_CHARS: usize = 2000;
+
+/// What a polled job's steps share.
+struct Batch<'a> {
+    run: &'a Run,
+    program: &'a Program,
+    poll: &'a Poll,
+    variables: Option<&'a str>,
+    /// As JSON. Empty until the backend has given it.
+    id: &'a str,
+}
+
+/// What one round of asking came to.
+enum Round {
+    Running,
+    Ended(Verdict),
+    /// It says nothing about the batch.
+    Failed(String),
+    OutputRefused(String),
+}
+
+impl Run {
+    /// Reads the first reply, and returns the batch's id as JSON.
+    pub(super) fn accept(
+        &self,
+        program: &Program,
+        poll: &Poll,
+        variables: Option<&str>,
+        heard: Heard,
+    ) -> Result<String, Verdict> {
+        let batch = Batch {
+            run: self,
+            program,
+            poll,
+            variables,
+            id: "",
+        };
+        let status = match &heard {
+            Heard::Reply(answer) => answer.status,
+            Heard::Problem(problem) if problem.code == Code::SoapFault => {
+                return Err(heard.into_verdict());
+            }
+            Heard::Problem(problem) => {
+                return Err(Verdict::Problem(Status::Unknown, problem.clone()));
+            }
+        };
+        if !status.is_success() {
+            let is_refusal =
+                status.is_client_error() && !matches!(status.as_u16(), 401 | 403 | 407 | 408);
+            let problem =
+                Problem::new(Code::BackendInvalidReply, "reply_status", heard.complaint())
+                    .with_outcome(Outcome::Answered);
+            // After these the batch may be running all the same.
+            let is_open = matches!(
+                status,
+                StatusCode::REQUEST_TIMEOUT | StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT
+            );
+            return Err(match (is_refusal, is_open) {
+                (true, _) => Verdict::failed(batch.message(&heard, &heard.complaint())),
+                (_, true) => Verdict::Problem(Status::Unknown, problem),
+                _ => Verdict::Problem(Status::Failed, problem),
+            });
+        }
+        let id = batch.evaluate(Some(&heard), |scope| {
+            match poll
+                .accepted
+                .as_ref()
+                .map_or(Ok(true), |accepted| accepted.test(scope))?
+            {
+                true => match poll.id.evaluate(scope)? {
+                    Value::Null => Err(poll.id.error("gave null; expected the batch's id")),
+                    id => Ok(Some(String::from_utf8_lossy(&id.to_vec()).into_owned())),
+                },
+                false => Ok(None),
+            }
+        });
+        match id {
+            Ok(Some(id)) => Ok(id),
+            Ok(None) => Err(Verdict::failed(
+                batch.message(&heard, "the backend refused the batch"),
+            )),
+            Err(error) => Err(Verdict::unknown(
+                Code::MappingFailed,
+                batch.public(&format!(
+                    "the backend's first reply does not say whether a batch began: {error}"
+                )),
+            )),
+        }
+    }
+
+    pub(super) async fn poll(
+        &self,
+        program: &Program,
+        poll: &Poll,
+        variables: Option<String>,
+        id: &str,
+    ) -> Result<Verdict, Halt> {
+        let batch = Batch {
+            run: self,
+            program,
+            poll,
+            variables: variables.as_deref(),
+            id,
+        };
+        // Shutdown may cut any of this short: the next process asks again.
+        tokio::select! {
+            biased;
+            () = self.stopping() => Err(Halt::Left),
+            verdict = batch.follow() => Ok(verdict),
+        }
+    }
+}
+
+impl Batch<'_> {
+    async fn follow(&self) -> Verdict {
+        let (poll, timeout) = (self.poll, self.program.terms.timeout);
+        let started = self.run.work.job.started.unwrap_or_else(Time::now);
+        let (mut failing_since, mut failures, mut refusals) = (None, 0, 0);
+        let mut pause = poll.every;
+        loop {
+            let round = async {
+                // Jitter, so that the jobs which one restart resumes do not stay in step.
+                sleep(
+                    pause
+                        .mul_f64(rand::random_range(1.0..1.1))
+                        .min(timeout.saturating_sub(started.elapsed())),
+                )
+                .await;
+                Box::pin(self.round()).await
+            };
+            let round = tokio::select! {
+                biased;
+                () = self.run.cancel_requested() => return Box::pin(self.cancel()).await,
+                round = round => round,
+            };
+            let complaint = match round {
+                Round::Ended(verdict) => return verdict,
+                Round::OutputRefused(why) if refusals + 1 == MAX_OUTPUT_REFUSALS => {
+                    let detail =
+                        format!("the batch succeeded, and its output cannot be fetched: {why}");
+                    return Verdict::Problem(
+                        Status::Failed,
+                        Problem::new(Code::BackendInvalidReply, "reply_status", detail)
+                            .with_outcome(Outcome::Answered),
+                    );
+                }
+                Round::OutputRefused(why) => {
+                    refusals += 1;
+                    Some(why)
+                }
+                Round::Failed(why) => Some(why),
+                Round::Running => None,
+            };
+            (failing_since, failures) = if complaint.is_some() {
+                (failing_since.or(Some(Instant::now())), failures + 1)
+            } else {
+                (None, 0)
+            };
+            let lately = complaint
+                .map(|why| self.public(&format!("; the last status call failed: {why}")))
+                .unwrap_or_default();
+            if started.elapsed() >= timeout {
+                return Verdict::unknown(
+                    Code::BackendTimeout,
+                    format!("the batch had not ended after {timeout:?}{lately}"),
+                );
+            }
+            if failing_since.is_some_and(|since| since.elapsed() >= poll.patience) {
+                return Verdict::unknown(
+                    Code::BackendUnreachable,
+                    format!(
+                        "the batch could not be followed for {:?}{lately}",
+                        poll.patience
+                    ),
+                );
+            }
+            // A batch is seen to end within about a tenth of the time that it took.
+            let backed_off = poll
+                .every
+                .saturating_mul(1 << failures.min(16))
+                .max(started.elapsed() / 10);
+            pause = backed_off
+                .min(LONGEST_PAUSE)
+                .min(poll.patience)
+                .max(poll.every);
+        }
+    }
+
+    async fn round(&self) -> Round {
+        let memory = Landing::Memory {
+            limit: self.program.terms.response_body,
+        };
+        let heard = match self.ask(&self.poll.status, None, memory).await {
+            Ok(Some(heard)) if heard.success().is_some() => heard,
+            Ok(Some(heard)) => return Round::Failed(heard.complaint()),
+            Ok(None) => {
+                return Round::Failed("a value that the status call needs is null".to_owned());
+            }
+            Err(why) => return Round::Failed(why),
+        };
+        let succeeded = self.evaluate(Some(&heard), |scope| {
+            let succeeded = || {
+                self.poll
+                    .succeeded
+                    .as_ref()
+                    .map_or(Ok(true), |succeeded| succeeded.test(scope))
+            };
+            self.poll.done.test(scope)?.then(succeeded).transpose()
+        });
+        match (succeeded, &self.poll.output) {
+            (Err(error), _) => Round::Failed(error.to_string()),
+            (Ok(None), _) => Round::Running,
+            (Ok(Some(false)), _) => Round::Ended(Verdict::failed(
+                self.message(&heard, "the batch ended badly"),
+            )),
+            (Ok(Some(true)), None) => Round::Ended(heard.into_verdict()),
+            (Ok(Some(true)), Some(output)) => match self
+                .ask(
+                    output,
+                    Some(&heard),
+                    if self.program.soap.is_some() {
+                        memory
+                    } else {
+                        self.run.spool(self.program)
+                    },
+                )
+                .await
+            {
+                Ok(None) => Round::Ended(heard.into_verdict()),
+                Ok(Some(output)) if output.success().is_some() => {
+                    Round::Ended(output.into_verdict())
+                }
+                Ok(Some(output)) if output.is_refusal() => Round::OutputRefused(output.complaint()),
+                Ok(Some(output)) => Round::Failed(output.complaint()),
+                Err(why) => Round::Failed(why),
+            },
+        }
+    }
+
+    async fn cancel(&self) -> Verdict {
+        let Some(cancel) = &self.poll.cancel else {
+            return self.run.cancelled();
+        };
+        let heard = self
+            .ask(
+                cancel,
+                None,
+                Landing::Memory {
+                    limit: self.program.terms.response_body,
+                },
+            )
+            .await;
+        let is_confirmed =
+            heard.is_ok_and(|heard| heard.is_some_and(|heard| heard.success().is_some()));
+        // The batch may have ended first, whatever the backend says to the cancelling.
+        match self.round().await {
+            Round::Ended(verdict) if !is_confirmed || matches!(verdict, Verdict::Answered(_)) => {
+                verdict
+            }
+            _ if is_confirmed => Verdict::cancelled(Outcome::Answered),
+            _ => self.run.cancelled(),
+        }
+    }
+
+    /// Makes one of the poll's calls. `None` if a hole in it is null.
+    async fn ask(
+        &self,
+        call: &PollCall,
+        last: Option<&Heard>,
+        landing: Landing<'_>,
+    ) -> Result<Option<Heard>, String> {
+        let (program, request_id) = (self.program, &self.run.work.job.request_id);
+        let address = program.soap.as_ref().and_then(|soap| soap.address.as_ref());
+        let Some(mut request) = self.evaluate(last, |scope| {
+            call::prepare_own(call, scope, &program.endpoint, address, request_id)
+        })?
+        else {
+            return Ok(None);
+        };
+        let body = std::mem::take(&mut request.body);
+        request.framing = crate::backend::Framing::Stored(body.len() as u64);
+        // An output may be large, so it has as long as the job had.
+        let timeout = if matches!(landing, Landing::Spool { .. }) {
+            program.terms.timeout
+        } else {
+            program.terms.call_timeout
+        };
+        // These go ahead of jobs that have not started, which would otherwise hold them up.
+        let attempts = Attempts::in_slot(
+            program.destination(timeout, true),
+            &request,
+            program.backend.admit_next().await,
+        );
+        let exchange = attempts
+            .open()
+            .await
+            .map_err(|failure| failure.to_string())?;
+        let landed = call::transfer(attempts, exchange, &body.into(), landing)
+            .await
+            .map_err(|failure| failure.to_string())?;
+        let soap = match &call.callee {
+            Callee::Soap(soap) => Some(soap),
+            Callee::Http(_) => None,
+        };
+        Ok(Some(Heard::new(program, soap, landed).await))
+    }
+
+    fn evaluate<T>(&self, heard: Option<&Heard>, evaluate: impl FnOnce(&Scope) -> T) -> T {
+        let job = &self.run.work.job;
+        let job = Value::Object(vec![
+            ("id".into(), Value::String(job.id.as_str().into())),
+            (
+                "number".into(),
+                Value::Number(job.number.to_string().into()),
+            ),
+        ]);
+        let [stored, id] = [self.variables.unwrap_or_default(), self.id]
+            .map(|text| json::parse(text.as_bytes()).unwrap_or(Value::Null));
+        let response = heard.map_or(Value::Null, Heard::view);
+        let of_request = ["request", "caller"]
+            .into_iter()
+            .filter_map(|name| Some((name, stored.get(name)?)));
+        evaluate(&Scope::new(of_request.chain([
+            ("job", &job),
+            ("id", &id),
+            ("response", &response),
+        ])))
+    }
+
+    /// The backend's own words for what went wrong, or else these.
+    fn message(&self, heard: &Heard, otherwise: &str) -> String {
+        let said = self.evaluate(Some(heard), |scope| {
+            self.poll.error.as_ref()?.text(scope).ok()?
+        });
+        self.public(
+            said.as_deref()
+                .filter(|said| !said.trim().is_empty())
+                .unwrap_or(otherwise),
+        )
+    }
+
+    fn public(&self, text: &str) -> String {
+        without_internals(
+            &format!("{text:.MAX_MESSAGE_CHARS$}"),
+            self.program.endpoint.url().host_str().unwrap_or_default(),
+        )
+    }
+}

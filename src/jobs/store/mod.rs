@@ -1,0 +1,213 @@
+//! Where jobs are kept. Every method is one transaction, and is on disk when it returns.
+//!
+//! An open store is a *holder*: it holds the jobs that it was given or has adopted, for as long as
+//! it is alive. Each adoption raises a job's fence, and a write under an older [`Lease`] is
+//! refused, so a holder that was taken for dead cannot start or end a job behind its heir's back.
+
+pub mod sqlite;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Ending, Job, Status, Time};
+use crate::call::Answer;
+use crate::spool::{Body, Digest};
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    /// The message is for the operator.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("the job is held by another process now")]
+    Fenced,
+}
+
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+#[derive(Debug, Clone)]
+pub struct Lease {
+    pub id: String,
+    pub fence: i64,
+}
+
+/// Something that many jobs share: the terms of their operation, or its WSDL.
+pub struct Document {
+    pub digest: Digest,
+    pub content: Vec<u8>,
+    /// Another document that must be kept for as long as this one is.
+    pub needs: Option<Digest>,
+}
+
+pub struct Submission {
+    /// Its `number` is the store's to give.
+    pub job: Job,
+    pub keep: Duration,
+    pub notifies: bool,
+    pub terms: Digest,
+    /// Those that the store may lack.
+    pub documents: Vec<Document>,
+    pub input: Input,
+    pub key: Option<IdempotencyKey>,
+    pub reuse: Option<Reuse>,
+    pub quotas: Quotas,
+}
+
+/// What a job sends. It is dropped once the job's outcome is known.
+#[derive(Clone)]
+pub struct Input {
+    /// The call's target and headers, and what its expressions need of the request.
+    pub head: Vec<u8>,
+    pub body: Body,
+}
+
+#[derive(Clone, Copy)]
+pub struct IdempotencyKey {
+    /// Of the caller, the operation and the key.
+    pub name: Digest,
+    pub input: Digest,
+}
+
+/// Lets an earlier job with the same key answer: one that succeeded since a time, or the caller's
+/// own that has not ended yet.
+#[derive(Clone, Copy)]
+pub struct Reuse {
+    pub key: Digest,
+    pub since: Time,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Quotas {
+    pub unfinished_per_caller: u64,
+    pub bytes: u64,
+}
+
+pub enum Submitted {
+    New(Job, Lease),
+    /// The job of the same idempotency key.
+    Repeated(Job),
+    Reused(Job),
+    /// The key's job has been deleted.
+    Gone,
+    /// The key was used with another input.
+    Conflict,
+    TooManyJobs,
+    TooManyBytes,
+}
+
+/// A job that is to be carried on.
+pub struct Work {
+    pub job: Job,
+    pub lease: Lease,
+    pub terms: Digest,
+    /// The backend's id for its batch, as JSON, once it is being polled.
+    pub batch: Option<String>,
+    pub cancel_requested: bool,
+}
+
+#[derive(Clone)]
+pub struct Ended {
+    pub job: Job,
+    pub answer: Arc<Answer>,
+}
+
+/// Which jobs to list, newest first.
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub owner: Option<Owner>,
+    pub status: Option<Status>,
+    pub api: Option<String>,
+    /// Only those whose `number` is lower. It needs an `owner`, since each has its own numbers.
+    pub before: Option<i64>,
+    pub limit: usize,
+}
+
+/// A caller, and what its token opens.
+#[derive(Debug, Clone)]
+pub struct Owner {
+    pub caller: String,
+    pub audiences: Vec<String>,
+    pub scopes: Vec<String>,
+}
+
+/// An operator's word on an `unknown` job.
+#[derive(Clone)]
+pub enum Settlement {
+    End(Box<Ending>),
+    /// Send its call again or, if its batch is known, go on polling.
+    Retry,
+}
+
+/// A notification that is still to be delivered.
+pub struct Event {
+    pub id: String,
+    pub api: String,
+    pub operation: String,
+    pub payload: Vec<u8>,
+    /// How many deliveries have been begun, this one included.
+    pub attempts: usize,
+}
+
+#[derive(Default)]
+pub struct Census {
+    pub groups: Vec<Group>,
+    pub bytes: u64,
+    pub events: u64,
+}
+
+/// The `queued`, `running` or `unknown` jobs of one operation.
+pub struct Group {
+    pub api: String,
+    pub operation: String,
+    pub status: Status,
+    pub count: u64,
+    pub oldest: Time,
+}
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Where large bodies are written before they are handed over.
+    fn spool_folder(&self) -> &Path;
+
+    /// Checks the key, the cache and the quotas, and adds the job as `queued` and held by this store.
+    async fn submit(&self, submission: Submission) -> Result<Submitted>;
+    /// Takes over jobs that have not ended and have no living holder, oldest first.
+    async fn adopt(&self, limit: usize) -> Result<Vec<Work>>;
+    async fn document(&self, digest: Digest) -> Result<Option<Document>>;
+    async fn input(&self, id: &str) -> Result<Option<Input>>;
+
+    /// Marks the job `running`. No byte of its call may leave before this has returned `Some`;
+    /// `None` means that it has been cancelled.
+    async fn start(&self, lease: &Lease) -> Result<Option<Time>>;
+    async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()>;
+    /// Stores the answer, and the event if the job notifies.
+    async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job>;
+
+    async fn get(&self, id: &str) -> Result<Option<Job>>;
+    async fn ended(&self, id: &str) -> Result<Option<Ended>>;
+    async fn list(&self, filter: Filter) -> Result<Vec<Job>>;
+    /// Asks the job's holder to cancel it. False if it has ended.
+    async fn request_cancel(&self, id: &str) -> Result<bool>;
+    /// Removes a job that has ended. Its idempotency key stays.
+    async fn forget(&self, id: &str) -> Result<()>;
+    /// False if the job is not `unknown`.
+    async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool>;
+    /// Removes some of the jobs and keys that have expired, and says whether more may be left.
+    async fn expire(&self) -> Result<bool>;
+
+    /// Events that are due. Each is put off until `retry_at`, in case its sender dies.
+    async fn take_events(&self, limit: usize, retry_at: Time) -> Result<Vec<Event>>;
+    /// Sets an event's next attempt or, with `None`, removes it.
+    async fn reschedule_event(&self, id: &str, due: Option<Time>) -> Result<()>;
+
+    async fn stored_bytes(&self) -> Result<u64>;
+    async fn census(&self) -> Result<Census>;
+}

@@ -1,0 +1,222 @@
+//! The data folder: its lock, its key, and the version of its database.
+
+use std::collections::HashSet;
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use rusqlite::{Connection, ErrorCode, OptionalExtension};
+
+use super::lane::connect;
+
+/// Each takes the database from the version of its index to the next. A released one never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
+
+pub(super) const DATABASE: &str = "jobs.sqlite";
+pub(super) const BODIES: &str = "bodies";
+const KEY: &str = "jobs.key";
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("another gateway is using it; give each its own folder with --data or `data`")]
+    Locked,
+    #[error("it holds no job store")]
+    Missing,
+    #[error("its store has format {0}, and this version of Foregate has format {current}", current = MIGRATIONS.len())]
+    Version(usize),
+    #[error(
+        "its {KEY} is missing or is another store's, and jobs that have not ended need it; restore that file"
+    )]
+    WrongKey,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Database(#[from] rusqlite::Error),
+}
+
+impl OpenError {
+    /// Whether the disk is at fault, which may pass, and not the set-up.
+    pub fn is_the_disk(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        match self {
+            Self::Io(error) => matches!(
+                error.kind(),
+                StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem
+            ),
+            Self::Database(error) => matches!(
+                error.sqlite_error_code(),
+                Some(
+                    ErrorCode::DiskFull
+                        | ErrorCode::SystemIoFailure
+                        | ErrorCode::ReadOnly
+                        | ErrorCode::CannotOpen
+                )
+            ),
+            _ => false,
+        }
+    }
+}
+
+pub(super) struct Folder {
+    pub bodies: PathBuf,
+    key: LessSafeKey,
+    /// The folder itself is what is locked, which needs no write.
+    _lock: Option<File>,
+}
+
+impl Folder {
+    /// Opens it for the one gateway that may run its jobs, and brings it up to date.
+    pub fn own(path: &Path) -> Result<Self, OpenError> {
+        let bodies = path.join(BODIES);
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&bodies)?;
+        let lock = File::open(path)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => OpenError::Locked,
+            TryLockError::Error(error) => error.into(),
+        })?;
+        if !path.join(DATABASE).exists() {
+            // SQLite would make it readable by all, and gives its other files this one's mode.
+            private_file(&path.join(DATABASE))?;
+        }
+        let mut connection = connect(&path.join(DATABASE))?;
+        migrate(&mut connection)?;
+        let needed = needed_sample(&connection)?;
+        if needed.is_none() && read_key(path).is_err() {
+            write_key(path)?;
+            lock.sync_all()?;
+        }
+        let folder = Self {
+            bodies,
+            key: read_key(path)?,
+            _lock: Some(lock),
+        };
+        if needed.is_some_and(|sealed| folder.unseal(sealed).is_none()) {
+            return Err(OpenError::WrongKey);
+        }
+        folder.clear_leftovers(&connection)?;
+        Ok(folder)
+    }
+
+    /// Opens it beside a gateway that may be running.
+    pub fn visit(path: &Path) -> Result<Self, OpenError> {
+        if !path.join(DATABASE).exists() {
+            return Err(OpenError::Missing);
+        }
+        match version(&connect(&path.join(DATABASE))?)? {
+            current if current == MIGRATIONS.len() => Ok(Self {
+                bodies: path.join(BODIES),
+                key: read_key(path)?,
+                _lock: None,
+            }),
+            other => Err(OpenError::Version(other)),
+        }
+    }
+
+    /// A call's URL and headers may hold a backend's key, which a copy of the database must not give away.
+    pub fn seal(&self, plain: &[u8]) -> Vec<u8> {
+        let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), plain.to_vec());
+        self.key
+            .seal_in_place_append_tag(
+                Nonce::assume_unique_for_key(nonce),
+                Aad::empty(),
+                &mut sealed,
+            )
+            .expect("the text is not too long");
+        sealed.extend(nonce);
+        sealed
+    }
+
+    pub fn unseal(&self, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
+        let nonce = Nonce::try_assume_unique_for_key(
+            &sealed.split_off(sealed.len().checked_sub(NONCE_LEN)?),
+        )
+        .ok()?;
+        let length = self
+            .key
+            .open_in_place(nonce, Aad::empty(), &mut sealed)
+            .ok()?
+            .len();
+        sealed.truncate(length);
+        Some(sealed)
+    }
+
+    /// Removes what a crash left behind, and the documents that no job needs any more.
+    fn clear_leftovers(&self, connection: &Connection) -> Result<(), OpenError> {
+        let mut files = connection.prepare("SELECT file FROM bodies WHERE file IS NOT NULL")?;
+        let in_use: HashSet<String> = files
+            .query_map([], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        for entry in std::fs::read_dir(&self.bodies)? {
+            let entry = entry?;
+            if !in_use.contains(&*entry.file_name().to_string_lossy()) {
+                // Tidying is not worth failing for: on a read-only disk, jobs can still be read.
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
+        let _ = connection.execute_batch(
+            "WITH used AS (SELECT terms FROM jobs WHERE finished IS NULL UNION SELECT terms FROM jobs WHERE status = 'unknown')
+             DELETE FROM documents WHERE digest NOT IN used AND digest NOT IN (SELECT needs FROM documents WHERE digest IN used AND needs IS NOT NULL)",
+        );
+        Ok(())
+    }
+}
+
+fn version(connection: &Connection) -> rusqlite::Result<usize> {
+    connection
+        .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+        .map(|version| version as usize)
+}
+
+fn migrate(connection: &mut Connection) -> Result<(), OpenError> {
+    let found = version(connection)?;
+    let missing = MIGRATIONS.get(found..).ok_or(OpenError::Version(found))?;
+    if missing.is_empty() {
+        return Ok(());
+    }
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    let transaction = connection.transaction()?;
+    missing
+        .iter()
+        .try_for_each(|migration| transaction.execute_batch(migration))?;
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
+}
+
+/// Something sealed that a job will need, if there is any.
+fn needed_sample(connection: &Connection) -> rusqlite::Result<Option<Vec<u8>>> {
+    let query = "SELECT head FROM jobs JOIN bodies ON job = seq AND kind = 'input' WHERE finished IS NULL LIMIT 1";
+    connection.query_row(query, [], |row| row.get(0)).optional()
+}
+
+fn private_file(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)
+}
+
+fn write_key(folder: &Path) -> io::Result<()> {
+    let mut file = private_file(&folder.join(KEY))?;
+    file.write_all(&rand::random::<[u8; 32]>())?;
+    file.sync_all()
+}
+
+fn read_key(folder: &Path) -> Result<LessSafeKey, OpenError> {
+    let bytes = std::fs::read(folder.join(KEY)).map_err(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            OpenError::WrongKey
+        } else {
+            error.into()
+        }
+    })?;
+    UnboundKey::new(&AES_256_GCM, &bytes)
+        .map(LessSafeKey::new)
+        .map_err(|_| OpenError::WrongKey)
+}

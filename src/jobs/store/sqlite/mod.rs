@@ -1,0 +1,348 @@
+//! The embedded store: SQLite in the data folder, with large bodies in files beside it.
+
+mod folder;
+mod lane;
+mod life;
+mod rows;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rusqlite::{Connection, TransactionBehavior, params};
+
+pub use self::folder::OpenError;
+use self::folder::{DATABASE, Folder};
+use self::lane::Lane;
+use self::rows::{Cached, INPUT, OUTPUT, job_columns, to_json};
+use super::{
+    Census, Document, Ended, Event, Filter, Group, Input, Lease, Result, Settlement, Store,
+    StoreError, Submission, Submitted, Work,
+};
+use crate::jobs::{Ending, Job, Time};
+use crate::spool::{Body, Digest, Place};
+
+/// How many jobs and keys expire in one transaction, which others are waiting behind.
+const EXPIRED_AT_ONCE: i64 = 500;
+
+pub struct Sqlite {
+    folder: Arc<Folder>,
+    holder: i64,
+    writes: Lane,
+    /// Apart, so that a read never waits for an `fsync`.
+    reads: Lane,
+}
+
+impl Sqlite {
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(DATABASE).exists()
+    }
+
+    /// Opens or creates the store for a gateway, which has it to itself.
+    pub fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
+        Self::start(folder, Folder::own(folder)?)
+    }
+
+    /// Opens it for an operator, whether or not a gateway is running. It must adopt no job.
+    pub fn visit(folder: &Path) -> std::result::Result<Self, OpenError> {
+        Self::start(folder, Folder::visit(folder)?)
+    }
+
+    fn start(path: &Path, folder: Folder) -> std::result::Result<Self, OpenError> {
+        Ok(Self {
+            folder: Arc::new(folder),
+            holder: rand::random(),
+            writes: Lane::start(
+                "store-writes",
+                path.join(DATABASE),
+                TransactionBehavior::Immediate,
+            )?,
+            reads: Lane::start(
+                "store-reads",
+                path.join(DATABASE),
+                TransactionBehavior::Deferred,
+            )?,
+        })
+    }
+
+    /// Writes to a job's row, if the lease still holds. `write` is also told whether to cancel.
+    async fn under<T: Send + 'static>(
+        &self,
+        lease: &Lease,
+        write: impl Fn(&Connection, i64, bool) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let lease = lease.clone();
+        let written = self.writes.run(move |db| {
+            life::held(db, &lease)?
+                .map(|(seq, is_cancelled)| write(db, seq, is_cancelled))
+                .transpose()
+        });
+        written.await?.ok_or(StoreError::Fenced)
+    }
+
+    async fn remove_files(&self, names: Vec<String>) {
+        for name in names {
+            // One that stays behind is cleared away when the store is next opened.
+            let _ = tokio::fs::remove_file(self.folder.bodies.join(name)).await;
+        }
+    }
+}
+
+fn take_over(body: &Body) {
+    if let Place::File(file) = &body.place {
+        file.keep();
+    }
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    fn spool_folder(&self) -> &Path {
+        &self.folder.bodies
+    }
+
+    async fn submit(&self, mut submission: Submission) -> Result<Submitted> {
+        submission.input.head = self.folder.seal(&submission.input.head);
+        submission
+            .documents
+            .iter_mut()
+            .for_each(|document| document.content = self.folder.seal(&document.content));
+        let (holder, body) = (self.holder, submission.input.body.clone());
+        let submitted = self
+            .writes
+            .run(move |db| life::submit(db, holder, &submission))
+            .await?;
+        if let Submitted::New(..) = submitted {
+            take_over(&body);
+        }
+        Ok(submitted)
+    }
+
+    async fn adopt(&self, limit: usize) -> Result<Vec<Work>> {
+        let holder = self.holder;
+        self.writes
+            .run(move |db| life::adopt(db, holder, limit))
+            .await
+    }
+
+    async fn document(&self, digest: Digest) -> Result<Option<Document>> {
+        let read = move |db: &Connection| {
+            db.first(
+                "SELECT needs, content FROM documents WHERE digest = ?",
+                [digest.0],
+                |row| Ok((row.get(0)?, row.get(1)?)),
+            )
+        };
+        let found: Option<(Option<[u8; 32]>, Vec<u8>)> = self.reads.run(read).await?;
+        Ok(found.and_then(|(needs, sealed)| {
+            Some(Document {
+                digest,
+                content: self.folder.unseal(sealed)?,
+                needs: needs.map(Digest),
+            })
+        }))
+    }
+
+    async fn input(&self, id: &str) -> Result<Option<Input>> {
+        let (folder, id) = (self.folder.clone(), id.to_owned());
+        let found = self
+            .reads
+            .run(move |db| rows::body(db, &folder, &id, INPUT))
+            .await?;
+        Ok(found.and_then(|(sealed, body)| {
+            Some(Input {
+                head: self.folder.unseal(sealed)?,
+                body,
+            })
+        }))
+    }
+
+    async fn start(&self, lease: &Lease) -> Result<Option<Time>> {
+        self.under(lease, |db, seq, is_cancelled| {
+            let now = Time::now();
+            let start = || {
+                db.change(
+                    "UPDATE jobs SET status = 'running', started = ? WHERE seq = ?",
+                    [now.0, seq],
+                )
+                .map(|_| now)
+            };
+            (!is_cancelled).then(start).transpose()
+        })
+        .await
+    }
+
+    async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()> {
+        let batch = batch.to_owned();
+        self.under(lease, move |db, seq, _| {
+            db.change(
+                "UPDATE jobs SET batch = ? WHERE seq = ?",
+                params![batch, seq],
+            )
+            .map(drop)
+        })
+        .await
+    }
+
+    async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job> {
+        let body = ending.answer.body.clone();
+        let (job, files) = self
+            .under(lease, move |db, seq, _| life::end(db, seq, &ending))
+            .await?;
+        take_over(&body);
+        self.remove_files(files).await;
+        Ok(job)
+    }
+
+    async fn get(&self, id: &str) -> Result<Option<Job>> {
+        let id = id.to_owned();
+        self.reads.run(move |db| life::get(db, &id)).await
+    }
+
+    async fn ended(&self, id: &str) -> Result<Option<Ended>> {
+        let (folder, id) = (self.folder.clone(), id.to_owned());
+        self.reads
+            .run(move |db| {
+                let Some((job, (head, body))) =
+                    life::get(db, &id)?.zip(rows::body(db, &folder, &id, OUTPUT)?)
+                else {
+                    return Ok(None);
+                };
+                Ok(Some(Ended {
+                    job,
+                    answer: Arc::new(rows::answer(&head, body)?),
+                }))
+            })
+            .await
+    }
+
+    async fn list(&self, filter: Filter) -> Result<Vec<Job>> {
+        macro_rules! jobs_where {
+            ($rest:literal) => {
+                concat!("SELECT ", job_columns!(), " FROM jobs WHERE coalesce(status = ?1, 1) AND coalesce(api = ?2, 1) AND coalesce(expires > ?3, 1) ", $rest, " LIMIT ?4")
+            };
+        }
+        self.reads
+            .run(move |db| {
+                let (status, now, limit) = (filter.status.map(|status| status.name()), Time::now().0, i64::try_from(filter.limit).unwrap_or(i64::MAX));
+                let Some(owner) = &filter.owner else {
+                    return db.all(jobs_where!("ORDER BY seq DESC"), params![status, filter.api, now, limit], rows::job);
+                };
+                let sql = jobs_where!(
+                    "AND caller = ?5 AND number < ?6 AND audience IS NOT NULL AND audience IN (SELECT value FROM json_each(?7))
+                     AND NOT EXISTS (SELECT 1 FROM json_each(scopes) WHERE value NOT IN (SELECT value FROM json_each(?8))) ORDER BY number DESC"
+                );
+                let before = filter.before.unwrap_or(i64::MAX);
+                db.all(sql, params![status, filter.api, now, limit, owner.caller, before, to_json(&owner.audiences), to_json(&owner.scopes)], rows::job)
+            })
+            .await
+    }
+
+    async fn request_cancel(&self, id: &str) -> Result<bool> {
+        let id = id.to_owned();
+        self.writes
+            .run(move |db| {
+                Ok(db.change(
+                    "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND finished IS NULL",
+                    [&id],
+                )? > 0)
+            })
+            .await
+    }
+
+    async fn forget(&self, id: &str) -> Result<()> {
+        let id = id.to_owned();
+        let files = self.writes.run(move |db| {
+            life::delete(
+                db,
+                &db.all(
+                    "SELECT seq FROM jobs WHERE id = ? AND finished IS NOT NULL",
+                    [&id],
+                    |row| row.get(0),
+                )?,
+            )
+        });
+        self.remove_files(files.await?).await;
+        Ok(())
+    }
+
+    async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool> {
+        let id = id.to_owned();
+        let Some(files) = self
+            .writes
+            .run(move |db| life::settle(db, &id, &settlement))
+            .await?
+        else {
+            return Ok(false);
+        };
+        self.remove_files(files).await;
+        Ok(true)
+    }
+
+    async fn expire(&self) -> Result<bool> {
+        let expired = self.writes.run(|db| {
+            let batch = [Time::now().0, EXPIRED_AT_ONCE];
+            let keys = db.change("DELETE FROM idempotency_keys WHERE name IN (SELECT name FROM idempotency_keys WHERE expires <= ? LIMIT ?)", batch)?;
+            let jobs = db.all("SELECT seq FROM jobs WHERE expires <= ? LIMIT ?", batch, |row| row.get(0))?;
+            Ok((life::delete(db, &jobs)?, keys.max(jobs.len()) as i64 == EXPIRED_AT_ONCE))
+        });
+        let (files, has_more) = expired.await?;
+        self.remove_files(files).await;
+        Ok(has_more)
+    }
+
+    async fn take_events(&self, limit: usize, retry_at: Time) -> Result<Vec<Event>> {
+        let sql = "UPDATE events SET due = ?1, attempts = attempts + 1 WHERE id IN (SELECT id FROM events WHERE due <= ?2 ORDER BY due LIMIT ?3)
+                   RETURNING id, api, operation, payload, attempts";
+        let event = |row: &rusqlite::Row| {
+            Ok(Event {
+                id: row.get(0)?,
+                api: row.get(1)?,
+                operation: row.get(2)?,
+                payload: row.get(3)?,
+                attempts: row.get::<_, u32>(4)? as usize,
+            })
+        };
+        self.writes
+            .run(move |db| db.all(sql, [retry_at.0, Time::now().0, limit as i64], event))
+            .await
+    }
+
+    async fn reschedule_event(&self, id: &str, due: Option<Time>) -> Result<()> {
+        let id = id.to_owned();
+        let write = move |db: &Connection| match due {
+            Some(due) => db.change("UPDATE events SET due = ? WHERE id = ?", params![due.0, id]),
+            None => db.change("DELETE FROM events WHERE id = ?", [&id]),
+        };
+        self.writes.run(write).await.map(drop)
+    }
+
+    async fn stored_bytes(&self) -> Result<u64> {
+        self.reads.run(life::stored_bytes).await
+    }
+
+    async fn census(&self) -> Result<Census> {
+        let sql = "SELECT api, operation, status, count(*), min(created) FROM
+                   (SELECT api, operation, status, created FROM jobs WHERE finished IS NULL UNION ALL SELECT api, operation, status, created FROM jobs WHERE status = 'unknown')
+                   GROUP BY api, operation, status";
+        let group = |row: &rusqlite::Row| {
+            Ok(Group {
+                api: row.get(0)?,
+                operation: row.get(1)?,
+                status: rows::status(row, 2)?,
+                count: row.get::<_, i64>(3)? as u64,
+                oldest: Time(row.get(4)?),
+            })
+        };
+        self.reads
+            .run(move |db| {
+                let events: Option<i64> =
+                    db.first("SELECT count(*) FROM events", [], |row| row.get(0))?;
+                Ok(Census {
+                    groups: db.all(sql, [], group)?,
+                    bytes: life::stored_bytes(db)?,
+                    events: events.unwrap_or(0) as u64,
+                })
+            })
+            .await
+    }
+}

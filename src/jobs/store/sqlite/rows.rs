@@ -1,0 +1,213 @@
+//! Jobs and bodies as rows, and back.
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue, StatusCode};
+use rusqlite::types::Type;
+use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::folder::Folder;
+use crate::call::Answer;
+use crate::jobs::{Access, Job, Status, Time, headers};
+use crate::spool::{Body, Digest, Place, SpoolFile};
+
+pub(super) const INPUT: &str = "input";
+pub(super) const OUTPUT: &str = "output";
+
+/// Every statement is prepared once for each connection.
+pub(super) trait Cached {
+    fn change(&self, sql: &str, parameters: impl Params) -> Result<usize>;
+    fn first<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnOnce(&Row) -> Result<T>,
+    ) -> Result<Option<T>>;
+    fn all<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>>;
+}
+
+impl Cached for Connection {
+    fn change(&self, sql: &str, parameters: impl Params) -> Result<usize> {
+        self.prepare_cached(sql)?.execute(parameters)
+    }
+
+    fn first<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnOnce(&Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.prepare_cached(sql)?
+            .query_row(parameters, read)
+            .optional()
+    }
+
+    fn all<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.prepare_cached(sql)?
+            .query_map(parameters, read)?
+            .collect()
+    }
+}
+
+/// The columns that [`job`] reads, which a query lists first.
+macro_rules! job_columns {
+    () => {
+        "id, number, api, operation, status, created, started, finished, error, expires, caller, audience, scopes, request_id"
+    };
+}
+pub(super) use job_columns;
+/// The index of the first column after those.
+pub(super) const AFTER_JOB: usize = 14;
+
+pub(super) fn job(row: &Row) -> Result<Job> {
+    let time = |column| Ok::<_, rusqlite::Error>(row.get::<_, Option<i64>>(column)?.map(Time));
+    let access = |audience| {
+        Ok::<_, rusqlite::Error>(Access {
+            audience,
+            scopes: from_json(row.get_ref(12)?.as_bytes()?)?,
+        })
+    };
+    Ok(Job {
+        id: row.get(0)?,
+        number: row.get(1)?,
+        api: row.get(2)?,
+        operation: row.get(3)?,
+        status: status(row, 4)?,
+        created: Time(row.get(5)?),
+        started: time(6)?,
+        finished: time(7)?,
+        error: row
+            .get_ref(8)?
+            .as_bytes_or_null()?
+            .map(from_json)
+            .transpose()?,
+        expires: time(9)?,
+        caller: row.get(10)?,
+        access: row.get::<_, Option<String>>(11)?.map(access).transpose()?,
+        request_id: row.get(13)?,
+    })
+}
+
+pub(super) fn status(row: &Row, column: usize) -> Result<Status> {
+    Status::named(row.get_ref(column)?.as_str()?).ok_or_else(|| damaged("a job's status"))
+}
+
+pub(super) fn damaged(what: &str) -> rusqlite::Error {
+    rusqlite::Error::FromSqlConversionFailure(0, Type::Blob, format!("{what} is damaged").into())
+}
+
+fn from_json<'j, T: Deserialize<'j>>(json: &'j [u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(|_| damaged("a JSON column"))
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("strings and numbers serialise")
+}
+
+pub(super) fn insert_body(
+    db: &Connection,
+    job: i64,
+    kind: &str,
+    head: &[u8],
+    body: &Body,
+) -> Result<()> {
+    let (file, bytes) = match &body.place {
+        Place::Memory(bytes) => (None, Some(&bytes[..])),
+        Place::File(file) => (file.path().file_name().and_then(|name| name.to_str()), None),
+    };
+    let sql = "INSERT INTO bodies (job, kind, head, size, digest, file, bytes) VALUES (?, ?, ?, ?, ?, ?, ?)";
+    db.change(
+        sql,
+        params![
+            job,
+            kind,
+            head,
+            body.size as i64,
+            body.digest.0,
+            file,
+            bytes
+        ],
+    )
+    .map(drop)
+}
+
+/// A job's head and body of one kind.
+pub(super) fn body(
+    db: &Connection,
+    folder: &Folder,
+    id: &str,
+    kind: &str,
+) -> Result<Option<(Vec<u8>, Body)>> {
+    let sql = "SELECT head, size, digest, file, bytes FROM jobs JOIN bodies ON job = seq WHERE id = ? AND kind = ?";
+    db.first(sql, [id, kind], |row| {
+        let place = match row.get::<_, Option<String>>(3)? {
+            Some(name) => Place::File(Arc::new(SpoolFile::kept(folder.bodies.join(name)))),
+            None => Place::Memory(row.get::<_, Vec<u8>>(4)?.into()),
+        };
+        Ok((
+            row.get(0)?,
+            Body {
+                size: row.get::<_, i64>(1)? as u64,
+                digest: Digest(row.get(2)?),
+                place,
+            },
+        ))
+    })
+}
+
+/// Returns the names of the files that can go once this is committed.
+pub(super) fn delete_bodies(db: &Connection, job: i64, kinds: &[&str]) -> Result<Vec<String>> {
+    let mut files = Vec::new();
+    for kind in kinds {
+        files.extend(
+            db.first(
+                "DELETE FROM bodies WHERE job = ? AND kind = ? RETURNING file",
+                params![job, kind],
+                |row| row.get::<_, Option<String>>(0),
+            )?
+            .flatten(),
+        );
+    }
+    Ok(files)
+}
+
+#[derive(Serialize, Deserialize)]
+struct AnswerHead {
+    status: u16,
+    headers: headers::Stored,
+}
+
+pub(super) fn answer_head(answer: &Answer) -> String {
+    to_json(&AnswerHead {
+        status: answer.status.as_u16(),
+        headers: headers::to_stored(answer.headers.iter()),
+    })
+}
+
+pub(super) fn answer(head: &[u8], body: Body) -> Result<Answer> {
+    let head: AnswerHead = from_json(head)?;
+    let header =
+        |(name, value): (String, HeaderValue)| Some((HeaderName::try_from(name).ok()?, value));
+    let headers = headers::from_stored(head.headers)
+        .and_then(|headers| headers.into_iter().map(header).collect());
+    let (status, headers) = StatusCode::from_u16(head.status)
+        .ok()
+        .zip(headers)
+        .ok_or_else(|| damaged("a job's output"))?;
+    Ok(Answer {
+        status,
+        headers,
+        body,
+    })
+}

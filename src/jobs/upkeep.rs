@@ -1,0 +1,218 @@
+//! What goes on beside requests: adopting jobs, expiry, notifications and the gauges.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::program::Terms;
+use super::store::{self, Store};
+use super::{Jobs, Program, Time, notify, run};
+use crate::backend::{self, Backend, Endpoint};
+use crate::catalog::Notify;
+use crate::soap;
+use crate::spool::Digest;
+use crate::telemetry::log;
+use crate::telemetry::metrics::METRICS;
+
+const EVERY: Duration = Duration::from_secs(1);
+const ADOPTED_AT_ONCE: usize = 1000;
+const DELIVERIES_AT_ONCE: usize = 32;
+/// The least time between two looks for events, however many jobs end.
+const EVENTS_GATHER_FOR: Duration = Duration::from_millis(20);
+
+/// What today's policy has for jobs that an earlier one accepted.
+pub trait Surroundings: Send + Sync + 'static {
+    /// The API's backend if it is still at this origin, so that old and new jobs share its `concurrency`.
+    fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Backend>>;
+    fn connect_timeout(&self) -> Duration;
+    fn notify(&self, api: &str, operation: &str) -> Option<Notify>;
+}
+
+/// What has been rebuilt from the store, so that many jobs share it.
+#[derive(Default)]
+struct Restored {
+    programs: HashMap<Digest, Result<Arc<Program>, String>>,
+    services: HashMap<Digest, Result<Arc<soap::Service>, String>>,
+    backends: HashMap<(String, String), Arc<Backend>>,
+}
+
+impl Jobs {
+    /// Runs until shutdown.
+    pub async fn keep_up(self: Arc<Self>, surroundings: Arc<dyn Surroundings>) {
+        tokio::select! {
+            () = self.stopping() => {}
+            _ = async { tokio::join!(self.tend(&*surroundings), self.send_events(&*surroundings)) } => {}
+        }
+    }
+
+    async fn tend(self: &Arc<Self>, surroundings: &dyn Surroundings) {
+        let (mut restored, mut was_failing) = (Restored::default(), false);
+        let mut adopted = Vec::new();
+        loop {
+            let tended = async {
+                let Some(store) = self.store_if_any().await? else {
+                    return Ok(());
+                };
+                loop {
+                    // What was adopted stays here through a failure, since no one else will take it now.
+                    adopted.extend(store.adopt(ADOPTED_AT_ONCE).await?);
+                    let is_last = adopted.len() < ADOPTED_AT_ONCE;
+                    for work in &adopted {
+                        restored.load(work.terms, &**store, surroundings).await?;
+                    }
+                    adopted.drain(..).for_each(|work| {
+                        run::spawn(self, store, restored.programs[&work.terms].clone(), work)
+                    });
+                    if is_last {
+                        break;
+                    }
+                }
+                while store.expire().await? {}
+                store::Result::Ok(())
+            };
+            let failure = tended.await.err();
+            if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
+                log::event("store_failed", &error.to_string());
+            }
+            was_failing = failure.is_some();
+            restored
+                .backends
+                .values()
+                .for_each(|backend| backend.close_idle());
+            sleep(EVERY).await;
+        }
+    }
+
+    async fn send_events(&self, surroundings: &dyn Surroundings) {
+        let mut deliveries = JoinSet::new();
+        loop {
+            while deliveries.try_join_next().is_some() {}
+            if let Some(store) = self.store.get() {
+                let retry_at = Time::now().plus(notify::TIMEOUT + Duration::from_secs(5));
+                for event in store
+                    .take_events(DELIVERIES_AT_ONCE - deliveries.len(), retry_at)
+                    .await
+                    .unwrap_or_default()
+                {
+                    let (store, to) = (
+                        store.clone(),
+                        surroundings.notify(&event.api, &event.operation),
+                    );
+                    deliveries.spawn(async move { notify::deliver(&*store, event, to).await });
+                }
+            }
+            sleep(EVENTS_GATHER_FOR).await;
+            tokio::select! {
+                () = self.has_events.notified() => {}
+                Some(_) = deliveries.join_next() => {}
+                () = sleep(EVERY) => {}
+            }
+        }
+    }
+
+    /// Sets the gauges from the store. They keep their last values while it cannot be read.
+    pub async fn refresh_gauges(&self, operations: &[(&str, &str)]) {
+        let Some(store) = self.store.get() else {
+            return;
+        };
+        let Ok(census) = store.census().await else {
+            return;
+        };
+        METRICS.jobs.reset();
+        METRICS.oldest_job_age.reset();
+        let set = |labels: [&str; 3], count: u64, age: Duration| {
+            METRICS.jobs.with_label_values(&labels).set(count as i64);
+            METRICS
+                .oldest_job_age
+                .with_label_values(&labels)
+                .set(age.as_secs_f64());
+        };
+        for (api, operation) in operations {
+            ["queued", "running", "unknown"]
+                .into_iter()
+                .for_each(|status| set([api, operation, status], 0, Duration::ZERO));
+        }
+        census.groups.iter().for_each(|group| {
+            set(
+                [&group.api, &group.operation, group.status.name()],
+                group.count,
+                group.oldest.elapsed(),
+            )
+        });
+        METRICS.stored_job_bytes.set(census.bytes as i64);
+        METRICS.notifications_pending.set(census.events as i64);
+    }
+}
+
+impl Restored {
+    async fn load(
+        &mut self,
+        digest: Digest,
+        store: &dyn Store,
+        surroundings: &dyn Surroundings,
+    ) -> store::Result<()> {
+        if self.programs.contains_key(&digest) {
+            return Ok(());
+        }
+        let document = store.document(digest).await?;
+        let service = match document.as_ref().and_then(|document| document.needs) {
+            Some(contract) => Some(self.service(contract, store).await?),
+            None => None,
+        };
+        let terms = document
+            .and_then(|document| serde_json::from_slice(&document.content).ok())
+            .ok_or_else(|| "its terms are damaged".to_owned());
+        let backend_for = |terms: &Terms, endpoint: &Endpoint| {
+            let settings = backend::Settings {
+                endpoint: endpoint.clone(),
+                concurrency: terms.concurrency,
+                queue: 0,
+            };
+            let earlier = self.backends.entry((
+                terms.api.clone(),
+                endpoint.url().origin().ascii_serialization(),
+            ));
+            let new = || {
+                Arc::new(Backend::new(
+                    &terms.api,
+                    &settings,
+                    surroundings.connect_timeout(),
+                ))
+            };
+            surroundings
+                .backend(&terms.api, endpoint)
+                .unwrap_or_else(|| earlier.or_insert_with(new).clone())
+        };
+        let program = terms.and_then(|terms| {
+            Program::restore(digest, terms, service.transpose()?.as_deref(), backend_for)
+        });
+        self.programs.insert(digest, program.map(Arc::new));
+        Ok(())
+    }
+
+    async fn service(
+        &mut self,
+        digest: Digest,
+        store: &dyn Store,
+    ) -> store::Result<Result<Arc<soap::Service>, String>> {
+        if let Some(service) = self.services.get(&digest) {
+            return Ok(service.clone());
+        }
+        let content = store
+            .document(digest)
+            .await?
+            .map(|document| document.content)
+            .unwrap_or_default();
+        let compiled =
+            tokio::task::spawn_blocking(move || soap::Bundle::restore(&content).map(Arc::new))
+                .await;
+        Ok(self
+            .services
+            .entry(digest)
+            .or_insert(compiled.unwrap_or_else(|error| Err(error.to_string())))
+            .clone())
+    }
+}

@@ -1,0 +1,119 @@
+//! A path and query with holes. A value fills one segment or one query value, and no more.
+
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_encode};
+
+use crate::expr::{Declaration, EvalError, Expr, Scope};
+use crate::policy::{Part, Target};
+
+/// All but RFC 3986's unreserved characters.
+const VALUE: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+pub fn encode_value(value: &[u8]) -> PercentEncode<'_> {
+    percent_encode(value, VALUE)
+}
+
+#[derive(Debug)]
+pub struct Template {
+    pub method: Method,
+    path: Vec<Piece>,
+    query: Vec<Piece>,
+}
+
+#[derive(Debug)]
+enum Piece {
+    Text(String),
+    Hole(Expr),
+}
+
+impl Template {
+    /// A hole is CEL, or the name of one of `parameters`, the route's. A variable wins over a parameter.
+    pub fn compile(
+        target: &Target,
+        parameters: &[&str],
+        variables: &[Declaration],
+    ) -> Result<Self, String> {
+        let compile = |parts: &[Part]| {
+            let piece = |part: &Part| match part {
+                Part::Text(text) => Ok(Piece::Text(text.clone())),
+                Part::Hole(name)
+                    if parameters.contains(&name.as_str())
+                        && variables.iter().all(|(variable, _)| variable != name) =>
+                {
+                    Expr::compile(&format!("request.params['{name}']"), variables).map(Piece::Hole)
+                }
+                Part::Hole(source) => Expr::compile(source, variables).map(Piece::Hole),
+            };
+            parts.iter().map(piece).collect::<Result<Vec<_>, _>>()
+        };
+        Ok(Self {
+            method: target.method.clone().unwrap_or(Method::GET),
+            path: compile(&target.path)?,
+            query: compile(&target.query)?,
+        })
+    }
+
+    pub fn holes(&self) -> impl Iterator<Item = &Expr> {
+        holes(&self.path).chain(holes(&self.query))
+    }
+
+    /// The path and the query. `None` if a hole is null, which says that there is no call to make.
+    pub fn fill(&self, scope: &Scope<'_>) -> Result<Option<(String, String)>, EvalError> {
+        Ok(fill(&self.path, scope, segment)?.zip(fill(&self.query, scope, Expr::text)?))
+    }
+
+    /// Tries the holes that can be filled already.
+    pub fn try_holes(
+        &self,
+        scope: &Scope<'_>,
+        is_ready: impl Fn(&Expr) -> bool,
+    ) -> Result<(), EvalError> {
+        holes(&self.path)
+            .filter(|hole| is_ready(hole))
+            .try_for_each(|hole| segment(hole, scope).map(drop))?;
+        holes(&self.query)
+            .filter(|hole| is_ready(hole))
+            .try_for_each(|hole| hole.text(scope).map(drop))
+    }
+}
+
+fn holes(pieces: &[Piece]) -> impl Iterator<Item = &Expr> {
+    pieces.iter().filter_map(|piece| match piece {
+        Piece::Text(_) => None,
+        Piece::Hole(hole) => Some(hole),
+    })
+}
+
+fn fill(
+    pieces: &[Piece],
+    scope: &Scope<'_>,
+    value_of: impl Fn(&Expr, &Scope<'_>) -> Result<Option<String>, EvalError>,
+) -> Result<Option<String>, EvalError> {
+    let mut out = String::new();
+    for piece in pieces {
+        match piece {
+            Piece::Text(text) => out.push_str(text),
+            Piece::Hole(hole) => match value_of(hole, scope)? {
+                Some(value) => out.extend(encode_value(value.as_bytes())),
+                None => return Ok(None),
+            },
+        }
+    }
+    Ok(Some(out))
+}
+
+/// Backends decode a path before they route it, so encoding alone would not keep a value in its segment.
+fn segment(hole: &Expr, scope: &Scope<'_>) -> Result<Option<String>, EvalError> {
+    let escapes = |value: &String| {
+        matches!(value.split(';').next(), Some("" | "." | ".."))
+            || value.contains(|c: char| c.is_control() || c == '/' || c == '\\')
+    };
+    match hole.text(scope)? {
+        Some(value) if escapes(&value) => Err(hole.error("cannot fill a path segment: it is empty or a dot segment, or holds a slash or a control character")),
+        value => Ok(value),
+    }
+}

@@ -1,0 +1,123 @@
+//! A contract's documents and settings as one value, so that a stored call can outlive their files.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{Headers, Service, Settings};
+use crate::codec::Options;
+use crate::xsd::{Documents, Loader};
+
+pub struct Bundle {
+    /// The entry document comes first.
+    documents: Vec<Original>,
+    settings: Settings,
+    /// For whoever stores it, so that its many operations work this out once.
+    pub digest: OnceLock<[u8; 32]>,
+}
+
+struct Original {
+    bytes: Arc<[u8]>,
+    /// Each reference, and the index of the document that it names.
+    links: BTreeMap<String, usize>,
+}
+
+impl Bundle {
+    pub(super) fn new(documents: &Documents, settings: &Settings) -> Self {
+        let original = |document: &crate::xsd::Document| Original {
+            bytes: document.bytes.clone(),
+            links: document.links.clone().into_iter().collect(),
+        };
+        Self {
+            documents: documents.all.iter().map(original).collect(),
+            settings: settings.clone(),
+            digest: OnceLock::new(),
+        }
+    }
+
+    /// This is a stored format: keys may be added, and none may change.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let Settings {
+            port,
+            headers,
+            mtom,
+            options,
+        } = &self.settings;
+        let documents = self.documents.iter().map(|original| json!({"bytes": BASE64_STANDARD.encode(&original.bytes), "links": original.links}));
+        let stored = json!({
+            "documents": Value::from_iter(documents),
+            "port": port,
+            "headers": if let Headers::Only(names) = headers { Some(names) } else { None },
+            "mtom": mtom,
+            "quote_numbers": options.quote_numbers,
+            "any_as_fields": options.any_as_fields,
+        });
+        stored.to_string().into_bytes()
+    }
+
+    /// Compiles the contract that [`to_bytes`](Self::to_bytes) wrote.
+    pub fn restore(bytes: &[u8]) -> Result<Service, String> {
+        let bundle = Self::read(bytes).ok_or("the stored contract is damaged")?;
+        let documents = Documents::load("0", &mut &bundle);
+        documents
+            .and_then(|documents| Service::compile(&documents, &bundle.settings))
+            .map_err(|mistake| mistake.to_string())
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
+        let stored: Value = serde_json::from_slice(bytes).ok()?;
+        let original = |stored: &Value| {
+            Some(Original {
+                bytes: BASE64_STANDARD
+                    .decode(stored["bytes"].as_str()?)
+                    .ok()?
+                    .into(),
+                links: serde_json::from_value(stored["links"].clone()).ok()?,
+            })
+        };
+        let settings = Settings {
+            port: stored["port"].as_str().map(str::to_owned),
+            headers: serde_json::from_value(stored["headers"].clone())
+                .map_or(Headers::All, Headers::Only),
+            mtom: stored["mtom"].as_bool(),
+            options: Options {
+                quote_numbers: stored["quote_numbers"] == true,
+                any_as_fields: stored["any_as_fields"] == true,
+            },
+        };
+        Some(Self {
+            documents: stored["documents"]
+                .as_array()?
+                .iter()
+                .map(original)
+                .collect::<Option<_>>()?,
+            settings,
+            digest: OnceLock::new(),
+        })
+    }
+
+    fn at(&self, location: &str) -> Result<&Original, String> {
+        location
+            .parse()
+            .ok()
+            .and_then(|index: usize| self.documents.get(index))
+            .ok_or_else(|| "it was not stored".to_owned())
+    }
+}
+
+/// A document's location is its index.
+impl Loader for &Bundle {
+    fn locate(&self, base: &str, reference: &str) -> Result<String, String> {
+        self.at(base)?
+            .links
+            .get(reference)
+            .map(usize::to_string)
+            .ok_or_else(|| "it could not be read when it was stored".to_owned())
+    }
+
+    fn read(&mut self, location: &str, _limit: usize) -> Result<Vec<u8>, String> {
+        Ok(self.at(location)?.bytes.to_vec())
+    }
+}

@@ -1,0 +1,54 @@
+//! SHA-256, for entity tags and for telling requests apart.
+
+use std::fmt;
+
+use aws_lc_rs::digest::{Context, SHA256};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Digest(pub [u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut hasher = Hasher::default();
+        hasher.update(bytes);
+        hasher.finish()
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+#[derive(Clone)]
+pub struct Hasher(Context);
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self(Context::new(&SHA256))
+    }
+}
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// Adds a value with its length, so that no two lists of values run together alike.
+    pub fn field(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
+        self.update(&(value.as_ref().len() as u64).to_le_bytes());
+        self.update(value.as_ref());
+        self
+    }
+
+    pub fn finish(self) -> Digest {
+        Digest(
+            self.0
+                .finish()
+                .as_ref()
+                .try_into()
+                .expect("SHA-256 has 32 bytes"),
+        )
+    }
+}

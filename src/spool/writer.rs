@@ -1,0 +1,116 @@
+//! Takes a body in piece by piece, and has it on disk for good before it says that it is whole.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+
+use super::{Body, Hasher, PIECE, Place, SpoolFile};
+
+/// After an error nothing is lost, and the same call may be made again.
+pub struct Writer {
+    folder: PathBuf,
+    file: Option<Arc<(File, Arc<SpoolFile>)>>,
+    /// What has been taken and is not in the file yet.
+    pending: BytesMut,
+    written: u64,
+    hasher: Hasher,
+}
+
+impl Writer {
+    pub fn new(folder: &Path) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            file: None,
+            pending: BytesMut::new(),
+            written: 0,
+            hasher: Hasher::default(),
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.written + self.pending.len() as u64
+    }
+
+    /// Takes a piece. Memory stays bounded if [`spill`](Self::spill) follows.
+    pub fn push(&mut self, piece: &[u8]) {
+        self.hasher.update(piece);
+        self.pending.extend_from_slice(piece);
+    }
+
+    /// Moves what has been taken to the file, once there is enough of it.
+    pub async fn spill(&mut self) -> io::Result<()> {
+        if self.pending.len() > PIECE {
+            self.write_pending().await
+        } else {
+            Ok(())
+        }
+    }
+
+    pub async fn finish(&mut self) -> io::Result<Body> {
+        self.spill().await?;
+        let place = match self.file.clone() {
+            None => Place::Memory(Bytes::copy_from_slice(&self.pending)),
+            Some(open) => {
+                self.write_pending().await?;
+                let (folder, file) = (self.folder.clone(), open.1.clone());
+                // The folder too, or a power cut could leave the file without its name.
+                off_thread(move || {
+                    open.0
+                        .sync_all()
+                        .and_then(|()| File::open(folder)?.sync_all())
+                })
+                .await?;
+                Place::File(file)
+            }
+        };
+        Ok(Body {
+            size: self.size(),
+            digest: self.hasher.clone().finish(),
+            place,
+        })
+    }
+
+    async fn write_pending(&mut self) -> io::Result<()> {
+        let open = match &self.file {
+            Some(open) => open.clone(),
+            None => {
+                let path = self.folder.join(hex::encode(rand::random::<[u8; 16]>()));
+                let created = off_thread(move || {
+                    let file = OpenOptions::new()
+                        .write(true)
+                        .create_new(true)
+                        .mode(0o600)
+                        .open(&path)?;
+                    Ok((
+                        file,
+                        Arc::new(SpoolFile {
+                            path,
+                            is_kept: false.into(),
+                        }),
+                    ))
+                });
+                self.file.insert(Arc::new(created.await?)).clone()
+            }
+        };
+        let (piece, offset) = (self.pending.split().freeze(), self.written);
+        let copy = piece.clone();
+        match off_thread(move || open.0.write_all_at(&copy, offset)).await {
+            Ok(()) => self.written += piece.len() as u64,
+            Err(error) => {
+                self.pending.extend_from_slice(&piece);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,236 @@
+//! `cache`, on plain operations and on jobs.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use super::*;
+use crate::harness::{Latch, Mock, gzip, pattern, until};
+
+/// Answers with the number of the call, and with the status and header that the request names.
+fn counter() -> Mock {
+    let count = AtomicUsize::new(0);
+    Mock::start(move |request, connection| {
+        let status = request
+            .header("x-status")
+            .map_or(200, |status| status.parse().unwrap());
+        connection.reply(
+            status,
+            request.header("x-header").as_slice(),
+            (count.fetch_add(1, SeqCst) + 1).to_string(),
+        );
+    })
+}
+
+fn cache_status(reply: &Message) -> &str {
+    reply.header("cache-status").unwrap()
+}
+
+#[test]
+fn a_reply_is_reused_for_its_caller_and_its_request_until_it_expires() {
+    let backend = counter();
+    let gateway = guarded(
+        &backend.url(),
+        "operations: { read: { route: [GET /a, POST /a], cache: 1h }, brief: { cache: 100ms } }",
+        "",
+    )
+    .serve();
+    let (ann, bob) = (as_user("ann"), as_user("bob"));
+    let first = gateway.request("GET /api/a", &[&ann], b"");
+    let again = gateway.request(
+        "GET /api/a",
+        &[
+            &bearer(json!({"sub": "ann", "jti": "new"})),
+            "Traceparent: 1",
+            "Range: bytes=0-0",
+        ],
+        b"",
+    );
+    assert_eq!(
+        (first.text(), cache_status(&first)),
+        ("1", "foregate; fwd=miss; stored")
+    );
+    assert_eq!(
+        (again.text(), again.header("etag")),
+        ("1", first.header("etag"))
+    );
+    assert!(cache_status(&again).starts_with("foregate; hit; ttl=35"));
+    let known = format!("If-None-Match: {}", first.header("etag").unwrap());
+    assert_eq!(
+        gateway.request("GET /api/a", &[&ann, &known], b"").status(),
+        304
+    );
+    assert_eq!(
+        gateway.request("HEAD /api/a", &[&ann], b"").header("etag"),
+        first.header("etag")
+    );
+    gateway.get("/api/a").problem(401, "unauthenticated");
+    assert_eq!(
+        gateway.metric(r#"foregate_cache_lookups_total{api="api",operation="read",result="hit"}"#),
+        Some(3.0)
+    );
+
+    let others: [(&str, &[&str], &str); 5] = [
+        ("GET /api/a", &[&bob], ""),
+        ("GET /api/a?b", &[&ann], ""),
+        ("GET /api/a", &[&ann, "Accept-Language: de"], ""),
+        ("POST /api/a", &[&ann], "x"),
+        ("POST /api/a", &[&ann], "y"),
+    ];
+    for (index, (call, headers, body)) in others.into_iter().enumerate() {
+        assert_eq!(
+            gateway.request(call, headers, body.as_bytes()).text(),
+            (index + 2).to_string()
+        );
+    }
+    let brief = || gateway.request("POST /api/brief", &[&ann], b"").body;
+    let stale = brief();
+    until("the entry has expired", || brief() != stale);
+}
+
+#[test]
+fn errors_and_replies_marked_as_private_are_not_reused() {
+    let backend = counter();
+    let gateway = guarded(&backend.url(), "cache: { ttl: 1h, shared: true }", "").serve();
+    let twice = |call: &str, header: &str| {
+        ["ann", "bob"].map(|who| gateway.request(call, &[&as_user(who), header], b"").body)
+    };
+    let [first, second] = twice("GET /api", "X-Status: 200");
+    assert_eq!(first, second);
+    let unshared = [
+        "X-Status: 500",
+        "X-Status: 404",
+        "X-Status: 302",
+        "X-Header: Set-Cookie: s=1",
+        "X-Header: Cache-Control: max-age=1, private",
+        "X-Header: Cache-Control: no-store",
+    ];
+    // A route for any method caches reads alone.
+    for (call, header) in unshared
+        .map(|header| ("GET /api", header))
+        .into_iter()
+        .chain([("POST /api", "X-Status: 200")])
+    {
+        let [first, second] = twice(call, header);
+        assert_ne!(first, second, "{header}");
+    }
+}
+
+#[test]
+fn concurrent_misses_make_one_call() {
+    for policy in ["{}", "{ job: {} }"] {
+        let latch = Latch::default();
+        let backend = latch.backend();
+        let gateway = Gateway::before(
+            &backend,
+            &format!("cache: {{ ttl: 1h, shared: false }}\noperations: {{ run: {policy} }}"),
+        );
+        let mut callers: Vec<_> = (0..20).map(|_| gateway.connect()).collect();
+        callers
+            .iter_mut()
+            .for_each(|caller| caller.send_head("POST /api/run", &[]));
+        backend.request(0);
+        gateway.await_metric("foregate_connections", 20.0);
+        latch.open();
+        let replies: Vec<_> = callers
+            .iter_mut()
+            .map(|caller| caller.read_reply())
+            .collect();
+        assert!(replies.iter().all(|reply| reply.text() == "done"));
+        assert!(
+            replies
+                .iter()
+                .any(|reply| cache_status(reply).ends_with("collapsed"))
+        );
+        assert_eq!(backend.requests().len(), 1);
+    }
+}
+
+#[test]
+fn compressed_bodies_are_cached_plain() {
+    let backend = Mock::start(|request, connection| {
+        connection.reply(200, &["Content-Encoding: gzip"], gzip(&request.body))
+    });
+    let gateway = Gateway::before(
+        &backend,
+        "operations: { run: { cache: { ttl: 1h, shared: true } } }",
+    );
+    let reply = gateway.request(
+        "POST /api/run",
+        &["Content-Encoding: gzip"],
+        &gzip(b"plain"),
+    );
+    assert_eq!(
+        (
+            reply.text(),
+            reply.header("content-encoding"),
+            backend.request(0).header("content-encoding")
+        ),
+        ("plain", None, None)
+    );
+}
+
+#[test]
+fn memory_is_bounded_by_bytes() {
+    let backend = Mock::start(|_, connection| connection.reply(200, &[], pattern(100_000)));
+    let gateway = Folder::with_api(&backend.url(), "cache: { ttl: 1h, shared: true }")
+        .file("gateway.yaml", "limits: { cached: 1MB }")
+        .serve();
+    (0..30).for_each(|index| assert_eq!(gateway.get(&format!("/api/{index}")).body.len(), 100_000));
+    assert!((500_000.0..=1_000_000.0).contains(&gateway.metric("foregate_cached_bytes").unwrap()));
+}
+
+#[test]
+fn a_jobs_output_is_reused_across_restarts_until_the_job_or_the_policy_goes() {
+    let (site, backend) = (Site::new(), counter());
+    let serve = |job: &str| {
+        site.serve(guarded(
+            &backend.url(),
+            &format!("operations: {{ run: {{ job: {job}, cache: {{ ttl: 1h, shared: true }} }} }}"),
+            "",
+        ))
+    };
+    let (ann, bob) = (as_user("ann"), as_user("bob"));
+    let first = serve("{}").request("POST /api/run", &[&ann], b"");
+    let job = first
+        .header("content-location")
+        .unwrap()
+        .trim_end_matches("/output");
+
+    let gateway = serve("{}");
+    for _ in 0..2 {
+        let hit = gateway.request("POST /api/run", &[&bob, ASYNC], b"");
+        assert!(hit.text() == "1" && cache_status(&hit).contains("hit"));
+        assert!(
+            !format!("{:?}", hit.headers).contains(id_of(job)),
+            "bob sees the id of ann's job"
+        );
+    }
+    gateway.request(&format!("DELETE {job}"), &[&ann], b"");
+    assert_eq!(gateway.request("POST /api/run", &[&bob], b"").text(), "2");
+    let [first, second] = [(); 2].map(|()| {
+        gateway
+            .request("POST /api/run", &[&bob, "X-Status: 500"], b"")
+            .body
+    });
+    assert_ne!(first, second);
+    drop(gateway);
+    assert_eq!(
+        serve("{ timeout: 5m }")
+            .request("POST /api/run", &[&bob], b"")
+            .text(),
+        "5"
+    );
+}
+
+#[test]
+fn a_shared_cache_never_hands_out_another_callers_running_job() {
+    let backend = Latch::default().backend();
+    let gateway = guarded(
+        &backend.url(),
+        "operations: { run: { job: {}, cache: { ttl: 1h, shared: true } } }",
+        "",
+    )
+    .serve();
+    let [ann, again, bob] = ["ann", "ann", "bob"]
+        .map(|who| accepted(&gateway.request("POST /api/run", &[ASYNC, &as_user(who)], b"")));
+    assert!(ann == again && ann != bob);
+}

@@ -1,0 +1,151 @@
+//! `Idempotency-Key`.
+
+use super::*;
+use crate::harness::{Latch, Mock, closed_port};
+
+const KEY: &str = "Idempotency-Key: k-1";
+
+#[test]
+fn one_key_makes_one_call_however_many_send_it_at_once() {
+    let latch = Latch::default();
+    let backend = latch.backend();
+    let gateway = Gateway::before(&backend, RUN);
+    let send = || accepted(&gateway.request("POST /api/run", &[ASYNC, KEY], b"input"));
+    let jobs = std::thread::scope(|threads| {
+        [(); 16]
+            .map(|()| threads.spawn(send))
+            .map(|thread| thread.join().unwrap())
+    });
+    assert!(jobs.iter().all(|job| *job == jobs[0]));
+
+    latch.open();
+    let again = gateway.request(
+        "POST /api/run",
+        &["Idempotency-Key: \"k-1\"", "User-Agent: another"],
+        b"input",
+    );
+    assert_eq!(
+        (again.text(), again.header("idempotent-replayed")),
+        ("done", Some("true"))
+    );
+    for (call, body) in [("POST /api/run", "other"), ("POST /api/run?more", "input")] {
+        gateway
+            .request(call, &[KEY], body.as_bytes())
+            .problem(422, "idempotency_conflict");
+    }
+    assert_eq!(
+        (
+            backend.requests().len(),
+            backend.request(0).header("idempotency-key")
+        ),
+        (1, None)
+    );
+}
+
+#[test]
+fn a_key_is_one_callers_for_one_operation() {
+    let backend = Mock::echo();
+    let gateway = guarded(
+        &backend.url(),
+        "job: {}\noperations: { run: {}, other: {} }",
+        "",
+    )
+    .serve();
+    for (call, who, body) in [
+        ("POST /api/run", "ann", "1"),
+        ("POST /api/run", "bob", "2"),
+        ("POST /api/other", "ann", "3"),
+    ] {
+        assert_eq!(
+            gateway
+                .request(call, &[KEY, &as_user(who)], body.as_bytes())
+                .text(),
+            body
+        );
+    }
+    let long = format!("Idempotency-Key: {}", "k".repeat(256));
+    for headers in [&[&*long][..], &["Idempotency-Key: \"\""], &[KEY, KEY]] {
+        gateway
+            .request(
+                "POST /api/run",
+                &[headers, &[&as_user("ann")]].concat(),
+                b"",
+            )
+            .problem(400, "invalid_request");
+    }
+}
+
+#[test]
+fn a_key_outlives_a_restart_and_its_jobs_deletion() {
+    let (site, backend) = (Site::new(), Mock::echo());
+    let serve = || site.serve(Folder::with_api(&backend.url(), RUN));
+    let first = serve().request("POST /api/run", &[KEY], b"input");
+    let gateway = serve();
+    let again = gateway.request("POST /api/run", &[KEY], b"input");
+    assert_eq!(
+        (&again.body, again.header("content-location")),
+        (&first.body, first.header("content-location"))
+    );
+
+    let job = first
+        .header("content-location")
+        .unwrap()
+        .trim_end_matches("/output");
+    assert_eq!(
+        gateway.request(&format!("DELETE {job}"), &[], b"").status(),
+        204
+    );
+    gateway
+        .request("POST /api/run", &[KEY], b"input")
+        .problem(410, "job_gone");
+    assert_eq!(backend.requests().len(), 1);
+}
+
+#[test]
+fn a_call_that_never_left_frees_its_key() {
+    let (site, backend, (closed, _socket)) = (Site::new(), Mock::echo(), closed_port());
+    let reply =
+        site.serve(Folder::with_api(&closed, RUN))
+            .request("POST /api/run", &[KEY], b"input");
+    assert_eq!(
+        reply.problem(502, "backend_unreachable")["outcome"],
+        "not_sent"
+    );
+    assert_eq!(
+        site.serve(Folder::with_api(&backend.url(), RUN))
+            .request("POST /api/run", &[KEY], b"input")
+            .text(),
+        "input"
+    );
+}
+
+#[test]
+fn a_form_is_the_same_input_under_another_boundary() {
+    let backend = Mock::echo();
+    let gateway = Gateway::before(&backend, RUN);
+    let send = |boundary: &str, file: &str| {
+        let body = format!(
+            "--{boundary}\r\nContent-Disposition: form-data; name=file\r\n\r\n{}\r\n--{boundary}--\r\n",
+            file.repeat(100_000)
+        );
+        gateway.request(
+            "POST /api/run",
+            &[
+                KEY,
+                &format!("Content-Type: multipart/form-data; boundary={boundary}"),
+            ],
+            body.as_bytes(),
+        )
+    };
+    assert!(send("first", "a,b\n").body == send("a-second-one", "a,b\n").body);
+    send("first", "a,c\n").problem(422, "idempotency_conflict");
+    assert_eq!(backend.requests().len(), 1);
+}
+
+#[test]
+fn a_pass_through_leaves_the_key_to_its_backend() {
+    let backend = Mock::echo();
+    let gateway = Gateway::before(&backend, "");
+    (0..2).for_each(|_| drop(gateway.request("POST /api", &[KEY], b"")));
+    assert_eq!(backend.request(1).header("idempotency-key"), Some("k-1"));
+}

@@ -1,0 +1,125 @@
+//! Durable jobs. A [`Site`] keeps its data folder while gateways come and go.
+
+mod access;
+mod basics;
+mod cache;
+mod crash;
+mod durability;
+mod keys;
+mod notify;
+mod operator;
+mod policies;
+mod polling;
+mod soap;
+
+use jsonwebtoken::Algorithm::HS256;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::{Folder, Gateway, ISSUER, Message, SECRET, Signer};
+
+const ASYNC: &str = "Prefer: respond-async";
+/// One job operation, at `POST /api/run`.
+const RUN: &str = "operations: { run: { job: {} } }";
+
+struct Site(TempDir);
+
+impl Site {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn data(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+
+    fn serve(&self, folder: Folder) -> Gateway {
+        folder.serve_with(&[".", "--threads", "2", "--data", self.data()])
+    }
+
+    /// Runs `foregate jobs`, and returns what it printed on either stream and whether it succeeded.
+    fn operate(&self, args: &[&str]) -> (String, bool) {
+        let output = Folder::new().run(&[&["jobs", "--data", self.data()], args].concat());
+        (
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+            output.status.success(),
+        )
+    }
+
+    fn spooled_files(&self) -> usize {
+        self.0.path().join("bodies").read_dir().unwrap().count()
+    }
+}
+
+/// The API `api` behind tokens. `settings` adds to gateway.yaml.
+fn guarded(url: &str, policy: &str, settings: &str) -> Folder {
+    Folder::new()
+        .file(
+            "gateway.yaml",
+            format!(
+                "issuers: {{ corp: {{ issuer: '{ISSUER}', secret: '{SECRET}' }} }}\n{settings}"
+            ),
+        )
+        .file(
+            "api.yaml",
+            format!(
+                "auth: {{ issuer: corp, audience: api }}\nbackend: {{ url: '{url}' }}\n{policy}"
+            ),
+        )
+}
+
+fn bearer(changes: Value) -> String {
+    format!(
+        "Authorization: Bearer {}",
+        Signer::hmac(HS256, SECRET).token(changes)
+    )
+}
+
+fn as_user(name: &str) -> String {
+    bearer(json!({"sub": name}))
+}
+
+/// Asserts a 202, and returns where its job is.
+#[track_caller]
+fn accepted(reply: &Message) -> String {
+    assert_eq!(reply.status(), 202, "{}", reply.text());
+    let location = reply.header("location").unwrap();
+    assert_eq!(
+        location,
+        format!("/jobs/{}", reply.json()["id"].as_str().unwrap())
+    );
+    location.to_owned()
+}
+
+#[track_caller]
+fn submit(gateway: &Gateway, body: &str) -> String {
+    accepted(&gateway.request("POST /api/run", &[ASYNC], body.as_bytes()))
+}
+
+/// Waits for the job to end, and returns its document.
+#[track_caller]
+fn ended_as(gateway: &Gateway, job: &str, headers: &[&str]) -> Value {
+    let reply = gateway.request(
+        &format!("GET {job}"),
+        &[headers, &["Prefer: wait=15"]].concat(),
+        b"",
+    );
+    assert_eq!(reply.status(), 200, "{}", reply.text());
+    assert!(reply.json()["finished"].is_string(), "{}", reply.text());
+    reply.json()
+}
+
+#[track_caller]
+fn ended(gateway: &Gateway, job: &str) -> Value {
+    ended_as(gateway, job, &[])
+}
+
+#[track_caller]
+fn output(gateway: &Gateway, job: &str) -> Message {
+    ended(gateway, job);
+    gateway.get(&format!("{job}/output"))
+}
+
+fn id_of(job: &str) -> &str {
+    job.trim_start_matches("/jobs/")
+}

@@ -1,0 +1,123 @@
+//! Jobs, keys and the cache on SOAP operations.
+
+use super::*;
+use crate::harness::{Latch, Mock};
+
+const JSON: &str = "Content-Type: application/json";
+const WORK: &[u8] = br#"{"name": "a", "size": 1}"#;
+const REORDERED: &[u8] = br#"{ "size":1, "name":"a" }"#;
+const TICKET: &str = r#"{"id":9007199254740993}"#;
+
+fn service(latch: Latch) -> Mock {
+    Mock::start(move |request, connection| {
+        latch.wait();
+        let (status, body) = match request.text() {
+            text if text.contains("<name>bad</name>") => (
+                500,
+                "<s:Fault><faultcode>s:Client</faultcode><faultstring>no</faultstring></s:Fault>",
+            ),
+            text if text.contains("<id>9007199254740993</id>") => {
+                (200, "<checkResponse><done>1</done></checkResponse>")
+            }
+            _ => (200, "<runResponse><id>9007199254740993</id></runResponse>"),
+        };
+        connection.reply(status, &["Content-Type: text/xml"], format!(r#"<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body>{body}</s:Body></s:Envelope>"#));
+    })
+}
+
+fn ready_service() -> Mock {
+    let latch = Latch::default();
+    latch.open();
+    service(latch)
+}
+
+fn folder(backend: &Mock, run: &str) -> Folder {
+    let policy = format!(
+        "auth: none\nbackend: {{ url: '{}', concurrency: 1 }}\nsoap: {{ wsdl: batch.wsdl }}\noperations: {{ run: {run} }}",
+        backend.url()
+    );
+    Folder::new()
+        .file("api.yaml", policy)
+        .file("batch.wsdl", include_str!("batch.wsdl"))
+}
+
+#[test]
+fn bad_input_makes_no_job_and_a_fault_fails_one() {
+    let (site, backend) = (Site::new(), ready_service());
+    let gateway = site.serve(folder(&backend, "{ job: {} }"));
+    gateway
+        .request("POST /api/run", &[ASYNC, JSON], br#"{"name": 1}"#)
+        .problem(400, "invalid_request");
+    assert_eq!(site.operate(&["list", "--json"]).0.trim(), "[]");
+
+    let job = accepted(&gateway.request(
+        "POST /api/run",
+        &[ASYNC, JSON],
+        br#"{"name": "bad", "size": 1}"#,
+    ));
+    assert_eq!(ended(&gateway, &job)["status"], "failed");
+    assert_eq!(
+        output(&gateway, &job).problem(400, "soap_fault")["fault"]["message"],
+        "no"
+    );
+}
+
+#[test]
+fn a_job_is_translated_by_its_own_wsdl_after_that_has_gone() {
+    let (site, latch) = (Site::new(), Latch::default());
+    let backend = service(latch.clone());
+    let poll = "{ job: { poll: { id: response.body.id, status: { operation: check, body: \"{'id': id}\" }, every: 10ms, done: response.body.done } } }";
+    let gateway = site.serve(folder(&backend, poll));
+    accepted(&gateway.request("POST /api/run", &[ASYNC, JSON], WORK));
+    backend.request(0);
+    let queued = accepted(&gateway.request("POST /api/run", &[ASYNC, JSON], WORK));
+    drop(gateway);
+
+    latch.open();
+    let gateway = site.serve(Folder::with_api("http://backend.invalid", ""));
+    assert_eq!(output(&gateway, &queued).text(), r#"{"done":true}"#);
+    assert!(
+        backend
+            .request(1)
+            .headers
+            .iter()
+            .any(|(name, _)| name == "SOAPAction")
+    );
+}
+
+#[test]
+fn a_key_makes_a_call_without_job_a_stored_one() {
+    let (site, backend) = (Site::new(), ready_service());
+    let send = |gateway: &Gateway, body| {
+        gateway.request("POST /api/run", &[JSON, ASYNC, "Idempotency-Key: k"], body)
+    };
+    assert_eq!(
+        send(&site.serve(folder(&backend, "{}")), WORK).text(),
+        TICKET
+    );
+    let gateway = site.serve(folder(&backend, "{}"));
+    assert_eq!(send(&gateway, REORDERED).text(), TICKET);
+    send(&gateway, br#"{"name": "a", "size": 2}"#).problem(422, "idempotency_conflict");
+    assert_eq!(backend.requests().len(), 1);
+}
+
+#[test]
+fn the_cache_goes_by_the_input_and_not_its_layout_and_keeps_no_fault() {
+    let backend = ready_service();
+    let gateway = folder(&backend, "{ cache: { ttl: 1h, shared: true } }").serve();
+    for (call, body) in [
+        ("POST /api/run", WORK),
+        ("POST /api/run", REORDERED),
+        ("POST /api/run?size=1", br#"{"name":"a"}"#),
+    ] {
+        assert_eq!(gateway.request(call, &[JSON], body).text(), TICKET);
+    }
+    (0..2).for_each(|_| {
+        drop(
+            gateway
+                .request("POST /api/run", &[JSON], br#"{"name": "bad", "size": 1}"#)
+                .problem(400, "soap_fault"),
+        )
+    });
+    assert_eq!(backend.requests().len(), 3);
+}
