@@ -30,6 +30,11 @@ Token, for Authorize on that page, good for {hours} hours:
 Try:
 
 curl -H 'Authorization: Bearer {token}' {url}/orders/{order}
+
+A slow call turns into a job. The first line shows its 202, and the second waits for its output:
+
+JOB=$(curl -sXPOST -o /dev/stderr -w '%header{{location}}' -H 'Authorization: Bearer {token}' {url}/orders/closeBooks)
+curl -H 'Prefer: wait=10' -H 'Authorization: Bearer {token}' {url}$JOB/output
 """
 
 
@@ -48,7 +53,7 @@ def main() -> None:
         suppress(KeyboardInterrupt),
         TemporaryDirectory() as scratch,
         backend.Backend(behind) as services,
-        gateway(args.binary, services.policies(Path(scratch)), listen, admin) as messages,
+        gateway(args.binary, services.policies(Path(scratch)), Path(scratch, "data"), listen, admin) as messages,
     ):
         addresses = show_banner(messages)
         await_keys(addresses["Admin"])
@@ -66,10 +71,10 @@ def require_free(port: int) -> None:
 
 
 @contextmanager
-def gateway(binary: Path, policies: Path, listen: int, admin: int) -> Iterator[IO[str]]:
+def gateway(binary: Path, policies: Path, data: Path, listen: int, admin: int) -> Iterator[IO[str]]:
     """Yields the gateway's messages. Its access log goes to standard output."""
     command = [binary, "serve", policies, "--listen", f"127.0.0.1:{listen}", "--admin", f"127.0.0.1:{admin}"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen([*command, "--data", data], stderr=subprocess.PIPE, text=True)
     try:
         yield process.stderr
     finally:

@@ -1,5 +1,6 @@
 """The SOAP service that policies/wsdl/orders.wsdl describes. Its orders live in memory."""
 
+import time
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import count
@@ -9,6 +10,7 @@ from soap import Fault, Message, Operation, repeated
 NAMESPACE = "urn:example:orders"
 # The first integer that a 64-bit float, and so JavaScript, cannot hold.
 FIRST_ID = 9007199254740993
+CLOSING_SECONDS = 3
 
 
 class Orders:
@@ -20,6 +22,7 @@ class Orders:
             "listOrders": self.list_orders,
             "placeOrder": self.place_order,
             "cancelOrder": self.cancel_order,
+            "closeBooks": self.close_books,
         }
         tea = {"sku": "TEA-001", "quantity": "3", "price": "4.50"}
         pot = {"sku": "POT-007", "quantity": "1", "price": "29.90"}
@@ -59,3 +62,8 @@ class Orders:
             raise Fault(f"The order is already {order['status']}", OrderClosed={"status": order["status"]})
         order["status"] = "cancelled"
         return order
+
+    def close_books(self, _: Message) -> Message:
+        time.sleep(CLOSING_SECONDS)
+        totals = [Decimal(order["total"]) for order in list(self.orders.values()) if order["status"] != "cancelled"]
+        return {"orders": len(totals), "takings": f"{sum(totals):.2f}"}

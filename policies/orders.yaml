@@ -23,3 +23,7 @@ operations:
     route: POST /{id}/cancel
     auth: { scopes: [orders.write] }
     faults: { OrderNotFound: 404, OrderClosed: 409 }
+  closeBooks:
+    auth: { scopes: [orders.write] }
+    # It takes longer than this, so callers get 202 and fetch the reply from /jobs.
+    job: { wait: 1s }

@@ -23,14 +23,14 @@ DEMO = [sys.executable, ROOT / "examples/demo.py", BINARY]
 
 @pytest.fixture
 def started():
-    """The demo's process, and what it printed up to its curl line."""
+    """The demo's process, and what it printed up to its last curl line."""
     command = [*DEMO, "--free-ports"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
     ) as demo:
         try:
             printed = ""
-            while "\ncurl " not in printed:
+            while "$JOB/output" not in printed:
                 line = demo.stdout.readline()
                 assert line, f"the demo ended:\n{printed}"
                 printed += line
@@ -50,7 +50,7 @@ def client(demo):
 
 def test_the_printed_curl_line_and_docs_url_work(started):
     _, printed = started
-    reply = subprocess.check_output(printed.splitlines()[-1], shell=True, text=True)
+    reply = subprocess.check_output(re.search(r"^curl .*", printed, re.MULTILINE)[0], shell=True, text=True)
     assert json.loads(reply, parse_float=str) == {
         "id": 9007199254740993,
         "status": "open",
@@ -63,6 +63,13 @@ def test_the_printed_curl_line_and_docs_url_work(started):
     assert "swagger-ui" in httpx.get(re.search(r"Docs: +(\S+)", printed)[1], timeout=PATIENCE_SECONDS).text
 
 
+def test_the_printed_lines_show_a_slow_call_turning_into_a_job(started):
+    _, printed = started
+    done = subprocess.run(printed[printed.index("JOB=") :], shell=True, capture_output=True, text=True, check=True)
+    assert '"operation":"closeBooks"' in done.stderr
+    assert done.stdout == '{"orders":2,"takings":56.90}'
+
+
 @pytest.mark.parametrize(
     ("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)], ids=["ctrl-c", "sigterm"]
 )
@@ -72,7 +79,7 @@ def test_a_signal_stops_everything_cleanly(started, send, number):
     rest, _ = demo.communicate(timeout=PATIENCE_SECONDS)
     assert (demo.returncode, "Traceback" in rest) == (0, False), rest
     with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(("127.0.0.1", urlsplit(printed.split()[-1]).port))
+        socket.create_connection(("127.0.0.1", urlsplit(re.search(r"Docs: +(\S+)", printed)[1]).port))
 
 
 def test_a_busy_port_is_named():
