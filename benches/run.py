@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from suite import contracts, proxy, scaling
+from suite import contracts, jobs, proxy, scaling
 from suite.lab import Broken, Lab, Skipped
 from suite.table import Table
 
@@ -19,6 +19,7 @@ GROUPS: dict[str, Callable[[Lab], Iterator[Table]]] = {
     "proxy": proxy.measure,
     "contracts": contracts.measure,
     "scaling": scaling.measure,
+    "jobs": jobs.measure,
 }
 
 

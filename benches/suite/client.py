@@ -47,22 +47,26 @@ class Call:
 
     def cpu_under_load(self, seconds: int) -> float:
         """The server's CPU seconds for each request while wrk repeats the call."""
-        command = ["wrk", "--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=30s"]
+        before = self.server.cpu_seconds()
+        replies = self.load(seconds)
+        return (self.server.cpu_seconds() - before) / replies
+
+    def load(self, seconds: int, connections: int = CONNECTIONS) -> int:
+        """Has wrk repeat the call, and returns the number of replies. None may be an error."""
+        command = ["wrk", "--threads=1", f"--connections={connections}", f"--duration={seconds}s", "--timeout=30s"]
         command += [f"--script={FIXTURES / 'wrk.lua'}"]
         command += [f"--header={name}: {value}" for name, value in self.headers.items()]
         command += [f"http://{LOOPBACK}:{self.server.port}{self.path}"]
         command += [] if self.body is None else ["--", self.body.decode()]
-        before = self.server.cpu_seconds()
         wrk = subprocess.run(
             pinned(LOAD_CORE, *command), capture_output=True, text=True, timeout=seconds + PATIENCE_SECONDS, check=False
         )
-        spent = self.server.cpu_seconds() - before
         if wrk.returncode != 0:
             raise Broken(f"wrk failed on {self}: {wrk.stderr}")
         replies, failures = map(int, wrk.stdout.splitlines()[-1].split())
         if failures or not replies:
             raise Broken(f"{self} failed under load:\n{wrk.stdout}")
-        return spent / replies
+        return replies
 
 
 def json_call(server: Server, path: str, value: object) -> Call:

@@ -105,18 +105,18 @@ def _servers(lab: Lab) -> tuple[Server, Server, Server, Server]:
     for size, message in ORDERS.items():
         (lab.folder / f"{size}.xml").write_bytes(message.soap)
     lab.configure("proxy/common.conf")
-    backend = _nginx(lab, "backend", LOAD_CORE).port
+    backend = start_nginx(lab, "backend", LOAD_CORE).port
     for policy in ("gateway", "open", "guarded", "small", "large"):
         lab.configure(f"proxy/policies/{policy}.yaml", backend=backend)
 
     port, guarded_port = lab.free_port(), lab.free_port()
     config = lab.configure("proxy/haproxy.cfg", port=port, guarded_port=guarded_port, backend=backend)
     haproxy = lab.start("HAProxy", guarded_port, "haproxy", "-db", "-f", config)
-    nginx = _nginx(lab, "nginx", MEASURED_CORE, backend=backend)
+    nginx = start_nginx(lab, "nginx", MEASURED_CORE, backend=backend)
     return lab.foregate("proxy/policies"), nginx, replace(haproxy, port=port), haproxy
 
 
-def _nginx(lab: Lab, name: str, core: int, **values: object) -> Server:
+def start_nginx(lab: Lab, name: str, core: int, **values: object) -> Server:
     port = lab.free_port()
     config = lab.configure(f"proxy/{name}.conf", port=port, **values)
     one_process = f"daemon off; master_process off; pid {lab.folder}/{name}.pid;"
