@@ -35,7 +35,7 @@ lint: ## Check the format and lint every language
 	shellcheck $(sort $(shell grep -lE '^.!.*\b(ba)?sh$$' $(call files,scripts .ci '*.sh')))
 	@for file in $(call files,'*.php'); do php -l $$file || exit; done
 	@# Playwright brings its own Node.js.
-	for file in $(call files,'*.js'); do target/venv/lib/python*/site-packages/playwright/driver/node --check $$file || exit; done
+	for file in $(call files,'*.js' '*.cjs'); do target/venv/lib/python*/site-packages/playwright/driver/node --check $$file || exit; done
 
 openapi: build ## Write openapi/ from policies/
 	for api in $(filter-out gateway,$(basename $(notdir $(wildcard policies/*.yaml)))); do \

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from backend import Backend
+from oidc_provider import OidcProvider
 from swagger_page import SwaggerPage
 from waiting import until_ready
 
@@ -24,6 +25,13 @@ def demo(backend, serve, tmp_path):
     """The demo's policies in front of its backends."""
     gateway = until_ready(serve(backend.policies(tmp_path)))
     return SimpleNamespace(url=gateway.url, token=backend.issuer.token)
+
+
+@pytest.fixture
+def oidc(tmp_path_factory):
+    """`oidc(**settings)` starts an `OidcProvider` that stops when the test ends."""
+    with ExitStack() as running:
+        yield lambda **settings: running.enter_context(OidcProvider(tmp_path_factory.mktemp("oidc"), **settings))
 
 
 class Quiet(WSGIRequestHandler):
