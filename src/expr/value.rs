@@ -62,7 +62,7 @@ pub(super) fn capture<'b, 'v>(
     arguments: Vec<CowVal<'b, 'v>>,
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
     let json = cel::Value::Opaque(Arc::new(Captured(to_json(arguments[0].as_ref()))));
-    <Box<dyn Val>>::try_from(json).map(|json| CowVal::Owned(json))
+    <Box<dyn Val>>::try_from(json).map(CowVal::Owned)
 }
 
 /// The error names what JSON has no form for.
