@@ -14,6 +14,7 @@ pub mod call;
 pub mod catalog;
 pub mod cli;
 pub mod codec;
+pub mod edge;
 pub mod expr;
 pub mod gateway;
 pub mod jobs;

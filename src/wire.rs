@@ -26,13 +26,18 @@ pub const HIGH_WATER: usize = 128 * 1024;
 /// A queue that grew past this is freed once sent, so that idle connections stay small.
 const KEPT_CAPACITY: usize = 8 * 1024;
 
+/// A socket, with or without TLS.
+pub trait Transport: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug> Transport for T {}
+
 /// A handle to a connection. Clones share it.
 #[derive(Debug, Clone)]
 pub struct Wire(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
-    stream: Stream,
+    stream: Box<dyn Transport>,
     queue: Vec<u8>,
     /// How much of `queue` has left.
     position: usize,
@@ -41,9 +46,9 @@ struct State {
 }
 
 impl Wire {
-    pub fn new(stream: Stream) -> Self {
+    pub fn new(stream: impl Transport + 'static) -> Self {
         Self(Arc::new(Mutex::new(State {
-            stream,
+            stream: Box::new(stream),
             queue: Vec::new(),
             position: 0,
             sent: 0,
@@ -163,7 +168,7 @@ impl AsyncWrite for Wire {
 }
 
 // The rest of what Pingora asks of a stream. Sessions copy the digests for every request and we
-// read none of them, so they are empty.
+// read none of them, so they are empty. The id is for Pingora's pools, which we do not use.
 
 #[async_trait]
 impl Shutdown for Wire {
@@ -172,7 +177,7 @@ impl Shutdown for Wire {
 
 impl UniqueID for Wire {
     fn id(&self) -> UniqueIDType {
-        self.0.lock().stream.id()
+        UniqueIDType::default()
     }
 }
 

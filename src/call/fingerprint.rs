@@ -75,6 +75,9 @@ pub fn with_headers(rest: Digest, input: &Input<'_>, withheld: &[&str]) -> Diges
     headers.sort_by_key(|(name, _)| name.as_str());
     let mut hasher = Hasher::default();
     hasher.field(rest.0);
+    if let Some(certificate) = &input.client.certificate {
+        hasher.field(&certificate.header_value);
+    }
     for (name, value) in headers {
         hasher.field(name).field(value);
     }

@@ -1,6 +1,6 @@
 //! Which headers cross the gateway, in each direction.
 
-use http::header::{CONNECTION, CONTENT_LOCATION, HOST, LOCATION};
+use http::header::{CONNECTION, CONTENT_LOCATION, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 use pingora::http::ResponseHeader;
 use url::{Position, Url};
@@ -26,9 +26,15 @@ pub(super) fn forward_headers(input: &Input<'_>, request: &mut Request) {
         }
     }
     request.add_header("X-Forwarded-For", input.client.header_value());
-    request.add_header("X-Forwarded-Proto", HeaderValue::from_static("http"));
-    if let Some(host) = headers.get(HOST) {
+    request.add_header(
+        "X-Forwarded-Proto",
+        HeaderValue::from_static(input.client.scheme()),
+    );
+    if let Some(host) = input.client.host(headers) {
         request.add_header("X-Forwarded-Host", host.clone());
+    }
+    if let Some(certificate) = &input.client.certificate {
+        request.add_header("Client-Cert", certificate.header_value.clone());
     }
     request.add_header(RequestId::HEADER, input.id.header_value());
 }
@@ -39,8 +45,9 @@ pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) 
     head.set_version(Version::HTTP_11);
     let options = connection_options(&from_backend.headers);
     for name in from_backend.headers.keys() {
-        // `Alt-Svc` names other addresses of the backend.
-        if is_hop_by_hop(name) || name == "alt-svc" || options.contains(name) {
+        // `Alt-Svc` names other addresses of the backend. CORS is for the policy alone to grant.
+        let is_not_its_to_say = name == "alt-svc" || name.as_str().starts_with("access-control-");
+        if is_hop_by_hop(name) || is_not_its_to_say || options.contains(name) {
             head.remove_header(name);
         } else if (name == LOCATION || name == CONTENT_LOCATION)
             && let Some(location) = public_location(api_path, backend, &from_backend.headers[name])
@@ -90,6 +97,8 @@ fn is_withheld(name: &str) -> bool {
         || matches!(
             name,
             "authorization"
+                | "client-cert"
+                | "client-cert-chain"
                 | "content-length"
                 | "expect"
                 | "host"

@@ -15,6 +15,6 @@ pub use answer::Answer;
 pub use execute::{Attempts, Destination, execute};
 pub use headers::reply_head;
 pub use own::prepare_own;
-pub use prepare::{Client, Input, InvalidInput, prepare, prepare_to_keep};
+pub use prepare::{Input, InvalidInput, prepare, prepare_to_keep};
 pub use soap_reply::{BadReply, Output, translate};
 pub use transfer::{Landed, Landing, transfer};

@@ -1,9 +1,7 @@
 //! From the caller's request to the backend's.
 
-use std::net::IpAddr;
-
 use bytes::Bytes;
-use http::{HeaderValue, Method};
+use http::Method;
 use percent_encoding::percent_decode_str;
 use pingora::http::RequestHeader;
 use url::form_urlencoded;
@@ -11,32 +9,10 @@ use url::form_urlencoded;
 use super::headers::forward_headers;
 use crate::backend::Request;
 use crate::catalog::{Found, HttpOperation, Kind, Segment};
+use crate::edge::Client;
 use crate::mapping::encode_value;
 use crate::policy::Part;
 use crate::telemetry::RequestId;
-
-/// The far end of a caller's connection.
-#[derive(Debug, Clone)]
-pub struct Client {
-    pub address: IpAddr,
-    text: HeaderValue,
-}
-
-impl Client {
-    pub fn new(address: IpAddr) -> Self {
-        let address = address.to_canonical();
-        let text = HeaderValue::try_from(address.to_string()).expect("an address is ASCII");
-        Self { address, text }
-    }
-
-    pub fn as_str(&self) -> &str {
-        self.text.to_str().expect("an address is ASCII")
-    }
-
-    pub fn header_value(&self) -> HeaderValue {
-        self.text.clone()
-    }
-}
 
 /// A caller's request, routed and let in.
 pub struct Input<'a> {

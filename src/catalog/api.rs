@@ -3,7 +3,7 @@
 use super::guards::{self, Access};
 use super::issuers::{self, Issuers};
 use super::router::Router;
-use super::{Api, Kind, Network, Operation, Route, Verdict, http, job, soap};
+use super::{Api, Kind, Network, Operation, Route, Verdict, http, job, listening, soap};
 use crate::backend::{self, Endpoint};
 use crate::limits::Limits;
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, OperationPolicy, Place};
@@ -69,6 +69,10 @@ pub(super) fn compile(
         description: policy.description.clone().or(service.description),
         version: policy.version.clone(),
         docs: policy.docs.unwrap_or(true),
+        cors: policy
+            .cors
+            .as_ref()
+            .map(|cors| listening::cors(cors, &at.key("cors"))),
         routes: routes(&operations, &at),
         operations,
         path: path?,

@@ -64,6 +64,7 @@ impl Catalog {
                 version: None,
                 path: format!("/{NAME}"),
                 docs: true,
+                cors: None,
                 backend: backend::Settings {
                     endpoint,
                     concurrency: backend::Settings::DEFAULT_CONCURRENCY,
@@ -76,6 +77,7 @@ impl Catalog {
                 settings: Settings::compile(&File::default()),
                 issuers: Vec::new(),
                 mounts: mounts::mount(&apis, &[no_file.top()]),
+                cors: None,
                 apis,
             }
         });

@@ -6,6 +6,7 @@ mod guards;
 mod http;
 mod issuers;
 mod job;
+mod listening;
 mod lone;
 mod mounts;
 mod poll;
@@ -27,6 +28,7 @@ pub use soap::{SoapOperation, ports_if_apart};
 
 use crate::auth::{IssuerSettings, Rule};
 use crate::backend;
+use crate::edge::Cors;
 use crate::limits::{Limits, MediaRange};
 use crate::policy::{Mistake, Mistakes, Policies, Target};
 use mounts::Mount;
@@ -42,6 +44,8 @@ pub struct Catalog {
     /// In order of name.
     pub apis: Vec<Api>,
     mounts: Router<Mount>,
+    /// The origins of every API.
+    cors: Option<Cors>,
 }
 
 #[derive(Debug)]
@@ -54,6 +58,7 @@ pub struct Api {
     pub path: String,
     /// Whether it appears in the documents.
     pub docs: bool,
+    pub cors: Option<Cors>,
     pub backend: backend::Settings,
     pub operations: Vec<Operation>,
     /// Leads to an index into `operations`, and one into that operation's `routes`.
@@ -174,6 +179,7 @@ impl Catalog {
             settings: Settings::compile(&policies.gateway),
             issuers: issuers.into_settings(),
             mounts: mounts::mount(&apis, &places),
+            cors: Cors::union(apis.iter().filter_map(|api| api.cors.as_ref())),
             apis,
         };
         let mistakes = policies.mistakes();
@@ -182,11 +188,8 @@ impl Catalog {
         } else {
             Err(mistakes)
         };
-        let warnings = policies
-            .apis
-            .iter()
-            .flat_map(|api| api.source.warnings())
-            .collect();
+        let mut warnings = policies.gateway.source.warnings();
+        warnings.extend(policies.apis.iter().flat_map(|api| api.source.warnings()));
         Compiled {
             verdicts,
             warnings,

@@ -4,12 +4,16 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use super::listening;
+use crate::edge::{Tls, TrustedProxies};
 use crate::limits::ServerLimits;
 use crate::policy::{File, GatewayPolicy, Period, Policies, Size};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub listen: SocketAddr,
+    pub tls: Option<Tls>,
+    pub trusted_proxies: TrustedProxies,
     pub admin: SocketAddr,
     pub data: PathBuf,
     pub threads: NonZeroUsize,
@@ -51,6 +55,11 @@ impl Settings {
         let time = |given: Option<Period>, default| given.map_or(default, |period| period.0);
         Self {
             listen: policy.listen.map_or(loopback(8080), |address| address.0),
+            tls: policy
+                .tls
+                .as_ref()
+                .and_then(|tls| listening::tls(tls, &file.source.top().key("tls"))),
+            trusted_proxies: TrustedProxies(policy.trusted_proxies.clone().unwrap_or_default()),
             admin: policy.admin.map_or(loopback(9090), |address| address.0),
             data: data(file),
             threads: threads.unwrap_or(cores),

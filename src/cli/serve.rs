@@ -63,13 +63,16 @@ pub fn run(args: Args) -> Exit {
 
     let endpoints = endpoints(&catalog);
     let server = Server::bind(catalog)?;
-    let Settings { listen, admin, .. } = server.settings();
+    let Settings {
+        listen, admin, tls, ..
+    } = server.settings();
+    let scheme = if tls.is_some() { "https" } else { "http" };
     // Standard output is the log's, and holds nothing but JSON.
     eprintln!(
         "{endpoints}\
          Admin on http://{admin} (/metrics, /healthz, /readyz)\n\
-         Docs on http://{listen}/docs\n\
-         Listening on http://{listen}"
+         Docs on {scheme}://{listen}/docs\n\
+         Listening on {scheme}://{listen}"
     );
     server.run();
     if let Some(folder) = scratch.filter(|folder| folder.exists()) {

@@ -137,7 +137,8 @@ mod tests {
     use tokio::io::AsyncWriteExt;
 
     use super::*;
-    use crate::call::Client;
+    use crate::edge::Client;
+    use crate::gateway::{http1, inbound::Protocol};
     use crate::limits::{Budget, Caller};
     use crate::wire::Wire;
 
@@ -160,9 +161,9 @@ mod tests {
         session.read_request().await.unwrap();
         let client = Client::new([127, 0, 0, 1].into());
         let (_running, shutdown) = tokio::sync::watch::channel(false);
+        let mut channel = http1::Channel::new(Some(session), &wire);
         let mut inbound = Inbound::new(
-            Some(session),
-            &wire,
+            Protocol::Http1(&mut channel, &wire),
             &client,
             Duration::from_secs(5),
             &shutdown,

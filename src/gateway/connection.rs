@@ -1,34 +1,31 @@
-//! A caller's connection: the Pingora app that reads one request after another from it.
+//! A caller's connection: its place among the open ones, its TLS, and the protocol that it speaks.
 
-use std::net::Ipv4Addr;
-use std::pin::pin;
+use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use bytes::BytesMut;
-use http::Version;
-use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
-use pingora::ErrorType;
-use pingora::apps::ServerApp;
-use pingora::http::RequestHeader;
-use pingora::protocols::Stream;
-use pingora::protocols::http::ServerSession;
-use pingora::protocols::http::v1::common::header_value_content_length;
+use pingora::protocols::l4::stream::Stream;
 use pingora::server::ShutdownWatch;
+use pingora::tls::ServerTlsStream;
 use prometheus::IntGauge;
-use tokio::io::AsyncReadExt;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::inbound::{Inbound, Next};
-use crate::call::Client;
+use super::certificates::Certificates;
+use super::inbound::Inbound;
+use crate::edge::{Client, ClientCertificate, Tls};
 use crate::limits::ServerLimits;
-use crate::wire::Wire;
+use crate::telemetry::log;
+use crate::telemetry::metrics::METRICS;
+use crate::wire::{Transport, Wire, without_waiting};
 
-/// Closing a socket with unread input resets it, which can destroy the reply on its way. So the
-/// input is read and dropped first, for this long at most.
 const LINGER: Duration = Duration::from_secs(2);
+
+/// The first byte of a TLS handshake.
+const HANDSHAKE_RECORD: u8 = 22;
 
 /// How many connections past the cap are told why at one time. Any more are just closed.
 const MAX_TURNED_AWAY: usize = 256;
@@ -44,6 +41,8 @@ pub(super) enum BadHead {
     TooLarge(u64),
     #[error("the request has more than 256 headers")]
     TooManyHeaders,
+    #[error("this port expects HTTPS, and the request came as plain HTTP")]
+    NotTls,
     #[error("the request is not valid HTTP: {0}")]
     Malformed(&'static str),
 }
@@ -60,163 +59,138 @@ pub(super) trait Handler: Send + Sync + 'static {
 
 /// A listening port.
 pub(super) struct Port<H> {
-    handler: Arc<H>,
-    limits: ServerLimits,
-    room: Semaphore,
+    pub handler: Arc<H>,
+    pub limits: ServerLimits,
+    pub room: Arc<Semaphore>,
     room_to_refuse: Semaphore,
+    certificates: Option<Arc<Certificates>>,
     open: Option<IntGauge>,
 }
 
-#[async_trait]
-impl<H: Handler> ServerApp for Port<H> {
-    async fn process_new(
-        self: &Arc<Self>,
-        stream: Stream,
-        shutdown: &ShutdownWatch,
-    ) -> Option<Stream> {
-        let digest = stream.get_socket_digest();
-        let address = digest.and_then(|digest| Some(digest.peer_addr()?.as_inet()?.ip()));
-        let client = Client::new(address.unwrap_or(Ipv4Addr::UNSPECIFIED.into()));
-        let mut wire = Wire::new(stream);
-        if let Ok(_room) = self.room.try_acquire() {
-            let _counted = self.open.as_ref().map(Counted::new);
-            self.serve(&mut wire, &client, shutdown).await;
-        } else if let Ok(_room) = self.room_to_refuse.try_acquire() {
-            let refused = Err(BadHead::TooManyConnections);
-            Box::pin(self.answer(refused, &wire, &client, shutdown)).await;
-            linger(&mut wire).await;
-        }
-        None
-    }
+/// How a connection to a TLS port began.
+enum Greeting {
+    Secure(Box<ServerTlsStream<TcpStream>>),
+    Plain(TcpStream),
 }
 
 impl<H: Handler> Port<H> {
     /// `open` counts its connections.
-    pub fn new(handler: Arc<H>, limits: ServerLimits, open: Option<IntGauge>) -> Arc<Self> {
+    pub fn new(
+        handler: Arc<H>,
+        limits: ServerLimits,
+        certificates: Option<Arc<Certificates>>,
+        open: Option<IntGauge>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             handler,
             limits,
-            room: Semaphore::new(limits.connections),
+            room: Arc::new(Semaphore::new(limits.connections)),
             room_to_refuse: Semaphore::new(MAX_TURNED_AWAY),
+            certificates,
             open,
         })
     }
 
-    async fn serve(&self, wire: &mut Wire, client: &Client, shutdown: &ShutdownWatch) {
-        let mut watch = shutdown.clone();
-        let mut shutting_down = pin!(watch.changed());
-        let mut patience = self.limits.header_timeout;
-        let mut start = BytesMut::new();
-        loop {
-            // Until a request's first byte the connection is idle, and may be closed with no word.
-            if start.is_empty() {
-                start.reserve(4096);
-                tokio::select! {
-                    biased;
-                    read = timeout(patience, wire.read_buf(&mut start)) => {
-                        let Ok(Ok(1..)) = read else { return };
-                    }
-                    _ = &mut shutting_down => return,
-                }
+    pub async fn serve(
+        self: &Arc<Self>,
+        socket: TcpStream,
+        peer: IpAddr,
+        shutdown: &ShutdownWatch,
+    ) {
+        let room = self.room.try_acquire();
+        let has_room = room.is_ok();
+        let Ok(_room) = room.or_else(|_| self.room_to_refuse.try_acquire()) else {
+            return;
+        };
+        let _counted = self.open.as_ref().filter(|_| has_room).map(Counted::new);
+        let mut client = Client::new(peer);
+        let mut refusal = (!has_room).then_some(BadHead::TooManyConnections);
+
+        // What plain HTTP/1 does not need is boxed, to keep its connections small.
+        let greeting = match &self.certificates {
+            None => Some(Greeting::Plain(socket)),
+            Some(certificates) => {
+                Box::pin(self.greet(certificates, socket, &client, shutdown)).await
             }
-            let Some(head) = self.read_head(wire, start).await.transpose() else {
-                return;
-            };
-            start = match self.answer(head, wire, client, shutdown).await {
-                Next::Reuse(stream) => stream.into_parts().1.unwrap_or_default(),
-                Next::Close => return,
-                Next::Linger => return linger(wire).await,
-            };
-            patience = self.limits.keep_alive;
+        };
+        let mut wire = match greeting {
+            None => return,
+            Some(Greeting::Plain(socket)) => {
+                if self.certificates.is_some() {
+                    refusal = Some(BadHead::NotTls);
+                }
+                Wire::new(Stream::from(socket))
+            }
+            Some(Greeting::Secure(stream)) => {
+                let (_, session) = stream.get_ref();
+                let certificate = session.peer_certificates().and_then(<[_]>::first);
+                client.certificate = certificate.map(|der| Arc::new(ClientCertificate::new(der)));
+                client.is_secure = true;
+                if session.alpn_protocol() == Some(Tls::HTTP2) {
+                    return Box::pin(self.serve_http2(stream, client, has_room, shutdown)).await;
+                }
+                Wire::new(stream)
+            }
+        };
+        match refusal {
+            None => self.serve_http1(&mut wire, &client, shutdown).await,
+            Some(why) => Box::pin(self.turn_away(why, &mut wire, &client, shutdown)).await,
+        }
+        if client.is_secure {
+            // Without TLS's closing alert, a reply that ends with its connection looks cut short.
+            without_waiting(wire.close());
         }
     }
 
-    async fn answer(
+    /// `None` if the handshake fails, or takes too long.
+    async fn greet(
         &self,
-        head: Result<ServerSession, BadHead>,
-        wire: &Wire,
+        certificates: &Certificates,
+        socket: TcpStream,
         client: &Client,
         shutdown: &ShutdownWatch,
-    ) -> Next {
-        let (session, head) = match head {
-            Ok(session) => (Some(session), Ok(())),
-            Err(bad) => (None, Err(bad)),
+    ) -> Option<Greeting> {
+        let handshake = async {
+            let mut first = [0];
+            let mut shutdown = shutdown.clone();
+            tokio::select! {
+                biased;
+                peeked = socket.peek(&mut first) => peeked.ok().filter(|&length| length > 0)?,
+                _ = shutdown.changed() => return None,
+            };
+            if first != [HANDSHAKE_RECORD] {
+                return Some(Greeting::Plain(socket));
+            }
+            match certificates.acceptor().accept(socket).into_fallible().await {
+                Ok(stream) => Some(Greeting::Secure(Box::new(stream))),
+                Err((error, mut socket)) => {
+                    // Any other kind of error is a caller that left.
+                    if error.kind() == io::ErrorKind::InvalidData {
+                        METRICS.handshakes_failed.inc();
+                        log::event("handshake_failed", &format!("{}: {error}", client.as_str()));
+                        close_gently(&mut socket).await;
+                    }
+                    None
+                }
+            }
         };
-        let mut inbound = Inbound::new(session, wire, client, self.limits.body_idle, shutdown);
-        self.handler.handle(&mut inbound, head).await;
-        inbound.into_next().await
-    }
-
-    /// Reads the head that begins with `start`. `None` means that the caller left.
-    async fn read_head(
-        &self,
-        wire: &Wire,
-        start: BytesMut,
-    ) -> Result<Option<ServerSession>, BadHead> {
-        let ServerLimits {
-            request_headers: limit,
-            header_timeout,
-            ..
-        } = self.limits;
-        wire.limit_reads(Some((limit as usize).saturating_sub(start.len())));
-        let mut session = ServerSession::new_http1(wire.stream());
-        // Pingora's timeouts are for each read; ours are for the whole.
-        session.set_read_timeout(None);
-        session.set_pipelining_enabled(true);
-        session.set_pipelined_prefix(start);
-        let read = timeout(header_timeout, session.read_request()).await;
-        let ran_out = wire.limit_reads(None);
-
-        match read.map_err(|_| BadHead::TooSlow(header_timeout))? {
-            Ok(true) if session.to_h1_raw().len() as u64 > limit => Err(BadHead::TooLarge(limit)),
-            Ok(true) => check_head(session.req_header()).map(|()| Some(session)),
-            Ok(false) => Ok(None),
-            Err(error) => match (error.etype(), error.root_cause().downcast_ref()) {
-                (ErrorType::ReadError, _) if ran_out => Err(BadHead::TooLarge(limit)),
-                (ErrorType::ReadError | ErrorType::ConnectionClosed, _) => Ok(None),
-                (_, Some(httparse::Error::TooManyHeaders)) => Err(BadHead::TooManyHeaders),
-                _ => Err(BadHead::Malformed(
-                    "its request line, a header, its host or its body's length is malformed",
-                )),
-            },
-        }
+        timeout(self.limits.header_timeout, handshake).await.ok()?
     }
 }
 
-/// What Pingora lets through and we cannot pass on faithfully.
-fn check_head(head: &RequestHeader) -> Result<(), BadHead> {
-    let target = head.raw_path();
-    let length = head.headers.get(CONTENT_LENGTH);
-    let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();
-    let coding = codings
-        .next()
-        .map_or(&b"chunked"[..], |coding| coding.as_bytes());
-    let flaw = if !head.raw_path_is_utf8() {
-        "its target has bytes that are not percent-encoded"
-    } else if ![&b"/"[..], b"http://", b"https://"]
-        .iter()
-        .any(|start| target.starts_with(start))
-    {
-        "its target is not a path"
-    } else if head.version == Version::HTTP_11 && !head.headers.contains_key(HOST) {
-        "it has no Host header"
-    } else if !coding.eq_ignore_ascii_case(b"chunked") || codings.next().is_some() {
-        "its Transfer-Encoding is not just chunked"
-    } else if length.is_some() && header_value_content_length(length).is_none() {
-        "its Content-Length is not one number"
-    } else {
-        return Ok(());
-    };
-    Err(BadHead::Malformed(flaw))
-}
-
-async fn linger(wire: &mut Wire) {
-    let discard = async {
-        wire.close().await?;
-        tokio::io::copy(wire, &mut tokio::io::sink()).await
-    };
+/// Closing with unread input resets a socket or a stream, which can destroy the reply on its way.
+/// So `discard` reads and drops the input first, for a short time at most.
+pub(super) async fn linger(discard: impl Future) {
     // However it ends, the connection is dropped next.
     let _ = timeout(LINGER, discard).await;
+}
+
+pub(super) async fn close_gently(stream: &mut impl Transport) {
+    linger(async {
+        stream.shutdown().await?;
+        tokio::io::copy(stream, &mut tokio::io::sink()).await
+    })
+    .await;
 }
 
 /// Raises a gauge for as long as it lives, so that a panic cannot leave it raised.

@@ -1,81 +1,135 @@
 //! One request from a caller, and the way back to it.
 
+use std::borrow::Cow;
+use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
-use http::{HeaderValue, Method, StatusCode, Version};
-use pingora::ErrorType;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
 use pingora::http::{RequestHeader, ResponseHeader};
-use pingora::protocols::http::v1::common::is_expect_continue_req;
-use pingora::protocols::http::{ReusableHttpStream, ServerSession};
 use pingora::server::ShutdownWatch;
 use tokio::time::timeout;
 
 use super::body::BadBody;
 use super::refusal::Stop;
-use crate::call::{Client, Input};
+use super::{http1, http2};
+use crate::call::Input;
 use crate::catalog::Found;
+use crate::edge::{Client, Cors, Grant, TrustedProxies};
 use crate::problem::{self, Problem};
 use crate::telemetry::RequestId;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
 pub(super) struct Inbound<'a> {
     pub id: RequestId,
-    pub client: &'a Client,
-    pub wire: &'a Wire,
+    pub client: Cow<'a, Client>,
+    pub wire: Outlet<'a>,
     /// How long the caller may stall.
     pub patience: Duration,
-    session: ServerSession,
+    /// Set on a path that is open to other origins, with what the request's own origin may do.
+    pub cors: Option<Option<Grant>>,
+    protocol: Protocol<'a>,
     shutdown: &'a ShutdownWatch,
-    has_head: bool,
-    /// Set once we cannot tell where the next message on the connection would start.
     is_broken: bool,
 }
 
-/// What becomes of the connection after a request.
-pub(super) enum Next {
-    Reuse(ReusableHttpStream),
-    Close,
-    /// The caller may still be sending.
-    Linger,
+pub(super) enum Protocol<'a> {
+    Http1(&'a mut http1::Channel, &'a Wire),
+    Http2(&'a mut http2::Channel, &'a http2::Backlog),
+}
+
+/// Does the same with either protocol's channel.
+macro_rules! either {
+    ($protocol:expr, $channel:ident => $action:expr) => {
+        match $protocol {
+            Protocol::Http1($channel, _) => $action,
+            Protocol::Http2($channel, _) => $action,
+        }
+    };
+}
+
+/// Where a reply's bytes wait for the caller to take them. The methods are those of [`Wire`].
+#[derive(Clone, Copy)]
+pub(super) enum Outlet<'a> {
+    Http1(&'a Wire),
+    Http2(&'a http2::Backlog),
+}
+
+impl Outlet<'_> {
+    pub fn queued(self) -> usize {
+        match self {
+            Self::Http1(wire) => wire.queued(),
+            Self::Http2(backlog) => backlog.queued(),
+        }
+    }
+
+    pub fn sent(self) -> u64 {
+        match self {
+            Self::Http1(wire) => wire.sent(),
+            Self::Http2(backlog) => backlog.sent(),
+        }
+    }
+
+    pub async fn drain(self) -> io::Result<()> {
+        match self {
+            Self::Http1(wire) => wire.drain().await,
+            Self::Http2(backlog) => backlog.drain().await,
+        }
+    }
 }
 
 impl<'a> Inbound<'a> {
-    /// `session` has read its request's head. `None` stands for a head that was refused.
     pub fn new(
-        session: Option<ServerSession>,
-        wire: &'a Wire,
+        protocol: Protocol<'a>,
         client: &'a Client,
         patience: Duration,
         shutdown: &'a ShutdownWatch,
     ) -> Self {
         Self {
             id: RequestId::random(),
-            client,
-            wire,
+            client: Cow::Borrowed(client),
+            wire: match protocol {
+                Protocol::Http1(_, wire) => Outlet::Http1(wire),
+                Protocol::Http2(_, backlog) => Outlet::Http2(backlog),
+            },
             patience,
-            has_head: session.is_some(),
-            is_broken: session.is_none(),
-            session: session.unwrap_or_else(|| ServerSession::new_http1(wire.stream())),
+            cors: None,
+            is_broken: !either!(&protocol, channel => channel.has_head()),
+            protocol,
             shutdown,
         }
     }
 
+    /// Takes a trusted proxy's word for who the client is.
+    pub fn see_through(&mut self, proxies: &TrustedProxies) {
+        let head = self.try_head();
+        if let Some(client) =
+            head.and_then(|head| proxies.client_behind(&self.client, &head.headers))
+        {
+            self.client = Cow::Owned(client);
+        }
+    }
+
+    /// Whether we cannot tell where the next message on the connection would start.
+    pub fn is_broken(&self) -> bool {
+        self.is_broken
+    }
+
     /// Panics if the head was refused.
     pub fn head(&self) -> &RequestHeader {
-        self.session.req_header()
+        either!(&self.protocol, channel => channel.head())
     }
 
     pub fn try_head(&self) -> Option<&RequestHeader> {
-        self.has_head.then(|| self.head())
+        either!(&self.protocol, channel => channel.has_head()).then(|| self.head())
     }
 
     pub fn input<'i>(&'i self, found: Found<'i, 'i>, body: Bytes) -> Input<'i> {
         Input {
             found,
             head: self.head(),
-            client: self.client,
+            client: &self.client,
             id: &self.id,
             body,
         }
@@ -83,31 +137,21 @@ impl<'a> Inbound<'a> {
 
     /// The reply's status, once it has one.
     pub fn status(&self) -> Option<StatusCode> {
-        let status = self.session.response_written().map(|head| head.status);
-        status.filter(|status| !status.is_informational())
+        either!(&self.protocol, channel => channel.status())
     }
 
     /// The bytes of body that were read, and that were written.
     pub fn body_sizes(&self) -> (usize, usize) {
-        (
-            self.session.body_bytes_read(),
-            self.session.body_bytes_sent(),
-        )
+        either!(&self.protocol, channel => channel.body_sizes())
     }
 
     pub fn is_body_done(&mut self) -> bool {
-        self.session.is_body_done()
+        either!(&mut self.protocol, channel => channel.is_body_done())
     }
 
     /// Answers `Expect: 100-continue`.
     pub async fn invite_body(&mut self) -> Result<(), Stop> {
-        if is_expect_continue_req(self.head()) {
-            // Pingora would take the 100 for an early reply, and close the connection after it.
-            self.session
-                .set_close_on_response_before_downstream_finish(false);
-            self.session.write_continue_response().await.map_err(left)?;
-            self.session
-                .set_close_on_response_before_downstream_finish(true);
+        if either!(&mut self.protocol, channel => channel.invite_body().await)? {
             self.flush().await?;
         }
         Ok(())
@@ -123,54 +167,31 @@ impl<'a> Inbound<'a> {
     /// Ends when the caller hangs up or, if `wanted`, with the next piece of its body. Safe to
     /// cancel.
     pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, Stop> {
-        if !wanted && !self.is_body_done() {
-            return std::future::pending().await;
-        }
-        let piece = self.session.read_body_or_idle(false).await;
-        piece.map(Option::unwrap_or_default).map_err(|error| {
-            self.is_broken = true;
-            match error.etype() {
-                ErrorType::ConnectionClosed | ErrorType::ReadError => Stop::CallerLeft,
-                _ => BadBody::Malformed.into(),
-            }
-        })
+        let piece =
+            either!(&mut self.protocol, channel => channel.read_body_or_hang_up(wanted).await);
+        self.is_broken |= piece.is_err();
+        piece
     }
 
-    /// Queues the reply's head. Without a `Content-Length`, the body is chunked.
+    /// Queues the reply's head, which need not have a `Content-Length`.
     pub async fn start_reply(&mut self, mut head: ResponseHeader) -> Result<(), Stop> {
-        let mut must_close = self.is_broken || self.shutdown.has_changed().unwrap_or(true);
-        if !head.headers.contains_key(CONTENT_LENGTH)
-            && !matches!(
-                head.status,
-                StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED
-            )
-            && self.head().method != Method::HEAD
-        {
-            match self.head().version {
-                Version::HTTP_11 => head
-                    .insert_header(TRANSFER_ENCODING, "chunked")
-                    .map_err(left)?,
-                _ => must_close = true,
-            }
-        }
-        // Keep-alive is only ever turned off: Pingora may have done so against request smuggling.
-        if must_close {
-            self.session.set_keepalive(None);
-        }
         head.insert_header(RequestId::HEADER, self.id.header_value())
             .map_err(left)?;
-        self.session
-            .write_response_header(Box::new(head))
-            .await
-            .map_err(left)
+        if let Some(grant) = &self.cors {
+            Cors::mark(&mut head, grant.as_ref()).map_err(left)?;
+        }
+        match &mut self.protocol {
+            Protocol::Http1(channel, _) => {
+                let must_close = self.is_broken || self.shutdown.has_changed().unwrap_or(true);
+                channel.start_reply(head, must_close).await
+            }
+            Protocol::Http2(channel, _) => channel.start_reply(head),
+        }
     }
 
     /// Queues a piece of the reply's body.
     pub async fn write(&mut self, piece: Bytes) -> Result<(), Stop> {
-        self.session
-            .write_response_body(piece, false)
-            .await
-            .map_err(left)
+        either!(&mut self.protocol, channel => channel.write(piece).await)
     }
 
     /// Gives a whole reply. `head` is from [`reply_head`].
@@ -190,7 +211,7 @@ impl<'a> Inbound<'a> {
     /// cut off with no end mark, so that it cannot pass for whole.
     pub async fn conclude(&mut self, served: Result<(), Stop>) -> Result<(), Stop> {
         let ended = match &served {
-            Ok(()) => self.session.finish_body().await.map_err(left),
+            Ok(()) => either!(&mut self.protocol, channel => channel.end_reply().await),
             Err(Stop::Problem(problem)) if self.status().is_none() => self.refuse(problem).await,
             Err(Stop::Problem(_)) => {
                 self.is_broken = true;
@@ -204,16 +225,6 @@ impl<'a> Inbound<'a> {
         let sent = ended.and(self.flush().await);
         self.is_broken |= sent.is_err();
         served.and(sent)
-    }
-
-    pub async fn into_next(mut self) -> Next {
-        if self.is_broken || !self.is_body_done() {
-            return Next::Linger;
-        }
-        match self.session.finish().await {
-            Ok(Some(stream)) => Next::Reuse(stream),
-            _ => Next::Close,
-        }
     }
 
     async fn refuse(&mut self, problem: &Problem) -> Result<(), Stop> {
@@ -257,6 +268,6 @@ pub(super) fn reply_head(status: StatusCode, content_type: Option<&'static str>)
 }
 
 /// A reply that cannot be written has no one left to read it.
-fn left<E>(_: E) -> Stop {
+pub(super) fn left<E>(_: E) -> Stop {
     Stop::CallerLeft
 }

@@ -5,9 +5,13 @@ mod admitted;
 mod answer;
 mod body;
 mod cached;
+mod certificates;
 mod connection;
+mod cors;
 mod direct;
 mod docs;
+mod http1;
+mod http2;
 mod inbound;
 mod job_input;
 mod jobs_api;
@@ -115,6 +119,7 @@ impl Handler for Gateway {
     async fn handle(&self, inbound: &mut Inbound<'_>, head: Result<(), BadHead>) {
         let started = Instant::now();
         let live = self.live.load_full();
+        inbound.see_through(&live.catalog.settings.trusted_proxies);
         let mut progress = Progress::default();
         let served = match head {
             Ok(()) => stages::run(self, &live, inbound, &mut progress).await,
@@ -141,6 +146,11 @@ impl Handler for Gateway {
             log::access(&Access {
                 request_id: inbound.id.as_str(),
                 client: inbound.client.as_str(),
+                client_cert: inbound
+                    .client
+                    .certificate
+                    .as_ref()
+                    .map(|cert| &*cert.subject),
                 method: inbound.try_head().map(|head| head.method.as_str()),
                 path: inbound.try_head().map(|head| head.uri.path()),
                 api: progress.api,

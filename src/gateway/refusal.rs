@@ -7,6 +7,7 @@ use http::header::{ACCEPT_ENCODING, ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 
 use super::body::BadBody;
 use super::connection::BadHead;
+use super::cors::ForeignOrigin;
 use super::jobs_api::{BadListQuery, NoSuchJob, NotFinished};
 use super::path::BadPath;
 use super::prefer::BadKey;
@@ -60,6 +61,7 @@ impl From<BadHead> for Problem {
             BadHead::TooSlow(_) => Self::new(Code::RequestTimeout, "headers_too_slow", detail),
             BadHead::TooLarge(_) => Self::new(Code::HeadersTooLarge, "headers_too_large", detail),
             BadHead::TooManyHeaders => Self::new(Code::HeadersTooLarge, "too_many_headers", detail),
+            BadHead::NotTls => Self::invalid("https_required", detail),
             BadHead::Malformed(_) => Self::invalid("malformed_request", detail),
         }
     }
@@ -68,6 +70,12 @@ impl From<BadHead> for Problem {
 impl From<BadPath> for Problem {
     fn from(error: BadPath) -> Self {
         Self::invalid("bad_path", error.to_string())
+    }
+}
+
+impl From<ForeignOrigin> for Problem {
+    fn from(error: ForeignOrigin) -> Self {
+        Self::new(Code::Forbidden, "origin_not_allowed", error.to_string())
     }
 }
 

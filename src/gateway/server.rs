@@ -7,13 +7,9 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pingora::apps::ServerApp;
-use pingora::protocols::l4::stream::Stream;
-use pingora::protocols::{GetSocketDigest, SocketDigest};
 use pingora::server::ShutdownWatch;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -23,8 +19,10 @@ use tokio::time::sleep;
 
 use super::Gateway;
 use super::admin::Admin;
-use super::connection::Port;
+use super::certificates::Certificates;
+use super::connection::{Handler, Port};
 use crate::catalog::{Catalog, Settings};
+use crate::edge::Tls;
 use crate::jobs::store::sqlite::OpenError;
 use crate::limits::ServerLimits;
 use crate::telemetry::log;
@@ -120,7 +118,7 @@ impl Server {
                 connections: ADMIN_CONNECTIONS,
                 ..ServerLimits::default()
             };
-            let admin_port = Port::new(probes.clone(), admin_limits, None);
+            let admin_port = Port::new(probes.clone(), admin_limits, None, None);
             let (_never, admin_shutdown) = watch::channel(false);
             tokio::spawn(accept(
                 admin,
@@ -129,7 +127,8 @@ impl Server {
                 admin_shutdown,
             ));
 
-            let port = Port::new(gateway, limits, Some(METRICS.connections.clone()));
+            let certificates = settings.tls.map(|tls| follow_certificates(tls, &gateway));
+            let port = Port::new(gateway, limits, certificates, Some(METRICS.connections.clone()));
             let (shutdown, watching) = watch::channel(false);
             tokio::select! {
                 () = accept(public, port, workers, watching) => {}
@@ -199,9 +198,28 @@ fn start_upkeep(gateway: &Arc<Gateway>) {
     });
 }
 
-async fn accept<A: ServerApp + Send + Sync + 'static>(
+fn follow_certificates(tls: Tls, gateway: &Arc<Gateway>) -> Arc<Certificates> {
+    let (certificates, gateway) = (Arc::new(Certificates::new(tls)), gateway.clone());
+    let files = move || {
+        Some(
+            gateway
+                .live
+                .load()
+                .catalog
+                .settings
+                .tls
+                .as_ref()?
+                .files
+                .clone(),
+        )
+    };
+    tokio::spawn(certificates.clone().follow(files));
+    certificates
+}
+
+async fn accept<H: Handler>(
     listener: TcpListener,
-    app: Arc<A>,
+    port: Arc<Port<H>>,
     workers: Vec<Handle>,
     shutdown: ShutdownWatch,
 ) {
@@ -213,10 +231,10 @@ async fn accept<A: ServerApp + Send + Sync + 'static>(
             .and_then(|(socket, peer)| Ok((socket.into_std()?, peer)))
         {
             Ok((socket, peer)) => {
-                let (app, shutdown) = (app.clone(), shutdown.clone());
+                let (port, shutdown) = (port.clone(), shutdown.clone());
                 worker.spawn(async move {
-                    if let Ok(stream) = adopt(socket, peer) {
-                        app.process_new(Box::new(stream), &shutdown).await;
+                    if let Ok(socket) = adopt(socket) {
+                        port.serve(socket, peer.ip(), &shutdown).await;
                     }
                 });
             }
@@ -229,13 +247,9 @@ async fn accept<A: ServerApp + Send + Sync + 'static>(
     }
 }
 
-fn adopt(socket: std::net::TcpStream, peer: SocketAddr) -> io::Result<Stream> {
+fn adopt(socket: std::net::TcpStream) -> io::Result<TcpStream> {
     socket.set_nodelay(true)?;
-    let digest = SocketDigest::from_raw_fd(socket.as_raw_fd());
-    digest.peer_addr.get_or_init(|| Some(peer.into()));
-    let mut stream = Stream::from(TcpStream::from_std(socket)?);
-    stream.set_socket_digest(digest);
-    Ok(stream)
+    TcpStream::from_std(socket)
 }
 
 async fn next_signal([terminate, interrupt]: &mut [Signal; 2]) {

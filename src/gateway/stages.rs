@@ -7,7 +7,7 @@ use super::admitted::{Admitted, Way};
 use super::inbound::Inbound;
 use super::live::Live;
 use super::refusal::Stop;
-use super::{Gateway, body, cached, direct, jobs_api, path, stored};
+use super::{Gateway, body, cached, cors, direct, jobs_api, path, stored};
 use crate::auth::Identity;
 use crate::catalog::{Kind, NoRoute};
 use crate::limits::Caller;
@@ -30,7 +30,15 @@ pub(super) async fn run<'a>(
 ) -> Result<(), Stop> {
     // Route, by the one form of the path that guards and backend will all see.
     let uri = inbound.head().uri.clone();
-    let path = path::normalise(uri.path())?;
+    let path = path::normalise(uri.path());
+    if cors::admit(
+        &live.catalog,
+        inbound,
+        path.as_deref().unwrap_or(uri.path()),
+    ) {
+        return Box::pin(cors::answer_preflight(inbound)).await;
+    }
+    let path = path?;
     let found = match live.catalog.find(&inbound.head().method, &path) {
         Err(NoRoute::Reserved) if let Some(below) = jobs_api::below(&path) => {
             return jobs_api::serve(live, &gateway.jobs, inbound, below, progress).await;

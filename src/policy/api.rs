@@ -14,8 +14,8 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    ApiPath, CacheSwitch, FaultStatus, JobSwitch, OneOrMany, Period, Rate, Route, Scope, Size,
-    Target,
+    ApiPath, CacheSwitch, CorsPolicy, FaultStatus, JobSwitch, OneOrMany, Period, Rate, Route,
+    Scope, Size, Target,
 };
 use crate::limits::MediaRange;
 
@@ -37,6 +37,8 @@ pub struct ApiPolicy {
     /// Who may call it: `none`, or the token that a caller needs.
     #[schemars(required)]
     pub auth: Option<Auth>,
+    /// Lets the pages of other sites call it.
+    pub cors: Option<CorsPolicy>,
     /// Limits for each of its operations.
     pub limits: Option<LimitsPolicy>,
     /// Whether a call that may have reached the backend is safe to send again. Default: false.

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Address, Period, Secret, Size};
+use super::{Address, Period, Secret, Size, TlsPolicy};
+use crate::edge::Subnet;
 
 /// Settings for the whole gateway.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -15,6 +16,10 @@ use super::{Address, Period, Secret, Size};
 pub struct GatewayPolicy {
     /// Where callers connect. Default: 127.0.0.1:8080. Port 0 picks a free one.
     pub listen: Option<Address>,
+    /// Serves HTTPS and HTTP/2 there, in place of plain HTTP.
+    pub tls: Option<TlsPolicy>,
+    /// The addresses and ranges whose X-Forwarded-* headers are believed. Default: none.
+    pub trusted_proxies: Option<Vec<Subnet>>,
     /// Where /metrics, /healthz and /readyz are served. Default: 127.0.0.1:9090.
     pub admin: Option<Address>,
     /// The folder of the job store. Default: data.

@@ -9,6 +9,7 @@ mod either;
 mod expand;
 mod gateway;
 mod job;
+mod listening;
 mod mistake;
 mod route;
 pub mod schema;
@@ -31,6 +32,7 @@ pub use gateway::{GatewayPolicy, IssuerPolicy, ServerLimitsPolicy};
 pub use job::{
     CachePolicy, CacheSwitch, CallPolicy, JobPolicy, JobSwitch, NotifyPolicy, PollPolicy,
 };
+pub use listening::{ClientCert, CorsPolicy, TlsPolicy};
 pub use mistake::{Mistake, Mistakes, suggest};
 pub use route::{Route, Segment};
 pub use source::{Place, Source};

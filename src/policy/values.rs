@@ -14,6 +14,7 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 
 use super::{Route, Target};
+use crate::edge::{Origin, Subnet};
 use crate::limits::MediaRange;
 
 type Expected = &'static str;
@@ -48,6 +49,8 @@ scalar! {
     Rate: {"type": "string", "pattern": r"^[0-9]+/[0-9.]*(ms|s|m|min|h|d)$|\$\{"},
     Address: {"type": "string", "pattern": r":[0-9]+$|\$\{"},
     ApiPath: {"type": "string", "pattern": r"^/|\$\{"},
+    Origin: {"type": "string", "pattern": r"://|\$\{"},
+    Subnet: {"type": "string"},
     Scope: {"type": "string"},
     Secret: {"type": "string"},
     FaultStatus: {"type": "integer", "minimum": 400, "maximum": 599},

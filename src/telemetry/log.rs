@@ -25,6 +25,8 @@ pub struct Access<'a> {
     pub request_id: &'a str,
     pub client: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_cert: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<&'a str>,

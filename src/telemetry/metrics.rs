@@ -44,6 +44,10 @@ pub struct Metrics {
     pub backend_queue: IntGaugeVec,
     pub key_fetches: IntCounterVec,
     pub connections: IntGauge,
+    pub handshakes_failed: IntCounter,
+    /// A family with no labels, so that without TLS there is no series to raise an alarm.
+    pub certificate_expiry: IntGaugeVec,
+    pub certificate_reloads: IntCounterVec,
     pub buffered_bytes: IntGauge,
     pub log_lines_dropped: IntCounter,
 }
@@ -134,6 +138,20 @@ impl Metrics {
             connections: register_int_gauge!(
                 "foregate_connections",
                 "Open connections from callers."
+            )?,
+            handshakes_failed: register_int_counter!(
+                "foregate_handshakes_failed_total",
+                "TLS handshakes with callers that either side refused."
+            )?,
+            certificate_expiry: register_int_gauge_vec!(
+                "foregate_certificate_expiry_timestamp_seconds",
+                "When the certificate that is being served expires.",
+                &[]
+            )?,
+            certificate_reloads: register_int_counter_vec!(
+                "foregate_certificate_reloads_total",
+                "Changes to the TLS files.",
+                &["result"]
             )?,
             buffered_bytes: register_int_gauge!(
                 "foregate_buffered_bytes",

@@ -28,7 +28,10 @@ fn pages() -> Vec<PathBuf> {
 /// A folder with what the examples refer to.
 fn example_folder() -> Folder {
     let issuers = "issuers: { corp: { issuer: 'https://login.example.com/' } }";
+    let own = rcgen::generate_simple_self_signed(["gateway.test".to_owned()]).unwrap();
     Folder::with_api("http://backend.test", "")
+        .file("keys/gateway.pem", own.cert.pem())
+        .file("keys/gateway.key", own.signing_key.serialize_pem())
         .file("gateway.yaml", issuers)
         .file(
             "keys/partner.pem",
@@ -72,7 +75,7 @@ fn every_yaml_block_loads() {
 
 #[test]
 fn the_schemas_are_current_and_every_key_is_documented() {
-    let reference = ["policies", "jobs", "cache"]
+    let reference = ["policies", "jobs", "cache", "listening"]
         .map(|page| read(format!("docs/{page}.md")))
         .concat();
     for file in ["api", "gateway"] {

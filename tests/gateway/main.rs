@@ -11,6 +11,7 @@ mod harness;
 mod jobs;
 mod keys;
 mod limits;
+mod listening;
 mod operations;
 mod pass_through;
 mod policies;

@@ -97,15 +97,16 @@ impl Folder {
         });
         let address = |label| {
             let (_, rest) = banner.split_once(label).unwrap();
+            let (_scheme, rest) = rest.split_once("://").unwrap();
             rest.split_whitespace().next().unwrap().parse().unwrap()
         };
         Gateway {
-            address: address("Listening on http://"),
-            admin: address("Admin on http://"),
+            address: address("Listening on "),
+            admin: address("Admin on "),
             banner,
             process,
             log: Arc::default(),
-            _folder: self,
+            folder: self,
         }
     }
 
@@ -127,13 +128,24 @@ pub struct Gateway {
     pub banner: String,
     process: Child,
     log: Arc<Mutex<Vec<String>>>,
-    _folder: Folder,
+    folder: Folder,
 }
 
 impl Gateway {
     /// Serves [`Folder::with_api`].
     pub fn before(backend: &Mock, more: &str) -> Self {
         Folder::with_api(&backend.url(), more).serve()
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Replaces a file of its folder in one step, as editors do.
+    pub fn save(&self, name: &str, content: impl AsRef<[u8]>) {
+        let draft = self.path().join(".draft");
+        std::fs::write(&draft, content).unwrap();
+        std::fs::rename(draft, self.path().join(name)).unwrap();
     }
 
     pub fn connect(&self) -> Connection {
@@ -211,7 +223,11 @@ impl Gateway {
     }
 
     pub fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.process.id());
+        self.signal("TERM");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
         assert!(
             Command::new("sh")
                 .args(["-c", &kill])

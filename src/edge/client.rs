@@ -1,0 +1,69 @@
+//! Who a request came from, as far as its connection and trusted proxies can say.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::HOST;
+use http::{HeaderMap, HeaderValue};
+
+#[derive(Debug, Clone)]
+pub struct Client {
+    pub address: IpAddr,
+    /// Whether it called by HTTPS.
+    pub is_secure: bool,
+    pub certificate: Option<Arc<ClientCertificate>>,
+    /// The host that it asked a trusted proxy for.
+    pub(super) forwarded_host: Option<HeaderValue>,
+    text: HeaderValue,
+}
+
+impl Client {
+    pub fn new(address: IpAddr) -> Self {
+        let address = address.to_canonical();
+        Self {
+            address,
+            is_secure: false,
+            certificate: None,
+            forwarded_host: None,
+            text: HeaderValue::try_from(address.to_string()).expect("an address is ASCII"),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.text.to_str().expect("an address is ASCII")
+    }
+
+    pub fn header_value(&self) -> HeaderValue {
+        self.text.clone()
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.is_secure { "https" } else { "http" }
+    }
+
+    /// The host that it asked for, in the request that has these headers.
+    pub fn host<'a>(&'a self, headers: &'a HeaderMap) -> Option<&'a HeaderValue> {
+        self.forwarded_host.as_ref().or_else(|| headers.get(HOST))
+    }
+}
+
+/// A certificate that the handshake has verified.
+#[derive(Debug)]
+pub struct ClientCertificate {
+    pub subject: String,
+    /// As the `Client-Cert` header has it (RFC 9440, 2.2).
+    pub header_value: HeaderValue,
+}
+
+impl ClientCertificate {
+    pub fn new(der: &[u8]) -> Self {
+        let parsed = x509_parser::parse_x509_certificate(der);
+        let sequence = format!(":{}:", STANDARD.encode(der));
+        Self {
+            subject: parsed.map_or_else(|_| String::new(), |(_, cert)| cert.subject().to_string()),
+            header_value: HeaderValue::try_from(sequence).expect("base64 is ASCII"),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The sites whose pages may call an API, and the headers that tell a browser so (the Fetch
+//! standard's CORS protocol).
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use http::header::{
+    ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS,
+    ORIGIN, VARY,
+};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use pingora::http::ResponseHeader;
+use url::{Position, Url};
+
+/// A scheme, host and port, as a browser writes them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Origin(HeaderValue);
+
+impl FromStr for Origin {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.has_host() && matches!(&url[Position::BeforePath..], "" | "/"));
+        url.filter(|_| !text.contains(['*', '@']))
+            .and_then(|url| HeaderValue::from_str(&url[..Position::BeforePath]).ok())
+            .map(Self)
+            .ok_or("an origin such as https://app.example.com, with no path and no `*`")
+    }
+}
+
+/// What one origin may do.
+#[derive(Debug, Clone)]
+pub struct Grant {
+    pub origin: Origin,
+    /// Whether its pages may send cookies and client certificates.
+    pub credentials: bool,
+    /// How long a browser may remember a preflight.
+    pub max_age: Duration,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Cors(pub Vec<Grant>);
+
+impl Cors {
+    /// All that any of them allows. `None` if that is nothing.
+    pub fn union<'a>(all: impl Iterator<Item = &'a Self>) -> Option<Self> {
+        let mut grants: Vec<_> = all.flat_map(|cors| &cors.0).cloned().collect();
+        grants.sort_by_key(|grant| !grant.credentials);
+        (!grants.is_empty()).then_some(Self(grants))
+    }
+
+    pub fn grant_for(&self, request: &HeaderMap) -> Option<&Grant> {
+        let origin = request.get(ORIGIN)?;
+        self.0.iter().find(|grant| grant.origin.0 == origin)
+    }
+
+    /// Marks a reply from a path that is open to some origins. `grant` is that of its request.
+    pub fn mark(reply: &mut ResponseHeader, grant: Option<&Grant>) -> pingora::Result<()> {
+        reply.remove_header(&ACCESS_CONTROL_ALLOW_ORIGIN);
+        reply.remove_header(&ACCESS_CONTROL_ALLOW_CREDENTIALS);
+        reply.append_header(VARY, HeaderValue::from_static("Origin"))?;
+        let Some(grant) = grant else { return Ok(()) };
+        if grant.credentials {
+            // With credentials, `*` is only a header's name.
+            let names: Vec<_> = reply.headers.keys().map(HeaderName::as_str).collect();
+            reply.insert_header(ACCESS_CONTROL_EXPOSE_HEADERS, names.join(", "))?;
+            reply.insert_header(ACCESS_CONTROL_ALLOW_CREDENTIALS, "true")?;
+        } else {
+            reply.insert_header(ACCESS_CONTROL_EXPOSE_HEADERS, "*")?;
+        }
+        reply.insert_header(ACCESS_CONTROL_ALLOW_ORIGIN, grant.origin.0.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_takes_the_form_that_browsers_send() {
+        for (written, sent) in [
+            ("HTTPS://App.Example.com:443/", "https://app.example.com"),
+            ("http://localhost:3000", "http://localhost:3000"),
+            ("https://bücher.example", "https://xn--bcher-kva.example"),
+            ("capacitor://localhost", "capacitor://localhost"),
+        ] {
+            assert_eq!(written.parse::<Origin>().unwrap().0, sent);
+        }
+        for wrong in [
+            "*",
+            "null",
+            "a.example",
+            "https://*.a.example",
+            "https://a.example/app",
+            "https://a.example?b",
+            "https://u@a.example",
+            "localhost:3000",
+        ] {
+            assert!(wrong.parse::<Origin>().is_err(), "{wrong}");
+        }
+    }
+}

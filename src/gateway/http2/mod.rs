@@ -1,0 +1,172 @@
+//! HTTP/2: a connection that carries many requests at once, each in a task of its own.
+//!
+//! This uses `h2` directly. Pingora's session over it cannot send `100 Continue`, tell how much of
+//! a reply has left, or answer a bad head with a problem.
+
+mod backlog;
+mod channel;
+mod deadline;
+mod head;
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Duration;
+
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream};
+use http::Request;
+use pingora::server::ShutdownWatch;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+
+pub(super) use backlog::Backlog;
+pub(super) use channel::Channel;
+
+use super::connection::{BadHead, Handler, Port, close_gently};
+use super::inbound::{Inbound, Protocol};
+use crate::edge::Client;
+use crate::limits::ServerLimits;
+use crate::wire::Transport;
+use backlog::Parcel;
+use deadline::HeadDeadline;
+
+type Connection<'a, T> = h2::server::Connection<HeadDeadline<&'a mut T>, Parcel>;
+
+const MAX_STREAMS: usize = 100;
+
+/// A stream that is reset frees its place at once, while its request may still be at work.
+const MAX_AT_WORK: usize = 2 * MAX_STREAMS;
+
+/// By how many a connection's abandoned streams may outnumber its answered ones.
+const MAX_ABANDONED: usize = 500;
+
+/// How much of a body may arrive before it is read.
+const STREAM_WINDOW: u32 = 256 * 1024;
+
+/// How long an idle connection is kept after GOAWAY, for requests that crossed it on their way.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+impl<H: Handler> Port<H> {
+    /// A connection that has no room is served only so that it can be told so.
+    pub(super) async fn serve_http2(
+        self: &Arc<Self>,
+        mut stream: impl Transport,
+        client: Client,
+        has_room: bool,
+        shutdown: &ShutdownWatch,
+    ) {
+        let ServerLimits { header_timeout, .. } = self.limits;
+        let mut requests = JoinSet::new();
+        let handshake =
+            options(&self.limits).handshake(HeadDeadline::new(&mut stream, header_timeout));
+        if let Ok(Ok(mut connection)) = timeout(header_timeout, handshake).await {
+            let accepting = self.accept(&mut connection, &mut requests, client, has_room, shutdown);
+            if let Some(reason) = accepting.await {
+                connection.abrupt_shutdown(reason);
+                let _ = timeout(FAREWELL, poll_fn(|cx| connection.poll_closed(cx))).await;
+            }
+        }
+        close_gently(&mut stream).await;
+        drop(stream);
+        // As on HTTP/1, a request whose caller has left ends in its own time, and is logged.
+        while requests.join_next().await.is_some() {}
+    }
+
+    /// Runs the connection until it ends, or until there is a reason to end it.
+    async fn accept<T: Transport>(
+        self: &Arc<Self>,
+        connection: &mut Connection<'_, T>,
+        requests: &mut JoinSet<bool>,
+        client: Client,
+        has_room: bool,
+        shutdown: &ShutdownWatch,
+    ) -> Option<Reason> {
+        let (client, mut watch) = (Arc::new(client), shutdown.clone());
+        // One request has the connection's own place, and each further one counts as a connection.
+        let own_room = Arc::new(Semaphore::new(has_room.into()));
+        let keep_alive = if has_room {
+            self.limits.keep_alive
+        } else {
+            FAREWELL
+        };
+        let mut idle_until = Instant::now() + self.limits.header_timeout;
+        let (mut abandoned, mut is_closing) = (0_usize, false);
+        while abandoned <= MAX_ABANDONED {
+            let mut must_close = false;
+            tokio::select! {
+                biased;
+                _ = watch.changed(), if !is_closing => must_close = true,
+                Some(ended) = requests.join_next() => {
+                    abandoned = match ended {
+                        Ok(true) => abandoned.saturating_sub(1),
+                        _ => abandoned + 1,
+                    };
+                    idle_until = Instant::now() + if is_closing { FAREWELL } else { keep_alive };
+                }
+                accepted = connection.accept() => {
+                    let (request, mut respond) = accepted?.ok()?;
+                    if requests.len() >= MAX_AT_WORK || channel::is_reset(&mut respond) {
+                        respond.send_reset(Reason::REFUSED_STREAM);
+                        abandoned += 1;
+                        continue;
+                    }
+                    let room = own_room.clone().try_acquire_owned();
+                    let room = room.or_else(|_| self.room.clone().try_acquire_owned()).ok();
+                    let (port, client, shutdown) = (self.clone(), client.clone(), shutdown.clone());
+                    requests.spawn(async move {
+                        port.answer_stream(request, respond, room, &client, &shutdown).await
+                    });
+                }
+                () = sleep_until(idle_until), if requests.is_empty() => match is_closing {
+                    true => return Some(Reason::NO_ERROR),
+                    false => must_close = true,
+                },
+            }
+            if must_close {
+                connection.graceful_shutdown();
+                (is_closing, idle_until) = (true, Instant::now() + FAREWELL);
+            }
+        }
+        Some(Reason::ENHANCE_YOUR_CALM)
+    }
+
+    /// Returns whether the caller waited for its answer.
+    async fn answer_stream(
+        &self,
+        request: Request<RecvStream>,
+        respond: SendResponse<Parcel>,
+        room: Option<OwnedSemaphorePermit>,
+        client: &Client,
+        shutdown: &ShutdownWatch,
+    ) -> bool {
+        let (mut parts, body) = request.into_parts();
+        let head = match room {
+            Some(_) => head::as_http1(&mut parts, self.limits.request_headers),
+            None => Err(BadHead::TooManyConnections),
+        };
+        let backlog = Arc::new(Backlog::default());
+        let mut channel = Channel::new(parts.into(), body, respond, backlog.clone());
+        let protocol = Protocol::Http2(&mut channel, &backlog);
+        let mut inbound = Inbound::new(protocol, client, self.limits.body_idle, shutdown);
+        self.handler.handle(&mut inbound, head).await;
+        channel.close().await
+    }
+}
+
+fn options(limits: &ServerLimits) -> h2::server::Builder {
+    // Past this `h2` answers by itself, with no problem document. It counts 32 bytes more for each header.
+    let header_list = limits
+        .request_headers
+        .saturating_mul(2)
+        .saturating_add(64 * head::MAX_HEADERS as u64);
+    let mut options = h2::server::Builder::new();
+    options
+        .max_header_list_size(header_list.try_into().unwrap_or(u32::MAX))
+        .max_concurrent_streams(MAX_STREAMS as u32)
+        .max_pending_accept_reset_streams(MAX_STREAMS)
+        .initial_window_size(STREAM_WINDOW)
+        // Uploads that wait for a backend must leave room for the one that they are waiting behind.
+        .initial_connection_window_size(STREAM_WINDOW * MAX_AT_WORK as u32);
+    options
+}
