@@ -45,7 +45,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Print a job as JSON, with its caller and the id of its request.
+    /// Print a job as JSON, with its caller and the ids of its request and its batch.
     Show { id: String },
     /// Print the body of a job's output.
     Output { id: String },
@@ -121,7 +121,17 @@ async fn carry_out(store: &dyn Store, command: Command) -> Result<(), Box<dyn Er
                 table(&jobs)?
             })?;
         }
-        Command::Show { id } => print(format!("{:#}\n", in_full(&find(&id).await?)))?,
+        Command::Show { id } => {
+            let mut document = in_full(&find(&id).await?);
+            // As text, which keeps every digit of a number.
+            document["batch"] = json!(
+                store
+                    .batch(&id)
+                    .await?
+                    .map(|batch| serde_json::from_str::<String>(&batch).unwrap_or(batch))
+            );
+            print(format!("{document:#}\n"))?;
+        }
         Command::Output { id } => {
             let status = find(&id).await?.status.name();
             let ended = store
@@ -138,6 +148,9 @@ async fn carry_out(store: &dyn Store, command: Command) -> Result<(), Box<dyn Er
             outcome,
             message,
         } => {
+            if message.is_some() && !matches!(outcome, Settled::Failed) {
+                return Err("--message goes with `--as failed` alone".into());
+            }
             let job = find(&id).await?;
             let verdict =
                 match outcome {

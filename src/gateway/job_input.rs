@@ -17,7 +17,12 @@ use crate::jobs::store::StoreError;
 use crate::jobs::{Arrival, Jobs};
 use crate::json::{self, Value};
 use crate::mapping::{headers_view, pairs_view};
-use crate::spool::{Body, Digest, PIECE, Writer};
+use crate::spool::{Body, Digest, Hasher, PIECE, Writer};
+
+/// Claims that differ between two tokens of one caller.
+const PER_TOKEN: [&str; 4] = ["exp", "iat", "jti", "nbf"];
+/// Two callers may choose the same key, and the backend could not tell them apart.
+const FOR_THE_GATEWAY: [&str; 2] = [IDEMPOTENCY_KEY, "prefer"];
 
 pub(super) struct Prepared {
     /// Without its body.
@@ -58,20 +63,25 @@ pub(super) async fn read(
             write(&mut writer, &mut arrival, piece).await?;
         }
         let body = writer.finish().await.map_err(StoreError::from)?;
+        // No header reaches a SOAP backend, but through the poll.
+        let asked = match poll.is_some_and(|poll| may_read(poll, "request", "headers")) {
+            true => fingerprint::with_headers(digest, &input(), &FOR_THE_GATEWAY),
+            false => digest,
+        };
         return Ok(Prepared {
+            cache_input: for_cache(asked, &request, variables.as_deref()),
             request,
             body,
             input: digest,
-            cache_input: digest,
             variables,
         });
     }
 
     // What the head alone can get wrong is refused before a large upload is invited.
     let mut request = call::prepare_to_keep(inbound.input(found, Bytes::new()))?;
-    // Two callers may choose the same key, and the backend could not tell them apart.
-    request.remove_header(IDEMPOTENCY_KEY);
-    request.remove_header("prefer");
+    FOR_THE_GATEWAY
+        .into_iter()
+        .for_each(|name| request.remove_header(name));
     let mut fingerprint = HttpFingerprint::new(&inbound.input(found, Bytes::new()));
     if !arrival
         .fits(call.upload.declared_size().unwrap_or(0))
@@ -102,13 +112,46 @@ pub(super) async fn read(
         })
         .transpose()?
         .flatten();
+    let asked = fingerprint::with_headers(input, &head, &FOR_THE_GATEWAY);
     Ok(Prepared {
+        cache_input: for_cache(asked, &request, variables.as_deref()),
         request,
         body,
         input,
-        cache_input: fingerprint::with_headers(input, &head, &[IDEMPOTENCY_KEY, "prefer"]),
         variables,
     })
+}
+
+/// A stored output outlives its policy, so the cache goes by where the call is sent as well as by what
+/// was `asked`. So it does by what the poll reads, which may choose the output.
+fn for_cache(asked: Digest, request: &Request, variables: Option<&str>) -> Digest {
+    let mut hasher = Hasher::default();
+    hasher
+        .field(asked.0)
+        .field(request.head().method.as_str())
+        .field(request.head().raw_path());
+    let variables = variables.and_then(|text| json::parse(text.as_bytes()).ok());
+    // The body and the headers are in `asked`, without what differs between two sendings.
+    for (variable, left_out) in [
+        ("request", &["body", "headers"][..]),
+        ("caller", &PER_TOKEN),
+    ] {
+        if let Some(Value::Object(fields)) = variables.as_ref().and_then(|both| both.get(variable))
+        {
+            for (name, value) in fields
+                .iter()
+                .filter(|(name, _)| !left_out.contains(&&**name))
+            {
+                hasher.field(variable).field(&**name).field(value.to_vec());
+            }
+        }
+    }
+    hasher.finish()
+}
+
+fn may_read(poll: &Poll, variable: &str, field: &str) -> bool {
+    poll.expressions()
+        .any(|expression| expression.may_read(variable, field))
 }
 
 async fn write(writer: &mut Writer, arrival: &mut Arrival<'_>, piece: &[u8]) -> Result<(), Stop> {
@@ -126,10 +169,6 @@ fn variables(
     call: &Admitted<'_>,
     body: &[u8],
 ) -> Result<Option<String>, InvalidInput> {
-    let is_read = |field: &str| {
-        poll.expressions()
-            .any(|expression| expression.may_read("request", field))
-    };
     let fields: [(&str, &dyn Fn() -> _); 6] =
         [
             ("method", &|| {
@@ -152,17 +191,19 @@ fn variables(
     let request = Value::Object(
         fields
             .into_iter()
-            .filter(|(field, _)| is_read(field))
+            .filter(|(field, _)| may_read(poll, "request", field))
             .map(|(field, view)| (field.into(), view()))
             .collect(),
     );
-    let claims = call.identity.filter(|_| {
-        poll.expressions()
-            .any(|expression| expression.uses("caller"))
-    });
-    let caller = claims
-        .and_then(|identity| json::parse(identity.claims.as_bytes()).ok())
-        .unwrap_or(Value::Object(Vec::new()));
+    let mut claims = match call
+        .identity
+        .map(|identity| json::parse(identity.claims.as_bytes()))
+    {
+        Some(Ok(Value::Object(claims))) => claims,
+        _ => Vec::new(),
+    };
+    claims.retain(|(name, _)| may_read(poll, "caller", name));
+    let caller = Value::Object(claims);
     if !poll
         .expressions()
         .any(|expression| expression.uses("request") || expression.uses("caller"))

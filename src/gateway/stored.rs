@@ -15,7 +15,7 @@ use super::refusal::Stop;
 use super::{job_input, jobs_api};
 use crate::cache::Lookup;
 use crate::catalog::JobSettings;
-use crate::jobs::store::{IdempotencyKey, Input, Reuse, Submission, Submitted};
+use crate::jobs::store::{IdempotencyKey, Input, Reuse, StoreError, Submission, Submitted};
 use crate::jobs::{Access, Job, Jobs, Status, StoredCall, Time};
 
 /// A keyed call without `job` is waited for past its own timeout, so that the caller gets that problem.
@@ -135,7 +135,16 @@ pub(super) async fn run(
             preferences.shorten(job.wait)
         });
     let ended = match job.status.has_ended() {
-        true => Some(jobs.ended(&job.id).await?.ok_or(jobs_api::NoSuchJob)?),
+        true => match jobs.ended(&job.id).await? {
+            None if is_hit => {
+                return Err(StoreError::Unavailable(
+                    "a cached job was removed as it was read".to_owned(),
+                )
+                .into());
+            }
+            None => return Err(Refused::JobGone.into()),
+            ended => ended,
+        },
         false if wait.is_zero() => None,
         // The job is accepted, so a store that cannot be read just now must not look like a refusal.
         false => jobs_api::wait(

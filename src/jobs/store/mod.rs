@@ -192,6 +192,8 @@ pub trait Store: Send + Sync {
     async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job>;
 
     async fn get(&self, id: &str) -> Result<Option<Job>>;
+    /// The backend's id for the job's batch, as JSON.
+    async fn batch(&self, id: &str) -> Result<Option<String>>;
     async fn ended(&self, id: &str) -> Result<Option<Ended>>;
     async fn list(&self, filter: Filter) -> Result<Vec<Job>>;
     /// Asks the job's holder to cancel it. False if it has ended.

@@ -234,3 +234,48 @@ fn a_shared_cache_never_hands_out_another_callers_running_job() {
         .map(|who| accepted(&gateway.request("POST /api/run", &[ASYNC, &as_user(who)], b"")));
     assert!(ann == again && ann != bob);
 }
+
+#[test]
+fn a_stored_output_is_not_reused_once_the_call_goes_elsewhere() {
+    let (site, backend) = (Site::new(), counter());
+    let outputs = [
+        "POST /v1",
+        "POST /v1",
+        "POST /v2",
+        "PUT /v2",
+        "PUT /v2?full=1",
+    ]
+    .map(|to| {
+        let policy = format!(
+            "operations: {{ run: {{ to: '{to}', job: {{}}, cache: {{ ttl: 1h, shared: true }} }} }}"
+        );
+        site.serve(Folder::with_api(&backend.url(), &policy))
+            .request("POST /api/run", &[], b"")
+            .text()
+            .to_owned()
+    });
+    assert_eq!(outputs, ["1", "1", "2", "3", "4"]);
+}
+
+#[test]
+fn a_claim_that_chooses_the_output_keeps_callers_apart_in_a_shared_cache() {
+    let backend = Mock::start(|request, connection| connection.reply(200, &[], request.call()));
+    let policy = "cache: { ttl: 1h, shared: true }
+operations:
+  run:
+    job: { poll: { id: '1', status: GET /status, every: 1ms, done: 'true', output: 'GET /out/{caller.tenant}' } }";
+    let gateway = guarded(&backend.url(), policy, "").serve();
+    for (who, tenant, lookup) in [
+        ("ann", "a", "miss"),
+        ("bob", "b", "miss"),
+        ("cat", "a", "hit"),
+    ] {
+        let reply = gateway.request(
+            "POST /api/run",
+            &[&bearer(json!({"sub": who, "tenant": tenant}))],
+            b"",
+        );
+        assert_eq!(reply.text(), format!("GET /out/{tenant}"));
+        assert!(cache_status(&reply).contains(lookup), "{who}");
+    }
+}

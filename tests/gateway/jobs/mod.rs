@@ -4,6 +4,7 @@ mod access;
 mod basics;
 mod cache;
 mod crash;
+mod disk;
 mod durability;
 mod keys;
 mod notify;

@@ -83,3 +83,37 @@ fn the_store_is_found_through_the_policy_folder() {
         "{said}"
     );
 }
+
+#[test]
+fn an_operator_is_told_which_batch_to_look_for() {
+    let site = Site::new();
+    let backend = Mock::start(|request, connection| {
+        connection.reply(
+            if request.call() == "GET /status" {
+                500
+            } else {
+                200
+            },
+            &[],
+            &request.body,
+        )
+    });
+    let policy = "operations: { run: { job: { poll: { id: response.body, status: GET /status, every: 1ms, patience: 1ms, done: 'true' } } } }";
+    let gateway = site.serve(Folder::with_api(&backend.url(), policy));
+    for batch in ["123456789012345678901234567890", r#""b-7""#] {
+        let job = submit(&gateway, batch);
+        assert_eq!(ended(&gateway, &job)["status"], "unknown");
+        let shown: Value = serde_json::from_str(&site.operate(&["show", id_of(&job)]).0).unwrap();
+        assert_eq!(shown["batch"], batch.trim_matches('"'));
+
+        let (said, succeeded) = site.operate(&[
+            "settle",
+            id_of(&job),
+            "--as",
+            "succeeded",
+            "--message",
+            "unseen",
+        ]);
+        assert!(!succeeded && said.contains("--as failed"), "{said}");
+    }
+}

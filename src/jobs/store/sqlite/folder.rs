@@ -5,11 +5,13 @@ use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
 use super::lane::connect;
+use super::reserve::Reserve;
 
 /// Each takes the database from the version of its index to the next. A released one never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
@@ -17,6 +19,7 @@ const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
 pub(super) const DATABASE: &str = "jobs.sqlite";
 pub(super) const BODIES: &str = "bodies";
 const KEY: &str = "jobs.key";
+const RESERVE: &str = "reserve";
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -61,6 +64,8 @@ impl OpenError {
 
 pub(super) struct Folder {
     pub bodies: PathBuf,
+    /// The gateway's alone.
+    pub reserve: Option<Arc<Reserve>>,
     key: LessSafeKey,
     /// The folder itself is what is locked, which needs no write.
     _lock: Option<File>,
@@ -86,12 +91,13 @@ impl Folder {
         let mut connection = connect(&path.join(DATABASE))?;
         migrate(&mut connection)?;
         let needed = needed_sample(&connection)?;
-        if needed.is_none() && read_key(path).is_err() {
+        if needed.is_none() && matches!(read_key(path), Err(OpenError::WrongKey)) {
             write_key(path)?;
             lock.sync_all()?;
         }
-        let folder = Self {
+        let mut folder = Self {
             bodies,
+            reserve: None,
             key: read_key(path)?,
             _lock: Some(lock),
         };
@@ -99,6 +105,7 @@ impl Folder {
             return Err(OpenError::WrongKey);
         }
         folder.clear_leftovers(&connection)?;
+        folder.reserve = Some(Reserve::open(path.join(RESERVE)).into());
         Ok(folder)
     }
 
@@ -110,6 +117,7 @@ impl Folder {
         match version(&connect(&path.join(DATABASE))?)? {
             current if current == MIGRATIONS.len() => Ok(Self {
                 bodies: path.join(BODIES),
+                reserve: None,
                 key: read_key(path)?,
                 _lock: None,
             }),
@@ -178,6 +186,7 @@ fn migrate(connection: &mut Connection) -> Result<(), OpenError> {
     if missing.is_empty() {
         return Ok(());
     }
+    connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     let transaction = connection.transaction()?;
     missing

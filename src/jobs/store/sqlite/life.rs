@@ -14,8 +14,27 @@ use crate::spool::Digest;
 /// A key is kept this long at least, however soon its job is forgotten.
 const MIN_KEY_LIFE: Duration = Duration::from_secs(24 * 3600);
 
+/// What the submission's key, or else the cache, has to say to it.
+pub(super) fn earlier(db: &Connection, submission: &Submission) -> Result<Option<Submitted>> {
+    let job = &submission.job;
+    let key = match (submission.key, submission.reuse) {
+        (Some(key), _) => key,
+        (None, Some(reuse)) => return Ok(reusable(db, job, reuse)?.map(Submitted::Reused)),
+        (None, None) => return Ok(None),
+    };
+    let sql = "SELECT input, job FROM idempotency_keys WHERE name = ? AND (expires IS NULL OR expires > ?)";
+    let found = db.first(sql, params![key.name.0, job.created.0], |row| {
+        Ok((Digest(row.get(0)?), row.get::<_, String>(1)?))
+    })?;
+    Ok(match found {
+        Some((input, _)) if input != key.input => Some(Submitted::Conflict),
+        Some((_, id)) => Some(get(db, &id)?.map_or(Submitted::Gone, Submitted::Repeated)),
+        None => None,
+    })
+}
+
 /// The submission's head and documents are sealed already.
-pub(super) fn submit(db: &Connection, holder: i64, submission: &Submission) -> Result<Submitted> {
+pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Result<Submitted> {
     let Submission {
         job,
         input,
@@ -24,22 +43,6 @@ pub(super) fn submit(db: &Connection, holder: i64, submission: &Submission) -> R
         quotas,
         ..
     } = submission;
-    if let Some(key) = key {
-        let sql = "SELECT input, job FROM idempotency_keys WHERE name = ? AND (expires IS NULL OR expires > ?)";
-        match db.first(sql, params![key.name.0, job.created.0], |row| {
-            Ok((Digest(row.get(0)?), row.get::<_, String>(1)?))
-        })? {
-            Some((input, _)) if input != key.input => return Ok(Submitted::Conflict),
-            Some((_, id)) => return Ok(get(db, &id)?.map_or(Submitted::Gone, Submitted::Repeated)),
-            None => {}
-        }
-    } else if let Some(earlier) = reuse
-        .map(|reuse| reusable(db, job, reuse))
-        .transpose()?
-        .flatten()
-    {
-        return Ok(Submitted::Reused(earlier));
-    }
     let unfinished: Option<i64> = db.first(
         "SELECT unfinished FROM callers WHERE caller = ?",
         [&job.caller],
@@ -94,7 +97,7 @@ pub(super) fn submit(db: &Connection, holder: i64, submission: &Submission) -> R
     rows::insert_body(db, db.last_insert_rowid(), INPUT, &input.head, &input.body)?;
     if let Some(key) = key {
         db.change(
-            "INSERT OR REPLACE INTO idempotency_keys VALUES (?, ?, ?, NULL)",
+            "INSERT INTO idempotency_keys VALUES (?1, ?2, ?3, NULL) ON CONFLICT DO UPDATE SET input = ?2, job = ?3, expires = NULL",
             params![key.name.0, key.input.0, job.id],
         )?;
     }
@@ -110,17 +113,26 @@ pub(super) fn submit(db: &Connection, holder: i64, submission: &Submission) -> R
     ))
 }
 
+/// Two queries, so that neither reads the many jobs that are kept and are too old to reuse.
 fn reusable(db: &Connection, job: &Job, reuse: Reuse) -> Result<Option<Job>> {
-    let sql = concat!(
-        "SELECT ", job_columns!(), " FROM jobs WHERE cache_key = ?1
-         AND iif(finished IS NULL, caller = ?2 AND NOT cancel_requested, (caller = ?2 OR is_shareable) AND finished > ?3 AND expires > ?4)
-         ORDER BY finished DESC NULLS LAST LIMIT 1"
+    let ended = concat!(
+        "SELECT ", job_columns!(), " FROM jobs WHERE cache_key = ? AND finished > ? AND expires > ? AND (caller = ? OR is_shareable)
+         ORDER BY finished DESC LIMIT 1"
     );
-    db.first(
-        sql,
-        params![reuse.key.0, job.caller, reuse.since.0, job.created.0],
+    let under_way = concat!(
+        "SELECT ",
+        job_columns!(),
+        " FROM jobs INDEXED BY jobs_by_cache_key
+         WHERE cache_key = ? AND finished IS NULL AND caller = ? AND NOT cancel_requested LIMIT 1"
+    );
+    match db.first(
+        ended,
+        params![reuse.key.0, reuse.since.0, job.created.0, job.caller],
         rows::job,
-    )
+    )? {
+        None => db.first(under_way, params![reuse.key.0, job.caller], rows::job),
+        found => Ok(found),
+    }
 }
 
 pub(super) fn get(db: &Connection, id: &str) -> Result<Option<Job>> {

@@ -3,17 +3,19 @@
 mod folder;
 mod lane;
 mod life;
+mod reserve;
 mod rows;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, params};
 
 pub use self::folder::OpenError;
 use self::folder::{DATABASE, Folder};
 use self::lane::Lane;
+use self::reserve::Purpose;
 use self::rows::{Cached, INPUT, OUTPUT, job_columns, to_json};
 use super::{
     Census, Document, Ended, Event, Filter, Group, Input, Lease, Result, Settlement, Store,
@@ -49,19 +51,12 @@ impl Sqlite {
     }
 
     fn start(path: &Path, folder: Folder) -> std::result::Result<Self, OpenError> {
+        let (writes, reads) = Lane::start_both(&path.join(DATABASE), folder.reserve.clone())?;
         Ok(Self {
             folder: Arc::new(folder),
             holder: rand::random(),
-            writes: Lane::start(
-                "store-writes",
-                path.join(DATABASE),
-                TransactionBehavior::Immediate,
-            )?,
-            reads: Lane::start(
-                "store-reads",
-                path.join(DATABASE),
-                TransactionBehavior::Deferred,
-            )?,
+            writes,
+            reads,
         })
     }
 
@@ -69,10 +64,11 @@ impl Sqlite {
     async fn under<T: Send + 'static>(
         &self,
         lease: &Lease,
+        bytes: usize,
         write: impl Fn(&Connection, i64, bool) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         let lease = lease.clone();
-        let written = self.writes.run(move |db| {
+        let written = self.writes.run_to(Purpose::CarryOn, bytes, move |db| {
             life::held(db, &lease)?
                 .map(|(seq, is_cancelled)| write(db, seq, is_cancelled))
                 .transpose()
@@ -86,6 +82,10 @@ impl Sqlite {
             let _ = tokio::fs::remove_file(self.folder.bodies.join(name)).await;
         }
     }
+}
+
+fn bytes_in_row(body: &Body) -> usize {
+    body.in_memory().map_or(0, |bytes| bytes.len())
 }
 
 fn take_over(body: &Body) {
@@ -107,10 +107,23 @@ impl Store for Sqlite {
             .iter_mut()
             .for_each(|document| document.content = self.folder.seal(&document.content));
         let (holder, body) = (self.holder, submission.input.body.clone());
+        let (reserve, bytes) = (
+            self.folder.reserve.clone(),
+            submission.input.head.len() + bytes_in_row(&body),
+        );
+        let submit = move |db: &Connection| match life::earlier(db, &submission)? {
+            None if reserve.as_ref().is_none_or(|reserve| reserve.is_whole()) => {
+                life::add(db, holder, &submission).map(Some)
+            }
+            earlier => Ok(earlier),
+        };
         let submitted = self
             .writes
-            .run(move |db| life::submit(db, holder, &submission))
-            .await?;
+            .run_to(Purpose::Admit, bytes, submit)
+            .await?
+            .ok_or_else(|| {
+                StoreError::Unavailable("the data folder's reserve cannot be filled".to_owned())
+            })?;
         if let Submitted::New(..) = submitted {
             take_over(&body);
         }
@@ -157,7 +170,7 @@ impl Store for Sqlite {
     }
 
     async fn start(&self, lease: &Lease) -> Result<Option<Time>> {
-        self.under(lease, |db, seq, is_cancelled| {
+        self.under(lease, 0, |db, seq, is_cancelled| {
             let now = Time::now();
             let start = || {
                 db.change(
@@ -173,7 +186,7 @@ impl Store for Sqlite {
 
     async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()> {
         let batch = batch.to_owned();
-        self.under(lease, move |db, seq, _| {
+        self.under(lease, batch.len(), move |db, seq, _| {
             db.change(
                 "UPDATE jobs SET batch = ? WHERE seq = ?",
                 params![batch, seq],
@@ -186,7 +199,9 @@ impl Store for Sqlite {
     async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job> {
         let body = ending.answer.body.clone();
         let (job, files) = self
-            .under(lease, move |db, seq, _| life::end(db, seq, &ending))
+            .under(lease, bytes_in_row(&body), move |db, seq, _| {
+                life::end(db, seq, &ending)
+            })
             .await?;
         take_over(&body);
         self.remove_files(files).await;
@@ -196,6 +211,16 @@ impl Store for Sqlite {
     async fn get(&self, id: &str) -> Result<Option<Job>> {
         let id = id.to_owned();
         self.reads.run(move |db| life::get(db, &id)).await
+    }
+
+    async fn batch(&self, id: &str) -> Result<Option<String>> {
+        let id = id.to_owned();
+        let read = move |db: &Connection| {
+            db.first("SELECT batch FROM jobs WHERE id = ?", [&id], |row| {
+                row.get(0)
+            })
+        };
+        Ok(self.reads.run(read).await?.flatten())
     }
 
     async fn ended(&self, id: &str) -> Result<Option<Ended>> {
@@ -251,7 +276,7 @@ impl Store for Sqlite {
 
     async fn forget(&self, id: &str) -> Result<()> {
         let id = id.to_owned();
-        let files = self.writes.run(move |db| {
+        let files = self.writes.run_to(Purpose::Free, 0, move |db| {
             life::delete(
                 db,
                 &db.all(
@@ -279,7 +304,7 @@ impl Store for Sqlite {
     }
 
     async fn expire(&self) -> Result<bool> {
-        let expired = self.writes.run(|db| {
+        let expired = self.writes.run_to(Purpose::Free, 0, |db| {
             let batch = [Time::now().0, EXPIRED_AT_ONCE];
             let keys = db.change("DELETE FROM idempotency_keys WHERE name IN (SELECT name FROM idempotency_keys WHERE expires <= ? LIMIT ?)", batch)?;
             let jobs = db.all("SELECT seq FROM jobs WHERE expires <= ? LIMIT ?", batch, |row| row.get(0))?;
