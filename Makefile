@@ -7,7 +7,7 @@ export FOREGATE_BIN := $(abspath $(TARGET))/debug/foregate
 # The files that git tracks, or would, whose names match.
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- $(1)))
 
-.PHONY: help build demo test lint openapi bench crash fuzz install-check
+.PHONY: help build demo test lint openapi bench crash disk fuzz install-check
 
 help: ## List the goals
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -24,12 +24,14 @@ demo: ## Serve policies/ in front of the sample backends. PORTS=free picks free 
 test: ## Run every test. FOREGATE_CORPUS=DIR adds those on public WSDLs
 	@scripts/setup test
 	cargo test --locked
-	$(VENV)/pytest tests
+	$(VENV)/pytest tests --numprocesses auto --dist worksteal
 
 lint: ## Check the format and lint every language
 	@scripts/setup lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features -- -D warnings
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	shellcheck $(sort $(shell grep -lE '^.!.*\b(ba)?sh$$' $(call files,scripts .ci '*.sh')))
@@ -49,6 +51,10 @@ bench: ## Measure Foregate beside nginx and HAProxy
 crash: ## Kill the gateway 200 times under load. FOREGATE_SEED=N varies the moments
 	@scripts/setup build
 	FOREGATE_KILLS=200 cargo test --locked --test gateway jobs::crash -- --nocapture
+
+disk: ## Run jobs on a full disk and on a read-only one. It mounts a tmpfs, so it needs root
+	@scripts/setup build
+	cargo test --locked --test gateway jobs::disk -- --include-ignored
 
 fuzz: ## Run the fuzz targets
 	@scripts/setup fuzz

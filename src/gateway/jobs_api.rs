@@ -230,6 +230,7 @@ async fn list(
     for (name, value) in &query {
         let bad = || BadListQuery(name.clone());
         match name.as_str() {
+            "limit" | "before" | "status" | "api" if value.is_empty() => {}
             "limit" => {
                 filter.limit = value
                     .parse()

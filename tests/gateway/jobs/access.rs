@@ -186,16 +186,30 @@ fn the_data_folder_is_private_and_holds_no_token_or_secret() {
         .collect();
     assert!(files.len() >= 4);
     for path in files {
-        let content = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned();
-        assert!(
-            !content.contains("marked-secret")
-                && !content.contains(token.rsplit('.').next().unwrap()),
-            "{path:?}"
-        );
+        // The reserve is large, and is made before any call has come.
+        if !path.ends_with("reserve") {
+            let content = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned();
+            assert!(
+                !content.contains("marked-secret")
+                    && !content.contains(token.rsplit('.').next().unwrap()),
+                "{path:?}"
+            );
+        }
         assert_eq!(
             path.metadata().unwrap().permissions().mode() & 0o077,
             0,
             "{path:?}"
         );
     }
+}
+
+#[test]
+fn a_filter_that_is_left_empty_hides_nothing() {
+    let backend = Mock::echo();
+    let (gateway, ann) = (guarded(&backend.url(), RUN, "").serve(), as_user("ann"));
+    gateway.request("POST /api/run", &[&ann], b"");
+    let listed = gateway
+        .request("GET /jobs?status=&api=&limit=", &[&ann], b"")
+        .json();
+    assert_eq!(listed["jobs"][0]["number"], 1);
 }

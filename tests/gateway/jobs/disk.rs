@@ -61,12 +61,9 @@ fn fill(gateway: &Gateway) -> Vec<String> {
 }
 
 fn await_room(gateway: &Gateway) {
-    let large = pattern(3_000_000);
-    until("a large job is taken", || {
-        // A small one first, since an upload that is refused halfway is cut off.
-        [&large[..1], &large]
-            .iter()
-            .all(|body| gateway.request("POST /api/run", &[], body).body == *body)
+    let body = pattern(IN_A_ROW);
+    until("a new job is taken", || {
+        gateway.request("POST /api/run", &[], &body).body == body
     });
 }
 
