@@ -1,4 +1,4 @@
-//! An issuer at run time: its keys, and the tokens that they have verified.
+//! An issuer at run time: its keys, the tokens that they have verified, and its introspection.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,15 +6,19 @@ use std::time::{Duration, Instant};
 use moka::Expiry;
 use moka::sync::Cache;
 
+use super::introspection::Introspector;
 use super::keyring::Keyring;
+use super::local::LocalIssuer;
 use super::token::{Token, now};
-use super::{Denied, Identity, InvalidToken, IssuerSettings};
+use super::{Denied, Identity, InvalidToken, IssuerSettings, KeySource};
+use crate::limits::Caller;
 
 const CACHE_BYTES: u64 = 32 * 1024 * 1024;
 const MAX_CACHE_SECONDS: f64 = 3600.0;
 
 pub struct Issuer {
     keyring: Keyring,
+    introspector: Option<Introspector>,
     /// Keyed on the whole token. Only good ones are kept, so a stranger cannot fill it.
     verified: Cache<Box<[u8]>, Verified>,
 }
@@ -35,14 +39,26 @@ impl Issuer {
             .expire_after(WithToken)
             .build();
         Self {
+            introspector: settings.introspection.clone().map(Introspector::new),
             keyring: Keyring::new(settings),
             verified,
         }
     }
 
-    /// Whether keys are known, so that tokens can be checked.
+    /// What verifies the tokens of the built-in issuer.
+    pub fn of_local(settings: IssuerSettings, local: &LocalIssuer) -> Self {
+        let issuer = Self::new(settings);
+        issuer.keyring.set(local.public_key());
+        issuer
+    }
+
+    pub fn settings(&self) -> &IssuerSettings {
+        &self.keyring.settings
+    }
+
+    /// Whether it has the keys that it needs, so that tokens can be checked.
     pub fn is_ready(&self) -> bool {
-        self.keyring.current().version > 0
+        self.keyring.current().version > 0 || !self.has_keys()
     }
 
     /// Fetches published keys, now and on schedule, for as long as it is polled.
@@ -50,19 +66,36 @@ impl Issuer {
         self.keyring.keep_fresh().await;
     }
 
-    pub(super) fn is_named(&self, iss: &str) -> bool {
-        self.keyring.settings.issuer == iss
+    fn has_keys(&self) -> bool {
+        !matches!(self.settings().keys, KeySource::None)
     }
 
-    pub(super) async fn verify(&self, text: &[u8]) -> Result<Arc<Identity>, Denied> {
-        let version = self.keyring.current().version;
-        if let Some(known) = self.verified.get(text)
-            && known.keys_version == version
-            && known.identity.expires > now()
-        {
-            return Ok(known.identity);
-        }
+    /// A token that its keys have verified before.
+    pub(super) fn recall(&self, text: &[u8]) -> Option<Arc<Identity>> {
+        let known = self.verified.get(text)?;
+        (known.keys_version == self.keyring.current().version && known.identity.expires > now())
+            .then_some(known.identity)
+    }
 
+    pub(super) async fn introspect(
+        &self,
+        text: &[u8],
+        from: &Caller,
+    ) -> Result<Arc<Identity>, Denied> {
+        let introspector = self.introspector.as_ref().ok_or(InvalidToken::Malformed)?;
+        introspector.verify(text, self.settings(), from).await
+    }
+
+    /// Verifies a JWT with its keys or, if it has none, by asking.
+    pub(super) async fn verify_signed(
+        &self,
+        text: &[u8],
+        from: &Caller,
+    ) -> Result<Arc<Identity>, Denied> {
+        if !self.has_keys() {
+            return self.introspect(text, from).await;
+        }
+        let version = self.keyring.current().version;
         let token = Token::parse(text)?;
         let mut result = self.verify_now(&token);
         let may_be_new_key = match result {
@@ -70,8 +103,7 @@ impl Issuer {
             Err(InvalidToken::Signature) => token.key_id.is_none(),
             _ => false,
         };
-        // Boxed, so that the state of a fetch is not part of every request's future.
-        if may_be_new_key && Box::pin(self.keyring.look_for_newer(version)).await {
+        if may_be_new_key && self.keyring.look_for_newer(version).await {
             result = self.verify_now(&token);
         }
         if !self.is_ready() {

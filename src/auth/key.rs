@@ -1,5 +1,6 @@
 //! A key that verifies signatures, and the algorithms that it may be used with.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk};
 use jsonwebtoken::{Algorithm, DecodingKey};
 use serde_json::Value;
@@ -7,7 +8,10 @@ use serde_json::Value;
 /// RFC 7518, 3.2: 256 bits.
 const MIN_SECRET_BYTES: usize = 32;
 
-/// The length of the shortest PKCS #1 encoding of a 2,048-bit public key (RFC 7518, 3.3).
+/// RFC 7518, 3.3.
+const MIN_RSA_BITS: usize = 2048;
+
+/// The length of the shortest PKCS #1 encoding of such a public key.
 const MIN_RSA_DER_BYTES: usize = 268;
 
 #[derive(Debug, thiserror::Error)]
@@ -78,14 +82,14 @@ impl Key {
         let jwk: Jwk = serde_json::from_value(member.clone()).ok()?;
         let key = Self::for_family(DecodingKey::from_jwk(&jwk).ok()?);
         let mut key = match &jwk.algorithm {
-            AlgorithmParameters::RSA(_) => key,
+            AlgorithmParameters::RSA(rsa) if modulus_bits(&rsa.n)? >= MIN_RSA_BITS => key,
             AlgorithmParameters::EllipticCurve(ec) => match ec.curve {
                 EllipticCurve::P256 => key.only(Algorithm::ES256),
                 EllipticCurve::P384 => key.only(Algorithm::ES384),
                 _ => return None,
             },
             AlgorithmParameters::OctetKeyPair(okp) if okp.curve == EllipticCurve::Ed25519 => key,
-            // This includes symmetric keys: one that is published is no secret.
+            // This includes weak keys, and symmetric ones: one that is published is no secret.
             _ => return None,
         };
         if let Some(name) = member["alg"].as_str() {
@@ -122,4 +126,10 @@ impl Key {
         self.algorithms.retain(|&allowed| allowed == algorithm);
         self
     }
+}
+
+fn modulus_bits(encoded: &str) -> Option<usize> {
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?;
+    let first = bytes.iter().position(|&byte| byte != 0)?;
+    Some(8 * (bytes.len() - first) - bytes[first].leading_zeros() as usize)
 }

@@ -9,15 +9,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
+use super::discovery::{BadDocument, discover, get};
 use super::{IssuerSettings, Key, KeySource, PublishedKeys};
-use crate::backend::{Fetch, FetchError};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
 /// The least time between fetches that tokens cause, and the pause after a scheduled one fails.
 const PAUSE: Duration = Duration::from_secs(5);
-const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_DOCUMENT_BYTES: u64 = 1024 * 1024;
 
 #[derive(Default)]
 pub(super) struct KeySet {
@@ -34,18 +32,6 @@ pub(super) struct Keyring {
     last_demand: Mutex<Option<Instant>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum KeysError {
-    #[error("fetching the {0}: {1}")]
-    Fetch(&'static str, FetchError),
-    #[error("the {0} is not valid: {1}")]
-    Invalid(&'static str, serde_json::Error),
-    #[error("the discovery document is for the issuer `{0}`, which differs from the policy's")]
-    OtherIssuer(String),
-    #[error("the discovery document of an HTTPS issuer names a key set that is not on HTTPS")]
-    Downgrade,
-}
-
 impl Keyring {
     pub fn new(settings: IssuerSettings) -> Self {
         let mut set = KeySet::default();
@@ -58,6 +44,15 @@ impl Keyring {
             current: ArcSwap::from_pointee(set),
             last_demand: Mutex::new(None),
         }
+    }
+
+    /// For the built-in issuer, whose key is not in the policy.
+    pub fn set(&self, key: Key) {
+        self.current.store(Arc::new(KeySet {
+            version: 1,
+            keys: vec![key],
+            members: Vec::new(),
+        }));
     }
 
     pub fn current(&self) -> Guard<Arc<KeySet>> {
@@ -128,7 +123,7 @@ impl Keyring {
         }));
     }
 
-    async fn download(&self, source: &PublishedKeys) -> Result<Vec<Value>, KeysError> {
+    async fn download(&self, source: &PublishedKeys) -> Result<Vec<Value>, BadDocument> {
         #[derive(Deserialize)]
         struct Jwks {
             keys: Vec<Value>,
@@ -136,49 +131,8 @@ impl Keyring {
 
         let url = match &source.jwks {
             Some(url) => url.clone(),
-            None => self.discover(source).await?,
+            None => discover(&self.settings.issuer, "jwks_uri", &source.trust).await?,
         };
-        Ok(get::<Jwks>("key set", &url, source).await?.keys)
+        Ok(get::<Jwks>("key set", &url, &source.trust).await?.keys)
     }
-
-    /// OpenID Connect Discovery 1.0, section 4.
-    async fn discover(&self, source: &PublishedKeys) -> Result<String, KeysError> {
-        #[derive(Deserialize)]
-        struct Discovery {
-            issuer: String,
-            jwks_uri: String,
-        }
-
-        let issuer = &self.settings.issuer;
-        let url = format!(
-            "{}/.well-known/openid-configuration",
-            issuer.trim_end_matches('/')
-        );
-        let found: Discovery = get("discovery document", &url, source).await?;
-        if found.issuer != *issuer {
-            return Err(KeysError::OtherIssuer(found.issuer));
-        }
-        if issuer.starts_with("https:") && !found.jwks_uri.starts_with("https:") {
-            return Err(KeysError::Downgrade);
-        }
-        Ok(found.jwks_uri)
-    }
-}
-
-async fn get<T: serde::de::DeserializeOwned>(
-    what: &'static str,
-    url: &str,
-    source: &PublishedKeys,
-) -> Result<T, KeysError> {
-    let fetch = Fetch {
-        basic: None,
-        trust: source.trust.clone(),
-        max_bytes: MAX_DOCUMENT_BYTES,
-        timeout: FETCH_TIMEOUT,
-    };
-    let json = fetch
-        .get(url)
-        .await
-        .map_err(|e| KeysError::Fetch(what, e))?;
-    serde_json::from_slice(&json).map_err(|e| KeysError::Invalid(what, e))
 }

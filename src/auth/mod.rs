@@ -1,9 +1,16 @@
-//! Bearer tokens (RFC 6750) that are signed JWTs (RFC 7519), checked as RFC 8725 advises.
+//! Bearer tokens (RFC 6750): signed JWTs, checked as RFC 8725 advises, and opaque ones. [`local`]
+//! issues our own.
 
+mod choice;
+mod discovery;
+mod introspection;
 mod issuer;
 mod key;
 mod keyring;
+mod ledger;
+pub mod local;
 mod token;
+mod turnstile;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +18,15 @@ use std::time::Duration;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
+pub use choice::verify;
+pub use introspection::IntrospectionSettings;
 pub use issuer::Issuer;
 pub use key::{BadKey, Key};
 pub use token::{Identity, InvalidToken};
 
 use crate::backend::Trust;
+use crate::limits::Caller;
+use local::LocalSettings;
 
 /// An issuer as the policy describes it.
 #[derive(Debug, Clone)]
@@ -24,17 +35,28 @@ pub struct IssuerSettings {
     pub name: Arc<str>,
     /// The `iss` claim of its tokens.
     pub issuer: String,
-    /// The claim that names the caller.
-    pub subject_claim: String,
+    /// The first of these that a token has names the caller.
+    pub subject_claims: Vec<String>,
     /// The only algorithm allowed, if the policy names one.
     pub algorithm: Option<jsonwebtoken::Algorithm>,
     pub keys: KeySource,
+    pub introspection: Option<IntrospectionSettings>,
+}
+
+impl IssuerSettings {
+    /// Whether it takes opaque tokens, with nothing to tell them from another issuer's.
+    pub fn lacks_prefix(&self) -> bool {
+        (self.introspection.as_ref()).is_some_and(|settings| settings.prefix.is_none())
+    }
 }
 
 #[derive(Debug, Clone)]
 pub enum KeySource {
     Fixed(Key),
     Published(PublishedKeys),
+    Local(LocalSettings),
+    /// Every token is introspected.
+    None,
 }
 
 /// A JWKS that is fetched.
@@ -49,15 +71,15 @@ pub struct PublishedKeys {
 /// What an operation asks of a token.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
-    /// An index into the catalog's issuers.
-    pub issuer: usize,
+    /// Indexes into the catalog's issuers. A token from any of them will do.
+    pub issuers: Vec<usize>,
     pub audience: String,
     /// The token needs all of them.
     pub scopes: Vec<String>,
 }
 
 /// Why a request may not go on.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Denied {
     #[error("the request has no bearer token; expected `Authorization: Bearer <token>`")]
     NoToken,
@@ -67,16 +89,22 @@ pub enum Denied {
     Scope { missing: String, needed: String },
     #[error("the issuer's signing keys could not be fetched, so no token can be checked yet")]
     KeysUnavailable,
+    #[error("the issuer could not be asked about the token")]
+    IntrospectionFailed { cause: String },
+    #[error("the issuer is being asked about too many unknown tokens")]
+    IntrospectionBusy,
 }
 
 impl Rule {
-    /// Finds who the request comes from. `issuer` is the one that the rule names.
+    /// Finds who the request comes from. `issuers` are the catalog's, and `from` is an address.
     pub async fn authenticate(
         &self,
-        issuer: &Issuer,
+        issuers: &[Arc<Issuer>],
         headers: &HeaderMap,
+        from: &Caller,
     ) -> Result<Arc<Identity>, Denied> {
-        let identity = issuer.verify(bearer_token(headers)?).await?;
+        let is_named = |index| self.issuers.contains(&index);
+        let identity = verify(issuers, is_named, bearer_token(headers)?, from).await?;
         identity.check_audience(&self.audience)?;
         Ok(identity)
     }
@@ -105,30 +133,18 @@ impl Identity {
     }
 }
 
-/// Finds who a request comes from where no rule names an issuer. The token's own `iss` only
-/// chooses whose keys to try, and nothing is checked of its audience.
+/// Finds who a request comes from where no rule names an issuer. Nothing is checked of its audience.
 pub async fn identify(
     issuers: &[Arc<Issuer>],
     headers: &HeaderMap,
 ) -> Result<Arc<Identity>, Denied> {
-    let token = bearer_token(headers)?;
-    let claimed = if issuers.len() > 1 {
-        Some(token::Token::parse(token)?.claimed_issuer()?)
-    } else {
-        None
-    };
-    let mut refusal = InvalidToken::Issuer.into();
-    for issuer in issuers.iter().filter(|issuer| {
-        claimed
-            .as_ref()
-            .is_none_or(|claimed| issuer.is_named(claimed))
-    }) {
-        match issuer.verify(token).await {
-            Ok(identity) => return Ok(identity),
-            Err(denied) => refusal = denied,
-        }
-    }
-    Err(refusal)
+    verify(
+        issuers,
+        |_| true,
+        bearer_token(headers)?,
+        &Caller::at([0; 4].into()),
+    )
+    .await
 }
 
 fn bearer_token(headers: &HeaderMap) -> Result<&[u8], Denied> {

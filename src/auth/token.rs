@@ -23,7 +23,13 @@ pub enum InvalidToken {
     Several,
     #[error("the token is not a signed JWT")]
     Malformed,
-    #[error("the token's typ or crit header marks it as something other than an access token")]
+    #[error("the token is empty, too long, or not printable ASCII")]
+    Unreadable,
+    #[error("the issuer says that the token is not active")]
+    Inactive,
+    #[error("the token is opaque, and could be from several issuers; name its API with ?api=")]
+    Ambiguous,
+    #[error("the token is marked as something other than a bearer access token")]
     Kind,
     #[error("the token's algorithm is not that of the issuer's key")]
     Algorithm,
@@ -96,16 +102,6 @@ impl<'a> Token<'a> {
         })
     }
 
-    /// The `iss` claim, which nothing has vouched for yet.
-    pub fn claimed_issuer(&self) -> Result<String, InvalidToken> {
-        let claims: Map<String, Value> = decode(self.claims)?;
-        claims
-            .get("iss")
-            .and_then(Value::as_str)
-            .map(str::to_owned)
-            .ok_or(InvalidToken::Issuer)
-    }
-
     /// Checks the signature against the keys that the token could mean, and then the claims.
     pub fn verify(&self, keys: &[Key], issuer: &IssuerSettings) -> Result<Identity, InvalidToken> {
         if issuer.algorithm.is_some_and(|only| only != self.algorithm) {
@@ -127,6 +123,17 @@ impl<'a> Token<'a> {
         }
         Err(refusal)
     }
+}
+
+/// The `iss` of what has the shape of a signed JWT, however unfit that is. `None` is an opaque token.
+pub(super) fn claimed_issuer(text: &[u8]) -> Option<Option<String>> {
+    let mut parts = str::from_utf8(text).ok()?.split('.');
+    let [Some(header), Some(claims), Some(_), None] = [(); 4].map(|()| parts.next()) else {
+        return None;
+    };
+    decode::<Map<String, Value>>(header).ok()?;
+    let claims: Value = decode(claims).unwrap_or_default();
+    Some(claims["iss"].as_str().map(str::to_owned))
 }
 
 /// The present, as `exp` counts it.
@@ -155,46 +162,61 @@ fn identity(encoded: &str, issuer: &IssuerSettings) -> Result<Identity, InvalidT
     let text = text.ok_or(InvalidToken::Malformed)?;
     let claims: Map<String, Value> =
         serde_json::from_str(&text).map_err(|_| InvalidToken::Malformed)?;
-    if claims.get("iss").and_then(Value::as_str) != Some(&issuer.issuer) {
-        return Err(InvalidToken::Issuer);
-    }
-    let expires = claims.get("exp").and_then(Value::as_f64);
-    let expires = expires.ok_or(InvalidToken::NoExpiry)?;
-    if expires <= now() {
-        return Err(InvalidToken::Expired);
-    }
-    if let Some(start) = claims.get("nbf")
-        && start
-            .as_f64()
-            .is_none_or(|start| start > now() + CLOCK_SKEW_SECONDS)
-    {
-        return Err(InvalidToken::NotYetValid);
-    }
-    let subject: std::sync::Arc<str> = match claims.get(&issuer.subject_claim) {
-        Some(Value::String(name)) if !name.is_empty() => name.as_str().into(),
-        Some(Value::Number(id)) if !id.is_f64() => id.to_string().into(),
-        _ => return Err(InvalidToken::NoSubject),
-    };
+    Identity::from_claims(&claims, text, issuer)
+}
 
-    let mut scopes = Vec::new();
-    for claim in ["scope", "scp", "roles"] {
-        match claims.get(claim) {
-            Some(Value::String(list)) => scopes.extend(list.split(' ').map(str::to_owned)),
-            other => scopes.extend(strings(other)),
+impl Identity {
+    /// Checks claims that the issuer has vouched for. `text` is their JSON.
+    pub(super) fn from_claims(
+        claims: &Map<String, Value>,
+        text: String,
+        issuer: &IssuerSettings,
+    ) -> Result<Self, InvalidToken> {
+        if claims.get("iss").and_then(Value::as_str) != Some(&issuer.issuer) {
+            return Err(InvalidToken::Issuer);
         }
+        let expires = claims.get("exp").and_then(Value::as_f64);
+        let expires = expires.ok_or(InvalidToken::NoExpiry)?;
+        if expires <= now() {
+            return Err(InvalidToken::Expired);
+        }
+        if let Some(start) = claims.get("nbf")
+            && start
+                .as_f64()
+                .is_none_or(|start| start > now() + CLOCK_SKEW_SECONDS)
+        {
+            return Err(InvalidToken::NotYetValid);
+        }
+        let mut named = issuer.subject_claims.iter();
+        let found =
+            named.find_map(|claim| Some((claim, claims.get(claim).filter(|it| !it.is_null())?)));
+        let (subject_claim, subject) = found.ok_or(InvalidToken::NoSubject)?;
+        let subject: std::sync::Arc<str> = match subject {
+            Value::String(name) if !name.is_empty() => name.as_str().into(),
+            Value::Number(id) if !id.is_f64() => id.to_string().into(),
+            _ => return Err(InvalidToken::NoSubject),
+        };
+
+        let mut scopes = Vec::new();
+        for claim in ["scope", "scp", "roles"] {
+            match claims.get(claim) {
+                Some(Value::String(list)) => scopes.extend(list.split(' ').map(str::to_owned)),
+                other => scopes.extend(strings(other)),
+            }
+        }
+        Ok(Self {
+            lasting_name: serde_json::json!({"iss": issuer.issuer, subject_claim: &*subject})
+                .to_string(),
+            claims: text,
+            caller: Caller::Subject {
+                issuer: issuer.name.clone(),
+                subject,
+            },
+            audiences: strings(claims.get("aud")).collect(),
+            scopes,
+            expires,
+        })
     }
-    Ok(Identity {
-        lasting_name: serde_json::json!({"iss": issuer.issuer, &issuer.subject_claim: &*subject})
-            .to_string(),
-        claims: text,
-        caller: Caller::Subject {
-            issuer: issuer.name.clone(),
-            subject,
-        },
-        audiences: strings(claims.get("aud")).collect(),
-        scopes,
-        expires,
-    })
 }
 
 /// A claim that is one string or an array of them.

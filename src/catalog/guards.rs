@@ -44,9 +44,9 @@ impl Access {
             }
         };
 
-        let issuer = match (&policy.issuer, inherited) {
-            (Some(name), _) => issuers.find(name, &at.key("issuer")),
-            (None, Some(rule)) => Some(rule.issuer),
+        let issuers = match (&policy.issuer, inherited) {
+            (Some(names), _) => issuers.find_all(&names.0, &at.key("issuer")),
+            (None, Some(rule)) => Some(rule.issuers.clone()),
             (None, None) => {
                 missing("issuer", "name one of the `issuers` in gateway.yaml");
                 None
@@ -71,9 +71,9 @@ impl Access {
                 scopes.push(scope.0.clone());
             }
         }
-        match (issuer, audience.cloned()) {
-            (Some(issuer), Some(audience)) => Self::Token(Rule {
-                issuer,
+        match (issuers, audience.cloned()) {
+            (Some(issuers), Some(audience)) => Self::Token(Rule {
+                issuers,
                 audience,
                 scopes,
             }),

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jsonwebtoken::{Algorithm, AlgorithmFamily};
 
-use crate::auth::{IssuerSettings, Key, KeySource, PublishedKeys};
+use super::accounts;
+use crate::auth::{IntrospectionSettings, IssuerSettings, Key, KeySource, PublishedKeys, local};
 use crate::backend::{Endpoint, Trust};
 use crate::policy::{File, GatewayPolicy, IssuerPolicy, Place, suggest};
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(300);
+const DEFAULT_ANSWER_CACHE: Duration = Duration::from_secs(60);
 
 pub(super) struct Issuers<'a> {
     /// `None` for one that has a mistake.
@@ -20,18 +22,54 @@ pub(super) struct Issuers<'a> {
 impl<'a> Issuers<'a> {
     pub fn compile(file: &'a File<GatewayPolicy>) -> Self {
         let at = file.source.top().key("issuers");
-        let by_name = (file.policy.issuers.iter().flatten())
+        let mut by_name: IndexMap<_, _> = (file.policy.issuers.iter().flatten())
             .map(|(name, policy)| (name.as_str(), compile(name, policy, &at.key(name))))
             .collect();
+        by_name.extend(accounts::compile(file).map(|settings| (local::NAME, settings)));
         Self { by_name, at }
     }
 
-    /// The index of the issuer that is named at `at`.
-    pub fn find(&self, name: &str, at: &Place<'_>) -> Option<usize> {
+    /// The indexes of the issuers that are named at `at`.
+    pub fn find_all(&self, names: &[String], at: &Place<'_>) -> Option<Vec<usize>> {
+        if names.is_empty() && !at.has_left_out_parts() {
+            at.report("`issuer` lists no issuer");
+        }
+        let place = |position: usize| match at.written().is_empty() {
+            true => at.key(position.to_string()),
+            false => at.clone(),
+        };
+        let found = names.iter().enumerate();
+        let found: IndexSet<_> = found.map(|(n, name)| self.find(name, &place(n))).collect();
+        let indexes: Vec<_> = found.into_iter().collect::<Option<_>>()?;
+
+        let settings = indexes.iter().filter_map(|&it| self.by_name[it].as_ref());
+        let (bare, marked): (Vec<_>, Vec<_>) = settings
+            .filter(|it| {
+                it.introspection
+                    .as_ref()
+                    .is_some_and(|it| it.prefix.as_deref().is_none_or(str::is_empty))
+            })
+            .partition(|it| it.lacks_prefix());
+        if let Some(first) = bare.first()
+            && let Some(other) = bare.get(1).or(marked.first())
+        {
+            at.report_with_help(
+                format!("the opaque tokens of `{}` and `{}` cannot be told apart, so each issuer would be sent the other's", first.name, other.name),
+                "give one an `introspection.prefix`; or, if both may see every token, give both `prefix: ''`",
+            );
+        }
+        (!indexes.is_empty()).then_some(indexes)
+    }
+
+    fn find(&self, name: &str, at: &Place<'_>) -> Option<usize> {
         let index = self.by_name.get_index_of(name);
         if index.is_none() && !self.at.key(name).was_left_out() {
             let message = format!("`issuers` in gateway.yaml has no `{}`", at.written());
-            at.report_with_help(message, suggest(name, self.by_name.keys()));
+            let help = match name {
+                local::NAME => "`accounts` in gateway.yaml turns on the built-in issuer".to_owned(),
+                _ => suggest(name, self.by_name.keys()),
+            };
+            at.report_with_help(message, help);
         }
         index
     }
@@ -60,24 +98,70 @@ fn compile(name: &str, policy: &IssuerPolicy, at: &Place<'_>) -> Option<IssuerSe
     let algorithm = policy.algorithm.as_deref();
     let algorithm =
         algorithm.and_then(|name| only_algorithm(name, keys.as_ref(), &at.key("algorithm")));
+    let introspection = introspection(policy, at);
+    let subject_claims = (policy.subject.clone()).map_or(vec!["sub".to_owned()], |claims| claims.0);
+    if subject_claims.is_empty() && !at.key("subject").has_left_out_parts() {
+        at.key("subject").report("`subject` lists no claim");
+    }
     Some(IssuerSettings {
         name: name.into(),
         issuer: issuer?,
-        subject_claim: policy.subject.clone().unwrap_or_else(|| "sub".to_owned()),
+        subject_claims,
         algorithm,
         keys: keys?,
+        introspection,
+    })
+}
+
+fn introspection(issuer: &IssuerPolicy, issuer_at: &Place<'_>) -> Option<IntrospectionSettings> {
+    let (policy, at) = (
+        issuer.introspection.as_ref()?,
+        issuer_at.key("introspection"),
+    );
+    let trust = trust(issuer.ca.as_deref(), issuer_at);
+    if let Some(url) = &policy.url {
+        at.key("url").check(Endpoint::parse(url, trust.clone()));
+    } else if let Some(Err(error)) =
+        (issuer.issuer.as_ref()).map(|url| Endpoint::parse(url, trust.clone()))
+    {
+        let message = format!(
+            "`introspection` has no `url`, and none can be discovered from `issuer`: {error}"
+        );
+        at.key("url").report(message);
+    }
+    for (key, is_given) in [
+        ("client_id", policy.client_id.is_some()),
+        ("client_secret", policy.client_secret.is_some()),
+    ] {
+        if !is_given {
+            at.key(key).report(format!("`introspection` needs `{key}`"));
+        }
+    }
+    Some(IntrospectionSettings {
+        url: policy.url.clone(),
+        trust,
+        client_id: policy.client_id.clone()?,
+        client_secret: policy.client_secret.clone()?,
+        cache: policy.cache.map_or(DEFAULT_ANSWER_CACHE, |period| period.0),
+        prefix: policy.prefix.clone(),
     })
 }
 
 fn key_source(policy: &IssuerPolicy, at: &Place<'_>) -> Option<KeySource> {
+    let is_asked = policy.introspection.is_some() || at.key("introspection").was_left_out();
     let key = match (&policy.secret, &policy.public_key, &policy.jwks) {
-        (Some(secret), None, None) => at.key("secret").check(Key::from_secret(&secret.0)),
+        (Some(secret), None, None) => at
+            .key("secret")
+            .check(Key::from_secret(&secret.0))
+            .map(KeySource::Fixed),
         (None, Some(path), None) => {
             let at = at.key("public_key");
             let pem = std::fs::read(at.source.resolve(path));
             let pem = pem.map_err(|error| format!("the key's file cannot be read: {error}"));
             at.check(Key::from_pem(&at.check(pem)?))
+                .map(KeySource::Fixed)
         }
+        (None, None, None) if is_asked => Some(KeySource::None),
         (None, None, _) => return published_keys(policy, at).map(KeySource::Published),
         _ => {
             at.report("an issuer takes only one of `jwks`, `public_key` and `secret`");
@@ -85,8 +169,12 @@ fn key_source(policy: &IssuerPolicy, at: &Place<'_>) -> Option<KeySource> {
         }
     };
     for (unused, given) in [
-        ("ca", policy.ca.is_some()),
+        ("ca", policy.ca.is_some() && !is_asked),
         ("refresh", policy.refresh.is_some()),
+        (
+            "algorithm",
+            policy.algorithm.is_some() && matches!(key, Some(KeySource::None)),
+        ),
     ] {
         if given {
             let message =
@@ -94,7 +182,7 @@ fn key_source(policy: &IssuerPolicy, at: &Place<'_>) -> Option<KeySource> {
             at.key(unused).report(message);
         }
     }
-    key.map(KeySource::Fixed)
+    key
 }
 
 fn published_keys(policy: &IssuerPolicy, at: &Place<'_>) -> Option<PublishedKeys> {
@@ -125,7 +213,7 @@ fn only_algorithm(name: &str, keys: Option<&KeySource>, at: &Place<'_>) -> Optio
     let fits = |algorithm: &Algorithm| match keys {
         Some(KeySource::Fixed(key)) => key.allows(*algorithm),
         Some(KeySource::Published(_)) => algorithm.family() != Hmac,
-        None => true,
+        Some(KeySource::Local(_) | KeySource::None) | None => true,
     };
     let algorithm = name.parse().ok().filter(fits);
     if algorithm.is_none() {

@@ -1,6 +1,7 @@
 //! Policies compiled into what the gateway serves: one immutable model for routing, guards and
 //! documents. Compiling reads local files, and a WSDL whose URL a policy names.
 
+mod accounts;
 mod api;
 mod guards;
 mod http;
@@ -20,13 +21,15 @@ use ::http::Method;
 use serde::Serialize;
 
 pub use crate::policy::{Route, Segment};
+pub use accounts::accounts_file;
 pub use job::{CacheSettings, JobSettings, Notify};
 pub use poll::{Callee, Poll, PollCall};
 pub use router::NoRoute;
 pub use settings::Settings;
 pub use soap::{SoapOperation, ports_if_apart};
 
-use crate::auth::{IssuerSettings, Rule};
+use crate::auth::local::LocalSettings;
+use crate::auth::{IssuerSettings, KeySource, Rule};
 use crate::backend;
 use crate::edge::Cors;
 use crate::limits::{Limits, MediaRange};
@@ -195,6 +198,14 @@ impl Catalog {
             warnings,
             catalog,
         }
+    }
+
+    /// The built-in issuer's settings, if it is on.
+    pub fn local_issuer(&self) -> Option<&LocalSettings> {
+        self.issuers.iter().find_map(|issuer| match &issuer.keys {
+            KeySource::Local(settings) => Some(settings),
+            _ => None,
+        })
     }
 
     /// Each operation that has `job`, with its API.

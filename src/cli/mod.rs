@@ -1,5 +1,6 @@
 //! The `foregate` command. Each subcommand has a file.
 
+mod account;
 mod check;
 mod diff;
 mod import;
@@ -36,6 +37,8 @@ enum Command {
     Diff(diff::Args),
     /// List and inspect stored jobs, and settle those that are unknown.
     Jobs(jobs::Args),
+    /// Manage the accounts of the built-in issuer.
+    Account(account::Args),
     /// Print the JSON Schema of a policy file, for editors.
     Schema(schema::Args),
 }
@@ -49,6 +52,7 @@ pub fn run() -> ExitCode {
         Command::Translate(args) => translate::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Jobs(args) => jobs::run(args),
+        Command::Account(args) => account::run(args),
         Command::Schema(args) => schema::run(args),
     };
     exit.unwrap_or_else(|error| {

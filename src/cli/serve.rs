@@ -8,6 +8,7 @@ use clap::builder::RangedU64ValueParser;
 
 use super::Exit;
 use super::target::{WsdlOptions, usable};
+use crate::auth::local::accounts;
 use crate::catalog::{Catalog, Network, Settings};
 use crate::gateway::Server;
 use crate::policy::Address;
@@ -103,6 +104,13 @@ fn endpoints(catalog: &Catalog) -> String {
                 ""
             };
             text += &format!("  {method:<7} {path:<width$}  {}{open}\n", operation.name);
+        }
+        text.push('\n');
+    }
+    if let Some(local) = catalog.local_issuer() {
+        text += "auth\n  POST    /auth/token\n  POST    /auth/login\n  POST    /auth/revoke\n  GET     /auth/jwks\n";
+        if accounts::read(&local.accounts).is_ok_and(|file| file.accounts.is_empty()) {
+            text += "  There is no account yet: see `foregate account add --help`.\n";
         }
         text.push('\n');
     }

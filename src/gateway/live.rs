@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::docs::Docs;
 use super::jobs_api::Action;
-use crate::auth::{Issuer, Rule};
+use super::{StartError, auth_api};
+use crate::auth::local::{self, LocalIssuer};
+use crate::auth::{Issuer, KeySource};
 use crate::backend::{Backend, Endpoint};
 use crate::cache::Cache;
 use crate::catalog::{Api, Catalog, Found};
@@ -19,7 +21,9 @@ pub(super) struct Live {
     pub cache: Cache,
     /// Made when first used, since most gateways have no jobs.
     jobs_metrics: [OnceLock<OperationMetrics>; 4],
+    auth_metrics: [OnceLock<OperationMetrics>; auth_api::Endpoint::NAMES.len()],
     issuers: Vec<Arc<Issuer>>,
+    local: Option<LocalIssuer>,
     apis: Vec<ApiState>,
     /// Each limiter once, though operations may share it.
     limiters: Vec<Arc<RateLimiter>>,
@@ -37,7 +41,8 @@ pub(super) struct OperationState {
 }
 
 impl Live {
-    pub fn new(catalog: Catalog) -> Self {
+    /// `local` is from [`local_issuer`].
+    pub fn new(catalog: Catalog, local: Option<LocalIssuer>) -> Self {
         let catalog = Arc::new(catalog);
         let connect_timeout = catalog.settings.limits.connect_timeout;
         let mut limiters = Vec::new();
@@ -45,10 +50,18 @@ impl Live {
             backend: Arc::new(Backend::new(&api.name, &api.backend, connect_timeout)),
             operations: operation_states(api, &mut limiters),
         });
-        let issuers = catalog.issuers.iter().cloned();
+        let issuers = catalog
+            .issuers
+            .iter()
+            .map(|settings| match (&settings.keys, &local) {
+                (KeySource::Local(_), Some(local)) => Issuer::of_local(settings.clone(), local),
+                _ => Issuer::new(settings.clone()),
+            });
         Self {
             apis: apis.collect(),
-            issuers: issuers.map(Issuer::new).map(Arc::new).collect(),
+            issuers: issuers.map(Arc::new).collect(),
+            local,
+            auth_metrics: Default::default(),
             limiters,
             cache: Cache::new(catalog.settings.limits.cached),
             jobs_metrics: Default::default(),
@@ -93,19 +106,28 @@ impl Live {
             .get_or_init(|| OperationMetrics::new("jobs", Action::NAMES[action as usize]))
     }
 
+    pub fn auth_metrics(&self, endpoint: auth_api::Endpoint) -> &OperationMetrics {
+        let name = auth_api::Endpoint::NAMES[endpoint as usize];
+        self.auth_metrics[endpoint as usize].get_or_init(|| OperationMetrics::new("auth", name))
+    }
+
     pub fn issuers(&self) -> &[Arc<Issuer>] {
         &self.issuers
     }
 
-    pub fn issuer(&self, rule: &Rule) -> &Issuer {
-        &self.issuers[rule.issuer]
+    pub fn local(&self) -> Option<&LocalIssuer> {
+        self.local.as_ref()
     }
 
     /// The issuers that some operation names. The others are never fetched or waited for.
     pub fn issuers_in_use(&self) -> impl Iterator<Item = &Arc<Issuer>> {
         let is_used = |index| {
             let mut operations = self.catalog.apis.iter().flat_map(|api| &api.operations);
-            operations.any(|op| op.auth.as_ref().is_some_and(|rule| rule.issuer == index))
+            operations.any(|op| {
+                op.auth
+                    .as_ref()
+                    .is_some_and(|rule| rule.issuers.contains(&index))
+            })
         };
         let issuers = self.issuers.iter().enumerate();
         issuers.filter_map(move |(index, issuer)| is_used(index).then_some(issuer))
@@ -119,6 +141,25 @@ impl Live {
     pub fn evict_idle_callers(&self) {
         self.limiters.iter().for_each(|limiter| limiter.evict());
     }
+}
+
+/// The catalog's built-in issuer. One that is `running` hands on its key and its throttle.
+pub(super) fn local_issuer(
+    catalog: &Catalog,
+    running: Option<&LocalIssuer>,
+) -> Result<Option<LocalIssuer>, StartError> {
+    let data = &catalog.settings.data;
+    let opened = catalog
+        .local_issuer()
+        .cloned()
+        .map(|settings| match running {
+            Some(running) => Ok(running.with_settings(settings)),
+            None => LocalIssuer::open(settings, data),
+        });
+    opened.transpose().map_err(|error| StartError::Issuer {
+        folder: data.join(local::FOLDER),
+        error,
+    })
 }
 
 fn operation_states(api: &Api, limiters: &mut Vec<Arc<RateLimiter>>) -> Vec<OperationState> {

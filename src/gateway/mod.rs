@@ -3,6 +3,7 @@
 mod admin;
 mod admitted;
 mod answer;
+mod auth_api;
 mod body;
 mod cached;
 mod certificates;
@@ -60,6 +61,7 @@ struct Gateway {
 impl Gateway {
     fn new(catalog: Catalog) -> Result<Self, StartError> {
         let (limits, folder) = (catalog.settings.limits, &catalog.settings.data);
+        let local = live::local_issuer(&catalog, None)?;
         let quotas = Quotas {
             unfinished_per_caller: limits.jobs_per_caller,
             bytes: limits.job_bytes,
@@ -75,7 +77,7 @@ impl Gateway {
                 folder: folder.clone(),
                 error,
             })?,
-            live: ArcSwap::new(Arc::new(Live::new(catalog))),
+            live: ArcSwap::new(Arc::new(Live::new(catalog, local))),
             budget: Budget::new(limits.buffered, limits.buffered_per_caller),
             unrouted: OperationMetrics::new("", ""),
         })
@@ -131,7 +133,10 @@ impl Handler for Gateway {
         let status = inbound
             .status()
             .map_or(CALLER_LEFT, |status| status.as_u16());
-        let problem = stop.as_ref().and_then(Stop::problem);
+        let problem = stop
+            .as_ref()
+            .and_then(Stop::problem)
+            .or(progress.answered.as_ref());
         let metrics = progress.metrics.unwrap_or(&self.unrouted);
         metrics.count_request(status, duration);
         if let Some(problem) = problem {
@@ -162,7 +167,10 @@ impl Handler for Gateway {
                 bytes_in,
                 bytes_out,
                 code: problem.map(|problem| problem.code.name()),
-                reason: stop.as_ref().map(Stop::reason),
+                reason: stop
+                    .as_ref()
+                    .map(Stop::reason)
+                    .or(problem.map(|problem| problem.reason)),
                 outcome: problem.and_then(|problem| problem.outcome),
                 cause: problem.and_then(|problem| problem.cause.as_deref()),
             });

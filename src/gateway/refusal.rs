@@ -98,6 +98,10 @@ impl From<Denied> for Problem {
         let detail = error.to_string();
         let (code, reason, challenge) = match error {
             Denied::KeysUnavailable => return overloaded("keys_unavailable", detail),
+            Denied::IntrospectionBusy => return overloaded("introspection_busy", detail),
+            Denied::IntrospectionFailed { cause } => {
+                return overloaded("introspection_failed", detail).with_cause(Some(cause));
+            }
             Denied::NoToken => (Code::Unauthenticated, "token_missing", String::new()),
             Denied::Invalid(invalid) => (
                 Code::Unauthenticated,
@@ -117,12 +121,15 @@ impl From<Denied> for Problem {
 
 fn token_reason(invalid: InvalidToken) -> &'static str {
     match invalid {
-        InvalidToken::Several | InvalidToken::Malformed => "token_malformed",
+        InvalidToken::Inactive => "token_inactive",
+        InvalidToken::Several | InvalidToken::Malformed | InvalidToken::Unreadable => {
+            "token_malformed"
+        }
         InvalidToken::Kind => "token_kind",
         InvalidToken::Algorithm => "token_algorithm",
         InvalidToken::UnknownKey => "token_unknown_key",
         InvalidToken::Signature => "token_signature",
-        InvalidToken::Issuer => "token_issuer",
+        InvalidToken::Issuer | InvalidToken::Ambiguous => "token_issuer",
         InvalidToken::Audience => "token_audience",
         InvalidToken::NoExpiry => "token_no_expiry",
         InvalidToken::Expired => "token_expired",
@@ -287,12 +294,12 @@ impl From<NotFinished> for Problem {
     }
 }
 
-fn overloaded(reason: &'static str, detail: String) -> Problem {
+pub(super) fn overloaded(reason: &'static str, detail: String) -> Problem {
     Problem::new(Code::Overloaded, reason, detail).with_header(RETRY_AFTER, HeaderValue::from(1))
 }
 
 /// Rounded up, so that a caller who waits this long is let in.
-fn whole_seconds(wait: Duration) -> HeaderValue {
+pub(super) fn whole_seconds(wait: Duration) -> HeaderValue {
     HeaderValue::from((wait.as_secs_f64().ceil() as u64).max(1))
 }
 

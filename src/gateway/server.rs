@@ -46,6 +46,11 @@ pub enum StartError {
         folder: std::path::PathBuf,
         error: OpenError,
     },
+    #[error("the built-in issuer's folder {} cannot be used: {error}", folder.display())]
+    Issuer {
+        folder: std::path::PathBuf,
+        error: crate::auth::local::OpenError,
+    },
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
 }

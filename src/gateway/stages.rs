@@ -7,10 +7,11 @@ use super::admitted::{Admitted, Way};
 use super::inbound::Inbound;
 use super::live::Live;
 use super::refusal::Stop;
-use super::{Gateway, body, cached, cors, direct, jobs_api, path, stored};
+use super::{Gateway, auth_api, body, cached, cors, direct, jobs_api, path, stored};
 use crate::auth::Identity;
 use crate::catalog::{Kind, NoRoute};
 use crate::limits::Caller;
+use crate::problem::Problem;
 use crate::telemetry::metrics::OperationMetrics;
 
 /// What is known of a request so far, for its metrics and its log line.
@@ -20,6 +21,8 @@ pub(super) struct Progress<'a> {
     pub operation: Option<&'a str>,
     pub metrics: Option<&'a OperationMetrics>,
     pub identity: Option<Arc<Identity>>,
+    /// A problem that was sent in another form than a problem document.
+    pub answered: Option<Problem>,
 }
 
 pub(super) async fn run<'a>(
@@ -43,6 +46,18 @@ pub(super) async fn run<'a>(
         Err(NoRoute::Reserved) if let Some(below) = jobs_api::below(&path) => {
             return jobs_api::serve(live, &gateway.jobs, inbound, below, progress).await;
         }
+        Err(NoRoute::Reserved | NoRoute::NotFound)
+            if let Some(endpoint) = auth_api::Endpoint::at(&path) =>
+        {
+            return Box::pin(auth_api::serve(
+                live,
+                &gateway.budget,
+                inbound,
+                endpoint,
+                progress,
+            ))
+            .await;
+        }
         Err(NoRoute::Reserved) => return live.docs.serve(inbound, &path).await,
         found => found?,
     };
@@ -56,7 +71,7 @@ pub(super) async fn run<'a>(
     let (mut caller, mut identity) = (&anonymous, None);
     if let Some(rule) = &operation.auth {
         let verified = rule
-            .authenticate(live.issuer(rule), &inbound.head().headers)
+            .authenticate(live.issuers(), &inbound.head().headers, &anonymous)
             .await?;
         let verified = &**progress.identity.insert(verified);
         rule.authorize(verified)?;

@@ -3,6 +3,7 @@
 pub mod diff;
 mod example;
 mod jobs;
+mod login;
 mod operation;
 mod paths;
 mod problems;
@@ -51,15 +52,20 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> OpenApi {
         .flat_map(|(_, operations)| operations)
         .filter(|operation| operation.job.is_some())
         .collect();
-    let mut jobs_api = (!with_jobs.is_empty()).then(|| {
+    let jobs_api = (!with_jobs.is_empty()).then(|| {
         jobs::document(
             &schemes.any_of(with_jobs.iter().map(|operation| operation.auth.as_ref())),
             with_jobs.iter().any(|operation| operation.auth.is_some()),
         )
     });
-    // Its schemas come first, so that a contract's own `Job` gets another name.
-    components.schemas.extend(
+    let mut own_apis = Vec::from_iter(
         jobs_api
+            .into_iter()
+            .chain(schemes.has_login().then(login::document)),
+    );
+    // Their schemas come first, so that a contract's own `Job` gets another name.
+    components.schemas.extend(
+        own_apis
             .iter_mut()
             .flat_map(|api| api.components.take())
             .flat_map(|components| components.schemas),
@@ -109,7 +115,7 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> OpenApi {
         .components(Some(components))
         .tags(Some(apis.iter().map(tag)))
         .build();
-    jobs_api.into_iter().fold(document, OpenApi::merge_from)
+    own_apis.into_iter().fold(document, OpenApi::merge_from)
 }
 
 fn describe(

@@ -1,15 +1,24 @@
-//! One bearer scheme for each kind of token: an issuer and an audience.
+//! One bearer scheme for each kind of token: an issuer and an audience. The built-in issuer also
+//! has a scheme that says how to log in.
 
 use utoipa::openapi::RefOr;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
 
-use crate::auth::Rule;
+use super::login;
+use crate::auth::{KeySource, Rule};
 use crate::catalog::{Catalog, Operation};
 use crate::codec::unique;
 
+const LOGIN: &str = "login";
+
+/// An index into the catalog's issuers, and an audience.
+type TokenKind<'c> = (usize, &'c str);
+
 pub(super) struct Schemes<'c> {
     catalog: &'c Catalog,
-    named: Vec<(String, &'c Rule)>,
+    named: Vec<(String, TokenKind<'c>)>,
+    /// Those that take the built-in issuer's tokens.
+    local_rules: Vec<&'c Rule>,
 }
 
 impl<'c> Schemes<'c> {
@@ -17,17 +26,14 @@ impl<'c> Schemes<'c> {
         let mut schemes = Self {
             catalog,
             named: Vec::new(),
+            local_rules: Vec::new(),
         };
         for rule in operations.filter_map(|operation| operation.auth.as_ref()) {
-            if schemes.name_of(rule).is_none() {
-                let audience = rule.audience.replace(
-                    |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c),
-                    "_",
-                );
-                let name = unique(&audience, |name| {
-                    schemes.named.iter().any(|(taken, _)| taken == name)
-                });
-                schemes.named.push((name, rule));
+            for &issuer in &rule.issuers {
+                schemes.add((issuer, &rule.audience), rule.issuers.len() > 1);
+            }
+            if schemes.is_local(rule) {
+                schemes.local_rules.push(rule);
             }
         }
         if let [(only, _)] = &mut schemes.named[..] {
@@ -36,11 +42,13 @@ impl<'c> Schemes<'c> {
         schemes
     }
 
-    /// Empty for an operation that is open to all.
+    pub fn has_login(&self) -> bool {
+        !self.local_rules.is_empty()
+    }
+
+    /// Any one of them will do. Empty for an operation that is open to all.
     pub fn requirements(&self, rule: Option<&Rule>) -> Vec<SecurityRequirement> {
-        rule.and_then(|rule| Some(SecurityRequirement::new(self.name_of(rule)?, &rule.scopes)))
-            .into_iter()
-            .collect()
+        rule.map_or(Vec::new(), |rule| self.with_scopes(rule, &rule.scopes))
     }
 
     /// One requirement for each kind of token among the rules, and an empty one if some need none.
@@ -48,12 +56,10 @@ impl<'c> Schemes<'c> {
         &self,
         rules: impl Iterator<Item = Option<&'r Rule>>,
     ) -> Vec<SecurityRequirement> {
+        let open = || vec![SecurityRequirement::default()];
+        let all = rules.flat_map(|rule| rule.map_or_else(open, |rule| self.with_scopes(rule, &[])));
         let mut requirements = Vec::new();
-        for rule in rules {
-            let requirement = rule
-                .and_then(|rule| self.name_of(rule))
-                .map(|name| SecurityRequirement::new(name, [""; 0]))
-                .unwrap_or_default();
+        for requirement in all {
             if !requirements.contains(&requirement) {
                 requirements.push(requirement);
             }
@@ -62,26 +68,59 @@ impl<'c> Schemes<'c> {
     }
 
     pub fn into_components(self) -> impl Iterator<Item = (String, RefOr<SecurityScheme>)> {
-        self.named.into_iter().map(|(name, rule)| {
+        let scopes = self.local_rules.iter().flat_map(|rule| &rule.scopes);
+        let login = (self.has_login()).then(|| (LOGIN.to_owned(), login::scheme(scopes).into()));
+        let bearers = self.named.into_iter().map(|(name, (issuer, audience))| {
+            let issuer = &self.catalog.issuers[issuer];
             let description = format!(
-                "A token from `{}` for the audience `{}`.",
-                self.catalog.issuers[rule.issuer].issuer, rule.audience
+                "A token from `{}` for the audience `{audience}`.",
+                issuer.issuer
             );
-            let scheme = HttpBuilder::new()
+            let mut scheme = HttpBuilder::new()
                 .scheme(HttpAuthScheme::Bearer)
-                .bearer_format("JWT")
                 .description(Some(description));
+            if issuer.introspection.is_none() {
+                scheme = scheme.bearer_format("JWT");
+            }
             (name, SecurityScheme::Http(scheme.build()).into())
-        })
+        });
+        login.into_iter().chain(bearers)
     }
 
-    fn name_of(&self, rule: &Rule) -> Option<&str> {
-        let same_token = |(_, known): &&(String, &Rule)| {
-            (known.issuer, &known.audience) == (rule.issuer, &rule.audience)
+    fn add(&mut self, kind: TokenKind<'c>, is_one_of_several: bool) {
+        if self.name_of(kind).is_some() {
+            return;
+        }
+        let name = match is_one_of_several {
+            true => format!("{}.{}", kind.1, self.catalog.issuers[kind.0].name),
+            false => kind.1.to_owned(),
         };
-        self.named
-            .iter()
-            .find(same_token)
-            .map(|(name, _)| name.as_str())
+        let name = name.replace(
+            |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c),
+            "_",
+        );
+        let name = unique(&name, |name| {
+            name == LOGIN || self.named.iter().any(|(taken, _)| taken == name)
+        });
+        self.named.push((name, kind));
+    }
+
+    fn with_scopes(&self, rule: &Rule, scopes: &[String]) -> Vec<SecurityRequirement> {
+        let issuers = rule.issuers.iter();
+        let bearers = issuers.filter_map(|&issuer| self.name_of((issuer, &rule.audience)));
+        let names = bearers.chain(self.is_local(rule).then_some(LOGIN));
+        names
+            .map(|name| SecurityRequirement::new(name, scopes))
+            .collect()
+    }
+
+    fn is_local(&self, rule: &Rule) -> bool {
+        let keys = |&issuer: &usize| &self.catalog.issuers[issuer].keys;
+        (rule.issuers.iter().map(keys)).any(|keys| matches!(keys, KeySource::Local(_)))
+    }
+
+    fn name_of(&self, kind: TokenKind<'_>) -> Option<&str> {
+        let found = self.named.iter().find(|(_, known)| *known == kind);
+        found.map(|(name, _)| name.as_str())
     }
 }

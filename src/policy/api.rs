@@ -88,8 +88,8 @@ pub enum Auth {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TokenPolicy {
-    /// A name under `issuers` in gateway.yaml.
-    pub issuer: Option<String>,
+    /// A name under `issuers` in gateway.yaml, or `local` for its `accounts`. A list takes any of them.
+    pub issuer: Option<OneOrMany<String>>,
     /// A value that the token's `aud` must hold.
     pub audience: Option<String>,
     /// Scopes that the token must have, all of them.

@@ -6,7 +6,10 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Address, Period, Secret, Size, TlsPolicy};
+use super::{
+    AccountsPolicy, Address, Either, IntrospectionPolicy, OneOrMany, Period, Secret, Size,
+    TlsPolicy,
+};
 use crate::edge::Subnet;
 
 /// Settings for the whole gateway.
@@ -22,7 +25,7 @@ pub struct GatewayPolicy {
     pub trusted_proxies: Option<Vec<Subnet>>,
     /// Where /metrics, /healthz and /readyz are served. Default: 127.0.0.1:9090.
     pub admin: Option<Address>,
-    /// The folder of the job store. Default: data.
+    /// The folder of the job store, and of the built-in issuer's key. Default: data.
     pub data: Option<String>,
     /// Threads that serve requests. Default: one for each core.
     pub threads: Option<NonZeroU32>,
@@ -30,11 +33,13 @@ pub struct GatewayPolicy {
     pub access_log: Option<bool>,
     /// Who may sign tokens, by the name that an API's `auth.issuer` gives.
     pub issuers: Option<IndexMap<String, IssuerPolicy>>,
+    /// Turns on the built-in issuer, named `local`: the path of its accounts file, or a map.
+    pub accounts: Option<Either<String, AccountsPolicy>>,
     /// Limits on connections and memory.
     pub limits: Option<ServerLimitsPolicy>,
 }
 
-/// Keys come by OIDC discovery, unless `jwks`, `public_key` or `secret` is given.
+/// Keys come by OIDC discovery, unless `jwks`, `public_key`, `secret` or `introspection` is given.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct IssuerPolicy {
@@ -49,9 +54,11 @@ pub struct IssuerPolicy {
     pub secret: Option<Secret>,
     /// The only algorithm to accept, such as RS256. Default: those that fit the key.
     pub algorithm: Option<String>,
-    /// The claim that names the caller. Default: sub.
-    pub subject: Option<String>,
-    /// A PEM file of the authorities to trust when fetching keys, in place of the system's.
+    /// The claim that names the caller; of a list, the first that a token has. Default: sub.
+    pub subject: Option<OneOrMany<String>>,
+    /// Asks the issuer about each token that cannot be verified here.
+    pub introspection: Option<IntrospectionPolicy>,
+    /// A PEM file of the authorities to trust when calling the issuer, in place of the system's.
     pub ca: Option<String>,
     /// How often published keys are fetched again. Default: 5m.
     pub refresh: Option<Period>,

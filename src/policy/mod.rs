@@ -3,11 +3,13 @@
 //! Reading never stops at a mistake. The part that is wrong is left out and noted in the file's
 //! [`Source`], where the catalog later notes its own findings, so that one run shows them all.
 
+mod accounts;
 mod api;
 mod de;
 mod either;
 mod expand;
 mod gateway;
+mod introspection;
 mod job;
 mod listening;
 mod mistake;
@@ -23,12 +25,14 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
+pub use accounts::{AccountEntry, AccountKind, AccountsFile, AccountsPolicy};
 pub use api::{
     AnyContent, ApiPolicy, Auth, BackendPolicy, Expose, LimitsPolicy, Numbers, OperationPolicy,
     SoapPolicy, TokenPolicy,
 };
 pub use either::Either;
 pub use gateway::{GatewayPolicy, IssuerPolicy, ServerLimitsPolicy};
+pub use introspection::IntrospectionPolicy;
 pub use job::{
     CachePolicy, CacheSwitch, CallPolicy, JobPolicy, JobSwitch, NotifyPolicy, PollPolicy,
 };

@@ -43,6 +43,7 @@ pub struct Metrics {
     pub notifications_pending: IntGauge,
     pub backend_queue: IntGaugeVec,
     pub key_fetches: IntCounterVec,
+    pub introspections: IntCounterVec,
     pub connections: IntGauge,
     pub handshakes_failed: IntCounter,
     /// A family with no labels, so that without TLS there is no series to raise an alarm.
@@ -133,6 +134,11 @@ impl Metrics {
             key_fetches: register_int_counter_vec!(
                 "foregate_key_fetches_total",
                 "Fetches of an issuer's signing keys.",
+                &["issuer", "result"]
+            )?,
+            introspections: register_int_counter_vec!(
+                "foregate_introspections_total",
+                "Questions to an issuer about a token.",
                 &["issuer", "result"]
             )?,
             connections: register_int_gauge!(

@@ -45,6 +45,7 @@ fn example_folder() -> Folder {
                 .replace("call", "getOrder"),
         )
         .env("JWT_SECRET", SECRET)
+        .env("INTROSPECTION_SECRET", SECRET)
         .env("WEBHOOK_SECRET", &format!("whsec_{}", "A".repeat(32)))
 }
 
@@ -75,9 +76,7 @@ fn every_yaml_block_loads() {
 
 #[test]
 fn the_schemas_are_current_and_every_key_is_documented() {
-    let reference = ["policies", "jobs", "cache", "listening"]
-        .map(|page| read(format!("docs/{page}.md")))
-        .concat();
+    let reference = String::from_iter(pages().iter().map(read));
     for file in ["api", "gateway"] {
         let path = format!("policies/schema/{file}.json");
         let printed = String::from_utf8(Folder::new().run(&["schema", file]).stdout).unwrap();

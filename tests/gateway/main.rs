@@ -18,3 +18,4 @@ mod policies;
 mod routing;
 mod soap;
 mod streaming;
+mod tokens;

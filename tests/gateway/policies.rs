@@ -15,7 +15,7 @@ fn check(folder: &Folder) -> Value {
 
 /// Asserts that the mistakes are these and no others: each a `file:line`, and words that it holds.
 #[track_caller]
-fn assert_mistakes(folder: &Folder, expected: &[(&str, &str)]) {
+pub fn assert_mistakes(folder: &Folder, expected: &[(&str, &str)]) {
     let report = check(folder);
     let errors = report["errors"].as_array().unwrap();
     assert_eq!(errors.len(), expected.len(), "{report:#}");

@@ -120,11 +120,13 @@ pub fn run(args: Args) -> Exit {
         .iter()
         .for_each(|(file, _)| eprintln!("wrote {}", folder.join(file).display()));
     if !args.update {
-        let issuer = Policies::read(&args.dir)
-            .gateway
-            .policy
+        let gateway = Policies::read(&args.dir).gateway.policy;
+        let issuer = (gateway
             .issuers
-            .and_then(|issuers| issuers.into_keys().next());
+            .and_then(|issuers| issuers.into_keys().next()))
+        .or(gateway
+            .accounts
+            .map(|_| crate::auth::local::NAME.to_owned()));
         let draft = policy::Draft {
             name,
             service: &service,

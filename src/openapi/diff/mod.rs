@@ -151,21 +151,30 @@ fn compare<'d>(comparison: &mut Comparison<'d>, old: &'d Value, new: &'d Value) 
 }
 
 fn compare_access(comparison: &mut Comparison, old: &Value, new: &Value) {
-    let [(old_token, old_scopes), (new_token, new_scopes)] =
+    let [(old_tokens, old_scopes), (new_tokens, new_scopes)] =
         [(old, comparison.old), (new, comparison.new)].map(|(operation, document)| {
-            let requirement = members(&operation["security"][0]).next();
-            let token = requirement.and_then(|(scheme, _)| {
-                document["components"]["securitySchemes"][scheme]["description"].as_str()
-            });
+            let schemes = items(&operation["security"]).iter().flat_map(members);
+            let schemes = schemes.map(|(name, _)| &document["components"]["securitySchemes"][name]);
+            let bearers = schemes.filter(|scheme| scheme["type"] == "http");
+            let scopes = members(&operation["security"][0]).next();
             (
-                token,
-                requirement.map_or(&[][..], |(_, scopes)| items(scopes)),
+                Vec::from_iter(bearers.filter_map(|scheme| scheme["description"].as_str())),
+                scopes.map_or(&[][..], |(_, scopes)| items(scopes)),
             )
         });
-    match new_token {
-        _ if old_token == new_token => {}
-        Some(token) => comparison.note(true, "auth", format!("now needed: {token}")),
-        None => comparison.note(false, "auth", "no token is needed any more"),
+    let keeps_all = old_tokens.iter().all(|token| new_tokens.contains(token));
+    if new_tokens.is_empty() && !old_tokens.is_empty() {
+        comparison.note(false, "auth", "no token is needed any more");
+    } else if !keeps_all || old_tokens.is_empty() && !new_tokens.is_empty() {
+        comparison.note(
+            true,
+            "auth",
+            format!("now needed: {}", new_tokens.join(" Or: ")),
+        );
+    } else {
+        for token in new_tokens.iter().filter(|it| !old_tokens.contains(it)) {
+            comparison.note(false, "auth", format!("now also accepted: {token}"));
+        }
     }
     for scope in new_scopes
         .iter()

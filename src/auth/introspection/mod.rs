@@ -1,0 +1,239 @@
+//! Tokens that only their issuer can read. Its answers are reused, callers with the same token
+//! share one question, and tokens that it does not know are asked about at a bounded rate.
+
+mod endpoint;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use moka::sync::Cache;
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use super::discovery::TIMEOUT;
+use super::ledger::Ledger;
+use super::token::now;
+use super::turnstile::Turnstile;
+use super::{Denied, Identity, InvalidToken, IssuerSettings};
+use crate::backend::{FetchError, Trust};
+use crate::limits::Caller;
+use crate::policy::Secret;
+use crate::telemetry::metrics::METRICS;
+use endpoint::Server;
+
+const AT_ONCE: usize = 16;
+const QUEUE: usize = 1024;
+const CACHE_BYTES: u64 = 32 * 1024 * 1024;
+const REFUSALS_KEPT: u64 = 10_000;
+const REFUSAL_LIFETIME: Duration = Duration::from_secs(10);
+/// How long a token that is not used stays known to have been good.
+const IDLE_LIFETIME: Duration = Duration::from_secs(3600);
+const MAX_TOKEN_BYTES: usize = 8 * 1024;
+
+#[derive(Debug, Clone)]
+pub struct IntrospectionSettings {
+    /// `None` finds it by OIDC discovery.
+    pub url: Option<String>,
+    pub trust: Trust,
+    pub client_id: String,
+    pub client_secret: Secret,
+    pub cache: Duration,
+    pub prefix: Option<String>,
+}
+
+/// A token's SHA-256, so that an entry's size is not the caller's to choose.
+type Digest = [u8; 32];
+type Answer = Result<Arc<Identity>, Denied>;
+
+pub(super) struct Introspector {
+    server: Server,
+    /// With when each was asked about. A stale entry vouches for nothing, but shows that the token
+    /// is no junk.
+    active: Cache<Digest, (Arc<Identity>, Instant)>,
+    refused: Cache<Digest, InvalidToken>,
+    in_flight: Mutex<HashMap<Digest, Arc<OnceCell<Answer>>>>,
+    turnstile: Turnstile,
+    junk_by_address: Ledger<Caller>,
+    junk_in_all: Ledger<()>,
+}
+
+impl Introspector {
+    pub fn new(settings: IntrospectionSettings) -> Self {
+        Self {
+            active: Cache::<Digest, (Arc<Identity>, Instant)>::builder()
+                .max_capacity(CACHE_BYTES)
+                .weigher(|_, (identity, _)| 3 * identity.claims.len() as u32 + 256)
+                .time_to_idle(IDLE_LIFETIME)
+                .build(),
+            refused: Cache::builder()
+                .max_capacity(REFUSALS_KEPT)
+                .time_to_live(REFUSAL_LIFETIME.min(settings.cache))
+                .build(),
+            in_flight: Mutex::default(),
+            turnstile: Turnstile::new(AT_ONCE, QUEUE),
+            junk_by_address: Ledger::new(20, Duration::from_millis(500)),
+            junk_in_all: Ledger::new(200, Duration::from_millis(20)),
+            server: Server::new(settings),
+        }
+    }
+
+    pub async fn verify(&self, token: &[u8], issuer: &IssuerSettings, from: &Caller) -> Answer {
+        let is_plain = |text: &&str| {
+            (1..=MAX_TOKEN_BYTES).contains(&text.len()) && token.iter().all(u8::is_ascii_graphic)
+        };
+        let text = str::from_utf8(token).ok().filter(is_plain);
+        let text = text.ok_or(InvalidToken::Unreadable)?;
+        let key = Digest::try_from(digest(&SHA256, token).as_ref()).expect("it has 32 bytes");
+        if let Some(answer) = self.recall(&key) {
+            return answer;
+        }
+        let flight = Flight::join(self, key);
+        // Boxed, so that a token in the cache does not pay for the state of a look-up.
+        let look_up = || Box::pin(self.look_up(key, text, issuer, from));
+        flight.answer.get_or_init(look_up).await.clone()
+    }
+
+    fn recall(&self, key: &Digest) -> Option<Answer> {
+        match self.active.get(key) {
+            Some((identity, asked)) if asked.elapsed() < self.server.settings.cache => {
+                Some(match identity.expires > now() {
+                    true => Ok(identity),
+                    false => Err(InvalidToken::Expired.into()),
+                })
+            }
+            _ => self.refused.get(key).map(|why| Err(why.into())),
+        }
+    }
+
+    async fn look_up(
+        &self,
+        key: Digest,
+        token: &str,
+        issuer: &IssuerSettings,
+        from: &Caller,
+    ) -> Answer {
+        // Another flight may have landed since the cache was read.
+        if let Some(answer) = self.recall(&key) {
+            return answer;
+        }
+        let is_new = !self.active.contains_key(&key);
+        let check_allowance = || {
+            let now = Instant::now();
+            let wait = self.junk_by_address.wait(from, now);
+            match wait.or(self.junk_in_all.wait(&(), now)) {
+                Some(_) if is_new => Err(Denied::IntrospectionBusy),
+                _ => Ok(()),
+            }
+        };
+        check_allowance()?;
+        let turn = timeout(TIMEOUT, self.turnstile.enter()).await;
+        let _turn = turn.ok().flatten().ok_or(Denied::IntrospectionBusy)?;
+        check_allowance()?;
+
+        // Charged unless the token proves good, so also if its caller leaves in the meantime.
+        let mut junk = Junk(is_new.then_some((self, from)));
+        let asked = Instant::now();
+        let said = timeout(TIMEOUT, self.server.ask(&issuer.issuer, token)).await;
+        let said = said.unwrap_or_else(|_| Err(FetchError::TimedOut(TIMEOUT).into()));
+        let result = match &said {
+            Ok(Some(_)) => "active",
+            Ok(None) => "inactive",
+            Err(_) => "failed",
+        };
+        let labels = [&*issuer.name, result];
+        METRICS.introspections.with_label_values(&labels).inc();
+        let claims = said.map_err(|error| Denied::IntrospectionFailed {
+            cause: format!("issuer {}: {error}", issuer.name),
+        })?;
+        let identity = claims.ok_or(InvalidToken::Inactive);
+        match identity.and_then(|claims| self.identity(claims, issuer)) {
+            Ok(identity) => {
+                junk.0 = None;
+                self.active.insert(key, (identity.clone(), asked));
+                Ok(identity)
+            }
+            Err(why) => {
+                self.refused.insert(key, why);
+                self.active.invalidate(&key);
+                Err(why.into())
+            }
+        }
+    }
+
+    fn identity(
+        &self,
+        mut claims: Map<String, Value>,
+        issuer: &IssuerSettings,
+    ) -> Result<Arc<Identity>, InvalidToken> {
+        // Servers also call refresh tokens active, and tokens that need a proof of possession.
+        let kinds = ["token_type", "token_use", "typ"].iter();
+        let mut kinds =
+            kinds.filter_map(|claim| Some(claims.get(*claim)?.as_str()?.to_lowercase()));
+        let others = ["refresh", "refresh_token", "id", "id_token", "dpop"];
+        if kinds.any(|kind| others.contains(&kind.as_str())) {
+            return Err(InvalidToken::Kind);
+        }
+        // Both are optional here. The extra second keeps `exp` from passing before the answer is stale.
+        let stale = now() + self.server.settings.cache.as_secs_f64() + 1.0;
+        for (claim, default) in [
+            ("iss", issuer.issuer.as_str().into()),
+            ("exp", stale.into()),
+        ] {
+            if claims.get(claim).is_none_or(Value::is_null) {
+                claims.insert(claim.to_owned(), default);
+            }
+        }
+        let text = serde_json::to_string(&claims).expect("JSON serialises");
+        Identity::from_claims(&claims, text, issuer).map(Arc::new)
+    }
+}
+
+/// A caller's share in the one look-up of a token. If the caller that makes it leaves, another does.
+struct Flight<'a> {
+    introspector: &'a Introspector,
+    key: Digest,
+    answer: Arc<OnceCell<Answer>>,
+}
+
+impl<'a> Flight<'a> {
+    fn join(introspector: &'a Introspector, key: Digest) -> Self {
+        let mut in_flight = introspector.in_flight.lock();
+        let answer = in_flight.entry(key).or_default();
+        if answer.initialized() {
+            *answer = Arc::default();
+        }
+        Self {
+            introspector,
+            key,
+            answer: answer.clone(),
+        }
+    }
+}
+
+impl Drop for Flight<'_> {
+    fn drop(&mut self) {
+        // Let go first, so that of several who leave at once the last finds the entry unshared.
+        drop(std::mem::take(&mut self.answer));
+        let mut in_flight = self.introspector.in_flight.lock();
+        if (in_flight.get(&self.key)).is_some_and(|answer| Arc::strong_count(answer) == 1) {
+            in_flight.remove(&self.key);
+        }
+    }
+}
+
+/// Counts a wasted look-up against its caller when it is dropped.
+struct Junk<'a>(Option<(&'a Introspector, &'a Caller)>);
+
+impl Drop for Junk<'_> {
+    fn drop(&mut self) {
+        if let Some((introspector, from)) = self.0 {
+            let now = Instant::now();
+            introspector.junk_by_address.charge(from.clone(), now);
+            introspector.junk_in_all.charge((), now);
+        }
+    }
+}

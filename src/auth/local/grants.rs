@@ -1,0 +1,158 @@
+//! What a token grants, and how a refresh token keeps that alive.
+
+use serde::{Deserialize, Serialize};
+
+use super::refresh::{Family, RefreshToken};
+use super::{Account, LocalIssuer, NotIssued, off_thread};
+use crate::auth::token::now;
+use crate::telemetry::log;
+
+/// What an access token says.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Grant {
+    pub subject: String,
+    /// The client that authenticated, if one did.
+    pub client: Option<String>,
+    pub scopes: Vec<String>,
+    pub audiences: Vec<String>,
+}
+
+/// What a caller asks for. An empty list is all that it can have.
+#[derive(Debug, Default)]
+pub struct Wanted<'a> {
+    pub scopes: Vec<&'a str>,
+    pub audiences: Vec<&'a str>,
+}
+
+impl From<&Account> for Grant {
+    fn from(account: &Account) -> Self {
+        Self {
+            subject: account.name.clone(),
+            client: None,
+            scopes: account.scopes.clone(),
+            audiences: account.audiences.clone(),
+        }
+    }
+}
+
+impl Grant {
+    /// Scopes that it lacks are left out (RFC 6749, 3.3), as long as one remains.
+    pub fn narrowed(mut self, wanted: &Wanted<'_>) -> Result<Self, NotIssued> {
+        if !holds_all(&self.audiences, &wanted.audiences) {
+            return Err(NotIssued::Audience);
+        }
+        for (held, wanted) in [
+            (&mut self.scopes, &wanted.scopes),
+            (&mut self.audiences, &wanted.audiences),
+        ] {
+            held.retain(|one| wanted.is_empty() || wanted.contains(&one.as_str()));
+        }
+        match self.scopes.is_empty() && !wanted.scopes.is_empty() {
+            true => Err(NotIssued::Scope),
+            false => Ok(self),
+        }
+    }
+}
+
+impl LocalIssuer {
+    /// The first refresh token of a login.
+    pub async fn start_family(
+        &self,
+        account: &Account,
+        grant: &Grant,
+    ) -> Result<String, NotIssued> {
+        let token = RefreshToken::first();
+        let family = Family {
+            grant: grant.clone(),
+            stamp: account.stamp.clone(),
+            current: token.hash(),
+            expires: (now() + self.settings.refresh_ttl.as_secs_f64()).ceil() as i64,
+        };
+        self.lasting.families.start(token.family(), family).await?;
+        Ok(token.text())
+    }
+
+    /// Trades a refresh token for its grant and its successor. `client` has authenticated.
+    pub async fn refresh(
+        &self,
+        token: &str,
+        client: Option<&str>,
+        wanted: &Wanted<'_>,
+    ) -> Result<(Grant, String), NotIssued> {
+        let families = &self.lasting.families;
+        let (token, family) =
+            (self.family_of(token, client).await?).ok_or(NotIssued::RefreshToken)?;
+        if family.current != token.hash() {
+            return Err(self.end_for_reuse(&token, &family).await);
+        }
+        let directory = self.directory.clone();
+        let file = off_thread(move || Ok(directory.current()?)).await?;
+        let name = &family.grant.subject;
+        let account = file.accounts.get(name).map(|it| Account::new(name, it));
+        let Some(account) = account.filter(|account| account.stamp == family.stamp) else {
+            families.end(token.family()).await?;
+            return Err(NotIssued::RefreshToken);
+        };
+
+        // RFC 6749, section 6.
+        if !holds_all(&family.grant.scopes, &wanted.scopes) {
+            return Err(NotIssued::Scope);
+        }
+        // What the account has lost since the login, the token loses too.
+        let mut grant = family.grant.clone();
+        grant.scopes.retain(|it| account.scopes.contains(it));
+        grant.audiences.retain(|it| account.audiences.contains(it));
+        if grant.audiences.is_empty() {
+            return Err(NotIssued::RefreshToken);
+        }
+        let (grant, next) = (grant.narrowed(wanted)?, token.next());
+        match (families.rotate(token.family(), token.hash(), next.hash())).await? {
+            true => Ok((grant, next.text())),
+            false => Err(self.end_for_reuse(&token, &family).await),
+        }
+    }
+
+    /// Ends a refresh token's family. A token that is unknown is no error (RFC 7009, 2.2).
+    pub async fn revoke(&self, token: &str, client: Option<&str>) -> Result<(), NotIssued> {
+        if let Some((token, _)) = self.family_of(token, client).await? {
+            self.lasting.families.end(token.family()).await?;
+        }
+        Ok(())
+    }
+
+    /// A family that was started through a client is that client's alone.
+    async fn family_of(
+        &self,
+        token: &str,
+        client: Option<&str>,
+    ) -> Result<Option<(RefreshToken, Family)>, NotIssued> {
+        let Some(token) = RefreshToken::parse(token) else {
+            return Ok(None);
+        };
+        match self.lasting.families.find(token.family()).await? {
+            Some(family)
+                if family
+                    .grant
+                    .client
+                    .as_deref()
+                    .is_some_and(|own| Some(own) != client) =>
+            {
+                Err(NotIssued::OtherClient)
+            }
+            found => Ok(found.map(|family| (token, family))),
+        }
+    }
+
+    async fn end_for_reuse(&self, token: &RefreshToken, family: &Family) -> NotIssued {
+        if let Err(error) = self.lasting.families.end(token.family()).await {
+            return error.into();
+        }
+        let message = format!("a login of the account {} has ended", family.grant.subject);
+        log::event("refresh_token_reused", &message);
+        NotIssued::Reused
+    }
+}
+
+fn holds_all(held: &[String], wanted: &[&str]) -> bool {
+    wanted.iter().all(|one| held.iter().any(|it| it == one))
+}

@@ -1,0 +1,130 @@
+//! How often passwords may be guessed. Names that have no account are counted like any other.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use moka::sync::Cache;
+
+use crate::auth::ledger::Ledger;
+use crate::limits::Caller;
+
+const FAMILIAR_KEPT: u64 = 100_000;
+const FAMILIAR_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
+
+pub(super) struct Throttle {
+    by_pair: Ledger<Attempt>,
+    by_address: Ledger<Caller>,
+    /// It refills faster than `by_pair` lets a few addresses drain it.
+    by_name: Ledger<u64>,
+    /// Pairs that have logged in. Only their own failures can stop them.
+    familiar: Cache<Attempt, ()>,
+    hasher: RandomState,
+}
+
+/// A name and where it was tried from. The name is hashed: it may be long, or a misplaced password.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Attempt {
+    name: u64,
+    from: Caller,
+}
+
+impl Throttle {
+    pub fn new() -> Self {
+        Self {
+            by_pair: Ledger::new(10, Duration::from_secs(60)),
+            by_address: Ledger::new(50, Duration::from_secs(2)),
+            by_name: Ledger::new(200, Duration::from_secs(6)),
+            familiar: Cache::builder()
+                .max_capacity(FAMILIAR_KEPT)
+                .time_to_live(FAMILIAR_LIFETIME)
+                .build(),
+            hasher: RandomState::new(),
+        }
+    }
+
+    pub fn attempt(&self, name: &str, from: &Caller) -> Attempt {
+        Attempt {
+            name: self.hasher.hash_one(name),
+            from: from.clone(),
+        }
+    }
+
+    /// How long until the attempt may be made. `None` is now.
+    pub fn wait(&self, attempt: &Attempt, now: Instant) -> Option<Duration> {
+        let (own, shared) = (
+            self.by_pair.wait(attempt, now),
+            self.shared_wait(attempt, now),
+        );
+        match own.is_none() && self.familiar.contains_key(attempt) {
+            true => None,
+            false => own.max(shared),
+        }
+    }
+
+    /// Gives the wait that an unfamiliar pair would have been told, so that the reply can be the same.
+    pub fn failed(&self, attempt: Attempt, now: Instant) -> Option<Duration> {
+        let wait = self.shared_wait(&attempt, now);
+        if wait.is_none() {
+            self.by_address.charge(attempt.from.clone(), now);
+            self.by_name.charge(attempt.name, now);
+        }
+        self.by_pair.charge(attempt, now);
+        wait
+    }
+
+    pub fn succeeded(&self, attempt: Attempt) {
+        self.familiar.insert(attempt, ());
+    }
+
+    fn shared_wait(&self, attempt: &Attempt, now: Instant) -> Option<Duration> {
+        let by_address = self.by_address.wait(&attempt.from, now);
+        by_address.max(self.by_name.wait(&attempt.name, now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn attempt(throttle: &Throttle, name: &str, host: u8) -> Attempt {
+        throttle.attempt(name, &Caller::at([192, 0, 2, host].into()))
+    }
+
+    /// Whether the guess was let through.
+    fn guess(throttle: &Throttle, name: &str, host: u8, now: Instant) -> bool {
+        let attempt = attempt(throttle, name, host);
+        throttle.wait(&attempt, now).is_none() && throttle.failed(attempt, now).is_none()
+    }
+
+    #[test]
+    fn a_few_addresses_cannot_lock_an_account_however_long_they_try() {
+        let (throttle, start) = (Throttle::new(), Instant::now());
+        for second in 0..7200 {
+            let now = start + Duration::from_secs(second);
+            (1..=10).for_each(|host| _ = guess(&throttle, "ops", host, now));
+            assert_eq!(throttle.wait(&attempt(&throttle, "ops", 99), now), None);
+        }
+    }
+
+    #[test]
+    fn many_addresses_get_few_guesses_and_do_not_stop_a_familiar_one() {
+        let (throttle, now) = (Throttle::new(), Instant::now());
+        throttle.succeeded(attempt(&throttle, "ops", 0));
+        let guesses = (1..=255).filter(|&host| guess(&throttle, "ops", host, now));
+        assert_eq!(guesses.count(), 200);
+        assert_eq!(throttle.wait(&attempt(&throttle, "ops", 0), now), None);
+        assert!(guess(&throttle, "other", 255, now));
+    }
+
+    #[test]
+    fn one_address_gets_few_guesses_over_many_names_and_cannot_tell_a_familiar_one() {
+        let (throttle, now) = (Throttle::new(), Instant::now());
+        let familiar = attempt(&throttle, "ops", 1);
+        throttle.succeeded(familiar.clone());
+        let guesses = (0..100).filter(|name| guess(&throttle, &name.to_string(), 1, now));
+        assert_eq!(guesses.count(), 50);
+        assert_eq!(throttle.wait(&familiar, now), None);
+        let told_to_others = throttle.wait(&attempt(&throttle, "nobody", 1), now);
+        assert_eq!(throttle.failed(familiar, now), told_to_others);
+    }
+}

@@ -1,0 +1,212 @@
+//! `foregate account`. A password is never an argument, where `ps` and the shell's history would show it.
+
+use std::error::Error;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::{Value, json};
+
+use super::{Exit, print};
+use crate::auth::local::{accounts, new_client_secret, password};
+use crate::catalog::accounts_file;
+use crate::policy::{AccountEntry, AccountKind, AccountsFile, Scope, Secret, suggest};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// More than any password that is allowed.
+const MAX_INPUT_BYTES: u64 = 4096;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy folder, whose gateway.yaml names the accounts file.
+    #[arg(long, global = true, default_value = "policies")]
+    dir: PathBuf,
+    /// Default: list.
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the accounts.
+    List {
+        /// Print JSON.
+        #[arg(long)]
+        json: bool,
+    },
+    /// Add a user, whose password is asked for or piped in; or a client, whose secret is printed once.
+    #[command(mut_arg("audience", |audience| audience.required(true)))]
+    Add {
+        name: String,
+        /// A program that uses the client credentials grant.
+        #[arg(long)]
+        client: bool,
+        #[command(flatten)]
+        rights: Rights,
+        /// Read a client's secret as a password is read, in place of making one.
+        #[arg(long)]
+        stdin: bool,
+    },
+    /// Replace an account's audiences or scopes.
+    #[command(mut_group("Rights", |rights| rights.required(true)))]
+    Set {
+        name: String,
+        #[command(flatten)]
+        rights: Rights,
+    },
+    /// Replace a password or a secret, which ends the account's refresh tokens.
+    Password {
+        name: String,
+        /// Read a client's secret as a password is read, in place of making one.
+        #[arg(long)]
+        stdin: bool,
+    },
+    /// Remove an account, which ends its refresh tokens.
+    Remove { name: String },
+}
+
+#[derive(clap::Args)]
+struct Rights {
+    /// The `auth.audience` of an API that it may call. Repeat it, or use commas.
+    #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    audience: Option<Vec<String>>,
+    /// A scope that it has. Repeat it, or use commas. With no value: none.
+    #[arg(long, value_delimiter = ',', num_args = 0..=1, value_parser = scope)]
+    scope: Option<Vec<Scope>>,
+}
+
+pub fn run(args: Args) -> Exit {
+    let path = accounts_file(&args.dir)?;
+    match args.command.unwrap_or(Command::List { json: false }) {
+        Command::List { json } => print(list(&accounts::read(&path)?, json))?,
+        Command::Add {
+            name,
+            client,
+            rights,
+            stdin,
+        } => {
+            let kind = if client {
+                AccountKind::Client
+            } else {
+                AccountKind::User
+            };
+            add(&path, name, kind, rights, stdin)?;
+        }
+        Command::Set { name, rights } => {
+            accounts::edit(&path, |file| -> Result<()> {
+                let entry = find(file, &name)?;
+                entry.audiences = rights.audience.unwrap_or(entry.audiences.clone());
+                entry.scopes = rights.scope.unwrap_or(entry.scopes.clone());
+                Ok(())
+            })?;
+            eprintln!("changed {name}");
+        }
+        Command::Password { name, stdin } => {
+            let kind = find(&mut accounts::read(&path)?, &name)?.kind;
+            let (hash, made) = new_password(kind, stdin)?;
+            accounts::edit(&path, |file| find(file, &name).map(|it| it.password = hash))?;
+            eprintln!("changed the password of {name}");
+            show(made)?;
+        }
+        Command::Remove { name } => {
+            accounts::edit(&path, |file| -> Result<()> {
+                find(file, &name)?;
+                file.accounts.shift_remove(&name);
+                Ok(())
+            })?;
+            eprintln!("removed {name}");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn add(path: &Path, name: String, kind: AccountKind, rights: Rights, stdin: bool) -> Result<()> {
+    accounts::check_name(&name)?;
+    let check_free = |file: &AccountsFile| match file.accounts.contains_key(&name) {
+        true => Err(format!(
+            "there is an account `{name}` already; change it with `set` or `password`"
+        )),
+        false => Ok(()),
+    };
+    // Before anyone types a password in vain.
+    check_free(&accounts::read(path)?)?;
+    let (password, made) = new_password(kind, stdin)?;
+    let entry = AccountEntry {
+        kind,
+        password,
+        audiences: rights.audience.unwrap_or_default(),
+        scopes: rights.scope.unwrap_or_default(),
+    };
+    accounts::edit(path, |file| {
+        check_free(file).map(|()| drop(file.accounts.insert(name.clone(), entry)))
+    })?;
+    eprintln!("added the {} {name} to {}", kind.name(), path.display());
+    Ok(show(made)?)
+}
+
+fn find<'a>(file: &'a mut AccountsFile, name: &str) -> Result<&'a mut AccountEntry> {
+    let help = suggest(name, file.accounts.keys());
+    let found = file.accounts.get_mut(name);
+    Ok(found.ok_or(format!("there is no account `{name}`; {help}"))?)
+}
+
+/// Its hash, and the secret itself if it was made here.
+fn new_password(kind: AccountKind, is_given: bool) -> Result<(Secret, Option<String>)> {
+    let made = (kind == AccountKind::Client && !is_given).then(new_client_secret);
+    let password = made.clone().map_or_else(read_password, Ok)?;
+    Ok((Secret(password::hash(&password, kind)?), made))
+}
+
+fn read_password() -> Result<String> {
+    if io::stdin().is_terminal() {
+        let password = rpassword::prompt_password("Password: ")?;
+        return match rpassword::prompt_password("Again: ")? == password {
+            true => Ok(password),
+            false => Err("the two passwords differ".into()),
+        };
+    }
+    let piped = io::read_to_string(io::stdin().take(MAX_INPUT_BYTES))
+        .map_err(|error| format!("the password cannot be read: {error}"))?;
+    // Editors and `echo` add these.
+    let password = piped.trim_start_matches('\u{feff}');
+    Ok(password.trim_end_matches(['\r', '\n']).to_owned())
+}
+
+fn show(secret: Option<String>) -> io::Result<()> {
+    secret.map_or(Ok(()), |secret| {
+        eprintln!("its secret is shown only this once:");
+        print(secret + "\n")
+    })
+}
+
+fn list(file: &AccountsFile, as_json: bool) -> String {
+    let scopes = |entry: &AccountEntry| Vec::from_iter(entry.scopes.iter().map(|it| it.0.clone()));
+    if as_json {
+        let accounts = file.accounts.iter().map(|(name, entry)| {
+            json!({"name": name, "kind": entry.kind, "audiences": entry.audiences, "scopes": scopes(entry)})
+        });
+        return format!("{:#}\n", json!({"accounts": Value::from_iter(accounts)}));
+    }
+    let mut rows = vec![["NAME", "KIND", "AUDIENCES", "SCOPES"].map(str::to_owned)];
+    rows.extend(file.accounts.iter().map(|(name, entry)| {
+        let (kind, audiences) = (entry.kind.name().to_owned(), entry.audiences.join(","));
+        [name.clone(), kind, audiences, scopes(entry).join(",")]
+    }));
+    let [first, second, third] = [0, 1, 2].map(|column| {
+        let widths = rows.iter().map(|row| row[column].chars().count());
+        widths.max().unwrap_or(0)
+    });
+    let lines = rows.iter().map(|[name, kind, audiences, scopes]| {
+        let line = format!("{name:first$}  {kind:second$}  {audiences:third$}  {scopes}");
+        line.trim_end().to_owned() + "\n"
+    });
+    lines.collect()
+}
+
+fn scope(text: &str) -> std::result::Result<Scope, String> {
+    text.parse()
+        .map_err(|expected| format!("expected {expected}"))
+}

@@ -1,0 +1,188 @@
+//! `/auth`: the built-in issuer's endpoints.
+
+mod oauth;
+mod refusal;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode};
+use serde_json::{Value, json};
+
+use super::answer::send_json;
+use super::body;
+use super::inbound::Inbound;
+use super::live::Live;
+use super::refusal::Stop;
+use super::stages::Progress;
+use crate::auth;
+use crate::auth::local::{Account, Grant, LocalIssuer, NotIssued};
+use crate::catalog::NoRoute;
+use crate::limits::{Budget, Caller, Limits};
+use crate::policy::AccountKind;
+use crate::problem::Problem;
+
+/// A body this small is not charged to the budget of buffered bytes.
+const MAX_BODY: u64 = 16 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Endpoint {
+    Token,
+    Login,
+    Revoke,
+    Keys,
+    Metadata,
+}
+
+impl Endpoint {
+    /// As metrics and the log name them, in the order of the variants.
+    pub const NAMES: [&str; 5] = ["token", "login", "revoke", "jwks", "metadata"];
+
+    pub fn at(path: &str) -> Option<Self> {
+        match path.strip_suffix('/').unwrap_or(path) {
+            "/auth/token" => Some(Self::Token),
+            "/auth/login" => Some(Self::Login),
+            "/auth/revoke" => Some(Self::Revoke),
+            "/auth/jwks" => Some(Self::Keys),
+            // Where OpenID Connect and RFC 8414 look for the metadata of the issuer at `/auth`.
+            "/auth/.well-known/openid-configuration"
+            | "/.well-known/oauth-authorization-server/auth" => Some(Self::Metadata),
+            _ => None,
+        }
+    }
+}
+
+/// One request to the issuer.
+struct Visit<'a, 'i> {
+    local: &'a LocalIssuer,
+    budget: &'a Budget,
+    inbound: &'a mut Inbound<'i>,
+    from: Caller,
+}
+
+pub(super) async fn serve<'a>(
+    live: &'a Live,
+    budget: &Budget,
+    inbound: &mut Inbound<'_>,
+    endpoint: Endpoint,
+    progress: &mut Progress<'a>,
+) -> Result<(), Stop> {
+    let local = live.local().ok_or(NoRoute::NotFound)?;
+    let allow = match endpoint {
+        Endpoint::Keys | Endpoint::Metadata => "GET, HEAD",
+        _ => "POST",
+    };
+    if !allow.split(", ").any(|it| it == inbound.head().method) {
+        let allow = allow.to_owned();
+        return Err(NoRoute::MethodNotAllowed { allow }.into());
+    }
+    progress.api = Some("auth");
+    progress.operation = Some(Endpoint::NAMES[endpoint as usize]);
+    progress.metrics = Some(live.auth_metrics(endpoint));
+
+    let from = Caller::at(inbound.client.address);
+    let mut visit = Visit {
+        local,
+        budget,
+        inbound,
+        from,
+    };
+    let outcome = match endpoint {
+        Endpoint::Token => visit.token().await,
+        Endpoint::Revoke => visit.revoke().await,
+        Endpoint::Login => Ok(visit.login().await?),
+        Endpoint::Keys => Ok(local.key_set()),
+        Endpoint::Metadata => Ok(visit.metadata()),
+    };
+    let reply = match outcome {
+        Ok(reply) => reply,
+        Err(refusal) => return refusal.send(inbound, progress).await,
+    };
+    // So that the log says who logged in.
+    if let Some(token) = reply["access_token"].as_str() {
+        let verified = auth::verify(live.issuers(), |_| true, token.as_bytes(), &visit.from);
+        progress.identity = verified.await.ok();
+    }
+    // RFC 6749, 5.1.
+    let pragma = [("Pragma", HeaderValue::from_static("no-cache"))];
+    send_json(inbound, StatusCode::OK, reply.to_string().into(), &pragma).await
+}
+
+impl Visit<'_, '_> {
+    async fn login(&mut self) -> Result<Value, Stop> {
+        let body = self.read("application/json").await?;
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+        let given: Value = serde_json::from_slice(body).unwrap_or_default();
+        let (Some(name), Some(password)) = (given["username"].as_str(), given["password"].as_str())
+        else {
+            let detail = "expected a JSON object with the strings `username` and `password`";
+            return Err(Problem::invalid("bad_login", detail.to_owned()).into());
+        };
+        let account = self.check(AccountKind::User, name, password).await?;
+        let grant = Grant::from(&account);
+        let refresh_token = self.local.start_family(&account, &grant).await?;
+        let ttl = self.local.settings.access_ttl;
+        Ok(json!({
+            "access_token": self.local.issue(&grant, ttl),
+            "token_type": "bearer",
+            "refresh_token": refresh_token,
+            "expires_in": ttl.as_secs(),
+        }))
+    }
+
+    /// RFC 8414, section 2.
+    fn metadata(&self) -> Value {
+        let issuer = &self.local.settings.issuer;
+        let base = if issuer.starts_with("https://") || issuer.starts_with("http://") {
+            issuer.trim_end_matches('/').to_owned()
+        } else {
+            let client = &self.inbound.client;
+            let host = client.host(&self.inbound.head().headers);
+            match host.and_then(|host| host.to_str().ok()) {
+                Some(host) => format!("{}://{host}/auth", client.scheme()),
+                None => "/auth".to_owned(),
+            }
+        };
+        let methods = ["client_secret_basic", "client_secret_post", "none"];
+        json!({
+            "issuer": issuer,
+            "token_endpoint": format!("{base}/token"),
+            "revocation_endpoint": format!("{base}/revoke"),
+            "jwks_uri": format!("{base}/jwks"),
+            "grant_types_supported": ["client_credentials", "password", "refresh_token"],
+            "response_types_supported": [],
+            "token_endpoint_auth_methods_supported": methods,
+            "revocation_endpoint_auth_methods_supported": methods,
+        })
+    }
+
+    async fn check(
+        &self,
+        kind: AccountKind,
+        name: &str,
+        password: &str,
+    ) -> Result<Account, NotIssued> {
+        let account = self
+            .local
+            .check_password(name, password, &self.from)
+            .await?;
+        match account.kind == kind {
+            true => Ok(account),
+            false => Err(NotIssued::Kind),
+        }
+    }
+
+    async fn read(&mut self, media_type: &str) -> Result<Bytes, Stop> {
+        let limits = Limits {
+            request_body: MAX_BODY,
+            content_types: Vec::from_iter(media_type.parse()),
+            ..Limits::default()
+        };
+        let mut upload = body::admit(self.inbound, &limits)?;
+        let mut lease = self.budget.lease(&self.from);
+        let reading = upload.read_whole(self.inbound, &mut lease);
+        let read = tokio::time::timeout(BODY_TIMEOUT, reading).await;
+        read.map_err(|_| body::BadBody::TooSlow(BODY_TIMEOUT))?
+    }
+}
