@@ -1,4 +1,4 @@
-"""Everything behind the demo's gateway, on one port: the SOAP service, a plain HTTP one, and the issuer's keys."""
+"""Everything behind the demo's gateway, on one port: the SOAP service and a plain HTTP one."""
 
 import json
 import shutil
@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 import orders
 import soap
-from issuer import Issuer
 
 POLICIES = Path(__file__).resolve().parent.parent / "policies"
 # The one that the policies name.
@@ -24,7 +23,6 @@ class Backend(ThreadingHTTPServer):
 
     def __init__(self, port: int) -> None:
         super().__init__(("127.0.0.1", port), Handler)
-        self.issuer = Issuer()
         self.orders = orders.Orders()
 
     def __enter__(self) -> Self:
@@ -36,9 +34,7 @@ class Backend(ThreadingHTTPServer):
         self.server_close()
 
     def policies(self, scratch: Path) -> Path:
-        """The policy folder that serves this backend: on any other port than theirs, a copy in `scratch`."""
-        if self.server_port == PORT:
-            return POLICIES
+        """A copy of the demo's policy folder that serves this backend."""
         copy = shutil.copytree(POLICIES, scratch / "policies")
         for file in copy.glob("*.yaml"):
             file.write_text(file.read_text().replace(f"127.0.0.1:{PORT}", f"127.0.0.1:{self.server_port}"))
@@ -58,7 +54,7 @@ class Handler(BaseHTTPRequestHandler):
             self.reply_not_found()
 
     def do_GET(self) -> None:
-        pages = {"/keys": self.server.issuer.key_set, "/warehouse/items": STOCK}
+        pages = {"/warehouse/items": STOCK}
         pages |= {f"/warehouse/items/{item['sku']}": item for item in STOCK}
         if page := pages.get(urlsplit(self.path).path):
             self.reply(200, json.dumps(page))

@@ -1,21 +1,18 @@
 """Runs the sample backends with the gateway in front of them, until it is interrupted."""
 
 import argparse
-import http.client
-import re
 import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
 import backend
-from issuer import TOKEN_HOURS
+from account import Account
 from orders import FIRST_ID
 
 INVITATION = """
@@ -23,7 +20,7 @@ The demo is running. Ctrl-C stops it.
 
 Docs:  {url}/docs
 
-Token, for Authorize on that page, good for {hours} hours:
+For Authorize on that page, log in as `{account.name}` with the password {account.password} or paste this token:
 
 {token}
 
@@ -49,18 +46,14 @@ def main() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
 
-    with (
-        suppress(KeyboardInterrupt),
-        TemporaryDirectory() as scratch,
-        backend.Backend(behind) as services,
-        gateway(args.binary, services.policies(Path(scratch)), Path(scratch, "data"), listen, admin) as messages,
-    ):
-        addresses = show_banner(messages)
-        await_keys(addresses["Admin"])
-        url, token = f"http://{addresses['Listening']}", services.issuer.token()
-        print(INVITATION.format(url=url, token=token, hours=TOKEN_HOURS, order=FIRST_ID), flush=True)
-        sys.stderr.writelines(messages)
-        sys.exit("The gateway has stopped.")
+    with suppress(KeyboardInterrupt), TemporaryDirectory() as scratch, backend.Backend(behind) as services:
+        policies = services.policies(Path(scratch))
+        account = Account(args.binary, policies)
+        with gateway(args.binary, policies, listen, admin) as messages:
+            url = show_banner(messages)
+            print(INVITATION.format(url=url, account=account, token=account.token(url), order=FIRST_ID), flush=True)
+            sys.stderr.writelines(messages)
+            sys.exit("The gateway has stopped.")
 
 
 def require_free(port: int) -> None:
@@ -71,10 +64,10 @@ def require_free(port: int) -> None:
 
 
 @contextmanager
-def gateway(binary: Path, policies: Path, data: Path, listen: int, admin: int) -> Iterator[IO[str]]:
+def gateway(binary: Path, policies: Path, listen: int, admin: int) -> Iterator[IO[str]]:
     """Yields the gateway's messages. Its access log goes to standard output."""
     command = [binary, "serve", policies, "--listen", f"127.0.0.1:{listen}", "--admin", f"127.0.0.1:{admin}"]
-    process = subprocess.Popen([*command, "--data", data], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     try:
         yield process.stderr
     finally:
@@ -82,26 +75,13 @@ def gateway(binary: Path, policies: Path, data: Path, listen: int, admin: int) -
         sys.stderr.write(process.communicate()[1])
 
 
-def show_banner(messages: IO[str]) -> dict[str, str]:
-    """Passes on what the gateway says as it starts, and returns the addresses in it by their labels."""
-    addresses = {}
+def show_banner(messages: IO[str]) -> str:
+    """Passes on what the gateway says as it starts, and returns its URL."""
     for line in messages:
         sys.stderr.write(line)
-        addresses.update(re.findall(r"^(\w+) on http://(\S+)", line))
-        if "Listening" in addresses:
-            return addresses
+        if line.startswith("Listening on "):
+            return line.split()[-1]
     sys.exit("The gateway did not start.")
-
-
-def await_keys(admin: str) -> None:
-    """The gateway is ready once it has fetched the issuer's keys."""
-    for _ in range(600):
-        with closing(http.client.HTTPConnection(admin)) as connection:
-            connection.request("GET", "/readyz")
-            if connection.getresponse().status == 200:
-                return
-        time.sleep(0.05)
-    sys.exit("The gateway could not fetch the demo's keys.")
 
 
 if __name__ == "__main__":

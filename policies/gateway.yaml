@@ -2,8 +2,5 @@
 # `make demo` serves this folder, with the backends in examples/ on port 8081.
 listen: 127.0.0.1:8080
 admin: 127.0.0.1:9090
-issuers:
-  demo:
-    issuer: foregate-demo
-    # The demo makes a new signing key each time that it starts.
-    jwks: http://127.0.0.1:8081/keys
+# The built-in issuer. The demo adds an account to a copy of this folder, and prints its password.
+accounts: { file: accounts/users.yaml, access_ttl: 24h }

@@ -2,7 +2,7 @@
 # A SOAP service as REST, under /orders.
 title: Orders
 description: A SOAP service as REST. Types, examples and documentation all come from its WSDL.
-auth: { issuer: demo, audience: shop, scopes: [orders.read] }
+auth: { issuer: local, audience: shop, scopes: [orders.read] }
 limits: { request_body: 100KB, timeout: 10s, rate: 50/s }
 backend:
   url: http://127.0.0.1:8081/OrderService

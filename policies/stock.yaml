@@ -2,7 +2,7 @@
 # A plain HTTP service, passed through under /stock.
 title: Stock
 description: A plain HTTP service. The gateway checks the token and the limits, and streams the rest.
-auth: { issuer: demo, audience: shop, scopes: [stock.read] }
+auth: { issuer: local, audience: shop, scopes: [stock.read] }
 limits: { timeout: 5s, rate: 50/s }
 backend:
   url: http://127.0.0.1:8081/warehouse

@@ -19,7 +19,7 @@ pub enum BadUrl {
 }
 
 /// An HTTP or HTTPS URL, and the authorities that may vouch for its host.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Endpoint {
     url: Url,
     host: HeaderValue,
@@ -53,6 +53,11 @@ impl Endpoint {
     /// The URL's path and query, as a request line has them.
     pub fn target(&self) -> &str {
         &self.url[Position::BeforePath..]
+    }
+
+    /// Its scheme, host and port, which hold no secret.
+    pub fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
     }
 
     /// The value of the `Host` header.

@@ -1,13 +1,15 @@
 //! One request and its reply, on one connection.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, USER_AGENT};
-use http::{HeaderValue, Method, StatusCode};
+use http::StatusCode;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use pingora::ErrorType;
-use pingora::http::{IntoCaseHeaderName, RequestHeader, ResponseHeader};
+use pingora::http::ResponseHeader;
 use pingora::protocols::http::v1::client::HttpSession;
 
-use super::{Endpoint, Failure, FailureKind};
+use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets};
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
 use crate::wire::{HIGH_WATER, Wire};
@@ -15,105 +17,11 @@ use crate::wire::{HIGH_WATER, Wire};
 /// More 1xx replies than this, and the backend is taken to be broken.
 const MAX_INTERIM_REPLIES: u8 = 16;
 
-/// A request to a backend, as plain data.
-#[derive(Debug, Clone)]
-pub struct Request {
-    head: RequestHeader,
-    /// The body, or as much of it as is at hand.
-    pub body: Bytes,
-    pub framing: Framing,
-}
-
-/// How much of a request's body is known before it is sent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Framing {
-    /// All of it. It leaves with an exact `Content-Length`.
-    Whole,
-    /// Its length. The body is elsewhere, and can be read from there again.
-    Stored(u64),
-    /// Its start and its length.
-    Sized(u64),
-    /// Its start alone.
-    Chunked,
-}
-
-impl Request {
-    /// A request with no body. `target` is a path and query.
-    pub fn new(method: Method, endpoint: &Endpoint, target: &str) -> Result<Self, Failure> {
-        let head = RequestHeader::build(method, target.as_bytes(), Some(12))
-            .map_err(|_| Failure::not_sent(FailureKind::Unwritable))?;
-        let mut request = Self {
-            head,
-            body: Bytes::new(),
-            framing: Framing::Whole,
-        };
-        request.add_header(HOST, endpoint.host().clone());
-        Ok(request)
-    }
-
-    pub fn head(&self) -> &RequestHeader {
-        &self.head
-    }
-
-    /// Adds a header, in the case that its name is given in. The framing headers are added on
-    /// sending.
-    pub fn add_header(&mut self, name: impl IntoCaseHeaderName, value: HeaderValue) {
-        let added = self.head.append_header(name, value);
-        added.expect("header names are constants or have been parsed");
-    }
-
-    pub fn add_user_agent(&mut self) {
-        self.add_header(
-            USER_AGENT,
-            HeaderValue::from_static(concat!("foregate/", env!("CARGO_PKG_VERSION"))),
-        );
-    }
-
-    pub fn remove_header(&mut self, name: &str) {
-        self.head.remove_header(name);
-    }
-
-    /// For a body that has been decompressed since its headers were copied.
-    pub fn forget_coding(&mut self) {
-        self.head.remove_header(&CONTENT_ENCODING);
-    }
-
-    pub fn set_method(&mut self, method: Method) {
-        self.head.set_method(method);
-    }
-
-    fn framed_head(&self) -> pingora::Result<Box<RequestHeader>> {
-        let mut head = Box::new(self.head.clone());
-        // RFC 9110, 8.6: a length of zero is stated only where the method expects a body.
-        let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
-        match self.framing {
-            Framing::Whole if self.body.is_empty() && !expects_body => {}
-            Framing::Whole => head.insert_header(CONTENT_LENGTH, self.body.len())?,
-            Framing::Stored(0) if !expects_body => {}
-            Framing::Sized(length) | Framing::Stored(length) => {
-                head.insert_header(CONTENT_LENGTH, length)?
-            }
-            Framing::Chunked => head.insert_header(TRANSFER_ENCODING, "chunked")?,
-        }
-        Ok(head)
-    }
-}
-
-/// A whole reply, decompressed.
 #[derive(Debug)]
 pub struct Reply {
     pub head: ResponseHeader,
     pub body: Bytes,
-}
-
-impl Reply {
-    /// Takes out of the head what described the body before it was decompressed.
-    pub fn decompressed(mut head: ResponseHeader, body: Bytes) -> Self {
-        if head.remove_header(&CONTENT_ENCODING).is_some() {
-            head.remove_header(&CONTENT_LENGTH);
-        }
-        Self { head, body }
-    }
+    pub from: Arc<Address>,
 }
 
 /// What happened next in an exchange.
@@ -131,11 +39,22 @@ pub enum Piece {
 /// so the backend may reply at any time.
 pub struct Exchange {
     session: HttpSession,
+    address: Arc<Address>,
     wire: Wire,
+    /// What is still to be put into the body, and after how many more of its bytes.
+    insertion: Option<(u64, Bytes)>,
+    screen: Option<Box<Screen>>,
     sent_before: u64,
     upload: Upload,
     interim_replies: u8,
     answered: bool,
+}
+
+/// The reply to a request that carried the gateway's credentials.
+struct Screen {
+    secrets: Arc<Secrets>,
+    head: Option<ResponseHeader>,
+    held: Vec<u8>,
 }
 
 #[derive(PartialEq)]
@@ -147,16 +66,33 @@ enum Upload {
 }
 
 impl Exchange {
-    pub(super) async fn start(wire: Wire, request: &Request) -> Result<Self, Failure> {
+    pub(super) async fn start(
+        address: Arc<Address>,
+        wire: Wire,
+        request: &Request,
+    ) -> Result<Self, Failure> {
         let unwritable = |_| Failure::not_sent(FailureKind::Unwritable);
         let mut session = HttpSession::new(wire.stream());
-        let head = request.framed_head().map_err(unwritable)?;
+        let head = request.framed_head(&address.endpoint).map_err(unwritable)?;
         session
             .write_request_header(head)
             .await
             .map_err(unwritable)?;
         Ok(Self {
             session,
+            address,
+            insertion: request.insertion(),
+            screen: request
+                .signed
+                .as_ref()
+                .and_then(|signed| signed.secrets.clone())
+                .map(|secrets| {
+                    Box::new(Screen {
+                        secrets,
+                        head: None,
+                        held: Vec::new(),
+                    })
+                }),
             sent_before: wire.sent(),
             wire,
             upload: Upload::Open,
@@ -176,8 +112,21 @@ impl Exchange {
     }
 
     /// Queues part of the request's body. Until `last`, the request cannot look whole.
-    pub async fn write(&mut self, bytes: &[u8], last: bool) -> Result<(), Failure> {
+    pub async fn write(&mut self, mut bytes: &[u8], last: bool) -> Result<(), Failure> {
         let unwritable = |_| Failure::new(FailureKind::Unwritable, Outcome::Unknown);
+        match self.insertion.take() {
+            Some((after, filling)) if after < bytes.len() as u64 => {
+                let (before, rest) = bytes.split_at(after as usize);
+                self.session
+                    .write_body(&[before, &filling].concat())
+                    .await
+                    .map_err(unwritable)?;
+                bytes = rest;
+            }
+            later => {
+                self.insertion = later.map(|(after, filling)| (after - bytes.len() as u64, filling))
+            }
+        }
         if !bytes.is_empty() {
             self.session.write_body(bytes).await.map_err(unwritable)?;
         }
@@ -217,12 +166,65 @@ impl Exchange {
             else => std::future::pending().await,
         };
         self.answered |= matches!(piece, Ok(Piece::Head));
-        piece.map_err(|error| self.failure_to_read(&error))
+        let piece = piece.map_err(|error| self.failure_to_read(&error))?;
+        Ok(self.screened(piece))
+    }
+
+    fn screened(&mut self, piece: Piece) -> Piece {
+        match (self.screen.as_deref_mut(), piece) {
+            (Some(screen), Piece::Head) => {
+                screen.head = self
+                    .session
+                    .resp_header()
+                    .map(|head| screen.secrets.screen_head(head));
+                Piece::Head
+            }
+            (Some(Screen { secrets, held, .. }), Piece::Body(bytes)) => {
+                Piece::Body(secrets.screen_piece(held, bytes, self.session.is_body_done()))
+            }
+            (_, piece) => piece,
+        }
+    }
+
+    /// Where it was sent.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.address.endpoint
     }
 
     /// The reply's head. Panics before [`Piece::Head`].
     pub fn head(&self) -> &ResponseHeader {
-        self.session.resp_header().expect("the head has been read")
+        let screened = self.screen.as_ref().and_then(|screen| screen.head.as_ref());
+        screened
+            .or(self.session.resp_header())
+            .expect("the head has been read")
+    }
+
+    pub fn reply_as_it_came(&self, body: Bytes) -> Reply {
+        Reply {
+            head: self.head().clone(),
+            body,
+            from: self.address.clone(),
+        }
+    }
+
+    /// The reply with this body, which has been decompressed if it was compressed.
+    pub fn reply(&self, body: Bytes) -> Reply {
+        let mut reply = self.reply_as_it_came(body);
+        if reply.head.remove_header(&CONTENT_ENCODING).is_some() {
+            reply.head.remove_header(&CONTENT_LENGTH);
+            if let Some(screen) = &self.screen {
+                let mut plain = Vec::from(reply.body);
+                screen.secrets.mask(&mut plain);
+                reply.body = plain.into();
+            }
+        }
+        reply
+    }
+
+    /// Waits until the backend has answered a request that it has whole, or has hung up.
+    pub async fn see_out(&mut self) {
+        let is_with_backend = self.upload == Upload::Ended && self.wire.sent() > self.sent_before;
+        while is_with_backend && !self.answered && self.next(true).await.is_ok() {}
     }
 
     /// Whether the whole reply has been read.
@@ -269,15 +271,18 @@ impl Exchange {
         }
         let body = intake.as_mut().map(Intake::finish).transpose();
         let body = body.map_err(refused)?.unwrap_or_default();
-        Ok(Reply::decompressed(self.head().clone(), body))
+        Ok(self.reply(body))
     }
 
-    pub(super) async fn into_reusable(mut self) -> Option<Wire> {
+    /// Ends it, and keeps its connection if that is fit for another.
+    pub async fn release(mut self) {
         if self.upload != Upload::Ended || self.wire.queued() > 0 {
-            return None;
+            return;
         }
         self.session.respect_keepalive();
-        self.session.reuse().await.map(|_| self.wire)
+        if self.session.reuse().await.is_some() {
+            self.address.pool.put(self.wire);
+        }
     }
 
     fn failure_to_read(&self, error: &pingora::Error) -> Failure {

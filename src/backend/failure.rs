@@ -21,6 +21,16 @@ pub struct Failure {
 pub enum FailureKind {
     #[error("the backend is at its limit of calls, and its queue is full")]
     QueueFull,
+    #[error("the backend has been failing, and is being given a rest")]
+    Resting(Duration),
+    #[error("the gateway could not log in to the backend")]
+    NoLogin,
+    #[error("the gateway could not log in to the backend, and is waiting before it tries again")]
+    LoginResting(Duration),
+    #[error("the backend refused the gateway's credentials")]
+    Refused { may_mend: bool },
+    #[error("the backend refused the caller's credentials")]
+    CallerRefused(Option<http::HeaderValue>),
     #[error("the backend's name could not be resolved")]
     Dns,
     #[error("no connection to the backend could be made")]
@@ -39,8 +49,27 @@ pub enum FailureKind {
     Body(BodyError),
     #[error("the request's path and query cannot be written as HTTP")]
     Unwritable,
-    #[error("the stored body of the request cannot be read")]
+    #[error("the request's body cannot be kept on disk, or read back")]
     InputLost,
+}
+
+impl FailureKind {
+    /// Whether it says that the backend is unwell, as a breaker counts it.
+    pub fn is_an_outage(&self) -> bool {
+        use FailureKind::*;
+        matches!(
+            self,
+            Dns | Connect | Tls | HungUp | TimedOut(_) | Malformed | Truncated
+        )
+    }
+
+    /// How long the backend is being left alone, if that is why the call was not made.
+    pub fn rest(&self) -> Option<Duration> {
+        match self {
+            Self::Resting(left) | Self::LoginResting(left) => Some(*left),
+            _ => None,
+        }
+    }
 }
 
 impl Failure {
@@ -56,7 +85,15 @@ impl Failure {
         Self::new(kind, Outcome::NotSent)
     }
 
-    pub(super) fn because(mut self, cause: impl Display) -> Self {
+    /// With its cause, for an operator.
+    pub fn in_full(&self) -> String {
+        match &self.cause {
+            Some(cause) => format!("{self}: {cause}"),
+            None => self.to_string(),
+        }
+    }
+
+    pub fn because(mut self, cause: impl Display) -> Self {
         self.cause = Some(cause.to_string());
         self
     }

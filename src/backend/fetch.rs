@@ -7,8 +7,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderValue, Method, StatusCode};
 
-use super::dial::Dialer;
-use super::{BadUrl, Endpoint, Exchange, Failure, Reply, Request, Trust};
+use super::{Address, BadUrl, Endpoint, Failure, Reply, Request, Trust};
 use crate::limits::{Budget, Caller};
 
 /// How to fetch documents. Redirects are not followed.
@@ -28,7 +27,7 @@ pub struct Fetch {
 pub enum FetchError {
     #[error(transparent)]
     Url(#[from] BadUrl),
-    #[error("{0}{cause}", cause = .0.cause.as_ref().map(|c| format!(": {c}")).unwrap_or_default())]
+    #[error("{}", .0.in_full())]
     Failed(#[from] Failure),
     #[error("no whole reply came within {0:?}")]
     TimedOut(Duration),
@@ -54,8 +53,9 @@ impl Fetch {
         let exchange = async {
             // `max_bytes` is the only bound: no caller is behind this call.
             let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
-            let wire = Dialer::new(endpoint, self.timeout).connect().await?;
-            let mut exchange = Exchange::start(wire, request).await?;
+            let mut exchange = Address::new(endpoint.clone(), self.timeout)
+                .open(request, false)
+                .await?;
             exchange
                 .complete(&request.body, self.max_bytes, &mut budget.lease(&nobody))
                 .await

@@ -1,9 +1,12 @@
 //! Connections to backends: finding them, sharing them out, and one HTTP exchange on each.
 //!
-//! Pingora supplies the streams, the TLS handshake and the HTTP sessions. The pool is ours, and
-//! belongs to a thread: Pingora's spawns a task and makes a system call for each reuse, and hands
-//! sockets to threads whose reactors do not poll them.
+//! Pingora supplies the streams, the TLS handshake, the HTTP sessions and the balancer. The pool is
+//! ours, and belongs to a thread: Pingora's spawns a task and makes a system call for each reuse,
+//! and hands sockets to threads whose reactors do not poll them.
 
+mod address;
+mod balancer;
+mod breaker;
 mod dial;
 mod endpoint;
 mod exchange;
@@ -11,107 +14,147 @@ mod failure;
 mod fetch;
 mod gate;
 mod pool;
+mod request;
+mod screen;
 mod trust;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::SemaphorePermit;
-
+pub use address::Address;
+pub use balancer::{HealthSettings, Tried};
+pub use breaker::{Breaker, BreakerSettings};
 pub use endpoint::{BadUrl, Endpoint};
-pub use exchange::{Exchange, Framing, Piece, Reply, Request};
+pub use exchange::{Exchange, Piece, Reply};
 pub use failure::{Failure, FailureKind};
 pub use fetch::{Fetch, FetchError};
-pub use trust::{BadCa, Trust};
+pub use gate::{Gate, Lane, Slot};
+pub use request::{Framing, Request, Signed};
+pub use screen::Secrets;
+pub use trust::{BadCa, BadIdentity, Trust};
 
-use dial::Dialer;
-use gate::Gate;
-use pool::Pool;
+use balancer::Balancer;
 
 /// A backend as its policy describes it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
+    /// The first address, which requests are made for.
     pub endpoint: Endpoint,
+    /// They differ from it in their origins alone.
+    pub others: Vec<Endpoint>,
+    /// Whether the first healthy address takes every call.
+    pub prefers_first: bool,
+    pub health: Option<HealthSettings>,
+    pub breaker: Option<BreakerSettings>,
     pub concurrency: usize,
     pub queue: usize,
 }
 
 impl Settings {
-    pub const DEFAULT_CONCURRENCY: usize = 256;
-    pub const DEFAULT_QUEUE: usize = 1024;
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            others: Vec::new(),
+            prefers_first: false,
+            health: None,
+            breaker: None,
+            concurrency: 256,
+            queue: 1024,
+        }
+    }
+
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        std::iter::once(&self.endpoint).chain(&self.others)
+    }
 }
 
 /// A backend at run time.
 pub struct Backend {
-    dialer: Dialer,
-    gate: Gate,
-    pool: Pool,
+    pub settings: Settings,
+    pub connect_timeout: Duration,
+    pub gate: Arc<Gate>,
+    pub breaker: Option<Breaker>,
+    addresses: Vec<Arc<Address>>,
+    balancer: Option<Balancer>,
 }
 
 impl Backend {
-    pub fn new(api: &str, settings: &Settings, connect_timeout: Duration) -> Self {
-        Self {
-            dialer: Dialer::new(&settings.endpoint, connect_timeout),
-            gate: Gate::new(api, settings.concurrency, settings.queue),
-            pool: Pool::default(),
+    /// `earlier` is the API's backend under the last policy. It is kept if nothing has changed, and
+    /// otherwise its calls still count against the cap.
+    pub fn new(
+        api: &str,
+        settings: &Settings,
+        connect_timeout: Duration,
+        earlier: Option<&Arc<Self>>,
+    ) -> Arc<Self> {
+        if let Some(same) = earlier.filter(|earlier| {
+            earlier.settings == *settings && earlier.connect_timeout == connect_timeout
+        }) {
+            return same.clone();
         }
-    }
-
-    /// Waits for a turn to call the backend, unless the queue is full.
-    pub async fn admit(&self) -> Result<Slot<'_>, Failure> {
-        Ok(Slot {
-            backend: self,
-            _permit: self.gate.enter().await?,
+        let gate = earlier.map_or_else(|| Arc::new(Gate::new(api)), |earlier| earlier.gate.clone());
+        gate.resize(settings.concurrency, settings.queue);
+        let addresses: Vec<_> = settings
+            .endpoints()
+            .map(|endpoint| Address::new(endpoint.clone(), connect_timeout))
+            .collect();
+        Arc::new(Self {
+            settings: settings.clone(),
+            connect_timeout,
+            breaker: settings.breaker.map(|breaker| Breaker::new(api, breaker)),
+            balancer: settings
+                .health
+                .as_ref()
+                .map(|health| Balancer::start(api, &addresses, &gate, settings, health)),
+            gate,
+            addresses,
         })
     }
 
-    /// Waits for a job's turn to start, however many are waiting.
-    pub async fn admit_job(&self) -> Slot<'_> {
-        Slot {
-            backend: self,
-            _permit: self.gate.enter_as_job().await,
-        }
+    /// Whether one of its addresses has this endpoint's origin.
+    pub fn is_at(&self, endpoint: &Endpoint) -> bool {
+        self.settings
+            .endpoints()
+            .any(|own| own.url().origin() == endpoint.url().origin())
     }
 
-    /// Waits for a turn for a job that has started, ahead of those that have not.
-    pub async fn admit_next(&self) -> Slot<'_> {
-        Slot {
-            backend: self,
-            _permit: self.gate.enter_next().await,
+    /// Starts an exchange with an address that takes the connection, preferring one not yet `tried`.
+    pub async fn open(
+        &self,
+        request: &Request,
+        may_reuse: bool,
+        tried: &mut Tried,
+    ) -> Result<Exchange, Failure> {
+        if let Some(address) = request
+            .signed
+            .as_ref()
+            .and_then(|signed| signed.address.as_ref())
+        {
+            return address.open(request, may_reuse).await;
+        }
+        let Some(balancer) = &self.balancer else {
+            return self.addresses[0].open(request, may_reuse).await;
+        };
+        let mut index = balancer
+            .choose(*tried)
+            .or_else(|| balancer.choose(Tried::default()))
+            .expect("there is an address");
+        loop {
+            tried.add(index);
+            match self.addresses[index].open(request, may_reuse).await {
+                Err(failure) if failure.kind != FailureKind::Unwritable => {
+                    balancer.suspend(index);
+                    index = balancer.choose(*tried).ok_or(failure)?;
+                }
+                opened => return opened,
+            }
         }
     }
 
     /// Closes this thread's connections that have been idle too long.
     pub fn close_idle(&self) {
-        self.pool.close_idle();
-    }
-}
-
-/// The right to have one call in flight.
-pub struct Slot<'a> {
-    backend: &'a Backend,
-    _permit: SemaphorePermit<'a>,
-}
-
-impl Slot<'_> {
-    /// Starts an exchange on an idle connection, if there is one. Nothing is sent yet.
-    pub async fn open(&self, request: &Request) -> Result<Exchange, Failure> {
-        match self.backend.pool.take() {
-            Some(wire) => Exchange::start(wire, request).await,
-            None => self.open_fresh(request).await,
-        }
-    }
-
-    /// Starts an exchange on a new connection. Nothing is sent yet.
-    pub async fn open_fresh(&self, request: &Request) -> Result<Exchange, Failure> {
-        // Boxed, so that the state of a TLS handshake is not part of every request's future.
-        let wire = Box::pin(self.backend.dialer.connect()).await?;
-        Exchange::start(wire, request).await
-    }
-
-    /// Ends an exchange, and keeps its connection if that is fit for another.
-    pub async fn release(&self, exchange: Exchange) {
-        if let Some(wire) = exchange.into_reusable().await {
-            self.backend.pool.put(wire);
-        }
+        self.addresses
+            .iter()
+            .for_each(|address| address.close_idle());
     }
 }

@@ -1,43 +1,57 @@
 //! Sending a prepared call, at most once unless it is safe to do otherwise.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
+use pingora::http::ResponseHeader;
 use prometheus::Histogram;
 use tokio::time::{Instant, timeout_at};
 
-use crate::backend::{Backend, Exchange, Failure, FailureKind, Framing, Reply, Request, Slot};
-use crate::limits::Lease;
+use super::Upstream;
+use super::login::{Login, Pass};
+use crate::backend::{
+    Backend, Exchange, Failure, FailureKind, Framing, Lane, Reply, Request, Slot, Tried,
+};
+use crate::catalog::SoapOperation;
+use crate::limits::{Caller, Lease};
 use crate::problem::Outcome;
 
 /// Where an operation's calls go, and on what terms.
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {
     pub backend: &'a Backend,
+    pub login: Option<&'a Arc<Login>>,
+    /// What reads its faults, which may be refusals of the login.
+    pub soap: Option<&'a SoapOperation>,
     pub timeout: Duration,
     pub response_body: u64,
     pub idempotent: bool,
-    pub duration: &'a Histogram,
+    pub duration: Option<&'a Histogram>,
 }
 
 /// Sends a call and reads the whole reply, within the operation's `timeout` and `response_body`.
-pub async fn execute(
-    to: Destination<'_>,
-    request: &Request,
-    lease: &mut Lease<'_>,
-) -> Result<Reply, Failure> {
-    let limit = to.response_body;
-    let mut attempts = Attempts::begin(to, request).await?;
+pub async fn execute(mut attempts: Attempts<'_>, lease: &mut Lease<'_>) -> Result<Reply, Failure> {
+    let (request, limit) = (attempts.request, attempts.to.response_body);
     loop {
         let mut exchange = attempts.open().await?;
-        let reply = exchange.complete(&request.body, limit, lease);
-        match timeout_at(attempts.deadline(), reply).await {
+        let completed = timeout_at(
+            attempts.deadline,
+            exchange.complete(&request.body, limit, lease),
+        )
+        .await;
+        let failure = match completed {
             Ok(Ok(reply)) => {
-                attempts.finish(exchange).await;
-                return Ok(reply);
+                exchange.release().await;
+                match attempts.hear(&reply.head, &reply.body) {
+                    Ok(()) => return Ok(reply),
+                    Err(refusal) => refusal,
+                }
             }
-            Ok(Err(failure)) => attempts.try_again_after(failure)?,
-            Err(_) => return Err(attempts.with_history(exchange.failure(attempts.timed_out()))),
-        }
+            Ok(Err(failure)) => failure,
+            Err(_) => exchange.failure(attempts.timed_out()),
+        };
+        attempts.try_again_after(failure)?;
     }
 }
 
@@ -45,37 +59,55 @@ pub async fn execute(
 pub struct Attempts<'a> {
     to: Destination<'a>,
     request: &'a Request,
-    slot: Slot<'a>,
+    /// Given up while a login is waited for, since that may need one.
+    slot: Option<Slot<'a>>,
     admitted: Instant,
     deadline: Instant,
-    /// How far the first attempt got, once it has failed.
-    first: Option<Outcome>,
+    tried: Tried,
+    /// What the current attempt logged in with.
+    pass: Option<Pass>,
+    /// Whether the whole body can be had again.
+    is_repeatable: bool,
+    /// How far the attempt got whose connection broke.
+    broken: Option<Outcome>,
+    was_refused: bool,
 }
 
 impl<'a> Attempts<'a> {
     /// Starts the operation's `timeout`, and waits for a slot.
-    pub async fn begin(to: Destination<'a>, request: &'a Request) -> Result<Self, Failure> {
-        let timeout = to.timeout;
-        let deadline = Instant::now() + timeout;
-        let slot = timeout_at(deadline, to.backend.admit())
-            .await
-            .map_err(|_| Failure::not_sent(FailureKind::TimedOut(timeout)))??;
-        Ok(Self::until(deadline, to, request, slot))
+    pub async fn begin(
+        upstream: &Upstream,
+        to: Destination<'a>,
+        request: &'a Request,
+        caller: &Caller,
+    ) -> Result<Self, Failure> {
+        upstream.check_rest()?;
+        let deadline = Instant::now() + to.timeout;
+        let slot = timeout_at(
+            deadline,
+            to.backend.gate.enter(|| Lane::Caller(caller.clone())),
+        )
+        .await
+        .map_err(|_| Failure::not_sent(FailureKind::TimedOut(to.timeout)))??;
+        let mut attempts = Self::in_slot(to, request, slot);
+        attempts.deadline = deadline;
+        Ok(attempts)
     }
 
     /// Starts the timeout of a call that has had its wait already.
     pub fn in_slot(to: Destination<'a>, request: &'a Request, slot: Slot<'a>) -> Self {
-        Self::until(Instant::now() + to.timeout, to, request, slot)
-    }
-
-    fn until(deadline: Instant, to: Destination<'a>, request: &'a Request, slot: Slot<'a>) -> Self {
+        let admitted = Instant::now();
         Self {
             to,
             request,
-            slot,
-            admitted: Instant::now(),
-            deadline,
-            first: None,
+            slot: Some(slot),
+            admitted,
+            deadline: admitted + to.timeout,
+            tried: Tried::default(),
+            pass: None,
+            is_repeatable: matches!(request.framing, Framing::Whole | Framing::Stored(_)),
+            broken: None,
+            was_refused: false,
         }
     }
 
@@ -91,42 +123,120 @@ impl<'a> Attempts<'a> {
         FailureKind::TimedOut(self.timeout())
     }
 
-    /// Starts an attempt. A second one gets a new connection, as the idle ones may all be dead.
-    pub async fn open(&self) -> Result<Exchange, Failure> {
-        let opening = async {
-            match self.first {
-                None => self.slot.open(self.request).await,
-                Some(_) => self.slot.open_fresh(self.request).await,
+    /// Whether a body that is streamed should be copied, to be sent again after a new login.
+    /// Asking promises that it then is.
+    pub fn wants_copy(&mut self) -> bool {
+        let is_wanted = !self.is_repeatable
+            && self
+                .to
+                .login
+                .is_some_and(|login| login.settings.can_expire());
+        self.is_repeatable |= is_wanted;
+        is_wanted
+    }
+
+    /// Starts an attempt. Nothing is sent yet.
+    pub async fn open(&mut self) -> Result<Exchange, Failure> {
+        let late = Failure::not_sent(self.timed_out());
+        let opened = timeout_at(self.deadline, self.log_in_and_connect()).await;
+        opened
+            .unwrap_or(Err(late))
+            .map_err(|failure| self.give_up(failure))
+    }
+
+    async fn log_in_and_connect(&mut self) -> Result<Exchange, Failure> {
+        let signed = match self.to.login.filter(|login| !login.settings.forwards()) {
+            Some(login) => Some(Box::pin(self.sign(login)).await?),
+            None => None,
+        };
+        if let Some(breaker) = &self.to.backend.breaker {
+            breaker
+                .admit()
+                .map_err(|left| Failure::not_sent(FailureKind::Resting(left)))?;
+        }
+        // After a break the idle connections may all be dead.
+        let (request, may_reuse) = (
+            signed.as_deref().unwrap_or(self.request),
+            self.broken.is_none(),
+        );
+        self.to
+            .backend
+            .open(request, may_reuse, &mut self.tried)
+            .await
+    }
+
+    async fn sign(&mut self, login: &Arc<Login>) -> Result<Box<Request>, Failure> {
+        self.pass = None;
+        let pass = match login.at_hand() {
+            Some(pass) => pass,
+            None => {
+                self.slot = None;
+                let pass = login.obtain().await?;
+                self.slot = Some(self.to.backend.gate.wait(Lane::First).await);
+                pass
             }
         };
-        timeout_at(self.deadline, opening)
-            .await
-            .unwrap_or_else(|_| Err(Failure::not_sent(self.timed_out())))
-            .map_err(|failure| self.with_history(failure))
+        let signed = pass
+            .credential
+            .sign(self.request, &self.to.backend.settings.endpoint);
+        self.pass = Some(pass);
+        signed.map(Box::new)
     }
 
-    /// The one place that decides on sending again. It allows that once, when the connection broke
-    /// before any reply, the whole request is still at hand, and either no byte of it had left or
-    /// the operation is idempotent. The method proves nothing: backends start batches on GET.
+    /// Whether [`hear`](Self::hear) needs the start of the body of a reply with this status.
+    pub fn reads_body_of(&self, status: StatusCode) -> bool {
+        self.to
+            .login
+            .is_some_and(|login| login.reads_body_of(status))
+    }
+
+    /// Takes note of a reply. It fails if the reply refuses the credentials that the call carried.
+    pub fn hear(&mut self, head: &ResponseHeader, body: &[u8]) -> Result<(), Failure> {
+        if let Some(breaker) = &self.to.backend.breaker {
+            breaker.note(!matches!(head.status.as_u16(), 502..=504));
+        }
+        match self.to.login {
+            Some(login) => login.hear(self.pass.take(), head, body, self.to.soap),
+            None => Ok(()),
+        }
+    }
+
+    /// The one place that decides on sending again. The whole request must still be at hand. It is
+    /// allowed once when the backend refused credentials that a login may mend. And it is allowed
+    /// once when the connection broke before any reply, if no byte had left or the operation is
+    /// idempotent. The method proves nothing: backends start batches on GET.
     pub fn try_again_after(&mut self, failure: Failure) -> Result<(), Failure> {
         let is_safe = failure.outcome == Outcome::NotSent || self.to.idempotent;
-        let is_possible = matches!(self.request.framing, Framing::Whole | Framing::Stored(_));
-        if failure.kind == FailureKind::HungUp && is_safe && is_possible && self.first.is_none() {
-            self.first = Some(failure.outcome);
-            return Ok(());
+        match failure.kind {
+            _ if !self.is_repeatable => return Err(self.give_up(failure)),
+            FailureKind::HungUp if is_safe && self.broken.is_none() => {
+                self.broken = Some(failure.outcome)
+            }
+            FailureKind::Refused { may_mend: true } if !self.was_refused => self.was_refused = true,
+            _ => return Err(self.give_up(failure)),
         }
-        Err(self.with_history(failure))
+        Ok(())
     }
 
-    /// Ends the call after an exchange that went well.
-    pub async fn finish(self, exchange: Exchange) {
-        self.slot.release(exchange).await;
-    }
-
-    /// A call was sent if any attempt at it was.
-    pub(super) fn with_history(&self, mut failure: Failure) -> Failure {
-        if failure.outcome == Outcome::NotSent {
-            failure.outcome = self.first.unwrap_or(Outcome::NotSent);
+    fn give_up(&self, mut failure: Failure) -> Failure {
+        if let Some(breaker) = &self.to.backend.breaker
+            && failure.kind.is_an_outage()
+            && self.slot.is_some()
+        {
+            breaker.note(false);
+        }
+        // A call was sent if any attempt at it was, and one that went unanswered may have run.
+        if self.broken == Some(Outcome::Unknown)
+            && matches!(failure.kind, FailureKind::Refused { .. })
+        {
+            failure.outcome = Outcome::Unknown;
+        } else if failure.outcome == Outcome::NotSent {
+            let refused = self.was_refused.then_some(Outcome::Answered);
+            failure.outcome = self
+                .broken
+                .filter(|outcome| *outcome != Outcome::NotSent)
+                .or(refused)
+                .unwrap_or(Outcome::NotSent);
         }
         failure
     }
@@ -134,8 +244,8 @@ impl<'a> Attempts<'a> {
 
 impl Drop for Attempts<'_> {
     fn drop(&mut self) {
-        self.to
-            .duration
-            .observe(self.admitted.elapsed().as_secs_f64());
+        if let Some(duration) = self.to.duration {
+            duration.observe(self.admitted.elapsed().as_secs_f64());
+        }
     }
 }

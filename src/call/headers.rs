@@ -59,6 +59,11 @@ pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) 
     head
 }
 
+/// Whether a header describes one connection or one message's framing, so that no policy may set it.
+pub fn is_for_one_hop(name: &HeaderName) -> bool {
+    is_hop_by_hop(name) || matches!(name.as_str(), "host" | "content-length" | "expect")
+}
+
 /// RFC 9110, 7.6.1. Trailers are not relayed, so neither is their announcement.
 fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(

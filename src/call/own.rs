@@ -1,4 +1,4 @@
-//! Calls that the gateway makes by itself, such as those that poll a batch.
+//! Calls that the gateway makes by itself, such as those that poll a batch or open a session.
 
 use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -6,25 +6,26 @@ use url::Url;
 
 use super::soap_request;
 use crate::backend::{Endpoint, Request};
-use crate::catalog::{Callee, PollCall};
+use crate::catalog::{Callee, OwnBody, OwnCall};
 use crate::expr::Scope;
 use crate::json::Value;
 use crate::telemetry::RequestId;
 
 /// `address` is a SOAP port's own. `None` means that a hole is null, so there is no call to make.
 pub fn prepare_own(
-    call: &PollCall,
+    call: &OwnCall,
     scope: &Scope<'_>,
     endpoint: &Endpoint,
     address: Option<&Url>,
     request_id: &str,
 ) -> Result<Option<Request>, String> {
-    let body = call
-        .body
-        .as_ref()
-        .map(|body| body.evaluate(scope))
-        .transpose()
-        .map_err(|error| error.to_string())?;
+    let body = match &call.body {
+        Some(OwnBody::Computed(body)) => {
+            Some(body.evaluate(scope).map_err(|error| error.to_string())?)
+        }
+        Some(OwnBody::Json(json)) => Some(json.clone()),
+        Some(OwnBody::Form(_)) | None => None,
+    };
     let mut request = match &call.callee {
         Callee::Soap(soap) => soap_request::envelope(
             soap,
@@ -62,6 +63,12 @@ pub fn prepare_own(
             if let Some(body) = body {
                 request.add_header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
                 request.body = body.to_vec().into();
+            } else if let Some(OwnBody::Form(form)) = &call.body {
+                request.add_header(
+                    CONTENT_TYPE,
+                    HeaderValue::from_static("application/x-www-form-urlencoded"),
+                );
+                request.body = form.clone().into();
             }
             request
         }
@@ -70,5 +77,6 @@ pub fn prepare_own(
         RequestId::HEADER,
         HeaderValue::from_str(request_id).map_err(|error| error.to_string())?,
     );
+    request.replace_headers(&call.headers);
     Ok(Some(request))
 }

@@ -1,14 +1,15 @@
 //! From the caller's request to the backend's.
 
 use bytes::Bytes;
-use http::Method;
+use http::header::AUTHORIZATION;
+use http::{HeaderName, Method};
 use percent_encoding::percent_decode_str;
 use pingora::http::RequestHeader;
 use url::form_urlencoded;
 
 use super::headers::forward_headers;
 use crate::backend::Request;
-use crate::catalog::{Found, HttpOperation, Kind, Segment};
+use crate::catalog::{Carrier, Found, HttpOperation, Kind, LoginSettings, Segment};
 use crate::edge::Client;
 use crate::mapping::encode_value;
 use crate::policy::Part;
@@ -39,6 +40,14 @@ impl<'a> Input<'a> {
 pub enum InvalidInput {
     #[error("the query parameter `{0}` is set by the gateway, and cannot be given")]
     FixedParameter(String),
+    #[error("the header `{0}` is set by the gateway, and cannot be given")]
+    FixedHeader(HeaderName),
+    #[error(
+        "this API passes on the caller's credentials, which are never stored, so it cannot take an Idempotency-Key"
+    )]
+    Unstorable,
+    #[error("this call keeps the gateway's own session, and is not for callers")]
+    OwnCall,
     #[error("a path parameter would make a dot segment of the backend's path")]
     DotSegment,
     #[error("the path and query are too long to pass on")]
@@ -52,9 +61,42 @@ pub enum InvalidInput {
 }
 
 pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
-    match &input.found.operation.kind {
-        Kind::Http(operation) => pass_through(operation, input),
-        Kind::Soap(operation) => super::soap_request::prepare(operation, &input),
+    let (head, api) = (input.head, input.found.api);
+    let mut request = match &input.found.operation.kind {
+        Kind::Http(operation) => {
+            api.login
+                .iter()
+                .try_for_each(|login| refuse_carrier(login, &input))?;
+            pass_through(operation, input)?
+        }
+        Kind::Soap(operation) => super::soap_request::prepare(operation, &input)?,
+    };
+    if api.forwards_credentials() {
+        for value in head.headers.get_all(AUTHORIZATION) {
+            request.add_header("Authorization", value.clone());
+        }
+    }
+    Ok(request)
+}
+
+/// A caller must not send what the login does. Its `Authorization` and cookies are simply withheld.
+fn refuse_carrier(login: &LoginSettings, input: &Input<'_>) -> Result<(), InvalidInput> {
+    // CGI and its heirs read `_` as `-`.
+    let is_same = |given: &HeaderName, own: &HeaderName| {
+        given.as_str().replace('_', "-") == own.as_str().replace('_', "-")
+    };
+    match &login.carrier {
+        Carrier::Query(name) => refuse_repeats(
+            &encode_value(name.as_bytes()).to_string(),
+            input.query().unwrap_or_default(),
+        ),
+        Carrier::Header { name, .. }
+            if name != AUTHORIZATION
+                && input.head.headers.keys().any(|given| is_same(given, name)) =>
+        {
+            Err(InvalidInput::FixedHeader(name.clone()))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -90,8 +132,16 @@ fn pass_through(operation: &HttpOperation, input: Input<'_>) -> Result<Request, 
         method => method.unwrap_or(own),
     };
     let endpoint = &input.found.api.backend.endpoint;
-    let mut request = Request::new(method.clone(), endpoint, &target(operation, &input)?)
-        .map_err(|_| InvalidInput::TooLong)?;
+    let target = target(operation, &input)?;
+    if let Some(login) = &input.found.api.login {
+        let below = &target[endpoint.url().path().trim_end_matches('/').len()..];
+        let (path, query) = below.split_once('?').unwrap_or((below, ""));
+        if login.is_own_call(path, query) {
+            return Err(InvalidInput::OwnCall);
+        }
+    }
+    let mut request =
+        Request::new(method.clone(), endpoint, &target).map_err(|_| InvalidInput::TooLong)?;
     forward_headers(&input, &mut request);
     request.body = input.body;
     Ok(request)

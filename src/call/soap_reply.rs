@@ -3,7 +3,7 @@
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 
-use crate::backend::{Endpoint, Reply};
+use crate::backend::Reply;
 use crate::catalog::SoapOperation;
 use crate::codec::{Drift, Unreadable};
 use crate::soap::{Fault, Received};
@@ -61,9 +61,9 @@ pub async fn translate(
     operation: &SoapOperation,
     reply: Reply,
     limit: u64,
-    backend: &Endpoint,
 ) -> Result<Output, BadReply> {
     let (status, is_large) = (reply.head.status, reply.body.len() > LARGE_REPLY);
+    let from = reply.from.clone();
     let limit = usize::try_from(limit).unwrap_or(usize::MAX);
     let read = move |contract: &crate::soap::Operation| {
         let content_type = reply
@@ -81,7 +81,7 @@ pub async fn translate(
     } else {
         read(&operation.contract)
     };
-    let host = backend.url().host_str().unwrap_or_default();
+    let host = from.endpoint.url().host_str().unwrap_or_default();
     match received {
         Ok(Received::Fault(fault)) => {
             let message = fault.public_message(host);
@@ -115,11 +115,14 @@ fn refuses_credentials(status: StatusCode) -> bool {
     )
 }
 
-fn fault_status(operation: &SoapOperation, fault: &Fault, carried_by: StatusCode) -> StatusCode {
-    // The caller's request is not at fault for these, whatever the code says.
-    let is_about_credentials = fault
+/// The caller's request is not at fault for these, whatever the code says.
+pub(super) fn is_about_credentials(fault: &Fault) -> bool {
+    fault
         .identifiers()
-        .any(|word| SECURITY_CODES.contains(&word));
+        .any(|word| SECURITY_CODES.contains(&word))
+}
+
+fn fault_status(operation: &SoapOperation, fault: &Fault, carried_by: StatusCode) -> StatusCode {
     match fault
         .identifiers()
         .find_map(|word| operation.status_of(word))
@@ -127,7 +130,7 @@ fn fault_status(operation: &SoapOperation, fault: &Fault, carried_by: StatusCode
         _ if carried_by == StatusCode::UNAUTHORIZED => StatusCode::BAD_GATEWAY,
         Some(listed) => listed,
         None if fault.name.is_some() => StatusCode::UNPROCESSABLE_ENTITY,
-        None if fault.blames_sender() && !is_about_credentials => StatusCode::BAD_REQUEST,
+        None if fault.blames_sender() && !is_about_credentials(fault) => StatusCode::BAD_REQUEST,
         None => StatusCode::BAD_GATEWAY,
     }
 }

@@ -84,6 +84,7 @@ pub(super) fn envelope(
     request.add_header(ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate"));
     request.add_user_agent();
     request.body = outgoing.body.into();
+    request.blank = outgoing.blank.map(|offset| offset as u64);
     Ok(request)
 }
 

@@ -4,10 +4,11 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use pingora::http::ResponseHeader;
+use bytes::Bytes;
 use tokio::time::{sleep, timeout_at};
 
 use super::Attempts;
+use super::login::ENOUGH_TO_JUDGE;
 use crate::backend::{Exchange, Failure, FailureKind, Piece, Reply};
 use crate::limits::{BodyError, Budget, Caller, Intake};
 use crate::spool::{Body, Writer};
@@ -26,7 +27,8 @@ pub enum Landing<'a> {
 
 pub enum Landed {
     Memory(Reply),
-    Spool(ResponseHeader, Body),
+    /// The reply itself holds only the start of the body.
+    Spool(Reply, Body),
 }
 
 /// Sends `body` on an exchange that `attempts` has opened, and takes the whole reply.
@@ -37,14 +39,20 @@ pub async fn transfer(
     landing: Landing<'_>,
 ) -> Result<Landed, Failure> {
     loop {
-        match timeout_at(attempts.deadline(), once(&mut exchange, body, landing)).await {
+        let landed = timeout_at(attempts.deadline(), once(&mut exchange, body, landing)).await;
+        let failure = match landed {
             Ok(Ok(landed)) => {
-                attempts.finish(exchange).await;
-                return Ok(landed);
+                exchange.release().await;
+                let (Landed::Memory(reply) | Landed::Spool(reply, _)) = &landed;
+                match attempts.hear(&reply.head, &reply.body) {
+                    Ok(()) => return Ok(landed),
+                    Err(refusal) => refusal,
+                }
             }
-            Ok(Err(failure)) => attempts.try_again_after(failure)?,
-            Err(_) => return Err(attempts.with_history(exchange.failure(attempts.timed_out()))),
-        }
+            Ok(Err(failure)) => failure,
+            Err(_) => exchange.failure(attempts.timed_out()),
+        };
+        attempts.try_again_after(failure)?;
         exchange = attempts.open().await?;
     }
 }
@@ -66,7 +74,7 @@ async fn once(
     // The backend's `concurrency` bounds how many of these there are, and no caller is waiting on a budget.
     let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
     let mut lease = budget.lease(&nobody);
-    let (mut intake, mut writer) = (None, None);
+    let (mut intake, mut writer, mut start) = (None, None, Vec::new());
     while !exchange.is_done() {
         if exchange.wants_body() {
             let piece = input
@@ -91,6 +99,9 @@ async fn once(
             (Piece::Body(piece), Landing::Spool { folder, limit }) => {
                 let writer = writer.get_or_insert_with(|| Writer::new(folder));
                 writer.push(&piece);
+                if !exchange.head().status.is_success() && start.len() < ENOUGH_TO_JUDGE {
+                    start.extend_from_slice(&piece);
+                }
                 if writer.size() > limit {
                     return Err(refused(exchange, BodyError::TooLarge { limit }));
                 }
@@ -102,25 +113,22 @@ async fn once(
             (Piece::Head | Piece::Sent, _) => {}
         }
     }
-    let head = exchange.head().clone();
     if let Landing::Memory { .. } = landing {
         let body = intake
             .as_mut()
             .map(Intake::finish)
             .transpose()
             .map_err(|error| refused(exchange, error))?;
-        return Ok(Landed::Memory(Reply::decompressed(
-            head,
-            body.unwrap_or_default(),
-        )));
+        return Ok(Landed::Memory(exchange.reply(body.unwrap_or_default())));
     }
+    let reply = exchange.reply_as_it_came(start.into());
     let Some(mut writer) = writer else {
-        return Ok(Landed::Spool(head, bytes::Bytes::new().into()));
+        return Ok(Landed::Spool(reply, Bytes::new().into()));
     };
     let mut waiting = Waiting::default();
     loop {
         match writer.finish().await {
-            Ok(body) => return Ok(Landed::Spool(head, body)),
+            Ok(body) => return Ok(Landed::Spool(reply, body)),
             Err(error) => waiting.for_room(&error).await,
         }
     }

@@ -1,10 +1,13 @@
 //! One API's file, compiled.
 
 use super::guards::{self, Access};
-use super::issuers::{self, Issuers};
+use super::issuers::Issuers;
+use super::own_call::Context;
 use super::router::Router;
-use super::{Api, Kind, Network, Operation, Route, Verdict, http, job, listening, soap};
-use crate::backend::{self, Endpoint};
+use super::{
+    Api, Kind, Network, Operation, Route, Verdict, backend, http, job, library, listening, login,
+    soap,
+};
 use crate::limits::Limits;
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, OperationPolicy, Place};
 
@@ -55,13 +58,41 @@ pub(super) fn compile(
         None if at.key("soap").was_left_out() => None,
         None => Some(http::service(policy, &at)),
     };
-    let backend = backend(policy, service.as_ref(), &at.key("backend"));
-    let service = service.unwrap_or_default();
+    let (backend_policy, backend_at) = (
+        policy.backend.clone().unwrap_or_default(),
+        at.key("backend"),
+    );
+    let backend = backend::compile(&backend_policy, service.as_ref(), &backend_at);
+    let (is_whole, service) = (service.is_some(), service.unwrap_or_default());
+    let context = Context {
+        library: &library::compile(policy, &at),
+        service: service.contract.as_ref(),
+        parameters: &[],
+    };
+    let login = backend_policy
+        .login
+        .as_ref()
+        .zip(backend.as_ref())
+        .filter(|_| is_whole);
+    let login = login.and_then(|(login, backend)| {
+        login::compile(login, &backend.endpoint, context, &backend_at.key("login"))
+    });
 
     let mut operations = Vec::new();
     for draft in service.operations {
         verdicts.push(Verdict::of(&name, &draft));
-        operations.extend(inherited.operation(draft, service.contract.as_ref()));
+        operations.extend(inherited.operation(draft, context));
+    }
+    if let Some(operation) = operations.iter().find(|operation| {
+        operation.job.is_some() && login.as_ref().is_some_and(|login| login.forwards())
+    }) {
+        let message = format!(
+            "`{}` has `job`, and a job never stores the credentials that `forward` passes on",
+            operation.name
+        );
+        backend_at
+            .key("login")
+            .report_with_help(message, "give the gateway a login of its own");
     }
     Some(Api {
         title: policy.title.clone().unwrap_or_else(|| name.clone()),
@@ -77,6 +108,7 @@ pub(super) fn compile(
         operations,
         path: path?,
         backend: backend?,
+        login: login.map(std::sync::Arc::new),
     })
 }
 
@@ -90,11 +122,7 @@ struct Inherited<'a> {
 }
 
 impl Inherited<'_> {
-    fn operation(
-        &self,
-        draft: Draft,
-        contract: Option<&crate::soap::Service>,
-    ) -> Option<Operation> {
+    fn operation(&self, draft: Draft, context: Context<'_>) -> Option<Operation> {
         let name = draft.name;
         let listed = self
             .policy
@@ -128,7 +156,7 @@ impl Inherited<'_> {
                 (self.policy.job.as_ref(), self.at.key("job")),
             ],
             &routes,
-            contract,
+            context,
             max_output,
         );
         let cache = job::cache(
@@ -179,41 +207,6 @@ fn path(name: &str, policy: &ApiPolicy, at: &Place<'_>) -> Option<String> {
         return None;
     };
     (!at.key("path").was_left_out()).then(|| policy.path.clone().unwrap_or(default).0)
-}
-
-fn backend(
-    policy: &ApiPolicy,
-    service: Option<&Service>,
-    at: &Place<'_>,
-) -> Option<backend::Settings> {
-    use backend::Settings;
-    let policy = policy.backend.clone().unwrap_or_default();
-    let trust = issuers::trust(policy.ca.as_deref(), at);
-    let help = "add `backend: { url: http://HOST:PORT/PATH }`";
-    let endpoint = match (&policy.url, service.map(|service| &service.address)) {
-        (Some(url), _) => at.key("url").check(Endpoint::parse(url, trust))?,
-        (None, Some(Some(address))) => Endpoint::parse(address, trust)
-            .map_err(|error| format!("the service's own address cannot be used: {error}"))
-            .map_err(|message| at.key("url").report_with_help(message, help))
-            .ok()?,
-        (None, Some(None)) => {
-            at.key("url")
-                .report_with_help("the API has no `backend.url`", help);
-            return None;
-        }
-        (None, None) => return None,
-    };
-    if policy.ca.is_some() && !endpoint.is_https() {
-        at.key("ca")
-            .report("`ca` has no effect, since the backend's URL is not https://");
-    }
-    Some(Settings {
-        endpoint,
-        concurrency: policy
-            .concurrency
-            .map_or(Settings::DEFAULT_CONCURRENCY, |n| n.get() as usize),
-        queue: policy.queue.map_or(Settings::DEFAULT_QUEUE, |n| n as usize),
-    })
 }
 
 pub(super) fn routes(operations: &[Operation], at: &Place<'_>) -> Router<(usize, usize)> {

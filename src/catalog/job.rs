@@ -7,12 +7,12 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::own_call::Context;
 use super::{Poll, Route, issuers};
 use crate::backend::Endpoint;
 use crate::policy::{
     CachePolicy, CacheSwitch, Either, JobPolicy, JobSwitch, Lifetime, NotifyPolicy, Place,
 };
-use crate::soap;
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// The Standard Webhooks specification's lower bound.
@@ -58,7 +58,7 @@ pub(super) type Level<'a, T> = (Option<&'a T>, Place<'a>);
 pub(super) fn job(
     levels: [Level<'_, JobSwitch>; 2],
     routes: &[Route],
-    service: Option<&soap::Service>,
+    context: Context<'_>,
     max_output: Option<u64>,
 ) -> Option<JobSettings> {
     let given = levels
@@ -89,13 +89,19 @@ pub(super) fn job(
                 .flat_map(Route::param_names)
                 .filter(in_every_route)
                 .collect();
-            Poll::compile(policy, &parameters, service)
-                .map_err(|mistakes| {
-                    mistakes
-                        .into_iter()
-                        .for_each(|(key, message)| at.key(key).report(message))
-                })
-                .ok()
+            Poll::compile(
+                policy,
+                Context {
+                    parameters: &parameters,
+                    ..context
+                },
+            )
+            .map_err(|mistakes| {
+                mistakes
+                    .into_iter()
+                    .for_each(|(key, message)| at.key(key).report(message))
+            })
+            .ok()
         });
     Some(JobSettings {
         wait: maps

@@ -65,11 +65,8 @@ impl Catalog {
                 path: format!("/{NAME}"),
                 docs: true,
                 cors: None,
-                backend: backend::Settings {
-                    endpoint,
-                    concurrency: backend::Settings::DEFAULT_CONCURRENCY,
-                    queue: backend::Settings::DEFAULT_QUEUE,
-                },
+                backend: backend::Settings::new(endpoint),
+                login: None,
                 routes: routes(&operations, &no_file.top()),
                 operations,
             }];

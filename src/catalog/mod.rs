@@ -3,19 +3,24 @@
 
 mod accounts;
 mod api;
+mod backend;
 mod guards;
 mod http;
 mod issuers;
 mod job;
+mod library;
 mod listening;
+mod login;
 mod lone;
 mod mounts;
+mod own_call;
 mod poll;
 mod router;
 mod settings;
 mod soap;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ::http::Method;
 use serde::Serialize;
@@ -23,14 +28,15 @@ use serde::Serialize;
 pub use crate::policy::{Route, Segment};
 pub use accounts::accounts_file;
 pub use job::{CacheSettings, JobSettings, Notify};
-pub use poll::{Callee, Poll, PollCall};
+pub use login::{Carrier, Consent, LoginMethod, LoginSettings, OAuth2, Session, UsernameToken};
+pub use own_call::{Callee, Context as CallContext, OwnBody, OwnCall};
+pub use poll::Poll;
 pub use router::NoRoute;
 pub use settings::Settings;
 pub use soap::{SoapOperation, ports_if_apart};
 
 use crate::auth::local::LocalSettings;
 use crate::auth::{IssuerSettings, KeySource, Rule};
-use crate::backend;
 use crate::edge::Cors;
 use crate::limits::{Limits, MediaRange};
 use crate::policy::{Mistake, Mistakes, Policies, Target};
@@ -62,7 +68,8 @@ pub struct Api {
     /// Whether it appears in the documents.
     pub docs: bool,
     pub cors: Option<Cors>,
-    pub backend: backend::Settings,
+    pub backend: crate::backend::Settings,
+    pub login: Option<Arc<LoginSettings>>,
     pub operations: Vec<Operation>,
     /// Leads to an index into `operations`, and one into that operation's `routes`.
     routes: Router<(usize, usize)>,
@@ -102,6 +109,13 @@ pub struct HttpOperation {
 }
 
 impl Kind {
+    pub fn soap(&self) -> Option<&SoapOperation> {
+        match self {
+            Self::Http(_) => None,
+            Self::Soap(soap) => Some(soap),
+        }
+    }
+
     /// The media types that it can read. Empty is any.
     fn content_types(&self) -> Vec<MediaRange> {
         match self {
@@ -239,6 +253,11 @@ impl Catalog {
 }
 
 impl Api {
+    /// Whether its backend gets the caller's own `Authorization`.
+    pub fn forwards_credentials(&self) -> bool {
+        self.login.as_ref().is_some_and(|login| login.forwards())
+    }
+
     /// A route's path as callers see it, such as `/orders/{id}`.
     pub fn full_path(&self, route: &Route) -> String {
         let path = format!("{}{}", self.path, route.path());

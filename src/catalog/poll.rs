@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::SoapOperation;
-use crate::expr::{Declaration, Expr};
-use crate::mapping::{CALLER, JOB, REQUEST, RESPONSE, Template};
-use crate::policy::{CallPolicy, Either, PollPolicy, suggest};
-use crate::soap;
+use super::OwnCall;
+use super::own_call::Context;
+use crate::expr::{Declaration, Expr, Library};
+use crate::mapping::{CALLER, JOB, REQUEST, RESPONSE};
+use crate::policy::{CallPolicy, Either, PollPolicy};
 
 /// The backend's id for the batch.
 const ID: Declaration = ("id", &[]);
@@ -17,40 +17,24 @@ const BEFORE_ANY_STATUS: [Declaration; 4] = [REQUEST, CALLER, JOB, ID];
 #[derive(Debug)]
 pub struct Poll {
     pub policy: PollPolicy,
+    pub library: Library,
     pub accepted: Option<Expr>,
     pub id: Expr,
-    pub status: PollCall,
+    pub status: OwnCall,
     pub every: Duration,
     pub patience: Duration,
     pub done: Expr,
     pub succeeded: Option<Expr>,
     pub error: Option<Expr>,
-    pub output: Option<PollCall>,
-    pub cancel: Option<PollCall>,
-}
-
-#[derive(Debug)]
-pub struct PollCall {
-    pub callee: Callee,
-    pub body: Option<Expr>,
-}
-
-#[derive(Debug)]
-pub enum Callee {
-    Http(Template),
-    Soap(SoapOperation),
+    pub output: Option<OwnCall>,
+    pub cancel: Option<OwnCall>,
 }
 
 /// Each mistake, with the key under `poll` that has it.
 pub type PollMistakes = Vec<(&'static str, String)>;
 
 impl Poll {
-    /// `parameters` are those that every route of the operation has. `service` is a SOAP API's.
-    pub fn compile(
-        policy: &PollPolicy,
-        parameters: &[&str],
-        service: Option<&soap::Service>,
-    ) -> Result<Self, PollMistakes> {
+    pub fn compile(policy: &PollPolicy, context: Context<'_>) -> Result<Self, PollMistakes> {
         let mut mistakes = PollMistakes::new();
         for (key, is_given) in [
             ("id", policy.id.is_some()),
@@ -59,8 +43,14 @@ impl Poll {
         ] {
             mistakes.extend((!is_given).then(|| (key, format!("`poll` has no `{key}`"))));
         }
-        let mut call = |key, policy: &Option<_>, variables: &[Declaration]| {
-            PollCall::compile(policy.as_ref()?, parameters, variables, service)
+        let mut call = |key,
+                        policy: &Option<Either<String, CallPolicy>>,
+                        variables: &[Declaration]| {
+            let sources = match policy.as_ref()? {
+                Either::Text(to) => [Some(to.as_str()), None, None],
+                Either::Map(call) => [&call.to, &call.operation, &call.body].map(Option::as_deref),
+            };
+            OwnCall::compile(key, sources, variables, context)
                 .map_err(|mistake| mistakes.push((key, mistake)))
                 .ok()
         };
@@ -70,7 +60,9 @@ impl Poll {
         );
         let output = call("output", &policy.output, &ON_STATUS_REPLY);
         let mut expression = |key, source: &Option<String>, variables: &[Declaration]| {
-            Expr::compile(source.as_ref()?, variables)
+            context
+                .library
+                .compile(key, source.as_ref()?, variables)
                 .map_err(|mistake| mistakes.push((key, mistake)))
                 .ok()
         };
@@ -94,6 +86,7 @@ impl Poll {
             .map_or(Duration::from_secs(600), |period| period.0);
         Ok(Self {
             policy: policy.clone(),
+            library: context.library.clone(),
             accepted,
             id,
             status,
@@ -107,7 +100,7 @@ impl Poll {
         })
     }
 
-    pub fn calls(&self) -> impl Iterator<Item = &PollCall> {
+    pub fn calls(&self) -> impl Iterator<Item = &OwnCall> {
         std::iter::once(&self.status)
             .chain(&self.output)
             .chain(&self.cancel)
@@ -119,79 +112,6 @@ impl Poll {
             .chain(&self.accepted)
             .chain(&self.succeeded)
             .chain(&self.error);
-        conditions.chain(self.calls().flat_map(|call| {
-            call.template()
-                .into_iter()
-                .flat_map(Template::holes)
-                .chain(&call.body)
-        }))
-    }
-}
-
-impl PollCall {
-    fn compile(
-        policy: &Either<String, CallPolicy>,
-        parameters: &[&str],
-        variables: &[Declaration],
-        service: Option<&soap::Service>,
-    ) -> Result<Self, String> {
-        let (to, operation, body) = match policy {
-            Either::Text(to) => (Some(to), None, None),
-            Either::Map(call) => (
-                call.to.as_ref(),
-                call.operation.as_ref(),
-                call.body.as_ref(),
-            ),
-        };
-        let callee = match (to, operation, service) {
-            (Some(to), None, None) => Callee::Http(Template::compile(
-                &to.parse()
-                    .map_err(|expected| format!("expected {expected}"))?,
-                parameters,
-                variables,
-            )?),
-            (None, Some(name), Some(service)) => {
-                let names = || service.operations.iter().map(|verdict| &verdict.name);
-                let verdict = service.operation(name).ok_or_else(|| {
-                    format!(
-                        "the WSDL has no operation `{name}`; {}",
-                        suggest(name, names())
-                    )
-                })?;
-                let contract = verdict
-                    .operation
-                    .clone()
-                    .map_err(|mistake| format!("`{name}` cannot be called: {mistake}"))?;
-                Callee::Soap(SoapOperation {
-                    contract,
-                    address: None,
-                    fault_statuses: Vec::new(),
-                })
-            }
-            (.., None) => {
-                return Err(
-                    "expected a call such as `GET /batch/{id}`, or a map with `to` and `body`"
-                        .to_owned(),
-                );
-            }
-            (.., Some(_)) => {
-                return Err(
-                    "the API has `soap`, so expected a map with `operation` and `body`".to_owned(),
-                );
-            }
-        };
-        Ok(Self {
-            callee,
-            body: body
-                .map(|source| Expr::compile(source, variables))
-                .transpose()?,
-        })
-    }
-
-    pub fn template(&self) -> Option<&Template> {
-        match &self.callee {
-            Callee::Http(template) => Some(template),
-            Callee::Soap(_) => None,
-        }
+        conditions.chain(self.calls().flat_map(OwnCall::expressions))
     }
 }

@@ -8,12 +8,12 @@ use http::{Method, StatusCode};
 use url::{Position, Url};
 
 use super::api::{Draft, Service};
-use super::{Kind, Network, Route};
+use super::{Kind, Network, Route, login};
 use crate::codec::Options;
 use crate::policy::{
     AnyContent, ApiPolicy, Expose, Mistake, Numbers, OperationPolicy, Place, SoapPolicy, suggest,
 };
-use crate::soap::{self, Headers};
+use crate::soap::{self, Blank, HEADERS, Headers};
 use crate::sources::{Sources, is_url};
 use crate::xsd;
 
@@ -113,6 +113,21 @@ pub(super) fn service(
             suggest(name, names()),
         );
     }
+    let is_the_logins = |name: &str| login::own_operations(api).any(|own| own == name);
+    for name in names().filter(|name| is_the_logins(name) && listed(name).is_some()) {
+        at.key("operations").key(name).report(format!(
+            "`{name}` keeps the gateway's own session, so callers cannot have it"
+        ));
+    }
+    if let Some(Blank::Field { pointer, .. }) = login::blank(api)
+        && let [first, header, ..] = &pointer.0[..]
+        && first == HEADERS
+        && policy.headers.contains(header)
+    {
+        soap_at.key("headers").report(format!(
+            "`{header}` carries the gateway's own session, so callers cannot have it"
+        ));
+    }
     let exposes_all = api.operations.is_none() || policy.expose == Some(Expose::All);
     if !exposes_all
         && api
@@ -130,6 +145,7 @@ pub(super) fn service(
         .operations
         .iter()
         .filter(|verdict| exposes_all || listed(&verdict.name).is_some())
+        .filter(|verdict| !is_the_logins(&verdict.name))
         .collect();
 
     let has_url = api
@@ -169,12 +185,8 @@ fn contract(
         .iter()
         .map(|(url, file)| (url.clone(), at.source.resolve(file)))
         .collect();
-    sources.trust = super::issuers::trust(
-        api.backend
-            .as_ref()
-            .and_then(|backend| backend.ca.as_deref()),
-        &at.key("backend"),
-    );
+    sources.trust =
+        super::backend::trust(&api.backend.clone().unwrap_or_default(), &at.key("backend"));
     let entry = if is_url(&policy.wsdl) {
         policy.wsdl.clone()
     } else {
@@ -184,6 +196,7 @@ fn contract(
         port: policy.port.clone(),
         headers: Headers::Only(policy.headers.clone()),
         mtom: policy.mtom,
+        blank: login::blank(api),
         options: Options {
             quote_numbers: policy.numbers == Some(Numbers::Strings),
             any_as_fields: policy.any == Some(AnyContent::Fields),

@@ -5,6 +5,7 @@ mod check;
 mod diff;
 mod import;
 mod jobs;
+mod login;
 mod openapi;
 mod schema;
 mod serve;
@@ -39,6 +40,8 @@ enum Command {
     Jobs(jobs::Args),
     /// Manage the accounts of the built-in issuer.
     Account(account::Args),
+    /// Give the gateway its one-time consent for a backend's authorization code grant.
+    Login(login::Args),
     /// Print the JSON Schema of a policy file, for editors.
     Schema(schema::Args),
 }
@@ -53,6 +56,7 @@ pub fn run() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Jobs(args) => jobs::run(args),
         Command::Account(args) => account::run(args),
+        Command::Login(args) => login::run(args),
         Command::Schema(args) => schema::run(args),
     };
     exit.unwrap_or_else(|error| {

@@ -21,6 +21,15 @@ pub use plan::{
     Shape, TypePlan, key,
 };
 
+/// What stands in an envelope where a login will put its credentials. XML cannot carry it, so
+/// nothing else there is taken for it.
+pub static BLANK: &str = "\0";
+
+/// Known by its address, since a caller can send the same text.
+fn is_blank(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| std::ptr::eq(text, BLANK))
+}
+
 /// A MIME part that travels beside the envelope.
 #[derive(Debug)]
 pub struct Attachment<'a> {

@@ -164,6 +164,7 @@ impl Scalar {
     }
 }
 
+#[derive(Clone)]
 pub struct Object {
     pub attributes: Vec<Attribute>,
     pub any_attribute: Option<Wildcard>,
@@ -227,12 +228,14 @@ impl Object {
     }
 }
 
+#[derive(Clone)]
 pub struct Attribute {
     pub key: String,
     pub declaration: Element,
     pub required: bool,
 }
 
+#[derive(Clone)]
 pub struct Field {
     pub key: String,
     /// `"key":`
@@ -266,6 +269,7 @@ impl Field {
     }
 }
 
+#[derive(Clone)]
 pub enum Member {
     Element(Element),
     /// `$items`: each is one round of a repeating group, as an object without an element around it.
@@ -282,6 +286,7 @@ pub struct Element {
 }
 
 /// The order in which fields leave, and which of them go together.
+#[derive(Clone)]
 pub enum Content {
     Field { index: usize, occurs: Occurs },
     Wildcard { wildcard: Wildcard, occurs: Occurs },
@@ -289,6 +294,7 @@ pub enum Content {
 }
 
 /// A group that occurs at most once. One that repeats is a field.
+#[derive(Clone)]
 pub struct Group {
     pub is_choice: bool,
     /// It is a type's whole content, and holds an `all`.

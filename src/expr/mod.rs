@@ -1,5 +1,6 @@
 //! CEL expressions over JSON: checked at load, and bounded in cost when they run.
 
+mod library;
 mod names;
 mod value;
 
@@ -7,13 +8,13 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use cel::common::ast::CallExpr;
 use cel::common::types::DYN_TYPE;
-use cel::{Context, Deadline, Env, IdedExpr, RuntimeOptions};
+use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, RuntimeOptions};
+
+pub use library::{Excerpt, Library};
 
 use crate::json::Value;
 
-const MAX_SOURCE: usize = 4096;
 const MAX_ITERATIONS: u64 = 100_000;
 const MAX_TIME: Duration = Duration::from_millis(250);
 
@@ -41,17 +42,19 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 pub type Declaration = (&'static str, &'static [&'static str]);
 
 pub struct Expr {
-    source: String,
+    name: String,
     /// The expression inside a call of [`value::capture`].
     captured: IdedExpr,
-    /// Each use of a variable, with the field that is selected from it.
-    uses: Vec<(String, Option<String>)>,
+    uses: Vec<names::Use>,
+    /// Its library's, if it reads them.
+    vars: Option<Arc<Value<'static>>>,
 }
 
+/// It holds neither the expression nor a value, since either may be a secret.
 #[derive(Debug, thiserror::Error)]
-#[error("`{source_text}` {cause}")]
+#[error("`{name}` {cause}")]
 pub struct EvalError {
-    source_text: String,
+    name: String,
     cause: String,
 }
 
@@ -69,35 +72,6 @@ impl<'v> Scope<'v> {
 }
 
 impl Expr {
-    pub fn compile(source: &str, variables: &[Declaration]) -> Result<Self, String> {
-        if source.len() > MAX_SOURCE {
-            return Err(format!("an expression may have {MAX_SOURCE} bytes at most"));
-        }
-        let program = ENV
-            .compile(source)
-            .map_err(|errors| match errors.errors.first() {
-                Some(first) => format!(
-                    "the expression is not valid CEL at character {}: {}",
-                    first.pos.1, first.msg
-                ),
-                None => "the expression is not valid CEL".to_owned(),
-            })?;
-        let uses = names::check(&program, variables, &ENV)?;
-        let call = CallExpr {
-            func_name: value::CAPTURE.to_owned(),
-            target: None,
-            args: vec![program.expression().clone()],
-        };
-        Ok(Self {
-            source: source.to_owned(),
-            captured: IdedExpr {
-                id: 0,
-                expr: cel::common::ast::Expr::Call(call),
-            },
-            uses,
-        })
-    }
-
     pub fn uses(&self, variable: &str) -> bool {
         self.uses.iter().any(|(name, _)| name == variable)
     }
@@ -112,9 +86,12 @@ impl Expr {
         let deadline = Deadline::after(MAX_TIME);
         let mut context = scope.0.new_inner_scope();
         context.set_interrupt(&deadline);
+        if let Some(vars) = &self.vars {
+            context.add_variable_as_val(library::VARS, value::to_cel(vars));
+        }
         let result = context
             .resolve(&self.captured)
-            .map_err(|error| self.error(format!("failed: {error:.200}")))?;
+            .map_err(|error| self.error(format!("failed: {}", without_values(&error))))?;
         value::captured(&result)
             .map_err(|kind| self.error(format!("gave {kind}, which JSON cannot hold")))
     }
@@ -142,15 +119,31 @@ impl Expr {
 
     pub fn error(&self, cause: impl Into<String>) -> EvalError {
         EvalError {
-            source_text: self.source.clone(),
+            name: self.name.clone(),
             cause: cause.into(),
         }
     }
 }
 
+fn without_values(error: &ExecutionError) -> String {
+    use ExecutionError::*;
+    match error {
+        NoSuchKey(_)
+        | NoSuchOverload(_)
+        | UnexpectedType { .. }
+        | Interrupted
+        | IterationBudgetExceeded { .. } => format!("{error:.200}"),
+        FunctionError { function, .. } => format!("`{function}` cannot take its argument"),
+        DivisionByZero(_) | RemainderByZero(_) => "division by zero".to_owned(),
+        Overflow(..) => "a number overflowed".to_owned(),
+        IndexOutOfBounds(_) => "an index is out of bounds".to_owned(),
+        _ => "a value is of the wrong type".to_owned(),
+    }
+}
+
 impl fmt::Debug for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.source)
+        f.write_str(&self.name)
     }
 }
 
@@ -160,11 +153,58 @@ mod tests {
 
     const VARIABLES: [Declaration; 1] = [("response", &["status", "body"])];
 
+    fn library() -> Library {
+        let helpers = [
+            ("first", "response.body[0]"),
+            ("scaled", "helpers.first * vars.scale"),
+            ("endless", "helpers.endless"),
+        ];
+        let vars = crate::json::parse(br#"{"scale":3,"secret":"hunter2"}"#).unwrap();
+        Library::new(
+            vars,
+            helpers
+                .map(|(name, source)| (name.to_owned(), source.to_owned()))
+                .into(),
+        )
+    }
+
+    #[test]
+    fn a_helper_is_worked_out_only_where_it_is_reached() {
+        let source = "size(response.body) > 0 ? helpers.scaled : 0";
+        assert_eq!(
+            [run(source, "[2]").unwrap(), run(source, "[]").unwrap()],
+            ["6", "0"]
+        );
+    }
+
+    #[test]
+    fn an_excerpt_and_an_error_hold_no_more_than_they_must() {
+        let expression = library()
+            .compile("it", "helpers.scaled", &VARIABLES)
+            .unwrap();
+        let excerpt = library().excerpt([&expression].into_iter());
+        assert!(!serde_json::to_string(&excerpt).unwrap().contains("hunter2"));
+        Library::from(&excerpt)
+            .compile("it", "helpers.scaled", &VARIABLES)
+            .unwrap();
+        for source in [
+            "int(vars.secret)",
+            "vars.secret + 1",
+            "vars.secret < 1",
+            "'hunter2'.a",
+            "'hunter2' 1",
+        ] {
+            let error = run(source, "1").unwrap_err();
+            assert!(!error.contains("hunter2"), "{error}");
+        }
+    }
+
     fn run(source: &str, body: &str) -> Result<String, String> {
         let text = format!(r#"{{"status":200,"body":{body}}}"#);
         let response = crate::json::parse(text.as_bytes()).unwrap();
-        let value =
-            Expr::compile(source, &VARIABLES)?.evaluate(&Scope::new([("response", &response)]));
+        let value = library()
+            .compile("it", source, &VARIABLES)?
+            .evaluate(&Scope::new([("response", &response)]));
         Ok(String::from_utf8(value.map_err(|error| error.to_string())?.to_vec()).unwrap())
     }
 
@@ -203,8 +243,11 @@ mod tests {
             ("response.bdy.x", "did you mean `body`?"),
             ("response.body.startWith('a')", "no function `startWith`"),
             ("response.status ==", "not valid CEL"),
+            ("vars.scael", "did you mean `scale`?"),
+            ("helpers.frist", "did you mean `first`?"),
+            ("helpers.endless", "uses itself"),
         ] {
-            let error = Expr::compile(source, &VARIABLES).unwrap_err();
+            let error = library().compile("it", source, &VARIABLES).unwrap_err();
             assert!(error.contains(message), "{error}");
         }
         assert_eq!(

@@ -1,6 +1,6 @@
 //! Checks the names in an expression, since CEL's compiler only parses.
 
-use cel::common::ast::{EntryExpr, Expr};
+use cel::common::ast::{EntryExpr, Expr, IdedEntryExpr};
 use cel::{Env, IdedExpr, Program};
 
 use super::Declaration;
@@ -18,12 +18,16 @@ const TYPE_NAMES: [&str; 10] = [
     "uint",
 ];
 
-/// Returns each use of a variable, with the field that is selected from it.
+/// A variable, with the field that is selected from it.
+pub(super) type Use = (String, Option<String>);
+
+/// Returns each use of a variable. `tree` is the program's.
 pub(super) fn check(
     program: &Program,
+    tree: &mut IdedExpr,
     variables: &[Declaration],
     env: &Env,
-) -> Result<Vec<(String, Option<String>)>, String> {
+) -> Result<Vec<Use>, String> {
     let references = program.references();
     // The names of operators, such as `_==_` and `@in`, do not start with a letter.
     let is_unknown =
@@ -32,7 +36,7 @@ pub(super) fn check(
         return Err(format!("CEL has no function `{name}`"));
     }
     let mut uses = Vec::new();
-    collect(program.expression(), &mut uses);
+    collect(tree, &mut uses);
     uses.retain(|(name, _)| references.has_variable(name) && !TYPE_NAMES.contains(&name.as_str()));
     for (name, field) in &uses {
         let Some((_, fields)) = variables.iter().find(|(declared, _)| declared == name) else {
@@ -41,17 +45,25 @@ pub(super) fn check(
                 hint(name, variables.iter().map(|(declared, _)| *declared))
             ));
         };
-        if let Some(field) = field
-            .as_ref()
-            .filter(|field| !fields.is_empty() && !fields.contains(&field.as_str()))
-        {
-            return Err(format!(
-                "`{name}` has no `{field}`; {}",
-                hint(field, fields.iter().copied())
-            ));
+        if let Some(field) = field.as_ref().filter(|_| !fields.is_empty()) {
+            require(name, field, fields.iter().copied())?;
         }
     }
     Ok(uses)
+}
+
+pub(super) fn require<'n>(
+    variable: &str,
+    field: &str,
+    fields: impl Iterator<Item = &'n str> + Clone,
+) -> Result<(), String> {
+    match fields.clone().any(|known| known == field) {
+        true => Ok(()),
+        false => Err(format!(
+            "`{variable}` has no `{field}`; {}",
+            hint(field, fields)
+        )),
+    }
 }
 
 fn hint<'n>(found: &str, known: impl Iterator<Item = &'n str>) -> String {
@@ -61,47 +73,49 @@ fn hint<'n>(found: &str, known: impl Iterator<Item = &'n str>) -> String {
         .find(|name| strsim::damerau_levenshtein(found, name) <= name.len().div_ceil(3))
     {
         Some(name) => format!("did you mean `{name}`?"),
+        None if known.is_empty() => "none is defined".to_owned(),
         None => format!("expected one of: {}", known.join(", ")),
     }
 }
 
-fn collect(expression: &IdedExpr, uses: &mut Vec<(String, Option<String>)>) {
-    let entries = |entries: &'_ [cel::common::ast::IdedEntryExpr], uses: &mut Vec<_>| {
-        for entry in entries {
-            match &entry.expr {
-                EntryExpr::MapEntry(pair) => [&pair.key, &pair.value]
-                    .into_iter()
-                    .for_each(|part| collect(part, uses)),
-                EntryExpr::StructField(field) => collect(&field.value, uses),
-            }
-        }
-    };
-    match &expression.expr {
+fn collect(tree: &mut IdedExpr, uses: &mut Vec<Use>) {
+    match &tree.expr {
         Expr::Ident(name) => uses.push((name.clone(), None)),
-        Expr::Select(select) => match &select.operand.expr {
-            Expr::Ident(name) => uses.push((name.clone(), Some(select.field.clone()))),
-            _ => collect(&select.operand, uses),
-        },
+        Expr::Select(select) if let Expr::Ident(name) = &select.operand.expr => {
+            uses.push((name.clone(), Some(select.field.clone())))
+        }
+        _ => children(tree)
+            .into_iter()
+            .for_each(|child| collect(child, uses)),
+    }
+}
+
+pub(super) fn children(tree: &mut IdedExpr) -> Vec<&mut IdedExpr> {
+    fn of_entries(entries: &mut [IdedEntryExpr]) -> Vec<&mut IdedExpr> {
+        let parts = entries.iter_mut().flat_map(|entry| match &mut entry.expr {
+            EntryExpr::MapEntry(pair) => vec![&mut pair.key, &mut pair.value],
+            EntryExpr::StructField(field) => vec![&mut field.value],
+        });
+        parts.collect()
+    }
+    match &mut tree.expr {
+        Expr::Select(select) => vec![&mut select.operand],
         Expr::Call(call) => call
             .target
-            .as_deref()
+            .as_deref_mut()
             .into_iter()
-            .chain(&call.args)
-            .for_each(|part| collect(part, uses)),
-        Expr::Comprehension(each) => {
-            [
-                &each.iter_range,
-                &each.accu_init,
-                &each.loop_cond,
-                &each.loop_step,
-                &each.result,
-            ]
-            .into_iter()
-            .for_each(|part| collect(part, uses));
-        }
-        Expr::List(list) => list.elements.iter().for_each(|item| collect(item, uses)),
-        Expr::Map(map) => entries(&map.entries, uses),
-        Expr::Struct(record) => entries(&record.entries, uses),
-        Expr::Literal(_) | Expr::Unspecified => {}
+            .chain(&mut call.args)
+            .collect(),
+        Expr::Comprehension(each) => vec![
+            &mut each.iter_range,
+            &mut each.accu_init,
+            &mut each.loop_cond,
+            &mut each.loop_step,
+            &mut each.result,
+        ],
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => of_entries(&mut map.entries),
+        Expr::Struct(record) => of_entries(&mut record.entries),
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Vec::new(),
     }
 }

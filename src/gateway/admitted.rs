@@ -6,9 +6,10 @@ use super::body::Upload;
 use super::inbound::Inbound;
 use super::live::{Live, OperationState};
 use super::prefer::IDEMPOTENCY_KEY;
+use super::refusal::Stop;
 use crate::auth::Identity;
-use crate::backend::Backend;
-use crate::call::Destination;
+use crate::backend::Request;
+use crate::call::{Attempts, Destination, Upstream};
 use crate::catalog::{CacheSettings, Found, Kind};
 use crate::limits::{Caller, Lease};
 use crate::spool::{Digest, Hasher};
@@ -16,7 +17,7 @@ use crate::spool::{Digest, Hasher};
 pub(super) struct Admitted<'a> {
     pub live: &'a Live,
     pub found: Found<'a, 'a>,
-    pub backend: &'a Backend,
+    pub upstream: &'a Upstream,
     pub state: &'a OperationState,
     pub caller: &'a Caller,
     /// `None` under `auth: none`.
@@ -55,13 +56,30 @@ impl<'a> Admitted<'a> {
 
     pub fn destination(&self) -> Destination<'a> {
         let operation = self.found.operation;
-        let duration = &self.state.metrics.backend_duration;
         Destination {
-            backend: self.backend,
+            backend: &self.upstream.backend,
+            login: self.upstream.login.as_ref(),
+            soap: operation.kind.soap(),
             timeout: operation.limits.timeout,
             response_body: operation.limits.response_body,
             idempotent: operation.idempotent,
-            duration,
+            duration: Some(&self.state.metrics.backend_duration),
+        }
+    }
+
+    /// Waits for a turn at the backend. A caller that leaves gives up its place, and its call is never sent.
+    pub async fn begin<'r>(
+        &self,
+        inbound: &mut Inbound<'_>,
+        request: &'r Request,
+    ) -> Result<Attempts<'r>, Stop>
+    where
+        'a: 'r,
+    {
+        tokio::select! {
+            biased;
+            attempts = Attempts::begin(self.upstream, self.destination(), request, self.caller) => Ok(attempts?),
+            Err(stop) = inbound.read_body_or_hang_up(false) => Err(stop),
         }
     }
 

@@ -17,8 +17,8 @@ pub(super) async fn pass_through(
     let (start, framing) = call.upload.read_start(inbound, &mut call.lease).await?;
     let mut request = call::prepare(inbound.input(call.found, start))?;
     request.framing = framing;
-    let to = call.destination();
-    relay::run(inbound, call.upload, call.found.api, to, &request).await
+    let attempts = call.begin(inbound, &request).await?;
+    relay::run(inbound, call.upload, call.found.api, attempts, &request).await
 }
 
 pub(super) async fn translate(
@@ -29,15 +29,9 @@ pub(super) async fn translate(
     let json = call.upload.read_whole(inbound, &mut call.lease).await?;
     let request = call::prepare(inbound.input(call.found, json))?;
     call.lease.grow(request.body.len())?;
-    let to = call.destination();
-    let reply = call::execute(to, &request, &mut call.lease).await?;
-    let output = call::translate(
-        soap,
-        reply,
-        to.response_body,
-        &call.found.api.backend.endpoint,
-    )
-    .await?;
+    let attempts = call.begin(inbound, &request).await?;
+    let reply = call::execute(attempts, &mut call.lease).await?;
+    let output = call::translate(soap, reply, call.found.operation.limits.response_body).await?;
     call.state.metrics.count_drift(output.drift());
     match output {
         Output::Json { bytes, .. } => {

@@ -8,8 +8,9 @@ use super::jobs_api::Action;
 use super::{StartError, auth_api};
 use crate::auth::local::{self, LocalIssuer};
 use crate::auth::{Issuer, KeySource};
-use crate::backend::{Backend, Endpoint};
+use crate::backend::Endpoint;
 use crate::cache::Cache;
+use crate::call::Upstream;
 use crate::catalog::{Api, Catalog, Found};
 use crate::jobs::Program;
 use crate::limits::RateLimiter;
@@ -30,7 +31,7 @@ pub(super) struct Live {
 }
 
 struct ApiState {
-    backend: Arc<Backend>,
+    upstream: Arc<Upstream>,
     operations: Vec<OperationState>,
 }
 
@@ -47,7 +48,7 @@ impl Live {
         let connect_timeout = catalog.settings.limits.connect_timeout;
         let mut limiters = Vec::new();
         let apis = catalog.apis.iter().map(|api| ApiState {
-            backend: Arc::new(Backend::new(&api.name, &api.backend, connect_timeout)),
+            upstream: Upstream::new(api, connect_timeout, &catalog.settings.data, None),
             operations: operation_states(api, &mut limiters),
         });
         let issuers = catalog
@@ -70,9 +71,9 @@ impl Live {
         }
     }
 
-    pub fn state_of(&self, found: &Found<'_, '_>) -> (&Backend, &OperationState) {
+    pub fn state_of(&self, found: &Found<'_, '_>) -> (&Upstream, &OperationState) {
         let api = &self.apis[found.api_index];
-        (&api.backend, &api.operations[found.operation_index])
+        (&api.upstream, &api.operations[found.operation_index])
     }
 
     /// How the operation's jobs run.
@@ -83,22 +84,24 @@ impl Live {
             Arc::new(Program::of(
                 found.api,
                 found.operation,
-                api.backend.clone(),
+                api.upstream.clone(),
                 state.metrics.clone(),
             ))
         })
     }
 
     /// The API's backend, if it is at the same origin as `endpoint`.
-    pub fn backend_at(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Backend>> {
-        let is_it = |known: &Api| {
-            known.name == api && known.backend.endpoint.url().origin() == endpoint.url().origin()
-        };
-        self.catalog
+    pub fn upstream_at(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>> {
+        let index = self
+            .catalog
             .apis
             .iter()
-            .position(is_it)
-            .map(|index| self.apis[index].backend.clone())
+            .position(|known| known.name == api)?;
+        Some(self.apis[index].upstream.clone()).filter(|upstream| upstream.backend.is_at(endpoint))
+    }
+
+    pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        self.apis.iter().map(|api| &api.upstream)
     }
 
     pub fn jobs_metrics(&self, action: Action) -> &OperationMetrics {
@@ -135,7 +138,7 @@ impl Live {
 
     /// Closes this thread's idle backend connections.
     pub fn close_idle(&self) {
-        self.apis.iter().for_each(|api| api.backend.close_idle());
+        self.upstreams().for_each(|upstream| upstream.close_idle());
     }
 
     pub fn evict_idle_callers(&self) {

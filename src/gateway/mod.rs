@@ -32,7 +32,8 @@ use arc_swap::ArcSwap;
 
 pub use server::{Server, StartError};
 
-use crate::backend::{Backend, Endpoint};
+use crate::backend::Endpoint;
+use crate::call::Upstream;
 use crate::catalog::{Catalog, Notify};
 use crate::jobs::store::Quotas;
 use crate::jobs::{Jobs, Surroundings};
@@ -99,8 +100,8 @@ impl Gateway {
 }
 
 impl Surroundings for Gateway {
-    fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Backend>> {
-        self.live.load().backend_at(api, endpoint)
+    fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>> {
+        self.live.load().upstream_at(api, endpoint)
     }
 
     fn connect_timeout(&self) -> Duration {

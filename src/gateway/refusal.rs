@@ -190,6 +190,7 @@ impl From<InvalidInput> for Problem {
     fn from(error: InvalidInput) -> Self {
         let detail = error.to_string();
         match error {
+            InvalidInput::OwnCall => Self::new(Code::NotFound, "no_route", detail),
             InvalidInput::Json(_) => Self::invalid("malformed_json", detail),
             InvalidInput::Schema(violations) => {
                 let errors = violations
@@ -225,6 +226,20 @@ impl From<Failure> for Problem {
         let detail = failure.to_string();
         let problem = match failure.kind {
             FailureKind::QueueFull => overloaded("backend_queue_full", detail),
+            FailureKind::Resting(left) => Self::new(Code::Overloaded, "backend_resting", detail)
+                .with_header(RETRY_AFTER, whole_seconds(left)),
+            FailureKind::NoLogin => Self::new(BackendUnreachable, "backend_login", detail),
+            FailureKind::LoginResting(left) => {
+                Self::new(BackendUnreachable, "backend_login", detail)
+                    .with_header(RETRY_AFTER, whole_seconds(left))
+            }
+            FailureKind::Refused { .. } => {
+                Self::new(BackendInvalidReply, "backend_credentials", detail)
+            }
+            FailureKind::CallerRefused(challenge) => challenge.into_iter().fold(
+                Self::new(Code::Unauthenticated, "caller_credentials", detail),
+                |problem, challenge| problem.with_header(WWW_AUTHENTICATE, challenge),
+            ),
             FailureKind::Dns => Self::new(BackendUnreachable, "backend_dns", detail),
             FailureKind::Connect => Self::new(BackendUnreachable, "backend_connect", detail),
             FailureKind::Tls => Self::new(BackendUnreachable, "backend_tls", detail),

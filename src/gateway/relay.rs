@@ -2,41 +2,58 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use bytes::Bytes;
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::body::{BadBody, Upload};
 use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::backend::{Exchange, Failure, FailureKind, Framing, Piece, Request};
-use crate::call::{self, Attempts, Destination};
+use crate::call::login::ENOUGH_TO_JUDGE;
+use crate::call::{self, Attempts};
 use crate::catalog::Api;
+use crate::spool::BodyCopy;
 use crate::wire::HIGH_WATER;
+
+/// The caller's side of a relay, which outlasts one attempt.
+struct Source {
+    upload: Upload,
+    /// What has come since the request's start, where a new login may need it again.
+    copy: Option<Box<BodyCopy>>,
+}
 
 pub(super) async fn run(
     inbound: &mut Inbound<'_>,
-    mut upload: Upload,
+    upload: Upload,
     api: &Api,
-    to: Destination<'_>,
+    mut attempts: Attempts<'_>,
     request: &Request,
 ) -> Result<(), Stop> {
-    // A caller that leaves while it is queued gives up its place, and its call is never sent.
-    let mut attempts = tokio::select! {
-        biased;
-        attempts = Attempts::begin(to, request) => attempts?,
-        Err(stop) = inbound.read_body_or_hang_up(false) => return Err(stop),
+    let mut source = Source {
+        upload,
+        copy: attempts.wants_copy().then(Box::default),
     };
     loop {
         let mut exchange = attempts.open().await?;
         exchange
             .write(&request.body, request.framing == Framing::Whole)
             .await?;
-        let clock = Clock::new(&attempts, inbound.patience);
-        match pump(inbound, &mut upload, api, &mut exchange, clock).await? {
-            Ok(()) => {
-                attempts.finish(exchange).await;
+        match pump(inbound, &mut source, api, &mut exchange, &mut attempts).await {
+            Ok(Ok(())) => {
+                exchange.release().await;
                 return Ok(());
             }
-            Err(failure) => attempts.try_again_after(failure)?,
+            Ok(Err(failure)) => attempts.try_again_after(failure)?,
+            Err(stop) => {
+                // The backend goes on working, so the call keeps its slot. Else hanging up would get round the cap.
+                let _ = Box::pin(timeout_at(attempts.deadline(), exchange.see_out())).await;
+                return Err(stop);
+            }
+        }
+        if let Some(copy) = &mut source.copy {
+            Box::pin(copy.rewind())
+                .await
+                .map_err(|error| lost(&exchange, error))?;
         }
     }
 }
@@ -45,13 +62,50 @@ pub(super) async fn run(
 /// while the other's queue has room. The inner error is the backend's.
 async fn pump(
     inbound: &mut Inbound<'_>,
-    upload: &mut Upload,
+    source: &mut Source,
     api: &Api,
     exchange: &mut Exchange,
-    mut clock: Clock,
+    attempts: &mut Attempts<'_>,
 ) -> Result<Result<(), Failure>, Stop> {
-    let wire = inbound.wire;
-    while !exchange.is_done() {
+    let (wire, mut clock) = (inbound.wire, Clock::new(attempts, inbound.patience));
+    // The start of a reply that is yet to be judged, since it may refuse the gateway's login.
+    let mut held: Option<Vec<u8>> = None;
+    loop {
+        let is_enough = |start: &mut Vec<u8>| {
+            exchange.is_done()
+                || start.len() >= ENOUGH_TO_JUDGE
+                || !attempts.reads_body_of(exchange.head().status)
+        };
+        if let Some(start) = held.take_if(is_enough) {
+            if let Err(refusal) = attempts.hear(exchange.head(), &start) {
+                return Ok(Err(refusal));
+            }
+            inbound
+                .start_reply(call::reply_head(
+                    &api.path,
+                    exchange.endpoint().url(),
+                    exchange.head(),
+                ))
+                .await?;
+            clock.reply_began();
+            if !start.is_empty() {
+                inbound.write(start.into()).await?;
+            }
+        }
+        if exchange.is_done() {
+            return Ok(Ok(()));
+        }
+        if let Some(copy) = source
+            .copy
+            .as_mut()
+            .filter(|copy| copy.has_unsent() && exchange.wants_body())
+        {
+            let piece = Box::pin(copy.next())
+                .await
+                .map_err(|error| lost(exchange, error))?;
+            exchange.write(&piece, copy.has_ended()).await?;
+            continue;
+        }
         let (queued, sent) = (wire.queued(), wire.sent());
         let waits = Waits {
             for_body: exchange.wants_body(),
@@ -61,26 +115,22 @@ async fn pump(
         // come leaves in one write.
         tokio::select! {
             biased;
-            piece = exchange.next(!waits.for_reader) => match piece {
-                Ok(Piece::Sent) => clock.progress(),
-                Ok(Piece::Head) => {
-                    inbound.start_reply(call::reply_head(&api.path, api.backend.endpoint.url(), exchange.head())).await?;
-                    clock.reply_began();
-                }
-                Ok(Piece::Body(bytes)) => {
+            piece = exchange.next(!waits.for_reader) => match (piece, &mut held) {
+                (Ok(Piece::Sent), _) => clock.progress(),
+                (Ok(Piece::Head), _) => held = Some(Vec::new()),
+                (Ok(Piece::Body(bytes)), Some(start)) => start.extend_from_slice(&bytes),
+                (Ok(Piece::Body(bytes)), None) => {
                     inbound.write(bytes).await?;
                     clock.progress();
                 }
-                Err(failure) => return Ok(Err(failure)),
+                (Err(failure), _) => return Ok(Err(failure)),
             },
             drained = wire.drain(), if queued > 0 => {
                 drained.map_err(|_| Stop::CallerLeft)?;
                 clock.progress();
             }
             piece = inbound.read_body_or_hang_up(waits.for_body) => {
-                let (piece, is_last) = (piece?, inbound.is_body_done());
-                upload.check(&piece, is_last)?;
-                exchange.write(&piece, is_last).await?;
+                source.send(piece?, inbound.is_body_done(), exchange).await?;
                 clock.progress();
             }
             () = sleep_until(clock.expiry(waits)) => match clock.blame(waits) {
@@ -91,7 +141,27 @@ async fn pump(
             },
         }
     }
-    Ok(Ok(()))
+}
+
+impl Source {
+    async fn send(
+        &mut self,
+        piece: Bytes,
+        is_last: bool,
+        exchange: &mut Exchange,
+    ) -> Result<(), Stop> {
+        self.upload.check(&piece, is_last)?;
+        if let Some(copy) = &mut self.copy {
+            Box::pin(copy.push(&piece, is_last))
+                .await
+                .map_err(|error| lost(exchange, error))?;
+        }
+        Ok(exchange.write(&piece, is_last).await?)
+    }
+}
+
+fn lost(exchange: &Exchange, error: std::io::Error) -> Failure {
+    exchange.failure(FailureKind::InputLost).because(error)
 }
 
 /// What the relay needs from the caller just now. If neither, it is waiting for the backend.

@@ -15,7 +15,8 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
 use super::Gateway;
 use super::admin::Admin;
@@ -28,6 +29,7 @@ use crate::limits::ServerLimits;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
+const TIME_TO_LOG_OUT: Duration = Duration::from_secs(5);
 const BACKLOG: u32 = 4096;
 const ADMIN_CONNECTIONS: usize = 256;
 const CLOSE_IDLE_EVERY: Duration = Duration::from_secs(1);
@@ -133,10 +135,10 @@ impl Server {
             ));
 
             let certificates = settings.tls.map(|tls| follow_certificates(tls, &gateway));
-            let port = Port::new(gateway, limits, certificates, Some(METRICS.connections.clone()));
+            let port = Port::new(gateway.clone(), limits, certificates, Some(METRICS.connections.clone()));
             let (shutdown, watching) = watch::channel(false);
             tokio::select! {
-                () = accept(public, port, workers, watching) => {}
+                () = accept(public, port, workers.clone(), watching) => {}
                 () = next_signal(&mut signals) => {}
             }
 
@@ -149,6 +151,13 @@ impl Server {
                 () = sleep(limits.drain_timeout) => "`drain_timeout` cut requests short",
                 () = next_signal(&mut signals) => "a second signal cut requests short",
             };
+            // On a worker, whose runtime drives the connections.
+            let upstreams: Vec<_> = gateway.live.load().upstreams().cloned().collect();
+            let mut logouts = JoinSet::new();
+            for upstream in upstreams {
+                logouts.spawn_on(upstream.log_out(), &workers[0]);
+            }
+            let _ = timeout(TIME_TO_LOG_OUT, logouts.join_all()).await;
             log::event("stopped", end);
         });
         log::flush(Duration::from_secs(1));

@@ -61,7 +61,7 @@ pub(super) async fn run<'a>(
         Err(NoRoute::Reserved) => return live.docs.serve(inbound, &path).await,
         found => found?,
     };
-    let (operation, (backend, state)) = (found.operation, live.state_of(&found));
+    let (operation, (upstream, state)) = (found.operation, live.state_of(&found));
     progress.api = Some(&found.api.name);
     progress.operation = Some(&operation.name);
     progress.metrics = Some(&state.metrics);
@@ -89,7 +89,7 @@ pub(super) async fn run<'a>(
     let call = Admitted {
         live,
         found,
-        backend,
+        upstream,
         state,
         caller,
         identity,

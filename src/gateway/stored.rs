@@ -14,6 +14,7 @@ use super::prefer::{self, Preferences};
 use super::refusal::Stop;
 use super::{job_input, jobs_api};
 use crate::cache::Lookup;
+use crate::call::InvalidInput;
 use crate::catalog::JobSettings;
 use crate::jobs::store::{IdempotencyKey, Input, Reuse, StoreError, Submission, Submitted};
 use crate::jobs::{Access, Job, Jobs, Status, StoredCall, Time};
@@ -38,6 +39,9 @@ pub(super) async fn run(
     mut call: Admitted<'_>,
     jobs: &Arc<Jobs>,
 ) -> Result<(), Stop> {
+    if call.found.api.forwards_credentials() {
+        return Err(InvalidInput::Unstorable.into());
+    }
     let key_name =
         prefer::idempotency_key(&inbound.head().headers)?.map(|key| call.key(false, &[key]));
     let prepared = job_input::read(inbound, &mut call, jobs).await?;

@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::headers;
 use super::store::Document;
-use crate::backend::{Backend, Endpoint, Framing, Request, Trust};
-use crate::call::Destination;
-use crate::catalog::{Api, Kind, Operation, Poll, SoapOperation};
+use crate::backend::{Endpoint, Failure, FailureKind, Framing, Request, Trust};
+use crate::call::{Destination, Upstream};
+use crate::catalog::{Api, CallContext, Operation, Poll, SoapOperation};
+use crate::expr::{Excerpt, Library};
 use crate::policy::PollPolicy;
 use crate::soap;
 use crate::spool::Digest;
@@ -28,6 +29,9 @@ pub(super) struct Terms {
     pub api_path: String,
     pub url: String,
     pub ca: Option<PathBuf>,
+    /// The files of a client certificate and its key.
+    pub identity: Option<[PathBuf; 2]>,
+    pub login: Option<LoginTerms>,
     pub concurrency: usize,
     pub idempotent: bool,
     /// For the whole job, and for each call that polls it.
@@ -36,8 +40,16 @@ pub(super) struct Terms {
     pub response_body: u64,
     pub max_output: Option<u64>,
     pub poll: Option<PollPolicy>,
+    pub library: Excerpt,
     pub route_parameters: Vec<String>,
     pub soap: Option<SoapTerms>,
+}
+
+/// The credentials themselves are always those of the policy in force.
+#[derive(Serialize, Deserialize, PartialEq)]
+pub(super) struct LoginTerms {
+    /// Where the stored envelopes have room for them.
+    blank: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +64,7 @@ pub struct Program {
     pub digest: Digest,
     pub(super) terms: Terms,
     pub(super) endpoint: Endpoint,
-    pub(super) backend: Arc<Backend>,
+    upstream: Arc<Upstream>,
     pub(super) soap: Option<SoapOperation>,
     pub(super) poll: Option<Arc<Poll>>,
     pub(super) metrics: Arc<OperationMetrics>,
@@ -64,14 +76,11 @@ impl Program {
     pub fn of(
         api: &Api,
         operation: &Operation,
-        backend: Arc<Backend>,
+        upstream: Arc<Upstream>,
         metrics: Arc<OperationMetrics>,
     ) -> Self {
         let (job, endpoint) = (operation.job.as_ref(), &api.backend.endpoint);
-        let soap = match &operation.kind {
-            Kind::Soap(soap) => Some(soap.clone()),
-            Kind::Http(_) => None,
-        };
+        let soap = operation.kind.soap().cloned();
         let poll = job.and_then(|job| job.poll.clone());
         let terms = Terms {
             api: api.name.clone(),
@@ -79,6 +88,8 @@ impl Program {
             api_path: api.path.clone(),
             url: endpoint.url().to_string(),
             ca: endpoint.trust().file().map(Into::into),
+            identity: endpoint.trust().identity_files().cloned(),
+            login: LoginTerms::of(&upstream),
             concurrency: api.backend.concurrency,
             idempotent: operation.idempotent,
             timeout: job.map_or(operation.limits.timeout, |job| job.timeout),
@@ -86,6 +97,10 @@ impl Program {
             response_body: operation.limits.response_body,
             max_output: job.and_then(|job| job.max_output),
             poll: poll.as_ref().map(|poll| poll.policy.clone()),
+            library: poll
+                .as_ref()
+                .map(|poll| poll.library.excerpt(poll.expressions()))
+                .unwrap_or_default(),
             route_parameters: operation
                 .routes
                 .iter()
@@ -107,7 +122,7 @@ impl Program {
             digest: Digest::of(&terms.to_bytes()),
             terms,
             endpoint: endpoint.clone(),
-            backend,
+            upstream,
             soap,
             poll,
             metrics,
@@ -120,7 +135,7 @@ impl Program {
         digest: Digest,
         terms: Terms,
         service: Option<&soap::Service>,
-        backend_for: impl FnOnce(&Terms, &Endpoint) -> Arc<Backend>,
+        upstream_for: impl FnOnce(&Terms, &Endpoint) -> Arc<Upstream>,
     ) -> Result<Self, String> {
         // With the CA file gone, the system's authorities decide. Verification is never off.
         let trust = terms
@@ -128,6 +143,11 @@ impl Program {
             .as_deref()
             .and_then(|file| Trust::from_ca_file(file).ok())
             .unwrap_or_default();
+        let with_identity = terms
+            .identity
+            .as_ref()
+            .and_then(|[cert, key]| trust.with_identity(cert, key).ok());
+        let trust = with_identity.unwrap_or(trust);
         let endpoint = Endpoint::parse(&terms.url, trust).map_err(|error| error.to_string())?;
         let soap = terms.soap.as_ref().map(|stored| {
             let verdict = service
@@ -149,14 +169,22 @@ impl Program {
             })
         });
         let parameters: Vec<&str> = terms.route_parameters.iter().map(String::as_str).collect();
+        let library = &Library::from(&terms.library);
         let poll = terms.poll.as_ref().map(|policy| {
-            Poll::compile(policy, &parameters, service)
-                .map(Arc::new)
-                .map_err(|mistakes| format!("{mistakes:?}"))
+            Poll::compile(
+                policy,
+                CallContext {
+                    library,
+                    service,
+                    parameters: &parameters,
+                },
+            )
+            .map(Arc::new)
+            .map_err(|mistakes| format!("{mistakes:?}"))
         });
         Ok(Self {
             digest,
-            backend: backend_for(&terms, &endpoint),
+            upstream: upstream_for(&terms, &endpoint),
             endpoint,
             soap: soap.transpose()?,
             poll: poll.transpose()?,
@@ -188,15 +216,44 @@ impl Program {
         self.is_saved.store(true, Relaxed);
     }
 
-    pub(super) fn destination(&self, timeout: Duration, idempotent: bool) -> Destination<'_> {
-        let duration = &self.metrics.backend_duration;
-        Destination {
-            backend: &self.backend,
+    pub(super) fn upstream(&self) -> &Upstream {
+        self.upstream.latest()
+    }
+
+    /// It fails if the job needs a login that no policy gives any more.
+    pub(super) fn destination<'a>(
+        &'a self,
+        upstream: &'a Upstream,
+        soap: Option<&'a SoapOperation>,
+        timeout: Duration,
+        idempotent: bool,
+    ) -> Result<Destination<'a>, Failure> {
+        if self.terms.login.is_some() && self.terms.login != LoginTerms::of(upstream) {
+            return Err(Failure::not_sent(FailureKind::NoLogin).because(
+                "the policy no longer has the kind of login that the job was accepted under",
+            ));
+        }
+        Ok(Destination {
+            backend: &upstream.backend,
+            login: upstream.login.as_ref(),
+            soap,
             timeout,
             response_body: self.terms.response_body,
             idempotent,
-            duration,
-        }
+            duration: Some(&self.metrics.backend_duration),
+        })
+    }
+}
+
+impl LoginTerms {
+    fn of(upstream: &Upstream) -> Option<Self> {
+        let login = upstream
+            .login
+            .as_ref()
+            .filter(|login| !login.settings.forwards())?;
+        Some(Self {
+            blank: login.settings.carrier.blank_name(),
+        })
     }
 }
 
@@ -222,6 +279,7 @@ pub struct StoredCall {
     headers: headers::Stored,
     /// The JSON of `request` and `caller`, as far as the job's expressions use them.
     pub(super) variables: Option<String>,
+    blank: Option<u64>,
 }
 
 impl StoredCall {
@@ -237,6 +295,7 @@ impl StoredCall {
             target: String::from_utf8_lossy(head.raw_path()).into_owned(),
             headers,
             variables,
+            blank: request.blank,
         };
         serde_json::to_vec(&call).expect("strings serialise")
     }
@@ -250,7 +309,7 @@ impl StoredCall {
         for (name, value) in headers::from_stored(self.headers.clone())? {
             request.add_header(name, value);
         }
-        request.framing = Framing::Stored(body_size);
+        (request.framing, request.blank) = (Framing::Stored(body_size), self.blank);
         Some(request)
     }
 }

@@ -10,7 +10,8 @@ use tokio::time::sleep;
 use super::program::Terms;
 use super::store::{self, Store};
 use super::{Jobs, Program, Time, notify, run};
-use crate::backend::{self, Backend, Endpoint};
+use crate::backend::{self, Endpoint};
+use crate::call::Upstream;
 use crate::catalog::Notify;
 use crate::soap;
 use crate::spool::Digest;
@@ -25,8 +26,8 @@ const EVENTS_GATHER_FOR: Duration = Duration::from_millis(20);
 
 /// What today's policy has for jobs that an earlier one accepted.
 pub trait Surroundings: Send + Sync + 'static {
-    /// The API's backend if it is still at this origin, so that old and new jobs share its `concurrency`.
-    fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Backend>>;
+    /// The API's backend if it is still at this origin, so that old and new jobs share its `concurrency` and login.
+    fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>>;
     fn connect_timeout(&self) -> Duration;
     fn notify(&self, api: &str, operation: &str) -> Option<Notify>;
 }
@@ -36,7 +37,7 @@ pub trait Surroundings: Send + Sync + 'static {
 struct Restored {
     programs: HashMap<Digest, Result<Arc<Program>, String>>,
     services: HashMap<Digest, Result<Arc<soap::Service>, String>>,
-    backends: HashMap<(String, String), Arc<Backend>>,
+    backends: HashMap<(String, String), Arc<Upstream>>,
 }
 
 impl Jobs {
@@ -167,21 +168,12 @@ impl Restored {
             .ok_or_else(|| "its terms are damaged".to_owned());
         let backend_for = |terms: &Terms, endpoint: &Endpoint| {
             let settings = backend::Settings {
-                endpoint: endpoint.clone(),
                 concurrency: terms.concurrency,
-                queue: 0,
+                ..backend::Settings::new(endpoint.clone())
             };
-            let earlier = self.backends.entry((
-                terms.api.clone(),
-                endpoint.url().origin().ascii_serialization(),
-            ));
-            let new = || {
-                Arc::new(Backend::new(
-                    &terms.api,
-                    &settings,
-                    surroundings.connect_timeout(),
-                ))
-            };
+            let earlier = self.backends.entry((terms.api.clone(), endpoint.origin()));
+            let new =
+                || Upstream::without_login(&terms.api, &settings, surroundings.connect_timeout());
             surroundings
                 .backend(&terms.api, endpoint)
                 .unwrap_or_else(|| earlier.or_insert_with(new).clone())

@@ -2,9 +2,11 @@
 
 mod decimal;
 mod parse;
+mod pointer;
 mod value;
 pub mod write;
 
 pub use decimal::{Decimal, MAX_DIGITS, NumberError};
 pub use parse::{MAX_DEPTH, SyntaxError, as_utf8, is_number, parse, parse_translated};
+pub use pointer::Pointer;
 pub use value::{Member, Value, pointer_segment};

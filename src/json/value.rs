@@ -44,6 +44,25 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn into_owned(self) -> Value<'static> {
+        let owned = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+        match self {
+            Value::Null => Value::Null,
+            Value::Bool(flag) => Value::Bool(flag),
+            Value::Number(digits) => Value::Number(owned(digits)),
+            Value::String(text) => Value::String(owned(text)),
+            Value::Array(items) => Value::Array(items.into_iter().map(Value::into_owned).collect()),
+            Value::Object(members) => {
+                let members = members.into_iter();
+                Value::Object(
+                    members
+                        .map(|(key, value)| (owned(key), value.into_owned()))
+                        .collect(),
+                )
+            }
+        }
+    }
+
     /// What a message calls this value: "expected a number, found *a string*".
     pub fn kind(&self) -> &'static str {
         match self {

@@ -4,4 +4,4 @@ mod template;
 mod view;
 
 pub use template::{Template, encode_value};
-pub use view::{CALLER, JOB, REQUEST, RESPONSE, headers_view, pairs_view, response_view};
+pub use view::{CALLER, JOB, REQUEST, RESPONSE, cookies, headers_view, pairs_view, response_view};

@@ -1,9 +1,14 @@
 //! A path and query with holes. A value fills one segment or one query value, and no more.
 
-use http::Method;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_encode};
+use std::borrow::Cow;
 
-use crate::expr::{Declaration, EvalError, Expr, Scope};
+use http::Method;
+use percent_encoding::{
+    AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode_str, percent_encode,
+};
+use url::form_urlencoded;
+
+use crate::expr::{Declaration, EvalError, Expr, Library, Scope};
 use crate::policy::{Part, Target};
 
 /// All but RFC 3986's unreserved characters.
@@ -33,6 +38,8 @@ enum Piece {
 impl Template {
     /// A hole is CEL, or the name of one of `parameters`, the route's. A variable wins over a parameter.
     pub fn compile(
+        key: &str,
+        library: &Library,
         target: &Target,
         parameters: &[&str],
         variables: &[Declaration],
@@ -44,9 +51,11 @@ impl Template {
                     if parameters.contains(&name.as_str())
                         && variables.iter().all(|(variable, _)| variable != name) =>
                 {
-                    Expr::compile(&format!("request.params['{name}']"), variables).map(Piece::Hole)
+                    library
+                        .compile(name, &format!("request.params['{name}']"), variables)
+                        .map(Piece::Hole)
                 }
-                Part::Hole(source) => Expr::compile(source, variables).map(Piece::Hole),
+                Part::Hole(source) => library.compile(key, source, variables).map(Piece::Hole),
             };
             parts.iter().map(piece).collect::<Result<Vec<_>, _>>()
         };
@@ -59,6 +68,23 @@ impl Template {
 
     pub fn holes(&self) -> impl Iterator<Item = &Expr> {
         holes(&self.path).chain(holes(&self.query))
+    }
+
+    /// Whether a backend may take a request for this call, whatever fills the holes. It errs towards yes, since
+    /// backends differ on methods, case and `;`.
+    pub fn resembles(&self, path: &str, query: &str) -> bool {
+        let (own_path, own_query) = (outline(&self.path), outline(&self.query));
+        let (own, given) = (segments(&own_path), segments(path));
+        let fits = |own: &str, given: &str| own.contains(HOLE) || own.eq_ignore_ascii_case(given);
+        let query = query.replace(';', "&");
+        let is_given = |(name, value): (Cow<str>, Cow<str>)| {
+            value.contains(HOLE)
+                || form_urlencoded::parse(query.as_bytes())
+                    .any(|given| fits(&name, &given.0) && fits(&value, &given.1))
+        };
+        own.len() == given.len()
+            && own.iter().zip(&given).all(|(own, given)| fits(own, given))
+            && form_urlencoded::parse(own_query.as_bytes()).all(is_given)
     }
 
     /// The path and the query. `None` if a hole is null, which says that there is no call to make.
@@ -79,6 +105,26 @@ impl Template {
             .filter(|hole| is_ready(hole))
             .try_for_each(|hole| hole.text(scope).map(drop))
     }
+}
+
+/// Stands for a hole. A template's own text never has it.
+const HOLE: char = '{';
+
+fn outline(pieces: &[Piece]) -> String {
+    let texts = pieces.iter().map(|piece| match piece {
+        Piece::Text(text) => text.clone(),
+        Piece::Hole(_) => HOLE.to_string(),
+    });
+    texts.collect()
+}
+
+fn segments(path: &str) -> Vec<Cow<'_, str>> {
+    let bare = path
+        .split('/')
+        .filter_map(|segment| segment.split(';').next());
+    bare.filter(|segment| !segment.is_empty())
+        .map(|segment| percent_decode_str(segment).decode_utf8_lossy())
+        .collect()
 }
 
 fn holes(pieces: &[Piece]) -> impl Iterator<Item = &Expr> {

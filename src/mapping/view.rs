@@ -11,7 +11,10 @@ pub const REQUEST: Declaration = (
     "request",
     &["method", "path", "params", "query", "headers", "body"],
 );
-pub const RESPONSE: Declaration = ("response", &["status", "headers", "body", "text", "fault"]);
+pub const RESPONSE: Declaration = (
+    "response",
+    &["status", "headers", "cookies", "body", "text", "fault"],
+);
 pub const CALLER: Declaration = ("caller", &[]);
 pub const JOB: Declaration = ("job", &["id", "number"]);
 
@@ -45,6 +48,15 @@ pub fn headers_view(headers: &HeaderMap) -> Value<'_> {
     }))
 }
 
+/// The names and values that a reply sets. A name's last value wins.
+pub fn cookies(headers: &HeaderMap) -> indexmap::IndexMap<&str, &str> {
+    let set = headers.get_all(http::header::SET_COOKIE).iter();
+    let pairs = set.filter_map(|cookie| cookie.to_str().ok()?.split(';').next()?.split_once('='));
+    pairs
+        .map(|(name, value)| (name.trim(), value.trim()))
+        .collect()
+}
+
 /// `body` is null unless the bytes are JSON, whatever their content type claims.
 pub fn response_view<'r>(
     status: StatusCode,
@@ -55,6 +67,14 @@ pub fn response_view<'r>(
     let members = [
         ("status", Value::Number(status.as_str().to_owned().into())),
         ("headers", headers_view(headers)),
+        (
+            "cookies",
+            pairs_view(
+                cookies(headers)
+                    .into_iter()
+                    .map(|(name, value)| (name.into(), value.into())),
+            ),
+        ),
         ("body", json::parse(bytes).unwrap_or(Value::Null)),
         ("text", Value::String(String::from_utf8_lossy(bytes))),
         ("fault", fault.unwrap_or(Value::Null)),

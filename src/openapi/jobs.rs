@@ -63,7 +63,7 @@ mod routes {
         responses(
             (status = 200, description = "The operation's result.", content((serde_json::Value = "application/json"), ("*/*")), headers(("ETag" = String))),
             (status = 304, description = "It has the tag that `If-None-Match` gave."),
-            (status = "default", description = "Any other reply of the operation, its errors included.", content(("*/*"))),
+            (status = "default", description = "Any other reply of the operation, its errors included.", content((serde_json::Value = "application/json"), ("*/*"))),
         ),
     )]
     fn output() {}

@@ -14,8 +14,8 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    ApiPath, CacheSwitch, CorsPolicy, FaultStatus, JobSwitch, OneOrMany, Period, Rate, Route,
-    Scope, Size, Target,
+    ApiPath, BackendPolicy, CacheSwitch, CorsPolicy, FaultStatus, JobSwitch, Literal, OneOrMany,
+    Period, Rate, Route, Scope, Size, Target,
 };
 use crate::limits::MediaRange;
 
@@ -51,6 +51,10 @@ pub struct ApiPolicy {
     pub backend: Option<BackendPolicy>,
     /// Makes the API a REST face of a SOAP service. Without it, HTTP is passed through.
     pub soap: Option<SoapPolicy>,
+    /// Values that expressions read as `vars.NAME`.
+    pub vars: Option<IndexMap<String, Literal>>,
+    /// Named CEL expressions, which others use as `helpers.NAME`.
+    pub helpers: Option<IndexMap<String, String>>,
     /// Operations by name. Once this is given, only these exist.
     pub operations: Option<IndexMap<String, OperationPolicy>>,
 }
@@ -112,19 +116,6 @@ pub struct LimitsPolicy {
     pub rate: Option<Rate>,
     /// How many of them may come at once. Default: the count in `rate`.
     pub burst: Option<NonZeroU32>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct BackendPolicy {
-    /// An http:// or https:// URL. It replaces a WSDL's address whole.
-    pub url: Option<String>,
-    /// A PEM file of the authorities to trust for HTTPS, in place of the system's.
-    pub ca: Option<String>,
-    /// Calls in flight at once. Default: 256.
-    pub concurrency: Option<NonZeroU32>,
-    /// Calls that may wait for their turn. Default: 1024.
-    pub queue: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

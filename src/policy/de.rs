@@ -7,7 +7,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, IntoDeseriali
 
 use super::Source;
 use super::expand::expand;
-use super::mistake::{nearest, suggest};
+use super::mistake::{PRIVATE_KEYS, nearest, suggest};
 use super::source::KeyPath;
 use super::tree::{Node, Value};
 
@@ -68,7 +68,11 @@ impl Error {
             top if top.is_empty() => "the file".to_owned(),
             keys => format!("`{keys}`"),
         };
+        let is_private = path.iter().any(|key| PRIVATE_KEYS.contains(&key.as_str()));
         let found = match place.find().1.map(|node| &node.value) {
+            Some(Value::Text(_)) if is_private && !matches!(self.kind, Kind::UnknownWord(_)) => {
+                "text".to_owned()
+            }
             Some(Value::Text(_)) => format!("`{:.80}`", place.written()),
             Some(Value::List(_)) => "a list".to_owned(),
             Some(Value::Map(_)) => "a map".to_owned(),

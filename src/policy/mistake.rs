@@ -30,10 +30,11 @@ impl Mistake {
     /// Points at a line of `text`, which is the file's content.
     pub fn on_line(mut self, line: usize, text: &str) -> Self {
         self.line = Some(line);
-        self.source = text
-            .lines()
-            .nth(line.saturating_sub(1))
-            .map(without_secrets);
+        let lines: Vec<&str> = text.lines().take(line.max(1)).collect();
+        self.source = match lines.split_last().filter(|_| lines.len() >= line) {
+            Some((own, above)) if lies_in_private_block(own, above) => Some(key_alone(own)),
+            found => found.map(|(own, _)| without_secrets(own)),
+        };
         self
     }
 }
@@ -91,13 +92,46 @@ pub(super) fn nearest<'a>(found: &str, known: &[&'a str]) -> Option<&'a str> {
     (distance(word) <= word.len().div_ceil(3)).then_some(word)
 }
 
+/// Any value below these may be a secret, whatever its own key is.
+pub(super) const PRIVATE_KEYS: [&str; 3] = ["accounts", "login", "vars"];
+
+/// It goes by indentation, since the file may be broken past parsing.
+fn lies_in_private_block(line: &str, above: &[&str]) -> bool {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let mut depth = indent(line);
+    let mut keys = above
+        .iter()
+        .rev()
+        .filter(|line| line.contains(':') && !line.trim_start().starts_with('#'));
+    keys.any(|outer| {
+        let encloses = indent(outer) < depth;
+        depth = depth.min(indent(outer));
+        let mut keys = outer
+            .match_indices(':')
+            .filter_map(|(colon, _)| key_before(outer, colon));
+        encloses && keys.any(|key| nearest(key, &PRIVATE_KEYS).is_some())
+    })
+}
+
+fn key_before(line: &str, colon: usize) -> Option<&str> {
+    let before = line[..colon].trim_end_matches(['"', '\'', ' ']);
+    before.rsplit(|c: char| !c.is_alphanumeric()).next()
+}
+
+fn key_alone(line: &str) -> String {
+    match line.trim_end().split_once(": ") {
+        Some((key, _)) => format!("{key}: ..."),
+        None if line.trim_end().ends_with(':') => line.trim_end().to_owned(),
+        None => "...".to_owned(),
+    }
+}
+
 /// Cuts a line where a secret may be written out: after a key that looks like one, however it is
 /// misspelt, or at a URL's password or query. A `${...}` reference is no secret.
 pub(super) fn without_secrets(line: &str) -> String {
-    const SECRET_KEYS: [&str; 3] = ["secret", "password", "token"];
+    const SECRET_KEYS: [&str; 5] = ["secret", "password", "token", "login", "vars"];
     let after_key = line.match_indices(':').find_map(|(colon, _)| {
-        let before = line[..colon].trim_end_matches(['"', '\'', ' ']);
-        let key = before.rsplit(|c: char| !c.is_alphanumeric()).next()?;
+        let key = key_before(line, colon)?;
         let value = line[colon + 1..].trim_start_matches(['"', '\'', ' ']);
         let is_written_out = !value.is_empty() && !value.starts_with("${");
         (is_written_out && nearest(key, &SECRET_KEYS).is_some()).then_some(colon + 1)
@@ -116,6 +150,21 @@ pub(super) fn without_secrets(line: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_value_within_a_login_is_shown() {
+        let text = "backend:\n  login:\n    api_key:\n\n      value: hunter2\n  queue: x\n";
+        let shown = |line| {
+            Mistake::new(Path::new("a"), "")
+                .on_line(line, text)
+                .source
+                .unwrap()
+        };
+        assert_eq!(
+            [shown(3), shown(5), shown(6)],
+            ["    api_key:", "      value: ...", "  queue: x"]
+        );
+    }
 
     #[test]
     fn secrets_are_cut_from_source_lines() {

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod api;
+mod backend;
 mod de;
 mod either;
 mod expand;
@@ -12,6 +13,8 @@ mod gateway;
 mod introspection;
 mod job;
 mod listening;
+mod literal;
+mod login;
 mod mistake;
 mod route;
 pub mod schema;
@@ -27,9 +30,10 @@ use serde::de::DeserializeOwned;
 
 pub use accounts::{AccountEntry, AccountKind, AccountsFile, AccountsPolicy};
 pub use api::{
-    AnyContent, ApiPolicy, Auth, BackendPolicy, Expose, LimitsPolicy, Numbers, OperationPolicy,
-    SoapPolicy, TokenPolicy,
+    AnyContent, ApiPolicy, Auth, Expose, LimitsPolicy, Numbers, OperationPolicy, SoapPolicy,
+    TokenPolicy,
 };
+pub use backend::{BackendPolicy, Balance};
 pub use either::Either;
 pub use gateway::{GatewayPolicy, IssuerPolicy, ServerLimitsPolicy};
 pub use introspection::IntrospectionPolicy;
@@ -37,6 +41,11 @@ pub use job::{
     CachePolicy, CacheSwitch, CallPolicy, JobPolicy, JobSwitch, NotifyPolicy, PollPolicy,
 };
 pub use listening::{ClientCert, CorsPolicy, TlsPolicy};
+pub use literal::Literal;
+pub use login::{
+    ApiKeyPolicy, BasicPolicy, ClientAuth, Format, Grant, LoginCallPolicy, LoginPolicy,
+    LoginSwitch, OAuth2Policy, SessionPolicy,
+};
 pub use mistake::{Mistake, Mistakes, suggest};
 pub use route::{Route, Segment};
 pub use source::{Place, Source};

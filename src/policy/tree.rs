@@ -13,6 +13,8 @@ const MAX_NODES: usize = 200_000;
 pub(super) struct Node {
     pub line: usize,
     pub value: Value,
+    /// Whether a scalar is in quotes or a block, and so is text whatever it looks like.
+    pub is_quoted: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -57,10 +59,15 @@ impl Node {
 
 /// The document's tree, unless it is broken past reading, and its flaws.
 pub(super) fn parse(text: &str) -> (Option<Node>, Vec<Flaw>) {
+    parse_up_to(text, MAX_NODES)
+}
+
+pub(super) fn parse_up_to(text: &str, max_nodes: usize) -> (Option<Node>, Vec<Flaw>) {
     let mut builder = Builder {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
         nodes: 0,
+        max_nodes,
         flaws: Vec::new(),
     };
     let root = builder.document().map_err(|broken| {
@@ -85,6 +92,7 @@ struct Builder<'a> {
     /// Each anchored node, and how many nodes it holds.
     anchors: HashMap<usize, (Node, usize)>,
     nodes: usize,
+    max_nodes: usize,
     flaws: Vec<Flaw>,
 }
 
@@ -115,6 +123,8 @@ impl<'a> Builder<'a> {
         }
         let nodes_before = self.nodes;
         self.count(1, line)?;
+        let is_quoted =
+            matches!(&event, Event::Scalar(_, style, ..) if *style != ScalarStyle::Plain);
         let (value, anchor, tag) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 let is_null = style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null");
@@ -143,7 +153,11 @@ impl<'a> Builder<'a> {
             let message = "YAML tags are not supported; quote a value that starts with `!`";
             self.flaws.push(flaw(line, message));
         }
-        let node = Node { line, value };
+        let node = Node {
+            line,
+            value,
+            is_quoted,
+        };
         if anchor != 0 {
             self.anchors
                 .insert(anchor, (node.clone(), self.nodes - nodes_before));
@@ -154,7 +168,7 @@ impl<'a> Builder<'a> {
     fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Flaw> {
         let mut entries: Vec<Entry> = Vec::new();
         let mut merged = Vec::new();
-        while let Some(Node { line, value }) = self.node(depth + 1)? {
+        while let Some(Node { line, value, .. }) = self.node(depth + 1)? {
             let Value::Text(key) = value else {
                 return Err(flaw(line, "a key must be text"));
             };
@@ -182,10 +196,10 @@ impl<'a> Builder<'a> {
 
     fn count(&mut self, nodes: usize, line: usize) -> Result<(), Flaw> {
         self.nodes += nodes;
-        if self.nodes > MAX_NODES {
+        if self.nodes > self.max_nodes {
             return Err(flaw(
                 line,
-                format!("the file expands to more than {MAX_NODES} values"),
+                format!("the file expands to more than {} values", self.max_nodes),
             ));
         }
         Ok(())

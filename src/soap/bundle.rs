@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Headers, Service, Settings};
+use super::{Blank, Headers, Service, Settings};
 use crate::codec::Options;
 use crate::xsd::{Documents, Loader};
 
@@ -44,6 +44,7 @@ impl Bundle {
             headers,
             mtom,
             options,
+            blank,
         } = &self.settings;
         let documents = self.documents.iter().map(|original| json!({"bytes": BASE64_STANDARD.encode(&original.bytes), "links": original.links}));
         let stored = json!({
@@ -53,6 +54,10 @@ impl Bundle {
             "mtom": mtom,
             "quote_numbers": options.quote_numbers,
             "any_as_fields": options.any_as_fields,
+            "blank": blank.as_ref().map(|blank| match blank {
+                Blank::Security => json!({}),
+                Blank::Field { pointer, except } => json!({"field": pointer.to_string(), "except": except}),
+            }),
         });
         stored.to_string().into_bytes()
     }
@@ -81,6 +86,16 @@ impl Bundle {
             port: stored["port"].as_str().map(str::to_owned),
             headers: serde_json::from_value(stored["headers"].clone())
                 .map_or(Headers::All, Headers::Only),
+            blank: match &stored["blank"] {
+                Value::Null => None,
+                blank => Some(match blank["field"].as_str() {
+                    None => Blank::Security,
+                    Some(field) => Blank::Field {
+                        pointer: field.parse().ok()?,
+                        except: blank["except"].as_str().map(str::to_owned),
+                    },
+                }),
+            },
             mtom: stored["mtom"].as_bool(),
             options: Options {
                 quote_numbers: stored["quote_numbers"] == true,

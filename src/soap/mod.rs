@@ -1,5 +1,6 @@
 //! SOAP operations as functions from JSON to HTTP bodies and back. Nothing here does I/O.
 
+mod blank;
 mod bundle;
 mod fault;
 mod multipart;
@@ -10,6 +11,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub use self::blank::Blank;
 pub use self::bundle::Bundle;
 pub use self::fault::{Fault, code_without_prefix};
 pub use self::read::Received;
@@ -35,6 +37,8 @@ pub struct Operation {
     /// None for a one-way operation.
     pub output: Option<Message>,
     pub faults: Vec<DeclaredFault>,
+    /// Where its requests leave room for a login, if they do.
+    room: Option<blank::Room>,
     /// Ready to stand in an HTTP header.
     quoted_action: String,
     /// The WS-Addressing namespace and action.
@@ -45,6 +49,8 @@ pub struct Operation {
 pub struct Message {
     /// The object that the message is in JSON, before `$headers` and attachments are added.
     pub content: TypeId,
+    /// The same with what a login fills in.
+    whole: TypeId,
     /// The object under `$headers`, if the policy lets callers at any.
     pub headers: Option<TypeId>,
     pub attachments: Vec<MimePart>,
@@ -79,6 +85,10 @@ impl Operation {
         let mut required = self.plans.object(self.input.content)?.required_keys();
         let complex = required.find(|key| self.plans.parameter(self.input.content, key).is_none());
         complex.or(self.input.attachments.first().map(|part| part.key.as_str()))
+    }
+
+    pub fn has_blank(&self) -> bool {
+        self.room.is_some()
     }
 
     /// Whether the operation has a fault of this name.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::{Bundle, DeclaredFault, Layout, Message, MimePart, Operation};
+use super::blank::Room;
+use super::{Blank, Bundle, DeclaredFault, Layout, Message, MimePart, Operation};
 use crate::codec::{self, Compiler, Options, Plans, Shape, unique};
 use crate::wsdl::{self, Exchange, Port};
 use crate::xsd::{Documents, Mistake, Occurs, TypeId};
@@ -20,6 +21,7 @@ pub struct Settings {
     /// Overrides what the binding's policy says.
     pub mtom: Option<bool>,
     pub options: Options,
+    pub blank: Option<Blank>,
 }
 
 /// The declared SOAP headers that callers may send and see.
@@ -61,6 +63,7 @@ struct Draft {
     input: Message,
     output: Option<Message>,
     faults: Vec<DeclaredFault>,
+    room: Option<Room>,
 }
 
 impl Service {
@@ -170,14 +173,20 @@ impl Draft {
             detail: compiler.element(&part.element),
             has_element: part.has_element,
         };
+        let faults = exchange.faults.iter().map(&mut fault).collect();
+        let mut input = message(
+            compiler,
+            &exchange.input,
+            format!("{name}Request"),
+            settings,
+        )?;
         Ok(Self {
-            faults: exchange.faults.iter().map(&mut fault).collect(),
-            input: message(
-                compiler,
-                &exchange.input,
-                format!("{name}Request"),
-                settings,
-            )?,
+            faults,
+            room: settings
+                .blank
+                .as_ref()
+                .and_then(|blank| blank.room(compiler, name, &exchange.input, &mut input)),
+            input,
             output: exchange
                 .output
                 .as_ref()
@@ -215,6 +224,7 @@ impl Draft {
             input: self.input,
             output: self.output,
             faults: self.faults,
+            room: self.room,
             quoted_action: format!(
                 "\"{}\"",
                 utf8_percent_encode(&exchange.soap_action, UNQUOTABLE)
@@ -305,6 +315,7 @@ fn message(
     };
     Ok(Message {
         content,
+        whole: content,
         headers,
         attachments: message.attachments.iter().map(mime_part).collect(),
         encoded: message.encoded,

@@ -3,8 +3,9 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
+use super::blank::{self, Room};
 use super::{HEADERS, Layout, Message, Operation, Version, multipart};
-use crate::codec::{Encoder, Encoding, Violation};
+use crate::codec::{BLANK, Encoder, Encoding, Violation};
 use crate::json::Value;
 use crate::xml::{ns, write};
 use crate::xsd::simple::decode_base64;
@@ -17,6 +18,8 @@ pub struct Outgoing {
     /// The `SOAPAction` header, which SOAP 1.1 requires even when it is empty.
     pub soap_action: Option<String>,
     pub body: Vec<u8>,
+    /// Where in it a login puts its credentials.
+    pub blank: Option<usize>,
 }
 
 impl Operation {
@@ -25,7 +28,7 @@ impl Operation {
         self.write(&self.input, input, Some(to))
     }
 
-    /// Writes either of the operation's messages.
+    /// Writes either of the operation's messages. Only a request has `to`.
     pub fn write(
         &self,
         message: &Message,
@@ -36,22 +39,26 @@ impl Operation {
             Version::Soap11 => (ns::SOAP11, Encoding::Soap11, ns::SOAP11_ENCODING),
             Version::Soap12 => (ns::SOAP12, Encoding::Soap12, ns::SOAP12_ENCODING),
         };
+        let room = self.room.as_ref().filter(|_| to.is_some());
+        if let Some(Room::Argument(pointer)) = room {
+            blank::put(pointer, &mut value)?;
+        }
         let mut encoder = Encoder::new(&self.plans, &value);
         (encoder.encoding, encoder.mtom) = (message.encoded.then_some(encoding), self.mtom);
-        self.write_header(&mut encoder, message, &mut value, to);
+        self.write_header(&mut encoder, message, &mut value, to, room);
         attach_parts(&mut encoder, message, &mut value);
 
         encoder.out.push_str("<soap:Body>");
         match &message.layout {
             Layout::Element(element) => encoder.root(element, &value),
-            Layout::Parts => encoder.members(message.content, &value),
+            Layout::Parts => encoder.members(message.whole, &value),
             Layout::Rpc(wrapper) => {
                 encoder.open(wrapper);
                 if message.encoded {
                     write::attribute(&mut encoder.out, "soap:encodingStyle", encoding_namespace);
                 }
                 encoder.out.push('>');
-                encoder.members(message.content, &value);
+                encoder.members(message.whole, &value);
                 encoder.close(&wrapper.prefixed);
             }
         }
@@ -78,7 +85,7 @@ impl Operation {
                 format!("; action={}", self.quoted_action),
             ),
         };
-        let (content_type, body) = match self.mtom || !encoded.attachments.is_empty() {
+        let (content_type, mut body) = match self.mtom || !encoded.attachments.is_empty() {
             true => multipart::write(
                 &envelope,
                 media_type,
@@ -91,7 +98,13 @@ impl Operation {
                 envelope.into_bytes(),
             ),
         };
+        // The envelope comes before any attachment.
+        let blank = room.and_then(|_| memchr::memmem::find(&body, BLANK.as_bytes()));
+        if let Some(start) = blank {
+            body.drain(start..start + BLANK.len());
+        }
         Ok(Outgoing {
+            blank,
             content_type,
             soap_action: (self.version == Version::Soap11).then(|| self.quoted_action.clone()),
             body,
@@ -104,15 +117,26 @@ impl Operation {
         message: &Message,
         value: &mut Value,
         to: Option<&str>,
+        room: Option<&Room>,
     ) {
         let mut given = message
             .headers
             .and_then(|record| Some((record, value.remove(HEADERS)?)));
         let addressing = self.addressing.as_ref().zip(to);
-        if given.is_none() && addressing.is_none() {
+        if given.is_none() && addressing.is_none() && matches!(room, None | Some(Room::Argument(_)))
+        {
             return;
         }
         encoder.out.push_str("<soap:Header>");
+        match room {
+            Some(Room::Security) => encoder.out.push_str(BLANK),
+            Some(Room::Header(record, pointer)) => {
+                let mut header = Value::Null;
+                pointer.set(&mut header, Value::String(BLANK.into()));
+                encoder.within(HEADERS, |encoder| encoder.members(*record, &header));
+            }
+            Some(Room::Argument(_)) | None => {}
+        }
         if let Some(((namespace, action), to)) = addressing {
             // A WSDL may declare these as ordinary headers too. Then the caller's own stand, and are not doubled.
             let is_given = |local: &str| {

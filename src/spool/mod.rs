@@ -1,5 +1,6 @@
 //! Bodies of any size: a small one in memory, and a large one in a file.
 
+mod copy;
 mod digest;
 mod writer;
 
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytes::{Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
 
+pub use copy::BodyCopy;
 pub use digest::{Digest, Hasher};
 pub use writer::Writer;
 

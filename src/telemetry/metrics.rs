@@ -42,6 +42,9 @@ pub struct Metrics {
     pub notifications: IntCounterVec,
     pub notifications_pending: IntGauge,
     pub backend_queue: IntGaugeVec,
+    pub backend_up: IntGaugeVec,
+    pub backend_breaker_open: IntGaugeVec,
+    pub backend_logins: IntCounterVec,
     pub key_fetches: IntCounterVec,
     pub introspections: IntCounterVec,
     pub connections: IntGauge,
@@ -130,6 +133,21 @@ impl Metrics {
                 "foregate_backend_queue",
                 "Calls waiting for a backend slot.",
                 &["api"]
+            )?,
+            backend_up: register_int_gauge_vec!(
+                "foregate_backend_up",
+                "Whether an address of a backend passed its last health check.",
+                &["api", "address"]
+            )?,
+            backend_breaker_open: register_int_gauge_vec!(
+                "foregate_backend_breaker_open",
+                "Whether a backend is being given a rest.",
+                &["api"]
+            )?,
+            backend_logins: register_int_counter_vec!(
+                "foregate_backend_logins_total",
+                "The gateway's logins to a backend.",
+                &["api", "result"]
             )?,
             key_fetches: register_int_counter_vec!(
                 "foregate_key_fetches_total",

@@ -45,6 +45,7 @@ fn example_folder() -> Folder {
                 .replace("call", "getOrder"),
         )
         .env("JWT_SECRET", SECRET)
+        .env("BACKEND_SECRET", SECRET)
         .env("INTROSPECTION_SECRET", SECRET)
         .env("WEBHOOK_SECRET", &format!("whsec_{}", "A".repeat(32)))
 }

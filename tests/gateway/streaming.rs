@@ -159,16 +159,25 @@ fn a_caller_that_stops_reading_is_dropped_and_frees_the_backend() {
 }
 
 #[test]
-fn a_caller_that_hangs_up_frees_its_backend_slot() {
-    let backend = Latch::default().backend();
-    let api = format!(
+fn a_caller_that_hangs_up_frees_its_backend_slot_once_the_reply_has_begun() {
+    let latch = Latch::default();
+    let held = latch.clone();
+    let backend = Mock::start(move |_, connection| {
+        held.wait();
+        connection.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
+    });
+    let policy = format!(
         "auth: none\nbackend: {{ url: '{}', concurrency: 1 }}",
         backend.url()
     );
-    let gateway = Folder::new().file("api.yaml", api).serve();
-    for index in 0..2 {
-        let mut connection = gateway.connect();
-        connection.send_head(&format!("GET /api/{index}"), &[]);
-        assert_eq!(backend.request(index).call(), format!("GET /{index}"));
-    }
+    let gateway = Folder::new().file("api.yaml", policy).serve();
+    let mut first = gateway.connect();
+    first.send_head("GET /api/first", &[]);
+    backend.request(0);
+    first.hang_up();
+    let mut second = gateway.connect();
+    second.send_head("GET /api/second", &[]);
+    gateway.await_metric(r#"foregate_backend_queue{api="api"}"#, 1.0);
+    latch.open();
+    assert_eq!(backend.request(1).call(), "GET /second");
 }

@@ -1,16 +1,18 @@
 import shutil
 import threading
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from account import Account
 from backend import Backend
+from binary import BINARY
 from oidc_provider import OidcProvider
 from swagger_page import SwaggerPage
-from waiting import until_ready
 
 
 @pytest.fixture
@@ -23,8 +25,21 @@ def backend():
 @pytest.fixture
 def demo(backend, serve, tmp_path):
     """The demo's policies in front of its backends."""
-    gateway = until_ready(serve(backend.policies(tmp_path)))
-    return SimpleNamespace(url=gateway.url, token=backend.issuer.token)
+    policies = backend.policies(tmp_path)
+    account, url = Account(BINARY, policies), serve(policies).url
+    return SimpleNamespace(url=url, account=account, token=partial(account.token, url))
+
+
+@pytest.fixture
+def guarded(serve, tmp_path):
+    """`guarded()` serves `tmp_path` with the built-in issuer, and gives its URL and a token for the audience `shop`."""
+
+    def start(env=None):
+        (tmp_path / "gateway.yaml").write_text("accounts: accounts/users.yaml")
+        account, url = Account(BINARY, tmp_path), serve(tmp_path, env=env).url
+        return url, account.token(url)
+
+    return start
 
 
 @pytest.fixture

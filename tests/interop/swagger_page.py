@@ -29,12 +29,20 @@ class SwaggerPage:
         self.page.locator(".topbar select").select_option(label=name)
         self.page.locator(f'.info a[href$="/{name}.json"]:visible').wait_for()
 
-    def authorize(self, text):
+    def authorize(self, token):
+        self._submit({"#auth-bearer-value": token})
+
+    def log_in(self, account):
+        self._submit({"#oauth_username": account.name, "#oauth_password": account.password})
+
+    def _submit(self, fields):
         self.page.locator(".auth-wrapper .authorize").click()
-        dialog = self.page.locator(".modal-ux")
-        dialog.locator("input").fill(text)
-        dialog.locator("button.authorize").click()
-        dialog.locator("button.btn-done").click()
+        form = self.page.locator(".modal-ux .auth-container", has=self.page.locator(next(iter(fields)))).last
+        for field, text in fields.items():
+            form.locator(field).fill(text)
+        form.locator("button.authorize").click()
+        self.page.locator(".modal-ux").get_by_text("Logout").first.wait_for()
+        self.page.locator(".modal-ux .close-modal").click()
 
     def operation(self, operation_id):
         return self.page.locator(f'.opblock[id$="-{operation_id}"]')

@@ -16,7 +16,7 @@ from backend import POLICIES
 from binary import run
 from runtimes.actian import Actian
 from runtimes.xmart import XMart
-from waiting import PATIENCE_SECONDS, until_ready
+from waiting import PATIENCE_SECONDS
 
 RECIPES = POLICIES / "recipes"
 ASYNC = {"Prefer": "respond-async"}
@@ -24,19 +24,17 @@ WAIT = {"Prefer": "wait=15"}
 
 
 @pytest.fixture
-def front(backend, serve, tmp_path):
+def front(guarded, tmp_path):
     """`front(recipe, stand_in)` serves the recipe as its user would, and gives the stand-in and a client."""
     with ExitStack() as running:
 
         def start(name, stand_in):
             runtime = running.enter_context(stand_in())
             policy = (RECIPES / name).read_text().replace("every: 1s", "every: 10ms")
-            policy = re.sub(r"auth: .*", "auth: { issuer: demo, audience: shop }", policy)
+            policy = re.sub(r"auth: .*", "auth: { issuer: local, audience: shop }", policy)
             (tmp_path / name).write_text(re.sub(r"https://\w+\.example\.com", runtime.url, policy))
-            keys = f"http://127.0.0.1:{backend.server_port}/keys"
-            (tmp_path / "gateway.yaml").write_text(f"issuers: {{ demo: {{ issuer: foregate-demo, jwks: '{keys}' }} }}")
-            headers = {"Authorization": f"Bearer {backend.issuer.token()}"}
-            client = httpx.Client(base_url=until_ready(serve(tmp_path)).url, headers=headers, timeout=PATIENCE_SECONDS)
+            url, token = guarded()
+            client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE_SECONDS)
             return runtime, running.enter_context(client)
 
         yield start

@@ -8,7 +8,7 @@ from authlib.common.security import generate_token
 from authlib.integrations.requests_client import OAuth2Session
 
 from oidc_provider import CLIENT_ID, CLIENT_SECRET, PASSWORD, USERNAME
-from waiting import PATIENCE_SECONDS, until_ready
+from waiting import PATIENCE_SECONDS, until, until_ready
 
 
 @pytest.fixture
@@ -51,3 +51,41 @@ def test_discovery_finds_the_keys_for_each_grants_token(oidc, front):
     assert [call(token).status_code for token in each_grant(provider, "urn:jwt:orders-api")] == [200] * 5
     assert (provider.token_requests(), provider.token_requests("refresh_token")) == (5, 2)
     assert len(provider.requests("jwks")) == 1
+
+
+def test_each_grants_opaque_token_is_asked_about_until_it_is_revoked(oidc, front):
+    provider = oidc()
+    introspection = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET, "cache": "100ms"}
+    call = front(corp={"issuer": provider.url, "subject": ["sub", "client_id"], "introspection": introspection})
+    tokens = each_grant(provider, "urn:opaque:orders-api")
+    assert [call(token).status_code for token in tokens] == [200] * 5
+    assert [call(token).status_code for token in ["unknown", provider.token("urn:opaque:other-api")]] == [401] * 2
+
+    provider.revoke(tokens[0])
+    until(lambda: call(tokens[0]).status_code == 401)
+    token = provider.token("urn:opaque:orders-api")
+    provider.stop()
+    assert call(token).status_code == 503
+
+
+def test_keys_rotate_and_outlast_an_outage(oidc, front):
+    provider = oidc(algorithm="ES256")
+    call = front(corp={"issuer": provider.url, "refresh": "200ms"})
+    old = provider.token()
+    provider.restart(keys=["second", "first"])
+    new, unseen = provider.token(), provider.token()
+    until(lambda: call(new).status_code == 200)
+    assert call(old).status_code == 200
+
+    provider.stop()
+    assert call(unseen).status_code == 200
+    provider.start(keys=["second"])
+    until(lambda: call(old).status_code == 401)
+    assert call(new).status_code == 200
+
+
+def test_two_providers_share_an_api_and_no_token_is_for_another_audience(oidc, front):
+    first, second, stranger = oidc(), oidc(algorithm="EdDSA"), oidc()
+    call = front(first={"issuer": first.url}, second={"issuer": second.url})
+    tokens = [first.token(), second.token(), stranger.token(), first.token("urn:jwt:other-api")]
+    assert [call(token).status_code for token in tokens] == [200, 200, 401, 401]

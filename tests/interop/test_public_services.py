@@ -8,8 +8,6 @@ import pytest
 import zeep
 from lxml import etree
 
-from waiting import until_ready
-
 SOAP = "{http://schemas.xmlsoap.org/soap/envelope/}"
 XSD = "{http://www.w3.org/2001/XMLSchema}"
 NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
@@ -87,16 +85,14 @@ def typed(data):
 
 
 @pytest.fixture
-def secure(backend, host, serve, tmp_path):
+def secure(guarded, host, tmp_path):
     def start(wsdl):
         service = Service(wsdl)
-        issuer = {"issuer": "foregate-demo", "jwks": f"http://127.0.0.1:{backend.server_port}/keys"}
-        auth = {"issuer": "demo", "audience": "shop"}
-        (tmp_path / "gateway.yaml").write_text(json.dumps({"issuers": {"demo": issuer}}))
+        auth = {"issuer": "local", "audience": "shop"}
         (tmp_path / "api.yaml").write_text(
             json.dumps({"auth": auth, "backend": {"url": host(service)}, "soap": {"wsdl": str(wsdl)}})
         )
-        service.url, service.token = until_ready(serve(tmp_path)).url, backend.issuer.token()
+        service.url, service.token = guarded()
         return service
 
     return start

@@ -21,6 +21,12 @@ def test_a_token_opens_an_order_whose_id_is_not_rounded(ui, demo, prefix):
     assert operation.locator(".request-url pre").inner_text() == f"{demo.url}/orders/9007199254740993"
 
 
+def test_authorize_logs_in_through_the_built_in_issuer(ui, demo):
+    ui.visit(demo.url)
+    ui.log_in(demo.account)
+    assert ui.call(ui.open("listOrders"))[0] == "200"
+
+
 def test_without_a_token_the_page_shows_the_problem(ui, demo):
     ui.visit(demo.url, "/docs/")
     status, body = ui.call(ui.open("listOrders"))

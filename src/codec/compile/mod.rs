@@ -1,6 +1,7 @@
 //! Compiles a contract's types into plans.
 
 mod object;
+mod without;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::Encoder;
-use crate::codec::{Element, Form, Scalar};
+use crate::codec::{BLANK, Element, Form, Scalar, is_blank};
 use crate::json::{Decimal, NumberError, Value};
 use crate::xml::{ns, split_expanded, write};
 use crate::xsd::simple::{Primitive, decode_base64};
@@ -58,6 +58,9 @@ impl Encoder<'_> {
         value: &'v Value,
         element: Option<&Element>,
     ) -> Option<Cow<'v, str>> {
+        if is_blank(value) {
+            return Some(BLANK.into());
+        }
         let mut text = self.checked(scalar, value)?;
         let fixed = element
             .filter(|element| element.declared.fixed)

@@ -6,14 +6,15 @@ use tokio::time::{Instant, sleep};
 
 use super::reply::Heard;
 use super::{Halt, RETRY_STORE_AFTER, Run};
-use crate::backend::Slot;
-use crate::call::{self, Attempts, Landing};
+use crate::backend::{Lane, Slot};
+use crate::call::{self, Attempts, Landing, Upstream};
 use crate::jobs::store::StoreError;
 use crate::jobs::{Program, Status, StoredCall};
 use crate::spool::Body;
 
 /// After a restart the backend may still be starting too, so a job that was adopted waits this long for it.
 const BACKEND_GRACE: Duration = Duration::from_secs(60);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 
 impl Run {
     /// Returns the reply, and the variables of the job's expressions.
@@ -29,8 +30,17 @@ impl Run {
                 Duration::ZERO
             };
         loop {
-            let slot = self.unless_interrupted(program.backend.admit_job()).await?;
-            if let Some(heard) = Box::pin(self.attempt(program, slot, give_up)).await? {
+            let lane = Lane::Jobs(self.work.job.caller.as_str().into());
+            let slot = self
+                .unless_interrupted(program.upstream().backend.gate.wait(lane))
+                .await?;
+            // The slot is kept, so that the rest of the backlog stays in line. One job tries after each rest.
+            while program.upstream().check_rest().is_err() {
+                self.unless_interrupted(sleep(LOOK_AGAIN_AFTER)).await?;
+            }
+            if let Some(heard) =
+                Box::pin(self.attempt(program, program.upstream(), slot, give_up)).await?
+            {
                 return Ok(heard);
             }
             self.unless_interrupted(sleep(RETRY_STORE_AFTER)).await?;
@@ -48,6 +58,7 @@ impl Run {
     async fn attempt(
         &mut self,
         program: &Program,
+        upstream: &Upstream,
         slot: Slot<'_>,
         give_up: Instant,
     ) -> Result<Option<(Heard, Option<String>)>, Halt> {
@@ -55,14 +66,21 @@ impl Run {
         let request = call
             .request(&program.endpoint, body.size)
             .ok_or_else(|| self.damaged("its call is damaged"))?;
-        let attempts = Attempts::in_slot(
-            program.destination(program.terms.timeout, program.terms.idempotent),
+        let mut attempts = Attempts::in_slot(
+            program.destination(
+                upstream,
+                program.soap.as_ref(),
+                program.terms.timeout,
+                program.terms.idempotent,
+            )?,
             &request,
             slot,
         );
         // Connecting comes first, so that a job whose backend is down is still `queued` after a crash.
         let mut exchange = match self.unless_interrupted(attempts.open()).await? {
-            Err(_) if Instant::now() < give_up => return Ok(None),
+            Err(failure) if Instant::now() < give_up || failure.kind.rest().is_some() => {
+                return Ok(None);
+            }
             opened => opened?,
         };
         match self.store.start(&self.work.lease).await {

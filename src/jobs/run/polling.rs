@@ -7,8 +7,9 @@ use tokio::time::{Instant, sleep};
 
 use super::reply::Heard;
 use super::{Halt, Run};
+use crate::backend::{Framing, Lane};
 use crate::call::{self, Attempts, Landing};
-use crate::catalog::{Callee, Poll, PollCall};
+use crate::catalog::{OwnCall, Poll};
 use crate::expr::Scope;
 use crate::jobs::{Program, Status, Time, Verdict};
 use crate::json::{self, Value};
@@ -286,7 +287,7 @@ impl Batch<'_> {
     /// Makes one of the poll's calls. `None` if a hole in it is null.
     async fn ask(
         &self,
-        call: &PollCall,
+        call: &OwnCall,
         last: Option<&Heard>,
         landing: Landing<'_>,
     ) -> Result<Option<Heard>, String> {
@@ -299,19 +300,19 @@ impl Batch<'_> {
             return Ok(None);
         };
         let body = std::mem::take(&mut request.body);
-        request.framing = crate::backend::Framing::Stored(body.len() as u64);
+        request.framing = Framing::Stored(body.len() as u64);
         // An output may be large, so it has as long as the job had.
         let timeout = if matches!(landing, Landing::Spool { .. }) {
             program.terms.timeout
         } else {
             program.terms.call_timeout
         };
-        // These go ahead of jobs that have not started, which would otherwise hold them up.
-        let attempts = Attempts::in_slot(
-            program.destination(timeout, true),
-            &request,
-            program.backend.admit_next().await,
-        );
+        let upstream = program.upstream();
+        let to = program
+            .destination(upstream, call.soap(), timeout, true)
+            .map_err(|failure| failure.to_string())?;
+        let mut attempts =
+            Attempts::in_slot(to, &request, upstream.backend.gate.wait(Lane::Polls).await);
         let exchange = attempts
             .open()
             .await
@@ -319,11 +320,7 @@ impl Batch<'_> {
         let landed = call::transfer(attempts, exchange, &body.into(), landing)
             .await
             .map_err(|failure| failure.to_string())?;
-        let soap = match &call.callee {
-            Callee::Soap(soap) => Some(soap),
-            Callee::Http(_) => None,
-        };
-        Ok(Some(Heard::new(program, soap, landed).await))
+        Ok(Some(Heard::new(program, call.soap(), landed).await))
     }
 
     fn evaluate<T>(&self, heard: Option<&Heard>, evaluate: impl FnOnce(&Scope) -> T) -> T {

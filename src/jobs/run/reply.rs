@@ -1,5 +1,6 @@
 //! A backend's reply to a job, as an answer for the caller and as `response` for expressions.
 
+use crate::backend::Reply;
 use crate::call::{self, Answer, BadReply, Landed, Output};
 use crate::catalog::SoapOperation;
 use crate::jobs::{Program, Status, Verdict};
@@ -16,12 +17,17 @@ pub(super) enum Heard {
 
 impl Heard {
     pub async fn new(program: &Program, soap: Option<&SoapOperation>, landed: Landed) -> Self {
-        let public = |head| call::reply_head(&program.terms.api_path, program.endpoint.url(), head);
+        let public = |reply: &Reply| {
+            call::reply_head(
+                &program.terms.api_path,
+                reply.from.endpoint.url(),
+                &reply.head,
+            )
+        };
         match (landed, soap) {
             (Landed::Memory(reply), Some(soap)) => {
                 let translated: Result<Output, BadReply> =
-                    call::translate(soap, reply, program.terms.response_body, &program.endpoint)
-                        .await;
+                    call::translate(soap, reply, program.terms.response_body).await;
                 translated
                     .inspect(|output| program.metrics.count_drift(output.drift()))
                     .map_or_else(
@@ -30,9 +36,9 @@ impl Heard {
                     )
             }
             (Landed::Memory(reply), None) => {
-                Self::Reply(Answer::relayed(&public(&reply.head), reply.body.into()))
+                Self::Reply(Answer::relayed(&public(&reply), reply.body.into()))
             }
-            (Landed::Spool(head, body), _) => Self::Reply(Answer::relayed(&public(&head), body)),
+            (Landed::Spool(reply, body), _) => Self::Reply(Answer::relayed(&public(&reply), body)),
         }
     }
 

@@ -1,13 +1,15 @@
 //! Signing keys, tokens and certificates, made afresh for each run.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivateKeyDer;
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use rustls::{RootCertStore, ServerConfig};
 use serde_json::{Value, json};
 
 pub const ISSUER: &str = "https://login.test/";
@@ -107,14 +109,44 @@ impl Authority {
 
     /// A server's TLS settings, with a certificate for a name or an IP address.
     pub fn server(&self, name: &str) -> ServerConfig {
+        self.server_with(name, |_| WebPkiClientVerifier::no_client_auth())
+    }
+
+    /// The same, for callers that have a [`client`](Self::client) certificate.
+    pub fn server_for_its_clients(&self, name: &str) -> ServerConfig {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        self.server_with(name, |provider| {
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider)
+                .build()
+                .unwrap()
+        })
+    }
+
+    /// A certificate and its key, as PEM.
+    pub fn client(&self) -> (String, String) {
+        let key = KeyPair::generate().unwrap();
+        let params = CertificateParams::new(["client.test".to_owned()]).unwrap();
+        (
+            params.signed_by(&key, &self.0).unwrap().pem(),
+            key.serialize_pem(),
+        )
+    }
+
+    fn server_with(
+        &self,
+        name: &str,
+        verifier: impl FnOnce(Arc<CryptoProvider>) -> Arc<dyn ClientCertVerifier>,
+    ) -> ServerConfig {
         let key = KeyPair::generate().unwrap();
         let params = CertificateParams::new([name.to_owned()]).unwrap();
         let chain = vec![params.signed_by(&key, &self.0).unwrap().der().clone()];
         pingora::tls::install_default_crypto_provider();
-        ServerConfig::builder_with_provider(CryptoProvider::get_default().unwrap().clone())
+        let provider = CryptoProvider::get_default().unwrap();
+        ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_no_client_auth()
+            .with_client_cert_verifier(verifier(provider.clone()))
             .with_single_cert(chain, PrivateKeyDer::try_from(key.serialize_der()).unwrap())
             .unwrap()
     }

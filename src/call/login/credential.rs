@@ -1,0 +1,272 @@
+//! What a login has yielded, and how a request comes to carry it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, COOKIE};
+use http::{HeaderName, HeaderValue};
+use indexmap::IndexMap;
+use tokio::time::Instant;
+use url::form_urlencoded;
+
+use super::{Setback, ws_security};
+use crate::backend::{Address, Endpoint, Failure, Request, Secrets, Signed};
+use crate::catalog::{Carrier, LoginMethod, LoginSettings, UsernameToken};
+use crate::json::Value;
+use crate::mapping::encode_value;
+
+/// A token must not expire on its way to the backend.
+const LONGEST_MARGIN: Duration = Duration::from_secs(30);
+const LONGEST_LIFE: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// What a server gave for a login.
+#[derive(Default, Clone)]
+pub(super) struct Issued {
+    pub token: String,
+    pub lifetime: Option<Duration>,
+    pub refresh_token: Option<String>,
+    /// Those that a session's replies set.
+    pub cookies: IndexMap<String, String>,
+    pub address: Option<Arc<Address>>,
+    /// The reply that gave the token, as expressions see it.
+    pub response: Option<Value<'static>>,
+    /// Whether it prolongs the last session, which then must not be closed.
+    pub continues_last: bool,
+}
+
+impl Issued {
+    /// Seconds, as a number or as text. Zero says that there is no end, as it does for some servers.
+    pub fn lifetime_of(seconds: &Value<'_>) -> Result<Option<Duration>, Setback> {
+        let parsed = match seconds {
+            Value::Null => return Ok(None),
+            Value::Number(text) | Value::String(text) => text.trim().parse().ok(),
+            _ => None,
+        };
+        let lifetime = parsed.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let lifetime = lifetime
+            .ok_or_else(|| Setback::failed("`expires_in` is not a number of seconds".to_owned()))?;
+        Ok(Some(lifetime).filter(|lifetime| !lifetime.is_zero() && *lifetime < LONGEST_LIFE))
+    }
+}
+
+pub(in crate::call) struct Credential {
+    pub(super) issued: Issued,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// A name and a value, encoded.
+    query: Option<String>,
+    filling: Filling,
+    secrets: Arc<Secrets>,
+    since: Instant,
+    was_accepted: AtomicBool,
+    was_refused: AtomicBool,
+}
+
+enum Filling {
+    Fixed(Bytes),
+    /// Written anew for each call, with its nonce and times.
+    Security(UsernameToken),
+}
+
+impl Credential {
+    /// Those that the policy itself holds.
+    pub(super) fn fixed(settings: &LoginSettings) -> Option<Self> {
+        let (token, within) = match &settings.method {
+            LoginMethod::Fixed { value, within } => (value, within.as_ref()),
+            LoginMethod::WsSecurity(token) => (&token.password, None),
+            _ => return None,
+        };
+        let issued = Issued {
+            token: token.0.clone(),
+            ..Issued::default()
+        };
+        let mut credential = Self::new(
+            &settings.carrier,
+            issued,
+            within.map(|secret| &*secret.0),
+            Instant::now(),
+        );
+        if let LoginMethod::WsSecurity(token) = &settings.method {
+            credential.filling = Filling::Security(token.clone());
+        }
+        Some(credential)
+    }
+
+    /// Its life counts from `since`, when it was asked for.
+    pub(super) fn issued(
+        carrier: &Carrier,
+        issued: Issued,
+        since: Instant,
+    ) -> Result<Self, Setback> {
+        match carrier.takes(&issued.token) {
+            true => Ok(Self::new(carrier, issued, None, since)),
+            false => Err(Setback::refused(
+                "the token is empty, or holds a character that cannot be sent".to_owned(),
+            )),
+        }
+    }
+
+    fn new(carrier: &Carrier, mut issued: Issued, within: Option<&str>, since: Instant) -> Self {
+        let (mut headers, mut query, mut filling, mut secrets) =
+            (Vec::new(), None, String::new(), Secrets::default());
+        let value =
+            |text: String| HeaderValue::try_from(text).expect("it holds no control character");
+        let token = &issued.token;
+        match carrier {
+            Carrier::Header { name, prefix } => {
+                headers.push((name.clone(), value(format!("{prefix}{token}"))));
+                secrets.headers.push(name.clone());
+            }
+            Carrier::Query(name) => {
+                query = Some(format!(
+                    "{}={}",
+                    encode_value(name.as_bytes()),
+                    encode_value(token.as_bytes())
+                ))
+            }
+            Carrier::Cookie(name) => drop(issued.cookies.insert(name.clone(), token.clone())),
+            Carrier::Envelope(_) => filling = escaped(token),
+        }
+        if !issued.cookies.is_empty() {
+            let pairs: Vec<_> = issued
+                .cookies
+                .iter()
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect();
+            headers.push((COOKIE, value(pairs.join("; "))));
+        }
+        // Other cookies may be ordinary words, such as a time zone's name.
+        let cookies = issued
+            .cookies
+            .values()
+            .map(String::as_str)
+            .filter(|value| value.len() >= 16 && value.contains(|c: char| c.is_ascii_digit()));
+        for secret in [token.as_str()].into_iter().chain(within).chain(cookies) {
+            spellings(secret)
+                .iter()
+                .for_each(|spelling| secrets.add(spelling));
+        }
+        Self {
+            issued,
+            headers,
+            query,
+            filling: Filling::Fixed(filling.into()),
+            secrets: Arc::new(secrets),
+            since,
+            was_accepted: false.into(),
+            was_refused: false.into(),
+        }
+    }
+
+    /// `endpoint` is the one that the request was made for.
+    pub fn sign(&self, request: &Request, endpoint: &Endpoint) -> Result<Request, Failure> {
+        let mut signed = request.clone();
+        // A caller's cookie could stand in for the session's, and a compressed reply cannot be screened.
+        signed.remove_header(COOKIE.as_str());
+        signed.replace_headers(&[(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
+        signed.replace_headers(&self.headers);
+        if self.query.is_some() || self.issued.address.is_some() {
+            signed.set_target(&self.target(
+                &String::from_utf8_lossy(request.head().raw_path()),
+                endpoint,
+            ))?;
+        }
+        signed.signed = Some(Box::new(Signed {
+            filling: match &self.filling {
+                Filling::Fixed(bytes) => bytes.clone(),
+                Filling::Security(token) => ws_security::header(token).into(),
+            },
+            address: self.issued.address.clone(),
+            secrets: Some(self.secrets.clone()),
+        }));
+        Ok(signed)
+    }
+
+    fn target(&self, target: &str, endpoint: &Endpoint) -> String {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let own = self
+            .issued
+            .address
+            .as_ref()
+            .map(|address| address.endpoint.url());
+        let base = endpoint.url().path();
+        let path = match (own, path.strip_prefix(base.trim_end_matches('/'))) {
+            (Some(own), Some(below)) if path != base => {
+                [own.path().trim_end_matches('/'), below].concat()
+            }
+            (Some(own), _) => own.path().to_owned(),
+            (None, _) => path.to_owned(),
+        };
+        let queries = [
+            own.and_then(|own| own.query()),
+            Some(query),
+            self.query.as_deref(),
+        ];
+        let queries: Vec<_> = queries
+            .into_iter()
+            .flatten()
+            .filter(|query| !query.is_empty())
+            .collect();
+        [
+            path.as_str(),
+            if queries.is_empty() { "" } else { "?" },
+            &queries.join("&"),
+        ]
+        .concat()
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.since.elapsed()
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        let is_young =
+            |lifetime: Duration| self.age() < lifetime - LONGEST_MARGIN.min(lifetime / 10);
+        !self.was_refused.load(Relaxed) && self.issued.lifetime.is_none_or(is_young)
+    }
+
+    /// Whether it is time to get the next one.
+    pub(super) fn is_due(&self) -> bool {
+        self.issued
+            .lifetime
+            .is_some_and(|lifetime| self.age() >= lifetime * 3 / 4)
+    }
+
+    pub(super) fn was_accepted(&self) -> bool {
+        self.was_accepted.load(Relaxed)
+    }
+
+    pub(super) fn was_refused(&self) -> bool {
+        self.was_refused.load(Relaxed)
+    }
+
+    pub(super) fn mark_accepted(&self) {
+        self.was_accepted.store(true, Relaxed);
+    }
+
+    pub(super) fn mark_refused(&self) {
+        self.was_refused.store(true, Relaxed);
+    }
+}
+
+/// For an element's text or an attribute's value alike.
+pub(super) fn escaped(text: &str) -> String {
+    quick_xml::escape::escape(text).into_owned()
+}
+
+/// As a URL, XML or JSON would echo it.
+fn spellings(secret: &str) -> [String; 7] {
+    let (mut xml, json) = (String::new(), serde_json::Value::from(secret).to_string());
+    crate::xml::write::text(&mut xml, secret);
+    let json: &str = &json[1..json.len() - 1];
+    [
+        secret.to_owned(),
+        encode_value(secret.as_bytes()).to_string(),
+        form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+        xml,
+        escaped(secret),
+        json.to_owned(),
+        json.replace('/', "\\/"),
+    ]
+}

@@ -1,0 +1,304 @@
+//! The gateway's login to one backend. There is one in flight at most, shared by all who wait for
+//! it, and one that fails is not tried again for a while, so that it cannot lock the account.
+
+mod consent;
+mod credential;
+mod oauth2;
+mod refusal;
+mod session;
+mod standing;
+mod ws_security;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use http::header::WWW_AUTHENTICATE;
+use parking_lot::Mutex;
+use pingora::http::ResponseHeader;
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, sleep, timeout};
+
+pub use consent::ConsentFile;
+pub use oauth2::redeem_code;
+pub use refusal::ENOUGH_TO_JUDGE;
+
+use crate::backend::{Backend, Failure, FailureKind};
+use crate::catalog::{LoginMethod, LoginSettings, Session, SoapOperation};
+use crate::problem::Outcome;
+use crate::telemetry::log;
+use crate::telemetry::metrics::METRICS;
+use credential::Credential;
+use standing::{Setback, Standing};
+
+/// For each of a login's own calls.
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: u64 = 1 << 20;
+/// A refusal comes quickly. A first call that takes longer than this holds up no others.
+const TRIAL: Duration = Duration::from_secs(1);
+
+pub struct Login {
+    api: String,
+    pub settings: Arc<LoginSettings>,
+    backend: Arc<Backend>,
+    shared: Arc<Shared>,
+}
+
+/// What outlasts a reload that leaves the login's settings as they were.
+struct Shared {
+    standing: Mutex<Standing>,
+    /// Held by the login in flight, or by the call that tries fixed credentials out.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    consent: ConsentFile,
+}
+
+/// The credentials of one attempt at a call.
+pub struct Pass {
+    pub(super) credential: Arc<Credential>,
+    _trial: Option<OwnedMutexGuard<()>>,
+}
+
+impl From<Arc<Credential>> for Pass {
+    fn from(credential: Arc<Credential>) -> Self {
+        Self {
+            credential,
+            _trial: None,
+        }
+    }
+}
+
+impl Login {
+    pub(super) fn new(
+        api: &str,
+        settings: Arc<LoginSettings>,
+        backend: Arc<Backend>,
+        data: &Path,
+        earlier: Option<&Self>,
+    ) -> Arc<Self> {
+        let same = earlier.filter(|earlier| earlier.settings.origin == settings.origin);
+        let shared = same
+            .map(|earlier| earlier.shared.clone())
+            .unwrap_or_else(|| {
+                Arc::new(Shared {
+                    standing: Mutex::new(Standing::new(Credential::fixed(&settings))),
+                    // Two logins at once could use one refresh token twice.
+                    turn: earlier.map_or_else(Arc::default, |earlier| earlier.shared.turn.clone()),
+                    consent: ConsentFile::new(data, api),
+                })
+            });
+        Arc::new(Self {
+            api: api.to_owned(),
+            settings,
+            backend,
+            shared,
+        })
+    }
+
+    pub(super) fn check_rest(&self) -> Result<(), Failure> {
+        self.shared
+            .standing
+            .lock()
+            .check_rest(self.settings.can_expire())
+    }
+
+    /// Credentials that can be used with no wait. Those that will soon expire are renewed meanwhile.
+    pub(super) fn at_hand(self: &Arc<Self>) -> Option<Pass> {
+        let standing = self.shared.standing.lock();
+        let credential = standing.usable()?.clone();
+        if !self.settings.can_expire() {
+            return standing.is_trusted().then(|| credential.into());
+        }
+        if credential.is_due()
+            && standing.may_try()
+            && let Ok(turn) = self.shared.turn.clone().try_lock_owned()
+        {
+            self.start_renewal(turn);
+        }
+        Some(credential.into())
+    }
+
+    /// Waits for credentials, and logs in if no one else is doing so.
+    pub(super) async fn obtain(self: &Arc<Self>) -> Result<Pass, Failure> {
+        let turn = self.shared.turn.clone().lock_owned();
+        if !self.settings.can_expire() {
+            let turn = timeout(TRIAL, turn).await.ok();
+            let standing = self.shared.standing.lock();
+            standing.check_rest(false)?;
+            return Ok(Pass {
+                credential: standing
+                    .usable()
+                    .expect("fixed credentials are never dropped")
+                    .clone(),
+                _trial: turn.filter(|_| !standing.is_trusted()),
+            });
+        }
+        let turn = turn.await;
+        {
+            let standing = self.shared.standing.lock();
+            if let Some(credential) = standing.usable() {
+                return Ok(credential.clone().into());
+            }
+            standing.check_rest(true)?;
+        }
+        let renewed = self.start_renewal(turn).await;
+        renewed
+            .unwrap_or_else(|_| Err(Failure::not_sent(FailureKind::NoLogin)))
+            .map(Pass::from)
+    }
+
+    /// In a task of its own, so that a caller's leaving cannot lose a token that has been issued.
+    fn start_renewal(
+        self: &Arc<Self>,
+        turn: OwnedMutexGuard<()>,
+    ) -> tokio::task::JoinHandle<Result<Arc<Credential>, Failure>> {
+        let login = self.clone();
+        tokio::spawn(async move {
+            let renewed = login.renew().await;
+            drop(turn);
+            renewed
+        })
+    }
+
+    async fn renew(&self) -> Result<Arc<Credential>, Failure> {
+        let (last, started) = (self.shared.standing.lock().last(), Instant::now());
+        let renewed = match &self.settings.method {
+            LoginMethod::OAuth2(settings) => {
+                oauth2::renew(settings, &self.shared.consent, last.as_deref()).await
+            }
+            LoginMethod::Session(settings) => session::renew(self, settings, last.as_deref()).await,
+            _ => unreachable!("only these expire"),
+        };
+        let made =
+            renewed.and_then(|issued| Credential::issued(&self.settings.carrier, issued, started));
+        let result = made.as_ref().err().map_or("succeeded", Setback::name);
+        METRICS
+            .backend_logins
+            .with_label_values(&[&self.api, result])
+            .inc();
+        match made {
+            Ok(credential) => {
+                let credential = Arc::new(credential);
+                self.shared.standing.lock().replace(credential.clone());
+                if let Some(last) = last.filter(|_| !credential.issued.continues_last) {
+                    self.close_when_unused(last);
+                }
+                Ok(credential)
+            }
+            Err(setback) => Err(self.set_back(&mut self.shared.standing.lock(), &setback)),
+        }
+    }
+
+    fn set_back(&self, standing: &mut Standing, setback: &Setback) -> Failure {
+        let rest = standing.set_back(setback);
+        log::event(
+            "login_failed",
+            &format!(
+                "{}: {}; the next attempt is in {rest:?} or later",
+                self.api, setback.cause
+            ),
+        );
+        Failure::not_sent(FailureKind::NoLogin).because(&setback.cause)
+    }
+
+    pub(super) fn reads_body_of(&self, status: StatusCode) -> bool {
+        !status.is_success()
+            && self
+                .session()
+                .is_some_and(|session| session.expired.is_some())
+    }
+
+    /// Fails if the reply refuses the credentials.
+    pub(super) fn hear(
+        &self,
+        pass: Option<Pass>,
+        head: &ResponseHeader,
+        body: &[u8],
+        soap: Option<&SoapOperation>,
+    ) -> Result<(), Failure> {
+        let refused = |kind| Failure::new(kind, Outcome::Answered);
+        let Some(pass) = pass else {
+            // A pass-through's caller gets the backend's own refusal of what it forwarded.
+            return match soap.is_some() && head.status == StatusCode::UNAUTHORIZED {
+                true => Err(refused(FailureKind::CallerRefused(
+                    head.headers.get(WWW_AUTHENTICATE).cloned(),
+                ))),
+                false => Ok(()),
+            };
+        };
+        let refusal = refusal::find(&self.api, &self.settings, head, body, soap);
+        let mut standing = self.shared.standing.lock();
+        let Some(cause) = refusal else {
+            standing.accepted(&pass.credential);
+            return Ok(());
+        };
+        let may_mend = self.settings.can_expire() && standing.discard(&pass.credential);
+        if !self.settings.can_expire() && standing.count_refusal() {
+            self.set_back(
+                &mut standing,
+                &Setback::refused(format!(
+                    "the backend keeps refusing its credentials, with {cause}"
+                )),
+            );
+        }
+        Err(refused(FailureKind::Refused { may_mend }).because(cause))
+    }
+
+    pub(super) fn close_idle(&self) {
+        let last = self.shared.standing.lock().last();
+        last.iter()
+            .flat_map(|last| &last.issued.address)
+            .for_each(|address| address.close_idle());
+    }
+
+    /// It waits for a login in flight, whose refresh token must reach the disk.
+    pub(super) async fn log_out(&self) {
+        let _turn = self.shared.turn.lock().await;
+        let last = self
+            .shared
+            .standing
+            .lock()
+            .take_if(self.settings.can_expire());
+        if let (Some(last), Some(settings)) = (last, self.session()) {
+            session::close(&self.api, &self.backend, settings, &last).await;
+        }
+    }
+
+    fn session(&self) -> Option<&Session> {
+        match &self.settings.method {
+            LoginMethod::Session(session) => Some(session),
+            _ => None,
+        }
+    }
+
+    /// Calls that carry it end first.
+    fn close_when_unused(&self, credential: Arc<Credential>) {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else {
+            return;
+        };
+        let (api, backend, settings) = (
+            self.api.clone(),
+            self.backend.clone(),
+            self.settings.clone(),
+        );
+        runtime.spawn(async move {
+            if let LoginMethod::Session(settings) = &settings.method {
+                while Arc::strong_count(&credential) > 1 {
+                    sleep(Duration::from_millis(100)).await;
+                }
+                session::close(&api, &backend, settings, &credential).await;
+            }
+        });
+    }
+}
+
+/// A reload has changed the login, and the last call under the old one has ended.
+impl Drop for Login {
+    fn drop(&mut self) {
+        if let Some(last) = Arc::get_mut(&mut self.shared)
+            .and_then(|shared| shared.standing.get_mut().take_if(true))
+        {
+            self.close_when_unused(last);
+        }
+    }
+}

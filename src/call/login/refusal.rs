@@ -1,0 +1,87 @@
+//! Whether a reply refuses the gateway's credentials.
+
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use pingora::http::ResponseHeader;
+
+use crate::call::soap_reply::is_about_credentials;
+use crate::catalog::{LoginMethod, LoginSettings, SoapOperation};
+use crate::expr::Scope;
+use crate::json;
+use crate::mapping::response_view;
+use crate::soap::{Fault, Received};
+use crate::telemetry::log;
+
+/// How much of a body `expired` sees. A larger SOAP reply with a 2xx status is taken not to be a fault.
+pub const ENOUGH_TO_JUDGE: usize = 64 * 1024;
+
+/// Says how it refused, for the log.
+pub(super) fn find(
+    api: &str,
+    settings: &LoginSettings,
+    head: &ResponseHeader,
+    body: &[u8],
+    soap: Option<&SoapOperation>,
+) -> Option<String> {
+    let status = || format!("HTTP status {}", head.status.as_u16());
+    let fault = || soap.and_then(|soap| fault(soap, head, body));
+    let named = |fault: &Fault| {
+        format!(
+            "the fault {:.64}",
+            fault.identifiers().next().unwrap_or_default()
+        )
+    };
+    let expired = match &settings.method {
+        _ if head.status == StatusCode::UNAUTHORIZED => return Some(status()),
+        LoginMethod::WsSecurity(_) => {
+            return fault().filter(is_about_credentials).as_ref().map(named);
+        }
+        LoginMethod::Session(session) => session.expired.as_ref()?,
+        _ => return None,
+    };
+    let fault = fault();
+    if fault.is_none() && head.status.is_success() {
+        return None;
+    }
+    let fault_json = fault.as_ref().map(|fault| fault.to_json(""));
+    let fault_view = fault_json.as_ref().and_then(|json| json::parse(json).ok());
+    let response = response_view(
+        head.status,
+        &head.headers,
+        &body[..body.len().min(ENOUGH_TO_JUDGE)],
+        fault_view,
+    );
+    // A check that cannot be worked out does not say that the call did nothing, so it is not sent again.
+    let has_expired = expired
+        .test(&Scope::new([("response", &response)]))
+        .unwrap_or_else(|error| {
+            log::event("login_check_failed", &format!("{api}: {error}"));
+            false
+        });
+    has_expired.then(|| fault.as_ref().map_or_else(status, named))
+}
+
+fn fault(soap: &SoapOperation, head: &ResponseHeader, body: &[u8]) -> Option<Fault> {
+    // This spares a good reply from being read twice. In UTF-16 the word has NULs between its letters.
+    let has_word = || {
+        [&b"Fault"[..], b"F\0a\0u\0l\0t"]
+            .iter()
+            .any(|word| memchr::memmem::find(body, word).is_some())
+    };
+    if head.status.is_success() && (body.len() > ENOUGH_TO_JUDGE || !has_word()) {
+        return None;
+    }
+    let content_type = head
+        .headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok());
+    match soap.contract.read(
+        None,
+        content_type.unwrap_or_default(),
+        body,
+        body.len().max(ENOUGH_TO_JUDGE),
+    ) {
+        Ok(Received::Fault(fault)) => Some(fault),
+        _ => None,
+    }
+}

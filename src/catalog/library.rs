@@ -1,0 +1,22 @@
+//! An API's `vars` and `helpers`.
+
+use crate::expr::{Declaration, Library};
+use crate::json::Value;
+use crate::mapping::{CALLER, JOB, REQUEST, RESPONSE};
+use crate::policy::{ApiPolicy, Place};
+
+/// Each place that uses a helper checks it again, against its own.
+const ANYWHERE: [Declaration; 6] = [REQUEST, RESPONSE, CALLER, JOB, ("id", &[]), ("token", &[])];
+
+/// `at` is the top of the API's file.
+pub(super) fn compile(api: &ApiPolicy, at: &Place<'_>) -> Library {
+    let vars = api.vars.as_ref().and_then(|_| at.key("vars").json());
+    let helpers = api.helpers.clone().unwrap_or_default();
+    let library = Library::new(vars.unwrap_or(Value::Object(Vec::new())), helpers.clone());
+    for name in helpers.keys() {
+        at.key("helpers")
+            .key(name)
+            .check(library.check_helper(name, &ANYWHERE));
+    }
+    library
+}

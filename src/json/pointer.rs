@@ -1,0 +1,68 @@
+//! JSON pointers (RFC 6901), to read a value and to put one in its place.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Value, pointer_segment};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pointer(pub Vec<String>);
+
+impl FromStr for Pointer {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let has_bad_escape = text
+            .split('~')
+            .skip(1)
+            .any(|rest| !rest.starts_with(['0', '1']));
+        if !text.starts_with('/') || has_bad_escape {
+            return Err("a JSON pointer, such as /order/id");
+        }
+        let keys = text
+            .split('/')
+            .skip(1)
+            .map(|key| key.replace("~1", "/").replace("~0", "~"));
+        Ok(Self(keys.collect()))
+    }
+}
+
+impl fmt::Display for Pointer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .iter()
+            .try_for_each(|key| f.write_str(&pointer_segment(key)))
+    }
+}
+
+impl Pointer {
+    pub fn get<'v, 't>(&self, root: &'v Value<'t>) -> Option<&'v Value<'t>> {
+        self.0.iter().try_fold(root, |value, key| match value {
+            Value::Array(items) => items.get(key.parse::<usize>().ok()?),
+            other => other.get(key),
+        })
+    }
+
+    /// Makes the objects on the way that are missing. `None` if something else stands in the way.
+    pub fn set<'t>(&self, root: &mut Value<'t>, new: Value<'t>) -> Option<()> {
+        let mut place = root;
+        for key in &self.0 {
+            if *place == Value::Null {
+                *place = Value::Object(Vec::new());
+            }
+            place = match place {
+                Value::Object(members) => match members.iter().position(|(name, _)| name == key) {
+                    Some(index) => &mut members[index].1,
+                    None => &mut members.push_mut((key.clone().into(), Value::Null)).1,
+                },
+                Value::Array(items) => match key.as_str() {
+                    "-" => items.push_mut(Value::Null),
+                    index => items.get_mut(index.parse::<usize>().ok()?)?,
+                },
+                _ => return None,
+            };
+        }
+        *place = new;
+        Some(())
+    }
+}

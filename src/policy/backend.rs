@@ -1,0 +1,60 @@
+//! The keys under `backend`. The comments on fields are what editors show.
+
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{LoginSwitch, OneOrMany, Period};
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackendPolicy {
+    /// An http:// or https:// URL, or several with the same path. It replaces a WSDL's address whole.
+    pub url: Option<OneOrMany<String>>,
+    /// A PEM file of the authorities to trust for HTTPS, in place of the system's.
+    pub ca: Option<String>,
+    /// A PEM file of a client certificate, and then its chain.
+    pub cert: Option<String>,
+    /// A PEM file of that certificate's private key.
+    pub key: Option<String>,
+    /// How the gateway logs in to it.
+    pub login: Option<LoginSwitch>,
+    /// Calls in flight at once, at all of its URLs together. Default: 256.
+    pub concurrency: Option<NonZeroU32>,
+    /// Calls that may wait for their turn. Default: 1024.
+    pub queue: Option<u32>,
+    /// How calls are shared among several URLs. Default: round_robin.
+    pub balance: Option<Balance>,
+    /// How each URL is checked. Default, where there are several: by connecting, every 5s.
+    pub health: Option<HealthPolicy>,
+    /// Stops calling it for a while when it keeps failing. Default: off.
+    pub breaker: Option<BreakerPolicy>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Balance {
+    /// Each healthy one in turn.
+    RoundRobin,
+    /// The first that is healthy.
+    First,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HealthPolicy {
+    /// A path from the server's root that must answer a GET with 2xx. Default: a connection is enough.
+    pub path: Option<String>,
+    /// The time between checks. Default: 5s.
+    pub every: Option<Period>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BreakerPolicy {
+    /// How many calls in a row must fail. Default: 5.
+    pub failures: Option<NonZeroU32>,
+    /// How long calls then get 503, before one is tried. Default: 10s.
+    pub rest: Option<Period>,
+}
