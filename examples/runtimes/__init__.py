@@ -1,1 +1,1 @@
-"""Stand-ins for batch runtimes, written from their vendors' documents, quirks included. They ask for no login."""
+"""Stand-ins for batch runtimes, written from their vendors' documents, quirks included."""

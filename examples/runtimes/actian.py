@@ -4,9 +4,11 @@ A job configuration's id says what its jobs do: `echo` gives its message back, `
 those states, and `endless` runs until it is cancelled.
 """
 
+import json
+import secrets
 from dataclasses import dataclass
 
-from .server import Reply, Request, StandIn
+from .server import PASSWORD, USERNAME, Reply, Request, StandIn
 
 MAX_MESSAGE = 750_000
 MESSAGE_TYPES = {"application/json", "application/xml", "text/xml", "text/plain"}
@@ -27,10 +29,15 @@ class Actian(StandIn):
     def __init__(self) -> None:
         super().__init__()
         self.jobs: dict[str, Job] = {}
+        self.tokens: set[str] = set()
 
     def answer(self, request: Request) -> Reply:
         # The cloud's paths begin with /v2/api, and those on premises with /api.
         match request.method, request.segments[request.segments[0] == "v2" :]:
+            case "POST", ["api", "login"]:
+                return self.log_in(request)
+            case _ if request.token not in self.tokens:
+                return Reply(401, b"Unauthorized")
             case "POST", ["api", "jobconfigs", config, "listener"]:
                 return self.listen(config, request)
             case "GET", ["api", "jobs", number] if job := self.jobs.get(number):
@@ -42,6 +49,13 @@ class Actian(StandIn):
                 if name == job.output_name and job.states == ["FINISHED"]:
                     return job.message
         return Reply(404, b"Not found")
+
+    def log_in(self, request: Request) -> Reply:
+        if json.loads(request.body) != {"username": USERNAME, "password": PASSWORD}:
+            return Reply(401, b"Bad credentials")
+        self.tokens.add(token := secrets.token_hex())
+        tokens = {"access_token": token, "refresh_token": secrets.token_hex()}
+        return Reply.json(200, tokens | {"token_type": "bearer", "expires_in": 36000})
 
     def listen(self, config: str, request: Request) -> Reply:
         if config not in ENDINGS:

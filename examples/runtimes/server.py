@@ -2,10 +2,14 @@
 
 import json
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+# The one account of every stand-in.
+USERNAME, PASSWORD = "gateway", "the stand-in's password"
 
 
 @dataclass(frozen=True)
@@ -13,8 +17,16 @@ class Request:
     method: str
     segments: list[str]
     query: dict[str, str]
-    content_type: str
+    headers: Message
     body: bytes
+
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("Content-Type", "")
+
+    @property
+    def token(self) -> str:
+        return self.headers.get("Authorization", "").removeprefix("Bearer ")
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,7 @@ class Reply:
     status: int
     body: bytes = b""
     content_type: str = "text/plain"
+    headers: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def json(cls, status: int, value: object) -> Self:
@@ -59,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.command,
             [unquote(segment) for segment in url.path.split("/")[1:]],
             dict(parse_qsl(url.query, keep_blank_values=True)),
-            self.headers.get("Content-Type", ""),
+            self.headers,
             self.rfile.read(int(self.headers.get("Content-Length", 0))),
         )
         with self.server.lock:
@@ -67,10 +80,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         self.send_header("Content-Type", reply.content_type)
         self.send_header("Content-Length", str(len(reply.body)))
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(reply.body)
 
-    do_GET = do_POST = do_DELETE = serve
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve
 
     def log_message(self, *_: Any) -> None:
         """The gateway logs each call already."""

@@ -1,12 +1,18 @@
-"""WHO xMart's external API. A batch moves on by one step each time that it is asked about."""
+"""WHO xMart's external API, and the Azure AD endpoint that gives its tokens.
+
+A batch moves on by one step each time that it is asked about.
+"""
 
 import email
 import json
+import secrets
 from dataclasses import dataclass
 from email.policy import HTTP
+from urllib.parse import parse_qsl
 
-from .server import Reply, Request, StandIn
+from .server import PASSWORD, USERNAME, Reply, Request, StandIn
 
+RESOURCE = "api://xmart-external"
 MART = "DEMO"
 FIRST_BATCH = 10223
 STEPS = [
@@ -38,14 +44,28 @@ class XMart(StandIn):
     def __init__(self) -> None:
         super().__init__()
         self.batches: dict[int, Batch] = {}
+        # What each token is for.
+        self.resources: dict[str, str] = {}
 
     def answer(self, request: Request) -> Reply:
         match request.method, request.segments:
+            case "POST", [_, "oauth2", "token"]:
+                return self.issue_token(dict(parse_qsl(request.body.decode())))
+            case _ if self.resources.get(request.token) != RESOURCE:
+                return Reply(401)
             case "GET" | "POST", ["xmart4", "external", "origin", "start"]:
                 return self.start(request)
             case "GET", ["xmart4", "external", "batch", number, "status"] if int(number) in self.batches:
                 return self.status(int(number))
         return Reply(404)
+
+    def issue_token(self, form: dict[str, str]) -> Reply:
+        given = [form.get(name) for name in ["grant_type", "client_id", "client_secret"]]
+        if given != ["client_credentials", USERNAME, PASSWORD]:
+            return Reply.json(401, {"error": "invalid_client"})
+        token = secrets.token_hex()
+        self.resources[token] = form.get("resource", "")
+        return Reply.json(200, {"token_type": "Bearer", "expires_in": "3599", "access_token": token})
 
     def start(self, request: Request) -> Reply:
         query, file = request.query, _uploaded_file(request)

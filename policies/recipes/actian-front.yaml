@@ -13,6 +13,13 @@ limits:
 backend:
   # On premises the path is /api.
   url: https://actian.example.com/v2/api
+  login:
+    # Actian documents no refresh call, so the gateway logs in again.
+    session:
+      open: { to: POST /login, body: { username: gateway, password: "${ACTIAN_PASSWORD}" } }
+      token: response.body.access_token
+      expires_in: response.body.expires_in
+      send: { header: Authorization, prefix: "Bearer " }
 operations:
   run:
     description: Runs a job configuration, and waits for its output.

@@ -12,6 +12,16 @@ limits:
 backend:
   url: https://xmart.example.com/xmart4/external
   concurrency: 8
+  login:
+    oauth2:
+      grant: client_credentials
+      # Azure AD's v1 endpoint.
+      token_url: https://login.example.com/your-tenant/oauth2/token
+      client_id: gateway
+      client_secret: ${XMART_SECRET}
+      client_auth: body
+      # This API has another audience than xMart's OData API.
+      params: { resource: "api://xmart-external" }
 operations:
   start:
     description: Starts a batch, and waits for its result.

@@ -15,10 +15,12 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from backend import POLICIES
 from binary import run
 from runtimes.actian import Actian
+from runtimes.server import PASSWORD
 from runtimes.xmart import XMart
 from waiting import PATIENCE_SECONDS
 
 RECIPES = POLICIES / "recipes"
+SECRETS = {"XMART_SECRET": PASSWORD, "ACTIAN_PASSWORD": PASSWORD}
 ASYNC = {"Prefer": "respond-async"}
 WAIT = {"Prefer": "wait=15"}
 
@@ -33,7 +35,7 @@ def front(guarded, tmp_path):
             policy = (RECIPES / name).read_text().replace("every: 1s", "every: 10ms")
             policy = re.sub(r"auth: .*", "auth: { issuer: local, audience: shop }", policy)
             (tmp_path / name).write_text(re.sub(r"https://\w+\.example\.com", runtime.url, policy))
-            url, token = guarded()
+            url, token = guarded(SECRETS)
             client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE_SECONDS)
             return runtime, running.enter_context(client)
 
@@ -41,8 +43,8 @@ def front(guarded, tmp_path):
 
 
 def test_the_recipes_load_and_their_document_is_valid():
-    assert run("check", RECIPES).endswith("no mistakes\n")
-    validate(json.loads(run("openapi", RECIPES)))
+    assert run("check", RECIPES, env=SECRETS).endswith("no mistakes\n")
+    validate(json.loads(run("openapi", RECIPES, env=SECRETS)))
 
 
 START = "/xmart/origin/start"
@@ -95,6 +97,14 @@ def test_actian_gives_the_named_output_or_else_its_status(front):
     named = listen(client, "echo", b'{"n": 1.10}', "application/json", outmessagename="the result")
     assert (named.content, named.headers["Content-Type"]) == (b'{"n": 1.10}', "application/json")
     assert listen(client, "echo").json()["status"] == "FINISHED"
+
+
+def test_the_fronts_log_in_again_when_their_token_is_refused(front):
+    actian, client = front("actian-front.yaml", Actian)
+    assert listen(client, "echo").status_code == 200
+    actian.tokens.clear()
+    assert listen(client, "echo").status_code == 200
+    assert (len(actian.tokens), len(actian.jobs)) == (1, 2)
 
 
 def test_actians_limits_are_met_before_a_job_is_made(front):
