@@ -134,7 +134,11 @@ pub(super) fn without_secrets(line: &str) -> String {
         let key = key_before(line, colon)?;
         let value = line[colon + 1..].trim_start_matches(['"', '\'', ' ']);
         let is_written_out = !value.is_empty() && !value.starts_with("${");
-        (is_written_out && nearest(key, &SECRET_KEYS).is_some()).then_some(colon + 1)
+        let last_word = &key[key.rfind(char::is_uppercase).unwrap_or(0)..];
+        let is_secret = [key, last_word]
+            .iter()
+            .any(|word| nearest(word, &SECRET_KEYS).is_some());
+        (is_written_out && is_secret).then_some(colon + 1)
     });
     let in_url = line.find("://").and_then(|scheme| {
         let url = line[scheme..].split(' ').next()?;

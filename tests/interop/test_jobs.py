@@ -33,7 +33,7 @@ def front(guarded, tmp_path):
         def start(name, stand_in):
             runtime = running.enter_context(stand_in())
             policy = (RECIPES / name).read_text().replace("every: 1s", "every: 10ms")
-            policy = re.sub(r"auth: .*", "auth: { issuer: local, audience: shop }", policy)
+            policy = re.sub(r"(?m)^auth: .*", "auth: { issuer: local, audience: shop }", policy)
             (tmp_path / name).write_text(re.sub(r"https://\w+\.example\.com", runtime.url, policy))
             url, token = guarded(SECRETS)
             client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE_SECONDS)
