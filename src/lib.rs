@@ -17,6 +17,7 @@ pub mod codec;
 pub mod edge;
 pub mod expr;
 pub mod gateway;
+pub mod inputs;
 pub mod jobs;
 pub mod json;
 pub mod limits;

@@ -1,7 +1,6 @@
 //! Where a contract's documents come from: files, or the one origin that a URL names.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -9,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::backend::{Fetch, Trust};
+use crate::inputs;
 use crate::xsd::{Documents, Loader, Mistake};
 
 /// For one document, and for all of a contract's.
@@ -135,7 +135,7 @@ impl Loader for Sources<'_> {
                 ]
                 .into_iter();
                 paths
-                    .find(|path| path.is_file())
+                    .find(|path| inputs::is_file(path))
                     .map(|path| tidy(&path))
                     .ok_or_else(|| format!("there is no file {}", tidy(&beside(&written))))
             }
@@ -144,8 +144,8 @@ impl Loader for Sources<'_> {
 
     fn read(&mut self, location: &str, limit: usize) -> Result<Vec<u8>, String> {
         let bytes = match is_url(location) {
-            true => self.fetch(location, limit)?,
-            false => read_file(location, limit)
+            true => inputs::fetch(location, || self.fetch(location, limit))?,
+            false => inputs::read_at_most(location.as_ref(), limit as u64 + 1)
                 .map_err(|error| format!("the file cannot be read: {error}"))?,
         };
         self.observer
@@ -153,14 +153,6 @@ impl Loader for Sources<'_> {
             .for_each(|observer| observer(location, &bytes));
         Ok(bytes)
     }
-}
-
-fn read_file(path: &str, limit: usize) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?
-        .take(limit as u64 + 1)
-        .read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// One spelling for each file, so that documents which import each other are read once.

@@ -36,6 +36,14 @@ pub struct Key {
     algorithms: Vec<Algorithm>,
 }
 
+/// For keys from a policy, which are always held as bytes.
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|key| key.material.try_get_as_bytes().ok());
+        ours.is_some() && ours == theirs && self.algorithms == other.algorithms
+    }
+}
+
 impl Key {
     pub fn from_secret(secret: &str) -> Result<Self, BadKey> {
         if secret.contains("-----BEGIN") {

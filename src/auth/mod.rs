@@ -29,7 +29,7 @@ use crate::limits::Caller;
 use local::LocalSettings;
 
 /// An issuer as the policy describes it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct IssuerSettings {
     /// Its key under `issuers`.
     pub name: Arc<str>,
@@ -50,7 +50,7 @@ impl IssuerSettings {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum KeySource {
     Fixed(Key),
     Published(PublishedKeys),
@@ -60,7 +60,7 @@ pub enum KeySource {
 }
 
 /// A JWKS that is fetched.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct PublishedKeys {
     /// `None` finds it by OIDC discovery.
     pub jwks: Option<String>,

@@ -5,6 +5,8 @@ use std::sync::{Arc, LazyLock};
 
 use pingora::tls::{self, ClientConfig, CryptoProvider, RootCertStore};
 
+use crate::inputs;
+
 #[derive(Debug, thiserror::Error)]
 pub enum BadCa {
     #[error("the CA file cannot be read: {0}")]
@@ -48,7 +50,7 @@ impl Trust {
     }
 
     pub fn from_ca_file(path: &Path) -> Result<Self, BadCa> {
-        std::fs::File::open(path)?;
+        inputs::read(path)?;
         let mut roots = RootCertStore::empty();
         if tls::load_ca_file_into_store(path, &mut roots).is_err() || roots.is_empty() {
             return Err(BadCa::NotCertificates);
@@ -65,7 +67,7 @@ impl Trust {
         let files = [std::path::absolute(cert)?, std::path::absolute(key)?];
         files
             .iter()
-            .try_for_each(|file| std::fs::File::open(file).map(drop))?;
+            .try_for_each(|file| inputs::read(file).map(drop))?;
         let loaded = tls::load_certs_and_key_files(&cert.to_string_lossy(), &key.to_string_lossy());
         let (chain, key) = loaded.ok().flatten().ok_or(BadIdentity::NotPem)?;
         let ca = self.0.as_ref().and_then(|private| private.ca.clone());

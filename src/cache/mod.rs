@@ -1,6 +1,4 @@
 //! Reuses successful replies, and merges concurrent misses into one backend call.
-//!
-//! It belongs to one catalog, so no entry outlives the policy that it was made under.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -89,7 +89,11 @@ impl Upstream {
         self.login.iter().for_each(|login| login.close_idle());
     }
 
-    /// Ends the gateway's session, at shutdown.
+    pub fn has_session_of(&self, other: &Self) -> bool {
+        matches!((&self.login, &other.login), (Some(ours), Some(theirs)) if ours.has_session_of(theirs))
+    }
+
+    /// Ends the gateway's session.
     pub async fn log_out(self: Arc<Self>) {
         if let Some(login) = &self.login {
             login.log_out().await;

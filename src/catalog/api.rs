@@ -5,8 +5,8 @@ use super::issuers::Issuers;
 use super::own_call::Context;
 use super::router::Router;
 use super::{
-    Api, Kind, Network, Operation, Route, Verdict, backend, http, job, library, listening, login,
-    soap,
+    Api, Kind, Network, Operation, Refresh, Route, Verdict, backend, http, job, library, listening,
+    login, soap,
 };
 use crate::limits::Limits;
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, OperationPolicy, Place};
@@ -20,6 +20,7 @@ pub(super) struct Service {
     pub description: Option<String>,
     /// All of a SOAP service, whose other operations a job may poll with.
     pub contract: Option<crate::soap::Service>,
+    pub refresh: Option<Refresh>,
     /// The operations that callers are to have.
     pub operations: Vec<Draft>,
 }
@@ -109,6 +110,7 @@ pub(super) fn compile(
         path: path?,
         backend: backend?,
         login: login.map(std::sync::Arc::new),
+        refresh: service.refresh,
     })
 }
 

@@ -32,10 +32,8 @@ pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
         }],
     };
     Service {
-        address: None,
-        contract: None,
-        description: None,
         operations,
+        ..Service::default()
     }
 }
 

@@ -156,7 +156,7 @@ fn key_source(policy: &IssuerPolicy, at: &Place<'_>) -> Option<KeySource> {
             .map(KeySource::Fixed),
         (None, Some(path), None) => {
             let at = at.key("public_key");
-            let pem = std::fs::read(at.source.resolve(path));
+            let pem = crate::inputs::read(at.source.resolve(path));
             let pem = pem.map_err(|error| format!("the key's file cannot be read: {error}"));
             at.check(Key::from_pem(&at.check(pem)?))
                 .map(KeySource::Fixed)

@@ -67,6 +67,7 @@ impl Catalog {
                 cors: None,
                 backend: backend::Settings::new(endpoint),
                 login: None,
+                refresh: None,
                 routes: routes(&operations, &no_file.top()),
                 operations,
             }];

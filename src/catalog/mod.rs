@@ -15,6 +15,7 @@ mod lone;
 mod mounts;
 mod own_call;
 mod poll;
+mod refresh;
 mod router;
 mod settings;
 mod soap;
@@ -31,6 +32,7 @@ pub use job::{CacheSettings, JobSettings, Notify};
 pub use login::{Carrier, Consent, LoginMethod, LoginSettings, OAuth2, Session, UsernameToken};
 pub use own_call::{Callee, Context as CallContext, OwnBody, OwnCall};
 pub use poll::Poll;
+pub use refresh::Refresh;
 pub use router::NoRoute;
 pub use settings::Settings;
 pub use soap::{SoapOperation, ports_if_apart};
@@ -38,6 +40,7 @@ pub use soap::{SoapOperation, ports_if_apart};
 use crate::auth::local::LocalSettings;
 use crate::auth::{IssuerSettings, KeySource, Rule};
 use crate::edge::Cors;
+use crate::inputs;
 use crate::limits::{Limits, MediaRange};
 use crate::policy::{Mistake, Mistakes, Policies, Target};
 use mounts::Mount;
@@ -70,6 +73,7 @@ pub struct Api {
     pub cors: Option<Cors>,
     pub backend: crate::backend::Settings,
     pub login: Option<Arc<LoginSettings>>,
+    pub refresh: Option<Refresh>,
     pub operations: Vec<Operation>,
     /// Leads to an index into `operations`, and one into that operation's `routes`.
     routes: Router<(usize, usize)>,
@@ -183,15 +187,18 @@ impl Catalog {
     }
 
     pub fn compile(policies: &Policies, network: Network) -> Compiled {
+        inputs::read_for("gateway");
         let issuers = issuers::Issuers::compile(&policies.gateway);
         let mut verdicts = Vec::new();
         let (mut apis, mut places) = (Vec::new(), Vec::new());
         for file in &policies.apis {
+            inputs::read_for(&file.source.name());
             if let Some(api) = api::compile(file, &issuers, network, &mut verdicts) {
                 apis.push(api);
                 places.push(file.source.top());
             }
         }
+        inputs::read_for("gateway");
         let catalog = Self {
             settings: Settings::compile(&policies.gateway),
             issuers: issuers.into_settings(),
@@ -220,6 +227,16 @@ impl Catalog {
             KeySource::Local(settings) => Some(settings),
             _ => None,
         })
+    }
+
+    /// Whether some operation names the issuer with this index.
+    pub fn uses_issuer(&self, index: usize) -> bool {
+        let mut rules = self
+            .apis
+            .iter()
+            .flat_map(|api| &api.operations)
+            .filter_map(|operation| operation.auth.as_ref());
+        rules.any(|rule| rule.issuers.contains(&index))
     }
 
     /// Each operation that has `job`, with its API.

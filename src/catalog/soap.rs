@@ -8,13 +8,14 @@ use http::{Method, StatusCode};
 use url::{Position, Url};
 
 use super::api::{Draft, Service};
+use super::refresh::{Refresh, WsdlSource};
 use super::{Kind, Network, Route, login};
 use crate::codec::Options;
 use crate::policy::{
     AnyContent, ApiPolicy, Expose, Mistake, Numbers, OperationPolicy, Place, SoapPolicy, suggest,
 };
 use crate::soap::{self, Blank, HEADERS, Headers};
-use crate::sources::{Sources, is_url};
+use crate::sources::is_url;
 use crate::xsd;
 
 #[derive(Clone)]
@@ -65,7 +66,8 @@ pub(super) fn service(
         soap_at.key("wsdl").warn("the API's operations are not checked, since its WSDL is a URL; `foregate import` makes a local copy");
         return None;
     }
-    let contract = match contract(api, policy, at) {
+    let source = WsdlSource::of(api, policy, at);
+    let contract = match contract(api, policy, &source) {
         Ok(contract) => contract,
         Err(mistake) if mistake.line.is_some() => {
             at.source.note(mistake.into());
@@ -171,27 +173,18 @@ pub(super) fn service(
             .as_deref()
             .map(crate::openapi::markdown),
         contract: Some(contract),
+        refresh: policy.refresh.map(|every| Refresh {
+            every: every.0,
+            source,
+        }),
     })
 }
 
 fn contract(
     api: &ApiPolicy,
     policy: &SoapPolicy,
-    at: &Place<'_>,
+    source: &WsdlSource,
 ) -> Result<soap::Service, xsd::Mistake> {
-    let mut sources = Sources::default();
-    sources.locations = policy
-        .locations
-        .iter()
-        .map(|(url, file)| (url.clone(), at.source.resolve(file)))
-        .collect();
-    sources.trust =
-        super::backend::trust(&api.backend.clone().unwrap_or_default(), &at.key("backend"));
-    let entry = if is_url(&policy.wsdl) {
-        policy.wsdl.clone()
-    } else {
-        at.source.resolve(&policy.wsdl).display().to_string()
-    };
     let settings = soap::Settings {
         port: policy.port.clone(),
         headers: Headers::Only(policy.headers.clone()),
@@ -202,7 +195,7 @@ fn contract(
             any_as_fields: policy.any == Some(AnyContent::Fields),
         },
     };
-    soap::Service::compile(&sources.load(&entry)?, &settings)
+    soap::Service::compile(&source.load()?, &settings)
 }
 
 /// The names of the ports, if their addresses differ.

@@ -9,8 +9,9 @@ use clap::builder::RangedU64ValueParser;
 use super::Exit;
 use super::target::{WsdlOptions, usable};
 use crate::auth::local::accounts;
-use crate::catalog::{Catalog, Network, Settings};
-use crate::gateway::Server;
+use crate::catalog::{Catalog, Compiled, Network, Settings};
+use crate::gateway::{Loader, Server};
+use crate::inputs::{Inputs, Reuse};
 use crate::policy::Address;
 
 #[derive(clap::Args)]
@@ -36,34 +37,54 @@ pub struct Args {
     /// Threads that serve requests, in place of gateway.yaml's `threads`.
     #[arg(long, value_name = "N", value_parser = thread_count())]
     threads: Option<usize>,
+    /// Reload whenever a policy, or a file that one names, changes. SIGHUP always reloads.
+    #[arg(long)]
+    watch: bool,
     #[command(flatten)]
     options: WsdlOptions,
 }
 
-pub fn run(args: Args) -> Exit {
-    let mut catalog = usable(match &args.wsdl {
-        Some(wsdl) => args.options.compile_wsdl(wsdl, args.backend.as_deref())?,
-        None => args.options.compile_folder(&args.dir, Network::Online)?,
-    })?;
-    let settings = &mut catalog.settings;
-    settings.listen = args.listen.map_or(settings.listen, |address| address.0);
-    settings.admin = args.admin.map_or(settings.admin, |address| address.0);
-    settings.threads = args
-        .threads
-        .and_then(NonZeroUsize::new)
-        .unwrap_or(settings.threads);
+impl Args {
+    /// The catalog, with the command line laid over its settings.
+    fn compile(&self) -> Result<Compiled, String> {
+        let compiled = match &self.wsdl {
+            Some(wsdl) => self.options.compile_wsdl(wsdl, self.backend.as_deref()),
+            None => self.options.compile_folder(&self.dir, Network::Online),
+        };
+        let mut compiled = compiled.map_err(|error| error.to_string())?;
+        if let Ok(Catalog { settings, .. }) = &mut compiled.catalog {
+            settings.listen = self.listen.map_or(settings.listen, |address| address.0);
+            settings.admin = self.admin.map_or(settings.admin, |address| address.0);
+            settings.threads = self
+                .threads
+                .and_then(NonZeroUsize::new)
+                .unwrap_or(settings.threads);
+            if let Some(folder) = &self.data {
+                settings.data = folder.clone();
+            }
+        }
+        Ok(compiled)
+    }
+}
+
+pub fn run(mut args: Args) -> Exit {
     // With no policy there is no folder of its own, and it must not take up another gateway's jobs.
     let scratch = (args.wsdl.is_some() && args.data.is_none())
         .then(|| std::env::temp_dir().join(format!("foregate-{:032x}", rand::random::<u128>())));
-    if let Some(folder) = args.data.or(scratch.clone()) {
-        settings.data = folder;
-    }
-    if args.wsdl.is_some() && !settings.listen.ip().is_loopback() {
+    args.data = args.data.or(scratch.clone());
+    let (compiled, inputs) =
+        Inputs::record(&Inputs::default(), Reuse::Unreachable, || args.compile());
+    let catalog = usable(compiled?)?;
+    if args.wsdl.is_some() && !catalog.settings.listen.ip().is_loopback() {
         return Err("--wsdl asks callers for no token, so --listen must be a loopback address; `foregate import` writes a policy to start from".into());
     }
-
     let endpoints = endpoints(&catalog);
-    let server = Server::bind(catalog)?;
+    let loader = Loader {
+        watch: args.watch,
+        compile: Box::new(move || args.compile()),
+        inputs,
+    };
+    let server = Server::bind(catalog, loader)?;
     let Settings {
         listen, admin, tls, ..
     } = server.settings();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::{Method, StatusCode};
+use tokio::runtime::Handle;
 
 use super::Gateway;
 use super::connection::{BadHead, Handler};
@@ -16,13 +17,18 @@ const TEXT: &str = "text/plain; charset=utf-8";
 
 pub(super) struct Admin {
     gateway: Arc<Gateway>,
+    runtimes: Vec<Handle>,
     draining: AtomicBool,
 }
 
 impl Admin {
-    pub fn new(gateway: Arc<Gateway>) -> Self {
+    pub fn new(gateway: Arc<Gateway>, runtimes: Vec<Handle>) -> Self {
         let draining = AtomicBool::new(false);
-        Self { gateway, draining }
+        Self {
+            gateway,
+            runtimes,
+            draining,
+        }
     }
 
     pub fn start_draining(&self) {
@@ -33,6 +39,11 @@ impl Admin {
         let (status, content_type, body) = match inbound.head().uri.path() {
             "/metrics" => {
                 self.gateway.refresh_gauges().await;
+                let tasks = self
+                    .runtimes
+                    .iter()
+                    .map(|runtime| runtime.metrics().num_alive_tasks());
+                metrics::METRICS.tasks.set(tasks.sum::<usize>() as i64);
                 (
                     StatusCode::OK,
                     metrics::CONTENT_TYPE,
@@ -60,8 +71,8 @@ impl Admin {
             return Some("shutting down\n");
         }
         let live = self.gateway.live.load();
-        let has_keys = live.issuers_in_use().all(|issuer| issuer.is_ready());
-        (!has_keys).then_some("waiting for an issuer's signing keys\n")
+        let is_waiting = live.issuers_not_ready().next().is_some();
+        is_waiting.then_some("waiting for an issuer's signing keys\n")
     }
 }
 

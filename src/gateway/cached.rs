@@ -33,7 +33,8 @@ pub(super) async fn run(
         .get_all(AUTHORIZATION)
         .iter()
         .filter(|_| found.api.forwards_credentials());
-    let parts: Vec<&[u8]> = std::iter::once(&digest.0[..])
+    let parts: Vec<&[u8]> = [&live.revision_of(&found).0[..], &digest.0[..]]
+        .into_iter()
         .chain(forwarded.map(|value| value.as_bytes()))
         .collect();
     let key = call.key(settings.shared, &parts);

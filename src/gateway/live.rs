@@ -1,7 +1,10 @@
 //! A catalog, and the state that runs beside it: pools, limiters, keys and metric handles. All of
 //! it is found by position, never by name.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
+
+use tokio::task::AbortHandle;
 
 use super::docs::Docs;
 use super::jobs_api::Action;
@@ -12,25 +15,42 @@ use crate::backend::Endpoint;
 use crate::cache::Cache;
 use crate::call::Upstream;
 use crate::catalog::{Api, Catalog, Found};
+use crate::inputs::Inputs;
 use crate::jobs::Program;
 use crate::limits::RateLimiter;
-use crate::telemetry::metrics::OperationMetrics;
+use crate::spool::Digest;
+use crate::telemetry::metrics::{OperationMetrics, Subject};
 
 pub(super) struct Live {
     pub catalog: Arc<Catalog>,
     pub docs: Docs,
-    pub cache: Cache,
+    /// Shared with earlier catalogs. An API's revision is part of each key.
+    pub cache: Arc<Cache>,
     /// Made when first used, since most gateways have no jobs.
     jobs_metrics: [OnceLock<OperationMetrics>; 4],
     auth_metrics: [OnceLock<OperationMetrics>; auth_api::Endpoint::NAMES.len()],
     issuers: Vec<Arc<Issuer>>,
+    /// What fetches the keys of each one that an operation names. The others are never fetched or waited for.
+    fetchers: Vec<Option<Arc<Task>>>,
     local: Option<LocalIssuer>,
     apis: Vec<ApiState>,
-    /// Each limiter once, though operations may share it.
-    limiters: Vec<Arc<RateLimiter>>,
+    limiters: Limiters,
+}
+
+/// By API, and by operation where that has a rate of its own.
+type Limiters = HashMap<(String, Option<String>), Arc<RateLimiter>>;
+
+/// It ends when it is dropped.
+struct Task(AbortHandle);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
 }
 
 struct ApiState {
+    revision: Digest,
     upstream: Arc<Upstream>,
     operations: Vec<OperationState>,
 }
@@ -42,33 +62,77 @@ pub(super) struct OperationState {
 }
 
 impl Live {
-    /// `local` is from [`local_issuer`].
-    pub fn new(catalog: Catalog, local: Option<LocalIssuer>) -> Self {
-        let catalog = Arc::new(catalog);
-        let connect_timeout = catalog.settings.limits.connect_timeout;
-        let mut limiters = Vec::new();
-        let apis = catalog.apis.iter().map(|api| ApiState {
-            upstream: Upstream::new(api, connect_timeout, &catalog.settings.data, None),
-            operations: operation_states(api, &mut limiters),
+    /// `earlier` are the catalogs that are still in use, newest first. What they have that still fits is kept.
+    pub fn new(catalog: Catalog, inputs: &Inputs, earlier: &[&Self]) -> Result<Self, StartError> {
+        let (catalog, last) = (Arc::new(catalog), earlier.first());
+        let local = local_issuer(&catalog, last.and_then(|last| last.local()))?;
+        // Nothing fails past this point, since a backend takes up its new settings at once.
+        let (settings, mut limiters) = (&catalog.settings, Limiters::new());
+        let apis = catalog.apis.iter().map(|api| {
+            let upstream = earlier
+                .iter()
+                .find_map(|live| Some(&*live.api(&api.name)?.upstream));
+            ApiState {
+                revision: inputs.revision(&api.name),
+                upstream: Upstream::new(
+                    api,
+                    settings.limits.connect_timeout,
+                    &settings.data,
+                    upstream,
+                ),
+                operations: operation_states(api, &mut limiters, last.map(|last| &last.limiters)),
+            }
         });
-        let issuers = catalog
-            .issuers
-            .iter()
-            .map(|settings| match (&settings.keys, &local) {
-                (KeySource::Local(_), Some(local)) => Issuer::of_local(settings.clone(), local),
-                _ => Issuer::new(settings.clone()),
-            });
-        Self {
+        let issuers = catalog.issuers.iter().enumerate().map(|(index, settings)| {
+            let mut known = last
+                .iter()
+                .flat_map(|last| last.issuers.iter().zip(&last.fetchers));
+            let (issuer, fetcher) = match (
+                known.find(|(issuer, _)| issuer.settings() == settings),
+                &settings.keys,
+                &local,
+            ) {
+                (Some((issuer, fetcher)), ..) => (issuer.clone(), fetcher.clone()),
+                (None, KeySource::Local(_), Some(local)) => {
+                    (Arc::new(Issuer::of_local(settings.clone(), local)), None)
+                }
+                _ => (Arc::new(Issuer::new(settings.clone())), None),
+            };
+            let fetcher = catalog
+                .uses_issuer(index)
+                .then(|| fetcher.unwrap_or_else(|| fetch_keys(issuer.clone())));
+            (issuer, fetcher)
+        });
+        let (issuers, fetchers) = issuers.unzip();
+        Ok(Self {
             apis: apis.collect(),
-            issuers: issuers.map(Arc::new).collect(),
+            issuers,
+            fetchers,
             local,
             auth_metrics: Default::default(),
             limiters,
-            cache: Cache::new(catalog.settings.limits.cached),
+            cache: last.map_or_else(
+                || Arc::new(Cache::new(settings.limits.cached)),
+                |last| last.cache.clone(),
+            ),
             jobs_metrics: Default::default(),
             docs: Docs::new(catalog.clone()),
             catalog,
-        }
+        })
+    }
+
+    fn api(&self, name: &str) -> Option<&ApiState> {
+        let index = self.catalog.apis.iter().position(|api| api.name == name)?;
+        Some(&self.apis[index])
+    }
+
+    /// It differs whenever the API's file, or anything that the file refers to, does.
+    pub fn revision(&self, api: &str) -> Option<Digest> {
+        self.api(api).map(|api| api.revision)
+    }
+
+    pub fn revision_of(&self, found: &Found<'_, '_>) -> &Digest {
+        &self.apis[found.api_index].revision
     }
 
     pub fn state_of(&self, found: &Found<'_, '_>) -> (&Upstream, &OperationState) {
@@ -92,12 +156,7 @@ impl Live {
 
     /// The API's backend, if it is at the same origin as `endpoint`.
     pub fn upstream_at(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>> {
-        let index = self
-            .catalog
-            .apis
-            .iter()
-            .position(|known| known.name == api)?;
-        Some(self.apis[index].upstream.clone()).filter(|upstream| upstream.backend.is_at(endpoint))
+        Some(self.api(api)?.upstream.clone()).filter(|upstream| upstream.backend.is_at(endpoint))
     }
 
     pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
@@ -122,18 +181,44 @@ impl Live {
         self.local.as_ref()
     }
 
-    /// The issuers that some operation names. The others are never fetched or waited for.
-    pub fn issuers_in_use(&self) -> impl Iterator<Item = &Arc<Issuer>> {
-        let is_used = |index| {
-            let mut operations = self.catalog.apis.iter().flat_map(|api| &api.operations);
-            operations.any(|op| {
-                op.auth
-                    .as_ref()
-                    .is_some_and(|rule| rule.issuers.contains(&index))
-            })
-        };
-        let issuers = self.issuers.iter().enumerate();
-        issuers.filter_map(move |(index, issuer)| is_used(index).then_some(issuer))
+    /// The issuers that some operation names, and whose keys have never come.
+    pub fn issuers_not_ready(&self) -> impl Iterator<Item = &Arc<Issuer>> {
+        let all = self.issuers.iter().zip(&self.fetchers);
+        all.filter_map(|(issuer, fetcher)| {
+            (fetcher.is_some() && !issuer.is_ready()).then_some(issuer)
+        })
+    }
+
+    pub fn runs_jobs(&self) -> bool {
+        let mut programs = self
+            .apis
+            .iter()
+            .flat_map(|api| &api.operations)
+            .filter_map(|state| state.program.get());
+        programs.any(|program| Arc::strong_count(program) > 1)
+    }
+
+    /// All that its metrics may be about.
+    pub fn subjects(&self) -> Vec<Subject> {
+        let issuers = self.catalog.issuers.iter();
+        let mut subjects: Vec<_> = issuers
+            .map(|issuer| vec![("issuer", issuer.name.to_string())])
+            .collect();
+        for api in &self.catalog.apis {
+            let name = || ("api", api.name.clone());
+            subjects.push(vec![name()]);
+            subjects.extend(
+                api.backend
+                    .endpoints()
+                    .map(|endpoint| vec![("address", endpoint.origin()), name()]),
+            );
+            subjects.extend(
+                api.operations
+                    .iter()
+                    .map(|operation| vec![name(), ("operation", operation.name.clone())]),
+            );
+        }
+        subjects
     }
 
     /// Closes this thread's idle backend connections.
@@ -142,12 +227,12 @@ impl Live {
     }
 
     pub fn evict_idle_callers(&self) {
-        self.limiters.iter().for_each(|limiter| limiter.evict());
+        self.limiters.values().for_each(|limiter| limiter.evict());
     }
 }
 
 /// The catalog's built-in issuer. One that is `running` hands on its key and its throttle.
-pub(super) fn local_issuer(
+fn local_issuer(
     catalog: &Catalog,
     running: Option<&LocalIssuer>,
 ) -> Result<Option<LocalIssuer>, StartError> {
@@ -165,16 +250,30 @@ pub(super) fn local_issuer(
     })
 }
 
-fn operation_states(api: &Api, limiters: &mut Vec<Arc<RateLimiter>>) -> Vec<OperationState> {
-    let mut shared = None;
+fn fetch_keys(issuer: Arc<Issuer>) -> Arc<Task> {
+    let task = tokio::spawn(async move { issuer.keep_keys_fresh().await });
+    Arc::new(Task(task.abort_handle()))
+}
+
+fn operation_states(
+    api: &Api,
+    limiters: &mut Limiters,
+    earlier: Option<&Limiters>,
+) -> Vec<OperationState> {
     let states = api.operations.iter().map(|operation| {
         let limiter = operation.limits.rate.map(|rate| {
-            let mut new = || limiters.push_mut(Arc::new(RateLimiter::new(rate))).clone();
-            if operation.has_own_rate {
-                new()
-            } else {
-                shared.get_or_insert_with(new).clone()
-            }
+            let key = (
+                api.name.clone(),
+                operation.has_own_rate.then(|| operation.name.clone()),
+            );
+            let kept = earlier
+                .and_then(|earlier| earlier.get(&key))
+                .filter(|limiter| limiter.limit == rate);
+            let new = || {
+                kept.cloned()
+                    .unwrap_or_else(|| Arc::new(RateLimiter::new(rate)))
+            };
+            limiters.entry(key).or_insert_with(new).clone()
         });
         let metrics = Arc::new(OperationMetrics::new(&api.name, &operation.name));
         OperationState {

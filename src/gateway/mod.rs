@@ -21,6 +21,7 @@ mod path;
 mod prefer;
 mod refusal;
 mod relay;
+mod reload;
 mod server;
 mod stages;
 mod stored;
@@ -30,11 +31,13 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 
+pub use reload::Loader;
 pub use server::{Server, StartError};
 
 use crate::backend::Endpoint;
 use crate::call::Upstream;
 use crate::catalog::{Catalog, Notify};
+use crate::inputs::Inputs;
 use crate::jobs::store::Quotas;
 use crate::jobs::{Jobs, Surroundings};
 use crate::limits::{Budget, Caller};
@@ -60,9 +63,8 @@ struct Gateway {
 }
 
 impl Gateway {
-    fn new(catalog: Catalog) -> Result<Self, StartError> {
+    fn new(catalog: Catalog, inputs: &Inputs) -> Result<Self, StartError> {
         let (limits, folder) = (catalog.settings.limits, &catalog.settings.data);
-        let local = live::local_issuer(&catalog, None)?;
         let quotas = Quotas {
             unfinished_per_caller: limits.jobs_per_caller,
             bytes: limits.job_bytes,
@@ -78,7 +80,7 @@ impl Gateway {
                 folder: folder.clone(),
                 error,
             })?,
-            live: ArcSwap::new(Arc::new(Live::new(catalog, local))),
+            live: ArcSwap::new(Arc::new(Live::new(catalog, inputs, &[])?)),
             budget: Budget::new(limits.buffered, limits.buffered_per_caller),
             unrouted: OperationMetrics::new("", ""),
         })

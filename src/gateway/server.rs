@@ -18,10 +18,10 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Gateway;
 use super::admin::Admin;
 use super::certificates::Certificates;
 use super::connection::{Handler, Port};
+use super::{Gateway, Loader, reload};
 use crate::catalog::{Catalog, Settings};
 use crate::edge::Tls;
 use crate::jobs::store::sqlite::OpenError;
@@ -69,7 +69,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn bind(catalog: Catalog) -> Result<Self, StartError> {
+    pub fn bind(catalog: Catalog, loader: Loader) -> Result<Self, StartError> {
         // The usual soft limit of 1,024 files is far below the cap on connections.
         rlimit::increase_nofile_limit(u64::MAX)?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
@@ -81,10 +81,21 @@ impl Server {
 
         // Passing a limit on file size must be a write that fails, as on a full disk, and not the end of the process.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        let gateway = Arc::new(Gateway::new(catalog)?);
+        let gateway = Arc::new(Gateway::new(catalog, &loader.inputs)?);
         let workers = (0..settings.threads.get()).map(|number| start_worker(number, &gateway));
+        let workers: Vec<_> = workers.collect::<io::Result<_>>()?;
+        let (mut hangups, reloads) = (
+            signal(SignalKind::hangup())?,
+            reload::start(gateway.clone(), loader, workers[0].clone())?,
+        );
+        runtime.spawn(async move {
+            while hangups.recv().await.is_some() {
+                // A full channel holds a reload that is still to start.
+                let _ = reloads.try_send(());
+            }
+        });
         Ok(Self {
-            workers: workers.collect::<io::Result<_>>()?,
+            workers,
             signals: [
                 signal(SignalKind::terminate())?,
                 signal(SignalKind::interrupt())?,
@@ -120,7 +131,7 @@ impl Server {
             workers[0].spawn(jobs.clone().keep_up(gateway.clone()));
 
             // The admin port stays up through the drain, to say that we are not ready.
-            let probes = Arc::new(Admin::new(gateway.clone()));
+            let probes = Arc::new(Admin::new(gateway.clone(), [&workers[..], &[Handle::current()]].concat()));
             let admin_limits = ServerLimits {
                 connections: ADMIN_CONNECTIONS,
                 ..ServerLimits::default()
@@ -148,7 +159,7 @@ impl Server {
             // Each connection holds a receiver, so the channel closes with the last of them.
             let end = tokio::select! {
                 _ = async { tokio::join!(shutdown.closed(), jobs.stop()) } => "every request has ended",
-                () = sleep(limits.drain_timeout) => "`drain_timeout` cut requests short",
+                () = sleep(gateway.live.load().catalog.settings.limits.drain_timeout) => "`drain_timeout` cut requests short",
                 () = next_signal(&mut signals) => "a second signal cut requests short",
             };
             // On a worker, whose runtime drives the connections.
@@ -199,10 +210,6 @@ fn start_worker(number: usize, gateway: &Arc<Gateway>) -> io::Result<Handle> {
 }
 
 fn start_upkeep(gateway: &Arc<Gateway>) {
-    for issuer in gateway.live.load().issuers_in_use() {
-        let issuer = issuer.clone();
-        tokio::spawn(async move { issuer.keep_keys_fresh().await });
-    }
     let gateway = gateway.clone();
     tokio::spawn(async move {
         loop {

@@ -29,7 +29,7 @@ pub struct RateLimited {
 }
 
 pub struct RateLimiter {
-    limit: RateLimit,
+    pub limit: RateLimit,
     buckets: DefaultKeyedRateLimiter<Bucket>,
     /// Set while there are too many callers to give each a bucket.
     crowded: AtomicBool,

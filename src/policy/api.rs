@@ -139,6 +139,8 @@ pub struct SoapPolicy {
     pub any: Option<AnyContent>,
     /// Whether requests send binary values as MTOM attachments.
     pub mtom: Option<bool>,
+    /// How often to read the WSDL again, and serve it if it has changed. Default: never.
+    pub refresh: Option<Period>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]

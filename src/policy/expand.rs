@@ -33,7 +33,8 @@ pub(super) fn expand(mut text: &str, source: &Source) -> Result<String, BadRefer
 
 fn look_up(reference: &str, source: &Source) -> Result<String, BadReference> {
     if let Some(path) = reference.strip_prefix("file:") {
-        let content = std::fs::read_to_string(source.resolve(path))
+        let content = crate::inputs::read(source.resolve(path))
+            .and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other))
             .map_err(|error| BadReference::Unreadable(path.to_owned(), error))?;
         // Editors and `echo` add these; they are never meant as part of the value.
         let content = content.trim_start_matches('\u{feff}');

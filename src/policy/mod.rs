@@ -24,10 +24,11 @@ mod tree;
 mod values;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+use crate::inputs;
 pub use accounts::{AccountEntry, AccountKind, AccountsFile, AccountsPolicy};
 pub use api::{
     AnyContent, ApiPolicy, Auth, Expose, LimitsPolicy, Numbers, OperationPolicy, SoapPolicy,
@@ -81,7 +82,8 @@ impl<T: DeserializeOwned + Default> File<T> {
     }
 
     fn read(path: &Path) -> Self {
-        let text = std::fs::read(path).and_then(|bytes| {
+        inputs::read_for(&path.file_stem().unwrap_or_default().to_string_lossy());
+        let text = inputs::read(path).and_then(|bytes| {
             // This honours a byte order mark, UTF-16's included.
             match encoding_rs::UTF_8.decode(&bytes) {
                 (text, _, false) => Ok(text.into_owned()),
@@ -102,7 +104,7 @@ impl Policies {
     pub fn read(folder: &Path) -> Self {
         let mut policies = Self::default();
         policies.gateway.source = Source::absent(&folder.join("gateway.yaml"));
-        let paths = match policy_files(folder) {
+        let paths = match inputs::policy_files(folder) {
             Ok(paths) => paths,
             Err(error) => {
                 let message = format!("the policy folder cannot be read: {error}");
@@ -136,25 +138,4 @@ impl Policies {
         all.extend(self.apis.iter().flat_map(|api| api.source.mistakes()));
         Mistakes(all)
     }
-}
-
-/// The folder's YAML files, without the hidden and lock files that editors leave.
-fn policy_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in std::fs::read_dir(folder)? {
-        let entry = entry?;
-        let path = entry.path();
-        let is_yaml = path
-            .extension()
-            .is_some_and(|e| e.eq_ignore_ascii_case("yaml") || e.eq_ignore_ascii_case("yml"));
-        let is_dropping = entry
-            .file_name()
-            .to_string_lossy()
-            .starts_with(['.', '#', '~']);
-        if is_yaml && !is_dropping && !path.is_dir() {
-            paths.push(path);
-        }
-    }
-    paths.sort_by(|a, b| (a.file_stem(), a).cmp(&(b.file_stem(), b)));
-    Ok(paths)
 }

@@ -244,7 +244,7 @@ impl FromStr for Scope {
 }
 
 /// Text that is never printed.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Secret(pub String);
 
 impl FromStr for Secret {

@@ -1,9 +1,11 @@
 //! Prometheus metrics. Labels come from the policy, never from a request, and whoever counts
 //! holds a handle, so that no request looks a label up.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
+use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
     GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
     TextEncoder, register_gauge_vec, register_histogram_vec, register_int_counter,
@@ -47,6 +49,8 @@ pub struct Metrics {
     pub backend_logins: IntCounterVec,
     pub key_fetches: IntCounterVec,
     pub introspections: IntCounterVec,
+    pub reloads: IntCounterVec,
+    pub tasks: IntGauge,
     pub connections: IntGauge,
     pub handshakes_failed: IntCounter,
     /// A family with no labels, so that without TLS there is no series to raise an alarm.
@@ -159,6 +163,12 @@ impl Metrics {
                 "Questions to an issuer about a token.",
                 &["issuer", "result"]
             )?,
+            reloads: register_int_counter_vec!(
+                "foregate_reloads_total",
+                "Attempts to replace the policies.",
+                &["result"]
+            )?,
+            tasks: register_int_gauge!("foregate_tasks", "Tasks that are alive on all threads.")?,
             connections: register_int_gauge!(
                 "foregate_connections",
                 "Open connections from callers."
@@ -186,6 +196,65 @@ impl Metrics {
                 "Log lines lost because standard output was blocked or closed."
             )?,
         })
+    }
+}
+
+/// What a series is about: its labels that come from the policy, in the order of their names.
+pub type Subject = Vec<(&'static str, String)>;
+
+impl Metrics {
+    /// Removes the series of what no policy has any more. Those of the gateway's own routes stay.
+    pub fn keep_only(&self, subjects: &HashSet<Subject>) {
+        for family in [
+            &self.requests,
+            &self.refusals,
+            &self.drift,
+            &self.cache_lookups,
+            &self.jobs_ended,
+            &self.notifications,
+            &self.backend_logins,
+            &self.key_fetches,
+            &self.introspections,
+        ] {
+            prune(family, subjects);
+        }
+        for family in [
+            &self.request_duration,
+            &self.backend_duration,
+            &self.job_duration,
+        ] {
+            prune(family, subjects);
+        }
+        for family in [
+            &self.backend_queue,
+            &self.backend_up,
+            &self.backend_breaker_open,
+        ] {
+            prune(family, subjects);
+        }
+    }
+}
+
+fn prune<T: MetricVecBuilder>(family: &MetricVec<T>, subjects: &HashSet<Subject>) {
+    for series in family
+        .collect()
+        .iter()
+        .flat_map(|collected| collected.get_metric())
+    {
+        let labels: HashMap<_, _> = series
+            .get_label()
+            .iter()
+            .map(|label| (label.name(), label.value()))
+            .collect();
+        let subject: Subject = ["address", "api", "issuer", "operation"]
+            .into_iter()
+            .filter_map(|name| Some((name, labels.get(name)?.to_string())))
+            .collect();
+        if !subjects.contains(&subject)
+            && !matches!(labels.get("api"), Some(&("" | "auth" | "jobs")))
+        {
+            let _ = family.remove(&labels);
+        }
     }
 }
 

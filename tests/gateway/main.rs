@@ -17,6 +17,7 @@ mod operations;
 mod pass_through;
 mod policies;
 mod protection;
+mod reload;
 mod routing;
 mod soap;
 mod streaming;

@@ -34,7 +34,7 @@ const REFUSAL_LIFETIME: Duration = Duration::from_secs(10);
 const IDLE_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_TOKEN_BYTES: usize = 8 * 1024;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct IntrospectionSettings {
     /// `None` finds it by OIDC discovery.
     pub url: Option<String>,

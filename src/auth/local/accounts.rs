@@ -10,6 +10,8 @@ use parking_lot::Mutex;
 use super::{password, private};
 use crate::policy::{AccountEntry, AccountKind, AccountsFile, Mistake, Mistakes, Place};
 
+type Parsed = Result<Arc<AccountsFile>, Mistakes>;
+
 const MAX_NAME_BYTES: usize = 128;
 
 /// Someone whom the built-in issuer knows.
@@ -38,7 +40,7 @@ impl Account {
 /// The file as it is now. It is read for each login, which costs far less than the login's hash.
 pub(super) struct Directory {
     path: PathBuf,
-    last: Mutex<(Vec<u8>, Result<Arc<AccountsFile>, Mistakes>)>,
+    last: Mutex<(Vec<u8>, Parsed)>,
 }
 
 impl Directory {

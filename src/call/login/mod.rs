@@ -95,6 +95,10 @@ impl Login {
         })
     }
 
+    pub(super) fn has_session_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
     pub(super) fn check_rest(&self) -> Result<(), Failure> {
         self.shared
             .standing
