@@ -1,12 +1,13 @@
 //! One API's file, compiled.
 
 use super::guards::{self, Access};
+use super::interface::Interfaces;
 use super::issuers::Issuers;
 use super::own_call::Context;
 use super::router::Router;
 use super::{
-    Api, Kind, Network, Operation, Refresh, Route, Verdict, backend, http, job, library, listening,
-    login, soap,
+    Api, Kind, Network, Operation, Refresh, Route, Verdict, backend, http, imported, job, library,
+    listening, login, soap,
 };
 use crate::limits::Limits;
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, OperationPolicy, Place};
@@ -54,10 +55,21 @@ pub(super) fn compile(
         issuers,
         at: &at,
     };
-    let service = match &policy.soap {
-        Some(soap) => soap::service(policy, soap, &at, network),
-        None if at.key("soap").was_left_out() => None,
-        None => Some(http::service(policy, &at)),
+    let mut interfaces = Interfaces::default();
+    if policy.soap.is_some() && policy.openapi.is_some() {
+        at.key("openapi")
+            .report("an API takes only one of `soap` and `openapi`");
+    }
+    let service = match (&policy.soap, &policy.openapi) {
+        (Some(soap), _) => soap::service(policy, soap, &at, network),
+        (_, Some(openapi)) => imported::service(policy, openapi, &mut interfaces, &at),
+        _ if ["soap", "openapi"]
+            .iter()
+            .any(|key| at.key(*key).was_left_out()) =>
+        {
+            None
+        }
+        _ => Some(http::service(policy, &at)),
     };
     let (backend_policy, backend_at) = (
         policy.backend.clone().unwrap_or_default(),
@@ -84,6 +96,7 @@ pub(super) fn compile(
         verdicts.push(Verdict::of(&name, &draft));
         operations.extend(inherited.operation(draft, context));
     }
+    interfaces.attach(policy, &mut operations, &at);
     if let Some(operation) = operations.iter().find(|operation| {
         operation.job.is_some() && login.as_ref().is_some_and(|login| login.forwards())
     }) {
@@ -195,6 +208,7 @@ impl Inherited<'_> {
             idempotent: own.idempotent.or(self.policy.idempotent).unwrap_or(false),
             job,
             cache,
+            interface: None,
             kind,
         })
     }

@@ -37,7 +37,7 @@ pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
     }
 }
 
-fn draft(name: &str, policy: &OperationPolicy, at: &Place<'_>) -> Draft {
+pub(super) fn draft(name: &str, policy: &OperationPolicy, at: &Place<'_>) -> Draft {
     if policy.faults.is_some() {
         at.key("faults")
             .report("`faults` has no effect, since the API has no `soap`");

@@ -36,6 +36,7 @@ impl Catalog {
                 idempotent: false,
                 job: None,
                 cache: None,
+                interface: None,
                 kind,
             }));
         }

@@ -6,6 +6,8 @@ mod api;
 mod backend;
 mod guards;
 mod http;
+mod imported;
+mod interface;
 mod issuers;
 mod job;
 mod library;
@@ -41,6 +43,7 @@ use crate::auth::local::LocalSettings;
 use crate::auth::{IssuerSettings, KeySource, Rule};
 use crate::edge::Cors;
 use crate::inputs;
+use crate::interface::Interface;
 use crate::limits::{Limits, MediaRange};
 use crate::policy::{Mistake, Mistakes, Policies, Target};
 use mounts::Mount;
@@ -94,6 +97,8 @@ pub struct Operation {
     pub idempotent: bool,
     pub job: Option<JobSettings>,
     pub cache: Option<CacheSettings>,
+    /// Its JSON Schemas.
+    pub interface: Option<Arc<Interface>>,
     pub kind: Kind,
 }
 

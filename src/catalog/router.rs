@@ -96,10 +96,11 @@ impl<T: Copy> Router<T> {
             return Ok(found.or_else(|| choose(&self.rest, method, others)));
         };
         let (segment, below) = path.split_at(path.find('/').unwrap_or(path.len()));
-        for child in [self.literal(segment)?, self.param.as_deref()]
-            .into_iter()
-            .flatten()
-        {
+        let literal = self.literal(segment)?;
+        // As in OpenAPI, a path that is spelt out is never a parameter's value, whatever the method.
+        let is_spelt_out = below.is_empty() && literal.is_some_and(|node| !node.ending.is_empty());
+        let param = self.param.as_deref().filter(|_| !is_spelt_out);
+        for child in [literal, param].into_iter().flatten() {
             if let Some(found) = child.search(method, below, others)? {
                 return Ok(Some(found));
             }
@@ -187,7 +188,7 @@ mod tests {
             ("GET /a/b", "GET /a/b"),
             ("GET /a/b/", "GET /a/b"),
             ("HEAD /a/b", "GET /a/b"),
-            ("GET /a/c", "GET /a/{x}"),
+            ("GET /a/d", "GET /a/{x}"),
             ("GET /a%3Ab", "GET /a:b"),
             ("GET /a", "ANY /{r...}"),
             ("GET /a/b/c", "ANY /{r...}"),
@@ -207,8 +208,10 @@ mod tests {
 
     #[test]
     fn a_wrong_method_is_told_the_right_ones() {
-        let allow = "GET, HEAD, POST".to_owned();
-        let found = find(&["GET /{id}", "POST /search"], "PUT /search");
-        assert_eq!(found, Err(NoRoute::MethodNotAllowed { allow }));
+        for (request, allow) in [("PUT /7", "GET, HEAD"), ("GET /search", "POST")] {
+            let found = find(&["GET /{id}", "POST /search"], request);
+            let allow = allow.to_owned();
+            assert_eq!(found, Err(NoRoute::MethodNotAllowed { allow }));
+        }
     }
 }

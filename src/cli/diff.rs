@@ -75,5 +75,7 @@ pub fn run(args: Args) -> Exit {
 fn contract(target: &str, wsdl: &WsdlOptions) -> Result<Value, Box<dyn Error>> {
     let mut catalog = usable(wsdl.compile(target, Network::Online)?)?;
     catalog.apis.iter_mut().for_each(|api| api.docs = true);
-    Ok(serde_json::to_value(document(&catalog, &Selection::All))?)
+    Ok(serde_json::from_slice(
+        &document(&catalog, &Selection::All).to_json(),
+    )?)
 }

@@ -31,6 +31,6 @@ pub fn run(args: Args) -> Exit {
         }
         None => Selection::All,
     };
-    print(document(&catalog, &selection).to_pretty_json()? + "\n")?;
+    print(String::from_utf8(document(&catalog, &selection).to_pretty_json())? + "\n")?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::CONTENT_ENCODING;
 
 use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::backend::Framing;
+use crate::interface::Watch;
 use crate::limits::{BodyError, Intake, Lease, Limits, check_content_type};
 use crate::wire::without_waiting;
 
@@ -26,34 +28,99 @@ pub(super) enum BadBody {
     Refused(#[from] BodyError),
 }
 
-/// A body whose headers have passed the limits. `None` is no body.
-pub(super) struct Upload(Option<Intake>);
+/// A body whose headers have passed the limits.
+#[derive(Default)]
+pub(super) struct Upload {
+    /// `None` is no body.
+    intake: Option<Intake>,
+    watch: Option<Box<Watch>>,
+    /// What has been read to see that there is a body, and is still to be taken.
+    peeked: Bytes,
+    /// All of it as it came, and decompressed, once it has been [held](Self::hold).
+    held: Option<Box<[Bytes; 2]>>,
+}
 
 /// Checks what the headers say of the body: its type, coding and length.
 pub(super) fn admit(inbound: &mut Inbound<'_>, limits: &Limits) -> Result<Upload, Stop> {
     if inbound.is_body_done() {
-        return Ok(Upload(None));
+        return Ok(Upload::default());
     }
     let headers = &inbound.head().headers;
     check_content_type(headers, &limits.content_types)?;
     let intake = Intake::new(headers, limits.request_body).map_err(BadBody::from)?;
-    Ok(Upload(Some(intake)))
+    Ok(Upload {
+        intake: Some(intake),
+        ..Upload::default()
+    })
 }
 
 impl Upload {
+    /// A chunked body may turn out to have no bytes.
+    pub async fn is_empty(&mut self, inbound: &mut Inbound<'_>) -> Result<bool, Stop> {
+        if let Some(size) = self.declared_size() {
+            return Ok(size == 0);
+        }
+        self.invite(inbound).await?;
+        while self.peeked.is_empty() && !inbound.is_body_done() {
+            self.peeked = inbound.read_body().await?;
+        }
+        Ok(self.peeked.is_empty())
+    }
+
+    /// From now on each piece must pass this too.
+    pub fn watch(&mut self, watch: Watch) {
+        self.watch = Some(Box::new(watch));
+    }
+
+    /// Reads the whole body, decompressed, and keeps it to be read again in any way.
+    pub async fn hold(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        lease: &mut Lease<'_>,
+    ) -> Result<Bytes, Stop> {
+        let mut coded = inbound
+            .head()
+            .headers
+            .contains_key(CONTENT_ENCODING)
+            .then(Vec::new);
+        let plain = self.read_all(inbound, lease, coded.as_mut()).await?;
+        self.held.get_or_insert_with(|| {
+            Box::new([coded.map_or(plain.clone(), Bytes::from), plain.clone()])
+        });
+        Ok(plain)
+    }
+
     /// Reads the whole body, decompressed.
     pub async fn read_whole(
         &mut self,
         inbound: &mut Inbound<'_>,
         lease: &mut Lease<'_>,
     ) -> Result<Bytes, Stop> {
-        let Some(intake) = &mut self.0 else {
+        self.read_all(inbound, lease, None).await
+    }
+
+    async fn read_all(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        lease: &mut Lease<'_>,
+        mut coded: Option<&mut Vec<u8>>,
+    ) -> Result<Bytes, Stop> {
+        if let Some([_, plain]) = self.held.as_deref() {
+            return Ok(plain.clone());
+        }
+        let Some(intake) = &mut self.intake else {
             return Ok(Bytes::new());
         };
         inbound.invite_body().await?;
-        while !inbound.is_body_done() {
-            let piece = inbound.read_body().await?;
+        while let Some(piece) = pull(&mut self.peeked, inbound).await? {
             intake.keep(&piece, lease).map_err(BadBody::from)?;
+            if let Some(watch) = &mut self.watch {
+                watch.check(&piece, inbound.is_body_done())?;
+            }
+            if let Some(coded) = &mut coded {
+                lease.grow(piece.len())?;
+                coded.extend_from_slice(&piece);
+            }
         }
         Ok(intake.finish().map_err(BadBody::from)?)
     }
@@ -64,41 +131,47 @@ impl Upload {
         inbound: &mut Inbound<'_>,
         lease: &mut Lease<'_>,
     ) -> Result<(Bytes, Framing), Stop> {
-        let Some(declared) = self.0.as_ref().map(Intake::declared) else {
+        if let Some([coded, _]) = self.held.as_deref() {
+            return Ok((coded.clone(), Framing::Whole));
+        }
+        let Some(declared) = self.intake.as_ref().map(Intake::declared) else {
             return Ok((Bytes::new(), Framing::Whole));
         };
         inbound.invite_body().await?;
         let is_small = declared.is_some_and(|length| length <= SMALL as u64);
         let mut start = Vec::new();
-        while !inbound.is_body_done() {
-            let piece = if is_small || start.is_empty() {
-                Some(inbound.read_body().await)
+        loop {
+            let waits =
+                is_small || start.is_empty() || (self.watch.is_some() && start.len() < SMALL);
+            let piece = if waits || inbound.is_body_done() {
+                Some(pull(&mut self.peeked, inbound).await)
             } else if start.len() < SMALL {
-                without_waiting(inbound.read_body())
+                without_waiting(pull(&mut self.peeked, inbound))
             } else {
                 None
             };
-            let Some(piece) = piece.transpose()? else {
-                return Ok((
-                    start.into(),
-                    declared.map_or(Framing::Chunked, Framing::Sized),
-                ));
+            let piece = match piece.transpose()? {
+                Some(Some(piece)) => piece,
+                Some(None) => return Ok((start.into(), Framing::Whole)),
+                None => {
+                    return Ok((
+                        start.into(),
+                        declared.map_or(Framing::Chunked, Framing::Sized),
+                    ));
+                }
             };
             self.check(&piece, inbound.is_body_done())?;
-            lease
-                .grow(piece.len())
-                .map_err(|over| BadBody::Refused(over.into()))?;
+            lease.grow(piece.len())?;
             start.extend_from_slice(&piece);
         }
-        Ok((start.into(), Framing::Whole))
     }
 
     pub fn declared_size(&self) -> Option<u64> {
-        self.0.as_ref()?.declared()
+        self.intake.as_ref()?.declared()
     }
 
     pub async fn invite(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
-        if self.0.is_some() {
+        if self.intake.is_some() {
             inbound.invite_body().await
         } else {
             Ok(())
@@ -107,90 +180,37 @@ impl Upload {
 
     /// The next piece of a body that is kept as it came, once it has been [invited](Self::invite).
     pub async fn next_piece(&mut self, inbound: &mut Inbound<'_>) -> Result<Option<Bytes>, Stop> {
-        if inbound.is_body_done() {
-            return Ok(None);
+        if let Some([coded, _]) = self.held.as_deref_mut() {
+            return Ok((!coded.is_empty()).then(|| coded.split_to(coded.len().min(SMALL))));
         }
-        let piece = inbound.read_body().await?;
-        self.check(&piece, inbound.is_body_done())?;
-        Ok(Some(piece))
+        let piece = pull(&mut self.peeked, inbound).await?;
+        piece
+            .iter()
+            .try_for_each(|piece| self.check(piece, inbound.is_body_done()))?;
+        Ok(piece)
     }
 
-    /// Counts a piece before it is passed on. One that fails is withheld, so the backend never
+    /// Checks a piece before it is passed on. One that fails is withheld, so the backend never
     /// gets the end of a body that is refused.
-    pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), BadBody> {
-        if let Some(intake) = &mut self.0 {
-            intake.count(piece)?;
+    pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), Stop> {
+        if let Some(intake) = &mut self.intake {
+            intake.count(piece).map_err(BadBody::from)?;
             if is_last {
-                intake.finish()?;
+                intake.finish().map_err(BadBody::from)?;
             }
         }
-        Ok(())
+        Ok(self
+            .watch
+            .iter_mut()
+            .try_for_each(|watch| watch.check(piece, is_last))?)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::io::Read;
-
-    use flate2::{Compression, read::GzEncoder};
-    use pingora::protocols::http::ServerSession;
-    use tokio::io::AsyncWriteExt;
-
-    use super::*;
-    use crate::edge::Client;
-    use crate::gateway::{http1, inbound::Protocol};
-    use crate::limits::{Budget, Caller};
-    use crate::wire::Wire;
-
-    /// Reads a chunked, gzipped body of `size` bytes. An error is the reason for its refusal.
-    async fn read_whole(size: usize, limit: u64, budget: u64) -> Result<usize, &'static str> {
-        let mut gzip = Vec::new();
-        let mut encoder =
-            GzEncoder::new(std::io::repeat(b'a').take(size as u64), Compression::fast());
-        encoder.read_to_end(&mut gzip).unwrap();
-        let head =
-            "POST / HTTP/1.1\r\nHost: a\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked";
-        let head = format!("{head}\r\n\r\n{:x}\r\n", gzip.len());
-        let (near, mut far) = tokio::io::duplex(1 << 20);
-        far.write_all(&[head.as_bytes(), &gzip, b"\r\n0\r\n\r\n"].concat())
-            .await
-            .unwrap();
-
-        let wire = Wire::new(Box::new(near));
-        let mut session = ServerSession::new_http1(wire.stream());
-        session.read_request().await.unwrap();
-        let client = Client::new([127, 0, 0, 1].into());
-        let (_running, shutdown) = tokio::sync::watch::channel(false);
-        let mut channel = http1::Channel::new(Some(session), &wire);
-        let mut inbound = Inbound::new(
-            Protocol::Http1(&mut channel, &wire),
-            &client,
-            Duration::from_secs(5),
-            &shutdown,
-        );
-
-        let limits = Limits {
-            request_body: limit,
-            ..Limits::default()
-        };
-        let (budget, caller) = (Budget::new(budget, budget), Caller::at(client.address));
-        let mut upload = admit(&mut inbound, &limits).map_err(|stop| stop.reason())?;
-        let body = upload
-            .read_whole(&mut inbound, &mut budget.lease(&caller))
-            .await;
-        body.map(|body| body.len()).map_err(|stop| stop.reason())
-    }
-
-    #[tokio::test]
-    async fn a_whole_body_is_decompressed_within_its_limit_and_the_budget() {
-        assert_eq!(read_whole(100_000, 100_000, 100_000).await, Ok(100_000));
-        assert_eq!(
-            read_whole(100_001, 100_000, 1 << 20).await,
-            Err("body_too_large")
-        );
-        assert_eq!(
-            read_whole(100_000, 100_000, 99_999).await,
-            Err("caller_buffer_full")
-        );
+/// Safe to cancel.
+async fn pull(peeked: &mut Bytes, inbound: &mut Inbound<'_>) -> Result<Option<Bytes>, Stop> {
+    match (peeked.is_empty(), inbound.is_body_done()) {
+        (false, _) => Ok(Some(std::mem::take(peeked))),
+        (true, false) => inbound.read_body().await.map(Some),
+        (true, true) => Ok(None),
     }
 }

@@ -32,6 +32,7 @@ pub(super) struct Inbound<'a> {
     protocol: Protocol<'a>,
     shutdown: &'a ShutdownWatch,
     is_broken: bool,
+    was_invited: bool,
 }
 
 pub(super) enum Protocol<'a> {
@@ -98,6 +99,7 @@ impl<'a> Inbound<'a> {
             is_broken: !either!(&protocol, channel => channel.has_head()),
             protocol,
             shutdown,
+            was_invited: false,
         }
     }
 
@@ -149,9 +151,11 @@ impl<'a> Inbound<'a> {
         either!(&mut self.protocol, channel => channel.is_body_done())
     }
 
-    /// Answers `Expect: 100-continue`.
+    /// Answers `Expect: 100-continue`, once.
     pub async fn invite_body(&mut self) -> Result<(), Stop> {
-        if either!(&mut self.protocol, channel => channel.invite_body().await)? {
+        if !std::mem::replace(&mut self.was_invited, true)
+            && either!(&mut self.protocol, channel => channel.invite_body().await)?
+        {
             self.flush().await?;
         }
         Ok(())

@@ -25,6 +25,7 @@ mod reload;
 mod server;
 mod stages;
 mod stored;
+mod validate;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -17,6 +17,7 @@ use crate::backend::{Failure, FailureKind};
 use crate::call::{BadReply, InvalidInput};
 use crate::catalog::NoRoute;
 use crate::codec::Violation;
+use crate::interface::Invalid;
 use crate::jobs::store::StoreError;
 use crate::limits::{BodyError, OverBudget, RateLimited, UnsupportedType};
 use crate::problem::{Code, FieldError, Outcome, Problem};
@@ -192,15 +193,35 @@ impl From<InvalidInput> for Problem {
         match error {
             InvalidInput::OwnCall => Self::new(Code::NotFound, "no_route", detail),
             InvalidInput::Json(_) => Self::invalid("malformed_json", detail),
-            InvalidInput::Schema(violations) => {
-                let errors = violations
-                    .into_iter()
-                    .map(|Violation { pointer, detail }| FieldError { pointer, detail });
-                Self::new(Code::InvalidRequest, "schema", detail).with_errors(errors.collect())
-            }
+            InvalidInput::Schema(violations) => breaks_schema(detail, violations),
             _ => Self::invalid("bad_parameter", detail),
         }
     }
+}
+
+impl From<Invalid> for Problem {
+    fn from(error: Invalid) -> Self {
+        let detail = error.to_string();
+        match error {
+            Invalid::Schema(violations) => breaks_schema(detail, violations),
+            Invalid::TooCostly(_) => Self::invalid("schema_too_costly", detail),
+            Invalid::Json(_) => Self::invalid("malformed_json", detail),
+            Invalid::Form(_) => Self::invalid("malformed_body", detail),
+            Invalid::Type(_) | Invalid::Charset => {
+                Self::new(Code::UnsupportedMediaType, "content_type", detail)
+            }
+            Invalid::Compressed => {
+                Self::new(Code::UnsupportedMediaType, "content_encoding", detail)
+            }
+        }
+    }
+}
+
+fn breaks_schema(detail: String, violations: Vec<Violation>) -> Problem {
+    let errors = violations
+        .into_iter()
+        .map(|Violation { pointer, detail }| FieldError { pointer, detail });
+    Problem::new(Code::InvalidRequest, "schema", detail).with_errors(errors.collect())
 }
 
 impl From<BadReply> for Problem {

@@ -7,7 +7,7 @@ use super::admitted::{Admitted, Way};
 use super::inbound::Inbound;
 use super::live::Live;
 use super::refusal::Stop;
-use super::{Gateway, auth_api, body, cached, cors, direct, jobs_api, path, stored};
+use super::{Gateway, auth_api, body, cached, cors, direct, jobs_api, path, stored, validate};
 use crate::auth::Identity;
 use crate::catalog::{Kind, NoRoute};
 use crate::limits::Caller;
@@ -82,8 +82,20 @@ pub(super) async fn run<'a>(
     if let Some(limiter) = &state.limiter {
         limiter.check(caller)?;
     }
-    let upload = body::admit(inbound, &operation.limits)?;
-    let lease = gateway.budget.lease(caller);
+    let mut upload = body::admit(inbound, &operation.limits)?;
+    let mut lease = gateway.budget.lease(caller);
+
+    // Validate, where the policy gives schemas. A WSDL's own are checked as the envelope is written.
+    if let Some(interface) = &operation.interface {
+        Box::pin(validate::run(
+            inbound,
+            found,
+            interface,
+            &mut upload,
+            &mut lease,
+        ))
+        .await?;
+    }
 
     // Call the backend, and reply. The rarer ways are boxed, to keep every request's future small.
     let call = Admitted {

@@ -11,7 +11,13 @@ use http::header::CONTENT_TYPE;
 pub struct MediaRange(String);
 
 impl MediaRange {
-    fn contains(&self, media_type: &str) -> bool {
+    /// Whether some media type is in both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.contains(&other.0) || other.contains(&self.0)
+    }
+
+    /// `media_type` is in lower case, with no parameters.
+    pub fn contains(&self, media_type: &str) -> bool {
         match self.0.split_once('*') {
             Some(("", _)) => true,
             Some((start, end)) => media_type

@@ -1,8 +1,11 @@
 //! OpenAPI 3.1 for a catalog, built with utoipa.
 
 pub mod diff;
+mod exact;
 mod example;
+mod interface;
 mod jobs;
+mod json_schema;
 mod login;
 mod operation;
 mod paths;
@@ -15,6 +18,7 @@ pub mod site;
 use utoipa::openapi::tag::TagBuilder;
 use utoipa::openapi::{Components, Info, OpenApi, OpenApiBuilder, Paths};
 
+pub use self::exact::Document;
 use self::operation::Describer;
 use self::paths::PathTable;
 use self::schema::Schemas;
@@ -31,7 +35,7 @@ pub enum Selection {
     Api(usize),
 }
 
-pub fn document(catalog: &Catalog, selection: &Selection) -> OpenApi {
+pub fn document(catalog: &Catalog, selection: &Selection) -> Document {
     let whole = |api| -> (&Api, Vec<&Operation>) { (api, api.operations.iter().collect()) };
     let apis: Vec<_> = match selection {
         Selection::All => catalog
@@ -115,7 +119,7 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> OpenApi {
         .components(Some(components))
         .tags(Some(apis.iter().map(tag)))
         .build();
-    own_apis.into_iter().fold(document, OpenApi::merge_from)
+    Document(own_apis.into_iter().fold(document, OpenApi::merge_from))
 }
 
 fn describe(
@@ -137,7 +141,12 @@ fn describe(
     let schemas = contracts
         .first()
         .map(|first| Schemas::new(&first.plans, &contracts, prefix, &reserved));
+    let interface = operations
+        .iter()
+        .find_map(|operation| operation.interface.as_ref());
     let mut describer = Describer {
+        writer: interface
+            .map(|interface| json_schema::Writer::new(&interface.schemas, prefix, &reserved)),
         api,
         schemes,
         schemas,
@@ -156,6 +165,12 @@ fn describe(
         describer
             .schemas
             .into_iter()
-            .flat_map(Schemas::into_components),
+            .flat_map(Schemas::into_components)
+            .chain(
+                describer
+                    .writer
+                    .into_iter()
+                    .flat_map(json_schema::Writer::into_components),
+            ),
     );
 }

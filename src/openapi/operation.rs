@@ -9,14 +9,16 @@ use utoipa::openapi::path::{
     ParameterStyle,
 };
 use utoipa::openapi::request_body::RequestBodyBuilder;
-use utoipa::openapi::schema::{AllOfBuilder, AnyOfBuilder, ObjectBuilder, SchemaType, Type};
+use utoipa::openapi::schema::{
+    AdditionalProperties, AllOfBuilder, AnyOfBuilder, ObjectBuilder, SchemaType, Type,
+};
 use utoipa::openapi::{
     Content, ContentBuilder, Ref, RefOr, Required, Response, ResponseBuilder, Schema,
 };
 
 use super::schema::{Direction, Schemas, markdown};
 use super::security::Schemes;
-use super::{example, jobs, problems};
+use super::{example, interface, jobs, json_schema, problems};
 use crate::catalog::{Api, Kind, Operation, Route, Segment, SoapOperation};
 use crate::limits::Limits;
 use crate::problem::Code;
@@ -31,14 +33,17 @@ pub(super) struct Describer<'c> {
     pub schemes: &'c Schemes<'c>,
     /// For an API that has SOAP operations.
     pub schemas: Option<Schemas<'c>>,
+    /// For an API whose operations have JSON Schemas.
+    pub writer: Option<json_schema::Writer<'c>>,
 }
 
 /// What differs between the kinds of operation.
 #[derive(Default)]
-struct Parts {
-    parameters: Vec<ParameterBuilder>,
-    body: Option<RequestBodyBuilder>,
-    replies: BTreeMap<String, RefOr<Response>>,
+pub(super) struct Parts {
+    /// Those of the path come first.
+    pub parameters: Vec<ParameterBuilder>,
+    pub body: Option<RequestBodyBuilder>,
+    pub replies: BTreeMap<String, RefOr<Response>>,
 }
 
 impl Describer<'_> {
@@ -54,10 +59,19 @@ impl Describer<'_> {
             (Kind::Soap(soap), Some(schemas)) => soap_parts(schemas, soap, route, method, names),
             _ => http_parts(&operation.limits, route, method, names),
         };
+        if let (Some(interface), Some(writer)) = (&operation.interface, &mut self.writer) {
+            interface::describe(writer, interface, route, method, names, &mut parts);
+        }
         let mut replies: BTreeMap<_, _> =
             problems::replies(operation, parts.body.is_some()).collect();
         replies.extend(jobs::replies(operation));
-        replies.extend(parts.replies);
+        for (status, own) in parts.replies {
+            let reply = match (replies.remove(&status), &operation.kind) {
+                (Some(gateways), Kind::Http(_)) => from_either(own, gateways),
+                _ => own,
+            };
+            replies.insert(status, reply);
+        }
         parts
             .parameters
             .extend(jobs::parameters(operation.job.as_ref()));
@@ -84,6 +98,33 @@ impl Describer<'_> {
             })
             .build()
     }
+}
+
+/// A status that both the backend and the gateway may answer with.
+fn from_either(backends: RefOr<Response>, gateways: RefOr<Response>) -> RefOr<Response> {
+    let RefOr::T(mut reply) = backends else {
+        return gateways;
+    };
+    let added = match gateways {
+        RefOr::T(gateways) => Vec::from_iter(gateways.content),
+        RefOr::Ref(_) => {
+            let problem = content(Ref::from_schema_name(problems::SCHEMA_NAMES[0]), None);
+            vec![(crate::problem::CONTENT_TYPE.to_owned(), problem.into())]
+        }
+    };
+    for (name, content) in added {
+        // Two schemas for one type would each be wrong for the other's replies.
+        let is_shared = reply.content.contains_key(&name);
+        reply.content.insert(
+            name,
+            if is_shared {
+                Content::default().into()
+            } else {
+                content
+            },
+        );
+    }
+    reply.into()
 }
 
 fn summary_and_description(operation: &Operation, takes_body: bool) -> (Option<&str>, String) {
@@ -157,7 +198,7 @@ fn limits_json(operation: &Operation) -> Value {
     described
 }
 
-fn parameter(name: &str, place: ParameterIn, required: bool) -> ParameterBuilder {
+pub(super) fn parameter(name: &str, place: ParameterIn, required: bool) -> ParameterBuilder {
     ParameterBuilder::new()
         .name(name)
         .parameter_in(place)
@@ -190,7 +231,8 @@ fn http_parts(limits: &Limits, route: &Route, method: &Method, names: &[String])
             _ => path,
         });
     }
-    let any_names = ObjectBuilder::new().additional_properties(Some(text()));
+    let any_names =
+        ObjectBuilder::new().additional_properties(Some(AdditionalProperties::FreeForm(true)));
     let query = parameter("query", ParameterIn::Query, false)
         .description(Some("Any query parameters, which are passed on."));
     parts.parameters.push(

@@ -14,8 +14,8 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    ApiPath, BackendPolicy, CacheSwitch, CorsPolicy, FaultStatus, JobSwitch, Literal, OneOrMany,
-    Period, Rate, Route, Scope, Size, Target,
+    ApiPath, BackendPolicy, CacheSwitch, CorsPolicy, FaultStatus, InputPolicy, JobSwitch, Literal,
+    OneOrMany, OpenApiSwitch, OutputPolicy, Period, Rate, Route, Scope, Size, Target,
 };
 use crate::limits::MediaRange;
 
@@ -51,6 +51,8 @@ pub struct ApiPolicy {
     pub backend: Option<BackendPolicy>,
     /// Makes the API a REST face of a SOAP service. Without it, HTTP is passed through.
     pub soap: Option<SoapPolicy>,
+    /// The backend's own OpenAPI or Swagger document, whose operations become the API's.
+    pub openapi: Option<OpenApiSwitch>,
     /// Values that expressions read as `vars.NAME`.
     pub vars: Option<IndexMap<String, Literal>>,
     /// Named CEL expressions, which others use as `helpers.NAME`.
@@ -79,6 +81,10 @@ pub struct OperationPolicy {
     pub job: Option<JobSwitch>,
     /// Overrides the API's `cache` key by key, or turns it off with `none`.
     pub cache: Option<CacheSwitch>,
+    /// JSON Schemas that requests must meet.
+    pub input: Option<InputPolicy>,
+    /// A JSON Schema for its reply, for the documents.
+    pub output: Option<OutputPolicy>,
     /// The HTTP status for a SOAP fault, by its name or code.
     pub faults: Option<IndexMap<String, FaultStatus>>,
 }

@@ -6,10 +6,12 @@
 mod accounts;
 mod api;
 mod backend;
+mod data;
 mod de;
 mod either;
 mod expand;
 mod gateway;
+mod interface;
 mod introspection;
 mod job;
 mod listening;
@@ -35,8 +37,10 @@ pub use api::{
     TokenPolicy,
 };
 pub use backend::{BackendPolicy, Balance};
+pub use data::{Data, Document, Shape};
 pub use either::Either;
 pub use gateway::{GatewayPolicy, IssuerPolicy, ServerLimitsPolicy};
+pub use interface::{InputPolicy, OpenApiSwitch, OutputPolicy};
 pub use introspection::IntrospectionPolicy;
 pub use job::{
     CachePolicy, CacheSwitch, CallPolicy, JobPolicy, JobSwitch, NotifyPolicy, PollPolicy,

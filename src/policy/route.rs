@@ -47,6 +47,12 @@ impl Route {
         self.method.as_ref().map_or("ANY", Method::as_str)
     }
 
+    /// Whether a request by this method has the operation's body.
+    pub fn carries_body(&self, method: &Method) -> bool {
+        matches!(*method, Method::POST | Method::PUT | Method::PATCH)
+            || self.method == Some(Method::DELETE)
+    }
+
     pub fn param_names(&self) -> impl Iterator<Item = &str> {
         self.segments.iter().filter_map(|segment| match segment {
             Segment::Literal(_) => None,

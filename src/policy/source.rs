@@ -13,8 +13,8 @@ pub(super) type KeyPath = Vec<String>;
 
 #[derive(Debug, Default)]
 pub struct Source {
-    path: PathBuf,
-    text: String,
+    pub(super) path: PathBuf,
+    pub(super) text: String,
     pub(super) root: Node,
     /// The values that were wrong, and were left out of the policy.
     pub(super) left_out: Vec<KeyPath>,

@@ -44,6 +44,8 @@ fn example_folder() -> Folder {
                 .wsdl()
                 .replace("call", "getOrder"),
         )
+        .file("schemas/part.json", r#"{"type": "object"}"#)
+        .file("specs/fleet.yaml", include_str!("schemas/fleet.yaml"))
         .env("JWT_SECRET", SECRET)
         .env("BACKEND_SECRET", SECRET)
         .env("INTROSPECTION_SECRET", SECRET)

@@ -19,6 +19,7 @@ mod policies;
 mod protection;
 mod reload;
 mod routing;
+mod schemas;
 mod soap;
 mod streaming;
 mod tokens;

@@ -80,9 +80,7 @@ impl Page {
 }
 
 pub fn render(catalog: &Catalog, page: Page) -> Vec<u8> {
-    let json = |selection: Selection| {
-        serde_json::to_vec(&document(catalog, &selection)).expect("a document serialises")
-    };
+    let json = |selection: Selection| document(catalog, &selection).to_json();
     match page {
         Page::Index { ends_in_slash } => include_str!("index.html")
             .replace("{docs}", if ends_in_slash { "" } else { "docs/" })

@@ -95,7 +95,8 @@ function withoutReferences(api, whole) {
     if (typeof value !== "object" || value === null) return value;
     if (Array.isArray(value)) return value.map((item) => copy(item, outer));
     spent += 1;
-    if (typeof value.$ref !== "string") {
+    // An example may hold a `$ref` of its own.
+    if (typeof value.$ref !== "string" || !target(api, value.$ref)) {
       return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, copy(member, outer)]));
     }
     const { $ref: reference, ...place } = value;
