@@ -17,6 +17,7 @@ pub mod codec;
 pub mod edge;
 pub mod expr;
 pub mod gateway;
+pub mod hop;
 pub mod inputs;
 pub mod interface;
 pub mod jobs;

@@ -26,6 +26,7 @@ pub enum Code {
     BackendUnreachable,
     BackendTimeout,
     BackendInvalidReply,
+    BackendFailed,
     SoapFault,
     MappingFailed,
     JobNotFinished,
@@ -35,7 +36,7 @@ pub enum Code {
 }
 
 impl Code {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 21] = [
         Self::InvalidRequest,
         Self::Unauthenticated,
         Self::Forbidden,
@@ -50,6 +51,7 @@ impl Code {
         Self::BackendUnreachable,
         Self::BackendTimeout,
         Self::BackendInvalidReply,
+        Self::BackendFailed,
         Self::SoapFault,
         Self::MappingFailed,
         Self::JobNotFinished,
@@ -62,7 +64,7 @@ impl Code {
         self.entry().0
     }
 
-    /// The status that goes with the code. Only a SOAP fault may have another.
+    /// The status that goes with the code. A SOAP fault or a mapping may give it another.
     pub fn status(self) -> StatusCode {
         self.entry().1
     }
@@ -84,6 +86,7 @@ impl Code {
             Self::BackendUnreachable => ("backend_unreachable", S::BAD_GATEWAY),
             Self::BackendTimeout => ("backend_timeout", S::GATEWAY_TIMEOUT),
             Self::BackendInvalidReply => ("backend_invalid_reply", S::BAD_GATEWAY),
+            Self::BackendFailed => ("backend_failed", S::UNPROCESSABLE_ENTITY),
             Self::SoapFault => ("soap_fault", S::BAD_GATEWAY),
             Self::MappingFailed => ("mapping_failed", S::BAD_GATEWAY),
             Self::JobNotFinished => ("job_not_finished", S::CONFLICT),
@@ -173,6 +176,11 @@ impl Problem {
     pub fn with_fault(mut self, status: StatusCode, json: Vec<u8>) -> Self {
         self.0.status = status;
         self.0.fault = Some(json);
+        self
+    }
+
+    pub fn with_status(mut self, status: StatusCode) -> Self {
+        self.0.status = status;
         self
     }
 

@@ -5,6 +5,7 @@ use http::header::{CONTENT_TYPE, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::Output;
+use crate::mapping::Parts;
 use crate::problem::{self, Problem};
 use crate::spool::Body;
 
@@ -78,8 +79,20 @@ impl Answer {
         self
     }
 
-    /// Strong, since it is made from the bytes.
+    /// A body on disk is left out.
+    pub fn parts(&self) -> Parts {
+        (
+            self.status,
+            self.headers.clone(),
+            self.body.in_memory().cloned().unwrap_or_default(),
+        )
+    }
+
+    /// A mapping's own, or else a strong one that is made from the bytes.
     pub fn entity_tag(&self) -> HeaderValue {
+        if let Some(own) = self.headers.get(http::header::ETAG) {
+            return own.clone();
+        }
         let mut tag = [b'"'; 34];
         hex::encode_to_slice(&self.body.digest.0[..16], &mut tag[1..33])
             .expect("16 bytes make 32 digits");
@@ -95,6 +108,16 @@ impl Answer {
             .sum();
         u32::try_from(512 + headers + self.body.in_memory().map_or(0, Bytes::len))
             .unwrap_or(u32::MAX)
+    }
+}
+
+impl From<Parts> for Answer {
+    fn from((status, headers, body): Parts) -> Self {
+        Self {
+            status,
+            headers,
+            body: body.into(),
+        }
     }
 }
 

@@ -7,9 +7,13 @@ use memchr::memmem;
 use super::prepare::NARROWING;
 use super::{Input, InvalidInput, soap_request};
 use crate::catalog::SoapOperation;
+use crate::expr::Path;
 use crate::json::Value;
+use crate::mapping::Reads;
 use crate::spool::{Digest, Hasher};
 
+/// Claims that differ between two tokens of one caller.
+const PER_TOKEN: [&str; 4] = ["exp", "iat", "jti", "nbf"];
 /// Headers that never reach a backend, or that differ between two sendings of one request.
 const PER_SENDING: [&str; 13] = [
     "accept-encoding",
@@ -27,9 +31,26 @@ const PER_SENDING: [&str; 13] = [
     "x-request-id",
 ];
 
+/// What a request asks for, when its body is at hand.
+pub fn of_input(input: &Input<'_>) -> Result<Digest, InvalidInput> {
+    let operation = input.found.operation;
+    match operation
+        .kind
+        .soap()
+        .filter(|_| operation.request.is_none() && !operation.needs_body)
+    {
+        Some(soap) => of_soap(soap, input),
+        None => {
+            let mut fingerprint = HttpFingerprint::new(input);
+            fingerprint.update(&input.body);
+            Ok(fingerprint.finish())
+        }
+    }
+}
+
 /// A SOAP operation's input, whatever the order and layout of its JSON. The envelope would not
 /// do, since it can hold a random message id or boundary.
-pub fn of_soap(operation: &SoapOperation, input: &Input<'_>) -> Result<Digest, InvalidInput> {
+fn of_soap(operation: &SoapOperation, input: &Input<'_>) -> Result<Digest, InvalidInput> {
     soap_request::with_value(operation, input, |mut value, violations| {
         sort_keys(&mut value);
         if violations.is_empty() {
@@ -51,15 +72,56 @@ fn sort_keys(value: &mut Value<'_>) {
     }
 }
 
-/// An HTTP request whose body is at hand, for the cache.
-pub fn of_http(input: &Input<'_>) -> Digest {
-    let mut fingerprint = HttpFingerprint::new(input);
-    fingerprint.update(&input.body);
-    with_headers(fingerprint.finish(), input, &[])
+/// Adds what the operation's expressions read of the request's head, and of its caller.
+pub fn with_reads(rest: Digest, input: &Input<'_>) -> Result<Digest, InvalidInput> {
+    // The body is counted already, and the headers as a whole would hold what differs at each sending.
+    let counts = |path: &&Path| match (path[0].as_str(), path.get(1).map(String::as_str)) {
+        ("request", Some("headers")) => path.len() > 2,
+        ("request", Some("body" | "text" | "base64" | "form" | "files")) => false,
+        (variable, _) => variable == "request" || variable == "caller",
+    };
+    let reads = Reads(
+        input
+            .found
+            .operation
+            .reads
+            .0
+            .iter()
+            .filter(counts)
+            .cloned()
+            .collect(),
+    );
+    if reads.0.is_empty() {
+        return Ok(rest);
+    }
+    let mut variables = input.variables(&reads)?;
+    for claim in PER_TOKEN
+        .iter()
+        .filter(|claim| !reads.names(&["caller"], claim))
+    {
+        variables
+            .get_mut("caller")
+            .and_then(|claims| claims.remove(claim));
+    }
+    sort_keys(&mut variables);
+    let mut hasher = Hasher::default();
+    hasher.field(rest.0).field(variables.to_vec());
+    Ok(hasher.finish())
 }
 
 /// Adds the headers that a backend gets, but for those `withheld`, since its reply may vary by any.
+/// None reaches a SOAP backend, but through an expression.
 pub fn with_headers(rest: Digest, input: &Input<'_>, withheld: &[&str]) -> Digest {
+    let operation = input.found.operation;
+    let reads_all = || {
+        operation
+            .reads
+            .below(&["request", "headers"])
+            .any(<[_]>::is_empty)
+    };
+    if operation.kind.soap().is_some() && !reads_all() {
+        return rest;
+    }
     let is_read = matches!(input.head.method, Method::GET | Method::HEAD);
     let counts = |name: &str| {
         !(PER_SENDING.contains(&name)

@@ -7,6 +7,7 @@ use url::{Position, Url};
 
 use super::Input;
 use crate::backend::Request;
+use crate::hop::is_hop_by_hop;
 use crate::telemetry::RequestId;
 
 /// Copies the caller's headers, in their own case, and then adds the gateway's. Ours come last so
@@ -15,9 +16,20 @@ pub(super) fn forward_headers(input: &Input<'_>, request: &mut Request) {
     let headers = &input.head.headers;
     let options = connection_options(headers);
     let mut spellings = input.head.case_header_iter();
+    let mapping = input
+        .found
+        .operation
+        .request
+        .as_ref()
+        .and_then(|request| request.headers.as_ref());
+    let keeps_own = mapping.is_none_or(|own| !own.replaces_all());
     for (name, value) in headers {
         let spelling = spellings.next();
-        if is_hop_by_hop(name) || is_withheld(name.as_str()) || options.contains(name) {
+        if is_hop_by_hop(name)
+            || is_withheld(name.as_str())
+            || options.contains(name)
+            || !(keeps_own || name.as_str().starts_with("content-"))
+        {
             continue;
         }
         match spelling {
@@ -57,27 +69,6 @@ pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) 
         }
     }
     head
-}
-
-/// Whether a header describes one connection or one message's framing, so that no policy may set it.
-pub fn is_for_one_hop(name: &HeaderName) -> bool {
-    is_hop_by_hop(name) || matches!(name.as_str(), "host" | "content-length" | "expect")
-}
-
-/// RFC 9110, 7.6.1. Trailers are not relayed, so neither is their announcement.
-fn is_hop_by_hop(name: &HeaderName) -> bool {
-    matches!(
-        name.as_str(),
-        "connection"
-            | "keep-alive"
-            | "proxy-authenticate"
-            | "proxy-authorization"
-            | "proxy-connection"
-            | "te"
-            | "trailer"
-            | "transfer-encoding"
-            | "upgrade"
-    )
 }
 
 /// The further headers that `Connection` marks as being for this hop alone.

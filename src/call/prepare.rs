@@ -8,10 +8,12 @@ use pingora::http::RequestHeader;
 use url::form_urlencoded;
 
 use super::headers::forward_headers;
+use super::mapped::Mapped;
 use crate::backend::Request;
 use crate::catalog::{Carrier, Found, HttpOperation, Kind, LoginSettings, Segment};
 use crate::edge::Client;
-use crate::mapping::encode_value;
+use crate::json::Value;
+use crate::mapping::{Conflict, MappingError, PAGE, Reads, Sent, Unclear, encode_value};
 use crate::policy::Part;
 use crate::telemetry::RequestId;
 
@@ -22,6 +24,10 @@ pub struct Input<'a> {
     pub client: &'a Client,
     pub id: &'a RequestId,
     pub body: Bytes,
+    /// The JSON of its token's, where an expression may want them.
+    pub claims: Option<&'a str>,
+    /// Which page of a list is wanted.
+    pub page: Option<&'a Value<'a>>,
 }
 
 impl<'a> Input<'a> {
@@ -33,6 +39,27 @@ impl<'a> Input<'a> {
     /// The query as it was sent.
     pub fn query(&self) -> Option<&'a str> {
         self.head.uri.query()
+    }
+
+    pub fn sent(&self) -> Sent<'_> {
+        Sent {
+            method: self.head.method.as_str(),
+            path: self.head.uri.path(),
+            params: self.params().collect(),
+            query: self.query().unwrap_or_default(),
+            headers: &self.head.headers,
+            body: &self.body,
+            claims: self.claims,
+        }
+    }
+
+    /// An object of the variables that come from the request, as far as they are read.
+    pub fn variables(&self, reads: &Reads) -> Result<Value<'_>, InvalidInput> {
+        let mut variables = self.sent().view(reads)?;
+        self.page
+            .into_iter()
+            .for_each(|page| variables.insert(PAGE.0, page.clone()));
+        Ok(variables)
     }
 }
 
@@ -54,6 +81,14 @@ pub enum InvalidInput {
     TooLong,
     #[error("the request does not give what its job needs: {0}")]
     ForJob(#[from] crate::expr::EvalError),
+    #[error("the request cannot be mapped: {0}")]
+    Unmappable(#[from] MappingError),
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    #[error(transparent)]
+    Unclear(#[from] Unclear),
+    #[error(transparent)]
+    TooCostly(#[from] crate::schema::TooCostly),
     #[error("the body is not valid JSON: {0}")]
     Json(#[from] crate::json::SyntaxError),
     #[error("{}{}", .0[0], if .0.len() > 1 { "; `errors` lists more" } else { "" })]
@@ -62,14 +97,22 @@ pub enum InvalidInput {
 
 pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
     let (head, api) = (input.head, input.found.api);
+    let mapping = input.found.operation.request.as_deref();
+    let variables = mapping
+        .map(|mapping| input.variables(&mapping.reads))
+        .transpose()?;
+    let mapped = mapping
+        .zip(variables.as_ref())
+        .map(|(mapping, variables)| Mapped::new(mapping, variables));
     let mut request = match &input.found.operation.kind {
         Kind::Http(operation) => {
             api.login
                 .iter()
                 .try_for_each(|login| refuse_carrier(login, &input))?;
-            pass_through(operation, input)?
+            pass_through(operation, &input, mapped.as_ref())?
         }
-        Kind::Soap(operation) => super::soap_request::prepare(operation, &input)?,
+        Kind::Soap(operation) => super::soap_request::prepare(operation, &input, mapped.as_ref())?,
+        Kind::Job(_) | Kind::Login(_) => unreachable!("it calls no backend"),
     };
     if api.forwards_credentials() {
         for value in head.headers.get_all(AUTHORIZATION) {
@@ -125,14 +168,18 @@ pub fn prepare_to_keep(input: Input<'_>) -> Result<Request, InvalidInput> {
     Ok(request)
 }
 
-fn pass_through(operation: &HttpOperation, input: Input<'_>) -> Result<Request, InvalidInput> {
+fn pass_through(
+    operation: &HttpOperation,
+    input: &Input<'_>,
+    mapped: Option<&Mapped<'_>>,
+) -> Result<Request, InvalidInput> {
     let own = &input.head.method;
     let method = match operation.to.as_ref().and_then(|to| to.method.as_ref()) {
         Some(&Method::GET) if own == Method::HEAD => own,
         method => method.unwrap_or(own),
     };
     let endpoint = &input.found.api.backend.endpoint;
-    let target = target(operation, &input)?;
+    let target = target(operation, input, mapped)?;
     if let Some(login) = &input.found.api.login {
         let below = &target[endpoint.url().path().trim_end_matches('/').len()..];
         let (path, query) = below.split_once('?').unwrap_or((below, ""));
@@ -142,13 +189,20 @@ fn pass_through(operation: &HttpOperation, input: Input<'_>) -> Result<Request, 
     }
     let mut request =
         Request::new(method.clone(), endpoint, &target).map_err(|_| InvalidInput::TooLong)?;
-    forward_headers(&input, &mut request);
-    request.body = input.body;
+    forward_headers(input, &mut request);
+    request.body = input.body.clone();
+    mapped
+        .into_iter()
+        .try_for_each(|mapped| mapped.finish_http(input, &mut request))?;
     Ok(request)
 }
 
 /// The backend's path in place of the API's; then the policy's query, and then the caller's.
-fn target(operation: &HttpOperation, input: &Input<'_>) -> Result<String, InvalidInput> {
+fn target(
+    operation: &HttpOperation,
+    input: &Input<'_>,
+    mapped: Option<&Mapped<'_>>,
+) -> Result<String, InvalidInput> {
     let url = input.found.api.backend.endpoint.url();
     let mut target = String::with_capacity(url.path().len() + input.head.raw_path().len());
     let mut fixed_query = url.query().unwrap_or_default().to_owned();
@@ -158,7 +212,7 @@ fn target(operation: &HttpOperation, input: &Input<'_>) -> Result<String, Invali
         None if input.found.path.is_empty() => url.path().clone_into(&mut target),
         None => target.push_str(input.found.path),
         Some(to) => {
-            fill(&to.path, input, true, &mut target);
+            fill(&to.path, input, mapped, true, &mut target)?;
             if target
                 .split('/')
                 .any(|segment| matches!(segment, "." | ".."))
@@ -168,18 +222,25 @@ fn target(operation: &HttpOperation, input: &Input<'_>) -> Result<String, Invali
             if !fixed_query.is_empty() && !to.query.is_empty() {
                 fixed_query.push('&');
             }
-            fill(&to.query, input, false, &mut fixed_query);
+            fill(&to.query, input, mapped, false, &mut fixed_query)?;
         }
     }
 
+    let own_query = mapped
+        .filter(|mapped| mapped.mapping.query.is_some())
+        .map(|mapped| mapped.query(input.query().unwrap_or_default()))
+        .transpose()?;
+    let query = own_query
+        .as_deref()
+        .map_or(input.query(), |own| Some(own).filter(|own| !own.is_empty()));
     let mut separator = '?';
     if !fixed_query.is_empty() {
-        refuse_repeats(&fixed_query, input.query().unwrap_or_default())?;
+        refuse_repeats(&fixed_query, query.unwrap_or_default())?;
         target.push('?');
         target.push_str(&fixed_query);
         separator = '&';
     }
-    if let Some(query) = input.query() {
+    if let Some(query) = query {
         target.push(separator);
         target.push_str(query);
     }
@@ -188,7 +249,13 @@ fn target(operation: &HttpOperation, input: &Input<'_>) -> Result<String, Invali
 
 /// Writes a template. A value is encoded, so that it fills one segment or query value and no
 /// more; only a `{name...}` in a path keeps its slashes.
-fn fill(template: &[Part], input: &Input<'_>, is_path: bool, out: &mut String) {
+fn fill(
+    template: &[Part],
+    input: &Input<'_>,
+    mapped: Option<&Mapped<'_>>,
+    is_path: bool,
+    out: &mut String,
+) -> Result<(), InvalidInput> {
     for part in template {
         let name = match part {
             Part::Text(text) => {
@@ -197,6 +264,10 @@ fn fill(template: &[Part], input: &Input<'_>, is_path: bool, out: &mut String) {
             }
             Part::Hole(name) => name,
         };
+        if let Some(value) = mapped.map_or(Ok(None), |mapped| mapped.hole(name, is_path))? {
+            out.extend(encode_value(value.as_bytes()));
+            continue;
+        }
         let param = input.params().find(|(param, _)| param == name);
         let (_, value) = param.expect("holes are checked at load");
         let last = input.found.route.segments.last();
@@ -207,6 +278,7 @@ fn fill(template: &[Part], input: &Input<'_>, is_path: bool, out: &mut String) {
             out.extend(encode_value(&decoded));
         }
     }
+    Ok(())
 }
 
 /// Backends differ on which of two values wins, and on whether case and `;` matter.

@@ -7,6 +7,7 @@ use http::{HeaderValue, Method};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
+use super::mapped::Mapped;
 use super::{Input, InvalidInput};
 use crate::backend::{Endpoint, Request};
 use crate::catalog::SoapOperation;
@@ -17,8 +18,12 @@ use crate::telemetry::RequestId;
 pub(super) fn prepare(
     operation: &SoapOperation,
     input: &Input<'_>,
+    mapped: Option<&Mapped<'_>>,
 ) -> Result<Request, InvalidInput> {
-    with_value(operation, input, |value, mut violations| {
+    with_value(operation, input, |mut value, mut violations| {
+        if let Some(mapped) = mapped {
+            value = mapped.soap_input(operation, value)?;
+        }
         let mut request = match envelope(
             operation,
             value,
@@ -28,6 +33,9 @@ pub(super) fn prepare(
             Ok(request) if violations.is_empty() => request,
             Ok(_) => return Err(InvalidInput::Schema(violations)),
             Err(InvalidInput::Schema(mut others)) => {
+                if let Some(mapped) = mapped {
+                    others = mapped.in_callers_terms(others);
+                }
                 // A parameter that was refused is not missing as well.
                 others.retain(|new| violations.iter().all(|known| known.pointer != new.pointer));
                 violations.extend(others);
@@ -36,6 +44,9 @@ pub(super) fn prepare(
             Err(other) => return Err(other),
         };
         request.add_header(RequestId::HEADER, input.id.header_value());
+        mapped
+            .into_iter()
+            .try_for_each(|mapped| mapped.finish_soap(&mut request))?;
         Ok(request)
     })
 }
@@ -46,13 +57,18 @@ pub(super) fn with_value<T>(
     input: &Input<'_>,
     then: impl FnOnce(Value<'_>, Vec<Violation>) -> Result<T, InvalidInput>,
 ) -> Result<T, InvalidInput> {
+    let mapping = input.found.operation.request.as_ref();
+    if mapping.is_some_and(|mapping| mapping.content.replaces) {
+        return then(Value::Null, Vec::new());
+    }
     let body = json::as_utf8(&input.body);
     let mut value = if body.trim_ascii().is_empty() {
         Value::Object(Vec::new())
     } else {
         json::parse(&body)?
     };
-    let violations = add_parameters(operation, input, &mut value);
+    let mut violations = mapping.map_or(Vec::new(), |mapping| mapping.conflicts(&value));
+    violations.extend(add_parameters(operation, input, &mut value));
     then(value, violations)
 }
 
@@ -113,10 +129,21 @@ fn add_parameters<'a>(
         .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
         .map(|(name, text)| (form_decoded(name), form_decoded(text)));
 
-    let (in_body, mut violations) = (members.len(), Vec::new());
+    let (own, in_body, mut violations) = (input.found.operation, members.len(), Vec::new());
     for (name, text) in from_path.chain(from_query) {
         let name = name.unwrap_or_default();
-        let added = match (plans.parameter(object, &name), text) {
+        let is_decided = own
+            .request
+            .as_ref()
+            .is_some_and(|mapping| mapping.decides(&name));
+        let is_read = || {
+            ["params", "query"]
+                .iter()
+                .any(|part| own.reads.touches(&["request", part, &name]))
+        };
+        let added = match (plans.parameter(object, &name).filter(|_| !is_decided), text) {
+            (None, _) if is_read() => Ok(()),
+            (None, _) if is_decided => Err("is set by the gateway, and cannot be given".to_owned()),
             (None, _) => Err(plans.why_no_parameter(object, &name)),
             (Some(_), None) => Err("is not percent-encoded UTF-8".to_owned()),
             (Some(parameter), Some(text)) => match members

@@ -3,14 +3,17 @@
 use super::guards::{self, Access};
 use super::interface::Interfaces;
 use super::issuers::Issuers;
+use super::operation::Inherited;
 use super::own_call::Context;
 use super::router::Router;
 use super::{
     Api, Kind, Network, Operation, Refresh, Route, Verdict, backend, http, imported, job, library,
-    listening, login, soap,
+    listening, local, login, mapping, soap,
 };
-use crate::limits::Limits;
-use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, OperationPolicy, Place};
+use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, Place};
+
+/// Stands for the backend of an API that calls none.
+const NO_BACKEND: &str = "http://backend.invalid/";
 
 /// What a kind of backend offers, before routes and guards are laid over it.
 #[derive(Default)]
@@ -60,7 +63,7 @@ pub(super) fn compile(
         at.key("openapi")
             .report("an API takes only one of `soap` and `openapi`");
     }
-    let service = match (&policy.soap, &policy.openapi) {
+    let mut service = match (&policy.soap, &policy.openapi) {
         (Some(soap), _) => soap::service(policy, soap, &at, network),
         (_, Some(openapi)) => imported::service(policy, openapi, &mut interfaces, &at),
         _ if ["soap", "openapi"]
@@ -71,6 +74,15 @@ pub(super) fn compile(
         }
         _ => Some(http::service(policy, &at)),
     };
+    let library = &library::compile(policy, &at);
+    if let Some(service) = &mut service {
+        if service.operations.is_empty() {
+            service.address.get_or_insert(NO_BACKEND.to_owned());
+        }
+        service
+            .operations
+            .extend(local::drafts(policy, library, issuers.has_accounts(), &at));
+    }
     let (backend_policy, backend_at) = (
         policy.backend.clone().unwrap_or_default(),
         at.key("backend"),
@@ -78,7 +90,7 @@ pub(super) fn compile(
     let backend = backend::compile(&backend_policy, service.as_ref(), &backend_at);
     let (is_whole, service) = (service.is_some(), service.unwrap_or_default());
     let context = Context {
-        library: &library::compile(policy, &at),
+        library,
         service: service.contract.as_ref(),
         parameters: &[],
     };
@@ -96,6 +108,7 @@ pub(super) fn compile(
         verdicts.push(Verdict::of(&name, &draft));
         operations.extend(inherited.operation(draft, context));
     }
+    job::remember_requests(&mut operations);
     interfaces.attach(policy, &mut operations, &at);
     if let Some(operation) = operations.iter().find(|operation| {
         operation.job.is_some() && login.as_ref().is_some_and(|login| login.forwards())
@@ -124,94 +137,8 @@ pub(super) fn compile(
         backend: backend?,
         login: login.map(std::sync::Arc::new),
         refresh: service.refresh,
+        errors: mapping::errors(&at, library),
     })
-}
-
-/// What an API's operations start from.
-struct Inherited<'a> {
-    access: Access,
-    limits: LimitsPolicy,
-    policy: &'a ApiPolicy,
-    issuers: &'a Issuers<'a>,
-    at: &'a Place<'a>,
-}
-
-impl Inherited<'_> {
-    fn operation(&self, draft: Draft, context: Context<'_>) -> Option<Operation> {
-        let name = draft.name;
-        let listed = self
-            .policy
-            .operations
-            .as_ref()
-            .and_then(|all| all.get(&name));
-        let at = self.at.key("operations").key(&name);
-        let unlisted = OperationPolicy::default();
-        let own = listed.unwrap_or(&unlisted);
-
-        let access = self
-            .access
-            .overridden(own.auth.as_ref(), self.issuers, &at.key("auth"));
-        let limits = guards::override_limits(
-            (&self.limits, &self.at.key("limits")),
-            (own.limits.as_ref(), &at.key("limits")),
-        );
-        let routes = match &own.route {
-            Some(routes) => routes.0.clone(),
-            None if at.key("route").was_left_out() => Vec::new(),
-            None => vec![draft.default_route],
-        };
-        if routes.is_empty() && !at.key("route").has_left_out_parts() {
-            at.key("route").report("`route` lists none");
-        }
-
-        let max_output = limits.response_body.map(|size| size.0);
-        let job = job::job(
-            [
-                (own.job.as_ref(), at.key("job")),
-                (self.policy.job.as_ref(), self.at.key("job")),
-            ],
-            &routes,
-            context,
-            max_output,
-        );
-        let cache = job::cache(
-            [
-                (own.cache.as_ref(), at.key("cache")),
-                (self.policy.cache.as_ref(), self.at.key("cache")),
-            ],
-            matches!(access, Access::Open),
-        );
-
-        let blamed = if listed.is_some() {
-            at
-        } else {
-            self.at.key("soap")
-        };
-        let kind = draft
-            .kind
-            .map_err(|why| format!("`{name}` cannot be served: {why}"));
-        let kind = blamed.check(kind)?;
-        let default_limits = Limits {
-            content_types: kind.content_types(),
-            ..Limits::default()
-        };
-        Some(Operation {
-            name,
-            description: own.description.clone().or(draft.description),
-            routes,
-            auth: access.into_rule(),
-            limits: guards::limits(limits, default_limits),
-            has_own_rate: own
-                .limits
-                .as_ref()
-                .is_some_and(|l| l.rate.is_some() || l.burst.is_some()),
-            idempotent: own.idempotent.or(self.policy.idempotent).unwrap_or(false),
-            job,
-            cache,
-            interface: None,
-            kind,
-        })
-    }
 }
 
 fn path(name: &str, policy: &ApiPolicy, at: &Place<'_>) -> Option<String> {

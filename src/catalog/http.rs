@@ -2,7 +2,7 @@
 
 use super::api::{Draft, Service};
 use super::{HttpOperation, Kind, Route, Segment};
-use crate::policy::{ApiPolicy, OperationPolicy, Place, suggest};
+use crate::policy::{ApiPolicy, OperationPolicy, Place};
 
 /// The name of the one operation of an API that lists none.
 const PASS_THROUGH: &str = "pass_through";
@@ -16,7 +16,7 @@ pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
                 let help = "remove the key to pass every request through";
                 at.report_with_help("`operations` lists none", help);
             }
-            let drafts = listed.iter();
+            let drafts = listed.iter().filter(|(_, policy)| !policy.is_local());
             drafts
                 .map(|(name, policy)| draft(name, policy, &at.key(name)))
                 .collect()
@@ -38,27 +38,18 @@ pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
 }
 
 pub(super) fn draft(name: &str, policy: &OperationPolicy, at: &Place<'_>) -> Draft {
-    if policy.faults.is_some() {
-        at.key("faults")
-            .report("`faults` has no effect, since the API has no `soap`");
-    }
-    let default_route = Route::post(name);
-    let routes = policy.route.as_ref();
-    let routes = routes.map_or(std::slice::from_ref(&default_route), |routes| &routes.0);
-    for hole in policy.to.iter().flat_map(|to| to.holes()) {
-        let lacking = routes
-            .iter()
-            .find(|route| route.param_names().all(|name| name != hole));
-        if let Some(route) = lacking.filter(|_| !at.key("route").was_left_out()) {
-            let message = format!("`to` uses {{{hole}}}, which is not a parameter of every route");
-            at.key("to")
-                .report_with_help(message, suggest(hole, route.param_names()));
-        }
+    for key in ["faults", "operation"]
+        .into_iter()
+        .filter(|key| at.key(*key).is_given())
+    {
+        at.key(key).report(format!(
+            "`{key}` has no effect, since the API has no `soap`"
+        ));
     }
     Draft {
         name: name.to_owned(),
         description: None,
-        default_route,
+        default_route: Route::post(name),
         kind: Ok(Kind::Http(HttpOperation {
             to: policy.to.clone(),
         })),

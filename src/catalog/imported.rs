@@ -8,6 +8,7 @@ use super::interface::Interfaces;
 use super::{HttpOperation, Kind, Route, http};
 use crate::interface::Place as In;
 use crate::interface::import::{Description, Endpoint, Wanted};
+use crate::json::Value;
 use crate::policy::{
     ApiPolicy, Document, Either, Expose, Mistake, OpenApiSwitch, OperationPolicy, Part, Place,
     Target, suggest,
@@ -70,6 +71,7 @@ pub(super) fn service(
         let names = || endpoints.iter().map(|endpoint| &endpoint.name);
         match names().any(|known| known == name) {
             true => {}
+            false if own.is_local() => {}
             false if own.to.is_some() => {
                 operations.push(http::draft(name, own, &operations_at.key(name)))
             }
@@ -140,7 +142,7 @@ fn draft(
         policy.to = Some(to.clone());
         let mut reader = description.reader(endpoint, &mut interfaces.compiler);
         let input = reader
-            .input(&Remainder::new(api, &policy))
+            .input(&Remainder::new(api, &policy, at))
             .map_err(|flaw| {
                 let line = flaw.line.map(|line| format!(":{line}")).unwrap_or_default();
                 format!("{}{line}: {}", flaw.file, flaw.message)
@@ -218,10 +220,11 @@ struct Remainder<'a> {
     policy: &'a OperationPolicy,
     /// The query parameters that the gateway sets.
     fixed: Vec<String>,
+    mapping: Value<'static>,
 }
 
 impl<'a> Remainder<'a> {
-    fn new(api: &ApiPolicy, policy: &'a OperationPolicy) -> Self {
+    fn new(api: &ApiPolicy, policy: &'a OperationPolicy, at: &Place<'_>) -> Self {
         let url = api
             .backend
             .as_ref()
@@ -241,6 +244,8 @@ impl<'a> Remainder<'a> {
         Self {
             policy,
             fixed: fixed.collect(),
+            mapping: super::mapping::source(&[at.clone(), at.source.top()], "request")
+                .unwrap_or(Value::Null),
         }
     }
 }
@@ -258,7 +263,13 @@ impl Wanted for Remainder<'_> {
     fn parameter(&self, place: In, name: &str) -> bool {
         let is_same = |other: &str| other.eq_ignore_ascii_case(name);
         let mut routes = self.policy.route.iter().flat_map(|routes| &routes.0);
+        let is_mapped = |key| match self.mapping.get(key) {
+            Some(Value::Object(names)) => names.iter().any(|(own, _)| is_same(own)),
+            whole => whole.is_some(),
+        };
         match place {
+            In::Query if is_mapped("query") => false,
+            In::Headers if is_mapped("headers") => false,
             In::Path => routes.any(|route| route.param_names().any(|own| own == name)),
             In::Query => !self.fixed.iter().any(|fixed| is_same(fixed)),
             In::Headers => !NOT_THE_CALLERS.into_iter().any(is_same),

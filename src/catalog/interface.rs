@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Kind, Operation};
+use super::Operation;
 use crate::interface::{
     self, Bodies, Body, Content, FORM, Fields, Input, Interface, MULTIPART, Reply, is_json,
 };
@@ -37,12 +37,21 @@ impl Interfaces {
                 (own.input.as_ref(), own.output.as_ref())
             });
             let mut parts = self.imported.remove(&operation.name);
-            if matches!(operation.kind, Kind::Soap(_)) && (input.is_some() || output.is_some()) {
-                let key = if input.is_some() { "input" } else { "output" };
-                at.key(key).report(format!(
-                    "`{key}` has no effect, since the WSDL gives a SOAP operation its types"
-                ));
-                continue;
+            // The backend's document describes the body that the mapping makes, and not the caller's.
+            if let Some((imported, _)) = parts.as_mut().filter(|_| {
+                operation
+                    .request
+                    .as_ref()
+                    .is_some_and(|request| !request.content.is_empty())
+            }) {
+                let bodies = imported
+                    .bodies
+                    .take()
+                    .into_iter()
+                    .flat_map(|bodies| bodies.accepted);
+                imported.mapped_body = bodies
+                    .filter(|body| matches!(body.content, Content::Json))
+                    .find_map(|body| body.schema);
             }
             if let Some(policy) = input {
                 self.input(
@@ -61,18 +70,19 @@ impl Interfaces {
             }
             if let Some((mut input, replies)) = parts {
                 narrow(&mut input, &operation.limits.content_types, &at);
-                all.push((operation, input, replies));
+                all.push((operation, input, replies, output.is_some()));
             }
         }
         for warning in self.compiler.warnings {
             at.source.warn(warning);
         }
         let schemas = Arc::new(self.compiler.schemas);
-        for (operation, input, replies) in all {
+        for (operation, input, replies, describes_callers_reply) in all {
             operation.interface = Some(Arc::new(Interface {
                 schemas: schemas.clone(),
                 input,
                 replies,
+                describes_callers_reply,
             }));
         }
     }

@@ -74,6 +74,10 @@ impl<'a> Issuers<'a> {
         index
     }
 
+    pub fn has_accounts(&self) -> bool {
+        self.by_name.contains_key(local::NAME)
+    }
+
     pub fn into_settings(self) -> Vec<IssuerSettings> {
         self.by_name.into_values().flatten().collect()
     }

@@ -8,8 +8,10 @@ use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::own_call::Context;
-use super::{Poll, Route, issuers};
+use super::{Operation, Poll, Route, issuers, mapping};
 use crate::backend::Endpoint;
+use crate::expr::Expr;
+use crate::mapping::{ANY_JOB, CALLER, Flaws, REQUEST, RESPONSE, Reads, Reshape};
 use crate::policy::{
     CachePolicy, CacheSwitch, Either, JobPolicy, JobSwitch, Lifetime, NotifyPolicy, Place,
 };
@@ -27,6 +29,12 @@ pub struct JobSettings {
     pub max_output: Option<u64>,
     pub poll: Option<Arc<Poll>>,
     pub notify: Option<Notify>,
+    pub is_async: Option<Expr>,
+    pub pending: Option<Reshape>,
+    /// What is kept of the request, for `job.request`.
+    pub remembered: Reads,
+    /// That, and what `async` and `pending` read.
+    pub face_reads: Reads,
 }
 
 impl JobSettings {
@@ -103,7 +111,32 @@ pub(super) fn job(
             })
             .ok()
         });
+    let is_async = maps
+        .iter()
+        .find_map(|(policy, at)| Some((policy.is_async.as_ref()?, at.key("async"))));
+    let is_async = is_async.and_then(|(source, at)| {
+        at.check(context.library.compile("async", source, &[REQUEST, CALLER]))
+    });
+    let pending = maps.iter().find_map(|(_, at)| {
+        let mut flaws = Flaws::new();
+        let pending = Reshape::compile(
+            &at.key("pending").json()?,
+            &["pending"],
+            context.library,
+            &[REQUEST, RESPONSE, CALLER, ANY_JOB],
+            &mut flaws,
+        );
+        mapping::report(std::slice::from_ref(at), flaws);
+        Some(pending)
+    });
     Some(JobSettings {
+        face_reads: pending
+            .iter()
+            .map(|pending| &pending.reads)
+            .fold(is_async.iter().collect(), Reads::and),
+        is_async,
+        pending,
+        remembered: Reads::default(),
         wait: maps
             .iter()
             .find_map(|(policy, _)| policy.wait)
@@ -123,6 +156,24 @@ pub(super) fn job(
             .find_map(|(policy, at)| Some((policy.notify.as_ref()?, at.key("notify"))))
             .and_then(|(policy, at)| notify(policy, &at)),
     })
+}
+
+/// Makes an API's jobs keep whatever any of its expressions reads of `job.request`.
+pub(super) fn remember_requests(operations: &mut [Operation]) {
+    let all = operations
+        .iter()
+        .fold(Reads::default(), |all, operation| all.and(&operation.reads));
+    let wanted = all
+        .below(&[ANY_JOB.0, REQUEST.0])
+        .map(|rest| [&[REQUEST.0.to_owned()], rest].concat());
+    let remembered = Reads(wanted.collect());
+    for operation in operations {
+        if let Some(job) = &mut operation.job {
+            job.face_reads = std::mem::take(&mut job.face_reads).and(&remembered);
+            job.remembered = remembered.clone();
+            operation.gather_reads();
+        }
+    }
 }
 
 fn notify(policy: &NotifyPolicy, at: &Place<'_>) -> Option<Notify> {

@@ -2,11 +2,20 @@
 
 use crate::expr::{Declaration, Library};
 use crate::json::Value;
-use crate::mapping::{CALLER, JOB, REQUEST, RESPONSE};
+use crate::mapping::{ANY_JOB, CALLER, PAGE, REQUEST, RESPONSE};
 use crate::policy::{ApiPolicy, Place};
 
 /// Each place that uses a helper checks it again, against its own.
-const ANYWHERE: [Declaration; 6] = [REQUEST, RESPONSE, CALLER, JOB, ("id", &[]), ("token", &[])];
+const ANYWHERE: [Declaration; 8] = [
+    REQUEST,
+    RESPONSE,
+    CALLER,
+    ANY_JOB,
+    PAGE,
+    ("item", &[]),
+    ("id", &[]),
+    ("token", &[]),
+];
 
 /// `at` is the top of the API's file.
 pub(super) fn compile(api: &ApiPolicy, at: &Place<'_>) -> Library {

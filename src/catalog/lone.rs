@@ -4,7 +4,6 @@ use super::api::routes;
 use super::soap::Addresses;
 use super::{Api, Catalog, Compiled, Operation, Settings, Verdict, mounts};
 use crate::backend::{self, Endpoint, Trust};
-use crate::limits::Limits;
 use crate::policy::{File, Mistake, Mistakes, Source};
 use crate::soap;
 
@@ -23,21 +22,13 @@ impl Catalog {
         let (mut verdicts, mut operations) = (Vec::new(), Vec::new());
         for draft in all.iter().map(|verdict| addresses.draft(verdict)) {
             verdicts.push(Verdict::of(NAME, &draft));
-            operations.extend(draft.kind.ok().map(|kind| Operation {
-                name: draft.name,
-                description: draft.description,
-                routes: vec![draft.default_route],
-                auth: None,
-                limits: Limits {
-                    content_types: kind.content_types(),
-                    ..Limits::default()
-                },
-                has_own_rate: false,
-                idempotent: false,
-                job: None,
-                cache: None,
-                interface: None,
-                kind,
+            operations.extend(draft.kind.ok().map(|kind| {
+                Operation::bare(
+                    draft.name,
+                    draft.description,
+                    vec![draft.default_route],
+                    kind,
+                )
             }));
         }
         let endpoint = match (backend, &addresses.first) {
@@ -69,6 +60,7 @@ impl Catalog {
                 backend: backend::Settings::new(endpoint),
                 login: None,
                 refresh: None,
+                errors: None,
                 routes: routes(&operations, &no_file.top()),
                 operations,
             }];

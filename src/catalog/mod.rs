@@ -12,10 +12,14 @@ mod issuers;
 mod job;
 mod library;
 mod listening;
+mod local;
 mod login;
 mod lone;
+mod mapping;
 mod mounts;
+mod operation;
 mod own_call;
+mod paging;
 mod poll;
 mod refresh;
 mod router;
@@ -31,8 +35,11 @@ use serde::Serialize;
 pub use crate::policy::{Route, Segment};
 pub use accounts::accounts_file;
 pub use job::{CacheSettings, JobSettings, Notify};
+pub use local::{IssueToken, JobAction};
 pub use login::{Carrier, Consent, LoginMethod, LoginSettings, OAuth2, Session, UsernameToken};
+pub use operation::{HttpOperation, Kind, Operation};
 pub use own_call::{Callee, Context as CallContext, OwnBody, OwnCall};
+pub use paging::Paging;
 pub use poll::Poll;
 pub use refresh::Refresh;
 pub use router::NoRoute;
@@ -40,12 +47,11 @@ pub use settings::Settings;
 pub use soap::{SoapOperation, ports_if_apart};
 
 use crate::auth::local::LocalSettings;
-use crate::auth::{IssuerSettings, KeySource, Rule};
+use crate::auth::{IssuerSettings, KeySource};
 use crate::edge::Cors;
 use crate::inputs;
-use crate::interface::Interface;
-use crate::limits::{Limits, MediaRange};
-use crate::policy::{Mistake, Mistakes, Policies, Target};
+use crate::mapping::ReplyRules;
+use crate::policy::{Mistake, Mistakes, Policies};
 use mounts::Mount;
 use router::Router;
 
@@ -77,64 +83,11 @@ pub struct Api {
     pub backend: crate::backend::Settings,
     pub login: Option<Arc<LoginSettings>>,
     pub refresh: Option<Refresh>,
+    /// For requests that reach none of its operations.
+    pub errors: Option<ReplyRules>,
     pub operations: Vec<Operation>,
     /// Leads to an index into `operations`, and one into that operation's `routes`.
     routes: Router<(usize, usize)>,
-}
-
-/// An operation, with all that it inherits from its API filled in.
-#[derive(Debug)]
-pub struct Operation {
-    pub name: String,
-    pub description: Option<String>,
-    /// Below the API's path.
-    pub routes: Vec<Route>,
-    /// `None` is open to all.
-    pub auth: Option<Rule>,
-    pub limits: Limits,
-    /// Whether its rate is its own. The rest of an API's operations share one allowance.
-    pub has_own_rate: bool,
-    pub idempotent: bool,
-    pub job: Option<JobSettings>,
-    pub cache: Option<CacheSettings>,
-    /// Its JSON Schemas.
-    pub interface: Option<Arc<Interface>>,
-    pub kind: Kind,
-}
-
-/// How an operation calls its backend.
-#[derive(Debug)]
-pub enum Kind {
-    /// Streamed through.
-    Http(HttpOperation),
-    /// Translated, both ways.
-    Soap(SoapOperation),
-}
-
-#[derive(Debug)]
-pub struct HttpOperation {
-    /// `None` calls the backend as the caller called us.
-    pub to: Option<Target>,
-}
-
-impl Kind {
-    pub fn soap(&self) -> Option<&SoapOperation> {
-        match self {
-            Self::Http(_) => None,
-            Self::Soap(soap) => Some(soap),
-        }
-    }
-
-    /// The media types that it can read. Empty is any.
-    fn content_types(&self) -> Vec<MediaRange> {
-        match self {
-            Self::Http(_) => Vec::new(),
-            Self::Soap(_) => ["application/json", "application/*+json"]
-                .iter()
-                .flat_map(|range| range.parse())
-                .collect(),
-        }
-    }
 }
 
 /// The operation that a request is for.
@@ -251,6 +204,14 @@ impl Catalog {
             .iter()
             .flat_map(|api| api.operations.iter().map(move |operation| (api, operation)));
         all.filter(|(_, operation)| operation.job.is_some())
+    }
+
+    /// The API that owns a path.
+    pub fn api_at(&self, path: &str) -> Option<&Api> {
+        match self.mounts.find(&Method::GET, path).ok()? {
+            Mount::Api(index) => Some(&self.apis[index]),
+            _ => None,
+        }
     }
 
     /// Routes a request by its normalised path. The API with the longest path owns it, and no

@@ -72,6 +72,7 @@ impl OwnCall {
                     .clone()
                     .map_err(|mistake| format!("`{name}` cannot be called: {mistake}"))?;
                 Callee::Soap(SoapOperation {
+                    name: name.to_owned(),
                     contract,
                     address: None,
                     fault_statuses: Vec::new(),

@@ -9,8 +9,10 @@ use url::{Position, Url};
 
 use super::api::{Draft, Service};
 use super::refresh::{Refresh, WsdlSource};
-use super::{Kind, Network, Route, login};
+use super::{Kind, Network, Operation, Route, login};
 use crate::codec::Options;
+use crate::json::{Pointer, Value};
+use crate::mapping::{Flaws, RequestMapping};
 use crate::policy::{
     AnyContent, ApiPolicy, Expose, Mistake, Numbers, OperationPolicy, Place, SoapPolicy, suggest,
 };
@@ -20,6 +22,8 @@ use crate::xsd;
 
 #[derive(Clone)]
 pub struct SoapOperation {
+    /// What its service calls it.
+    pub name: String,
     pub contract: Arc<soap::Operation>,
     /// Its port's own address, where that is not the backend's URL. The two share an origin.
     pub address: Option<Url>,
@@ -103,23 +107,28 @@ pub(super) fn service(
             .iter()
             .map(|verdict| verdict.name.as_str())
     };
-    let listed = |name: &str| api.operations.as_ref().and_then(|listed| listed.get(name));
-    for name in api
+    // Each listed operation that calls the backend: its name, the WSDL's for it, and its policy.
+    let calling = api
         .operations
         .iter()
-        .flat_map(|listed| listed.keys())
-        .filter(|name| names().all(|known| known != *name))
-    {
-        at.key("operations").key(name).report_with_help(
-            format!("the WSDL has no operation `{name}`"),
-            suggest(name, names()),
-        );
-    }
+        .flatten()
+        .filter(|(_, own)| !own.is_local());
+    let listed = Vec::from_iter(
+        calling.map(|(name, own)| (name, own.operation.as_ref().unwrap_or(name), own)),
+    );
     let is_the_logins = |name: &str| login::own_operations(api).any(|own| own == name);
-    for name in names().filter(|name| is_the_logins(name) && listed(name).is_some()) {
-        at.key("operations").key(name).report(format!(
-            "`{name}` keeps the gateway's own session, so callers cannot have it"
-        ));
+    for (name, called, _) in &listed {
+        let at = at.key("operations").key(*name).key("operation");
+        if names().all(|known| known != *called) {
+            at.report_with_help(
+                format!("the WSDL has no operation `{called}`"),
+                suggest(called, names()),
+            );
+        } else if is_the_logins(called) {
+            at.report(format!(
+                "`{called}` keeps the gateway's own session, so callers cannot have it"
+            ));
+        }
     }
     if let Some(Blank::Field { pointer, .. }) = login::blank(api)
         && let [first, header, ..] = &pointer.0[..]
@@ -146,7 +155,9 @@ pub(super) fn service(
     let exposed: Vec<_> = contract
         .operations
         .iter()
-        .filter(|verdict| exposes_all || listed(&verdict.name).is_some())
+        .filter(|verdict| {
+            exposes_all || listed.iter().any(|(_, called, _)| **called == verdict.name)
+        })
         .filter(|verdict| !is_the_logins(&verdict.name))
         .collect();
 
@@ -158,15 +169,35 @@ pub(super) fn service(
     if has_url && let Some(ports) = ports_if_apart(&exposed) {
         soap_at.warn(format!("the ports {ports} have different addresses, and `backend.url` replaces them all; give each port an API of its own with `soap.port`, or leave the URL out"));
     }
-    let operations = exposed.iter().map(|verdict| {
-        let mut draft = addresses.draft(verdict);
-        if let (Some(own), Ok(Kind::Soap(operation))) = (listed(&verdict.name), &mut draft.kind) {
-            apply(own, operation, &at.key("operations").key(&verdict.name));
+    let mut operations = Vec::new();
+    for verdict in exposed {
+        let before = operations.len();
+        for (name, _, own) in listed
+            .iter()
+            .filter(|(_, called, _)| **called == verdict.name)
+        {
+            let mut draft = Draft {
+                name: (*name).clone(),
+                default_route: Route::post(name),
+                ..addresses.draft(verdict)
+            };
+            if let Ok(Kind::Soap(operation)) = &mut draft.kind {
+                apply(own, operation, &at.key("operations").key(*name));
+            }
+            operations.push(draft);
         }
-        draft
-    });
+        // One that is listed under another name is not also open under its own, past that name's guards.
+        if operations.len() == before
+            && api
+                .operations
+                .iter()
+                .all(|all| !all.contains_key(&verdict.name))
+        {
+            operations.push(addresses.draft(verdict));
+        }
+    }
     Some(Service {
-        operations: operations.collect(),
+        operations,
         address: addresses.first,
         description: contract
             .documentation
@@ -233,6 +264,7 @@ impl Addresses {
             .map_err(|mistake| mistake.to_string())
             .and_then(|contract| {
                 Ok(Kind::Soap(SoapOperation {
+                    name: verdict.name.clone(),
                     contract,
                     address: self.own_address(verdict)?,
                     fault_statuses: Vec::new(),
@@ -283,32 +315,114 @@ fn apply(policy: &OperationPolicy, operation: &mut SoapOperation, at: &Place<'_>
         .flatten()
         .map(|(name, status)| (crate::soap::code_without_prefix(name), status.0));
     operation.fault_statuses = statuses.collect();
+}
 
-    let (plans, input) = (&operation.contract.plans, operation.contract.input.content);
+/// A route's parameters must have somewhere to go, and a route with no body must need none.
+pub(super) fn check_routes(operation: &Operation, at: &Place<'_>) {
+    let Some(SoapOperation { contract, .. }) = operation.kind.soap() else {
+        return;
+    };
+    let (plans, input) = (&contract.plans, contract.input.content);
     let Some(object) = plans.object(input) else {
         return;
     };
-    let is_single_value = |key: &str| {
-        plans
-            .parameter(input, key)
-            .is_some_and(|parameter| !parameter.is_array)
+    let is_decided = |key: &str| {
+        operation
+            .request
+            .as_ref()
+            .is_some_and(|request| request.decides(key))
     };
-    for route in policy.route.iter().flat_map(|routes| &routes.0) {
-        for name in route.param_names().filter(|name| !is_single_value(name)) {
+    let is_single_value = |key: &str| {
+        !is_decided(key)
+            && plans
+                .parameter(input, key)
+                .is_some_and(|parameter| !parameter.is_array)
+    };
+    let is_replaced = operation
+        .request
+        .as_ref()
+        .is_some_and(|request| request.content.replaces);
+    for route in &operation.routes {
+        for name in route.param_names().filter(|name| {
+            !is_replaced
+                && !is_single_value(name)
+                && !operation.reads.touches(&["request", "params", name])
+        }) {
             let help = suggest(name, object.keys().filter(|key| is_single_value(key)));
             at.key("route").report_with_help(
                 format!("the route's {{{name}}} is not a simple field of the operation's input"),
                 help,
             );
         }
-        if let Some(key) = operation
-            .contract
-            .key_that_needs_a_body()
+        let complex = object
+            .required_keys()
+            .filter(|key| plans.parameter(input, key).is_none());
+        let mut needed = complex.chain(
+            contract
+                .input
+                .attachments
+                .iter()
+                .map(|part| part.key.as_str()),
+        );
+        if let Some(key) = needed
+            .find(|key| !is_decided(key))
             .filter(|_| matches!(route.method, Some(Method::GET | Method::HEAD)))
         {
             let message =
                 format!("`{route}` has no body, and the required `{key}` cannot be given in a URL");
             at.key("route").report_with_help(message, "use POST or PUT");
+        }
+    }
+}
+
+/// Finds the keys that a mapping sets, and that the operation's input does not have.
+pub(super) fn check_mapping(
+    soap: &SoapOperation,
+    mapping: &RequestMapping,
+    source: &Value<'_>,
+    flaws: &mut Flaws,
+) {
+    let (plans, input) = (&soap.contract.plans, &soap.contract.input);
+    let Some(object) = plans
+        .object(input.content)
+        .filter(|object| object.wildcards.is_empty() && plans[input.content].variants.is_empty())
+    else {
+        return;
+    };
+    let known = Vec::from_iter(
+        object
+            .keys()
+            .chain(input.attachments.iter().map(|part| part.key.as_str()))
+            .chain(input.headers.map(|_| HEADERS)),
+    );
+    let of_body = source
+        .get("body")
+        .into_iter()
+        .flat_map(Value::members)
+        .map(|(key, rule)| ("body", key, key.to_string(), rule));
+    let of_set = source
+        .get("set")
+        .into_iter()
+        .flat_map(Value::members)
+        .filter_map(|(pointer, rule)| {
+            Some((
+                "set",
+                pointer,
+                pointer.parse::<Pointer>().ok()?.0.swap_remove(0),
+                rule,
+            ))
+        });
+    for (under, written, key, rule) in of_body.chain(of_set) {
+        if (*rule != Value::Null || mapping.content.replaces) && !known.contains(&key.as_str()) {
+            let hint = if key == HEADERS {
+                "list the header in `soap.headers`".to_owned()
+            } else {
+                suggest(&key, &known)
+            };
+            flaws.push((
+                ["request", under, written].map(str::to_owned).into(),
+                format!("the input of `{}` has no `{key}`; {hint}", soap.name),
+            ));
         }
     }
 }

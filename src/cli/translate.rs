@@ -101,7 +101,7 @@ fn find<'c>(
         .flat_map(|api| api.operations.iter().map(move |operation| (api, operation)));
     let soap = all.filter_map(|(api, operation)| match &operation.kind {
         Kind::Soap(soap) => Some((api, operation, soap)),
-        Kind::Http(_) => None,
+        _ => None,
     });
     let full_name =
         |(api, operation, _): &(&Api, &Operation, _)| format!("{}/{}", api.name, operation.name);

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::{self, Use};
-use super::{Declaration, ENV, Expr, value};
+use super::{Declaration, ENV, Expr, Sketch, sketch, value};
 use crate::json::{self, Value};
 
 pub(super) const VARS: &str = "vars";
@@ -63,10 +63,13 @@ impl Library {
         variables: &[Declaration],
     ) -> Result<Expr, String> {
         let mut expansion = Expansion::default();
+        let (mut tree, mut paths) = (self.expand(source, variables, &mut expansion)?, Vec::new());
+        sketch::paths(&mut tree, &mut paths);
+        let sketch = Sketch::of(&tree);
         let call = CallExpr {
             func_name: value::CAPTURE.to_owned(),
             target: None,
-            args: vec![self.expand(source, variables, &mut expansion)?],
+            args: vec![tree],
         };
         let uses = expansion.uses;
         Ok(Expr {
@@ -80,6 +83,8 @@ impl Library {
                 .any(|(name, _)| name == VARS)
                 .then(|| self.vars.clone()),
             uses,
+            paths,
+            sketch,
         })
     }
 
@@ -101,22 +106,15 @@ impl Library {
                 .any(|expression| expression.may_read(variable, name))
         };
         let vars = self
-            .var_members()
+            .vars
+            .members()
             .iter()
             .filter(|(name, _)| is_read(VARS, name));
         let mut helpers = self.helpers.clone();
         helpers.retain(|name, _| is_read(HELPERS, name));
         Excerpt {
-            vars: String::from_utf8_lossy(&Value::Object(vars.cloned().collect()).to_vec())
-                .into_owned(),
+            vars: Value::Object(vars.cloned().collect()).to_text(),
             helpers,
-        }
-    }
-
-    fn var_members(&self) -> &[json::Member<'static>] {
-        match &*self.vars {
-            Value::Object(members) => members,
-            _ => &[],
         }
     }
 
@@ -143,7 +141,7 @@ impl Library {
                 (VARS, Some(name)) => names::require(
                     VARS,
                     name,
-                    self.var_members().iter().map(|(name, _)| &**name),
+                    self.vars.members().iter().map(|(name, _)| &**name),
                 )?,
                 (HELPERS, Some(name)) => {
                     names::require(HELPERS, name, self.helpers.keys().map(String::as_str))?

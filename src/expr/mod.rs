@@ -2,16 +2,19 @@
 
 mod library;
 mod names;
+mod sketch;
 mod value;
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use cel::common::types::DYN_TYPE;
+use cel::common::types::{DYN_TYPE, STRING_TYPE};
 use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, RuntimeOptions};
 
 pub use library::{Excerpt, Library};
+pub use sketch::{EACH, Path, Sketch};
 
 use crate::json::Value;
 
@@ -23,13 +26,24 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     env.add_extension(cel::extensions::strings)
         .expect("the extension fits the standard library");
+    env.add_extension(cel::extensions::lists)
+        .expect("the extension fits the standard library");
     env.add_overload(
         value::CAPTURE,
         value::CAPTURE,
         vec![DYN_TYPE],
         value::capture,
     )
-    .expect("no one else has that name");
+    .and_then(|()| {
+        env.add_overload(
+            "parseJson",
+            "parseJson",
+            vec![STRING_TYPE],
+            value::parse_json,
+        )
+    })
+    .and_then(|()| env.add_overload("toJson", "toJson", vec![DYN_TYPE], value::write_json))
+    .expect("no one else has those names");
     env.set_options(
         RuntimeOptions::default()
             .with_max_iterations(MAX_ITERATIONS)
@@ -41,11 +55,16 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 /// A variable that an expression may use, and its fields. None listed means that any may exist.
 pub type Declaration = (&'static str, &'static [&'static str]);
 
+pub type Local<'v> = Option<(&'v str, &'v Value<'v>)>;
+
 pub struct Expr {
     name: String,
     /// The expression inside a call of [`value::capture`].
     captured: IdedExpr,
     uses: Vec<names::Use>,
+    /// All that it may read.
+    pub paths: Vec<Path>,
+    pub sketch: Sketch,
     /// Its library's, if it reads them.
     vars: Option<Arc<Value<'static>>>,
 }
@@ -59,15 +78,44 @@ pub struct EvalError {
 }
 
 /// The values of the variables.
-pub struct Scope<'v>(Context<'v, 'v>);
+pub struct Scope<'v> {
+    variables: Vec<(&'v str, &'v Value<'v>)>,
+    /// Made when first needed. An expression that is only a path does without.
+    context: OnceCell<Context<'v, 'v>>,
+}
 
 impl<'v> Scope<'v> {
     pub fn new(variables: impl IntoIterator<Item = (&'v str, &'v Value<'v>)>) -> Self {
-        let mut context = Context::with_env(ENV.clone());
-        for (name, json) in variables {
-            context.add_variable_as_val(name, value::to_cel(json));
+        Self {
+            variables: variables.into_iter().collect(),
+            context: OnceCell::new(),
         }
-        Self(context)
+    }
+
+    /// The members of an object, each as a variable.
+    pub fn of(variables: &'v Value<'v>) -> Self {
+        Self::new(
+            variables
+                .members()
+                .iter()
+                .map(|(name, value)| (&**name, value)),
+        )
+    }
+
+    /// The same with one more. It must come before any expression has run.
+    pub fn and(mut self, name: &'v str, value: &'v Value<'v>) -> Self {
+        self.variables.push((name, value));
+        self
+    }
+
+    fn context(&self) -> &Context<'v, 'v> {
+        self.context.get_or_init(|| {
+            let mut context = Context::with_env(ENV.clone());
+            for (name, json) in &self.variables {
+                context.add_variable_as_val(*name, value::to_cel(json));
+            }
+            context
+        })
     }
 }
 
@@ -83,11 +131,47 @@ impl Expr {
     }
 
     pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Value<'static>, EvalError> {
-        let deadline = Deadline::after(MAX_TIME);
-        let mut context = scope.0.new_inner_scope();
+        self.evaluate_with(scope, None)
+    }
+
+    /// The same, but `None` for an expression that is only a path, and leads nowhere.
+    /// `local` is one more variable.
+    pub fn find(
+        &self,
+        scope: &Scope<'_>,
+        local: Local<'_>,
+    ) -> Result<Option<Value<'static>>, EvalError> {
+        let Sketch::Moved(path) = &self.sketch else {
+            return self.evaluate_with(scope, local).map(Some);
+        };
+        let own = self.vars.as_deref().map(|vars| (library::VARS, vars));
+        let variables = scope
+            .variables
+            .iter()
+            .map(|(name, value)| (&**name, &**value));
+        let root = local
+            .into_iter()
+            .chain(own)
+            .chain(variables)
+            .find(|(name, _)| *name == path[0]);
+        let found =
+            root.and_then(|(_, root)| path[1..].iter().try_fold(root, |value, key| value.get(key)));
+        Ok(found.cloned().map(Value::into_owned))
+    }
+
+    fn evaluate_with(
+        &self,
+        scope: &Scope<'_>,
+        local: Local<'_>,
+    ) -> Result<Value<'static>, EvalError> {
+        let (outer, deadline) = (scope.context(), Deadline::after(MAX_TIME));
+        let mut context = outer.new_inner_scope();
         context.set_interrupt(&deadline);
         if let Some(vars) = &self.vars {
             context.add_variable_as_val(library::VARS, value::to_cel(vars));
+        }
+        if let Some((name, json)) = local.filter(|(name, _)| self.uses(name)) {
+            context.add_variable_as_val(name, value::to_cel(json));
         }
         let result = context
             .resolve(&self.captured)

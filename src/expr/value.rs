@@ -18,10 +18,17 @@ use crate::json::Value;
 const DIGITS: &str = "digits";
 
 pub(super) fn to_cel<'v>(json: &'v Value<'_>) -> Box<dyn Val + 'v> {
+    convert(json, &|text| CelString::from(text))
+}
+
+fn convert<'j, 'v>(
+    json: &'j Value<'_>,
+    string: &impl Fn(&'j str) -> CelString<'v>,
+) -> Box<dyn Val + 'v> {
     match json {
         Value::Null => Box::new(CelNull),
         Value::Bool(flag) => Box::new(CelBool::from(*flag)),
-        Value::String(text) => Box::new(CelString::from(&**text)),
+        Value::String(text) => Box::new(string(text)),
         Value::Number(digits) => match (digits.parse::<i64>(), digits.parse::<u64>()) {
             (Ok(number), _) => Box::new(CelInt::from(number)),
             (_, Ok(number)) => Box::new(CelUInt::from(number)),
@@ -30,16 +37,38 @@ pub(super) fn to_cel<'v>(json: &'v Value<'_>) -> Box<dyn Val + 'v> {
                 digits: CelString::from(digits.to_string()),
             }),
         },
-        Value::Array(items) => {
-            Box::new(CelList::from(items.iter().map(to_cel).collect::<Vec<_>>()))
-        }
+        Value::Array(items) => Box::new(CelList::from(
+            items
+                .iter()
+                .map(|item| convert(item, string))
+                .collect::<Vec<_>>(),
+        )),
         Value::Object(members) => {
             let entries = members
                 .iter()
-                .map(|(key, member)| (CelMapKey::from(&**key), to_cel(member)));
+                .map(|(key, member)| (CelMapKey::String(string(key)), convert(member, string)));
             Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
         }
     }
+}
+
+pub(super) fn parse_json<'b, 'v>(
+    arguments: Vec<CowVal<'b, 'v>>,
+) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let text = CelString::from_val(arguments[0].as_ref()).map_or("", CelString::inner);
+    let json = crate::json::parse(text.as_bytes())
+        .map_err(|error| ExecutionError::function_error("parseJson", error))?;
+    Ok(CowVal::Owned(convert(&json, &|text| {
+        CelString::from(text.to_owned())
+    })))
+}
+
+pub(super) fn write_json<'b, 'v>(
+    arguments: Vec<CowVal<'b, 'v>>,
+) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let json = to_json(arguments[0].as_ref())
+        .map_err(|kind| ExecutionError::function_error("toJson", kind))?;
+    Ok(CowVal::Owned(Box::new(CelString::from(json.to_text()))))
 }
 
 /// A name that no expression can write.

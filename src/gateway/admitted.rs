@@ -9,8 +9,9 @@ use super::prefer::IDEMPOTENCY_KEY;
 use super::refusal::Stop;
 use crate::auth::Identity;
 use crate::backend::Request;
-use crate::call::{Attempts, Destination, Upstream};
+use crate::call::{Attempts, Destination, Reshaping, Upstream};
 use crate::catalog::{CacheSettings, Found, Kind};
+use crate::json::Value;
 use crate::limits::{Caller, Lease};
 use crate::spool::{Digest, Hasher};
 
@@ -30,6 +31,8 @@ pub(super) enum Way {
     /// Through the job store.
     Stored,
     Cached(CacheSettings),
+    /// Its reply is held, to be mapped or paged.
+    Whole,
     Direct,
 }
 
@@ -38,10 +41,18 @@ impl<'a> Admitted<'a> {
         let operation = self.found.operation;
         // A pass-through leaves the key to its backend.
         let is_keyed = matches!(operation.kind, Kind::Soap(_))
+            && operation.paging.is_none()
             && inbound.head().headers.contains_key(IDEMPOTENCY_KEY);
         match self.cache(inbound) {
             _ if operation.job.is_some() || is_keyed => Way::Stored,
             Some(settings) => Way::Cached(settings),
+            None if operation.paging.is_some() => Way::Whole,
+            None if operation
+                .response()
+                .is_some_and(|mapping| mapping.needs_body() || operation.kind.soap().is_some()) =>
+            {
+                Way::Whole
+            }
             None => Way::Direct,
         }
     }
@@ -65,6 +76,25 @@ impl<'a> Admitted<'a> {
             idempotent: operation.idempotent,
             duration: Some(&self.state.metrics.backend_duration),
         }
+    }
+
+    pub fn reshaping<'v>(&self, variables: &'v Value<'v>) -> Option<Reshaping<'v>>
+    where
+        'a: 'v,
+    {
+        let host = self
+            .found
+            .api
+            .backend
+            .endpoint
+            .url()
+            .host_str()
+            .unwrap_or_default();
+        Some(Reshaping {
+            mapping: self.found.operation.response()?,
+            variables,
+            host,
+        })
     }
 
     /// Waits for a turn at the backend. A caller that leaves gives up its place, and its call is never sent.

@@ -7,18 +7,53 @@ use super::admitted::Admitted;
 use super::inbound::{Inbound, reply_head};
 use super::refusal::Stop;
 use super::relay;
+use crate::backend::Framing;
 use crate::call::{self, Output};
 use crate::catalog::SoapOperation;
+use crate::json::Value;
 
 pub(super) async fn pass_through(
     inbound: &mut Inbound<'_>,
     mut call: Admitted<'_>,
 ) -> Result<(), Stop> {
-    let (start, framing) = call.upload.read_start(inbound, &mut call.lease).await?;
-    let mut request = call::prepare(inbound.input(call.found, start))?;
+    let operation = call.found.operation;
+    let (start, framing) = match operation.needs_body {
+        true => (
+            call.upload.read_whole(inbound, &mut call.lease).await?,
+            Framing::Whole,
+        ),
+        false => call.upload.read_start(inbound, &mut call.lease).await?,
+    };
+    let input = inbound.input(call.found, start);
+    let variables = operation
+        .response()
+        .map(|mapping| {
+            input
+                .variables(&mapping.reshape.reads)
+                .map(Value::into_owned)
+        })
+        .transpose()?;
+    let mut request = call::prepare(input)?;
     request.framing = framing;
+    if operation.needs_body {
+        request.forget_coding();
+        call.lease.grow(request.body.len())?;
+    }
     let attempts = call.begin(inbound, &request).await?;
-    relay::run(inbound, call.upload, call.found.api, attempts, &request).await
+    let reshaping = variables
+        .as_ref()
+        .and_then(|variables| call.reshaping(variables));
+    relay::run(
+        inbound,
+        call.upload,
+        relay::Head {
+            api: call.found.api,
+            reshaping,
+        },
+        attempts,
+        &request,
+    )
+    .await
 }
 
 pub(super) async fn translate(

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::server::ShutdownWatch;
@@ -14,7 +15,8 @@ use tokio::time::timeout;
 use super::body::BadBody;
 use super::refusal::Stop;
 use super::{http1, http2};
-use crate::call::Input;
+use crate::auth::Identity;
+use crate::call::{Answer, Input};
 use crate::catalog::Found;
 use crate::edge::{Client, Cors, Grant, TrustedProxies};
 use crate::problem::{self, Problem};
@@ -29,6 +31,10 @@ pub(super) struct Inbound<'a> {
     pub patience: Duration,
     /// Set on a path that is open to other origins, with what the request's own origin may do.
     pub cors: Option<Option<Grant>>,
+    /// Set where an expression may read its claims.
+    pub identity: Option<Arc<Identity>>,
+    /// What is sent in place of the request's problem.
+    pub disguise: Option<Box<Answer>>,
     protocol: Protocol<'a>,
     shutdown: &'a ShutdownWatch,
     is_broken: bool,
@@ -96,6 +102,8 @@ impl<'a> Inbound<'a> {
             },
             patience,
             cors: None,
+            identity: None,
+            disguise: None,
             is_broken: !either!(&protocol, channel => channel.has_head()),
             protocol,
             shutdown,
@@ -134,6 +142,8 @@ impl<'a> Inbound<'a> {
             client: &self.client,
             id: &self.id,
             body,
+            claims: self.identity.as_ref().map(|identity| &*identity.claims),
+            page: None,
         }
     }
 
@@ -186,7 +196,12 @@ impl<'a> Inbound<'a> {
         }
         match &mut self.protocol {
             Protocol::Http1(channel, _) => {
-                let must_close = self.is_broken || self.shutdown.has_changed().unwrap_or(true);
+                let must_close = self.is_broken
+                    || head
+                        .headers
+                        .get(CONNECTION)
+                        .is_some_and(|value| value == "close")
+                    || self.shutdown.has_changed().unwrap_or(true);
                 channel.start_reply(head, must_close).await
             }
             Protocol::Http2(channel, _) => channel.start_reply(head),
@@ -239,6 +254,9 @@ impl<'a> Inbound<'a> {
                 Some(Ok(piece)) => skipped += piece.len() + 1,
                 _ => break,
             }
+        }
+        if let Some(answer) = self.disguise.take() {
+            return Box::pin(super::answer::send(self, &answer, &[])).await;
         }
         let mut head = reply_head(problem.status, Some(problem::CONTENT_TYPE));
         for (name, value) in &problem.headers {

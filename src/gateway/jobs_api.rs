@@ -20,7 +20,7 @@ use crate::jobs::{Job, JobList, Jobs, Status};
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 /// How long `DELETE` waits for a cancelling to take effect.
-const CANCEL_WAIT: Duration = Duration::from_secs(5);
+pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(5);
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
 
@@ -30,7 +30,7 @@ pub(super) struct NoSuchJob;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the job is {}, so it has no output yet", .0.name())]
-pub(super) struct NotFinished(Status);
+pub(super) struct NotFinished(pub Status);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -118,7 +118,15 @@ pub(super) async fn serve<'a>(
     }
 }
 
-fn check_access(job: &Job, identity: Option<&Identity>) -> Result<(), Stop> {
+pub(super) fn owner(identity: &Identity) -> Owner {
+    Owner {
+        caller: identity.lasting_name.clone(),
+        audiences: identity.audiences.clone(),
+        scopes: identity.scopes.clone(),
+    }
+}
+
+pub(super) fn check_access(job: &Job, identity: Option<&Identity>) -> Result<(), Stop> {
     let Some(access) = &job.access else {
         return Ok(());
     };
@@ -213,13 +221,8 @@ async fn list(
     let identity = progress
         .identity
         .insert(auth::identify(live.issuers(), &inbound.head().headers).await?);
-    let owner = Owner {
-        caller: identity.lasting_name.clone(),
-        audiences: identity.audiences.clone(),
-        scopes: identity.scopes.clone(),
-    };
     let mut filter = Filter {
-        owner: Some(owner),
+        owner: Some(owner(identity)),
         limit: DEFAULT_PAGE,
         ..Filter::default()
     };

@@ -20,6 +20,7 @@ use crate::codec::Violation;
 use crate::interface::Invalid;
 use crate::jobs::store::StoreError;
 use crate::limits::{BodyError, OverBudget, RateLimited, UnsupportedType};
+use crate::mapping::{MappingError, Unclear};
 use crate::problem::{Code, FieldError, Outcome, Problem};
 
 /// Why a request did not get its whole reply.
@@ -192,7 +193,15 @@ impl From<InvalidInput> for Problem {
         let detail = error.to_string();
         match error {
             InvalidInput::OwnCall => Self::new(Code::NotFound, "no_route", detail),
-            InvalidInput::Json(_) => Self::invalid("malformed_json", detail),
+            InvalidInput::Unmappable(MappingError::NoClaim(_)) => {
+                Self::new(Code::Forbidden, "claim_missing", detail)
+            }
+            InvalidInput::Unmappable(_) => Self::invalid("request_mapping", detail),
+            InvalidInput::TooCostly(_) => Self::invalid("schema_too_costly", detail),
+            InvalidInput::Unclear(Unclear::Form(_)) => Self::invalid("malformed_body", detail),
+            InvalidInput::Json(_) | InvalidInput::Unclear(Unclear::Json(_)) => {
+                Self::invalid("malformed_json", detail)
+            }
             InvalidInput::Schema(violations) => breaks_schema(detail, violations),
             _ => Self::invalid("bad_parameter", detail),
         }
@@ -300,6 +309,7 @@ impl From<Refused> for Problem {
             Refused::JobGone => Self::new(Code::JobGone, "key_job_gone", detail),
             Refused::TooManyJobs(_) => Self::new(Code::RateLimited, "too_many_jobs", detail)
                 .with_header(RETRY_AFTER, HeaderValue::from(1)),
+            Refused::TooMuchToKeep(_) => Self::new(Code::PayloadTooLarge, "body_too_large", detail),
             Refused::TooManyBytes => overloaded("store_full", detail),
         }
     }

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use pingora::http::ResponseHeader;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::body::{BadBody, Upload};
-use super::inbound::Inbound;
+use super::inbound::{Inbound, left, reply_head};
 use super::refusal::Stop;
 use crate::backend::{Exchange, Failure, FailureKind, Framing, Piece, Request};
 use crate::call::login::ENOUGH_TO_JUDGE;
-use crate::call::{self, Attempts};
+use crate::call::{self, Attempts, Reshaping};
 use crate::catalog::Api;
 use crate::spool::BodyCopy;
 use crate::wire::HIGH_WATER;
@@ -22,10 +23,36 @@ struct Source {
     copy: Option<Box<BodyCopy>>,
 }
 
+/// What makes the head of the caller's reply from the backend's.
+#[derive(Clone, Copy)]
+pub(super) struct Head<'a> {
+    pub api: &'a Api,
+    /// One that changes only headers.
+    pub reshaping: Option<Reshaping<'a>>,
+}
+
+impl Head<'_> {
+    fn of(self, exchange: &Exchange) -> Result<ResponseHeader, Stop> {
+        let head = call::reply_head(&self.api.path, exchange.endpoint().url(), exchange.head());
+        let Some(reshaping) = self.reshaping else {
+            return Ok(head);
+        };
+        let answer =
+            reshaping.apply(Ok((head.status, head.headers.clone(), Bytes::new()).into()))?;
+        let mut mapped = reply_head(head.status, None);
+        answer
+            .headers
+            .iter()
+            .try_for_each(|(name, value)| mapped.append_header(name, value).map(drop))
+            .map_err(left)?;
+        Ok(mapped)
+    }
+}
+
 pub(super) async fn run(
     inbound: &mut Inbound<'_>,
     upload: Upload,
-    api: &Api,
+    head: Head<'_>,
     mut attempts: Attempts<'_>,
     request: &Request,
 ) -> Result<(), Stop> {
@@ -38,7 +65,7 @@ pub(super) async fn run(
         exchange
             .write(&request.body, request.framing == Framing::Whole)
             .await?;
-        match pump(inbound, &mut source, api, &mut exchange, &mut attempts).await {
+        match pump(inbound, &mut source, head, &mut exchange, &mut attempts).await {
             Ok(Ok(())) => {
                 exchange.release().await;
                 return Ok(());
@@ -63,7 +90,7 @@ pub(super) async fn run(
 async fn pump(
     inbound: &mut Inbound<'_>,
     source: &mut Source,
-    api: &Api,
+    head: Head<'_>,
     exchange: &mut Exchange,
     attempts: &mut Attempts<'_>,
 ) -> Result<Result<(), Failure>, Stop> {
@@ -80,13 +107,7 @@ async fn pump(
             if let Err(refusal) = attempts.hear(exchange.head(), &start) {
                 return Ok(Err(refusal));
             }
-            inbound
-                .start_reply(call::reply_head(
-                    &api.path,
-                    exchange.endpoint().url(),
-                    exchange.head(),
-                ))
-                .await?;
+            inbound.start_reply(head.of(exchange)?).await?;
             clock.reply_began();
             if !start.is_empty() {
                 inbound.write(start.into()).await?;

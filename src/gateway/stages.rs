@@ -7,9 +7,12 @@ use super::admitted::{Admitted, Way};
 use super::inbound::Inbound;
 use super::live::Live;
 use super::refusal::Stop;
-use super::{Gateway, auth_api, body, cached, cors, direct, jobs_api, path, stored, validate};
+use super::{
+    Gateway, auth_api, body, cached, cors, direct, errors, job_face, jobs_api, path, stored,
+    validate, whole,
+};
 use crate::auth::Identity;
-use crate::catalog::{Kind, NoRoute};
+use crate::catalog::{Found, Kind, NoRoute};
 use crate::limits::Caller;
 use crate::problem::Problem;
 use crate::telemetry::metrics::OperationMetrics;
@@ -59,8 +62,35 @@ pub(super) async fn run<'a>(
             .await;
         }
         Err(NoRoute::Reserved) => return live.docs.serve(inbound, &path).await,
-        found => found?,
+        Err(no_route) => {
+            let (stop, rules) = (
+                no_route.into(),
+                live.catalog
+                    .api_at(&path)
+                    .and_then(|api| api.errors.as_ref()),
+            );
+            rules
+                .into_iter()
+                .for_each(|rules| errors::disguise(inbound, rules, None, &stop));
+            return Err(stop);
+        }
+        Ok(found) => found,
     };
+    let served = serve(gateway, live, inbound, found, progress).await;
+    if let (Err(stop), Some(rules)) = (&served, &found.operation.reply) {
+        errors::disguise(inbound, rules, Some(found), stop);
+    }
+    served
+}
+
+/// A request that has found its operation, by a route or in a SOAP envelope.
+pub(super) async fn serve<'a>(
+    gateway: &Gateway,
+    live: &'a Live,
+    inbound: &mut Inbound<'_>,
+    found: Found<'a, '_>,
+    progress: &mut Progress<'a>,
+) -> Result<(), Stop> {
     let (operation, (upstream, state)) = (found.operation, live.state_of(&found));
     progress.api = Some(&found.api.name);
     progress.operation = Some(&operation.name);
@@ -73,6 +103,8 @@ pub(super) async fn run<'a>(
         let verified = rule
             .authenticate(live.issuers(), &inbound.head().headers, &anonymous)
             .await?;
+        inbound.identity =
+            (operation.reply.is_some() || !operation.reads.0.is_empty()).then(|| verified.clone());
         let verified = &**progress.identity.insert(verified);
         rule.authorize(verified)?;
         (caller, identity) = (&verified.caller, Some(verified));
@@ -109,8 +141,13 @@ pub(super) async fn run<'a>(
         lease,
     };
     match (call.way(inbound), &operation.kind) {
+        (_, Kind::Job(action)) => {
+            Box::pin(job_face::act(inbound, call, action, &gateway.jobs)).await
+        }
+        (_, Kind::Login(login)) => Box::pin(auth_api::issue_token(inbound, call, login)).await,
         (Way::Stored, _) => Box::pin(stored::run(inbound, call, &gateway.jobs)).await,
         (Way::Cached(settings), _) => cached::run(inbound, call, settings).await,
+        (Way::Whole, _) => Box::pin(whole::run(inbound, call)).await,
         (Way::Direct, Kind::Http(_)) => direct::pass_through(inbound, call).await,
         (Way::Direct, Kind::Soap(soap)) => direct::translate(inbound, call, soap).await,
     }

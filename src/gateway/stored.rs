@@ -12,7 +12,7 @@ use super::cached::CACHE_STATUS;
 use super::inbound::Inbound;
 use super::prefer::{self, Preferences};
 use super::refusal::Stop;
-use super::{job_input, jobs_api};
+use super::{job_face as face, job_input, jobs_api};
 use crate::cache::Lookup;
 use crate::call::InvalidInput;
 use crate::catalog::JobSettings;
@@ -32,6 +32,8 @@ pub(super) enum Refused {
     TooManyJobs(u64),
     #[error("the job store holds as many bytes as it may")]
     TooManyBytes,
+    #[error("what a job keeps of its request may have {0} bytes at most")]
+    TooMuchToKeep(usize),
 }
 
 pub(super) async fn run(
@@ -71,7 +73,9 @@ pub(super) async fn run(
         .await;
     }
 
+    let is_async = face::is_async(operation, &prepared.face)?;
     let submission = Submission {
+        memo: face::memo(operation, &prepared.face)?,
         job: new_job(inbound, &call),
         keep: operation
             .job
@@ -136,7 +140,7 @@ pub(super) async fn run(
         .job
         .as_ref()
         .map_or(operation.limits.timeout + TIME_TO_STORE, |job| {
-            preferences.shorten(job.wait)
+            preferences.shorten(if is_async { Duration::ZERO } else { job.wait })
         });
     let ended = match job.status.has_ended() {
         true => match jobs.ended(&job.id).await? {
@@ -178,6 +182,9 @@ pub(super) async fn run(
                 HeaderValue::from_static("respond-async"),
             )
         }));
+        if let Some(pending) = operation.job.as_ref().and_then(|job| job.pending.as_ref()) {
+            return face::send_pending(inbound, pending, &job, prepared.face, &extra).await;
+        }
         return answer::send_json(inbound, StatusCode::ACCEPTED, job.to_json(), &extra).await;
     };
     extra.extend((!is_hit).then(|| {

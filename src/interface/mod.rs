@@ -14,6 +14,7 @@ use percent_encoding::percent_decode_str;
 
 pub use body::{Bodies, Body, Content, FORM, MULTIPART, Watch, is_json};
 pub use fields::{Field, Fields, File, Layout, Place};
+pub use part::{PartHead, charset, parameter};
 
 use crate::codec::Violation;
 use crate::json::SyntaxError;
@@ -27,6 +28,8 @@ pub struct Interface {
     pub input: Input,
     /// They are documented, and never enforced.
     pub replies: Vec<Reply>,
+    /// Otherwise they are the backend's, which a mapping may change.
+    pub describes_callers_reply: bool,
 }
 
 /// A part that is `None` is not described, and passes unchecked.
@@ -36,6 +39,8 @@ pub struct Input {
     pub query: Option<Fields>,
     pub headers: Option<Fields>,
     pub bodies: Option<Bodies>,
+    /// What the backend takes, where a mapping makes it.
+    pub mapped_body: Option<SchemaId>,
 }
 
 #[derive(Debug)]

@@ -4,10 +4,10 @@ use encoding_rs::{Encoding, UTF_8};
 
 const MAX_HEADERS: usize = 16;
 
-pub(super) struct PartHead {
+pub struct PartHead {
     pub name: String,
-    /// Whether it names a file. A browser sends an empty name where none was chosen.
-    pub has_file_name: bool,
+    /// A browser sends an empty one where no file was chosen, which counts as none.
+    pub file_name: Option<String>,
     /// In lower case, with no parameters.
     pub media_type: Option<String>,
     /// `None` is one that is not known.
@@ -55,7 +55,10 @@ impl PartHead {
         let media_type = content_type.map(String::from_utf8_lossy);
         Ok(Self {
             name: (*name).to_owned(),
-            has_file_name: values("filename").iter().any(|(_, name)| !name.is_empty()),
+            file_name: values("filename")
+                .iter()
+                .find(|(_, name)| !name.is_empty())
+                .map(|(_, name)| (*name).to_owned()),
             media_type: media_type.map(|text| {
                 text.split(';')
                     .next()
@@ -69,7 +72,7 @@ impl PartHead {
 }
 
 /// The charset that a `Content-Type` names, or UTF-8. `None` is one that is unknown or in doubt.
-pub(super) fn charset(content_type: &[u8]) -> Option<&'static Encoding> {
+pub fn charset(content_type: &[u8]) -> Option<&'static Encoding> {
     match parameter(&String::from_utf8_lossy(content_type), "charset")?[..] {
         [] => Some(UTF_8),
         [label] => Encoding::for_label_no_replacement(label.as_bytes()),
@@ -78,7 +81,7 @@ pub(super) fn charset(content_type: &[u8]) -> Option<&'static Encoding> {
 }
 
 /// Every value that a header gives a parameter. `None` if the header cannot be read.
-pub(super) fn parameter<'a>(header: &'a str, wanted: &str) -> Option<Vec<&'a str>> {
+pub fn parameter<'a>(header: &'a str, wanted: &str) -> Option<Vec<&'a str>> {
     let parameters = with_parameters(header)?.1.into_iter();
     let found = parameters.filter(|(name, _)| name.starts_with(wanted));
     Some(found.map(|(_, value)| value).collect())

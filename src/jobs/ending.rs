@@ -103,6 +103,15 @@ impl Verdict {
     }
 }
 
+impl From<Result<Answer, Problem>> for Verdict {
+    fn from(result: Result<Answer, Problem>) -> Self {
+        result.map_or_else(
+            |problem| Self::Problem(Status::Failed, problem),
+            |answer| Self::Answered(answer.into()),
+        )
+    }
+}
+
 impl From<Failure> for Verdict {
     fn from(failure: Failure) -> Self {
         // Half a reply does not say how the work went.

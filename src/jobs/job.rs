@@ -188,6 +188,13 @@ impl Job {
         self.expires.is_some_and(|expires| expires <= Time::now())
     }
 
+    /// Its document, for expressions.
+    pub fn view(&self) -> crate::json::Value<'static> {
+        crate::json::parse(&self.to_json())
+            .expect("it was just written")
+            .into_owned()
+    }
+
     pub fn to_json(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("strings and numbers serialise")
     }

@@ -16,6 +16,8 @@ use crate::backend::{Endpoint, Failure, FailureKind, Framing, Request, Trust};
 use crate::call::{Destination, Upstream};
 use crate::catalog::{Api, CallContext, Operation, Poll, SoapOperation};
 use crate::expr::{Excerpt, Library};
+use crate::json;
+use crate::mapping::{CALLER, Flaws, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules};
 use crate::policy::PollPolicy;
 use crate::soap;
 use crate::spool::Digest;
@@ -40,6 +42,8 @@ pub(super) struct Terms {
     pub response_body: u64,
     pub max_output: Option<u64>,
     pub poll: Option<PollPolicy>,
+    /// The JSON of `response` and `errors`.
+    pub reply: Option<String>,
     pub library: Excerpt,
     pub route_parameters: Vec<String>,
     pub soap: Option<SoapTerms>,
@@ -56,6 +60,7 @@ pub(super) struct LoginTerms {
 pub(super) struct SoapTerms {
     /// The digest of its stored WSDL.
     contract: String,
+    operation: String,
     address: Option<String>,
     fault_statuses: Vec<(String, u16)>,
 }
@@ -67,6 +72,7 @@ pub struct Program {
     upstream: Arc<Upstream>,
     pub(super) soap: Option<SoapOperation>,
     pub(super) poll: Option<Arc<Poll>>,
+    pub(super) reply: Option<Arc<ReplyRules>>,
     pub(super) metrics: Arc<OperationMetrics>,
     is_saved: AtomicBool,
 }
@@ -82,6 +88,15 @@ impl Program {
         let (job, endpoint) = (operation.job.as_ref(), &api.backend.endpoint);
         let soap = operation.kind.soap().cloned();
         let poll = job.and_then(|job| job.poll.clone());
+        let reply = operation.reply.clone();
+        let library = poll
+            .as_ref()
+            .map(|poll| &poll.library)
+            .or(reply.as_ref().map(|rules| &rules.library));
+        let expressions = poll
+            .iter()
+            .flat_map(|poll| poll.expressions())
+            .chain(reply.iter().flat_map(|rules| rules.expressions()));
         let terms = Terms {
             api: api.name.clone(),
             operation: operation.name.clone(),
@@ -97,9 +112,9 @@ impl Program {
             response_body: operation.limits.response_body,
             max_output: job.and_then(|job| job.max_output),
             poll: poll.as_ref().map(|poll| poll.policy.clone()),
-            library: poll
-                .as_ref()
-                .map(|poll| poll.library.excerpt(poll.expressions()))
+            reply: reply.as_ref().map(|rules| rules.source.to_text()),
+            library: library
+                .map(|library| library.excerpt(expressions))
                 .unwrap_or_default(),
             route_parameters: operation
                 .routes
@@ -110,6 +125,7 @@ impl Program {
                 .collect(),
             soap: soap.as_ref().map(|soap| SoapTerms {
                 contract: contract_digest(&soap.contract.source).to_string(),
+                operation: soap.name.clone(),
                 address: soap.address.as_ref().map(ToString::to_string),
                 fault_statuses: soap
                     .fault_statuses
@@ -125,6 +141,7 @@ impl Program {
             upstream,
             soap,
             poll,
+            reply,
             metrics,
             is_saved: false.into(),
         }
@@ -151,12 +168,13 @@ impl Program {
         let endpoint = Endpoint::parse(&terms.url, trust).map_err(|error| error.to_string())?;
         let soap = terms.soap.as_ref().map(|stored| {
             let verdict = service
-                .and_then(|service| service.operation(&terms.operation))
+                .and_then(|service| service.operation(&stored.operation))
                 .ok_or("its WSDL has lost the operation")?;
             let status = |(name, status): &(String, u16)| {
                 Some((name.clone(), StatusCode::from_u16(*status).ok()?))
             };
             Ok::<_, String>(SoapOperation {
+                name: stored.operation.clone(),
                 contract: verdict
                     .operation
                     .clone()
@@ -182,7 +200,23 @@ impl Program {
             .map(Arc::new)
             .map_err(|mistakes| format!("{mistakes:?}"))
         });
+        let reply = terms.reply.as_ref().map(|source| {
+            let (source, mut flaws) = (
+                json::parse(source.as_bytes()).map_err(|error| error.to_string())?,
+                Flaws::new(),
+            );
+            let rules = ReplyRules::compile(
+                source.into_owned(),
+                library,
+                &[REQUEST, RESPONSE, CALLER, JOB],
+                &mut flaws,
+            );
+            flaws
+                .pop()
+                .map_or(Ok(Arc::new(rules)), |(_, flaw)| Err(flaw))
+        });
         Ok(Self {
+            reply: reply.transpose()?,
             digest,
             upstream: upstream_for(&terms, &endpoint),
             endpoint,
@@ -192,6 +226,20 @@ impl Program {
             terms,
             is_saved: true.into(),
         })
+    }
+
+    /// What its expressions read of a request, which a job must store.
+    pub fn reads(&self) -> Reads {
+        let of_reply = self.reply.iter().flat_map(|rules| rules.expressions());
+        self.poll
+            .iter()
+            .flat_map(|poll| poll.expressions())
+            .chain(of_reply)
+            .collect()
+    }
+
+    pub(super) fn response(&self) -> Option<&ReplyMapping> {
+        self.reply.as_ref()?.response.as_ref()
     }
 
     pub(super) fn unsaved_documents(&self) -> Vec<Document> {

@@ -28,6 +28,50 @@ impl<'a> Value<'a> {
             .map(|(_, value)| value)
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Value<'a>> {
+        let Value::Object(members) = self else {
+            return None;
+        };
+        members
+            .iter_mut()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
+    }
+
+    /// Gives an object a member, in the place of any that has the key.
+    pub fn insert(&mut self, key: &str, value: Value<'a>) {
+        if let Some(known) = self.get_mut(key) {
+            *known = value;
+        } else if let Value::Object(members) = self {
+            members.push((key.to_owned().into(), value));
+        }
+    }
+
+    /// None, unless it is an object.
+    pub fn members(&self) -> &[Member<'a>] {
+        match self {
+            Value::Object(members) => members,
+            _ => &[],
+        }
+    }
+
+    /// None, unless it is an array.
+    pub fn items(&self) -> &[Value<'a>] {
+        match self {
+            Value::Array(items) => items,
+            _ => &[],
+        }
+    }
+
+    /// The text of a string, number or boolean.
+    pub fn scalar_text(&self) -> Option<&str> {
+        match self {
+            Value::Bool(flag) => Some(if *flag { "true" } else { "false" }),
+            Value::Number(text) | Value::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
     /// Takes a member out of an object.
     pub fn remove(&mut self, key: &str) -> Option<Value<'a>> {
         let Value::Object(members) = self else {
@@ -79,6 +123,10 @@ impl<'a> Value<'a> {
         let mut out = Vec::new();
         self.write(&mut out, None);
         out
+    }
+
+    pub fn to_text(&self) -> String {
+        String::from_utf8(self.to_vec()).expect("JSON is UTF-8")
     }
 
     /// The value laid out for people, two spaces to a level.

@@ -1,7 +1,23 @@
-//! What expressions see of a call, and the templates that they fill.
+//! Rules that reshape a request or a reply, what their expressions see, and the templates that they fill.
+//! Nothing here does I/O.
 
+mod form;
+mod message;
+mod reads;
+mod reply;
+mod request;
+mod rule;
 mod template;
 mod view;
 
-pub use template::{Template, encode_value};
-pub use view::{CALLER, JOB, REQUEST, RESPONSE, cookies, headers_view, pairs_view, response_view};
+pub use form::MalformedForm;
+pub use message::{Content, HeaderChanges, Headers};
+pub use reads::Reads;
+pub use reply::{Parts, ReplyMapping, ReplyRules, Reshape};
+pub use request::{Conflict, RequestMapping};
+pub use rule::{Flaws, MappingError, Rule, lay_over};
+pub use template::{Template, encode_value, segment};
+pub use view::{
+    ANY_JOB, CALLER, JOB, PAGE, REQUEST, RESPONSE, Sent, Unclear, cookies, headers_view,
+    pairs_view, response_view,
+};

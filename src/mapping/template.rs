@@ -153,7 +153,7 @@ fn fill(
 }
 
 /// Backends decode a path before they route it, so encoding alone would not keep a value in its segment.
-fn segment(hole: &Expr, scope: &Scope<'_>) -> Result<Option<String>, EvalError> {
+pub fn segment(hole: &Expr, scope: &Scope<'_>) -> Result<Option<String>, EvalError> {
     let escapes = |value: &String| {
         matches!(value.split(';').next(), Some("" | "." | ".."))
             || value.contains(|c: char| c.is_control() || c == '/' || c == '\\')

@@ -11,28 +11,31 @@ use crate::json::{self, Value};
 const MARK: &str = "\0";
 
 /// An OpenAPI document.
-pub struct Document(pub(super) OpenApi);
+pub struct Document(pub(super) Value<'static>);
+
+impl From<OpenApi> for Document {
+    fn from(document: OpenApi) -> Self {
+        let text = serde_json::to_vec(&document).expect("a document serialises");
+        drop(document);
+        let mut value = parse(&text);
+        splice(&mut value);
+        Self(value)
+    }
+}
 
 impl Document {
     pub fn to_json(&self) -> Vec<u8> {
-        self.written(Value::to_vec)
+        self.0.to_vec()
     }
 
     pub fn to_pretty_json(&self) -> Vec<u8> {
-        self.written(Value::to_pretty_vec)
-    }
-
-    fn written(&self, write: impl Fn(&Value<'static>) -> Vec<u8>) -> Vec<u8> {
-        let text = serde_json::to_vec(&self.0).expect("a document serialises");
-        let mut value = parse(&text);
-        splice(&mut value);
-        write(&value)
+        self.0.to_pretty_vec()
     }
 }
 
 /// Gives the members of an object to whatever has these extensions.
 pub(super) fn members(object: &Value<'_>) -> Option<Extensions> {
-    let text = String::from_utf8(object.to_vec()).expect("JSON is UTF-8");
+    let text = object.to_text();
     Some([(MARK, text)].into_iter().collect())
 }
 

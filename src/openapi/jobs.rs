@@ -121,7 +121,7 @@ pub(super) fn document(
     document
 }
 
-fn problem(code: Code, description: &str) -> (String, RefOr<Response>) {
+pub(super) fn problem(code: Code, description: &str) -> (String, RefOr<Response>) {
     (
         code.status().as_str().to_owned(),
         problems::reply(description, code.status(), code, None).into(),

@@ -69,6 +69,7 @@ struct Login {
 #[derive(ToSchema)]
 struct Revocation {
     /// A refresh token.
+    #[schema(min_length = 1)]
     token: String,
 }
 

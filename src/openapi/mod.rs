@@ -3,10 +3,12 @@
 pub mod diff;
 mod exact;
 mod example;
+mod faces;
 mod interface;
 mod jobs;
 mod json_schema;
 mod login;
+mod mapped;
 mod operation;
 mod paths;
 mod problems;
@@ -19,6 +21,7 @@ use utoipa::openapi::tag::TagBuilder;
 use utoipa::openapi::{Components, Info, OpenApi, OpenApiBuilder, Paths};
 
 pub use self::exact::Document;
+use self::mapped::Mapped;
 use self::operation::Describer;
 use self::paths::PathTable;
 use self::schema::Schemas;
@@ -54,7 +57,7 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> Document {
     let with_jobs: Vec<_> = apis
         .iter()
         .flat_map(|(_, operations)| operations)
-        .filter(|operation| operation.job.is_some())
+        .filter(|operation| operation.job.is_some() || matches!(operation.kind, Kind::Job(_)))
         .collect();
     let jobs_api = (!with_jobs.is_empty()).then(|| {
         jobs::document(
@@ -74,6 +77,7 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> Document {
             .flat_map(|api| api.components.take())
             .flat_map(|components| components.schemas),
     );
+    let mut with_mappings = Vec::new();
     for (api, operations) in &apis {
         // With several APIs in one document, each one's names start with its own.
         let prefix = if apis.len() > 1 {
@@ -88,6 +92,7 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> Document {
             &schemes,
             &mut paths,
             &mut components,
+            &mut with_mappings,
         );
     }
     components
@@ -119,22 +124,25 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> Document {
         .components(Some(components))
         .tags(Some(apis.iter().map(tag)))
         .build();
-    Document(own_apis.into_iter().fold(document, OpenApi::merge_from))
+    let mut document = Document::from(own_apis.into_iter().fold(document, OpenApi::merge_from));
+    mapped::rewrite(&mut document.0, &with_mappings);
+    document
 }
 
-fn describe(
+fn describe<'c>(
     api: &Api,
-    operations: &[&Operation],
+    operations: &[&'c Operation],
     prefix: &str,
     schemes: &Schemes,
     paths: &mut PathTable,
     components: &mut Components,
+    with_mappings: &mut Vec<Mapped<'c>>,
 ) {
     let contracts: Vec<_> = operations
         .iter()
         .filter_map(|operation| match &operation.kind {
             Kind::Soap(soap) => Some(&*soap.contract),
-            Kind::Http(_) => None,
+            _ => None,
         })
         .collect();
     let reserved: Vec<&str> = components.schemas.keys().map(String::as_str).collect();
@@ -144,9 +152,11 @@ fn describe(
     let interface = operations
         .iter()
         .find_map(|operation| operation.interface.as_ref());
+    // A policy's schemas and a WSDL's may have the same names.
+    let own_prefix = format!("{prefix}{}", if schemas.is_some() { "policy." } else { "" });
     let mut describer = Describer {
         writer: interface
-            .map(|interface| json_schema::Writer::new(&interface.schemas, prefix, &reserved)),
+            .map(|interface| json_schema::Writer::new(&interface.schemas, &own_prefix, &reserved)),
         api,
         schemes,
         schemas,
@@ -157,7 +167,22 @@ fn describe(
                 api,
                 route,
                 &format!("{prefix}{}", operation.name),
-                |method, names| describer.describe(operation, route, method, names),
+                |method, names| {
+                    let index = mapped::has_mappings(operation).then(|| {
+                        let params = route
+                            .param_names()
+                            .map(str::to_owned)
+                            .zip(names.iter().cloned())
+                            .collect();
+                        with_mappings.push(Mapped {
+                            operation,
+                            params,
+                            takes_body: route.carries_body(method),
+                        });
+                        with_mappings.len() - 1
+                    });
+                    describer.describe(operation, route, method, names, index)
+                },
             );
         }
     }

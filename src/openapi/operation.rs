@@ -18,7 +18,7 @@ use utoipa::openapi::{
 
 use super::schema::{Direction, Schemas, markdown};
 use super::security::Schemes;
-use super::{example, interface, jobs, json_schema, problems};
+use super::{exact, example, faces, interface, jobs, json_schema, mapped, problems};
 use crate::catalog::{Api, Kind, Operation, Route, Segment, SoapOperation};
 use crate::limits::Limits;
 use crate::problem::Code;
@@ -54,17 +54,35 @@ impl Describer<'_> {
         route: &Route,
         method: &Method,
         names: &[String],
+        mapped_index: Option<usize>,
     ) -> Described {
         let mut parts = match (&operation.kind, &mut self.schemas) {
             (Kind::Soap(soap), Some(schemas)) => soap_parts(schemas, soap, route, method, names),
             _ => http_parts(&operation.limits, route, method, names),
         };
+        if operation.kind.is_local() {
+            parts.parameters.truncate(names.len());
+            parts.body.take_if(|_| !operation.needs_body);
+            parts.replies = faces::replies(&operation.kind);
+        }
+        let mut extensions = vec![("x-limits", limits_json(operation))];
+        if let Some(index) = mapped_index {
+            extensions.push((mapped::INDEX, index.into()));
+            extensions.extend(
+                self.backend_input(operation)
+                    .map(|schema| (mapped::BACKEND_INPUT, json!(schema))),
+            );
+        }
         if let (Some(interface), Some(writer)) = (&operation.interface, &mut self.writer) {
             interface::describe(writer, interface, route, method, names, &mut parts);
         }
         let mut replies: BTreeMap<_, _> =
             problems::replies(operation, parts.body.is_some()).collect();
-        replies.extend(jobs::replies(operation));
+        replies.extend(
+            faces::problems(operation)
+                .into_iter()
+                .chain(jobs::replies(operation)),
+        );
         for (status, own) in parts.replies {
             let reply = match (replies.remove(&status), &operation.kind) {
                 (Some(gateways), Kind::Http(_)) => from_either(own, gateways),
@@ -88,15 +106,31 @@ impl Describer<'_> {
             .parameters((!parameters.is_empty()).then_some(parameters))
             .request_body(parts.body.map(RequestBodyBuilder::build))
             .securities(Some(self.schemes.requirements(operation.auth.as_ref())))
-            .extensions(Some(
-                [("x-limits", limits_json(operation))].into_iter().collect(),
-            ));
+            .extensions(Some(extensions.into_iter().collect()));
         replies
             .into_iter()
             .fold(described, |described, (status, reply)| {
                 described.response(status, reply)
             })
             .build()
+    }
+
+    /// The schema of all that the backend takes, which a request's mapping makes.
+    fn backend_input(&mut self, operation: &Operation) -> Option<RefOr<Schema>> {
+        operation.request.as_ref()?;
+        match operation.kind.soap() {
+            Some(soap) => Some(self.schemas.as_mut()?.message(
+                &soap.contract.input,
+                Direction::Request,
+                &[],
+            )),
+            None => Some(exact::schema(
+                &self
+                    .writer
+                    .as_mut()?
+                    .schema(operation.interface.as_ref()?.input.mapped_body?),
+            )),
+        }
     }
 }
 
@@ -295,7 +329,12 @@ fn soap_parts(
         .map(|(key, name)| (*key, name.as_str(), ParameterIn::Path))
         .chain(in_query)
     {
-        let Some(schema) = schemas.parameter(input.content, key) else {
+        // A mapping may read a part of the path that is no field.
+        let text = || {
+            (place == ParameterIn::Path)
+                .then(|| ObjectBuilder::new().schema_type(Type::String).into())
+        };
+        let Some(schema) = schemas.parameter(input.content, key).or_else(text) else {
             continue;
         };
         let required =

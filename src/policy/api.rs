@@ -14,8 +14,10 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    ApiPath, BackendPolicy, CacheSwitch, CorsPolicy, FaultStatus, InputPolicy, JobSwitch, Literal,
-    OneOrMany, OpenApiSwitch, OutputPolicy, Period, Rate, Route, Scope, Size, Target,
+    ApiPath, BackendPolicy, CacheSwitch, CorsPolicy, FaultStatus, InputPolicy, IssueTokenPolicy,
+    JobActionPolicy, JobSwitch, Literal, ObjectPolicy, OneOrMany, OpenApiSwitch, OutputPolicy,
+    PaginatePolicy, Period, PublishPolicy, Rate, ReplyKeys, RequestKeys, Route, Scope, Size,
+    Target,
 };
 use crate::limits::MediaRange;
 
@@ -57,6 +59,19 @@ pub struct ApiPolicy {
     pub vars: Option<IndexMap<String, Literal>>,
     /// Named CEL expressions, which others use as `helpers.NAME`.
     pub helpers: Option<IndexMap<String, String>>,
+    /// Reshapes each request for the backend.
+    #[schemars(with = "Option<RequestKeys>")]
+    pub request: Option<Literal>,
+    /// Reshapes each reply for the caller.
+    #[schemars(with = "Option<ReplyKeys>")]
+    pub response: Option<Literal>,
+    /// Reshapes problems, by their code or `default`.
+    #[schemars(with = "Option<IndexMap<String, ReplyKeys>>")]
+    pub errors: Option<Literal>,
+    /// Other ways to call the API.
+    pub publish: Option<PublishPolicy>,
+    /// REST resources by name, each a short way to write several operations.
+    pub objects: Option<IndexMap<String, ObjectPolicy>>,
     /// Operations by name. Once this is given, only these exist.
     pub operations: Option<IndexMap<String, OperationPolicy>>,
 }
@@ -69,6 +84,8 @@ pub struct OperationPolicy {
     pub route: Option<OneOrMany<Route>>,
     /// How an HTTP backend is called, such as `POST /start/{id}`. Default: as routed.
     pub to: Option<Target>,
+    /// The WSDL's operation that it calls. Default: the one of its own name.
+    pub operation: Option<String>,
     /// What the operation does, in Markdown.
     pub description: Option<String>,
     /// Overrides the API's `auth` key by key; scopes add up.
@@ -85,8 +102,30 @@ pub struct OperationPolicy {
     pub input: Option<InputPolicy>,
     /// A JSON Schema for its reply, for the documents.
     pub output: Option<OutputPolicy>,
+    /// Reshapes the request. It is laid over the API's.
+    #[schemars(with = "Option<RequestKeys>")]
+    pub request: Option<Literal>,
+    /// Reshapes the reply. It is laid over the API's.
+    #[schemars(with = "Option<ReplyKeys>")]
+    pub response: Option<Literal>,
+    /// Reshapes problems, by their code or `default`.
+    #[schemars(with = "Option<IndexMap<String, ReplyKeys>>")]
+    pub errors: Option<Literal>,
+    /// Fetches every page of a list, and gives them as one array.
+    pub paginate: Option<PaginatePolicy>,
+    /// Makes it read or cancel a job, and call no backend.
+    pub job_action: Option<JobActionPolicy>,
+    /// Makes it a login to the built-in issuer.
+    pub issue_token: Option<IssueTokenPolicy>,
     /// The HTTP status for a SOAP fault, by its name or code.
     pub faults: Option<IndexMap<String, FaultStatus>>,
+}
+
+impl OperationPolicy {
+    /// Whether the gateway answers it by itself.
+    pub fn is_local(&self) -> bool {
+        self.job_action.is_some() || self.issue_token.is_some()
+    }
 }
 
 #[derive(Debug, Clone)]

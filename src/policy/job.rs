@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Either, Lifetime, Off, Pause, Period, Secret};
+use super::{Either, Lifetime, Literal, Off, Pause, Period, ReplyKeys, Secret};
 
 /// `none`, or how calls become jobs.
 pub type JobSwitch = Either<Off, JobPolicy>;
@@ -19,6 +19,12 @@ pub struct JobPolicy {
     pub timeout: Option<Period>,
     /// How long it is kept once it has ended. Default: 24h.
     pub keep: Option<Period>,
+    /// CEL for whether the caller is answered at once, with no wait.
+    #[serde(rename = "async")]
+    pub is_async: Option<String>,
+    /// Reshapes the 202.
+    #[schemars(with = "Option<ReplyKeys>")]
+    pub pending: Option<Literal>,
     /// For a backend that starts a batch and must be asked how it went.
     pub poll: Option<PollPolicy>,
     /// Where to post a signed event when the job ends.

@@ -36,6 +36,10 @@ impl JsonSchema for Literal {
 }
 
 impl Place<'_> {
+    pub fn is_given(&self) -> bool {
+        self.find().1.is_some()
+    }
+
     /// The value as JSON. What is quoted, or comes from `${...}`, is text whatever it looks like.
     pub fn json(&self) -> Option<Value<'static>> {
         let node = self.find().1.filter(|_| !self.was_left_out())?;

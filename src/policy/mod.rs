@@ -17,7 +17,9 @@ mod job;
 mod listening;
 mod literal;
 mod login;
+mod mapping;
 mod mistake;
+mod object;
 mod route;
 pub mod schema;
 mod source;
@@ -51,7 +53,12 @@ pub use login::{
     ApiKeyPolicy, BasicPolicy, ClientAuth, Format, Grant, LoginCallPolicy, LoginPolicy,
     LoginSwitch, OAuth2Policy, SessionPolicy,
 };
+pub use mapping::{
+    Deed, IssueTokenPolicy, JobActionPolicy, PaginatePolicy, PublishPolicy, PublishSoapPolicy,
+    ReplyKeys, RequestKeys, Scheme,
+};
 pub use mistake::{Mistake, Mistakes, suggest};
+pub use object::ObjectPolicy;
 pub use route::{Route, Segment};
 pub use source::{Place, Source};
 pub use target::{Part, Target};
@@ -81,6 +88,7 @@ impl<T: DeserializeOwned + Default> File<T> {
     /// `path` gives the file its name, and the folder where its relative paths start.
     pub fn parse(path: &Path, text: &str) -> Self {
         let mut source = Source::parse(path, text);
+        object::spell_out(&mut source.root);
         let policy = de::read(&mut source);
         Self { policy, source }
     }

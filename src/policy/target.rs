@@ -18,7 +18,7 @@ pub struct Target {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Part {
     Text(String),
-    /// Filled by the route's parameter of this name or, in a poll's call, by this expression.
+    /// Filled by the route's parameter of this name or else by this expression.
     Hole(String),
 }
 

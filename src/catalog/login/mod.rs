@@ -286,7 +286,7 @@ fn basic_token(policy: &BasicPolicy, at: &Place<'_>) -> String {
 fn header_name(name: &str, at: &Place<'_>) -> Option<HeaderName> {
     let name = name.parse().map_err(|_| "expected the name of a header");
     at.check(
-        name.and_then(|name| match crate::call::is_for_one_hop(&name) {
+        name.and_then(|name| match crate::hop::is_for_one_hop(&name) {
             true => Err("the gateway sets this header itself"),
             false => Ok(name),
         }),

@@ -1,5 +1,6 @@
 //! `/auth`: the built-in issuer's endpoints.
 
+mod face;
 mod oauth;
 mod refusal;
 
@@ -9,6 +10,7 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode};
 use serde_json::{Value, json};
 
+pub(super) use self::face::issue_token;
 use super::answer::send_json;
 use super::body;
 use super::inbound::Inbound;
@@ -109,6 +111,38 @@ pub(super) async fn serve<'a>(
     send_json(inbound, StatusCode::OK, reply.to_string().into(), &pragma).await
 }
 
+async fn log_in(
+    local: &LocalIssuer,
+    name: &str,
+    password: &str,
+    ttl: Duration,
+    from: &Caller,
+) -> Result<Value, NotIssued> {
+    let account = check(local, AccountKind::User, name, password, from).await?;
+    let grant = Grant::from(&account);
+    let refresh_token = local.start_family(&account, &grant).await?;
+    Ok(json!({
+        "access_token": local.issue(&grant, ttl),
+        "token_type": "bearer",
+        "refresh_token": refresh_token,
+        "expires_in": ttl.as_secs(),
+    }))
+}
+
+async fn check(
+    local: &LocalIssuer,
+    kind: AccountKind,
+    name: &str,
+    password: &str,
+    from: &Caller,
+) -> Result<Account, NotIssued> {
+    let account = local.check_password(name, password, from).await?;
+    match account.kind == kind {
+        true => Ok(account),
+        false => Err(NotIssued::Kind),
+    }
+}
+
 impl Visit<'_, '_> {
     async fn login(&mut self) -> Result<Value, Stop> {
         let body = self.read("application/json").await?;
@@ -119,16 +153,14 @@ impl Visit<'_, '_> {
             let detail = "expected a JSON object with the strings `username` and `password`";
             return Err(Problem::invalid("bad_login", detail.to_owned()).into());
         };
-        let account = self.check(AccountKind::User, name, password).await?;
-        let grant = Grant::from(&account);
-        let refresh_token = self.local.start_family(&account, &grant).await?;
-        let ttl = self.local.settings.access_ttl;
-        Ok(json!({
-            "access_token": self.local.issue(&grant, ttl),
-            "token_type": "bearer",
-            "refresh_token": refresh_token,
-            "expires_in": ttl.as_secs(),
-        }))
+        Ok(log_in(
+            self.local,
+            name,
+            password,
+            self.local.settings.access_ttl,
+            &self.from,
+        )
+        .await?)
     }
 
     /// RFC 8414, section 2.
@@ -163,14 +195,7 @@ impl Visit<'_, '_> {
         name: &str,
         password: &str,
     ) -> Result<Account, NotIssued> {
-        let account = self
-            .local
-            .check_password(name, password, &self.from)
-            .await?;
-        match account.kind == kind {
-            true => Ok(account),
-            false => Err(NotIssued::Kind),
-        }
+        check(self.local, kind, name, password, &self.from).await
     }
 
     async fn read(&mut self, media_type: &str) -> Result<Bytes, Stop> {

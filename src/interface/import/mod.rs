@@ -161,6 +161,7 @@ impl Reader<'_> {
             false => Ok(None),
         };
         Ok(Input {
+            mapped_body: None,
             params: fields(Place::Path)?,
             query: fields(Place::Query)?,
             headers: fields(Place::Headers)?,

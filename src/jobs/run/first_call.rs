@@ -95,7 +95,7 @@ impl Run {
             exchange = attempts.open().await?;
         }
         let landing = match (&program.soap, &program.poll) {
-            (None, None) => self.spool(program),
+            (None, None) => self.output_landing(program),
             _ => Landing::Memory {
                 limit: program.terms.response_body,
             },
@@ -112,7 +112,16 @@ impl Run {
         )))
     }
 
-    pub(super) fn spool(&self, program: &Program) -> Landing<'_> {
+    /// An output goes to disk as it comes, unless a mapping must read it.
+    pub(super) fn output_landing(&self, program: &Program) -> Landing<'_> {
+        if program
+            .response()
+            .is_some_and(|mapping| mapping.needs_body())
+        {
+            return Landing::Memory {
+                limit: program.terms.response_body,
+            };
+        }
         Landing::Spool {
             folder: self.store.spool_folder(),
             limit: program.terms.max_output.unwrap_or(self.jobs.quotas.bytes),

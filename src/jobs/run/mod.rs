@@ -3,6 +3,7 @@
 mod first_call;
 mod polling;
 mod reply;
+mod reshape;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -110,7 +111,15 @@ impl Run {
     }
 
     async fn end(&self, verdict: Verdict, program: Option<&Program>) {
-        let mut ending = verdict.into_ending(&self.work.job.request_id);
+        let ending = match program.and_then(|program| Some((program, program.reply.as_ref()?))) {
+            Some((program, rules)) => self.reshaped_ending(verdict, program, rules).await,
+            None => Ok(verdict.into_ending(&self.work.job.request_id)),
+        };
+        let mut ending = match ending {
+            Ok(ending) => ending,
+            Err(Halt::Ended(damaged)) => damaged.into_ending(&self.work.job.request_id),
+            Err(Halt::Left) => return,
+        };
         if self.move_to_disk(&mut ending).await.is_err() {
             return;
         }

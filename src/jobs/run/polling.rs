@@ -91,7 +91,7 @@ impl Run {
             {
                 true => match poll.id.evaluate(scope)? {
                     Value::Null => Err(poll.id.error("gave null; expected the batch's id")),
-                    id => Ok(Some(String::from_utf8_lossy(&id.to_vec()).into_owned())),
+                    id => Ok(Some(id.to_text())),
                 },
                 false => Ok(None),
             }
@@ -243,7 +243,7 @@ impl Batch<'_> {
                     if self.program.soap.is_some() {
                         memory
                     } else {
-                        self.run.spool(self.program)
+                        self.run.output_landing(self.program)
                     },
                 )
                 .await
@@ -324,14 +324,7 @@ impl Batch<'_> {
     }
 
     fn evaluate<T>(&self, heard: Option<&Heard>, evaluate: impl FnOnce(&Scope) -> T) -> T {
-        let job = &self.run.work.job;
-        let job = Value::Object(vec![
-            ("id".into(), Value::String(job.id.as_str().into())),
-            (
-                "number".into(),
-                Value::Number(job.number.to_string().into()),
-            ),
-        ]);
+        let job = self.run.work.job.view();
         let [stored, id] = [self.variables.unwrap_or_default(), self.id]
             .map(|text| json::parse(text.as_bytes()).unwrap_or(Value::Null));
         let response = heard.map_or(Value::Null, Heard::view);

@@ -56,6 +56,8 @@ pub struct Submission {
     /// Those that the store may lack.
     pub documents: Vec<Document>,
     pub input: Input,
+    /// What is kept of the request for as long as the job is.
+    pub memo: Option<Vec<u8>>,
     pub key: Option<IdempotencyKey>,
     pub reuse: Option<Reuse>,
     pub quotas: Quotas,
@@ -183,6 +185,8 @@ pub trait Store: Send + Sync {
     async fn adopt(&self, limit: usize) -> Result<Vec<Work>>;
     async fn document(&self, digest: Digest) -> Result<Option<Document>>;
     async fn input(&self, id: &str) -> Result<Option<Input>>;
+
+    async fn memo(&self, id: &str) -> Result<Option<Vec<u8>>>;
 
     /// Marks the job `running`. No byte of its call may leave before this has returned `Some`;
     /// `None` means that it has been cancelled.

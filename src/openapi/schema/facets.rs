@@ -213,19 +213,71 @@ fn exact_number(text: &str) -> Option<Number> {
     }
 }
 
+/// It takes what the gateway does and no more, so a client that checks by it is never refused.
 fn temporal_pattern(kind: Temporal) -> String {
-    let (year, month, day) = ("-?[0-9]{4,}", "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])");
-    let time = r"([01][0-9]|2[0-4]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?";
+    let year = "-?([1-9][0-9]{3,14}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])";
+    let fourth = "(0[48]|[2468][048]|[13579][26])";
+    let leap_year =
+        format!("-?(([1-9][0-9]{{0,10}})?([0-9]{{2}}{fourth}|{fourth}00)|[1-9][0-9]{{0,10}}0000)");
+    let month = "(0[1-9]|1[0-2])";
+    let day_of_year =
+        format!("({month}-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)");
+    let date = format!("({year}-{day_of_year}|{leap_year}-02-29)");
+    let time = r"(([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?|24:00:00(\.0+)?)";
     let start = match kind {
-        Temporal::DateTime => format!("{year}-{month}-{day}T{time}"),
-        Temporal::Date => format!("{year}-{month}-{day}"),
+        Temporal::DateTime => format!("{date}T{time}"),
+        Temporal::Date => date,
         Temporal::Time => time.to_owned(),
         Temporal::YearMonth => format!("{year}-{month}"),
         Temporal::Year => year.to_owned(),
-        Temporal::MonthDay => format!("--{month}-{day}"),
+        Temporal::MonthDay => format!("--({day_of_year}|02-29)"),
         Temporal::Month => format!("--{month}"),
-        Temporal::Day => format!("---{day}"),
-        Temporal::Duration => return r"^-?P([0-9]+Y)?([0-9]+M)?([0-9]+D)?(T([0-9]+H)?([0-9]+M)?([0-9]+(\.[0-9]+)?S)?)?$".to_owned(),
+        Temporal::Day => "---(0[1-9]|[12][0-9]|3[01])".to_owned(),
+        Temporal::Duration => {
+            let (n, seconds) = ("[0-9]{1,15}", r"[0-9]{1,15}(\.[0-9]+)?S");
+            let clock = format!("T({n}H({n}M)?({seconds})?|{n}M({seconds})?|{seconds})");
+            return format!("^-?P(({n}Y({n}M)?({n}D)?|{n}M({n}D)?|{n}D)({clock})?|{clock})$");
+        }
     };
-    format!("^{start}(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])?$")
+    format!("^{start}(Z|[+-]((0[0-9]|1[0-3]):[0-5][0-9]|14:00))?$")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_date_pattern_agrees_with_the_check() {
+        let years = [
+            "0000", "0001", "0004", "1900", "2000", "2023", "2024", "-0004", "02024", "10000",
+            "12100",
+        ];
+        let days = (0..14)
+            .flat_map(|month| [0, 1, 28, 29, 30, 31, 32].map(|day| format!("{month:02}-{day:02}")));
+        let dates = days.flat_map(|day| years.map(|year| format!("{year}-{day}")));
+        let others = [
+            "24:00:00",
+            "24:00:01",
+            "23:59:60",
+            "10:00:00.5+14:00",
+            "10:00:00+14:01",
+            "P",
+            "PT",
+            "P1YT",
+            "-P1M",
+            "PT1.5S",
+            "P1Y2DT3M",
+        ];
+        let texts: Vec<_> = dates.chain(others.map(str::to_owned)).collect();
+        for kind in [Temporal::Date, Temporal::Time, Temporal::Duration] {
+            let pattern = regex::Regex::new(&temporal_pattern(kind)).unwrap();
+            for text in &texts {
+                assert_eq!(
+                    pattern.is_match(text),
+                    kind.accepts(text),
+                    "{kind:?} {text}"
+                );
+            }
+        }
+    }
 }

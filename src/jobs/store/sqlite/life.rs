@@ -74,8 +74,8 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
         )?;
     }
     db.change(
-        "INSERT INTO jobs (id, number, api, operation, caller, audience, scopes, request_id, status, created, keep, terms, idempotency_key, cache_key, notifies, holder)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO jobs (id, number, api, operation, caller, audience, scopes, request_id, status, created, keep, terms, idempotency_key, cache_key, notifies, holder, memo)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             job.id,
             number,
@@ -92,6 +92,7 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
             reuse.map(|reuse| reuse.key.0),
             submission.notifies,
             holder,
+ submission.memo,
         ],
     )?;
     rows::insert_body(db, db.last_insert_rowid(), INPUT, &input.head, &input.body)?;

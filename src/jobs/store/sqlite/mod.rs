@@ -102,6 +102,7 @@ impl Store for Sqlite {
 
     async fn submit(&self, mut submission: Submission) -> Result<Submitted> {
         submission.input.head = self.folder.seal(&submission.input.head);
+        submission.memo = submission.memo.map(|memo| self.folder.seal(&memo));
         submission
             .documents
             .iter_mut()
@@ -109,7 +110,9 @@ impl Store for Sqlite {
         let (holder, body) = (self.holder, submission.input.body.clone());
         let (reserve, bytes) = (
             self.folder.reserve.clone(),
-            submission.input.head.len() + bytes_in_row(&body),
+            submission.input.head.len()
+                + submission.memo.as_ref().map_or(0, Vec::len)
+                + bytes_in_row(&body),
         );
         let submit = move |db: &Connection| match life::earlier(db, &submission)? {
             None if reserve.as_ref().is_none_or(|reserve| reserve.is_whole()) => {
@@ -167,6 +170,22 @@ impl Store for Sqlite {
                 body,
             })
         }))
+    }
+
+    async fn memo(&self, id: &str) -> Result<Option<Vec<u8>>> {
+        let id = id.to_owned();
+        let read = move |db: &Connection| {
+            db.first(
+                "SELECT memo FROM jobs WHERE id = ? AND memo IS NOT NULL",
+                [&id],
+                |row| row.get(0),
+            )
+        };
+        Ok(self
+            .reads
+            .run(read)
+            .await?
+            .and_then(|sealed| self.folder.unseal(sealed)))
     }
 
     async fn start(&self, lease: &Lease) -> Result<Option<Time>> {

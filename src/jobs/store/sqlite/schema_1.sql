@@ -19,6 +19,7 @@ CREATE TABLE jobs (
     error            TEXT,             -- JSON
     terms            BLOB    NOT NULL, -- the digest of a document
     batch            TEXT,             -- JSON
+    memo             BLOB,             -- sealed
     idempotency_key  BLOB,
     cache_key        BLOB,
     is_shareable     INTEGER NOT NULL DEFAULT 0,

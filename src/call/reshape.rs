@@ -1,0 +1,119 @@
+//! An operation's `response` and `errors`, applied to what its call came to.
+
+use bytes::Bytes;
+use http::HeaderMap;
+
+use super::Answer;
+use crate::json::Value;
+use crate::mapping::{MappingError, Parts, ReplyMapping, Reshape};
+use crate::problem::{Code, Outcome, Problem};
+use crate::soap::without_internals;
+
+const MAX_MESSAGE_CHARS: usize = 2000;
+
+/// One request's use of a `response`.
+#[derive(Clone, Copy)]
+pub struct Reshaping<'a> {
+    pub mapping: &'a ReplyMapping,
+    /// An object of the variables besides `response`.
+    pub variables: &'a Value<'a>,
+    /// The backend's, which no message may show.
+    pub host: &'a str,
+}
+
+impl Reshaping<'_> {
+    /// Fails for a reply that hides an error.
+    pub fn check(self, answer: Answer) -> Result<Answer, Problem> {
+        match self
+            .mapping
+            .failure(&answer.parts(), self.variables)
+            .map_err(|error| self.failed(&error))?
+        {
+            Some(message) => {
+                Err(
+                    Problem::new(Code::BackendFailed, "backend_failed", self.public(&message))
+                        .with_outcome(Outcome::Answered),
+                )
+            }
+            None => Ok(answer),
+        }
+    }
+
+    /// The body must be in memory, if the mapping needs it.
+    pub fn apply(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
+        let apply = |parts: Parts, fault| {
+            let is_error = !parts.0.is_success();
+            self.mapping
+                .reshape
+                .apply(parts, fault, self.variables, is_error)
+                .map_err(|error| self.failed(&error))
+        };
+        match result {
+            Ok(answer) if self.mapping.needs_body() => {
+                apply(answer.parts(), None).map(Answer::from)
+            }
+            Ok(answer) => Ok(Answer {
+                headers: apply((answer.status, answer.headers, Bytes::new()), None)?.1,
+                ..answer
+            }),
+            Err(problem) if problem.code == Code::SoapFault => match apply(
+                (problem.status, HeaderMap::new(), Bytes::new()),
+                problem.fault.as_deref(),
+            )? {
+                (status, headers, body) if body.is_empty() && status.as_u16() >= 400 => {
+                    Err(headers
+                        .iter()
+                        .fold(problem.with_status(status), |problem, (name, value)| {
+                            problem.with_header(name.clone(), value.clone())
+                        }))
+                }
+                parts => Ok(parts.into()),
+            },
+            Err(problem) => Err(problem),
+        }
+    }
+
+    fn failed(self, error: &MappingError) -> Problem {
+        cannot_map(self.public(&error.to_string()))
+    }
+
+    fn public(self, text: &str) -> String {
+        without_internals(&format!("{text:.MAX_MESSAGE_CHARS$}"), self.host)
+    }
+}
+
+pub fn cannot_map(why: impl std::fmt::Display) -> Problem {
+    Problem::new(
+        Code::MappingFailed,
+        "reply_mapping",
+        format!("the reply cannot be mapped: {why}"),
+    )
+    .with_outcome(Outcome::Answered)
+}
+
+/// A problem as an entry of `errors` would have it.
+pub fn disguise(
+    reshape: &Reshape,
+    problem: &Problem,
+    request_id: &str,
+    variables: &Value<'_>,
+) -> Result<Answer, MappingError> {
+    let mut plain = Answer::of_problem(problem, request_id);
+    plain.headers.extend(problem.headers.iter().cloned());
+    let (status, mut headers, mut body) =
+        reshape.apply(plain.parts(), problem.fault.as_deref(), variables, false)?;
+    if !reshape.changes_body() && !body.is_empty() {
+        body = problem
+            .clone()
+            .with_status(status)
+            .to_json(request_id)
+            .into();
+    }
+    headers.extend(
+        plain
+            .headers
+            .remove("x-request-id")
+            .map(|id| (http::HeaderName::from_static("x-request-id"), id)),
+    );
+    Ok((status, headers, body).into())
+}

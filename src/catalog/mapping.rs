@@ -1,0 +1,132 @@
+//! `request`, `response` and `errors`: an operation's laid over its API's.
+
+use super::{Kind, Route};
+use crate::expr::{Declaration, Expr, Library};
+use crate::json::Value;
+use crate::mapping::{CALLER, Flaws, PAGE, REQUEST, ReplyRules, RequestMapping, lay_over};
+use crate::policy::{Place, suggest};
+
+/// The places whose keys an operation has, its own first.
+pub(super) type Levels<'a> = &'a [Place<'a>];
+
+pub(super) fn source(levels: Levels<'_>, key: &str) -> Option<Value<'static>> {
+    levels
+        .iter()
+        .filter_map(|at| at.key(key).json())
+        .reduce(lay_over)
+}
+
+/// Each flaw goes to the first level that has its key.
+pub(super) fn report(levels: Levels<'_>, flaws: Flaws) {
+    for (path, message) in flaws {
+        let mut places = levels
+            .iter()
+            .map(|at| path.iter().fold(at.clone(), |at, key| at.key(key)));
+        places
+            .find(Place::is_given)
+            .unwrap_or(levels[0].clone())
+            .report(message);
+    }
+}
+
+pub(super) fn request(
+    levels: Levels<'_>,
+    kind: &Kind,
+    routes: &[Route],
+    is_paged: bool,
+    library: &Library,
+) -> Option<RequestMapping> {
+    let variables = &[REQUEST, CALLER, PAGE][..2 + usize::from(is_paged)];
+    let holes = holes(kind, routes, library, variables, &levels[0]);
+    let source =
+        source(levels, REQUEST.0).or((!holes.is_empty()).then_some(Value::Object(Vec::new())))?;
+    let mut flaws = Flaws::new();
+    let mapping = RequestMapping::compile(&source, holes, library, variables, &mut flaws);
+    if let Kind::Soap(soap) = kind {
+        for key in ["query", "base64"]
+            .into_iter()
+            .filter(|key| source.get(key).is_some())
+        {
+            flaws.push((
+                vec![REQUEST.0.to_owned(), key.to_owned()],
+                format!(
+                    "`{key}` has no effect, since a SOAP call takes all of its input from `body`"
+                ),
+            ));
+        }
+        super::soap::check_mapping(soap, &mapping, &source, &mut flaws);
+    }
+    report(levels, flaws);
+    Some(mapping)
+}
+
+/// The holes of `to` that no route parameter fills.
+fn holes(
+    kind: &Kind,
+    routes: &[Route],
+    library: &Library,
+    variables: &[Declaration],
+    at: &Place<'_>,
+) -> Vec<(String, Expr)> {
+    let Kind::Http(super::HttpOperation { to: Some(to) }) = kind else {
+        return Vec::new();
+    };
+    let compiled = to.holes().filter_map(|hole| {
+        let lacking = routes
+            .iter()
+            .find(|route| route.param_names().all(|name| name != hole))?;
+        let is_name = hole
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-".contains(c));
+        if is_name && variables.iter().all(|(variable, _)| *variable != hole) {
+            let message = format!("`to` uses {{{hole}}}, which is not a parameter of every route");
+            at.key("to")
+                .report_with_help(message, suggest(hole, lacking.param_names()));
+            return None;
+        }
+        Some((
+            hole.to_owned(),
+            at.key("to").check(library.compile("to", hole, variables))?,
+        ))
+    });
+    compiled.collect()
+}
+
+/// An operation that calls no backend takes no `response` from its API, which is written for the backend's replies.
+pub(super) fn reply(
+    levels: Levels<'_>,
+    is_local: bool,
+    variables: &[Declaration],
+    library: &Library,
+) -> Option<ReplyRules> {
+    let both = [
+        (
+            "response",
+            source(
+                &levels[..if is_local { 1 } else { levels.len() }],
+                "response",
+            ),
+        ),
+        ("errors", source(levels, "errors")),
+    ];
+    let given = Vec::from_iter(
+        both.into_iter()
+            .filter_map(|(key, source)| Some((key.into(), source?))),
+    );
+    given.first()?;
+    let mut flaws = Flaws::new();
+    let rules = ReplyRules::compile(Value::Object(given), library, variables, &mut flaws);
+    report(levels, flaws);
+    Some(rules)
+}
+
+/// An API's own `errors`, for requests that reach none of its operations.
+pub(super) fn errors(at: &Place<'_>, library: &Library) -> Option<ReplyRules> {
+    let (source, mut flaws) = (
+        Value::Object(vec![("errors".into(), at.key("errors").json()?)]),
+        Flaws::new(),
+    );
+    let rules = ReplyRules::compile(source, library, &[], &mut flaws);
+    report(std::slice::from_ref(at), flaws);
+    Some(rules)
+}

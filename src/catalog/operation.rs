@@ -1,0 +1,307 @@
+//! An operation, with all that it inherits from its API filled in.
+
+use std::sync::Arc;
+
+use super::api::Draft;
+use super::guards::{self, Access};
+use super::issuers::Issuers;
+use super::own_call::Context;
+use super::{
+    CacheSettings, IssueToken, JobAction, JobSettings, Paging, Route, SoapOperation, job, mapping,
+    soap,
+};
+use crate::auth::Rule;
+use crate::interface::Interface;
+use crate::limits::{Limits, MediaRange};
+use crate::mapping::{
+    ANY_JOB, CALLER, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules, RequestMapping,
+};
+use crate::policy::{ApiPolicy, LimitsPolicy, OperationPolicy, Place, Target};
+
+#[derive(Debug)]
+pub struct Operation {
+    pub name: String,
+    pub description: Option<String>,
+    /// Below the API's path.
+    pub routes: Vec<Route>,
+    /// `None` is open to all.
+    pub auth: Option<Rule>,
+    pub limits: Limits,
+    /// Whether its rate is its own. The rest of an API's operations share one allowance.
+    pub has_own_rate: bool,
+    pub idempotent: bool,
+    pub job: Option<JobSettings>,
+    pub cache: Option<CacheSettings>,
+    /// Its JSON Schemas.
+    pub interface: Option<Arc<Interface>>,
+    pub request: Option<Box<RequestMapping>>,
+    pub reply: Option<Arc<ReplyRules>>,
+    pub paging: Option<Box<Paging>>,
+    /// What all of its expressions read, but for those of `errors`.
+    pub reads: Reads,
+    /// Whether a request's body must be at hand, and cannot stream.
+    pub needs_body: bool,
+    pub kind: Kind,
+}
+
+/// How an operation gets its reply.
+#[derive(Debug)]
+pub enum Kind {
+    /// Streamed through.
+    Http(HttpOperation),
+    /// Translated, both ways.
+    Soap(SoapOperation),
+    Job(Box<JobAction>),
+    Login(Box<IssueToken>),
+}
+
+#[derive(Debug)]
+pub struct HttpOperation {
+    /// `None` calls the backend as the caller called us.
+    pub to: Option<Target>,
+}
+
+impl Kind {
+    pub fn soap(&self) -> Option<&SoapOperation> {
+        match self {
+            Self::Soap(soap) => Some(soap),
+            _ => None,
+        }
+    }
+
+    /// Whether the gateway answers by itself.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Job(_) | Self::Login(_))
+    }
+}
+
+impl Operation {
+    /// One that is open to all, and has no policy of its own.
+    pub(super) fn bare(
+        name: String,
+        description: Option<String>,
+        routes: Vec<Route>,
+        kind: Kind,
+    ) -> Self {
+        let mut operation = Self {
+            name,
+            description,
+            routes,
+            auth: None,
+            limits: Limits::default(),
+            has_own_rate: false,
+            idempotent: false,
+            job: None,
+            cache: None,
+            interface: None,
+            request: None,
+            reply: None,
+            paging: None,
+            reads: Reads::default(),
+            needs_body: false,
+            kind,
+        };
+        operation.limits.content_types = operation.readable_types();
+        operation
+    }
+
+    pub fn response(&self) -> Option<&ReplyMapping> {
+        self.reply.as_ref()?.response.as_ref()
+    }
+
+    /// Empty is any.
+    fn readable_types(&self) -> Vec<MediaRange> {
+        let reads_others = ["text", "base64", "form", "files"]
+            .iter()
+            .any(|field| self.reads.touches(&[REQUEST.0, field]));
+        let merges = self
+            .request
+            .as_ref()
+            .is_some_and(|request| !request.content.is_empty() && !request.content.replaces);
+        let replaces = self
+            .request
+            .as_ref()
+            .is_some_and(|request| request.content.replaces);
+        let needs_json = merges
+            || (!reads_others && replaces && self.reads.touches(&[REQUEST.0, "body"]))
+            || (!replaces && self.kind.soap().is_some());
+        ["application/json", "application/*+json"]
+            .iter()
+            .filter(|_| needs_json)
+            .flat_map(|range| range.parse())
+            .collect()
+    }
+
+    /// To be called whenever an expression has been added.
+    pub(super) fn gather_reads(&mut self) {
+        let own = match &self.kind {
+            Kind::Job(action) => vec![&action.job],
+            Kind::Login(login) => vec![&login.username, &login.password],
+            Kind::Http(_) | Kind::Soap(_) => Vec::new(),
+        };
+        let polls = self
+            .job
+            .iter()
+            .flat_map(|job| &job.poll)
+            .flat_map(|poll| poll.expressions());
+        let reads: Reads = own
+            .into_iter()
+            .chain(polls)
+            .chain(
+                self.reply
+                    .iter()
+                    .flat_map(|rules| rules.response_expressions()),
+            )
+            .collect();
+        let of_pages = self.paging.as_ref().map(|paging| paging.reads());
+        let more = [
+            self.request.as_ref().map(|request| &request.reads),
+            self.job.as_ref().map(|job| &job.face_reads),
+            of_pages.as_ref(),
+        ];
+        self.reads = more.into_iter().flatten().fold(reads, Reads::and);
+        self.needs_body = self.reads.needs_body(REQUEST.0)
+            || self
+                .request
+                .as_ref()
+                .is_some_and(|request| !request.content.is_empty());
+    }
+}
+
+/// What an API's operations start from.
+pub(super) struct Inherited<'a> {
+    pub access: Access,
+    pub limits: LimitsPolicy,
+    pub policy: &'a ApiPolicy,
+    pub issuers: &'a Issuers<'a>,
+    pub at: &'a Place<'a>,
+}
+
+impl Inherited<'_> {
+    pub fn operation(&self, draft: Draft, context: Context<'_>) -> Option<Operation> {
+        let name = draft.name;
+        let listed = self
+            .policy
+            .operations
+            .as_ref()
+            .and_then(|all| all.get(&name));
+        let (at, unlisted) = (
+            self.at.key("operations").key(&name),
+            OperationPolicy::default(),
+        );
+        let own = listed.unwrap_or(&unlisted);
+
+        // A login is what gives a token, so it asks for none.
+        let inherited = if own.issue_token.is_some() {
+            &Access::Open
+        } else {
+            &self.access
+        };
+        let access = inherited.overridden(own.auth.as_ref(), self.issuers, &at.key("auth"));
+        let limits = guards::override_limits(
+            (&self.limits, &self.at.key("limits")),
+            (own.limits.as_ref(), &at.key("limits")),
+        );
+        let routes = match &own.route {
+            Some(routes) => routes.0.clone(),
+            None if at.key("route").was_left_out() => Vec::new(),
+            None => vec![draft.default_route],
+        };
+        if routes.is_empty() && !at.key("route").has_left_out_parts() {
+            at.key("route").report("`route` lists none");
+        }
+        let (mut job, mut cache) = (None, None);
+        if !own.is_local() {
+            let levels = [
+                (own.job.as_ref(), at.key("job")),
+                (self.policy.job.as_ref(), self.at.key("job")),
+            ];
+            job = job::job(
+                levels,
+                &routes,
+                context,
+                limits.response_body.map(|size| size.0),
+            );
+            let levels = [
+                (own.cache.as_ref(), at.key("cache")),
+                (self.policy.cache.as_ref(), self.at.key("cache")),
+            ];
+            cache = job::cache(levels, matches!(access, Access::Open));
+        }
+        let blamed = if listed.is_some() {
+            at.clone()
+        } else {
+            self.at.key("soap")
+        };
+        let kind = blamed.check(
+            draft
+                .kind
+                .map_err(|why| format!("`{name}` cannot be served: {why}")),
+        )?;
+        if matches!((&kind, &access), (Kind::Job(action), Access::Open) if action.is_by_number) {
+            at.key("job_action").key("number").report(
+                "under `auth: none` only its id opens a job, since a number can be guessed",
+            );
+        }
+
+        let mut operation = Operation {
+            auth: access.into_rule(),
+            has_own_rate: own
+                .limits
+                .as_ref()
+                .is_some_and(|l| l.rate.is_some() || l.burst.is_some()),
+            idempotent: own.idempotent.or(self.policy.idempotent).unwrap_or(false),
+            job,
+            cache,
+            ..Operation::bare(
+                name,
+                own.description.clone().or(draft.description),
+                routes,
+                kind,
+            )
+        };
+        self.add_mappings(&mut operation, own, context, &at);
+        operation.limits = guards::limits(
+            limits,
+            Limits {
+                content_types: operation.readable_types(),
+                ..Limits::default()
+            },
+        );
+        soap::check_routes(&operation, &at);
+        Some(operation)
+    }
+
+    fn add_mappings(
+        &self,
+        operation: &mut Operation,
+        own: &OperationPolicy,
+        context: Context<'_>,
+        at: &Place<'_>,
+    ) {
+        let (levels, library) = ([at.clone(), self.at.clone()], context.library);
+        if !own.is_local() {
+            operation.request = mapping::request(
+                &levels,
+                &operation.kind,
+                &operation.routes,
+                at.key("paginate").is_given(),
+                library,
+            )
+            .map(Box::new);
+        }
+        let job = own
+            .job_action
+            .as_ref()
+            .map(|_| ANY_JOB)
+            .or(operation.job.as_ref().map(|_| JOB));
+        let variables = Vec::from_iter([REQUEST, RESPONSE, CALLER].into_iter().chain(job));
+        operation.reply =
+            mapping::reply(&levels, own.is_local(), &variables, library).map(Arc::new);
+        operation.paging = own
+            .paginate
+            .as_ref()
+            .map(|policy| Paging::compile(policy, operation, library, &at.key("paginate")).into());
+        operation.gather_reads();
+    }
+}

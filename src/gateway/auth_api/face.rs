@@ -1,0 +1,56 @@
+//! `issue_token`: a login under an older contract.
+
+use http::header::{CACHE_CONTROL, PRAGMA};
+use http::{HeaderValue, StatusCode};
+
+use super::log_in;
+use crate::call::Answer;
+use crate::catalog::IssueToken;
+use crate::expr::{Expr, Scope};
+use crate::gateway::admitted::Admitted;
+use crate::gateway::answer;
+use crate::gateway::inbound::Inbound;
+use crate::gateway::refusal::Stop;
+use crate::limits::Caller;
+use crate::problem::Problem;
+
+pub(in crate::gateway) async fn issue_token(
+    inbound: &mut Inbound<'_>,
+    mut call: Admitted<'_>,
+    login: &IssueToken,
+) -> Result<(), Stop> {
+    let (local, body) = (
+        call.live.local().expect("it was checked at load"),
+        call.upload.read_whole(inbound, &mut call.lease).await?,
+    );
+    let variables = inbound
+        .input(call.found, body)
+        .variables(&call.found.operation.reads)?
+        .into_owned();
+    let text = |expression: &Expr| expression.text(&Scope::of(&variables)).ok().flatten();
+    let (Some(name), Some(password)) = (text(&login.username), text(&login.password)) else {
+        return Err(Problem::invalid(
+            "bad_login",
+            "expected a user's name and password".to_owned(),
+        )
+        .into());
+    };
+    let ttl = login.ttl.unwrap_or(local.settings.access_ttl);
+    let tokens = log_in(
+        local,
+        &name,
+        &password,
+        ttl,
+        &Caller::at(inbound.client.address),
+    )
+    .await?;
+    let mut answer = Answer::new(StatusCode::OK, Some("application/json"), tokens.to_string());
+    if let Some(reshaping) = call.reshaping(&variables) {
+        answer = reshaping.apply(reshaping.check(answer))?;
+    }
+    answer.headers.extend(
+        [(CACHE_CONTROL, "no-store"), (PRAGMA, "no-cache")]
+            .map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    answer::send(inbound, &answer, &[]).await
+}

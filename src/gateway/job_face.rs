@@ -1,0 +1,220 @@
+//! Jobs under an older contract: `job.async`, `job.pending` and `job_action`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
+use http::{HeaderName, HeaderValue, StatusCode};
+use tokio::time::Instant;
+
+use super::admitted::Admitted;
+use super::answer::{self, Extra};
+use super::inbound::Inbound;
+use super::jobs_api::{self, CANCEL_WAIT, NoSuchJob, NotFinished};
+use super::refusal::Stop;
+use super::stored::Refused;
+use crate::call::{Answer, InvalidInput, cannot_map};
+use crate::catalog::{JobAction, Operation};
+use crate::expr::Scope;
+use crate::jobs::store::{Filter, StoreError};
+use crate::jobs::{Job, Jobs};
+use crate::json::{self, Value};
+use crate::mapping::{ANY_JOB, REQUEST, Reshape};
+use crate::policy::Deed;
+
+const MAX_MEMO: usize = 64 * 1024;
+
+pub(super) fn is_async(operation: &Operation, variables: &Value<'_>) -> Result<bool, InvalidInput> {
+    let condition = operation.job.as_ref().and_then(|job| job.is_async.as_ref());
+    condition
+        .map_or(Ok(false), |condition| condition.test(&Scope::of(variables)))
+        .map_err(|error| InvalidInput::Unmappable(error.into()))
+}
+
+/// What the job keeps for `job.request`.
+pub(super) fn memo(
+    operation: &Operation,
+    variables: &Value<'_>,
+) -> Result<Option<Vec<u8>>, Refused> {
+    let remembered = operation
+        .job
+        .as_ref()
+        .map(|job| &job.remembered)
+        .filter(|reads| !reads.0.is_empty());
+    match remembered
+        .zip(variables.get(REQUEST.0))
+        .map(|(reads, request)| reads.prune(&[REQUEST.0], request.clone()).to_vec())
+    {
+        Some(memo) if memo.len() > MAX_MEMO => Err(Refused::TooMuchToKeep(MAX_MEMO)),
+        memo => Ok(memo),
+    }
+}
+
+pub(super) async fn send_pending(
+    inbound: &mut Inbound<'_>,
+    pending: &Reshape,
+    job: &Job,
+    mut variables: Value<'_>,
+    extra: Extra<'_>,
+) -> Result<(), Stop> {
+    let mut view = job.view();
+    view.insert(
+        REQUEST.0,
+        variables
+            .get(REQUEST.0)
+            .cloned()
+            .map_or(Value::Null, Value::into_owned),
+    );
+    variables.insert(ANY_JOB.0, view);
+    let mut plain = document(StatusCode::ACCEPTED, job);
+    plain.headers.extend(extra.iter().map(|(name, value)| {
+        (
+            name.parse::<HeaderName>().expect("the name is a constant"),
+            value.clone(),
+        )
+    }));
+    // The job is accepted, so its caller must hear of it even if the mapping fails.
+    let answer = pending
+        .apply(plain.parts(), None, &variables, false)
+        .map_or_else(
+            |error| {
+                crate::telemetry::log::event(
+                    "mapping_failed",
+                    &format!("{}.{}: {error}", job.api, job.operation),
+                );
+                plain
+            },
+            Answer::from,
+        );
+    answer::send(inbound, &answer, &[]).await
+}
+
+fn document(status: StatusCode, job: &Job) -> Answer {
+    let mut answer = Answer::new(status, Some("application/json"), job.to_json());
+    answer
+        .headers
+        .insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    answer
+}
+
+pub(super) async fn act(
+    inbound: &mut Inbound<'_>,
+    mut call: Admitted<'_>,
+    action: &JobAction,
+    jobs: &Arc<Jobs>,
+) -> Result<(), Stop> {
+    let (operation, body) = (
+        call.found.operation,
+        call.upload.read_whole(inbound, &mut call.lease).await?,
+    );
+    let mut variables = inbound
+        .input(call.found, body)
+        .variables(&operation.reads)?
+        .into_owned();
+    let key = action
+        .job
+        .text(&Scope::of(&variables))
+        .map_err(|error| InvalidInput::Unmappable(error.into()))?;
+    let mut job = find(&call, jobs, &key.ok_or(NoSuchJob)?, action.is_by_number).await?;
+
+    if action.deed == Deed::Cancel && !job.status.has_ended() {
+        jobs.cancel(&job.id, Instant::now() + CANCEL_WAIT).await?;
+        job = jobs.get(&job.id).await?.ok_or(NoSuchJob)?;
+    }
+    let mut answer = match action.deed {
+        Deed::Status | Deed::Cancel => document(StatusCode::OK, &job),
+        Deed::Output if !job.status.has_ended() => return Err(NotFinished(job.status).into()),
+        Deed::Output => output(&mut call, jobs, &job).await?,
+    };
+    if operation.response().is_some() {
+        let mut view = job.view();
+        if operation.reads.touches(&[ANY_JOB.0, REQUEST.0]) {
+            let memo = jobs.store().await?.memo(&job.id).await?.unwrap_or_default();
+            view.insert(
+                REQUEST.0,
+                json::parse_translated(&memo).map_or(Value::Null, Value::into_owned),
+            );
+        }
+        variables.insert(ANY_JOB.0, view);
+    }
+    if let Some(reshaping) = call.reshaping(&variables) {
+        answer = reshaping.apply(reshaping.check(answer))?;
+    }
+    answer::send(inbound, &answer, &[]).await
+}
+
+/// An API that makes jobs answers for its own alone.
+async fn find(
+    call: &Admitted<'_>,
+    jobs: &Jobs,
+    key: &str,
+    is_by_number: bool,
+) -> Result<Job, Stop> {
+    let job = match (is_by_number, call.identity, jobs.store_if_any().await?) {
+        (true, Some(identity), Some(store)) => {
+            let number: i64 = key.parse().map_err(|_| NoSuchJob)?;
+            let filter = Filter {
+                owner: Some(jobs_api::owner(identity)),
+                before: Some(number.saturating_add(1)),
+                limit: 1,
+                ..Filter::default()
+            };
+            store
+                .list(filter)
+                .await?
+                .pop()
+                .filter(|job| job.number == number)
+        }
+        (true, ..) => None,
+        (false, ..) => jobs.get(key).await?,
+    };
+    let api = call.found.api;
+    let job = job
+        .filter(|job| {
+            job.api == api.name
+                || api
+                    .operations
+                    .iter()
+                    .all(|operation| operation.job.is_none())
+        })
+        .ok_or(NoSuchJob)?;
+    jobs_api::check_access(&job, call.identity)?;
+    Ok(job)
+}
+
+async fn output(call: &mut Admitted<'_>, jobs: &Jobs, job: &Job) -> Result<Answer, Stop> {
+    let (operation, mut answer) = (
+        call.found.operation,
+        Answer::clone(&jobs.ended(&job.id).await?.ok_or(NoSuchJob)?.answer),
+    );
+    // As at /jobs: a backend's page must not run as the gateway's origin.
+    answer
+        .headers
+        .insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
+    answer
+        .headers
+        .insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+    if answer.body.in_memory().is_none()
+        && operation
+            .response()
+            .is_some_and(|mapping| mapping.needs_body())
+    {
+        if answer.body.size > operation.limits.response_body {
+            return Err(cannot_map(format!(
+                "it is larger than {} bytes",
+                operation.limits.response_body
+            ))
+            .into());
+        }
+        call.lease.grow(answer.body.size as usize)?;
+        let (mut file, mut bytes) = (
+            answer.body.open().await.map_err(StoreError::from)?,
+            Vec::new(),
+        );
+        while !file.is_done() {
+            bytes.extend_from_slice(&file.next().await.map_err(StoreError::from)?);
+        }
+        answer.body = Bytes::from(bytes).into();
+    }
+    Ok(answer)
+}

@@ -1,0 +1,24 @@
+//! The headers that belong to one connection, and not to the message that it carries.
+
+use http::HeaderName;
+
+/// Whether a header describes one connection or one message's framing, so that no policy may set it.
+pub fn is_for_one_hop(name: &HeaderName) -> bool {
+    is_hop_by_hop(name) || matches!(name.as_str(), "host" | "content-length" | "expect")
+}
+
+/// RFC 9110, 7.6.1. Trailers are not relayed, so neither is their announcement.
+pub fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authorization"
+            | "proxy-connection"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+    )
+}

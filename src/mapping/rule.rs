@@ -1,0 +1,296 @@
+//! A value in a mapping: text is an expression, a map merges, and null removes.
+
+use crate::expr::{Declaration, EvalError, Expr, Library, Local, Path, Scope, Sketch};
+use crate::json::{Pointer, Value};
+
+/// The object that a map is being laid over.
+pub(super) const ITEM: &str = "item";
+
+#[derive(Debug)]
+pub enum Rule {
+    Remove,
+    Constant(Value<'static>),
+    Expr(Expr),
+    Map(Vec<(String, Rule)>),
+    List(Vec<Rule>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MappingError {
+    #[error(transparent)]
+    Eval(#[from] EvalError),
+    #[error("the token lacks the claim `{0}`")]
+    NoClaim(String),
+    #[error("`{key}` {complaint}")]
+    Unusable {
+        key: &'static str,
+        complaint: String,
+    },
+}
+
+pub(super) fn unusable(key: &'static str, complaint: impl Into<String>) -> MappingError {
+    MappingError::Unusable {
+        key,
+        complaint: complaint.into(),
+    }
+}
+
+/// What is wrong with a mapping, each by the keys that lead to it.
+pub type Flaws = Vec<(Path, String)>;
+
+/// One place in a mapping's source.
+pub(super) struct Site<'a> {
+    pub library: &'a Library,
+    pub variables: &'a [Declaration],
+    pub path: Path,
+    pub flaws: &'a mut Flaws,
+}
+
+impl Site<'_> {
+    pub fn key(&mut self, key: &str) -> Site<'_> {
+        Site {
+            library: self.library,
+            variables: self.variables,
+            path: [&self.path[..], &[key.to_owned()]].concat(),
+            flaws: self.flaws,
+        }
+    }
+
+    /// The same place, where expressions see other variables.
+    pub fn with<'s>(&'s mut self, variables: &'s [Declaration]) -> Site<'s> {
+        Site {
+            library: self.library,
+            variables,
+            path: self.path.clone(),
+            flaws: self.flaws,
+        }
+    }
+
+    pub fn report(&mut self, message: impl Into<String>) {
+        self.flaws.push((self.path.clone(), message.into()));
+    }
+
+    pub fn expression(&mut self, source: &str) -> Option<Expr> {
+        let compiled = self
+            .library
+            .compile(&self.path.join("."), source, self.variables);
+        compiled.map_err(|message| self.report(message)).ok()
+    }
+
+    pub fn pointer(&mut self, text: &str) -> Option<Pointer> {
+        text.parse()
+            .map_err(|expected| self.report(format!("expected {expected}")))
+            .ok()
+    }
+
+    pub fn rule(&mut self, source: &Value<'_>) -> Rule {
+        match source {
+            Value::Null => Rule::Remove,
+            Value::String(source) => self.expression(source).map_or(Rule::Remove, Rule::Expr),
+            Value::Bool(_) | Value::Number(_) => Rule::Constant(source.clone().into_owned()),
+            Value::Array(items) => Rule::List(
+                items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, item)| self.key(&index.to_string()).rule(item))
+                    .collect(),
+            ),
+            Value::Object(members) => Rule::Map(
+                members
+                    .iter()
+                    .map(|(key, member)| (key.to_string(), self.key(key).rule(member)))
+                    .collect(),
+            ),
+        }
+    }
+}
+
+/// Lays an operation's mapping over its API's.
+pub fn lay_over<'v>(own: Value<'v>, mut inherited: Value<'v>) -> Value<'v> {
+    let (Value::Object(_), Value::Object(members)) = (&inherited, own.clone()) else {
+        return own;
+    };
+    for (key, member) in members {
+        let merged = lay_over(member, inherited.get(&key).cloned().unwrap_or(Value::Null));
+        inherited.insert(&key, merged);
+    }
+    inherited
+}
+
+impl Rule {
+    /// Every expression in it, with the keys that lead there.
+    pub fn expressions(&self) -> Vec<(Path, &Expr)> {
+        match self {
+            Self::Remove | Self::Constant(_) => Vec::new(),
+            Self::Expr(expression) => vec![(Path::new(), expression)],
+            Self::List(items) => items.iter().flat_map(Self::expressions).collect(),
+            Self::Map(entries) => {
+                let inner = entries.iter().flat_map(|(key, rule)| {
+                    rule.expressions()
+                        .into_iter()
+                        .map(move |(path, expression)| {
+                            ([vec![key.clone()], path].concat(), expression)
+                        })
+                });
+                inner.collect()
+            }
+        }
+    }
+
+    /// The outline of what it makes from nothing.
+    pub fn sketch(&self) -> Sketch {
+        match self {
+            Self::Remove => Sketch::Constant(Value::Null),
+            Self::Constant(value) => Sketch::Constant(value.clone()),
+            Self::Expr(expression) => expression.sketch.clone(),
+            Self::List(items) => {
+                Sketch::List(Sketch::Either(items.iter().map(Self::sketch).collect()).into())
+            }
+            Self::Map(entries) => Sketch::Object(
+                entries
+                    .iter()
+                    .map(|(key, rule)| (key.clone(), rule.sketch()))
+                    .collect(),
+            ),
+        }
+    }
+
+    /// What it makes from nothing. `None` is no value, which a path that leads nowhere gives.
+    pub fn build(&self, scope: &Scope<'_>) -> Result<Option<Value<'static>>, MappingError> {
+        self.build_with(scope, None)
+    }
+
+    fn build_with(
+        &self,
+        scope: &Scope<'_>,
+        item: Local<'_>,
+    ) -> Result<Option<Value<'static>>, MappingError> {
+        Ok(Some(match self {
+            Self::Remove => Value::Null,
+            Self::Constant(value) => value.clone(),
+            Self::Expr(expression) => match (expression.find(scope, item)?, &expression.sketch) {
+                // Left out, it might be the filter that keeps this caller from another's data.
+                (None, Sketch::Moved(path)) if path[0] == super::CALLER.0 => {
+                    return Err(MappingError::NoClaim(path[1..].join(".")));
+                }
+                (found, _) => return Ok(found),
+            },
+            Self::List(items) => Value::Array(
+                items
+                    .iter()
+                    .filter_map(|rule| rule.build_with(scope, item).transpose())
+                    .collect::<Result<_, _>>()?,
+            ),
+            Self::Map(entries) => {
+                let mut members = Vec::new();
+                for (key, rule) in entries {
+                    members.extend(
+                        rule.build_with(scope, item)?
+                            .map(|value| (key.clone().into(), value)),
+                    );
+                }
+                Value::Object(members)
+            }
+        }))
+    }
+
+    /// What it makes of `base`. A map is laid over an object, or over each item of an array.
+    pub fn merge<'v>(
+        &self,
+        base: Option<Value<'v>>,
+        scope: &Scope<'_>,
+        item: Local<'_>,
+    ) -> Result<Option<Value<'v>>, MappingError> {
+        let Self::Map(entries) = self else {
+            let is_moved = matches!(
+                self,
+                Self::Expr(Expr {
+                    sketch: Sketch::Moved(_),
+                    ..
+                })
+            );
+            return Ok(self
+                .build_with(scope, item)?
+                .filter(|value| is_moved || *value != Value::Null));
+        };
+        match base {
+            Some(Value::Array(items)) => self.merge_items(entries, items, scope).map(Some),
+            Some(object @ Value::Object(_)) => merge_members(entries, object, scope).map(Some),
+            // What only renames or removes makes no object where there was none.
+            None | Some(Value::Null) => {
+                Ok(
+                    Some(merge_members(entries, Value::Object(Vec::new()), scope)?)
+                        .filter(|made| !made.members().is_empty())
+                        .or(base),
+                )
+            }
+            Some(other) => Err(unusable(
+                "body",
+                format!("cannot lay a map over {}", other.kind()),
+            )),
+        }
+    }
+
+    fn merge_items<'v>(
+        &self,
+        entries: &[(String, Self)],
+        items: Vec<Value<'v>>,
+        scope: &Scope<'_>,
+    ) -> Result<Value<'v>, MappingError> {
+        let mut items: Vec<_> = items.into_iter().map(Some).collect();
+        if !names_items(entries) {
+            let merged = items
+                .into_iter()
+                .filter_map(|item| self.merge(item, scope, None).transpose());
+            return merged.collect::<Result<_, _>>().map(Value::Array);
+        }
+        for (key, rule) in entries {
+            let place = match key.parse::<usize>() {
+                Ok(index) => items
+                    .get_mut(index)
+                    .ok_or_else(|| unusable("body", format!("has no item {index} to change")))?,
+                Err(_) => items.push_mut(None),
+            };
+            *place = rule.merge(place.take(), scope, None)?;
+        }
+        Ok(Value::Array(items.into_iter().flatten().collect()))
+    }
+}
+
+/// Whether the keys are those by which a JSON pointer names the items of an array.
+pub(super) fn names_items(entries: &[(String, Rule)]) -> bool {
+    entries
+        .iter()
+        .all(|(key, _)| key == "-" || key.parse::<usize>().is_ok())
+}
+
+fn merge_members<'v>(
+    entries: &[(String, Rule)],
+    mut object: Value<'v>,
+    scope: &Scope<'_>,
+) -> Result<Value<'v>, MappingError> {
+    // Values come first, so that each is worked out from the object as it was.
+    let mut changes = Vec::new();
+    for (key, rule) in entries
+        .iter()
+        .filter(|(_, rule)| !matches!(rule, Rule::Map(_)))
+    {
+        changes.push((key, rule.merge(None, scope, Some((ITEM, &object)))?));
+    }
+    for (key, rule) in entries
+        .iter()
+        .filter(|(_, rule)| matches!(rule, Rule::Map(_)))
+    {
+        let base = object
+            .get_mut(key)
+            .map(|member| std::mem::replace(member, Value::Null));
+        changes.push((key, rule.merge(base, scope, None)?));
+    }
+    for (key, change) in changes {
+        match change {
+            Some(value) => object.insert(key, value),
+            None => drop(object.remove(key)),
+        }
+    }
+    Ok(object)
+}

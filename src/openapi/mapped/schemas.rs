@@ -1,0 +1,232 @@
+//! Reading and changing the schemas of a finished document.
+
+use crate::expr::{EACH, Sketch};
+use crate::json::Value;
+use crate::openapi::json_schema::{object, text};
+
+pub(super) type Json = Value<'static>;
+
+/// References and branches are followed this deep, since a schema may be its own branch.
+const MAX_DEPTH: usize = 16;
+const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
+/// A document's `components.schemas`.
+#[derive(Clone, Copy)]
+pub(super) struct Components<'d>(pub &'d Json);
+
+/// A value's schema, and whether the value is always there.
+pub(super) type Known = (Json, bool);
+
+pub(super) fn anything() -> Json {
+    object([])
+}
+
+pub(super) fn typed(name: &str) -> Json {
+    object([("type", text(name))])
+}
+
+pub(super) fn array_of(items: Json) -> Json {
+    object([("type", text("array")), ("items", items)])
+}
+
+/// Gives an object's schema a property, or takes it away.
+pub(super) fn set_property(schema: &mut Json, key: &str, property: Option<Known>) {
+    let mut required = Vec::from_iter(
+        schema
+            .remove("required")
+            .iter()
+            .flat_map(Json::items)
+            .filter(|name| name.as_str() != Some(key))
+            .cloned(),
+    );
+    let mut properties = schema.get("properties").cloned().unwrap_or(object([]));
+    match property {
+        Some((property, is_required)) => {
+            properties.insert(key, property);
+            required.extend(is_required.then(|| text(key)));
+        }
+        None => drop(properties.remove(key)),
+    }
+    schema.insert("properties", properties);
+    if !required.is_empty() {
+        schema.insert("required", Value::Array(required));
+    }
+}
+
+impl Components<'_> {
+    /// The schema with what it refers to in its place.
+    fn opened(self, mut schema: Json) -> Json {
+        for _ in 0..MAX_DEPTH {
+            let Some(reference) = schema.remove("$ref") else {
+                break;
+            };
+            let target = reference
+                .as_str()
+                .and_then(|reference| self.0.get(reference.rsplit('/').next()?));
+            for (key, member) in target.iter().flat_map(|target| target.members()) {
+                if schema.get(key).is_none() {
+                    schema.insert(key, member.clone());
+                }
+            }
+        }
+        schema
+    }
+
+    /// What lies at a path within a value of this schema.
+    pub fn at(self, schema: &Json, path: &[String]) -> Option<Known> {
+        path.iter()
+            .try_fold((schema.clone(), true), |(schema, is_sure), key| {
+                let (inner, is_required) = self.step(schema, key, 0)?;
+                Some((inner, is_sure && is_required))
+            })
+    }
+
+    fn step(self, schema: Json, key: &str, depth: usize) -> Option<Known> {
+        let schema = self.opened(Some(schema).filter(|_| depth < MAX_DEPTH)?);
+        if let Some(property) = schema
+            .get("properties")
+            .and_then(|properties| properties.get(key))
+        {
+            return Some((
+                property.clone(),
+                schema
+                    .get("required")
+                    .is_some_and(|names| names.items().contains(&text(key))),
+            ));
+        }
+        match schema.get("items") {
+            Some(items) if key == EACH || key.parse::<usize>().is_ok() => {
+                Some((items.clone(), key == EACH))
+            }
+            Some(items) => self.step(items.clone(), key, depth + 1),
+            None => BRANCHES.iter().find_map(|keyword| {
+                let mut branches = schema.get(keyword)?.items().iter();
+                let (found, is_required) =
+                    branches.find_map(|branch| self.step(branch.clone(), key, depth + 1))?;
+                Some((found, is_required && *keyword == "allOf"))
+            }),
+        }
+    }
+
+    /// Changes each form of object that the schema stands for, or that its items do.
+    pub fn edit(self, schema: Json, change: &dyn Fn(&mut Json)) -> Json {
+        self.edit_within(schema, change, 0)
+    }
+
+    fn edit_within(self, schema: Json, change: &dyn Fn(&mut Json), depth: usize) -> Json {
+        let mut schema = self.opened(schema);
+        if depth == MAX_DEPTH || schema.get("type") == Some(&text("null")) {
+            return schema;
+        }
+        for stale in ["example", "examples", "discriminator"] {
+            schema.remove(stale);
+        }
+        if let Some(items) = schema.remove("items") {
+            schema.insert("items", self.edit_within(items, change, depth + 1));
+            return schema;
+        }
+        // Parts become one object. Rules on which keys go together are about the keys as they were.
+        for part in schema.remove("allOf").iter().flat_map(Json::items) {
+            let part = self.edit_within(part.clone(), &|_| {}, depth + 1);
+            for (key, _) in part
+                .get("properties")
+                .iter()
+                .flat_map(|properties| properties.members())
+            {
+                set_property(&mut schema, key, self.step(part.clone(), key, 0));
+            }
+        }
+        let branches = Vec::from_iter(
+            ["anyOf", "oneOf"]
+                .iter()
+                .filter_map(|keyword| schema.remove(keyword)),
+        );
+        if branches.is_empty() || schema.get("properties").is_some() {
+            change(&mut schema);
+        } else {
+            let each = branches
+                .iter()
+                .flat_map(Json::items)
+                .map(|branch| self.edit_within(branch.clone(), change, depth + 1));
+            schema.insert("anyOf", Value::Array(each.collect()));
+        }
+        schema
+    }
+
+    /// Puts a property at a path, with the objects and arrays that lead there.
+    pub fn put(self, schema: Json, path: &[String], known: &Known) -> Json {
+        match path.split_first() {
+            None => known.0.clone(),
+            Some((each, rest)) if each == EACH => array_of(
+                self.put(
+                    self.at(&schema, &path[..1])
+                        .map_or(typed("object"), |(items, _)| items),
+                    rest,
+                    known,
+                ),
+            ),
+            Some((key, rest)) => self.edit(schema, &|object| {
+                let (inner, was_required) = self
+                    .step(object.clone(), key, 0)
+                    .unwrap_or((typed("object"), false));
+                set_property(
+                    object,
+                    key,
+                    Some((
+                        self.put(inner, rest, known),
+                        was_required || (known.1 && rest.iter().all(|key| key != EACH)),
+                    )),
+                );
+            }),
+        }
+    }
+}
+
+/// The schema of what an expression gives. `moved` knows the values that it takes as they are.
+pub(super) fn of_sketch(sketch: &Sketch, moved: &dyn Fn(&[String]) -> Known) -> Known {
+    let schema = match sketch {
+        Sketch::Moved(path) => return moved(path),
+        Sketch::Constant(Value::Null) => typed("null"),
+        Sketch::Constant(Value::Bool(_)) => typed("boolean"),
+        Sketch::Constant(Value::Number(digits)) => typed(if digits.parse::<i64>().is_ok() {
+            "integer"
+        } else {
+            "number"
+        }),
+        Sketch::Constant(_) => typed("string"),
+        Sketch::Typed(name) => typed(name),
+        Sketch::List(item) => array_of(of_sketch(item, moved).0),
+        Sketch::Object(members) => {
+            members
+                .iter()
+                .fold(typed("object"), |mut schema, (key, member)| {
+                    set_property(&mut schema, key, Some(of_sketch(member, moved)));
+                    schema
+                })
+        }
+        Sketch::Either(cases) => {
+            let mut forms = Vec::new();
+            for (schema, _) in cases.iter().map(|case| of_sketch(case, moved)) {
+                let own = if let [(key, Value::Array(inner))] = schema.members()
+                    && key == "anyOf"
+                {
+                    inner.clone()
+                } else {
+                    vec![schema]
+                };
+                own.into_iter().for_each(|form| {
+                    if !forms.contains(&form) {
+                        forms.push(form)
+                    }
+                });
+            }
+            match forms.len() {
+                _ if forms.contains(&anything()) => anything(),
+                0 | 1 => forms.pop().unwrap_or(anything()),
+                _ => object([("anyOf", Value::Array(forms))]),
+            }
+        }
+        Sketch::Unknown => anything(),
+    };
+    (schema, true)
+}
