@@ -40,8 +40,10 @@ lint: ## Check the format and lint every language
 	for file in $(call files,'*.js' '*.cjs'); do target/venv/lib/python*/site-packages/playwright/driver/node --check $$file || exit; done
 
 openapi: build ## Write openapi/ from policies/
-	for api in $(filter-out gateway,$(basename $(notdir $(wildcard policies/*.yaml)))); do \
-	  "$(FOREGATE_BIN)" openapi policies --api $$api >openapi/$$api.json || exit; \
+	@# The recipes load only with their secrets set, to anything.
+	for file in $(filter-out %/gateway.yaml,$(wildcard policies/*.yaml policies/recipes/*.yaml)); do \
+	  api=$$(basename $$file .yaml); XMART_SECRET=- ACTIAN_PASSWORD=- TABLES_PASSWORD=- \
+	  "$(FOREGATE_BIN)" openapi $$(dirname $$file) --api $$api >openapi/$$api.json || exit; \
 	done
 
 bench: ## Measure Foregate beside nginx and HAProxy

@@ -8,6 +8,8 @@ backend:
   url: http://127.0.0.1:8081/OrderService
 soap:
   wsdl: wsdl/orders.wsdl
+# Its old clients can go on using SOAP, at /orders/soap?wsdl.
+publish: { soap: {} }
 operations:
   getOrder:
     route: GET /{id}

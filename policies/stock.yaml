@@ -6,6 +6,8 @@ auth: { issuer: local, audience: shop, scopes: [stock.read] }
 limits: { timeout: 5s, rate: 50/s }
 backend:
   url: http://127.0.0.1:8081/warehouse
+# SOAP clients get a generated WSDL, at /stock/soap?wsdl.
+publish: { soap: {} }
 operations:
   listStock:
     description: Lists how many of each product are in stock.

@@ -16,6 +16,7 @@ pub mod cli;
 pub mod codec;
 pub mod edge;
 pub mod expr;
+pub mod face;
 pub mod gateway;
 pub mod hop;
 pub mod inputs;

@@ -1,7 +1,7 @@
 """Actian Integration Manager's listener API. A job moves on by one state each time that it is asked about.
 
-A job configuration's id says what its jobs do: `echo` gives its message back, `error` and `failed` end in
-those states, and `endless` runs until it is cancelled.
+A job configuration's id says what its jobs do: `echo` gives its message back, `slow` does so after a 408, `error` and
+`failed` end in those states, and `endless` runs until it is cancelled.
 """
 
 import json
@@ -13,7 +13,7 @@ from .server import PASSWORD, USERNAME, Reply, Request, StandIn
 MAX_MESSAGE = 750_000
 MESSAGE_TYPES = {"application/json", "application/xml", "text/xml", "text/plain"}
 UNDER_WAY = ["WAITING", "SEQUENCED", "QUEUED", "INITIALIZING", "RUNNING"]
-ENDINGS = {"echo": "FINISHED", "error": "ERROR", "failed": "FAILED", "endless": "RUNNING"}
+ENDINGS = {"echo": "FINISHED", "slow": "FINISHED", "error": "ERROR", "failed": "FAILED", "endless": "RUNNING"}
 
 
 @dataclass
@@ -71,8 +71,8 @@ class Actian(StandIn):
         self.jobs[number] = job
         if request.query.get("async") == "true":
             return Reply.json(202, _document(number, job, "QUEUED"))
-        # A synchronous call of a job that is too slow gets 408, and the job goes on.
-        return message if config == "echo" else Reply(408)
+        # A synchronous call of a job that is too slow gets 408, and the job goes on. That it has a body is assumed.
+        return message if config == "echo" else Reply.json(408, _document(number, job, "RUNNING"))
 
 
 def _document(number: str, job: Job, status: str) -> dict[str, object]:

@@ -47,7 +47,7 @@ class StandIn(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.lock = threading.Lock()
+        self.lock = threading.Condition()
 
     def answer(self, request: Request) -> Reply:
         raise NotImplementedError

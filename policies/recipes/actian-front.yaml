@@ -26,6 +26,12 @@ operations:
     route: POST /jobconfigs/{config}/listener
     # Otherwise Actian answers 408 after 30 seconds, which clients take as a reason to send the job again.
     to: POST /jobconfigs/{config}/listener?async=true
+    input:
+      query:
+        required: [messagename]
+        properties:
+          messagename: { type: string }
+          outmessagename: { type: string }
     job:
       wait: 30s
       poll:

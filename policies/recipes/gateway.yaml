@@ -3,3 +3,4 @@
 issuers:
   corp:
     issuer: https://login.example.com/
+accounts: accounts/users.yaml

@@ -27,6 +27,20 @@ operations:
     description: Starts a batch, and waits for its result.
     # xMart starts a batch on GET too, so this is never `idempotent`.
     route: [GET /origin/start, POST /origin/start]
+    input:
+      query:
+        required: [martCode, originCode]
+        properties:
+          martCode: { type: string }
+          originCode: { type: string }
+          comment: { type: string }
+          tableCode: { type: string }
+          sourceTableName: { type: string }
+          inputValuesJson: { type: string, description: Input variables as a JSON object of strings. }
+        additionalProperties: { type: string, description: Input variables of any name. }
+      form:
+        properties:
+          file: { type: string, format: binary, description: A CSV or XLSX file. }
     job:
       wait: 30s
       # A batch may wait for a person to approve it.

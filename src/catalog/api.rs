@@ -8,7 +8,7 @@ use super::own_call::Context;
 use super::router::Router;
 use super::{
     Api, Kind, Network, Operation, Refresh, Route, Verdict, backend, http, imported, job, library,
-    listening, local, login, mapping, soap,
+    listening, local, login, mapping, publish, soap,
 };
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, Place};
 
@@ -121,7 +121,17 @@ pub(super) fn compile(
             .key("login")
             .report_with_help(message, "give the gateway a login of its own");
     }
+    let published = policy.publish.as_ref().zip(path.as_ref());
     Some(Api {
+        soap_face: published.map(|(publish, path)| {
+            publish::compile(
+                &publish.soap,
+                &name,
+                path,
+                &operations,
+                &at.key("publish").key("soap"),
+            )
+        }),
         title: policy.title.clone().unwrap_or_else(|| name.clone()),
         name,
         description: policy.description.clone().or(service.description),

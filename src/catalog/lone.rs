@@ -61,6 +61,7 @@ impl Catalog {
                 login: None,
                 refresh: None,
                 errors: None,
+                soap_face: None,
                 routes: routes(&operations, &no_file.top()),
                 operations,
             }];

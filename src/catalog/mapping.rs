@@ -43,7 +43,7 @@ pub(super) fn request(
     let mut flaws = Flaws::new();
     let mapping = RequestMapping::compile(&source, holes, library, variables, &mut flaws);
     if let Kind::Soap(soap) = kind {
-        for key in ["query", "base64"]
+        for key in ["query", "text", "base64"]
             .into_iter()
             .filter(|key| source.get(key).is_some())
         {

@@ -21,6 +21,7 @@ mod operation;
 mod own_call;
 mod paging;
 mod poll;
+mod publish;
 mod refresh;
 mod router;
 mod settings;
@@ -49,6 +50,7 @@ pub use soap::{SoapOperation, ports_if_apart};
 use crate::auth::local::LocalSettings;
 use crate::auth::{IssuerSettings, KeySource};
 use crate::edge::Cors;
+use crate::face::SoapFace;
 use crate::inputs;
 use crate::mapping::ReplyRules;
 use crate::policy::{Mistake, Mistakes, Policies};
@@ -83,6 +85,7 @@ pub struct Api {
     pub backend: crate::backend::Settings,
     pub login: Option<Arc<LoginSettings>>,
     pub refresh: Option<Refresh>,
+    pub soap_face: Option<SoapFace>,
     /// For requests that reach none of its operations.
     pub errors: Option<ReplyRules>,
     pub operations: Vec<Operation>,
@@ -204,6 +207,14 @@ impl Catalog {
             .iter()
             .flat_map(|api| api.operations.iter().map(move |operation| (api, operation)));
         all.filter(|(_, operation)| operation.job.is_some())
+    }
+
+    /// The index of the API whose SOAP endpoint is at a path.
+    pub fn soap_face_at(&self, path: &str) -> Option<usize> {
+        match self.mounts.find(&Method::GET, path).ok()? {
+            Mount::Soap(index) => Some(index),
+            _ => None,
+        }
     }
 
     /// The API that owns a path.

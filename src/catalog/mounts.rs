@@ -11,6 +11,8 @@ use crate::policy::Place;
 pub(super) enum Mount {
     Reserved,
     Api(usize),
+    /// An API's SOAP endpoint, which is one path alone.
+    Soap(usize),
 }
 
 /// Gives each API its path. `places` holds the top of each one's file.
@@ -26,6 +28,7 @@ pub(super) fn mount(apis: &[Api], places: &[Place<'_>]) -> Router<Mount> {
     let owner = |mount| match mount {
         Mount::Reserved => "the gateway itself".to_owned(),
         Mount::Api(index) => format!("the API `{}`", apis[index].name),
+        Mount::Soap(index) => format!("the SOAP endpoint of `{}`", apis[index].name),
     };
 
     let mut mounts = Router::default();
@@ -45,10 +48,29 @@ pub(super) fn mount(apis: &[Api], places: &[Place<'_>]) -> Router<Mount> {
         }
     }
 
+    for (index, (api, at)) in apis.iter().zip(places).enumerate() {
+        let Some(face) = &api.soap_face else { continue };
+        let mut route = below(&face.path);
+        route.segments.pop();
+        let taken = match mounts.find(&Method::GET, &face.path) {
+            Ok(Mount::Reserved) => Err(Mount::Reserved),
+            _ => mounts.insert(&route, Mount::Soap(index)),
+        };
+        taken.unwrap_or_else(|other| {
+            at.key("publish")
+                .key("soap")
+                .key("path")
+                .report(format!("the path belongs to {}", owner(other)))
+        });
+    }
+
     // A route that leads under a longer path would never be reached.
     for (index, (api, at)) in apis.iter().zip(places).enumerate() {
         let is_own = |mount| matches!(mount, Mount::Api(owner) if owner == index);
-        if !mounts.find(&Method::GET, &api.path).is_ok_and(is_own) {
+        if !mounts
+            .find(&Method::GET, &api.path)
+            .is_ok_and(|mount| is_own(mount) || matches!(mount, Mount::Soap(_)))
+        {
             continue;
         }
         for operation in &api.operations {

@@ -126,6 +126,11 @@ fn endpoints(catalog: &Catalog) -> String {
             };
             text += &format!("  {method:<7} {path:<width$}  {}{open}\n", operation.name);
         }
+        text.extend(
+            api.soap_face
+                .iter()
+                .map(|face| format!("  SOAP    {}?wsdl\n", face.path)),
+        );
         text.push('\n');
     }
     if let Some(local) = catalog.local_issuer() {

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::body::BadBody;
 use super::refusal::Stop;
-use super::{http1, http2};
+use super::{http1, http2, inner};
 use crate::auth::Identity;
 use crate::call::{Answer, Input};
 use crate::catalog::Found;
@@ -44,14 +44,16 @@ pub(super) struct Inbound<'a> {
 pub(super) enum Protocol<'a> {
     Http1(&'a mut http1::Channel, &'a Wire),
     Http2(&'a mut http2::Channel, &'a http2::Backlog),
+    Inner(&'a mut inner::Channel),
 }
 
-/// Does the same with either protocol's channel.
-macro_rules! either {
+/// Does the same with any protocol's channel.
+macro_rules! on_channel {
     ($protocol:expr, $channel:ident => $action:expr) => {
         match $protocol {
             Protocol::Http1($channel, _) => $action,
             Protocol::Http2($channel, _) => $action,
+            Protocol::Inner($channel) => $action,
         }
     };
 }
@@ -61,6 +63,7 @@ macro_rules! either {
 pub(super) enum Outlet<'a> {
     Http1(&'a Wire),
     Http2(&'a http2::Backlog),
+    Inner,
 }
 
 impl Outlet<'_> {
@@ -68,6 +71,7 @@ impl Outlet<'_> {
         match self {
             Self::Http1(wire) => wire.queued(),
             Self::Http2(backlog) => backlog.queued(),
+            Self::Inner => 0,
         }
     }
 
@@ -75,6 +79,7 @@ impl Outlet<'_> {
         match self {
             Self::Http1(wire) => wire.sent(),
             Self::Http2(backlog) => backlog.sent(),
+            Self::Inner => 0,
         }
     }
 
@@ -82,6 +87,7 @@ impl Outlet<'_> {
         match self {
             Self::Http1(wire) => wire.drain().await,
             Self::Http2(backlog) => backlog.drain().await,
+            Self::Inner => Ok(()),
         }
     }
 }
@@ -99,15 +105,29 @@ impl<'a> Inbound<'a> {
             wire: match protocol {
                 Protocol::Http1(_, wire) => Outlet::Http1(wire),
                 Protocol::Http2(_, backlog) => Outlet::Http2(backlog),
+                Protocol::Inner(_) => Outlet::Inner,
             },
             patience,
             cors: None,
             identity: None,
             disguise: None,
-            is_broken: !either!(&protocol, channel => channel.has_head()),
+            is_broken: !on_channel!(&protocol, channel => channel.has_head()),
             protocol,
             shutdown,
             was_invited: false,
+        }
+    }
+
+    /// A request that the gateway makes of itself for this one, as the same client.
+    pub fn inner<'i>(&'i self, channel: &'i mut inner::Channel) -> Inbound<'i> {
+        Inbound {
+            id: self.id.clone(),
+            ..Inbound::new(
+                Protocol::Inner(channel),
+                &self.client,
+                self.patience,
+                self.shutdown,
+            )
         }
     }
 
@@ -128,11 +148,11 @@ impl<'a> Inbound<'a> {
 
     /// Panics if the head was refused.
     pub fn head(&self) -> &RequestHeader {
-        either!(&self.protocol, channel => channel.head())
+        on_channel!(&self.protocol, channel => channel.head())
     }
 
     pub fn try_head(&self) -> Option<&RequestHeader> {
-        either!(&self.protocol, channel => channel.has_head()).then(|| self.head())
+        on_channel!(&self.protocol, channel => channel.has_head()).then(|| self.head())
     }
 
     pub fn input<'i>(&'i self, found: Found<'i, 'i>, body: Bytes) -> Input<'i> {
@@ -149,22 +169,22 @@ impl<'a> Inbound<'a> {
 
     /// The reply's status, once it has one.
     pub fn status(&self) -> Option<StatusCode> {
-        either!(&self.protocol, channel => channel.status())
+        on_channel!(&self.protocol, channel => channel.status())
     }
 
     /// The bytes of body that were read, and that were written.
     pub fn body_sizes(&self) -> (usize, usize) {
-        either!(&self.protocol, channel => channel.body_sizes())
+        on_channel!(&self.protocol, channel => channel.body_sizes())
     }
 
     pub fn is_body_done(&mut self) -> bool {
-        either!(&mut self.protocol, channel => channel.is_body_done())
+        on_channel!(&mut self.protocol, channel => channel.is_body_done())
     }
 
     /// Answers `Expect: 100-continue`, once.
     pub async fn invite_body(&mut self) -> Result<(), Stop> {
         if !std::mem::replace(&mut self.was_invited, true)
-            && either!(&mut self.protocol, channel => channel.invite_body().await)?
+            && on_channel!(&mut self.protocol, channel => channel.invite_body().await)?
         {
             self.flush().await?;
         }
@@ -182,7 +202,7 @@ impl<'a> Inbound<'a> {
     /// cancel.
     pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, Stop> {
         let piece =
-            either!(&mut self.protocol, channel => channel.read_body_or_hang_up(wanted).await);
+            on_channel!(&mut self.protocol, channel => channel.read_body_or_hang_up(wanted).await);
         self.is_broken |= piece.is_err();
         piece
     }
@@ -205,12 +225,16 @@ impl<'a> Inbound<'a> {
                 channel.start_reply(head, must_close).await
             }
             Protocol::Http2(channel, _) => channel.start_reply(head),
+            Protocol::Inner(channel) => {
+                channel.reply = Some(head);
+                Ok(())
+            }
         }
     }
 
     /// Queues a piece of the reply's body.
     pub async fn write(&mut self, piece: Bytes) -> Result<(), Stop> {
-        either!(&mut self.protocol, channel => channel.write(piece).await)
+        on_channel!(&mut self.protocol, channel => channel.write(piece).await)
     }
 
     /// Gives a whole reply. `head` is from [`reply_head`].
@@ -230,7 +254,7 @@ impl<'a> Inbound<'a> {
     /// cut off with no end mark, so that it cannot pass for whole.
     pub async fn conclude(&mut self, served: Result<(), Stop>) -> Result<(), Stop> {
         let ended = match &served {
-            Ok(()) => either!(&mut self.protocol, channel => channel.end_reply().await),
+            Ok(()) => on_channel!(&mut self.protocol, channel => channel.end_reply().await),
             Err(Stop::Problem(problem)) if self.status().is_none() => self.refuse(problem).await,
             Err(Stop::Problem(_)) => {
                 self.is_broken = true;

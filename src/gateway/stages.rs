@@ -8,8 +8,8 @@ use super::inbound::Inbound;
 use super::live::Live;
 use super::refusal::Stop;
 use super::{
-    Gateway, auth_api, body, cached, cors, direct, errors, job_face, jobs_api, path, stored,
-    validate, whole,
+    Gateway, auth_api, body, cached, cors, direct, errors, job_face, jobs_api, path, soap_face,
+    stored, validate, whole,
 };
 use crate::auth::Identity;
 use crate::catalog::{Found, Kind, NoRoute};
@@ -60,6 +60,9 @@ pub(super) async fn run<'a>(
                 progress,
             ))
             .await;
+        }
+        Err(NoRoute::Reserved) if let Some(api) = live.catalog.soap_face_at(&path) => {
+            return Box::pin(soap_face::serve(gateway, live, inbound, api, progress)).await;
         }
         Err(NoRoute::Reserved) => return live.docs.serve(inbound, &path).await,
         Err(no_route) => {

@@ -142,7 +142,13 @@ pub(super) async fn run(
         .map_or(operation.limits.timeout + TIME_TO_STORE, |job| {
             preferences.shorten(if is_async { Duration::ZERO } else { job.wait })
         });
-    let ended = match job.status.has_ended() {
+    // A contract that answers at once has one form of reply, even for a job that has already ended.
+    let is_always_pending = !is_hit
+        && operation
+            .job
+            .as_ref()
+            .is_some_and(|job| job.pending.is_some() && (is_async || job.wait.is_zero()));
+    let ended = match job.status.has_ended() && !is_always_pending {
         true => match jobs.ended(&job.id).await? {
             None if is_hit => {
                 return Err(StoreError::Unavailable(

@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue};
 use super::rule::{ITEM, MappingError, Rule, Site, unusable};
 use crate::expr::{Expr, Path, Scope};
 use crate::hop::is_for_one_hop;
-use crate::interface::{FORM, is_json};
+use crate::interface::{FORM, charset, is_json};
 use crate::json::Value;
 use crate::policy::suggest;
 
@@ -185,8 +185,31 @@ pub struct Content {
     pub steps: Vec<Rule>,
     /// Whether the first step starts from nothing.
     pub replaces: bool,
-    /// The bytes to send, in place of any steps.
-    pub base64: Option<Rule>,
+    /// What is sent as it is, in place of any steps.
+    pub raw: Option<(Raw, Rule)>,
+}
+
+/// How a string stands for a body.
+#[derive(Debug, Clone, Copy)]
+pub enum Raw {
+    Text,
+    Base64,
+}
+
+impl Raw {
+    fn key(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Base64 => "base64",
+        }
+    }
+
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Text => "text/plain; charset=utf-8",
+            Self::Base64 => "application/octet-stream",
+        }
+    }
 }
 
 impl Content {
@@ -227,27 +250,34 @@ impl Content {
                     .rfold(rule, |rule, key| Rule::Map(vec![(key, rule)]))
             }));
         }
-        let base64 = keys.rule("base64", site);
-        if base64.is_some() && !steps.is_empty() {
-            site.key("base64")
-                .report("`base64` takes the place of `body` and `set`");
+        let mut raws = Vec::from_iter(
+            [Raw::Text, Raw::Base64]
+                .into_iter()
+                .filter_map(|raw| Some((raw, keys.rule(raw.key(), site)?))),
+        );
+        if let Some((raw, _)) = raws.last().filter(|_| raws.len() + steps.len() > 1) {
+            site.key(raw.key())
+                .report("a body is given by only one of `text`, `base64`, and `body` with `set`");
         }
         Self {
             steps,
-            replaces: replaces || base64.is_some(),
-            base64,
+            replaces: replaces || !raws.is_empty(),
+            raw: raws.pop(),
         }
     }
 
+    pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.steps
+            .iter()
+            .chain(self.raw.iter().map(|(_, rule)| rule))
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.steps.is_empty() && self.base64.is_none()
+        self.rules().next().is_none()
     }
 
     pub(super) fn expressions(&self) -> impl Iterator<Item = (Path, &Expr)> {
-        self.steps
-            .iter()
-            .chain(&self.base64)
-            .flat_map(Rule::expressions)
+        self.rules().flat_map(Rule::expressions)
     }
 
     /// `None` is no body.
@@ -279,15 +309,16 @@ impl Content {
             .iter()
             .find(|(name, _)| name == CONTENT_TYPE)
             .and_then(|(_, values)| values.first()?.to_str().ok());
-        let (bytes, natural) = match (&self.base64, self.apply(base, scope)?, named) {
-            (Some(rule), ..) => {
-                let text = rule.build(scope)?.unwrap_or(Value::Null);
-                let bytes = text
-                    .as_str()
-                    .and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let (bytes, natural) = match (&self.raw, self.apply(base, scope)?, named) {
+            (Some((raw, rule)), ..) => {
+                let given = rule.build(scope)?.unwrap_or(Value::Null);
+                let bytes = given.as_str().and_then(|text| match raw {
+                    Raw::Text => Some(text.into()),
+                    Raw::Base64 => BASE64_STANDARD.decode(text).ok(),
+                });
                 (
-                    bytes.ok_or_else(|| unusable("base64", "gave something else"))?,
-                    Some("application/octet-stream"),
+                    bytes.ok_or_else(|| unusable(raw.key(), "gave something else"))?,
+                    Some(raw.media_type()),
                 )
             }
             (_, None, _) => (Vec::new(), None),
@@ -306,7 +337,17 @@ impl Content {
             },
             (_, Some(body), _) => (body.to_vec(), Some("application/json")),
         };
-        if named.is_none() {
+        // Text leaves as UTF-8, whatever it came as.
+        let is_text = !matches!(self.raw, Some((Raw::Base64, _)));
+        if let Some(other) =
+            named.filter(|named| is_text && charset(named.as_bytes()) != Some(encoding_rs::UTF_8))
+        {
+            let mended = HeaderValue::try_from(format!(
+                "{}; charset=utf-8",
+                other.split(';').next().unwrap_or_default()
+            ));
+            headers.push((CONTENT_TYPE, mended.into_iter().collect()));
+        } else if named.is_none() {
             headers.push((
                 CONTENT_TYPE,
                 natural.map(HeaderValue::from_static).into_iter().collect(),

@@ -44,8 +44,8 @@ pub struct ReplyRules {
 pub type Parts = (StatusCode, HeaderMap, Bytes);
 
 impl Reshape {
-    const KEYS: [&str; 7] = [
-        "status", "headers", "select", "body", "merge", "set", "base64",
+    const KEYS: [&str; 8] = [
+        "status", "headers", "select", "body", "merge", "set", "text", "base64",
     ];
 
     /// `path` leads to it in its policy.
@@ -137,7 +137,7 @@ impl Reshape {
         let mut changes = own.map_or(Ok(HeaderChanges::new()), |own| {
             own.changes(&scope, |rule| applies(rule) || matches!(rule, Rule::Remove))
         })?;
-        let mut rules = self.content.steps.iter().chain(&self.content.base64);
+        let mut rules = self.content.rules();
         let new_body = match self.changes_body() && (!is_error || rules.any(applies)) {
             true => Some(
                 self.content

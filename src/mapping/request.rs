@@ -29,7 +29,7 @@ pub struct RequestMapping {
 pub struct Conflict(String);
 
 impl RequestMapping {
-    pub const KEYS: [&str; 6] = ["query", "headers", "body", "merge", "set", "base64"];
+    pub const KEYS: [&str; 7] = ["query", "headers", "body", "merge", "set", "text", "base64"];
 
     pub fn compile(
         source: &Value<'_>,

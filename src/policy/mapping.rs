@@ -25,6 +25,8 @@ pub struct RequestKeys {
     pub merge: Option<bool>,
     /// Values to put into the body, by JSON pointer.
     pub set: Option<IndexMap<String, Literal>>,
+    /// CEL for the text to send as it is, in place of `body`.
+    pub text: Option<String>,
     /// CEL for the base64 of the bytes to send, in place of `body`.
     pub base64: Option<String>,
 }
@@ -45,6 +47,8 @@ pub struct ReplyKeys {
     pub merge: Option<bool>,
     /// Values to put into the body, by JSON pointer.
     pub set: Option<IndexMap<String, Literal>>,
+    /// CEL for the text to send as it is, in place of `body`.
+    pub text: Option<String>,
     /// CEL for the base64 of the bytes to send, in place of `body`.
     pub base64: Option<String>,
     /// Under `response`: CEL that gives true, or a message, for a reply that hides an error.

@@ -37,6 +37,13 @@ impl Bundle {
         }
     }
 
+    /// Each document's bytes, and the index of the one that each of its references names. The entry comes first.
+    pub fn documents(&self) -> impl Iterator<Item = (&[u8], &BTreeMap<String, usize>)> {
+        self.documents
+            .iter()
+            .map(|original| (&*original.bytes, &original.links))
+    }
+
     /// This is a stored format: keys may be added, and none may change.
     pub fn to_bytes(&self) -> Vec<u8> {
         let Settings {

@@ -6,6 +6,7 @@ mod fault;
 mod multipart;
 mod read;
 mod scrub;
+mod serve;
 mod service;
 mod write;
 
@@ -16,6 +17,7 @@ pub use self::bundle::Bundle;
 pub use self::fault::{Fault, code_without_prefix};
 pub use self::read::Received;
 pub use self::scrub::text as without_internals;
+pub use self::serve::envelope_text;
 pub use self::service::{Headers, Service, Settings, Verdict};
 pub use self::write::Outgoing;
 use crate::codec::{Element, Name, Plans};
@@ -28,6 +30,8 @@ pub const HEADERS: &str = "$headers";
 pub const ATTACHMENTS: &str = "$attachments";
 
 pub struct Operation {
+    /// As its port type has it.
+    pub name: String,
     pub plans: Arc<Plans>,
     /// What the plans were compiled from.
     pub source: Arc<Bundle>,

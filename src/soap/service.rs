@@ -217,6 +217,7 @@ impl Draft {
         self.faults
             .retain(|fault| plans[fault.detail.type_id].flaw.is_none());
         Ok(Operation {
+            name: operation.name.clone(),
             plans: plans.clone(),
             source: source.clone(),
             documentation: operation.documentation.clone(),

@@ -32,10 +32,22 @@ impl Operation {
     pub fn write(
         &self,
         message: &Message,
-        mut value: Value,
+        value: Value,
         to: Option<&str>,
     ) -> Result<Outgoing, Vec<Violation>> {
-        let (envelope_namespace, encoding, encoding_namespace) = match self.version {
+        self.write_as(message, value, to, None)
+    }
+
+    /// `relayed` is the version of a client that is to get a backend's reply.
+    pub(super) fn write_as(
+        &self,
+        message: &Message,
+        mut value: Value,
+        to: Option<&str>,
+        relayed: Option<Version>,
+    ) -> Result<Outgoing, Vec<Violation>> {
+        let version = relayed.unwrap_or(self.version);
+        let (envelope_namespace, encoding, encoding_namespace) = match version {
             Version::Soap11 => (ns::SOAP11, Encoding::Soap11, ns::SOAP11_ENCODING),
             Version::Soap12 => (ns::SOAP12, Encoding::Soap12, ns::SOAP12_ENCODING),
         };
@@ -45,6 +57,7 @@ impl Operation {
         }
         let mut encoder = Encoder::new(&self.plans, &value);
         (encoder.encoding, encoder.mtom) = (message.encoded.then_some(encoding), self.mtom);
+        encoder.tolerant = relayed.is_some();
         self.write_header(&mut encoder, message, &mut value, to, room);
         attach_parts(&mut encoder, message, &mut value);
 
@@ -75,9 +88,9 @@ impl Operation {
         ]
         .concat();
 
-        let (media_type, action) = match self.version {
+        let (media_type, action) = match version {
             Version::Soap11 => ("text/xml", String::new()),
-            Version::Soap12 if self.quoted_action == "\"\"" => {
+            Version::Soap12 if relayed.is_some() || self.quoted_action == "\"\"" => {
                 ("application/soap+xml", String::new())
             }
             Version::Soap12 => (

@@ -13,6 +13,7 @@ mod keys;
 mod limits;
 mod listening;
 mod logins;
+mod mappings;
 mod operations;
 mod pass_through;
 mod policies;

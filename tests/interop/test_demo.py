@@ -16,6 +16,7 @@ import pytest
 
 from backend import POLICIES
 from binary import BINARY, ROOT, run
+from recipes import RECIPES, SECRETS
 from waiting import PATIENCE_SECONDS
 
 DEMO = [sys.executable, ROOT / "examples/demo.py", BINARY]
@@ -99,9 +100,10 @@ def test_the_policies_check_with_nothing_running():
 
 
 def test_the_committed_specs_are_current():
-    apis = {file.stem for file in POLICIES.glob("*.yaml")} - {"gateway"}
+    files = [file for folder in [POLICIES, RECIPES] for file in folder.glob("*.yaml") if file.stem != "gateway"]
+    current = {file.stem: run("openapi", file.parent, "--api", file.stem, env=SECRETS) for file in files}
     committed = {file.stem: file.read_text() for file in (ROOT / "openapi").glob("*.json")}
-    assert committed == {api: run("openapi", POLICIES, "--api", api) for api in apis}, "run `make openapi`"
+    assert committed == current, "run `make openapi`"
 
 
 def test_an_order_is_placed_listed_and_cancelled(client):

@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import queue
-import re
 from contextlib import ExitStack
 
 import httpx
@@ -12,15 +11,12 @@ import pytest
 from openapi_spec_validator import validate
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from backend import POLICIES
 from binary import run
+from recipes import RECIPES, SECRETS, copy_recipe
 from runtimes.actian import Actian
-from runtimes.server import PASSWORD
 from runtimes.xmart import XMart
 from waiting import PATIENCE_SECONDS
 
-RECIPES = POLICIES / "recipes"
-SECRETS = {"XMART_SECRET": PASSWORD, "ACTIAN_PASSWORD": PASSWORD}
 ASYNC = {"Prefer": "respond-async"}
 WAIT = {"Prefer": "wait=15"}
 
@@ -32,9 +28,7 @@ def front(guarded, tmp_path):
 
         def start(name, stand_in):
             runtime = running.enter_context(stand_in())
-            policy = (RECIPES / name).read_text().replace("every: 1s", "every: 10ms")
-            policy = re.sub(r"(?m)^auth: .*", "auth: { issuer: local, audience: shop }", policy)
-            (tmp_path / name).write_text(re.sub(r"https://\w+\.example\.com", runtime.url, policy))
+            copy_recipe(name, tmp_path, runtime.url)
             url, token = guarded(SECRETS)
             client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE_SECONDS)
             return runtime, running.enter_context(client)
@@ -52,7 +46,7 @@ ORIGIN = {"martCode": "DEMO", "originCode": "LOAD"}
 
 
 def test_xmart_gets_variables_in_both_forms_and_by_both_methods(front):
-    xmart, client = front("xmart-front.yaml", XMart)
+    xmart, client = front("xmart-front", XMart)
     variables = {"year": "007", "the region": "Côte & Coast"}
     replies = [
         client.get(START, params=ORIGIN | variables),
@@ -66,7 +60,7 @@ def test_xmart_gets_variables_in_both_forms_and_by_both_methods(front):
 
 
 def test_xmart_gets_an_upload_whole_and_once(front):
-    xmart, client = front("xmart-front.yaml", XMart)
+    xmart, client = front("xmart-front", XMart)
     sheet = os.urandom(1_000_000)
     query = ORIGIN | {"originCode": "SYS_DATA_LOAD", "tableCode": "CASES"}
     headers = ASYNC | {"Idempotency-Key": "january"}
@@ -77,7 +71,7 @@ def test_xmart_gets_an_upload_whole_and_once(front):
 
 
 def test_only_success_is_a_success_in_xmart(front):
-    _, client = front("xmart-front.yaml", XMart)
+    _, client = front("xmart-front", XMart)
     results = ["INVALID", "REJECTED", "CANCELED", "TIMEOUT_CANCELED", "SYSTEM_ERROR"]
     refusals = [({"martCode": "NONE"}, "Mart 'NONE' was not found"), ({"originCode": ""}, "are required")]
     for query, message in [({"RESULT": result}, result) for result in results] + refusals:
@@ -93,14 +87,14 @@ def listen(client, config, body=b"<a/>", content_type="text/xml", headers=None, 
 
 
 def test_actian_gives_the_named_output_or_else_its_status(front):
-    _, client = front("actian-front.yaml", Actian)
+    _, client = front("actian-front", Actian)
     named = listen(client, "echo", b'{"n": 1.10}', "application/json", outmessagename="the result")
     assert (named.content, named.headers["Content-Type"]) == (b'{"n": 1.10}', "application/json")
     assert listen(client, "echo").json()["status"] == "FINISHED"
 
 
 def test_the_fronts_log_in_again_when_their_token_is_refused(front):
-    actian, client = front("actian-front.yaml", Actian)
+    actian, client = front("actian-front", Actian)
     assert listen(client, "echo").status_code == 200
     actian.tokens.clear()
     assert listen(client, "echo").status_code == 200
@@ -108,7 +102,7 @@ def test_the_fronts_log_in_again_when_their_token_is_refused(front):
 
 
 def test_actians_limits_are_met_before_a_job_is_made(front):
-    actian, client = front("actian-front.yaml", Actian)
+    actian, client = front("actian-front", Actian)
     assert listen(client, "echo", b"x" * 750_000, outmessagename="out").content == b"x" * 750_000
     refused = [
         listen(client, "echo", b"x" * 750_001),
@@ -121,7 +115,7 @@ def test_actians_limits_are_met_before_a_job_is_made(front):
 
 
 def test_actians_failures_and_cancelling(front):
-    actian, client = front("actian-front.yaml", Actian)
+    actian, client = front("actian-front", Actian)
     for config, message in [("error", "ended as ERROR"), ("failed", "ended as FAILED"), ("7", "configuration 7")]:
         problem = listen(client, config).json()
         assert (problem["code"], problem["detail"].endswith(message)) == ("job_failed", True), problem

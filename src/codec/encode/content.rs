@@ -87,7 +87,7 @@ impl Encoder<'_> {
                 self.within(&field.key, |encoder| {
                     match (given.values[*index], field.element()) {
                         (Some(value), _) => encoder.field(field, *occurs, value),
-                        (None, _) if occurs.min == 0 => {}
+                        (None, _) if occurs.min == 0 || encoder.tolerant => {}
                         (None, Some(element))
                             if field.is_filled_in()
                                 && encoder.plans.object(element.type_id).is_none() =>
@@ -141,7 +141,7 @@ impl Encoder<'_> {
                 "{} cannot be given together",
                 listed(present.iter().map(key_of), "and")
             )),
-            None if group.can_be_empty() => {}
+            None if group.can_be_empty() || self.tolerant => {}
             None => {
                 let firsts = group
                     .parts
@@ -159,11 +159,13 @@ impl Encoder<'_> {
         };
         match value {
             _ if !field.repeats() => write(self, value),
-            Value::Array(items) if items.len() < occurs.min => self.refuse(format!(
-                "must have at least {} items, found {}",
-                occurs.min,
-                items.len()
-            )),
+            Value::Array(items) if items.len() < occurs.min && !self.tolerant => {
+                self.refuse(format!(
+                    "must have at least {} items, found {}",
+                    occurs.min,
+                    items.len()
+                ))
+            }
             Value::Array(items) if items.len() > occurs.max => self.refuse(format!(
                 "must have at most {} items, found {}",
                 occurs.max,

@@ -71,6 +71,8 @@ pub struct Encoder<'p> {
     pub encoding: Option<Encoding>,
     /// Binary values leave as XOP attachments.
     pub mtom: bool,
+    /// For a reply that was read from XML: where it strays from its schema, it is written as it came.
+    pub tolerant: bool,
     /// Set inside a part that the binding sends as MIME attachments.
     attached_as: Option<Arc<str>>,
     used_namespaces: Vec<usize>,
@@ -89,6 +91,7 @@ impl<'p> Encoder<'p> {
             room: LEAST_ROOM.max(size_of_json(message).saturating_mul(MAX_GROWTH)),
             encoding: None,
             mtom: false,
+            tolerant: false,
             attached_as: None,
             used_namespaces: Vec::new(),
             local_prefixes: 0,
@@ -186,7 +189,7 @@ impl<'p> Encoder<'p> {
         }
     }
 
-    fn element(&mut self, element: &Element, value: &Value) {
+    pub fn element(&mut self, element: &Element, value: &Value) {
         self.open(&element.name);
         if let Value::Null = value {
             self.check_nil(element);
@@ -208,7 +211,7 @@ impl<'p> Encoder<'p> {
             .plans
             .object(element.type_id)
             .map_or(&[][..], |object| &object.attributes);
-        if !element.declared.nillable {
+        if !element.declared.nillable && !self.tolerant {
             self.refuse("may not be null; if it is optional, leave it out");
         } else if let Some(attribute) = attributes.iter().find(|attribute| attribute.required) {
             self.refuse(format!(

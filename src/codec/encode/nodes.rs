@@ -113,6 +113,10 @@ impl Encoder<'_> {
 
     /// Deals with what no wildcard took.
     pub(super) fn leftovers(&mut self, object: &Object, given: &mut Given) {
+        if self.tolerant {
+            self.nodes(&given.nodes[given.nodes_done..]);
+            given.nodes_done = given.nodes.len();
+        }
         while let Some(node) = given.nodes.get(given.nodes_done) {
             if name_of(node).is_some() && self.shadowed(object, given, node).is_none() {
                 let allowed = object.wildcards.last().map_or(String::new(), |wildcard| {
@@ -132,6 +136,11 @@ impl Encoder<'_> {
         for (name, _) in &given.loose {
             self.within(name, |encoder| encoder.refuse(format!("is not a known key, and other elements need a namespace here: give them in `{}`", key::ANY)));
         }
+    }
+
+    /// Nodes that no schema speaks of.
+    pub fn nodes(&mut self, nodes: &[Value]) {
+        nodes.iter().for_each(|node| self.node(node, ""));
     }
 
     /// Text with elements in between, all given as nodes to keep their order.

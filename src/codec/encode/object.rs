@@ -111,7 +111,7 @@ impl Encoder<'_> {
         nillable: bool,
     ) -> Given<'v> {
         let mut given = Given::new(object);
-        let takes_nodes = object.mixed || !object.wildcards.is_empty();
+        let takes_nodes = self.tolerant || object.mixed || !object.wildcards.is_empty();
         for member @ (name, value) in members {
             if let Some(index) = object.by_key.get(&**name) {
                 given.values[*index] = Some(value);
@@ -163,7 +163,7 @@ impl Encoder<'_> {
                         encoder.expected("a string", other);
                         None
                     }
-                    (None, _) if !attribute.required => None,
+                    (None, _) if !attribute.required || encoder.tolerant => None,
                     (None, _) if declaration.declared.fixed => {
                         Some(encoder.fixed_text(declaration))
                     }

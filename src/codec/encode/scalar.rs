@@ -113,6 +113,7 @@ impl Encoder<'_> {
         };
         let checked = spelled.and_then(|text| match scalar.simple.check(&text) {
             Ok(()) => Ok(text),
+            Err(_) if self.tolerant => Ok(text),
             Err(reason) => respelled(scalar, &text).map(Cow::Owned).ok_or(reason),
         });
         checked.map_err(|reason| self.refuse(reason)).ok()

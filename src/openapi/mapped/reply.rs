@@ -204,11 +204,11 @@ impl Rewrite<'_> {
             reply.insert("headers", headers);
         }
         if reshape.changes_body() || types.is_some() {
-            let natural = if reshape.content.base64.is_some() {
-                "application/octet-stream"
-            } else {
-                JSON
-            };
+            let natural = reshape
+                .content
+                .raw
+                .as_ref()
+                .map_or(JSON, |(raw, _)| raw.media_type());
             let mut content = object([]);
             for name in types.unwrap_or(vec![Some(natural.to_owned())]) {
                 content.insert(

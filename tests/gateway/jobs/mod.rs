@@ -53,7 +53,7 @@ impl Site {
 }
 
 /// The API `api` behind tokens. `settings` adds to gateway.yaml.
-fn guarded(url: &str, policy: &str, settings: &str) -> Folder {
+pub fn guarded(url: &str, policy: &str, settings: &str) -> Folder {
     Folder::new()
         .file(
             "gateway.yaml",
@@ -69,14 +69,14 @@ fn guarded(url: &str, policy: &str, settings: &str) -> Folder {
         )
 }
 
-fn bearer(changes: Value) -> String {
+pub fn bearer(changes: Value) -> String {
     format!(
         "Authorization: Bearer {}",
         Signer::hmac(HS256, SECRET).token(changes)
     )
 }
 
-fn as_user(name: &str) -> String {
+pub fn as_user(name: &str) -> String {
     bearer(json!({"sub": name}))
 }
 

@@ -1,0 +1,428 @@
+//! REST operations as a document/literal contract: one element in, and one out.
+
+use http::Method;
+
+use super::envelope::wrap;
+use super::types::{Member, Record, TEXT, Type, Types, xml_name};
+use super::values::Mismatch;
+use super::{Entry, Fault};
+use crate::catalog::{Operation, Route, Segment};
+use crate::interface::{Content, Field, Fields, Layout};
+use crate::json::{self, Value};
+use crate::mapping::encode_value;
+use crate::soap::Version;
+use crate::xml::{QName, Reader, write};
+
+/// The element of a body that is no object, or whose keys are the names of parameters too.
+const BODY: &str = "body";
+const RESULT: &str = "result";
+
+/// What a policy calls the parts of its contract. `{op}` stands for an operation's name.
+#[derive(Debug)]
+pub struct Names {
+    pub service: String,
+    pub namespace: String,
+    pub input: String,
+    pub output: String,
+}
+
+#[derive(Debug)]
+pub struct Generated {
+    pub(super) names: Names,
+    pub(super) types: Types,
+    pub(super) entries: Vec<Entry>,
+    /// In the order of the entries.
+    pub(super) operations: Vec<Wrapped>,
+}
+
+#[derive(Debug)]
+pub(super) struct Wrapped {
+    pub name: String,
+    pub description: Option<String>,
+    pub input: Record,
+    pub output: Record,
+    route: Route,
+    method: Method,
+    /// Where each member of the input goes.
+    places: Vec<Place>,
+    /// Whether the body is an object that is made of members, and so is sent even if none is given.
+    has_spread_body: bool,
+    reply: Carried,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Place {
+    Path,
+    /// With what stands between the items of a list, unless its name is repeated.
+    Query(Option<char>),
+    Header,
+    Body(Carried),
+}
+
+/// How a body lies in its wrapper.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Carried {
+    /// Its keys are the wrapper's members.
+    Spread,
+    Whole,
+    /// As it is, in one string.
+    Text,
+}
+
+/// The request that a REST caller would have made.
+pub struct RestCall {
+    pub method: Method,
+    /// Below the API's.
+    pub path: String,
+    pub query: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+impl Generated {
+    pub fn new(mut names: Names) -> Self {
+        names.service = xml_name(&names.service);
+        Self {
+            names,
+            types: Types::default(),
+            entries: Vec::new(),
+            operations: Vec::new(),
+        }
+    }
+
+    /// `index` is the operation's among its API's. An error says why SOAP clients cannot have it.
+    pub fn add(&mut self, index: usize, operation: &Operation) -> Result<(), String> {
+        let (name, route) = (
+            xml_name(&operation.name),
+            operation.routes.first().ok_or("it has no route")?.clone(),
+        );
+        let [input, output] = [&self.names.input, &self.names.output].map(|pattern| Record {
+            name: pattern.replace("{op}", &name),
+            ..Record::default()
+        });
+        let taken = self
+            .operations
+            .iter()
+            .flat_map(|other| [&other.input.name, &other.output.name]);
+        if let Some(twin) = taken
+            .map(String::as_str)
+            .chain(["Problem"])
+            .find(|other| *other == input.name || *other == output.name)
+        {
+            return Err(format!("the element `{twin}` is taken"));
+        }
+        let method = route.method.clone().unwrap_or(Method::POST);
+        let mut wrapped = Wrapped {
+            name,
+            description: operation.description.clone(),
+            input,
+            output,
+            route,
+            method,
+            places: Vec::new(),
+            has_spread_body: false,
+            reply: Carried::Text,
+        };
+        self.add_parameters(&mut wrapped, operation)?;
+        if wrapped.route.carries_body(&wrapped.method) {
+            self.add_body(&mut wrapped, operation)?;
+        }
+        self.add_reply(&mut wrapped, operation)?;
+        self.entries.push(Entry {
+            index,
+            element: Some(QName::new(
+                self.names.namespace.as_str(),
+                wrapped.input.name.as_str(),
+            )),
+            action: wrapped.name.clone(),
+        });
+        self.operations.push(wrapped);
+        Ok(())
+    }
+
+    fn add_parameters(
+        &mut self,
+        wrapped: &mut Wrapped,
+        operation: &Operation,
+    ) -> Result<(), String> {
+        let (interface, owner) = (operation.interface.as_deref(), wrapped.input.name.clone());
+        let mut member = |name: &str, field: Option<&Field>, is_required| match interface
+            .zip(field.and_then(|field| field.schema))
+        {
+            Some((interface, schema)) => {
+                self.types
+                    .member(&interface.schemas, &owner, name, Some(schema), is_required)
+            }
+            None => Member::new(name, TEXT, is_required),
+        };
+        let mut all = Vec::new();
+        for segment in &wrapped.route.segments {
+            if let Segment::Param(name) | Segment::Rest(name) = segment {
+                let field = interface
+                    .and_then(|interface| interface.input.params.as_ref()?.declared.get(name));
+                all.push((
+                    member(name, field, matches!(segment, Segment::Param(_))),
+                    Place::Path,
+                ));
+            }
+        }
+        fn declared(fields: Option<&Fields>) -> impl Iterator<Item = (&String, &Field)> {
+            fields.into_iter().flat_map(|fields| &fields.declared)
+        }
+        for (name, field) in
+            declared(interface.and_then(|interface| interface.input.query.as_ref()))
+        {
+            let between = match field.layout {
+                Layout::Repeated => None,
+                Layout::Delimited(between) => Some(between),
+                Layout::Json | Layout::Deep(_) if field.required => {
+                    return Err(format!("its query parameter `{name}` is an object"));
+                }
+                Layout::Json | Layout::Deep(_) => continue,
+            };
+            all.push((
+                member(name, Some(field), field.required),
+                Place::Query(between),
+            ));
+        }
+        for (name, field) in
+            declared(interface.and_then(|interface| interface.input.headers.as_ref()))
+        {
+            all.push((member(name, Some(field), field.required), Place::Header));
+        }
+        all.into_iter()
+            .for_each(|(member, place)| wrapped.add(member, place));
+        Ok(())
+    }
+
+    fn add_body(&mut self, wrapped: &mut Wrapped, operation: &Operation) -> Result<(), String> {
+        let described = operation
+            .interface
+            .as_deref()
+            .and_then(|interface| Some((&interface.schemas, interface.input.bodies.as_ref()?)));
+        let Some((schemas, bodies)) = described else {
+            wrapped.add(
+                Member::new(BODY, Type::Json, false),
+                Place::Body(Carried::Whole),
+            );
+            return Ok(());
+        };
+        let Some(body) = bodies
+            .accepted
+            .iter()
+            .find(|body| matches!(body.content, Content::Json))
+        else {
+            return if bodies.accepted.is_empty() {
+                Ok(())
+            } else {
+                Err("its body is not JSON".to_owned())
+            };
+        };
+        let members = body
+            .schema
+            .and_then(|id| self.types.members(schemas, &wrapped.input.name, id));
+        match members.filter(|members| {
+            members.iter().all(|member| {
+                wrapped
+                    .input
+                    .members
+                    .iter()
+                    .all(|other| other.name != member.name)
+            })
+        }) {
+            Some(members) => {
+                members
+                    .into_iter()
+                    .for_each(|member| wrapped.add(member, Place::Body(Carried::Spread)));
+                wrapped.has_spread_body = true;
+            }
+            None => wrapped.add(
+                self.types.member(
+                    schemas,
+                    &wrapped.input.name,
+                    BODY,
+                    body.schema,
+                    bodies.required,
+                ),
+                Place::Body(Carried::Whole),
+            ),
+        }
+        Ok(())
+    }
+
+    fn add_reply(&mut self, wrapped: &mut Wrapped, operation: &Operation) -> Result<(), String> {
+        let is_reshaped = operation.paging.is_some()
+            || operation
+                .response()
+                .is_some_and(|response| response.reshape.changes_body());
+        let interface = operation
+            .interface
+            .as_deref()
+            .filter(|interface| interface.describes_callers_reply || !is_reshaped);
+        let Some((schemas, reply)) =
+            interface.and_then(|interface| Some((&interface.schemas, interface.success()?)))
+        else {
+            wrapped.output.add(Member::new(RESULT, TEXT, false));
+            return Ok(());
+        };
+        match reply
+            .content
+            .iter()
+            .find(|(media_type, _)| crate::interface::is_json(media_type))
+        {
+            Some((_, schema)) => {
+                let members =
+                    schema.and_then(|id| self.types.members(schemas, &wrapped.output.name, id));
+                wrapped.reply = if members.is_some() {
+                    Carried::Spread
+                } else {
+                    Carried::Whole
+                };
+                let members = members.unwrap_or_else(|| {
+                    vec![
+                        self.types
+                            .member(schemas, &wrapped.output.name, RESULT, *schema, true),
+                    ]
+                });
+                members
+                    .into_iter()
+                    .for_each(|member| wrapped.output.add(member));
+            }
+            None if reply.content.is_empty() => wrapped.reply = Carried::Spread,
+            None if reply.content.iter().all(|(media_type, _)| {
+                media_type.starts_with("text/") || media_type.ends_with("xml")
+            }) =>
+            {
+                wrapped.output.add(Member::new(RESULT, TEXT, false))
+            }
+            None => return Err("its reply is neither JSON nor text".to_owned()),
+        }
+        Ok(())
+    }
+
+    /// The reader is in the element of the entry at this position.
+    pub fn read_request(
+        &self,
+        position: usize,
+        reader: &mut Reader<'_>,
+    ) -> Result<RestCall, Mismatch> {
+        let wrapped = &self.operations[position];
+        let values = self.types.read_members(&wrapped.input, reader)?;
+        if reader.child()?.is_some() {
+            return Err(Mismatch::new(
+                "expected one element in the Body, found more",
+            ));
+        }
+        reader.skip()?;
+        reader.finish()?;
+
+        let (mut query, mut headers, mut params) = (Vec::new(), Vec::new(), Vec::new());
+        let mut body = wrapped.has_spread_body.then_some(Value::Object(Vec::new()));
+        for ((member, place), value) in wrapped
+            .input
+            .members
+            .iter()
+            .zip(&wrapped.places)
+            .zip(values)
+        {
+            let Some(value) = value else { continue };
+            let texts = || {
+                (if member.repeats {
+                    value.items()
+                } else {
+                    std::slice::from_ref(&value)
+                })
+                .iter()
+                .filter(|value| **value != Value::Null)
+                .map(|value| value.scalar_text().map_or(value.to_text(), str::to_owned))
+                .collect::<Vec<_>>()
+            };
+            let pair = |text: &String| {
+                format!(
+                    "{}={}",
+                    encode_value(member.key.as_bytes()),
+                    encode_value(text.as_bytes())
+                )
+            };
+            match place {
+                Place::Path => params.push((&member.key, texts().join(","))),
+                Place::Query(None) => query.extend(texts().iter().map(pair)),
+                Place::Query(Some(between)) => {
+                    query.push(pair(&texts().join(&between.to_string())))
+                }
+                Place::Header => headers.push((member.key.clone(), texts().join(","))),
+                Place::Body(Carried::Spread) => body
+                    .iter_mut()
+                    .for_each(|body| body.insert(&member.key, value.clone())),
+                Place::Body(_) => body = Some(value),
+            }
+        }
+        let path = wrapped.route.segments.iter().map(|segment| {
+            let given = |name: &String| {
+                params
+                    .iter()
+                    .find(|(own, _)| *own == name)
+                    .map_or("", |(_, text)| text)
+            };
+            let pieces = match segment {
+                Segment::Literal(text) => vec![text.as_str()],
+                Segment::Param(name) if given(name).is_empty() => {
+                    return Err(Mismatch::new(format!(
+                        "`{name}` is required, and cannot be empty"
+                    )));
+                }
+                Segment::Param(name) => vec![given(name)],
+                Segment::Rest(name) => given(name).split_terminator('/').collect(),
+            };
+            Ok(pieces
+                .iter()
+                .map(|piece| format!("/{}", encode_value(piece.as_bytes())))
+                .collect::<String>())
+        });
+        Ok(RestCall {
+            method: wrapped.method.clone(),
+            path: path.collect::<Result<_, _>>()?,
+            query: query.join("&"),
+            headers,
+            body: body.map_or(Vec::new(), |body| body.to_vec()),
+        })
+    }
+
+    /// A `Content-Type` and an envelope, and how many of the reply's keys the contract has no place for.
+    pub fn write_reply(
+        &self,
+        position: usize,
+        version: Version,
+        text: &str,
+    ) -> Result<((String, Vec<u8>), u64), Mismatch> {
+        let wrapped = &self.operations[position];
+        let parsed =
+            || json::parse_translated(text.as_bytes()).map_err(|_| Mismatch::new("expected JSON"));
+        let value = match wrapped.reply {
+            _ if text.is_empty() || wrapped.output.members.is_empty() => Value::Object(Vec::new()),
+            Carried::Spread => parsed()?,
+            Carried::Whole => Value::Object(vec![(RESULT.into(), parsed()?)]),
+            Carried::Text => Value::Object(vec![(RESULT.into(), Value::String(text.into()))]),
+        };
+        let mut out = format!("<tns:{}", wrapped.output.name);
+        write::attribute(&mut out, "xmlns:tns", &self.names.namespace);
+        let left_out = self
+            .types
+            .write_members(&wrapped.output, &value, &mut out)?;
+        Ok((
+            wrap(version, &format!("{out}</tns:{}>", wrapped.output.name)),
+            left_out,
+        ))
+    }
+
+    pub fn write_fault(&self, fault: &Fault<'_>, version: Version) -> (String, Vec<u8>) {
+        fault.write(version, fault.detail(&self.names.namespace))
+    }
+}
+
+impl Wrapped {
+    fn add(&mut self, member: Member, place: Place) {
+        self.input.add(member);
+        self.places.push(place);
+    }
+}

@@ -1,0 +1,103 @@
+use serde_json::{Value, json};
+
+use crate::harness::Folder;
+use crate::soap::Contract;
+
+fn paths(folder: Folder) -> Value {
+    let output = folder.run(&["openapi", "."]);
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(!text.contains("x-mapped") && !text.contains("x-backend"));
+    serde_json::from_str::<Value>(&text)
+        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))["paths"]
+        .take()
+}
+
+fn schema(message: &Value) -> &Value {
+    &message["content"]["application/json"]["schema"]
+}
+
+fn keys(object: &Value) -> Vec<&str> {
+    object
+        .as_object()
+        .unwrap()
+        .keys()
+        .map(String::as_str)
+        .collect()
+}
+
+#[test]
+fn the_document_has_what_callers_send_and_get() {
+    let wsdl = Contract::of(
+        r#"<element name="Id" type="int"/><element name="Tenant" type="string"/><element name="Rush" type="boolean" minOccurs="0"/>
+        <element name="Line" maxOccurs="9"><complexType><sequence><element name="Sku" type="string"/><element name="Cost" type="int"/></sequence></complexType></element>"#,
+    );
+    let policy = "auth: none\nsoap: { wsdl: api.wsdl }\noperations:\n  call:\n    route: PUT /{id}\n    \
+        request:\n      body: { Id: request.params.id, Tenant: \"'a'\", Rush: request.query.rush, Line: { Sku: item.sku, sku: null } }\n    \
+        response:\n      status: 201\n      merge: false\n      body: { count: size(response.body.Line), costs: \"response.body.Line.map(l, {'cost': l.Cost})\" }\n    \
+        errors: { invalid_request: { status: 200, merge: false, body: { ok: false } } }\n  \
+        lines:\n    operation: call\n    response: { select: /Line, body: { Cost: null } }";
+    let paths = paths(wsdl.folder().file("api.yaml", policy));
+    let put = &paths["/api/{id}"]["put"];
+    let parameters = put["parameters"].as_array().unwrap().iter().map(|it| {
+        (
+            it["name"].as_str().unwrap(),
+            it["schema"]["type"].as_str().unwrap(),
+        )
+    });
+    assert_eq!(
+        Vec::from_iter(parameters),
+        [("id", "integer"), ("rush", "boolean")]
+    );
+    let sent = &schema(&put["requestBody"])["properties"];
+    assert_eq!(
+        (keys(sent), keys(&sent["Line"]["items"]["properties"])),
+        (vec!["Line"], vec!["Cost", "sku"])
+    );
+    assert_eq!(sent["Line"]["items"]["required"], json!(["Cost", "sku"]));
+
+    let got = &schema(&put["responses"]["201"])["properties"];
+    assert_eq!(
+        [
+            &got["count"]["type"],
+            &got["costs"]["items"]["properties"]["cost"]["type"]
+        ],
+        ["integer", "integer"]
+    );
+    assert_eq!(
+        keys(&schema(&put["responses"]["200"])["properties"]),
+        ["ok"]
+    );
+    assert_eq!(
+        keys(&schema(&paths["/api/lines"]["post"]["responses"]["200"])["items"]["properties"]),
+        ["Sku"]
+    );
+}
+
+#[test]
+fn a_backends_document_describes_and_checks_the_mapped_body() {
+    let document = json!({"openapi": "3.1.0", "paths": {"/a": {"post": {
+        "operationId": "add",
+        "parameters": [{"name": "key", "in": "query", "required": true, "schema": {"type": "string"}}],
+        "requestBody": {"content": {"application/json": {"schema": {"type": "object", "required": ["Name", "Tenant"], "properties": {"Name": {"type": "string"}, "Tenant": {"type": "integer"}}}}}},
+        "responses": {"200": {"description": ""}},
+    }}}});
+    let backend = crate::harness::Mock::echo();
+    let folder = || {
+        Folder::with_api(&backend.url(), "openapi: api.json\nrequest: { query: { key: 1 }, body: { Name: request.body.name, name: null, Tenant: 7 } }").file("api.json", document.to_string())
+    };
+    let sent = schema(&paths(folder())["/api/a"]["post"]["requestBody"]).clone();
+    assert_eq!(
+        (&sent["properties"], &sent["required"]),
+        (&json!({"name": {"type": "string"}}), &json!(["name"]))
+    );
+    let gateway = folder().serve();
+    assert_eq!(
+        super::post(&gateway, "/api/a", r#"{"name":"a"}"#).text(),
+        r#"{"Name":"a","Tenant":7}"#
+    );
+    assert_eq!(
+        super::post(&gateway, "/api/a", r#"{"name":1}"#).problem(400, "invalid_request")["errors"]
+            [0]["pointer"],
+        "/name"
+    );
+}

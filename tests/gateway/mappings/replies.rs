@@ -1,0 +1,231 @@
+use serde_json::json;
+
+use super::{echoing, operation, post};
+use crate::harness::{Gateway, Latch, Mock, until};
+use crate::jobs::{as_user, bearer, guarded};
+use crate::soap::{Contract, JSON};
+
+/// Answers with the status that the query names, and the request's body.
+fn obedient() -> Mock {
+    Mock::start(|request, connection| {
+        let status = request
+            .call()
+            .split_once('?')
+            .map_or(200, |(_, status)| status.parse().unwrap());
+        connection.reply(
+            status,
+            &["X-Internal: node-7", "ETag: \"old\""],
+            &request.body,
+        )
+    })
+}
+
+#[test]
+fn a_reply_gets_its_status_headers_and_body_and_an_error_is_left_alone() {
+    let keys = "response:\n  status: 201\n  select: /data\n  headers: { Location: \"'/api/' + string(response.body.data.Id)\", X-Internal: null }\n  body: { id: item.Id, Id: null }";
+    let gateway = Gateway::before(&obedient(), &operation(keys));
+    let reply = post(
+        &gateway,
+        "/api",
+        r#"{"data":{"Id":9007199254740993,"price":1.10}}"#,
+    );
+    assert_eq!(
+        (reply.status(), reply.text()),
+        (201, r#"{"price":1.10,"id":9007199254740993}"#)
+    );
+    assert_eq!(
+        (reply.header("location"), reply.header("x-internal")),
+        (Some("/api/9007199254740993"), None)
+    );
+    assert_ne!(reply.header("etag"), Some("\"old\""));
+
+    let error = post(&gateway, "/api?500", "broken");
+    assert_eq!(
+        (error.status(), error.text(), error.header("x-internal")),
+        (500, "broken", None)
+    );
+    for unfit in ["{}", "not JSON"] {
+        assert_eq!(
+            post(&gateway, "/api", unfit).problem(502, "mapping_failed")["outcome"],
+            "answered"
+        );
+    }
+}
+
+#[test]
+fn a_rule_that_reads_the_status_sees_errors_too() {
+    let gateway = Gateway::before(
+        &obedient(),
+        &operation(
+            "response: { status: 'response.status == 404 ? 204 : response.status', select: /a }",
+        ),
+    );
+    let replies =
+        ["/api", "/api?404", "/api?503"].map(|target| post(&gateway, target, r#"{"a":1}"#));
+    assert_eq!(
+        replies
+            .each_ref()
+            .map(|reply| (reply.status(), reply.text())),
+        [(200, "1"), (204, ""), (503, r#"{"a":1}"#)]
+    );
+}
+
+#[test]
+fn a_mapping_of_headers_alone_lets_the_reply_stream() {
+    let latch = Latch::default();
+    let held = latch.clone();
+    let backend = Mock::start(move |_, connection| {
+        connection.send("HTTP/1.1 200 OK\r\nX-Old: a\r\nTransfer-Encoding: chunked\r\n\r\n");
+        held.wait();
+        connection.send_chunk(b"");
+    });
+    let gateway = Gateway::before(
+        &backend,
+        &operation("response: { headers: { X-New: \"response.headers['x-old']\", X-Old: null } }"),
+    );
+    let mut connection = gateway.connect();
+    connection.send_head("GET /api", &[]);
+    let head = connection.read_head().unwrap();
+    assert_eq!(
+        (head.header("x-new"), head.header("x-old")),
+        (Some("a"), None)
+    );
+    latch.open();
+}
+
+#[test]
+fn an_error_in_a_normal_reply_is_a_problem_and_is_not_cached() {
+    let (gateway, backend) =
+        echoing("cache: { ttl: 1h, shared: true }\nresponse: { failed: response.body.error }");
+    for _ in 0..2 {
+        assert_eq!(
+            gateway
+                .request("GET /api", &[JSON], br#"{"error":"no stock"}"#)
+                .problem(422, "backend_failed")["detail"],
+            "no stock"
+        );
+        assert_eq!(
+            gateway
+                .request("GET /api", &[JSON], br#"{"ok":1}"#)
+                .status(),
+            200
+        );
+    }
+    assert_eq!(backend.requests().len(), 3);
+}
+
+#[test]
+fn a_shared_cache_keeps_apart_whatever_a_mapping_reads() {
+    for way in ["", "job: {}"] {
+        let backend = Mock::echo();
+        let keys = format!(
+            "cache: {{ ttl: 1h, shared: true }}\n{way}\nrequest: {{ body: '[caller.tenant]' }}\nresponse: {{ headers: {{ X-Trace: request.headers.traceparent }} }}"
+        );
+        let gateway = guarded(&backend.url(), &operation(&keys), "").serve();
+        for (user, tenant, trace, calls) in [
+            ("ann", "a", "1", 1),
+            ("bob", "a", "1", 1),
+            ("bob", "b", "1", 2),
+            ("bob", "b", "2", 3),
+        ] {
+            let reply = gateway.request(
+                "GET /api",
+                &[
+                    &bearer(json!({"sub": user, "tenant": tenant})),
+                    &format!("traceparent: {trace}"),
+                ],
+                b"",
+            );
+            assert_eq!(
+                (
+                    reply.json(),
+                    reply.header("x-trace"),
+                    backend.requests().len()
+                ),
+                (json!([tenant]), Some(trace), calls)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_fault_is_mapped_only_by_rules_that_look_for_one() {
+    let rules = "response:\n  status: \"response.fault == null ? 200 : response.fault.code == 'Empty' ? 204 : 409\"\n  select: /n";
+    let service = Contract::of(r#"<element name="n" type="int"/>"#).serve_with("", rules);
+    assert_eq!(service.post(r#"{"n":7}"#).text(), "7");
+    let fault = |code| {
+        service.given_body(
+            500,
+            &format!(
+                "<s:Fault><faultcode>{code}</faultcode><faultstring>no</faultstring></s:Fault>"
+            ),
+        )
+    };
+    assert_eq!(fault("Empty").status(), 204);
+    assert_eq!(
+        fault("Other").problem(409, "soap_fault")["fault"]["code"],
+        "Other"
+    );
+}
+
+#[test]
+fn a_job_keeps_its_mapping_through_a_restart_under_another_policy() {
+    let latch = Latch::default();
+    let backend = latch.backend();
+    let policy = |word: &str| {
+        format!(
+            "vars: {{ word: {word} }}\nidempotent: true\n{}",
+            operation(
+                "job: { wait: 0s }\nresponse: { body: '[vars.word, caller.sub, request.query.q, response.text, job.number]' }"
+            )
+        )
+    };
+    let data = tempfile::tempdir().unwrap();
+    let serve = |word| {
+        guarded(&backend.url(), &policy(word), "").serve_with(&[
+            ".",
+            "--data",
+            data.path().to_str().unwrap(),
+        ])
+    };
+    let gateway = serve("old");
+    let job = gateway.request("GET /api?q=1", &[&as_user("ann")], b"");
+    backend.request(0);
+    drop(gateway);
+    latch.open();
+    let gateway = serve("new");
+    let output = || {
+        gateway.request(
+            &format!("GET {}/output", job.header("location").unwrap()),
+            &[&as_user("ann")],
+            b"",
+        )
+    };
+    until("the job has ended", || output().status() != 409);
+    assert_eq!(output().text(), r#"["old","ann","1","done",1]"#);
+}
+
+#[test]
+fn errors_reshapes_problems_and_the_log_still_has_them() {
+    let backend = Mock::echo();
+    let errors = "errors:\n  default: { merge: false, body: { error: response.body.code, at: request.path } }\n  payload_too_large: { status: 400 }\nlimits: { request_body: 4 }\n";
+    let gateway = guarded(&backend.url(), &(errors.to_owned() + &operation("")), "").serve();
+    let refused = gateway.get("/api");
+    assert_eq!(
+        (refused.status(), refused.json()),
+        (401, json!({"error": "unauthenticated", "at": "/api"}))
+    );
+    assert_eq!(
+        (
+            refused.header("content-type"),
+            refused.header("www-authenticate").is_some()
+        ),
+        (Some("application/json"), true)
+    );
+    assert_eq!(gateway.reason(&refused), "token_missing");
+    assert_eq!(gateway.get("/api/none").json()["error"], "not_found");
+    gateway.get("/none").problem(404, "not_found");
+    gateway
+        .request("POST /api", &[&as_user("ann")], b"12345")
+        .problem(400, "payload_too_large");
+}
