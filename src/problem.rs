@@ -91,7 +91,7 @@ impl Code {
             Self::MappingFailed => ("mapping_failed", S::BAD_GATEWAY),
             Self::JobNotFinished => ("job_not_finished", S::CONFLICT),
             Self::JobFailed => ("job_failed", S::UNPROCESSABLE_ENTITY),
-            Self::JobGone => ("job_gone", S::GONE),
+            Self::JobGone => ("job_gone", S::CONFLICT),
             Self::IdempotencyConflict => ("idempotency_conflict", S::UNPROCESSABLE_ENTITY),
         }
     }

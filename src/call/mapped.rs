@@ -8,7 +8,7 @@ use crate::catalog::SoapOperation;
 use crate::codec::Violation;
 use crate::expr::{EACH, Expr, Scope};
 use crate::json::{self, Value};
-use crate::mapping::{HeaderChanges, REQUEST, RequestMapping, segment};
+use crate::mapping::{HeaderChanges, REQUEST, RequestMapping, require_claim, segment};
 use crate::schema::Validator;
 
 pub(super) struct Mapped<'a> {
@@ -29,6 +29,7 @@ impl<'a> Mapped<'a> {
         let Some((_, hole)) = self.mapping.holes.iter().find(|(own, _)| own == text) else {
             return Ok(None);
         };
+        require_claim(hole, &self.scope)?;
         let value = if is_path {
             segment(hole, &self.scope)
         } else {

@@ -15,7 +15,7 @@ pub use message::{Content, HeaderChanges, Headers};
 pub use reads::Reads;
 pub use reply::{Parts, ReplyMapping, ReplyRules, Reshape};
 pub use request::{Conflict, RequestMapping};
-pub use rule::{Flaws, MappingError, Rule, lay_over};
+pub use rule::{Flaws, MappingError, Rule, lay_over, require_claim};
 pub use template::{Template, encode_value, segment};
 pub use view::{
     ANY_JOB, CALLER, JOB, PAGE, REQUEST, RESPONSE, Sent, Unclear, cookies, headers_view,

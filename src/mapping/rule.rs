@@ -168,13 +168,10 @@ impl Rule {
         Ok(Some(match self {
             Self::Remove => Value::Null,
             Self::Constant(value) => value.clone(),
-            Self::Expr(expression) => match (expression.find(scope, item)?, &expression.sketch) {
-                // Left out, it might be the filter that keeps this caller from another's data.
-                (None, Sketch::Moved(path)) if path[0] == super::CALLER.0 => {
-                    return Err(MappingError::NoClaim(path[1..].join(".")));
-                }
-                (found, _) => return Ok(found),
-            },
+            Self::Expr(expression) => {
+                require_claim(expression, scope)?;
+                return Ok(expression.find(scope, item)?);
+            }
             Self::List(items) => Value::Array(
                 items
                     .iter()
@@ -254,6 +251,21 @@ impl Rule {
             *place = rule.merge(place.take(), scope, None)?;
         }
         Ok(Value::Array(items.into_iter().flatten().collect()))
+    }
+}
+
+/// A claim that is taken as it is may not be missing: it might be what keeps a caller from another's data.
+pub fn require_claim(expression: &Expr, scope: &Scope<'_>) -> Result<(), MappingError> {
+    match &expression.sketch {
+        Sketch::Moved(path)
+            if path[0] == super::CALLER.0
+                && expression
+                    .find(scope, None)?
+                    .is_none_or(|claim| claim == Value::Null) =>
+        {
+            Err(MappingError::NoClaim(path[1..].join(".")))
+        }
+        _ => Ok(()),
     }
 }
 

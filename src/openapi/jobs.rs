@@ -41,14 +41,14 @@ mod routes {
 
     /// See how a job is doing
     #[utoipa::path(get, path = "/jobs/{id}", tag = "jobs", operation_id = "jobs.status",
-        params(("id" = String, Path), ("Prefer" = Option<String>, Header, nullable = false, description = "`wait=N` waits up to N seconds, at most 300, for the job to end.")),
+        params(("id" = String, Path, pattern = "^(job|open)_[0-9a-f]{32}$"), ("Prefer" = Option<String>, Header, nullable = false, description = "`wait=N` waits up to N seconds, at most 300, for the job to end.")),
         responses((status = 200, description = "The job.", body = Job)),
     )]
     fn status() {}
 
     /// Cancel a job, or forget one that has ended
     #[utoipa::path(delete, path = "/jobs/{id}", tag = "jobs", operation_id = "jobs.delete",
-        params(("id" = String, Path)),
+        params(("id" = String, Path, pattern = "^(job|open)_[0-9a-f]{32}$")),
         responses(
             (status = 200, description = "The job has ended. It is `unknown` if the backend did not confirm the cancelling.", body = Job),
             (status = 202, description = "The cancelling is under way.", body = Job),
@@ -59,7 +59,7 @@ mod routes {
 
     /// Get the reply that the call would have had
     #[utoipa::path(get, path = "/jobs/{id}/output", tag = "jobs", operation_id = "jobs.output",
-        params(("id" = String, Path), ("Prefer" = Option<String>, Header, nullable = false, description = "`wait=N` waits up to N seconds, at most 300, for the job to end.")),
+        params(("id" = String, Path, pattern = "^(job|open)_[0-9a-f]{32}$"), ("Prefer" = Option<String>, Header, nullable = false, description = "`wait=N` waits up to N seconds, at most 300, for the job to end.")),
         responses(
             (status = 200, description = "The operation's result.", content((serde_json::Value = "application/json"), ("*/*")), headers(("ETag" = String))),
             (status = 304, description = "It has the tag that `If-None-Match` gave."),
@@ -91,10 +91,9 @@ pub(super) fn document(
                     .collect(),
             );
             let applies = |code| match code {
-                Code::InvalidRequest => is_list,
                 Code::Unauthenticated => is_guarded,
                 Code::Forbidden => is_guarded && !is_list,
-                _ => code == Code::Overloaded,
+                _ => matches!(code, Code::InvalidRequest | Code::Overloaded),
             };
             let own = [
                 (

@@ -144,6 +144,7 @@ impl Reader<'_> {
             "title" | "description" if value.data.is_null() => {}
             "title" | "description" | "contentMediaType" => self.keep(keyword, string(value)?),
             "readOnly" | "writeOnly" | "deprecated" => drop(self.switch(keyword, value)?),
+            "xml" => self.keep(keyword, value.data.to_value()),
             "default" => self.keep(keyword, self.typed(value)),
             "example" | "examples" if self.schema.plain("examples").is_some() => {}
             "example" => self.keep("examples", Value::Array(vec![self.typed(value)])),
@@ -153,7 +154,7 @@ impl Reader<'_> {
             }
             // Inside a document it would change what references mean.
             "$id" | "id" if std::rc::Rc::ptr_eq(&self.spot.data, &self.spot.document.root) => {}
-            "$schema" | "$comment" | "$defs" | "definitions" | "externalDocs" | "xml" => {}
+            "$schema" | "$comment" | "$defs" | "definitions" | "externalDocs" => {}
             _ if keyword.starts_with("x-") => {}
             _ => self.flaw(Mistake {
                 help: Some(suggest(keyword, KEYWORDS)),

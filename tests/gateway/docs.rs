@@ -16,9 +16,13 @@ fn read(path: impl AsRef<Path>) -> String {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let entries = [root().to_owned(), root().join("docs")]
-        .into_iter()
-        .flat_map(|dir| dir.read_dir().unwrap());
+    let entries = [
+        root().to_owned(),
+        root().join("docs"),
+        root().join("docs/recipes"),
+    ]
+    .into_iter()
+    .flat_map(|dir| dir.read_dir().unwrap());
     let paths = entries.map(|entry| entry.unwrap().path());
     paths
         .filter(|path| path.extension().is_some_and(|extension| extension == "md"))

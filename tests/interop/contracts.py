@@ -131,6 +131,8 @@ def stambia_by_soap(url, token):
         binding = client.service._binding
         assert (type(binding).__name__, binding.get("quote").soapaction) == ("Soap11Binding", "quote")
         assert binding.get("quote").input.body.qname.text == "{urn:example:deliveries}quoteInput"
+        attributes = [name for name, _ in binding.get("quote").input.body.type.attributes]
+        assert attributes == ["pAsynchronous", "pLogLevel", "pSessionId"]
         service = client.create_service(binding.name, endpoint)
 
         quote = service.quote(product="tea", quantity=3, pLogLevel=400, pSessionId="mine")

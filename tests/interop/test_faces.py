@@ -40,7 +40,9 @@ def before(serve, tmp_path):
 def test_xmart_itself():
     with XMart() as xmart:
         form = {"grant_type": "client_credentials", "client_id": USERNAME, "client_secret": PASSWORD}
-        replies = [httpx.post(f"{xmart.url}/t/oauth2/token", data=form | {"resource": it}) for it in [RESOURCE, "odata"]]
+        replies = [
+            httpx.post(f"{xmart.url}/t/oauth2/token", data=form | {"resource": it}) for it in [RESOURCE, "odata"]
+        ]
         contracts.xmart(xmart.url, *(reply.json()["access_token"] for reply in replies))
         assert list(xmart.batches.values())[-1].file == contracts.SHEET
 

@@ -40,10 +40,10 @@ def test_php_calls_a_rest_backend(url, version, code):
     command = ["php", Path(__file__).with_name("soap_client.php"), f"{url}/stock/soap?wsdl", version]
     got = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
     assert (got["list"], got["item"]) == ({"result": STOCK}, STOCK[1])
-    assert (got["missing"]["code"], got["missing"]["problem"]["status"]) == (code, 404)
+    assert (got["missing"]["code"], got["missing"]["problem"]["status"]) == (code, "404")
     assert json.loads(got["missing"]["problem"]["body"]) == {"error": "not found"}
     invalid = got["invalid"]["problem"]
-    assert (invalid["code"], invalid["errors"][0]["pointer"]) == ("invalid_request", "/sku")
+    assert (invalid["code"], invalid["errors"]["pointer"]) == ("invalid_request", "/sku")
 
 
 def test_libxml2_finds_replies_and_faults_valid(url):

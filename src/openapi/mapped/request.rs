@@ -3,6 +3,7 @@
 use super::schemas::{Components, Json, Known, anything, set_property, typed};
 use super::{BACKEND_INPUT, Mapped, schema_of};
 use crate::catalog::Kind;
+use crate::expr::EACH;
 use crate::interface::{FORM, MULTIPART};
 use crate::json::Value;
 use crate::mapping::{REQUEST, Rule};
@@ -57,7 +58,21 @@ impl Rewrite<'_> {
             .iter()
             .flat_map(|request| &request.moves);
         let (to, _) = moves.find(|(_, from)| from[0] == REQUEST.0 && from[1..] == *path)?;
-        self.schemas.at(&self.backend, to)
+        // Whether it is required goes by the object that holds it on both sides.
+        let shared = to
+            .iter()
+            .zip(&path[1..])
+            .take_while(|(to, from)| to == from)
+            .count()
+            .min(to.len().saturating_sub(1));
+        let start = to
+            .iter()
+            .rposition(|key| key == EACH)
+            .map_or(shared, |each| each + 1);
+        self.schemas.at(
+            &self.schemas.at(&self.backend, &to[..start])?.0,
+            &to[start..],
+        )
     }
 
     fn parameters(&self, unmapped: &[Json]) -> Vec<Json> {

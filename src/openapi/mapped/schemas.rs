@@ -166,15 +166,16 @@ impl Components<'_> {
                 ),
             ),
             Some((key, rest)) => self.edit(schema, &|object| {
-                let (inner, was_required) = self
+                let is_needed = known.1 && rest.iter().all(|key| key != EACH);
+                let (inner, is_required) = self
                     .step(object.clone(), key, 0)
-                    .unwrap_or((typed("object"), false));
+                    .unwrap_or((typed("object"), is_needed));
                 set_property(
                     object,
                     key,
                     Some((
                         self.put(inner, rest, known),
-                        was_required || (known.1 && rest.iter().all(|key| key != EACH)),
+                        is_required || (is_needed && rest.is_empty()),
                     )),
                 );
             }),

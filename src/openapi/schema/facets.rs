@@ -9,6 +9,8 @@ use crate::codec::Scalar;
 use crate::json::Decimal;
 use crate::xsd::simple::{Bound, Facets, Primitive, SimpleType, Temporal, Variety};
 
+const NOT_IN_XML: &str = r"[\x00-\x08\x0B\x0C\x0E-\x1F\uFFFE\uFFFF]";
+
 pub(super) fn restrict(
     schema: &mut Object,
     words: &mut Vec<String>,
@@ -69,6 +71,10 @@ pub(super) fn restrict(
             .map(|pattern| json!({"pattern": pattern}))
             .collect();
         schema.extensions = (!others.is_empty()).then(|| [("allOf", others)].into_iter().collect());
+    }
+    if primitive == Primitive::String {
+        // As a `pattern`, Swagger UI would make its examples from it.
+        extend(&mut schema.extensions, "not", json!({"type": "string", "pattern": NOT_IN_XML}));
     }
     restrict_range(
         schema,

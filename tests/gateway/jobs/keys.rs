@@ -97,7 +97,7 @@ fn a_key_outlives_a_restart_and_its_jobs_deletion() {
     );
     gateway
         .request("POST /api/run", &[KEY], b"input")
-        .problem(410, "job_gone");
+        .problem(409, "job_gone");
     assert_eq!(backend.requests().len(), 1);
 }
 
