@@ -130,7 +130,7 @@ impl Interfaces {
             bodies.accepted.push(Body {
                 types: ranges(types),
                 schema: Some(fields.schema),
-                content: Content::Form(fields),
+                content: Content::Form(fields.into()),
             });
         }
         if let Some(id) = policy

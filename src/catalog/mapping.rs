@@ -54,7 +54,7 @@ pub(super) fn request(
                 ),
             ));
         }
-        super::soap::check_mapping(soap, &mapping, &source, &mut flaws);
+        super::soap_input::check_mapping(soap, &mapping, &source, &mut flaws);
     }
     report(levels, flaws);
     Some(mapping)

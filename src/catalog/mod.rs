@@ -26,6 +26,7 @@ mod refresh;
 mod router;
 mod settings;
 mod soap;
+mod soap_input;
 
 use std::path::Path;
 use std::sync::Arc;

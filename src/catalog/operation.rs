@@ -8,7 +8,7 @@ use super::issuers::Issuers;
 use super::own_call::Context;
 use super::{
     CacheSettings, IssueToken, JobAction, JobSettings, Paging, Route, SoapOperation, job, mapping,
-    soap,
+    soap_input,
 };
 use crate::auth::Rule;
 use crate::interface::Interface;
@@ -268,7 +268,7 @@ impl Inherited<'_> {
                 ..Limits::default()
             },
         );
-        soap::check_routes(&operation, &at);
+        soap_input::check_routes(&operation, &at);
         Some(operation)
     }
 

@@ -35,7 +35,7 @@ pub enum Content {
     Json,
     /// The whole body is one string.
     Text,
-    Form(Fields),
+    Form(Box<Fields>),
     /// Only its size is checked.
     Bytes(Count),
 }

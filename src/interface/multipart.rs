@@ -175,7 +175,7 @@ impl Multipart {
         if self.parts > MAX_PARTS {
             return Err(Invalid::Form("it has more than 1,000 parts"));
         }
-        let is_deep = head.name.ends_with(']') && !head.file_name.is_some();
+        let is_deep = head.name.ends_with(']') && head.file_name.is_none();
         let field = match is_deep && !fields.declared.contains_key(&head.name) {
             true => Some(&fields.others),
             false => fields.field(&mut self.given, &head.name),
@@ -187,7 +187,7 @@ impl Multipart {
                 let fits =
                     file.types.is_empty() || file.types.iter().any(|range| range.contains(found));
                 // A part that turns out to be empty and nameless is no file at all.
-                if fits || !head.file_name.is_some() {
+                if fits || head.file_name.is_none() {
                     Kind::File(if fits {
                         file.size
                     } else {
@@ -253,7 +253,7 @@ impl Multipart {
         match kind {
             Kind::Refused => {}
             // This is how a browser says that no file was chosen.
-            Kind::File(_) if size == 0 && !head.file_name.is_some() => {}
+            Kind::File(_) if size == 0 && head.file_name.is_none() => {}
             Kind::File(limits) => match limits.fault(size, "bytes") {
                 Some(fault) => self.given.refuse(&head.name, fault),
                 None => self.given.add_file(&head.name),

@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import httpx
 import pytest
-import requests
 import zeep
 
+import requests
 from waiting import PATIENCE_SECONDS, until
 
 SHEET = b"country,cases\r\nC\xf4te,007\r\n"

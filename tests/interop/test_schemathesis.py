@@ -19,7 +19,8 @@ def test_schemathesis_finds_nothing(backend, serve, tmp_path, monkeypatch):
     for file in policies.glob("*.yaml"):
         file.write_text(file.read_text().replace("rate: 50/s", "rate: 50000/s"))
     account, url = Account(BINARY, policies), serve(policies).url
-    command = [SCHEMATHESIS, "--no-color", "run", f"{url}/openapi.json", "--checks", "all", "--seed", os.environ.get("FOREGATE_SEED", "1")]
+    command = [SCHEMATHESIS, "--no-color", "run", f"{url}/openapi.json", "--checks", "all"]
+    command += ["--seed", os.environ.get("FOREGATE_SEED", "1")]
     command += ["--max-examples", "25", "--generation-database", "none", "--continue-on-failure"]
     command += ["--header", f"Authorization: Bearer {account.token(url)}"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)

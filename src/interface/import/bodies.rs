@@ -98,7 +98,7 @@ impl Reader<'_> {
             None if (name == FORM || name == MULTIPART)
                 && schemas[id].admits.meets(Types::OBJECT) =>
             {
-                Ok(body(range, Content::Form(self.form(id, media)?)))
+                Ok(body(range, Content::Form(self.form(id, media)?.into())))
             }
             None if schemas[id].admits == Types::ALL
                 && schemas
@@ -148,7 +148,7 @@ impl Reader<'_> {
             accepted: vec![Body {
                 types: types.into_iter().flat_map(str::parse).collect(),
                 schema: Some(fields.schema),
-                content: Content::Form(fields),
+                content: Content::Form(fields.into()),
             }],
             description: None,
         }

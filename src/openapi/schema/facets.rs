@@ -74,7 +74,11 @@ pub(super) fn restrict(
     }
     if primitive == Primitive::String {
         // As a `pattern`, Swagger UI would make its examples from it.
-        extend(&mut schema.extensions, "not", json!({"type": "string", "pattern": NOT_IN_XML}));
+        extend(
+            &mut schema.extensions,
+            "not",
+            json!({"type": "string", "pattern": NOT_IN_XML}),
+        );
     }
     restrict_range(
         schema,

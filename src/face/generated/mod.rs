@@ -1,17 +1,15 @@
 //! REST operations as a document/literal contract: one element in, and one out.
 
+mod messages;
+
+pub use self::messages::RestCall;
 use http::Method;
 
-use super::envelope::wrap;
-use super::types::{Member, Record, TEXT, Type, Types, xml_name};
-use super::values::Mismatch;
-use super::{Entry, Fault};
 use crate::catalog::{Operation, Route, Segment};
+use crate::face::Entry;
+use crate::face::types::{Member, Record, TEXT, Type, Types, xml_name};
 use crate::interface::{Content, Field, Fields, Layout};
-use crate::json::{self, Value};
-use crate::mapping::encode_value;
-use crate::soap::Version;
-use crate::xml::{QName, Reader, write};
+use crate::xml::QName;
 
 /// The element of a body that is no object, or whose keys are the names of parameters too.
 const BODY: &str = "body";
@@ -28,15 +26,15 @@ pub struct Names {
 
 #[derive(Debug)]
 pub struct Generated {
-    pub(super) names: Names,
-    pub(super) types: Types,
-    pub(super) entries: Vec<Entry>,
+    pub(in crate::face) names: Names,
+    pub(in crate::face) types: Types,
+    pub(in crate::face) entries: Vec<Entry>,
     /// In the order of the entries.
-    pub(super) operations: Vec<Wrapped>,
+    pub(in crate::face) operations: Vec<Wrapped>,
 }
 
 #[derive(Debug)]
-pub(super) struct Wrapped {
+pub(in crate::face) struct Wrapped {
     pub name: String,
     pub description: Option<String>,
     pub input: Record,
@@ -67,16 +65,6 @@ enum Carried {
     Whole,
     /// As it is, in one string.
     Text,
-}
-
-/// The request that a REST caller would have made.
-pub struct RestCall {
-    pub method: Method,
-    /// Below the API's.
-    pub path: String,
-    pub query: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Vec<u8>,
 }
 
 impl Generated {
@@ -298,125 +286,6 @@ impl Generated {
             None => return Err("its reply is neither JSON nor text".to_owned()),
         }
         Ok(())
-    }
-
-    /// The reader is in the element of the entry at this position.
-    pub fn read_request(
-        &self,
-        position: usize,
-        reader: &mut Reader<'_>,
-    ) -> Result<RestCall, Mismatch> {
-        let wrapped = &self.operations[position];
-        let values = self.types.read_members(&wrapped.input, reader)?;
-        if reader.child()?.is_some() {
-            return Err(Mismatch::new(
-                "expected one element in the Body, found more",
-            ));
-        }
-        reader.skip()?;
-        reader.finish()?;
-
-        let (mut query, mut headers, mut params) = (Vec::new(), Vec::new(), Vec::new());
-        let mut body = wrapped.has_spread_body.then_some(Value::Object(Vec::new()));
-        for ((member, place), value) in wrapped
-            .input
-            .members
-            .iter()
-            .zip(&wrapped.places)
-            .zip(values)
-        {
-            let Some(value) = value else { continue };
-            let texts = || {
-                (if member.repeats {
-                    value.items()
-                } else {
-                    std::slice::from_ref(&value)
-                })
-                .iter()
-                .filter(|value| **value != Value::Null)
-                .map(|value| value.scalar_text().map_or(value.to_text(), str::to_owned))
-                .collect::<Vec<_>>()
-            };
-            let pair = |text: &String| {
-                format!(
-                    "{}={}",
-                    encode_value(member.key.as_bytes()),
-                    encode_value(text.as_bytes())
-                )
-            };
-            match place {
-                Place::Path => params.push((&member.key, texts().join(","))),
-                Place::Query(None) => query.extend(texts().iter().map(pair)),
-                Place::Query(Some(between)) => {
-                    query.push(pair(&texts().join(&between.to_string())))
-                }
-                Place::Header => headers.push((member.key.clone(), texts().join(","))),
-                Place::Body(Carried::Spread) => body
-                    .iter_mut()
-                    .for_each(|body| body.insert(&member.key, value.clone())),
-                Place::Body(_) => body = Some(value),
-            }
-        }
-        let path = wrapped.route.segments.iter().map(|segment| {
-            let given = |name: &String| {
-                params
-                    .iter()
-                    .find(|(own, _)| *own == name)
-                    .map_or("", |(_, text)| text)
-            };
-            let pieces = match segment {
-                Segment::Literal(text) => vec![text.as_str()],
-                Segment::Param(name) if given(name).is_empty() => {
-                    return Err(Mismatch::new(format!(
-                        "`{name}` is required, and cannot be empty"
-                    )));
-                }
-                Segment::Param(name) => vec![given(name)],
-                Segment::Rest(name) => given(name).split_terminator('/').collect(),
-            };
-            Ok(pieces
-                .iter()
-                .map(|piece| format!("/{}", encode_value(piece.as_bytes())))
-                .collect::<String>())
-        });
-        Ok(RestCall {
-            method: wrapped.method.clone(),
-            path: path.collect::<Result<_, _>>()?,
-            query: query.join("&"),
-            headers,
-            body: body.map_or(Vec::new(), |body| body.to_vec()),
-        })
-    }
-
-    /// A `Content-Type` and an envelope, and how many of the reply's keys the contract has no place for.
-    pub fn write_reply(
-        &self,
-        position: usize,
-        version: Version,
-        text: &str,
-    ) -> Result<((String, Vec<u8>), u64), Mismatch> {
-        let wrapped = &self.operations[position];
-        let parsed =
-            || json::parse_translated(text.as_bytes()).map_err(|_| Mismatch::new("expected JSON"));
-        let value = match wrapped.reply {
-            _ if text.is_empty() || wrapped.output.members.is_empty() => Value::Object(Vec::new()),
-            Carried::Spread => parsed()?,
-            Carried::Whole => Value::Object(vec![(RESULT.into(), parsed()?)]),
-            Carried::Text => Value::Object(vec![(RESULT.into(), Value::String(text.into()))]),
-        };
-        let mut out = format!("<tns:{}", wrapped.output.name);
-        write::attribute(&mut out, "xmlns:tns", &self.names.namespace);
-        let left_out = self
-            .types
-            .write_members(&wrapped.output, &value, &mut out)?;
-        Ok((
-            wrap(version, &format!("{out}</tns:{}>", wrapped.output.name)),
-            left_out,
-        ))
-    }
-
-    pub fn write_fault(&self, fault: &Fault<'_>, version: Version) -> (String, Vec<u8>) {
-        fault.write(version, fault.detail(&self.names.namespace))
     }
 }
 

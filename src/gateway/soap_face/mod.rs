@@ -1,0 +1,240 @@
+//! A SOAP client's request. It becomes the REST request of its operation, and takes the same stages.
+
+mod reply;
+mod request;
+
+use self::request::{bad_envelope, inner_head};
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderMap, Method, StatusCode};
+
+use crate::catalog::{Api, Found, NoRoute, Operation};
+use crate::face::{Contract, SoapFace};
+use crate::gateway::inbound::{Inbound, left, reply_head};
+use crate::gateway::live::Live;
+use crate::gateway::refusal::Stop;
+use crate::gateway::stages::{self, Progress};
+use crate::gateway::{Gateway, body, inner, path};
+use crate::json::{self};
+use crate::limits::{Caller, Limits};
+use crate::soap::Version;
+
+const MEDIA_TYPES: [&str; 4] = [
+    "text/xml",
+    "application/soap+xml",
+    "application/xml",
+    "multipart/related",
+];
+/// One request to an API's SOAP endpoint.
+struct Visit<'a, 'g> {
+    gateway: &'g Gateway,
+    live: &'a Live,
+    api_index: usize,
+    api: &'a Api,
+    face: &'a SoapFace,
+    version: Version,
+    /// Among the contract's entries, once the envelope has named it.
+    position: Option<usize>,
+}
+
+pub(super) async fn serve<'a>(
+    gateway: &Gateway,
+    live: &'a Live,
+    inbound: &mut Inbound<'_>,
+    api_index: usize,
+    progress: &mut Progress<'a>,
+) -> Result<(), Stop> {
+    let api = &live.catalog.apis[api_index];
+    let is_soap12 = content_type(&inbound.head().headers)
+        .to_lowercase()
+        .contains("application/soap+xml");
+    let (face, version) = (
+        api.soap_face.as_ref().expect("it has an endpoint"),
+        if is_soap12 {
+            Version::Soap12
+        } else {
+            Version::Soap11
+        },
+    );
+    let mut visit = Visit {
+        gateway,
+        live,
+        api_index,
+        api,
+        face,
+        version,
+        position: None,
+    };
+    progress.api = Some(&api.name);
+    let served = match inbound.head().method {
+        Method::GET | Method::HEAD => return visit.send_document(inbound).await,
+        Method::POST => visit.call(inbound, progress).await,
+        _ => Err(NoRoute::MethodNotAllowed {
+            allow: "GET, HEAD, POST".to_owned(),
+        }
+        .into()),
+    };
+    if let Err(Stop::Problem(problem)) = &served {
+        let document = problem.to_json(inbound.id.as_str());
+        let mut fault = visit.fault(
+            problem.status,
+            json::parse_translated(&document).expect("it was just written"),
+        );
+        fault.headers.extend(
+            problem
+                .headers
+                .iter()
+                .filter(|(name, _)| [ALLOW, RETRY_AFTER, WWW_AUTHENTICATE].contains(name))
+                .cloned(),
+        );
+        inbound.disguise = Some(fault.into());
+    }
+    served
+}
+
+fn content_type(headers: &HeaderMap) -> &str {
+    headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
+}
+
+impl<'a> Visit<'a, '_> {
+    fn operations(&self) -> impl Iterator<Item = &'a Operation> + use<'a> {
+        let api = self.api;
+        self.face
+            .contract
+            .entries()
+            .iter()
+            .map(|entry| &api.operations[entry.index])
+    }
+
+    /// The operation is not known until the body is read, so the token need only be good for one of them.
+    async fn authenticate(&self, inbound: &Inbound<'_>) -> Result<Caller, Stop> {
+        let (anonymous, mut denied) = (Caller::at(inbound.client.address), None);
+        let mut rules = Vec::from_iter(self.operations().map(|operation| operation.auth.as_ref()));
+        rules.dedup_by_key(|rule| rule.map(|rule| (&rule.issuers, &rule.audience)));
+        for rule in rules.iter().flatten().filter(|_| !rules.contains(&None)) {
+            match rule
+                .authenticate(self.live.issuers(), &inbound.head().headers, &anonymous)
+                .await
+            {
+                Ok(identity) => return Ok(identity.caller.clone()),
+                Err(why) => denied = denied.or(Some(why)),
+            }
+        }
+        denied.map_or(Ok(anonymous), |denied| Err(denied.into()))
+    }
+
+    /// The WSDL is as open as the API's other documents are.
+    async fn send_document(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
+        if !self.api.docs {
+            self.authenticate(inbound).await?;
+        }
+        let (head, client) = (inbound.head(), &inbound.client);
+        let query = head.uri.query().unwrap_or_default().to_lowercase();
+        let number = query.strip_prefix("wsdl").and_then(|rest| {
+            rest.strip_prefix('=')
+                .filter(|number| !number.is_empty())
+                .map_or(Some(0), |number| number.parse().ok())
+        });
+        let host = client
+            .host(&head.headers)
+            .and_then(|host| host.to_str().ok())
+            .unwrap_or("localhost");
+        let address = format!("{}://{host}{}", client.scheme(), self.face.path);
+        let document = number
+            .and_then(|number| self.face.contract.document(number, &address))
+            .ok_or(NoRoute::NotFound)?;
+        inbound
+            .reply(
+                reply_head(StatusCode::OK, Some("text/xml; charset=utf-8")),
+                document.into(),
+            )
+            .await
+    }
+
+    async fn call(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        progress: &mut Progress<'a>,
+    ) -> Result<(), Stop> {
+        let caller = self.authenticate(inbound).await?;
+        let request_body = self
+            .operations()
+            .map(|operation| operation.limits.request_body)
+            .max()
+            .unwrap_or_default();
+        let limits = Limits {
+            request_body,
+            content_types: MEDIA_TYPES.iter().flat_map(|name| name.parse()).collect(),
+            ..Limits::default()
+        };
+        let mut lease = self.gateway.budget.lease(&caller);
+        let envelope = body::admit(inbound, &limits)?
+            .read_whole(inbound, &mut lease)
+            .await?;
+        let (position, rest) = self.read(&inbound.head().headers, &envelope)?;
+        let (operation_index, api) = (self.face.contract.entries()[position].index, self.api);
+        let operation = &api.operations[operation_index];
+        if envelope.len() as u64 > operation.limits.request_body {
+            return Err(body::BadBody::Refused(crate::limits::BodyError::TooLarge {
+                limit: operation.limits.request_body,
+            })
+            .into());
+        }
+
+        let whole_path = Some(format!("{}{}", api.path, rest.path))
+            .filter(|path| !path.is_empty())
+            .unwrap_or("/".to_owned());
+        let normal = path::normalise(&whole_path)?;
+        let found = match &self.face.contract {
+            Contract::Original(original) => Found {
+                api,
+                operation,
+                route: &original.route,
+                api_index: self.api_index,
+                operation_index,
+                path: "",
+            },
+            // A value must not lead to another operation's path, and so past that one's guards.
+            Contract::Generated(_) => (self.live.catalog.find(&rest.method, &normal).ok())
+                .filter(|found| {
+                    std::ptr::eq(found.operation, operation)
+                        && normal.matches('/').count() == whole_path.matches('/').count()
+                        && !whole_path
+                            .split('/')
+                            .any(|segment| matches!(segment, "." | ".."))
+                })
+                .ok_or_else(|| bad_envelope("a value cannot stand in the operation's path"))?,
+        };
+        let head = inner_head(&inbound.head().headers, &rest, &normal)?;
+        let mut channel =
+            inner::Channel::new(head, rest.body.into(), operation.limits.response_body);
+        let mut inner = inbound.inner(&mut channel);
+        let served = Box::pin(stages::serve(
+            self.gateway,
+            self.live,
+            &mut inner,
+            found,
+            progress,
+        ))
+        .await;
+        inbound.id = inner.id.clone();
+        served?;
+        lease.grow(channel.reply_body.len())?;
+        let head = channel.reply.expect("a request that is served has a reply");
+        let answer = self.answer(
+            position,
+            operation,
+            (head.status, &head.headers, &channel.reply_body),
+            progress,
+        )?;
+        let mut head = reply_head(answer.status, None);
+        answer
+            .headers
+            .iter()
+            .try_for_each(|(name, value)| head.insert_header(name, value))
+            .map_err(left)?;
+        inbound.reply(head, answer.parts().2).await
+    }
+}

@@ -1,0 +1,126 @@
+//! From the reply that a REST caller would have had to an envelope or a fault.
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use crate::call::Answer;
+use crate::catalog::Operation;
+use crate::face::{Contract, Fault};
+use crate::gateway::stages::Progress;
+use crate::interface::charset;
+use crate::json::{self, Value};
+use crate::problem::{self, Code, Outcome, Problem};
+
+use super::{Visit, content_type};
+
+/// How much of a backend's own error goes into a fault.
+const MAX_ERROR_CHARS: usize = 8192;
+
+impl Visit<'_, '_> {
+    /// What the client gets for the reply that a REST caller would have had.
+    pub(super) fn answer(
+        &self,
+        position: usize,
+        operation: &Operation,
+        (status, headers, body): (StatusCode, &HeaderMap, &[u8]),
+        progress: &Progress<'_>,
+    ) -> Result<Answer, Problem> {
+        let (text, _, is_garbled) = charset(content_type(headers).as_bytes())
+            .unwrap_or(encoding_rs::UTF_8)
+            .decode(body);
+        let is_own_202 = operation.job.as_ref().is_none_or(|job| {
+            job.pending.is_none() || matches!(self.face.contract, Contract::Original(_))
+        });
+        let job = headers
+            .get("location")
+            .and_then(|location| location.to_str().ok())
+            .filter(|location| location.starts_with("/jobs/") && is_own_202);
+        if let Some(job) = job.filter(|_| operation.job.is_some() || status == StatusCode::ACCEPTED)
+        {
+            let detail =
+                format!("the call goes on as a job, and must not be sent again; see {job}");
+            return Err(
+                Problem::new(Code::JobNotFinished, "job_not_finished", detail)
+                    .with_status(StatusCode::GATEWAY_TIMEOUT)
+                    .with_outcome(Outcome::Unknown),
+            );
+        }
+        if !status.is_success() {
+            let stored = json::parse_translated(body).ok().filter(|document| {
+                content_type(headers) == problem::CONTENT_TYPE
+                    && document.get("request_id").is_some()
+            });
+            let members = [
+                ("status", Value::Number(status.as_str().to_owned().into())),
+                (
+                    "detail",
+                    Value::String(
+                        format!("the backend answered with HTTP status {}", status.as_u16()).into(),
+                    ),
+                ),
+                ("outcome", Value::String("answered".into())),
+                (
+                    "body",
+                    Value::String(format!("{text:.MAX_ERROR_CHARS$}").into()),
+                ),
+            ];
+            return Ok(self.fault(
+                status,
+                stored.unwrap_or(Value::Object(
+                    members.map(|(key, value)| (key.into(), value)).into(),
+                )),
+            ));
+        }
+        let envelope = match &self.face.contract {
+            _ if is_garbled => return Err(untranslatable("it is not text")),
+            Contract::Generated(generated) => {
+                let (envelope, left_out) = generated
+                    .write_reply(position, self.version, &text)
+                    .map_err(untranslatable)?;
+                progress
+                    .metrics
+                    .iter()
+                    .for_each(|metrics| metrics.count_drift([("unknown_element", left_out)]));
+                envelope
+            }
+            Contract::Original(original) => {
+                match original.operations[position].contract.write_reply(
+                    json::parse_translated(body).unwrap_or(Value::Null),
+                    self.version,
+                ) {
+                    Some(written) => written
+                        .map(|written| (written.content_type, written.body))
+                        .map_err(|violations| untranslatable(&violations[0]))?,
+                    None => return Ok(Answer::new(StatusCode::ACCEPTED, None, Bytes::new())),
+                }
+            }
+        };
+        Ok(with_status(StatusCode::OK, envelope))
+    }
+
+    pub(super) fn fault(&self, status: StatusCode, problem: Value<'_>) -> Answer {
+        let fault = Fault { status, problem };
+        let envelope = match &self.face.contract {
+            Contract::Generated(generated) => generated.write_fault(&fault, self.version),
+            Contract::Original(original) => {
+                original.write_fault(self.position, &fault, self.version)
+            }
+        };
+        with_status(fault.http_status(self.version), envelope)
+    }
+}
+
+fn untranslatable(why: impl std::fmt::Display) -> Problem {
+    Problem::new(
+        Code::BackendInvalidReply,
+        "reply_untranslatable",
+        format!("the reply does not fit the WSDL: {why}"),
+    )
+    .with_outcome(Outcome::Answered)
+}
+
+fn with_status(status: StatusCode, (content_type, body): (String, Vec<u8>)) -> Answer {
+    let headers = HeaderValue::try_from(content_type).map(|value| (CONTENT_TYPE, value));
+    (status, headers.into_iter().collect(), body.into()).into()
+}
