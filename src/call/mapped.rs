@@ -52,7 +52,12 @@ impl<'a> Mapped<'a> {
         request: &mut Request,
     ) -> Result<(), InvalidInput> {
         let mut headers = self.mapping.header_changes(&self.scope)?;
-        if !self.mapping.content.is_empty() {
+        // A map is laid over a body, and a read has none.
+        let is_read = matches!(
+            request.head().method,
+            http::Method::GET | http::Method::HEAD
+        ) && input.body.is_empty();
+        if !self.mapping.content.is_empty() && (self.mapping.content.replaces || !is_read) {
             let given = if self.mapping.content.replaces {
                 None
             } else {

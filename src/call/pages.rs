@@ -65,6 +65,8 @@ impl<'p> Pager<'p> {
     ) -> Result<Option<Answer>, Problem> {
         let (paging, (status, headers, body)) = (self.paging, fetched.answer.parts());
         self.pages += 1;
+        // Without these, nothing would show that a page is only a part of what it should be.
+        let is_confirmed = paging.more.is_some() || paging.total.is_some();
         if !status.is_success() {
             return Err(incomplete(
                 "reply_status",
@@ -79,7 +81,7 @@ impl<'p> Pager<'p> {
         let whole = response.get("body").filter(|whole| **whole != Value::Null);
         let items = match whole.and_then(|whole| paging.items.get(whole)) {
             Some(Value::Array(items)) => &items[..],
-            Some(Value::Null) => &[],
+            Some(Value::Null) if fetched.is_typed || is_confirmed => &[],
             None if fetched.is_typed || status == StatusCode::NO_CONTENT => &[],
             _ => {
                 return Err(incomplete(
@@ -121,7 +123,7 @@ impl<'p> Pager<'p> {
             }
             Scheme::Offset => (!items.is_empty()).then(|| number(paging.first + self.count)),
             Scheme::Link if paging.next.is_none() => {
-                next_link(&headers).map(|link| Value::String(link.to_owned().into()))
+                next_link(&headers).map(|link| Value::String(link.into()))
             }
             Scheme::Cursor | Scheme::Link => {
                 find(&paging.next)?.filter(|next| *next != Value::Null && next.as_str() != Some(""))
@@ -173,6 +175,17 @@ impl<'p> Pager<'p> {
                 "page_missing",
                 format!("{} items came, and the backend counts {total}", self.count),
             )),
+            (None, ..)
+                if status == StatusCode::PARTIAL_CONTENT && !is_confirmed && !items.is_empty() =>
+            {
+                Err(incomplete(
+                    "page_missing",
+                    format!(
+                        "page {} is marked as a part, and leads to no other",
+                        self.pages
+                    ),
+                ))
+            }
             (None, ..) => {
                 write::close(&mut self.list, b']');
                 Ok(Some(Answer::new(
@@ -206,13 +219,15 @@ fn number(count: u64) -> Value<'static> {
 }
 
 /// RFC 8288, section 3.
-fn next_link(headers: &http::HeaderMap) -> Option<&str> {
-    let links = headers
-        .get_all(LINK)
-        .iter()
-        .flat_map(|value| value.to_str())
-        .flat_map(|value| value.split('<'));
+fn next_link(headers: &http::HeaderMap) -> Option<String> {
+    let links = String::from_iter(
+        headers
+            .get_all(LINK)
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()) + ","),
+    );
     links
+        .split('<')
         .filter_map(|link| link.split_once('>'))
         .find_map(|(url, parameters)| {
             let mut named = parameters
@@ -222,7 +237,7 @@ fn next_link(headers: &http::HeaderMap) -> Option<&str> {
             relations
                 .split(['"', ' '])
                 .any(|relation| relation.eq_ignore_ascii_case("next"))
-                .then_some(url)
+                .then(|| url.to_owned())
         })
 }
 

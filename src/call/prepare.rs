@@ -12,6 +12,7 @@ use super::mapped::Mapped;
 use crate::backend::Request;
 use crate::catalog::{Carrier, Found, HttpOperation, Kind, LoginSettings, Segment};
 use crate::edge::Client;
+use crate::interface::may_give;
 use crate::json::Value;
 use crate::mapping::{Conflict, MappingError, PAGE, Reads, Sent, Unclear, encode_value};
 use crate::policy::Part;
@@ -281,14 +282,10 @@ fn fill(
     Ok(())
 }
 
-/// Backends differ on which of two values wins, and on whether case and `;` matter.
+/// Backends differ on which of two values wins.
 fn refuse_repeats(fixed: &str, given: &str) -> Result<(), InvalidInput> {
-    let given = given.replace(';', "&");
-    for (name, _) in form_urlencoded::parse(fixed.as_bytes()) {
-        if form_urlencoded::parse(given.as_bytes()).any(|(own, _)| own.eq_ignore_ascii_case(&name))
-        {
-            return Err(InvalidInput::FixedParameter(name.into_owned()));
-        }
-    }
-    Ok(())
+    let repeated = form_urlencoded::parse(fixed.as_bytes()).find(|(name, _)| may_give(given, name));
+    repeated.map_or(Ok(()), |(name, _)| {
+        Err(InvalidInput::FixedParameter(name.into_owned()))
+    })
 }

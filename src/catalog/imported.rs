@@ -260,6 +260,18 @@ impl Wanted for Remainder<'_> {
         })
     }
 
+    fn source(&self, place: In, name: &str) -> Option<&str> {
+        let moved = self
+            .mapping
+            .get("query")
+            .filter(|_| place == In::Query)?
+            .get(name)?
+            .as_str()?;
+        moved
+            .strip_prefix("request.query.")
+            .filter(|own| own.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    }
+
     fn parameter(&self, place: In, name: &str) -> bool {
         let is_same = |other: &str| other.eq_ignore_ascii_case(name);
         let mut routes = self.policy.route.iter().flat_map(|routes| &routes.0);

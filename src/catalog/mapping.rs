@@ -1,9 +1,11 @@
 //! `request`, `response` and `errors`: an operation's laid over its API's.
 
-use super::{Kind, Route};
+use super::{Kind, Operation, Route};
 use crate::expr::{Declaration, Expr, Library};
-use crate::json::Value;
-use crate::mapping::{CALLER, Flaws, PAGE, REQUEST, ReplyRules, RequestMapping, lay_over};
+use crate::json::{Value, pointer_segment};
+use crate::mapping::{
+    CALLER, Flaws, PAGE, REQUEST, RESPONSE, ReplyRules, RequestMapping, lay_over,
+};
 use crate::policy::{Place, suggest};
 
 /// The places whose keys an operation has, its own first.
@@ -13,7 +15,72 @@ pub(super) fn source(levels: Levels<'_>, key: &str) -> Option<Value<'static>> {
     levels
         .iter()
         .filter_map(|at| at.key(key).json())
-        .reduce(lay_over)
+        .reduce(|own, mut inherited| {
+            make_way(&own, &mut inherited, key == RESPONSE.0);
+            lay_over(own, inherited)
+        })
+}
+
+/// Where an operation replaces the body, what its API sets or removes still holds, and applies afterwards.
+fn make_way(own: &Value<'_>, inherited: &mut Value<'_>, is_reply: bool) {
+    let replaces = |source: &Value<'_>| {
+        source.get("merge") == Some(&Value::Bool(false))
+            || source
+                .get("body")
+                .is_some_and(|body| !matches!(body, Value::Object(_)))
+    };
+    let is_raw = ["text", "base64"].iter().any(|key| own.get(key).is_some());
+    if is_raw && is_reply {
+        ["select", "body", "merge", "set"]
+            .iter()
+            .for_each(|key| drop(inherited.remove(key)));
+    } else if replaces(own) {
+        inherited.remove("select");
+        if let Some(Value::Object(members)) = (!replaces(inherited))
+            .then(|| inherited.remove("body"))
+            .flatten()
+        {
+            let set = members
+                .into_iter()
+                .map(|(key, rule)| (pointer_segment(&key).into(), rule));
+            let set = set
+                .chain(
+                    inherited
+                        .get("set")
+                        .map_or(&[][..], Value::members)
+                        .iter()
+                        .cloned(),
+                )
+                .collect();
+            inherited.insert("set", Value::Object(set));
+        }
+    }
+}
+
+/// A name that no route has would be a value that is always missing. Those of the API's mappings may be for other operations.
+pub(super) fn check_params(operation: &Operation, at: &Place<'_>) {
+    let known = || operation.routes.iter().flat_map(Route::param_names);
+    for key in ["to", "request", "response", "job_action"] {
+        let written = at
+            .key(key)
+            .json()
+            .map(|source| source.to_text())
+            .unwrap_or_default();
+        let read = operation
+            .reads
+            .below(&[REQUEST.0, "params"])
+            .filter_map(<[_]>::first);
+        for name in read.filter(|name| {
+            known().all(|own| own != *name)
+                && written.contains(&format!("request.params.{name}"))
+                && !written.contains("job.request")
+        }) {
+            at.key(key).report_with_help(
+                format!("no route has the parameter `{name}`"),
+                suggest(name, known()),
+            );
+        }
+    }
 }
 
 /// Each flaw goes to the first level that has its key.
@@ -42,6 +109,25 @@ pub(super) fn request(
         source(levels, REQUEST.0).or((!holes.is_empty()).then_some(Value::Object(Vec::new())))?;
     let mut flaws = Flaws::new();
     let mapping = RequestMapping::compile(&source, holes, library, variables, &mut flaws);
+    for key in ["query", "headers", "text", "base64"] {
+        let [own, inherited] = [
+            (0, key),
+            (
+                levels.len() - 1,
+                if matches!(key, "text" | "base64") {
+                    "body"
+                } else {
+                    key
+                },
+            ),
+        ]
+        .map(|(level, key)| levels[level].key(REQUEST.0).key(key).json());
+        if matches!(inherited, Some(Value::Object(_)))
+            && own.is_some_and(|own| !matches!(own, Value::Object(_)))
+        {
+            flaws.push((vec![REQUEST.0.to_owned(), key.to_owned()], format!("`{key}` would discard what the API's own `request` sets or removes; move that to the operations that need it")));
+        }
+    }
     if let Kind::Soap(soap) = kind {
         for key in ["query", "text", "base64"]
             .into_iter()
@@ -54,7 +140,7 @@ pub(super) fn request(
                 ),
             ));
         }
-        super::soap_input::check_mapping(soap, &mapping, &source, &mut flaws);
+        super::soap_checks::check_mapping(soap, &mapping, &source, &mut flaws);
     }
     report(levels, flaws);
     Some(mapping)

@@ -26,7 +26,7 @@ mod refresh;
 mod router;
 mod settings;
 mod soap;
-mod soap_input;
+mod soap_checks;
 
 use std::path::Path;
 use std::sync::Arc;

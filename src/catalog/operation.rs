@@ -8,7 +8,7 @@ use super::issuers::Issuers;
 use super::own_call::Context;
 use super::{
     CacheSettings, IssueToken, JobAction, JobSettings, Paging, Route, SoapOperation, job, mapping,
-    soap_input,
+    soap_checks,
 };
 use crate::auth::Rule;
 use crate::interface::Interface;
@@ -268,7 +268,9 @@ impl Inherited<'_> {
                 ..Limits::default()
             },
         );
-        soap_input::check_routes(&operation, &at);
+        soap_checks::check_routes(&operation, &at);
+        soap_checks::check_removals(&operation, &at);
+        mapping::check_params(&operation, &at);
         Some(operation)
     }
 

@@ -77,6 +77,10 @@ impl Paging {
                     .map_err(|expected| format!("expected {expected}")),
             )
         });
+        if let Some(soap) = operation.kind.soap() {
+            at.key("items")
+                .check(super::soap_checks::check_items(soap, items.as_ref()));
+        }
         Self {
             scheme: policy.by,
             items: items.unwrap_or(Pointer(Vec::new())),

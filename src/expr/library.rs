@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::{self, Use};
-use super::{Declaration, ENV, Expr, Sketch, sketch, value};
+use super::{Declaration, ENV, Expr, Sketch, calls, sketch, value};
 use crate::json::{self, Value};
 
 pub(super) const VARS: &str = "vars";
@@ -64,7 +64,9 @@ impl Library {
     ) -> Result<Expr, String> {
         let mut expansion = Expansion::default();
         let (mut tree, mut paths) = (self.expand(source, variables, &mut expansion)?, Vec::new());
+        calls::adapt(&mut tree)?;
         sketch::paths(&mut tree, &mut paths);
+        paths.iter().try_for_each(|path| self.check_path(path))?;
         let sketch = Sketch::of(&tree);
         let call = CallExpr {
             func_name: value::CAPTURE.to_owned(),
@@ -86,6 +88,32 @@ impl Library {
             paths,
             sketch,
         })
+    }
+
+    /// Finds a path that can never lead anywhere.
+    fn check_path(&self, path: &[String]) -> Result<(), String> {
+        match path {
+            [_, headers, name, ..]
+                if headers == "headers" && path[0] != VARS && name.contains(char::is_uppercase) =>
+            {
+                Err(format!(
+                    "header names are in lower case here: `{}`",
+                    name.to_lowercase()
+                ))
+            }
+            [variable, keys @ ..] if variable == VARS => {
+                let mut value = &*self.vars;
+                for key in keys.iter() {
+                    if !matches!(value, Value::Object(_)) {
+                        break;
+                    }
+                    names::require(VARS, key, value.members().iter().map(|(name, _)| &**name))?;
+                    value = value.get(key).unwrap_or(value);
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Finds what is wrong with a helper wherever it may be used.

@@ -1,5 +1,6 @@
 //! CEL expressions over JSON: checked at load, and bounded in cost when they run.
 
+mod calls;
 mod library;
 mod names;
 mod sketch;
@@ -28,6 +29,13 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
         .expect("the extension fits the standard library");
     env.add_extension(cel::extensions::lists)
         .expect("the extension fits the standard library");
+    env.add_overload(
+        value::AS_WRITTEN,
+        value::AS_WRITTEN,
+        vec![DYN_TYPE],
+        value::as_written,
+    )
+    .expect("no one else has that name");
     env.add_overload(
         value::CAPTURE,
         value::CAPTURE,

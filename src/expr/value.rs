@@ -16,6 +16,8 @@ use crate::json::Value;
 
 /// The field of an [`Exact`] that holds its digits.
 const DIGITS: &str = "digits";
+/// A list may hold one large string many times over, at no cost until it is copied out.
+const MAX_RESULT: usize = 128 << 20;
 
 pub(super) fn to_cel<'v>(json: &'v Value<'_>) -> Box<dyn Val + 'v> {
     convert(json, &|text| CelString::from(text))
@@ -66,12 +68,31 @@ pub(super) fn parse_json<'b, 'v>(
 pub(super) fn write_json<'b, 'v>(
     arguments: Vec<CowVal<'b, 'v>>,
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let json = to_json(arguments[0].as_ref())
+    let json = to_json(arguments[0].as_ref(), &mut { MAX_RESULT })
         .map_err(|kind| ExecutionError::function_error("toJson", kind))?;
     Ok(CowVal::Owned(Box::new(CelString::from(json.to_text()))))
 }
 
-/// A name that no expression can write.
+/// A number that CEL would round, as the text of its digits. Any other value is left as it is.
+pub(super) fn as_written<'b, 'v>(
+    mut arguments: Vec<CowVal<'b, 'v>>,
+) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let value = arguments.remove(0);
+    Ok(
+        match CelDouble::from_val(value.as_ref()).and_then(|_| digits_of(value.as_ref())) {
+            Some(digits) => CowVal::Owned(Box::new(CelString::from(digits))),
+            None => value,
+        },
+    )
+}
+
+fn digits_of(double: &dyn Val) -> Option<String> {
+    let digits = double.as_indexer()?.get(&CelString::from(DIGITS)).ok()?;
+    Some(CelString::from_val(digits.as_ref())?.inner().to_owned())
+}
+
+/// Names that no expression can write.
+pub(super) const AS_WRITTEN: &str = "@as_written";
 pub(super) const CAPTURE: &str = "@capture";
 
 #[derive(Debug, PartialEq)]
@@ -90,7 +111,9 @@ impl Opaque for Captured {
 pub(super) fn capture<'b, 'v>(
     arguments: Vec<CowVal<'b, 'v>>,
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let json = cel::Value::Opaque(Arc::new(Captured(to_json(arguments[0].as_ref()))));
+    let json = cel::Value::Opaque(Arc::new(Captured(to_json(arguments[0].as_ref(), &mut {
+        MAX_RESULT
+    }))));
     <Box<dyn Val>>::try_from(json).map(CowVal::Owned)
 }
 
@@ -106,7 +129,10 @@ pub(super) fn captured(result: &cel::Value) -> Result<Value<'static>, String> {
         .clone()
 }
 
-fn to_json(value: &dyn Val) -> Result<Value<'static>, String> {
+/// `room` is about how many more bytes of memory the result may take.
+fn to_json(value: &dyn Val, room: &mut usize) -> Result<Value<'static>, String> {
+    let size = size_of::<Value>() + CelString::from_val(value).map_or(0, |text| text.inner().len());
+    *room = room.checked_sub(size).ok_or("a value too large to send")?;
     let number = |digits: String| Ok(Value::Number(digits.into()));
     if let Some(text) = CelString::from_val(value) {
         Ok(Value::String(text.inner().to_owned().into()))
@@ -117,14 +143,8 @@ fn to_json(value: &dyn Val) -> Result<Value<'static>, String> {
     } else if let Some(whole) = CelUInt::from_val(value) {
         number(whole.to_string())
     } else if let Some(double) = CelDouble::from_val(value) {
-        let digits = value
-            .as_indexer()
-            .and_then(|exact| exact.get(&CelString::from(DIGITS)).ok());
-        match digits
-            .as_ref()
-            .and_then(|digits| CelString::from_val(digits.as_ref()))
-        {
-            Some(digits) => number(digits.inner().to_owned()),
+        match digits_of(value) {
+            Some(digits) => number(digits),
             None if double.is_finite() => number(double.to_string()),
             None => Err(double.to_string()),
         }
@@ -133,14 +153,17 @@ fn to_json(value: &dyn Val) -> Result<Value<'static>, String> {
     } else if let Some(list) = CelList::from_val(value) {
         list.inner()
             .iter()
-            .map(|item| to_json(item.as_ref()))
+            .map(|item| to_json(item.as_ref(), room))
             .collect::<Result<_, _>>()
             .map(Value::Array)
     } else if let Some(map) = CelMap::from_val(value) {
         let mut members = Vec::new();
         for (key, member) in map.inner() {
             let key = CelString::from_val(key.inner()).ok_or("a map whose keys are not strings")?;
-            members.push((key.inner().to_owned().into(), to_json(member.as_ref())?));
+            members.push((
+                key.inner().to_owned().into(),
+                to_json(member.as_ref(), room)?,
+            ));
         }
         // A CEL map has no order, and the result must not vary from run to run.
         members.sort_by(|first: &crate::json::Member, second| first.0.cmp(&second.0));

@@ -50,6 +50,12 @@ impl Original {
         {
             return Err("its messages are not those of the WSDL".to_owned());
         }
+        if ["path", "params", "query"]
+            .iter()
+            .any(|part| operation.reads.touches(&["request", part]))
+        {
+            return Err("its expressions read a URL, which an envelope does not have".to_owned());
+        }
         if self.operations.iter().any(|other| other.name == soap.name) {
             return Err(format!("another operation calls `{}` too", soap.name));
         }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use percent_encoding::percent_decode;
 
+use super::spelling::{folded, stem};
 use crate::codec::Violation;
 use crate::json::{self, Decimal, Value, pointer_segment};
 use crate::limits::MediaRange;
@@ -382,18 +383,12 @@ impl Fields {
 
     /// The declared name that some backend would read this one as, which would get it past its schema.
     fn resembled(&self, name: &str) -> Option<&str> {
-        let stem = name.split(['[', ']']).next().unwrap_or(name);
-        let mut forms = [name, stem].into_iter();
+        let mut forms = [name, stem(name)].into_iter();
         let index = forms.find_map(|form| self.by_folded.get(&folded(form)))?;
         self.declared
             .get_index(*index)
             .map(|(name, _)| name.as_str())
     }
-}
-
-/// ASP.NET ignores case, and PHP reads a dot or a space as `_`.
-fn folded(name: &str) -> String {
-    name.trim().to_uppercase().replace(['.', ' '], "_")
 }
 
 fn split_pair(pair: &[u8]) -> (String, Vec<u8>) {

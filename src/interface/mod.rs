@@ -6,6 +6,7 @@ mod fields;
 pub mod import;
 mod multipart;
 mod part;
+mod spelling;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use percent_encoding::percent_decode_str;
 pub use body::{Bodies, Body, Content, FORM, MULTIPART, Watch, is_json};
 pub use fields::{Field, Fields, File, Layout, Place};
 pub use part::{PartHead, charset, parameter};
+pub use spelling::may_give;
 
 use crate::codec::Violation;
 use crate::json::SyntaxError;

@@ -6,8 +6,10 @@ use http::{HeaderMap, StatusCode};
 
 use super::message::{Content, HeaderChanges, Headers, Keys};
 use super::rule::{Flaws, MappingError, Rule, Site, unusable};
+use super::view::reply_json;
 use super::{RESPONSE, Reads, response_view};
 use crate::expr::{Declaration, Expr, Library, Scope};
+use crate::interface::is_json;
 use crate::json::{self, Pointer, Value};
 use crate::policy::suggest;
 use crate::problem::Code;
@@ -118,6 +120,11 @@ impl Reshape {
     ) -> Result<Parts, MappingError> {
         let view = view(&self.reads, status, &headers, &body, fault);
         let scope = Scope::of(variables).and(RESPONSE.0, &view);
+        let reads_json_alone =
+            self.reads.touches(&[RESPONSE.0, "body"]) && !self.reads.touches(&[RESPONSE.0, "text"]);
+        if !is_error && reads_json_alone && is_unread(&view, &body) {
+            return Err(not_json());
+        }
         let applies = |rule: &Rule| {
             !is_error
                 || rule
@@ -138,10 +145,12 @@ impl Reshape {
             own.changes(&scope, |rule| applies(rule) || matches!(rule, Rule::Remove))
         })?;
         let mut rules = self.content.rules();
-        let new_body = match self.changes_body() && (!is_error || rules.any(applies)) {
+        let new_body = match self.changes_body()
+            && (!is_error || (rules.any(applies) && (fault.is_none() || self.content.replaces)))
+        {
             true => Some(
                 self.content
-                    .bytes(self.base(&body, is_error)?, &scope, &mut changes)?
+                    .bytes(self.base(&headers, &body, is_error)?, &scope, &mut changes)?
                     .into(),
             ),
             false => None,
@@ -174,12 +183,16 @@ impl Reshape {
     }
 
     /// What `body` and `set` are laid over.
-    fn base<'b>(&self, body: &'b [u8], is_error: bool) -> Result<Option<Value<'b>>, MappingError> {
+    fn base<'b>(
+        &self,
+        headers: &HeaderMap,
+        body: &'b [u8],
+        is_error: bool,
+    ) -> Result<Option<Value<'b>>, MappingError> {
         if self.content.replaces || body.trim_ascii().is_empty() {
             return Ok(None);
         }
-        let whole = json::parse_translated(body)
-            .map_err(|_| unusable("response", "needs a reply that is JSON"))?;
+        let whole = reply_json(headers, body).ok_or_else(not_json)?;
         match self.select.as_ref().filter(|_| !is_error) {
             Some(pointer) => pointer
                 .get(&whole)
@@ -213,6 +226,15 @@ fn view<'r>(
         view.insert("base64", Value::String(BASE64_STANDARD.encode(body).into()));
     }
     reads.prune(&[RESPONSE.0], view)
+}
+
+/// Whether `response.body` is null for want of JSON, so that a path into it would pass for a missing value.
+fn is_unread(view: &Value<'_>, body: &[u8]) -> bool {
+    view.get("body") == Some(&Value::Null) && !matches!(body.trim_ascii(), b"" | b"null")
+}
+
+fn not_json() -> MappingError {
+    unusable("response", "needs a reply that is valid JSON")
 }
 
 fn heeds_errors(expression: &Expr) -> bool {
@@ -254,6 +276,14 @@ impl ReplyMapping {
             return Ok(None);
         };
         let view = view(&Reads::from_iter([failed]), *status, headers, body, None);
+        // Other replies, such as files, hide no error in their JSON.
+        let seems_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['))
+            && headers
+                .get(http::header::CONTENT_TYPE)
+                .is_none_or(|named| is_json(named.to_str().unwrap_or_default()));
+        if status.is_success() && seems_json && is_unread(&view, body) {
+            return Err(not_json());
+        }
         Ok(
             match failed.find(&Scope::of(variables).and(RESPONSE.0, &view), None)? {
                 None | Some(Value::Null | Value::Bool(false)) => None,

@@ -7,6 +7,7 @@ use super::rule::{Flaws, ITEM, MappingError, Rule, Site, names_items};
 use super::{REQUEST, Reads};
 use crate::codec::Violation;
 use crate::expr::{Declaration, EACH, Expr, Library, Path, Scope};
+use crate::interface::may_give;
 use crate::json::{Pointer, Value, pointer_segment};
 
 const BODY: [&str; 2] = [REQUEST.0, "body"];
@@ -107,27 +108,15 @@ impl RequestMapping {
         };
         let mut kept = Vec::new();
         for pair in given.split('&').filter(|pair| !pair.is_empty()) {
-            let name_of = |pair: &str| {
-                form_urlencoded::parse(pair.as_bytes())
-                    .next()
-                    .unwrap_or_default()
-                    .0
-                    .into_owned()
-            };
-            let name = name_of(pair);
-            // Backends differ on whether case, `[]` and `;` matter.
-            let is_like = |own: &str| {
-                pair.split(';').any(|pair| {
-                    name_of(pair)
-                        .split('[')
-                        .next()
-                        .is_some_and(|name| name.eq_ignore_ascii_case(own))
-                })
-            };
+            let name = form_urlencoded::parse(pair.as_bytes())
+                .next()
+                .unwrap_or_default()
+                .0
+                .into_owned();
             match entries.iter().find(|(own, _)| *own == name) {
                 Some((_, Rule::Remove)) => {}
                 Some(_) if self.reads.touches(&[REQUEST.0, "query", &name]) => {}
-                None if !entries.iter().any(|(own, _)| is_like(own)) => kept.push(pair),
+                None if !entries.iter().any(|(own, _)| may_give(pair, own)) => kept.push(pair),
                 _ => return Ok(Err(Conflict(name))),
             }
         }
@@ -170,6 +159,12 @@ impl RequestMapping {
         found: &mut Vec<Violation>,
     ) {
         let Rule::Map(entries) = rule else { return };
+        if let Some(each) = rule.for_each() {
+            let path = [path, &[EACH]].concat();
+            return given.items().iter().enumerate().for_each(|(index, item)| {
+                self.find_conflicts(each, item, &path, &format!("{pointer}/{index}"), found)
+            });
+        }
         for (index, item) in given
             .items()
             .iter()
@@ -188,7 +183,7 @@ impl RequestMapping {
                 }
                 Some((_, Rule::Remove)) => {}
                 Some(_) if self.reads.touches(&path) => {}
-                None if !entries.iter().any(|(own, _)| own.eq_ignore_ascii_case(key)) => {}
+                None if !entries.iter().any(|(own, _)| same_but_for_case(own, key)) => {}
                 _ => found.push(Violation {
                     pointer: pointer(),
                     detail: "is set by the gateway, and cannot be given".to_owned(),
@@ -245,6 +240,16 @@ impl RequestMapping {
         }
         violation
     }
+}
+
+/// As Go's and .NET's JSON readers compare keys.
+fn same_but_for_case(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|key| {
+        key.chars()
+            .flat_map(char::to_lowercase)
+            .flat_map(char::to_uppercase)
+    });
+    one.eq(other)
 }
 
 /// A path that starts at `item`, as one that starts at the body. `at` is the key that it stands under.

@@ -1,6 +1,6 @@
 //! A value in a mapping: text is an expression, a map merges, and null removes.
 
-use crate::expr::{Declaration, EvalError, Expr, Library, Local, Path, Scope, Sketch};
+use crate::expr::{Declaration, EACH, EvalError, Expr, Library, Local, Path, Scope, Sketch};
 use crate::json::{Pointer, Value};
 
 /// The object that a map is being laid over.
@@ -86,6 +86,16 @@ impl Site<'_> {
     pub fn rule(&mut self, source: &Value<'_>) -> Rule {
         match source {
             Value::Null => Rule::Remove,
+            Value::String(source)
+                if source.contains(['-', '/'])
+                    && !source.starts_with('-')
+                    && source
+                        .chars()
+                        .all(|c| c.is_ascii_digit() || "-/".contains(c)) =>
+            {
+                self.report("this would be worked out as a sum; text needs quotes of its own, as in \"'2024-03-01'\"");
+                Rule::Remove
+            }
             Value::String(source) => self.expression(source).map_or(Rule::Remove, Rule::Expr),
             Value::Bool(_) | Value::Number(_) => Rule::Constant(source.clone().into_owned()),
             Value::Array(items) => Rule::List(
@@ -191,7 +201,7 @@ impl Rule {
         }))
     }
 
-    /// What it makes of `base`. A map is laid over an object, or over each item of an array.
+    /// What it makes of `base`. A map is laid over an object or, where it can mean nothing else, over each item of an array.
     pub fn merge<'v>(
         &self,
         base: Option<Value<'v>>,
@@ -210,10 +220,24 @@ impl Rule {
                 .build_with(scope, item)?
                 .filter(|value| is_moved || *value != Value::Null));
         };
+        let appends = entries.iter().all(|(key, _)| key == "-");
         match base {
             Some(Value::Array(items)) => self.merge_items(entries, items, scope).map(Some),
+            None | Some(Value::Null) if appends && !entries.is_empty() => {
+                self.merge_items(entries, Vec::new(), scope).map(Some)
+            }
+            Some(Value::Object(_))
+                if self.for_each().is_some() || (appends && !entries.is_empty()) =>
+            {
+                Err(unusable("body", "expected an array, and found an object"))
+            }
             Some(object @ Value::Object(_)) => merge_members(entries, object, scope).map(Some),
-            // What only renames or removes makes no object where there was none.
+            _ if self.only_removes() => Ok(base),
+            None | Some(Value::Null) if self.for_each().is_some() => Ok(base),
+            None | Some(Value::Null) if names_items(entries) => {
+                Err(unusable("body", "has no array whose item it could change"))
+            }
+            // What only renames makes no object where there was none.
             None | Some(Value::Null) => {
                 Ok(
                     Some(merge_members(entries, Value::Object(Vec::new()), scope)?)
@@ -223,8 +247,44 @@ impl Rule {
             }
             Some(other) => Err(unusable(
                 "body",
-                format!("cannot lay a map over {}", other.kind()),
+                format!("expected an object, and found {}", other.kind()),
             )),
+        }
+    }
+
+    /// The rule for each item of an array, if that is all that it is.
+    pub fn for_each(&self) -> Option<&Self> {
+        match self {
+            Self::Map(entries)
+                if let [(key, each)] = &entries[..]
+                    && key == EACH =>
+            {
+                Some(each)
+            }
+            _ => None,
+        }
+    }
+
+    fn only_removes(&self) -> bool {
+        match self {
+            Self::Map(entries) => entries.iter().all(|(_, rule)| rule.only_removes()),
+            other => matches!(other, Self::Remove),
+        }
+    }
+
+    /// Whether all that it sets comes from the object that it is laid over. Any other value might be one that
+    /// the backend must get, and an empty array in the object's place would get round it.
+    fn suits_any_item(&self) -> bool {
+        match self {
+            Self::Remove => true,
+            Self::Map(entries) => entries.iter().all(|(_, rule)| rule.suits_any_item()),
+            Self::Expr(expression) => {
+                expression.uses(ITEM)
+                    && !["caller", "request", "response"]
+                        .iter()
+                        .any(|other| expression.uses(other))
+            }
+            Self::Constant(_) | Self::List(_) => false,
         }
     }
 
@@ -236,9 +296,14 @@ impl Rule {
     ) -> Result<Value<'v>, MappingError> {
         let mut items: Vec<_> = items.into_iter().map(Some).collect();
         if !names_items(entries) {
-            let merged = items
-                .into_iter()
-                .filter_map(|item| self.merge(item, scope, None).transpose());
+            let each = self
+                .for_each()
+                .or(self.suits_any_item().then_some(self))
+                .ok_or_else(|| unusable("body", "expected an object, and found an array"))?;
+            let merged = items.into_iter().flatten().filter_map(|item| match each {
+                Self::Map(_) => each.merge(Some(item), scope, None).transpose(),
+                _ => each.merge(None, scope, Some((ITEM, &item))).transpose(),
+            });
             return merged.collect::<Result<_, _>>().map(Value::Array);
         }
         for (key, rule) in entries {

@@ -221,6 +221,20 @@ pub fn cookies(headers: &HeaderMap) -> indexmap::IndexMap<&str, &str> {
         .collect()
 }
 
+/// A reply's body as JSON, in the charset that it names.
+pub fn reply_json<'r>(headers: &HeaderMap, bytes: &'r [u8]) -> Option<Value<'r>> {
+    let named = headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| charset(value.as_bytes()));
+    match named.unwrap_or(encoding_rs::UTF_8).decode(bytes) {
+        (_, _, true) => None,
+        (Cow::Borrowed(text), ..) => json::parse_translated(text.as_bytes()).ok(),
+        (Cow::Owned(text), ..) => json::parse_translated(text.as_bytes())
+            .ok()
+            .map(Value::into_owned),
+    }
+}
+
 /// `body` is null unless the bytes are JSON, whatever their content type claims.
 pub fn response_view<'r>(
     status: StatusCode,
@@ -242,7 +256,7 @@ pub fn response_view<'r>(
                     .map(|(name, value)| (name.into(), value.into())),
             ),
         ),
-        ("body", json::parse(bytes).unwrap_or(Value::Null)),
+        ("body", reply_json(headers, bytes).unwrap_or(Value::Null)),
         (
             "text",
             Value::String(

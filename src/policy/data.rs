@@ -86,10 +86,11 @@ fn quoting(mistake: Mistake, line: usize, text: &str) -> Mistake {
 }
 
 fn read_text(path: &Path) -> std::io::Result<String> {
-    if std::fs::metadata(path)?.len() > MAX_BYTES {
+    let bytes = crate::inputs::read_at_most(path, MAX_BYTES + 1)?;
+    if bytes.len() as u64 > MAX_BYTES {
         return Err(std::io::Error::other("it is larger than 128MiB"));
     }
-    match encoding_rs::UTF_8.decode(&crate::inputs::read(path)?) {
+    match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(std::io::Error::other("it is not UTF-8 text")),
     }

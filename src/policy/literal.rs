@@ -55,7 +55,7 @@ fn to_json(node: &Node, source: &Source) -> Value<'static> {
         }
         tree::Value::Text(text)
             if !node.is_quoted
-                && let Ok(flag) = text.parse() =>
+                && let Ok(flag) = text.to_ascii_lowercase().parse() =>
         {
             Value::Bool(flag)
         }

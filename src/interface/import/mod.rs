@@ -151,6 +151,8 @@ impl Endpoint {
 pub trait Wanted {
     fn part(&self, place: Place) -> bool;
     fn parameter(&self, place: Place, name: &str) -> bool;
+    /// The caller's parameter that a mapping moves to this one.
+    fn source(&self, place: Place, name: &str) -> Option<&str>;
 }
 
 impl Reader<'_> {

@@ -75,9 +75,12 @@ impl Reader<'_> {
             .filter(|parameter| parameter.text("in") == Some(word))
         {
             let name = parameter.text("name").unwrap_or_default();
-            if !wanted.parameter(place, name) {
+            let Some(name) = wanted
+                .source(place, name)
+                .or(wanted.parameter(place, name).then_some(name))
+            else {
                 continue;
-            }
+            };
             let (id, style) = self.parameter(place, parameter)?;
             // A route has all of its own parameters, and may have fewer than the document's path.
             let is_required = parameter.flag("required") == Some(true) && place != Place::Path;

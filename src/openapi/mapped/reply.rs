@@ -16,6 +16,8 @@ struct Rewrite<'a> {
     /// The schemas of `request.body` and `response.body`.
     request: Json,
     response: Json,
+    /// What else a status that is not listed may bring.
+    unlisted: Option<Json>,
 }
 
 /// `shared` are the document's `components.responses`.
@@ -37,6 +39,7 @@ pub(super) fn rewrite(
         schemas,
         request: request.clone(),
         response,
+        unlisted: None,
     };
     let accepted = operation.job.as_ref().and_then(|_| replies.remove("202"));
 
@@ -142,7 +145,11 @@ pub(super) fn rewrite(
                     media(problem::CONTENT_TYPE, reference("Problem")),
                 ),
             ]);
-            with(reference("Problem")).add(replies, code.status().as_str(), plain, reshape, shared);
+            Rewrite {
+                unlisted: before.get("default").cloned(),
+                ..with(reference("Problem"))
+            }
+            .add(replies, code.status().as_str(), plain, reshape, shared);
         }
     }
 }
@@ -238,9 +245,12 @@ impl Rewrite<'_> {
             if status == "204" || matches!(reshape.content.steps[..], [Rule::Remove]) {
                 reply.remove("content");
             }
-            let joined = replies.get(status).map_or(reply.clone(), |known| {
-                joined(resolved(known, shared).clone(), &reply)
-            });
+            let joined = replies
+                .get(status)
+                .or(self.unlisted.as_ref().filter(|_| status.starts_with('2')))
+                .map_or(reply.clone(), |known| {
+                    joined(resolved(known, shared).clone(), &reply)
+                });
             replies.insert(status, joined);
         }
     }
@@ -271,8 +281,8 @@ impl Rewrite<'_> {
     }
 
     fn merged(&self, schema: Json, rule: &Rule) -> Json {
-        let Rule::Map(entries) = rule else {
-            return schema;
+        let Rule::Map(entries) = rule.for_each().unwrap_or(rule) else {
+            return array_of(anything());
         };
         if entries
             .iter()
@@ -350,6 +360,7 @@ fn joined(mut known: Json, other: &Json) -> Json {
     {
         let both = content
             .get(name)
+            .or(content.get("*/*"))
             .and_then(|media| media.get("schema"))
             .zip(added.get("schema"))
             .filter(|(known, added)| known != added);

@@ -247,7 +247,7 @@ impl Rewrite<'_> {
 
     /// Takes out what the gateway fills in or removes.
     fn without(&self, schema: Json, rule: &Rule) -> Json {
-        let Rule::Map(entries) = rule else {
+        let Rule::Map(entries) = rule.for_each().unwrap_or(rule) else {
             return schema;
         };
         self.schemas.edit(schema, &|object| {

@@ -79,6 +79,26 @@ fn mistakes_are_found_at_load_with_their_lines() {
             "job_action: { do: status, id: '1' }\nto: /a",
             "calls no backend",
         ),
+        (
+            "request: { body: request.body.distinct() }",
+            "`distinct` cannot be used",
+        ),
+        (
+            "request: { body: request.text.matches(request.query.r) }",
+            "must be written out",
+        ),
+        (
+            "request: { body: request.params.idd }",
+            "no route has the parameter `idd`",
+        ),
+        (
+            "request: { body: \"request.headers['X-Foo']\" }",
+            "lower case here: `x-foo`",
+        ),
+        (
+            "request: { query: { d: 2024-01-01 } }",
+            "worked out as a sum",
+        ),
         ("issue_token: {}", "no built-in issuer"),
     ] {
         is_a_mistake(

@@ -64,7 +64,10 @@ fn each_scheme_gives_the_whole_list() {
         (
             "by: link",
             &[
-                ("", "Link: </?a>; rel=prev, </?b>; rel=\"next\"\n[1.10]"),
+                (
+                    "",
+                    "Link: </?a>; rel=prev, </?b>; rel=\"next\"; title=\"nächste\"\n[1.10]",
+                ),
                 ("b", "[2,3]"),
             ],
         ),
@@ -93,7 +96,10 @@ fn a_part_never_passes_for_the_whole() {
         ),
         (
             "by: page, items: /a",
-            &[("p=1", r#"{"a":[1]}"#), ("p=2", r#"{"error":"busy"}"#)],
+            &[
+                ("p=1", r#"{"a":[1]}"#),
+                ("p=2", r#"{"a":null,"error":"busy"}"#),
+            ],
             "page_unreadable",
         ),
         (

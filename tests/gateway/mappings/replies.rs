@@ -229,3 +229,51 @@ fn errors_reshapes_problems_and_the_log_still_has_them() {
         .request("POST /api", &[&as_user("ann")], b"12345")
         .problem(400, "payload_too_large");
 }
+
+#[test]
+fn a_reply_is_read_in_its_charset_and_a_broken_one_is_not_taken_for_empty() {
+    let backend = Mock::start(|request, connection| {
+        connection.reply(
+            200,
+            &["Content-Type: application/json; charset=iso-8859-1"],
+            &request.body,
+        )
+    });
+    for (keys, status) in [
+        ("merge: false, body: { why: response.body.error }", 200),
+        ("failed: response.body.error", 422),
+    ] {
+        let gateway = Gateway::before(&backend, &operation(&format!("response: {{ {keys} }}")));
+        let reply = gateway.request("POST /api", &[], b"{\"error\":\"ung\xfcltig\"}");
+        assert_eq!(
+            (reply.status(), reply.text().contains("ungültig")),
+            (status, true)
+        );
+        for broken in [r#"{"error":"a","error":"b"}"#, r#"{"error":NaN}"#] {
+            post(&gateway, "/api", broken).problem(502, "mapping_failed");
+        }
+    }
+}
+
+#[test]
+fn a_key_that_a_soap_reply_lacks_is_a_mistake() {
+    for (keys, words) in [
+        (
+            "response: { body: { custmer: null } }",
+            "did you mean `customer`?",
+        ),
+        (
+            "request: { body: { customer: page } }, paginate: { by: page, items: /custmer }",
+            "the reply has no `custmer`",
+        ),
+    ] {
+        let policy =
+            format!("auth: none\nsoap: {{ wsdl: api.wsdl }}\noperations: {{ call: {{ {keys} }} }}");
+        super::is_a_mistake(
+            Contract::of(r#"<element name="customer" type="int"/>"#)
+                .folder()
+                .file("api.yaml", policy),
+            words,
+        );
+    }
+}

@@ -62,6 +62,8 @@ fn a_caller_cannot_give_what_the_gateway_fills_in() {
 
     for query in [
         "tenant=b",
+        "+tenant=b",
+        "tenant%00x=b",
         "TENANT=b",
         "t%65nant=b",
         "tenant[]=b",
@@ -138,7 +140,7 @@ fn a_body_leaves_in_the_form_that_its_content_type_names() {
         ),
         ("base64: \"'aGk='\"", "application/octet-stream", "hi"),
         (
-            "merge: false, body: { c: request.body.b, d: null, e: request.body.absent }",
+            "merge: False, body: { c: request.body.b, d: null, e: request.body.absent }",
             "application/json",
             r#"{"c":[1,2],"d":null}"#,
         ),
@@ -238,5 +240,71 @@ fn a_soap_input_takes_its_types_from_the_wsdl_and_faults_name_the_callers_fields
     is_a_mistake(
         Contract::of(FIELDS).folder().file("api.yaml", policy),
         "api.yaml:3: the input of `call` has no `Sorce`; did you mean `Source`?",
+    );
+}
+
+#[test]
+fn no_spelling_gets_round_a_name_that_the_policy_decides() {
+    for keys in [
+        "to: /?page_size=1",
+        "request: { query: { page_size: null } }",
+        "input: { query: { properties: { page_size: { type: integer } } } }",
+    ] {
+        let (gateway, backend) = echoing(keys);
+        for name in [
+            "page.size",
+            "page+size",
+            "page[size",
+            "+PAGE_SIZE",
+            "page_size[]",
+        ] {
+            gateway
+                .get(&format!("/api?{name}=9"))
+                .problem(400, "invalid_request");
+        }
+        assert_eq!(backend.connections(), 0);
+    }
+}
+
+#[test]
+fn an_array_is_never_taken_for_an_object_nor_an_object_for_an_array() {
+    let (gateway, _) = echoing(
+        "request:\n  body: { filter: { tenant: 7 }, lines: { '*': { tenant: 7 } }, Name: request.body.name, name: null }\n  set: { /tags/-: string(request.body.n) }",
+    );
+    assert_eq!(
+        post(&gateway, "/api", r#"{"n":19.90,"lines":[{}]}"#).text(),
+        r#"{"n":19.90,"lines":[{"tenant":7}],"filter":{"tenant":7},"tags":["19.90"]}"#
+    );
+    for body in [
+        r#"[{"name":"a"}]"#,
+        "[]",
+        r#"{"n":1,"filter":[]}"#,
+        r#"{"n":1,"lines":{}}"#,
+        r#"{"n":1,"lines":[[]]}"#,
+        r#"{"n":1,"lines":[{"tenant":8}]}"#,
+        r#"{"n":1,"tags":{}}"#,
+    ] {
+        post(&gateway, "/api", body).problem(400, "invalid_request");
+    }
+}
+
+#[test]
+fn what_an_api_sets_or_removes_outlasts_an_operation_that_replaces_the_body() {
+    let (backend, api) = (
+        Mock::echo(),
+        "request: { body: { tenant: 7 }, query: { tenant: 7 } }\nresponse: { body: { secret: null } }\n",
+    );
+    let own = "operations:\n  add: { request: { body: request.body.data }, response: { merge: false, body: { all: response.body } } }\n  list: { route: GET / }";
+    let gateway = Gateway::before(&backend, &format!("{api}{own}"));
+    assert_eq!(
+        post(&gateway, "/api/add", r#"{"data":{"tenant":8}}"#).text(),
+        r#"{"all":{"tenant":7}}"#
+    );
+    gateway.get("/api");
+    assert_eq!(backend.request(1).text(), "");
+    let discarding = format!("{api}{}", operation("request: { query: request.query }"));
+    is_a_mistake(
+        crate::harness::Folder::with_api("http://backend.test", &discarding),
+        "would discard",
     );
 }

@@ -99,3 +99,18 @@ fn a_wsdls_imports_are_watched_with_or_without_a_policy() {
         until("the new type is served", || status() == 200);
     }
 }
+
+#[test]
+fn a_schema_that_arrives_after_its_policy_is_seen() {
+    let backend = mirror();
+    let gateway = watching(Folder::with_api(&backend.url(), ""));
+    let policy = api(
+        &backend.url(),
+        "operations: { a: { route: GET /a, output: { body: later.json } } }",
+    );
+    next(&gateway, "reload_failed", || {
+        gateway.save("new.yaml", policy)
+    });
+    gateway.save("later.json", "{}");
+    await_call(&gateway, "/new/a", "GET /a");
+}
