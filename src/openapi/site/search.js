@@ -42,7 +42,8 @@ export const search = () => ({
           const phrase = layoutSelectors.currentFilter();
           const entries = specSelectors.operations();
           const count = phrase ? entries.count((entry) => matches(entry, phrase)) : entries.size;
-          return original(key, count <= LONG_LIST);
+          // What a search finds is shown, even in a group that was folded before.
+          return (Boolean(phrase) && count <= LONG_LIST) || original(key, count <= LONG_LIST);
         },
       },
     },
