@@ -145,8 +145,10 @@ impl Interface {
         let (utf8, text);
         let violations = match &body.content {
             Content::Text => {
-                let (decoded, _, has_errors) = charset.decode(bytes);
-                text = (!has_errors).then_some(decoded).ok_or(Invalid::Charset)?;
+                let named = headers
+                    .get(CONTENT_TYPE)
+                    .map_or(&[][..], |value| value.as_bytes());
+                text = super::part::text(named, bytes).ok_or(Invalid::Charset)?;
                 validate(json::Value::String(text.as_ref().into()))?
             }
             // The backend would read other characters than those that were checked.

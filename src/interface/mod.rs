@@ -15,7 +15,7 @@ use percent_encoding::percent_decode_str;
 
 pub use body::{Bodies, Body, Content, FORM, MULTIPART, Watch, is_json};
 pub use fields::{Field, Fields, File, Layout, Place};
-pub use part::{PartHead, charset, parameter};
+pub use part::{PartHead, charset, parameter, text as body_text};
 pub use spelling::may_give;
 
 use crate::codec::Violation;

@@ -1,5 +1,7 @@
 //! The headers of a part of a form. What two parsers could read differently is refused.
 
+use std::borrow::Cow;
+
 use encoding_rs::{Encoding, UTF_8};
 
 const MAX_HEADERS: usize = 16;
@@ -78,6 +80,14 @@ pub fn charset(content_type: &[u8]) -> Option<&'static Encoding> {
         [label] => Encoding::for_label_no_replacement(label.as_bytes()),
         _ => None,
     }
+}
+
+/// A body as text, in the charset that its `Content-Type` or its byte order mark names. It stops at the first
+/// byte that is not text, since going on through a binary body takes long.
+pub fn text<'b>(content_type: &[u8], body: &'b [u8]) -> Option<Cow<'b, str>> {
+    let (encoding, mark) =
+        Encoding::for_bom(body).or(charset(content_type).map(|named| (named, 0)))?;
+    encoding.decode_without_bom_handling_and_without_replacement(&body[mark..])
 }
 
 /// Every value that a header gives a parameter. `None` if the header cannot be read.

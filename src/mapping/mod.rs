@@ -19,5 +19,5 @@ pub use rule::{Flaws, MappingError, Rule, lay_over, require_claim};
 pub use template::{Template, encode_value, segment};
 pub use view::{
     ANY_JOB, CALLER, JOB, PAGE, REQUEST, RESPONSE, Sent, Unclear, cookies, headers_view,
-    pairs_view, response_view,
+    pairs_view, reply_text, response_view,
 };

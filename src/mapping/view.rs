@@ -11,7 +11,7 @@ use percent_encoding::{percent_decode, percent_decode_str};
 use super::form::Form;
 use super::{MalformedForm, Reads};
 use crate::expr::Declaration;
-use crate::interface::{FORM, MULTIPART, charset, is_json};
+use crate::interface::{FORM, MULTIPART, body_text, charset, is_json};
 use crate::json::{self, Value};
 
 pub const REQUEST: Declaration = (
@@ -137,12 +137,8 @@ impl<'a> Sent<'a> {
             "base64" => return Ok(Value::String(BASE64_STANDARD.encode(self.body).into())),
             "files" => return Ok(Value::Object(multipart()?.files)),
             "text" => {
-                let decoded = charset(self.content_type().as_bytes())
-                    .map(|charset| charset.decode(self.body));
-                let (text, ..) = decoded
-                    .filter(|(.., has_errors)| !has_errors)
-                    .ok_or(Unclear::NotText("the body"))?;
-                return Ok(Value::String(text));
+                let text = body_text(self.content_type().as_bytes(), self.body);
+                return text.map(Value::String).ok_or(Unclear::NotText("the body"));
             }
             "params" => {
                 let decoded = self.params.iter().map(|(name, value)| {
@@ -223,16 +219,21 @@ pub fn cookies(headers: &HeaderMap) -> indexmap::IndexMap<&str, &str> {
 
 /// A reply's body as JSON, in the charset that it names.
 pub fn reply_json<'r>(headers: &HeaderMap, bytes: &'r [u8]) -> Option<Value<'r>> {
-    let named = headers
-        .get(CONTENT_TYPE)
-        .and_then(|value| charset(value.as_bytes()));
-    match named.unwrap_or(encoding_rs::UTF_8).decode(bytes) {
-        (_, _, true) => None,
-        (Cow::Borrowed(text), ..) => json::parse_translated(text.as_bytes()).ok(),
-        (Cow::Owned(text), ..) => json::parse_translated(text.as_bytes())
+    match reply_text(headers, bytes)? {
+        Cow::Borrowed(text) => json::parse_translated(text.as_bytes()).ok(),
+        Cow::Owned(text) => json::parse_translated(text.as_bytes())
             .ok()
             .map(Value::into_owned),
     }
+}
+
+/// Backends name charsets that do not exist, so one that is unknown is taken for UTF-8.
+pub fn reply_text<'r>(headers: &HeaderMap, bytes: &'r [u8]) -> Option<Cow<'r, str>> {
+    let named = headers
+        .get(CONTENT_TYPE)
+        .map(|value| value.as_bytes())
+        .filter(|named| charset(named).is_some());
+    body_text(named.unwrap_or_default(), bytes)
 }
 
 /// `body` is null unless the bytes are JSON, whatever their content type claims.
@@ -242,9 +243,6 @@ pub fn response_view<'r>(
     bytes: &'r [u8],
     fault: Option<Value<'r>>,
 ) -> Value<'r> {
-    let content_type = headers
-        .get(CONTENT_TYPE)
-        .map_or(&[][..], |value| value.as_bytes());
     let members = [
         ("status", Value::Number(status.as_str().to_owned().into())),
         ("headers", headers_view(headers)),
@@ -260,10 +258,7 @@ pub fn response_view<'r>(
         (
             "text",
             Value::String(
-                charset(content_type)
-                    .unwrap_or(encoding_rs::UTF_8)
-                    .decode(bytes)
-                    .0,
+                reply_text(headers, bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes)),
             ),
         ),
         ("fault", fault.unwrap_or(Value::Null)),

@@ -8,8 +8,8 @@ use crate::call::Answer;
 use crate::catalog::Operation;
 use crate::face::{Contract, Fault};
 use crate::gateway::stages::Progress;
-use crate::interface::charset;
 use crate::json::{self, Value};
+use crate::mapping::reply_text;
 use crate::problem::{self, Code, Outcome, Problem};
 
 use super::{Visit, content_type};
@@ -26,9 +26,7 @@ impl Visit<'_, '_> {
         (status, headers, body): (StatusCode, &HeaderMap, &[u8]),
         progress: &Progress<'_>,
     ) -> Result<Answer, Problem> {
-        let (text, _, is_garbled) = charset(content_type(headers).as_bytes())
-            .unwrap_or(encoding_rs::UTF_8)
-            .decode(body);
+        let text = reply_text(headers, body);
         let is_own_202 = operation.job.as_ref().is_none_or(|job| {
             job.pending.is_none() || matches!(self.face.contract, Contract::Original(_))
         });
@@ -62,7 +60,7 @@ impl Visit<'_, '_> {
                 ("outcome", Value::String("answered".into())),
                 (
                     "body",
-                    Value::String(format!("{text:.MAX_ERROR_CHARS$}").into()),
+                    Value::String(format!("{:.MAX_ERROR_CHARS$}", text.unwrap_or_default()).into()),
                 ),
             ];
             return Ok(self.fault(
@@ -72,8 +70,8 @@ impl Visit<'_, '_> {
                 )),
             ));
         }
+        let text = text.ok_or_else(|| untranslatable("it is not text"))?;
         let envelope = match &self.face.contract {
-            _ if is_garbled => return Err(untranslatable("it is not text")),
             Contract::Generated(generated) => {
                 let (envelope, left_out) = generated
                     .write_reply(position, self.version, &text)
