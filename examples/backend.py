@@ -3,14 +3,14 @@
 import json
 import shutil
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlsplit
 
 import orders
 import soap
+from background import BackgroundServer
 
 POLICIES = Path(__file__).resolve().parent.parent / "policies"
 # The one that the policies name.
@@ -18,20 +18,12 @@ PORT = 8081
 STOCK = [{"sku": "TEA-001", "in_stock": 120}, {"sku": "POT-007", "in_stock": 4}]
 
 
-class Backend(ThreadingHTTPServer):
+class Backend(BackgroundServer):
     """Serves in the background for the length of a `with` block. Port 0 picks a free one."""
 
     def __init__(self, port: int) -> None:
         super().__init__(("127.0.0.1", port), Handler)
         self.orders = orders.Orders()
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
 
     def policies(self, scratch: Path) -> Path:
         """A copy of the demo's policy folder that serves this backend."""

@@ -4,9 +4,11 @@ import json
 import threading
 from dataclasses import dataclass, field
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from background import BackgroundServer
 
 # The one account of every stand-in.
 USERNAME, PASSWORD = "gateway", "the stand-in's password"
@@ -41,7 +43,7 @@ class Reply:
         return cls(status, json.dumps(value).encode(), "application/json")
 
 
-class StandIn(ThreadingHTTPServer):
+class StandIn(BackgroundServer):
     """Serves in the background for the length of a `with` block, one request at a time."""
 
     def __init__(self) -> None:
@@ -51,14 +53,6 @@ class StandIn(ThreadingHTTPServer):
 
     def answer(self, request: Request) -> Reply:
         raise NotImplementedError
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -7,9 +7,6 @@ use memchr::memmem;
 use super::prepare::NARROWING;
 use super::{Input, InvalidInput, soap_request};
 use crate::catalog::SoapOperation;
-use crate::expr::Path;
-use crate::json::Value;
-use crate::mapping::Reads;
 use crate::spool::{Digest, Hasher};
 
 /// Claims that differ between two tokens of one caller.
@@ -52,7 +49,7 @@ pub fn of_input(input: &Input<'_>) -> Result<Digest, InvalidInput> {
 /// do, since it can hold a random message id or boundary.
 fn of_soap(operation: &SoapOperation, input: &Input<'_>) -> Result<Digest, InvalidInput> {
     soap_request::with_value(operation, input, |mut value, violations| {
-        sort_keys(&mut value);
+        value.sort_keys();
         if violations.is_empty() {
             Ok(Digest::of(&value.to_vec()))
         } else {
@@ -61,40 +58,13 @@ fn of_soap(operation: &SoapOperation, input: &Input<'_>) -> Result<Digest, Inval
     })
 }
 
-fn sort_keys(value: &mut Value<'_>) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(sort_keys),
-        Value::Object(members) => {
-            members.sort_by(|first, second| first.0.cmp(&second.0));
-            members.iter_mut().for_each(|(_, member)| sort_keys(member));
-        }
-        _ => {}
-    }
-}
-
 /// Adds what the operation's expressions read of the request's head, and of its caller.
 pub fn with_reads(rest: Digest, input: &Input<'_>) -> Result<Digest, InvalidInput> {
-    // The body is counted already, and the headers as a whole would hold what differs at each sending.
-    let counts = |path: &&Path| match (path[0].as_str(), path.get(1).map(String::as_str)) {
-        ("request", Some("headers")) => path.len() > 2,
-        ("request", Some("body" | "text" | "base64" | "form" | "files")) => false,
-        (variable, _) => variable == "request" || variable == "caller",
-    };
-    let reads = Reads(
-        input
-            .found
-            .operation
-            .reads
-            .0
-            .iter()
-            .filter(counts)
-            .cloned()
-            .collect(),
-    );
+    let reads = &input.found.operation.keyed_reads;
     if reads.0.is_empty() {
         return Ok(rest);
     }
-    let mut variables = input.variables(&reads)?;
+    let mut variables = input.variables(reads)?;
     for claim in PER_TOKEN
         .iter()
         .filter(|claim| !reads.names(&["caller"], claim))
@@ -103,7 +73,7 @@ pub fn with_reads(rest: Digest, input: &Input<'_>) -> Result<Digest, InvalidInpu
             .get_mut("caller")
             .and_then(|claims| claims.remove(claim));
     }
-    sort_keys(&mut variables);
+    variables.sort_keys();
     let mut hasher = Hasher::default();
     hasher.field(rest.0).field(variables.to_vec());
     Ok(hasher.finish())

@@ -71,6 +71,11 @@ pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) 
     head
 }
 
+/// CGI and its heirs read `_` as `-`.
+pub(super) fn is_same_to_cgi(one: &HeaderName, other: &HeaderName) -> bool {
+    one.as_str().replace('_', "-") == other.as_str().replace('_', "-")
+}
+
 /// The further headers that `Connection` marks as being for this hop alone.
 fn connection_options(headers: &HeaderMap) -> Vec<HeaderName> {
     let values = headers.get_all(CONNECTION).iter();

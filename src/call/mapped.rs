@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::headers::is_same_to_cgi;
 use super::{Input, InvalidInput};
 use crate::backend::Request;
 use crate::catalog::SoapOperation;
@@ -162,10 +163,7 @@ impl<'a> Mapped<'a> {
 
 fn change_headers(request: &mut Request, changes: HeaderChanges) {
     for (name, values) in changes {
-        // CGI and its heirs read `_` as `-`.
-        let is_twin = |other: &&http::HeaderName| {
-            other.as_str().replace('_', "-") == name.as_str().replace('_', "-")
-        };
+        let is_twin = |other: &&http::HeaderName| is_same_to_cgi(other, &name);
         let twins = Vec::from_iter(request.head().headers.keys().filter(is_twin).cloned());
         twins
             .iter()

@@ -22,7 +22,7 @@ pub use headers::reply_head;
 pub use own::prepare_own;
 pub use pages::{Fetched, Pager, incomplete};
 pub use prepare::{Input, InvalidInput, prepare, prepare_to_keep};
-pub use reshape::{Reshaping, cannot_map, disguise};
+pub use reshape::{Reshaping, cannot_map, disguise, public_message};
 pub use soap_reply::{BadReply, Output, translate};
 pub use transfer::{Landed, Landing, transfer};
 pub use upstream::Upstream;

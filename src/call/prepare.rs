@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use pingora::http::RequestHeader;
 use url::form_urlencoded;
 
-use super::headers::forward_headers;
+use super::headers::{forward_headers, is_same_to_cgi};
 use super::mapped::Mapped;
 use crate::backend::Request;
 use crate::catalog::{Carrier, Found, HttpOperation, Kind, LoginSettings, Segment};
@@ -125,10 +125,6 @@ pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
 
 /// A caller must not send what the login does. Its `Authorization` and cookies are simply withheld.
 fn refuse_carrier(login: &LoginSettings, input: &Input<'_>) -> Result<(), InvalidInput> {
-    // CGI and its heirs read `_` as `-`.
-    let is_same = |given: &HeaderName, own: &HeaderName| {
-        given.as_str().replace('_', "-") == own.as_str().replace('_', "-")
-    };
     match &login.carrier {
         Carrier::Query(name) => refuse_repeats(
             &encode_value(name.as_bytes()).to_string(),
@@ -136,7 +132,11 @@ fn refuse_carrier(login: &LoginSettings, input: &Input<'_>) -> Result<(), Invali
         ),
         Carrier::Header { name, .. }
             if name != AUTHORIZATION
-                && input.head.headers.keys().any(|given| is_same(given, name)) =>
+                && input
+                    .head
+                    .headers
+                    .keys()
+                    .any(|given| is_same_to_cgi(given, name)) =>
         {
             Err(InvalidInput::FixedHeader(name.clone()))
         }

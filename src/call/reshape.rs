@@ -78,8 +78,13 @@ impl Reshaping<'_> {
     }
 
     fn public(self, text: &str) -> String {
-        without_internals(&format!("{text:.MAX_MESSAGE_CHARS$}"), self.host)
+        public_message(text, self.host)
     }
+}
+
+/// A backend's own words as a caller may see them: short, and without its `host`.
+pub fn public_message(text: &str, host: &str) -> String {
+    without_internals(&format!("{text:.MAX_MESSAGE_CHARS$}"), host)
 }
 
 pub fn cannot_map(why: impl std::fmt::Display) -> Problem {

@@ -109,19 +109,17 @@ pub(super) fn request(
         source(levels, REQUEST.0).or((!holes.is_empty()).then_some(Value::Object(Vec::new())))?;
     let mut flaws = Flaws::new();
     let mapping = RequestMapping::compile(&source, holes, library, variables, &mut flaws);
-    for key in ["query", "headers", "text", "base64"] {
-        let [own, inherited] = [
-            (0, key),
-            (
-                levels.len() - 1,
-                if matches!(key, "text" | "base64") {
-                    "body"
-                } else {
-                    key
-                },
-            ),
-        ]
-        .map(|(level, key)| levels[level].key(REQUEST.0).key(key).json());
+    for (key, discarded) in [
+        ("query", "query"),
+        ("headers", "headers"),
+        ("text", "body"),
+        ("base64", "body"),
+    ] {
+        let given = |at: &Place<'_>, key| at.key(REQUEST.0).key(key).json();
+        let (own, inherited) = (
+            given(&levels[0], key),
+            given(&levels[levels.len() - 1], discarded),
+        );
         if matches!(inherited, Some(Value::Object(_)))
             && own.is_some_and(|own| !matches!(own, Value::Object(_)))
         {

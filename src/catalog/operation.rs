@@ -14,7 +14,8 @@ use crate::auth::Rule;
 use crate::interface::Interface;
 use crate::limits::{Limits, MediaRange};
 use crate::mapping::{
-    ANY_JOB, CALLER, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules, RequestMapping,
+    ANY_JOB, BODY_FIELDS, CALLER, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules,
+    RequestMapping,
 };
 use crate::policy::{ApiPolicy, LimitsPolicy, OperationPolicy, Place, Target};
 
@@ -39,6 +40,10 @@ pub struct Operation {
     pub paging: Option<Box<Paging>>,
     /// What all of its expressions read, but for those of `errors`.
     pub reads: Reads,
+    /// The part of that which `response` and `paginate` read.
+    pub reply_reads: Reads,
+    /// The part which a fingerprint counts beside the request's body and headers.
+    pub keyed_reads: Reads,
     /// Whether a request's body must be at hand, and cannot stream.
     pub needs_body: bool,
     pub kind: Kind,
@@ -98,6 +103,8 @@ impl Operation {
             reply: None,
             paging: None,
             reads: Reads::default(),
+            reply_reads: Reads::default(),
+            keyed_reads: Reads::default(),
             needs_body: false,
             kind,
         };
@@ -111,7 +118,7 @@ impl Operation {
 
     /// Empty is any.
     fn readable_types(&self) -> Vec<MediaRange> {
-        let reads_others = ["text", "base64", "form", "files"]
+        let reads_others = BODY_FIELDS[1..]
             .iter()
             .any(|field| self.reads.touches(&[REQUEST.0, field]));
         let merges = self
@@ -144,22 +151,23 @@ impl Operation {
             .iter()
             .flat_map(|job| &job.poll)
             .flat_map(|poll| poll.expressions());
-        let reads: Reads = own
-            .into_iter()
-            .chain(polls)
-            .chain(
-                self.reply
-                    .iter()
-                    .flat_map(|rules| rules.response_expressions()),
-            )
+        let of_response = self
+            .reply
+            .iter()
+            .flat_map(|rules| rules.response_expressions());
+        self.reply_reads = of_response
+            .chain(self.paging.iter().flat_map(|paging| paging.expressions()))
             .collect();
-        let of_pages = self.paging.as_ref().map(|paging| paging.reads());
         let more = [
+            Some(&self.reply_reads),
             self.request.as_ref().map(|request| &request.reads),
             self.job.as_ref().map(|job| &job.face_reads),
-            of_pages.as_ref(),
         ];
-        self.reads = more.into_iter().flatten().fold(reads, Reads::and);
+        self.reads = more
+            .into_iter()
+            .flatten()
+            .fold(own.into_iter().chain(polls).collect(), Reads::and);
+        self.keyed_reads = self.reads.of_head_and_caller();
         self.needs_body = self.reads.needs_body(REQUEST.0)
             || self
                 .request

@@ -2,7 +2,7 @@
 
 use crate::expr::{Expr, Library};
 use crate::json::Pointer;
-use crate::mapping::{CALLER, PAGE, REQUEST, RESPONSE, Reads};
+use crate::mapping::{CALLER, PAGE, REQUEST, RESPONSE};
 use crate::policy::{PaginatePolicy, Place, Scheme};
 
 use super::{Kind, Operation};
@@ -94,11 +94,7 @@ impl Paging {
         }
     }
 
-    pub fn reads(&self) -> Reads {
-        self.next
-            .iter()
-            .chain(&self.more)
-            .chain(&self.total)
-            .collect()
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.next.iter().chain(&self.more).chain(&self.total)
     }
 }

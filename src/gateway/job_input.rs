@@ -58,7 +58,7 @@ pub(super) async fn read(
         .for_each(|name| request.remove_header(name));
     let input = inbound.input(found, held.clone());
     let poll = operation.job.as_ref().and_then(|job| job.poll.as_deref());
-    let variables = variables(&input, &call.live.program(&found).reads(), poll)?;
+    let variables = variables(&input, &call.live.program(&found).reads, poll)?;
     let face = operation
         .job
         .as_ref()

@@ -142,10 +142,7 @@ impl Handler for Gateway {
         let status = inbound
             .status()
             .map_or(CALLER_LEFT, |status| status.as_u16());
-        let problem = stop
-            .as_ref()
-            .and_then(Stop::problem)
-            .or(progress.answered.as_ref());
+        let problem = stop.as_ref().and_then(Stop::problem);
         let metrics = progress.metrics.unwrap_or(&self.unrouted);
         metrics.count_request(status, duration);
         if let Some(problem) = problem {
@@ -176,10 +173,7 @@ impl Handler for Gateway {
                 bytes_in,
                 bytes_out,
                 code: problem.map(|problem| problem.code.name()),
-                reason: stop
-                    .as_ref()
-                    .map(Stop::reason)
-                    .or(problem.map(|problem| problem.reason)),
+                reason: stop.as_ref().map(Stop::reason),
                 outcome: problem.and_then(|problem| problem.outcome),
                 cause: problem.and_then(|problem| problem.cause.as_deref()),
             });

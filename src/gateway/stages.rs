@@ -14,7 +14,6 @@ use super::{
 use crate::auth::Identity;
 use crate::catalog::{Found, Kind, NoRoute};
 use crate::limits::Caller;
-use crate::problem::Problem;
 use crate::telemetry::metrics::OperationMetrics;
 
 /// What is known of a request so far, for its metrics and its log line.
@@ -24,8 +23,6 @@ pub(super) struct Progress<'a> {
     pub operation: Option<&'a str>,
     pub metrics: Option<&'a OperationMetrics>,
     pub identity: Option<Arc<Identity>>,
-    /// A problem that was sent in another form than a problem document.
-    pub answered: Option<Problem>,
 }
 
 pub(super) async fn run<'a>(

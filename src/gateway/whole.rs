@@ -14,7 +14,6 @@ use crate::call::{
 };
 use crate::catalog::Paging;
 use crate::json::Value;
-use crate::mapping::Reads;
 use crate::problem::Problem;
 
 pub(super) async fn run(inbound: &mut Inbound<'_>, mut call: Admitted<'_>) -> Result<(), Stop> {
@@ -31,17 +30,7 @@ pub(super) async fn fetch(
 ) -> Result<Answer, Problem> {
     let (found, operation) = (call.found, call.found.operation);
     let input = inbound.input(found, body.clone());
-    let reads: Reads = operation
-        .reply
-        .iter()
-        .flat_map(|rules| rules.response_expressions())
-        .collect();
-    let variables = input.variables(
-        &operation
-            .paging
-            .iter()
-            .fold(reads, |reads, paging| reads.and(&paging.reads())),
-    )?;
+    let variables = input.variables(&operation.reply_reads)?;
     let reshaping = call.reshaping(&variables);
     let result = match &operation.paging {
         Some(paging) => Box::pin(all_pages(inbound, call, body, paging, &variables)).await,

@@ -15,7 +15,7 @@ use super::store::Document;
 use crate::backend::{Endpoint, Failure, FailureKind, Framing, Request, Trust};
 use crate::call::{Destination, Upstream};
 use crate::catalog::{Api, CallContext, Operation, Poll, SoapOperation};
-use crate::expr::{Excerpt, Library};
+use crate::expr::{Excerpt, Expr, Library};
 use crate::json;
 use crate::mapping::{CALLER, Flaws, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules};
 use crate::policy::PollPolicy;
@@ -73,6 +73,8 @@ pub struct Program {
     pub(super) soap: Option<SoapOperation>,
     pub(super) poll: Option<Arc<Poll>>,
     pub(super) reply: Option<Arc<ReplyRules>>,
+    /// What its expressions read, of which a job must store the request's part.
+    pub reads: Reads,
     pub(super) metrics: Arc<OperationMetrics>,
     is_saved: AtomicBool,
 }
@@ -93,10 +95,6 @@ impl Program {
             .as_ref()
             .map(|poll| &poll.library)
             .or(reply.as_ref().map(|rules| &rules.library));
-        let expressions = poll
-            .iter()
-            .flat_map(|poll| poll.expressions())
-            .chain(reply.iter().flat_map(|rules| rules.expressions()));
         let terms = Terms {
             api: api.name.clone(),
             operation: operation.name.clone(),
@@ -114,7 +112,7 @@ impl Program {
             poll: poll.as_ref().map(|poll| poll.policy.clone()),
             reply: reply.as_ref().map(|rules| rules.source.to_text()),
             library: library
-                .map(|library| library.excerpt(expressions))
+                .map(|library| library.excerpt(expressions(&poll, &reply)))
                 .unwrap_or_default(),
             route_parameters: operation
                 .routes
@@ -136,6 +134,7 @@ impl Program {
         };
         Self {
             digest: Digest::of(&terms.to_bytes()),
+            reads: expressions(&poll, &reply).collect(),
             terms,
             endpoint: endpoint.clone(),
             upstream,
@@ -215,27 +214,19 @@ impl Program {
                 .pop()
                 .map_or(Ok(Arc::new(rules)), |(_, flaw)| Err(flaw))
         });
+        let (soap, poll, reply) = (soap.transpose()?, poll.transpose()?, reply.transpose()?);
         Ok(Self {
-            reply: reply.transpose()?,
+            reads: expressions(&poll, &reply).collect(),
+            reply,
             digest,
             upstream: upstream_for(&terms, &endpoint),
             endpoint,
-            soap: soap.transpose()?,
-            poll: poll.transpose()?,
+            soap,
+            poll,
             metrics: Arc::new(OperationMetrics::new(&terms.api, &terms.operation)),
             terms,
             is_saved: true.into(),
         })
-    }
-
-    /// What its expressions read of a request, which a job must store.
-    pub fn reads(&self) -> Reads {
-        let of_reply = self.reply.iter().flat_map(|rules| rules.expressions());
-        self.poll
-            .iter()
-            .flat_map(|poll| poll.expressions())
-            .chain(of_reply)
-            .collect()
     }
 
     pub(super) fn response(&self) -> Option<&ReplyMapping> {
@@ -291,6 +282,16 @@ impl Program {
             duration: Some(&self.metrics.backend_duration),
         })
     }
+}
+
+fn expressions<'a>(
+    poll: &'a Option<Arc<Poll>>,
+    reply: &'a Option<Arc<ReplyRules>>,
+) -> impl Iterator<Item = &'a Expr> {
+    let of_reply = reply.iter().flat_map(|rules| rules.expressions());
+    poll.iter()
+        .flat_map(|poll| poll.expressions())
+        .chain(of_reply)
 }
 
 impl LoginTerms {

@@ -72,6 +72,20 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Puts the members of every object in it in order, so that equal values are written alike.
+    pub fn sort_keys(&mut self) {
+        match self {
+            Value::Array(items) => items.iter_mut().for_each(Value::sort_keys),
+            Value::Object(members) => {
+                members.sort_by(|first, second| first.0.cmp(&second.0));
+                members
+                    .iter_mut()
+                    .for_each(|(_, member)| member.sort_keys());
+            }
+            _ => {}
+        }
+    }
+
     /// Takes a member out of an object.
     pub fn remove(&mut self, key: &str) -> Option<Value<'a>> {
         let Value::Object(members) = self else {

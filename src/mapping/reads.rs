@@ -3,6 +3,9 @@
 use crate::expr::{Expr, Path};
 use crate::json::Value;
 
+/// The fields that show a message's body. The first is its JSON.
+pub const BODY_FIELDS: [&str; 5] = ["body", "text", "base64", "form", "files"];
+
 #[derive(Debug, Clone, Default)]
 pub struct Reads(pub Vec<Path>);
 
@@ -45,9 +48,20 @@ impl Reads {
     }
 
     pub fn needs_body(&self, variable: &str) -> bool {
-        ["body", "text", "base64", "form", "files"]
+        BODY_FIELDS
             .iter()
             .any(|field| self.touches(&[variable, field]))
+    }
+
+    /// What is read of the caller and of the request's head. The headers as a whole are left out, since they
+    /// hold what differs at each sending.
+    pub fn of_head_and_caller(&self) -> Self {
+        let counts = |path: &&Path| match (path[0].as_str(), path.get(1).map(String::as_str)) {
+            ("request", Some("headers")) => path.len() > 2,
+            ("request", Some(field)) => !BODY_FIELDS.contains(&field),
+            (variable, _) => variable == "request" || variable == "caller",
+        };
+        Self(self.0.iter().filter(counts).cloned().collect())
     }
 
     /// Leaves only what is read of a value that lies at `path`.

@@ -29,6 +29,7 @@ pub struct Reshape {
 pub struct ReplyMapping {
     pub reshape: Reshape,
     pub failed: Option<Expr>,
+    failed_reads: Reads,
 }
 
 /// All that an operation does to its replies. A job stores its source, and compiles that again.
@@ -275,7 +276,7 @@ impl ReplyMapping {
         else {
             return Ok(None);
         };
-        let view = view(&Reads::from_iter([failed]), *status, headers, body, None);
+        let view = view(&self.failed_reads, *status, headers, body, None);
         // Other replies, such as files, hide no error in their JSON.
         let seems_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['))
             && headers
@@ -322,6 +323,7 @@ impl ReplyRules {
             });
             ReplyMapping {
                 reshape: Reshape::of(&keys, site),
+                failed_reads: failed.iter().collect(),
                 failed,
             }
         });

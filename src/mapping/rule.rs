@@ -335,7 +335,7 @@ pub fn require_claim(expression: &Expr, scope: &Scope<'_>) -> Result<(), Mapping
 }
 
 /// Whether the keys are those by which a JSON pointer names the items of an array.
-pub(super) fn names_items(entries: &[(String, Rule)]) -> bool {
+pub fn names_items(entries: &[(String, Rule)]) -> bool {
     entries
         .iter()
         .all(|(key, _)| key == "-" || key.parse::<usize>().is_ok())

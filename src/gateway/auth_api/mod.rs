@@ -99,7 +99,7 @@ pub(super) async fn serve<'a>(
     };
     let reply = match outcome {
         Ok(reply) => reply,
-        Err(refusal) => return refusal.send(inbound, progress).await,
+        Err(refusal) => return Err(refusal.disguise(inbound)),
     };
     // So that the log says who logged in.
     if let Some(token) = reply["access_token"].as_str() {

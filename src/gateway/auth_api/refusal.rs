@@ -5,9 +5,9 @@ use http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
 use serde_json::json;
 
 use crate::auth::local::NotIssued;
-use crate::gateway::inbound::{Inbound, reply_head};
+use crate::call::Answer;
+use crate::gateway::inbound::Inbound;
 use crate::gateway::refusal::{Stop, overloaded, whole_seconds};
-use crate::gateway::stages::Progress;
 use crate::problem::{Code, Problem};
 
 impl From<NotIssued> for Problem {
@@ -65,13 +65,10 @@ impl Refusal {
         Self(error, Problem::invalid("bad_login", detail).into())
     }
 
-    pub async fn send(
-        self,
-        inbound: &mut Inbound<'_>,
-        progress: &mut Progress<'_>,
-    ) -> Result<(), Stop> {
+    /// The problem still goes to the log and the metrics.
+    pub fn disguise(self, inbound: &mut Inbound<'_>) -> Stop {
         let Self(error, Stop::Problem(problem)) = self else {
-            return Err(self.1);
+            return self.1;
         };
         let status = match error {
             "invalid_grant" => Code::InvalidRequest.status(),
@@ -85,18 +82,16 @@ impl Refusal {
             let challenge = HeaderValue::from_static(r#"Basic realm="foregate""#);
             headers.push((WWW_AUTHENTICATE, challenge));
         }
-        let mut head = reply_head(status, Some("application/json"));
-        for (name, value) in headers {
-            (head.insert_header(name, value)).expect("it was a header before");
-        }
         let is_allowed = |c: char| matches!(c, ' '..='~') && c != '"' && c != '\\';
         let body = json!({
             "error": error,
             "error_description": problem.detail.replace(|c| !is_allowed(c), ""),
             "request_id": inbound.id.as_str(),
         });
-        progress.answered = Some(problem);
-        inbound.reply(head, body.to_string().into()).await
+        let mut answer = Answer::new(status, Some("application/json"), body.to_string());
+        answer.headers.extend(headers);
+        inbound.disguise = Some(answer.into());
+        Stop::Problem(problem)
     }
 }
 

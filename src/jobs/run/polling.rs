@@ -14,13 +14,11 @@ use crate::expr::Scope;
 use crate::jobs::{Program, Status, Time, Verdict};
 use crate::json::{self, Value};
 use crate::problem::{Code, Outcome, Problem};
-use crate::soap::without_internals;
 
 /// Backing off stops here, unless `every` is longer.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// How often the output may be refused outright before that is taken as final.
 const MAX_OUTPUT_REFUSALS: u32 = 3;
-const MAX_MESSAGE_CHARS: usize = 2000;
 
 /// What a polled job's steps share.
 struct Batch<'a> {
@@ -351,8 +349,8 @@ impl Batch<'_> {
     }
 
     fn public(&self, text: &str) -> String {
-        without_internals(
-            &format!("{text:.MAX_MESSAGE_CHARS$}"),
+        call::public_message(
+            text,
             self.program.endpoint.url().host_str().unwrap_or_default(),
         )
     }

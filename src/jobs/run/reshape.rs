@@ -46,7 +46,7 @@ impl Run {
         let mut ending = verdict.into_ending(&job.request_id);
         ending.answer = disguised.unwrap_or(ending.answer);
         // Under `auth: none` a job's id opens it.
-        if program.reads().touches(&[JOB.0]) {
+        if program.reads.touches(&[JOB.0]) {
             ending.reusable = ending.reusable.min(Reusable::ByItsCaller);
         }
         Ok(ending)

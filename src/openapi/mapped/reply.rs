@@ -5,7 +5,7 @@ use super::schemas::{Components, Json, Known, anything, array_of, of_sketch, set
 use crate::catalog::Operation;
 use crate::expr::Sketch;
 use crate::json::Value;
-use crate::mapping::{Reshape, Rule};
+use crate::mapping::{Reshape, Rule, names_items};
 use crate::openapi::json_schema::{object, text};
 use crate::problem::{self, Code};
 
@@ -284,10 +284,7 @@ impl Rewrite<'_> {
         let Rule::Map(entries) = rule.for_each().unwrap_or(rule) else {
             return array_of(anything());
         };
-        if entries
-            .iter()
-            .all(|(key, _)| key == "-" || key.parse::<usize>().is_ok())
-        {
+        if names_items(entries) {
             return array_of(anything());
         }
         self.schemas.edit(schema, &|object| {

@@ -175,14 +175,7 @@ fn keys_and_events_count_towards_job_bytes_after_their_jobs_have_gone() {
         let (site, backend) = (Site::new(), Mock::echo());
         let gateway = serve(&site, &backend, job);
         let reply = gateway.request("POST /api/run", headers, b"");
-        let job = reply
-            .header("content-location")
-            .unwrap()
-            .trim_end_matches("/output");
-        assert_eq!(
-            gateway.request(&format!("DELETE {job}"), &[], b"").status(),
-            204
-        );
+        forget_job_of(&gateway, &reply);
         assert!(gateway.metric("foregate_stored_job_bytes").unwrap() > 0.0);
     }
 }

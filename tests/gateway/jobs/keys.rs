@@ -87,14 +87,7 @@ fn a_key_outlives_a_restart_and_its_jobs_deletion() {
         (&first.body, first.header("content-location"))
     );
 
-    let job = first
-        .header("content-location")
-        .unwrap()
-        .trim_end_matches("/output");
-    assert_eq!(
-        gateway.request(&format!("DELETE {job}"), &[], b"").status(),
-        204
-    );
+    forget_job_of(&gateway, &first);
     gateway
         .request("POST /api/run", &[KEY], b"input")
         .problem(409, "job_gone");

@@ -121,6 +121,19 @@ fn output(gateway: &Gateway, job: &str) -> Message {
     gateway.get(&format!("{job}/output"))
 }
 
+/// Deletes the job whose output a reply was.
+#[track_caller]
+fn forget_job_of(gateway: &Gateway, reply: &Message) {
+    let job = reply
+        .header("content-location")
+        .unwrap()
+        .trim_end_matches("/output");
+    assert_eq!(
+        gateway.request(&format!("DELETE {job}"), &[], b"").status(),
+        204
+    );
+}
+
 fn id_of(job: &str) -> &str {
     job.trim_start_matches("/jobs/")
 }

@@ -312,18 +312,6 @@ fn object(members: Vec<BoxedStrategy<Members>>) -> BoxedStrategy<Value<'static>>
         .boxed()
 }
 
-/// The order of keys is no part of a JSON value.
-fn sort_keys(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(sort_keys),
-        Value::Object(members) => {
-            members.sort_by(|first, second| first.0.cmp(&second.0));
-            members.iter_mut().for_each(|(_, member)| sort_keys(member));
-        }
-        _ => {}
-    }
-}
-
 struct Only<'w>(&'w str);
 
 impl Loader for Only<'_> {
@@ -396,7 +384,7 @@ fn assert_identity(encoded: bool, soap12: bool, mtom: bool) {
             let mut received = json::parse(&bytes)?;
             [&mut sent, &mut received]
                 .into_iter()
-                .for_each(|value| sort_keys(value));
+                .for_each(Value::sort_keys);
             prop_assert_eq!(
                 String::from_utf8(received.to_vec())?,
                 String::from_utf8(sent.to_vec())?
