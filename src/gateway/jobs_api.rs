@@ -189,7 +189,7 @@ async fn send_output(inbound: &mut Inbound<'_>, ended: &Ended) -> Result<(), Sto
 
 async fn delete(jobs: &Jobs, inbound: &mut Inbound<'_>, job: Job) -> Result<(), Stop> {
     if job.status.has_ended() {
-        jobs.forget(&job.id).await?;
+        jobs.forget(&job).await?;
         return inbound
             .reply(reply_head(StatusCode::NO_CONTENT, None), Bytes::new())
             .await;

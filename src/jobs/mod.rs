@@ -4,6 +4,7 @@
 //! up those that an earlier process left.
 
 mod ending;
+mod feed;
 mod headers;
 mod job;
 mod notify;
@@ -24,6 +25,7 @@ use tokio::sync::{Notify, OnceCell, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::ending::{Ending, Verdict};
+pub use self::feed::{Feed, Watch, Watcher};
 pub use self::job::{Access, Job, JobError, JobList, Status, Time};
 pub use self::program::{Program, StoredCall};
 use self::store::sqlite::{OpenError, Sqlite};
@@ -39,6 +41,7 @@ const OUTPUT_IDLE: Duration = Duration::from_secs(300);
 pub struct Jobs {
     folder: PathBuf,
     pub quotas: Quotas,
+    pub feed: Arc<Feed>,
     store: OnceCell<Arc<dyn Store>>,
     /// Whether there is a store to look into before any call has needed one.
     is_in_use: bool,
@@ -84,6 +87,7 @@ impl Jobs {
         Ok(Arc::new(Self {
             folder,
             quotas,
+            feed: Arc::default(),
             store: OnceCell::new_with(store.map(|store| Arc::new(store) as Arc<dyn Store>)),
             is_in_use: is_needed || exists,
             running_here: Mutex::default(),
@@ -134,6 +138,7 @@ impl Jobs {
         let submitted = store.submit(submission).await?;
         if let Submitted::New(job, lease) = &submitted {
             program.mark_saved();
+            self.feed.changed(job);
             let work = Work {
                 job: job.clone(),
                 lease: lease.clone(),
@@ -222,10 +227,11 @@ impl Jobs {
         }
     }
 
-    pub async fn forget(&self, id: &str) -> store::Result<()> {
-        self.store().await?.forget(id).await?;
+    pub async fn forget(&self, job: &Job) -> store::Result<()> {
+        self.store().await?.forget(&job.id).await?;
         self.deletions.fetch_add(1, SeqCst);
-        self.outputs.invalidate(id);
+        self.outputs.invalidate(&job.id);
+        self.feed.forgotten(job);
         Ok(())
     }
 

@@ -85,7 +85,8 @@ impl Run {
         };
         match self.store.start(&self.work.lease).await {
             Ok(Some(started)) => {
-                (self.work.job.status, self.work.job.started) = (Status::Running, Some(started))
+                (self.work.job.status, self.work.job.started) = (Status::Running, Some(started));
+                self.jobs.feed.changed(&self.work.job);
             }
             Ok(None) => return Err(self.cancelled().into()),
             Err(StoreError::Fenced) => return Err(Halt::Left),

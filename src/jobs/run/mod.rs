@@ -147,6 +147,7 @@ impl Run {
             });
         }
         self.jobs.has_events.notify_one();
+        self.jobs.feed.changed(&job);
         self.signals.send_modify(|signals| {
             signals.ended = Some(Arc::new(Ended {
                 job,
