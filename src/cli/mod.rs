@@ -2,6 +2,7 @@
 
 mod account;
 mod check;
+mod completions;
 mod diff;
 mod import;
 mod jobs;
@@ -44,6 +45,8 @@ enum Command {
     Login(login::Args),
     /// Print the JSON Schema of a policy file, for editors.
     Schema(schema::Args),
+    /// Print the script that completes this command in a shell.
+    Completions(completions::Args),
 }
 
 pub fn run() -> ExitCode {
@@ -58,6 +61,7 @@ pub fn run() -> ExitCode {
         Command::Account(args) => account::run(args),
         Command::Login(args) => login::run(args),
         Command::Schema(args) => schema::run(args),
+        Command::Completions(args) => completions::run(args),
     };
     exit.unwrap_or_else(|error| {
         eprintln!("{error}");
