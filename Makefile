@@ -7,7 +7,7 @@ export FOREGATE_BIN := $(abspath $(TARGET))/debug/foregate
 # The files that git tracks, or would, whose names match.
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- $(1)))
 
-.PHONY: help build demo test lint openapi bench crash disk fuzz install-check
+.PHONY: help build demo test lint openapi bench microbench faults deb crash disk fuzz install-check
 
 help: ## List the goals
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -49,6 +49,20 @@ openapi: build ## Write openapi/ from policies/
 bench: ## Measure Foregate beside nginx and HAProxy
 	@scripts/setup bench
 	python3 benches/run.py
+
+microbench: ## Time the codec, the token check and routing. FOREGATE_CORPUS=DIR adds public messages
+	@scripts/setup build
+	cargo bench --locked --bench micro
+
+faults: ## Run the fault campaign, for half an hour. ONLY=NAME runs one part
+	@scripts/setup faults
+	cargo build --locked --release
+	FOREGATE_BIN=$(abspath $(TARGET))/release/foregate $(VENV)/python tests/faults/run.py $(ONLY)
+
+deb: ## Build a Debian package in target/debian
+	@scripts/setup deb
+	cargo build --locked --release
+	packaging/build-deb $(TARGET)/release/foregate target/debian
 
 crash: ## Kill the gateway 200 times under load. FOREGATE_SEED=N varies the moments
 	@scripts/setup build

@@ -22,23 +22,27 @@ mod jobs_api;
 mod live;
 mod path;
 mod prefer;
+mod record;
 mod refusal;
 mod relay;
 mod reload;
 mod server;
 mod soap_face;
 mod stages;
+mod start_error;
 mod stored;
+mod stream;
 mod validate;
 mod whole;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
 pub use reload::Loader;
-pub use server::{Server, StartError};
+pub use server::Server;
+pub use start_error::StartError;
 
 use crate::backend::Endpoint;
 use crate::call::Upstream;
@@ -46,22 +50,16 @@ use crate::catalog::{Catalog, Notify};
 use crate::inputs::Inputs;
 use crate::jobs::store::Quotas;
 use crate::jobs::{Jobs, Surroundings};
-use crate::limits::{Budget, Caller};
-use crate::telemetry::log::{self, Access};
+use crate::limits::Budget;
 use crate::telemetry::metrics::{METRICS, OperationMetrics};
-use connection::{BadHead, Handler};
-use inbound::Inbound;
 use live::Live;
-use refusal::Stop;
-use stages::Progress;
-
-/// The status that is recorded for a caller that left before any reply, as nginx has it.
-const CALLER_LEFT: u16 = 499;
 
 /// What serves callers.
 struct Gateway {
     /// A request keeps the one that it started with.
     live: ArcSwap<Live>,
+    /// Told after each swap of `live`, for the sockets that outlast a catalog.
+    reloaded: tokio::sync::watch::Sender<()>,
     budget: Budget,
     jobs: Arc<Jobs>,
     /// For requests that reach no operation.
@@ -87,6 +85,7 @@ impl Gateway {
                 error,
             })?,
             live: ArcSwap::new(Arc::new(Live::new(catalog, inputs, &[])?)),
+            reloaded: Default::default(),
             budget: Budget::new(limits.buffered, limits.buffered_per_caller),
             unrouted: OperationMetrics::new("", ""),
         })
@@ -123,60 +122,5 @@ impl Surroundings for Gateway {
             .job_operations()
             .find(|found| found.0.name == api && found.1.name == operation)?;
         found.job.as_ref()?.notify.clone()
-    }
-}
-
-impl Handler for Gateway {
-    async fn handle(&self, inbound: &mut Inbound<'_>, head: Result<(), BadHead>) {
-        let started = Instant::now();
-        let live = self.live.load_full();
-        inbound.see_through(&live.catalog.settings.trusted_proxies);
-        let mut progress = Progress::default();
-        let served = match head {
-            Ok(()) => stages::run(self, &live, inbound, &mut progress).await,
-            Err(bad) => Err(bad.into()),
-        };
-        let stop = inbound.conclude(served).await.err();
-
-        let duration = started.elapsed();
-        let status = inbound
-            .status()
-            .map_or(CALLER_LEFT, |status| status.as_u16());
-        let problem = stop.as_ref().and_then(Stop::problem);
-        let metrics = progress.metrics.unwrap_or(&self.unrouted);
-        metrics.count_request(status, duration);
-        if let Some(problem) = problem {
-            metrics.count_refusal(problem.code);
-        }
-        if live.catalog.settings.access_log {
-            let (issuer, subject) = match progress.identity.as_ref().map(|who| &who.caller) {
-                Some(Caller::Subject { issuer, subject }) => (Some(&**issuer), Some(&**subject)),
-                _ => (None, None),
-            };
-            let (bytes_in, bytes_out) = inbound.body_sizes();
-            log::access(&Access {
-                request_id: inbound.id.as_str(),
-                client: inbound.client.as_str(),
-                client_cert: inbound
-                    .client
-                    .certificate
-                    .as_ref()
-                    .map(|cert| &*cert.subject),
-                method: inbound.try_head().map(|head| head.method.as_str()),
-                path: inbound.try_head().map(|head| head.uri.path()),
-                api: progress.api,
-                operation: progress.operation,
-                issuer,
-                subject,
-                status,
-                duration_ms: duration.as_micros() as f64 / 1000.0,
-                bytes_in,
-                bytes_out,
-                code: problem.map(|problem| problem.code.name()),
-                reason: stop.as_ref().map(Stop::reason),
-                outcome: problem.and_then(|problem| problem.outcome),
-                cause: problem.and_then(|problem| problem.cause.as_deref()),
-            });
-        }
     }
 }

@@ -21,10 +21,9 @@ use tokio::time::{sleep, timeout};
 use super::admin::Admin;
 use super::certificates::Certificates;
 use super::connection::{Handler, Port};
-use super::{Gateway, Loader, reload};
+use super::{Gateway, Loader, StartError, reload};
 use crate::catalog::{Catalog, Settings};
 use crate::edge::Tls;
-use crate::jobs::store::sqlite::OpenError;
 use crate::limits::ServerLimits;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
@@ -34,28 +33,6 @@ const BACKLOG: u32 = 4096;
 const ADMIN_CONNECTIONS: usize = 256;
 const CLOSE_IDLE_EVERY: Duration = Duration::from_secs(1);
 const EVICT_CALLERS_EVERY: Duration = Duration::from_secs(5);
-
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("cannot listen on {address}: {error}; change it with --{key} or in gateway.yaml")]
-    Bind {
-        key: &'static str,
-        address: SocketAddr,
-        error: io::Error,
-    },
-    #[error("the data folder {} cannot be used: {error}", folder.display())]
-    Store {
-        folder: std::path::PathBuf,
-        error: OpenError,
-    },
-    #[error("the built-in issuer's folder {} cannot be used: {error}", folder.display())]
-    Issuer {
-        folder: std::path::PathBuf,
-        error: crate::auth::local::OpenError,
-    },
-    #[error("cannot start: {0}")]
-    System(#[from] io::Error),
-}
 
 /// A gateway that holds its ports, and serves once it is run.
 pub struct Server {

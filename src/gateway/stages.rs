@@ -112,7 +112,7 @@ pub(super) async fn serve<'a>(
 
     // Limit: the rate, and then whatever the headers say of the body.
     if let Some(limiter) = &state.limiter {
-        limiter.check(caller)?;
+        limiter.admit(caller).await?;
     }
     let mut upload = body::admit(inbound, &operation.limits)?;
     let mut lease = gateway.budget.lease(caller);

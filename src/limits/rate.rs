@@ -54,7 +54,11 @@ impl RateLimiter {
         }
     }
 
-    pub fn check(&self, caller: &Caller) -> Result<(), RateLimited> {
+    pub async fn admit(&self, caller: &Caller) -> Result<(), RateLimited> {
+        self.check(caller)
+    }
+
+    fn check(&self, caller: &Caller) -> Result<(), RateLimited> {
         let bucket = if self.crowded.load(Relaxed) {
             Bucket::Shared(self.hasher.hash_one(caller) as u16)
         } else {

@@ -235,7 +235,7 @@ impl Metrics {
     }
 }
 
-fn prune<T: MetricVecBuilder>(family: &MetricVec<T>, subjects: &HashSet<Subject>) {
+pub(super) fn prune<T: MetricVecBuilder>(family: &MetricVec<T>, subjects: &HashSet<Subject>) {
     for series in family
         .collect()
         .iter()
@@ -349,14 +349,14 @@ impl OperationMetrics {
 
 /// Counters by key, each resolved on first use: a list that only grows and is read with no lock.
 /// An operation sees a handful of the hundreds of statuses, so a table would be mostly empty.
-struct Counters<K>(OnceLock<Box<(K, IntCounter, Counters<K>)>>);
+pub(super) struct Counters<K>(OnceLock<Box<(K, IntCounter, Counters<K>)>>);
 
 impl<K: Copy + PartialEq> Counters<K> {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(OnceLock::new())
     }
 
-    fn get(&self, wanted: K, resolve: impl Fn() -> IntCounter) -> &IntCounter {
+    pub fn get(&self, wanted: K, resolve: impl Fn() -> IntCounter) -> &IntCounter {
         let mut list = self;
         loop {
             let entry = list

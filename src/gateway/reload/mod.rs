@@ -216,6 +216,7 @@ impl Reloader {
         }
 
         self.gateway.live.store(new.clone());
+        self.gateway.reloaded.send_replace(());
         for why in &inputs.stale {
             log::event("reload_warning", &format!("the last copy stands for {why}"));
         }

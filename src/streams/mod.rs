@@ -1,0 +1,1 @@
+//! Guarded publish and subscribe.

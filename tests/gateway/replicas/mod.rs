@@ -1,0 +1,1 @@
+//! Several gateways on one PostgreSQL and one Redis.

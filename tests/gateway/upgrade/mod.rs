@@ -1,0 +1,1 @@
+//! A new binary takes over from a running one.
