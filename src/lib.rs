@@ -24,6 +24,7 @@ pub mod interface;
 pub mod jobs;
 pub mod json;
 pub mod limits;
+pub mod lineage;
 pub mod mapping;
 pub mod openapi;
 pub mod policy;

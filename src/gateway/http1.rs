@@ -38,7 +38,8 @@ impl<H: Handler> Port<H> {
         shutdown: &ShutdownWatch,
     ) {
         let mut watch = shutdown.clone();
-        let mut shutting_down = pin!(watch.changed());
+        // After an upgrade only a reply says "close", since closing in silence races the next request.
+        let mut shutting_down = pin!(async { drop(watch.wait_for(|is_due| *is_due).await) });
         let mut patience = self.limits.header_timeout;
         let mut start = BytesMut::new();
         loop {

@@ -68,7 +68,7 @@ impl Server {
         runtime.spawn(async move {
             while hangups.recv().await.is_some() {
                 // A full channel holds a reload that is still to start.
-                let _ = reloads.try_send(());
+                let _ = reloads.try_send(tokio::sync::oneshot::channel().0);
             }
         });
         Ok(Self {

@@ -129,6 +129,12 @@ fn append<T: Serialize>(event: &'static str, fields: &T) {
     }
 }
 
+/// As many as a pipe takes in one piece, or one. During an upgrade two processes share the output.
+fn whole_lines(text: &[u8]) -> Option<&[u8]> {
+    let last = memchr::memrchr(b'\n', &text[..text.len().min(libc::PIPE_BUF)]);
+    Some(&text[..=last.or_else(|| memchr::memchr(b'\n', text))?])
+}
+
 fn write_forever() {
     let mut batch = Vec::new();
     loop {
@@ -138,9 +144,13 @@ fn write_forever() {
             std::mem::swap(&mut buffer.lines, &mut batch);
             buffer.writing = true;
         }
-        if std::io::stdout().write_all(&batch).is_err() {
-            let lines = batch.iter().filter(|&&byte| byte == b'\n').count();
-            METRICS.log_lines_dropped.inc_by(lines as u64);
+        let mut rest = &batch[..];
+        while let Some(lines) = whole_lines(rest) {
+            if std::io::stdout().write_all(lines).is_err() {
+                let count = memchr::memchr_iter(b'\n', lines).count();
+                METRICS.log_lines_dropped.inc_by(count as u64);
+            }
+            rest = &rest[lines.len()..];
         }
         batch.clear();
         BUFFER.lock().writing = false;

@@ -10,6 +10,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
 use super::Gateway;
 use super::live::Live;
@@ -55,12 +56,15 @@ struct Reloader {
     worker: Handle,
 }
 
-/// Each message asks for a reload. Reloading ends when the sender is dropped.
+/// Asks for a reload, and is told whether it succeeded.
+pub(super) type Ask = oneshot::Sender<bool>;
+
+/// Reloading ends when the sender is dropped.
 pub(super) fn start(
     gateway: Arc<Gateway>,
     loader: Loader,
     worker: Handle,
-) -> io::Result<SyncSender<()>> {
+) -> io::Result<SyncSender<Ask>> {
     for result in ["ok", "failed"] {
         METRICS.reloads.with_label_values(&[result]);
     }
@@ -83,10 +87,13 @@ pub(super) fn start(
 }
 
 impl Reloader {
-    fn run(mut self, asked: &Receiver<()>) {
+    fn run(mut self, asked: &Receiver<Ask>) {
         loop {
             match asked.recv_timeout(TICK) {
-                Ok(()) => self.attempt("SIGHUP", |this| this.reload(Reuse::Unreachable)),
+                Ok(ask) => {
+                    let _ =
+                        ask.send(self.attempt("SIGHUP", |this| this.reload(Reuse::Unreachable)));
+                }
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {
                     if self.loader.watch && self.has_settled_change() {
@@ -104,15 +111,15 @@ impl Reloader {
         }
     }
 
-    /// `change` says what it changed, unless there was nothing to do.
+    /// `change` says what it changed, unless there was nothing to do. False if it failed.
     fn attempt(
         &mut self,
         cause: &str,
         change: impl FnOnce(&mut Self) -> Result<Option<String>, String>,
-    ) {
+    ) -> bool {
         let outcome = catch_unwind(AssertUnwindSafe(|| change(self)));
         let (result, event, message) = match outcome.unwrap_or(Err("compiling panicked".into())) {
-            Ok(None) => return,
+            Ok(None) => return true,
             Ok(Some(summary)) => ("ok", "reloaded", summary),
             Err(why) => (
                 "failed",
@@ -122,6 +129,7 @@ impl Reloader {
         };
         log::event(event, &format!("{cause}: {message}"));
         METRICS.reloads.with_label_values(&[result]).inc();
+        result == "ok"
     }
 
     fn has_settled_change(&mut self) -> bool {
