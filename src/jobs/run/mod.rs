@@ -69,8 +69,10 @@ pub(super) fn spawn(
                 .map_or_else(|halt| halt, Halt::Ended),
             Err(reason) => run.damaged(reason),
         };
-        if let Halt::Ended(verdict) = halt {
-            Box::pin(run.end(verdict, program.as_deref().ok())).await;
+        match halt {
+            Halt::Ended(verdict) => Box::pin(run.end(verdict, program.as_deref().ok())).await,
+            // If this fails, the job is free once this process has ended.
+            Halt::Left => drop(run.store.release(&run.work.lease).await),
         }
     });
 }

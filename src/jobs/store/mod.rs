@@ -183,6 +183,8 @@ pub trait Store: Send + Sync {
     async fn submit(&self, submission: Submission) -> Result<Submitted>;
     /// Takes over jobs that have not ended and have no living holder, oldest first.
     async fn adopt(&self, limit: usize) -> Result<Vec<Work>>;
+    /// Gives a job up, so that another process can adopt it while this one still lives.
+    async fn release(&self, lease: &Lease) -> Result<()>;
     async fn document(&self, digest: Digest) -> Result<Option<Document>>;
     async fn input(&self, id: &str) -> Result<Option<Input>>;
 

@@ -243,8 +243,10 @@ async fn a_holder_that_was_taken_for_dead_can_neither_start_nor_end_its_job() {
     let (site, backend) = (Site::new(), Latch::default().backend());
     submit(&site.serve(Folder::with_api(&backend.url(), RUN)), "");
 
-    let [first, second] = [(); 2].map(|()| Sqlite::visit(site.0.path()).unwrap());
+    let [first, second] = [(); 2].map(|()| Sqlite::open(site.0.path()).unwrap());
     let stale = first.adopt(1).await.unwrap().remove(0).lease;
+    assert!(second.adopt(1).await.unwrap().is_empty());
+    first.release(&stale).await.unwrap();
     let current = second.adopt(1).await.unwrap().remove(0).lease;
     assert!(matches!(first.start(&stale).await, Err(StoreError::Fenced)));
     assert!(matches!(

@@ -1,7 +1,7 @@
 //! The data folder: its lock, its key, and the version of its database.
 
 use std::collections::HashSet;
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use std::sync::Arc;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
+use super::holders::Seat;
 use super::lane::connect;
 use super::reserve::Reserve;
 
@@ -29,6 +30,8 @@ pub enum OpenError {
     Missing,
     #[error("its store has format {0}, and this version of Foregate has format {current}", current = MIGRATIONS.len())]
     Version(usize),
+    #[error("its store's format must change, which needs a restart in place of an upgrade")]
+    Shared,
     #[error(
         "its {KEY} is missing or is another store's, and jobs that have not ended need it; restore that file"
     )]
@@ -67,44 +70,48 @@ pub(super) struct Folder {
     /// The gateway's alone.
     pub reserve: Option<Arc<Reserve>>,
     key: LessSafeKey,
-    /// The folder itself is what is locked, which needs no write.
-    _lock: Option<File>,
+    /// The gateway's alone.
+    pub seat: Option<Seat>,
 }
 
 impl Folder {
-    /// Opens it for the one gateway that may run its jobs, and brings it up to date.
+    /// Opens it for the gateway that runs its jobs, or its successor, and brings it up to date.
     pub fn own(path: &Path) -> Result<Self, OpenError> {
         let bodies = path.join(BODIES);
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&bodies)?;
-        let lock = File::open(path)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => OpenError::Locked,
-            TryLockError::Error(error) => error.into(),
-        })?;
+        let seat = Seat::take(path)?;
         if !path.join(DATABASE).exists() {
             // SQLite would make it readable by all, and gives its other files this one's mode.
             private_file(&path.join(DATABASE))?;
         }
         let mut connection = connect(&path.join(DATABASE))?;
+        if !seat.is_first && version(&connection)? < MIGRATIONS.len() {
+            return Err(OpenError::Shared);
+        }
         migrate(&mut connection)?;
         let needed = needed_sample(&connection)?;
-        if needed.is_none() && matches!(read_key(path), Err(OpenError::WrongKey)) {
+        if seat.is_first && needed.is_none() && matches!(read_key(path), Err(OpenError::WrongKey)) {
             write_key(path)?;
-            lock.sync_all()?;
+            seat.folder.sync_all()?;
         }
         let mut folder = Self {
             bodies,
             reserve: None,
             key: read_key(path)?,
-            _lock: Some(lock),
+            seat: None,
         };
         if needed.is_some_and(|sealed| folder.unseal(sealed).is_none()) {
             return Err(OpenError::WrongKey);
         }
-        folder.clear_leftovers(&connection)?;
+        // What looks left over may be another process's work in progress.
+        if seat.is_first {
+            folder.clear_leftovers(&connection)?;
+        }
+        seat.share()?;
+        folder.seat = Some(seat);
         folder.reserve = Some(Reserve::open(path.join(RESERVE)).into());
         Ok(folder)
     }
@@ -119,7 +126,7 @@ impl Folder {
                 bodies: path.join(BODIES),
                 reserve: None,
                 key: read_key(path)?,
-                _lock: None,
+                seat: None,
             }),
             other => Err(OpenError::Version(other)),
         }

@@ -152,28 +152,38 @@ pub(super) fn stored_bytes(db: &Connection) -> Result<u64> {
         .unwrap_or(0) as u64)
 }
 
-/// The folder's lock proves that every other holder is dead.
-pub(super) fn adopt(db: &Connection, holder: i64, limit: usize) -> Result<Vec<Work>> {
+/// Takes the jobs that none of the `living` holds.
+pub(super) fn adopt(
+    db: &Connection,
+    holder: i64,
+    living: &[i64],
+    limit: usize,
+) -> Result<Vec<Work>> {
     let sql = concat!(
         "UPDATE jobs SET holder = ?1, fence = fence + 1
-         WHERE seq IN (SELECT seq FROM jobs INDEXED BY jobs_unfinished WHERE finished IS NULL AND holder IS NOT ?1 ORDER BY seq LIMIT ?2)
+         WHERE seq IN (SELECT seq FROM jobs INDEXED BY jobs_unfinished WHERE finished IS NULL
+                       AND (holder IS NULL OR holder NOT IN (SELECT value FROM json_each(?3))) ORDER BY seq LIMIT ?2)
          RETURNING ", job_columns!(), ", seq, fence, terms, batch, cancel_requested"
     );
-    let mut adopted = db.all(sql, [holder, limit as i64], |row| {
-        let job = rows::job(row)?;
-        let lease = Lease {
-            id: job.id.clone(),
-            fence: row.get(AFTER_JOB + 1)?,
-        };
-        let work = Work {
-            job,
-            lease,
-            terms: Digest(row.get(AFTER_JOB + 2)?),
-            batch: row.get(AFTER_JOB + 3)?,
-            cancel_requested: row.get(AFTER_JOB + 4)?,
-        };
-        Ok((row.get::<_, i64>(AFTER_JOB)?, work))
-    })?;
+    let mut adopted = db.all(
+        sql,
+        params![holder, limit as i64, to_json(&living)],
+        |row| {
+            let job = rows::job(row)?;
+            let lease = Lease {
+                id: job.id.clone(),
+                fence: row.get(AFTER_JOB + 1)?,
+            };
+            let work = Work {
+                job,
+                lease,
+                terms: Digest(row.get(AFTER_JOB + 2)?),
+                batch: row.get(AFTER_JOB + 3)?,
+                cancel_requested: row.get(AFTER_JOB + 4)?,
+            };
+            Ok((row.get::<_, i64>(AFTER_JOB)?, work))
+        },
+    )?;
     adopted.sort_by_key(|(seq, _)| *seq);
     Ok(adopted.into_iter().map(|(_, work)| work).collect())
 }

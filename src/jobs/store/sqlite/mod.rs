@@ -1,6 +1,7 @@
 //! The embedded store: SQLite in the data folder, with large bodies in files beside it.
 
 mod folder;
+mod holders;
 mod lane;
 mod life;
 mod reserve;
@@ -40,7 +41,7 @@ impl Sqlite {
         folder.join(DATABASE).exists()
     }
 
-    /// Opens or creates the store for a gateway, which has it to itself.
+    /// Opens or creates the store for a gateway, which shares it only with its own lineage.
     pub fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
         Self::start(folder, Folder::own(folder)?)
     }
@@ -53,8 +54,8 @@ impl Sqlite {
     fn start(path: &Path, folder: Folder) -> std::result::Result<Self, OpenError> {
         let (writes, reads) = Lane::start_both(&path.join(DATABASE), folder.reserve.clone())?;
         Ok(Self {
+            holder: folder.seat.as_ref().map_or(0, |seat| seat.holder),
             folder: Arc::new(folder),
-            holder: rand::random(),
             writes,
             reads,
         })
@@ -134,10 +135,26 @@ impl Store for Sqlite {
     }
 
     async fn adopt(&self, limit: usize) -> Result<Vec<Work>> {
-        let holder = self.holder;
-        self.writes
-            .run(move |db| life::adopt(db, holder, limit))
-            .await
+        let folder = self.folder.clone();
+        // Within the transaction, so that whoever has written a job is among those that are seen.
+        let adopt = move |db: &Connection| {
+            let Some(seat) = &folder.seat else {
+                return Ok(Ok(Vec::new()));
+            };
+            match seat.living() {
+                Ok(living) => life::adopt(db, seat.holder, &living, limit).map(Ok),
+                Err(error) => Ok(Err(error)),
+            }
+        };
+        Ok(self.writes.run(adopt).await??)
+    }
+
+    async fn release(&self, lease: &Lease) -> Result<()> {
+        self.under(lease, 0, |db, seq, _| {
+            db.change("UPDATE jobs SET holder = NULL WHERE seq = ?", [seq])
+                .map(drop)
+        })
+        .await
     }
 
     async fn document(&self, digest: Digest) -> Result<Option<Document>> {

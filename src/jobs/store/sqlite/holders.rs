@@ -1,0 +1,91 @@
+//! Who is running the folder's jobs. During an upgrade that is several processes of one lineage.
+//!
+//! Each keeps a lock on an empty file, `LINEAGE.HOLDER`, which the system lifts however it ends.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::OpenError;
+use crate::lineage;
+
+const HOLDERS: &str = "holders";
+
+/// This process's place in a data folder.
+pub(super) struct Seat {
+    pub holder: i64,
+    /// The lock on the folder itself, which needs no write.
+    pub folder: File,
+    /// Whether no other process had the folder when this one came.
+    pub is_first: bool,
+    holders: PathBuf,
+    _own: Option<File>,
+}
+
+impl Seat {
+    /// The first to come has the folder to itself until it calls [`Self::share`].
+    pub fn take(path: &Path) -> Result<Self, OpenError> {
+        let (folder, holders) = (File::open(path)?, path.join(HOLDERS));
+        let holder: i64 = rand::random();
+        let sign_in = || {
+            let file = File::create(holders.join(format!("{}.{holder}", lineage::id())))?;
+            file.lock().map(|()| file)
+        };
+        let is_first = is_taken(folder.try_lock())?;
+        let own = if is_first {
+            // On a disk that takes no write there is no file, and so no successor is let in.
+            let _ = fs::remove_dir_all(&holders);
+            fs::create_dir(&holders).and_then(|()| sign_in()).ok()
+        } else if is_taken(folder.try_lock_shared())?
+            && files(&holders)?.iter().any(|file| is_of_lineage(file))
+        {
+            Some(sign_in()?)
+        } else {
+            return Err(OpenError::Locked);
+        };
+        Ok(Self {
+            holder,
+            folder,
+            is_first,
+            holders,
+            _own: own,
+        })
+    }
+
+    pub fn share(&self) -> io::Result<()> {
+        self.folder.lock_shared()
+    }
+
+    /// The holders whose processes are alive, this one included.
+    pub fn living(&self) -> io::Result<Vec<i64>> {
+        let mut living = vec![self.holder];
+        for file in files(&self.holders)? {
+            let holder = file
+                .extension()
+                .and_then(|text| text.to_str()?.parse::<i64>().ok());
+            if holder.is_some() && !is_taken(File::open(&file)?.try_lock_shared())? {
+                living.extend(holder);
+            }
+        }
+        Ok(living)
+    }
+}
+
+fn is_taken(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+fn is_of_lineage(file: &Path) -> bool {
+    file.file_stem().is_some_and(|stem| stem == lineage::id())
+}
+
+fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries?.map(|entry| Ok(entry?.path())).collect(),
+    }
+}
