@@ -41,7 +41,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 
 pub use reload::Loader;
-pub use server::Server;
+pub use server::*;
 pub use start_error::StartError;
 
 use crate::backend::Endpoint;
