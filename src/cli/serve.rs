@@ -1,23 +1,27 @@
 //! `foregate serve`
 
+use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
 
+use clap::ValueHint;
 use clap::builder::RangedU64ValueParser;
 
 use super::Exit;
 use super::target::{WsdlOptions, usable};
 use crate::auth::local::accounts;
 use crate::catalog::{Catalog, Compiled, Network, Settings};
-use crate::gateway::{Loader, Server};
+use crate::gateway::{Loader, Process, Server};
 use crate::inputs::{Inputs, Reuse};
-use crate::policy::Address;
+use crate::lineage;
+use crate::policy::{Address, Period};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The policy folder.
-    #[arg(default_value = "policies")]
+    #[arg(default_value = "policies", value_hint = ValueHint::DirPath)]
     dir: PathBuf,
     /// Serve this WSDL at /api with no policy: open to all, and on loopback only.
     #[arg(long, value_name = "FILE_OR_URL", conflicts_with = "dir")]
@@ -26,13 +30,13 @@ pub struct Args {
     #[arg(long, value_name = "URL", requires = "wsdl")]
     backend: Option<String>,
     /// Where callers connect, in place of gateway.yaml's `listen`. Port 0 picks a free one.
-    #[arg(long, value_name = "IP:PORT", value_parser = address)]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse::<Address>)]
     listen: Option<Address>,
     /// Where metrics and health are served, in place of gateway.yaml's `admin`.
-    #[arg(long, value_name = "IP:PORT", value_parser = address)]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse::<Address>)]
     admin: Option<Address>,
     /// The folder of the job store, in place of gateway.yaml's `data`.
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     data: Option<PathBuf>,
     /// Threads that serve requests, in place of gateway.yaml's `threads`.
     #[arg(long, value_name = "N", value_parser = thread_count())]
@@ -40,6 +44,12 @@ pub struct Args {
     /// Reload whenever a policy, or a file that one names, changes. SIGHUP always reloads.
     #[arg(long)]
     watch: bool,
+    /// Keep the id of the process that serves in this file. An upgrade changes it.
+    #[arg(long, value_name = "FILE")]
+    pid_file: Option<PathBuf>,
+    /// How long the new process that SIGUSR2 starts may take to be ready.
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse::<Period>)]
+    upgrade_timeout: Period,
     #[command(flatten)]
     options: WsdlOptions,
 }
@@ -67,10 +77,15 @@ impl Args {
     }
 }
 
-pub fn run(mut args: Args) -> Exit {
+pub fn run(args: Args) -> Exit {
+    let mut process = Process::new(args.pid_file.clone(), args.upgrade_timeout.0)?;
+    serve(args, &mut process).inspect_err(|error| process.give_up(&error.to_string()))
+}
+
+fn serve(mut args: Args, process: &mut Process) -> Exit {
     // With no policy there is no folder of its own, and it must not take up another gateway's jobs.
     let scratch = (args.wsdl.is_some() && args.data.is_none())
-        .then(|| std::env::temp_dir().join(format!("foregate-{:032x}", rand::random::<u128>())));
+        .then(|| std::env::temp_dir().join(format!("foregate-{}", lineage::id())));
     args.data = args.data.or(scratch.clone());
     let (compiled, inputs) =
         Inputs::record(&Inputs::default(), Reuse::Unreachable, || args.compile());
@@ -84,7 +99,7 @@ pub fn run(mut args: Args) -> Exit {
         compile: Box::new(move || args.compile()),
         inputs,
     };
-    let server = Server::bind(catalog, loader)?;
+    let server = Server::bind(catalog, loader, process)?;
     let Settings {
         listen, admin, tls, ..
     } = server.settings();
@@ -96,8 +111,8 @@ pub fn run(mut args: Args) -> Exit {
          Docs on {scheme}://{listen}/docs\n\
          Listening on {scheme}://{listen}"
     );
-    server.run();
-    if let Some(folder) = scratch.filter(|folder| folder.exists()) {
+    let serves_on = server.run(process)?;
+    if let Some(folder) = scratch.filter(|folder| !serves_on && folder.exists()) {
         std::fs::remove_dir_all(folder)?;
     }
     Ok(ExitCode::SUCCESS)
@@ -143,7 +158,7 @@ fn endpoints(catalog: &Catalog) -> String {
     text
 }
 
-fn address(text: &str) -> Result<Address, String> {
+fn parse<T: FromStr<Err: Display>>(text: &str) -> Result<T, String> {
     text.parse()
         .map_err(|expected| format!("expected {expected}"))
 }

@@ -156,7 +156,7 @@ impl<H: Handler> Port<H> {
             tokio::select! {
                 biased;
                 peeked = socket.peek(&mut first) => peeked.ok().filter(|&length| length > 0)?,
-                _ = shutdown.changed() => return None,
+                _ = shutdown.wait_for(|is_due| *is_due) => return None,
             };
             if first != [HANDSHAKE_RECORD] {
                 return Some(Greeting::Plain(socket));

@@ -1,0 +1,243 @@
+//! Both sides of the hand-over from a running gateway to a new process.
+//!
+//! The new one inherits the listening sockets as `LISTEN_FDS`, and its standard input is a socket to
+//! the old. Two versions of Foregate hold this conversation over it, so it must stay compatible:
+//!
+//! 1. New: any lines on why it is not serving, and then [`READY`].
+//! 2. Old: a line with the names of the signals that it has left undone. Only then does the new one
+//!    accept a connection or adopt a job, so until then it can be killed with nothing lost.
+//! 3. New: [`REPLACED`], if it is replaced in its turn.
+
+use std::io::{self, Write};
+use std::net::TcpListener;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream as BlockingStream;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use command_fds::{CommandFdExt, FdMapping};
+use listenfd::ListenFd;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::time::sleep;
+
+use super::orders::Order;
+use crate::gateway::Gateway;
+use crate::lineage;
+use crate::telemetry::log;
+
+/// No explanation holds a NUL.
+const READY: &str = "\0ready\n";
+const REPLACED: &str = "\0replaced\n";
+
+const FIRST_LISTENER: i32 = 3;
+const MAX_EXPLANATION: usize = 64 * 1024;
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+/// A new process that does not serve yet. It is killed on drop.
+pub(super) struct Candidate {
+    child: KilledOnDrop,
+    pid: u32,
+    channel: UnixStream,
+    said: Vec<u8>,
+}
+
+impl Candidate {
+    /// Runs this process's command line again. Its first word is followed anew, as a link may have moved.
+    pub fn start(listeners: [BorrowedFd<'_>; 2]) -> Result<Self, String> {
+        if std::process::id() == 1 {
+            return Err("it is process 1, and its container would end with it".into());
+        }
+        let mut arguments = std::env::args_os();
+        let program = arguments.next().unwrap_or_default();
+        let start = || {
+            let (ours, theirs) = BlockingStream::pair()?;
+            let channel = into_async(ours)?;
+            let mappings = listeners
+                .iter()
+                .zip(FIRST_LISTENER..)
+                .map(|(socket, child_fd)| {
+                    let parent_fd = socket.try_clone_to_owned()?;
+                    Ok(FdMapping {
+                        parent_fd,
+                        child_fd,
+                    })
+                });
+            let child = Command::new(&program)
+                .args(arguments)
+                .env(lineage::VARIABLE, lineage::id())
+                .env("LISTEN_FDS", listeners.len().to_string())
+                .env_remove("LISTEN_PID")
+                .env_remove("LISTEN_FDS_FIRST_FD")
+                .stdin(OwnedFd::from(theirs))
+                .fd_mappings(mappings.collect::<io::Result<_>>()?)
+                .map_err(io::Error::other)?
+                .spawn()?;
+            io::Result::Ok((child, channel))
+        };
+        let (child, channel) =
+            start().map_err(|error| format!("{} cannot be run: {error}", program.display()))?;
+        let pid = child.id();
+        log::event(
+            "upgrading",
+            &format!("{} runs as process {pid}", program.display()),
+        );
+        Ok(Self {
+            child: KilledOnDrop(Some(child)),
+            pid,
+            channel,
+            said: Vec::new(),
+        })
+    }
+
+    pub async fn ready(&mut self) -> Result<(), String> {
+        while let Ok(1..) = self.channel.read_buf(&mut self.said).await {
+            if self.said.ends_with(READY.as_bytes()) {
+                return Ok(());
+            }
+            if self.said.len() > 2 * MAX_EXPLANATION {
+                return Err(self.failure("said too much, and was killed"));
+            }
+        }
+        loop {
+            if let Some(Ok(Some(status))) = self.child.0.as_mut().map(Child::try_wait) {
+                return Err(self.failure(&format!("ended with {status}")));
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// Tells it to serve, and to carry out the orders that are `left`.
+    pub async fn appoint(mut self, left: &[Order]) -> Result<Successor, String> {
+        let signals: Vec<_> = left.iter().map(|order| order.signal()).collect();
+        let line = signals.join(" ") + "\n";
+        if self.channel.write_all(line.as_bytes()).await.is_err() {
+            self.said.clear();
+            return Err(self.failure("ended as soon as it was ready"));
+        }
+        // It is never waited for, so that its exit status is left for the supervisor.
+        self.child.0 = None;
+        Ok(Successor {
+            pid: self.pid,
+            channel: self.channel,
+        })
+    }
+
+    /// What became of it, with its own explanation if it gave one.
+    pub fn failure(&self, what: &str) -> String {
+        match String::from_utf8_lossy(&self.said).trim() {
+            "" => format!("process {} {what}", self.pid),
+            said => format!("process {} {what}: {said}", self.pid),
+        }
+    }
+}
+
+struct KilledOnDrop(Option<Child>);
+
+impl Drop for KilledOnDrop {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            // It may have ended already, or be stuck in the kernel and take its time to end.
+            let _ = child.kill();
+            tokio::task::spawn_blocking(move || child.wait());
+        }
+    }
+}
+
+/// The process that has taken this one's place.
+pub(super) struct Successor {
+    pub pid: u32,
+    channel: UnixStream,
+}
+
+impl Successor {
+    /// Ends when it stops or dies, unless it has been replaced first.
+    pub async fn lost(&mut self) {
+        if self.channel.read_u8().await.is_ok() {
+            std::future::pending().await
+        }
+    }
+}
+
+/// The gateway that started this process to take its place.
+pub(super) struct Predecessor {
+    channel: BlockingStream,
+    listeners: [Option<TcpListener>; 2],
+}
+
+impl Predecessor {
+    pub fn find() -> io::Result<Option<Self>> {
+        if !lineage::is_successor() {
+            return Ok(None);
+        }
+        let mut inherited = ListenFd::from_env();
+        if inherited.len() == 0 {
+            let why = format!("{} is for upgrades, and must not be set", lineage::VARIABLE);
+            return Err(io::Error::other(why));
+        }
+        Ok(Some(Self {
+            channel: io::stdin().as_fd().try_clone_to_owned()?.into(),
+            listeners: [
+                inherited.take_tcp_listener(0)?,
+                inherited.take_tcp_listener(1)?,
+            ],
+        }))
+    }
+
+    /// That for callers, and that of the admin port.
+    pub fn take_listeners(&mut self) -> [Option<TcpListener>; 2] {
+        std::mem::take(&mut self.listeners)
+    }
+
+    /// Ends when this process is to serve, with the orders that are left to it.
+    pub async fn take_over(&self, gateway: &Gateway) -> io::Result<Vec<Order>> {
+        let mut channel = BufReader::new(into_async(self.channel.try_clone()?)?);
+        let mut line = String::new();
+        let announce = async {
+            self.wait_for_keys(gateway).await;
+            self.say(READY);
+            std::future::pending().await
+        };
+        tokio::select! {
+            read = channel.read_line(&mut line) => read?,
+            never = announce => never,
+        };
+        if !line.ends_with('\n') {
+            return Err(io::Error::other(
+                "the gateway that was to be replaced has ended",
+            ));
+        }
+        let left = Order::ALL.into_iter();
+        Ok(left.filter(|order| line.contains(order.signal())).collect())
+    }
+
+    /// Without them it would refuse the tokens that the old process accepts.
+    async fn wait_for_keys(&self, gateway: &Gateway) {
+        let is_waiting = || gateway.live.load().issuers_not_ready().next().is_some();
+        if is_waiting() {
+            self.explain("waiting for an issuer's signing keys");
+        }
+        while is_waiting() {
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    pub fn explain(&self, why: &str) {
+        let why = &why[..why.floor_char_boundary(MAX_EXPLANATION)];
+        self.say(&(why.replace('\0', "") + "\n"));
+    }
+
+    pub fn say_replaced(&self) {
+        self.say(REPLACED);
+    }
+
+    fn say(&self, text: &str) {
+        // A predecessor that has ended needs to know nothing.
+        let _ = (&self.channel).write_all(text.as_bytes());
+    }
+}
+
+fn into_async(stream: BlockingStream) -> io::Result<UnixStream> {
+    stream.set_nonblocking(true)?;
+    UnixStream::from_std(stream)
+}
