@@ -1,0 +1,114 @@
+# Prometheus alert rules for gateways that are scraped as the job `foregate`.
+# Replicas that share a store all report its jobs, so those gauges are taken by `max`.
+groups:
+  - name: foregate-process
+    rules:
+      - alert: ForegateDown
+        expr: up{job="foregate"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer on its admin port."
+      - alert: ForegateReloadFailed
+        expr: sum by (instance) (increase(foregate_reloads_total{result="failed"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused a change of policy, which would fail a restart too. See reload_failed in its log."
+      - alert: ForegateUpgradeFailed
+        expr: sum by (instance) (foregate_upgrades_failed_total) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} still runs its old binary. See upgrade_failed in its log."
+      - alert: ForegateCertificateExpiring
+        expr: min by (instance) (foregate_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} has under 14 days left."
+      - alert: ForegateDescriptorsLow
+        expr: max by (instance) (process_open_fds{job="foregate"} / process_max_fds{job="foregate"}) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has used over 80% of its file descriptors."
+      - alert: ForegateLogLinesDropped
+        expr: sum by (instance) (increase(foregate_log_lines_dropped_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is losing log lines, since its output is blocked or closed."
+
+  - name: foregate-requests
+    rules:
+      - alert: ForegateErrorRateHigh
+        expr: |
+          sum by (api) (rate(foregate_requests_total{code=~"5.."}[5m]))
+            / sum by (api) (rate(foregate_requests_total[5m])) > 0.05
+          and sum by (api) (increase(foregate_requests_total{code=~"5.."}[5m])) > 3
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "Over 5% of the requests to {{ $labels.api }} end in a 5xx."
+      - alert: ForegateOverloaded
+        expr: sum by (instance, api) (rate(foregate_refusals_total{code="overloaded"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing calls to {{ $labels.api }} with 503. The log's reason names the limit."
+      - alert: ForegateIssuerFailing
+        expr: |
+          sum by (instance, issuer) (increase(foregate_key_fetches_total{result="failed"}[15m])) > 0
+          unless sum by (instance, issuer) (increase(foregate_key_fetches_total{result="ok"}[15m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot fetch the keys of {{ $labels.issuer }}, so it will miss their rotation."
+      - alert: ForegateIntrospectionFailing
+        expr: sum by (issuer) (rate(foregate_introspections_total{result="failed"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.issuer }} fails to answer about opaque tokens, so their callers get 503."
+
+  - name: foregate-backends
+    rules:
+      - alert: ForegateBackendDown
+        expr: min by (api, address) (foregate_backend_up) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.address }}, a backend of {{ $labels.api }}, fails its health check."
+      - alert: ForegateBreakerOpen
+        expr: max by (api) (foregate_backend_breaker_open) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The backend of {{ $labels.api }} keeps failing, so its calls are refused."
+      - alert: ForegateBackendLoginRefused
+        expr: sum by (api) (increase(foregate_backend_logins_total{result="refused"}[20m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The backend of {{ $labels.api }} refuses the gateway's credentials."
+
+  - name: foregate-jobs
+    rules:
+      - alert: ForegateJobsUnknown
+        expr: max by (api, operation) (foregate_jobs{status="unknown"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Jobs of {{ $labels.api }}/{{ $labels.operation }} may or may not have run. Settle them with `foregate jobs`."
+      - alert: ForegateJobsStuck
+        expr: max by (api, operation) (foregate_oldest_job_age_seconds{status="queued"}) > 3600
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A job of {{ $labels.api }}/{{ $labels.operation }} has been queued for over an hour."
+      - alert: ForegateNotificationsFailing
+        expr: |
+          sum by (api) (increase(foregate_notifications_total{result="failed"}[1h])) > 0
+          unless sum by (api) (increase(foregate_notifications_total{result="delivered"}[1h])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "No webhook of {{ $labels.api }} is being delivered."
