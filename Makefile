@@ -34,7 +34,7 @@ lint: ## Check the format and lint every language
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features -- -D warnings
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
-	shellcheck $(sort $(shell grep -lE '^.!.*\b(ba)?sh$$' $(call files,scripts .ci '*.sh')))
+	shellcheck $(sort $(shell grep -lE '^.!.*\b(ba)?sh$$' $(call files,scripts .ci packaging '*.sh')))
 	@for file in $(call files,'*.php'); do php -l $$file || exit; done
 	@# Playwright brings its own Node.js.
 	for file in $(call files,'*.js' '*.cjs'); do target/venv/lib/python*/site-packages/playwright/driver/node --check $$file || exit; done
@@ -42,7 +42,7 @@ lint: ## Check the format and lint every language
 openapi: build ## Write openapi/ from policies/
 	@# The recipes load only with their secrets set, to anything.
 	for file in $(filter-out %/gateway.yaml,$(wildcard policies/*.yaml policies/recipes/*.yaml)); do \
-	  api=$$(basename $$file .yaml); XMART_SECRET=- ACTIAN_PASSWORD=- TABLES_PASSWORD=- \
+	  api=$$(basename $$file .yaml); XMART_SECRET=- ACTIAN_PASSWORD=- TABLES_PASSWORD=- ESP_PASSWORD=- \
 	  "$(FOREGATE_BIN)" openapi $$(dirname $$file) --api $$api >openapi/$$api.json || exit; \
 	done
 

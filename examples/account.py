@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
-ALL_SCOPES = ("orders.read", "orders.write", "stock.read")
+ALL_SCOPES = ("orders.read", "orders.write", "stock.read", "trades.read", "trades.write")
 
 
 class Account:

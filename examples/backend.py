@@ -1,4 +1,4 @@
-"""Everything behind the demo's gateway, on one port: the SOAP service and a plain HTTP one."""
+"""Everything behind the demo's gateway, on one port: the SOAP service, a plain HTTP one, and an ESP provider."""
 
 import json
 import shutil
@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 import orders
 import soap
 from background import BackgroundServer
+from runtimes.esp import Esp
+from websocket import WebSocket
 
 POLICIES = Path(__file__).resolve().parent.parent / "policies"
 # The one that the policies name.
@@ -24,6 +26,7 @@ class Backend(BackgroundServer):
     def __init__(self, port: int) -> None:
         super().__init__(("127.0.0.1", port), Handler)
         self.orders = orders.Orders()
+        self.esp = Esp()
 
     def policies(self, scratch: Path) -> Path:
         """A copy of the demo's policy folder that serves this backend."""
@@ -48,7 +51,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         pages = {"/warehouse/items": STOCK}
         pages |= {f"/warehouse/items/{item['sku']}": item for item in STOCK}
-        if page := pages.get(urlsplit(self.path).path):
+        if self.path == "/" and "Sec-WebSocket-Key" in self.headers:
+            self.server.esp.serve(WebSocket(self))
+        elif page := pages.get(urlsplit(self.path).path):
             self.reply(200, json.dumps(page))
         else:
             self.reply_not_found()

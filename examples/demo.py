@@ -28,6 +28,10 @@ Try:
 
 curl -H 'Authorization: Bearer {token}' {url}/orders/{order}
 
+Follow a stream for 3 seconds. Swagger UI can publish to it, and its WebSocket is at {url}/events:
+
+curl -N -H 'Prefer: wait=3' -H 'Authorization: Bearer {token}' '{url}/events/default/trades/prices?base=true'
+
 A slow call turns into a job. The first line shows its 202, and the second waits for its output:
 
 JOB=$(curl -sXPOST -o /dev/stderr -w '%header{{location}}' -H 'Authorization: Bearer {token}' {url}/orders/closeBooks)

@@ -42,6 +42,7 @@ struct State {
     /// How much of `queue` has left.
     position: usize,
     sent: u64,
+    received: u64,
     read_allowance: Option<usize>,
 }
 
@@ -52,6 +53,7 @@ impl Wire {
             queue: Vec::new(),
             position: 0,
             sent: 0,
+            received: 0,
             read_allowance: None,
         })))
     }
@@ -71,19 +73,30 @@ impl Wire {
         self.0.lock().sent
     }
 
+    /// The bytes that have been read since the connection opened.
+    pub fn received(&self) -> u64 {
+        self.0.lock().received
+    }
+
+    /// Adds to the queue.
+    pub fn append(&self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.0.lock().queue);
+    }
+
     /// Sends the queue, or empties it and fails. Safe to cancel.
     pub async fn drain(&self) -> io::Result<()> {
-        poll_fn(|cx| {
-            let mut state = self.0.lock();
-            let result = ready!(state.poll_send(cx));
-            state.position = 0;
-            state.queue.clear();
-            if state.queue.capacity() > KEPT_CAPACITY {
-                state.queue = Vec::new();
-            }
-            Poll::Ready(result)
-        })
-        .await
+        poll_fn(|cx| self.poll_drain(cx)).await
+    }
+
+    pub fn poll_drain(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut state = self.0.lock();
+        let result = ready!(state.poll_send(cx));
+        state.position = 0;
+        state.queue.clear();
+        if state.queue.capacity() > KEPT_CAPACITY {
+            state.queue = Vec::new();
+        }
+        Poll::Ready(result)
     }
 
     /// Tells the peer that nothing more will be sent.
@@ -140,8 +153,10 @@ impl AsyncRead for Wire {
         }
         let before = buf.filled().len();
         ready!(Pin::new(&mut state.stream).poll_read(cx, buf))?;
+        let length = buf.filled().len() - before;
+        state.received += length as u64;
         if let Some(allowance) = &mut state.read_allowance {
-            *allowance = allowance.saturating_sub(buf.filled().len() - before);
+            *allowance = allowance.saturating_sub(length);
         }
         Poll::Ready(Ok(()))
     }

@@ -9,6 +9,7 @@ mod key;
 mod keyring;
 mod ledger;
 pub mod local;
+pub mod offer;
 mod token;
 mod turnstile;
 
@@ -115,6 +116,14 @@ impl Rule {
 }
 
 impl Identity {
+    /// Its issuer's name in the policy, and its subject.
+    pub fn names(&self) -> Option<(&str, &str)> {
+        match &self.caller {
+            Caller::Subject { issuer, subject } => Some((issuer, subject)),
+            Caller::Address(_) => None,
+        }
+    }
+
     pub fn check_audience(&self, audience: &str) -> Result<(), Denied> {
         match self.audiences.iter().any(|own| own == audience) {
             true => Ok(()),
@@ -149,7 +158,10 @@ pub async fn identify(
 
 fn bearer_token(headers: &HeaderMap) -> Result<&[u8], Denied> {
     let mut values = headers.get_all(AUTHORIZATION).iter();
-    let value = values.next().ok_or(Denied::NoToken)?;
+    let Some(value) = values.next() else {
+        let offered = offer::Offer::read(headers).token;
+        return offered.map(str::as_bytes).ok_or(Denied::NoToken);
+    };
     if values.next().is_some() {
         return Err(InvalidToken::Several.into());
     }

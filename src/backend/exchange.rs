@@ -12,7 +12,7 @@ use pingora::protocols::http::v1::client::HttpSession;
 use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets};
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
-use crate::wire::{HIGH_WATER, Wire};
+use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
 /// More 1xx replies than this, and the backend is taken to be broken.
 const MAX_INTERIM_REPLIES: u8 = 16;
@@ -274,6 +274,16 @@ impl Exchange {
         Ok(self.reply(body))
     }
 
+    /// After a 101: the connection, what came with the head, and what the rest must not show.
+    pub fn take_over(mut self) -> (Wire, Bytes, Option<Arc<Secrets>>) {
+        let start = without_waiting(self.session.read_body_bytes()).and_then(|read| read.ok()?);
+        (
+            self.wire,
+            start.unwrap_or_default(),
+            self.screen.map(|screen| screen.secrets),
+        )
+    }
+
     /// Ends it, and keeps its connection if that is fit for another.
     pub async fn release(mut self) {
         if self.upload != Upload::Ended || self.wire.queued() > 0 {
@@ -303,15 +313,16 @@ async fn read_final_head(session: &mut HttpSession, interim: &mut u8) -> pingora
     loop {
         session.read_response().await?;
         let head = session.resp_header().expect("it was just read");
-        // No upgrade is ever asked for, and Pingora undoes no transfer coding but chunked.
+        // Pingora undoes no transfer coding but chunked.
         let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();
-        if head.status == StatusCode::SWITCHING_PROTOCOLS
+        let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
+        if (switches && !session.is_upgrade_req())
             || codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
             || *interim > MAX_INTERIM_REPLIES
         {
             return Err(pingora::Error::new(ErrorType::InvalidHTTPHeader));
         }
-        if !head.status.is_informational() {
+        if switches || !head.status.is_informational() {
             return Ok(());
         }
         *interim += 1;

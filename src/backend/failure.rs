@@ -43,6 +43,8 @@ pub enum FailureKind {
     TimedOut(Duration),
     #[error("the backend's reply is not valid HTTP")]
     Malformed,
+    #[error("the backend does not speak WebSocket as it should")]
+    NoSocket,
     #[error("the backend's reply ended before it was whole")]
     Truncated,
     #[error("the backend's reply was refused: {0}")]

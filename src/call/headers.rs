@@ -94,7 +94,9 @@ fn is_withheld(name: &str) -> bool {
         // CGI and its heirs read `_` as `-`.
         return is_withheld(&name.replace('_', "-"));
     }
+    // A handshake is made afresh, and its subprotocols may hold the caller's token.
     name.starts_with("x-forwarded-")
+        || name.starts_with("sec-websocket-")
         || matches!(
             name,
             "authorization"

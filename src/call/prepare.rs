@@ -113,7 +113,9 @@ pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
             pass_through(operation, &input, mapped.as_ref())?
         }
         Kind::Soap(operation) => super::soap_request::prepare(operation, &input, mapped.as_ref())?,
-        Kind::Job(_) | Kind::Login(_) => unreachable!("it calls no backend"),
+        Kind::Job(_) | Kind::Login(_) | Kind::Stream(_) => {
+            unreachable!("it makes no call of a request")
+        }
     };
     if api.forwards_credentials() {
         for value in head.headers.get_all(AUTHORIZATION) {

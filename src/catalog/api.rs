@@ -7,8 +7,8 @@ use super::operation::Inherited;
 use super::own_call::Context;
 use super::router::Router;
 use super::{
-    Api, Kind, Network, Operation, Refresh, Route, Verdict, backend, http, imported, job, library,
-    listening, local, login, mapping, publish, soap,
+    Api, Kind, Network, Operation, Refresh, Route, Stream, Verdict, backend, http, imported, job,
+    library, listening, local, login, mapping, publish, soap, stream,
 };
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, Place};
 
@@ -63,10 +63,15 @@ pub(super) fn compile(
         at.key("openapi")
             .report("an API takes only one of `soap` and `openapi`");
     }
+    let stream = policy.stream.as_ref();
+    let (entrances, rules) = stream
+        .map(|stream| stream::compile(stream, policy, &at))
+        .unzip();
     let mut service = match (&policy.soap, &policy.openapi) {
+        _ if entrances.is_some() => entrances,
         (Some(soap), _) => soap::service(policy, soap, &at, network),
         (_, Some(openapi)) => imported::service(policy, openapi, &mut interfaces, &at),
-        _ if ["soap", "openapi"]
+        _ if ["soap", "openapi", "stream"]
             .iter()
             .any(|key| at.key(*key).was_left_out()) =>
         {
@@ -131,6 +136,12 @@ pub(super) fn compile(
                 &operations,
                 &at.key("publish").key("soap"),
             )
+        }),
+        stream: rules.map(|rules| Stream {
+            rules,
+            authorization: login
+                .as_ref()
+                .and_then(|login| stream::authorization(login, &backend_at.key("login"))),
         }),
         title: policy.title.clone().unwrap_or_else(|| name.clone()),
         name,

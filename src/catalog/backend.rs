@@ -100,8 +100,14 @@ fn endpoints(
             .ok();
     };
     let parse = |(index, url): (usize, &String)| {
+        // A WebSocket starts as an HTTP request to the same place (RFC 6455, 4.1).
+        let url = match url.split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("ws") => format!("http://{rest}"),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("wss") => format!("https://{rest}"),
+            _ => url.clone(),
+        };
         at.key(index.to_string())
-            .check(Endpoint::parse(url, trust.clone()))
+            .check(Endpoint::parse(&url, trust.clone()))
     };
     let parsed: Vec<_> = urls.0.iter().enumerate().map(parse).collect();
     let endpoints: Vec<Endpoint> = parsed.into_iter().collect::<Option<_>>()?;

@@ -66,7 +66,10 @@ impl Catalog {
         if let Mount::Api(index) = self.mounts.find(&Method::GET, path).ok()? {
             return self.apis[index].cors.as_ref();
         }
-        match path.strip_prefix("/openapi/") {
+        match path.strip_prefix("/openapi/").or(path
+            .strip_prefix("/asyncapi/")
+            .filter(|file| *file != "jobs.json"))
+        {
             Some(file) => {
                 let name = file.strip_suffix(".json")?;
                 self.apis.iter().find(|api| api.name == name)?.cors.as_ref()

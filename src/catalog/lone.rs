@@ -62,6 +62,7 @@ impl Catalog {
                 refresh: None,
                 errors: None,
                 soap_face: None,
+                stream: None,
                 routes: routes(&operations, &no_file.top()),
                 operations,
             }];

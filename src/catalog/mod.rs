@@ -27,6 +27,7 @@ mod router;
 mod settings;
 mod soap;
 mod soap_checks;
+mod stream;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -47,6 +48,7 @@ pub use refresh::Refresh;
 pub use router::NoRoute;
 pub use settings::Settings;
 pub use soap::{SoapOperation, ports_if_apart};
+pub use stream::{Entrance, Stream};
 
 use crate::auth::local::LocalSettings;
 use crate::auth::{IssuerSettings, KeySource};
@@ -59,7 +61,14 @@ use mounts::Mount;
 use router::Router;
 
 /// The first path segments that belong to the gateway itself.
-pub const RESERVED: [&str; 5] = ["docs", "openapi.json", "openapi", "jobs", "auth"];
+pub const RESERVED: [&str; 6] = [
+    "docs",
+    "openapi.json",
+    "openapi",
+    "asyncapi",
+    "jobs",
+    "auth",
+];
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -87,6 +96,7 @@ pub struct Api {
     pub login: Option<Arc<LoginSettings>>,
     pub refresh: Option<Refresh>,
     pub soap_face: Option<SoapFace>,
+    pub stream: Option<Stream>,
     /// For requests that reach none of its operations.
     pub errors: Option<ReplyRules>,
     pub operations: Vec<Operation>,

@@ -7,8 +7,8 @@ use super::guards::{self, Access};
 use super::issuers::Issuers;
 use super::own_call::Context;
 use super::{
-    CacheSettings, IssueToken, JobAction, JobSettings, Paging, Route, SoapOperation, job, mapping,
-    soap_checks,
+    CacheSettings, Entrance, IssueToken, JobAction, JobSettings, Paging, Route, SoapOperation, job,
+    mapping, soap_checks,
 };
 use crate::auth::Rule;
 use crate::interface::Interface;
@@ -58,6 +58,8 @@ pub enum Kind {
     Soap(SoapOperation),
     Job(Box<JobAction>),
     Login(Box<IssueToken>),
+    /// Each message is checked, and relayed.
+    Stream(Entrance),
 }
 
 #[derive(Debug)]
@@ -130,6 +132,7 @@ impl Operation {
             .as_ref()
             .is_some_and(|request| request.content.replaces);
         let needs_json = merges
+            || matches!(self.kind, Kind::Stream(_))
             || (!reads_others && replaces && self.reads.touches(&[REQUEST.0, "body"]))
             || (!replaces && self.kind.soap().is_some());
         ["application/json", "application/*+json"]
@@ -144,7 +147,7 @@ impl Operation {
         let own = match &self.kind {
             Kind::Job(action) => vec![&action.job],
             Kind::Login(login) => vec![&login.username, &login.password],
-            Kind::Http(_) | Kind::Soap(_) => Vec::new(),
+            Kind::Http(_) | Kind::Soap(_) | Kind::Stream(_) => Vec::new(),
         };
         let polls = self
             .job

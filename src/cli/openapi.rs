@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::target::{WsdlOptions, usable};
 use super::{Exit, print};
 use crate::catalog::Network;
-use crate::openapi::{Selection, document};
+use crate::openapi::{Selection, asyncapi, document};
 use crate::policy::suggest;
 
 #[derive(clap::Args)]
@@ -16,6 +16,9 @@ pub struct Args {
     /// Describe this API alone.
     #[arg(long, value_name = "NAME")]
     api: Option<String>,
+    /// Print the AsyncAPI document of that API's WebSocket instead.
+    #[arg(long, requires = "api")]
+    asyncapi: bool,
     #[command(flatten)]
     wsdl: WsdlOptions,
 }
@@ -31,6 +34,16 @@ pub fn run(args: Args) -> Exit {
         }
         None => Selection::All,
     };
-    print(String::from_utf8(document(&catalog, &selection).to_pretty_json())? + "\n")?;
+    let text = match selection {
+        Selection::Api(index) if args.asyncapi => {
+            let document = asyncapi::of_api(&catalog, &catalog.apis[index]);
+            format!(
+                "{:#}",
+                document.ok_or("the API has no `stream`, so it has no AsyncAPI document")?
+            )
+        }
+        _ => String::from_utf8(document(&catalog, &selection).to_pretty_json())?,
+    };
+    print(text + "\n")?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,6 +7,7 @@ use super::admitted::Admitted;
 use super::inbound::{Inbound, reply_head};
 use super::refusal::Stop;
 use super::relay;
+use super::stream::{self, Handshake};
 use crate::backend::Framing;
 use crate::call::{self, Output};
 use crate::catalog::SoapOperation;
@@ -17,6 +18,9 @@ pub(super) async fn pass_through(
     mut call: Admitted<'_>,
 ) -> Result<(), Stop> {
     let operation = call.found.operation;
+    let handshake = Handshake::is_asked(inbound)
+        .then(|| Handshake::read(inbound, operation.auth.is_none()).map(Box::new));
+    let handshake = handshake.transpose()?;
     let (start, framing) = match operation.needs_body {
         true => (
             call.upload.read_whole(inbound, &mut call.lease).await?,
@@ -39,21 +43,31 @@ pub(super) async fn pass_through(
         request.forget_coding();
         call.lease.grow(request.body.len())?;
     }
+    if let Some(handshake) = &handshake {
+        handshake.pass_on(inbound, call.found.api, &mut request);
+    }
     let attempts = call.begin(inbound, &request).await?;
     let reshaping = variables
         .as_ref()
         .and_then(|variables| call.reshaping(variables));
-    relay::run(
-        inbound,
-        call.upload,
-        relay::Head {
-            api: call.found.api,
-            reshaping,
-        },
-        attempts,
-        &request,
-    )
-    .await
+    let head = relay::Head {
+        api: call.found.api,
+        reshaping,
+    };
+    let switched = relay::run(inbound, call.upload, head, attempts, &request).await?;
+    match handshake.zip(switched) {
+        Some((handshake, switched)) => {
+            Box::pin(stream::join(
+                inbound,
+                (call.live, call.found),
+                *handshake,
+                &request,
+                *switched,
+            ))
+            .await
+        }
+        None => Ok(()),
+    }
 }
 
 pub(super) async fn translate(

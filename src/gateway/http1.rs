@@ -30,6 +30,9 @@ enum Next {
     Linger,
 }
 
+/// A session that has read its request's head, and whether it has read past that.
+pub(super) type Head = (ServerSession, bool);
+
 impl<H: Handler> Port<H> {
     pub(super) async fn serve_http1(
         &self,
@@ -80,7 +83,7 @@ impl<H: Handler> Port<H> {
 
     async fn answer(
         &self,
-        head: Result<ServerSession, BadHead>,
+        head: Result<Head, BadHead>,
         wire: &Wire,
         client: &Client,
         shutdown: &ShutdownWatch,
@@ -103,16 +106,13 @@ impl<H: Handler> Port<H> {
     }
 
     /// Reads the head that begins with `start`. `None` means that the caller left.
-    async fn read_head(
-        &self,
-        wire: &Wire,
-        start: BytesMut,
-    ) -> Result<Option<ServerSession>, BadHead> {
+    async fn read_head(&self, wire: &Wire, start: BytesMut) -> Result<Option<Head>, BadHead> {
         let ServerLimits {
             request_headers: limit,
             header_timeout,
             ..
         } = self.limits;
+        let position = wire.received() - start.len() as u64;
         wire.limit_reads(Some((limit as usize).saturating_sub(start.len())));
         let mut session = ServerSession::new_http1(wire.stream());
         // Pingora's timeouts are for each read; ours are for the whole.
@@ -123,8 +123,11 @@ impl<H: Handler> Port<H> {
         let ran_out = wire.limit_reads(None);
 
         match read.map_err(|_| BadHead::TooSlow(header_timeout))? {
-            Ok(true) if session.to_h1_raw().len() as u64 > limit => Err(BadHead::TooLarge(limit)),
-            Ok(true) => check_head(session.req_header()).map(|()| Some(session)),
+            Ok(true) => match session.to_h1_raw().len() as u64 {
+                length if length > limit => Err(BadHead::TooLarge(limit)),
+                length => check_head(session.req_header())
+                    .map(|()| Some((session, position + length < wire.received()))),
+            },
             Ok(false) => Ok(None),
             Err(error) => match (error.etype(), error.root_cause().downcast_ref()) {
                 (ErrorType::ReadError, _) if ran_out => Err(BadHead::TooLarge(limit)),
@@ -177,14 +180,20 @@ async fn close_gently(wire: &mut Wire) {
 pub(super) struct Channel {
     session: ServerSession,
     has_head: bool,
+    /// Whether bytes came with the head that are not of it.
+    pub has_more: bool,
 }
 
 impl Channel {
-    /// `session` has read its request's head. `None` stands for a head that was refused.
-    pub fn new(session: Option<ServerSession>, wire: &Wire) -> Self {
+    /// `None` stands for a head that was refused.
+    pub fn new(head: Option<Head>, wire: &Wire) -> Self {
+        let has_head = head.is_some();
+        let (session, has_more) =
+            head.unwrap_or_else(|| (ServerSession::new_http1(wire.stream()), false));
         Self {
-            has_head: session.is_some(),
-            session: session.unwrap_or_else(|| ServerSession::new_http1(wire.stream())),
+            session,
+            has_head,
+            has_more,
         }
     }
 
@@ -198,7 +207,7 @@ impl Channel {
 
     pub fn status(&self) -> Option<StatusCode> {
         let status = self.session.response_written().map(|head| head.status);
-        status.filter(|status| !status.is_informational())
+        status.filter(|status| *status != StatusCode::CONTINUE)
     }
 
     pub fn body_sizes(&self) -> (usize, usize) {
@@ -247,7 +256,7 @@ impl Channel {
         if !head.headers.contains_key(CONTENT_LENGTH)
             && !matches!(
                 head.status,
-                StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED
+                StatusCode::SWITCHING_PROTOCOLS | StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED
             )
             && self.head().method != Method::HEAD
         {

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::body::BadBody;
 use super::refusal::Stop;
+use super::stream::Sequel;
 use super::{http1, http2, inner};
 use crate::auth::Identity;
 use crate::call::{Answer, Input};
@@ -35,6 +36,8 @@ pub(super) struct Inbound<'a> {
     pub identity: Option<Arc<Identity>>,
     /// What is sent in place of the request's problem.
     pub disguise: Option<Box<Answer>>,
+    /// What goes on once the reply's head has been sent.
+    pub sequel: Option<Box<Sequel>>,
     protocol: Protocol<'a>,
     shutdown: &'a ShutdownWatch,
     is_broken: bool,
@@ -111,6 +114,7 @@ impl<'a> Inbound<'a> {
             cors: None,
             identity: None,
             disguise: None,
+            sequel: None,
             is_broken: !on_channel!(&protocol, channel => channel.has_head()),
             protocol,
             shutdown,
@@ -144,6 +148,26 @@ impl<'a> Inbound<'a> {
     /// Whether we cannot tell where the next message on the connection would start.
     pub fn is_broken(&self) -> bool {
         self.is_broken
+    }
+
+    /// It changes when this process is to stop serving.
+    pub fn shutdown(&self) -> ShutdownWatch {
+        self.shutdown.clone()
+    }
+
+    /// Whether the connection can leave HTTP: it is this request's alone, and nothing has followed the head.
+    pub fn can_switch(&self) -> bool {
+        matches!(&self.protocol, Protocol::Http1(channel, _) if !channel.has_more)
+    }
+
+    /// The connection, after a 101. The request is gone then.
+    pub fn take_over(&mut self) -> Wire {
+        let Protocol::Http1(channel, wire) = &mut self.protocol else {
+            unreachable!("only HTTP/1 can switch");
+        };
+        **channel = http1::Channel::new(None, wire);
+        self.is_broken = true;
+        wire.clone()
     }
 
     /// Panics if the head was refused.

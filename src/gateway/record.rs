@@ -7,7 +7,7 @@ use super::connection::{BadHead, Handler};
 use super::inbound::Inbound;
 use super::refusal::Stop;
 use super::stages::{self, Progress};
-use crate::limits::Caller;
+use super::stream;
 use crate::telemetry::log::{self, Access};
 
 /// The status that is recorded for a caller that left before any reply, as nginx has it.
@@ -23,7 +23,11 @@ impl Handler for Gateway {
             Ok(()) => stages::run(self, &live, inbound, &mut progress).await,
             Err(bad) => Err(bad.into()),
         };
-        let stop = inbound.conclude(served).await.err();
+        let sequel = inbound.sequel.take().filter(|_| served.is_ok());
+        let stop = match sequel {
+            Some(_) => None,
+            None => inbound.conclude(served).await.err(),
+        };
 
         let duration = started.elapsed();
         let status = inbound
@@ -36,10 +40,11 @@ impl Handler for Gateway {
             metrics.count_refusal(problem.code);
         }
         if live.catalog.settings.access_log {
-            let (issuer, subject) = match progress.identity.as_ref().map(|who| &who.caller) {
-                Some(Caller::Subject { issuer, subject }) => (Some(&**issuer), Some(&**subject)),
-                _ => (None, None),
-            };
+            let (issuer, subject) = progress
+                .identity
+                .as_ref()
+                .and_then(|who| who.names())
+                .unzip();
             let (bytes_in, bytes_out) = inbound.body_sizes();
             log::access(&Access {
                 request_id: inbound.id.as_str(),
@@ -64,6 +69,9 @@ impl Handler for Gateway {
                 outcome: problem.and_then(|problem| problem.outcome),
                 cause: problem.and_then(|problem| problem.cause.as_deref()),
             });
+        }
+        if let Some(sequel) = sequel {
+            Box::pin(stream::carry_on(self, live, inbound, sequel)).await;
         }
     }
 }

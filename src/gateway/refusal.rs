@@ -276,6 +276,7 @@ impl From<Failure> for Problem {
             FailureKind::HungUp => Self::new(BackendUnreachable, "backend_hung_up", detail),
             FailureKind::TimedOut(_) => Self::new(BackendTimeout, "backend_timeout", detail),
             FailureKind::Malformed => Self::new(BackendInvalidReply, "reply_malformed", detail),
+            FailureKind::NoSocket => Self::new(BackendInvalidReply, "no_socket", detail),
             FailureKind::Truncated => Self::new(BackendInvalidReply, "reply_truncated", detail),
             FailureKind::Body(BodyError::OverBudget(over)) => over.into(),
             FailureKind::Body(BodyError::TooLarge { .. }) => {

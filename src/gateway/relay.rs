@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::StatusCode;
 use pingora::http::ResponseHeader;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -49,13 +50,14 @@ impl Head<'_> {
     }
 }
 
+/// If the backend switches protocols, it gives the exchange and the head for the caller, which it has not sent.
 pub(super) async fn run(
     inbound: &mut Inbound<'_>,
     upload: Upload,
     head: Head<'_>,
     mut attempts: Attempts<'_>,
     request: &Request,
-) -> Result<(), Stop> {
+) -> Result<Option<Box<(Exchange, ResponseHeader)>>, Stop> {
     let mut source = Source {
         upload,
         copy: attempts.wants_copy().then(Box::default),
@@ -66,9 +68,13 @@ pub(super) async fn run(
             .write(&request.body, request.framing == Framing::Whole)
             .await?;
         match pump(inbound, &mut source, head, &mut exchange, &mut attempts).await {
+            Ok(Ok(())) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
+                let head = head.of(&exchange)?;
+                return Ok(Some(Box::new((exchange, head))));
+            }
             Ok(Ok(())) => {
                 exchange.release().await;
-                return Ok(());
+                return Ok(None);
             }
             Ok(Err(failure)) => attempts.try_again_after(failure)?,
             Err(stop) => {
@@ -138,6 +144,9 @@ async fn pump(
             biased;
             piece = exchange.next(!waits.for_reader) => match (piece, &mut held) {
                 (Ok(Piece::Sent), _) => clock.progress(),
+                (Ok(Piece::Head), _) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
+                    return Ok(attempts.hear(exchange.head(), &[]));
+                }
                 (Ok(Piece::Head), _) => held = Some(Vec::new()),
                 (Ok(Piece::Body(bytes)), Some(start)) => start.extend_from_slice(&bytes),
                 (Ok(Piece::Body(bytes)), None) => {

@@ -9,7 +9,7 @@ use super::live::Live;
 use super::refusal::Stop;
 use super::{
     Gateway, auth_api, body, cached, cors, direct, errors, job_face, jobs_api, path, soap_face,
-    stored, validate, whole,
+    stored, stream, validate, whole,
 };
 use crate::auth::Identity;
 use crate::catalog::{Found, Kind, NoRoute};
@@ -43,6 +43,9 @@ pub(super) async fn run<'a>(
     }
     let path = path?;
     let found = match live.catalog.find(&inbound.head().method, &path) {
+        Err(NoRoute::Reserved) if path == stream::JOB_EVENTS => {
+            return Box::pin(stream::serve_jobs(gateway, live, inbound, progress)).await;
+        }
         Err(NoRoute::Reserved) if let Some(below) = jobs_api::below(&path) => {
             return jobs_api::serve(live, &gateway.jobs, inbound, below, progress).await;
         }
@@ -96,6 +99,18 @@ pub(super) async fn serve<'a>(
     progress.operation = Some(&operation.name);
     progress.metrics = Some(&state.metrics);
 
+    // A stream's guards are the same, but they stay with its connection.
+    if let Kind::Stream(entrance) = operation.kind {
+        return Box::pin(stream::serve(
+            gateway,
+            live,
+            inbound,
+            (found, entrance),
+            progress,
+        ))
+        .await;
+    }
+
     // Authenticate and authorize.
     let anonymous = Caller::at(inbound.client.address);
     let (mut caller, mut identity) = (&anonymous, None);
@@ -145,6 +160,7 @@ pub(super) async fn serve<'a>(
             Box::pin(job_face::act(inbound, call, action, &gateway.jobs)).await
         }
         (_, Kind::Login(login)) => Box::pin(auth_api::issue_token(inbound, call, login)).await,
+        (_, Kind::Stream(_)) => unreachable!("it has been served"),
         (Way::Stored, _) => Box::pin(stored::run(inbound, call, &gateway.jobs)).await,
         (Way::Cached(settings), _) => cached::run(inbound, call, settings).await,
         (Way::Whole, _) => Box::pin(whole::run(inbound, call)).await,

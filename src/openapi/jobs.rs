@@ -7,7 +7,7 @@ use utoipa::openapi::security::SecurityRequirement;
 use utoipa::openapi::{ContentBuilder, Ref, RefOr, Response, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
-use super::problems;
+use super::{problems, streams};
 use crate::catalog::{JobSettings, Operation};
 use crate::jobs::{Job, JobError, JobList, Status};
 use crate::problem::Code;
@@ -75,11 +75,15 @@ pub(super) fn document(
     is_guarded: bool,
 ) -> utoipa::openapi::OpenApi {
     let mut document = JobsApi::openapi();
-    if !is_guarded {
-        document.paths.paths.shift_remove("/jobs");
-    }
+    match is_guarded {
+        true => document
+            .paths
+            .paths
+            .insert("/jobs/events".to_owned(), streams::job_events()),
+        false => document.paths.paths.shift_remove("/jobs"),
+    };
     for (path, item) in &mut document.paths.paths {
-        let is_list = path == "/jobs";
+        let is_list = !path.contains("{id}");
         for operation in item.get.iter_mut().chain(&mut item.delete) {
             operation.security = Some(
                 security

@@ -16,6 +16,7 @@ mod sample;
 mod schema;
 mod security;
 pub mod site;
+mod streams;
 
 use utoipa::openapi::tag::TagBuilder;
 use utoipa::openapi::{Components, Info, OpenApi, OpenApiBuilder, Paths};
@@ -27,7 +28,8 @@ use self::paths::PathTable;
 use self::schema::Schemas;
 pub use self::schema::markdown;
 use self::security::Schemes;
-use crate::catalog::{Api, Catalog, Kind, Operation};
+pub use self::streams::asyncapi;
+use crate::catalog::{Api, Catalog, Entrance, Kind, Operation};
 
 const DEFAULT_VERSION: &str = "1.0.0";
 
@@ -161,7 +163,10 @@ fn describe<'c>(
         schemes,
         schemas,
     };
-    for operation in operations {
+    // OpenAPI cannot describe a WebSocket.
+    let is_http =
+        |operation: &&&Operation| !matches!(operation.kind, Kind::Stream(Entrance::Socket));
+    for operation in operations.iter().filter(is_http) {
         for route in &operation.routes {
             paths.add(
                 api,

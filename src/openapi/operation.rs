@@ -18,7 +18,7 @@ use utoipa::openapi::{
 
 use super::schema::{Direction, Schemas, markdown};
 use super::security::Schemes;
-use super::{exact, example, faces, interface, jobs, json_schema, mapped, problems};
+use super::{exact, example, faces, interface, jobs, json_schema, mapped, problems, streams};
 use crate::catalog::{Api, Kind, Operation, Route, Segment, SoapOperation};
 use crate::limits::Limits;
 use crate::problem::Code;
@@ -58,6 +58,7 @@ impl Describer<'_> {
     ) -> Described {
         let mut parts = match (&operation.kind, &mut self.schemas) {
             (Kind::Soap(soap), Some(schemas)) => soap_parts(schemas, soap, route, method, names),
+            (Kind::Stream(entrance), _) => streams::parts(self.api, *entrance, names),
             _ => http_parts(&operation.limits, route, method, names),
         };
         if operation.kind.is_local() {
@@ -93,7 +94,13 @@ impl Describer<'_> {
         parts
             .parameters
             .extend(jobs::parameters(operation.job.as_ref()));
-        let (summary, description) = summary_and_description(operation, parts.body.is_some());
+        let (summary, mut description) = summary_and_description(operation, parts.body.is_some());
+        if let Kind::Stream(entrance) = operation.kind {
+            description = format!(
+                "{}\n\n{description}",
+                streams::description(self.api, entrance)
+            );
+        }
         let parameters: Vec<Parameter> = parts
             .parameters
             .into_iter()

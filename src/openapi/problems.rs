@@ -160,7 +160,7 @@ fn value(kind: impl Into<SchemaType>, description: &str) -> ObjectBuilder {
 }
 
 /// All but `fault`, which some replies narrow: client generators cannot merge two schemas for one key.
-fn problem_schema() -> ObjectBuilder {
+pub(super) fn problem_schema() -> ObjectBuilder {
     let error = ObjectBuilder::new()
         .property(
             "pointer",

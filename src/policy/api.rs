@@ -17,7 +17,7 @@ use super::{
     ApiPath, BackendPolicy, CacheSwitch, CorsPolicy, FaultStatus, InputPolicy, IssueTokenPolicy,
     JobActionPolicy, JobSwitch, Literal, ObjectPolicy, OneOrMany, OpenApiSwitch, OutputPolicy,
     PaginatePolicy, Period, PublishPolicy, Rate, ReplyKeys, RequestKeys, Route, Scope, Size,
-    Target,
+    StreamPolicy, Target,
 };
 use crate::limits::MediaRange;
 
@@ -53,6 +53,8 @@ pub struct ApiPolicy {
     pub backend: Option<BackendPolicy>,
     /// Makes the API a REST face of a SOAP service. Without it, HTTP is passed through.
     pub soap: Option<SoapPolicy>,
+    /// Makes the API a guard of an SAP ESP provider's topics.
+    pub stream: Option<StreamPolicy>,
     /// The backend's own OpenAPI or Swagger document, whose operations become the API's.
     pub openapi: Option<OpenApiSwitch>,
     /// Values that expressions read as `vars.NAME`.

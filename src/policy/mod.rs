@@ -23,6 +23,7 @@ mod object;
 mod route;
 pub mod schema;
 mod source;
+mod stream;
 mod target;
 mod tree;
 mod values;
@@ -61,6 +62,7 @@ pub use mistake::{Mistake, Mistakes, suggest};
 pub use object::ObjectPolicy;
 pub use route::{Route, Segment};
 pub use source::{Place, Source};
+pub use stream::{AllowPolicy, StreamPolicy};
 pub use target::{Part, Target};
 pub use values::{
     Address, ApiPath, FaultStatus, Lifetime, Off, OneOrMany, Pause, Period, Rate, Scope, Secret,

@@ -73,6 +73,43 @@ pub fn job(end: &JobEnd<'_>) {
     append("job_ended", end);
 }
 
+/// A message that was not relayed. `request_id` is that of its socket's handshake.
+#[derive(Debug, Serialize)]
+pub struct StreamRefusal<'a> {
+    pub request_id: &'a str,
+    pub api: &'a str,
+    pub sequence: u64,
+    pub code: &'a str,
+    pub reason: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'a str>,
+}
+
+pub fn stream_refusal(refusal: &StreamRefusal<'_>) {
+    append("message_refused", refusal);
+}
+
+/// The end of a WebSocket or an event stream.
+#[derive(Debug, Serialize)]
+pub struct StreamEnd<'a> {
+    pub request_id: &'a str,
+    pub api: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<&'a str>,
+    pub duration_ms: f64,
+    pub messages_in: u64,
+    pub messages_out: u64,
+    pub reason: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'a str>,
+}
+
+pub fn stream_end(end: &StreamEnd<'_>) {
+    append("stream_closed", end);
+}
+
 /// Logs something that is not a request, whether or not the access log is on.
 pub fn event(name: &'static str, message: &str) {
     #[derive(Serialize)]

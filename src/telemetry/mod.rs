@@ -3,5 +3,6 @@
 pub mod log;
 pub mod metrics;
 mod request_id;
+pub mod streams;
 
 pub use request_id::RequestId;

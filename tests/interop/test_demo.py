@@ -64,6 +64,13 @@ def test_the_printed_curl_line_and_docs_url_work(started):
     assert "swagger-ui" in httpx.get(re.search(r"Docs: +(\S+)", printed)[1], timeout=PATIENCE_SECONDS).text
 
 
+def test_the_printed_line_follows_a_stream(started):
+    line = re.search(r"^curl -N .*", started[1], re.MULTILINE)[0]
+    assert '"value": [{"id": 1, "symbol": "TEA", "price": 4.5}]}\n\n' in subprocess.check_output(
+        line, shell=True, text=True
+    )
+
+
 def test_the_printed_lines_show_a_slow_call_turning_into_a_job(started):
     _, printed = started
     done = subprocess.run(printed[printed.index("JOB=") :], shell=True, capture_output=True, text=True, check=True)

@@ -16,7 +16,9 @@ def fetch(url):
     return httpx.get(url, timeout=PATIENCE_SECONDS).raise_for_status().json()
 
 
-@pytest.mark.parametrize("path", ["/openapi.json", "/openapi/orders.json", "/openapi/stock.json"])
+@pytest.mark.parametrize(
+    "path", ["/openapi.json", "/openapi/orders.json", "/openapi/stock.json", "/openapi/events.json"]
+)
 def test_the_document_is_valid(demo, path):
     OpenAPIV31SpecValidator(fetch(demo.url + path)).validate()
 

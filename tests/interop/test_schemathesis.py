@@ -23,5 +23,7 @@ def test_schemathesis_finds_nothing(backend, serve, tmp_path, monkeypatch):
     command += ["--seed", os.environ.get("FOREGATE_SEED", "1")]
     command += ["--max-examples", "25", "--generation-database", "none", "--continue-on-failure"]
     command += ["--header", f"Authorization: Bearer {account.token(url)}"]
+    # Or a reply of events would never end.
+    command += ["--header", "Prefer: wait=0"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -16,8 +16,8 @@ use super::Gateway;
 use super::live::Live;
 use crate::catalog::{Catalog, Compiled, Refresh};
 use crate::inputs::{Inputs, Reuse, Stamps};
-use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
+use crate::telemetry::{log, streams};
 
 /// How often files are looked at. They are loaded once they have stayed the same for this long.
 const TICK: Duration = Duration::from_millis(250);
@@ -246,7 +246,9 @@ impl Reloader {
         }
         let live = self.gateway.live.load_full();
         let in_use = || self.retired.iter().chain([&live]);
-        METRICS.keep_only(&in_use().flat_map(|live| live.subjects()).collect());
+        let subjects = in_use().flat_map(|live| live.subjects()).collect();
+        METRICS.keep_only(&subjects);
+        streams::keep_only(&subjects);
         for upstream in unused.iter().flat_map(|live| live.upstreams()) {
             if !in_use()
                 .flat_map(|live| live.upstreams())

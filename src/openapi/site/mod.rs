@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Selection, document};
+use super::{Selection, asyncapi, document};
 use crate::catalog::Catalog;
 
 const JSON: &str = "application/json";
@@ -39,6 +39,8 @@ pub enum Page {
     Menu,
     AllApis,
     Api(usize),
+    /// The AsyncAPI document of an API, or of the jobs topic.
+    Socket(Option<usize>),
 }
 
 impl Page {
@@ -53,6 +55,11 @@ impl Page {
         match segments[..] {
             ["openapi.json"] => Some(Self::AllApis),
             ["openapi", file] => api_named(file.strip_suffix(".json")?).map(Self::Api),
+            ["asyncapi", file] => match api_named(file.strip_suffix(".json")?) {
+                Some(api) if catalog.apis[api].stream.is_some() => Some(Self::Socket(Some(api))),
+                _ => (file == "jobs.json" && !catalog.issuers.is_empty())
+                    .then_some(Self::Socket(None)),
+            },
             ["docs"] => Some(Self::Index {
                 ends_in_slash: false,
             }),
@@ -74,7 +81,7 @@ impl Page {
             Self::Index { .. } => "text/html; charset=utf-8",
             Self::Own(index) => OWN[index].1,
             Self::Vendored(index) => VENDORED[index].1,
-            Self::Menu | Self::AllApis | Self::Api(_) => JSON,
+            Self::Menu | Self::AllApis | Self::Api(_) | Self::Socket(_) => JSON,
         }
     }
 }
@@ -102,5 +109,12 @@ pub fn render(catalog: &Catalog, page: Page) -> Vec<u8> {
         }
         Page::AllApis => json(Selection::All),
         Page::Api(api) => json(Selection::Api(api)),
+        Page::Socket(api) => {
+            let of_api = api.and_then(|api| asyncapi::of_api(catalog, &catalog.apis[api]));
+            of_api
+                .unwrap_or_else(|| asyncapi::of_jobs(catalog))
+                .to_string()
+                .into()
+        }
     }
 }

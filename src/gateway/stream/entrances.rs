@@ -1,0 +1,194 @@
+//! The requests that lead to topics: a handshake, a subscription to events, or a publication.
+
+use http::header::CACHE_CONTROL;
+use http::{Method, StatusCode};
+use percent_encoding::percent_decode_str;
+
+use super::guard::{Guard, JOB_EVENTS_METRICS};
+use super::refusal::Refusal;
+use super::{Handshake, Sequel, Transport, provider, publish};
+use crate::catalog::{Entrance, Found, NoRoute};
+use crate::gateway::Gateway;
+use crate::gateway::inbound::{Inbound, left, reply_head};
+use crate::gateway::live::Live;
+use crate::gateway::refusal::Stop;
+use crate::gateway::stages::Progress;
+use crate::json::{Member, Value};
+use crate::limits::Caller;
+use crate::streams::frames::TEXT;
+use crate::streams::jobs::{News, Options, Subscription};
+use crate::streams::{BadMessage, Envelope};
+
+/// The route of the jobs topic.
+pub(in crate::gateway) const JOB_EVENTS: &str = "/jobs/events";
+
+/// A request to an API that has `stream`.
+pub(in crate::gateway) async fn serve(
+    gateway: &Gateway,
+    live: &Live,
+    inbound: &mut Inbound<'_>,
+    (found, entrance): (Found<'_, '_>, Entrance),
+    progress: &mut Progress<'_>,
+) -> Result<(), Stop> {
+    let mut guard = admit(
+        live,
+        inbound,
+        Some(found),
+        entrance == Entrance::Socket,
+        progress,
+    )
+    .await?;
+    let names = found
+        .route
+        .params(found.path)
+        .map(|(_, name)| percent_decode_str(name).decode_utf8_lossy());
+    let topic: String = names.map(|name| format!("/{name}")).collect();
+    match entrance {
+        Entrance::Socket => accept_socket(live, inbound, guard).await,
+        Entrance::Publish => {
+            publish::serve(&gateway.budget, live, inbound, &mut guard, topic).await
+        }
+        Entrance::Subscribe | Entrance::Query => subscribe(live, inbound, guard, topic).await,
+    }
+}
+
+/// A request to [`JOB_EVENTS`], for a WebSocket or for events.
+pub(in crate::gateway) async fn serve_jobs(
+    gateway: &Gateway,
+    live: &Live,
+    inbound: &mut Inbound<'_>,
+    progress: &mut Progress<'_>,
+) -> Result<(), Stop> {
+    if live.issuers().is_empty() {
+        // Open jobs are never listed, and there can be no others.
+        return Err(NoRoute::NotFound.into());
+    } else if !matches!(inbound.head().method, Method::GET | Method::HEAD) {
+        return Err(NoRoute::MethodNotAllowed {
+            allow: "GET, HEAD".to_owned(),
+        }
+        .into());
+    }
+    (progress.api, progress.operation, progress.metrics) =
+        (Some("jobs"), Some("events"), Some(&*JOB_EVENTS_METRICS));
+    let is_socket = Handshake::is_asked(inbound);
+    let guard = admit(live, inbound, None, is_socket, progress).await?;
+    let Some(identity) = guard.identity().filter(|_| !is_socket) else {
+        return accept_socket(live, inbound, guard).await;
+    };
+    let options = Options::read(&query(inbound)?)?;
+    let jobs = Some(Subscription::start(
+        &gateway.jobs,
+        &identity.lasting_name,
+        options,
+    ));
+    start_events(
+        inbound,
+        Sequel {
+            transport: Transport::Events,
+            guard,
+            backend: None,
+            jobs,
+        },
+    )
+    .await?;
+    let subscribed = [b"data: ", &*News::Subscribed.to_json(), b"\n\n"].concat();
+    inbound.write(subscribed.into()).await
+}
+
+/// Authenticates and counts a request. A socket may leave its credentials to its messages.
+async fn admit(
+    live: &Live,
+    inbound: &Inbound<'_>,
+    found: Option<Found<'_, '_>>,
+    is_socket: bool,
+    progress: &mut Progress<'_>,
+) -> Result<Guard, Stop> {
+    let mut guard = Guard::new(found, Caller::at(inbound.client.address));
+    guard.read(live, &inbound.head().headers).await?;
+    progress.identity = guard.identity().cloned();
+    if !is_socket && !guard.is_let_in(live) {
+        return Err(crate::auth::Denied::NoToken.into());
+    }
+    guard.count(live).await?;
+    Ok(guard)
+}
+
+async fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, guard: Guard) -> Result<(), Stop> {
+    if !Handshake::is_asked(inbound) {
+        return Err(Refusal::NoHandshake.into());
+    }
+    let handshake = Handshake::read(inbound, !guard.needs_token(live))?;
+    handshake
+        .accept(inbound, reply_head(StatusCode::SWITCHING_PROTOCOLS, None))
+        .await?;
+    inbound.sequel = Some(Box::new(Sequel {
+        transport: Transport::Socket,
+        guard,
+        backend: None,
+        jobs: None,
+    }));
+    Ok(())
+}
+
+async fn subscribe(
+    live: &Live,
+    inbound: &mut Inbound<'_>,
+    mut guard: Guard,
+    topic: String,
+) -> Result<(), Stop> {
+    let mut options = Value::Object(query(inbound)?);
+    let sql = options.remove("sql").map(|sql| ("sql", sql));
+    let members = [("subscribeOptions", options)].into_iter().chain(sql);
+    let envelope = Envelope::of("SUBSCRIBE", topic, members.collect());
+    let (message, mut text) = (envelope.check()?, Vec::new());
+    guard.authorize(live, &message)?;
+    message.write(guard.for_backend(live), &mut text);
+
+    let backend = provider::open(live, &guard, inbound, async |peer| Ok(peer)).await?;
+    backend.send(TEXT, &text);
+    start_events(
+        inbound,
+        Sequel {
+            transport: Transport::Events,
+            guard,
+            backend: Some(backend),
+            jobs: None,
+        },
+    )
+    .await
+}
+
+/// Values stay text, since the protocol takes integers and booleans quoted.
+fn query(inbound: &Inbound<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
+    let query = inbound.head().uri.query().unwrap_or_default();
+    let mut members = indexmap::IndexMap::new();
+    for (name, value) in url::form_urlencoded::parse(query.as_bytes()).into_owned() {
+        if name == "access_token" {
+            return Err(BadMessage::at(
+                "",
+                "a token is not taken from the query; send it as `Authorization: Bearer <token>`",
+            ));
+        } else if members.insert(name.clone(), value).is_some() {
+            return Err(BadMessage::at(
+                "",
+                format!("the query parameter `{name:.64}` is given twice"),
+            ));
+        }
+    }
+    let given = members.into_iter().filter(|(_, value)| !value.is_empty());
+    Ok(given
+        .map(|(name, value)| (name.into(), Value::String(value.into())))
+        .collect())
+}
+
+async fn start_events(inbound: &mut Inbound<'_>, sequel: Sequel) -> Result<(), Stop> {
+    let mut head = reply_head(StatusCode::OK, Some("text/event-stream"));
+    head.insert_header(CACHE_CONTROL, "no-store")
+        .map_err(left)?;
+    // Or an nginx in front would hold the events back.
+    head.insert_header("X-Accel-Buffering", "no")
+        .map_err(left)?;
+    inbound.start_reply(head).await?;
+    inbound.sequel = (inbound.head().method != Method::HEAD).then(|| Box::new(sequel));
+    Ok(())
+}

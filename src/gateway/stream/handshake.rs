@@ -1,0 +1,112 @@
+//! A caller's opening handshake (RFC 6455, 4.2).
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY,
+    SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
+use pingora::http::ResponseHeader;
+use tungstenite::handshake::derive_accept_key;
+
+use super::refusal::Refusal;
+use crate::auth::offer::Offer;
+use crate::gateway::cors::ForeignOrigin;
+use crate::gateway::inbound::{Inbound, left};
+use crate::gateway::refusal::Stop;
+
+pub(in crate::gateway) struct Handshake {
+    accept: String,
+    /// The subprotocols that it offers, but for its token.
+    pub(super) protocols: Vec<String>,
+    offers_token: bool,
+}
+
+impl Handshake {
+    pub fn is_asked(inbound: &Inbound<'_>) -> bool {
+        let head = inbound.head();
+        head.method == Method::GET
+            && head.version == Version::HTTP_11
+            && lists(&head.headers, UPGRADE, "websocket")
+    }
+
+    /// `is_open` says that no token guards the socket.
+    pub fn read(inbound: &mut Inbound<'_>, is_open: bool) -> Result<Self, Stop> {
+        let is_alone = inbound.is_body_done() && inbound.can_switch();
+        let headers = &inbound.head().headers;
+        if !Self::is_asked(inbound)
+            || !lists(headers, CONNECTION, "upgrade")
+            || !lists(headers, SEC_WEBSOCKET_VERSION, "13")
+        {
+            return Err(Refusal::NoHandshake.into());
+        }
+        let is_nonce = |key: &&HeaderValue| {
+            BASE64_STANDARD
+                .decode(key)
+                .is_ok_and(|nonce| nonce.len() == 16)
+        };
+        let key = headers.get(SEC_WEBSOCKET_KEY).filter(is_nonce);
+        let key = key.ok_or(Refusal::BadHandshake(
+            "its Sec-WebSocket-Key is not 16 bytes in base64",
+        ))?;
+        if !is_alone {
+            return Err(Refusal::BadHandshake("more was sent before it was answered").into());
+        }
+        // Browsers let any page open a socket anywhere, from their user's place in the network.
+        let is_welcome = match &inbound.cors {
+            Some(grant) => grant.is_some(),
+            None => !is_open,
+        };
+        if !is_welcome && is_from_another_site(inbound) {
+            return Err(ForeignOrigin.into());
+        }
+        let Offer { token, protocols } = Offer::read(headers);
+        Ok(Self {
+            accept: derive_accept_key(key.as_bytes()),
+            protocols: protocols.into_iter().map(str::to_owned).collect(),
+            offers_token: token.is_some(),
+        })
+    }
+
+    /// `head` is a 101, which may have chosen a subprotocol.
+    pub(super) async fn accept(
+        self,
+        inbound: &mut Inbound<'_>,
+        mut head: ResponseHeader,
+    ) -> Result<(), Stop> {
+        head.remove_header(&CONTENT_LENGTH);
+        head.insert_header(UPGRADE, "websocket").map_err(left)?;
+        head.insert_header(CONNECTION, "Upgrade").map_err(left)?;
+        head.insert_header(SEC_WEBSOCKET_ACCEPT, self.accept)
+            .map_err(left)?;
+        // A browser gives up unless one of its offers is chosen.
+        if self.offers_token && !head.headers.contains_key(SEC_WEBSOCKET_PROTOCOL) {
+            head.insert_header(SEC_WEBSOCKET_PROTOCOL, Offer::MARK)
+                .map_err(left)?;
+        }
+        inbound.start_reply(head).await
+    }
+}
+
+fn lists(headers: &HeaderMap, name: HeaderName, word: &str) -> bool {
+    let values = headers.get_all(name).into_iter();
+    let mut words = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    words.any(|listed| listed.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
+}
+
+fn is_from_another_site(inbound: &Inbound<'_>) -> bool {
+    let headers = &inbound.head().headers;
+    let host = inbound
+        .client
+        .host(headers)
+        .and_then(|host| host.to_str().ok());
+    headers.get(ORIGIN).is_some_and(|origin| {
+        let site = origin
+            .to_str()
+            .ok()
+            .and_then(|origin| origin.split_once("://"));
+        !site
+            .zip(host)
+            .is_some_and(|((_, site), host)| site.eq_ignore_ascii_case(host))
+    })
+}

@@ -1,0 +1,126 @@
+//! Publishing by POST.
+//!
+//! The provider's own frames are not documented, so none is judged. A ping follows the message, and
+//! its pong shows that the provider has read that far.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::timeout;
+
+use super::ending::NORMAL;
+use super::guard::Guard;
+use super::peer::{Peer, Stir};
+use super::provider;
+use crate::backend::{Failure, FailureKind};
+use crate::gateway::answer::send_json;
+use crate::gateway::body;
+use crate::gateway::inbound::Inbound;
+use crate::gateway::live::Live;
+use crate::gateway::refusal::Stop;
+use crate::json::{self, Value};
+use crate::limits::{BodyError, Budget};
+use crate::problem::Outcome;
+use crate::streams::frames::{Close, Event, PING, TEXT};
+use crate::streams::{BadMessage, Envelope};
+
+/// How long a provider that has read a message gets to say something of it.
+const WAIT_FOR_REPLY: Duration = Duration::from_secs(1);
+
+pub(super) async fn serve(
+    budget: &Budget,
+    live: &Live,
+    inbound: &mut Inbound<'_>,
+    guard: &mut Guard,
+    topic: String,
+) -> Result<(), Stop> {
+    let limits = &guard
+        .found(live)
+        .expect("only an API takes events")
+        .operation
+        .limits;
+    let caller = guard.caller().clone();
+    let mut lease = budget.lease(&caller);
+    let bytes = body::admit(inbound, limits)?
+        .read_whole(inbound, &mut lease)
+        .await?;
+    let bytes = json::as_utf8(&bytes);
+    let (envelope, waits) = envelope(topic, json::parse(&bytes).map_err(BadMessage::from)?)?;
+    let (message, mut text) = (envelope.check()?, Vec::new());
+    guard.authorize(live, &message)?;
+    message.write(guard.for_backend(live), &mut text);
+    lease.grow(text.len())?;
+
+    let reply = provider::open(live, guard, inbound, async |mut peer| {
+        let reply = hand_over(&mut peer, &text, waits).await;
+        tokio::spawn(async move { peer.close(&Close::new(NORMAL, "")).await });
+        reply
+    });
+    let reply = reply.await?;
+    let reply = reply.as_deref().map_or(Value::Null, |frame| {
+        json::parse(frame).unwrap_or_else(|_| Value::String(String::from_utf8_lossy(frame)))
+    });
+    let document = Value::Object(vec![("reply".into(), reply)]);
+    send_json(inbound, StatusCode::ACCEPTED, document.to_vec(), &[]).await
+}
+
+/// The PUBLISH for a body, and whether its acknowledgement is waited for.
+fn envelope(topic: String, mut body: Value<'_>) -> Result<(Envelope<'_>, bool), BadMessage> {
+    let (event, options) = (body.remove("event"), body.remove("publishOptions"));
+    if let Some((key, _)) = body.members().first() {
+        let detail = format!(
+            "the key `{key:.64}` is unknown; expected `event`, and perhaps `publishOptions`"
+        );
+        return Err(BadMessage::at(
+            json::pointer_segment(&format!("{key:.64}")),
+            detail,
+        ));
+    }
+    let mut options = options
+        .filter(|options| *options != Value::Null)
+        .unwrap_or(Value::Object(Vec::new()));
+    if options.get("async").is_none() {
+        options.insert("async", Value::Bool(false));
+    }
+    let waits = options.get("async").and_then(Value::scalar_text) != Some("true");
+    let members = event
+        .map(|event| ("event", event))
+        .into_iter()
+        .chain([("publishOptions", options)]);
+    Ok((Envelope::of("PUBLISH", topic, members.collect()), waits))
+}
+
+/// Gives the provider's first frame, if it sends one in time.
+async fn hand_over(
+    peer: &mut Peer,
+    message: &[u8],
+    waits: bool,
+) -> Result<Option<Vec<u8>>, Failure> {
+    peer.send(TEXT, message);
+    peer.send(PING, b"");
+    let mut reply = next_frame(peer).await?;
+    if reply.is_none() && waits {
+        reply = timeout(WAIT_FOR_REPLY, next_frame(peer))
+            .await
+            .unwrap_or(Ok(None))?;
+    }
+    Ok(reply)
+}
+
+/// `None` is a pong.
+async fn next_frame(peer: &mut Peer) -> Result<Option<Vec<u8>>, Failure> {
+    loop {
+        let kind = match peer.next_event() {
+            Ok(Some(Event::Message(_, frame))) => return Ok(Some(frame.into())),
+            Ok(Some(Event::Pong)) => return Ok(None),
+            Ok(Some(Event::Ping(_))) => continue,
+            Ok(None) if peer.stir(true).await != Stir::Gone => continue,
+            Ok(None | Some(Event::Close(_))) => FailureKind::HungUp,
+            Ok(Some(Event::TooLarge)) => FailureKind::Body(BodyError::TooLarge {
+                limit: peer.reader.limit,
+            }),
+            Err(_) => FailureKind::NoSocket,
+        };
+        return Err(Failure::new(kind, Outcome::Unknown));
+    }
+}

@@ -1,0 +1,243 @@
+//! An open connection, from its first byte to its last. Each side is read only while the other's
+//! queue has room, so a slow reader holds back its own backend connection and nothing else.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::downstream::Downstream;
+use super::ending::Ending;
+use super::guard::Guard;
+use super::health::Verdict;
+use super::peer::{Peer, Stir};
+use super::refusal::Refusal;
+use super::{Sequel, Transport};
+use crate::gateway::Gateway;
+use crate::gateway::inbound::Inbound;
+use crate::gateway::live::Live;
+use crate::gateway::prefer::Preferences;
+use crate::limits::Lease;
+use crate::streams::jobs::Subscription;
+use crate::telemetry::log::{self, StreamEnd};
+use crate::telemetry::streams::StreamMetrics;
+
+/// How often both ends are checked, and pinged if they are quiet. It is shorter where their patience is.
+const CHECK_EVERY: Duration = Duration::from_secs(15);
+
+/// Memory is charged to the caller in steps of this size, so that most messages never touch the ledger.
+const CHARGE_STEP: usize = 128 * 1024;
+
+pub(super) struct Session<'s, 'i> {
+    pub gateway: &'s Gateway,
+    /// It moves on with each reload, so that no old catalog is kept for a socket.
+    pub live: Arc<Live>,
+    pub transport: Transport,
+    pub guard: Guard,
+    pub caller: Downstream<'s, 'i>,
+    pub backend: Option<Peer>,
+    pub jobs: Option<Subscription>,
+    pub metrics: StreamMetrics,
+    started: Instant,
+}
+
+/// What interrupts the flow of messages.
+enum Alarm {
+    Time,
+    Reload,
+    /// They may expire at another time, and name another caller.
+    NewCredentials,
+    Shutdown,
+}
+
+pub(in crate::gateway) async fn carry_on(
+    gateway: &Gateway,
+    live: Arc<Live>,
+    inbound: &mut Inbound<'_>,
+    sequel: Box<Sequel>,
+) {
+    let Sequel {
+        transport,
+        guard,
+        backend,
+        jobs,
+    } = *sequel;
+    let api = guard.found(&live).map_or("jobs", |found| &found.api.name);
+    let mut session = Session {
+        metrics: StreamMetrics::open(api, transport.name()),
+        caller: Downstream::new(inbound, transport),
+        started: Instant::now(),
+        gateway,
+        live,
+        transport,
+        guard,
+        backend,
+        jobs,
+    };
+    let Err(ending) = session.run().await;
+    Box::pin(session.end(ending)).await;
+}
+
+impl Session<'_, '_> {
+    async fn run(&mut self) -> Result<std::convert::Infallible, Ending> {
+        let (mut shutdown, mut reloads) = (
+            self.caller.inbound.shutdown(),
+            self.gateway.reloaded.subscribe(),
+        );
+        reloads.mark_changed();
+        let limits = self.live.catalog.settings.limits;
+        let backend_patience = self
+            .guard
+            .found(&self.live)
+            .map(|found| found.operation.limits.timeout);
+        let every = CHECK_EVERY
+            .min(limits.body_idle / 2)
+            .min(backend_patience.unwrap_or(CHECK_EVERY));
+        let mut next_check = Instant::now() + every;
+        // So that a client which shows only whole replies, such as Swagger UI, can show some events.
+        let wait = self
+            .caller
+            .inbound
+            .try_head()
+            .and_then(|head| Preferences::read(&head.headers).wait);
+        let end = wait.and_then(|wait| self.started.checked_add(wait));
+        loop {
+            let introduce_by = (!self.is_let_in()).then(|| self.started + limits.header_timeout);
+            let due = [self.guard.expires(), introduce_by, end]
+                .into_iter()
+                .flatten()
+                .fold(next_check, Instant::min);
+            let alarm = pin!(async {
+                tokio::select! {
+                    _ = shutdown.changed() => Alarm::Shutdown,
+                    _ = reloads.changed() => Alarm::Reload,
+                    () = sleep_until(due) => Alarm::Time,
+                }
+            });
+            match self.relay(alarm).await? {
+                Alarm::NewCredentials => continue,
+                Alarm::Shutdown => return Err(Ending::Shutdown),
+                Alarm::Reload => self.follow_reload()?,
+                Alarm::Time if Some(due) == end => return Err(Ending::WaitIsOver),
+                Alarm::Time if due == next_check => {
+                    self.check_health()?;
+                    next_check = Instant::now() + every;
+                }
+                Alarm::Time if !self.is_let_in() => return Err(Refusal::Anonymous.into()),
+                Alarm::Time => {}
+            }
+            Box::pin(self.guard.recheck(&self.live)).await?;
+        }
+    }
+
+    /// A tunnel's handshake has settled that.
+    pub fn is_let_in(&self) -> bool {
+        self.transport == Transport::Tunnel || self.guard.is_let_in(&self.live)
+    }
+
+    /// Moves messages until the alarm goes off, which it can only do between them.
+    async fn relay(
+        &mut self,
+        mut alarm: Pin<&mut impl Future<Output = Alarm>>,
+    ) -> Result<Alarm, Ending> {
+        let (payer, expires) = (self.guard.caller().clone(), self.guard.expires());
+        let mut charge: Option<(usize, Lease<'_>)> = None;
+        loop {
+            self.take_from_caller().await?;
+            self.take_from_backend()?;
+            self.take_from_jobs().await?;
+            self.caller.write().await.map_err(|_| Ending::CallerLeft)?;
+            if self.guard.expires() != expires {
+                return Ok(Alarm::NewCredentials);
+            }
+            let held = self.held() / CHARGE_STEP * CHARGE_STEP;
+            if charge.as_ref().is_none_or(|(charged, _)| *charged != held) {
+                charge
+                    .insert((held, self.gateway.budget.lease(&payer)))
+                    .1
+                    .grow(held)?;
+            }
+
+            let has_room = self.caller.has_room();
+            let takes_more = has_room && self.backend.as_ref().is_none_or(Peer::has_room);
+            let (backend, jobs) = (self.backend.as_mut(), self.jobs.as_ref());
+            let stir = tokio::select! {
+                alarm = &mut alarm => return Ok(alarm),
+                stir = self.caller.stir(takes_more) => Some(stir).filter(|stir| *stir != Stir::Gone).ok_or(Ending::CallerLeft)?,
+                Some(stir) = async { Some(backend?.stir(has_room).await) } => Some(stir).filter(|stir| *stir != Stir::Gone).ok_or(Ending::BackendLeft)?,
+                Some(()) = async { jobs?.stirs(has_room).await; Some(()) } => Stir::Moved,
+            };
+            if stir == Stir::Flooded {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    fn held(&self) -> usize {
+        self.caller.held()
+            + self.backend.as_ref().map_or(0, Peer::held)
+            + self.jobs.as_ref().map_or(0, Subscription::held)
+    }
+
+    fn follow_reload(&mut self) -> Result<(), Ending> {
+        let newest = self.gateway.live.load_full();
+        if !self.guard.follow(&self.live, &newest) {
+            return Err(Ending::Reload);
+        }
+        self.live = newest;
+        Ok(())
+    }
+
+    fn check_health(&mut self) -> Result<(), Ending> {
+        if let Some(backend) = &mut self.backend
+            && matches!(backend.check_health(), Verdict::Stalled | Verdict::Silent)
+        {
+            return Err(Ending::BackendUnresponsive(backend.health.patience));
+        }
+        match self.caller.check_health() {
+            Verdict::Stalled => Err(Ending::CallerStalled),
+            Verdict::Silent => Err(Ending::CallerSilent),
+            Verdict::Well | Verdict::Quiet => Ok(()),
+        }
+    }
+
+    /// The backend comes first, so that a caller's clean close means that its messages were handed over.
+    async fn end(&mut self, mut ending: Ending) {
+        self.jobs = None;
+        if let (Some(mut backend), Some(close)) = (self.backend.take(), ending.for_backend())
+            && !backend.close(&close).await
+            && matches!(
+                ending,
+                Ending::CallerClosed(_) | Ending::Reload | Ending::Shutdown
+            )
+        {
+            ending = Ending::BackendLeft;
+        }
+        let problem = ending.problem();
+        if let Some(problem) = problem
+            .as_ref()
+            .filter(|_| self.transport != Transport::Tunnel)
+        {
+            self.tell(problem, "CLOSING", None);
+        }
+        self.metrics.count_close(ending.reason());
+        if self.live.catalog.settings.access_log {
+            let (issuer, subject) = self.guard.identity().and_then(|who| who.names()).unzip();
+            log::stream_end(&StreamEnd {
+                request_id: self.caller.inbound.id.as_str(),
+                api: self.metrics.api(),
+                issuer,
+                subject,
+                duration_ms: self.started.elapsed().as_micros() as f64 / 1000.0,
+                messages_in: self.metrics.messages_in(),
+                messages_out: self.metrics.messages_out(),
+                reason: ending.reason(),
+                cause: problem
+                    .as_ref()
+                    .and_then(|problem| problem.cause.as_deref()),
+            });
+        }
+        self.caller.close(ending.for_caller().as_ref()).await;
+    }
+}

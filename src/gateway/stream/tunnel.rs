@@ -1,0 +1,55 @@
+//! A WebSocket through a plain HTTP API. Its handshake is guarded as any request is, and its messages
+//! are not read.
+
+use http::HeaderValue;
+use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
+use pingora::http::ResponseHeader;
+
+use super::guard::Guard;
+use super::{Handshake, Sequel, Transport, provider};
+use crate::auth::offer::Offer;
+use crate::backend::{Exchange, Request};
+use crate::catalog::{Api, Found};
+use crate::gateway::inbound::Inbound;
+use crate::gateway::live::Live;
+use crate::gateway::refusal::Stop;
+use crate::limits::Caller;
+
+impl Handshake {
+    /// Makes the backend's request a handshake too.
+    pub fn pass_on(&self, inbound: &Inbound<'_>, api: &Api, request: &mut Request) {
+        let text = |text: String| HeaderValue::try_from(text).expect("it comes from a header");
+        provider::ask(request);
+        if !self.protocols.is_empty() {
+            request.add_header(SEC_WEBSOCKET_PROTOCOL, text(self.protocols.join(", ")));
+        }
+        let headers = &inbound.head().headers;
+        if let Some(token) = Offer::read(headers)
+            .token
+            .filter(|_| api.forwards_credentials() && !headers.contains_key(AUTHORIZATION))
+        {
+            request.add_header(AUTHORIZATION, text(format!("Bearer {token}")));
+        }
+    }
+}
+
+/// Accepts the caller's handshake, now that the backend has answered `request` with 101.
+pub(in crate::gateway) async fn join(
+    inbound: &mut Inbound<'_>,
+    (live, found): (&Live, Found<'_, '_>),
+    handshake: Handshake,
+    request: &Request,
+    (exchange, head): (Exchange, ResponseHeader),
+) -> Result<(), Stop> {
+    let backend = provider::switch(exchange, request, &found.operation.limits)?;
+    let mut guard = Guard::new(Some(found), Caller::at(inbound.client.address));
+    guard.read(live, &inbound.head().headers).await?;
+    handshake.accept(inbound, head).await?;
+    inbound.sequel = Some(Box::new(Sequel {
+        transport: Transport::Tunnel,
+        guard,
+        backend: Some(backend),
+        jobs: None,
+    }));
+    Ok(())
+}

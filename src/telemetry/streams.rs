@@ -1,0 +1,106 @@
+//! The metrics of WebSockets and event streams.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use prometheus::{
+    IntCounter, IntCounterVec, IntGauge, IntGaugeVec, register_int_counter_vec,
+    register_int_gauge_vec,
+};
+
+use super::metrics::{Subject, prune};
+
+static FAMILIES: LazyLock<Families> =
+    LazyLock::new(|| Families::register().expect("metric names are valid and distinct"));
+
+struct Families {
+    open: IntGaugeVec,
+    messages: IntCounterVec,
+    closes: IntCounterVec,
+}
+
+impl Families {
+    fn register() -> prometheus::Result<Self> {
+        Ok(Self {
+            open: register_int_gauge_vec!(
+                "foregate_streams",
+                "Open WebSockets and event streams.",
+                &["api", "transport"]
+            )?,
+            messages: register_int_counter_vec!(
+                "foregate_stream_messages_total",
+                "Messages from callers, and to them.",
+                &["api", "direction"]
+            )?,
+            closes: register_int_counter_vec!(
+                "foregate_streams_closed_total",
+                "WebSockets and event streams that have ended, by reason.",
+                &["api", "reason"]
+            )?,
+        })
+    }
+}
+
+/// Removes the series of APIs that no policy has any more.
+pub fn keep_only(subjects: &HashSet<Subject>) {
+    prune(&FAMILIES.open, subjects);
+    prune(&FAMILIES.messages, subjects);
+    prune(&FAMILIES.closes, subjects);
+}
+
+/// The handles of one connection, which counts as open for as long as they live.
+pub struct StreamMetrics {
+    api: String,
+    open: IntGauge,
+    incoming: (IntCounter, u64),
+    outgoing: (IntCounter, u64),
+}
+
+impl StreamMetrics {
+    pub fn open(api: &str, transport: &str) -> Self {
+        let open = FAMILIES.open.with_label_values(&[api, transport]);
+        open.inc();
+        let counter = |direction| (FAMILIES.messages.with_label_values(&[api, direction]), 0);
+        Self {
+            api: api.to_owned(),
+            open,
+            incoming: counter("in"),
+            outgoing: counter("out"),
+        }
+    }
+
+    pub fn api(&self) -> &str {
+        &self.api
+    }
+
+    pub fn count_in(&mut self) {
+        self.incoming.0.inc();
+        self.incoming.1 += 1;
+    }
+
+    pub fn count_out(&mut self) {
+        self.outgoing.0.inc();
+        self.outgoing.1 += 1;
+    }
+
+    pub fn messages_in(&self) -> u64 {
+        self.incoming.1
+    }
+
+    pub fn messages_out(&self) -> u64 {
+        self.outgoing.1
+    }
+
+    pub fn count_close(&self, reason: &str) {
+        FAMILIES
+            .closes
+            .with_label_values(&[&self.api, reason])
+            .inc();
+    }
+}
+
+impl Drop for StreamMetrics {
+    fn drop(&mut self) {
+        self.open.dec();
+    }
+}
