@@ -15,6 +15,7 @@ use rusqlite::{Connection, params};
 
 pub use self::folder::OpenError;
 use self::folder::{DATABASE, Folder};
+use self::holders::Seat;
 use self::lane::Lane;
 use self::reserve::Purpose;
 use self::rows::{Cached, INPUT, OUTPUT, job_columns, to_json};
@@ -54,7 +55,7 @@ impl Sqlite {
     fn start(path: &Path, folder: Folder) -> std::result::Result<Self, OpenError> {
         let (writes, reads) = Lane::start_both(&path.join(DATABASE), folder.reserve.clone())?;
         Ok(Self {
-            holder: folder.seat.as_ref().map_or(0, |seat| seat.holder),
+            holder: (folder.seat.as_ref()).map_or_else(rand::random, |seat| seat.holder),
             folder: Arc::new(folder),
             writes,
             reads,
@@ -135,14 +136,12 @@ impl Store for Sqlite {
     }
 
     async fn adopt(&self, limit: usize) -> Result<Vec<Work>> {
-        let folder = self.folder.clone();
+        let (folder, holder) = (self.folder.clone(), self.holder);
         // Within the transaction, so that whoever has written a job is among those that are seen.
         let adopt = move |db: &Connection| {
-            let Some(seat) = &folder.seat else {
-                return Ok(Ok(Vec::new()));
-            };
-            match seat.living() {
-                Ok(living) => life::adopt(db, seat.holder, &living, limit).map(Ok),
+            let seat = folder.seat.as_ref();
+            match seat.map_or(Ok(vec![holder]), Seat::living) {
+                Ok(living) => life::adopt(db, holder, &living, limit).map(Ok),
                 Err(error) => Ok(Err(error)),
             }
         };
