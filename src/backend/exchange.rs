@@ -9,6 +9,7 @@ use pingora::ErrorType;
 use pingora::http::ResponseHeader;
 use pingora::protocols::http::v1::client::HttpSession;
 
+use super::closure::Closure;
 use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets};
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
@@ -44,6 +45,7 @@ pub struct Exchange {
     /// What is still to be put into the body, and after how many more of its bytes.
     insertion: Option<(u64, Bytes)>,
     screen: Option<Box<Screen>>,
+    closure: Option<Box<Closure>>,
     sent_before: u64,
     upload: Upload,
     interim_replies: u8,
@@ -93,6 +95,7 @@ impl Exchange {
                         held: Vec::new(),
                     })
                 }),
+            closure: None,
             sent_before: wire.sent(),
             wire,
             upload: Upload::Open,
@@ -167,7 +170,23 @@ impl Exchange {
         };
         self.answered |= matches!(piece, Ok(Piece::Head));
         let piece = piece.map_err(|error| self.failure_to_read(&error))?;
+        self.check_end(&piece)?;
         Ok(self.screened(piece))
+    }
+
+    /// Fails if a reply that ends with its connection has ended too soon.
+    fn check_end(&mut self, piece: &Piece) -> Result<(), Failure> {
+        match (piece, &mut self.closure) {
+            (Piece::Head, _) => self.closure = Closure::of(&self.head().headers),
+            (Piece::Body(bytes), Some(closure)) => {
+                closure.follow(bytes);
+                if self.session.is_body_done() && closure.is_unfinished() {
+                    return Err(self.failure(FailureKind::Truncated));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     fn screened(&mut self, piece: Piece) -> Piece {

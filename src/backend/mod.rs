@@ -7,6 +7,7 @@
 mod address;
 mod balancer;
 mod breaker;
+mod closure;
 mod dial;
 mod endpoint;
 mod exchange;

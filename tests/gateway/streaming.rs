@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread::{sleep, spawn};
 use std::time::Duration;
 
-use crate::harness::{Folder, Gateway, Latch, Mock, PATIENCE, pattern, until};
+use crate::harness::{Folder, Gateway, Latch, Mock, PATIENCE, gzip, pattern, until};
 
 const CHUNKED: &str = "Transfer-Encoding: chunked";
 const CHUNKED_OK: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
@@ -180,4 +180,37 @@ fn a_caller_that_hangs_up_frees_its_backend_slot_once_the_reply_has_begun() {
     gateway.await_metric(r#"foregate_backend_queue{api="api"}"#, 1.0);
     latch.open();
     assert_eq!(backend.request(1).call(), "GET /second");
+}
+
+#[test]
+fn json_and_gzip_show_whether_a_reply_that_ends_by_closing_is_whole() {
+    const JSON: &[u8] = br#"{"rows": [1, 2, 3]}"#;
+    let backend = Mock::start(|request, connection| {
+        let (header, body) = match request.text().contains("gzip") {
+            true => ("Content-Encoding: gzip", gzip(JSON)),
+            false => ("Content-Type: application/json", JSON.to_vec()),
+        };
+        connection.send(format!("HTTP/1.1 200 OK\r\n{header}\r\n\r\n"));
+        connection.send(&body[..body.len() - usize::from(request.text().contains("cut"))]);
+        connection.hang_up();
+    });
+    let operations = "operations: { direct: {}, stored: { job: {} }, \
+                      cached: { cache: { ttl: 1h, shared: true } } }";
+    let gateway = Gateway::before(&backend, operations);
+    for operation in ["direct", "stored", "cached"] {
+        let post =
+            |how: &str| gateway.request(&format!("POST /api/{operation}"), &[], how.as_bytes());
+        for whole in [post("json"), post("gzip")] {
+            assert_eq!((whole.status(), whole.whole), (200, true));
+        }
+        for cut in [post("cut json"), post("cut gzip")] {
+            match operation {
+                "direct" => assert!(!cut.whole),
+                _ => assert_eq!(
+                    cut.problem(502, "backend_invalid_reply")["outcome"],
+                    "answered"
+                ),
+            }
+        }
+    }
 }
