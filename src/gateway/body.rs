@@ -9,7 +9,7 @@ use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::backend::Framing;
 use crate::interface::Watch;
-use crate::limits::{BodyError, Intake, Lease, Limits, check_content_type};
+use crate::limits::{BodyError, Intake, Lease, Limits, check_content_type, pace};
 use crate::wire::without_waiting;
 
 /// A pass-through body up to this size is read whole before the backend is called. So a slow
@@ -22,6 +22,11 @@ pub(super) enum BadBody {
     Stalled(Duration),
     #[error("the request's body was still coming when the operation's timeout of {0:?} ran out")]
     TooSlow(Duration),
+    #[error(
+        "the request's body came at less than {} bytes a second",
+        pace::MIN_BYTES_PER_SECOND
+    )]
+    Trickled,
     #[error("the request's chunked body is malformed")]
     Malformed,
     #[error(transparent)]

@@ -11,13 +11,12 @@ use pingora::tls::ServerTlsStream;
 use prometheus::IntGauge;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::certificates::Certificates;
 use super::inbound::Inbound;
 use crate::edge::{Client, ClientCertificate, Tls};
-use crate::limits::ServerLimits;
+use crate::limits::{Room, ServerLimits};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 use crate::wire::{Transport, Wire, without_waiting};
@@ -61,8 +60,8 @@ pub(super) trait Handler: Send + Sync + 'static {
 pub(super) struct Port<H> {
     pub handler: Arc<H>,
     pub limits: ServerLimits,
-    pub room: Arc<Semaphore>,
-    room_to_refuse: Semaphore,
+    pub room: Room,
+    room_to_refuse: Room,
     certificates: Option<Arc<Certificates>>,
     open: Option<IntGauge>,
 }
@@ -84,8 +83,8 @@ impl<H: Handler> Port<H> {
         Arc::new(Self {
             handler,
             limits,
-            room: Arc::new(Semaphore::new(limits.connections)),
-            room_to_refuse: Semaphore::new(MAX_TURNED_AWAY),
+            room: Room::new(limits.connections),
+            room_to_refuse: Room::new(MAX_TURNED_AWAY),
             certificates,
             open,
         })
@@ -97,11 +96,12 @@ impl<H: Handler> Port<H> {
         peer: IpAddr,
         shutdown: &ShutdownWatch,
     ) {
-        let room = self.room.try_acquire();
-        let has_room = room.is_ok();
-        let Ok(_room) = room.or_else(|_| self.room_to_refuse.try_acquire()) else {
-            return;
-        };
+        let mut place = self.room.enter().await;
+        let has_room = place.is_some();
+        if !has_room {
+            place = self.room_to_refuse.enter().await;
+        }
+        let Some(_place) = place else { return };
         let _counted = self.open.as_ref().filter(|_| has_room).map(Counted::new);
         let mut client = Client::new(peer);
         let mut refusal = (!has_room).then_some(BadHead::TooManyConnections);
@@ -110,7 +110,7 @@ impl<H: Handler> Port<H> {
         let greeting = match &self.certificates {
             None => Some(Greeting::Plain(socket)),
             Some(certificates) => {
-                Box::pin(self.greet(certificates, socket, &client, shutdown)).await
+                Box::pin(self.greet(certificates, socket, &client, has_room, shutdown)).await
             }
         };
         let mut wire = match greeting {
@@ -142,12 +142,21 @@ impl<H: Handler> Port<H> {
         }
     }
 
+    /// The room in which a connection has its place.
+    pub fn room_of(&self, has_room: bool) -> &Room {
+        match has_room {
+            true => &self.room,
+            false => &self.room_to_refuse,
+        }
+    }
+
     /// `None` if the handshake fails, or takes too long.
     async fn greet(
         &self,
         certificates: &Certificates,
         socket: TcpStream,
         client: &Client,
+        has_room: bool,
         shutdown: &ShutdownWatch,
     ) -> Option<Greeting> {
         let handshake = async {
@@ -174,7 +183,10 @@ impl<H: Handler> Port<H> {
                 }
             }
         };
-        timeout(self.limits.header_timeout, handshake).await.ok()?
+        let greeting = self
+            .room_of(has_room)
+            .wait_for(self.limits.header_timeout, handshake);
+        greeting.await.ok()?
     }
 }
 

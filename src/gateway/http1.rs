@@ -11,14 +11,13 @@ use pingora::protocols::http::ServerSession;
 use pingora::protocols::http::v1::common::{header_value_content_length, is_expect_continue_req};
 use pingora::server::ShutdownWatch;
 use tokio::io::AsyncReadExt;
-use tokio::time::timeout;
 
 use super::body::BadBody;
 use super::connection::{BadHead, Handler, Port, linger};
 use super::inbound::{Inbound, Protocol, left};
 use super::refusal::Stop;
 use crate::edge::Client;
-use crate::limits::ServerLimits;
+use crate::limits::{Ousted, ServerLimits};
 use crate::wire::Wire;
 
 /// What becomes of the connection after a request.
@@ -51,9 +50,10 @@ impl<H: Handler> Port<H> {
                 start.reserve(4096);
                 tokio::select! {
                     biased;
-                    read = timeout(patience, wire.read_buf(&mut start)) => {
-                        let Ok(Ok(1..)) = read else { return };
+                    read = wire.read_buf(&mut start) => {
+                        let Ok(1..) = read else { return };
                     }
+                    _ = self.room.idle_for(patience) => return,
                     _ = &mut shutting_down => return,
                 }
             }
@@ -105,7 +105,7 @@ impl<H: Handler> Port<H> {
         }
     }
 
-    /// Reads the head that begins with `start`. `None` means that the caller left.
+    /// Reads the head that begins with `start`. `None` means that the caller left, or lost its place.
     async fn read_head(&self, wire: &Wire, start: BytesMut) -> Result<Option<Head>, BadHead> {
         let ServerLimits {
             request_headers: limit,
@@ -119,10 +119,20 @@ impl<H: Handler> Port<H> {
         session.set_read_timeout(None);
         session.set_pipelining_enabled(true);
         session.set_pipelined_prefix(start);
-        let read = timeout(header_timeout, session.read_request()).await;
+        let read = tokio::select! {
+            biased;
+            read = session.read_request() => read,
+            ousted = self.room.idle_for(header_timeout) => return match ousted {
+                Ousted::TimedOut => {
+                    wire.limit_reads(None);
+                    Err(BadHead::TooSlow(header_timeout))
+                }
+                Ousted::Displaced => Ok(None),
+            },
+        };
         let ran_out = wire.limit_reads(None);
 
-        match read.map_err(|_| BadHead::TooSlow(header_timeout))? {
+        match read {
             Ok(true) => match session.to_h1_raw().len() as u64 {
                 length if length > limit => Err(BadHead::TooLarge(limit)),
                 length => check_head(session.req_header())

@@ -10,7 +10,7 @@ use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::server::ShutdownWatch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::body::BadBody;
 use super::refusal::Stop;
@@ -20,6 +20,7 @@ use crate::auth::Identity;
 use crate::call::{Answer, Input};
 use crate::catalog::Found;
 use crate::edge::{Client, Cors, Grant, TrustedProxies};
+use crate::limits::pace;
 use crate::problem::{self, Problem};
 use crate::telemetry::RequestId;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
@@ -42,6 +43,8 @@ pub(super) struct Inbound<'a> {
     shutdown: &'a ShutdownWatch,
     is_broken: bool,
     was_invited: bool,
+    /// How far the body has fallen behind the least speed.
+    lag: Duration,
 }
 
 pub(super) enum Protocol<'a> {
@@ -119,6 +122,7 @@ impl<'a> Inbound<'a> {
             protocol,
             shutdown,
             was_invited: false,
+            lag: Duration::ZERO,
         }
     }
 
@@ -217,9 +221,14 @@ impl<'a> Inbound<'a> {
 
     /// The next piece of the body, which may be empty. Safe to cancel.
     pub async fn read_body(&mut self) -> Result<Bytes, Stop> {
-        let patience = self.patience;
+        let (patience, began) = (self.patience, Instant::now());
         let piece = timeout(patience, self.read_body_or_hang_up(true)).await;
-        piece.map_err(|_| BadBody::Stalled(patience))?
+        let piece = piece.map_err(|_| BadBody::Stalled(patience))??;
+        self.lag = (self.lag + began.elapsed()).saturating_sub(pace::time_for(piece.len() as u64));
+        if self.lag > patience && !self.is_body_done() {
+            return Err(BadBody::Trickled.into());
+        }
+        Ok(piece)
     }
 
     /// Ends when the caller hangs up or, if `wanted`, with the next piece of its body. Safe to
@@ -314,13 +323,15 @@ impl<'a> Inbound<'a> {
             .await
     }
 
-    /// Sends what is queued, for as long as the caller keeps taking some.
+    /// Sends what is queued, for as long as the caller keeps up.
     pub async fn flush(&self) -> Result<(), Stop> {
         loop {
             let before = self.wire.sent();
             match timeout(self.patience, self.wire.drain()).await {
                 Ok(sent) => return sent.map_err(left),
-                Err(_) if self.wire.sent() == before => return Err(Stop::CallerStalled),
+                Err(_) if pace::time_for(self.wire.sent() - before) < self.patience => {
+                    return Err(Stop::CallerStalled);
+                }
                 Err(_) => {}
             }
         }

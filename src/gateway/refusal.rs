@@ -162,7 +162,9 @@ impl From<BadBody> for Problem {
         let detail = error.to_string();
         match error {
             BadBody::Stalled(_) => Self::new(Code::RequestTimeout, "body_stalled", detail),
-            BadBody::TooSlow(_) => Self::new(Code::RequestTimeout, "body_too_slow", detail),
+            BadBody::TooSlow(_) | BadBody::Trickled => {
+                Self::new(Code::RequestTimeout, "body_too_slow", detail)
+            }
             BadBody::Malformed | BadBody::Refused(BodyError::Corrupt) => {
                 Self::invalid("malformed_body", detail)
             }

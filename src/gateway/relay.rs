@@ -14,6 +14,7 @@ use crate::backend::{Exchange, Failure, FailureKind, Framing, Piece, Request};
 use crate::call::login::ENOUGH_TO_JUDGE;
 use crate::call::{self, Attempts, Reshaping};
 use crate::catalog::Api;
+use crate::limits::pace;
 use crate::spool::BodyCopy;
 use crate::wire::HIGH_WATER;
 
@@ -164,7 +165,9 @@ async fn pump(
                 clock.progress();
             }
             () = sleep_until(clock.expiry(waits)) => match clock.blame(waits) {
-                Late::Reader if wire.sent() > sent => clock.progress(),
+                Late::Reader if pace::time_for(wire.sent() - sent) >= inbound.patience => {
+                    clock.progress();
+                }
                 Late::Reader => return Err(Stop::CallerStalled),
                 Late::Body(bad) => return Err(bad.into()),
                 Late::Backend(kind) => return Ok(Err(exchange.failure(kind))),

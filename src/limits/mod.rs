@@ -3,7 +3,9 @@
 mod body;
 mod budget;
 mod media;
+pub mod pace;
 mod rate;
+mod room;
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -13,6 +15,7 @@ pub use body::{BodyError, Intake};
 pub use budget::{Budget, Lease, OverBudget};
 pub use media::{MediaRange, UnsupportedType, check_content_type};
 pub use rate::{RateLimit, RateLimited, RateLimiter};
+pub use room::{Ousted, Place, Room};
 
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;

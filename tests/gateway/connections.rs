@@ -141,11 +141,18 @@ fn pipelined_requests_are_answered_in_order() {
 
 #[test]
 fn connections_past_the_cap_are_told_so_and_the_admin_port_still_answers() {
-    let gateway = with_limits(&Mock::echo(), "connections: 2");
-    let held = [gateway.connect(), gateway.connect()];
+    let latch = Latch::default();
+    let backend = latch.backend();
+    let gateway = with_limits(&backend, "connections: 2");
+    let mut busy = [gateway.connect(), gateway.connect()];
+    for connection in &mut busy {
+        connection.send_head("GET /api", &[]);
+    }
+    backend.request(1);
     gateway.await_metric("foregate_connections", 2.0);
     gateway.get("/api").problem(503, "overloaded");
-    drop(held);
+    latch.open();
+    drop(busy);
     gateway.await_metric("foregate_connections", 0.0);
     assert_eq!(gateway.get("/api").status(), 200);
 }

@@ -1,5 +1,8 @@
 //! Limits on a request's size, type, time and rate.
 
+use std::thread::{sleep, spawn};
+use std::time::Duration;
+
 use jsonwebtoken::Algorithm::HS256;
 use serde_json::json;
 
@@ -223,4 +226,50 @@ fn bodies_held_in_memory_count_against_a_budget_until_their_calls_end() {
         200
     );
     gateway.await_metric("foregate_buffered_bytes", 0.0);
+}
+
+#[test]
+fn a_body_that_trickles_is_refused_though_it_never_stalls() {
+    let backend = Mock::echo();
+    let operations = "operations: { direct: {}, stored: { job: {} } }";
+    let gateway = Folder::with_api(&backend.url(), operations)
+        .file("gateway.yaml", "limits: { body_idle: 700ms }")
+        .serve();
+    let slow = ["POST /api/direct", "POST /api/stored"].map(|call| {
+        let mut connection = gateway.connect();
+        connection.send_head(call, &["Content-Length: 10000"]);
+        let mut writer = connection.writer();
+        spawn(move || {
+            while writer.send("x") {
+                sleep(Duration::from_millis(20));
+            }
+        });
+        connection
+    });
+    for mut connection in slow {
+        connection.read_reply().problem(408, "request_timeout");
+    }
+    assert_eq!(backend.connections(), 0);
+}
+
+#[test]
+fn a_full_gateway_gives_a_newcomer_the_place_of_a_connection_with_no_request() {
+    let backend = Mock::echo();
+    let limits = "limits: { connections: 1, header_timeout: 1h, keep_alive: 1h }";
+    let gateway = Folder::with_api(&backend.url(), "")
+        .file("gateway.yaml", limits)
+        .serve();
+    for start in ["", "GET /api HT", "GET /api HTTP/1.1\r\nHost: a\r\n\r\n"] {
+        gateway.await_metric("foregate_connections", 0.0);
+        let mut idle = gateway.connect();
+        idle.send(start);
+        if start.ends_with('\n') {
+            assert_eq!(idle.read_reply().status(), 200);
+        }
+        gateway.await_metric("foregate_connections", 1.0);
+        until("a newcomer is served", || {
+            gateway.get("/api").status() == 200
+        });
+        assert!(idle.is_closed());
+    }
 }

@@ -233,6 +233,41 @@ def test_a_caller_that_reads_nothing_loses_its_connection(https):
     await_metric(gateway, "foregate_connections 0")
 
 
+def test_a_reader_that_trickles_loses_its_stream(https):
+    client = https({"body_idle": "500ms"}).connect()
+    reader = client.start("GET", "/api/endless")
+    client.stalled.add(reader)
+    reply = client.replies[reader]
+    client.until(lambda: len(reply.body) == 65_535 or reply.reset)
+    for size in range(65_536, 66_000):
+        if reply.reset:
+            break
+        client.h2.increment_flow_control_window(1, reader)
+        client.flush()
+        client.until(lambda size=size: len(reply.body) == size or reply.reset)
+        time.sleep(0.02)
+    assert reply.reset == ErrorCodes.INTERNAL_ERROR
+
+
+def test_an_idle_connection_gives_its_place_to_a_newcomer_or_to_a_stream(https, legacy):
+    gateway = https({"connections": 2, "header_timeout": "1h", "keep_alive": "1h"})
+    busy, idle = gateway.connect(), gateway.connect()
+    held = busy.start("GET", "/api/held")
+    until(lambda: legacy.seen)
+    assert idle.get("/api").status == 200
+
+    deadline = time.monotonic() + 20
+    while (newcomer := gateway.connect()).get("/api").status != 200:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    until(lambda: busy.get("/api").status == 200)
+    for displaced in (idle, newcomer):
+        displaced.until_closed()
+        assert displaced.goaways == [ErrorCodes.NO_ERROR]
+    legacy.release.set()
+    assert busy.reply(held).status == 200
+
+
 def test_unfinished_headers_end_a_connection_that_is_busy(https):
     client = https({"header_timeout": "500ms"}).connect()
     client.start("GET", "/api/held")

@@ -16,9 +16,9 @@ use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
 use http::Request;
 use pingora::server::ShutdownWatch;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
 pub(super) use backlog::Backlog;
 pub(super) use channel::Channel;
@@ -26,8 +26,8 @@ pub(super) use channel::Channel;
 use super::connection::{BadHead, Handler, Port, close_gently};
 use super::inbound::{Inbound, Protocol};
 use crate::edge::Client;
-use crate::limits::ServerLimits;
-use crate::wire::Transport;
+use crate::limits::{Ousted, Place, ServerLimits};
+use crate::wire::{Transport, without_waiting};
 use backlog::Parcel;
 use deadline::HeadDeadline;
 
@@ -47,6 +47,14 @@ const STREAM_WINDOW: u32 = 256 * 1024;
 /// How long an idle connection is kept after GOAWAY, for requests that crossed it on their way.
 const FAREWELL: Duration = Duration::from_secs(1);
 
+/// How a connection ends.
+enum End {
+    Broken,
+    GoAway(Reason),
+    /// A newcomer is waiting for its place.
+    Displaced,
+}
+
 impl<H: Handler> Port<H> {
     /// A connection that has no room is served only so that it can be told so.
     pub(super) async fn serve_http2(
@@ -60,12 +68,27 @@ impl<H: Handler> Port<H> {
         let mut requests = JoinSet::new();
         let handshake =
             options(&self.limits).handshake(HeadDeadline::new(&mut stream, header_timeout));
-        if let Ok(Ok(mut connection)) = timeout(header_timeout, handshake).await {
-            let accepting = self.accept(&mut connection, &mut requests, client, has_room, shutdown);
-            if let Some(reason) = accepting.await {
-                connection.abrupt_shutdown(reason);
-                let _ = timeout(FAREWELL, poll_fn(|cx| connection.poll_closed(cx))).await;
+        match self
+            .room_of(has_room)
+            .wait_for(header_timeout, handshake)
+            .await
+        {
+            Ok(Ok(mut connection)) => {
+                let accepting =
+                    self.accept(&mut connection, &mut requests, client, has_room, shutdown);
+                match accepting.await {
+                    End::Broken => {}
+                    End::GoAway(reason) => {
+                        drop(timeout(FAREWELL, go_away(&mut connection, reason)).await)
+                    }
+                    End::Displaced => {
+                        without_waiting(go_away(&mut connection, Reason::NO_ERROR));
+                        return;
+                    }
+                }
             }
+            Err(Ousted::Displaced) => return,
+            Ok(Err(_)) | Err(Ousted::TimedOut) => {}
         }
         close_gently(&mut stream).await;
         drop(stream);
@@ -81,7 +104,7 @@ impl<H: Handler> Port<H> {
         client: Client,
         has_room: bool,
         shutdown: &ShutdownWatch,
-    ) -> Option<Reason> {
+    ) -> End {
         let (client, mut watch) = (Arc::new(client), shutdown.clone());
         // One request has the connection's own place, and each further one counts as a connection.
         let own_room = Arc::new(Semaphore::new(has_room.into()));
@@ -94,6 +117,7 @@ impl<H: Handler> Port<H> {
         let (mut abandoned, mut is_closing) = (0_usize, false);
         while abandoned <= MAX_ABANDONED {
             let mut must_close = false;
+            let patience = idle_until.saturating_duration_since(Instant::now());
             tokio::select! {
                 biased;
                 _ = watch.changed(), if !is_closing => must_close = true,
@@ -105,22 +129,24 @@ impl<H: Handler> Port<H> {
                     idle_until = Instant::now() + if is_closing { FAREWELL } else { keep_alive };
                 }
                 accepted = connection.accept() => {
-                    let (request, mut respond) = accepted?.ok()?;
+                    let Some(Ok((request, mut respond))) = accepted else {
+                        return End::Broken;
+                    };
                     if requests.len() >= MAX_AT_WORK || channel::is_reset(&mut respond) {
                         respond.send_reset(Reason::REFUSED_STREAM);
                         abandoned += 1;
                         continue;
                     }
-                    let room = own_room.clone().try_acquire_owned();
-                    let room = room.or_else(|_| self.room.clone().try_acquire_owned()).ok();
+                    let place = own_room.clone().try_acquire_owned().ok();
                     let (port, client, shutdown) = (self.clone(), client.clone(), shutdown.clone());
                     requests.spawn(async move {
-                        port.answer_stream(request, respond, room, &client, &shutdown).await
+                        port.answer_stream(request, respond, place, &client, &shutdown).await
                     });
                 }
-                () = sleep_until(idle_until), if requests.is_empty() => match is_closing {
-                    true => return Some(Reason::NO_ERROR),
-                    false => must_close = true,
+                ousted = self.room_of(has_room).idle_for(patience), if requests.is_empty() => match ousted {
+                    Ousted::Displaced => return End::Displaced,
+                    Ousted::TimedOut if is_closing => return End::GoAway(Reason::NO_ERROR),
+                    Ousted::TimedOut => must_close = true,
                 },
             }
             if must_close {
@@ -128,7 +154,7 @@ impl<H: Handler> Port<H> {
                 (is_closing, idle_until) = (true, Instant::now() + FAREWELL);
             }
         }
-        Some(Reason::ENHANCE_YOUR_CALM)
+        End::GoAway(Reason::ENHANCE_YOUR_CALM)
     }
 
     /// Returns whether the caller waited for its answer.
@@ -136,12 +162,15 @@ impl<H: Handler> Port<H> {
         &self,
         request: Request<RecvStream>,
         respond: SendResponse<Parcel>,
-        room: Option<OwnedSemaphorePermit>,
+        mut place: Option<Place>,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) -> bool {
+        if place.is_none() {
+            place = self.room.enter().await;
+        }
         let (mut parts, body) = request.into_parts();
-        let head = match room {
+        let head = match place {
             Some(_) => head::as_http1(&mut parts, self.limits.request_headers),
             None => Err(BadHead::TooManyConnections),
         };
@@ -152,6 +181,12 @@ impl<H: Handler> Port<H> {
         self.handler.handle(&mut inbound, head).await;
         channel.close().await
     }
+}
+
+/// GOAWAY names the last stream that was taken up, so a caller may send any later one again.
+async fn go_away<T: Transport>(connection: &mut Connection<'_, T>, reason: Reason) {
+    connection.abrupt_shutdown(reason);
+    let _ = poll_fn(|cx| connection.poll_closed(cx)).await;
 }
 
 fn options(limits: &ServerLimits) -> h2::server::Builder {

@@ -153,7 +153,8 @@ fn a_handshake_has_a_deadline_and_a_full_gateway_says_so() {
         .folder(&backend, "", "limits: { connections: 1 }")
         .serve();
     let mut first = ca.connect(&gateway, None);
-    assert_eq!(first.request("GET /api", &[], b"").status(), 200);
+    first.send_head("POST /api", &["Content-Length: 1", "Expect: 100-continue"]);
+    assert_eq!(first.read_head().unwrap().status(), 100);
     ca.connect(&gateway, None)
         .request("GET /api", &[], b"")
         .problem(503, "overloaded");
