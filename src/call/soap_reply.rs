@@ -75,9 +75,16 @@ pub async fn translate(
     };
     let received = if is_large {
         let contract = operation.contract.clone();
-        tokio::task::spawn_blocking(move || read(&contract))
-            .await
-            .unwrap_or_else(|_| Err(Unreadable::new("its translation was cut short")))
+        tokio::task::spawn_blocking(move || {
+            let mut received = read(&contract)?;
+            // This can copy it, which the worker would otherwise have to do.
+            if let Received::Json { bytes, .. } = &mut received {
+                bytes.shrink_to_fit();
+            }
+            Ok(received)
+        })
+        .await
+        .unwrap_or_else(|_| Err(Unreadable::new("its translation was cut short")))
     } else {
         read(&operation.contract)
     };

@@ -3,6 +3,7 @@
 mod decimal;
 mod parse;
 mod pointer;
+pub mod scan;
 mod value;
 pub mod write;
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use super::scan::{plain_length, same};
 use super::{Member, Value};
 
 pub const MAX_DEPTH: usize = 100;
@@ -36,7 +37,7 @@ pub fn parse_translated(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
 fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, SyntaxError> {
     let text = std::str::from_utf8(bytes).map_err(|error| {
         let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
-        Parser {
+        *Parser {
             text: &valid,
             position: valid.len(),
             max_depth,
@@ -48,10 +49,10 @@ fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, SyntaxErr
         position: 0,
         max_depth,
     };
-    let value = parser.value(0)?;
+    let value = parser.value(0).map_err(|error| *error)?;
     match parser.peek() {
         None => Ok(value),
-        Some(_) => Err(parser.expected("the end of the document")),
+        Some(_) => Err(*parser.expected("the end of the document")),
     }
 }
 
@@ -83,6 +84,9 @@ fn number_length(bytes: &[u8]) -> Option<usize> {
     Some(end)
 }
 
+/// The error is boxed to keep results small.
+type Parsed<T> = Result<T, Box<SyntaxError>>;
+
 struct Parser<'a> {
     text: &'a str,
     position: usize,
@@ -90,15 +94,14 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn value(&mut self, depth: usize) -> Result<Value<'a>, SyntaxError> {
+    #[inline(always)]
+    fn value(&mut self, depth: usize) -> Parsed<Value<'a>> {
         match self.peek() {
             Some(b'{' | b'[') if depth == self.max_depth => {
                 Err(self.error(format!("nesting is deeper than {depth} levels")))
             }
             Some(b'{') => self.object(depth + 1),
-            Some(b'[') => self
-                .list(b']', |parser| parser.value(depth + 1))
-                .map(Value::Array),
+            Some(b'[') => self.array(depth + 1),
             Some(b'"') => self.string().map(Value::String),
             Some(b'-' | b'0'..=b'9') => self.number(),
             _ if self.take("true") => Ok(Value::Bool(true)),
@@ -108,7 +111,14 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn object(&mut self, depth: usize) -> Result<Value<'a>, SyntaxError> {
+    #[inline(never)]
+    fn array(&mut self, depth: usize) -> Parsed<Value<'a>> {
+        self.list(b']', |parser| parser.value(depth))
+            .map(Value::Array)
+    }
+
+    #[inline(never)]
+    fn object(&mut self, depth: usize) -> Parsed<Value<'a>> {
         let start = self.position;
         let members = self.list(b'}', |parser| {
             if parser.peek() != Some(b'"') {
@@ -128,11 +138,7 @@ impl<'a> Parser<'a> {
         Ok(Value::Object(members))
     }
 
-    fn list<T>(
-        &mut self,
-        close: u8,
-        item: impl Fn(&mut Self) -> Result<T, SyntaxError>,
-    ) -> Result<Vec<T>, SyntaxError> {
+    fn list<T>(&mut self, close: u8, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         self.position += 1;
         let mut items = Vec::new();
         while self.peek() != Some(close) {
@@ -145,14 +151,25 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    fn string(&mut self) -> Result<Cow<'a, str>, SyntaxError> {
-        let bytes = self.text.as_bytes();
-        let (mut end, mut escaped) = (self.position + 1, false);
+    #[inline(always)]
+    fn string(&mut self) -> Parsed<Cow<'a, str>> {
+        let rest = &self.text[self.position + 1..];
+        let length = plain_length(rest.as_bytes(), *b"\"\\");
+        if rest.as_bytes().get(length) != Some(&b'"') {
+            return self.escaped_string().map(Cow::Owned);
+        }
+        self.position += length + 2;
+        Ok(Cow::Borrowed(&rest[..length]))
+    }
+
+    #[inline(never)]
+    fn escaped_string(&mut self) -> Parsed<String> {
+        let (bytes, mut end) = (self.text.as_bytes(), self.position + 1);
         loop {
+            end += plain_length(bytes.get(end..).unwrap_or_default(), *b"\"\\");
             match bytes.get(end) {
                 Some(b'"') => break,
-                Some(b'\\') => (end, escaped) = (end + 2, true),
-                Some(0x20..) => end += 1,
+                Some(b'\\') => end += 2,
                 Some(_) => {
                     self.position = end;
                     return Err(self.error(
@@ -162,19 +179,15 @@ impl<'a> Parser<'a> {
                 None => return Err(self.error("a string has no closing quote".to_owned())),
             }
         }
-        let text = if escaped {
-            let unescaped = serde_json::from_str(&self.text[self.position..=end]);
-            Cow::Owned(unescaped.map_err(|_| {
-                self.error("a string holds a backslash escape that JSON does not have".to_owned())
-            })?)
-        } else {
-            Cow::Borrowed(&self.text[self.position + 1..end])
-        };
+        let text = serde_json::from_str(&self.text[self.position..=end]).map_err(|_| {
+            self.error("a string holds a backslash escape that JSON does not have".to_owned())
+        })?;
         self.position = end + 1;
         Ok(text)
     }
 
-    fn number(&mut self) -> Result<Value<'a>, SyntaxError> {
+    #[inline(always)]
+    fn number(&mut self) -> Parsed<Value<'a>> {
         let rest = &self.text[self.position..];
         let length = number_length(rest.as_bytes())
             .ok_or_else(|| self.error("a number has a leading zero or lacks digits".to_owned()))?;
@@ -183,6 +196,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The next byte that is not white space.
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         let bytes = self.text.as_bytes();
         while matches!(bytes.get(self.position), Some(b' ' | b'\t' | b'\r' | b'\n')) {
@@ -191,27 +205,30 @@ impl<'a> Parser<'a> {
         bytes.get(self.position).copied()
     }
 
+    #[inline(always)]
     fn take(&mut self, word: &str) -> bool {
-        let found = self.text[self.position..].starts_with(word);
+        let found = self.text.as_bytes()[self.position..].starts_with(word.as_bytes());
         self.position += if found { word.len() } else { 0 };
         found
     }
 
-    fn expected(&self, what: &str) -> SyntaxError {
+    #[cold]
+    fn expected(&self, what: &str) -> Box<SyntaxError> {
         self.error(match self.text[self.position..].chars().next() {
             Some(found) => format!("expected {what}, found `{}`", found.escape_debug()),
             None => format!("expected {what}, found the end of the document"),
         })
     }
 
-    fn error(&self, cause: String) -> SyntaxError {
+    #[cold]
+    fn error(&self, cause: String) -> Box<SyntaxError> {
         let before = &self.text[..self.position];
         let last_line = before.rsplit('\n').next().unwrap_or_default();
-        SyntaxError {
+        Box::new(SyntaxError {
             line: before.matches('\n').count() + 1,
             column: last_line.chars().count() + 1,
             cause,
-        }
+        })
     }
 }
 
@@ -220,7 +237,7 @@ fn repeated_key<'m>(members: &'m [Member]) -> Option<&'m str> {
     if members.len() <= 16 {
         return keys
             .enumerate()
-            .find(|(index, key)| members[..*index].iter().any(|(other, _)| other == key))
+            .find(|(index, key)| members[..*index].iter().any(|(other, _)| same(other, key)))
             .map(|(_, key)| key);
     }
     let mut seen = HashSet::with_capacity(members.len());

@@ -1,19 +1,49 @@
 //! Appends JSON to a buffer. Every item is followed by a comma, which [`close`] takes back.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::scan::plain_length;
+
 pub fn string(out: &mut Vec<u8>, text: &str) {
-    let bytes = text.as_bytes();
-    // No early exit, so that the compiler can test many bytes at once.
-    let needs_escapes = bytes.iter().fold(false, |found, &byte| {
-        found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')
-    });
-    if needs_escapes {
-        serde_json::to_writer(out, text).expect("a Vec takes every write");
-    } else {
-        out.reserve(bytes.len() + 3);
-        out.push(b'"');
-        out.extend_from_slice(bytes);
-        out.push(b'"');
+    out.reserve(text.len() + 3);
+    out.push(b'"');
+    escaped(out, text);
+    out.push(b'"');
+}
+
+/// A string or a piece of one, without the quotes.
+#[inline]
+pub fn escaped(out: &mut Vec<u8>, text: &str) {
+    let mut bytes = text.as_bytes();
+    loop {
+        let (plain, rest) = bytes.split_at(plain_length(bytes, *b"\"\\"));
+        out.extend_from_slice(plain);
+        let [special, rest @ ..] = rest else { return };
+        escape(out, *special);
+        bytes = rest;
     }
+}
+
+fn escape(out: &mut Vec<u8>, byte: u8) {
+    let letter = match byte {
+        b'"' | b'\\' => byte,
+        b'\n' => b'n',
+        b'\r' => b'r',
+        b'\t' => b't',
+        0x08 => b'b',
+        0x0c => b'f',
+        _ => return out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
+    };
+    out.extend_from_slice(&[b'\\', letter]);
+}
+
+/// Bytes as a string of base64.
+pub fn base64(out: &mut Vec<u8>, bytes: &[u8]) {
+    let (start, length) = (out.len() + 1, bytes.len().div_ceil(3) * 4);
+    out.resize(start + length + 1, b'"');
+    BASE64_STANDARD
+        .encode_slice(bytes, &mut out[start..start + length])
+        .expect("there is room for it");
 }
 
 pub fn boolean(out: &mut Vec<u8>, flag: bool) {
@@ -45,5 +75,15 @@ pub fn reopen(out: &mut Vec<u8>) {
     out.pop();
     if out.last() != Some(&b'{') {
         out.push(b',');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn strings_are_escaped_as_serde_json_does_it() {
+        let (text, mut out) = (String::from_iter('\0'..='\u{100}'), Vec::new());
+        super::string(&mut out, &text);
+        assert_eq!(out, serde_json::to_vec(&text).unwrap());
     }
 }

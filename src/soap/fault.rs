@@ -7,7 +7,7 @@ use crate::xml::{Reader, Tag, split_prefix, trim};
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Fault {
     /// Without its prefix, which is the backend's own choice: `Client`, `Sender`, `Server.Database`.
     pub code: String,

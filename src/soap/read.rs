@@ -1,18 +1,16 @@
 //! An HTTP body to JSON, or to the fault that it carries.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
 
 use super::{ATTACHMENTS, Fault, HEADERS, Layout, Message, Operation, multipart};
 use crate::codec::{Attachment, Decoder, Drift, Object, Unreadable};
 use crate::json::write;
-use crate::xml::{self, QName, Tag, ns};
+use crate::xml::{self, QName, Shortcuts, Tag, ns};
 use crate::xsd::TypeId;
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Received {
     Json {
         bytes: Vec<u8>,
@@ -36,6 +34,18 @@ impl Operation {
         content_type: &str,
         body: &[u8],
         limit: usize,
+    ) -> Result<Received> {
+        self.read_with(message, content_type, body, limit, Shortcuts::WhereTheyPay)
+    }
+
+    /// The same, with a say in when shortcuts are taken.
+    pub fn read_with(
+        &self,
+        message: Option<&Message>,
+        content_type: &str,
+        body: &[u8],
+        limit: usize,
+        shortcuts: Shortcuts,
     ) -> Result<Received> {
         if body.trim_ascii().is_empty() {
             return message.map_or(Ok(Received::Nothing), |message| {
@@ -61,6 +71,7 @@ impl Operation {
         .map_err(|error| Unreadable::new(error.to_string()))?;
         let mut decoder = Decoder::new(&self.plans, &text, &attachments, limit);
         decoder.encoded = message.unwrap_or(&self.input).encoded;
+        decoder.reader.shortcuts = shortcuts;
         let received = self.read_envelope(&mut decoder, message)?;
         // A message that was cut short must not pass for a whole one.
         while decoder.reader.depth() > 0 {
@@ -199,11 +210,9 @@ fn write_attachments(decoder: &mut Decoder, message: &Message) {
             .iter()
             .position(|attachment| by_order || named(attachment, &part.name))
         {
-            write::member(
-                &mut decoder.out,
-                &part.key,
-                &STANDARD.encode(&unused.remove(index).bytes),
-            );
+            write::key(&mut decoder.out, &part.key);
+            write::base64(&mut decoder.out, &unused.remove(index).bytes);
+            decoder.out.push(b',');
         }
     }
     if unused.is_empty() {
@@ -215,11 +224,8 @@ fn write_attachments(decoder: &mut Decoder, message: &Message) {
         decoder.out.push(b'{');
         write::member(&mut decoder.out, "id", &attachment.id);
         write::member(&mut decoder.out, "contentType", &attachment.content_type);
-        write::member(
-            &mut decoder.out,
-            "value",
-            &STANDARD.encode(&attachment.bytes),
-        );
+        write::key(&mut decoder.out, "value");
+        write::base64(&mut decoder.out, &attachment.bytes);
         write::close(&mut decoder.out, b'}');
         decoder.out.push(b',');
     }

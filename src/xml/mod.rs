@@ -10,8 +10,11 @@ pub mod write;
 
 pub use charset::{CharsetError, decode};
 pub use entities::expand as expand_entities;
-pub use name::{QName, is_ncname, ns, split_expanded, split_prefix};
-pub use reader::{Attribute, Bookmark, Event, MAX_DEPTH, Reader, SyntaxError, Tag};
+pub use name::{QName, expanded, is_ncname, ns, split_expanded, split_prefix};
+pub use reader::{
+    Ahead, Attribute, Bookmark, Event, MAX_DEPTH, Reader, Shortcuts, SyntaxError, Tag,
+    plain_text_at,
+};
 pub use tree::Node;
 
 /// The text without the four characters that XML counts as white space at its ends.

@@ -59,13 +59,17 @@ impl QName {
     }
 }
 
-/// The expanded form, `{namespace}local`, which needs no prefix to be understood.
 impl fmt::Display for QName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &*self.namespace {
-            "" => f.write_str(&self.local),
-            namespace => write!(f, "{{{namespace}}}{}", self.local),
-        }
+        f.write_str(&expanded(&self.namespace, &self.local))
+    }
+}
+
+/// `{namespace}local`, which needs no prefix to be understood.
+pub fn expanded(namespace: &str, local: &str) -> String {
+    match namespace {
+        "" => local.to_owned(),
+        _ => ["{", namespace, "}", local].concat(),
     }
 }
 

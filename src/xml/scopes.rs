@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use super::ns;
 
 /// Bounds the cost of looking up a prefix.
-const MAX_IN_SCOPE: usize = 1000;
+pub(super) const MAX_IN_SCOPE: usize = 1000;
+/// Bounds the cost of checking a prefix that no tag has used.
+const MAX_USUAL_PREFIX: usize = 64;
 
 pub(super) const NO_NAMESPACE: u32 = 0;
 /// The scope around the root element, which has only `xml`.
@@ -16,12 +18,14 @@ struct Binding<'a> {
     namespace: Cow<'a, str>,
     outer: u32,
     count: usize,
+    serial: usize,
 }
 
 pub(super) struct Scopes<'a> {
     bindings: Vec<Binding<'a>>,
     /// Bindings below this index outlive their element, since a bookmark may need them.
     pinned: usize,
+    declared: usize,
 }
 
 impl<'a> Scopes<'a> {
@@ -33,11 +37,13 @@ impl<'a> Scopes<'a> {
                 namespace: Cow::Borrowed(namespace),
                 outer: NO_NAMESPACE,
                 count: 0,
+                serial: 0,
             });
         }
         Self {
             bindings,
             pinned: 0,
+            declared: 0,
         }
     }
 
@@ -54,11 +60,13 @@ impl<'a> Scopes<'a> {
                 "more than {MAX_IN_SCOPE} namespace declarations are in scope"
             ));
         }
+        self.declared += 1;
         self.bindings.push(Binding {
             prefix,
             namespace,
             outer,
             count,
+            serial: self.declared,
         });
         Ok(self.bindings.len() as u32 - 1)
     }
@@ -85,9 +93,25 @@ impl<'a> Scopes<'a> {
         &self.bindings[binding as usize].namespace
     }
 
+    /// Unlike its index, this is never that of another scope.
+    pub fn serial(&self, scope: u32) -> usize {
+        self.bindings[scope as usize].serial
+    }
+
     pub fn resolve(&self, prefix: &str, scope: u32) -> Option<&str> {
         self.find(prefix, scope)
             .map(|binding| self.namespace(binding))
+    }
+
+    /// The innermost declaration of a namespace and its prefix, unless that is hidden or very long.
+    pub fn prefix_for(&self, namespace: &str, scope: u32) -> Option<(&'a str, u32)> {
+        let mut index = scope;
+        while self.namespace(index) != namespace {
+            index = (index != NO_NAMESPACE).then(|| self.bindings[index as usize].outer)?;
+        }
+        let prefix = self.bindings[index as usize].prefix;
+        (prefix.len() <= MAX_USUAL_PREFIX && self.find(prefix, scope) == Some(index))
+            .then_some((prefix, index))
     }
 
     /// The prefixes and namespaces that the inner scope adds to the outer.

@@ -1,8 +1,20 @@
 //! Appends text to an XML document so that a parser reads the same text back.
 
+use crate::json::scan::plain_length;
+
+/// The byte that U+FFFE and U+FFFF start with.
+const LAST_BLOCK: u8 = 0xef;
+
 /// The first character that XML 1.0 cannot carry in any form.
 pub fn forbidden_char(text: &str) -> Option<char> {
-    text.chars().find(|c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}'))
+    let rest = &text[plain_length(text.as_bytes(), [LAST_BLOCK])..];
+    rest.chars().find(|c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}'))
+}
+
+/// Whether the text is sure to be allowed, needs no escapes, and has no control character.
+#[inline]
+pub fn is_verbatim(text: &str) -> bool {
+    plain_length(text.as_bytes(), [b'&', b'<', b'>', LAST_BLOCK]) == text.len()
 }
 
 pub fn text(out: &mut String, text: &str) {
@@ -10,8 +22,11 @@ pub fn text(out: &mut String, text: &str) {
 }
 
 /// ` name="value"`. Tabs and line breaks are escaped too, or a parser would read spaces.
+#[inline]
 pub fn attribute(out: &mut String, name: &str, value: &str) {
-    out.extend([" ", name, "=\""]);
+    out.push(' ');
+    out.push_str(name);
+    out.push_str("=\"");
     escape(out, value, |byte| {
         matches!(byte, b'&' | b'<' | b'>' | b'"' | b'\r' | b'\n' | b'\t')
     });
@@ -19,7 +34,17 @@ pub fn attribute(out: &mut String, name: &str, value: &str) {
 }
 
 fn escape(out: &mut String, mut text: &str, is_special: impl Fn(u8) -> bool) {
-    while let Some(index) = text.bytes().position(&is_special) {
+    let mut index = 0;
+    loop {
+        index += plain_length(&text.as_bytes()[index..], *b"&<>\"");
+        match text.as_bytes().get(index) {
+            None => return out.push_str(text),
+            Some(byte) if is_special(*byte) => {}
+            Some(_) => {
+                index += 1;
+                continue;
+            }
+        }
         out.push_str(&text[..index]);
         out.push_str(match text.as_bytes()[index] {
             b'&' => "&amp;",
@@ -30,7 +55,6 @@ fn escape(out: &mut String, mut text: &str, is_special: impl Fn(u8) -> bool) {
             b'\n' => "&#10;",
             _ => "&#9;",
         });
-        text = &text[index + 1..];
+        (text, index) = (&text[index + 1..], 0);
     }
-    out.push_str(text);
 }

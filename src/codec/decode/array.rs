@@ -46,15 +46,15 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn array_item(&mut self, item: TypeId, implied: Option<TypeId>, tag: Tag<'a>) -> Result<()> {
+        if let Some(id) = self.reference() {
+            return self.follow(&id, |decoder, target| {
+                decoder.array_item(item, implied, target)
+            });
+        }
         let marks = self.marks();
-        let has_value = match self.reference() {
-            Some(id) => {
-                return self.follow(&id, |decoder, target| {
-                    decoder.array_item(item, implied, target)
-                });
-            }
-            None if item == TypeId::ANY && !marks.nil => self.any(tag, &marks, implied)?,
-            None => self.marked_value(
+        let has_value = match item == TypeId::ANY && !marks.nil {
+            true => self.any(tag, &marks, implied)?,
+            false => self.marked_value(
                 item,
                 tag,
                 &super::Marks {

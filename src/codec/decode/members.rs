@@ -10,16 +10,16 @@ use crate::xsd::TypeId;
 
 /// How far the reading of one object has come.
 #[derive(Default)]
-struct Progress<'a> {
+pub(super) struct Progress<'a> {
     /// Where its fields start in the decoder's `ends`.
-    base: usize,
-    last: Option<usize>,
+    pub base: usize,
+    pub last: Option<usize>,
     /// How many times in a row the last field has come.
-    run: usize,
+    pub run: usize,
     /// The field whose array still lacks its `]`.
     open_array: Option<usize>,
     wildcard_elements: usize,
-    /// Items whose array was closed before they came, with the place for each.
+    /// The items whose array was closed before they came, with the place for those of each array.
     late: Vec<(usize, Vec<u8>)>,
     /// The values of each undeclared element under `any: fields`, and the order of their names.
     loose: Option<Box<Loose<'a>>>,
@@ -40,7 +40,16 @@ impl<'a> Decoder<'_, 'a> {
             ..Progress::default()
         };
         self.ends.resize(progress.base + object.fields.len(), 0);
+        let is_foreseeable = owner.is_none() && !object.is_rpc;
         loop {
+            if is_foreseeable
+                && let Some((index, element, tag)) = self.foresee_field(object, &progress)
+            {
+                self.field(object, index, &mut progress, |decoder| {
+                    decoder.foreseen(element, tag)
+                })?;
+                continue;
+            }
             let child = self.next_child()?;
             let field = child.and_then(|tag| self.field_for(object, tag, &progress));
             if owner.is_some_and(|owner| {
@@ -51,7 +60,11 @@ impl<'a> Decoder<'_, 'a> {
             }
             match (child, field) {
                 (None, _) => break,
-                (Some(tag), Some(index)) => self.field(object, index, tag, &mut progress)?,
+                (Some(tag), Some(index)) => {
+                    self.field(object, index, &mut progress, |decoder| {
+                        decoder.item(object, &object.fields[index], tag)
+                    })?
+                }
                 (Some(tag), None) => self.undeclared(object, tag, &mut progress)?,
             }
         }
@@ -66,6 +79,7 @@ impl<'a> Decoder<'_, 'a> {
             self.insert(progress.late);
         }
         if let Some(loose) = progress.loose {
+            self.repeats.upset();
             self.write_loose(&loose);
         }
         Ok(())
@@ -75,18 +89,26 @@ impl<'a> Decoder<'_, 'a> {
     pub(super) fn plain_array(&mut self, object: &Object) -> Result<()> {
         let (field, mut count) = (&object.fields[0], 0_usize);
         self.out.push(b'[');
-        while let Some(tag) = self.next_child()? {
-            if !self.encoded
-                && !self.is_field(field, tag, false)
-                && !self.is_field(field, tag, true)
-                && !self.takes_by_wildcard(field, tag)
+        loop {
+            let has_value = if let Some(element) = field.element()
+                && self.is_at_child()
+                && let Some(tag) = self.foresee(element)
             {
-                self.drift.unknown_elements += 1;
-                self.stray(tag)?;
-            } else if self
-                .item(object, field, tag)
-                .map_err(|error| error.within(count))?
-            {
+                self.foreseen(element, tag)
+            } else {
+                let Some(tag) = self.next_child()? else { break };
+                if !self.encoded
+                    && !self.is_field(field, tag, false)
+                    && !self.is_field(field, tag, true)
+                    && !self.takes_by_wildcard(field, tag)
+                {
+                    self.drift.unknown_elements += 1;
+                    self.stray(tag)?;
+                    continue;
+                }
+                self.item(object, field, tag)
+            };
+            if has_value.map_err(|error| error.within(count))? {
                 self.out.push(b',');
                 count += 1;
             }
@@ -100,6 +122,7 @@ impl<'a> Decoder<'_, 'a> {
         if let Some(held) = self.held.take() {
             return Ok(held);
         }
+        self.reader.skip_layout();
         loop {
             match self.reader.event()? {
                 Event::Open(tag) => return Ok(Some(tag)),
@@ -242,13 +265,14 @@ impl<'a> Decoder<'_, 'a> {
         }
     }
 
-    #[inline]
+    /// `item` writes one value of the field, and says whether there was one.
+    #[inline(always)]
     fn field(
         &mut self,
         object: &Object,
         index: usize,
-        tag: Tag<'a>,
         progress: &mut Progress,
+        item: impl FnOnce(&mut Self) -> Result<bool>,
     ) -> Result<()> {
         let field = &object.fields[index];
         self.drift.out_of_order += u64::from(
@@ -272,12 +296,10 @@ impl<'a> Decoder<'_, 'a> {
                 self.out.push(b'[');
             }
         }
-        let has_value = self
-            .item(object, field, tag)
-            .map_err(|error| match field.repeats() {
-                true => error.within(progress.run - 1).within(&field.key),
-                false => error.within(&field.key),
-            })?;
+        let has_value = item(self).map_err(|error| match field.repeats() {
+            true => error.within(progress.run - 1).within(&field.key),
+            false => error.within(&field.key),
+        })?;
         if !has_value {
             self.out.truncate(start);
         } else if end == 0 || progress.open_array == Some(index) {
@@ -285,11 +307,26 @@ impl<'a> Decoder<'_, 'a> {
             self.out.push(b',');
             progress.open_array = field.repeats().then_some(index);
         } else {
-            progress
-                .late
-                .push((end, [b",", &self.out.split_off(start)[..]].concat()));
+            self.put_aside(start, end, progress);
         }
         Ok(())
+    }
+
+    /// Takes the item from `start` on out of the output, for the array that ends at `end`.
+    #[inline(never)]
+    fn put_aside(&mut self, start: usize, end: usize, progress: &mut Progress) {
+        let place = progress.late.partition_point(|(other, _)| *other < end);
+        if progress
+            .late
+            .get(place)
+            .is_none_or(|(other, _)| *other != end)
+        {
+            progress.late.insert(place, (end, Vec::new()));
+        }
+        let items = &mut progress.late[place].1;
+        items.push(b',');
+        items.extend_from_slice(&self.out[start..]);
+        self.out.truncate(start);
     }
 
     #[inline(always)]

@@ -1,26 +1,31 @@
 //! XML to JSON in one pass. What the schema did not expect is kept in `$any`, and never dropped.
 
+mod ahead;
 mod array;
+mod long_text;
 mod members;
 mod nodes;
 mod object;
 mod references;
+mod repeats;
 mod scalar;
 
-use std::borrow::Cow;
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::fmt;
 
 use super::{Attachment, Element, Plans, Shape, key};
 use crate::json::{self, write};
-use crate::xml::{self, Bookmark, Reader, Tag, ns, split_prefix};
+use crate::xml::{self, Reader, Tag, ns, split_prefix};
 use crate::xsd::TypeId;
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
 
+/// A message of this size has room made for all that it is likely to become, since a buffer that
+/// grows is held twice. Pages that are never written take no memory.
+const LARGE: usize = 1 << 20;
+
 /// Why a message cannot become JSON.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 pub struct Unreadable {
     /// Where the value would have stood in the JSON, as an RFC 6901 pointer.
     pub pointer: String,
@@ -91,7 +96,7 @@ pub struct Decoder<'p, 'a> {
     ends: Vec<usize>,
     attachments: &'a [Attachment<'a>],
     used_attachments: Vec<bool>,
-    targets: Option<HashMap<Cow<'a, str>, Bookmark>>,
+    targets: Option<references::Targets<'a>>,
     /// The positions of the targets that are being expanded.
     expanding: Vec<usize>,
     limit: usize,
@@ -100,6 +105,7 @@ pub struct Decoder<'p, 'a> {
     max_output: usize,
     /// The bytes of namespaces and zeros that have been spelled out so far.
     growth: Cell<usize>,
+    repeats: repeats::Repeats<'p, 'a>,
 }
 
 /// The attributes that say how to read an element.
@@ -120,10 +126,16 @@ impl<'p, 'a> Decoder<'p, 'a> {
         attachments: &'a [Attachment<'a>],
         limit: usize,
     ) -> Self {
+        let attached: usize = attachments.iter().map(|part| part.bytes.len()).sum();
+        let size = text.len() + attached;
         Self {
             plans,
             reader: Reader::new(text),
-            out: Vec::with_capacity(text.len() * 3 / 4),
+            out: Vec::with_capacity(if size < LARGE {
+                size * 3 / 4
+            } else {
+                size / 2 * 3
+            }),
             encoded: false,
             drift: Drift::default(),
             held: None,
@@ -135,16 +147,16 @@ impl<'p, 'a> Decoder<'p, 'a> {
             expanding: Vec::new(),
             limit,
             growth: Cell::new(0),
+            repeats: repeats::Repeats::default(),
             allowance: limit.saturating_sub(text.len()),
             // Keys and namespaces are repeated in JSON, which a hostile message could multiply.
             max_output: limit
                 .max(text.len().saturating_mul(4))
-                .saturating_add(attachments.iter().map(|part| part.bytes.len() * 2).sum()),
+                .saturating_add(attached * 2),
         }
     }
 
     /// An element as a value of its own. Says whether it had one: an empty number has none.
-    #[inline(always)]
     pub fn element(&mut self, element: &Element, tag: Tag<'a>) -> Result<bool> {
         let default = element.declared.default.as_deref();
         // Most elements are of this kind, for which the general way would find nothing more to do.
@@ -285,6 +297,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
             let mut head = vec![b'{'];
             write::member(&mut head, key::TYPE, &plan.label);
             write::key(&mut head, key::VALUE);
+            self.repeats.upset();
             self.out.splice(start..start, head);
             self.out.push(b'}');
         }
@@ -370,16 +383,16 @@ impl<'p, 'a> Decoder<'p, 'a> {
 
     /// Puts pieces into the output, each at its position. Pieces at one position keep their order.
     fn insert(&mut self, mut pieces: Vec<(usize, Vec<u8>)>) {
+        self.repeats.upset();
         pieces.sort_by_key(|(position, _)| *position);
-        let Some(&(start, _)) = pieces.first() else {
-            return;
-        };
-        let (tail, mut copied) = (self.out.split_off(start), 0);
-        for (position, piece) in pieces {
-            self.out.extend_from_slice(&tail[copied..position - start]);
-            self.out.extend_from_slice(&piece);
-            copied = position - start;
+        let mut unmoved = self.out.len();
+        let mut end = unmoved + pieces.iter().map(|(_, piece)| piece.len()).sum::<usize>();
+        self.out.resize(end, 0);
+        for (position, piece) in pieces.into_iter().rev() {
+            end -= unmoved - position;
+            self.out.copy_within(position..unmoved, end);
+            self.out[end - piece.len()..end].copy_from_slice(&piece);
+            (unmoved, end) = (position, end - piece.len());
         }
-        self.out.extend_from_slice(&tail[copied..]);
     }
 }

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::{Decoder, Marks, Result};
+use super::{Decoder, LARGE, Marks, Result};
 use crate::json::write;
-use crate::xml::{QName, Tag, ns, trim};
+use crate::xml::{Tag, expanded, ns, split_prefix, trim};
 
 type Attributes<'a> = Vec<(String, Cow<'a, str>)>;
 
@@ -28,6 +28,9 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn among_strays(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.strays.len() > LARGE / 4 && self.strays.capacity() < self.out.capacity() {
+            self.strays.reserve(2 * self.out.capacity());
+        }
         std::mem::swap(&mut self.out, &mut self.strays);
         let written = write(self);
         std::mem::swap(&mut self.out, &mut self.strays);
@@ -159,7 +162,7 @@ impl<'a> Decoder<'_, 'a> {
                 || (with_type && local == "type" && ns::is_xsi(namespace))
             {
                 attributes.push((
-                    QName::new(self.spelled_out(namespace)?, local).to_string(),
+                    expanded(self.spelled_out(namespace)?, local),
                     attribute.value.clone(),
                 ));
                 attributes.extend(
@@ -176,10 +179,8 @@ impl<'a> Decoder<'_, 'a> {
         value: &str,
         resolve: impl FnOnce(&str) -> Option<&'r str>,
     ) -> Result<Option<(String, Cow<'a, str>)>> {
-        let prefix = trim(value)
-            .split_once(':')
-            .map(|(prefix, _)| prefix)
-            .filter(|prefix| !matches!(*prefix, "" | "xml"));
+        let prefix =
+            Some(split_prefix(trim(value)).0).filter(|prefix| !matches!(*prefix, "" | "xml"));
         let Some((prefix, namespace)) = prefix.zip(prefix.and_then(resolve)) else {
             return Ok(None);
         };
@@ -191,11 +192,13 @@ impl<'a> Decoder<'_, 'a> {
 }
 
 fn write_name(out: &mut Vec<u8>, local: &str, namespace: &str) {
-    out.push(b'{');
-    write::member(out, "name", local);
+    out.extend_from_slice(br#"{"name":"#);
+    write::string(out, local);
     if !namespace.is_empty() {
-        write::member(out, "namespace", namespace);
+        out.extend_from_slice(br#","namespace":"#);
+        write::string(out, namespace);
     }
+    out.push(b',');
 }
 
 pub(super) fn write_text_node(out: &mut Vec<u8>, text: &str) {
@@ -214,7 +217,7 @@ pub(super) fn write_attributes(out: &mut Vec<u8>, key: &str, attributes: Attribu
     let mut seen = HashSet::new();
     attributes
         .iter()
-        .filter(|(name, _)| seen.insert(name))
+        .filter(|(name, _)| attributes.len() == 1 || seen.insert(name))
         .for_each(|(name, value)| write::member(out, name, value));
     write::close(out, b'}');
     out.push(b',');

@@ -1,10 +1,10 @@
 //! Elements as JSON objects: their type, attributes and text.
 
 use super::scalar::Origin;
-use super::{Decoder, Marks, Result, Unreadable};
+use super::{Decoder, LARGE, Marks, Result, Unreadable};
 use crate::codec::{Element, Field, Object, key};
 use crate::json::write;
-use crate::xml::{Event, QName, Tag, ns, trim};
+use crate::xml::{Event, Tag, expanded, ns, trim};
 use crate::xsd::TypeId;
 
 impl<'a> Decoder<'_, 'a> {
@@ -126,7 +126,7 @@ impl<'a> Decoder<'_, 'a> {
         } else if object.mixed && self.has_text_or_no_fields(object)? {
             self.stray_content()?;
         } else {
-            self.members(object, None)?;
+            self.record(object)?;
         }
         self.end_object(strays, with_siblings)
     }
@@ -138,6 +138,9 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub(super) fn end_object(&mut self, strays: usize, with_siblings: bool) -> Result<()> {
+        if with_siblings {
+            self.pass_surveyed_siblings();
+        }
         while with_siblings && let Some(sibling) = self.next_child()? {
             // In an encoded message these are the values that references have led to.
             if self.encoded {
@@ -150,11 +153,22 @@ impl<'a> Decoder<'_, 'a> {
         if self.strays.len() > strays {
             write::key(&mut self.out, key::ANY);
             self.out.push(b'[');
-            self.out.extend(self.strays.drain(strays..));
+            self.adopt_strays(strays);
             write::close(&mut self.out, b']');
         }
         write::close(&mut self.out, b'}');
         self.check_output_size()
+    }
+
+    /// Moves the strays from `start` on to the output, by copying whichever is shorter.
+    fn adopt_strays(&mut self, start: usize) {
+        if start == 0 && self.strays.len() > self.out.len().max(LARGE) {
+            self.strays.splice(..0, self.out.drain(..));
+            std::mem::swap(&mut self.out, &mut self.strays);
+        } else {
+            self.out.extend_from_slice(&self.strays[start..]);
+            self.strays.truncate(start);
+        }
     }
 
     /// Whether the open element's content must be nodes, since keys would lose where its text stands.
@@ -198,10 +212,7 @@ impl<'a> Decoder<'_, 'a> {
                 {
                     self.drift.unknown_elements +=
                         u64::from(object.any_attribute.is_none() && !ns::is_xsi(namespace));
-                    undeclared.push((
-                        QName::new(self.spelled_out(namespace)?, local).to_string(),
-                        text,
-                    ));
+                    undeclared.push((expanded(self.spelled_out(namespace)?, local), text));
                 }
                 continue;
             };

@@ -2,12 +2,23 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use percent_encoding::percent_decode_str;
 
 use super::{Decoder, Result, Unreadable};
 use crate::codec::Attachment;
-use crate::xml::{Bookmark, Event, Reader, SyntaxError, Tag, ns, trim};
+use crate::xml::{Bookmark, Event, Reader, Shortcuts, SyntaxError, Tag, ns, trim};
+
+const BODY_DEPTH: usize = 2;
+
+/// What a look over the whole message has found.
+#[derive(Default)]
+pub(super) struct Targets<'a> {
+    by_id: HashMap<Cow<'a, str>, Bookmark>,
+    /// Where the content of the envelope's last child, the Body, lies if it is all elements.
+    body: Option<Range<usize>>,
+}
 
 impl<'a> Decoder<'_, 'a> {
     /// The id that the open element refers to, in place of content of its own.
@@ -42,7 +53,7 @@ impl<'a> Decoder<'_, 'a> {
         let target = self
             .targets
             .as_ref()
-            .and_then(|targets| targets.get(id))
+            .and_then(|targets| targets.by_id.get(id))
             .copied();
         let target = target.ok_or_else(|| {
             Unreadable::new(format!(
@@ -70,6 +81,20 @@ impl<'a> Decoder<'_, 'a> {
         Ok(value)
     }
 
+    /// Goes to the end of the open Body, if the search for ids has been through it and found no text.
+    pub(super) fn pass_surveyed_siblings(&mut self) {
+        if let Some(Targets {
+            body: Some(body), ..
+        }) = &self.targets
+            && self.reader.shortcuts != Shortcuts::Never
+            && self.held.is_none()
+            && self.reader.depth() == BODY_DEPTH
+            && body.contains(&self.reader.position())
+        {
+            self.reader.pass_to(body.end);
+        }
+    }
+
     pub(super) fn spend(&mut self, bytes: usize) -> Result<()> {
         let too_large = || {
             Unreadable::new(format!(
@@ -92,6 +117,7 @@ impl<'a> Decoder<'_, 'a> {
         let index = index.ok_or_else(|| {
             Unreadable::new("it refers to an attachment that the message does not have")
         })?;
+        self.repeats.upset();
         let bytes = &self.attachments[index].bytes;
         if std::mem::replace(&mut self.used_attachments[index], true) {
             self.spend(bytes.len())?;
@@ -110,23 +136,37 @@ impl<'a> Decoder<'_, 'a> {
     }
 }
 
-fn find_targets<'a>(
-    reader: &mut Reader<'a>,
-) -> std::result::Result<HashMap<Cow<'a, str>, Bookmark>, Box<SyntaxError>> {
-    let mut targets = HashMap::new();
+fn find_targets<'a>(reader: &mut Reader<'a>) -> std::result::Result<Targets<'a>, Box<SyntaxError>> {
+    let mut targets = Targets::default();
     reader.root()?;
     while reader.depth() > 0 {
-        if let Event::Open(_) = reader.event()?
-            && let Some(id) = reader
-                .attribute(
-                    |namespace| namespace.is_empty() || ns::is_encoding(namespace),
-                    "id",
-                )
-                .cloned()
-        {
+        let depth = reader.depth();
+        let has_opened = if depth == BODY_DEPTH {
+            reader.skip_layout();
+            if let Some(body) = &mut targets.body {
+                body.end = reader.position();
+            }
+            let event = reader.event()?;
+            targets.body.take_if(|_| matches!(event, Event::Text(_)));
+            matches!(event, Event::Open(_))
+        } else {
+            if depth > BODY_DEPTH {
+                reader.skip_leaves();
+            }
+            reader.child()?.is_some()
+        };
+        if !has_opened {
+            continue;
+        }
+        if depth + 1 == BODY_DEPTH {
+            targets.body = Some(reader.position()..reader.position());
+        }
+        let in_namespace = |namespace: &str| namespace.is_empty() || ns::is_encoding(namespace);
+        if let Some(id) = reader.attribute(in_namespace, "id").cloned() {
             targets
+                .by_id
                 .entry(id)
-                .or_insert(reader.element_start(reader.depth()));
+                .or_insert(reader.element_start(depth + 1));
         }
     }
     Ok(targets)

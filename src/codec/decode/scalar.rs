@@ -1,12 +1,9 @@
 //! Text as the JSON scalar that its type says.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-
 use super::{Decoder, Marks, Result, Unreadable};
 use crate::codec::{Form, Scalar};
 use crate::json::{self, Decimal, MAX_DIGITS, NumberError, write};
-use crate::xml::{QName, Tag, ns, split_prefix, trim};
+use crate::xml::{Tag, expanded, ns, split_prefix, trim};
 use crate::xsd::simple::{Primitive, decode_base64, parse_boolean};
 
 /// Where a text stood, which decides what the prefix of a QName in it means.
@@ -53,6 +50,9 @@ impl<'a> Decoder<'_, 'a> {
             self.reader.skip()?;
             return self.attachment(&url).map(Some);
         }
+        if self.long_text(scalar)? {
+            return Ok(Some(true));
+        }
         match self.reader.text()? {
             (text, None) => self.text_or_default(scalar, &text, default).map(Some),
             (_, Some(child)) if is_binary && self.is_include(child) => {
@@ -65,7 +65,6 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// Writes the value of the element that has just closed, and says whether it had one.
-    #[inline(always)]
     pub(super) fn text_or_default(
         &mut self,
         scalar: &Scalar,
@@ -96,7 +95,7 @@ impl<'a> Decoder<'_, 'a> {
 
     fn attachment(&mut self, url: &str) -> Result<bool> {
         let bytes = self.attached(url)?;
-        write::string(&mut self.out, &STANDARD.encode(bytes));
+        write::base64(&mut self.out, bytes);
         Ok(true)
     }
 
@@ -151,6 +150,9 @@ impl<'a> Decoder<'_, 'a> {
             ))
         };
         match primitive {
+            Primitive::Temporal(_) if primitive.is_plain(text) => {
+                write::string(&mut self.out, text)
+            }
             Primitive::Boolean => {
                 write::boolean(&mut self.out, parse_boolean(text).ok_or_else(invalid)?)
             }
@@ -186,14 +188,12 @@ impl<'a> Decoder<'_, 'a> {
                 }
             }
             Primitive::Attachment if !text.is_empty() => drop(self.attachment(text)?),
-            Primitive::Base64 | Primitive::Attachment => write::string(
-                &mut self.out,
-                &STANDARD.encode(decode_base64(text).ok_or_else(invalid)?),
-            ),
-            Primitive::Hex => write::string(
-                &mut self.out,
-                &STANDARD.encode(hex::decode(text).map_err(|_| invalid())?),
-            ),
+            Primitive::Base64 | Primitive::Attachment => {
+                write::base64(&mut self.out, &decode_base64(text).ok_or_else(invalid)?)
+            }
+            Primitive::Hex => {
+                write::base64(&mut self.out, &hex::decode(text).map_err(|_| invalid())?)
+            }
             Primitive::QName => {
                 let (prefix, local) = split_prefix(text);
                 let namespace = if origin == Origin::Attribute {
@@ -201,8 +201,8 @@ impl<'a> Decoder<'_, 'a> {
                 } else {
                     self.reader.resolve_in_closed(prefix)
                 };
-                let name = QName::new(self.spelled_out(namespace.ok_or_else(invalid)?)?, local);
-                write::string(&mut self.out, &name.to_string());
+                let name = expanded(self.spelled_out(namespace.ok_or_else(invalid)?)?, local);
+                write::string(&mut self.out, &name);
             }
         }
         Ok(())

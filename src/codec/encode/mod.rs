@@ -85,10 +85,11 @@ pub struct Encoder<'p> {
 impl<'p> Encoder<'p> {
     /// `message` is all the JSON that will be written.
     pub fn new(plans: &'p Plans, message: &Value) -> Self {
+        let size = size_of_json(message);
         Self {
             plans,
-            out: String::with_capacity(512),
-            room: LEAST_ROOM.max(size_of_json(message).saturating_mul(MAX_GROWTH)),
+            out: String::with_capacity(512 + 2 * size),
+            room: LEAST_ROOM.max(size.saturating_mul(MAX_GROWTH)),
             encoding: None,
             mtom: false,
             tolerant: false,
@@ -133,13 +134,18 @@ impl<'p> Encoder<'p> {
     }
 
     /// Begins a start tag, and leaves it open for attributes.
+    #[inline]
     pub fn open(&mut self, name: &Name) {
         self.uses(name.namespace);
-        self.out.extend(["<", &name.prefixed]);
+        self.out.push('<');
+        self.out.push_str(&name.prefixed);
     }
 
+    #[inline]
     pub fn close(&mut self, name: &str) {
-        self.out.extend(["</", name, ">"]);
+        self.out.push_str("</");
+        self.out.push_str(name);
+        self.out.push('>');
     }
 
     pub fn refuse(&mut self, detail: impl Into<String>) {
@@ -152,15 +158,22 @@ impl<'p> Encoder<'p> {
     }
 
     /// Works on the value under a key. Pointers are built on the way out, so valid input pays nothing for them.
+    #[inline(always)]
     pub fn within<T>(&mut self, key: impl ToString, work: impl FnOnce(&mut Self) -> T) -> T {
         let known = self.violations.len();
         let result = work(self);
-        for violation in &mut self.violations[known..] {
-            violation
-                .pointer
-                .insert_str(0, &pointer_segment(&key.to_string()));
+        if self.violations.len() > known {
+            self.blame(known, &key);
         }
         result
+    }
+
+    #[cold]
+    fn blame(&mut self, known: usize, key: &dyn ToString) {
+        let segment = pointer_segment(&key.to_string());
+        for violation in &mut self.violations[known..] {
+            violation.pointer.insert_str(0, &segment);
+        }
     }
 
     pub fn attach(&mut self, id: String, content_type: &str, bytes: Vec<u8>) {
@@ -184,7 +197,10 @@ impl<'p> Encoder<'p> {
     }
 
     fn uses(&mut self, namespace: usize) {
-        if namespace > XML && !self.used_namespaces.contains(&namespace) {
+        if namespace > XML
+            && self.used_namespaces.first() != Some(&namespace)
+            && !self.used_namespaces.contains(&namespace)
+        {
             self.used_namespaces.push(namespace);
         }
     }
@@ -194,6 +210,12 @@ impl<'p> Encoder<'p> {
         if let Value::Null = value {
             self.check_nil(element);
             return self.nil();
+        }
+        if let Some(text) = self.plain_text(element, value) {
+            self.xsi_type_if_encoded(element.type_id);
+            self.out.push('>');
+            self.out.push_str(text);
+            return self.close(&element.name.prefixed);
         }
         let outer = element
             .attached_as

@@ -3,6 +3,7 @@
 use super::content::Given;
 use super::{Encoder, XSI, suggestion};
 use crate::codec::{Element, Object, key};
+use crate::json::scan::same;
 use crate::json::{Member, Value};
 use crate::xml::write;
 use crate::xsd::TypeId;
@@ -32,7 +33,7 @@ impl Encoder<'_> {
         let (plans, plan) = (self.plans, &self.plans[declared]);
         let labels = || plan.variants.iter().map(|id| plans[*id].label.as_str());
         let takes_type = plan.is_variant || !plan.variants.is_empty();
-        let actual = match value.get(key::TYPE).filter(|_| takes_type) {
+        let actual = match takes_type.then(|| value.get(key::TYPE)).flatten() {
             None if plan.is_abstract && !plan.variants.is_empty() => {
                 Err(format!("is required{}", suggestion("", labels())))
             }
@@ -112,9 +113,18 @@ impl Encoder<'_> {
     ) -> Given<'v> {
         let mut given = Given::new(object);
         let takes_nodes = self.tolerant || object.mixed || !object.wildcards.is_empty();
+        let mut next = 0;
         for member @ (name, value) in members {
-            if let Some(index) = object.by_key.get(&**name) {
-                given.values[*index] = Some(value);
+            // Callers mostly keep to the schema's order.
+            let is_next = object
+                .fields
+                .get(next)
+                .is_some_and(|field| same(&field.key, name));
+            if let Some(index) = is_next
+                .then_some(next)
+                .or_else(|| object.by_key.get(&**name).copied())
+            {
+                (given.values[index], next) = (Some(value), index + 1);
                 continue;
             }
             self.within(name, |encoder| match (&**name, value) {

@@ -16,6 +16,25 @@ const OCTET_STREAM: &str = "application/octet-stream";
 const MAX_PADDING: usize = 20;
 
 impl Encoder<'_> {
+    /// The shortcut for a value that is valid, and that XML spells just as the JSON did.
+    #[inline(always)]
+    pub(super) fn plain_text<'v>(&self, element: &Element, value: &'v Value) -> Option<&'v str> {
+        let scalar = self.plans.scalar(element.type_id)?;
+        let text = match (&scalar.form, value) {
+            (Form::Atom(Primitive::String), Value::String(text)) if write::is_verbatim(text) => {
+                text
+            }
+            (Form::Atom(Primitive::Temporal(_)), Value::String(text)) => text,
+            (Form::Atom(primitive), Value::Number(digits)) if primitive.is_number() => digits,
+            (Form::Atom(Primitive::Boolean), Value::Bool(_)) => value.scalar_text()?,
+            _ => return None,
+        };
+        (!element.declared.fixed
+            && scalar.simple.facets.has_none_but_enumeration()
+            && scalar.simple.is_plain(text))
+        .then_some(text)
+    }
+
     /// Ends the start tag and writes the text. `content_type` describes the bytes of a binary value.
     pub(super) fn text(
         &mut self,
@@ -190,6 +209,10 @@ fn spell<'v>(
         (Primitive::Integer { .. } | Primitive::Decimal, Value::String(_)) if !scalar.is_wide() => {
             Err(expected(what))
         }
+        (
+            Primitive::Integer { .. } | Primitive::Decimal,
+            Value::Number(digits) | Value::String(digits),
+        ) if primitive.is_plain(digits) => Ok(Cow::Borrowed(digits)),
         (Primitive::Integer { .. }, Value::Number(digits) | Value::String(digits)) => {
             decimal(digits)?
                 .into_integer()

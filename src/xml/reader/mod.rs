@@ -1,17 +1,17 @@
 //! A pull reader that tracks namespaces and can return to an element it has passed.
 
+mod ahead;
+mod attributes;
 mod error;
+mod text;
 
 use std::borrow::Cow;
 
-use quick_xml::XmlVersion;
-use quick_xml::events::attributes::Attributes;
-use quick_xml::parser::{ElementParser, Parser};
-
+use self::ahead::Spelling;
+pub use self::ahead::{Ahead, plain_text_at};
 pub use self::error::SyntaxError;
-use super::name::split_colon;
-use super::scopes::{NO_NAMESPACE, OUTERMOST, Scopes};
-use super::split_prefix;
+use super::scopes::{OUTERMOST, Scopes};
+use crate::json::scan::after;
 
 pub const MAX_DEPTH: usize = 100;
 
@@ -47,6 +47,14 @@ pub struct Bookmark {
     closes_itself: bool,
 }
 
+/// When the reader and the decoder take shortcuts. Tests check that it changes no result.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Shortcuts {
+    Never,
+    WhereTheyPay,
+    Always,
+}
+
 struct OpenElement<'a> {
     name: &'a str,
     start: usize,
@@ -63,6 +71,9 @@ pub struct Reader<'a> {
     open: Vec<OpenElement<'a>>,
     closes_itself: bool,
     attributes: Vec<Attribute<'a>>,
+    /// What has been looked up since the last declaration.
+    spellings: [Spelling<'a>; 4],
+    pub shortcuts: Shortcuts,
 }
 
 impl<'a> Reader<'a> {
@@ -77,6 +88,8 @@ impl<'a> Reader<'a> {
             open,
             closes_itself: false,
             attributes: Vec::new(),
+            spellings: Default::default(),
+            shortcuts: Shortcuts::WhereTheyPay,
         }
     }
 
@@ -109,7 +122,7 @@ impl<'a> Reader<'a> {
             return match &self.text.as_bytes()[self.position..] {
                 [b'<', b'/', ..] => self.end_tag().map(|()| Event::Close),
                 [b'<', b'!' | b'?', ..] => match self.special()? {
-                    Some(text) => Ok(Event::Text(text)),
+                    Some(text) => Ok(Event::Text(text::with_line_feeds(text))),
                     None => continue,
                 },
                 [b'<', ..] => self.start_tag().map(Event::Open),
@@ -121,47 +134,25 @@ impl<'a> Reader<'a> {
 
     /// The next child of the open element, passing over text; `None` once it closes.
     pub fn child(&mut self) -> Result<Option<Tag<'a>>> {
-        loop {
-            match self.event()? {
-                Event::Open(tag) => return Ok(Some(tag)),
-                Event::Close => return Ok(None),
-                Event::Text(_) => {}
+        while !self.closes_itself {
+            match &self.text.as_bytes()[self.position..] {
+                [b'<', b'/', ..] => return self.end_tag().map(|()| None),
+                [b'<', b'!' | b'?', ..] => drop(self.special()?),
+                [b'<', ..] => return self.start_tag().map(Some),
+                [_, ..] => self.unescaped(|_| {})?,
+                [] => return Err(self.unexpected_end()),
             }
         }
-    }
-
-    /// The text up to the element's end, or up to a child, which is then returned open.
-    #[inline]
-    pub fn text(&mut self) -> Result<(Cow<'a, str>, Option<Tag<'a>>)> {
-        let mut text = Cow::Borrowed("");
-        loop {
-            match self.event()? {
-                Event::Text(piece) if text.is_empty() => text = piece,
-                Event::Text(piece) => text.to_mut().push_str(&piece),
-                Event::Open(tag) => return Ok((text, Some(tag))),
-                Event::Close => return Ok((text, None)),
-            }
-        }
-    }
-
-    /// Reads the rest of an element that is only text, with no attribute, reference or line end to
-    /// deal with. Of any other, it reads nothing.
-    #[inline(always)]
-    pub fn plain_text(&mut self) -> Option<&'a str> {
-        if self.closes_itself || !self.attributes.is_empty() {
-            return None;
-        }
-        let rest = &self.text[self.position..];
-        let (text, after) = rest.split_at(memchr::memchr3(b'<', b'&', b'\r', rest.as_bytes())?);
-        self.close_by(after.as_bytes().strip_prefix(b"</")?)
-            .then_some(text)
+        self.close();
+        Ok(None)
     }
 
     /// Passes over the rest of the open element.
     pub fn skip(&mut self) -> Result<()> {
         let depth = self.open.len();
         while self.open.len() >= depth.max(1) {
-            self.event()?;
+            self.skip_leaves();
+            self.child()?;
         }
         Ok(())
     }
@@ -220,6 +211,16 @@ impl<'a> Reader<'a> {
     pub fn element_start(&mut self, depth: usize) -> Bookmark {
         let element = &self.open[depth - 1];
         self.scopes.pin(element.outer_scope);
+        Bookmark {
+            position: element.start,
+            scope: element.outer_scope,
+            closes_itself: false,
+        }
+    }
+
+    /// The same for the innermost one, to [`reopen`](Self::reopen) it before any later element is read.
+    pub fn open_element_start(&self) -> Bookmark {
+        let element = self.open.last().expect("an element is open");
         Bookmark {
             position: element.start,
             scope: element.outer_scope,
@@ -312,50 +313,6 @@ impl<'a> Reader<'a> {
         self.name(prefix.strip_suffix(':').unwrap_or(prefix), local)
     }
 
-    /// Reads the attributes, and returns the position after the tag.
-    #[inline(never)]
-    fn rest_of_tag(&mut self, from: usize) -> Result<usize> {
-        let rest = &self.text[from..];
-        let length = ElementParser::default()
-            .feed(rest.as_bytes())
-            .ok_or_else(|| self.unexpected_end())?;
-        self.closes_itself = rest[..length].ends_with('/');
-        for attribute in Attributes::new(&rest[..length - usize::from(self.closes_itself)], 0) {
-            let attribute = attribute
-                .map_err(|_| self.bad_attribute("is repeated, or lacks `=` or its quotes"))?;
-            if attribute.value.contains('<') {
-                return Err(self.bad_attribute("holds `<`, or lacks its closing quote"));
-            }
-            let value = attribute
-                .normalized_value(XmlVersion::Implicit1_0)
-                .map_err(|_| self.bad_attribute(BAD_REFERENCE))?;
-            match split_prefix(attribute.key.0) {
-                ("xmlns", prefix) => self.bind(prefix, value)?,
-                ("", "xmlns") => self.bind("", value)?,
-                _ => self.attributes.push(Attribute {
-                    name: Tag {
-                        local: attribute.key.0,
-                        binding: NO_NAMESPACE,
-                    },
-                    value,
-                }),
-            }
-        }
-        // Prefixes are resolved last, since a tag may declare one after using it.
-        for index in 0..self.attributes.len() {
-            if let Some((prefix, local)) = split_colon(self.attributes[index].name.local) {
-                self.attributes[index].name = self.name(prefix, local)?;
-            }
-        }
-        Ok(from + length + 1)
-    }
-
-    fn bind(&mut self, prefix: &'a str, namespace: Cow<'a, str>) -> Result<()> {
-        let inner = self.scopes.bind(prefix, namespace, self.scope);
-        self.scope = inner.map_err(|cause| self.error(cause))?;
-        Ok(())
-    }
-
     #[inline]
     fn name(&self, prefix: &str, local: &'a str) -> Result<Tag<'a>> {
         match self.scopes.find(prefix, self.scope) {
@@ -380,7 +337,7 @@ impl<'a> Reader<'a> {
         let after_name = self
             .open
             .last()
-            .and_then(|element| rest.strip_prefix(element.name.as_bytes()));
+            .and_then(|element| after(rest, element.name.as_bytes()));
         match after_name.map(<[u8]>::trim_ascii_start) {
             Some([b'>', after @ ..]) => {
                 self.position = self.text.len() - after.len();
@@ -399,40 +356,6 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn characters(&mut self) -> Result<Cow<'a, str>> {
-        let rest = &self.text[self.position..];
-        let plain = memchr::memchr3(b'<', b'&', b'\r', rest.as_bytes()).unwrap_or(rest.len());
-        if rest.as_bytes().get(plain) == Some(&b'<') {
-            self.position += plain;
-            return Ok(Cow::Borrowed(&rest[..plain]));
-        }
-        let raw = &rest[..memchr::memchr(b'<', rest.as_bytes()).unwrap_or(rest.len())];
-        let Ok(text) = quick_xml::escape::unescape(&normalise_line_ends(raw)).map(Cow::into_owned)
-        else {
-            self.position += raw.find('&').unwrap_or(0);
-            return Err(self.error(format!("the text {BAD_REFERENCE}")));
-        };
-        self.position += raw.len();
-        Ok(Cow::Owned(text))
-    }
-
-    /// Reads a CDATA section, or passes over a comment or processing instruction.
-    fn special(&mut self) -> Result<Option<Cow<'a, str>>> {
-        let rest = &self.text[self.position..];
-        let delimiters = [("<![CDATA[", "]]>"), ("<!--", "-->"), ("<?", "?>")];
-        let Some((open, close)) = delimiters
-            .into_iter()
-            .find(|(open, _)| rest.starts_with(open))
-        else {
-            return Err(self.error("a DOCTYPE or other declaration is not allowed here"));
-        };
-        let Some((content, _)) = rest[open.len()..].split_once(close) else {
-            return Err(self.error(format!("`{open}` has no `{close}`")));
-        };
-        self.position += open.len() + content.len() + close.len();
-        Ok((close == "]]>").then(|| normalise_line_ends(content)))
-    }
-
     /// Passes over white space, comments and processing instructions. True if a tag follows.
     fn skip_outside_root(&mut self) -> Result<bool> {
         loop {
@@ -448,45 +371,6 @@ impl<'a> Reader<'a> {
                     );
                 }
             }
-        }
-    }
-}
-
-const BAD_REFERENCE: &str =
-    "holds `&` that starts no known entity; by itself it is written `&amp;`";
-
-/// XML 1.0, section 2.11.
-fn normalise_line_ends(text: &str) -> Cow<'_, str> {
-    match text.contains('\r') {
-        true => Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n")),
-        false => Cow::Borrowed(text),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn plain_text_reads_what_text_would_or_else_nothing(
-            rest in "( b='1'| xmlns='u')?/?>(x|é| |\r|&lt;|&|<b>|<!---->){0,3}(</a>|</a >|</ab>|</a|<)?<b/>"
-        ) {
-            let document = format!("<r><a{rest}");
-            let [mut quick, mut general] = [(); 2].map(|()| {
-                let mut reader = Reader::new(&document);
-                reader.root().unwrap();
-                reader.child().unwrap();
-                reader
-            });
-            if let Some(text) = quick.plain_text() {
-                prop_assert!(general.attributes().is_empty());
-                prop_assert!(matches!(general.text(), Ok((same, None)) if same == text));
-            }
-            let state = |reader: &Reader| (reader.position, reader.depth(), reader.scope, reader.closed_scope);
-            prop_assert_eq!(state(&quick), state(&general));
         }
     }
 }

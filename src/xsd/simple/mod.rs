@@ -3,6 +3,7 @@
 mod builtin;
 mod check;
 mod pattern;
+mod plain;
 mod temporal;
 
 use std::borrow::Cow;

@@ -11,6 +11,7 @@ mod limits;
 mod open_content;
 mod routes;
 mod scalars;
+mod shortcuts;
 mod structure;
 mod wire;
 
