@@ -96,7 +96,7 @@ impl Trust {
         Some(&self.0.as_ref()?.identity.as_ref()?.0)
     }
 
-    pub(super) fn client_config(&self) -> Arc<ClientConfig> {
+    pub(crate) fn client_config(&self) -> Arc<ClientConfig> {
         static SYSTEM: LazyLock<Arc<ClientConfig>> =
             LazyLock::new(|| anonymous(SYSTEM_ROOTS.clone()));
         self.0

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::login::Login;
+use super::login::{ConsentStore, Login};
 use crate::backend::{self, Backend, Failure, FailureKind};
 use crate::catalog::Api;
+use crate::replicas::Shared;
 
 pub struct Upstream {
     pub backend: Arc<Backend>,
@@ -23,6 +24,7 @@ impl Upstream {
         api: &Api,
         connect_timeout: Duration,
         data: &Path,
+        shared: &Shared,
         earlier: Option<&Upstream>,
     ) -> Arc<Self> {
         let backend = Backend::new(
@@ -31,10 +33,20 @@ impl Upstream {
             connect_timeout,
             earlier.map(|earlier| &earlier.backend),
         );
+        if let Some(redis) = &shared.redis {
+            backend.gate.share(redis, &api.name);
+        }
         let earlier = earlier.filter(|earlier| backend.is_at(&earlier.backend.settings.endpoint));
         let login = api.login.as_ref().map(|settings| {
             let earlier = earlier.and_then(|earlier| earlier.login.as_deref());
-            Login::new(&api.name, settings.clone(), backend.clone(), data, earlier)
+            let consent = ConsentStore::new(data, shared.database.clone(), &api.name);
+            Login::new(
+                &api.name,
+                settings.clone(),
+                backend.clone(),
+                consent,
+                earlier,
+            )
         });
         let upstream = Arc::new(Self {
             backend,

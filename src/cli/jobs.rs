@@ -13,17 +13,20 @@ use serde_json::{Value, json};
 use super::{Exit, print};
 use crate::call::Answer;
 use crate::catalog::Settings;
+use crate::jobs::store::postgres::Postgres;
 use crate::jobs::store::sqlite::Sqlite;
 use crate::jobs::store::{Filter, Settlement, Store};
 use crate::jobs::{Job, Status, Verdict};
 use crate::problem::Outcome;
+use crate::replicas::database::IfMissing;
+use crate::replicas::{Database, block_on, moving};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy folder, whose gateway.yaml says where the data folder is.
-    #[arg(long, global = true, default_value = "policies")]
-    dir: PathBuf,
-    /// The data folder itself.
+    /// The policy folder, whose gateway.yaml says where the store is. Default: policies.
+    #[arg(long, global = true)]
+    dir: Option<PathBuf>,
+    /// The data folder itself. Without --dir, the store in it is used if there is one.
     #[arg(long, global = true, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Default: list.
@@ -73,25 +76,40 @@ enum Settled {
 }
 
 pub fn run(args: Args) -> Exit {
-    let folder = args
-        .data
-        .map_or_else(|| Settings::data_folder(&args.dir), Ok)?;
-    let store = Sqlite::visit(&folder).map_err(|error| {
-        format!(
-            "the data folder {} cannot be used: {error}",
-            folder.display()
-        )
-    })?;
+    let store = open(args.dir, args.data)?;
     let command = args.command.unwrap_or(Command::List {
         status: None,
         api: None,
         limit: DEFAULT_LIMIT,
         json: false,
     });
-    tokio::runtime::Builder::new_current_thread()
-        .build()?
-        .block_on(carry_out(&store, command))?;
+    block_on(carry_out(&*store, command))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn open(dir: Option<PathBuf>, data: Option<PathBuf>) -> Result<Box<dyn Store>, Box<dyn Error>> {
+    let is_embedded =
+        |data: &PathBuf| Sqlite::exists(data) && moving::check_not_moved(data).is_ok();
+    let (folder, store) = match (dir, data) {
+        (None, Some(data)) if is_embedded(&data) => (data, None),
+        (dir, data) => {
+            let (folder, store) = Settings::storage(&dir.unwrap_or("policies".into()))?;
+            (data.unwrap_or(folder), store)
+        }
+    };
+    if let Some(store) = store {
+        let database = block_on(Database::visit(&store, &folder, IfMissing::Refuse))
+            .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?;
+        return Ok(Box::new(Postgres::visit(database)));
+    }
+    moving::check_not_moved(&folder)?;
+    let store = Sqlite::visit(&folder).map_err(|error| {
+        format!(
+            "the data folder {} cannot be used: {error}",
+            folder.display()
+        )
+    })?;
+    Ok(Box::new(store))
 }
 
 async fn carry_out(store: &dyn Store, command: Command) -> Result<(), Box<dyn Error>> {

@@ -16,9 +16,11 @@ use url::Url;
 
 use super::Exit;
 use super::target::usable;
-use crate::call::login::{ConsentFile, redeem_code};
+use crate::call::login::{ConsentStore, redeem_code};
 use crate::catalog::{Catalog, Consent, LoginMethod, Network, OAuth2};
 use crate::policy::suggest;
+use crate::replicas::database::IfMissing;
+use crate::replicas::{Database, block_on, moving};
 use crate::spool::Digest;
 
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -60,21 +62,20 @@ pub fn run(args: Args) -> Exit {
             )
             .into()),
         };
-    let file = ConsentFile::new(
-        args.data.as_ref().unwrap_or(&catalog.settings.data),
-        &api.name,
-    );
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let token = runtime.block_on(ask(settings, consent))?;
-    runtime
-        .block_on(file.save(settings, &token))
-        .map_err(|error| format!("{} cannot be written: {error}", file.path().display()))?;
-    eprintln!(
-        "Logged in. The gateway keeps its refresh token in {}.",
-        file.path().display()
-    );
+    let data = args.data.as_ref().unwrap_or(&catalog.settings.data);
+    // Before anyone is sent to a browser.
+    let database = match &catalog.settings.store {
+        Some(store) => Some(
+            block_on(Database::visit(store, data, IfMissing::Create))
+                .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?,
+        ),
+        None => moving::check_not_moved(data).map(|()| None)?,
+    };
+    let store = ConsentStore::new(data, database, &api.name);
+    let token = block_on(ask(settings, consent))?;
+    block_on(store.save(settings, &token))
+        .map_err(|error| format!("{store} cannot be written: {error}"))?;
+    eprintln!("Logged in. The gateway keeps its refresh token in {store}.");
     Ok(ExitCode::SUCCESS)
 }
 

@@ -10,6 +10,7 @@ mod login;
 mod openapi;
 mod schema;
 mod serve;
+mod store;
 mod target;
 mod translate;
 
@@ -39,6 +40,8 @@ enum Command {
     Diff(diff::Args),
     /// List and inspect stored jobs, and settle those that are unknown.
     Jobs(jobs::Args),
+    /// Move the embedded store into PostgreSQL.
+    Store(store::Args),
     /// Manage the accounts of the built-in issuer.
     Account(account::Args),
     /// Give the gateway its one-time consent for a backend's authorization code grant.
@@ -58,6 +61,7 @@ pub fn run() -> ExitCode {
         Command::Translate(args) => translate::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Jobs(args) => jobs::run(args),
+        Command::Store(args) => store::run(args),
         Command::Account(args) => account::run(args),
         Command::Login(args) => login::run(args),
         Command::Schema(args) => schema::run(args),

@@ -27,6 +27,7 @@ pub(super) struct Prepared {
     pub body: Body,
     /// What an idempotency key must come with again, and what the cache goes by.
     pub input: Digest,
+    pub bare_input: Digest,
     pub cache_input: Digest,
     /// What the job's own expressions read, as JSON.
     pub variables: Option<String>,
@@ -65,7 +66,7 @@ pub(super) async fn read(
         .map_or(Ok(Value::Null), |job| input.variables(&job.face_reads))?
         .into_owned();
 
-    let digest = if is_held {
+    let bare_input = if is_held {
         let digest = fingerprint::of_input(&input)?;
         request.forget_coding();
         call.lease.grow(request.body.len())?;
@@ -95,7 +96,7 @@ pub(super) async fn read(
     };
     let body = writer.finish().await.map_err(StoreError::from)?;
     let input = inbound.input(found, held);
-    let digest = fingerprint::with_reads(digest, &input)?;
+    let digest = fingerprint::with_reads(bare_input, &input)?;
 
     // A stored output outlives its policy, so the cache goes by what is sent as well as by what was asked.
     let mut for_cache = Hasher::default();
@@ -111,6 +112,7 @@ pub(super) async fn read(
         request,
         body,
         input: digest,
+        bare_input,
         variables,
         face,
     })

@@ -18,6 +18,7 @@ use crate::catalog::{Api, Catalog, Found};
 use crate::inputs::Inputs;
 use crate::jobs::Program;
 use crate::limits::RateLimiter;
+use crate::replicas::Shared;
 use crate::spool::Digest;
 use crate::telemetry::metrics::{OperationMetrics, Subject};
 
@@ -35,6 +36,7 @@ pub(super) struct Live {
     local: Option<LocalIssuer>,
     apis: Vec<ApiState>,
     limiters: Limiters,
+    shared: Shared,
 }
 
 /// By API, and by operation where that has a rate of its own.
@@ -62,10 +64,23 @@ pub(super) struct OperationState {
 }
 
 impl Live {
+    pub fn first(catalog: Catalog, inputs: &Inputs, shared: Shared) -> Result<Self, StartError> {
+        Self::build(catalog, inputs, &[], shared)
+    }
+
     /// `earlier` are the catalogs that are still in use, newest first. What they have that still fits is kept.
     pub fn new(catalog: Catalog, inputs: &Inputs, earlier: &[&Self]) -> Result<Self, StartError> {
+        Self::build(catalog, inputs, earlier, earlier[0].shared.clone())
+    }
+
+    fn build(
+        catalog: Catalog,
+        inputs: &Inputs,
+        earlier: &[&Self],
+        shared: Shared,
+    ) -> Result<Self, StartError> {
         let (catalog, last) = (Arc::new(catalog), earlier.first());
-        let local = local_issuer(&catalog, last.and_then(|last| last.local()))?;
+        let local = local_issuer(&catalog, last.and_then(|last| last.local()), &shared)?;
         // Nothing fails past this point, since a backend takes up its new settings at once.
         let (settings, mut limiters) = (&catalog.settings, Limiters::new());
         let apis = catalog.apis.iter().map(|api| {
@@ -78,9 +93,15 @@ impl Live {
                     api,
                     settings.limits.connect_timeout,
                     &settings.data,
+                    &shared,
                     upstream,
                 ),
-                operations: operation_states(api, &mut limiters, last.map(|last| &last.limiters)),
+                operations: operation_states(
+                    api,
+                    &mut limiters,
+                    last.map(|last| &last.limiters),
+                    &shared,
+                ),
             }
         });
         let issuers = catalog.issuers.iter().enumerate().map(|(index, settings)| {
@@ -118,6 +139,7 @@ impl Live {
             jobs_metrics: Default::default(),
             docs: Docs::new(catalog.clone()),
             catalog,
+            shared,
         })
     }
 
@@ -235,6 +257,7 @@ impl Live {
 fn local_issuer(
     catalog: &Catalog,
     running: Option<&LocalIssuer>,
+    shared: &Shared,
 ) -> Result<Option<LocalIssuer>, StartError> {
     let data = &catalog.settings.data;
     let opened = catalog
@@ -242,11 +265,14 @@ fn local_issuer(
         .cloned()
         .map(|settings| match running {
             Some(running) => Ok(running.with_settings(settings)),
-            None => LocalIssuer::open(settings, data),
+            None => LocalIssuer::open(settings, data, shared.database.as_ref()),
         });
-    opened.transpose().map_err(|error| StartError::Issuer {
-        folder: data.join(local::FOLDER),
-        error,
+    opened.transpose().map_err(|error| match error {
+        local::OpenError::Shared(error) => StartError::Database(error.into()),
+        error => StartError::Issuer {
+            folder: data.join(local::FOLDER),
+            error,
+        },
     })
 }
 
@@ -259,6 +285,7 @@ fn operation_states(
     api: &Api,
     limiters: &mut Limiters,
     earlier: Option<&Limiters>,
+    shared: &Shared,
 ) -> Vec<OperationState> {
     let states = api.operations.iter().map(|operation| {
         let limiter = operation.limits.rate.map(|rate| {
@@ -269,11 +296,12 @@ fn operation_states(
             let kept = earlier
                 .and_then(|earlier| earlier.get(&key))
                 .filter(|limiter| limiter.limit == rate);
-            let new = || {
-                kept.cloned()
-                    .unwrap_or_else(|| Arc::new(RateLimiter::new(rate)))
-            };
-            limiters.entry(key).or_insert_with(new).clone()
+            let limiter = limiters.entry(key).or_insert_with_key(|(api, operation)| {
+                let name = format!("{api}/{}", operation.as_deref().unwrap_or_default());
+                let new = || RateLimiter::new(rate).shared(shared.redis.clone(), &name);
+                kept.cloned().unwrap_or_else(|| Arc::new(new()))
+            });
+            limiter.clone()
         });
         let metrics = Arc::new(OperationMetrics::new(&api.name, &operation.name));
         OperationState {

@@ -51,6 +51,7 @@ use crate::inputs::Inputs;
 use crate::jobs::store::Quotas;
 use crate::jobs::{Jobs, Surroundings};
 use crate::limits::Budget;
+use crate::replicas::{Shared, block_on, moving};
 use crate::telemetry::metrics::{METRICS, OperationMetrics};
 use live::Live;
 
@@ -68,23 +69,33 @@ struct Gateway {
 
 impl Gateway {
     fn new(catalog: Catalog, inputs: &Inputs) -> Result<Self, StartError> {
-        let (limits, folder) = (catalog.settings.limits, &catalog.settings.data);
+        let settings = &catalog.settings;
+        let (limits, folder) = (settings.limits, settings.data.clone());
+        let shared = Shared::join(settings.store.as_ref(), settings.redis.as_ref(), &folder)?;
+        if let Some(database) = &shared.database {
+            block_on(moving::check_nothing_is_left(&folder, database))?;
+        }
         let quotas = Quotas {
             unfinished_per_caller: limits.jobs_per_caller,
             bytes: limits.job_bytes,
         };
-        let jobs = Jobs::open(
-            folder.clone(),
-            catalog.job_operations().next().is_some(),
-            quotas,
-            limits.cached,
-        );
+        let has_jobs = catalog.job_operations().next().is_some();
+        let jobs = match shared.database.clone() {
+            Some(database) => Jobs::shared(folder.clone(), database, quotas),
+            None => Jobs::open(folder.clone(), has_jobs, quotas, limits.cached),
+        };
+        let jobs = jobs.map_err(|error| StartError::Store {
+            folder: folder.clone(),
+            error,
+        })?;
+        let live = Live::first(catalog, inputs, shared)?;
+        // Only now, since no move can end while the folder is locked.
+        if live.catalog.settings.store.is_none() {
+            moving::check_not_moved(&folder)?;
+        }
         Ok(Self {
-            jobs: jobs.map_err(|error| StartError::Store {
-                folder: folder.clone(),
-                error,
-            })?,
-            live: ArcSwap::new(Arc::new(Live::new(catalog, inputs, &[])?)),
+            jobs,
+            live: ArcSwap::new(Arc::new(live)),
             reloaded: Default::default(),
             budget: Budget::new(limits.buffered, limits.buffered_per_caller),
             unrouted: OperationMetrics::new("", ""),

@@ -18,6 +18,10 @@ pub enum StartError {
         folder: std::path::PathBuf,
         error: OpenError,
     },
+    #[error("the PostgreSQL store cannot be used: {0}")]
+    Database(#[from] crate::replicas::database::OpenError),
+    #[error(transparent)]
+    Misplaced(#[from] crate::replicas::moving::Misplaced),
     #[error("the built-in issuer's folder {} cannot be used: {error}", folder.display())]
     Issuer {
         folder: std::path::PathBuf,

@@ -18,6 +18,7 @@ use crate::call::InvalidInput;
 use crate::catalog::JobSettings;
 use crate::jobs::store::{IdempotencyKey, Input, Reuse, StoreError, Submission, Submitted};
 use crate::jobs::{Access, Job, Jobs, Status, StoredCall, Time};
+use crate::problem::{Outcome, Problem};
 
 /// A keyed call without `job` is waited for past its own timeout, so that the caller gets that problem.
 const TIME_TO_STORE: Duration = Duration::from_secs(5);
@@ -94,6 +95,7 @@ pub(super) async fn run(
         key: key_name.map(|name| IdempotencyKey {
             name,
             input: prepared.input,
+            bare_input: prepared.bare_input,
         }),
         reuse: cache.map(|(settings, key)| Reuse {
             key,
@@ -102,7 +104,8 @@ pub(super) async fn run(
         quotas: jobs.quotas,
     };
     let mut extra = Vec::new();
-    let (job, lookup) = match jobs.submit(program, submission).await? {
+    let submitted = jobs.submit(program, submission).await;
+    let (job, lookup) = match submitted.map_err(refusal)? {
         Submitted::New(job, _) => (job, Some(Lookup::Miss { stored: false })),
         Submitted::Repeated(job) => {
             extra.push(("Idempotent-Replayed", HeaderValue::from_static("true")));
@@ -200,6 +203,14 @@ pub(super) async fn run(
         )
     }));
     answer::send(inbound, &ended.answer, &extra).await
+}
+
+/// A plain 503 invites the caller to try again, which is not safe if the job may run.
+fn refusal(error: StoreError) -> Problem {
+    match error {
+        StoreError::InDoubt(_) => Problem::from(error).with_outcome(Outcome::Unknown),
+        _ => error.into(),
+    }
 }
 
 fn new_job(inbound: &Inbound<'_>, call: &Admitted<'_>) -> Job {

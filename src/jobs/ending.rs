@@ -17,6 +17,12 @@ pub struct Ending {
 }
 
 impl Ending {
+    /// The caller is told that a call which never left is safe to try again, so its key must let it.
+    pub(super) fn frees_key(&self) -> bool {
+        let outcome = self.error.as_ref().and_then(|error| error.outcome);
+        self.status == Status::Failed && outcome == Some(Outcome::NotSent)
+    }
+
     pub fn not_reusable(self) -> Self {
         Self {
             reusable: Reusable::No,

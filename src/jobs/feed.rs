@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 
 use super::Job;
 
-/// Its methods are called on a job's own task, and must not wait.
+/// Its methods are called on any thread, in order for each job, and must not wait.
 pub trait Watcher: Send + Sync {
     /// The job was accepted, or its status changed.
     fn changed(&self, job: &Job);
@@ -47,6 +47,14 @@ impl Feed {
 
     pub(super) fn forgotten(&self, job: &Job) {
         self.tell(&job.caller, |watcher| watcher.forgotten(job));
+    }
+
+    pub(super) fn missed(&self) {
+        let by_caller = self.by_caller.read();
+        by_caller
+            .values()
+            .flatten()
+            .for_each(|watcher| watcher.missed());
     }
 
     fn tell(&self, caller: &str, news: impl Fn(&dyn Watcher)) {

@@ -1,8 +1,9 @@
 //! Durable jobs. A job is on disk before its caller hears of it, and `running` before its call leaves.
 //!
 //! [`Jobs`] takes them in and answers for them, `run` carries one to its end, and `upkeep` picks
-//! up those that an earlier process left.
+//! up those that another process left.
 
+mod board;
 mod ending;
 mod feed;
 mod headers;
@@ -13,30 +14,28 @@ mod run;
 pub mod store;
 mod upkeep;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use moka::sync::Cache;
-use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
+use self::board::Board;
 pub use self::ending::{Ending, Verdict};
 pub use self::feed::{Feed, Watch, Watcher};
 pub use self::job::{Access, Job, JobError, JobList, Status, Time};
 pub use self::program::{Program, StoredCall};
+use self::store::postgres::Postgres;
 use self::store::sqlite::{OpenError, Sqlite};
 use self::store::{Ended, Quotas, Store, StoreError, Submission, Submitted, Work};
 pub use self::upkeep::Surroundings;
+use crate::replicas::Database;
 use crate::telemetry::log;
 
-/// How often the store is asked about a job that this process is not running.
-const ASK_STORE_EVERY: Duration = Duration::from_millis(200);
-/// An output that no one asks for leaves memory after this long.
-const OUTPUT_IDLE: Duration = Duration::from_secs(300);
+/// How often the store is asked again, in case its news has gone astray.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Jobs {
     folder: PathBuf,
@@ -45,10 +44,7 @@ pub struct Jobs {
     store: OnceCell<Arc<dyn Store>>,
     /// Whether there is a store to look into before any call has needed one.
     is_in_use: bool,
-    running_here: Mutex<HashMap<String, watch::Sender<Signals>>>,
-    outputs: Cache<String, Arc<Ended>>,
-    /// Counts deletions, so that an output which was read before one is not cached after it.
-    deletions: AtomicU64,
+    board: Arc<Board>,
     /// The bytes of uploads that are on their way to the store.
     arriving: AtomicU64,
     has_events: Notify,
@@ -56,15 +52,8 @@ pub struct Jobs {
     stopping: watch::Sender<bool>,
 }
 
-/// What passes between a job's task and the requests that concern it.
-#[derive(Default)]
-struct Signals {
-    cancel: bool,
-    ended: Option<Arc<Ended>>,
-}
-
 impl Jobs {
-    /// Opens the store now if it exists or `is_needed`, and otherwise when a call first needs it.
+    /// Opens the embedded store now if it exists or `is_needed`, and otherwise when a call first needs it.
     pub fn open(
         folder: PathBuf,
         is_needed: bool,
@@ -83,24 +72,43 @@ impl Jobs {
             }
             opened => opened?,
         };
-        let weight = |_: &String, ended: &Arc<Ended>| ended.answer.weight().saturating_add(512);
-        Ok(Arc::new(Self {
+        let mut jobs = Self::new(folder, quotas, Some(cache_bytes));
+        jobs.is_in_use = is_needed || exists;
+        jobs.store = OnceCell::new_with(store.map(|store| jobs.listen_to(store)));
+        Ok(Arc::new(jobs))
+    }
+
+    /// Keeps jobs in the replicas' database. No output is cached, since any replica may delete one.
+    pub fn shared(
+        folder: PathBuf,
+        database: Arc<Database>,
+        quotas: Quotas,
+    ) -> Result<Arc<Self>, OpenError> {
+        let store = Postgres::open(database, &folder)?;
+        let mut jobs = Self::new(folder, quotas, None);
+        jobs.store = OnceCell::from(jobs.listen_to(store));
+        Ok(Arc::new(jobs))
+    }
+
+    fn new(folder: PathBuf, quotas: Quotas, cache_bytes: Option<u64>) -> Self {
+        let feed = Arc::<Feed>::default();
+        Self {
             folder,
             quotas,
-            feed: Arc::default(),
-            store: OnceCell::new_with(store.map(|store| Arc::new(store) as Arc<dyn Store>)),
-            is_in_use: is_needed || exists,
-            running_here: Mutex::default(),
-            outputs: Cache::builder()
-                .max_capacity(cache_bytes)
-                .weigher(weight)
-                .time_to_idle(OUTPUT_IDLE)
-                .build(),
-            deletions: AtomicU64::new(0),
+            board: Arc::new(Board::new(feed.clone(), cache_bytes)),
+            feed,
+            store: OnceCell::new(),
+            is_in_use: true,
             arriving: AtomicU64::new(0),
             has_events: Notify::new(),
             stopping: watch::Sender::new(false),
-        }))
+        }
+    }
+
+    fn listen_to(&self, store: impl Store + 'static) -> Arc<dyn Store> {
+        let (store, board) = (Arc::new(store), self.board.clone());
+        store.clone().listen(Arc::new(move |news| board.hear(news)));
+        store
     }
 
     pub async fn store(&self) -> store::Result<&Arc<dyn Store>> {
@@ -113,7 +121,7 @@ impl Jobs {
                 .await
                 .unwrap_or_else(|error| Err(error.to_string()))
                 .map_err(StoreError::Unavailable)?;
-            Ok(Arc::new(store) as Arc<dyn Store>)
+            Ok(self.listen_to(store))
         };
         self.store.get_or_try_init(|| Box::pin(open())).await
     }
@@ -135,10 +143,12 @@ impl Jobs {
     ) -> store::Result<Submitted> {
         let store = self.store().await?;
         submission.documents = program.unsaved_documents();
+        let saves_documents = !submission.documents.is_empty();
         let submitted = store.submit(submission).await?;
         if let Submitted::New(job, lease) = &submitted {
-            program.mark_saved();
-            self.feed.changed(job);
+            if saves_documents {
+                program.mark_saved();
+            }
             let work = Work {
                 job: job.clone(),
                 lease: lease.clone(),
@@ -152,7 +162,7 @@ impl Jobs {
     }
 
     pub async fn get(&self, id: &str) -> store::Result<Option<Job>> {
-        match (self.cached(id), self.store_if_any().await?) {
+        match (self.board.cached(id), self.store_if_any().await?) {
             (Some(ended), _) => Ok(Some(ended.job.clone())),
             (None, Some(store)) => store.get(id).await,
             (None, None) => Ok(None),
@@ -161,66 +171,43 @@ impl Jobs {
 
     /// The job and its output, if it has ended.
     pub async fn ended(&self, id: &str) -> store::Result<Option<Arc<Ended>>> {
-        if let Some(ended) = self.cached(id) {
+        if let Some(ended) = self.board.cached(id) {
             return Ok(Some(ended));
         }
-        let (Some(store), deletions) = (self.store_if_any().await?, self.deletions.load(SeqCst))
-        else {
-            return Ok(None);
-        };
-        let ended = store.ended(id).await?.map(Arc::new);
-        // An operator may yet change an unknown job.
-        if let Some(ended) = ended
-            .as_ref()
-            .filter(|ended| ended.job.status != Status::Unknown)
-        {
-            self.outputs.insert(id.to_owned(), ended.clone());
-            if self.deletions.load(SeqCst) != deletions {
-                self.outputs.invalidate(id);
-            }
+        match self.store_if_any().await? {
+            Some(store) => self.board.keep(store.ended(id)).await,
+            None => Ok(None),
         }
-        Ok(ended)
     }
 
     /// The same, after waiting up to the deadline for it to end.
     pub async fn wait(&self, id: &str, deadline: Instant) -> store::Result<Option<Arc<Ended>>> {
-        loop {
-            let signals = self
-                .running_here
-                .lock()
-                .get(id)
-                .map(watch::Sender::subscribe);
-            if let Some(mut signals) = signals {
-                match timeout_at(
-                    deadline,
-                    signals.wait_for(|signals| signals.ended.is_some()),
-                )
-                .await
-                {
-                    Ok(Ok(signals)) => return Ok(signals.ended.clone()),
-                    Ok(Err(_)) => {}
-                    Err(_) => return Ok(None),
-                }
+        if let Some(mut signals) = self.board.signals(id) {
+            let settled = signals.wait_for(|signals| signals.ended.is_some() || signals.is_lost);
+            match timeout_at(deadline, settled).await {
+                Ok(Ok(signals)) if signals.ended.is_some() => return Ok(signals.ended.clone()),
+                Ok(_) => {}
+                Err(_) => return Ok(None),
             }
+        }
+        let mut awaiting = self.board.await_end(id);
+        loop {
             match self.ended(id).await? {
-                None if timeout_at(deadline, sleep(ASK_STORE_EVERY)).await.is_ok() => {}
+                None if Instant::now() < deadline => {}
                 ended => return Ok(ended),
             }
+            let pause = deadline.min(Instant::now() + 5 * ASK_AGAIN_AFTER);
+            let _ = timeout_at(pause, awaiting.news()).await;
         }
     }
 
     /// Asks for a job to be cancelled, and waits up to the deadline for it to end.
     pub async fn cancel(&self, id: &str, deadline: Instant) -> store::Result<Option<Arc<Ended>>> {
-        self.store().await?.request_cancel(id).await?;
         loop {
-            // Signalled each time, since the job may be between holders.
-            if let Some(signals) = self.running_here.lock().get(id) {
-                signals.send_modify(|signals| signals.cancel = true);
-            }
-            match self
-                .wait(id, deadline.min(Instant::now() + ASK_STORE_EVERY))
-                .await?
-            {
+            // Asked each time, since the job may be between holders.
+            self.store().await?.request_cancel(id).await?;
+            let pause = deadline.min(Instant::now() + ASK_AGAIN_AFTER);
+            match self.wait(id, pause).await? {
                 None if Instant::now() < deadline => {}
                 ended => return Ok(ended),
             }
@@ -228,11 +215,7 @@ impl Jobs {
     }
 
     pub async fn forget(&self, job: &Job) -> store::Result<()> {
-        self.store().await?.forget(&job.id).await?;
-        self.deletions.fetch_add(1, SeqCst);
-        self.outputs.invalidate(&job.id);
-        self.feed.forgotten(job);
-        Ok(())
+        self.store().await?.forget(&job.id).await
     }
 
     /// Counts an upload towards the quota while it arrives, so that many at once cannot fill the disk.
@@ -244,8 +227,7 @@ impl Jobs {
     }
 
     pub fn cached_bytes(&self) -> u64 {
-        self.outputs.run_pending_tasks();
-        self.outputs.weighted_size()
+        self.board.cached_bytes()
     }
 
     /// Ends when shutdown begins.
@@ -257,16 +239,10 @@ impl Jobs {
             .await;
     }
 
-    /// Leaves queued and polled jobs for the next process, and ends once the calls in flight are stored.
+    /// Leaves queued and polled jobs for another process, and ends once the calls in flight are stored.
     pub async fn stop(&self) {
         self.stopping.send_replace(true);
         self.stopping.closed().await;
-    }
-
-    fn cached(&self, id: &str) -> Option<Arc<Ended>> {
-        self.outputs
-            .get(id)
-            .filter(|ended| !ended.job.has_expired())
     }
 }
 

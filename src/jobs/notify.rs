@@ -21,13 +21,14 @@ const PAUSES: [u64; 11] = [
     1, 5, 30, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400,
 ];
 
-/// The event's id, which stays the same over its attempts, and its body.
-pub(super) fn event(job: &Job) -> (String, Vec<u8>) {
+/// It stays the same over an event's attempts.
+pub(super) fn event_id() -> String {
+    format!("msg_{}", hex::encode(rand::random::<[u8; 16]>()))
+}
+
+pub(super) fn payload(job: &Job) -> Vec<u8> {
     let payload = json!({"type": format!("job.{}", job.status.name()), "timestamp": job.finished, "data": job});
-    (
-        format!("msg_{}", hex::encode(rand::random::<[u8; 16]>())),
-        payload.to_string().into_bytes(),
-    )
+    payload.to_string().into_bytes()
 }
 
 /// Makes one attempt. `to` is where the policy says now, so that a secret is never stored and can be changed.

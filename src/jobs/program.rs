@@ -3,15 +3,15 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::StatusCode;
 use http::header::HOST;
 use serde::{Deserialize, Serialize};
 
-use super::headers;
 use super::store::Document;
+use super::{Time, headers};
 use crate::backend::{Endpoint, Failure, FailureKind, Framing, Request, Trust};
 use crate::call::{Destination, Upstream};
 use crate::catalog::{Api, CallContext, Operation, Poll, SoapOperation};
@@ -22,6 +22,9 @@ use crate::policy::PollPolicy;
 use crate::soap;
 use crate::spool::Digest;
 use crate::telemetry::metrics::OperationMetrics;
+
+/// A store may drop documents that have not been saved for a day, and that no job needs.
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 
 /// A stored format: a field may be added with a default, and none may change.
 #[derive(Serialize, Deserialize)]
@@ -44,6 +47,7 @@ pub(super) struct Terms {
     pub poll: Option<PollPolicy>,
     /// The JSON of `response` and `errors`.
     pub reply: Option<String>,
+    #[serde(default)]
     pub library: Excerpt,
     pub route_parameters: Vec<String>,
     pub soap: Option<SoapTerms>,
@@ -60,7 +64,8 @@ pub(super) struct LoginTerms {
 pub(super) struct SoapTerms {
     /// The digest of its stored WSDL.
     contract: String,
-    operation: String,
+    /// Its name in the WSDL. Without one, it is that in the policy.
+    operation: Option<String>,
     address: Option<String>,
     fault_statuses: Vec<(String, u16)>,
 }
@@ -76,7 +81,8 @@ pub struct Program {
     /// What its expressions read, of which a job must store the request's part.
     pub reads: Reads,
     pub(super) metrics: Arc<OperationMetrics>,
-    is_saved: AtomicBool,
+    /// The [`Time`] at which its documents were last stored.
+    saved: AtomicI64,
 }
 
 impl Program {
@@ -123,7 +129,7 @@ impl Program {
                 .collect(),
             soap: soap.as_ref().map(|soap| SoapTerms {
                 contract: contract_digest(&soap.contract.source).to_string(),
-                operation: soap.name.clone(),
+                operation: Some(soap.name.clone()),
                 address: soap.address.as_ref().map(ToString::to_string),
                 fault_statuses: soap
                     .fault_statuses
@@ -142,7 +148,7 @@ impl Program {
             poll,
             reply,
             metrics,
-            is_saved: false.into(),
+            saved: 0.into(),
         }
     }
 
@@ -166,14 +172,15 @@ impl Program {
         let trust = with_identity.unwrap_or(trust);
         let endpoint = Endpoint::parse(&terms.url, trust).map_err(|error| error.to_string())?;
         let soap = terms.soap.as_ref().map(|stored| {
+            let name = stored.operation.as_ref().unwrap_or(&terms.operation);
             let verdict = service
-                .and_then(|service| service.operation(&stored.operation))
+                .and_then(|service| service.operation(name))
                 .ok_or("its WSDL has lost the operation")?;
             let status = |(name, status): &(String, u16)| {
                 Some((name.clone(), StatusCode::from_u16(*status).ok()?))
             };
             Ok::<_, String>(SoapOperation {
-                name: stored.operation.clone(),
+                name: name.clone(),
                 contract: verdict
                     .operation
                     .clone()
@@ -225,7 +232,7 @@ impl Program {
             poll,
             metrics: Arc::new(OperationMetrics::new(&terms.api, &terms.operation)),
             terms,
-            is_saved: true.into(),
+            saved: 0.into(),
         })
     }
 
@@ -234,7 +241,7 @@ impl Program {
     }
 
     pub(super) fn unsaved_documents(&self) -> Vec<Document> {
-        if self.is_saved.load(Relaxed) {
+        if Time(self.saved.load(Relaxed)).elapsed() < SAVE_AGAIN_AFTER {
             return Vec::new();
         }
         let source = self.soap.as_ref().map(|soap| &*soap.contract.source);
@@ -252,7 +259,7 @@ impl Program {
     }
 
     pub(super) fn mark_saved(&self) {
-        self.is_saved.store(true, Relaxed);
+        self.saved.store(Time::now().0, Relaxed);
     }
 
     pub(super) fn upstream(&self) -> &Upstream {

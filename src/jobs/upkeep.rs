@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::program::Terms;
 use super::store::{self, Store};
@@ -19,6 +19,8 @@ use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
 const EVERY: Duration = Duration::from_secs(1);
+/// A scrape must show that the store is down, and not wait for it.
+const TIME_TO_COUNT: Duration = Duration::from_secs(2);
 const ADOPTED_AT_ONCE: usize = 1000;
 const DELIVERIES_AT_ONCE: usize = 32;
 /// The least time between two looks for events, however many jobs end.
@@ -71,7 +73,9 @@ impl Jobs {
                         break;
                     }
                 }
-                while store.expire().await? {}
+                // A long expiry must not hold up the next adoption.
+                let started = Instant::now();
+                while store.expire().await? && started.elapsed() < 5 * EVERY {}
                 store::Result::Ok(())
             };
             let failure = tended.await.err();
@@ -119,7 +123,7 @@ impl Jobs {
         let Some(store) = self.store.get() else {
             return;
         };
-        let Ok(census) = store.census().await else {
+        let Ok(Ok(census)) = timeout(TIME_TO_COUNT, store.census()).await else {
             return;
         };
         METRICS.jobs.reset();

@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -9,6 +10,8 @@ use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota};
 
 use super::Caller;
+use crate::replicas::Redis;
+use crate::spool::Hasher;
 
 /// The most callers that one limiter tracks singly.
 const MAX_CALLERS: usize = 250_000;
@@ -19,6 +22,12 @@ pub struct RateLimit {
     pub count: NonZeroU32,
     pub period: Duration,
     pub burst: NonZeroU32,
+}
+
+impl RateLimit {
+    fn interval(&self) -> Duration {
+        (self.period / self.count.get()).max(Duration::from_nanos(1))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +43,8 @@ pub struct RateLimiter {
     /// Set while there are too many callers to give each a bucket.
     crowded: AtomicBool,
     hasher: RandomState,
+    /// Where replicas count together, and what the names of its buckets start with.
+    shared: Option<(Arc<Redis>, String)>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -44,18 +55,56 @@ enum Bucket {
 
 impl RateLimiter {
     pub fn new(limit: RateLimit) -> Self {
-        let interval = (limit.period / limit.count.get()).max(Duration::from_nanos(1));
-        let quota = Quota::with_period(interval).expect("the interval is not zero");
+        let quota = Quota::with_period(limit.interval()).expect("the interval is not zero");
         Self {
             limit,
             buckets: governor::RateLimiter::keyed(quota.allow_burst(limit.burst)),
             crowded: AtomicBool::new(false),
             hasher: RandomState::new(),
+            shared: None,
         }
     }
 
+    /// Counts together with every replica's limiter of this name and this rate.
+    pub fn shared(mut self, redis: Option<Arc<Redis>>, name: &str) -> Self {
+        let (interval, burst) = (self.limit.interval().as_nanos(), self.limit.burst);
+        self.shared = redis.map(|redis| (redis, format!("{name}:{interval}:{burst}")));
+        self
+    }
+
     pub async fn admit(&self, caller: &Caller) -> Result<(), RateLimited> {
-        self.check(caller)
+        match &self.shared {
+            None => self.check(caller),
+            Some((redis, name)) => Box::pin(self.check_together(redis, name, caller)).await,
+        }
+    }
+
+    async fn check_together(
+        &self,
+        redis: &Redis,
+        name: &str,
+        caller: &Caller,
+    ) -> Result<(), RateLimited> {
+        // A digest is short whatever the subject, and keeps names out of Redis.
+        let mut hasher = Hasher::default();
+        match caller {
+            Caller::Subject { issuer, subject } => hasher.field(&**issuer).field(&**subject),
+            Caller::Address(address) => hasher.field(address.to_string()),
+        };
+        let bucket = format!("{name}:{}", hex::encode(&hasher.finish().0[..16]));
+        let limit = self.limit;
+        match redis
+            .admit(&bucket, limit.interval(), limit.burst.get())
+            .await
+        {
+            None => self.check(caller),
+            Some(Duration::ZERO) => {
+                // Counted here too, so that losing Redis gives no fresh burst.
+                let _ = self.check(caller);
+                Ok(())
+            }
+            Some(retry_after) => Err(RateLimited { limit, retry_after }),
+        }
     }
 
     fn check(&self, caller: &Caller) -> Result<(), RateLimited> {

@@ -27,6 +27,10 @@ pub struct GatewayPolicy {
     pub admin: Option<Address>,
     /// The folder of the job store, and of the built-in issuer's key. Default: data.
     pub data: Option<String>,
+    /// Keeps jobs and logins in PostgreSQL, for replicas to share: a postgres:// URL, or a map.
+    pub store: Option<Either<Secret, StorePolicy>>,
+    /// Shares rate limits and backends' `concurrency` between replicas: a redis:// or rediss:// URL, or a map.
+    pub redis: Option<Either<Secret, RedisPolicy>>,
     /// Threads that serve requests. Default: one for each core.
     pub threads: Option<NonZeroU32>,
     /// Whether each request writes a JSON line to standard output. Default: true.
@@ -37,6 +41,51 @@ pub struct GatewayPolicy {
     pub accounts: Option<Either<String, AccountsPolicy>>,
     /// Limits on connections and memory.
     pub limits: Option<ServerLimitsPolicy>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StorePolicy {
+    /// postgres://USER:PASSWORD@HOST/DATABASE
+    #[schemars(required)]
+    pub url: Option<Secret>,
+    /// The key that encrypts stored credentials, as 64 hexadecimal digits. Default: jobs.key in the data folder.
+    pub secret: Option<Secret>,
+    /// Turns TLS on, with other authorities than the system's or a client certificate.
+    pub tls: Option<ClientTlsPolicy>,
+    /// The schema that holds the tables. Default: foregate.
+    pub schema: Option<String>,
+    /// How long a replica may be silent before others take its jobs over. Default: 15s.
+    pub lease: Option<Period>,
+    /// The most connections that a replica opens, besides one for its lease. Default: 8.
+    pub connections: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RedisPolicy {
+    /// redis://HOST:PORT or, for TLS, rediss://USER:PASSWORD@HOST:PORT/DATABASE
+    #[schemars(required)]
+    pub url: Option<Secret>,
+    /// For rediss://, other authorities than the system's or a client certificate.
+    pub tls: Option<ClientTlsPolicy>,
+    /// What the names of keys start with. Default: foregate.
+    pub prefix: Option<String>,
+    /// How long an answer may take before each replica applies the limits by itself. Default: 250ms.
+    pub timeout: Option<Period>,
+    /// How long a replica may be silent before its backend slots are free. Default: 15s.
+    pub lease: Option<Period>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClientTlsPolicy {
+    /// A PEM file of the authorities to trust, in place of the system's.
+    pub ca: Option<String>,
+    /// A PEM file of a client certificate, with its chain.
+    pub cert: Option<String>,
+    /// A PEM file of its private key.
+    pub key: Option<String>,
 }
 
 /// Keys come by OIDC discovery, unless `jwks`, `public_key`, `secret` or `introspection` is given.

@@ -1,19 +1,22 @@
-//! Bodies of any size: a small one in memory, and a large one in a file.
+//! Bodies of any size: a small one in memory, and a large one in a file or a database.
 
 mod copy;
 mod digest;
+mod seal;
 mod writer;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fmt, io};
 
+use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
 
 pub use copy::BodyCopy;
 pub use digest::{Digest, Hasher};
+pub use seal::{Seal, write_private};
 pub use writer::Writer;
 
 /// The most that is kept in memory, and the size of the pieces that a file is read in.
@@ -30,6 +33,20 @@ pub struct Body {
 pub enum Place {
     Memory(Bytes),
     File(Arc<SpoolFile>),
+    Remote(Arc<dyn Pieces>),
+}
+
+/// A body that is on another machine.
+#[async_trait]
+pub trait Pieces: Send + Sync {
+    /// The piece that starts at this byte, which is 0 or the end of another piece.
+    async fn piece(&self, start: u64) -> io::Result<Bytes>;
+}
+
+impl fmt::Debug for dyn Pieces {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 /// A file that is removed with its last handle, unless a store has taken it over.
@@ -79,14 +96,32 @@ impl Body {
     pub fn in_memory(&self) -> Option<&Bytes> {
         match &self.place {
             Place::Memory(bytes) => Some(bytes),
-            Place::File(_) => None,
+            Place::File(_) | Place::Remote(_) => None,
         }
+    }
+
+    pub fn file_name(&self) -> Option<&str> {
+        match &self.place {
+            Place::File(file) => file.path.file_name()?.to_str(),
+            Place::Memory(_) | Place::Remote(_) => None,
+        }
+    }
+
+    /// The same bytes in a file of `folder`, unless they are few.
+    pub async fn copy_to(&self, folder: &Path) -> io::Result<Self> {
+        let (mut reader, mut writer) = (self.open().await?, Writer::new(folder));
+        while !reader.is_done() {
+            writer.push(&reader.next().await?);
+            writer.spill().await?;
+        }
+        writer.finish().await
     }
 
     pub async fn open(&self) -> io::Result<Reader> {
         let source = match &self.place {
             Place::Memory(bytes) => Source::Memory(bytes.clone()),
             Place::File(file) => Source::File(tokio::fs::File::open(file.path()).await?),
+            Place::Remote(pieces) => Source::Remote(pieces.clone(), 0),
         };
         Ok(Reader {
             source,
@@ -103,6 +138,8 @@ pub struct Reader {
 enum Source {
     Memory(Bytes),
     File(tokio::fs::File),
+    /// With the start of the next piece.
+    Remote(Arc<dyn Pieces>, u64),
 }
 
 impl Reader {
@@ -113,14 +150,21 @@ impl Reader {
     /// The next piece. A file that has lost its end is an error, and never a shorter body.
     pub async fn next(&mut self) -> io::Result<Bytes> {
         let wanted = self.left.min(PIECE as u64) as usize;
-        self.left -= wanted as u64;
-        match &mut self.source {
-            Source::Memory(bytes) => Ok(bytes.split_to(wanted)),
+        let piece = match &mut self.source {
+            Source::Memory(bytes) => bytes.split_to(wanted),
             Source::File(file) => {
                 let mut piece = BytesMut::zeroed(wanted);
                 file.read_exact(&mut piece).await?;
-                Ok(piece.freeze())
+                piece.freeze()
             }
-        }
+            Source::Remote(pieces, start) => {
+                let piece = pieces.piece(*start).await?;
+                *start += piece.len() as u64;
+                piece
+            }
+        };
+        let left = self.left.checked_sub(piece.len() as u64);
+        self.left = left.ok_or(io::ErrorKind::InvalidData)?;
+        Ok(piece)
     }
 }

@@ -40,6 +40,12 @@ pub struct Metrics {
     pub jobs: IntGaugeVec,
     pub oldest_job_age: GaugeVec,
     pub stored_job_bytes: IntGauge,
+    pub jobs_adopted: IntCounter,
+    pub leases_lost: IntCounter,
+    /// Families with no labels, so that there is a series only where there is a server.
+    pub store_up: IntGaugeVec,
+    pub redis_up: IntGaugeVec,
+    pub redis_failures: IntCounter,
     pub cached_bytes: IntGauge,
     pub notifications: IntCounterVec,
     pub notifications_pending: IntGauge,
@@ -119,6 +125,28 @@ impl Metrics {
             stored_job_bytes: register_int_gauge!(
                 "foregate_stored_job_bytes",
                 "Bytes charged to the job store's quota."
+            )?,
+            jobs_adopted: register_int_counter!(
+                "foregate_jobs_adopted_total",
+                "Jobs that this replica took over from another."
+            )?,
+            leases_lost: register_int_counter!(
+                "foregate_leases_lost_total",
+                "Times that this replica was taken for dead."
+            )?,
+            store_up: register_int_gauge_vec!(
+                "foregate_store_up",
+                "Whether PostgreSQL answers.",
+                &[]
+            )?,
+            redis_up: register_int_gauge_vec!(
+                "foregate_redis_up",
+                "Whether limits are shared through Redis. At 0, this replica applies them by itself.",
+                &[]
+            )?,
+            redis_failures: register_int_counter!(
+                "foregate_redis_failures_total",
+                "Times that this replica fell back on its own limits."
             )?,
             cached_bytes: register_int_gauge!(
                 "foregate_cached_bytes",

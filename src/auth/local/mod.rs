@@ -1,6 +1,7 @@
 //! The built-in issuer, for sites with no identity provider. It knows nothing of HTTP.
 
 pub mod accounts;
+mod export;
 mod grants;
 pub mod password;
 mod private;
@@ -8,6 +9,7 @@ pub mod refresh;
 mod signer;
 mod throttle;
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 pub use accounts::Account;
+pub use export::Export;
 pub use grants::{Grant, Wanted};
 
 use super::Key;
@@ -24,10 +27,11 @@ use super::token::{claimed_issuer, now};
 use super::turnstile::Turnstile;
 use crate::limits::Caller;
 use crate::policy::Mistakes;
+use crate::replicas::{self, Database};
 use accounts::Directory;
 use refresh::{RefreshStore, StoreError};
 use signer::Signer;
-use throttle::Throttle;
+use throttle::{SharedAttempt, Throttle};
 
 /// What policies call it.
 pub const NAME: &str = "local";
@@ -64,6 +68,8 @@ pub enum OpenError {
     Io(#[from] io::Error),
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Shared(#[from] replicas::database::Error),
 }
 
 /// Why no token is issued. The messages repeat nothing from the request, and hold no quotes.
@@ -119,18 +125,42 @@ struct Lasting {
     families: Box<dyn RefreshStore>,
     throttle: Throttle,
     hashing: Turnstile,
+    database: Option<Arc<Database>>,
+    /// Shared with other gateways, and keeps the folder from being moved.
+    _lock: Option<File>,
 }
 
 impl LocalIssuer {
-    pub fn open(settings: LocalSettings, data: &Path) -> Result<Self, OpenError> {
-        let folder = data.join(FOLDER);
-        private::make_folder(&folder)?;
+    /// Its key and refresh tokens are kept in the `database`, or else in the folder `data`.
+    pub fn open(
+        settings: LocalSettings,
+        data: &Path,
+        database: Option<&Arc<Database>>,
+    ) -> Result<Self, OpenError> {
+        let (signer, families, lock): (_, Box<dyn RefreshStore>, _) = match database {
+            Some(database) => (
+                replicas::block_on(Signer::open_shared(database))?,
+                Box::new(refresh::postgres::Postgres(database.clone())),
+                None,
+            ),
+            None => {
+                let folder = data.join(FOLDER);
+                private::make_folder(&folder)?;
+                let lock = File::open(&folder)?;
+                lock.lock_shared()?;
+                let signer = Signer::open(&folder)?;
+                let families = refresh::sqlite::Sqlite::open(&folder)?;
+                (signer, Box::new(families), Some(lock))
+            }
+        };
         // Logins must leave cores for the calls of those who have a token.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let at_once = (cores / 2).clamp(1, MAX_HASHES_AT_ONCE);
         let lasting = Lasting {
-            signer: Signer::open(&folder)?,
-            families: Box::new(refresh::sqlite::Sqlite::open(&folder)?),
+            signer,
+            families,
+            database: database.cloned(),
+            _lock: lock,
             throttle: Throttle::new(),
             hashing: Turnstile::new(at_once, MAX_LOGINS_WAITING),
         };
@@ -159,30 +189,41 @@ impl LocalIssuer {
     ) -> Result<Account, NotIssued> {
         let (lasting, directory) = (self.lasting.clone(), self.directory.clone());
         let attempt = lasting.throttle.attempt(name, from);
-        let admit = || match lasting.throttle.wait(&attempt, Instant::now()) {
-            Some(wait) => Err(NotIssued::Throttled(wait)),
-            None => Ok(()),
-        };
-        admit()?;
+        let shared =
+            (lasting.database.clone()).map(|database| SharedAttempt::new(database, name, from));
+        lasting.admit(&attempt, shared.as_ref()).await?;
         let turn = lasting.hashing.enter().await.ok_or(NotIssued::Busy)?;
         // Guesses that were sent together have been counted by now.
-        admit()?;
+        lasting.admit(&attempt, shared.as_ref()).await?;
 
         let (name, password) = (name.to_owned(), password.to_owned());
-        // A caller that leaves neither frees its turn early nor escapes the count.
-        off_thread(move || {
-            let _turn = turn;
+        let check = move || {
             let file = directory.current()?;
             let entry = file.accounts.get(&name);
             let is_right = password::matches(&password, entry.map(|entry| &*entry.password.0));
-            let Some(entry) = entry.filter(|_| is_right) else {
-                let wait = lasting.throttle.failed(attempt, Instant::now());
+            Ok(entry
+                .filter(|_| is_right)
+                .map(|entry| Account::new(&name, entry)))
+        };
+        // A caller that leaves neither frees its turn early nor escapes the count.
+        let counted = tokio::spawn(async move {
+            let _turn = turn;
+            let Some(account) = off_thread(check).await? else {
+                let mut wait = lasting.throttle.failed(attempt, Instant::now());
+                if let Some(shared) = shared {
+                    wait = wait.max(shared.failed().await);
+                }
                 return Err(wait.map_or(NotIssued::Credentials, NotIssued::Throttled));
             };
             lasting.throttle.succeeded(attempt);
-            Ok(Account::new(&name, entry))
-        })
-        .await
+            if let Some(shared) = shared {
+                shared.succeeded().await;
+            }
+            Ok(account)
+        });
+        counted
+            .await
+            .map_err(|error| NotIssued::Unavailable(error.to_string()))?
     }
 
     /// An access token that lasts for `ttl`, in whole seconds.
@@ -214,6 +255,28 @@ impl LocalIssuer {
 
     pub(super) fn public_key(&self) -> Key {
         Key::from_jwk(&self.lasting.signer.jwk).expect("it is a key for ES256")
+    }
+}
+
+impl Lasting {
+    /// This replica's own count applies too, and is all there is while the database is down.
+    async fn admit(
+        &self,
+        attempt: &throttle::Attempt,
+        shared: Option<&SharedAttempt>,
+    ) -> Result<(), NotIssued> {
+        let standing = match shared {
+            Some(shared) => shared.standing().await,
+            None => Default::default(),
+        };
+        if standing.is_familiar {
+            self.throttle.succeeded(attempt.clone());
+        }
+        let wait = self
+            .throttle
+            .wait(attempt, Instant::now())
+            .max(standing.wait());
+        wait.map_or(Ok(()), |wait| Err(NotIssued::Throttled(wait)))
     }
 }
 

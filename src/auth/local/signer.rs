@@ -1,4 +1,4 @@
-//! The built-in issuer's key. It is made once, and kept in the data folder.
+//! The built-in issuer's key. It is made once, and kept in the data folder or, sealed, in PostgreSQL.
 
 use std::path::Path;
 
@@ -9,8 +9,13 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::{Value, json};
 
 use super::{OpenError, private};
+use crate::replicas::Database;
 
 pub(super) const FILE: &str = "signing-key.json";
+/// Gives the key that the database has, which is this one if it had none.
+pub(super) const KEEP_FIRST: &str =
+    "INSERT INTO secrets AS old (name, content) VALUES ('signing-key', $1)
+    ON CONFLICT (name) DO UPDATE SET content = old.content RETURNING content";
 const FORMAT: u64 = 1;
 
 pub(super) struct Signer {
@@ -24,13 +29,19 @@ impl Signer {
     pub fn open(folder: &Path) -> Result<Self, OpenError> {
         let path = folder.join(FILE);
         if !path.try_exists()? {
-            let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING);
-            let pkcs8 = pair.and_then(|pair| pair.to_pkcs8v1());
-            let pkcs8 = BASE64_STANDARD.encode(pkcs8.expect("the system has randomness"));
-            let stored = json!({"version": FORMAT, "pkcs8": pkcs8});
-            private::create(&path, format!("{stored}\n").as_bytes())?;
+            private::create(&path, &new_key())?;
         }
-        let stored: Value = serde_json::from_slice(&std::fs::read(path)?).unwrap_or_default();
+        Self::read(&std::fs::read(path)?)
+    }
+
+    pub async fn open_shared(database: &Database) -> Result<Self, OpenError> {
+        let offered = database.seal.close(&new_key());
+        let kept = database.insist(KEEP_FIRST, &[&offered]).await?[0].get(0);
+        Self::read(&database.seal.open(kept).unwrap_or_default())
+    }
+
+    fn read(stored: &[u8]) -> Result<Self, OpenError> {
+        let stored: Value = serde_json::from_slice(stored).unwrap_or_default();
         match stored["version"].as_u64() {
             Some(FORMAT) => Self::from_stored(&stored).ok_or(OpenError::DamagedKey),
             Some(other) => Err(OpenError::Format(FILE, other)),
@@ -54,4 +65,11 @@ impl Signer {
         let jwk = serde_json::to_value(jwk).ok()?;
         Some(Self { key, header, jwk })
     }
+}
+
+fn new_key() -> Vec<u8> {
+    let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING);
+    let pkcs8 = pair.and_then(|pair| pair.to_pkcs8v1());
+    let pkcs8 = BASE64_STANDARD.encode(pkcs8.expect("the system has randomness"));
+    format!("{}\n", json!({"version": FORMAT, "pkcs8": pkcs8})).into_bytes()
 }

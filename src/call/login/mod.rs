@@ -9,7 +9,6 @@ mod session;
 mod standing;
 mod ws_security;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use pingora::http::ResponseHeader;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep, timeout};
 
-pub use consent::ConsentFile;
+pub use consent::{ConsentStore, Consents};
 pub use oauth2::redeem_code;
 pub use refusal::ENOUGH_TO_JUDGE;
 
@@ -50,7 +49,7 @@ struct Shared {
     standing: Mutex<Standing>,
     /// Held by the login in flight, or by the call that tries fixed credentials out.
     turn: Arc<tokio::sync::Mutex<()>>,
-    consent: ConsentFile,
+    consent: ConsentStore,
 }
 
 /// The credentials of one attempt at a call.
@@ -73,7 +72,7 @@ impl Login {
         api: &str,
         settings: Arc<LoginSettings>,
         backend: Arc<Backend>,
-        data: &Path,
+        consent: ConsentStore,
         earlier: Option<&Self>,
     ) -> Arc<Self> {
         let same = earlier.filter(|earlier| earlier.settings.origin == settings.origin);
@@ -84,7 +83,7 @@ impl Login {
                     standing: Mutex::new(Standing::new(Credential::fixed(&settings))),
                     // Two logins at once could use one refresh token twice.
                     turn: earlier.map_or_else(Arc::default, |earlier| earlier.shared.turn.clone()),
-                    consent: ConsentFile::new(data, api),
+                    consent,
                 })
             });
         Arc::new(Self {

@@ -5,7 +5,7 @@ use http::{HeaderValue, Method};
 use url::form_urlencoded;
 
 use super::credential::Issued;
-use super::{ConsentFile, Credential, MAX_REPLY_BYTES, Setback, TIMEOUT};
+use super::{ConsentStore, Credential, MAX_REPLY_BYTES, Setback, TIMEOUT};
 use crate::backend::{Fetch, Reply, Request};
 use crate::catalog::OAuth2;
 use crate::expr::Scope;
@@ -25,11 +25,11 @@ const ERRORS: [&str; 7] = [
 
 pub(super) async fn renew(
     settings: &OAuth2,
-    consent: &ConsentFile,
+    consent: &ConsentStore,
     last: Option<&Credential>,
 ) -> Result<Issued, Setback> {
     if settings.consent.is_some() {
-        return renew_consent(settings, consent).await;
+        return consent.renew(settings, last).await;
     }
     if let Some(token) = last.and_then(|last| last.issued.refresh_token.as_ref())
         && let Ok(issued) = refresh(settings, token).await
@@ -42,27 +42,6 @@ pub(super) async fn renew(
         .map(|(name, value)| (name.as_str(), value.as_str()))
         .collect();
     ask(settings, &grant).await
-}
-
-/// No password is tried here, so a refusal cannot lock an account, and a new consent is soon seen.
-async fn renew_consent(settings: &OAuth2, consent: &ConsentFile) -> Result<Issued, Setback> {
-    let advice =
-        |cause: &str| Setback::failed(format!("{cause}; run `foregate login` for this API"));
-    let token = consent
-        .load(settings)
-        .await
-        .map_err(|cause| advice(&cause))?;
-    let issued = refresh(settings, &token).await.map_err(|setback| {
-        if setback.is_refusal {
-            advice(&setback.cause)
-        } else {
-            setback
-        }
-    })?;
-    if let Some(next) = &issued.refresh_token {
-        consent.rotate(settings, next).await;
-    }
-    Ok(issued)
 }
 
 /// Trades an authorization code for a refresh token. The error is for an operator.
@@ -84,7 +63,7 @@ pub async fn redeem_code(
     issued.refresh_token.ok_or_else(|| "the server gave no refresh token; many need `offline_access` in `scope`, or a parameter in `params`".to_owned())
 }
 
-async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, Setback> {
+pub(super) async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, Setback> {
     let mut issued = ask(
         settings,
         &[("grant_type", "refresh_token"), ("refresh_token", token)],

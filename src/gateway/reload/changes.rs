@@ -22,6 +22,8 @@ pub(super) fn needing_restart(old: &Settings, new: &Settings) -> Vec<&'static st
         ("listen", old.listen != new.listen),
         ("admin", old.admin != new.admin),
         ("data", old.data != new.data),
+        ("store", old.store != new.store),
+        ("redis", old.redis != new.redis),
         ("threads", old.threads != new.threads),
         ("tls", old.tls.is_some() != new.tls.is_some()),
     ];

@@ -8,9 +8,9 @@ use super::reply::Heard;
 use super::{Halt, RETRY_STORE_AFTER, Run};
 use crate::backend::{Lane, Slot};
 use crate::call::{self, Attempts, Landing, Upstream};
-use crate::jobs::store::StoreError;
+use crate::jobs::store::{self, Input, StoreError};
 use crate::jobs::{Program, Status, StoredCall};
-use crate::spool::Body;
+use crate::spool::{Body, Place};
 
 /// After a restart the backend may still be starting too, so a job that was adopted waits this long for it.
 const BACKEND_GRACE: Duration = Duration::from_secs(60);
@@ -30,6 +30,7 @@ impl Run {
                 Duration::ZERO
             };
         loop {
+            self.unless_interrupted(self.store.reachable()).await?;
             let lane = Lane::Jobs(self.work.job.caller.as_str().into());
             let slot = self
                 .unless_interrupted(program.upstream().backend.gate.wait(lane))
@@ -48,7 +49,21 @@ impl Run {
     }
 
     pub(super) async fn input(&self) -> Result<(StoredCall, Body), Halt> {
-        let input = self.persist(|| self.store.input(&self.work.job.id)).await?;
+        self.read_input(self.persist(|| self.store.input(&self.work.job.id)).await?)
+    }
+
+    /// With its body on this machine, so that a store which fails cannot cut the call short.
+    async fn whole_input(&self) -> store::Result<Option<Input>> {
+        let mut input = self.store.input(&self.work.job.id).await?;
+        if let Some(Input { body, .. }) = &mut input
+            && let Place::Remote(_) = body.place
+        {
+            *body = body.copy_to(self.store.spool_folder()).await?;
+        }
+        Ok(input)
+    }
+
+    fn read_input(&self, input: Option<Input>) -> Result<(StoredCall, Body), Halt> {
         input
             .and_then(|input| Some((StoredCall::read(&input.head)?, input.body)))
             .ok_or_else(|| self.damaged("its input is damaged"))
@@ -62,7 +77,11 @@ impl Run {
         slot: Slot<'_>,
         give_up: Instant,
     ) -> Result<Option<(Heard, Option<String>)>, Halt> {
-        let (call, body) = self.input().await?;
+        // A slot is not kept while the store fails, since direct calls need it.
+        let Ok(input) = self.unless_interrupted(self.whole_input()).await? else {
+            return Ok(None);
+        };
+        let (call, body) = self.read_input(input)?;
         let request = call
             .request(&program.endpoint, body.size)
             .ok_or_else(|| self.damaged("its call is damaged"))?;
@@ -86,11 +105,10 @@ impl Run {
         match self.store.start(&self.work.lease).await {
             Ok(Some(started)) => {
                 (self.work.job.status, self.work.job.started) = (Status::Running, Some(started));
-                self.jobs.feed.changed(&self.work.job);
             }
             Ok(None) => return Err(self.cancelled().into()),
             Err(StoreError::Fenced) => return Err(Halt::Left),
-            Err(StoreError::Unavailable(_)) => return Ok(None),
+            Err(_) => return Ok(None),
         }
         if !exchange.is_still_open() {
             exchange = attempts.open().await?;

@@ -11,10 +11,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::board::Signals;
 use super::store::{Ended, Store, StoreError, Work};
-use super::{Ending, Jobs, Program, Signals, Status, Verdict};
+use super::{Ending, Jobs, Program, Status, Verdict};
 use crate::problem::{Code, Outcome};
-use crate::spool::{PIECE, Writer};
+use crate::spool::PIECE;
 use crate::telemetry::log;
 
 const RETRY_STORE_AFTER: Duration = Duration::from_millis(500);
@@ -47,13 +48,7 @@ pub(super) fn spawn(
     program: Result<Arc<Program>, String>,
     work: Work,
 ) {
-    let signals = watch::Sender::new(Signals {
-        cancel: work.cancel_requested,
-        ended: None,
-    });
-    jobs.running_here
-        .lock()
-        .insert(work.job.id.clone(), signals.clone());
+    let signals = jobs.board.enter(&work.lease, work.cancel_requested);
     let mut run = Run {
         jobs: jobs.clone(),
         store: store.clone(),
@@ -79,13 +74,7 @@ pub(super) fn spawn(
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let mut running_here = self.jobs.running_here.lock();
-        if running_here
-            .get(&self.work.job.id)
-            .is_some_and(|signals| signals.same_channel(&self.signals))
-        {
-            running_here.remove(&self.work.job.id);
-        }
+        self.jobs.board.leave(&self.work.job.id, &self.signals);
     }
 }
 
@@ -108,7 +97,8 @@ impl Run {
         };
         let batch = self.accept(program, poll, variables.as_deref(), heard)?;
         // Without this a crash would make the job unknown, so it is tried even during shutdown.
-        Box::pin(self.persist(|| self.store.record_batch(&self.work.lease, &batch))).await?;
+        let recorded = Box::pin(self.persist(|| self.store.record_batch(&self.work.lease, &batch)));
+        (recorded.await).inspect_err(|_| self.say_fenced(&format!("its batch is {batch}")))?;
         self.poll(program, poll, variables, &batch).await
     }
 
@@ -125,11 +115,9 @@ impl Run {
         if self.move_to_disk(&mut ending).await.is_err() {
             return;
         }
-        let Ok(job) = self
-            .persist(|| self.store.end(&self.work.lease, ending.clone()))
-            .await
-        else {
-            return;
+        let stored = self.persist(|| self.store.end(&self.work.lease, ending.clone()));
+        let Ok(job) = stored.await else {
+            return self.say_fenced(&format!("it ended as {}", ending.status.name()));
         };
         if let Some(program) = program {
             program
@@ -149,7 +137,6 @@ impl Run {
             });
         }
         self.jobs.has_events.notify_one();
-        self.jobs.feed.changed(&job);
         self.signals.send_modify(|signals| {
             signals.ended = Some(Arc::new(Ended {
                 job,
@@ -158,28 +145,22 @@ impl Run {
         });
     }
 
+    /// For whoever must settle the job.
+    fn say_fenced(&self, unstored: &str) {
+        let message = format!(
+            "{} was taken over before this could be stored: {unstored}",
+            self.work.job.id
+        );
+        log::event("job_fenced", &message);
+    }
+
     /// A translated reply is made in memory, and does not stay there if it is large.
     async fn move_to_disk(&self, ending: &mut Ending) -> Result<(), Halt> {
-        let Some(bytes) = ending
-            .answer
-            .body
-            .in_memory()
-            .filter(|bytes| bytes.len() > PIECE)
-            .cloned()
-        else {
-            return Ok(());
-        };
-        let write = async || {
-            let mut writer = Writer::new(self.store.spool_folder());
-            for piece in bytes.chunks(PIECE) {
-                writer.push(piece);
-                writer.spill().await?;
-            }
-            writer.finish().await
-        };
-        ending.answer.body = self
-            .persist(|| async { write().await.map_err(StoreError::from) })
-            .await?;
+        let body = &ending.answer.body;
+        if body.in_memory().is_some_and(|bytes| bytes.len() > PIECE) {
+            let copy = || async { Ok(body.copy_to(self.store.spool_folder()).await?) };
+            ending.answer.body = self.persist(copy).await?;
+        }
         Ok(())
     }
 
@@ -211,19 +192,20 @@ impl Run {
             .await;
     }
 
-    async fn stopping(&self) {
-        let _ = self
-            .stopping
-            .clone()
-            .wait_for(|is_stopping| *is_stopping)
-            .await;
+    /// Ends when the job is another process's to carry on.
+    async fn must_leave(&self) {
+        let (mut stopping, mut signals) = (self.stopping.clone(), self.signals.subscribe());
+        tokio::select! {
+            _ = stopping.wait_for(|is_stopping| *is_stopping) => {}
+            _ = signals.wait_for(|signals| signals.is_lost) => {}
+        }
     }
 
     /// Waits for something that can be given up before the job's call has left.
     async fn unless_interrupted<T>(&self, future: impl Future<Output = T>) -> Result<T, Halt> {
         tokio::select! {
             biased;
-            () = self.stopping() => Err(Halt::Left),
+            () = self.must_leave() => Err(Halt::Left),
             () = self.cancel_requested() => Err(self.cancelled().into()),
             value = future => Ok(value),
         }

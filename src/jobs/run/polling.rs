@@ -125,7 +125,7 @@ impl Run {
         // Shutdown may cut any of this short: the next process asks again.
         tokio::select! {
             biased;
-            () = self.stopping() => Err(Halt::Left),
+            () = self.must_leave() => Err(Halt::Left),
             verdict = batch.follow() => Ok(verdict),
         }
     }

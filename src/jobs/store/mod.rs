@@ -4,6 +4,9 @@
 //! it is alive. Each adoption raises a job's fence, and a write under an older [`Lease`] is
 //! refused, so a holder that was taken for dead cannot start or end a job behind its heir's back.
 
+mod news;
+pub mod postgres;
+mod record;
 pub mod sqlite;
 
 use std::path::Path;
@@ -12,15 +15,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use self::news::{Listener, News};
 use super::{Ending, Job, Status, Time};
 use crate::call::Answer;
 use crate::spool::{Body, Digest};
+
+/// A key is kept this long at least, however soon its job is forgotten.
+const MIN_KEY_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
     /// The message is for the operator.
     #[error("{0}")]
     Unavailable(String),
+    /// The store failed as a job was submitted, and may have kept it. If so, the job will run.
+    #[error("{0}")]
+    InDoubt(String),
     #[error("the job is held by another process now")]
     Fenced,
 }
@@ -76,6 +86,8 @@ pub struct IdempotencyKey {
     /// Of the caller, the operation and the key.
     pub name: Digest,
     pub input: Digest,
+    /// Of the input less what expressions read beside it. A key that was stored with no more matches too.
+    pub bare_input: Digest,
 }
 
 /// Lets an earlier job with the same key answer: one that succeeded since a time, or the caller's
@@ -178,6 +190,10 @@ pub struct Group {
 pub trait Store: Send + Sync {
     /// Where large bodies are written before they are handed over.
     fn spool_folder(&self) -> &Path;
+    /// Starts telling of what happens to jobs. A store has one listener.
+    fn listen(self: Arc<Self>, listener: Listener);
+    /// Waits while the store is known to be down.
+    async fn reachable(&self);
 
     /// Checks the key, the cache and the quotas, and adds the job as `queued` and held by this store.
     async fn submit(&self, submission: Submission) -> Result<Submitted>;

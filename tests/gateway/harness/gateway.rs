@@ -39,6 +39,15 @@ impl Folder {
         self
     }
 
+    /// Adds a line to gateway.yaml.
+    pub fn setting(self, line: &str) -> Self {
+        let others = std::fs::read_to_string(self.path().join("gateway.yaml"));
+        self.file(
+            "gateway.yaml",
+            format!("{}\n{line}\n", others.unwrap_or_default()),
+        )
+    }
+
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.to_owned(), value.to_owned()));
         self
@@ -51,6 +60,31 @@ impl Folder {
     /// Runs `foregate` in the folder, to its end.
     pub fn run(&self, args: &[&str]) -> Output {
         self.command(args).output().unwrap()
+    }
+
+    /// What `foregate serve` says as it fails to start, with these arguments.
+    #[track_caller]
+    pub fn refusal(&self, args: &[&str]) -> String {
+        let mut command = self.command(&[
+            "serve",
+            ".",
+            "--listen",
+            "127.0.0.1:0",
+            "--admin",
+            "127.0.0.1:0",
+        ]);
+        let command = command
+            .args(args)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
+        let mut process = command.spawn().unwrap();
+        let lines = BufReader::new(process.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
+        let said = Vec::from_iter(lines.take_while(|line| !line.starts_with("Listening on")));
+        let _ = process.kill();
+        assert_eq!(process.wait().unwrap().code(), Some(1), "{said:?}");
+        said.join("\n")
     }
 
     pub fn serve(self) -> Gateway {
@@ -110,7 +144,7 @@ impl Folder {
         }
     }
 
-    fn command(&self, args: &[&str]) -> Command {
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_foregate"));
         command
             .args(args)
@@ -220,6 +254,19 @@ impl Gateway {
             None,
         )
         .unwrap();
+    }
+
+    /// The most bytes that it has had in memory.
+    pub fn peak_memory(&self) -> usize {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        rest.split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
+            * 1024
     }
 
     pub fn terminate(&self) {

@@ -125,8 +125,13 @@ impl Authority {
 
     /// A certificate and its key, as PEM.
     pub fn client(&self) -> (String, String) {
+        self.certificate("client.test")
+    }
+
+    /// The same for a name or an IP address.
+    pub fn certificate(&self, name: &str) -> (String, String) {
         let key = KeyPair::generate().unwrap();
-        let params = CertificateParams::new(["client.test".to_owned()]).unwrap();
+        let params = CertificateParams::new([name.to_owned()]).unwrap();
         (
             params.signed_by(&key, &self.0).unwrap().pem(),
             key.serialize_pem(),

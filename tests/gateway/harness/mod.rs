@@ -1,9 +1,11 @@
 //! What a test needs to hold a conversation: a gateway, a backend, and plain HTTP between them.
 
+mod daemon;
 mod gateway;
 mod http;
 mod keys;
 mod mock;
+mod servers;
 
 use std::io::Read;
 use std::time::{Duration, Instant};
@@ -12,6 +14,7 @@ pub use gateway::{Folder, Gateway};
 pub use http::{Connection, Message};
 pub use keys::{Authority, ISSUER, SECRET, Signer, claims, now};
 pub use mock::{Latch, Mock, closed_port};
+pub use servers::{Redis, STORE_KEY, Schema};
 
 /// How long anything may take before a test fails. No test waits this long when it passes.
 pub const PATIENCE: Duration = Duration::from_secs(20);

@@ -19,7 +19,7 @@ fn shape(reply: Message) -> (u16, Vec<String>, Value) {
 #[test]
 fn another_callers_job_looks_like_one_that_never_was() {
     let backend = Mock::echo();
-    let gateway = guarded(&backend.url(), RUN, "").serve();
+    let gateway = guarded(&backend.url(), RUN, "").serve_on(STORE);
     let (ann, bob) = (as_user("ann"), as_user("bob"));
     let job = accepted(&gateway.request("POST /api/run", &[ASYNC, &ann], b"ann's"));
     ended_as(&gateway, &job, &[&ann]);
@@ -66,7 +66,7 @@ fn the_same_subject_at_another_issuer_is_another_caller() {
     );
     let gateway = guarded(&backend.url(), RUN, "")
         .file("gateway.yaml", issuers)
-        .serve();
+        .serve_on(STORE);
     let job = accepted(&gateway.request("POST /api/run", &[ASYNC, &as_user("ann")], b""));
     let namesake = bearer(json!({"sub": "ann", "iss": "other"}));
     gateway
@@ -80,7 +80,7 @@ fn the_same_subject_at_another_issuer_is_another_caller() {
 
 #[test]
 fn a_job_keeps_the_rule_that_it_was_accepted_under() {
-    let (site, backend) = (Site::new(), Mock::echo());
+    let (site, backend) = (Site::on(STORE), Mock::echo());
     let writer = bearer(json!({"scope": "write"}));
     let gateway = site.serve(guarded(
         &backend.url(),
@@ -121,7 +121,7 @@ fn the_list_is_paged_newest_first_and_never_has_an_open_job() {
         "job: {}\noperations: { run: {}, open: { auth: none } }",
         "",
     )
-    .serve();
+    .serve_on(STORE);
     let ann = as_user("ann");
     (0..5).for_each(|_| assert_eq!(gateway.request("POST /api/run", &[&ann], b"").status(), 200));
     let open = accepted(&gateway.request("POST /api/open", &[ASYNC, &ann], b""));
@@ -159,9 +159,9 @@ fn the_list_is_paged_newest_first_and_never_has_an_open_job() {
 }
 
 #[test]
-fn the_data_folder_is_private_and_holds_no_token_or_secret() {
+fn the_store_is_private_and_holds_no_token_or_secret() {
     use std::os::unix::fs::PermissionsExt;
-    let (site, backend) = (Site::new(), crate::harness::Latch::default().backend());
+    let (site, backend) = (Site::on(STORE), crate::harness::Latch::default().backend());
     let policy = "operations: { run: { to: 'POST /start?key=${KEY}', job: { poll: { id: caller.sub, status: 'GET /s?key=${KEY}', done: request.headers.cookie == '' } } } }";
     let gateway = site.serve(
         guarded(&format!("{}/?code=${{KEY}}", backend.url()), policy, "")
@@ -177,7 +177,13 @@ fn the_data_folder_is_private_and_holds_no_token_or_secret() {
         backend.calls() == ["POST /start?code=marked-secret&key=marked-secret"]
     });
 
-    let files = [site.0.path().to_owned(), site.0.path().join("bodies")]
+    if let Some(schema) = &site.schema {
+        assert!(schema.holds("running"));
+        assert!(!schema.holds("marked-secret") && !schema.holds(token.rsplit('.').next().unwrap()));
+        let spool = site.path().join("spool").metadata().unwrap();
+        return assert_eq!(spool.permissions().mode() & 0o077, 0);
+    }
+    let files = [site.path().to_owned(), site.path().join("bodies")]
         .into_iter()
         .flat_map(|folder| folder.read_dir().unwrap());
     let files: Vec<_> = files
@@ -206,10 +212,30 @@ fn the_data_folder_is_private_and_holds_no_token_or_secret() {
 #[test]
 fn a_filter_that_is_left_empty_hides_nothing() {
     let backend = Mock::echo();
-    let (gateway, ann) = (guarded(&backend.url(), RUN, "").serve(), as_user("ann"));
+    let (gateway, ann) = (
+        guarded(&backend.url(), RUN, "").serve_on(STORE),
+        as_user("ann"),
+    );
     gateway.request("POST /api/run", &[&ann], b"");
     let listed = gateway
         .request("GET /jobs?status=&api=&limit=", &[&ann], b"")
         .json();
     assert_eq!(listed["jobs"][0]["number"], 1);
+}
+
+#[test]
+fn a_name_that_no_store_could_hold_matches_nothing() {
+    let backend = Mock::echo();
+    let gateway = guarded(&backend.url(), RUN, "").serve_on(STORE);
+    let long: String = (0..400)
+        .map(|_| format!("{:x}", rand::random::<u64>()))
+        .collect();
+    let odd = bearer(json!({"sub": format!("a\0{long}"), "scope": "b\0", "aud": ["api", "c\0"]}));
+    assert_eq!(gateway.request("POST /api/run", &[&odd], b"").status(), 200);
+    for (target, count) in [("/jobs", 1), ("/jobs?api=%00", 0)] {
+        let list = gateway
+            .request(&format!("GET {target}"), &[&odd], b"")
+            .json();
+        assert_eq!(list["jobs"].as_array().map(Vec::len), Some(count), "{list}");
+    }
 }

@@ -14,7 +14,7 @@ fn a_job_that_ends_in_time_gives_the_normal_reply() {
             &request.body,
         )
     });
-    let gateway = Gateway::before(&backend, RUN);
+    let gateway = STORE.before(&backend, RUN);
     let reply = gateway.request(
         "POST /api/run?a=1",
         &["X-Mode: full", "Accept-Encoding: gzip", "Prefer: wait=9"],
@@ -55,7 +55,7 @@ fn a_job_that_ends_in_time_gives_the_normal_reply() {
 fn a_slow_call_gets_202_and_its_output_later() {
     let latch = Latch::default();
     let backend = latch.backend();
-    let gateway = Gateway::before(&backend, "job: { wait: 50ms }\noperations: { run: {} }");
+    let gateway = STORE.before(&backend, "job: { wait: 50ms }\noperations: { run: {} }");
     let job = accepted(&gateway.request("POST /api/run", &[], b""));
     backend.request(0);
 
@@ -130,7 +130,7 @@ fn a_slow_call_gets_202_and_its_output_later() {
 #[test]
 fn prefer_shortens_the_wait_and_cannot_lengthen_it() {
     let backend = Latch::default().backend();
-    let gateway = Gateway::before(
+    let gateway = STORE.before(
         &backend,
         "operations: { run: { job: { wait: 1h } }, brief: { job: { wait: 0s } } }",
     );
@@ -159,7 +159,7 @@ fn each_kind_of_failure_has_its_status_and_its_output() {
         "large" => connection.reply(200, &[], pattern(2000)),
         _ => Latch::default().wait(),
     });
-    let gateway = Gateway::before(
+    let gateway = STORE.before(
         &backend,
         "limits: { response_body: 1KB }\noperations: { run: { job: { timeout: 1s } } }",
     );
@@ -191,7 +191,7 @@ fn each_kind_of_failure_has_its_status_and_its_output() {
 
     let (url, _socket) = closed_port();
     let reply = Folder::with_api(&url, RUN)
-        .serve()
+        .serve_on(STORE)
         .request("POST /api/run", &[], b"");
     assert_eq!(
         reply.problem(502, "backend_unreachable")["outcome"],
@@ -206,7 +206,7 @@ fn delete_cancels_and_then_forgets() {
         "auth: none\nbackend: {{ url: '{}', concurrency: 1, queue: 0 }}\n{RUN}",
         backend.url()
     );
-    let gateway = Folder::new().file("api.yaml", policy).serve();
+    let gateway = Folder::new().file("api.yaml", policy).serve_on(STORE);
     let running = submit(&gateway, "first");
     backend.request(0);
     let queued = submit(&gateway, "second");
@@ -231,7 +231,7 @@ fn delete_cancels_and_then_forgets() {
 
 #[test]
 fn bodies_of_every_size_come_back_whole_and_leave_no_file_behind() {
-    let (site, backend) = (Site::new(), Mock::echo());
+    let (site, backend) = (Site::on(STORE), Mock::echo());
     let gateway = site.serve(Folder::with_api(
         &backend.url(),
         "operations: { run: { job: { keep: 2s } } }",
@@ -259,7 +259,7 @@ fn bodies_of_every_size_come_back_whole_and_leave_no_file_behind() {
 
 #[test]
 fn an_upload_that_is_refused_or_cut_short_makes_no_job() {
-    let (site, backend) = (Site::new(), Mock::echo());
+    let (site, backend) = (Site::on(STORE), Mock::echo());
     let gateway = site.serve(Folder::with_api(
         &backend.url(),
         &format!("limits: {{ request_body: 1MB }}\n{RUN}"),
@@ -293,7 +293,7 @@ fn quotas_refuse_new_jobs_until_there_is_room() {
         RUN,
         "limits: { jobs_per_caller: 2, job_bytes: 100KB }",
     )
-    .serve();
+    .serve_on(STORE);
     let (ann, bob) = (as_user("ann"), as_user("bob"));
     let post = |who: &str, size| gateway.request("POST /api/run", &[ASYNC, who], &pattern(size));
     let jobs = [accepted(&post(&ann, 60_000)), accepted(&post(&ann, 0))];
@@ -326,7 +326,7 @@ fn a_backlog_of_jobs_does_not_starve_direct_calls() {
         "auth: none\nbackend: {{ url: '{}', concurrency: 1 }}\noperations: {{ run: {{ job: {{}} }}, direct: {{}} }}",
         backend.url()
     );
-    let gateway = Folder::new().file("api.yaml", policy).serve();
+    let gateway = Folder::new().file("api.yaml", policy).serve_on(STORE);
     std::thread::scope(|threads| {
         (0..20)
             .for_each(|_| drop(threads.spawn(|| (0..10).for_each(|_| drop(submit(&gateway, ""))))))
@@ -340,7 +340,7 @@ fn a_backlog_of_jobs_does_not_starve_direct_calls() {
 
 #[test]
 fn the_document_has_the_202_and_the_jobs_api() {
-    let gateway = guarded("http://backend.invalid", RUN, "").serve();
+    let gateway = guarded("http://backend.invalid", RUN, "").serve_on(STORE);
     let document = gateway.get("/openapi/api.json").json();
     let run = &document["paths"]["/api/run"]["post"];
     assert_eq!(

@@ -32,7 +32,7 @@ fn a_reply_is_reused_for_its_caller_and_its_request_until_it_expires() {
         "operations: { read: { route: [GET /a, POST /a], cache: 1h }, brief: { cache: 100ms } }",
         "",
     )
-    .serve();
+    .serve_on(STORE);
     let (ann, bob) = (as_user("ann"), as_user("bob"));
     let first = gateway.request("GET /api/a", &[&ann], b"");
     let again = gateway.request(
@@ -89,7 +89,7 @@ fn a_reply_is_reused_for_its_caller_and_its_request_until_it_expires() {
 #[test]
 fn errors_and_replies_marked_as_private_are_not_reused() {
     let backend = counter();
-    let gateway = guarded(&backend.url(), "cache: { ttl: 1h, shared: true }", "").serve();
+    let gateway = guarded(&backend.url(), "cache: { ttl: 1h, shared: true }", "").serve_on(STORE);
     let twice = |call: &str, header: &str| {
         ["ann", "bob"].map(|who| gateway.request(call, &[&as_user(who), header], b"").body)
     };
@@ -119,7 +119,7 @@ fn concurrent_misses_make_one_call() {
     for policy in ["{}", "{ job: {} }"] {
         let latch = Latch::default();
         let backend = latch.backend();
-        let gateway = Gateway::before(
+        let gateway = STORE.before(
             &backend,
             &format!("cache: {{ ttl: 1h, shared: false }}\noperations: {{ run: {policy} }}"),
         );
@@ -149,7 +149,7 @@ fn compressed_bodies_are_cached_plain() {
     let backend = Mock::start(|request, connection| {
         connection.reply(200, &["Content-Encoding: gzip"], gzip(&request.body))
     });
-    let gateway = Gateway::before(
+    let gateway = STORE.before(
         &backend,
         "operations: { run: { cache: { ttl: 1h, shared: true } } }",
     );
@@ -173,14 +173,14 @@ fn memory_is_bounded_by_bytes() {
     let backend = Mock::start(|_, connection| connection.reply(200, &[], pattern(100_000)));
     let gateway = Folder::with_api(&backend.url(), "cache: { ttl: 1h, shared: true }")
         .file("gateway.yaml", "limits: { cached: 1MB }")
-        .serve();
+        .serve_on(STORE);
     (0..30).for_each(|index| assert_eq!(gateway.get(&format!("/api/{index}")).body.len(), 100_000));
     assert!((500_000.0..=1_000_000.0).contains(&gateway.metric("foregate_cached_bytes").unwrap()));
 }
 
 #[test]
 fn a_jobs_output_is_reused_across_restarts_until_the_job_or_the_policy_goes() {
-    let (site, backend) = (Site::new(), counter());
+    let (site, backend) = (Site::on(STORE), counter());
     let serve = |job: &str| {
         site.serve(guarded(
             &backend.url(),
@@ -229,7 +229,7 @@ fn a_shared_cache_never_hands_out_another_callers_running_job() {
         "operations: { run: { job: {}, cache: { ttl: 1h, shared: true } } }",
         "",
     )
-    .serve();
+    .serve_on(STORE);
     let [ann, again, bob] = ["ann", "ann", "bob"]
         .map(|who| accepted(&gateway.request("POST /api/run", &[ASYNC, &as_user(who)], b"")));
     assert!(ann == again && ann != bob);
@@ -237,7 +237,7 @@ fn a_shared_cache_never_hands_out_another_callers_running_job() {
 
 #[test]
 fn a_stored_output_is_not_reused_once_the_call_goes_elsewhere() {
-    let (site, backend) = (Site::new(), counter());
+    let (site, backend) = (Site::on(STORE), counter());
     let outputs = [
         "POST /v1",
         "POST /v1",
@@ -264,7 +264,7 @@ fn a_claim_that_chooses_the_output_keeps_callers_apart_in_a_shared_cache() {
 operations:
   run:
     job: { poll: { id: '1', status: GET /status, every: 1ms, done: 'true', output: 'GET /out/{caller.tenant}' } }";
-    let gateway = guarded(&backend.url(), policy, "").serve();
+    let gateway = guarded(&backend.url(), policy, "").serve_on(STORE);
     for (who, tenant, lookup) in [
         ("ann", "a", "miss"),
         ("bob", "b", "miss"),

@@ -130,7 +130,7 @@ impl Caller {
 #[test]
 fn no_kill_loses_a_job_repeats_a_call_or_changes_an_output() {
     let (kills, seed) = (setting("FOREGATE_KILLS", 12), setting("FOREGATE_SEED", 1));
-    let (site, backend, mut random) = (Site::new(), backend(), StdRng::seed_from_u64(seed));
+    let (site, backend, mut random) = (Site::on(STORE), backend(), StdRng::seed_from_u64(seed));
     let serve = || {
         site.serve(
             Folder::with_api(&backend.url(), POLICY).file("gateway.yaml", "access_log: false"),

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::*;
-use crate::harness::{Latch, Mock, closed_port, pattern, until};
+use crate::harness::{Latch, Mock, pattern, until};
 
 /// Small enough to go in the database, and not in a file.
 const IN_A_ROW: usize = 200_000;
@@ -13,7 +13,7 @@ struct Disk(Site);
 
 impl Disk {
     fn new() -> Self {
-        let disk = Self(Site::new());
+        let disk = Self(Site::on(STORE));
         disk.mount(&["-t", "tmpfs", "-o", "size=32m", "tmpfs"]);
         disk
     }
@@ -107,7 +107,7 @@ fn a_disk_that_something_else_has_filled_loses_nothing() {
     let jobs = bodies
         .each_ref()
         .map(|body| accepted(&gateway.request("POST /api/run", &[ASYNC], body)));
-    let filler = disk.0.0.path().join("filler");
+    let filler = disk.0.path().join("filler");
     std::fs::write(&filler, vec![0; 40_000_000]).unwrap_err();
     gateway
         .request("POST /api/run", &[ASYNC], &pattern(IN_A_ROW))
@@ -150,9 +150,9 @@ fn a_read_only_disk_gives_503_until_it_can_be_written() {
 
 #[test]
 fn the_database_shrinks_when_its_jobs_have_gone() {
-    let (site, backend) = (Site::new(), Mock::echo());
+    let (site, backend) = (Site::on(STORE), Mock::echo());
     let gateway = serve(&site, &backend, "{}");
-    let size = || site.0.path().join("jobs.sqlite").metadata().unwrap().len();
+    let size = || site.path().join("jobs.sqlite").metadata().unwrap().len();
     let (body, mut jobs) = (pattern(IN_A_ROW), Vec::new());
     while size() < 10_000_000 {
         jobs.push(accepted(&gateway.request("POST /api/run", &[ASYNC], &body)));
@@ -162,20 +162,4 @@ fn the_database_shrinks_when_its_jobs_have_gone() {
         gateway.request(&format!("DELETE {job}"), &[], b"");
     }
     until("the file is shorter", || size() < 5_000_000);
-}
-
-#[test]
-fn keys_and_events_count_towards_job_bytes_after_their_jobs_have_gone() {
-    let (closed, _socket) = closed_port();
-    let notify = format!(
-        "{{ notify: {{ url: '{closed}', secret: whsec_{} }} }}",
-        "A".repeat(32)
-    );
-    for (job, headers) in [("{}", &["Idempotency-Key: k"][..]), (&notify, &[])] {
-        let (site, backend) = (Site::new(), Mock::echo());
-        let gateway = serve(&site, &backend, job);
-        let reply = gateway.request("POST /api/run", headers, b"");
-        forget_job_of(&gateway, &reply);
-        assert!(gateway.metric("foregate_stored_job_bytes").unwrap() > 0.0);
-    }
 }

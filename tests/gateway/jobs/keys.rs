@@ -9,7 +9,7 @@ const KEY: &str = "Idempotency-Key: k-1";
 fn one_key_makes_one_call_however_many_send_it_at_once() {
     let latch = Latch::default();
     let backend = latch.backend();
-    let gateway = Gateway::before(&backend, RUN);
+    let gateway = STORE.before(&backend, RUN);
     let send = || accepted(&gateway.request("POST /api/run", &[ASYNC, KEY], b"input"));
     let jobs = std::thread::scope(|threads| {
         [(); 16]
@@ -50,7 +50,7 @@ fn a_key_is_one_callers_for_one_operation() {
         "job: {}\noperations: { run: {}, other: {} }",
         "",
     )
-    .serve();
+    .serve_on(STORE);
     for (call, who, body) in [
         ("POST /api/run", "ann", "1"),
         ("POST /api/run", "bob", "2"),
@@ -77,7 +77,7 @@ fn a_key_is_one_callers_for_one_operation() {
 
 #[test]
 fn a_key_outlives_a_restart_and_its_jobs_deletion() {
-    let (site, backend) = (Site::new(), Mock::echo());
+    let (site, backend) = (Site::on(STORE), Mock::echo());
     let serve = || site.serve(Folder::with_api(&backend.url(), RUN));
     let first = serve().request("POST /api/run", &[KEY], b"input");
     let gateway = serve();
@@ -96,7 +96,7 @@ fn a_key_outlives_a_restart_and_its_jobs_deletion() {
 
 #[test]
 fn a_call_that_never_left_frees_its_key() {
-    let (site, backend, (closed, _socket)) = (Site::new(), Mock::echo(), closed_port());
+    let (site, backend, (closed, _socket)) = (Site::on(STORE), Mock::echo(), closed_port());
     let reply =
         site.serve(Folder::with_api(&closed, RUN))
             .request("POST /api/run", &[KEY], b"input");
@@ -115,7 +115,7 @@ fn a_call_that_never_left_frees_its_key() {
 #[test]
 fn a_form_is_the_same_input_under_another_boundary() {
     let backend = Mock::echo();
-    let gateway = Gateway::before(&backend, RUN);
+    let gateway = STORE.before(&backend, RUN);
     let send = |boundary: &str, file: &str| {
         let body = format!(
             "--{boundary}\r\nContent-Disposition: form-data; name=file\r\n\r\n{}\r\n--{boundary}--\r\n",
@@ -138,7 +138,26 @@ fn a_form_is_the_same_input_under_another_boundary() {
 #[test]
 fn a_pass_through_leaves_the_key_to_its_backend() {
     let backend = Mock::echo();
-    let gateway = Gateway::before(&backend, "");
+    let gateway = STORE.before(&backend, "");
     (0..2).for_each(|_| drop(gateway.request("POST /api", &[KEY], b"")));
     assert_eq!(backend.request(1).header("idempotency-key"), Some("k-1"));
+}
+
+#[test]
+fn keys_and_events_count_towards_job_bytes_after_their_jobs_have_gone() {
+    let (closed, _socket) = closed_port();
+    let notify = format!(
+        "{{ notify: {{ url: '{closed}', secret: whsec_{} }} }}",
+        "A".repeat(32)
+    );
+    for (job, headers) in [("{}", &["Idempotency-Key: k"][..]), (&notify, &[])] {
+        let (site, backend) = (Site::on(STORE), Mock::echo());
+        let gateway = site.serve(Folder::with_api(
+            &backend.url(),
+            &format!("operations: {{ run: {{ job: {job} }} }}"),
+        ));
+        let reply = gateway.request("POST /api/run", headers, b"");
+        forget_job_of(&gateway, &reply);
+        assert!(gateway.metric("foregate_stored_job_bytes").unwrap() > 0.0);
+    }
 }

@@ -1,4 +1,4 @@
-//! Durable jobs. A [`Site`] keeps its data folder while gateways come and go.
+//! Durable jobs, on the embedded store. `on_postgres` runs those tests that suit either store again.
 
 mod access;
 mod basics;
@@ -6,51 +6,27 @@ mod cache;
 mod crash;
 mod disk;
 mod durability;
+mod embedded;
+mod formats;
 mod keys;
 mod notify;
+mod on_postgres;
 mod operator;
 mod policies;
 mod polling;
+mod site;
 mod soap;
 
 use jsonwebtoken::Algorithm::HS256;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
+pub use self::site::{Kind, Site};
 use crate::harness::{Folder, Gateway, ISSUER, Message, SECRET, Signer};
 
-const ASYNC: &str = "Prefer: respond-async";
+const STORE: Kind = Kind::Embedded;
+pub const ASYNC: &str = "Prefer: respond-async";
 /// One job operation, at `POST /api/run`.
-const RUN: &str = "operations: { run: { job: {} } }";
-
-struct Site(TempDir);
-
-impl Site {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn data(&self) -> &str {
-        self.0.path().to_str().unwrap()
-    }
-
-    fn serve(&self, folder: Folder) -> Gateway {
-        folder.serve_with(&[".", "--threads", "2", "--data", self.data()])
-    }
-
-    /// Runs `foregate jobs`, and returns what it printed on either stream and whether it succeeded.
-    fn operate(&self, args: &[&str]) -> (String, bool) {
-        let output = Folder::new().run(&[&["jobs", "--data", self.data()], args].concat());
-        (
-            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-            output.status.success(),
-        )
-    }
-
-    fn spooled_files(&self) -> usize {
-        self.0.path().join("bodies").read_dir().unwrap().count()
-    }
-}
+pub const RUN: &str = "operations: { run: { job: {} } }";
 
 /// The API `api` behind tokens. `settings` adds to gateway.yaml.
 pub fn guarded(url: &str, policy: &str, settings: &str) -> Folder {
@@ -82,7 +58,7 @@ pub fn as_user(name: &str) -> String {
 
 /// Asserts a 202, and returns where its job is.
 #[track_caller]
-fn accepted(reply: &Message) -> String {
+pub fn accepted(reply: &Message) -> String {
     assert_eq!(reply.status(), 202, "{}", reply.text());
     let location = reply.header("location").unwrap();
     assert_eq!(
@@ -93,13 +69,13 @@ fn accepted(reply: &Message) -> String {
 }
 
 #[track_caller]
-fn submit(gateway: &Gateway, body: &str) -> String {
+pub fn submit(gateway: &Gateway, body: &str) -> String {
     accepted(&gateway.request("POST /api/run", &[ASYNC], body.as_bytes()))
 }
 
 /// Waits for the job to end, and returns its document.
 #[track_caller]
-fn ended_as(gateway: &Gateway, job: &str, headers: &[&str]) -> Value {
+pub fn ended_as(gateway: &Gateway, job: &str, headers: &[&str]) -> Value {
     let reply = gateway.request(
         &format!("GET {job}"),
         &[headers, &["Prefer: wait=15"]].concat(),
@@ -111,12 +87,12 @@ fn ended_as(gateway: &Gateway, job: &str, headers: &[&str]) -> Value {
 }
 
 #[track_caller]
-fn ended(gateway: &Gateway, job: &str) -> Value {
+pub fn ended(gateway: &Gateway, job: &str) -> Value {
     ended_as(gateway, job, &[])
 }
 
 #[track_caller]
-fn output(gateway: &Gateway, job: &str) -> Message {
+pub fn output(gateway: &Gateway, job: &str) -> Message {
     ended(gateway, job);
     gateway.get(&format!("{job}/output"))
 }
@@ -134,6 +110,6 @@ fn forget_job_of(gateway: &Gateway, reply: &Message) {
     );
 }
 
-fn id_of(job: &str) -> &str {
+pub fn id_of(job: &str) -> &str {
     job.trim_start_matches("/jobs/")
 }

@@ -19,7 +19,7 @@ fn folder(backend: &Mock, receiver: &Mock) -> Folder {
 
 #[test]
 fn an_event_is_sent_again_under_its_id_after_a_refusal_and_a_crash() {
-    let (site, backend, has_refused) = (Site::new(), Mock::echo(), AtomicBool::new(false));
+    let (site, backend, has_refused) = (Site::on(STORE), Mock::echo(), AtomicBool::new(false));
     let receiver = Mock::start(move |_, connection| {
         connection.reply(
             if has_refused.swap(true, SeqCst) {
@@ -68,7 +68,7 @@ fn a_receiver_that_is_gone_is_not_tried_again() {
         Mock::start(|_, connection| connection.reply(500, &[], "")),
         Mock::start(|_, connection| connection.reply(410, &[], "")),
     );
-    let gateway = folder(&backend, &receiver).serve();
+    let gateway = folder(&backend, &receiver).serve_on(STORE);
     submit(&gateway, "");
     assert_eq!(receiver.request(0).json()["type"], "job.failed");
     gateway.await_metric(

@@ -7,7 +7,7 @@ use crate::harness::Mock;
 
 #[test]
 fn an_operator_finds_unknown_jobs_and_settles_them() {
-    let (site, calls) = (Site::new(), AtomicUsize::new(0));
+    let (site, calls) = (Site::on(STORE), AtomicUsize::new(0));
     let backend = Mock::start(move |request, connection| {
         if calls.fetch_add(1, SeqCst) < 3 {
             connection.hang_up()
@@ -74,19 +74,8 @@ fn an_operator_finds_unknown_jobs_and_settles_them() {
 }
 
 #[test]
-fn the_store_is_found_through_the_policy_folder() {
-    let folder =
-        Folder::with_api("http://backend.invalid", RUN).file("gateway.yaml", "data: state");
-    let said = String::from_utf8(folder.run(&["jobs", "--dir", "."]).stderr).unwrap();
-    assert!(
-        said.contains("state cannot be used: it holds no job store"),
-        "{said}"
-    );
-}
-
-#[test]
 fn an_operator_is_told_which_batch_to_look_for() {
-    let site = Site::new();
+    let site = Site::on(STORE);
     let backend = Mock::start(|request, connection| {
         connection.reply(
             if request.call() == "GET /status" {

@@ -83,7 +83,7 @@ const GOOD: &str = r#"{"step": "DONE", "result": "OK", "total": 1.10}"#;
 
 #[test]
 fn a_batch_is_followed_through_failed_polls_and_a_crash_to_its_last_status() {
-    let (site, runtime) = (Site::new(), Runtime::start());
+    let (site, runtime) = (Site::on(STORE), Runtime::start());
     let gateway = site.serve(runtime.folder("", ""));
     let job = submit(&gateway, BEGUN);
     assert_eq!(runtime.mock.request(1).call(), STATUS);
@@ -110,7 +110,7 @@ fn a_batch_is_followed_through_failed_polls_and_a_crash_to_its_last_status() {
 
 #[test]
 fn shutdown_does_not_wait_for_a_batch() {
-    let (site, runtime) = (Site::new(), Runtime::start());
+    let (site, runtime) = (Site::on(STORE), Runtime::start());
     let mut gateway = site.serve(
         runtime
             .folder("", "")
@@ -131,7 +131,7 @@ fn shutdown_does_not_wait_for_a_batch() {
 fn a_batch_that_is_refused_or_ends_badly_fails_with_the_backends_message() {
     let runtime = Runtime::start();
     runtime.finish(r#"{"step": "DONE", "result": "REJECTED"}"#);
-    let gateway = runtime.folder("", "").serve();
+    let gateway = runtime.folder("", "").serve_on(STORE);
     for (body, message) in [
         (
             r#"{"ok": false, "id": 0, "message": "closed, see http://127.0.0.1/x"}"#,
@@ -159,7 +159,7 @@ fn a_batch_that_is_refused_or_ends_badly_fails_with_the_backends_message() {
 #[test]
 fn a_batch_that_cannot_be_followed_is_unknown() {
     let runtime = Runtime::start();
-    let gateway = runtime.folder("timeout: 300ms", "").serve();
+    let gateway = runtime.folder("timeout: 300ms", "").serve_on(STORE);
     for (body, status, code) in [
         (BEGUN, 504, "backend_timeout"),
         (r#"{"ok": "yes"}"#, 502, "mapping_failed"),
@@ -183,7 +183,7 @@ fn a_batch_that_cannot_be_followed_is_unknown() {
     *runtime.state.lock().unwrap() = (500, "");
     let problem = runtime
         .folder("", "patience: 200ms")
-        .serve()
+        .serve_on(STORE)
         .request("POST /api/run", &[], BEGUN.as_bytes())
         .problem(502, "backend_unreachable");
     assert!(
@@ -198,7 +198,7 @@ fn a_batch_that_cannot_be_followed_is_unknown() {
 fn the_output_call_is_filled_from_the_request_and_checked_before_the_batch_starts() {
     let runtime = Runtime::start();
     runtime.finish(GOOD);
-    let gateway = runtime.folder("", "output: \"GET /batch/{id}/out/{'x-name' in request.headers ? request.headers['x-name'] : null}\"").serve();
+    let gateway = runtime.folder("", "output: \"GET /batch/{id}/out/{'x-name' in request.headers ? request.headers['x-name'] : null}\"").serve_on(STORE);
     let run = |headers: &[&str]| gateway.request("POST /api/run", headers, BEGUN.as_bytes());
     let named = run(&["X-Name: big one"]);
     assert!(named.header("content-type") == Some("text/csv") && named.body == pattern(1_000_000));
@@ -223,7 +223,7 @@ fn only_a_cancel_that_the_backend_confirms_is_cancelled() {
         ("", "unknown"),
     ] {
         let runtime = Runtime::start();
-        let gateway = runtime.folder("", poll).serve();
+        let gateway = runtime.folder("", poll).serve_on(STORE);
         let job = submit(&gateway, BEGUN);
         until("it is being polled", || {
             runtime.mock.calls().iter().any(|call| call == STATUS)

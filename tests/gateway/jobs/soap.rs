@@ -43,7 +43,7 @@ fn folder(backend: &Mock, run: &str) -> Folder {
 
 #[test]
 fn bad_input_makes_no_job_and_a_fault_fails_one() {
-    let (site, backend) = (Site::new(), ready_service());
+    let (site, backend) = (Site::on(STORE), ready_service());
     let gateway = site.serve(folder(&backend, "{ job: {} }"));
     gateway
         .request("POST /api/run", &[ASYNC, JSON], br#"{"name": 1}"#)
@@ -64,7 +64,7 @@ fn bad_input_makes_no_job_and_a_fault_fails_one() {
 
 #[test]
 fn a_job_is_translated_by_its_own_wsdl_after_that_has_gone() {
-    let (site, latch) = (Site::new(), Latch::default());
+    let (site, latch) = (Site::on(STORE), Latch::default());
     let backend = service(latch.clone());
     let poll = "{ job: { poll: { id: response.body.id, status: { operation: check, body: \"{'id': id}\" }, every: 10ms, done: response.body.done } } }";
     let gateway = site.serve(folder(&backend, poll));
@@ -87,7 +87,7 @@ fn a_job_is_translated_by_its_own_wsdl_after_that_has_gone() {
 
 #[test]
 fn a_key_makes_a_call_without_job_a_stored_one() {
-    let (site, backend) = (Site::new(), ready_service());
+    let (site, backend) = (Site::on(STORE), ready_service());
     let send = |gateway: &Gateway, body| {
         gateway.request("POST /api/run", &[JSON, ASYNC, "Idempotency-Key: k"], body)
     };
@@ -104,7 +104,7 @@ fn a_key_makes_a_call_without_job_a_stored_one() {
 #[test]
 fn the_cache_goes_by_the_input_and_not_its_layout_and_keeps_no_fault() {
     let backend = ready_service();
-    let gateway = folder(&backend, "{ cache: { ttl: 1h, shared: true } }").serve();
+    let gateway = folder(&backend, "{ cache: { ttl: 1h, shared: true } }").serve_on(STORE);
     for (call, body) in [
         ("POST /api/run", WORK),
         ("POST /api/run", REORDERED),

@@ -1,6 +1,7 @@
 //! Refresh tokens. A login starts a family, of which only the newest token works. If an older one
 //! is used, two parties hold the family, and it ends (RFC 9700, 4.14.2).
 
+pub(super) mod postgres;
 pub(super) mod sqlite;
 
 use async_trait::async_trait;

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::{Family, MAX_FAMILIES, RefreshStore, StoreError};
 use crate::auth::local::{OpenError, private};
 
-const FILE: &str = "refresh.sqlite";
+pub const FILE: &str = "refresh.sqlite";
 const FORMAT: u32 = 1;
 const SCHEMA: &str = "
     CREATE TABLE families (

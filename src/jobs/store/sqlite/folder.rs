@@ -2,24 +2,24 @@
 
 use std::collections::HashSet;
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
 use super::holders::Seat;
 use super::lane::connect;
 use super::reserve::Reserve;
+use crate::spool::Seal;
 
 /// Each takes the database from the version of its index to the next. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema_1.sql"), include_str!("schema_2.sql")];
 
 pub(super) const DATABASE: &str = "jobs.sqlite";
 pub(super) const BODIES: &str = "bodies";
-const KEY: &str = "jobs.key";
+const KEY: &str = Seal::FILE;
 const RESERVE: &str = "reserve";
 
 #[derive(Debug, thiserror::Error)]
@@ -69,7 +69,9 @@ pub(super) struct Folder {
     pub bodies: PathBuf,
     /// The gateway's alone.
     pub reserve: Option<Arc<Reserve>>,
-    key: LessSafeKey,
+    pub seal: Seal,
+    /// The news up to this row is from before the folder was opened.
+    pub last_news: i64,
     /// The gateway's alone.
     pub seat: Option<Seat>,
 }
@@ -94,16 +96,16 @@ impl Folder {
         migrate(&mut connection)?;
         let needed = needed_sample(&connection)?;
         if seat.is_first && needed.is_none() && matches!(read_key(path), Err(OpenError::WrongKey)) {
-            write_key(path)?;
-            seat.folder.sync_all()?;
+            Seal::make(path)?;
         }
         let mut folder = Self {
             bodies,
             reserve: None,
-            key: read_key(path)?,
+            seal: read_key(path)?,
+            last_news: last_news(&connection)?,
             seat: None,
         };
-        if needed.is_some_and(|sealed| folder.unseal(sealed).is_none()) {
+        if needed.is_some_and(|sealed| folder.seal.open(sealed).is_none()) {
             return Err(OpenError::WrongKey);
         }
         // What looks left over may be another process's work in progress.
@@ -125,39 +127,12 @@ impl Folder {
             current if current == MIGRATIONS.len() => Ok(Self {
                 bodies: path.join(BODIES),
                 reserve: None,
-                key: read_key(path)?,
+                seal: read_key(path)?,
+                last_news: 0,
                 seat: None,
             }),
             other => Err(OpenError::Version(other)),
         }
-    }
-
-    /// A call's URL and headers may hold a backend's key, which a copy of the database must not give away.
-    pub fn seal(&self, plain: &[u8]) -> Vec<u8> {
-        let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), plain.to_vec());
-        self.key
-            .seal_in_place_append_tag(
-                Nonce::assume_unique_for_key(nonce),
-                Aad::empty(),
-                &mut sealed,
-            )
-            .expect("the text is not too long");
-        sealed.extend(nonce);
-        sealed
-    }
-
-    pub fn unseal(&self, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
-        let nonce = Nonce::try_assume_unique_for_key(
-            &sealed.split_off(sealed.len().checked_sub(NONCE_LEN)?),
-        )
-        .ok()?;
-        let length = self
-            .key
-            .open_in_place(nonce, Aad::empty(), &mut sealed)
-            .ok()?
-            .len();
-        sealed.truncate(length);
-        Some(sealed)
     }
 
     /// Removes what a crash left behind, and the documents that no job needs any more.
@@ -196,9 +171,12 @@ fn migrate(connection: &mut Connection) -> Result<(), OpenError> {
     connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     let transaction = connection.transaction()?;
-    missing
-        .iter()
-        .try_for_each(|migration| transaction.execute_batch(migration))?;
+    for (version, migration) in (found..).zip(missing) {
+        if version == 1 && !transaction.column_exists(None, "jobs", "memo")? {
+            transaction.execute_batch("ALTER TABLE jobs ADD COLUMN memo BLOB")?;
+        }
+        transaction.execute_batch(migration)?;
+    }
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
     Ok(transaction.commit()?)
 }
@@ -218,21 +196,11 @@ fn private_file(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-fn write_key(folder: &Path) -> io::Result<()> {
-    let mut file = private_file(&folder.join(KEY))?;
-    file.write_all(&rand::random::<[u8; 32]>())?;
-    file.sync_all()
+fn last_news(connection: &Connection) -> rusqlite::Result<i64> {
+    let query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'news'";
+    connection.query_row(query, [], |row| row.get(0))
 }
 
-fn read_key(folder: &Path) -> Result<LessSafeKey, OpenError> {
-    let bytes = std::fs::read(folder.join(KEY)).map_err(|error| {
-        if error.kind() == io::ErrorKind::NotFound {
-            OpenError::WrongKey
-        } else {
-            error.into()
-        }
-    })?;
-    UnboundKey::new(&AES_256_GCM, &bytes)
-        .map(LessSafeKey::new)
-        .map_err(|_| OpenError::WrongKey)
+fn read_key(folder: &Path) -> Result<Seal, OpenError> {
+    Seal::read(folder)?.ok_or(OpenError::WrongKey)
 }

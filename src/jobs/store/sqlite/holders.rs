@@ -15,7 +15,7 @@ const HOLDERS: &str = "holders";
 pub(super) struct Seat {
     pub holder: i64,
     /// The lock on the folder itself, which needs no write.
-    pub folder: File,
+    folder: File,
     /// Whether no other process had the folder when this one came.
     pub is_first: bool,
     holders: PathBuf,

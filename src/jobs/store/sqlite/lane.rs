@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tokio::sync::oneshot;
 
+use super::crier::Crier;
 use super::reserve::{Purpose, Reserve};
 use crate::jobs::store::{Result, StoreError};
 
@@ -68,12 +69,17 @@ pub(super) struct Lane(mpsc::Sender<Queued>);
 
 impl Lane {
     /// The lane for writes, and that for reads.
-    pub fn start_both(path: &Path, reserve: Option<Arc<Reserve>>) -> std::io::Result<(Self, Self)> {
+    pub fn start_both(
+        path: &Path,
+        reserve: Option<Arc<Reserve>>,
+        crier: Arc<Crier>,
+    ) -> std::io::Result<(Self, Self)> {
         let [writes, reads] = [(); 2].map(|()| Slot::default());
-        let worker = |behaviour, reserve, own: &Slot, other: &Slot| Worker {
+        let worker = |behaviour, reserve, crier, own: &Slot, other: &Slot| Worker {
             path: path.to_owned(),
             behaviour,
             reserve,
+            crier,
             connection: own.clone(),
             other_connection: other.clone(),
             was_full: false,
@@ -81,11 +87,17 @@ impl Lane {
         Ok((
             Self::start(
                 "store-writes",
-                worker(TransactionBehavior::Immediate, reserve, &writes, &reads),
+                worker(
+                    TransactionBehavior::Immediate,
+                    reserve,
+                    Some(crier),
+                    &writes,
+                    &reads,
+                ),
             )?,
             Self::start(
                 "store-reads",
-                worker(TransactionBehavior::Deferred, None, &reads, &writes),
+                worker(TransactionBehavior::Deferred, None, None, &reads, &writes),
             )?,
         ))
     }
@@ -151,6 +163,7 @@ struct Worker {
     path: PathBuf,
     behaviour: TransactionBehavior,
     reserve: Option<Arc<Reserve>>,
+    crier: Option<Arc<Crier>>,
     connection: Slot,
     other_connection: Slot,
     /// Whether a write has lacked room since room was last given back.
@@ -160,6 +173,9 @@ struct Worker {
 impl Worker {
     fn serve(&mut self, mut batch: Vec<Queued>) {
         let committed = self.transact(&mut batch);
+        if let Some(crier) = &self.crier {
+            crier.transaction_ended(committed.is_ok());
+        }
         let code = committed
             .as_ref()
             .err()

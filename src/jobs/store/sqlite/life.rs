@@ -1,18 +1,13 @@
 //! The statements that take a job through its life.
 
-use std::time::Duration;
-
 use rusqlite::{Connection, Result, params};
 
-use super::rows::{self, AFTER_JOB, Cached, INPUT, OUTPUT, job_columns, to_json};
+use super::rows::{self, AFTER_JOB, Cached, INPUT, OUTPUT, job_columns};
 use crate::jobs::ending::Reusable;
-use crate::jobs::store::{Lease, Reuse, Settlement, Submission, Submitted, Work};
+use crate::jobs::store::record::{self, to_json};
+use crate::jobs::store::{Lease, MIN_KEY_LIFE, Reuse, Settlement, Submission, Submitted, Work};
 use crate::jobs::{Ending, Job, Status, Time, notify};
-use crate::problem::Outcome;
 use crate::spool::Digest;
-
-/// A key is kept this long at least, however soon its job is forgotten.
-const MIN_KEY_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 /// What the submission's key, or else the cache, has to say to it.
 pub(super) fn earlier(db: &Connection, submission: &Submission) -> Result<Option<Submitted>> {
@@ -27,7 +22,9 @@ pub(super) fn earlier(db: &Connection, submission: &Submission) -> Result<Option
         Ok((Digest(row.get(0)?), row.get::<_, String>(1)?))
     })?;
     Ok(match found {
-        Some((input, _)) if input != key.input => Some(Submitted::Conflict),
+        Some((input, _)) if input != key.input && input != key.bare_input => {
+            Some(Submitted::Conflict)
+        }
         Some((_, id)) => Some(get(db, &id)?.map_or(Submitted::Gone, Submitted::Repeated)),
         None => None,
     })
@@ -92,7 +89,7 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
             reuse.map(|reuse| reuse.key.0),
             submission.notifies,
             holder,
- submission.memo,
+            submission.memo,
         ],
     )?;
     rows::insert_body(db, db.last_insert_rowid(), INPUT, &input.head, &input.body)?;
@@ -146,6 +143,16 @@ pub(super) fn get(db: &Connection, id: &str) -> Result<Option<Job>> {
         .filter(|job| !job.has_expired()))
 }
 
+/// The job and its row, if it has ended.
+pub(super) fn finished(db: &Connection, id: &str) -> Result<Option<(Job, i64)>> {
+    let sql = concat!(
+        "SELECT ",
+        job_columns!(),
+        ", seq FROM jobs WHERE id = ? AND finished IS NOT NULL"
+    );
+    db.first(sql, [id], |row| Ok((rows::job(row)?, row.get(AFTER_JOB)?)))
+}
+
 pub(super) fn stored_bytes(db: &Connection) -> Result<u64> {
     Ok(db
         .first("SELECT bytes FROM totals", [], |row| row.get::<_, i64>(0))?
@@ -197,6 +204,15 @@ pub(super) fn held(db: &Connection, lease: &Lease) -> Result<Option<(i64, bool)>
     })
 }
 
+pub(super) fn start(db: &Connection, seq: i64) -> Result<Job> {
+    let sql = concat!(
+        "UPDATE jobs SET status = 'running', started = ? WHERE seq = ? RETURNING ",
+        job_columns!()
+    );
+    db.first(sql, [Time::now().0, seq], rows::job)?
+        .ok_or(rusqlite::Error::QueryReturnedNoRows)
+}
+
 /// Returns the job, and the files that can go.
 pub(super) fn end(db: &Connection, seq: i64, ending: &Ending) -> Result<(Job, Vec<String>)> {
     let sql = concat!(
@@ -235,17 +251,11 @@ pub(super) fn end(db: &Connection, seq: i64, ending: &Ending) -> Result<(Job, Ve
         db,
         seq,
         OUTPUT,
-        rows::answer_head(&ending.answer).as_bytes(),
+        &record::answer_head(&ending.answer),
         &ending.answer.body,
     )?;
     if let Some(key) = key {
-        // The caller is told that a call which never left is safe to try again, so its key must let it.
-        let never_left = ending.status == Status::Failed
-            && ending
-                .error
-                .as_ref()
-                .is_some_and(|error| error.outcome == Some(Outcome::NotSent));
-        let expires = if never_left {
+        let expires = if ending.frees_key() {
             now
         } else {
             now.plus(MIN_KEY_LIFE).max(job.expires.unwrap_or(now))
@@ -256,7 +266,7 @@ pub(super) fn end(db: &Connection, seq: i64, ending: &Ending) -> Result<(Job, Ve
         )?;
     }
     if notifies {
-        let (id, payload) = notify::event(&job);
+        let (id, payload) = (notify::event_id(), notify::payload(&job));
         db.change(
             "INSERT INTO events (id, api, operation, payload, due) VALUES (?, ?, ?, ?, ?)",
             params![id, job.api, job.operation, payload, now.0],
@@ -265,12 +275,12 @@ pub(super) fn end(db: &Connection, seq: i64, ending: &Ending) -> Result<(Job, Ve
     Ok((job, files))
 }
 
-/// `None` if the job is not `unknown`; otherwise the files that can go.
+/// `None` if the job is not `unknown`; otherwise the job, and the files that can go.
 pub(super) fn settle(
     db: &Connection,
     id: &str,
     settlement: &Settlement,
-) -> Result<Option<Vec<String>>> {
+) -> Result<Option<(Job, Vec<String>)>> {
     let Some(seq) = db.first(
         "SELECT seq FROM jobs WHERE id = ? AND status = 'unknown'",
         [id],
@@ -280,7 +290,7 @@ pub(super) fn settle(
         return Ok(None);
     };
     if let Settlement::End(ending) = settlement {
-        return end(db, seq, ending).map(|(_, files)| Some(files));
+        return end(db, seq, ending).map(Some);
     }
     db.change(
         "UPDATE jobs SET status = iif(batch IS NULL, 'queued', 'running'), started = iif(batch IS NULL, NULL, ?2),
@@ -288,7 +298,8 @@ pub(super) fn settle(
         [seq, Time::now().0],
     )?;
     db.change("UPDATE idempotency_keys SET expires = NULL WHERE name = (SELECT idempotency_key FROM jobs WHERE seq = ?) AND job = ?", params![seq, id])?;
-    rows::delete_bodies(db, seq, &[OUTPUT]).map(Some)
+    let files = rows::delete_bodies(db, seq, &[OUTPUT])?;
+    Ok(get(db, id)?.map(|job| (job, files)))
 }
 
 /// Returns the files that can go.

@@ -1,5 +1,7 @@
 //! The embedded store: SQLite in the data folder, with large bodies in files beside it.
 
+mod crier;
+mod export;
 mod folder;
 mod holders;
 mod lane;
@@ -13,15 +15,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rusqlite::{Connection, params};
 
+use self::crier::Crier;
+pub use self::export::{Export, bytes_value};
 pub use self::folder::OpenError;
 use self::folder::{DATABASE, Folder};
 use self::holders::Seat;
 use self::lane::Lane;
 use self::reserve::Purpose;
-use self::rows::{Cached, INPUT, OUTPUT, job_columns, to_json};
+use self::rows::{Cached, INPUT, OUTPUT, job_columns};
+use super::record::{self, to_json};
 use super::{
-    Census, Document, Ended, Event, Filter, Group, Input, Lease, Result, Settlement, Store,
-    StoreError, Submission, Submitted, Work,
+    Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, News, Result,
+    Settlement, Store, StoreError, Submission, Submitted, Work,
 };
 use crate::jobs::{Ending, Job, Time};
 use crate::spool::{Body, Digest, Place};
@@ -32,6 +37,7 @@ const EXPIRED_AT_ONCE: i64 = 500;
 pub struct Sqlite {
     folder: Arc<Folder>,
     holder: i64,
+    crier: Arc<Crier>,
     writes: Lane,
     /// Apart, so that a read never waits for an `fsync`.
     reads: Lane,
@@ -53,9 +59,13 @@ impl Sqlite {
     }
 
     fn start(path: &Path, folder: Folder) -> std::result::Result<Self, OpenError> {
-        let (writes, reads) = Lane::start_both(&path.join(DATABASE), folder.reserve.clone())?;
+        let holder = (folder.seat.as_ref()).map_or_else(rand::random, |seat| seat.holder);
+        let crier = Arc::new(Crier::new(&folder, holder));
+        let (writes, reads) =
+            Lane::start_both(&path.join(DATABASE), folder.reserve.clone(), crier.clone())?;
         Ok(Self {
-            holder: (folder.seat.as_ref()).map_or_else(rand::random, |seat| seat.holder),
+            holder,
+            crier,
             folder: Arc::new(folder),
             writes,
             reads,
@@ -102,13 +112,20 @@ impl Store for Sqlite {
         &self.folder.bodies
     }
 
+    fn listen(self: Arc<Self>, listener: Listener) {
+        self.start_listening(listener);
+    }
+
+    /// A disk is not known to be failing until it is tried.
+    async fn reachable(&self) {}
+
     async fn submit(&self, mut submission: Submission) -> Result<Submitted> {
-        submission.input.head = self.folder.seal(&submission.input.head);
-        submission.memo = submission.memo.map(|memo| self.folder.seal(&memo));
+        submission.input.head = self.folder.seal.close(&submission.input.head);
+        submission.memo = submission.memo.map(|memo| self.folder.seal.close(&memo));
         submission
             .documents
             .iter_mut()
-            .for_each(|document| document.content = self.folder.seal(&document.content));
+            .for_each(|document| document.content = self.folder.seal.close(&document.content));
         let (holder, body) = (self.holder, submission.input.body.clone());
         let (reserve, bytes) = (
             self.folder.reserve.clone(),
@@ -116,9 +133,14 @@ impl Store for Sqlite {
                 + submission.memo.as_ref().map_or(0, Vec::len)
                 + bytes_in_row(&body),
         );
+        let crier = self.crier.clone();
         let submit = move |db: &Connection| match life::earlier(db, &submission)? {
             None if reserve.as_ref().is_none_or(|reserve| reserve.is_whole()) => {
-                life::add(db, holder, &submission).map(Some)
+                let submitted = life::add(db, holder, &submission)?;
+                if let Submitted::New(job, _) = &submitted {
+                    crier.record(db, News::Changed(job.clone()))?;
+                }
+                Ok(Some(submitted))
             }
             earlier => Ok(earlier),
         };
@@ -145,7 +167,12 @@ impl Store for Sqlite {
                 Err(error) => Ok(Err(error)),
             }
         };
-        Ok(self.writes.run(adopt).await??)
+        let adopted = self.writes.run(adopt).await??;
+        // What their last holders did comes first. If that cannot be read now, it is told late.
+        if !adopted.is_empty() {
+            let _ = self.catch_up().await;
+        }
+        Ok(adopted)
     }
 
     async fn release(&self, lease: &Lease) -> Result<()> {
@@ -168,7 +195,7 @@ impl Store for Sqlite {
         Ok(found.and_then(|(needs, sealed)| {
             Some(Document {
                 digest,
-                content: self.folder.unseal(sealed)?,
+                content: self.folder.seal.open(sealed)?,
                 needs: needs.map(Digest),
             })
         }))
@@ -182,7 +209,7 @@ impl Store for Sqlite {
             .await?;
         Ok(found.and_then(|(sealed, body)| {
             Some(Input {
-                head: self.folder.unseal(sealed)?,
+                head: self.folder.seal.open(sealed)?,
                 body,
             })
         }))
@@ -201,20 +228,18 @@ impl Store for Sqlite {
             .reads
             .run(read)
             .await?
-            .and_then(|sealed| self.folder.unseal(sealed)))
+            .and_then(|sealed| self.folder.seal.open(sealed)))
     }
 
     async fn start(&self, lease: &Lease) -> Result<Option<Time>> {
-        self.under(lease, 0, |db, seq, is_cancelled| {
-            let now = Time::now();
-            let start = || {
-                db.change(
-                    "UPDATE jobs SET status = 'running', started = ? WHERE seq = ?",
-                    [now.0, seq],
-                )
-                .map(|_| now)
-            };
-            (!is_cancelled).then(start).transpose()
+        let crier = self.crier.clone();
+        self.under(lease, 0, move |db, seq, is_cancelled| {
+            if is_cancelled {
+                return Ok(None);
+            }
+            let job = life::start(db, seq)?;
+            crier.record(db, News::Changed(job.clone()))?;
+            Ok(job.started)
         })
         .await
     }
@@ -232,10 +257,12 @@ impl Store for Sqlite {
     }
 
     async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job> {
-        let body = ending.answer.body.clone();
+        let (body, crier) = (ending.answer.body.clone(), self.crier.clone());
         let (job, files) = self
             .under(lease, bytes_in_row(&body), move |db, seq, _| {
-                life::end(db, seq, &ending)
+                let (job, files) = life::end(db, seq, &ending)?;
+                crier.record(db, News::Changed(job.clone()))?;
+                Ok((job, files))
             })
             .await?;
         take_over(&body);
@@ -267,9 +294,10 @@ impl Store for Sqlite {
                 else {
                     return Ok(None);
                 };
+                let answer = record::answer(&head, body);
                 Ok(Some(Ended {
                     job,
-                    answer: Arc::new(rows::answer(&head, body)?),
+                    answer: Arc::new(answer.ok_or_else(|| rows::damaged("a job's output"))?),
                 }))
             })
             .await
@@ -298,40 +326,37 @@ impl Store for Sqlite {
     }
 
     async fn request_cancel(&self, id: &str) -> Result<bool> {
-        let id = id.to_owned();
-        self.writes
-            .run(move |db| {
-                Ok(db.change(
-                    "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND finished IS NULL",
-                    [&id],
-                )? > 0)
-            })
-            .await
+        let (id, crier) = (id.to_owned(), self.crier.clone());
+        let request = move |db: &Connection| {
+            let sql = "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND finished IS NULL";
+            let record = || crier.record(db, News::Cancel(id.clone()));
+            (db.change(sql, [&id])? > 0).then(record).transpose()
+        };
+        Ok(self.writes.run(request).await?.is_some())
     }
 
     async fn forget(&self, id: &str) -> Result<()> {
-        let id = id.to_owned();
+        // Another process may just have ended or settled it, which is to be told first.
+        self.catch_up().await?;
+        let (id, crier) = (id.to_owned(), self.crier.clone());
         let files = self.writes.run_to(Purpose::Free, 0, move |db| {
-            life::delete(
-                db,
-                &db.all(
-                    "SELECT seq FROM jobs WHERE id = ? AND finished IS NOT NULL",
-                    [&id],
-                    |row| row.get(0),
-                )?,
-            )
+            let Some((job, seq)) = life::finished(db, &id)? else {
+                return Ok(Vec::new());
+            };
+            crier.record(db, News::Forgotten(job))?;
+            life::delete(db, &[seq])
         });
         self.remove_files(files.await?).await;
         Ok(())
     }
 
     async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool> {
-        let id = id.to_owned();
-        let Some(files) = self
-            .writes
-            .run(move |db| life::settle(db, &id, &settlement))
-            .await?
-        else {
+        let (id, crier) = (id.to_owned(), self.crier.clone());
+        let settled = self.writes.run(move |db| {
+            let record = |(job, files)| crier.record(db, News::Changed(job)).map(|()| files);
+            life::settle(db, &id, &settlement)?.map(record).transpose()
+        });
+        let Some(files) = settled.await? else {
             return Ok(false);
         };
         self.remove_files(files).await;
@@ -341,6 +366,7 @@ impl Store for Sqlite {
     async fn expire(&self) -> Result<bool> {
         let expired = self.writes.run_to(Purpose::Free, 0, |db| {
             let batch = [Time::now().0, EXPIRED_AT_ONCE];
+            db.change("DELETE FROM news WHERE expires <= ?", [batch[0]])?;
             let keys = db.change("DELETE FROM idempotency_keys WHERE name IN (SELECT name FROM idempotency_keys WHERE expires <= ? LIMIT ?)", batch)?;
             let jobs = db.all("SELECT seq FROM jobs WHERE expires <= ? LIMIT ?", batch, |row| row.get(0))?;
             Ok((life::delete(db, &jobs)?, keys.max(jobs.len()) as i64 == EXPIRED_AT_ONCE))

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use http::{HeaderName, HeaderValue, StatusCode};
 use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::folder::Folder;
-use crate::call::Answer;
-use crate::jobs::{Access, Job, Status, Time, headers};
+use crate::jobs::{Access, Job, Status, Time};
 use crate::spool::{Body, Digest, Place, SpoolFile};
 
 pub(super) const INPUT: &str = "input";
@@ -111,10 +109,6 @@ fn from_json<'j, T: Deserialize<'j>>(json: &'j [u8]) -> Result<T> {
     serde_json::from_slice(json).map_err(|_| damaged("a JSON column"))
 }
 
-pub(super) fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("strings and numbers serialise")
-}
-
 pub(super) fn insert_body(
     db: &Connection,
     job: i64,
@@ -122,10 +116,7 @@ pub(super) fn insert_body(
     head: &[u8],
     body: &Body,
 ) -> Result<()> {
-    let (file, bytes) = match &body.place {
-        Place::Memory(bytes) => (None, Some(&bytes[..])),
-        Place::File(file) => (file.path().file_name().and_then(|name| name.to_str()), None),
-    };
+    let (file, bytes) = (body.file_name(), body.in_memory().map(|bytes| &bytes[..]));
     let sql = "INSERT INTO bodies (job, kind, head, size, digest, file, bytes) VALUES (?, ?, ?, ?, ?, ?, ?)";
     db.change(
         sql,
@@ -180,34 +171,4 @@ pub(super) fn delete_bodies(db: &Connection, job: i64, kinds: &[&str]) -> Result
         );
     }
     Ok(files)
-}
-
-#[derive(Serialize, Deserialize)]
-struct AnswerHead {
-    status: u16,
-    headers: headers::Stored,
-}
-
-pub(super) fn answer_head(answer: &Answer) -> String {
-    to_json(&AnswerHead {
-        status: answer.status.as_u16(),
-        headers: headers::to_stored(answer.headers.iter()),
-    })
-}
-
-pub(super) fn answer(head: &[u8], body: Body) -> Result<Answer> {
-    let head: AnswerHead = from_json(head)?;
-    let header =
-        |(name, value): (String, HeaderValue)| Some((HeaderName::try_from(name).ok()?, value));
-    let headers = headers::from_stored(head.headers)
-        .and_then(|headers| headers.into_iter().map(header).collect());
-    let (status, headers) = StatusCode::from_u16(head.status)
-        .ok()
-        .zip(headers)
-        .ok_or_else(|| damaged("a job's output"))?;
-    Ok(Answer {
-        status,
-        headers,
-        body,
-    })
 }

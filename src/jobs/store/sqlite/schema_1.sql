@@ -19,7 +19,6 @@ CREATE TABLE jobs (
     error            TEXT,             -- JSON
     terms            BLOB    NOT NULL, -- the digest of a document
     batch            TEXT,             -- JSON
-    memo             BLOB,             -- sealed
     idempotency_key  BLOB,
     cache_key        BLOB,
     is_shareable     INTEGER NOT NULL DEFAULT 0,
@@ -33,7 +32,7 @@ CREATE INDEX jobs_by_caller ON jobs (caller, number) WHERE audience IS NOT NULL;
 CREATE INDEX jobs_unfinished ON jobs (holder) WHERE finished IS NULL;
 CREATE INDEX jobs_unknown ON jobs (seq) WHERE status = 'unknown';
 CREATE INDEX jobs_by_expiry ON jobs (expires) WHERE expires IS NOT NULL;
-CREATE INDEX jobs_by_cache_key ON jobs (cache_key, finished) WHERE cache_key IS NOT NULL;
+CREATE INDEX jobs_by_cache_key ON jobs (cache_key) WHERE cache_key IS NOT NULL;
 
 CREATE TABLE bodies (
     job    INTEGER NOT NULL,
@@ -96,21 +95,4 @@ END;
 
 CREATE TRIGGER body_removed AFTER DELETE ON bodies BEGIN
     UPDATE totals SET bytes = bytes - old.size - length(old.head) - 512;
-END;
-
--- Keys and events outlive their jobs, so they count by themselves.
-CREATE TRIGGER key_added AFTER INSERT ON idempotency_keys BEGIN
-    UPDATE totals SET bytes = bytes + 256;
-END;
-
-CREATE TRIGGER key_removed AFTER DELETE ON idempotency_keys BEGIN
-    UPDATE totals SET bytes = bytes - 256;
-END;
-
-CREATE TRIGGER event_added AFTER INSERT ON events BEGIN
-    UPDATE totals SET bytes = bytes + length(new.payload) + 256;
-END;
-
-CREATE TRIGGER event_removed AFTER DELETE ON events BEGIN
-    UPDATE totals SET bytes = bytes - length(old.payload) - 256;
 END;

@@ -1,13 +1,22 @@
 //! How often passwords may be guessed. Names that have no account are counted like any other.
 
+mod shared;
+
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use moka::sync::Cache;
 
+pub(super) use self::shared::SharedAttempt;
 use crate::auth::ledger::Ledger;
 use crate::limits::Caller;
 
+/// How many failures may come at once, and how often one may after that.
+type Allowance = (u32, Duration);
+
+const BY_PAIR: Allowance = (10, Duration::from_secs(60));
+const BY_ADDRESS: Allowance = (50, Duration::from_secs(2));
+const BY_NAME: Allowance = (200, Duration::from_secs(6));
 const FAMILIAR_KEPT: u64 = 100_000;
 const FAMILIAR_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
@@ -31,9 +40,9 @@ pub(super) struct Attempt {
 impl Throttle {
     pub fn new() -> Self {
         Self {
-            by_pair: Ledger::new(10, Duration::from_secs(60)),
-            by_address: Ledger::new(50, Duration::from_secs(2)),
-            by_name: Ledger::new(200, Duration::from_secs(6)),
+            by_pair: Ledger::new(BY_PAIR.0, BY_PAIR.1),
+            by_address: Ledger::new(BY_ADDRESS.0, BY_ADDRESS.1),
+            by_name: Ledger::new(BY_NAME.0, BY_NAME.1),
             familiar: Cache::builder()
                 .max_capacity(FAMILIAR_KEPT)
                 .time_to_live(FAMILIAR_LIFETIME)

@@ -3,12 +3,14 @@
 //! Each waiting call has a round: one more than its lane's last, or than the round being served.
 //! Slots go out by round, so lanes take turns however many calls one of them has brought.
 
+mod shared;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prometheus::IntGauge;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::{Failure, FailureKind};
 use crate::limits::Caller;
@@ -43,6 +45,10 @@ struct State {
     /// The callers' calls, and then the rest.
     lines: [BTreeMap<Ticket, Waiter>; 2],
     lanes: HashMap<Lane, LaneState>,
+    /// Wakes the task that shares the cap with other replicas.
+    has_changed: Option<Arc<Notify>>,
+    /// While the cap is shared, how many waiting calls may start.
+    granted: Option<usize>,
 }
 
 struct Waiter {
@@ -79,10 +85,11 @@ impl Gate {
         let full = || Failure::not_sent(FailureKind::QueueFull);
         let (ticket, admitted) = {
             let mut state = self.state.lock();
-            if state.in_flight < state.concurrency {
+            if state.has_room() {
                 state.in_flight += 1;
                 return Ok(Slot(self));
             }
+            state.report();
             let joined = state.join(lane()).ok_or_else(full)?;
             self.waiting.set(state.lines[0].len() as i64);
             joined
@@ -107,6 +114,7 @@ impl Gate {
         let before = state.lines[0].len();
         change(&mut state);
         state.hand_out();
+        state.report();
         if before > 0 {
             self.waiting.set(state.lines[0].len() as i64);
         }
@@ -114,6 +122,22 @@ impl Gate {
 }
 
 impl State {
+    fn has_room(&self) -> bool {
+        self.in_flight < self.concurrency && self.granted != Some(0)
+    }
+
+    /// Calls that may yet be granted a slot at once do not count against `queue`.
+    fn longest_line(&self) -> usize {
+        let free = self.concurrency.saturating_sub(self.in_flight);
+        self.queue + self.granted.map_or(0, |_| free)
+    }
+
+    fn report(&self) {
+        if let (Some(has_changed), Some(_)) = (&self.has_changed, self.granted) {
+            has_changed.notify_one();
+        }
+    }
+
     fn join(&mut self, lane: Lane) -> Option<(Ticket, oneshot::Receiver<()>)> {
         let last_round = self.lanes.get(&lane).map_or(0, |lane| lane.last_round);
         let round = match lane {
@@ -121,7 +145,7 @@ impl State {
             _ => last_round.max(self.round) + 1,
         };
         let is_callers = matches!(lane, Lane::Caller(_));
-        if is_callers && self.lines[0].len() >= self.queue {
+        if is_callers && self.lines[0].len() >= self.longest_line() {
             let last = self.lines[0].keys().next_back().copied();
             self.remove(last.filter(|last| last.0 > round)?);
         }
@@ -149,7 +173,7 @@ impl State {
     }
 
     fn hand_out(&mut self) {
-        while self.in_flight < self.concurrency
+        while self.has_room()
             && let Some(&next) = self
                 .lines
                 .iter()
@@ -158,7 +182,9 @@ impl State {
         {
             self.round = self.round.max(next.0);
             let waiter = self.remove(next).expect("it was just found");
-            self.in_flight += usize::from(waiter.admit.send(()).is_ok());
+            let admitted = usize::from(waiter.admit.send(()).is_ok());
+            self.in_flight += admitted;
+            self.granted = self.granted.map(|granted| granted - admitted);
         }
     }
 }

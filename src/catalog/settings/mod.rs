@@ -1,5 +1,7 @@
 //! The gateway's own settings, with their defaults.
 
+mod shared;
+
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,7 @@ use super::listening;
 use crate::edge::{Tls, TrustedProxies};
 use crate::limits::ServerLimits;
 use crate::policy::{File, GatewayPolicy, Period, Policies, Size};
+use crate::replicas::{DatabaseSettings, RedisSettings};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -16,6 +19,8 @@ pub struct Settings {
     pub trusted_proxies: TrustedProxies,
     pub admin: SocketAddr,
     pub data: PathBuf,
+    pub store: Option<DatabaseSettings>,
+    pub redis: Option<RedisSettings>,
     pub threads: NonZeroUsize,
     pub access_log: bool,
     pub limits: ServerLimits,
@@ -24,14 +29,22 @@ pub struct Settings {
 impl Settings {
     pub const MAX_THREADS: usize = 1024;
 
-    /// Where a policy folder keeps its jobs. Mistakes elsewhere in the folder do not matter to this.
-    pub fn data_folder(folder: &Path) -> Result<PathBuf, &'static str> {
+    /// A policy folder's data folder and its `store`. Mistakes elsewhere in the folder do not matter to this.
+    pub fn storage(folder: &Path) -> Result<(PathBuf, Option<DatabaseSettings>), String> {
         let gateway = Policies::read(folder).gateway;
-        match gateway.source.top().key("data").was_left_out() {
-            true => {
-                Err("gateway.yaml's `data` cannot be read; run `foregate check`, or give --data")
-            }
-            false => Ok(data(&gateway)),
+        let (top, store) = (gateway.source.top(), shared::store(&gateway));
+        let is_wrong =
+            |key: &&str| top.key(*key).was_left_out() || top.key(*key).has_left_out_parts();
+        let is_unusable = store.is_none() && gateway.policy.store.is_some();
+        match ["data", "store"]
+            .into_iter()
+            .find(is_wrong)
+            .or(is_unusable.then_some("store"))
+        {
+            Some(key) => Err(format!(
+                "gateway.yaml's `{key}` cannot be read; run `foregate check`"
+            )),
+            None => Ok((data(&gateway), store)),
         }
     }
 
@@ -62,6 +75,8 @@ impl Settings {
             trusted_proxies: TrustedProxies(policy.trusted_proxies.clone().unwrap_or_default()),
             admin: policy.admin.map_or(loopback(9090), |address| address.0),
             data: data(file),
+            store: shared::store(file),
+            redis: shared::redis(file),
             threads: threads.unwrap_or(cores),
             access_log: policy.access_log.unwrap_or(true),
             limits: ServerLimits {

@@ -1,0 +1,65 @@
+//! The built-in issuer's folder, for a move into PostgreSQL.
+
+use std::path::{Path, PathBuf};
+
+use super::{FOLDER, OpenError, refresh, signer};
+use crate::replicas::database::Connection;
+use crate::spool::Seal;
+
+pub struct Export(PathBuf);
+
+impl Export {
+    pub fn new(data: &Path) -> Self {
+        Self(data.join(FOLDER))
+    }
+
+    /// A gateway that uses it holds a shared lock on it.
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// `None` if there is no key, and false if the database has another, which it keeps.
+    pub async fn copy_key(
+        &self,
+        to: &mut Connection,
+        seal: &Seal,
+    ) -> Result<Option<bool>, OpenError> {
+        let path = self.0.join(signer::FILE);
+        if !path.try_exists()? {
+            return Ok(None);
+        }
+        signer::Signer::open(&self.0)?;
+        let key = std::fs::read(path)?;
+        let kept = to.query(signer::KEEP_FIRST, &[&seal.close(&key)]).await?;
+        Ok(Some(seal.open(kept[0].get(0)) == Some(key)))
+    }
+
+    /// Returns how many there were.
+    pub async fn copy_families(&self, to: &mut Connection) -> Result<u64, OpenError> {
+        let path = self.0.join(refresh::sqlite::FILE);
+        if !path.try_exists()? {
+            return Ok(0);
+        }
+        // Opening checks its format.
+        refresh::sqlite::Sqlite::open(&self.0)?;
+        let from = rusqlite::Connection::open(path)?;
+        let mut families = from.prepare(
+            "SELECT id, account, granted, stamp, current, CAST(used * 1000 AS INTEGER), expires FROM families WHERE expires > unixepoch()",
+        )?;
+        let mut count = 0;
+        type Row = (Vec<u8>, String, String, Vec<u8>, Vec<u8>, i64, i64);
+        for row in families.query_map([], |row| Row::try_from(row))? {
+            let (id, account, granted, stamp, current, used, expires) = row?;
+            let sql =
+                "INSERT INTO families VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING";
+            let expires = expires.saturating_mul(1000);
+            to.query(
+                sql,
+                &[&id, &account, &granted, &stamp, &current, &used, &expires],
+            )
+            .await?;
+            count += 1;
+        }
+        Ok(count)
+    }
+}

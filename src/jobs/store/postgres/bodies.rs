@@ -1,0 +1,96 @@
+//! Bodies as rows. A large one goes in and comes out a piece at a time.
+
+use std::io;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::digest;
+use crate::jobs::store::Result;
+use crate::replicas::Database;
+use crate::replicas::database::Row;
+use crate::spool::{Body, Pieces, Place};
+
+/// The body is cleared away if no job has it ten minutes after its last piece.
+pub(super) const ADD_PIECE: &str = "
+    WITH kept AS (
+        INSERT INTO large_bodies AS old VALUES ($1, now_ms() + 600000)
+        ON CONFLICT (name) DO UPDATE SET expires = excluded.expires WHERE old.expires IS NOT NULL)
+    INSERT INTO pieces VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+
+/// Those of the table `bodies`.
+pub(super) struct Columns<'a> {
+    pub size: i64,
+    pub digest: &'a [u8],
+    pub large: Option<&'a str>,
+    pub bytes: Option<&'a [u8]>,
+}
+
+impl<'a> Columns<'a> {
+    /// A large body has its file's name, which is random, so that writing it again adds nothing.
+    pub fn of(body: &'a Body) -> Self {
+        Self {
+            size: body.size as i64,
+            digest: &body.digest.0,
+            large: body.file_name(),
+            bytes: body.in_memory().map(|bytes| &bytes[..]),
+        }
+    }
+}
+
+/// Writes the pieces of a large body, which a job must then be given.
+pub(super) async fn write<'a>(database: &Database, body: &'a Body) -> Result<Columns<'a>> {
+    let columns = Columns::of(body);
+    if let Some(name) = columns.large {
+        let (mut reader, mut start) = (body.open().await?, 0);
+        while !reader.is_done() {
+            let piece = reader.next().await?;
+            database
+                .query(ADD_PIECE, &[&name, &start, &&piece[..]])
+                .await?;
+            start += piece.len() as i64;
+        }
+    }
+    Ok(columns)
+}
+
+pub(super) fn read(database: &Arc<Database>, row: &Row) -> Result<Body> {
+    let place = match row.get("large") {
+        Some(name) => Place::Remote(Arc::new(Large {
+            database: database.clone(),
+            name,
+        })),
+        None => Place::Memory(row.get::<_, Vec<u8>>("bytes").into()),
+    };
+    Ok(Body {
+        size: row.get::<_, i64>("size") as u64,
+        digest: digest(row.get("digest"))?,
+        place,
+    })
+}
+
+/// A slow reader holds no connection between two pieces.
+struct Large {
+    database: Arc<Database>,
+    name: String,
+}
+
+#[async_trait]
+impl Pieces for Large {
+    async fn piece(&self, start: u64) -> io::Result<Bytes> {
+        let sql = "SELECT bytes FROM pieces WHERE body = $1 AND start = $2";
+        let rows = self
+            .database
+            .insist(sql, &[&self.name, &(start as i64)])
+            .await;
+        let row = rows.map_err(io::Error::other)?.pop();
+        let gone = || {
+            io::Error::new(
+                io::ErrorKind::NotFound,
+                "the body was deleted as it was read",
+            )
+        };
+        Ok(row.ok_or_else(gone)?.get::<_, Vec<u8>>(0).into())
+    }
+}

@@ -1,0 +1,162 @@
+//! The statements that take a job in, start it and end it.
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::bodies::{self, Columns};
+use super::{Postgres, damaged, job};
+use crate::jobs::ending::Reusable;
+use crate::jobs::store::record::{self, JobRecord, to_json};
+use crate::jobs::store::sqlite::bytes_value;
+use crate::jobs::store::{Lease, MIN_KEY_LIFE, Result, StoreError, Submission, Submitted};
+use crate::jobs::{Ending, Job, Time, notify};
+use crate::replicas::database::Parameters;
+
+impl Postgres {
+    pub(super) async fn add(&self, submission: Submission) -> Result<Submitted> {
+        let (database, seal) = (&self.database, &self.database.seal);
+        for document in &submission.documents {
+            let sql = "INSERT INTO documents VALUES ($1, $2, $3, now_ms()) ON CONFLICT (digest) DO UPDATE SET saved = now_ms()";
+            let needs = document.needs.as_ref().map(|digest| &digest.0[..]);
+            let (digest, content) = (&document.digest.0[..], seal.close(&document.content));
+            database.query(sql, &[&digest, &needs, &content]).await?;
+        }
+        let Submission {
+            input,
+            key,
+            reuse,
+            quotas,
+            ..
+        } = &submission;
+        let body = bodies::write(database, &input.body).await?;
+
+        let mut row = json!(JobRecord::from(&submission.job));
+        // An open job keeps this number, which says nothing of others' work.
+        row["number"] = rand::random_range(1..=i32::MAX).into();
+        row["keep"] = Time(0).plus(submission.keep).0.into();
+        row["terms"] = bytes_value(&submission.terms.0);
+        row["memo"] = json!(
+            submission
+                .memo
+                .as_ref()
+                .map(|memo| bytes_value(&seal.close(memo)))
+        );
+        row["idempotency_key"] = json!(key.map(|key| bytes_value(&key.name.0)));
+        row["cache_key"] = json!(reuse.map(|reuse| bytes_value(&reuse.key.0)));
+        row["notifies"] = submission.notifies.into();
+        row["holder"] = database.holder().into();
+
+        let lease = Lease {
+            id: submission.job.id.clone(),
+            fence: 1,
+        };
+        let claim = self.held.claim(&lease);
+        let Columns {
+            size,
+            digest,
+            large,
+            bytes,
+        } = body;
+        let [most_unfinished, most_bytes] = [quotas.unfinished_per_caller, quotas.bytes]
+            .map(|most| i64::try_from(most).unwrap_or(i64::MAX));
+        let values: Parameters = &[
+            &row.to_string(),
+            &seal.close(&input.head),
+            &size,
+            &digest,
+            &large,
+            &bytes,
+            &key.as_ref()
+                .map(|key| vec![&key.input.0[..], &key.bare_input.0]),
+            &reuse.map(|reuse| submission.job.created.0.saturating_sub(reuse.since.0)),
+            &most_unfinished,
+            &most_bytes,
+        ];
+        let sql = "SELECT * FROM submit($1, (0, '', $2, $3, $4, $5, $6)::bodies, $7, $8, $9, $10)";
+        let rows = database.insist(sql, values).await.map_err(|error| {
+            if !error.is_in_doubt {
+                return error.into();
+            }
+            self.held.doubt();
+            StoreError::InDoubt(error.to_string())
+        })?;
+        let found = rows[0].get::<_, Option<&str>>(1).map(job).transpose()?;
+        Ok(match (rows[0].get(0), found) {
+            ("new", Some(job)) => {
+                claim.confirm();
+                Submitted::New(job, lease)
+            }
+            ("repeated", Some(job)) => Submitted::Repeated(job),
+            ("reused", Some(job)) => Submitted::Reused(job),
+            ("gone", _) => Submitted::Gone,
+            ("conflict", _) => Submitted::Conflict,
+            ("too_many_jobs", _) => Submitted::TooManyJobs,
+            ("too_many_bytes", _) => Submitted::TooManyBytes,
+            _ => return Err(damaged("the function `submit`")),
+        })
+    }
+
+    /// It answers only while the lease has time left, so a replica that froze meanwhile asks again.
+    pub(super) async fn mark_running(&self, lease: &Lease) -> Result<Option<Time>> {
+        let sql = "UPDATE jobs SET status = CASE WHEN cancel_requested THEN status ELSE 'running' END,
+                                   started = CASE WHEN cancel_requested THEN started ELSE now_ms() END
+                   WHERE id = $1 AND fence = $2 AND finished IS NULL
+                   AND EXISTS (SELECT FROM holders WHERE id = holder AND expires > now_ms() + $3)
+                   RETURNING CASE WHEN NOT cancel_requested THEN started END";
+        let margin = self.database.settings.lease / 3;
+        let values: Parameters = &[&lease.id, &lease.fence, &(margin.as_millis() as i64)];
+        loop {
+            let asked = Instant::now();
+            match self.database.query(sql, values).await?.first() {
+                Some(row) if asked.elapsed() < margin => {
+                    return Ok(row.get::<_, Option<i64>>(0).map(Time));
+                }
+                Some(_) => {}
+                None => break,
+            }
+        }
+        let sql = "SELECT FROM jobs WHERE id = $1 AND fence = $2 AND finished IS NULL";
+        Err(
+            match self.database.query(sql, &values[..2]).await?.first() {
+                Some(_) => {
+                    StoreError::Unavailable("this replica's lease is running out".to_owned())
+                }
+                None => StoreError::Fenced,
+            },
+        )
+    }
+
+    /// With no fence, it settles an unknown job.
+    pub(super) async fn end_job(
+        &self,
+        id: &str,
+        fence: Option<i64>,
+        ending: &Ending,
+    ) -> Result<Option<Job>> {
+        let body = bodies::write(&self.database, &ending.answer.body).await?;
+        let Columns {
+            size,
+            digest,
+            large,
+            bytes,
+        } = body;
+        let values: Parameters = &[
+            &id,
+            &fence,
+            &ending.status.name(),
+            &ending.error.as_ref().map(to_json),
+            &(ending.reusable > Reusable::No),
+            &(ending.reusable == Reusable::ByAll),
+            &(!ending.frees_key()).then_some(MIN_KEY_LIFE.as_millis() as i64),
+            &notify::event_id(),
+            &record::answer_head(&ending.answer),
+            &size,
+            &digest,
+            &large,
+            &bytes,
+        ];
+        let sql = "SELECT end_job($1, $2, $3, $4, $5, $6, $7, $8, (0, '', $9, $10, $11, $12, $13)::bodies)";
+        let rows = self.database.query(sql, values).await?;
+        rows[0].get::<_, Option<&str>>(0).map(job).transpose()
+    }
+}

@@ -1,0 +1,342 @@
+//! The shared store: PostgreSQL, for any number of replicas.
+//!
+//! A statement may be committed and its acknowledgement lost. So each one is safe to repeat, and
+//! `held` audits what the database says this replica holds against what it knows itself to hold.
+
+mod bodies;
+mod held;
+mod import;
+mod life;
+mod spool;
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+
+use self::held::Held;
+pub use self::import::{ImportError, import};
+use self::spool::Spool;
+use super::{
+    Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, News, Result,
+    Settlement, Store, StoreError, Submission, Submitted, Work, record,
+};
+use crate::jobs::{Ending, Job, Status, Time, notify};
+use crate::replicas::Database;
+use crate::replicas::database::{self, Notice, Row};
+use crate::spool::{Body, Digest};
+
+pub struct Postgres {
+    database: Arc<Database>,
+    /// A replica's alone.
+    spool: Option<Spool>,
+    held: Held,
+    listener: OnceLock<Listener>,
+}
+
+impl From<database::Error> for StoreError {
+    fn from(error: database::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl Postgres {
+    /// Opens it for a replica. Large bodies pass through the folder `data`.
+    pub fn open(database: Arc<Database>, data: &Path) -> io::Result<Self> {
+        Ok(Self {
+            spool: Some(Spool::open(data)?),
+            ..Self::visit(database)
+        })
+    }
+
+    /// Opens it for an operator. It must take in and adopt no job.
+    pub fn visit(database: Arc<Database>) -> Self {
+        Self {
+            database,
+            spool: None,
+            held: Held::default(),
+            listener: OnceLock::new(),
+        }
+    }
+
+    /// The row that a statement gives for a job's id.
+    async fn row_of(&self, id: &str, sql: &'static str) -> Result<Option<Row>> {
+        if !can_be_stored(id) {
+            return Ok(None);
+        }
+        Ok(self.database.query(sql, &[&id]).await?.pop())
+    }
+
+    fn tell(&self, news: News) {
+        if let Some(listener) = self.listener.get() {
+            listener(news);
+        }
+    }
+
+    async fn hear(&self, notice: Notice) -> News {
+        let Notice::Message(message) = notice else {
+            self.held.doubt();
+            return News::Gap;
+        };
+        match message.split_once(' ') {
+            // It was too large to be sent.
+            Some(("changed", id)) if Job::id_is_guarded(id).is_some() => {
+                let job = self.get(id).await.ok().flatten();
+                job.map_or(News::Gap, News::Changed)
+            }
+            _ => News::from_message(&message),
+        }
+    }
+}
+
+/// PostgreSQL's text cannot hold NUL, so what has one matches nothing.
+fn can_be_stored(text: &str) -> bool {
+    !text.contains('\0')
+}
+
+fn damaged(what: &str) -> StoreError {
+    StoreError::Unavailable(format!("{what} is damaged"))
+}
+
+fn job(document: &str) -> Result<Job> {
+    record::job(document).ok_or_else(|| damaged("a job"))
+}
+
+fn digest(bytes: &[u8]) -> Result<Digest> {
+    Ok(Digest(bytes.try_into().map_err(|_| damaged("a digest"))?))
+}
+
+/// The database goes by its own clock, so it is told how far off a time is.
+fn from_now(time: Time) -> i64 {
+    time.0.saturating_sub(Time::now().0)
+}
+
+#[async_trait]
+impl Store for Postgres {
+    fn spool_folder(&self) -> &Path {
+        &self.spool.as_ref().expect("a visitor runs no job").path
+    }
+
+    fn listen(self: Arc<Self>, listener: Listener) {
+        self.listener.get_or_init(|| listener);
+        if let Some(mut notices) = self.database.take_notices() {
+            crate::replicas::spawn(async move {
+                while let Some(notice) = notices.recv().await {
+                    self.tell(self.hear(notice).await);
+                }
+            });
+        }
+    }
+
+    async fn reachable(&self) {
+        self.database.reachable().await;
+    }
+
+    async fn submit(&self, submission: Submission) -> Result<Submitted> {
+        self.add(submission).await
+    }
+
+    async fn adopt(&self, limit: usize) -> Result<Vec<Work>> {
+        self.audit().await?;
+        self.take_orphans(limit).await
+    }
+
+    async fn release(&self, lease: &Lease) -> Result<()> {
+        self.give_up(lease).await
+    }
+
+    async fn document(&self, wanted: Digest) -> Result<Option<Document>> {
+        let sql = "SELECT needs, content FROM documents WHERE digest = $1";
+        let Some(row) = self.database.query(sql, &[&&wanted.0[..]]).await?.pop() else {
+            return Ok(None);
+        };
+        let needs = row.get::<_, Option<&[u8]>>(0).map(digest).transpose()?;
+        Ok(self.database.seal.open(row.get(1)).map(|content| Document {
+            digest: wanted,
+            content,
+            needs,
+        }))
+    }
+
+    async fn input(&self, id: &str) -> Result<Option<Input>> {
+        let sql = "SELECT head, size, digest, large, bytes FROM jobs JOIN bodies ON job = seq WHERE id = $1 AND kind = 'input'";
+        let Some(row) = self.row_of(id, sql).await? else {
+            return Ok(None);
+        };
+        let body: Body = bodies::read(&self.database, &row)?;
+        let head = self.database.seal.open(row.get("head"));
+        Ok(head.map(|head| Input { head, body }))
+    }
+
+    async fn memo(&self, id: &str) -> Result<Option<Vec<u8>>> {
+        let row = self.row_of(
+            id,
+            "SELECT memo FROM jobs WHERE id = $1 AND memo IS NOT NULL",
+        );
+        Ok((row.await?).and_then(|row| self.database.seal.open(row.get(0))))
+    }
+
+    async fn start(&self, lease: &Lease) -> Result<Option<Time>> {
+        self.mark_running(lease).await
+    }
+
+    async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()> {
+        let sql = "UPDATE jobs SET batch = $3 WHERE id = $1 AND fence = $2 AND finished IS NULL RETURNING seq";
+        let rows = self
+            .database
+            .query(sql, &[&lease.id, &lease.fence, &batch])
+            .await?;
+        rows.first().map(drop).ok_or(StoreError::Fenced)
+    }
+
+    async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job> {
+        let ended = self.end_job(&lease.id, Some(lease.fence), &ending).await?;
+        self.held.forget(lease);
+        ended.ok_or(StoreError::Fenced)
+    }
+
+    async fn get(&self, id: &str) -> Result<Option<Job>> {
+        let sql = "SELECT document(jobs) FROM jobs WHERE id = $1 AND is_kept(jobs)";
+        let row = self.row_of(id, sql).await?;
+        row.map(|row| job(row.get(0))).transpose()
+    }
+
+    async fn batch(&self, id: &str) -> Result<Option<String>> {
+        let row = self.row_of(id, "SELECT batch FROM jobs WHERE id = $1");
+        Ok(row.await?.and_then(|row| row.get(0)))
+    }
+
+    async fn ended(&self, id: &str) -> Result<Option<Ended>> {
+        let sql = "SELECT document(jobs), head, size, digest, large, bytes FROM jobs JOIN bodies ON job = seq
+                   WHERE id = $1 AND kind = 'output' AND is_kept(jobs)";
+        let Some(row) = self.row_of(id, sql).await? else {
+            return Ok(None);
+        };
+        let answer = record::answer(row.get("head"), bodies::read(&self.database, &row)?);
+        Ok(Some(Ended {
+            job: job(row.get(0))?,
+            answer: Arc::new(answer.ok_or_else(|| damaged("a job's output"))?),
+        }))
+    }
+
+    async fn list(&self, filter: Filter) -> Result<Vec<Job>> {
+        macro_rules! jobs_where {
+            ($rest:literal) => {
+                concat!("SELECT document(jobs) FROM jobs WHERE coalesce(status = $1, true) AND coalesce(api = $2, true) AND is_kept(jobs) ", $rest, " LIMIT $3")
+            };
+        }
+        let (status, api) = (filter.status.map(Status::name), &filter.api);
+        let limit = i64::try_from(filter.limit).unwrap_or(i64::MAX);
+        let rows = match &filter.owner {
+            _ if !api.as_deref().is_none_or(can_be_stored) => Vec::new(),
+            None => {
+                let sql = jobs_where!("ORDER BY seq DESC");
+                self.database.query(sql, &[&status, api, &limit]).await?
+            }
+            Some(owner) => {
+                let sql = jobs_where!(
+                    "AND hashtextextended(caller, 0) = hashtextextended($4, 0) AND caller = $4 AND number < $5
+                     AND audience IS NOT NULL AND audience = ANY ($6) AND scopes <@ $7 ORDER BY number DESC"
+                );
+                let [audiences, scopes] = [&owner.audiences, &owner.scopes]
+                    .map(|all| Vec::from_iter(all.iter().filter(|one| can_be_stored(one))));
+                let (caller, before) = (&owner.caller, filter.before.unwrap_or(i64::MAX));
+                (self.database)
+                    .query(
+                        sql,
+                        &[&status, api, &limit, caller, &before, &audiences, &scopes],
+                    )
+                    .await?
+            }
+        };
+        rows.iter().map(|row| job(row.get(0))).collect()
+    }
+
+    async fn request_cancel(&self, id: &str) -> Result<bool> {
+        let sql = "UPDATE jobs SET cancel_requested = true WHERE id = $1 AND finished IS NULL
+                   RETURNING pg_notify(current_schema(), 'cancel ' || id)::text";
+        Ok(self.row_of(id, sql).await?.is_some())
+    }
+
+    async fn forget(&self, id: &str) -> Result<()> {
+        let sql = "DELETE FROM jobs WHERE id = $1 AND finished IS NOT NULL RETURNING announce('forgotten', jobs)::text";
+        self.row_of(id, sql).await.map(drop)
+    }
+
+    async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool> {
+        Ok(match settlement {
+            Settlement::End(ending) => self.end_job(id, None, &ending).await?.is_some(),
+            Settlement::Retry => {
+                let row = self.row_of(id, "SELECT retry_job($1)").await?;
+                row.is_some_and(|row| row.get(0))
+            }
+        })
+    }
+
+    async fn expire(&self) -> Result<bool> {
+        if self.held.is_time_to_tidy() {
+            self.database.query("SELECT tidy()::text", &[]).await?;
+        }
+        Ok(self.database.query("SELECT expire()", &[]).await?[0].get(0))
+    }
+
+    async fn take_events(&self, limit: usize, retry_at: Time) -> Result<Vec<Event>> {
+        let sql = "UPDATE events SET due = now_ms() + $1, attempts = attempts + 1
+                   WHERE id = ANY (ARRAY (SELECT id FROM events WHERE due <= now_ms() ORDER BY due LIMIT $2 FOR UPDATE SKIP LOCKED))
+                   RETURNING id, api, operation, payload, job, attempts";
+        let (pause, limit) = (from_now(retry_at), limit as i64);
+        let event = |row: &Row| {
+            Ok(Event {
+                id: row.get(0),
+                api: row.get(1),
+                operation: row.get(2),
+                payload: match row.get(3) {
+                    Some(payload) => payload,
+                    None => notify::payload(&job(row.get(4))?),
+                },
+                attempts: row.get::<_, i32>(5) as usize,
+            })
+        };
+        let rows = self.database.query(sql, &[&pause, &limit]).await?;
+        rows.iter().map(event).collect()
+    }
+
+    async fn reschedule_event(&self, id: &str, due: Option<Time>) -> Result<()> {
+        if let Some(due) = due {
+            let sql = "UPDATE events SET due = now_ms() + $2 WHERE id = $1";
+            self.database.query(sql, &[&id, &from_now(due)]).await?;
+        } else {
+            let sql = "DELETE FROM events WHERE id = $1";
+            self.database.insist(sql, &[&id]).await?;
+        }
+        Ok(())
+    }
+
+    async fn stored_bytes(&self) -> Result<u64> {
+        let rows = self.database.query("SELECT stored_bytes()", &[]).await?;
+        Ok(rows[0].get::<_, i64>(0) as u64)
+    }
+
+    async fn census(&self) -> Result<Census> {
+        let sql = "SELECT api, operation, status, count(*), min(created) FROM jobs
+                   WHERE finished IS NULL OR status = 'unknown' GROUP BY api, operation, status";
+        let group = |row: &Row| {
+            Ok(Group {
+                api: row.get(0),
+                operation: row.get(1),
+                status: Status::named(row.get(2)).ok_or_else(|| damaged("a job's status"))?,
+                count: row.get::<_, i64>(3) as u64,
+                oldest: Time(row.get(4)),
+            })
+        };
+        let groups = self.database.query(sql, &[]).await?;
+        let sql = "SELECT stored_bytes(), count(*) FROM events";
+        let totals = self.database.query(sql, &[]).await?.remove(0);
+        Ok(Census {
+            groups: groups.iter().map(group).collect::<Result<_>>()?,
+            bytes: totals.get::<_, i64>(0) as u64,
+            events: totals.get::<_, i64>(1) as u64,
+        })
+    }
+}

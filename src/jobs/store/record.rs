@@ -1,0 +1,103 @@
+//! A job and the head of its output as JSON, which both stores keep and pass between processes.
+
+use http::{HeaderName, HeaderValue, StatusCode};
+use serde::{Deserialize, Serialize};
+
+use crate::call::Answer;
+use crate::jobs::{Access, Job, Status, Time, headers};
+use crate::spool::Body;
+
+/// Its fields are named as the columns are.
+#[derive(Serialize, Deserialize)]
+pub(super) struct JobRecord {
+    id: String,
+    number: i64,
+    api: String,
+    operation: String,
+    status: Status,
+    created: i64,
+    started: Option<i64>,
+    finished: Option<i64>,
+    /// JSON.
+    error: Option<String>,
+    expires: Option<i64>,
+    caller: String,
+    audience: Option<String>,
+    scopes: Vec<String>,
+    request_id: String,
+}
+
+impl From<&Job> for JobRecord {
+    fn from(job: &Job) -> Self {
+        let (job, millis) = (job.clone(), |time: Time| time.0);
+        let access = job.access.map(|access| (access.audience, access.scopes));
+        let (audience, scopes) = access.unzip();
+        Self {
+            id: job.id,
+            number: job.number,
+            api: job.api,
+            operation: job.operation,
+            status: job.status,
+            created: job.created.0,
+            started: job.started.map(millis),
+            finished: job.finished.map(millis),
+            error: job.error.as_ref().map(to_json),
+            expires: job.expires.map(millis),
+            caller: job.caller,
+            audience,
+            scopes: scopes.unwrap_or_default(),
+            request_id: job.request_id,
+        }
+    }
+}
+
+pub(super) fn job(json: &str) -> Option<Job> {
+    let record: JobRecord = serde_json::from_str(json).ok()?;
+    let error = record.error.map(|error| serde_json::from_str(&error));
+    let scopes = record.scopes;
+    Some(Job {
+        id: record.id,
+        number: record.number,
+        api: record.api,
+        operation: record.operation,
+        status: record.status,
+        created: Time(record.created),
+        started: record.started.map(Time),
+        finished: record.finished.map(Time),
+        error: error.transpose().ok()?,
+        expires: record.expires.map(Time),
+        caller: record.caller,
+        access: record.audience.map(|audience| Access { audience, scopes }),
+        request_id: record.request_id,
+    })
+}
+
+#[derive(Serialize, Deserialize)]
+struct AnswerHead {
+    status: u16,
+    headers: headers::Stored,
+}
+
+pub(super) fn answer_head(answer: &Answer) -> Vec<u8> {
+    let head = AnswerHead {
+        status: answer.status.as_u16(),
+        headers: headers::to_stored(answer.headers.iter()),
+    };
+    to_json(&head).into_bytes()
+}
+
+pub(super) fn answer(head: &[u8], body: Body) -> Option<Answer> {
+    let head: AnswerHead = serde_json::from_slice(head).ok()?;
+    let header =
+        |(name, value): (String, HeaderValue)| Some((HeaderName::try_from(name).ok()?, value));
+    let headers = headers::from_stored(head.headers)?.into_iter().map(header);
+    Some(Answer {
+        status: StatusCode::from_u16(head.status).ok()?,
+        headers: headers.collect::<Option<_>>()?,
+        body,
+    })
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("strings and numbers serialise")
+}

@@ -1,0 +1,235 @@
+//! Data folders that earlier builds wrote open whole, in place and after a move. `make.py` made them.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use foregate::spool::Seal;
+use rusqlite::Connection;
+
+use super::*;
+use crate::harness::{Mock, Schema, until};
+
+const JSON: &str = "Content-Type: application/json";
+
+fn own(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/gateway/jobs/formats");
+    folder.join(name)
+}
+
+fn backend() -> Mock {
+    Mock::start(|request, connection| {
+        let soap = |body: &str| {
+            format!(
+                r#"<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body>{body}</s:Body></s:Envelope>"#
+            )
+        };
+        let (kind, body) = match request.call() {
+            "POST /soap" if request.text().contains("<id>8</id>") => (
+                "Content-Type: text/xml",
+                soap("<checkResponse><done>1</done></checkResponse>"),
+            ),
+            "POST /soap" => (
+                "Content-Type: text/xml",
+                soap("<runResponse><id>8</id></runResponse>"),
+            ),
+            "GET /status/daily/9007199254740993" => (JSON, r#"{"done":true}"#.to_owned()),
+            "POST /token" => (JSON, r#"{"access_token":"second"}"#.to_owned()),
+            _ => (JSON, request.text().to_owned()),
+        };
+        connection.reply(200, &[kind], body);
+    })
+}
+
+/// Unpacks a folder, and changes only what has gone stale: when things expire, and the backend's port.
+fn unpack(format: &str, site: &Site, backend: &Mock) -> Value {
+    let mut tar = Command::new("tar");
+    tar.args(["--no-same-owner", "-C", site.data(), "-xzf"]);
+    assert!(
+        tar.arg(own(&format!("{format}.tar.gz")))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let seen: Value =
+        serde_json::from_slice(&std::fs::read(site.path().join("jobs.json")).unwrap()).unwrap();
+    let readdress = |bytes: Vec<u8>| {
+        let text = String::from_utf8(bytes).unwrap();
+        text.replace(seen["backend"].as_str().unwrap(), &backend.url())
+    };
+
+    let db = Connection::open(site.path().join("jobs.sqlite")).unwrap();
+    db.execute_batch(
+        "UPDATE jobs SET expires = (unixepoch() + 3600) * 1000 WHERE expires IS NOT NULL;
+         UPDATE jobs SET started = unixepoch() * 1000 WHERE status = 'running';
+         UPDATE idempotency_keys SET expires = (unixepoch() + 3600) * 1000 WHERE expires IS NOT NULL;
+         UPDATE events SET due = 0",
+    )
+    .unwrap();
+    let seal = Seal::read(site.path()).unwrap().unwrap();
+    let mut documents = db.prepare("SELECT rowid, content FROM documents").unwrap();
+    let documents = documents.query_map([], |row| <(i64, Vec<u8>)>::try_from(row));
+    for (row, sealed) in Vec::from_iter(documents.unwrap().map(Result::unwrap)) {
+        let content = seal.close(readdress(seal.open(sealed).unwrap()).as_bytes());
+        db.execute(
+            "UPDATE documents SET content = ? WHERE rowid = ?",
+            (content, row),
+        )
+        .unwrap();
+    }
+    if seen["login"].is_object() {
+        let families = Connection::open(site.path().join("auth/refresh.sqlite")).unwrap();
+        families
+            .execute_batch("UPDATE families SET expires = unixepoch() + 3600")
+            .unwrap();
+        let consent = site.path().join("logins/consented.json");
+        std::fs::write(&consent, readdress(std::fs::read(&consent).unwrap())).unwrap();
+    }
+    seen
+}
+
+fn policies(site: &Site, backend: &Mock) -> Folder {
+    let url = backend.url();
+    let files = own("policies").read_dir().unwrap().map(Result::unwrap);
+    let copy = |folder: Folder, file: std::fs::DirEntry| {
+        folder.file(
+            file.file_name().to_str().unwrap(),
+            std::fs::read(file.path()).unwrap(),
+        )
+    };
+    let oauth2 = json!({"grant": "authorization_code", "client_id": "gateway", "token_url": format!("{url}/token"), "authorize_url": url});
+    let consented = json!({"auth": "none", "backend": {"url": url, "login": {"oauth2": oauth2}}});
+    (files.fold(Folder::new(), copy))
+        .file("consented.yaml", consented.to_string())
+        .setting(&format!("accounts: {}/users.yaml", site.data()))
+        .env("BACKEND", &url)
+        .env("SECRET", SECRET)
+        .env("WSDL", own("../batch.wsdl").to_str().unwrap())
+}
+
+fn opens_whole(format: &str, kind: Kind) {
+    let (mut site, backend, ann) = (Site::on(Kind::Embedded), backend(), as_user("ann"));
+    let seen = unpack(format, &site, &backend);
+    if kind == Kind::Postgres {
+        site.schema = Some(Schema::new());
+        let (said, succeeded) = site.run("store", &["move"]);
+        assert!(succeeded && said.contains("Jobs moved: 13"), "{said}");
+    }
+    let gateway = site.serve(policies(&site, &backend));
+    let jobs = seen["jobs"].as_object().unwrap();
+    let place = |name: &str| format!("/jobs/{}", jobs[name]["document"]["id"].as_str().unwrap());
+    let output = |name: &str| {
+        let reply = gateway.request(&format!("GET {}/output", place(name)), &[&ann], b"");
+        json!([reply.status(), reply.text()])
+    };
+
+    for (name, job) in jobs {
+        let (then, now) = (&job["document"], ended_as(&gateway, &place(name), &[&ann]));
+        match name.as_str() {
+            "in flight" | "soap in flight" => assert_eq!(now["status"], "unknown", "{name}"),
+            "queued" | "queued large" => {
+                assert!(output(name) == json!([200, job["body"]]), "{name}: {now}")
+            }
+            "polled" | "soap queued" => {
+                assert_eq!(output(name), json!([200, r#"{"done":true}"#]), "{name}")
+            }
+            _ => assert!(
+                now == *then && output(name) == job["output"],
+                "{name}: {now}"
+            ),
+        }
+        assert_eq!(
+            [&now["number"], &now["created"]],
+            [&then["number"], &then["created"]]
+        );
+        let again = gateway.request(
+            &format!("POST {}", job["path"].as_str().unwrap()),
+            &[&ann, JSON, &format!("Idempotency-Key: {name}")],
+            job["body"].as_str().unwrap().as_bytes(),
+        );
+        assert_eq!(
+            again.header("content-location"),
+            Some(&*format!("{}/output", place(name))),
+            "{name}"
+        );
+    }
+    let count = |call: &str| backend.calls().iter().filter(|it| *it == call).count();
+    until("the event has come", || count("POST /events") == 1);
+    assert_eq!(
+        ["POST /run", "POST /soap", "POST /start"].map(count),
+        [2, 2, 0]
+    );
+
+    assert!(
+        site.operate(&["settle", id_of(&place("unanswered")), "--as", "retry"])
+            .1
+    );
+    ended_as(&gateway, &place("unanswered"), &[&ann]);
+    assert_eq!(output("unanswered"), json!([200, "hang up"]));
+    let next = gateway.request("POST /plain/run", &[&ann, ASYNC], b"");
+    assert_eq!(next.json()["number"], 13);
+
+    // What is left is 13 keys, if the old ones were counted.
+    ended_as(&gateway, &accepted(&next), &[&ann]);
+    for job in jobs.keys().map(|name| place(name)).chain([accepted(&next)]) {
+        assert_eq!(
+            gateway
+                .request(&format!("DELETE {job}"), &[&ann], b"")
+                .status(),
+            204
+        );
+    }
+    gateway.await_metric("foregate_stored_job_bytes", 13.0 * 256.0);
+
+    if let Some(token) = seen["login"]["refresh_token"].as_str() {
+        assert_eq!(gateway.get("/auth/jwks").json(), seen["keys"]);
+        let form = "Content-Type: application/x-www-form-urlencoded";
+        let grant = format!("grant_type=refresh_token&refresh_token={token}");
+        assert_eq!(
+            gateway
+                .request("POST /auth/token", &[form], grant.as_bytes())
+                .status(),
+            200
+        );
+        assert_eq!(gateway.get("/consented").status(), 200);
+        let is_refresh =
+            |request: &Message| request.text().contains("refresh_token=the+stored+consent");
+        assert!(backend.requests().iter().any(is_refresh));
+    }
+}
+
+#[test]
+fn the_first_store_opens_whole() {
+    opens_whole("1", Kind::Embedded);
+}
+
+#[test]
+fn the_first_store_moves_whole() {
+    opens_whole("1", Kind::Postgres);
+}
+
+#[test]
+fn format_2_opens_whole() {
+    opens_whole("2", Kind::Embedded);
+}
+
+#[test]
+fn format_2_moves_whole() {
+    opens_whole("2", Kind::Postgres);
+}
+
+/// Later builds wrote format 1 with what format 2 adds.
+#[test]
+fn a_late_store_of_format_1_is_migrated_too() {
+    let (site, backend) = (Site::on(Kind::Embedded), Mock::echo());
+    let serve = || site.serve(Folder::with_api(&backend.url(), RUN));
+    let send =
+        |gateway: &Gateway| gateway.request("POST /api/run", &["Idempotency-Key: k"], b"once");
+    send(&serve());
+    let db = Connection::open(site.path().join("jobs.sqlite")).unwrap();
+    db.execute_batch("DROP TABLE news; PRAGMA user_version = 1")
+        .unwrap();
+    assert_eq!(
+        (send(&serve()).text(), backend.requests().len()),
+        ("once", 1)
+    );
+}

@@ -1,0 +1,2 @@
+issuers:
+  corp: { issuer: "https://login.test/", secret: "${SECRET}" }

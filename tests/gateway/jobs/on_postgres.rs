@@ -1,0 +1,28 @@
+//! The same tests once more, on the other store.
+
+#![allow(clippy::duplicate_mod)]
+
+use super::*;
+
+const STORE: Kind = Kind::Postgres;
+
+#[path = "access.rs"]
+mod access;
+#[path = "basics.rs"]
+mod basics;
+#[path = "cache.rs"]
+mod cache;
+#[path = "crash.rs"]
+mod crash;
+#[path = "durability.rs"]
+mod durability;
+#[path = "keys.rs"]
+mod keys;
+#[path = "notify.rs"]
+mod notify;
+#[path = "operator.rs"]
+mod operator;
+#[path = "polling.rs"]
+mod polling;
+#[path = "soap.rs"]
+mod soap;

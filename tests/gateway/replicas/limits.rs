@@ -1,0 +1,133 @@
+//! Rates and backends' caps, shared through Redis.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use super::*;
+use crate::harness::Redis;
+use crate::jobs::{as_user, guarded};
+
+/// A busy machine must not make Redis seem to be down.
+const PATIENT: &str = "timeout: 10s";
+const QUEUE: &str = r#"foregate_backend_queue{api="api"}"#;
+
+fn capped(backend: &Mock, keys: &str) -> Folder {
+    let policy = format!(
+        "auth: none\nbackend: {{ url: '{}', {keys} }}",
+        backend.url()
+    );
+    Folder::new().file("api.yaml", policy)
+}
+
+#[test]
+fn a_callers_rate_is_counted_across_replicas() {
+    let (redis, backend) = (Redis::start(), Mock::echo());
+    let folder = || guarded(&backend.url(), "limits: { rate: 1/h, burst: 5 }", "");
+    let all = [(); 3].map(|()| redis.attach(folder(), PATIENT).serve());
+    for name in ["ann", "bob"] {
+        let send = |index: usize| all[index % 3].request("GET /api", &[&as_user(name)], b"");
+        let statuses = Vec::from_iter((0..8).map(|index| send(index).status()));
+        assert_eq!(statuses, [200, 200, 200, 200, 200, 429, 429, 429]);
+        let wait: u32 = send(0).header("retry-after").unwrap().parse().unwrap();
+        assert!((3500..=3600).contains(&wait), "{wait}");
+    }
+}
+
+#[test]
+fn a_shared_rate_refills() {
+    let (redis, backend) = (Redis::start(), Mock::echo());
+    let folder = Folder::with_api(&backend.url(), "limits: { rate: 1/s, burst: 1 }");
+    let gateway = redis.attach(folder, PATIENT).serve();
+    until("it is refused", || gateway.get("/api").status() == 429);
+    until("it is admitted again", || {
+        gateway.get("/api").status() == 200
+    });
+}
+
+#[test]
+fn replicas_together_keep_to_a_backends_cap_and_all_are_served() {
+    let (redis, counts) = (Redis::start(), Arc::<[AtomicUsize; 2]>::default());
+    let counted = counts.clone();
+    let backend = Mock::start(move |_, connection| {
+        let [now, most] = &*counted;
+        most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
+        std::thread::sleep(Duration::from_millis(10));
+        now.fetch_sub(1, SeqCst);
+        connection.reply(200, &[], "");
+    });
+    let all = [(); 3].map(|()| {
+        redis
+            .attach(capped(&backend, "concurrency: 2"), PATIENT)
+            .serve()
+    });
+    let mut callers = Vec::from_iter((0..60).map(|index| all[index % 3].connect()));
+    callers
+        .iter_mut()
+        .for_each(|caller| caller.send_head("GET /api", &[]));
+    assert!(callers.iter_mut().all(|it| it.read_reply().status() == 200));
+    assert!(counts[1].load(SeqCst) <= 2);
+}
+
+#[test]
+fn a_full_backend_fills_another_replicas_queue_until_a_dead_ones_slot_comes_back() {
+    let (redis, backend) = (Redis::start(), backend(&Latch::default()));
+    let serve = |keys| {
+        redis
+            .attach(capped(&backend, keys), "timeout: 10s, lease: 3s")
+            .serve()
+    };
+    let [holder, patient, impatient] = [
+        "concurrency: 1",
+        "concurrency: 1",
+        "concurrency: 1, queue: 0",
+    ]
+    .map(serve);
+    assert_eq!(impatient.get("/api").status(), 200);
+    let mut held = holder.connect();
+    held.send_head("POST /api", &["Content-Length: 4"]);
+    held.send("held");
+    backend.request(1);
+
+    impatient.get("/api").problem(503, "overloaded");
+    let mut waiting = patient.connect();
+    waiting.send_head("GET /api", &[]);
+    patient.await_metric(QUEUE, 1.0);
+    assert_eq!(backend.requests().len(), 2);
+    drop(holder);
+    assert_eq!(waiting.read_reply().status(), 200);
+}
+
+#[test]
+fn local_limits_apply_while_redis_hangs_or_is_gone() {
+    let (mut redis, backend) = (Redis::start(), Mock::echo());
+    let folder = || guarded(&backend.url(), "limits: { rate: 1/h, burst: 2 }", "");
+    let serve = |redis: &Redis| redis.attach(folder(), "timeout: 1s").serve();
+    let (a, b) = (serve(&redis), serve(&redis));
+    let statuses = |name: &str| {
+        [&a, &b, &a, &b, &a].map(|it| it.request("GET /api", &[&as_user(name)], b"").status())
+    };
+    let await_up = |value| [&a, &b].map(|it| it.await_metric("foregate_redis_up", value));
+
+    redis.0.signal("STOP");
+    assert_eq!(statuses("ann"), [200, 200, 200, 200, 429]);
+    await_up(0.0);
+    redis.0.signal("CONT");
+    await_up(1.0);
+    assert_eq!(statuses("bob"), [200, 200, 429, 429, 429]);
+
+    redis.0.stop();
+    assert_eq!(statuses("cat"), [200, 200, 200, 200, 429]);
+    let late = serve(&redis);
+    assert_eq!(
+        late.request("GET /api", &[&as_user("ann")], b"").status(),
+        200
+    );
+    assert_eq!(
+        (
+            late.metric("foregate_redis_up"),
+            late.admin("/readyz").status()
+        ),
+        (Some(0.0), 200)
+    );
+}

@@ -1,0 +1,93 @@
+//! Stands between a replica and PostgreSQL, and fails as a restart of the server would.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+pub struct Relay {
+    pub port: u16,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    is_cut: bool,
+    sockets: Vec<TcpStream>,
+    /// What the next answer to be lost has in it, and whether the relay is then cut.
+    fatal: Option<(&'static str, bool)>,
+}
+
+impl Relay {
+    pub fn to(port: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self {
+            port: listener.local_addr().unwrap().port(),
+            state: Arc::default(),
+        };
+        let state = relay.state.clone();
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let mut locked = state.lock().unwrap();
+                if !locked.is_cut {
+                    let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+                    for (from, to) in [(&client, &server), (&server, &client)] {
+                        let [from, to] = [from, to].map(|socket| socket.try_clone().unwrap());
+                        let state = state.clone();
+                        std::thread::spawn(move || pass(from, to, &state));
+                    }
+                    locked.sockets.push(client);
+                }
+            }
+        });
+        relay
+    }
+
+    pub fn cut(&self) {
+        self.state.lock().unwrap().cut();
+    }
+
+    pub fn mend(&self) {
+        self.state.lock().unwrap().is_cut = false;
+    }
+
+    /// The next statement whose answer has this text is committed, and its connection breaks.
+    pub fn lose_answer(&self, text: &'static str, stays_cut: bool) {
+        self.state.lock().unwrap().fatal = Some((text, stays_cut));
+    }
+
+    pub fn has_lost_it(&self) -> bool {
+        self.state.lock().unwrap().fatal.is_none()
+    }
+}
+
+impl State {
+    fn cut(&mut self) {
+        self.is_cut = true;
+        for socket in self.sockets.drain(..) {
+            let _ = socket.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+fn pass(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>) {
+    /// An answer starts with BindComplete, and is sent once its statement is committed.
+    const ANSWER: &[u8] = b"2\0\0\0\x04";
+    to.set_nodelay(true).unwrap();
+    let mut buffer = vec![0; 65_536];
+    while let Ok(length @ 1..) = from.read(&mut buffer) {
+        let (bytes, mut state) = (&buffer[..length], state.lock().unwrap());
+        let is_fatal = |(text, _): &mut (&str, bool)| {
+            bytes.starts_with(ANSWER) && String::from_utf8_lossy(bytes).contains(*text)
+        };
+        if let Some((_, stays_cut)) = state.fatal.take_if(is_fatal) {
+            state.cut();
+            state.is_cut = stays_cut;
+            break;
+        }
+        drop(state);
+        if to.write_all(bytes).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Both);
+}
