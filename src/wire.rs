@@ -1,8 +1,7 @@
 //! A connection whose writes wait in a queue until its owner sends them.
 //!
-//! Pingora's HTTP/1 sessions flush a head before its body, and cannot read while a write is
-//! blocked. On a [`Wire`] their writes never block, and the owner, who keeps a second handle,
-//! decides when bytes leave. So a small message is one system call, and a peer that replies while
+//! Pingora's HTTP/1 session reads from one handle. The owner keeps a second, queues what it writes,
+//! and decides when bytes leave. So a small message is one system call, and a peer that replies while
 //! it is still being written to cannot deadlock the exchange.
 
 use std::future::{Future, poll_fn};
@@ -42,7 +41,6 @@ struct State {
     /// How much of `queue` has left.
     position: usize,
     sent: u64,
-    received: u64,
     read_allowance: Option<usize>,
 }
 
@@ -53,7 +51,6 @@ impl Wire {
             queue: Vec::new(),
             position: 0,
             sent: 0,
-            received: 0,
             read_allowance: None,
         })))
     }
@@ -73,14 +70,9 @@ impl Wire {
         self.0.lock().sent
     }
 
-    /// The bytes that have been read since the connection opened.
-    pub fn received(&self) -> u64 {
-        self.0.lock().received
-    }
-
     /// Adds to the queue.
-    pub fn append(&self, write: impl FnOnce(&mut Vec<u8>)) {
-        write(&mut self.0.lock().queue);
+    pub fn append<T>(&self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        write(&mut self.0.lock().queue)
     }
 
     /// Sends the queue, or empties it and fails. Safe to cancel.
@@ -105,9 +97,9 @@ impl Wire {
     }
 
     /// Makes reads fail once `allowance` more bytes have come; `None` lifts the limit.
-    /// Returns whether the limit that was in force had run out.
-    pub fn limit_reads(&self, allowance: Option<usize>) -> bool {
-        std::mem::replace(&mut self.0.lock().read_allowance, allowance) == Some(0)
+    /// Returns what was left of the last allowance.
+    pub fn limit_reads(&self, allowance: Option<usize>) -> Option<usize> {
+        std::mem::replace(&mut self.0.lock().read_allowance, allowance)
     }
 
     /// Whether the peer has neither closed nor sent anything, as befits an idle connection.
@@ -154,7 +146,6 @@ impl AsyncRead for Wire {
         let before = buf.filled().len();
         ready!(Pin::new(&mut state.stream).poll_read(cx, buf))?;
         let length = buf.filled().len() - before;
-        state.received += length as u64;
         if let Some(allowance) = &mut state.read_allowance {
             *allowance = allowance.saturating_sub(length);
         }

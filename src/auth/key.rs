@@ -1,8 +1,11 @@
 //! A key that verifies signatures, and the algorithms that it may be used with.
 
+use std::sync::Arc;
+
+use aws_lc_rs::signature::{ParsedPublicKey, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk};
-use jsonwebtoken::{Algorithm, DecodingKey};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, DecodingKeyKind};
 use serde_json::Value;
 
 /// RFC 7518, 3.2: 256 bits.
@@ -34,6 +37,8 @@ pub struct Key {
     material: DecodingKey,
     /// Decided by the key, never by a token (RFC 8725, 3.1).
     algorithms: Vec<Algorithm>,
+    /// jsonwebtoken prepares an RSA key anew for each token, which takes as long as the check does.
+    for_rs256: Option<Arc<ParsedPublicKey>>,
 }
 
 /// For keys from a policy, which are always held as bytes.
@@ -112,20 +117,37 @@ impl Key {
     }
 
     pub(super) fn verifies(&self, algorithm: Algorithm, message: &str, signature: &str) -> bool {
-        self.allows(algorithm)
-            && jsonwebtoken::crypto::verify(
+        match &self.for_rs256 {
+            _ if !self.allows(algorithm) => false,
+            Some(key) if algorithm == Algorithm::RS256 => {
+                let signature = BASE64_URL_SAFE_NO_PAD.decode(signature);
+                signature
+                    .is_ok_and(|signature| key.verify_sig(message.as_bytes(), &signature).is_ok())
+            }
+            _ => jsonwebtoken::crypto::verify(
                 signature,
                 message.as_bytes(),
                 &self.material,
                 algorithm,
             )
-            .unwrap_or(false)
+            .unwrap_or(false),
+        }
     }
 
     fn for_family(material: DecodingKey) -> Self {
+        let for_rs256 = match (material.family(), material.kind()) {
+            (AlgorithmFamily::Rsa, DecodingKeyKind::SecretOrDer(der)) => {
+                ParsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, der).ok()
+            }
+            (_, DecodingKeyKind::RsaModulusExponent { n, e }) => RsaPublicKeyComponents { n, e }
+                .to_parsed_public_key(&RSA_PKCS1_2048_8192_SHA256)
+                .ok(),
+            _ => None,
+        };
         Self {
             id: None,
             algorithms: material.family().algorithms().to_vec(),
+            for_rs256: for_rs256.map(Arc::new),
             material,
         }
     }

@@ -63,12 +63,11 @@ impl Dialer {
             .connect_to_any(&addresses, deadline)
             .await
             .map_err(|error| Failure::not_sent(FailureKind::Connect).because(error))?;
-        let stream = TcpWire::from(socket);
         let Some(tls) = &self.tls else {
-            return Ok(Wire::new(Box::new(stream)));
+            return Ok(Wire::new(socket));
         };
         let secured = async {
-            let stream = handshake(tls, &self.host, stream).await;
+            let stream = handshake(tls, &self.host, TcpWire::from(socket)).await;
             stream.map_err(|error| io::Error::other(error.to_string().trim()))
         };
         let stream = within(deadline, secured)

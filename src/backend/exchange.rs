@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::StatusCode;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{Method, StatusCode};
 use pingora::ErrorType;
-use pingora::http::ResponseHeader;
+use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::protocols::http::v1::client::HttpSession;
 
 use super::closure::Closure;
 use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets};
+use crate::framing::{Body, WrongLength};
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
@@ -42,6 +43,9 @@ pub struct Exchange {
     session: HttpSession,
     address: Arc<Address>,
     wire: Wire,
+    body: Body,
+    /// Whether the request asks for another protocol.
+    may_switch: bool,
     /// What is still to be put into the body, and after how many more of its bytes.
     insertion: Option<(u64, Bytes)>,
     screen: Option<Box<Screen>>,
@@ -73,15 +77,18 @@ impl Exchange {
         wire: Wire,
         request: &Request,
     ) -> Result<Self, Failure> {
-        let unwritable = |_| Failure::not_sent(FailureKind::Unwritable);
         let mut session = HttpSession::new(wire.stream());
-        let head = request.framed_head(&address.endpoint).map_err(unwritable)?;
-        session
-            .write_request_header(head)
-            .await
-            .map_err(unwritable)?;
+        if request.head().method == Method::HEAD {
+            Box::pin(expect_no_body(&mut session, &wire)).await;
+        }
+        let body = wire.append(|queue| {
+            queue.reserve(1024 + request.body.len().min(HIGH_WATER));
+            request.write_head(&address.endpoint, queue)
+        });
         Ok(Self {
             session,
+            body,
+            may_switch: request.head().header("upgrade").is_some(),
             address,
             insertion: request.insertion(),
             screen: request
@@ -115,35 +122,34 @@ impl Exchange {
     }
 
     /// Queues part of the request's body. Until `last`, the request cannot look whole.
-    pub async fn write(&mut self, mut bytes: &[u8], last: bool) -> Result<(), Failure> {
-        let unwritable = |_| Failure::new(FailureKind::Unwritable, Outcome::Unknown);
-        match self.insertion.take() {
-            Some((after, filling)) if after < bytes.len() as u64 => {
-                let (before, rest) = bytes.split_at(after as usize);
-                self.session
-                    .write_body(&[before, &filling].concat())
-                    .await
-                    .map_err(unwritable)?;
-                bytes = rest;
+    pub fn write(&mut self, mut bytes: &[u8], last: bool) -> Result<(), Failure> {
+        let written = self.wire.append(|queue| {
+            match self.insertion.take() {
+                Some((after, filling)) if after < bytes.len() as u64 => {
+                    let (before, rest) = bytes.split_at(after as usize);
+                    self.body.write(before, queue)?;
+                    self.body.write(&filling, queue)?;
+                    bytes = rest;
+                }
+                later => {
+                    self.insertion =
+                        later.map(|(after, filling)| (after - bytes.len() as u64, filling))
+                }
             }
-            later => {
-                self.insertion = later.map(|(after, filling)| (after - bytes.len() as u64, filling))
+            self.body.write(bytes, queue)?;
+            if last {
+                self.body.end(queue)?;
+                self.upload = Upload::Ended;
             }
-        }
-        if !bytes.is_empty() {
-            self.session.write_body(bytes).await.map_err(unwritable)?;
-        }
-        if last {
-            self.session.finish_body().await.map_err(unwritable)?;
-            self.upload = Upload::Ended;
-        }
-        Ok(())
+            Ok(())
+        });
+        written.map_err(|WrongLength| Failure::new(FailureKind::Unwritable, Outcome::Unknown))
     }
 
     /// Sends what is queued and, if `read`, reads the reply meanwhile. Safe to cancel.
     pub async fn next(&mut self, read: bool) -> Result<Piece, Failure> {
         let Self { session, wire, .. } = self;
-        let answered = self.answered;
+        let (answered, may_switch) = (self.answered, self.may_switch);
         let interim_replies = &mut self.interim_replies;
         let reading = async {
             if answered {
@@ -153,7 +159,7 @@ impl Exchange {
                     .map(Option::unwrap_or_default)
                     .map(Piece::Body);
             }
-            read_final_head(session, interim_replies)
+            read_final_head(session, interim_replies, may_switch)
                 .await
                 .map(|()| Piece::Head)
         };
@@ -275,7 +281,7 @@ impl Exchange {
         while !self.is_done() {
             if self.wants_body() {
                 let (now, later) = body.split_at(body.len().min(HIGH_WATER));
-                self.write(now, later.is_empty()).await?;
+                self.write(now, later.is_empty())?;
                 body = later;
             }
             match (self.next(true).await?, &mut intake) {
@@ -327,15 +333,29 @@ impl Exchange {
     }
 }
 
+/// A session learns that a reply answers HEAD only by writing such a request, which is then not sent.
+async fn expect_no_body(session: &mut HttpSession, wire: &Wire) {
+    let head = RequestHeader::build(Method::HEAD, b"/", None).expect("the path is valid");
+    session
+        .write_request_header(Box::new(head))
+        .await
+        .expect("a wire takes every write");
+    wire.append(Vec::clear);
+}
+
 /// Reads past 1xx replies to the final one.
-async fn read_final_head(session: &mut HttpSession, interim: &mut u8) -> pingora::Result<()> {
+async fn read_final_head(
+    session: &mut HttpSession,
+    interim: &mut u8,
+    may_switch: bool,
+) -> pingora::Result<()> {
     loop {
         session.read_response().await?;
         let head = session.resp_header().expect("it was just read");
         // Pingora undoes no transfer coding but chunked.
         let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();
         let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
-        if (switches && !session.is_upgrade_req())
+        if (switches && !may_switch)
             || codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
             || *interim > MAX_INTERIM_REPLIES
         {

@@ -3,22 +3,52 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, USER_AGENT};
+use http::header::{CONTENT_ENCODING, USER_AGENT};
+use http::uri::PathAndQuery;
 use http::{HeaderName, HeaderValue, Method};
-use pingora::http::{IntoCaseHeaderName, RequestHeader};
+use pingora::http::IntoCaseHeaderName;
 
 use super::{Address, Endpoint, Failure, FailureKind, Secrets};
+use crate::framing::{self, Body};
 
 /// Until it is signed it is plain data, which holds no credentials and can be stored.
 #[derive(Debug, Clone)]
 pub struct Request {
-    head: RequestHeader,
+    head: Head,
     /// The body, or as much of it as is at hand.
     pub body: Bytes,
     pub framing: Framing,
     /// Where in the body a login puts its credentials.
     pub blank: Option<u64>,
     pub signed: Option<Box<Signed>>,
+}
+
+/// A request line and headers, but for `Host` and those of framing, which are added on sending.
+#[derive(Debug, Clone)]
+pub struct Head {
+    pub method: Method,
+    target: PathAndQuery,
+    headers: Vec<(Vec<u8>, HeaderValue)>,
+}
+
+impl Head {
+    pub fn raw_path(&self) -> &[u8] {
+        self.target.as_str().as_bytes()
+    }
+
+    /// In their order, and in the case that their names were given in.
+    pub fn case_header_iter(&self) -> impl Iterator<Item = (&Vec<u8>, &HeaderValue)> {
+        self.headers.iter().map(|(name, value)| (name, value))
+    }
+
+    pub fn header(&self, wanted: &str) -> Option<&HeaderValue> {
+        let mut all = self.case_header_iter();
+        all.find_map(|(name, value)| {
+            name.as_slice()
+                .eq_ignore_ascii_case(wanted.as_bytes())
+                .then_some(value)
+        })
+    }
 }
 
 /// What a login adds to a request, besides headers and a query.
@@ -46,29 +76,29 @@ pub enum Framing {
 
 impl Request {
     /// A request with no body. `target` is a path and query.
-    pub fn new(method: Method, endpoint: &Endpoint, target: &str) -> Result<Self, Failure> {
-        let head = RequestHeader::build(method, target.as_bytes(), Some(12))
-            .map_err(|_| Failure::not_sent(FailureKind::Unwritable))?;
-        let mut request = Self {
-            head,
+    pub fn new(method: Method, _: &Endpoint, target: &str) -> Result<Self, Failure> {
+        Ok(Self {
+            head: Head {
+                method,
+                target: parse_target(target)?,
+                headers: Vec::with_capacity(12),
+            },
             body: Bytes::new(),
             framing: Framing::Whole,
             blank: None,
             signed: None,
-        };
-        request.add_header(HOST, endpoint.host().clone());
-        Ok(request)
+        })
     }
 
-    pub fn head(&self) -> &RequestHeader {
+    pub fn head(&self) -> &Head {
         &self.head
     }
 
-    /// Adds a header, in the case that its name is given in. The framing headers are added on
-    /// sending.
+    /// Adds a header, in the case that its name is given in.
     pub fn add_header(&mut self, name: impl IntoCaseHeaderName, value: HeaderValue) {
-        let added = self.head.append_header(name, value);
-        added.expect("header names are constants or have been parsed");
+        self.head
+            .headers
+            .push((name.into_case_header_name().as_slice().to_vec(), value));
     }
 
     pub fn add_user_agent(&mut self) {
@@ -79,7 +109,14 @@ impl Request {
     }
 
     pub fn remove_header(&mut self, name: &str) {
-        self.head.remove_header(name);
+        self.remove_headers(|other| other.eq_ignore_ascii_case(name.as_bytes()));
+    }
+
+    /// Removes those whose names match. They are in any case.
+    pub fn remove_headers(&mut self, matches: impl Fn(&[u8]) -> bool) {
+        self.head
+            .headers
+            .retain(|(name, _)| !matches(name.as_slice()));
     }
 
     /// Sets these in place of any of the same names.
@@ -94,16 +131,16 @@ impl Request {
 
     /// For a body that has been decompressed since its headers were copied.
     pub fn forget_coding(&mut self) {
-        self.head.remove_header(&CONTENT_ENCODING);
+        self.remove_header(CONTENT_ENCODING.as_str());
     }
 
     pub fn set_method(&mut self, method: Method) {
-        self.head.set_method(method);
+        self.head.method = method;
     }
 
     pub fn set_target(&mut self, target: &str) -> Result<(), Failure> {
-        let set = self.head.set_raw_path(target.as_bytes());
-        set.map_err(|_| Failure::not_sent(FailureKind::Unwritable))
+        self.head.target = parse_target(target)?;
+        Ok(())
     }
 
     /// What is put into the body as it leaves, and where.
@@ -111,23 +148,42 @@ impl Request {
         Some((self.blank?, self.signed.as_ref()?.filling.clone()))
     }
 
-    pub(super) fn framed_head(&self, to: &Endpoint) -> pingora::Result<Box<RequestHeader>> {
-        let mut head = Box::new(self.head.clone());
-        if head.headers.get(HOST) != Some(to.host()) {
-            head.insert_header(HOST, to.host())?;
+    /// Writes its head, and says how its body is to follow.
+    pub(super) fn write_head(&self, to: &Endpoint, out: &mut Vec<u8>) -> Body {
+        let head = &self.head;
+        for part in [
+            head.method.as_str(),
+            " ",
+            head.target.as_str(),
+            " HTTP/1.1\r\n",
+        ] {
+            out.extend_from_slice(part.as_bytes());
         }
-        let inserted = self.insertion().map_or(0, |(_, filling)| filling.len());
+        framing::header(out, b"Host", to.host().as_bytes());
+        for (name, value) in &head.headers {
+            framing::header(out, name.as_slice(), value.as_bytes());
+        }
+        let inserted = self
+            .insertion()
+            .map_or(0, |(_, filling)| filling.len() as u64);
         // RFC 9110, 8.6: a length of zero is stated only where the method expects a body.
         let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
-        match self.framing {
-            Framing::Whole if self.body.is_empty() && !expects_body => {}
-            Framing::Whole => head.insert_header(CONTENT_LENGTH, self.body.len() + inserted)?,
-            Framing::Stored(0) if !expects_body => {}
-            Framing::Sized(length) | Framing::Stored(length) => {
-                head.insert_header(CONTENT_LENGTH, length + inserted as u64)?
-            }
-            Framing::Chunked => head.insert_header(TRANSFER_ENCODING, "chunked")?,
+        let body = match self.framing {
+            Framing::Whole if self.body.is_empty() && !expects_body => Body::None,
+            Framing::Whole => Body::Sized(self.body.len() as u64 + inserted),
+            Framing::Stored(0) if !expects_body => Body::None,
+            Framing::Sized(length) | Framing::Stored(length) => Body::Sized(length + inserted),
+            Framing::Chunked => Body::Chunked,
+        };
+        if let Body::Sized(length) = body {
+            framing::content_length(out, length);
         }
-        Ok(head)
+        body.begin(out);
+        body
     }
+}
+
+/// It refuses whatever could end the request line.
+fn parse_target(target: &str) -> Result<PathAndQuery, Failure> {
+    PathAndQuery::try_from(target).map_err(|_| Failure::not_sent(FailureKind::Unwritable))
 }

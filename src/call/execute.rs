@@ -1,12 +1,13 @@
 //! Sending a prepared call, at most once unless it is safe to do otherwise.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
 use pingora::http::ResponseHeader;
 use prometheus::Histogram;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::Upstream;
 use super::login::{Login, Pass};
@@ -14,6 +15,7 @@ use crate::backend::{
     Backend, Exchange, Failure, FailureKind, Framing, Lane, Reply, Request, Slot, Tried,
 };
 use crate::catalog::SoapOperation;
+use crate::deadline::within;
 use crate::limits::{Caller, Lease};
 use crate::problem::Outcome;
 
@@ -35,21 +37,22 @@ pub async fn execute(mut attempts: Attempts<'_>, lease: &mut Lease<'_>) -> Resul
     let (request, limit) = (attempts.request, attempts.to.response_body);
     loop {
         let mut exchange = attempts.open().await?;
-        let completed = timeout_at(
-            attempts.deadline,
-            exchange.complete(&request.body, limit, lease),
+        let deadline = attempts.deadline;
+        let completed = within(
+            || deadline,
+            pin!(exchange.complete(&request.body, limit, lease)),
         )
         .await;
         let failure = match completed {
-            Ok(Ok(reply)) => {
+            Some(Ok(reply)) => {
                 exchange.release().await;
                 match attempts.hear(&reply.head, &reply.body) {
                     Ok(()) => return Ok(reply),
                     Err(refusal) => refusal,
                 }
             }
-            Ok(Err(failure)) => failure,
-            Err(_) => exchange.failure(attempts.timed_out()),
+            Some(Err(failure)) => failure,
+            None => exchange.failure(attempts.timed_out()),
         };
         attempts.try_again_after(failure)?;
     }
@@ -83,12 +86,9 @@ impl<'a> Attempts<'a> {
     ) -> Result<Self, Failure> {
         upstream.check_rest()?;
         let deadline = Instant::now() + to.timeout;
-        let slot = timeout_at(
-            deadline,
-            to.backend.gate.enter(|| Lane::Caller(caller.clone())),
-        )
-        .await
-        .map_err(|_| Failure::not_sent(FailureKind::TimedOut(to.timeout)))??;
+        let entering = pin!(to.backend.gate.enter(|| Lane::Caller(caller.clone())));
+        let slot = within(|| deadline, entering).await;
+        let slot = slot.ok_or(Failure::not_sent(FailureKind::TimedOut(to.timeout)))??;
         let mut attempts = Self::in_slot(to, request, slot);
         attempts.deadline = deadline;
         Ok(attempts)
@@ -138,7 +138,8 @@ impl<'a> Attempts<'a> {
     /// Starts an attempt. Nothing is sent yet.
     pub async fn open(&mut self) -> Result<Exchange, Failure> {
         let late = Failure::not_sent(self.timed_out());
-        let opened = timeout_at(self.deadline, self.log_in_and_connect()).await;
+        let deadline = self.deadline;
+        let opened = within(|| deadline, pin!(self.log_in_and_connect())).await;
         opened
             .unwrap_or(Err(late))
             .map_err(|failure| self.give_up(failure))

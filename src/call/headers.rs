@@ -1,6 +1,6 @@
 //! Which headers cross the gateway, in each direction.
 
-use http::header::{CONNECTION, CONTENT_LOCATION, LOCATION};
+use http::header::{ALT_SVC, CONNECTION, CONTENT_LOCATION, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 use pingora::http::ResponseHeader;
 use url::{Position, Url};
@@ -57,9 +57,7 @@ pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) 
     head.set_version(Version::HTTP_11);
     let options = connection_options(&from_backend.headers);
     for name in from_backend.headers.keys() {
-        // `Alt-Svc` names other addresses of the backend. CORS is for the policy alone to grant.
-        let is_not_its_to_say = name == "alt-svc" || name.as_str().starts_with("access-control-");
-        if is_hop_by_hop(name) || is_not_its_to_say || options.contains(name) {
+        if is_not_relayed(name) || options.contains(name) {
             head.remove_header(name);
         } else if (name == LOCATION || name == CONTENT_LOCATION)
             && let Some(location) = public_location(api_path, backend, &from_backend.headers[name])
@@ -71,9 +69,41 @@ pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) 
     head
 }
 
+/// The same headers with no copy, unless one must be rewritten.
+pub fn reply_headers(
+    from_backend: &ResponseHeader,
+) -> Option<impl Iterator<Item = (&[u8], &HeaderValue)>> {
+    let headers = &from_backend.headers;
+    let needs_care = |(name, value): (&HeaderName, &HeaderValue)| match *name {
+        LOCATION | CONTENT_LOCATION => true,
+        CONNECTION => !["keep-alive", "close"]
+            .iter()
+            .any(|plain| value.as_bytes().eq_ignore_ascii_case(plain.as_bytes())),
+        _ => false,
+    };
+    (from_backend.has_case() && !headers.iter().any(needs_care)).then(|| {
+        let spelled = headers.iter().zip(from_backend.case_header_iter());
+        spelled
+            .filter(|((name, _), _)| !is_not_relayed(name))
+            .map(|(_, (name, value))| (name.as_slice(), value))
+    })
+}
+
+/// `Alt-Svc` names other addresses of the backend. CORS is for the policy alone to grant.
+fn is_not_relayed(name: &HeaderName) -> bool {
+    is_hop_by_hop(name) || name == ALT_SVC || name.as_str().starts_with("access-control-")
+}
+
 /// CGI and its heirs read `_` as `-`.
-pub(super) fn is_same_to_cgi(one: &HeaderName, other: &HeaderName) -> bool {
-    one.as_str().replace('_', "-") == other.as_str().replace('_', "-")
+pub(super) fn is_same_to_cgi(one: &[u8], other: &[u8]) -> bool {
+    let folded = |byte: &u8| {
+        if *byte == b'_' {
+            b'-'
+        } else {
+            byte.to_ascii_lowercase()
+        }
+    };
+    one.iter().map(folded).eq(other.iter().map(folded))
 }
 
 /// The further headers that `Connection` marks as being for this hop alone.

@@ -163,11 +163,7 @@ impl<'a> Mapped<'a> {
 
 fn change_headers(request: &mut Request, changes: HeaderChanges) {
     for (name, values) in changes {
-        let is_twin = |other: &&http::HeaderName| is_same_to_cgi(other, &name);
-        let twins = Vec::from_iter(request.head().headers.keys().filter(is_twin).cloned());
-        twins
-            .iter()
-            .for_each(|twin| request.remove_header(twin.as_str()));
+        request.remove_headers(|other| is_same_to_cgi(other, name.as_ref()));
         values
             .into_iter()
             .for_each(|value| request.add_header(&name, value));

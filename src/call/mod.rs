@@ -18,7 +18,7 @@ mod upstream;
 
 pub use answer::Answer;
 pub use execute::{Attempts, Destination, execute};
-pub use headers::reply_head;
+pub use headers::{reply_head, reply_headers};
 pub use own::prepare_own;
 pub use pages::{Fetched, Pager, incomplete};
 pub use prepare::{Input, InvalidInput, prepare, prepare_to_keep};

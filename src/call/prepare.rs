@@ -138,7 +138,7 @@ fn refuse_carrier(login: &LoginSettings, input: &Input<'_>) -> Result<(), Invali
                     .head
                     .headers
                     .keys()
-                    .any(|given| is_same_to_cgi(given, name)) =>
+                    .any(|given| is_same_to_cgi(given.as_ref(), name.as_ref())) =>
         {
             Err(InvalidInput::FixedHeader(name.clone()))
         }

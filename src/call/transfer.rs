@@ -81,7 +81,7 @@ async fn once(
                 .next()
                 .await
                 .map_err(|error| unreadable(exchange, error))?;
-            exchange.write(&piece, input.is_done()).await?;
+            exchange.write(&piece, input.is_done())?;
         }
         match (exchange.next(true).await?, landing) {
             (Piece::Body(piece), Landing::Memory { limit }) => {

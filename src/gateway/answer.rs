@@ -1,10 +1,10 @@
 //! Sends a cached or stored reply, and a job's document.
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, IF_NONE_MATCH};
 use http::{HeaderValue, Method, StatusCode};
 
-use super::inbound::{Inbound, reply_head};
+use super::inbound::{Inbound, Reply, reply_head};
 use super::refusal::Stop;
 use crate::call::Answer;
 use crate::jobs::store::StoreError;
@@ -19,48 +19,67 @@ pub(super) async fn send(
     extra: Extra<'_>,
 ) -> Result<(), Stop> {
     // A stored problem names the request that made its job, and the header and the log must agree with it.
-    if let Some(id) = answer.headers.get(RequestId::HEADER) {
-        inbound.id = RequestId::stored(id.clone());
+    if let Some(id) = answer
+        .headers
+        .get("x-request-id")
+        .and_then(RequestId::stored)
+    {
+        inbound.id = id;
     }
     let tag = answer.status.is_success().then(|| answer.entity_tag());
     let is_known = tag
         .as_ref()
         .is_some_and(|tag| is_known_to_caller(inbound, tag));
-    let mut head = reply_head(
-        if is_known {
-            StatusCode::NOT_MODIFIED
-        } else {
-            answer.status
-        },
-        None,
-    );
-    for (name, value) in answer
+    let status = if is_known {
+        StatusCode::NOT_MODIFIED
+    } else {
+        answer.status
+    };
+    let added = extra
+        .iter()
+        .map(|(name, value)| (*name, value))
+        .chain(tag.iter().map(|tag| ("ETag", tag)));
+    let is_sent = |name: &str| {
+        let is_replaced = added.clone().any(|(own, _)| own.eq_ignore_ascii_case(name));
+        !(is_replaced || name == CONTENT_LENGTH || (is_known && name.starts_with("content-")))
+    };
+    let own = answer
         .headers
         .iter()
-        .filter(|(name, _)| !is_known || !name.as_str().starts_with("content-"))
-    {
-        head.append_header(name, value)
-            .expect("it was a header before");
-    }
-    for (name, value) in extra
-        .iter()
-        .cloned()
-        .chain(tag.map(|tag| (ETAG.as_str(), tag)))
-    {
-        head.insert_header(name, value)
-            .expect("the name is a constant");
-    }
+        .filter(|(name, _)| is_sent(name.as_str()));
+    // Old clients look for this one by its case.
+    let own = own.map(|(name, value)| {
+        (
+            if name == CONTENT_TYPE {
+                "Content-Type"
+            } else {
+                name.as_str()
+            },
+            value,
+        )
+    });
+    let headers = own
+        .chain(added.clone())
+        .map(|(name, value)| (name.as_bytes(), value));
+    let has_body = !is_known && status != StatusCode::NO_CONTENT;
+    let reply = Reply {
+        length: has_body.then_some(answer.body.size),
+        ..Reply::new(status, headers)
+    };
     match answer.body.in_memory() {
-        _ if is_known => inbound.start_reply(head).await,
-        Some(bytes) => inbound.reply(head, bytes.clone()).await,
+        _ if !has_body => inbound.start_borrowed(reply),
+        Some(bytes) => {
+            inbound.start_borrowed(reply)?;
+            inbound.write_whole(bytes.clone()).await
+        }
         None => {
-            let mut file = answer.body.open().await.map_err(StoreError::from)?;
-            head.set_content_length(answer.body.size as usize)
-                .expect("a length is a header value");
-            inbound.start_reply(head).await?;
+            let mut file = Box::pin(answer.body.open())
+                .await
+                .map_err(StoreError::from)?;
+            inbound.start_borrowed(reply)?;
             while !file.is_done() && inbound.head().method != Method::HEAD {
                 inbound
-                    .write(file.next().await.map_err(StoreError::from)?)
+                    .write(Box::pin(file.next()).await.map_err(StoreError::from)?)
                     .await?;
                 inbound.flush().await?;
             }

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pingora::protocols::l4::stream::Stream;
 use pingora::server::ShutdownWatch;
 use pingora::tls::ServerTlsStream;
 use prometheus::IntGauge;
@@ -119,7 +118,7 @@ impl<H: Handler> Port<H> {
                 if self.certificates.is_some() {
                     refusal = Some(BadHead::NotTls);
                 }
-                Wire::new(Stream::from(socket))
+                Wire::new(socket)
             }
             Some(Greeting::Secure(stream)) => {
                 let (_, session) = stream.get_ref();

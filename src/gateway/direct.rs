@@ -1,10 +1,10 @@
 //! A call that lasts as long as its request does.
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::{HeaderValue, StatusCode};
 
 use super::admitted::Admitted;
-use super::inbound::{Inbound, reply_head};
+use super::inbound::{Inbound, Reply, reply_head};
 use super::refusal::Stop;
 use super::relay;
 use super::stream::{self, Handshake};
@@ -84,12 +84,13 @@ pub(super) async fn translate(
     call.state.metrics.count_drift(output.drift());
     match output {
         Output::Json { bytes, .. } => {
-            inbound
-                .reply(
-                    reply_head(StatusCode::OK, Some("application/json")),
-                    bytes.into(),
-                )
-                .await
+            let json = HeaderValue::from_static("application/json");
+            let reply = Reply::new(StatusCode::OK, [(&b"Content-Type"[..], &json)].into_iter());
+            inbound.start_borrowed(Reply {
+                length: Some(bytes.len() as u64),
+                ..reply
+            })?;
+            inbound.write_whole(bytes.into()).await
         }
         Output::Nothing => {
             inbound

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONNECTION, CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::server::ShutdownWatch;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::body::BadBody;
 use super::refusal::Stop;
@@ -19,6 +20,7 @@ use super::{http1, http2, inner};
 use crate::auth::Identity;
 use crate::call::{Answer, Input};
 use crate::catalog::Found;
+use crate::deadline::within;
 use crate::edge::{Client, Cors, Grant, TrustedProxies};
 use crate::limits::pace;
 use crate::problem::{self, Problem};
@@ -51,6 +53,38 @@ pub(super) enum Protocol<'a> {
     Http1(&'a mut http1::Channel, &'a Wire),
     Http2(&'a mut http2::Channel, &'a http2::Backlog),
     Inner(&'a mut inner::Channel),
+}
+
+/// The head of a reply, borrowed from wherever its parts are.
+pub(super) struct Reply<'h, H> {
+    pub status: StatusCode,
+    pub reason: Option<&'h str>,
+    /// It stands in place of any `Content-Length` among the headers.
+    pub length: Option<u64>,
+    pub headers: H,
+}
+
+impl<'h, H: Iterator<Item = (&'h [u8], &'h HeaderValue)>> Reply<'h, H> {
+    pub fn new(status: StatusCode, headers: H) -> Self {
+        Self {
+            status,
+            reason: None,
+            length: None,
+            headers,
+        }
+    }
+
+    fn into_owned(self) -> pingora::Result<ResponseHeader> {
+        let mut head = ResponseHeader::build(self.status, Some(12))?;
+        head.set_reason_phrase(self.reason)?;
+        for (name, value) in self.headers {
+            head.append_header(Bytes::copy_from_slice(name), value)?;
+        }
+        if let Some(length) = self.length {
+            head.set_content_length(length as usize)?;
+        }
+        Ok(head)
+    }
 }
 
 /// Does the same with any protocol's channel.
@@ -169,7 +203,7 @@ impl<'a> Inbound<'a> {
         let Protocol::Http1(channel, wire) = &mut self.protocol else {
             unreachable!("only HTTP/1 can switch");
         };
-        **channel = http1::Channel::new(None, wire);
+        **channel = http1::Channel::new(wire);
         self.is_broken = true;
         wire.clone()
     }
@@ -211,9 +245,14 @@ impl<'a> Inbound<'a> {
 
     /// Answers `Expect: 100-continue`, once.
     pub async fn invite_body(&mut self) -> Result<(), Stop> {
-        if !std::mem::replace(&mut self.was_invited, true)
-            && on_channel!(&mut self.protocol, channel => channel.invite_body().await)?
-        {
+        let was_waiting = match &mut self.protocol {
+            _ if self.was_invited => false,
+            Protocol::Http1(channel, wire) => channel.invite_body(wire),
+            Protocol::Http2(channel, _) => channel.invite_body().await?,
+            Protocol::Inner(_) => false,
+        };
+        self.was_invited = true;
+        if was_waiting {
             self.flush().await?;
         }
         Ok(())
@@ -221,10 +260,12 @@ impl<'a> Inbound<'a> {
 
     /// The next piece of the body, which may be empty. Safe to cancel.
     pub async fn read_body(&mut self) -> Result<Bytes, Stop> {
-        let (patience, began) = (self.patience, Instant::now());
-        let piece = timeout(patience, self.read_body_or_hang_up(true)).await;
-        let piece = piece.map_err(|_| BadBody::Stalled(patience))??;
-        self.lag = (self.lag + began.elapsed()).saturating_sub(pace::time_for(piece.len() as u64));
+        let (patience, mut waits_since) = (self.patience, None);
+        let deadline = || *waits_since.insert(Instant::now()) + patience;
+        let piece = within(deadline, pin!(self.read_body_or_hang_up(true))).await;
+        let piece = piece.ok_or(BadBody::Stalled(patience))??;
+        let waited = waits_since.map_or(Duration::ZERO, |since| since.elapsed());
+        self.lag = (self.lag + waited).saturating_sub(pace::time_for(piece.len() as u64));
         if self.lag > patience && !self.is_body_done() {
             return Err(BadBody::Trickled.into());
         }
@@ -241,41 +282,60 @@ impl<'a> Inbound<'a> {
     }
 
     /// Queues the reply's head, which need not have a `Content-Length`.
-    pub async fn start_reply(&mut self, mut head: ResponseHeader) -> Result<(), Stop> {
+    pub fn start_reply(&mut self, mut head: ResponseHeader) -> Result<(), Stop> {
         head.insert_header(RequestId::HEADER, self.id.header_value())
             .map_err(left)?;
         if let Some(grant) = &self.cors {
             Cors::mark(&mut head, grant.as_ref()).map_err(left)?;
         }
+        let must_close = self.must_close();
         match &mut self.protocol {
-            Protocol::Http1(channel, _) => {
-                let must_close = self.is_broken
-                    || head
-                        .headers
-                        .get(CONNECTION)
-                        .is_some_and(|value| value == "close")
-                    || self.shutdown.has_changed().unwrap_or(true);
-                channel.start_reply(head, must_close).await
+            Protocol::Http1(channel, wire) => {
+                let headers = head
+                    .case_header_iter()
+                    .map(|(name, value)| (name.as_slice(), value));
+                let reply = Reply {
+                    reason: head.get_reason_phrase(),
+                    ..Reply::new(head.status, headers)
+                };
+                channel.start_reply(wire, reply, &self.id, must_close);
             }
-            Protocol::Http2(channel, _) => channel.start_reply(head),
-            Protocol::Inner(channel) => {
-                channel.reply = Some(head);
-                Ok(())
-            }
+            Protocol::Http2(channel, _) => channel.start_reply(head)?,
+            Protocol::Inner(channel) => channel.reply = Some(head),
         }
+        Ok(())
+    }
+
+    /// The same, with no copy of the head where that can be helped.
+    pub fn start_borrowed<'h>(
+        &mut self,
+        reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
+    ) -> Result<(), Stop> {
+        let must_close = self.must_close();
+        match (&mut self.protocol, &self.cors) {
+            (Protocol::Http1(channel, wire), None) => {
+                channel.start_reply(wire, reply, &self.id, must_close)
+            }
+            _ => self.start_reply(reply.into_owned().map_err(left)?)?,
+        }
+        Ok(())
+    }
+
+    fn must_close(&self) -> bool {
+        self.is_broken || self.shutdown.has_changed().unwrap_or(true)
     }
 
     /// Queues a piece of the reply's body.
     pub async fn write(&mut self, piece: Bytes) -> Result<(), Stop> {
-        on_channel!(&mut self.protocol, channel => channel.write(piece).await)
+        match &mut self.protocol {
+            Protocol::Http1(channel, wire) => channel.write(wire, &piece),
+            Protocol::Http2(channel, _) => channel.write(piece).await,
+            Protocol::Inner(channel) => channel.write(piece).await,
+        }
     }
 
-    /// Gives a whole reply. `head` is from [`reply_head`].
-    pub async fn reply(&mut self, mut head: ResponseHeader, mut body: Bytes) -> Result<(), Stop> {
-        if head.status != StatusCode::NO_CONTENT {
-            head.set_content_length(body.len()).map_err(left)?;
-        }
-        self.start_reply(head).await?;
+    /// Queues the reply's body, and sends it as it goes if it is large.
+    pub async fn write_whole(&mut self, mut body: Bytes) -> Result<(), Stop> {
         while body.len() > HIGH_WATER {
             self.write(body.split_to(HIGH_WATER)).await?;
             self.flush().await?;
@@ -283,12 +343,27 @@ impl<'a> Inbound<'a> {
         self.write(body).await
     }
 
+    /// Gives a whole reply. `head` is from [`reply_head`].
+    pub async fn reply(&mut self, mut head: ResponseHeader, body: Bytes) -> Result<(), Stop> {
+        if head.status != StatusCode::NO_CONTENT {
+            head.set_content_length(body.len()).map_err(left)?;
+        }
+        self.start_reply(head)?;
+        self.write_whole(body).await
+    }
+
     /// Sends the rest of the reply, or the problem that took its place. A reply that had begun is
     /// cut off with no end mark, so that it cannot pass for whole.
     pub async fn conclude(&mut self, served: Result<(), Stop>) -> Result<(), Stop> {
         let ended = match &served {
-            Ok(()) => on_channel!(&mut self.protocol, channel => channel.end_reply().await),
-            Err(Stop::Problem(problem)) if self.status().is_none() => self.refuse(problem).await,
+            Ok(()) => match &mut self.protocol {
+                Protocol::Http1(channel, wire) => channel.end_reply(wire),
+                Protocol::Http2(channel, _) => channel.end_reply().await,
+                Protocol::Inner(_) => Ok(()),
+            },
+            Err(Stop::Problem(problem)) if self.status().is_none() => {
+                Box::pin(self.refuse(problem)).await
+            }
             Err(Stop::Problem(_)) => {
                 self.is_broken = true;
                 Ok(())
@@ -327,12 +402,12 @@ impl<'a> Inbound<'a> {
     pub async fn flush(&self) -> Result<(), Stop> {
         loop {
             let before = self.wire.sent();
-            match timeout(self.patience, self.wire.drain()).await {
-                Ok(sent) => return sent.map_err(left),
-                Err(_) if pace::time_for(self.wire.sent() - before) < self.patience => {
+            match within(|| Instant::now() + self.patience, pin!(self.wire.drain())).await {
+                Some(sent) => return sent.map_err(left),
+                None if pace::time_for(self.wire.sent() - before) < self.patience => {
                     return Err(Stop::CallerStalled);
                 }
-                Err(_) => {}
+                None => {}
             }
         }
     }

@@ -47,10 +47,6 @@ impl Channel {
         self.body.is_empty()
     }
 
-    pub async fn invite_body(&mut self) -> Result<bool, Stop> {
-        Ok(false)
-    }
-
     pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, Stop> {
         match wanted && !self.body.is_empty() {
             true => Ok(std::mem::take(&mut self.body)),
@@ -71,10 +67,6 @@ impl Channel {
             );
         }
         self.reply_body.extend_from_slice(&piece);
-        Ok(())
-    }
-
-    pub async fn end_reply(&mut self) -> Result<(), Stop> {
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use pingora::http::ResponseHeader;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::body::{BadBody, Upload};
-use super::inbound::{Inbound, left, reply_head};
+use super::inbound::{Inbound, Reply, left, reply_head};
 use super::refusal::Stop;
 use crate::backend::{Exchange, Failure, FailureKind, Framing, Piece, Request};
 use crate::call::login::ENOUGH_TO_JUDGE;
@@ -34,6 +34,17 @@ pub(super) struct Head<'a> {
 }
 
 impl Head<'_> {
+    fn start(self, inbound: &mut Inbound<'_>, exchange: &Exchange) -> Result<(), Stop> {
+        let head = exchange.head();
+        match call::reply_headers(head).filter(|_| self.reshaping.is_none()) {
+            Some(headers) => inbound.start_borrowed(Reply {
+                reason: head.get_reason_phrase(),
+                ..Reply::new(head.status, headers)
+            }),
+            None => inbound.start_reply(self.of(exchange)?),
+        }
+    }
+
     fn of(self, exchange: &Exchange) -> Result<ResponseHeader, Stop> {
         let head = call::reply_head(&self.api.path, exchange.endpoint().url(), exchange.head());
         let Some(reshaping) = self.reshaping else {
@@ -65,9 +76,7 @@ pub(super) async fn run(
     };
     loop {
         let mut exchange = attempts.open().await?;
-        exchange
-            .write(&request.body, request.framing == Framing::Whole)
-            .await?;
+        exchange.write(&request.body, request.framing == Framing::Whole)?;
         match pump(inbound, &mut source, head, &mut exchange, &mut attempts).await {
             Ok(Ok(())) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
                 let head = head.of(&exchange)?;
@@ -114,7 +123,7 @@ async fn pump(
             if let Err(refusal) = attempts.hear(exchange.head(), &start) {
                 return Ok(Err(refusal));
             }
-            inbound.start_reply(head.of(exchange)?).await?;
+            head.start(inbound, exchange)?;
             clock.reply_began();
             if !start.is_empty() {
                 inbound.write(start.into()).await?;
@@ -131,7 +140,7 @@ async fn pump(
             let piece = Box::pin(copy.next())
                 .await
                 .map_err(|error| lost(exchange, error))?;
-            exchange.write(&piece, copy.has_ended()).await?;
+            exchange.write(&piece, copy.has_ended())?;
             continue;
         }
         let (queued, sent) = (wire.queued(), wire.sent());
@@ -164,7 +173,7 @@ async fn pump(
                 source.send(piece?, inbound.is_body_done(), exchange).await?;
                 clock.progress();
             }
-            () = sleep_until(clock.expiry(waits)) => match clock.blame(waits) {
+            () = async { sleep_until(clock.expiry(waits)).await } => match clock.blame(waits) {
                 Late::Reader if pace::time_for(wire.sent() - sent) >= inbound.patience => {
                     clock.progress();
                 }
@@ -189,7 +198,7 @@ impl Source {
                 .await
                 .map_err(|error| lost(exchange, error))?;
         }
-        Ok(exchange.write(&piece, is_last).await?)
+        Ok(exchange.write(&piece, is_last)?)
     }
 }
 
@@ -214,7 +223,8 @@ enum Late {
 /// Until the reply's head there is one deadline. After it, only silence counts.
 struct Clock {
     head_deadline: Option<Instant>,
-    last_progress: Instant,
+    /// It is read from the clock only once there is a wait.
+    last_progress: Option<Instant>,
     backend_timeout: Duration,
     caller_patience: Duration,
 }
@@ -223,14 +233,14 @@ impl Clock {
     fn new(attempts: &Attempts<'_>, caller_patience: Duration) -> Self {
         Self {
             head_deadline: Some(attempts.deadline()),
-            last_progress: Instant::now(),
+            last_progress: None,
             backend_timeout: attempts.timeout(),
             caller_patience,
         }
     }
 
     fn progress(&mut self) {
-        self.last_progress = Instant::now();
+        self.last_progress = None;
     }
 
     fn reply_began(&mut self) {
@@ -238,22 +248,23 @@ impl Clock {
         self.progress();
     }
 
-    fn expiry(&self, waits: Waits) -> Instant {
-        let caller = self.last_progress + self.caller_patience;
+    fn expiry(&mut self, waits: Waits) -> Instant {
+        let last_progress = *self.last_progress.get_or_insert_with(Instant::now);
+        let caller = last_progress + self.caller_patience;
         match (self.head_deadline, waits.for_body || waits.for_reader) {
             (Some(deadline), true) => deadline.min(caller),
             (Some(deadline), false) => deadline,
             (None, true) => caller,
-            (None, false) => self.last_progress + self.backend_timeout,
+            (None, false) => last_progress + self.backend_timeout,
         }
     }
 
-    fn blame(&self, waits: Waits) -> Late {
+    fn blame(&mut self, waits: Waits) -> Late {
         if waits.for_reader {
             Late::Reader
         } else if !waits.for_body {
             Late::Backend(FailureKind::TimedOut(self.backend_timeout))
-        } else if self.head_deadline == Some(self.expiry(waits)) {
+        } else if Some(self.expiry(waits)) == self.head_deadline {
             Late::Body(BadBody::TooSlow(self.backend_timeout))
         } else {
             Late::Body(BadBody::Stalled(self.caller_patience))

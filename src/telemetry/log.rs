@@ -3,11 +3,12 @@
 //! Request threads only append to a bounded buffer, which a thread of its own writes out. When
 //! the output blocks and the buffer fills, lines are dropped and counted.
 
+use std::cell::RefCell;
 use std::io::Write;
 use std::sync::Once;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use chrono::{SecondsFormat, Utc};
+use chrono::{DateTime, SecondsFormat};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
@@ -138,32 +139,44 @@ static APPENDED: Condvar = Condvar::new();
 static WRITTEN: Condvar = Condvar::new();
 static WRITER: Once = Once::new();
 
+thread_local! {
+    /// Room for a line, which starts with the time of the thread's last one, and that time.
+    static LINE: RefCell<(Vec<u8>, usize, i64)> = const { RefCell::new((Vec::new(), 0, 0)) };
+}
+
 fn append<T: Serialize>(event: &'static str, fields: &T) {
-    #[derive(Serialize)]
-    struct Line<'a, T> {
-        time: String,
-        event: &'static str,
-        #[serde(flatten)]
-        fields: &'a T,
-    }
-
     WRITER.call_once(|| drop(std::thread::spawn(write_forever)));
-    let line = Line {
-        time: Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true),
-        event,
-        fields,
-    };
-    let mut text = Vec::with_capacity(512);
-    serde_json::to_writer(&mut text, &line).expect("strings and numbers serialise");
-    text.push(b'\n');
+    let now = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis() as i64;
+    LINE.with_borrow_mut(|(line, time_length, time)| {
+        if std::mem::replace(time, now) != now {
+            let time = DateTime::from_timestamp_millis(now).unwrap_or_default();
+            *line = format!(
+                r#"{{"time":"{}","event":""#,
+                time.to_rfc3339_opts(SecondsFormat::Millis, true)
+            )
+            .into();
+            *time_length = line.len();
+        }
+        line.truncate(*time_length);
+        line.extend_from_slice(event.as_bytes());
+        line.push(b'"');
+        let opening = line.len();
+        serde_json::to_writer(&mut *line, fields).expect("strings and numbers serialise");
+        // The fields' object goes on from ours.
+        line[opening] = b',';
+        line.push(b'\n');
 
-    let mut buffer = BUFFER.lock();
-    if buffer.lines.len() + text.len() > CAPACITY {
-        METRICS.log_lines_dropped.inc();
-    } else {
-        buffer.lines.extend_from_slice(&text);
-        APPENDED.notify_one();
-    }
+        let mut buffer = BUFFER.lock();
+        if buffer.lines.len() + line.len() > CAPACITY {
+            METRICS.log_lines_dropped.inc();
+        } else {
+            buffer.lines.extend_from_slice(line);
+            APPENDED.notify_one();
+        }
+    });
 }
 
 /// As many as a pipe takes in one piece, or one. During an upgrade two processes share the output.

@@ -4,28 +4,36 @@ use http::HeaderValue;
 
 /// 128 random bits in hexadecimal. A caller cannot choose it.
 #[derive(Debug, Clone)]
-pub struct RequestId(HeaderValue);
+pub struct RequestId([u8; 32]);
 
 impl RequestId {
     pub const HEADER: &str = "X-Request-Id";
 
     pub fn random() -> Self {
         let bits: u128 = rand::random();
-        let digits: [u8; 32] =
-            std::array::from_fn(|i| b"0123456789abcdef"[(bits >> (4 * i)) as usize & 0xf]);
-        Self(HeaderValue::from_bytes(&digits).expect("hexadecimal digits are a header value"))
+        Self(std::array::from_fn(|i| {
+            b"0123456789abcdef"[(bits >> (4 * i)) as usize & 0xf]
+        }))
     }
 
     /// One that the gateway made earlier.
-    pub fn stored(id: HeaderValue) -> Self {
-        Self(id)
+    pub fn stored(id: &HeaderValue) -> Option<Self> {
+        let digits: [u8; 32] = id.as_bytes().try_into().ok()?;
+        digits
+            .iter()
+            .all(u8::is_ascii_hexdigit)
+            .then_some(Self(digits))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
     }
 
     pub fn as_str(&self) -> &str {
-        self.0.to_str().expect("hexadecimal digits are ASCII")
+        str::from_utf8(&self.0).expect("hexadecimal digits are ASCII")
     }
 
     pub fn header_value(&self) -> HeaderValue {
-        self.0.clone()
+        HeaderValue::from_bytes(&self.0).expect("hexadecimal digits are a header value")
     }
 }

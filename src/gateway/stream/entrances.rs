@@ -44,7 +44,7 @@ pub(in crate::gateway) async fn serve(
         .map(|(_, name)| percent_decode_str(name).decode_utf8_lossy());
     let topic: String = names.map(|name| format!("/{name}")).collect();
     match entrance {
-        Entrance::Socket => accept_socket(live, inbound, guard).await,
+        Entrance::Socket => accept_socket(live, inbound, guard),
         Entrance::Publish => {
             publish::serve(&gateway.budget, live, inbound, &mut guard, topic).await
         }
@@ -73,7 +73,7 @@ pub(in crate::gateway) async fn serve_jobs(
     let is_socket = Handshake::is_asked(inbound);
     let guard = admit(live, inbound, None, is_socket, progress).await?;
     let Some(identity) = guard.identity().filter(|_| !is_socket) else {
-        return accept_socket(live, inbound, guard).await;
+        return accept_socket(live, inbound, guard);
     };
     let options = Options::read(&query(inbound)?)?;
     let jobs = Some(Subscription::start(
@@ -89,8 +89,7 @@ pub(in crate::gateway) async fn serve_jobs(
             backend: None,
             jobs,
         },
-    )
-    .await?;
+    )?;
     let subscribed = [b"data: ", &*News::Subscribed.to_json(), b"\n\n"].concat();
     inbound.write(subscribed.into()).await
 }
@@ -113,14 +112,12 @@ async fn admit(
     Ok(guard)
 }
 
-async fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, guard: Guard) -> Result<(), Stop> {
+fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, guard: Guard) -> Result<(), Stop> {
     if !Handshake::is_asked(inbound) {
         return Err(Refusal::NoHandshake.into());
     }
     let handshake = Handshake::read(inbound, !guard.needs_token(live))?;
-    handshake
-        .accept(inbound, reply_head(StatusCode::SWITCHING_PROTOCOLS, None))
-        .await?;
+    handshake.accept(inbound, reply_head(StatusCode::SWITCHING_PROTOCOLS, None))?;
     inbound.sequel = Some(Box::new(Sequel {
         transport: Transport::Socket,
         guard,
@@ -155,7 +152,6 @@ async fn subscribe(
             jobs: None,
         },
     )
-    .await
 }
 
 /// Values stay text, since the protocol takes integers and booleans quoted.
@@ -181,14 +177,14 @@ fn query(inbound: &Inbound<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
         .collect())
 }
 
-async fn start_events(inbound: &mut Inbound<'_>, sequel: Sequel) -> Result<(), Stop> {
+fn start_events(inbound: &mut Inbound<'_>, sequel: Sequel) -> Result<(), Stop> {
     let mut head = reply_head(StatusCode::OK, Some("text/event-stream"));
     head.insert_header(CACHE_CONTROL, "no-store")
         .map_err(left)?;
     // Or an nginx in front would hold the events back.
     head.insert_header("X-Accel-Buffering", "no")
         .map_err(left)?;
-    inbound.start_reply(head).await?;
+    inbound.start_reply(head)?;
     inbound.sequel = (inbound.head().method != Method::HEAD).then(|| Box::new(sequel));
     Ok(())
 }

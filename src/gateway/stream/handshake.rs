@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY,
-    SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
+    CONNECTION, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
+    SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 use pingora::http::ResponseHeader;
@@ -69,14 +69,12 @@ impl Handshake {
     }
 
     /// `head` is a 101, which may have chosen a subprotocol.
-    pub(super) async fn accept(
+    pub(super) fn accept(
         self,
         inbound: &mut Inbound<'_>,
         mut head: ResponseHeader,
     ) -> Result<(), Stop> {
-        head.remove_header(&CONTENT_LENGTH);
         head.insert_header(UPGRADE, "websocket").map_err(left)?;
-        head.insert_header(CONNECTION, "Upgrade").map_err(left)?;
         head.insert_header(SEC_WEBSOCKET_ACCEPT, self.accept)
             .map_err(left)?;
         // A browser gives up unless one of its offers is chosen.
@@ -84,7 +82,7 @@ impl Handshake {
             head.insert_header(SEC_WEBSOCKET_PROTOCOL, Offer::MARK)
                 .map_err(left)?;
         }
-        inbound.start_reply(head).await
+        inbound.start_reply(head)
     }
 }
 

@@ -36,7 +36,10 @@ pub(super) fn switch(
     request: &Request,
     limits: &Limits,
 ) -> Result<Peer, Failure> {
-    let (key, reply) = (&request.head().headers[KEY], &exchange.head().headers);
+    let (key, reply) = (
+        request.head().header(KEY).expect("it was asked with one"),
+        &exchange.head().headers,
+    );
     let is_accepted = reply
         .get(SEC_WEBSOCKET_ACCEPT)
         .is_some_and(|accept| *accept == derive_accept_key(key.as_bytes()));
@@ -99,7 +102,7 @@ pub(super) async fn open<T>(
 async fn shake_hands(attempts: &mut Attempts<'_>) -> Result<Exchange, Failure> {
     loop {
         let mut exchange = attempts.open().await?;
-        exchange.write(&[], true).await?;
+        exchange.write(&[], true)?;
         let answered = timeout_at(attempts.deadline(), async {
             while !matches!(exchange.next(true).await?, Piece::Head) {}
             Ok(())

@@ -44,7 +44,7 @@ pub(in crate::gateway) async fn join(
     let backend = provider::switch(exchange, request, &found.operation.limits)?;
     let mut guard = Guard::new(Some(found), Caller::at(inbound.client.address));
     guard.read(live, &inbound.head().headers).await?;
-    handshake.accept(inbound, head).await?;
+    handshake.accept(inbound, head)?;
     inbound.sequel = Some(Box::new(Sequel {
         transport: Transport::Tunnel,
         guard,
