@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from suite import contracts, jobs, proxy, scaling
+from suite import contracts, jobs, latency, proxy, scaling, streams
 from suite.lab import Broken, Lab, Skipped
 from suite.table import Table
 
 GROUPS: dict[str, Callable[[Lab], Iterator[Table]]] = {
     "proxy": proxy.measure,
+    "latency": latency.measure,
+    "streams": streams.measure,
     "contracts": contracts.measure,
     "scaling": scaling.measure,
     "jobs": jobs.measure,

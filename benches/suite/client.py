@@ -1,11 +1,14 @@
 """Requests, one at a time or as load."""
 
 import json
+import socket
 import subprocess
+import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 
 from .lab import FIXTURES, LOAD_CORE, LOOPBACK, PATIENCE_SECONDS, Broken, Server, pinned
 
@@ -20,6 +23,9 @@ class Call:
     path: str
     body: bytes | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    # Under load, a file of tokens to take in turn, and whether the load ends with the last of them.
+    tokens: Path | None = None
+    sends_each_once: bool = False
 
     def __str__(self) -> str:
         return f"{self.server.name} at {self.path}"
@@ -57,7 +63,7 @@ class Call:
         command += [f"--script={FIXTURES / 'wrk.lua'}"]
         command += [f"--header={name}: {value}" for name, value in self.headers.items()]
         command += [f"http://{LOOPBACK}:{self.server.port}{self.path}"]
-        command += [] if self.body is None else ["--", self.body.decode()]
+        command += ["--", (self.body or b"").decode(), str(self.tokens or ""), "once" * self.sends_each_once]
         wrk = subprocess.run(
             pinned(LOAD_CORE, *command), capture_output=True, text=True, timeout=seconds + PATIENCE_SECONDS, check=False
         )
@@ -67,6 +73,27 @@ class Call:
         if failures or not replies:
             raise Broken(f"{self} failed under load:\n{wrk.stdout}")
         return replies
+
+    def latencies(self, rate: int, seconds: int) -> list[float]:
+        """Sends it on a schedule. A call that must wait for the one before counts from when it was due."""
+        head = [f"{'GET' if self.body is None else 'POST'} {self.path} HTTP/1.1", "Host: bench"]
+        head += [f"{name}: {value}" for name, value in self.headers.items()]
+        head += [] if self.body is None else [f"Content-Length: {len(self.body)}"]
+        request, taken = "\r\n".join([*head, "", ""]).encode() + (self.body or b""), []
+        with socket.create_connection((LOOPBACK, self.server.port), PATIENCE_SECONDS) as connection:
+            replies, due = connection.makefile("rb"), time.perf_counter()
+            for _ in range(rate * seconds):
+                due += 1 / rate
+                early = due - time.perf_counter()
+                time.sleep(max(early, 0))
+                started = time.perf_counter() if early > 0 else due
+                connection.sendall(request)
+                lines = [line.lower() for line in iter(lambda: replies.readline().strip(), b"")]
+                if not lines or b" 200 " not in lines[0]:
+                    raise Broken(f"{self} answered {lines[:1]}")
+                replies.read(next(int(line[15:]) for line in lines if line.startswith(b"content-length:")))
+                taken.append(time.perf_counter() - started)
+        return taken
 
 
 def json_call(server: Server, path: str, value: object) -> Call:

@@ -16,7 +16,8 @@ from tempfile import mkdtemp
 
 from .client import Call
 from .lab import LOAD_CORE, LOOPBACK, PATIENCE_SECONDS, Broken, Lab, Server
-from .proxy import PLAIN, SECONDS, start_nginx
+from .peers import PLAIN, start_nginx
+from .proxy import SECONDS
 from .table import Table
 
 ASYNC = {"Prefer": "respond-async"}
@@ -28,7 +29,6 @@ LARGE_MEGABYTES = 500
 
 def measure(lab: Lab) -> Iterator[Table]:
     (lab.folder / "plain.json").write_bytes(PLAIN)
-    lab.configure("proxy/common.conf")
     backend = start_nginx(lab, "backend", LOAD_CORE).port
 
     def gateway(slow: int = backend) -> Server:

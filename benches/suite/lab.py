@@ -5,14 +5,15 @@ import socket
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import Template
 from typing import TypeVar
 
-FIXTURES = Path(__file__).parent.parent / "fixtures"
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "benches/fixtures"
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 60
 
@@ -107,6 +108,16 @@ class Lab:
 
 def pinned(core: int, *command: str | Path) -> list[str | Path]:
     return ["taskset", "--cpu-list", str(core), *command]
+
+
+@contextmanager
+def on_load_core() -> Iterator[None]:
+    """For load that this process makes itself."""
+    os.sched_setaffinity(0, {LOAD_CORE})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, CORES)
 
 
 def _is_listening(port: int) -> bool:

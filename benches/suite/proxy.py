@@ -1,123 +1,103 @@
-"""CPU for each request, beside nginx, nginx + XSLT and HAProxy doing the same work."""
+"""CPU for each request, beside nginx, nginx + XSLT, HAProxy and node-soap doing the same work."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from . import messages
+from .chart import Bar, write_chart
 from .client import Call, json_call
-from .lab import LOAD_CORE, MEASURED_CORE, Lab, Server
+from .lab import ROOT, Lab, Server
+from .peers import CUSTOMER, PLAIN, REPLIES, Peers
 from .table import Table
-from .tokens import Issuer, bearer
+from .tokens import bearer
 
 SECONDS = 2
-PLAIN = json.dumps({"text": "x" * 988}).encode()
-ORDERS = {"small": messages.orders(3), "large": messages.orders(400)}
+# More than Foregate's cache of tokens holds, so that making room in it is measured too.
+NEW_TOKENS = 30_000
+MOST_FOR_LOG = 1.1
 
 
 @dataclass(frozen=True)
-class Peer:
+class Side:
     name: str
     call: Call
     reply: object
-    # The least that its CPU may be, as a multiple of Foregate's.
-    target: float | None = None
+    # For a peer: the least that its CPU may be, as a multiple of Foregate's, and what is aimed at.
+    must: float | None = None
+    aim: float | None = None
+    # Gives a new process for each trial.
+    fresh: Callable[[], Server] | None = None
 
-
-@dataclass(frozen=True)
-class Work:
-    name: str
-    call: Call
-    reply: object
-    peers: list[Peer]
+    def cpu(self, seconds: int = SECONDS) -> float:
+        if not self.fresh:
+            return self.call.cpu_under_load(seconds)
+        server = self.fresh()
+        figure = replace(self.call, server=server).cpu_under_load(seconds)
+        server.stop()
+        return figure
 
 
 def measure(lab: Lab) -> Iterator[Table]:
-    works = _works(lab)
-    sides: list[Work | Peer] = [side for work in works for side in (work, *work.peers)]
+    peers = Peers(lab)
+    works = _works(peers)
+    plain = works[0][0]
+    logged = Side("With the access log", replace(plain.call, server=peers.foregate(access_log=True)), PLAIN)
+    sides = [logged, *(side for work in works for side in work)]
     for side in sides:
         side.call.expect(side.reply)
         # Fills the pools and caches.
-        side.call.cpu_under_load(1)
-    cpu = lab.medians({str(side.call): partial(side.call.cpu_under_load, SECONDS) for side in sides})
+        side.cpu(1)
+    cpu = lab.medians({id(side): side.cpu for side in sides})
     for side in sides:
         side.call.expect(side.reply)
 
     title = "CPU per request. The ratio is the peer's over Foregate's, so higher is better."
-    table = Table(title, "Work", "Foregate, µs", "Peer", "Peer, µs", "Ratio", "Target")
-    for work in works:
-        ours = cpu[str(work.call)]
-        lead = (work.name, f"{ours * 1e6:,.1f}")
-        for peer in work.peers:
-            theirs = cpu[str(peer.call)]
-            ratio = theirs / ours
-            table.add(
-                *lead, peer.name, f"{theirs * 1e6:,.1f}", f"{ratio:.2f}", f"≥ {peer.target}" if peer.target else ""
-            )
-            table.require(ratio >= (peer.target or 0), f"{work.name}: {ratio:.3f}× {peer.name}, not {peer.target}×")
+    table, bars = Table(title, "Work", "Foregate, µs", "Peer", "Peer, µs", "Ratio", "Must reach", "Aim"), []
+    for work, *others in works:
+        lead = (work.name, f"{cpu[id(work)] * 1e6:,.1f}")
+        for peer in others:
+            ratio = cpu[id(peer)] / cpu[id(work)]
+            goals = [str(goal or "") for goal in (peer.must, peer.aim)]
+            table.add(*lead, peer.name, f"{cpu[id(peer)] * 1e6:,.1f}", f"{ratio:.2f}", *goals)
+            table.require(ratio >= (peer.must or 0), f"{work.name}: {ratio:.3f}× {peer.name}, not {peer.must}×")
+            bars += [Bar(work.name, peer.name, ratio, peer.must)] if peer.must else []
             lead = ("", "")
+    write_chart(ROOT / "target/speed.svg", bars)
+    yield table
+
+    ratio = cpu[id(logged)] / cpu[id(plain)]
+    table = Table("What the access log costs, when it is written to a file.", "Work", "µs", "Ratio", "Target")
+    table.add(plain.name, f"{cpu[id(plain)] * 1e6:,.1f}", "1.00", "")
+    table.add(logged.name, f"{cpu[id(logged)] * 1e6:,.1f}", f"{ratio:.2f}", f"< {MOST_FOR_LOG}")
+    table.require(ratio < MOST_FOR_LOG, f"the access log costs {ratio - 1:.1%}")
     yield table
 
 
-def _works(lab: Lab) -> list[Work]:
-    issuer = Issuer(lab.folder)
-    foregate, nginx, haproxy, verifier = _servers(lab)
+def _works(peers: Peers) -> list[list[Side]]:
+    """Each is Foregate's side, and then its peers'."""
+    foregate, nginx, node, (haproxy, verifier) = peers.foregate(), peers.nginx(), peers.node_soap(), peers.haproxy()
+    plain, cached = partial(Call, path="/open/plain.json"), partial(Call, path="/cached/plain.json")
+    guarded = partial(Call, path="/guarded/plain.json", headers=bearer(peers.issuer.token()))
+    for token in peers.issuer.bad_tokens():
+        for server in (foregate, verifier):
+            guarded(server, headers=bearer(token)).send(status=401)
+    known = partial(guarded, tokens=peers.issuer.file_of(1000))
+    new = partial(guarded, tokens=peers.issuer.file_of(NEW_TOKENS), sends_each_once=True)
 
-    def guarded(server: Server) -> Call:
-        for token in issuer.bad_tokens():
-            Call(server, "/guarded/plain.json", headers=bearer(token)).send(status=401)
-        return Call(server, "/guarded/plain.json", headers=bearer(issuer.token()))
+    def soap(size: str, must: float, aim: float) -> list[Side]:
+        reply = REPLIES[size]
+        return [
+            Side(f"SOAP call, {len(reply.soap) / 1000:.0f} KB reply", json_call(foregate, f"/{size}/GetOrders", CUSTOMER), reply.json),
+            Side("nginx + XSLT", json_call(nginx, f"/xslt/{size}.xml", CUSTOMER), reply.json, must, aim),
+            Side("node-soap", json_call(node, f"/{size}.xml", CUSTOMER), reply.json),
+            Side("nginx, untranslated", json_call(nginx, f"/open/{size}.xml", CUSTOMER), reply.soap),
+        ]
 
-    def soap(size: str, target: float) -> Work:
-        reply, request = ORDERS[size], {"customer": 42}
-        return Work(
-            f"SOAP reply of {len(reply.json['order'])} orders, {len(reply.soap) / 1000:.1f} KB",
-            json_call(foregate, f"/{size}/GetOrders", request),
-            reply.json,
-            [
-                Peer("nginx + XSLT", json_call(nginx, f"/xslt/{size}.xml", request), reply.json, target),
-                Peer("nginx, untranslated", json_call(nginx, f"/open/{size}.xml", request), reply.soap),
-            ],
-        )
-
-    plain = partial(Call, path="/open/plain.json")
     return [
-        Work(
-            "Pass-through, 1 KB",
-            plain(foregate),
-            PLAIN,
-            [Peer("nginx", plain(nginx), PLAIN, 0.65), Peer("HAProxy", plain(haproxy), PLAIN)],
-        ),
-        Work(
-            "The same, with an RS256 token",
-            guarded(foregate),
-            PLAIN,
-            [Peer("HAProxy `jwt_verify`", guarded(verifier), PLAIN)],
-        ),
-        soap("small", 1.3),
-        soap("large", 3),
+        [Side("Pass-through, 1 KB", plain(foregate), PLAIN), Side("nginx", plain(nginx), PLAIN, 0.75, 1.0), Side("HAProxy", plain(haproxy), PLAIN)],
+        [Side("With 1,000 RS256 tokens and a rate", known(foregate), PLAIN), Side("HAProxy `jwt_verify`", known(verifier), PLAIN, 1.8, 2.5)],
+        [Side("With every token new", new(foregate), PLAIN, fresh=peers.foregate), Side("HAProxy `jwt_verify`", new(verifier), PLAIN, 0.9, 1.2)],
+        [Side("Cached reply, 1 KB", cached(foregate), PLAIN), Side("nginx `proxy_cache`", cached(nginx), PLAIN, 1.0, 1.3)],
+        soap("small", 1.7, 2.5),
+        soap("large", 6.0, 15.0),
     ]
-
-
-def _servers(lab: Lab) -> tuple[Server, Server, Server, Server]:
-    (lab.folder / "plain.json").write_bytes(PLAIN)
-    for size, message in ORDERS.items():
-        (lab.folder / f"{size}.xml").write_bytes(message.soap)
-    lab.configure("proxy/common.conf")
-    backend = start_nginx(lab, "backend", LOAD_CORE).port
-    for policy in ("gateway", "open", "guarded", "small", "large"):
-        lab.configure(f"proxy/policies/{policy}.yaml", backend=backend)
-
-    port, guarded_port = lab.free_port(), lab.free_port()
-    config = lab.configure("proxy/haproxy.cfg", port=port, guarded_port=guarded_port, backend=backend)
-    haproxy = lab.start("HAProxy", guarded_port, "haproxy", "-db", "-f", config)
-    nginx = start_nginx(lab, "nginx", MEASURED_CORE, backend=backend)
-    return lab.foregate("proxy/policies"), nginx, replace(haproxy, port=port), haproxy
-
-
-def start_nginx(lab: Lab, name: str, core: int, **values: object) -> Server:
-    port = lab.free_port()
-    config = lab.configure(f"proxy/{name}.conf", port=port, **values)
-    one_process = f"daemon off; master_process off; pid {lab.folder}/{name}.pid;"
-    return lab.start(name, port, "nginx", "-e", "stderr", "-c", config, "-g", one_process, core=core)

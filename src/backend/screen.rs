@@ -31,6 +31,10 @@ impl Secrets {
         }
     }
 
+    pub fn are_in(&self, bytes: &[u8]) -> bool {
+        self.texts.iter().any(|text| text.find(bytes).is_some())
+    }
+
     /// Overwrites each with as many asterisks, so that no length changes.
     pub fn mask(&self, bytes: &mut [u8]) {
         for text in &self.texts {
@@ -49,11 +53,7 @@ impl Secrets {
         self.headers
             .iter()
             .for_each(|name| drop(screened.remove_header(name)));
-        let shows_one = |value: &HeaderValue| {
-            self.texts
-                .iter()
-                .any(|text| text.find(value.as_bytes()).is_some())
-        };
+        let shows_one = |value: &HeaderValue| self.are_in(value.as_bytes());
         for name in head.headers.keys() {
             if screened.headers.get_all(name).iter().any(shows_one) {
                 screened.remove_header(name);

@@ -78,9 +78,9 @@ impl StreamMetrics {
         self.incoming.1 += 1;
     }
 
-    pub fn count_out(&mut self) {
-        self.outgoing.0.inc();
-        self.outgoing.1 += 1;
+    pub fn count_out(&mut self, messages: u64) {
+        self.outgoing.0.inc_by(messages);
+        self.outgoing.1 += messages;
     }
 
     pub fn messages_in(&self) -> u64 {

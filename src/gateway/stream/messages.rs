@@ -141,11 +141,14 @@ impl Session<'_, '_> {
         let Some(backend) = &mut self.backend else {
             return Ok(());
         };
+        if let Some(socket) = self.caller.socket() {
+ self.metrics.count_out(backend.pass_run_to(socket));
+}
         while let Some(event) = backend.next_event().map_err(Ending::BackendBroke)? {
             match event {
                 Event::Message(opcode, message) => {
                     self.caller.send(opcode, &message);
-                    self.metrics.count_out();
+                    self.metrics.count_out(1);
                 }
                 Event::TooLarge => return Err(Ending::BackendTooLarge(backend.reader.limit)),
                 Event::Close(close) => return Err(Ending::BackendClosed(close)),
@@ -164,7 +167,7 @@ impl Session<'_, '_> {
         } else if self.caller.has_room() {
             for news in Box::pin(subscription.take(&self.gateway.jobs, || owner(identity))).await? {
                 self.caller.send(TEXT, &news.to_json());
-                self.metrics.count_out();
+                self.metrics.count_out(1);
             }
         }
         Ok(())

@@ -76,6 +76,14 @@ impl Peer {
         self.wire.queued() + self.reader.held()
     }
 
+    /// Queues for another the whole messages that come next, in one copy, and counts them.
+    pub fn pass_run_to(&mut self, other: &Self) -> u64 {
+        let is_fit = |run: &[u8]| self.secrets.as_ref().is_none_or(|secrets| !secrets.are_in(run));
+        let (run, count) = self.reader.next_run(is_fit).unwrap_or_default();
+        other.wire.append(|queue| queue.extend_from_slice(&run));
+        count
+    }
+
     /// The next thing among what has been read. Pings are answered here.
     pub fn next_event(&mut self) -> Result<Option<Event>, Violation> {
         let mut event = self.reader.next_event()?;
