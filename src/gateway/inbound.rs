@@ -260,25 +260,29 @@ impl<'a> Inbound<'a> {
 
     /// The next piece of the body, which may be empty. Safe to cancel.
     pub async fn read_body(&mut self) -> Result<Bytes, Stop> {
-        let (patience, mut waits_since) = (self.patience, None);
-        let deadline = || *waits_since.insert(Instant::now()) + patience;
-        let piece = within(deadline, pin!(self.read_body_or_hang_up(true))).await;
-        let piece = piece.ok_or(BadBody::Stalled(patience))??;
-        let waited = waits_since.map_or(Duration::ZERO, |since| since.elapsed());
-        self.lag = (self.lag + waited).saturating_sub(pace::time_for(piece.len() as u64));
-        if self.lag > patience && !self.is_body_done() {
-            return Err(BadBody::Trickled.into());
-        }
-        Ok(piece)
+        let patience = self.patience;
+        let piece = within(
+            || Instant::now() + patience,
+            pin!(self.read_body_or_hang_up(true)),
+        )
+        .await;
+        piece.ok_or(BadBody::Stalled(patience))?
     }
 
     /// Ends when the caller hangs up or, if `wanted`, with the next piece of its body. Safe to
     /// cancel.
     pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, Stop> {
+        let began = wanted.then(Instant::now);
         let piece =
             on_channel!(&mut self.protocol, channel => channel.read_body_or_hang_up(wanted).await);
         self.is_broken |= piece.is_err();
-        piece
+        let piece = piece?;
+        let waited = began.map_or(Duration::ZERO, |began| began.elapsed());
+        self.lag = (self.lag + waited).saturating_sub(pace::time_for(piece.len() as u64));
+        if self.lag > self.patience && !self.is_body_done() {
+            return Err(BadBody::Trickled.into());
+        }
+        Ok(piece)
     }
 
     /// Queues the reply's head, which need not have a `Content-Length`.

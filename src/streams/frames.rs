@@ -88,7 +88,10 @@ impl Reader {
     /// Takes the whole messages that come next from a server, as the frames that they are, and counts
     /// them. A client can be sent them as they stand. Nothing is taken unless `is_fit` accepts them.
     pub fn next_run(&mut self, is_fit: impl FnOnce(&[u8]) -> bool) -> Option<(BytesMut, u64)> {
-        if self.to_skip > 0 || !matches!(self.fragments, Fragments::None) || self.role != Role::Client {
+        if self.to_skip > 0
+            || !matches!(self.fragments, Fragments::None)
+            || self.role != Role::Client
+        {
             return None;
         }
         let (mut end, mut count) = (0, 0);
@@ -96,7 +99,9 @@ impl Reader {
             // Final text or binary, unmasked, with a length of 7 or 16 bits.
             let (start, length) = match self.unread[end..] {
                 [0x81 | 0x82, length @ ..126, ..] => (2, length.into()),
-                [0x81 | 0x82, 126, high, low, ..] => (4, usize::from(u16::from_be_bytes([high, low]))),
+                [0x81 | 0x82, 126, high, low, ..] => {
+                    (4, usize::from(u16::from_be_bytes([high, low])))
+                }
                 _ => break,
             };
             if length as u64 > self.limit || end + start + length > self.unread.len() {

@@ -231,25 +231,29 @@ fn bodies_held_in_memory_count_against_a_budget_until_their_calls_end() {
 #[test]
 fn a_body_that_trickles_is_refused_though_it_never_stalls() {
     let backend = Mock::echo();
-    let operations = "operations: { direct: {}, stored: { job: {} } }";
+    let operations = "limits: { timeout: 1h }\noperations: { direct: {}, stored: { job: {} } }";
     let gateway = Folder::with_api(&backend.url(), operations)
         .file("gateway.yaml", "limits: { body_idle: 700ms }")
         .serve();
-    let slow = ["POST /api/direct", "POST /api/stored"].map(|call| {
-        let mut connection = gateway.connect();
-        connection.send_head(call, &["Content-Length: 10000"]);
-        let mut writer = connection.writer();
-        spawn(move || {
-            while writer.send("x") {
-                sleep(Duration::from_millis(20));
-            }
+    let slow =
+        [("direct", 10_000), ("direct", 100_000), ("stored", 10_000)].map(|(operation, length)| {
+            let mut connection = gateway.connect();
+            connection.send_head(
+                &format!("POST /api/{operation}"),
+                &[&format!("Content-Length: {length}")],
+            );
+            let mut writer = connection.writer();
+            spawn(move || {
+                while writer.send("x") {
+                    sleep(Duration::from_millis(20));
+                }
+            });
+            connection
         });
-        connection
-    });
     for mut connection in slow {
         connection.read_reply().problem(408, "request_timeout");
     }
-    assert_eq!(backend.connections(), 0);
+    assert!(backend.requests().iter().all(|request| !request.whole));
 }
 
 #[test]

@@ -142,8 +142,8 @@ impl Session<'_, '_> {
             return Ok(());
         };
         if let Some(socket) = self.caller.socket() {
- self.metrics.count_out(backend.pass_run_to(socket));
-}
+            self.metrics.count_out(backend.pass_run_to(socket));
+        }
         while let Some(event) = backend.next_event().map_err(Ending::BackendBroke)? {
             match event {
                 Event::Message(opcode, message) => {

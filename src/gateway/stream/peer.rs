@@ -78,7 +78,11 @@ impl Peer {
 
     /// Queues for another the whole messages that come next, in one copy, and counts them.
     pub fn pass_run_to(&mut self, other: &Self) -> u64 {
-        let is_fit = |run: &[u8]| self.secrets.as_ref().is_none_or(|secrets| !secrets.are_in(run));
+        let is_fit = |run: &[u8]| {
+            self.secrets
+                .as_ref()
+                .is_none_or(|secrets| !secrets.are_in(run))
+        };
         let (run, count) = self.reader.next_run(is_fit).unwrap_or_default();
         other.wire.append(|queue| queue.extend_from_slice(&run));
         count
