@@ -49,6 +49,7 @@ def healthy(backend, serve, tmp_path):
     account, gateway = Account(BINARY, policies), serve(policies)
     headers = {"Authorization": f"Bearer {account.token(gateway.url)}"}
     with httpx.Client(base_url=gateway.url, headers=headers, timeout=PATIENCE_SECONDS) as client:
+        client.get("/events/default/trades/prices", headers={"Prefer": "wait=1"}).raise_for_status()
         gateway.call = lambda: client.get(f"/orders/{FIRST_ID}")
         yield gateway
 
