@@ -172,3 +172,33 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, api: ill }
             exp_annotations: { summary: "No webhook of ill is being delivered." }
+  - interval: 1m
+    input_series:
+      - { series: 'foregate_store_up{instance="ill"}', values: 1 0x5 }
+      - { series: 'foregate_store_up{instance="restarted"}', values: 1x3 0 0 }
+    alert_rule_test:
+      - alertname: ForegateStoreDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: ill }
+            exp_annotations: { summary: "ill cannot reach PostgreSQL, so it takes no job." }
+  - interval: 1m
+    input_series:
+      - { series: 'foregate_redis_up{instance="ill"}', values: 0x10 }
+      - { series: 'foregate_redis_up{instance="restarted"}', values: 1x7 0x2 }
+    alert_rule_test:
+      - alertname: ForegateRedisDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: ill }
+            exp_annotations: { summary: "ill cannot reach Redis, so it applies rates and backend caps by itself." }
+  - interval: 1m
+    input_series:
+      - { series: 'foregate_leases_lost_total{instance="ill"}', values: 0x4 1x5 }
+      - { series: 'foregate_leases_lost_total{instance="long_ago"}', values: 1x10 }
+    alert_rule_test:
+      - alertname: ForegateLeaseLost
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: ill }
+            exp_annotations: { summary: "ill was taken for dead, and its jobs were taken over." }

@@ -112,3 +112,23 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "No webhook of {{ $labels.api }} is being delivered."
+
+  - name: foregate-replicas
+    rules:
+      - alert: ForegateStoreDown
+        expr: min by (instance) (foregate_store_up) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach PostgreSQL, so it takes no job."
+      - alert: ForegateRedisDown
+        expr: min by (instance) (foregate_redis_up) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Redis, so it applies rates and backend caps by itself."
+      - alert: ForegateLeaseLost
+        expr: sum by (instance) (increase(foregate_leases_lost_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} was taken for dead, and its jobs were taken over."

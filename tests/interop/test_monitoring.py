@@ -13,6 +13,7 @@ import pytest
 from account import Account
 from binary import BINARY, ROOT
 from orders import FIRST_ID
+from postgres_server import postgres
 from prometheus_server import Prometheus, grouping_labels, selectors
 from waiting import PATIENCE_SECONDS, until
 
@@ -67,7 +68,7 @@ def neighbours(request, start):
     return [body]
 
 
-def troubled_policies(up, down):
+def troubled_policies(up, down, store):
     def api(url=up, backend=None, **keys):
         return {"auth": "none", "backend": {"url": url} | (backend or {})} | keys
 
@@ -80,8 +81,9 @@ def troubled_policies(up, down):
         "ill": {"issuer": "ill", "jwks": down},
         "opaque": {"issuer": "opaque", "introspection": {"url": down, "client_id": "a", "client_secret": "b"}},
     }
+    shared = {"store": store, "redis": down.replace("http:", "redis:")}
     return {
-        "gateway": {"tls": {"cert": "cert.pem", "key": "key.pem"}, "issuers": issuers},
+        "gateway": {"tls": {"cert": "cert.pem", "key": "key.pem"}, "issuers": issuers} | shared,
         "guarded": api(auth={"issuer": list(issuers), "audience": "a"}),
         "down": api(down, {"health": {"every": "1s"}, "breaker": {"failures": 1}}),
         "refusing": api(backend={"login": login}),
@@ -102,7 +104,8 @@ def troubled(serve, host, tmp_path_factory):
     with ExitStack() as stack:
         closed = stack.enter_context(socket.socket())
         closed.bind(("127.0.0.1", 0))
-        for name, policy in troubled_policies(host(neighbours), f"http://127.0.0.1:{closed.getsockname()[1]}/").items():
+        down = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+        for name, policy in troubled_policies(host(neighbours), down, stack.enter_context(postgres())).items():
             (folder / f"{name}.yaml").write_text(json.dumps(policy))
         gateway = serve(folder)
         trust = ssl.create_default_context(cafile=folder / "cert.pem")
@@ -167,5 +170,5 @@ def test_every_query_finds_its_series_in_a_real_prometheus(healthy, troubled, tm
             assert list(flaws(prometheus, misspelt, "", False)), misspelt
 
         raised = {rule["name"] for rule in prometheus.rules() if prometheus.series(rule["query"])}
-        assert raised >= {"ForegateCertificateExpiring", "ForegateBackendDown"}
-        assert raised.isdisjoint({"ForegateDown", "ForegateJobsUnknown", "ForegateReloadFailed"})
+        assert raised >= {"ForegateCertificateExpiring", "ForegateBackendDown", "ForegateRedisDown"}
+        assert raised.isdisjoint({"ForegateDown", "ForegateStoreDown", "ForegateJobsUnknown", "ForegateReloadFailed"})

@@ -1,0 +1,43 @@
+"""A real PostgreSQL of a test's own."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from waiting import until
+
+
+@contextmanager
+def postgres():
+    """Yields its URL."""
+    # Debian keeps the programs off the path, by version.
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path())
+    with TemporaryDirectory() as folder, socket.socket() as reserved:
+        # It refuses to run as root.
+        options = {"cwd": folder, "user": "postgres" if os.geteuid() == 0 else None}
+        if options["user"]:
+            shutil.chown(folder, options["user"])
+        initdb = [programs / "initdb", "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8", "data"]
+        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
+
+        # A socket that is bound and not listening keeps the port from others, and lets the server have it.
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        port = str(reserved.getsockname()[1])
+        command = [programs / "postgres", "-D", "data", "-F", "-h", "127.0.0.1", "-p", port, "-k", ""]
+        with subprocess.Popen(command, **options) as server:
+
+            def is_ready():
+                assert server.poll() is None, "PostgreSQL has ended"
+                return subprocess.call([programs / "pg_isready", "-qU", "postgres", "-h", "127.0.0.1", "-p", port]) == 0
+
+            try:
+                until(is_ready)
+                yield f"postgres://postgres@127.0.0.1:{port}/postgres?sslmode=disable"
+            finally:
+                server.send_signal(signal.SIGQUIT)
