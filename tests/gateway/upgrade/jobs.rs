@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::*;
-use crate::harness::{Latch, pattern};
+use crate::harness::{Latch, Schema, pattern};
 
 const ASYNC: &str = "Prefer: respond-async";
 
@@ -22,8 +22,18 @@ fn output(gateway: &Lineage, job: &str) -> Message {
 
 #[test]
 fn every_job_runs_once_under_load() {
+    run_jobs_under_load(|folder| folder);
+}
+
+#[test]
+fn every_job_runs_once_under_load_on_postgres() {
+    run_jobs_under_load(|folder| Schema::new().attach(folder, "15s"));
+}
+
+fn run_jobs_under_load(with_store: impl Fn(Folder) -> Folder) {
     let backend = Mock::echo();
-    let gateway = Lineage::before(&backend, "operations: { run: { job: {} } }");
+    let folder = Folder::with_api(&backend.url(), "operations: { run: { job: {} } }");
+    let gateway = Lineage::serve(with_store(folder), &[]);
     let (numbers, jobs) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     let callers = (0..3).map(|_| {
         let (mut send, numbers, jobs) = (keeping_alive(gateway.address), &numbers, &jobs);
@@ -60,6 +70,15 @@ fn every_job_runs_once_under_load() {
 
 #[test]
 fn a_long_call_stays_with_the_old_process_while_waiting_jobs_move() {
+    hold_a_call_through_upgrades(|folder| folder);
+}
+
+#[test]
+fn a_long_call_stays_with_the_old_process_on_postgres() {
+    hold_a_call_through_upgrades(|folder| Schema::new().attach(folder, "15s"));
+}
+
+fn hold_a_call_through_upgrades(with_store: impl Fn(Folder) -> Folder) {
     let latch = Latch::default();
     let held = latch.clone();
     let backend = Mock::start(move |request, connection| {
@@ -72,11 +91,10 @@ fn a_long_call_stays_with_the_old_process_while_waiting_jobs_move() {
         "auth: none\nbackend: {{ url: '{}', concurrency: 1 }}\noperations: {{ run: {{ job: {{}} }} }}",
         backend.url()
     );
-    let folder = Folder::new().file("api.yaml", policy);
-    let gateway = Lineage::serve(
-        folder.file("gateway.yaml", "limits: { drain_timeout: 1ms }"),
-        &[],
-    );
+    let folder = Folder::new()
+        .file("api.yaml", policy)
+        .file("gateway.yaml", "limits: { drain_timeout: 1ms }");
+    let gateway = Lineage::serve(with_store(folder), &[]);
     let submit = |body: &str| {
         let key = format!("Idempotency-Key: {body}");
         accepted(
