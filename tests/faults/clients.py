@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import socket
 import zlib
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
@@ -80,6 +81,10 @@ class Caller:
     def write(self, data: bytes) -> None:
         if data and not self._writer.is_closing():
             self._writer.write(data)
+
+    def shrink_buffer(self) -> None:
+        """Or the kernel may take megabytes for a caller that reads nothing."""
+        self._writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 18)
 
     def close(self) -> None:
         self._writer.transport.abort()

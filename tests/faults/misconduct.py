@@ -85,6 +85,7 @@ async def trickle_body(headers: Headers, turn: Turn) -> Reply:
 
 
 async def ask_for_much(turn: Turn) -> None:
+    turn.caller.shrink_buffer()
     body = Order("reader", LARGE_REPLY).request()
     turn.post(("content-length", str(len(body))))
     await turn.caller.send(body, is_last=True)

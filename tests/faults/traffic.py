@@ -8,7 +8,10 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlencode
 
+from websockets.exceptions import WebSocketException
+
 import orders
+import subscribers
 from account import Account
 from clients import PROTOCOLS, Caller, Reply
 from lab import MIB, Lab, token
@@ -38,7 +41,7 @@ class Traffic:
         self._idle: list[Caller] = []
         self._popular = [Order(size=20_000) for _ in range(5)]
         self.counts: Counter[str] = Counter()
-        self.connections = self.cache_hits = 0
+        self.connections = self.cache_hits = self.closed_by_reloads = 0
         # By weight. One that takes a caller leaves it fit for another call, or closes it.
         self._mix: dict[str, tuple[int, Callable[[Caller], Awaitable[object]]]] = {
             "pass-through": (200, lambda caller: self._call(caller, orders.GET)),
@@ -54,6 +57,9 @@ class Traffic:
             "rate-limited": (40, self._hurry),
             "failing backend": (20, self._meet_failure),
             "hang-up": (20, self._hang_up),
+            "WebSocket": (20, lambda caller: subscribers.publish_and_hear(lab, caller.token)),
+            "WebSocket across a reload": (5, self._meet_reload),
+            "event stream": (10, self._follow_events),
             "document": (5, self._read_document),
             "login": (3, self._log_in),
         }
@@ -65,7 +71,7 @@ class Traffic:
             async with asyncio.timeout(PATIENCE):
                 caller = await self._take_caller()
                 await self._mix[name][1](caller)
-        except (Unexpected, OSError) as error:
+        except (Unexpected, OSError, WebSocketException) as error:
             self._report.require(False, f"a {name} call got {error!r}")
             return
         if caller.is_closed or self._random.randrange(CALLS_PER_CONNECTION) == 0:
@@ -138,6 +144,17 @@ class Traffic:
             caller.start("GET", orders.GET.path + str(Order(size=MIB)), [], has_body=False)
             await caller.read_head()
         caller.is_closed = True
+
+    async def _meet_reload(self, caller: Caller) -> None:
+        was_closed = await subscribers.stay_for(6, self._lab, caller.token)
+        self.closed_by_reloads += was_closed
+
+    async def _follow_events(self, caller: Caller) -> None:
+        path = self._random.choice(["/jobs/events", f"/events{subscribers.TOPIC}"])
+        reply = expect(await caller.request("GET", f"{path}?base=true", [("prefer", "wait=2")]), "200")
+        if b"subscribed" not in reply.body.lower():
+            raise Unexpected("no event")
+        caller.is_closed |= reply.headers.get("connection") == "close"
 
     async def _read_document(self, caller: Caller) -> None:
         expect(await caller.request("GET", "/openapi.json"), "200")
