@@ -87,7 +87,7 @@ class Lab:
         self.port, self._admin_port = int(ports["Listening"]), int(ports["Admin"])
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         require = self._report.require
         require(self.process.poll() is None, f"the gateway ended early, with {self.process.returncode}")
         if self.process.returncode is None:
@@ -99,6 +99,8 @@ class Lab:
             self.process.kill()
         said = self._errors.read_text().removeprefix(self._banner)
         require(not said, f"the gateway wrote to standard error: {said[:2000]}")
+        if error:
+            error.add_note(f"The gateway ended with {self.process.returncode}, and said: {said[:2000]!r}")
         shutil.rmtree(self.folder)
 
     def tls(self, protocol: type[Caller]) -> ssl.SSLContext | None:
