@@ -1,8 +1,8 @@
 //! Shortcuts for what a message nearly always holds: the element that the schema has next, with a
 //! value in its usual spelling. Each gives what the general way would, which a fuzzer checks.
 
+use super::layouts::Value;
 use super::members::Progress;
-use super::repeats::Value;
 use super::{Decoder, Result};
 use crate::codec::{Element, Form, Object, Scalar, Shape};
 use crate::xml::Ahead;

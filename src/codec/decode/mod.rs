@@ -2,6 +2,7 @@
 
 mod ahead;
 mod array;
+mod layouts;
 mod long_text;
 mod members;
 mod nodes;

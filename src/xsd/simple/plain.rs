@@ -46,21 +46,27 @@ impl Primitive {
     /// in either direction. False says nothing: the value may be valid in a rarer spelling.
     #[inline(always)]
     pub fn is_plain(&self, text: &str) -> bool {
-        let bytes = text.as_bytes();
+        self.after_plain(text.as_bytes())
+            .is_some_and(<[u8]>::is_empty)
+    }
+
+    /// What follows such a value, if the bytes start with one.
+    #[inline(always)]
+    pub fn after_plain<'b>(&self, bytes: &'b [u8]) -> Option<&'b [u8]> {
         match self {
-            Self::Boolean => matches!(bytes, b"true" | b"false"),
+            Self::Boolean => bytes
+                .strip_prefix(b"true")
+                .or_else(|| bytes.strip_prefix(b"false")),
             Self::Integer { min, max } => {
-                matches!(whole(bytes), Some((value, [])) if bytes != b"-0" && (*min..=*max).contains(&value.into()))
+                let (value, rest) = whole(bytes)?;
+                ((value != 0 || bytes[0] == b'0') && (*min..=*max).contains(&value.into()))
+                    .then_some(rest)
             }
-            Self::Decimal | Self::Float | Self::Double => {
-                bytes.len() < 40
-                    && whole(bytes).is_some_and(|(_, rest)| after_fraction(rest).is_empty())
-            }
-            Self::Temporal(Temporal::Date) => after_date(bytes).is_some_and(is_zone),
-            Self::Temporal(Temporal::DateTime) => {
-                after_date(bytes).and_then(after_time).is_some_and(is_zone)
-            }
-            _ => false,
+            Self::Decimal | Self::Float | Self::Double => Some(after_fraction(whole(bytes)?.1))
+                .filter(|rest| bytes.len() - rest.len() <= 2 * MAX_PLAIN_DIGITS),
+            Self::Temporal(Temporal::Date) => after_date(bytes).map(after_zone),
+            Self::Temporal(Temporal::DateTime) => after_time(after_date(bytes)?).map(after_zone),
+            _ => None,
         }
     }
 }
@@ -134,11 +140,16 @@ fn after_time(bytes: &[u8]) -> Option<&[u8]> {
     (pair(h1, h2) < 24 && pair(m1, m2) < 60 && pair(s1, s2) < 60).then(|| after_fraction(rest))
 }
 
-fn is_zone(bytes: &[u8]) -> bool {
-    match *bytes {
-        [] | [b'Z'] => true,
-        [b'+' | b'-', h1, h2, b':', m1, m2] => pair(h1, h2) < 14 && pair(m1, m2) < 60,
-        _ => false,
+#[inline(always)]
+fn after_zone(bytes: &[u8]) -> &[u8] {
+    match bytes {
+        [b'Z', rest @ ..] => rest,
+        [b'+' | b'-', h1, h2, b':', m1, m2, rest @ ..]
+            if pair(*h1, *h2) < 14 && pair(*m1, *m2) < 60 =>
+        {
+            rest
+        }
+        _ => bytes,
     }
 }
 
