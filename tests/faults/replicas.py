@@ -184,7 +184,7 @@ class Trial:
         return {
             "Faults": ", ".join(f"{count} {fault}" for fault, count in sorted(self.faults.items())),
             "Jobs accepted": f"{len(self.accepted):,} in {seconds:.0f}s",
-            "Taken over by another replica": f"{taken_over:,}",
+            "Taken over": f"{taken_over:,}",
             "Succeeded": f"{self.statuses['succeeded']:,}",
             "In flight at a lost replica, and so `unknown`": f"{self.statuses['unknown']:,}",
             **{name: str(count) for name, count in must_be_zero.items()},

@@ -139,3 +139,18 @@ fn the_store_is_found_through_the_policy_folder() {
         "{said}"
     );
 }
+
+#[tokio::test]
+async fn the_process_that_holds_a_job_hears_that_its_successor_was_asked_to_cancel_it() {
+    use foregate::jobs::store::{News, Store, sqlite::Sqlite};
+    use std::sync::Arc;
+    let (site, backend) = (Site::on(STORE), Latch::default().backend());
+    let job = submit(&site.serve(Folder::with_api(&backend.url(), RUN)), "");
+
+    let [old, new] = [(); 2].map(|()| Arc::new(Sqlite::open(site.path()).unwrap()));
+    let (sender, mut heard) = tokio::sync::mpsc::unbounded_channel();
+    old.listen(Arc::new(move |news| drop(sender.send(news))));
+    assert!(new.request_cancel(id_of(&job)).await.unwrap());
+    let news = tokio::time::timeout(crate::harness::PATIENCE, heard.recv()).await;
+    assert!(matches!(news, Ok(Some(News::Cancel(id))) if id == id_of(&job)));
+}

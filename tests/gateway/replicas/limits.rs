@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::*;
-use crate::harness::Redis;
+use crate::harness::{Connection, Redis};
 use crate::jobs::{as_user, guarded};
 
 /// A busy machine must not make Redis seem to be down.
@@ -96,6 +96,28 @@ fn a_full_backend_fills_another_replicas_queue_until_a_dead_ones_slot_comes_back
     assert_eq!(backend.requests().len(), 2);
     drop(holder);
     assert_eq!(waiting.read_reply().status(), 200);
+}
+
+#[test]
+fn slots_in_use_are_counted_again_after_redis_has_lost_everything() {
+    let (redis, backend) = (Redis::start(), Latch::default().backend());
+    let serve = || {
+        redis
+            .attach(capped(&backend, "concurrency: 1, queue: 0"), PATIENT)
+            .serve()
+    };
+    let (holder, other) = (serve(), serve());
+    let mut held = holder.connect();
+    held.send_head("GET /api", &[]);
+    backend.request(0);
+
+    let mut admin = Connection::to(([127, 0, 0, 1], redis.0.home.port).into());
+    admin.send("FLUSHALL\r\nSCRIPT FLUSH\r\n");
+    assert_eq!(admin.read_up_to(10), b"+OK\r\n+OK\r\n");
+    until("the slot has been reported", || {
+        admin.send("EXISTS foregate:slots:api\r\n") && admin.read_up_to(4) == b":1\r\n"
+    });
+    other.get("/api").problem(503, "overloaded");
 }
 
 #[test]

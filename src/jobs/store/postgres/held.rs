@@ -113,6 +113,7 @@ impl Postgres {
     }
 
     pub(super) async fn take_orphans(&self, limit: usize) -> Result<Vec<Work>> {
+        // `+ 0` keeps the planner from walking through every job that has ended.
         let sql = "WITH adopted AS (
                        UPDATE jobs SET holder = $1, fence = fence + 1
                        WHERE EXISTS (SELECT FROM holders WHERE id = $1 AND expires > now_ms())
