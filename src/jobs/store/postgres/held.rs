@@ -98,7 +98,7 @@ impl Postgres {
         for row in rows.inspect_err(|_| held.doubt())? {
             let (id, fence): (String, i64) = (row.get(0), row.get(1));
             let known = held.fences.lock().get(&id).copied();
-            if !known.is_some_and(|known| known.is_none_or(|known| known == fence)) {
+            if known != Some(None) && known != Some(Some(fence)) {
                 strays.push(Lease { id, fence });
             } else if unlisted.remove(&id).is_some() && row.get(2) {
                 self.tell(News::Cancel(id));

@@ -38,7 +38,7 @@ impl Export {
         let mut statement = self
             .db
             .prepare(&format!("SELECT * FROM {table} ORDER BY 1"))?;
-        let names = Vec::from_iter(statement.column_names().into_iter().map(str::to_owned));
+        let names = Vec::from_iter(statement.column_names().map(str::to_owned));
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
             let values = (0..names.len()).map(|column| match row.get_ref_unwrap(column) {
