@@ -154,3 +154,18 @@ async fn the_process_that_holds_a_job_hears_that_its_successor_was_asked_to_canc
     let news = tokio::time::timeout(crate::harness::PATIENCE, heard.recv()).await;
     assert!(matches!(news, Ok(Some(News::Cancel(id))) if id == id_of(&job)));
 }
+
+#[test]
+fn a_gateway_that_is_alone_writes_no_news() {
+    let (site, backend) = (Site::on(STORE), Mock::echo());
+    let policy = "operations: { run: { job: { keep: 1s } } }";
+    let gateway = site.serve(Folder::with_api(&backend.url(), policy));
+    let first = submit(&gateway, "");
+    until("it has had time to look for company", || {
+        gateway.get(&first).status() == 404
+    });
+    submit(&gateway, "");
+    let db = rusqlite::Connection::open(site.path().join("jobs.sqlite")).unwrap();
+    let rows = db.query_row("SELECT count(*) FROM news", [], |row| row.get::<_, i64>(0));
+    assert_eq!(rows.unwrap(), 0);
+}

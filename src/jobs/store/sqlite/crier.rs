@@ -40,13 +40,18 @@ impl Crier {
 
     /// Within the transaction that makes the change.
     pub fn record(&self, db: &Connection, news: News) -> rusqlite::Result<()> {
+        self.pass_on(db, &news)?;
+        self.untold.lock().push(news);
+        Ok(())
+    }
+
+    fn pass_on(&self, db: &Connection, news: &News) -> rusqlite::Result<()> {
         if self.has_company.load(SeqCst) {
             db.change(
                 "INSERT INTO news (holder, message, expires) VALUES (?, ?, ?)",
                 params![self.holder, news.to_message(), Time::now().plus(KEPT_FOR).0],
             )?;
         }
-        self.untold.lock().push(news);
         Ok(())
     }
 
@@ -101,11 +106,11 @@ impl Sqlite {
         let folder = self.folder.clone();
         let living = move |_: &Connection| Ok(folder.seat.as_ref().map(|seat| seat.living()));
         let living = self.reads.run(living).await?.transpose()?;
-        let has_company = living.is_none_or(|living| living.len() > 1);
+        let has_company = living.is_none_or(|living| living.iter().any(|it| *it != self.holder));
         if !self.crier.has_company.swap(has_company, SeqCst) && has_company {
             // The newcomer has heard nothing of what was done since it came.
             let crier = self.crier.clone();
-            let record = move |db: &Connection| crier.record(db, News::Gap);
+            let record = move |db: &Connection| crier.pass_on(db, &News::Gap);
             self.writes.run(record).await?;
         }
         Ok(())
