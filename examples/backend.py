@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(body)
+            # The gateway hangs up on a job that is cancelled.
+            with suppress(ConnectionError):
+                self.wfile.write(body)
 
     def log_message(self, *_: Any) -> None:
         """The gateway logs each call already."""

@@ -11,6 +11,7 @@ pub mod auth;
 pub mod backend;
 pub mod cache;
 pub mod call;
+pub mod capture;
 pub mod catalog;
 pub mod cli;
 pub mod codec;

@@ -21,7 +21,12 @@ def write_chart(path: Path, bars: list[Bar]) -> None:
     bottom = TOP + ROW * len(bars)
     parts = [
         f'<rect width="{WIDTH}" height="{bottom + 30}" fill="white"/>',
-        _text(12, 22, "The peer's CPU per request over Foregate's. Right of 1×, Foregate takes less.", 'font-weight="bold"'),
+        _text(
+            12,
+            22,
+            "The peer's CPU per request over Foregate's. Right of 1×, Foregate takes less.",
+            'font-weight="bold"',
+        ),
         _text(12, 40, "The orange mark is the least that make bench accepts.", 'fill="#666"'),
     ]
     for tick in TICKS:

@@ -25,7 +25,9 @@ class Peers:
 
     def foregate(self, access_log: bool = False) -> Server:
         for policy in (FIXTURES / "proxy/policies").iterdir():
-            self.lab.configure(f"proxy/policies/{policy.name}", backend=self.backend.port, access_log=json.dumps(access_log))
+            self.lab.configure(
+                f"proxy/policies/{policy.name}", backend=self.backend.port, access_log=json.dumps(access_log)
+            )
         return self.lab.foregate("proxy/policies")
 
     def nginx(self) -> Server:
@@ -34,7 +36,9 @@ class Peers:
     def haproxy(self) -> tuple[Server, Server]:
         """Its open port, and the one that checks tokens."""
         port, guarded_port = self.lab.free_port(), self.lab.free_port()
-        config = self.lab.configure("proxy/haproxy.cfg", port=port, guarded_port=guarded_port, backend=self.backend.port)
+        config = self.lab.configure(
+            "proxy/haproxy.cfg", port=port, guarded_port=guarded_port, backend=self.backend.port
+        )
         guarded = self.lab.start("HAProxy", guarded_port, "haproxy", "-db", "-f", config)
         return replace(guarded, port=port), guarded
 

@@ -87,17 +87,34 @@ def _works(peers: Peers) -> list[list[Side]]:
     def soap(size: str, must: float, aim: float) -> list[Side]:
         reply = REPLIES[size]
         return [
-            Side(f"SOAP call, {len(reply.soap) / 1000:.0f} KB reply", json_call(foregate, f"/{size}/GetOrders", CUSTOMER), reply.json),
+            Side(
+                f"SOAP call, {len(reply.soap) / 1000:.0f} KB reply",
+                json_call(foregate, f"/{size}/GetOrders", CUSTOMER),
+                reply.json,
+            ),
             Side("nginx + XSLT", json_call(nginx, f"/xslt/{size}.xml", CUSTOMER), reply.json, must, aim),
             Side("node-soap", json_call(node, f"/{size}.xml", CUSTOMER), reply.json),
             Side("nginx, untranslated", json_call(nginx, f"/open/{size}.xml", CUSTOMER), reply.soap),
         ]
 
     return [
-        [Side("Pass-through, 1 KB", plain(foregate), PLAIN), Side("nginx", plain(nginx), PLAIN, 0.75, 1.0), Side("HAProxy", plain(haproxy), PLAIN)],
-        [Side("With 1,000 RS256 tokens and a rate", known(foregate), PLAIN), Side("HAProxy `jwt_verify`", known(verifier), PLAIN, 1.8, 2.5)],
-        [Side("With every token new", new(foregate), PLAIN, fresh=peers.foregate), Side("HAProxy `jwt_verify`", new(verifier), PLAIN, 0.9, 1.2)],
-        [Side("Cached reply, 1 KB", cached(foregate), PLAIN), Side("nginx `proxy_cache`", cached(nginx), PLAIN, 1.0, 1.3)],
+        [
+            Side("Pass-through, 1 KB", plain(foregate), PLAIN),
+            Side("nginx", plain(nginx), PLAIN, 0.75, 1.0),
+            Side("HAProxy", plain(haproxy), PLAIN),
+        ],
+        [
+            Side("With 1,000 RS256 tokens and a rate", known(foregate), PLAIN),
+            Side("HAProxy `jwt_verify`", known(verifier), PLAIN, 1.8, 2.5),
+        ],
+        [
+            Side("With every token new", new(foregate), PLAIN, fresh=peers.foregate),
+            Side("HAProxy `jwt_verify`", new(verifier), PLAIN, 0.9, 1.2),
+        ],
+        [
+            Side("Cached reply, 1 KB", cached(foregate), PLAIN),
+            Side("nginx `proxy_cache`", cached(nginx), PLAIN, 1.0, 1.3),
+        ],
         soap("small", 1.7, 2.5),
         soap("large", 6.0, 15.0),
     ]

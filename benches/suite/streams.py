@@ -80,7 +80,9 @@ def measure(lab: Lab) -> Iterator[Table]:
         "Published, 1,000 to a write": (partial(_to_provider, publications, 1000), None),
     }
     with on_load_core():
-        rates = lab.medians({(name, server): partial(trial, server, works[name][0]) for name in works for server in servers})
+        rates = lab.medians(
+            {(name, server): partial(trial, server, works[name][0]) for name in works for server in servers}
+        )
     table = Table("Messages for each CPU second.", "Messages", "Foregate", "nginx", "Ratio", "Target")
     for name, (_, least) in works.items():
         ours, theirs = (rates[name, server] for server in servers)
@@ -119,7 +121,13 @@ def _unmasked(frame: bytes) -> bytes:
 
 def _subscribe(server: Server, provider: socket.socket, token: str) -> tuple[End, End]:
     client = End.of(socket.create_connection((LOOPBACK, server.port)))
-    head = ["GET /events HTTP/1.1", "Host: bench", "Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13"]
+    head = [
+        "GET /events HTTP/1.1",
+        "Host: bench",
+        "Connection: Upgrade",
+        "Upgrade: websocket",
+        "Sec-WebSocket-Version: 13",
+    ]
     head += [f"Sec-WebSocket-Key: {'A' * 22}==", f"Authorization: Bearer {token}"]
     client.socket.sendall("\r\n".join([*head, "", ""]).encode())
     subscribe = _frame(json.dumps({"messageType": "SUBSCRIBE", "topic": TOPIC}).encode(), masked=True)
@@ -136,7 +144,9 @@ def _subscribe(server: Server, provider: socket.socket, token: str) -> tuple[End
     behind = End.of(provider.accept()[0])
     key = re.findall(rb"(?i)sec-websocket-key: (\S+)", behind.read_head())[0]
     accept = base64.b64encode(hashlib.sha1(key + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest())
-    behind.socket.sendall(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: %s\r\n\r\n" % accept)
+    behind.socket.sendall(
+        b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: %s\r\n\r\n" % accept
+    )
     if not is_lazy:
         send_first_message()
     length = behind.read(2)[1] & 127
@@ -178,7 +188,10 @@ def _in_turn(frames: list[bytes], client: End, behind: End) -> int:
         relayed = behind.read(4)
         relayed += behind.read(4 + int.from_bytes(relayed[2:]))
         behind.socket.sendall(acknowledgement)
-        if _unmasked(relayed) not in (frame[8:], _as_relayed(frame)) or client.read(len(acknowledgement)) != acknowledgement:
+        if (
+            _unmasked(relayed) not in (frame[8:], _as_relayed(frame))
+            or client.read(len(acknowledgement)) != acknowledgement
+        ):
             raise Broken("a message or its acknowledgement changed")
     return 2 * len(frames)
 

@@ -146,7 +146,7 @@ impl Check {
         // It is a request like any other, so it counts against `concurrency`.
         let _slot = self.gate.wait(Lane::First).await;
         let ask = async {
-            let mut request = Request::new(Method::GET, &address.endpoint, target)?;
+            let mut request = Request::new(Method::GET, target)?;
             request.add_user_agent();
             let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
             let mut exchange = address.open(&request, false).await?;

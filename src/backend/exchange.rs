@@ -11,6 +11,7 @@ use pingora::protocols::http::v1::client::HttpSession;
 
 use super::closure::Closure;
 use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets};
+use crate::capture::{Part, Tap};
 use crate::framing::{Body, WrongLength};
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
@@ -40,6 +41,8 @@ pub enum Piece {
 /// An exchange in progress. Writes are queued, and [`Exchange::next`] moves both directions on,
 /// so the backend may reply at any time.
 pub struct Exchange {
+    /// It sees neither what a login puts into the body, nor the secrets in the reply.
+    pub tap: Option<Box<Tap>>,
     session: HttpSession,
     address: Arc<Address>,
     wire: Wire,
@@ -86,6 +89,7 @@ impl Exchange {
             request.write_head(&address.endpoint, queue)
         });
         Ok(Self {
+            tap: None,
             session,
             body,
             may_switch: request.head().header("upgrade").is_some(),
@@ -123,6 +127,9 @@ impl Exchange {
 
     /// Queues part of the request's body. Until `last`, the request cannot look whole.
     pub fn write(&mut self, mut bytes: &[u8], last: bool) -> Result<(), Failure> {
+        if let Some(tap) = &mut self.tap {
+            tap.request.extend(bytes, last);
+        }
         let written = self.wire.append(|queue| {
             match self.insertion.take() {
                 Some((after, filling)) if after < bytes.len() as u64 => {
@@ -177,7 +184,33 @@ impl Exchange {
         self.answered |= matches!(piece, Ok(Piece::Head));
         let piece = piece.map_err(|error| self.failure_to_read(&error))?;
         self.check_end(&piece)?;
-        Ok(self.screened(piece))
+        let piece = self.screened(piece);
+        if let Some(mut tap) = self.tap.take() {
+            self.tell(&mut tap, &piece);
+            self.tap = Some(tap);
+        }
+        Ok(piece)
+    }
+
+    fn tell(&mut self, tap: &mut Tap, piece: &Piece) {
+        if let Piece::Head = piece {
+            let headers = self
+                .head()
+                .headers
+                .iter()
+                .map(|(name, value)| (name.as_ref(), value));
+            tap.reply = Some(Part::new(self.head().status.as_str().to_owned(), headers));
+        }
+        if let Some(reply) = &mut tap.reply {
+            reply.extend(
+                if let Piece::Body(bytes) = piece {
+                    bytes
+                } else {
+                    &[]
+                },
+                self.is_done(),
+            );
+        }
     }
 
     /// Fails if a reply that ends with its connection has ended too soon.

@@ -56,6 +56,30 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
+    /// For the log and for traces.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::QueueFull => "backend_queue_full",
+            Self::Resting(_) => "backend_resting",
+            Self::NoLogin | Self::LoginResting(_) => "backend_login",
+            Self::Refused { .. } => "backend_credentials",
+            Self::CallerRefused(_) => "caller_credentials",
+            Self::Dns => "backend_dns",
+            Self::Connect => "backend_connect",
+            Self::Tls => "backend_tls",
+            Self::HungUp => "backend_hung_up",
+            Self::TimedOut(_) => "backend_timeout",
+            Self::Malformed => "reply_malformed",
+            Self::NoSocket => "no_socket",
+            Self::Truncated => "reply_truncated",
+            Self::Body(BodyError::OverBudget(_)) => "buffer_full",
+            Self::Body(BodyError::TooLarge { .. }) => "reply_too_large",
+            Self::Body(_) => "reply_encoding",
+            Self::Unwritable => "bad_parameter",
+            Self::InputLost => "store_unavailable",
+        }
+    }
+
     /// Whether it says that the backend is unwell, as a breaker counts it.
     pub fn is_an_outage(&self) -> bool {
         use FailureKind::*;

@@ -65,7 +65,7 @@ impl Fetch {
     }
 
     fn request(&self, endpoint: &Endpoint) -> Result<Request, Failure> {
-        let mut request = Request::new(Method::GET, endpoint, endpoint.target())?;
+        let mut request = Request::new(Method::GET, endpoint.target())?;
         request.add_user_agent();
         request.add_header(ACCEPT, HeaderValue::from_static("*/*"));
         if let Some((user, password)) = &self.basic {

@@ -71,6 +71,7 @@ impl Settings {
 
 /// A backend at run time.
 pub struct Backend {
+    pub api: String,
     pub settings: Settings,
     pub connect_timeout: Duration,
     pub gate: Arc<Gate>,
@@ -100,6 +101,7 @@ impl Backend {
             .map(|endpoint| Address::new(endpoint.clone(), connect_timeout))
             .collect();
         Arc::new(Self {
+            api: api.to_owned(),
             settings: settings.clone(),
             connect_timeout,
             breaker: settings.breaker.map(|breaker| Breaker::new(api, breaker)),

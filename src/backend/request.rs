@@ -9,6 +9,7 @@ use http::{HeaderName, HeaderValue, Method};
 use pingora::http::IntoCaseHeaderName;
 
 use super::{Address, Endpoint, Failure, FailureKind, Secrets};
+use crate::capture::Part;
 use crate::framing::{self, Body};
 
 /// Until it is signed it is plain data, which holds no credentials and can be stored.
@@ -76,7 +77,7 @@ pub enum Framing {
 
 impl Request {
     /// A request with no body. `target` is a path and query.
-    pub fn new(method: Method, _: &Endpoint, target: &str) -> Result<Self, Failure> {
+    pub fn new(method: Method, target: &str) -> Result<Self, Failure> {
         Ok(Self {
             head: Head {
                 method,
@@ -141,6 +142,18 @@ impl Request {
     pub fn set_target(&mut self, target: &str) -> Result<(), Failure> {
         self.head.target = parse_target(target)?;
         Ok(())
+    }
+
+    /// Its head, for a capture.
+    pub fn describe(&self) -> Part {
+        let headers = self
+            .head
+            .case_header_iter()
+            .map(|(name, value)| (&name[..], value));
+        Part::new(
+            format!("{} {}", self.head.method, self.head.target),
+            headers,
+        )
     }
 
     /// What is put into the body as it leaves, and where.

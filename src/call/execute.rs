@@ -11,9 +11,11 @@ use tokio::time::Instant;
 
 use super::Upstream;
 use super::login::{Login, Pass};
+use super::span::CallSpan;
 use crate::backend::{
     Backend, Exchange, Failure, FailureKind, Framing, Lane, Reply, Request, Slot, Tried,
 };
+use crate::capture;
 use crate::catalog::SoapOperation;
 use crate::deadline::within;
 use crate::limits::{Caller, Lease};
@@ -74,6 +76,7 @@ pub struct Attempts<'a> {
     /// How far the attempt got whose connection broke.
     broken: Option<Outcome>,
     was_refused: bool,
+    span: Option<Box<CallSpan>>,
 }
 
 impl<'a> Attempts<'a> {
@@ -108,6 +111,7 @@ impl<'a> Attempts<'a> {
             is_repeatable: matches!(request.framing, Framing::Whole | Framing::Stored(_)),
             broken: None,
             was_refused: false,
+            span: None,
         }
     }
 
@@ -155,15 +159,24 @@ impl<'a> Attempts<'a> {
                 .admit()
                 .map_err(|left| Failure::not_sent(FailureKind::Resting(left)))?;
         }
+        let request = signed.as_deref().unwrap_or(self.request);
+        let (span, traced) = CallSpan::start(request).unzip();
+        self.span = span;
         // After a break the idle connections may all be dead.
-        let (request, may_reuse) = (
-            signed.as_deref().unwrap_or(self.request),
-            self.broken.is_none(),
-        );
-        self.to
+        let (request, may_reuse) = (traced.as_deref().unwrap_or(request), self.broken.is_none());
+        let mut exchange = self
+            .to
             .backend
             .open(request, may_reuse, &mut self.tried)
-            .await
+            .await?;
+        if let Some(span) = &mut self.span {
+            span.connected(exchange.endpoint());
+        }
+        // A login's own calls are neither timed nor captured.
+        if self.to.duration.is_some() {
+            exchange.tap = capture::tap(&self.to.backend.api, || request.describe());
+        }
+        Ok(exchange)
     }
 
     async fn sign(&mut self, login: &Arc<Login>) -> Result<Box<Request>, Failure> {
@@ -193,6 +206,9 @@ impl<'a> Attempts<'a> {
 
     /// Takes note of a reply. It fails if the reply refuses the credentials that the call carried.
     pub fn hear(&mut self, head: &ResponseHeader, body: &[u8]) -> Result<(), Failure> {
+        if let Some(span) = &mut self.span {
+            span.answered(head.status);
+        }
         if let Some(breaker) = &self.to.backend.breaker {
             breaker.note(!matches!(head.status.as_u16(), 502..=504));
         }
@@ -207,6 +223,7 @@ impl<'a> Attempts<'a> {
     /// once when the connection broke before any reply, if no byte had left or the operation is
     /// idempotent. The method proves nothing: backends start batches on GET.
     pub fn try_again_after(&mut self, failure: Failure) -> Result<(), Failure> {
+        self.span.iter_mut().for_each(|span| span.failed(&failure));
         let is_safe = failure.outcome == Outcome::NotSent || self.to.idempotent;
         match failure.kind {
             _ if !self.is_repeatable => return Err(self.give_up(failure)),
@@ -219,7 +236,8 @@ impl<'a> Attempts<'a> {
         Ok(())
     }
 
-    fn give_up(&self, mut failure: Failure) -> Failure {
+    fn give_up(&mut self, mut failure: Failure) -> Failure {
+        self.span.iter_mut().for_each(|span| span.failed(&failure));
         if let Some(breaker) = &self.to.backend.breaker
             && failure.kind.is_an_outage()
             && self.slot.is_some()

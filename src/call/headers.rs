@@ -9,6 +9,7 @@ use super::Input;
 use crate::backend::Request;
 use crate::hop::is_hop_by_hop;
 use crate::telemetry::RequestId;
+use crate::telemetry::trace::{Context, TRACEPARENT, TRACESTATE};
 
 /// Copies the caller's headers, in their own case, and then adds the gateway's. Ours come last so
 /// that a caller cannot remove them by naming them in `Connection`.
@@ -28,6 +29,7 @@ pub(super) fn forward_headers(input: &Input<'_>, request: &mut Request) {
         if is_hop_by_hop(name)
             || is_withheld(name.as_str())
             || options.contains(name)
+            || matches!(name.as_str(), TRACEPARENT | TRACESTATE)
             || !(keeps_own || name.as_str().starts_with("content-"))
         {
             continue;
@@ -48,7 +50,23 @@ pub(super) fn forward_headers(input: &Input<'_>, request: &mut Request) {
     if let Some(certificate) = &input.client.certificate {
         request.add_header("Client-Cert", certificate.header_value.clone());
     }
+    identify(input, request);
+}
+
+/// Adds the request's id, and its place in a trace.
+pub(super) fn identify(input: &Input<'_>, request: &mut Request) {
     request.add_header(RequestId::HEADER, input.id.header_value());
+    let headers = &input.head.headers;
+    let parent = Context::of_caller(headers);
+    match (Context::of_request(headers, input.id), parent) {
+        (Some(own), _) => request.add_header(TRACEPARENT, own.header_value()),
+        (None, Some(_)) => request.add_header(TRACEPARENT, headers[TRACEPARENT].clone()),
+        (None, None) => {}
+    }
+    // It means nothing without its parent (Trace Context, 3.3).
+    for state in parent.iter().flat_map(|_| headers.get_all(TRACESTATE)) {
+        request.add_header(TRACESTATE, state.clone());
+    }
 }
 
 /// The head of a backend's reply, as the caller is to get it.

@@ -13,6 +13,7 @@ mod prepare;
 mod reshape;
 mod soap_reply;
 mod soap_request;
+mod span;
 mod transfer;
 mod upstream;
 

@@ -53,7 +53,7 @@ pub fn prepare_own(
                 &queries.join("&"),
             ]
             .concat();
-            let mut request = Request::new(template.method.clone(), endpoint, &target)
+            let mut request = Request::new(template.method.clone(), &target)
                 .map_err(|failure| failure.to_string())?;
             request.add_header(
                 ACCEPT,

@@ -190,8 +190,7 @@ fn pass_through(
             return Err(InvalidInput::OwnCall);
         }
     }
-    let mut request =
-        Request::new(method.clone(), endpoint, &target).map_err(|_| InvalidInput::TooLong)?;
+    let mut request = Request::new(method.clone(), &target).map_err(|_| InvalidInput::TooLong)?;
     forward_headers(input, &mut request);
     request.body = input.body.clone();
     mapped

@@ -7,13 +7,13 @@ use http::{HeaderValue, Method};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
+use super::headers::identify;
 use super::mapped::Mapped;
 use super::{Input, InvalidInput};
 use crate::backend::{Endpoint, Request};
 use crate::catalog::SoapOperation;
 use crate::codec::Violation;
 use crate::json::{self, Value, pointer_segment};
-use crate::telemetry::RequestId;
 
 pub(super) fn prepare(
     operation: &SoapOperation,
@@ -43,7 +43,7 @@ pub(super) fn prepare(
             }
             Err(other) => return Err(other),
         };
-        request.add_header(RequestId::HEADER, input.id.header_value());
+        identify(input, &mut request);
         mapped
             .into_iter()
             .try_for_each(|mapped| mapped.finish_soap(&mut request))?;
@@ -88,7 +88,6 @@ pub(super) fn envelope(
         |text: String| HeaderValue::try_from(text).expect("the action was made safe at load");
     let mut request = Request::new(
         Method::POST,
-        endpoint,
         &url[Position::BeforePath..Position::AfterQuery],
     )
     .map_err(|_| InvalidInput::TooLong)?;

@@ -46,7 +46,7 @@ pub use paging::Paging;
 pub use poll::Poll;
 pub use refresh::Refresh;
 pub use router::NoRoute;
-pub use settings::Settings;
+pub use settings::{Settings, Tracing};
 pub use soap::{SoapOperation, ports_if_apart};
 pub use stream::{Entrance, Stream};
 

@@ -1,6 +1,7 @@
 //! The `foregate` command. Each subcommand has a file.
 
 mod account;
+mod capture;
 mod check;
 mod completions;
 mod diff;
@@ -40,6 +41,8 @@ enum Command {
     Diff(diff::Args),
     /// List and inspect stored jobs, and settle those that are unknown.
     Jobs(jobs::Args),
+    /// Record an API's backend calls for a while, redacted, and find one by its request id.
+    Capture(capture::Args),
     /// Move the embedded store into PostgreSQL.
     Store(store::Args),
     /// Manage the accounts of the built-in issuer.
@@ -61,6 +64,7 @@ pub fn run() -> ExitCode {
         Command::Translate(args) => translate::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Jobs(args) => jobs::run(args),
+        Command::Capture(args) => capture::run(args),
         Command::Store(args) => store::run(args),
         Command::Account(args) => account::run(args),
         Command::Login(args) => login::run(args),

@@ -32,6 +32,7 @@ mod stages;
 mod start_error;
 mod stored;
 mod stream;
+mod traces;
 mod validate;
 mod whole;
 
@@ -62,6 +63,7 @@ struct Gateway {
     /// Told after each swap of `live`, for the sockets that outlast a catalog.
     reloaded: tokio::sync::watch::Sender<()>,
     budget: Budget,
+    exporter: Option<traces::Exporter>,
     jobs: Arc<Jobs>,
     /// For requests that reach no operation.
     unrouted: OperationMetrics,
@@ -95,6 +97,12 @@ impl Gateway {
         }
         Ok(Self {
             jobs,
+            exporter: live
+                .catalog
+                .settings
+                .tracing
+                .clone()
+                .map(traces::Exporter::start),
             live: ArcSwap::new(Arc::new(live)),
             reloaded: Default::default(),
             budget: Budget::new(limits.buffered, limits.buffered_per_caller),

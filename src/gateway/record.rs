@@ -9,6 +9,7 @@ use super::refusal::Stop;
 use super::stages::{self, Progress};
 use super::stream;
 use crate::telemetry::log::{self, Access};
+use crate::telemetry::trace::{self, Context, Kind, Span};
 
 /// The status that is recorded for a caller that left before any reply, as nginx has it.
 const CALLER_LEFT: u16 = 499;
@@ -18,6 +19,10 @@ impl Handler for Gateway {
         let started = Instant::now();
         let live = self.live.load_full();
         inbound.see_through(&live.catalog.settings.trusted_proxies);
+        let context = inbound
+            .try_head()
+            .and_then(|head| Context::of_request(&head.headers, &inbound.id));
+        let parent = context.and_then(|_| Context::of_caller(&inbound.head().headers));
         let mut progress = Progress::default();
         let served = match head {
             Ok(()) => stages::run(self, &live, inbound, &mut progress).await,
@@ -39,14 +44,20 @@ impl Handler for Gateway {
         if let Some(problem) = problem {
             metrics.count_refusal(problem.code);
         }
-        if live.catalog.settings.access_log {
+        let (is_logged, sampled) = (
+            live.catalog.settings.access_log,
+            context.filter(|context| context.is_sampled),
+        );
+        if is_logged || sampled.is_some() {
+            let trace_id = context.map(|context| hex::encode(context.trace));
             let (issuer, subject) = progress
                 .identity
                 .as_ref()
                 .and_then(|who| who.names())
                 .unzip();
             let (bytes_in, bytes_out) = inbound.body_sizes();
-            log::access(&Access {
+            let access = Access {
+                trace_id: trace_id.as_deref(),
                 request_id: inbound.id.as_str(),
                 client: inbound.client.as_str(),
                 client_cert: inbound
@@ -68,10 +79,58 @@ impl Handler for Gateway {
                 reason: stop.as_ref().map(Stop::reason),
                 outcome: problem.and_then(|problem| problem.outcome),
                 cause: problem.and_then(|problem| problem.cause.as_deref()),
-            });
+            };
+            if is_logged {
+                log::access(&access);
+            }
+            if let Some(context) = sampled {
+                let route = progress.route.map(|(api, route)| api.full_path(route));
+                trace::finish(
+                    span(&access, inbound.client.scheme(), route, context, parent),
+                    duration,
+                );
+            }
         }
         if let Some(sequel) = sequel {
             Box::pin(stream::carry_on(self, live, inbound, sequel)).await;
         }
     }
+}
+
+/// With the attributes of OpenTelemetry's conventions for HTTP servers.
+fn span(
+    access: &Access<'_>,
+    scheme: &str,
+    route: Option<String>,
+    context: Context,
+    parent: Option<Context>,
+) -> Span {
+    const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+    let method = access.method.filter(|method| METHODS.contains(method));
+    let name = format!(
+        "{} {}",
+        method.unwrap_or("HTTP"),
+        route.as_deref().unwrap_or_default()
+    );
+    let mut span = Span::new(Kind::Server, name.trim_end().to_owned(), context, parent);
+    span.text("http.request.method", method.unwrap_or("_OTHER"))
+        .text("http.route", route.as_deref())
+        .text("url.scheme", scheme)
+        .text("url.path", access.path)
+        .text("client.address", access.client)
+        .number("http.response.status_code", access.status)
+        .text("foregate.request_id", access.request_id)
+        .text("foregate.api", access.api)
+        .text("foregate.operation", access.operation)
+        .text("foregate.code", access.code)
+        .text("foregate.reason", access.reason);
+    // A reply that was cut short has a problem behind its good status.
+    if access.status >= 500 || (access.status < 400 && access.code.is_some()) {
+        span.fail(
+            &access
+                .code
+                .map_or_else(|| access.status.to_string(), str::to_owned),
+        );
+    }
+    span
 }

@@ -254,39 +254,27 @@ impl From<BadReply> for Problem {
 
 impl From<Failure> for Problem {
     fn from(failure: Failure) -> Self {
-        use Code::{BackendInvalidReply, BackendTimeout, BackendUnreachable};
-        let detail = failure.to_string();
+        use FailureKind::*;
+        let (reason, detail) = (failure.kind.reason(), failure.to_string());
         let problem = match failure.kind {
-            FailureKind::QueueFull => overloaded("backend_queue_full", detail),
-            FailureKind::Resting(left) => Self::new(Code::Overloaded, "backend_resting", detail)
+            QueueFull | InputLost => overloaded(reason, detail),
+            Resting(left) => Self::new(Code::Overloaded, reason, detail)
                 .with_header(RETRY_AFTER, whole_seconds(left)),
-            FailureKind::NoLogin => Self::new(BackendUnreachable, "backend_login", detail),
-            FailureKind::LoginResting(left) => {
-                Self::new(BackendUnreachable, "backend_login", detail)
-                    .with_header(RETRY_AFTER, whole_seconds(left))
-            }
-            FailureKind::Refused { .. } => {
-                Self::new(BackendInvalidReply, "backend_credentials", detail)
-            }
-            FailureKind::CallerRefused(challenge) => challenge.into_iter().fold(
-                Self::new(Code::Unauthenticated, "caller_credentials", detail),
+            LoginResting(left) => Self::new(Code::BackendUnreachable, reason, detail)
+                .with_header(RETRY_AFTER, whole_seconds(left)),
+            CallerRefused(challenge) => challenge.into_iter().fold(
+                Self::new(Code::Unauthenticated, reason, detail),
                 |problem, challenge| problem.with_header(WWW_AUTHENTICATE, challenge),
             ),
-            FailureKind::Dns => Self::new(BackendUnreachable, "backend_dns", detail),
-            FailureKind::Connect => Self::new(BackendUnreachable, "backend_connect", detail),
-            FailureKind::Tls => Self::new(BackendUnreachable, "backend_tls", detail),
-            FailureKind::HungUp => Self::new(BackendUnreachable, "backend_hung_up", detail),
-            FailureKind::TimedOut(_) => Self::new(BackendTimeout, "backend_timeout", detail),
-            FailureKind::Malformed => Self::new(BackendInvalidReply, "reply_malformed", detail),
-            FailureKind::NoSocket => Self::new(BackendInvalidReply, "no_socket", detail),
-            FailureKind::Truncated => Self::new(BackendInvalidReply, "reply_truncated", detail),
-            FailureKind::Body(BodyError::OverBudget(over)) => over.into(),
-            FailureKind::Body(BodyError::TooLarge { .. }) => {
-                Self::new(BackendInvalidReply, "reply_too_large", detail)
+            NoLogin | Dns | Connect | Tls | HungUp => {
+                Self::new(Code::BackendUnreachable, reason, detail)
             }
-            FailureKind::Body(_) => Self::new(BackendInvalidReply, "reply_encoding", detail),
-            FailureKind::InputLost => overloaded("store_unavailable", detail),
-            FailureKind::Unwritable => Self::invalid("bad_parameter", detail),
+            TimedOut(_) => Self::new(Code::BackendTimeout, reason, detail),
+            Body(BodyError::OverBudget(over)) => over.into(),
+            Refused { .. } | Malformed | NoSocket | Truncated | Body(_) => {
+                Self::new(Code::BackendInvalidReply, reason, detail)
+            }
+            Unwritable => Self::invalid(reason, detail),
         };
         problem
             .with_outcome(failure.outcome)

@@ -12,7 +12,7 @@ use super::{
     stored, stream, validate, whole,
 };
 use crate::auth::Identity;
-use crate::catalog::{Found, Kind, NoRoute};
+use crate::catalog::{Api, Found, Kind, NoRoute, Route};
 use crate::limits::Caller;
 use crate::telemetry::metrics::OperationMetrics;
 
@@ -21,6 +21,7 @@ use crate::telemetry::metrics::OperationMetrics;
 pub(super) struct Progress<'a> {
     pub api: Option<&'a str>,
     pub operation: Option<&'a str>,
+    pub route: Option<(&'a Api, &'a Route)>,
     pub metrics: Option<&'a OperationMetrics>,
     pub identity: Option<Arc<Identity>>,
 }
@@ -79,6 +80,7 @@ pub(super) async fn run<'a>(
         }
         Ok(found) => found,
     };
+    progress.route = Some((found.api, found.route));
     let served = serve(gateway, live, inbound, found, progress).await;
     if let (Err(stop), Some(rules)) = (&served, &found.operation.reply) {
         errors::disguise(inbound, rules, Some(found), stop);

@@ -128,7 +128,9 @@ impl Jobs {
 
     /// The store, unless there has never been a job. Asking about jobs does not make one.
     pub async fn store_if_any(&self) -> store::Result<Option<&Arc<dyn Store>>> {
-        if self.is_in_use || self.store.initialized() {
+        // The process that this one replaces may have made it while both were running.
+        let is_inherited = || crate::lineage::is_successor() && Sqlite::exists(&self.folder);
+        if self.is_in_use || self.store.initialized() || is_inherited() {
             self.store().await.map(Some)
         } else {
             Ok(None)

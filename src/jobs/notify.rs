@@ -80,8 +80,8 @@ async fn post(event: &Event, to: &Notify) -> Result<StatusCode, String> {
         ]
         .concat(),
     );
-    let mut request = Request::new(Method::POST, &to.endpoint, to.endpoint.target())
-        .map_err(|failure| failure.to_string())?;
+    let mut request =
+        Request::new(Method::POST, to.endpoint.target()).map_err(|failure| failure.to_string())?;
     request.add_user_agent();
     request.add_header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     let headers = [

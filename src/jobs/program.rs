@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::StatusCode;
-use http::header::HOST;
 use serde::{Deserialize, Serialize};
 
 use super::store::Document;
@@ -344,8 +343,7 @@ impl StoredCall {
         let named = head
             .case_header_iter()
             .map(|(name, value)| (name.as_slice(), value));
-        let headers =
-            headers::to_stored(named.filter(|(name, _)| !name.eq_ignore_ascii_case(HOST.as_ref())));
+        let headers = headers::to_stored(named);
         let call = Self {
             method: head.method.to_string(),
             target: String::from_utf8_lossy(head.raw_path()).into_owned(),
@@ -360,8 +358,8 @@ impl StoredCall {
         serde_json::from_slice(bytes).ok()
     }
 
-    pub(super) fn request(&self, endpoint: &Endpoint, body_size: u64) -> Option<Request> {
-        let mut request = Request::new(self.method.parse().ok()?, endpoint, &self.target).ok()?;
+    pub(super) fn request(&self, body_size: u64) -> Option<Request> {
+        let mut request = Request::new(self.method.parse().ok()?, &self.target).ok()?;
         for (name, value) in headers::from_stored(self.headers.clone())? {
             request.add_header(name, value);
         }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{
     AccountsPolicy, Address, Either, IntrospectionPolicy, OneOrMany, Period, Secret, Size,
-    TlsPolicy,
+    TlsPolicy, TracingPolicy,
 };
 use crate::edge::Subnet;
 
@@ -35,6 +35,8 @@ pub struct GatewayPolicy {
     pub threads: Option<NonZeroU32>,
     /// Whether each request writes a JSON line to standard output. Default: true.
     pub access_log: Option<bool>,
+    /// Exports a span for each request and backend call.
+    pub tracing: Option<TracingPolicy>,
     /// Who may sign tokens, by the name that an API's `auth.issuer` gives.
     pub issuers: Option<IndexMap<String, IssuerPolicy>>,
     /// Turns on the built-in issuer, named `local`: the path of its accounts file, or a map.

@@ -25,6 +25,7 @@ pub mod schema;
 mod source;
 mod stream;
 mod target;
+mod tracing;
 mod tree;
 mod values;
 
@@ -64,6 +65,7 @@ pub use route::{Route, Segment};
 pub use source::{Place, Source};
 pub use stream::{AllowPolicy, StreamPolicy};
 pub use target::{Part, Target};
+pub use tracing::TracingPolicy;
 pub use values::{
     Address, ApiPath, FaultStatus, Lifetime, Off, OneOrMany, Pause, Period, Rate, Scope, Secret,
     Size,

@@ -194,7 +194,9 @@ fn check_options(message: &Value<'_>, key: &str) -> Result<(), BadMessage> {
     };
     for (name, value) in options {
         let pointer = || format!("/{key}{}", json::pointer_segment(&format!("{name:.64}")));
-        if !name.is_ascii() || KEYS.iter().any(|own| own.eq_ignore_ascii_case(name)) {
+        if name.contains(|c| !matches!(c, ' '..='~'))
+            || KEYS.iter().any(|own| own.eq_ignore_ascii_case(name))
+        {
             return Err(BadMessage::at(
                 pointer(),
                 format!("`{name:.64}` is not an option"),
@@ -304,7 +306,7 @@ impl Message<'_> {
             .filter(|(key, _)| key != "authorization")
         {
             write::key(out, key);
-            out.extend(value.to_vec());
+            value.write_to(out);
             out.push(b',');
         }
         if let Some(authorization) = authorization {

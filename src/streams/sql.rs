@@ -98,7 +98,11 @@ fn check_token(token: &Token) -> Result<(), BadQuery> {
         ) => Err(BadQuery::Ambiguous("a comment".into())),
         Word(word) if word.quote_style.is_none() => Ok(()),
         Word(word)
-            if word.quote_style == Some('"') && is_name(&word.value.replace([' ', '-'], "_")) =>
+            if word.quote_style == Some('"')
+                && word
+                    .value
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || " _-.".contains(c)) =>
         {
             Ok(())
         }

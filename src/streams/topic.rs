@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 const LONG_FORM: &str = "/espws/restservice/workspaces/";
 const MAX_BYTES: usize = 1024;
+const MAX_NAME: usize = 255;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Topic<'a> {
@@ -22,7 +23,7 @@ pub enum BadTopic {
     )]
     Shape,
     #[error(
-        "a name in a topic has only letters, digits, `_`, `-` and `.`, and does not start with `.`"
+        "a name in a topic has up to {MAX_NAME} ASCII letters, digits, `_`, `-` and `.`, and does not start with `.`"
     )]
     Name,
 }
@@ -88,8 +89,8 @@ impl fmt::Display for Topic<'_> {
 }
 
 pub(super) fn is_name(name: &str) -> bool {
-    let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
-    !name.is_empty() && !name.starts_with('.') && name.chars().all(is_allowed)
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+    (1..=MAX_NAME).contains(&name.len()) && !name.starts_with('.') && name.chars().all(is_allowed)
 }
 
 /// A scheme, a host and perhaps a path, in which no second topic could be read.

@@ -24,6 +24,8 @@ const BATCH: Duration = Duration::from_millis(10);
 #[derive(Debug, Serialize)]
 pub struct Access<'a> {
     pub request_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<&'a str>,
     pub client: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_cert: Option<&'a str>,

@@ -4,5 +4,6 @@ pub mod log;
 pub mod metrics;
 mod request_id;
 pub mod streams;
+pub mod trace;
 
 pub use request_id::RequestId;

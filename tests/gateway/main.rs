@@ -4,6 +4,7 @@
 mod auth;
 mod backends;
 mod buffered;
+mod capture;
 mod commands;
 mod connections;
 mod docs;

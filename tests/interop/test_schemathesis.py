@@ -10,6 +10,15 @@ from account import Account
 from binary import BINARY
 
 SCHEMATHESIS = Path(sys.executable).with_name("schemathesis")
+CHECKS = """
+[checks]
+enabled = true
+
+# No schema can say which texts are valid SQL.
+[[operations]]
+include-operation-id = "events.query"
+checks.positive_data_acceptance.enabled = false
+"""
 
 
 def test_schemathesis_finds_nothing(backend, serve, tmp_path, monkeypatch):
@@ -19,7 +28,8 @@ def test_schemathesis_finds_nothing(backend, serve, tmp_path, monkeypatch):
     for file in policies.glob("*.yaml"):
         file.write_text(file.read_text().replace("rate: 50/s", "rate: 50000/s"))
     account, url = Account(BINARY, policies), serve(policies).url
-    command = [SCHEMATHESIS, "--no-color", "run", f"{url}/openapi.json", "--checks", "all"]
+    (tmp_path / "schemathesis.toml").write_text(CHECKS)
+    command = [SCHEMATHESIS, "--no-color", "run", f"{url}/openapi.json"]
     command += ["--seed", os.environ.get("FOREGATE_SEED", "1")]
     command += ["--max-examples", "25", "--generation-database", "none", "--continue-on-failure"]
     command += ["--header", f"Authorization: Bearer {account.token(url)}"]

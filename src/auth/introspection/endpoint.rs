@@ -80,7 +80,7 @@ impl Server {
     }
 
     fn request(&self, endpoint: &Endpoint, token: &str) -> Result<Request, FetchError> {
-        let mut request = Request::new(Method::POST, endpoint, endpoint.target())?;
+        let mut request = Request::new(Method::POST, endpoint.target())?;
         request.add_user_agent();
         request.add_header(AUTHORIZATION, self.authorization.clone());
         request.add_header(ACCEPT, HeaderValue::from_static("application/json"));

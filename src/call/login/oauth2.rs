@@ -76,7 +76,7 @@ pub(super) async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, Se
 async fn ask(settings: &OAuth2, grant: &[(&str, &str)]) -> Result<Issued, Setback> {
     let failed = |cause: String| Setback::failed(format!("the token request failed: {cause}"));
     let endpoint = &settings.endpoint;
-    let mut request = Request::new(Method::POST, endpoint, endpoint.target())
+    let mut request = Request::new(Method::POST, endpoint.target())
         .map_err(|failure| failed(failure.in_full()))?;
     let parameters = grant.iter().copied().chain(
         settings

@@ -1,11 +1,13 @@
 //! The gateway's own settings, with their defaults.
 
 mod shared;
+mod tracing;
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+pub use self::tracing::Tracing;
 use super::listening;
 use crate::edge::{Tls, TrustedProxies};
 use crate::limits::ServerLimits;
@@ -23,6 +25,7 @@ pub struct Settings {
     pub redis: Option<RedisSettings>,
     pub threads: NonZeroUsize,
     pub access_log: bool,
+    pub tracing: Option<Tracing>,
     pub limits: ServerLimits,
 }
 
@@ -78,6 +81,10 @@ impl Settings {
             store: shared::store(file),
             redis: shared::redis(file),
             threads: threads.unwrap_or(cores),
+            tracing: policy
+                .tracing
+                .as_ref()
+                .and_then(|policy| tracing::compile(policy, &file.source.top().key("tracing"))),
             access_log: policy.access_log.unwrap_or(true),
             limits: ServerLimits {
                 request_headers: size(given.request_headers, default.request_headers),

@@ -24,6 +24,7 @@ pub(super) fn needing_restart(old: &Settings, new: &Settings) -> Vec<&'static st
         ("data", old.data != new.data),
         ("store", old.store != new.store),
         ("redis", old.redis != new.redis),
+        ("tracing", old.tracing != new.tracing),
         ("threads", old.threads != new.threads),
         ("tls", old.tls.is_some() != new.tls.is_some()),
     ];

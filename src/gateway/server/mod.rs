@@ -185,6 +185,9 @@ impl Server {
             supervisor.stopped();
             Ok(false)
         });
+        if let Some(exporter) = &gateway.exporter {
+            runtime.block_on(exporter.flush());
+        }
         log::flush(Duration::from_secs(1));
         // A name look-up may be in progress, and is not worth waiting for.
         runtime.shutdown_background();

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::sleep;
 
+use crate::capture;
 use crate::gateway::Gateway;
 
 const CLOSE_IDLE_EVERY: Duration = Duration::from_secs(1);
@@ -36,6 +37,13 @@ fn start_one(number: usize, gateway: &Arc<Gateway>) -> io::Result<Handle> {
 /// `worker` runs the jobs that are adopted.
 pub(super) fn start_upkeep(gateway: &Arc<Gateway>, worker: &Handle) {
     worker.spawn(gateway.jobs.clone().keep_up(gateway.clone()));
+    capture::follow(&gateway.live.load().catalog.settings.data);
+    let exporting = gateway.clone();
+    tokio::spawn(async move {
+        if let Some(exporter) = &exporting.exporter {
+            exporter.keep_up().await;
+        }
+    });
     let gateway = gateway.clone();
     tokio::spawn(async move {
         loop {

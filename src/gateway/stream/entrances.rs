@@ -134,6 +134,7 @@ async fn subscribe(
     topic: String,
 ) -> Result<(), Stop> {
     let mut options = Value::Object(query(inbound)?);
+    options.members().iter().try_for_each(check_type)?;
     let sql = options.remove("sql").map(|sql| ("sql", sql));
     let members = [("subscribeOptions", options)].into_iter().chain(sql);
     let envelope = Envelope::of("SUBSCRIBE", topic, members.collect());
@@ -154,6 +155,29 @@ async fn subscribe(
     )
 }
 
+/// The types that OpenAPI gives them. The provider could only refuse one after the reply has begun.
+fn check_type((name, value): &Member<'_>) -> Result<(), BadMessage> {
+    let text = value.as_str().unwrap_or_default();
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let expected = match &**name {
+        "base" | "lossy" | "droppable" | "shineThrough" | "preserveBlocks"
+            if text.parse::<bool>().is_err() =>
+        {
+            "true or false"
+        }
+        "pulseInterval" | "queueSize" | "baseDrainTimeout"
+            if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) =>
+        {
+            "an integer"
+        }
+        _ => return Ok(()),
+    };
+    Err(BadMessage::at(
+        format!("/subscribeOptions/{name}"),
+        format!("`{name}` must be {expected}"),
+    ))
+}
+
 /// Values stay text, since the protocol takes integers and booleans quoted.
 fn query(inbound: &Inbound<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
     let query = inbound.head().uri.query().unwrap_or_default();
@@ -171,8 +195,8 @@ fn query(inbound: &Inbound<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
             ));
         }
     }
-    let given = members.into_iter().filter(|(_, value)| !value.is_empty());
-    Ok(given
+    Ok(members
+        .into_iter()
         .map(|(name, value)| (name.into(), Value::String(value.into())))
         .collect())
 }

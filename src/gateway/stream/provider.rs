@@ -71,7 +71,7 @@ pub(super) async fn open<T>(
     let found = guard.found(live).expect("only an API has a provider");
     let ((upstream, state), limits) = (live.state_of(&found), &found.operation.limits);
     let endpoint = &found.api.backend.endpoint;
-    let mut request = Request::new(Method::GET, endpoint, endpoint.target())?;
+    let mut request = Request::new(Method::GET, endpoint.target())?;
     ask(&mut request);
     request.add_user_agent();
     request.add_header("X-Forwarded-For", inbound.client.header_value());

@@ -83,7 +83,7 @@ impl Run {
         };
         let (call, body) = self.read_input(input)?;
         let request = call
-            .request(&program.endpoint, body.size)
+            .request(body.size)
             .ok_or_else(|| self.damaged("its call is damaged"))?;
         let mut attempts = Attempts::in_slot(
             program.destination(

@@ -6,7 +6,7 @@ use crate::streams::OP_CODES;
 use crate::streams::jobs::{MAX_PULSE_SECONDS, MAX_QUEUE};
 
 pub(super) fn name() -> Value {
-    json!({"type": "string", "minLength": 1, "description": "Letters, digits, `_`, `-` and `.`."})
+    json!({"type": "string", "pattern": "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$", "maxLength": 255})
 }
 
 pub(super) fn sql() -> Value {
@@ -32,12 +32,14 @@ pub(super) fn event() -> Value {
 }
 
 pub(super) fn publish_options() -> Value {
+    let scalar = json!(["string", "number", "boolean", "null"]);
     json!({
         "type": ["object", "null"],
-        "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
+        "additionalProperties": {"type": scalar},
+        "propertyNames": {"pattern": "^[ -~]*$"},
         "properties": {
-            "async": {"description": "False waits for the engine's acknowledgement."},
-            "bufferSize": {"description": "How often the provider commits."},
+            "async": {"type": scalar, "description": "False waits for the engine's acknowledgement."},
+            "bufferSize": {"type": scalar, "description": "How often the provider commits."},
         },
     })
 }

@@ -100,6 +100,7 @@ fn requests_pass_the_same_guards_as_messages() {
         "/default/trades/a%3Fb",
         "/default/trades/a?base=1&base=0",
         "/default/trades/a?topic=x",
+        "/default/trades/a?lossy=1",
     ] {
         gateway
             .get_as(&reader, &format!("/api{target}"))

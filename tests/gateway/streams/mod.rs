@@ -40,6 +40,7 @@ struct Provider {
 }
 
 impl Provider {
+    #[expect(clippy::result_large_err, reason = "the library's signature")]
     fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (url, (accept, accepted)) = (
@@ -49,7 +50,7 @@ impl Provider {
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let mut head = Default::default();
-                #[expect(clippy::result_large_err, reason = "the library's signature")]
+
                 let socket = tungstenite::accept_hdr(
                     patient(stream),
                     |request: &Request, mut reply: Response| {
