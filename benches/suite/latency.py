@@ -2,9 +2,9 @@
 
 import shutil
 import statistics
-import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from . import messages
 from .client import Call, json_call
@@ -57,29 +57,17 @@ def _huge_replies(lab: Lab, peers: Peers) -> Iterator[Table]:
         table.require(megabytes < 30, f"{what}: {megabytes:.1f} MB, not under 30")
     yield table
 
-    large_times: list[float] = []
-    is_over = threading.Event()
-
-    def repeat() -> None:
-        while not is_over.is_set():
-            started = time.perf_counter()
-            huge.send()
-            large_times.append(time.perf_counter() - started)
-
-    with on_load_core():
-        background = threading.Thread(target=repeat)
-        background.start()
-        try:
-            beside = _percentiles(small.latencies(RATE // 5, lab.rounds))
-        finally:
-            is_over.set()
-            background.join()
-    large = _percentiles(large_times)
+    seconds = lab.rounds + 2
+    with on_load_core(), ThreadPoolExecutor(1) as pool:
+        large_replies = pool.submit(huge.load, seconds, connections=1)
+        time.sleep(0.5)
+        beside, large = _percentiles(small.latencies(RATE // 5, lab.rounds)), seconds / large_replies.result()
     title = "Small SOAP calls on a worker and a core that translate one 10 MB reply after another."
-    table = Table(title, "Call", "p50, ms", "p99, ms", "Target")
-    table.add("10 MB reply", *(f"{seconds * 1e3:.1f}" for seconds in large), "")
-    table.add("1 KB reply", *(f"{seconds * 1e3:.1f}" for seconds in beside), "p99 under half of the other's p50")
-    table.require(beside[1] < large[0] / 2, "small calls wait for a large reply")
+    table = Table(title, "Time", "ms", "Target")
+    table.add("A 10 MB reply, on average", f"{large * 1e3:.1f}", "")
+    table.add("A 1 KB reply, p50", f"{beside[0] * 1e3:.1f}", "")
+    table.add("A 1 KB reply, p99", f"{beside[1] * 1e3:.1f}", "< half of the first")
+    table.require(beside[1] < large / 2, "small calls wait for a large reply")
     yield table
 
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{Method, StatusCode};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderValue, Method, StatusCode};
 use pingora::ErrorType;
 use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::protocols::http::v1::client::HttpSession;
@@ -15,7 +15,7 @@ use crate::capture::{Part, Tap};
 use crate::framing::{Body, WrongLength};
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
-use crate::wire::{HIGH_WATER, Wire, without_waiting};
+use crate::wire::{HIGH_WATER, Wire, after_the_others, without_waiting};
 
 /// More 1xx replies than this, and the backend is taken to be broken.
 const MAX_INTERIM_REPLIES: u8 = 16;
@@ -47,8 +47,7 @@ pub struct Exchange {
     address: Arc<Address>,
     wire: Wire,
     body: Body,
-    /// Whether the request asks for another protocol.
-    may_switch: bool,
+    is_new: bool,
     /// What is still to be put into the body, and after how many more of its bytes.
     insertion: Option<(u64, Bytes)>,
     screen: Option<Box<Screen>>,
@@ -81,8 +80,9 @@ impl Exchange {
         request: &Request,
     ) -> Result<Self, Failure> {
         let mut session = HttpSession::new(wire.stream());
-        if request.head().method == Method::HEAD {
-            Box::pin(expect_no_body(&mut session, &wire)).await;
+        let (method, upgrade) = (&request.head().method, request.head().header("upgrade"));
+        if method == Method::HEAD || upgrade.is_some() {
+            Box::pin(forewarn(&mut session, &wire, method, upgrade)).await;
         }
         let body = wire.append(|queue| {
             queue.reserve(1024 + request.body.len().min(HIGH_WATER));
@@ -92,7 +92,7 @@ impl Exchange {
             tap: None,
             session,
             body,
-            may_switch: request.head().header("upgrade").is_some(),
+            is_new: true,
             address,
             insertion: request.insertion(),
             screen: request
@@ -155,8 +155,11 @@ impl Exchange {
 
     /// Sends what is queued and, if `read`, reads the reply meanwhile. Safe to cancel.
     pub async fn next(&mut self, read: bool) -> Result<Piece, Failure> {
+        if std::mem::take(&mut self.is_new) {
+            after_the_others().await;
+        }
         let Self { session, wire, .. } = self;
-        let (answered, may_switch) = (self.answered, self.may_switch);
+        let answered = self.answered;
         let interim_replies = &mut self.interim_replies;
         let reading = async {
             if answered {
@@ -166,7 +169,7 @@ impl Exchange {
                     .map(Option::unwrap_or_default)
                     .map(Piece::Body);
             }
-            read_final_head(session, interim_replies, may_switch)
+            read_final_head(session, interim_replies)
                 .await
                 .map(|()| Piece::Head)
         };
@@ -366,9 +369,19 @@ impl Exchange {
     }
 }
 
-/// A session learns that a reply answers HEAD only by writing such a request, which is then not sent.
-async fn expect_no_body(session: &mut HttpSession, wire: &Wire) {
-    let head = RequestHeader::build(Method::HEAD, b"/", None).expect("the path is valid");
+/// A session learns that a reply will have no body, or may switch protocols, only by writing such a
+/// request. That one is not sent.
+async fn forewarn(
+    session: &mut HttpSession,
+    wire: &Wire,
+    method: &Method,
+    upgrade: Option<&HeaderValue>,
+) {
+    let mut head = RequestHeader::build(method, b"/", None).expect("the path is valid");
+    if let Some(protocol) = upgrade {
+        head.insert_header(UPGRADE, protocol)
+            .expect("it was a header before");
+    }
     session
         .write_request_header(Box::new(head))
         .await
@@ -377,18 +390,14 @@ async fn expect_no_body(session: &mut HttpSession, wire: &Wire) {
 }
 
 /// Reads past 1xx replies to the final one.
-async fn read_final_head(
-    session: &mut HttpSession,
-    interim: &mut u8,
-    may_switch: bool,
-) -> pingora::Result<()> {
+async fn read_final_head(session: &mut HttpSession, interim: &mut u8) -> pingora::Result<()> {
     loop {
         session.read_response().await?;
         let head = session.resp_header().expect("it was just read");
         // Pingora undoes no transfer coding but chunked.
         let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();
         let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
-        if (switches && !may_switch)
+        if (switches && !session.is_upgrade_req())
             || codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
             || *interim > MAX_INTERIM_REPLIES
         {

@@ -6,7 +6,7 @@
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::json::{self, Value};
+use crate::xml::is_ncname;
 
 pub(super) const HIDDEN: &str = "[redacted]";
 
@@ -97,40 +97,47 @@ impl Redactor<'_> {
 
     /// `None` for a kind of body that has no structure to show.
     pub fn body(self, content_type: &str, text: &str) -> Option<String> {
-        if content_type.contains("json") {
-            return Some(match json::parse(text.as_bytes()) {
-                Ok(mut value) => {
-                    self.json(&mut value, Treatment::Shape);
-                    value.to_text()
+        let essence = content_type.split(';').next().unwrap_or_default().trim();
+        match essence.rsplit(['/', '+']).next() {
+            Some("json") => Some(self.json(text)),
+            Some("xml" | "html") => Some(self.xml(text)),
+            Some("related") => first_part(text).map(|root| self.xml(root)),
+            _ => None,
+        }
+    }
+
+    /// Token by token, so that it needs no end.
+    fn json(self, mut rest: &str) -> String {
+        let (mut out, mut open, mut now) = (String::new(), Vec::new(), Treatment::Shape);
+        while let Some(first) = rest.chars().next() {
+            let is_sign = |c: char| "{}[],:\"".contains(c) || c.is_ascii_whitespace();
+            let length = match first {
+                '"' => string_length(rest),
+                _ if is_sign(first) => 1,
+                _ => rest.find(is_sign).unwrap_or(rest.len()),
+            };
+            let token;
+            (token, rest) = rest.split_at(length);
+            let around = open.last().copied().unwrap_or(Treatment::Shape);
+            match first {
+                '"' if rest.trim_start().starts_with(':') => {
+                    now = self.treatment(token.trim_matches('"'), around)
                 }
-                Err(_) => shape(text),
-            });
+                '{' | '[' => open.push(now),
+                '}' | ']' => _ = open.pop(),
+                ',' => now = around,
+                _ if token == "null" || (first != '"' && is_sign(first)) => {}
+                _ => {
+                    out += &now.apply(token);
+                    continue;
+                }
+            }
+            out += token;
         }
-        let is_markup = content_type.contains("ml") || text.trim_start().starts_with('<');
-        is_markup.then(|| self.xml(text))
+        out
     }
 
-    fn json(self, value: &mut Value<'_>, treatment: Treatment) {
-        match value {
-            Value::Object(members) => members
-                .iter_mut()
-                .for_each(|(key, member)| self.json(member, self.treatment(key, treatment))),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item, treatment)),
-            Value::Number(text) if treatment != Treatment::Hide => {
-                *text = treatment
-                    .apply(text)
-                    .replace('x', "e")
-                    .replace('X', "E")
-                    .into()
-            }
-            Value::Number(text) | Value::String(text) => {
-                *value = Value::String(treatment.apply(text).into())
-            }
-            Value::Null | Value::Bool(_) => {}
-        }
-    }
-
-    /// It ends with the root element, so attachments are left out.
+    /// It ends with the root element.
     fn xml(self, text: &str) -> String {
         let (mut reader, mut out, mut open) = (Reader::from_str(text), String::new(), Vec::new());
         reader.config_mut().check_end_names = false;
@@ -146,6 +153,10 @@ impl Redactor<'_> {
             );
             let (rest, raw) = (rest.unwrap_or_default(), raw.unwrap_or_default());
             match event {
+                // Text between angle brackets, such as an address.
+                Ok(Event::Start(_) | Event::Empty(_) | Event::End(_)) if !is_tag(raw) => {
+                    out += &around.apply(raw)
+                }
                 Ok(Event::Start(tag)) => {
                     open.push(self.tag(&tag, around, open.len(), ">", &mut out))
                 }
@@ -201,6 +212,33 @@ impl Redactor<'_> {
         *out += end;
         own
     }
+}
+
+/// The envelope of a message with attachments, where it comes first, as it nearly always does.
+fn first_part(text: &str) -> Option<&str> {
+    let delimiter = text.lines().find(|line| line.starts_with("--"))?;
+    let (_headers, root) = text.split(delimiter).nth(1)?.split_once("\r\n\r\n")?;
+    root.contains("Envelope").then_some(root)
+}
+
+/// Of the JSON string that starts the text, or of all of it if that has no end.
+fn string_length(text: &str) -> usize {
+    let mut is_escaped = false;
+    let is_end = |byte: u8| {
+        let ends = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        ends
+    };
+    text.bytes()
+        .skip(1)
+        .position(is_end)
+        .map_or(text.len(), |end| end + 2)
+}
+
+fn is_tag(raw: &str) -> bool {
+    let inner = raw.trim_matches(['<', '/', '>']);
+    let name = inner.split_ascii_whitespace().next().unwrap_or_default();
+    name.split(':').all(is_ncname)
 }
 
 fn text_of(bytes: &(impl AsRef<[u8]> + ?Sized)) -> String {
@@ -267,10 +305,28 @@ mod tests {
                 assert!(!redacted.contains('Q'), "{redacted}");
             }
         }
-        let json = r#"{"id":1.10,"n":-1.5e3,"apiKey":{"a":[1,"b"]},"ok":true}"#;
+        let json =
+            r#"{"id":1.10,"n":-1.5e3,"apiKey":{"a":[1,"b\":"]},"ok":true,"no":null,"pwd":"cut"#;
+        let expected = r#"{"id":1.10,"n":-9.9x9,"apiKey":{"a":[[redacted],[redacted]]},"ok":xxxx,"no":null,"pwd":[redacted]"#;
+        assert_eq!(redact(&["id"], "application/json", json), expected);
+    }
+
+    #[test]
+    fn only_the_envelope_of_a_message_with_attachments_is_shown() {
+        let text = "--b\r\nContent-ID: <root@QQ>\r\n\r\n<Envelope><Header>QQ</Header><Body>1</Body></Envelope>\r\n--b\r\n\r\n<QQ/>";
+        let expected = "<Envelope><Header>[redacted]</Header><Body>1</Body></Envelope>";
         assert_eq!(
-            redact(&["id"], "application/json", json),
-            r#"{"id":1.10,"n":-9.9e9,"apiKey":{"a":["[redacted]","[redacted]"]},"ok":true}"#
+            redact(
+                &["*"],
+                "multipart/related; type=\"application/xop+xml\"",
+                text
+            ),
+            expected
         );
+        assert_eq!(
+            redact(&[], "text/html", "<p>Ann <ann@example.com></p>"),
+            "<p>Xxx <xxx@xxxxxxx.xxx></p>"
+        );
+        assert_eq!(Redactor(&[]).body("application/yaml", "<ann>"), None);
     }
 }

@@ -56,10 +56,10 @@ enum Command {
 }
 
 pub fn run(args: Args) -> Exit {
-    let data = match &args.data {
-        Some(data) => data.clone(),
-        None => Settings::storage(&args.dir)?.0,
-    };
+    let data = args
+        .data
+        .clone()
+        .map_or_else(|| Settings::data_folder(&args.dir), Ok)?;
     let folder = Folder::within(&data);
     let calls = || {
         folder

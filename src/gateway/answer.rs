@@ -61,7 +61,7 @@ pub(super) async fn send(
     let headers = own
         .chain(added.clone())
         .map(|(name, value)| (name.as_bytes(), value));
-    let has_body = !is_known && status != StatusCode::NO_CONTENT;
+    let has_body = !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
     let reply = Reply {
         length: has_body.then_some(answer.body.size),
         ..Reply::new(status, headers)

@@ -116,7 +116,11 @@ fn span(
     span.text("http.request.method", method.unwrap_or("_OTHER"))
         .text("http.route", route.as_deref())
         .text("url.scheme", scheme)
-        .text("url.path", access.path)
+        // The id of an open job is all that it takes to read the job.
+        .text(
+            "url.path",
+            access.path.filter(|path| !path.contains("open_")),
+        )
         .text("client.address", access.client)
         .number("http.response.status_code", access.status)
         .text("foregate.request_id", access.request_id)

@@ -1,6 +1,7 @@
 //! Exact JSON: numbers keep their digits, and objects their order.
 
 mod decimal;
+mod outline;
 mod parse;
 mod pointer;
 pub mod scan;
@@ -8,6 +9,7 @@ mod value;
 pub mod write;
 
 pub use decimal::{Decimal, MAX_DIGITS, NumberError};
+pub use outline::Outline;
 pub use parse::{MAX_DEPTH, SyntaxError, as_utf8, is_number, parse, parse_translated};
 pub use pointer::Pointer;
 pub use value::{Member, Value, pointer_segment};

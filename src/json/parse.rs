@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use super::Value;
 use super::scan::{plain_length, same};
-use super::{Member, Value};
 
 pub const MAX_DEPTH: usize = 100;
 
@@ -35,6 +35,15 @@ pub fn parse_translated(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
 }
 
 fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, SyntaxError> {
+    read_document(bytes, max_depth, |parser| parser.value(0))
+}
+
+/// `read` reads the document's one value.
+pub(super) fn read_document<'a, T>(
+    bytes: &'a [u8],
+    max_depth: usize,
+    read: impl FnOnce(&mut Parser<'a>) -> Parsed<T>,
+) -> Result<T, SyntaxError> {
     let text = std::str::from_utf8(bytes).map_err(|error| {
         let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
         *Parser {
@@ -49,7 +58,7 @@ fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, SyntaxErr
         position: 0,
         max_depth,
     };
-    let value = parser.value(0).map_err(|error| *error)?;
+    let value = read(&mut parser).map_err(|error| *error)?;
     match parser.peek() {
         None => Ok(value),
         Some(_) => Err(*parser.expected("the end of the document")),
@@ -85,17 +94,17 @@ fn number_length(bytes: &[u8]) -> Option<usize> {
 }
 
 /// The error is boxed to keep results small.
-type Parsed<T> = Result<T, Box<SyntaxError>>;
+pub(super) type Parsed<T> = Result<T, Box<SyntaxError>>;
 
-struct Parser<'a> {
-    text: &'a str,
-    position: usize,
+pub(super) struct Parser<'a> {
+    pub text: &'a str,
+    pub position: usize,
     max_depth: usize,
 }
 
 impl<'a> Parser<'a> {
     #[inline(always)]
-    fn value(&mut self, depth: usize) -> Parsed<Value<'a>> {
+    pub fn value(&mut self, depth: usize) -> Parsed<Value<'a>> {
         match self.peek() {
             Some(b'{' | b'[') if depth == self.max_depth => {
                 Err(self.error(format!("nesting is deeper than {depth} levels")))
@@ -120,25 +129,40 @@ impl<'a> Parser<'a> {
     #[inline(never)]
     fn object(&mut self, depth: usize) -> Parsed<Value<'a>> {
         let start = self.position;
-        let members = self.list(b'}', |parser| {
-            if parser.peek() != Some(b'"') {
-                return Err(parser.expected("a key in double quotes"));
-            }
-            let key = parser.string()?;
-            if parser.peek() != Some(b':') {
-                return Err(parser.expected("`:`"));
-            }
-            parser.position += 1;
-            Ok((key, parser.value(depth)?))
-        })?;
-        if let Some(key) = repeated_key(&members) {
-            self.position = start;
-            return Err(self.error(format!("the key `{key:.64}` is given twice in the object")));
-        }
+        let members = self.list(b'}', |parser| Ok((parser.key()?, parser.value(depth)?)))?;
+        self.refuse_repeats(&members, start)?;
         Ok(Value::Object(members))
     }
 
-    fn list<T>(&mut self, close: u8, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    /// A key and its colon.
+    #[inline(always)]
+    pub fn key(&mut self) -> Parsed<Cow<'a, str>> {
+        if self.peek() != Some(b'"') {
+            return Err(self.expected("a key in double quotes"));
+        }
+        let key = self.string()?;
+        if self.peek() != Some(b':') {
+            return Err(self.expected("`:`"));
+        }
+        self.position += 1;
+        Ok(key)
+    }
+
+    /// `start` is the position of the object that has these members.
+    #[inline(always)]
+    pub fn refuse_repeats<T>(&mut self, members: &[(Cow<'a, str>, T)], start: usize) -> Parsed<()> {
+        let Some(key) = repeated_key(members) else {
+            return Ok(());
+        };
+        self.position = start;
+        Err(self.error(format!("the key `{key:.64}` is given twice in the object")))
+    }
+
+    pub fn list<T>(
+        &mut self,
+        close: u8,
+        mut item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
         self.position += 1;
         let mut items = Vec::new();
         while self.peek() != Some(close) {
@@ -197,7 +221,7 @@ impl<'a> Parser<'a> {
 
     /// The next byte that is not white space.
     #[inline(always)]
-    fn peek(&mut self) -> Option<u8> {
+    pub fn peek(&mut self) -> Option<u8> {
         let bytes = self.text.as_bytes();
         while matches!(bytes.get(self.position), Some(b' ' | b'\t' | b'\r' | b'\n')) {
             self.position += 1;
@@ -221,7 +245,7 @@ impl<'a> Parser<'a> {
     }
 
     #[cold]
-    fn error(&self, cause: String) -> Box<SyntaxError> {
+    pub fn error(&self, cause: String) -> Box<SyntaxError> {
         let before = &self.text[..self.position];
         let last_line = before.rsplit('\n').next().unwrap_or_default();
         Box::new(SyntaxError {
@@ -232,7 +256,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn repeated_key<'m>(members: &'m [Member]) -> Option<&'m str> {
+fn repeated_key<'m, T>(members: &'m [(Cow<'_, str>, T)]) -> Option<&'m str> {
     let mut keys = members.iter().map(|(key, _)| key.as_ref());
     if members.len() <= 16 {
         return keys

@@ -139,11 +139,6 @@ impl<'a> Value<'a> {
         out
     }
 
-    /// Appends it, with no white space.
-    pub fn write_to(&self, out: &mut Vec<u8>) {
-        self.write(out, None);
-    }
-
     pub fn to_text(&self) -> String {
         String::from_utf8(self.to_vec()).expect("JSON is UTF-8")
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use aws_lc_rs::digest::{Context, SHA256};
+use sha2::{Digest as _, Sha256};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Digest(pub [u8; 32]);
@@ -21,14 +21,8 @@ impl fmt::Display for Digest {
     }
 }
 
-#[derive(Clone)]
-pub struct Hasher(Context);
-
-impl Default for Hasher {
-    fn default() -> Self {
-        Self(Context::new(&SHA256))
-    }
-}
+#[derive(Clone, Default)]
+pub struct Hasher(Sha256);
 
 impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
@@ -43,12 +37,6 @@ impl Hasher {
     }
 
     pub fn finish(self) -> Digest {
-        Digest(
-            self.0
-                .finish()
-                .as_ref()
-                .try_into()
-                .expect("SHA-256 has 32 bytes"),
-        )
+        Digest(self.0.finalize().into())
     }
 }

@@ -1,9 +1,7 @@
-//! A client's SUBSCRIBE, PUBLISH or UNSUBSCRIBE. What is relayed is written from what was checked.
-
-use std::borrow::Cow;
+//! A client's SUBSCRIBE, PUBLISH or UNSUBSCRIBE. Its values are relayed in the very text that was checked.
 
 use super::{Action, BadQuery, BadTopic, Forbidden, Rules, Topic, sql};
-use crate::json::{self, SyntaxError, Value, write};
+use crate::json::{self, Outline, SyntaxError, Value, write};
 
 pub const OP_CODES: [&str; 5] = ["INSERT", "UPDATE", "DELETE", "UPSERT", "SAFEDELETE"];
 
@@ -61,12 +59,13 @@ impl BadMessage {
 }
 
 /// A JSON object, read as far as it takes to say who sent it.
-pub struct Envelope<'a>(Value<'a>);
+pub struct Envelope<'a>(Outline<'a>);
 
 impl<'a> Envelope<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, BadMessage> {
-        match json::parse(bytes)? {
-            object @ Value::Object(_) => Ok(Self(object)),
+        let outline = Outline::parse(bytes)?;
+        match &outline.value {
+            Value::Object(_) => Ok(Self(outline)),
             other => Err(BadMessage::at(
                 "",
                 format!("the message is {}; expected an object", other.kind()),
@@ -74,27 +73,23 @@ impl<'a> Envelope<'a> {
         }
     }
 
-    /// The message that an HTTP request stands for.
-    pub fn of(
-        message_type: &'static str,
-        topic: String,
-        more: Vec<(&'static str, Value<'a>)>,
-    ) -> Self {
-        let own = [
-            ("messageType", Value::String(message_type.into())),
-            ("topic", Value::String(topic.into())),
-        ];
-        let members = own.into_iter().chain(more);
-        Self(Value::Object(
-            members
-                .map(|(key, value)| (Cow::Borrowed(key), value))
-                .collect(),
-        ))
+    /// The text of the message that an HTTP request stands for. The values of `more` are JSON.
+    pub fn compose<'m>(
+        message_type: &str,
+        topic: &str,
+        more: impl Iterator<Item = (&'m str, &'m str)>,
+    ) -> Vec<u8> {
+        let mut out = vec![b'{'];
+        write::member(&mut out, "messageType", message_type);
+        write::member(&mut out, "topic", topic);
+        more.for_each(|(key, text)| copy_member(&mut out, key, text));
+        write::close(&mut out, b'}');
+        out
     }
 
     /// Clients that have no credentials leave it out, or make it null or empty.
     pub fn authorization(&self) -> Result<Option<&str>, BadMessage> {
-        match self.0.get("authorization") {
+        match self.0.value.get("authorization") {
             None | Some(Value::Null) => Ok(None),
             Some(Value::String(text)) => Ok(Some(&**text).filter(|text| !text.is_empty())),
             other => Err(BadMessage::expected("/authorization", "a string", other)),
@@ -102,11 +97,11 @@ impl<'a> Envelope<'a> {
     }
 
     pub fn topic(&self) -> Option<&str> {
-        self.0.get("topic")?.as_str()
+        self.0.value.get("topic")?.as_str()
     }
 
     pub fn check(&self) -> Result<Message<'_>, BadMessage> {
-        let message = &self.0;
+        let message = &self.0.value;
         check_keys(message, "", &KEYS)?;
         let verb = match message.get("messageType").and_then(Value::as_str) {
             Some("SUBSCRIBE") => Verb::Subscribe,
@@ -159,9 +154,15 @@ impl<'a> Envelope<'a> {
             verb,
             topic,
             tables,
-            value: message,
+            outline: &self.0,
         })
     }
+}
+
+fn copy_member(out: &mut Vec<u8>, key: &str, text: &str) {
+    write::key(out, key);
+    out.extend_from_slice(text.as_bytes());
+    out.push(b',');
 }
 
 fn check_keys(object: &Value<'_>, pointer: &str, known: &[&str]) -> Result<(), BadMessage> {
@@ -246,12 +247,13 @@ pub struct Message<'m> {
     pub topic: Topic<'m>,
     /// The streams that its query reads.
     tables: Vec<String>,
-    value: &'m Value<'m>,
+    outline: &'m Outline<'m>,
 }
 
 impl Message<'_> {
     pub fn subscribe_options(&self) -> &[json::Member<'_>] {
-        self.value
+        self.outline
+            .value
             .get("subscribeOptions")
             .map_or(&[], Value::members)
     }
@@ -299,15 +301,10 @@ impl Message<'_> {
     /// Appends it as the backend is to get it: with this `authorization`, and every other value as it came.
     pub fn write(&self, authorization: Option<&str>, out: &mut Vec<u8>) {
         out.push(b'{');
-        for (key, value) in self
-            .value
-            .members()
-            .iter()
-            .filter(|(key, _)| key != "authorization")
-        {
-            write::key(out, key);
-            value.write_to(out);
-            out.push(b',');
+        for ((key, _), text) in self.outline.value.members().iter().zip(&self.outline.texts) {
+            if key != "authorization" {
+                copy_member(out, key, text);
+            }
         }
         if let Some(authorization) = authorization {
             write::member(out, "authorization", authorization);

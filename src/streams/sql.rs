@@ -76,11 +76,18 @@ pub(super) fn tables(sql: &str) -> Result<Vec<String>, BadQuery> {
     }
 
     let parser = Parser::new(&Plain).with_recursion_limit(MAX_DEPTH);
-    let parsed = parser.with_tokens_with_locations(tokens).parse_statements();
-    let statements = parsed
+    let mut parser = parser.with_tokens_with_locations(tokens);
+    // Not `parse_statements`, which takes END for the end of the text, and ignores what follows.
+    let parsed = parser.parse_statement();
+    let statement = parsed
         .map_err(|error| BadQuery::Syntax(error.to_string().replace("sql parser error: ", "")))?;
-    let [Statement::Query(query)] = &statements[..] else {
-        return Err(BadQuery::NotOneSelect("other statement"));
+    let has_ended = parser.consume_token(&Token::SemiColon);
+    let query = match (statement, parser.next_token().token) {
+        (Statement::Query(query), Token::EOF) => query,
+        (Statement::Query(_), next) if !has_ended => {
+            return Err(BadQuery::Syntax(format!("expected its end, found {next}")));
+        }
+        _ => return Err(BadQuery::NotOneSelect("other statement")),
     };
     let mut found = Tables(Vec::new());
     match query.visit(&mut found) {
@@ -207,7 +214,9 @@ mod tests {
         for (sql, cause) in [
             ("SELECT * FROM a; SELECT * FROM b", "other statement"),
             ("DELETE FROM a", "other statement"),
-            ("", "other statement"),
+            ("", "not valid SQL"),
+            ("SELECT * FROM a END, b", "found END"),
+            ("SELECT * FROM a END; DELETE FROM b", "found END"),
             ("SELECT * FROM a UNION SELECT * FROM b", "UNION"),
             (
                 "SELECT * FROM a WHERE x IN (SELECT 1 UNION TABLE b)",

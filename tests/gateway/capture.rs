@@ -128,7 +128,7 @@ fn a_capture_ends_by_itself_shows_calls_that_broke_and_is_deleted_in_the_end() {
         .ok()
     });
     assert!(
-        shown.contains("{\"x\":\"x\n(7 bytes, and then it broke off)"),
+        shown.contains("{\"a\":\"x\n(7 bytes, and then it broke off)"),
         "{shown}"
     );
     gateway.logged("event", "capture_ended");

@@ -234,3 +234,15 @@ fn redirects_are_not_followed_and_do_not_show_the_backend() {
     }
     assert_eq!(backend.requests().len(), cases.len());
 }
+
+#[test]
+fn a_reply_that_can_have_no_body_claims_none() {
+    let backend = Mock::start(|_, connection| {
+        connection.send("HTTP/1.1 204 No Content\r\nContent-Length: 5\r\n\r\n");
+    });
+    let reply = Gateway::before(&backend, "").get("/api");
+    assert_eq!(
+        (reply.status(), reply.header("content-length")),
+        (204, None)
+    );
+}

@@ -32,6 +32,15 @@ pub struct Settings {
 impl Settings {
     pub const MAX_THREADS: usize = 1024;
 
+    /// It needs none of the variables that the policies name, but for any in `data`.
+    pub fn data_folder(folder: &Path) -> Result<PathBuf, &'static str> {
+        let gateway = Policies::read(folder).gateway;
+        let is_known = !gateway.source.top().key("data").was_left_out();
+        is_known
+            .then(|| data(&gateway))
+            .ok_or("gateway.yaml's `data` cannot be read; run `foregate check`, or give --data")
+    }
+
     /// A policy folder's data folder and its `store`. Mistakes elsewhere in the folder do not matter to this.
     pub fn storage(folder: &Path) -> Result<(PathBuf, Option<DatabaseSettings>), String> {
         let gateway = Policies::read(folder).gateway;

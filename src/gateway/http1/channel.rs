@@ -61,7 +61,8 @@ impl Channel {
     }
 
     pub fn invite_body(&mut self, wire: &Wire) -> bool {
-        let is_waiting = is_expect_continue_req(self.head());
+        let is_waiting =
+            self.head().version == Version::HTTP_11 && is_expect_continue_req(self.head());
         if is_waiting {
             wire.append(|queue| queue.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n"));
         }
@@ -129,7 +130,7 @@ impl Channel {
                 (None, _) => Body::UntilClose,
             };
             self.must_close |= self.body == Body::UntilClose;
-            if let Some(length) = length.filter(|_| !switches) {
+            if let Some(length) = length.filter(|_| !switches && status != StatusCode::NO_CONTENT) {
                 framing::content_length(out, length);
             }
             let connection = match (switches, self.must_close) {

@@ -154,5 +154,8 @@ async fn deal<H: Handler>(
 
 fn adopt(socket: std::net::TcpStream) -> io::Result<TcpStream> {
     socket.set_nodelay(true)?;
+    // Or the system would take megabytes at once, and a slow reader would seem for minutes to take nothing.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(crate::wire::HIGH_WATER as u32)?;
     TcpStream::from_std(socket)
 }

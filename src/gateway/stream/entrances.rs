@@ -135,9 +135,13 @@ async fn subscribe(
 ) -> Result<(), Stop> {
     let mut options = Value::Object(query(inbound)?);
     options.members().iter().try_for_each(check_type)?;
-    let sql = options.remove("sql").map(|sql| ("sql", sql));
-    let members = [("subscribeOptions", options)].into_iter().chain(sql);
-    let envelope = Envelope::of("SUBSCRIBE", topic, members.collect());
+    let sql = options.remove("sql").map(|sql| sql.to_text());
+    let options = options.to_text();
+    let members = [("subscribeOptions", &*options)]
+        .into_iter()
+        .chain(sql.as_deref().map(|sql| ("sql", sql)));
+    let composed = Envelope::compose("SUBSCRIBE", &topic, members);
+    let envelope = Envelope::parse(&composed)?;
     let (message, mut text) = (envelope.check()?, Vec::new());
     guard.authorize(live, &message)?;
     message.write(guard.for_backend(live), &mut text);

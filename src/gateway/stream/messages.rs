@@ -1,5 +1,8 @@
 //! The way of a message through a session: the caller's, the backend's, or one about jobs.
 
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+
 use http::header::RETRY_AFTER;
 
 use super::ending::Ending;
@@ -18,8 +21,9 @@ use crate::telemetry::log::{self, StreamRefusal};
 const SMALL_MESSAGE: u64 = 1024 * 1024;
 
 impl Session<'_, '_> {
-    /// Takes what has been read, for as long as there is room to answer it.
-    pub(super) async fn take_from_caller(&mut self) -> Result<(), Ending> {
+    /// Takes what has been read, for as long as there is room to answer it. True if it has stopped after a
+    /// message that had to wait, since much may have happened meanwhile.
+    pub(super) async fn take_from_caller(&mut self) -> Result<bool, Ending> {
         let own = self
             .guard
             .found(&self.live)
@@ -32,14 +36,14 @@ impl Session<'_, '_> {
                 own.min(SMALL_MESSAGE)
             };
             let Some(socket) = self.caller.socket().filter(|socket| socket.has_room()) else {
-                return Ok(());
+                return Ok(false);
             };
             socket.reader.limit = limit;
             match (
                 socket.next_event().map_err(Ending::CallerBroke)?,
                 &self.backend,
             ) {
-                (None, _) => return Ok(()),
+                (None, _) => return Ok(false),
                 (Some(Event::Ping(_) | Event::Pong), _) => {}
                 (Some(Event::Close(close)), _) => return Err(Ending::CallerClosed(close)),
                 (Some(Event::TooLarge), _) if self.transport == Transport::Tunnel => {
@@ -64,11 +68,13 @@ impl Session<'_, '_> {
                     self.metrics.count_in();
                     let envelope = Envelope::parse(&message).map_err(Problem::from);
                     let topic = envelope.as_ref().ok().and_then(Envelope::topic);
-                    if let Err(problem) = self
-                        .take(envelope.as_ref().map_err(Problem::clone), &mut text)
-                        .await
-                    {
+                    let taking = self.take(envelope.as_ref().map_err(Problem::clone), &mut text);
+                    let (taken, has_waited) = noting_waits(pin!(taking)).await;
+                    if let Err(problem) = taken {
                         self.refuse(&problem, topic);
+                    }
+                    if has_waited {
+                        return Ok(true);
                     }
                 }
             }
@@ -84,10 +90,12 @@ impl Session<'_, '_> {
         let authorization = envelope
             .as_ref()
             .map_or(Ok(None), |envelope| envelope.authorization());
-        if let Ok(Some(authorization)) = authorization {
-            self.guard.present(&self.live, authorization).await?;
-        }
+        let presented = match authorization {
+            Ok(Some(authorization)) => self.guard.present(&self.live, authorization).await,
+            _ => Ok(()),
+        };
         self.guard.count(&self.live).await?;
+        presented?;
         let envelope = authorization.map_err(Problem::from).and(envelope)?;
         if !self.is_let_in() {
             return Err(Refusal::Anonymous.into());
@@ -105,7 +113,10 @@ impl Session<'_, '_> {
                     provider::open(&self.live, &self.guard, self.caller.inbound, async |peer| {
                         Ok(peer)
                     });
-                none.insert(Box::pin(opening).await?)
+                let backend = none.insert(Box::pin(opening).await?);
+                // The token may have expired during the wait.
+                Box::pin(self.guard.recheck(&self.live)).await?;
+                backend
             }
         };
         text.clear();
@@ -206,4 +217,14 @@ impl Session<'_, '_> {
         json.extend(format!("\"sequence\":{}}}", self.metrics.messages_in()).bytes());
         self.caller.send_problem(&json);
     }
+}
+
+async fn noting_waits<F: Future>(mut future: Pin<&mut F>) -> (F::Output, bool) {
+    let mut has_waited = false;
+    let noting = poll_fn(|cx| {
+        let poll = future.as_mut().poll(cx);
+        has_waited |= poll.is_pending();
+        poll
+    });
+    (noting.await, has_waited)
 }

@@ -18,7 +18,7 @@ use crate::gateway::body;
 use crate::gateway::inbound::Inbound;
 use crate::gateway::live::Live;
 use crate::gateway::refusal::Stop;
-use crate::json::{self, Value};
+use crate::json::{self, Outline, Value};
 use crate::limits::{BodyError, Budget};
 use crate::problem::Outcome;
 use crate::streams::frames::{Close, Event, PING, TEXT};
@@ -45,11 +45,12 @@ pub(super) async fn serve(
         .read_whole(inbound, &mut lease)
         .await?;
     let bytes = json::as_utf8(&bytes);
-    let (envelope, waits) = envelope(topic, json::parse(&bytes).map_err(BadMessage::from)?)?;
+    let (composed, waits) = compose(&topic, Outline::parse(&bytes).map_err(BadMessage::from)?)?;
+    let envelope = Envelope::parse(&composed)?;
     let (message, mut text) = (envelope.check()?, Vec::new());
     guard.authorize(live, &message)?;
     message.write(guard.for_backend(live), &mut text);
-    lease.grow(text.len())?;
+    lease.grow(composed.len() + text.len())?;
 
     let reply = provider::open(live, guard, inbound, async |mut peer| {
         let reply = hand_over(&mut peer, &text, waits).await;
@@ -65,29 +66,35 @@ pub(super) async fn serve(
 }
 
 /// The PUBLISH for a body, and whether its acknowledgement is waited for.
-fn envelope(topic: String, mut body: Value<'_>) -> Result<(Envelope<'_>, bool), BadMessage> {
-    let (event, options) = (body.remove("event"), body.remove("publishOptions"));
-    if let Some((key, _)) = body.members().first() {
-        let detail = format!(
-            "the key `{key:.64}` is unknown; expected `event`, and perhaps `publishOptions`"
-        );
-        return Err(BadMessage::at(
-            json::pointer_segment(&format!("{key:.64}")),
-            detail,
-        ));
+fn compose(topic: &str, mut body: Outline<'_>) -> Result<(Vec<u8>, bool), BadMessage> {
+    let mut event = None;
+    for ((key, _), text) in body.value.members().iter().zip(body.texts) {
+        match &**key {
+            "event" => event = Some(("event", text)),
+            "publishOptions" => {}
+            _ => {
+                let detail = format!(
+                    "the key `{key:.64}` is unknown; expected `event`, and perhaps `publishOptions`"
+                );
+                return Err(BadMessage::at(
+                    json::pointer_segment(&format!("{key:.64}")),
+                    detail,
+                ));
+            }
+        }
     }
-    let mut options = options
-        .filter(|options| *options != Value::Null)
-        .unwrap_or(Value::Object(Vec::new()));
+    let options = body
+        .value
+        .remove("publishOptions")
+        .filter(|options| *options != Value::Null);
+    let mut options = options.unwrap_or(Value::Object(Vec::new()));
     if options.get("async").is_none() {
         options.insert("async", Value::Bool(false));
     }
     let waits = options.get("async").and_then(Value::scalar_text) != Some("true");
-    let members = event
-        .map(|event| ("event", event))
-        .into_iter()
-        .chain([("publishOptions", options)]);
-    Ok((Envelope::of("PUBLISH", topic, members.collect()), waits))
+    let options = options.to_text();
+    let members = event.into_iter().chain([("publishOptions", &*options)]);
+    Ok((Envelope::compose("PUBLISH", topic, members), waits))
 }
 
 /// Gives the provider's first frame, if it sends one in time.
@@ -98,7 +105,10 @@ async fn hand_over(
 ) -> Result<Option<Vec<u8>>, Failure> {
     peer.send(TEXT, message);
     peer.send(PING, b"");
-    let mut reply = next_frame(peer).await?;
+    let mut reply = None;
+    while let Some(frame) = next_frame(peer).await? {
+        reply.get_or_insert(frame);
+    }
     if reply.is_none() && waits {
         reply = timeout(WAIT_FOR_REPLY, next_frame(peer))
             .await

@@ -144,7 +144,7 @@ impl Session<'_, '_> {
         let (payer, expires) = (self.guard.caller().clone(), self.guard.expires());
         let mut charge: Option<(usize, Lease<'_>)> = None;
         loop {
-            self.take_from_caller().await?;
+            let may_have_more = self.take_from_caller().await?;
             self.take_from_backend()?;
             self.take_from_jobs().await?;
             self.caller.write().await.map_err(|_| Ending::CallerLeft)?;
@@ -160,13 +160,21 @@ impl Session<'_, '_> {
             }
 
             let has_room = self.caller.has_room();
-            let takes_more = has_room && self.backend.as_ref().is_none_or(Peer::has_room);
+            let takes_more =
+                has_room && !may_have_more && self.backend.as_ref().is_none_or(Peer::has_room);
             let (backend, jobs) = (self.backend.as_mut(), self.jobs.as_ref());
+            let news = async {
+                tokio::select! {
+                    stir = self.caller.stir(takes_more) => (stir, Ending::CallerLeft),
+                    Some(stir) = async { Some(backend?.stir(has_room).await) } => (stir, Ending::BackendLeft),
+                    Some(()) = async { jobs?.stirs(has_room).await; Some(()) } => (Stir::Moved, Ending::CallerLeft),
+                }
+            };
             let stir = tokio::select! {
+                biased;
                 alarm = &mut alarm => return Ok(alarm),
-                stir = self.caller.stir(takes_more) => Some(stir).filter(|stir| *stir != Stir::Gone).ok_or(Ending::CallerLeft)?,
-                Some(stir) = async { Some(backend?.stir(has_room).await) } => Some(stir).filter(|stir| *stir != Stir::Gone).ok_or(Ending::BackendLeft)?,
-                Some(()) = async { jobs?.stirs(has_room).await; Some(()) } => Stir::Moved,
+                (stir, if_gone) = news => if stir == Stir::Gone { return Err(if_gone) } else { stir },
+                () = async {}, if may_have_more => Stir::Moved,
             };
             if stir == Stir::Flooded {
                 tokio::task::yield_now().await;

@@ -258,3 +258,48 @@ fn credentials_are_forwarded_where_the_policy_says_so() {
     caller.send(&own);
     assert_eq!(provider.accept().json(), own);
 }
+
+#[test]
+fn messages_that_wait_for_a_backend_do_not_outlast_their_token() {
+    // It takes connections, and answers no handshake.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("ws://{}", silent.local_addr().unwrap());
+    let gateway = Provider {
+        url,
+        ..Provider::start()
+    }
+    .folder("limits: { timeout: 1s }", "")
+    .serve();
+    let brief = format!(
+        "Bearer {}",
+        token(json!({"scope": "write", "exp": now() + 3}))
+    );
+    let mut caller = Socket::as_caller(&gateway, "/api", &brief);
+    (0..50).for_each(|id| {
+        caller
+            .inner
+            .write(Message::text(publish(ORDERS, id).to_string()))
+            .unwrap()
+    });
+    caller.inner.flush().unwrap();
+    let last = std::iter::repeat_with(|| caller.json())
+        .find(|frame| frame["code"] != "backend_timeout")
+        .unwrap();
+    assert!(
+        last["detail"] == "the token has expired" && last["sequence"].as_u64() < Some(6),
+        "{last}"
+    );
+}
+
+#[test]
+fn wrong_credentials_count_against_the_rate() {
+    let gateway = Provider::start()
+        .folder("limits: { rate: 2/h }", "")
+        .serve();
+    let (mut caller, forged) = (
+        Socket::open(&gateway, "/api"),
+        with(subscribe(PRICES), "authorization", "Bearer x"),
+    );
+    caller.refused(&forged, "unauthenticated", "JWT");
+    caller.refused(&forged, "rate_limited", "2 requests");
+}

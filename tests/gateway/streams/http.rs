@@ -28,7 +28,8 @@ fn a_post_is_published_and_gives_what_the_provider_said() {
         })
     };
     let (message, reply) = exchange(format!("{{{EVENT}}}"), |behind| {
-        behind.send(r#"{"rows": 1.0}"#)
+        behind.send(r#"{"rows": 1.0}"#);
+        behind.closed();
     });
     let own = format!(r#""publishOptions":{{"async":false}},"authorization":"{BACKEND_BASIC}""#);
     assert_eq!(
@@ -47,6 +48,8 @@ fn a_post_is_published_and_gives_what_the_provider_said() {
     assert_eq!((reply.status(), reply.text()), (202, r#"{"reply":null}"#));
 
     let (_, reply) = exchange(format!("{{{EVENT}}}"), |behind| {
+        // A greeting does not show that it has read anything.
+        behind.send("hello");
         behind
             .inner
             .get_ref()

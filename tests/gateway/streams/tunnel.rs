@@ -76,7 +76,7 @@ fn a_frame_that_comes_with_the_backends_101_is_not_lost() {
             request.header("sec-websocket-key").unwrap().as_bytes(),
         );
         let head = format!(
-            "HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: {accept}\r\n\r\n"
+            "HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nContent-Length: 0\r\nSec-WebSocket-Accept: {accept}\r\n\r\n"
         );
         connection.send([head.as_bytes(), b"\x81\x02hi"].concat());
     });
