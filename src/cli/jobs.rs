@@ -17,9 +17,10 @@ use crate::jobs::store::postgres::Postgres;
 use crate::jobs::store::sqlite::Sqlite;
 use crate::jobs::store::{Filter, Settlement, Store};
 use crate::jobs::{Job, Status, Verdict};
+use crate::moving;
 use crate::problem::Outcome;
 use crate::replicas::database::IfMissing;
-use crate::replicas::{Database, block_on, moving};
+use crate::replicas::{Database, block_on};
 
 #[derive(clap::Args)]
 pub struct Args {

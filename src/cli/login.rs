@@ -18,9 +18,10 @@ use super::Exit;
 use super::target::usable;
 use crate::call::login::{ConsentStore, redeem_code};
 use crate::catalog::{Catalog, Consent, LoginMethod, Network, OAuth2};
+use crate::moving;
 use crate::policy::suggest;
 use crate::replicas::database::IfMissing;
-use crate::replicas::{Database, block_on, moving};
+use crate::replicas::{Database, block_on};
 use crate::spool::Digest;
 
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use super::{Exit, print};
 use crate::catalog::Settings;
+use crate::moving::{self, Moved};
 use crate::replicas::database::IfMissing;
-use crate::replicas::moving::{self, Moved};
 use crate::replicas::{Database, block_on};
 
 #[derive(clap::Args)]

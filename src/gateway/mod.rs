@@ -52,7 +52,8 @@ use crate::inputs::Inputs;
 use crate::jobs::store::Quotas;
 use crate::jobs::{Jobs, Surroundings};
 use crate::limits::Budget;
-use crate::replicas::{Shared, block_on, moving};
+use crate::moving;
+use crate::replicas::{Shared, block_on};
 use crate::telemetry::metrics::{METRICS, OperationMetrics};
 use live::Live;
 

@@ -21,7 +21,7 @@ pub enum StartError {
     #[error("the PostgreSQL store cannot be used: {0}")]
     Database(#[from] crate::replicas::database::OpenError),
     #[error(transparent)]
-    Misplaced(#[from] crate::replicas::moving::Misplaced),
+    Misplaced(#[from] crate::moving::Misplaced),
     #[error("the built-in issuer's folder {} cannot be used: {error}", folder.display())]
     Issuer {
         folder: std::path::PathBuf,

@@ -10,6 +10,7 @@ mod headers;
 mod job;
 mod notify;
 mod program;
+mod restored;
 mod run;
 pub mod store;
 mod upkeep;
@@ -44,6 +45,8 @@ pub struct Jobs {
     store: OnceCell<Arc<dyn Store>>,
     /// Whether there is a store to look into before any call has needed one.
     is_in_use: bool,
+    /// Whether replicas, whose policies may differ for a while, have the same store.
+    is_shared: bool,
     board: Arc<Board>,
     /// The bytes of uploads that are on their way to the store.
     arriving: AtomicU64,
@@ -86,6 +89,7 @@ impl Jobs {
     ) -> Result<Arc<Self>, OpenError> {
         let store = Postgres::open(database, &folder)?;
         let mut jobs = Self::new(folder, quotas, None);
+        jobs.is_shared = true;
         jobs.store = OnceCell::from(jobs.listen_to(store));
         Ok(Arc::new(jobs))
     }
@@ -99,6 +103,7 @@ impl Jobs {
             feed,
             store: OnceCell::new(),
             is_in_use: true,
+            is_shared: false,
             arriving: AtomicU64::new(0),
             has_events: Notify::new(),
             stopping: watch::Sender::new(false),
@@ -158,7 +163,7 @@ impl Jobs {
                 batch: None,
                 cancel_requested: false,
             };
-            run::spawn(self, store, Ok(program.clone()), work);
+            run::spawn(self, store, Ok(program.clone()), work, None);
         }
         Ok(submitted)
     }

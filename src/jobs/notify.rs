@@ -34,10 +34,8 @@ pub(super) fn payload(job: &Job) -> Vec<u8> {
 /// Makes one attempt. `to` is where the policy says now, so that a secret is never stored and can be changed.
 pub(super) async fn deliver(store: &dyn Store, event: Event, to: Option<Notify>) {
     let (failure, is_final) = match to {
-        None => (
-            Some("its operation no longer has `notify`".to_owned()),
-            true,
-        ),
+        // Another replica's policy may have it, or this one's next.
+        None => (Some("its operation has no `notify` here".to_owned()), false),
         Some(to) => match post(&event, &to).await {
             Ok(status) if status.is_success() => (None, true),
             Ok(status) => (

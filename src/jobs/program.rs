@@ -2,15 +2,15 @@
 //! and the polling that they were accepted under, whatever becomes of the policy.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::store::Document;
-use super::{Time, headers};
+use super::{Surroundings, Time, headers};
 use crate::backend::{Endpoint, Failure, FailureKind, Framing, Request, Trust};
 use crate::call::{Destination, Upstream};
 use crate::catalog::{Api, CallContext, Operation, Poll, SoapOperation};
@@ -74,6 +74,10 @@ pub struct Program {
     pub(super) terms: Terms,
     pub(super) endpoint: Endpoint,
     upstream: Arc<Upstream>,
+    /// Takes its place, if the policy came to have the API only after this was restored.
+    late_upstream: OnceLock<Arc<Upstream>>,
+    /// Whether the TLS files that its terms name could not be read on this machine.
+    lacks_files: bool,
     pub(super) soap: Option<SoapOperation>,
     pub(super) poll: Option<Arc<Poll>>,
     pub(super) reply: Option<Arc<ReplyRules>>,
@@ -143,6 +147,8 @@ impl Program {
             terms,
             endpoint: endpoint.clone(),
             upstream,
+            late_upstream: OnceLock::new(),
+            lacks_files: false,
             soap,
             poll,
             reply,
@@ -168,6 +174,8 @@ impl Program {
             .identity
             .as_ref()
             .and_then(|[cert, key]| trust.with_identity(cert, key).ok());
+        let lacks_files = (terms.ca.is_some() && trust.file().is_none())
+            || (terms.identity.is_some() && with_identity.is_none());
         let trust = with_identity.unwrap_or(trust);
         let endpoint = Endpoint::parse(&terms.url, trust).map_err(|error| error.to_string())?;
         let soap = terms.soap.as_ref().map(|stored| {
@@ -226,6 +234,8 @@ impl Program {
             reply,
             digest,
             upstream: upstream_for(&terms, &endpoint),
+            late_upstream: OnceLock::new(),
+            lacks_files,
             endpoint,
             soap,
             poll,
@@ -262,7 +272,24 @@ impl Program {
     }
 
     pub(super) fn upstream(&self) -> &Upstream {
-        self.upstream.latest()
+        self.late_upstream.get().unwrap_or(&self.upstream).latest()
+    }
+
+    /// Whether it has the login and the TLS files that its calls need, taking them from today's policy if it must.
+    pub(super) fn equip(&self, surroundings: &dyn Surroundings) -> bool {
+        if !self.lacks_files && self.can_log_in(self.upstream()) {
+            return true;
+        }
+        let found = surroundings.backend(&self.terms.api, &self.endpoint);
+        let Some(found) = found.filter(|found| self.can_log_in(found)) else {
+            return false;
+        };
+        self.late_upstream.get_or_init(|| found);
+        true
+    }
+
+    fn can_log_in(&self, upstream: &Upstream) -> bool {
+        self.terms.login.is_none() || self.terms.login == LoginTerms::of(upstream)
     }
 
     /// It fails if the job needs a login that no policy gives any more.
@@ -273,7 +300,7 @@ impl Program {
         timeout: Duration,
         idempotent: bool,
     ) -> Result<Destination<'a>, Failure> {
-        if self.terms.login.is_some() && self.terms.login != LoginTerms::of(upstream) {
+        if !self.can_log_in(upstream) {
             return Err(Failure::not_sent(FailureKind::NoLogin).because(
                 "the policy no longer has the kind of login that the job was accepted under",
             ));

@@ -1,20 +1,17 @@
 //! What goes on beside requests: adopting jobs, expiry, notifications and the gauges.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::program::Terms;
-use super::store::{self, Store};
-use super::{Jobs, Program, Time, notify, run};
-use crate::backend::{self, Endpoint};
+use super::restored::Restored;
+use super::store;
+use super::{Jobs, Time, notify, run};
+use crate::backend::Endpoint;
 use crate::call::Upstream;
 use crate::catalog::Notify;
-use crate::soap;
-use crate::spool::Digest;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
@@ -34,24 +31,16 @@ pub trait Surroundings: Send + Sync + 'static {
     fn notify(&self, api: &str, operation: &str) -> Option<Notify>;
 }
 
-/// What has been rebuilt from the store, so that many jobs share it.
-#[derive(Default)]
-struct Restored {
-    programs: HashMap<Digest, Result<Arc<Program>, String>>,
-    services: HashMap<Digest, Result<Arc<soap::Service>, String>>,
-    backends: HashMap<(String, String), Arc<Upstream>>,
-}
-
 impl Jobs {
     /// Runs until shutdown.
     pub async fn keep_up(self: Arc<Self>, surroundings: Arc<dyn Surroundings>) {
         tokio::select! {
             () = self.stopping() => {}
-            _ = async { tokio::join!(self.tend(&*surroundings), self.send_events(&*surroundings)) } => {}
+            _ = async { tokio::join!(self.tend(&surroundings), self.send_events(&*surroundings)) } => {}
         }
     }
 
-    async fn tend(self: &Arc<Self>, surroundings: &dyn Surroundings) {
+    async fn tend(self: &Arc<Self>, surroundings: &Arc<dyn Surroundings>) {
         let (mut restored, mut was_failing) = (Restored::default(), false);
         let mut adopted = Vec::new();
         loop {
@@ -64,10 +53,11 @@ impl Jobs {
                     adopted.extend(store.adopt(ADOPTED_AT_ONCE).await?);
                     let is_last = adopted.len() < ADOPTED_AT_ONCE;
                     for work in &adopted {
-                        restored.load(work.terms, &**store, surroundings).await?;
+                        restored.load(work.terms, &**store, &**surroundings).await?;
                     }
                     adopted.drain(..).for_each(|work| {
-                        run::spawn(self, store, restored.programs[&work.terms].clone(), work)
+                        let rollout = self.is_shared.then(|| surroundings.clone());
+                        run::spawn(self, store, restored.program(work.terms), work, rollout)
                     });
                     if is_last {
                         break;
@@ -83,10 +73,7 @@ impl Jobs {
                 log::event("store_failed", &error.to_string());
             }
             was_failing = failure.is_some();
-            restored
-                .backends
-                .values()
-                .for_each(|backend| backend.close_idle());
+            restored.tidy();
             sleep(EVERY).await;
         }
     }
@@ -149,66 +136,5 @@ impl Jobs {
         });
         METRICS.stored_job_bytes.set(census.bytes as i64);
         METRICS.notifications_pending.set(census.events as i64);
-    }
-}
-
-impl Restored {
-    async fn load(
-        &mut self,
-        digest: Digest,
-        store: &dyn Store,
-        surroundings: &dyn Surroundings,
-    ) -> store::Result<()> {
-        if self.programs.contains_key(&digest) {
-            return Ok(());
-        }
-        let document = store.document(digest).await?;
-        let service = match document.as_ref().and_then(|document| document.needs) {
-            Some(contract) => Some(self.service(contract, store).await?),
-            None => None,
-        };
-        let terms = document
-            .and_then(|document| serde_json::from_slice(&document.content).ok())
-            .ok_or_else(|| "its terms are damaged".to_owned());
-        let backend_for = |terms: &Terms, endpoint: &Endpoint| {
-            let settings = backend::Settings {
-                concurrency: terms.concurrency,
-                ..backend::Settings::new(endpoint.clone())
-            };
-            let earlier = self.backends.entry((terms.api.clone(), endpoint.origin()));
-            let new =
-                || Upstream::without_login(&terms.api, &settings, surroundings.connect_timeout());
-            surroundings
-                .backend(&terms.api, endpoint)
-                .unwrap_or_else(|| earlier.or_insert_with(new).clone())
-        };
-        let program = terms.and_then(|terms| {
-            Program::restore(digest, terms, service.transpose()?.as_deref(), backend_for)
-        });
-        self.programs.insert(digest, program.map(Arc::new));
-        Ok(())
-    }
-
-    async fn service(
-        &mut self,
-        digest: Digest,
-        store: &dyn Store,
-    ) -> store::Result<Result<Arc<soap::Service>, String>> {
-        if let Some(service) = self.services.get(&digest) {
-            return Ok(service.clone());
-        }
-        let content = store
-            .document(digest)
-            .await?
-            .map(|document| document.content)
-            .unwrap_or_default();
-        let compiled =
-            tokio::task::spawn_blocking(move || soap::Bundle::restore(&content).map(Arc::new))
-                .await;
-        Ok(self
-            .services
-            .entry(digest)
-            .or_insert(compiled.unwrap_or_else(|error| Err(error.to_string())))
-            .clone())
     }
 }

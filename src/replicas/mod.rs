@@ -4,7 +4,6 @@
 //! every connection, so that a busy worker cannot make its replica look dead.
 
 pub mod database;
-pub mod moving;
 pub mod redis;
 
 use std::path::Path;

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from replicas_ledger import Ledger, exchange, payload
-from replicas_rig import LOOPBACK, Postgres, Redis, Replica
+from replicas_rig import LOOPBACK, MEMORY_CAP, Postgres, Redis, Replica
 
 JOBS = int(os.environ.get("FOREGATE_JOBS", "10000"))
 SEED = int(os.environ.get("FOREGATE_SEED", "1"))
@@ -179,6 +179,7 @@ class Trial:
             metrics = (await exchange(replica.admin_port, "GET /metrics", 30)).body
             self.breaches["a replica did not recover"] += b"store_up 1" not in metrics or b"redis_up 1" not in metrics
             self.breaches["a replica did not stop cleanly"] += await replica.stop(signal.SIGTERM) != 0
+            self.breaches["a replica's peak RSS passed the cap"] += replica.peak_memory > MEMORY_CAP
         taken_over = await self.postgres.count("SELECT count(*) FROM jobs WHERE fence > 1")
         self.breaches["no job was taken over"] += not taken_over
         return {
@@ -189,6 +190,7 @@ class Trial:
             "In flight at a lost replica, and so `unknown`": f"{self.statuses['unknown']:,}",
             **{name: str(count) for name, count in must_be_zero.items()},
             "Calls with no key: refused, and unanswered": f"{len(self.refused):,} and {len(self.in_doubt):,}",
+            "A replica's peak RSS": f"{max(replica.peak_memory for replica in self.replicas) >> 20}MiB",
         }
 
 

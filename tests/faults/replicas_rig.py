@@ -13,7 +13,7 @@ from pathlib import Path
 from binary import BINARY
 
 LOOPBACK = "127.0.0.1"
-MEMORY_CAP = 1 << 30
+MEMORY_CAP = 512 << 20
 # PostgreSQL refuses to run as root.
 SERVER_USER = 65534 if os.getuid() == 0 else None
 
@@ -108,12 +108,20 @@ class Replica(Process):
 
     def __init__(self, folder: Path, policies: dict[str, dict]) -> None:
         super().__init__(folder)
+        self.peak_memory = 0
         for name, policy in policies.items():
             (folder / f"{name}.yaml").write_text(json.dumps(policy))
 
     def command(self) -> list:
         ports = ["--listen", f"{LOOPBACK}:{self.port}", "--admin", f"{LOOPBACK}:0"]
         return ["prlimit", f"--data={MEMORY_CAP}", BINARY.resolve(), "serve", ".", "--threads", "2", *ports]
+
+    async def stop(self, number: int) -> int:
+        # One that has ended by itself has no such line, and stopping it says so.
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        if peak := re.search(r"VmHWM:\s+(\d+) kB", status):
+            self.peak_memory = max(self.peak_memory, int(peak[1]) * 1024)
+        return await super().stop(number)
 
     @property
     def admin_port(self) -> int:

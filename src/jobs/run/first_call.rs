@@ -108,7 +108,12 @@ impl Run {
             }
             Ok(None) => return Err(self.cancelled().into()),
             Err(StoreError::Fenced) => return Err(Halt::Left),
-            Err(_) => return Ok(None),
+            Err(error) => {
+                if !std::mem::replace(&mut self.has_failed_to_start, true) {
+                    self.say_waiting(&error);
+                }
+                return Ok(None);
+            }
         }
         if !exchange.is_still_open() {
             exchange = attempts.open().await?;

@@ -4,6 +4,7 @@ mod first_call;
 mod polling;
 mod reply;
 mod reshape;
+mod rollout;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use tokio::time::sleep;
 
 use super::board::Signals;
 use super::store::{Ended, Store, StoreError, Work};
-use super::{Ending, Jobs, Program, Status, Verdict};
+use super::{Ending, Jobs, Program, Status, Surroundings, Verdict};
 use crate::problem::{Code, Outcome};
 use crate::spool::PIECE;
 use crate::telemetry::log;
@@ -39,6 +40,10 @@ struct Run {
     work: Work,
     signals: watch::Sender<Signals>,
     stopping: watch::Receiver<bool>,
+    /// Where a job from another replica looks for its API, if that has not come here yet.
+    rollout: Option<Arc<dyn Surroundings>>,
+    /// Whether the store failed to start it, and so may have it as `running` with no call sent.
+    has_failed_to_start: bool,
 }
 
 /// Carries a job on from wherever the store has it. The error says why its program is lost.
@@ -47,6 +52,7 @@ pub(super) fn spawn(
     store: &Arc<dyn Store>,
     program: Result<Arc<Program>, String>,
     work: Work,
+    rollout: Option<Arc<dyn Surroundings>>,
 ) {
     let signals = jobs.board.enter(&work.lease, work.cancel_requested);
     let mut run = Run {
@@ -55,6 +61,8 @@ pub(super) fn spawn(
         work,
         signals,
         stopping: jobs.stopping.subscribe(),
+        rollout,
+        has_failed_to_start: false,
     };
     tokio::spawn(async move {
         let halt = match &program {
@@ -66,8 +74,7 @@ pub(super) fn spawn(
         };
         match halt {
             Halt::Ended(verdict) => Box::pin(run.end(verdict, program.as_deref().ok())).await,
-            // If this fails, the job is free once this process has ended.
-            Halt::Left => drop(run.store.release(&run.work.lease).await),
+            Halt::Left => Box::pin(run.leave()).await,
         }
     });
 }
@@ -82,6 +89,7 @@ impl Run {
     /// The large states are boxed, so that a job which is only waiting stays small.
     async fn drive(&mut self, program: &Program) -> Result<Verdict, Halt> {
         if let (Some(poll), Some(batch)) = (&program.poll, self.work.batch.clone()) {
+            Box::pin(self.await_policy(program)).await?;
             let (call, _) = Box::pin(self.input()).await?;
             return self.poll(program, poll, call.variables, &batch).await;
         }
@@ -91,6 +99,7 @@ impl Run {
                 "the gateway stopped while the call was with the backend",
             ));
         }
+        Box::pin(self.await_policy(program)).await?;
         let (heard, variables) = self.first_call(program).await?;
         let Some(poll) = &program.poll else {
             return Ok(heard.into_verdict());
@@ -145,6 +154,20 @@ impl Run {
         });
     }
 
+    /// If this fails, the job is free once this process has ended.
+    async fn leave(&self) {
+        // Its heir would take it for one whose call had left.
+        if self.has_failed_to_start && self.work.job.status == Status::Queued {
+            let _ = self.store.unstart(&self.work.lease).await;
+        }
+        let _ = self.store.release(&self.work.lease).await;
+    }
+
+    fn say_waiting(&self, error: &StoreError) {
+        let message = format!("{} is waiting: {error}", self.work.job.id);
+        log::event("store_failed", &message);
+    }
+
     /// For whoever must settle the job.
     fn say_fenced(&self, unstored: &str) {
         let message = format!(
@@ -174,10 +197,9 @@ impl Run {
             match attempt().await {
                 Ok(value) => return Ok(value),
                 Err(StoreError::Fenced) => return Err(Halt::Left),
-                Err(error) if !std::mem::replace(&mut has_said_so, true) => log::event(
-                    "store_failed",
-                    &format!("{} is waiting: {error}", self.work.job.id),
-                ),
+                Err(error) if !std::mem::replace(&mut has_said_so, true) => {
+                    self.say_waiting(&error)
+                }
                 Err(_) => {}
             }
             sleep(RETRY_STORE_AFTER).await;

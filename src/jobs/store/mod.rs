@@ -209,6 +209,11 @@ pub trait Store: Send + Sync {
     /// Marks the job `running`. No byte of its call may leave before this has returned `Some`;
     /// `None` means that it has been cancelled.
     async fn start(&self, lease: &Lease) -> Result<Option<Time>>;
+    /// Takes back a `start` that failed, for a job whose call has never left. Only a store whose
+    /// failures may have been committed has anything to do.
+    async fn unstart(&self, _lease: &Lease) -> Result<()> {
+        Ok(())
+    }
     async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()>;
     /// Stores the answer, and the event if the job notifies.
     async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job>;

@@ -2,6 +2,7 @@
 
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::call::Answer;
 use crate::jobs::{Access, Job, Status, Time, headers};
@@ -100,4 +101,9 @@ pub(super) fn answer(head: &[u8], body: Body) -> Option<Answer> {
 
 pub(super) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("strings and numbers serialise")
+}
+
+/// Bytes in JSON, as PostgreSQL reads them.
+pub(super) fn bytes_value(bytes: &[u8]) -> Value {
+    format!("\\x{}", hex::encode(bytes)).into()
 }

@@ -72,7 +72,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// With `notices`, it listens on the schema's channel.
+    /// With `notices`, it listens on the store's channel.
     pub(super) async fn open(
         settings: &DatabaseSettings,
         notices: Option<UnboundedSender<Notice>>,
@@ -146,7 +146,8 @@ async fn connect(
         patience * 4 / 5
     );
     if listens {
-        setup += &format!(r#"LISTEN "{schema}""#);
+        // The name stays out of the statement, which monitoring roles and the server's log can see.
+        setup += "DO $$ BEGIN EXECUTE format('LISTEN %I', (SELECT channel FROM store)); END $$";
     }
     connection.script(&setup).await?;
     Ok(connection)

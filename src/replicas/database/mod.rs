@@ -105,6 +105,15 @@ impl Database {
         sql: &'static str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>, Error> {
+        Ok(self.timed_query(sql, parameters).await?.0)
+    }
+
+    /// The same, with a time just before the statement was sent, and after any wait for a connection.
+    pub async fn timed_query(
+        &self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<(Vec<Row>, Instant), Error> {
         let Ok(_turn) = timeout(PATIENCE, self.turns.acquire()).await else {
             return Err(Error::silence(PATIENCE).not_sent());
         };
@@ -116,6 +125,7 @@ impl Database {
             Some(idle) => idle,
             None => self.connect().await.inspect_err(|_| self.suspect())?,
         };
+        let sent = Instant::now();
         let rows = timeout(PATIENCE, connection.query(sql, parameters)).await;
         let rows = rows.unwrap_or_else(|_| Err(Error::silence(PATIENCE)));
         match rows {
@@ -123,7 +133,7 @@ impl Database {
             // It is closed, since it may lead to a server that has become a standby.
             Err(_) => self.suspect(),
         }
-        rows
+        Ok((rows?, sent))
     }
 
     /// The same, for a statement that is safe to repeat. If its fate is in doubt, it is repeated

@@ -25,6 +25,10 @@ pub enum OpenError {
     Missing,
     #[error("it has format {0}, and this version of Foregate has format {current}", current = MIGRATIONS.len())]
     Version(usize),
+    #[error(
+        "the database's encoding is {0}, which cannot hold all text; use one made with `ENCODING 'UTF8'`"
+    )]
+    Encoding(String),
     #[error("`store.secret` is not the key that it was made with")]
     WrongKey,
     #[error(
@@ -45,6 +49,11 @@ pub(super) async fn open(
     data: &Path,
     if_missing: IfMissing,
 ) -> Result<(String, Seal), OpenError> {
+    let sql = "SELECT current_setting('server_encoding')";
+    let encoding: String = connection.query(sql, &[]).await?[0].get(0);
+    if encoding != "UTF8" {
+        return Err(OpenError::Encoding(encoding));
+    }
     let schema = &settings.schema;
     connection
         .script(&format!(

@@ -1,5 +1,6 @@
 //! Several gateways on one PostgreSQL or one Redis.
 
+mod database;
 mod jobs;
 mod limits;
 mod logins;
@@ -7,7 +8,9 @@ mod moving;
 mod news;
 mod outages;
 mod relay;
+mod rollouts;
 mod setup;
+mod slowness;
 
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use super::*;
 
 const QUEUED: &str = r#""status" : "queued""#;
 
-fn behind_relay(schema: &Schema, folder: Folder, lease: &str) -> (Gateway, Relay) {
+pub(super) fn behind_relay(schema: &Schema, folder: Folder, lease: &str) -> (Gateway, Relay) {
     let relay = Relay::to(schema.port);
     (
         schema.attach_through(relay.port, folder, lease).serve(),

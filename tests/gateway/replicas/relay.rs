@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub struct Relay {
     pub port: u16,
@@ -15,6 +16,8 @@ struct State {
     sockets: Vec<TcpStream>,
     /// What the next answer to be lost has in it, and whether the relay is then cut.
     fatal: Option<(&'static str, bool)>,
+    /// What the answers to be delayed have in them, and by how long.
+    slow: Option<(&'static str, Duration)>,
 }
 
 impl Relay {
@@ -55,6 +58,10 @@ impl Relay {
         self.state.lock().unwrap().fatal = Some((text, stays_cut));
     }
 
+    pub fn delay_answers(&self, text: &'static str, delay: Duration) {
+        self.state.lock().unwrap().slow = Some((text, delay));
+    }
+
     pub fn has_lost_it(&self) -> bool {
         self.state.lock().unwrap().fatal.is_none()
     }
@@ -76,15 +83,18 @@ fn pass(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>) {
     let mut buffer = vec![0; 65_536];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         let (bytes, mut state) = (&buffer[..length], state.lock().unwrap());
-        let is_fatal = |(text, _): &mut (&str, bool)| {
-            bytes.starts_with(ANSWER) && String::from_utf8_lossy(bytes).contains(*text)
-        };
-        if let Some((_, stays_cut)) = state.fatal.take_if(is_fatal) {
+        let answers =
+            |text: &str| bytes.starts_with(ANSWER) && String::from_utf8_lossy(bytes).contains(text);
+        if let Some((_, stays_cut)) = state.fatal.take_if(|(text, _)| answers(text)) {
             state.cut();
             state.is_cut = stays_cut;
             break;
         }
+        let slow = state.slow.filter(|(text, _)| answers(text));
         drop(state);
+        if let Some((_, delay)) = slow {
+            std::thread::sleep(delay);
+        }
         if to.write_all(bytes).is_err() {
             break;
         }

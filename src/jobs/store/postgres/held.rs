@@ -49,6 +49,10 @@ impl Held {
         Claim(self, lease)
     }
 
+    pub fn has(&self, id: &str) -> bool {
+        self.fences.lock().contains_key(id)
+    }
+
     pub fn forget(&self, lease: &Lease) {
         self.remove(&lease.id, Some(lease.fence));
     }

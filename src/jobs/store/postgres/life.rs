@@ -1,13 +1,11 @@
 //! The statements that take a job in, start it and end it.
 
 use serde_json::json;
-use tokio::time::Instant;
 
 use super::bodies::{self, Columns};
 use super::{Postgres, damaged, job};
 use crate::jobs::ending::Reusable;
-use crate::jobs::store::record::{self, JobRecord, to_json};
-use crate::jobs::store::sqlite::bytes_value;
+use crate::jobs::store::record::{self, JobRecord, bytes_value, to_json};
 use crate::jobs::store::{Lease, MIN_KEY_LIFE, Result, StoreError, Submission, Submitted};
 use crate::jobs::{Ending, Job, Time, notify};
 use crate::replicas::database::Parameters;
@@ -96,7 +94,7 @@ impl Postgres {
         })
     }
 
-    /// It answers only while the lease has time left, so a replica that froze meanwhile asks again.
+    /// It succeeds only while the lease has time left, so a replica that froze meanwhile must ask again.
     pub(super) async fn mark_running(&self, lease: &Lease) -> Result<Option<Time>> {
         let sql = "UPDATE jobs SET status = CASE WHEN cancel_requested THEN status ELSE 'running' END,
                                    started = CASE WHEN cancel_requested THEN started ELSE now_ms() END
@@ -105,15 +103,15 @@ impl Postgres {
                    RETURNING CASE WHEN NOT cancel_requested THEN started END";
         let margin = self.database.settings.lease / 3;
         let values: Parameters = &[&lease.id, &lease.fence, &(margin.as_millis() as i64)];
-        loop {
-            let asked = Instant::now();
-            match self.database.query(sql, values).await?.first() {
-                Some(row) if asked.elapsed() < margin => {
-                    return Ok(row.get::<_, Option<i64>>(0).map(Time));
-                }
-                Some(_) => {}
-                None => break,
+        let (rows, sent) = self.database.timed_query(sql, values).await?;
+        if let Some(row) = rows.first() {
+            let (started, took) = (row.get::<_, Option<i64>>(0).map(Time), sent.elapsed());
+            if started.is_some() && took >= margin {
+                return Err(StoreError::Unavailable(format!(
+                    "PostgreSQL took {took:.0?} to answer, and a call leaves only within a third of `store.lease`"
+                )));
             }
+            return Ok(started);
         }
         let sql = "SELECT FROM jobs WHERE id = $1 AND fence = $2 AND finished IS NULL";
         Err(

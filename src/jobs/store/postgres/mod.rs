@@ -74,19 +74,30 @@ impl Postgres {
         }
     }
 
-    async fn hear(&self, notice: Notice) -> News {
+    async fn hear(&self, notice: Notice) -> Option<News> {
         let Notice::Message(message) = notice else {
             self.held.doubt();
-            return News::Gap;
+            return Some(News::Gap);
         };
         match message.split_once(' ') {
             // It was too large to be sent.
             Some(("changed", id)) if Job::id_is_guarded(id).is_some() => {
                 let job = self.get(id).await.ok().flatten();
-                job.map_or(News::Gap, News::Changed)
+                Some(job.map_or(News::Gap, News::Changed))
             }
-            _ => News::from_message(&message),
+            Some(("cancel", id)) => self.confirm_cancel(id).await,
+            _ => Some(News::from_message(&message)),
         }
+    }
+
+    /// PostgreSQL lets any role notify, so only the row is believed. An audit finds what is missed here.
+    async fn confirm_cancel(&self, id: &str) -> Option<News> {
+        if !self.held.has(id) {
+            return None;
+        }
+        let row = self.row_of(id, "SELECT FROM jobs WHERE id = $1 AND cancel_requested");
+        let row = row.await.inspect_err(|_| self.held.doubt()).ok()?;
+        row.map(|_| News::Cancel(id.to_owned()))
     }
 }
 
@@ -123,7 +134,9 @@ impl Store for Postgres {
         if let Some(mut notices) = self.database.take_notices() {
             crate::replicas::spawn(async move {
                 while let Some(notice) = notices.recv().await {
-                    self.tell(self.hear(notice).await);
+                    if let Some(news) = self.hear(notice).await {
+                        self.tell(news);
+                    }
                 }
             });
         }
@@ -179,6 +192,12 @@ impl Store for Postgres {
 
     async fn start(&self, lease: &Lease) -> Result<Option<Time>> {
         self.mark_running(lease).await
+    }
+
+    async fn unstart(&self, lease: &Lease) -> Result<()> {
+        let sql = "UPDATE jobs SET status = 'queued', started = NULL WHERE id = $1 AND fence = $2 AND status = 'running'";
+        self.database.query(sql, &[&lease.id, &lease.fence]).await?;
+        Ok(())
     }
 
     async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()> {
@@ -255,7 +274,7 @@ impl Store for Postgres {
 
     async fn request_cancel(&self, id: &str) -> Result<bool> {
         let sql = "UPDATE jobs SET cancel_requested = true WHERE id = $1 AND finished IS NULL
-                   RETURNING pg_notify(current_schema(), 'cancel ' || id)::text";
+                   RETURNING pg_notify((SELECT channel FROM store), 'cancel ' || id)::text";
         Ok(self.row_of(id, sql).await?.is_some())
     }
 

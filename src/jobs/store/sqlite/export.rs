@@ -10,6 +10,7 @@ use super::OpenError;
 use super::folder::{DATABASE, Folder};
 use super::lane::connect;
 use super::rows::{self, Cached};
+use crate::jobs::store::record::bytes_value;
 use crate::spool::{Body, Seal};
 
 /// By column. Bytes are written as PostgreSQL reads them: `\x` and hexadecimal digits.
@@ -75,8 +76,4 @@ impl Export {
             *value = bytes_value(&self.reseal(sealed, seal));
         }
     }
-}
-
-pub fn bytes_value(bytes: &[u8]) -> Value {
-    format!("\\x{}", hex::encode(bytes)).into()
 }

@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, params};
 
 use self::crier::Crier;
-pub use self::export::{Export, bytes_value};
+pub use self::export::Export;
 pub use self::folder::OpenError;
 use self::folder::{DATABASE, Folder};
 use self::holders::Seat;

@@ -46,7 +46,7 @@ CREATE FUNCTION announce(news text, job jobs) RETURNS void LANGUAGE plpgsql AS $
 DECLARE
     whole text := document(job);
 BEGIN
-    PERFORM pg_notify(current_schema(), news || ' ' || CASE WHEN octet_length(whole) < 7900 THEN whole ELSE job.id END);
+    PERFORM pg_notify((SELECT channel FROM store), news || ' ' || CASE WHEN octet_length(whole) < 7900 THEN whole ELSE job.id END);
 END $$;
 
 CREATE FUNCTION job_changed() RETURNS trigger LANGUAGE plpgsql AS $$

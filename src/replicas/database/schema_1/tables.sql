@@ -4,6 +4,8 @@
 CREATE TABLE store (
     version   integer NOT NULL,
     id        text    NOT NULL DEFAULT gen_random_uuid(),
+    -- Any role may listen on a channel that it can name, so this is known only to those who can read it here.
+    channel   text    NOT NULL DEFAULT gen_random_uuid(),
     key_check bytea -- sealed
 );
 INSERT INTO store (version) VALUES (0);

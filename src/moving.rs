@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Database;
 use crate::auth::local;
 use crate::call::login::Consents;
 use crate::jobs::store::postgres;
 use crate::jobs::store::sqlite::{Export, OpenError, Sqlite};
+use crate::replicas::{Database, database};
 use crate::spool::write_private;
 
 const MARK: &str = "moved.json";
@@ -50,7 +50,7 @@ pub enum Misplaced {
     )]
     NotMoved(PathBuf),
     #[error(transparent)]
-    Database(#[from] super::database::Error),
+    Database(#[from] database::Error),
 }
 
 /// What a move did.

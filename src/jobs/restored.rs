@@ -1,0 +1,97 @@
+//! Rebuilds the programs of adopted jobs from the store, so that many jobs share one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::program::Terms;
+use super::store::{self, Store};
+use super::{Program, Surroundings};
+use crate::backend::{self, Endpoint};
+use crate::call::Upstream;
+use crate::soap;
+use crate::spool::Digest;
+
+#[derive(Default)]
+pub(super) struct Restored {
+    programs: HashMap<Digest, Result<Arc<Program>, String>>,
+    services: HashMap<Digest, Result<Arc<soap::Service>, String>>,
+    /// Those that the policy lacks, while jobs use them, so that they share a `concurrency`.
+    backends: HashMap<(String, String), Arc<Upstream>>,
+}
+
+impl Restored {
+    /// It must have been loaded since the last `tidy`.
+    pub fn program(&self, digest: Digest) -> Result<Arc<Program>, String> {
+        self.programs[&digest].clone()
+    }
+
+    /// Ends a round of adoption. The next may be under another policy, so no program or error is kept for it.
+    pub fn tidy(&mut self) {
+        self.programs.clear();
+        self.services.retain(|_, service| service.is_ok());
+        self.backends
+            .retain(|_, backend| Arc::strong_count(backend) > 1);
+        self.backends
+            .values()
+            .for_each(|backend| backend.close_idle());
+    }
+
+    pub async fn load(
+        &mut self,
+        digest: Digest,
+        store: &dyn Store,
+        surroundings: &dyn Surroundings,
+    ) -> store::Result<()> {
+        if self.programs.contains_key(&digest) {
+            return Ok(());
+        }
+        let document = store.document(digest).await?;
+        let service = match document.as_ref().and_then(|document| document.needs) {
+            Some(contract) => Some(self.service(contract, store).await?),
+            None => None,
+        };
+        let terms = document
+            .and_then(|document| serde_json::from_slice(&document.content).ok())
+            .ok_or_else(|| "its terms are damaged".to_owned());
+        let backend_for = |terms: &Terms, endpoint: &Endpoint| {
+            let settings = backend::Settings {
+                concurrency: terms.concurrency,
+                ..backend::Settings::new(endpoint.clone())
+            };
+            let earlier = self.backends.entry((terms.api.clone(), endpoint.origin()));
+            let new =
+                || Upstream::without_login(&terms.api, &settings, surroundings.connect_timeout());
+            surroundings
+                .backend(&terms.api, endpoint)
+                .unwrap_or_else(|| earlier.or_insert_with(new).clone())
+        };
+        let program = terms.and_then(|terms| {
+            Program::restore(digest, terms, service.transpose()?.as_deref(), backend_for)
+        });
+        self.programs.insert(digest, program.map(Arc::new));
+        Ok(())
+    }
+
+    async fn service(
+        &mut self,
+        digest: Digest,
+        store: &dyn Store,
+    ) -> store::Result<Result<Arc<soap::Service>, String>> {
+        if let Some(service) = self.services.get(&digest) {
+            return Ok(service.clone());
+        }
+        let content = store
+            .document(digest)
+            .await?
+            .map(|document| document.content)
+            .unwrap_or_default();
+        let compiled =
+            tokio::task::spawn_blocking(move || soap::Bundle::restore(&content).map(Arc::new))
+                .await;
+        Ok(self
+            .services
+            .entry(digest)
+            .or_insert(compiled.unwrap_or_else(|error| Err(error.to_string())))
+            .clone())
+    }
+}
