@@ -108,21 +108,6 @@ impl Wire {
     }
 }
 
-/// Lets the thread's other ready tasks run first. Called before a write, it gathers their writes
-/// together, and a peer that is woken for the first is still awake for the rest.
-pub async fn after_the_others() {
-    let mut has_waited = false;
-    poll_fn(|cx| match std::mem::replace(&mut has_waited, true) {
-        true => Poll::Ready(()),
-        // Unlike `yield_now`, this makes no system call.
-        false => {
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        }
-    })
-    .await;
-}
-
 /// The future's output, if it is ready now.
 pub fn without_waiting<F: Future>(future: F) -> Option<F::Output> {
     // A task that has used up its turn would otherwise see every socket as not ready.

@@ -114,6 +114,7 @@ def _works(peers: Peers) -> list[list[Side]]:
         [
             Side("Cached reply, 1 KB", cached(foregate), PLAIN),
             Side("nginx `proxy_cache`", cached(nginx), PLAIN, 1.0, 1.3),
+            Side("The same, with `open_file_cache`", Call(nginx, "/tuned/plain.json"), PLAIN),
         ],
         soap("small", 1.7, 2.5),
         soap("large", 6.0, 15.0),

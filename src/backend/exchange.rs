@@ -15,7 +15,7 @@ use crate::capture::{Part, Tap};
 use crate::framing::{Body, WrongLength};
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
-use crate::wire::{HIGH_WATER, Wire, after_the_others, without_waiting};
+use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
 /// More 1xx replies than this, and the backend is taken to be broken.
 const MAX_INTERIM_REPLIES: u8 = 16;
@@ -47,7 +47,6 @@ pub struct Exchange {
     address: Arc<Address>,
     wire: Wire,
     body: Body,
-    is_new: bool,
     /// What is still to be put into the body, and after how many more of its bytes.
     insertion: Option<(u64, Bytes)>,
     screen: Option<Box<Screen>>,
@@ -92,7 +91,7 @@ impl Exchange {
             tap: None,
             session,
             body,
-            is_new: true,
+
             address,
             insertion: request.insertion(),
             screen: request
@@ -155,9 +154,6 @@ impl Exchange {
 
     /// Sends what is queued and, if `read`, reads the reply meanwhile. Safe to cancel.
     pub async fn next(&mut self, read: bool) -> Result<Piece, Failure> {
-        if std::mem::take(&mut self.is_new) {
-            after_the_others().await;
-        }
         let Self { session, wire, .. } = self;
         let answered = self.answered;
         let interim_replies = &mut self.interim_replies;

@@ -25,7 +25,7 @@ use crate::edge::{Client, Cors, Grant, TrustedProxies};
 use crate::limits::pace;
 use crate::problem::{self, Problem};
 use crate::telemetry::RequestId;
-use crate::wire::{HIGH_WATER, Wire, after_the_others, without_waiting};
+use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
 pub(super) struct Inbound<'a> {
     pub id: RequestId,
@@ -377,7 +377,6 @@ impl<'a> Inbound<'a> {
                 return served;
             }
         };
-        after_the_others().await;
         let sent = ended.and(self.flush().await);
         self.is_broken |= sent.is_err();
         served.and(sent)

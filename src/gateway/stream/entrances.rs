@@ -112,11 +112,12 @@ async fn admit(
     Ok(guard)
 }
 
-fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, guard: Guard) -> Result<(), Stop> {
+fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, mut guard: Guard) -> Result<(), Stop> {
     if !Handshake::is_asked(inbound) {
         return Err(Refusal::NoHandshake.into());
     }
     let handshake = Handshake::read(inbound, !guard.needs_token(live))?;
+    guard.await_credentials(live)?;
     handshake.accept(inbound, reply_head(StatusCode::SWITCHING_PROTOCOLS, None))?;
     inbound.sequel = Some(Box::new(Sequel {
         transport: Transport::Socket,

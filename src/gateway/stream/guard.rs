@@ -9,6 +9,7 @@ use http::header::AUTHORIZATION;
 use tokio::time::Instant;
 
 use super::refusal::Refusal;
+use super::stranger::Stranger;
 use crate::auth::local::Grant;
 use crate::auth::offer::Offer;
 use crate::auth::{self, Denied, Identity, InvalidToken, KeySource};
@@ -34,6 +35,7 @@ pub(super) struct Guard {
     forwarded: Option<String>,
     /// The scopes that subscriptions were allowed for. A later token needs them too.
     relied_on: Vec<String>,
+    stranger: Option<Stranger>,
 }
 
 /// Credentials that have been verified.
@@ -53,6 +55,7 @@ impl Guard {
             pass: None,
             forwarded: None,
             relied_on: Vec::new(),
+            stranger: None,
         }
     }
 
@@ -107,6 +110,15 @@ impl Guard {
         }
     }
 
+    /// Lets a socket wait for its credentials, if it has none and there is room.
+    pub fn await_credentials(&mut self, live: &Live) -> Result<(), Refusal> {
+        if !self.is_let_in(live) {
+            let stranger = Stranger::admit(live.catalog.settings.limits.connections);
+            self.stranger = Some(stranger.ok_or(Refusal::TooManyStrangers)?);
+        }
+        Ok(())
+    }
+
     /// What a message carries to the backend.
     pub fn for_backend<'a>(&'a self, live: &'a Live) -> Option<&'a str> {
         let own = || {
@@ -155,6 +167,7 @@ impl Guard {
         if forwards && self.forwarded.as_deref() != Some(authorization) {
             self.forwarded = Some(authorization.to_owned());
         }
+        self.stranger = None;
         Ok(())
     }
 

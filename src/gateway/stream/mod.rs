@@ -15,6 +15,7 @@ mod provider;
 mod publish;
 mod refusal;
 mod session;
+mod stranger;
 mod tunnel;
 
 pub(super) use entrances::{JOB_EVENTS, serve, serve_jobs};

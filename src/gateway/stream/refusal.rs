@@ -3,6 +3,7 @@
 use http::header::{SEC_WEBSOCKET_VERSION, UPGRADE};
 use http::{HeaderValue, StatusCode};
 
+use crate::gateway::refusal::overloaded;
 use crate::problem::{Code, FieldError, Problem};
 use crate::streams::{BadMessage, Forbidden};
 
@@ -22,6 +23,10 @@ pub(super) enum Refusal {
     NoAccounts,
     #[error("the Basic credentials are not the base64 of NAME:PASSWORD in UTF-8")]
     BadBasic,
+    #[error(
+        "too many sockets are waiting to authenticate; try again, or give credentials at the handshake"
+    )]
+    TooManyStrangers,
     #[error("the socket belongs to another caller; open one for each")]
     OtherCaller,
     #[error("under `auth: none` a caller has no jobs of its own")]
@@ -54,6 +59,7 @@ impl From<Refusal> for Problem {
             Refusal::BadHandshake(_) => Self::invalid("bad_handshake", detail),
             Refusal::Anonymous => unauthenticated("token_missing", detail),
             Refusal::NoAccounts | Refusal::BadBasic => unauthenticated("token_malformed", detail),
+            Refusal::TooManyStrangers => overloaded("too_many_connections", detail),
             Refusal::OtherCaller => Self::new(Code::Forbidden, "other_caller", detail),
             Refusal::NoOwnJobs | Refusal::OnlyJobs => {
                 Self::new(Code::Forbidden, "topic_not_allowed", detail)

@@ -303,3 +303,16 @@ fn wrong_credentials_count_against_the_rate() {
     caller.refused(&forged, "unauthenticated", "JWT");
     caller.refused(&forged, "rate_limited", "2 requests");
 }
+
+#[test]
+fn sockets_that_have_not_authenticated_leave_room_for_others() {
+    let gateway = Provider::start()
+        .folder("", "limits: { connections: 8 }")
+        .serve();
+    let mut strangers = [(); 2].map(|()| Socket::open(&gateway, "/jobs/events"));
+    assert_eq!(Socket::try_open(&gateway, "/api", &[]).err(), Some(503));
+    Socket::as_caller(&gateway, "/api", &bearer(""));
+    strangers[0].send(with(subscribe("/jobs"), "authorization", bearer("")));
+    strangers[0].json();
+    Socket::open(&gateway, "/api");
+}

@@ -190,3 +190,21 @@ fn each_process_closes_its_own_backend_session() {
         [old, new, old, ("POST /logout", "session-0"), new]
     );
 }
+
+#[test]
+fn a_websocket_is_told_to_connect_again_and_the_new_process_takes_it() {
+    let rules = "stream: { allow: [{ topics: /a/b/c, actions: subscribe }] }";
+    let gateway = Lineage::serve(Folder::with_api("ws://esp.test", rules), &[]);
+    let open = || {
+        tungstenite::connect(format!("ws://{}/api", gateway.address))
+            .unwrap()
+            .0
+    };
+    let mut socket = open();
+    let old = gateway.upgrade();
+    assert!(socket.read().unwrap().to_string().contains("connect again"));
+    assert!(socket.read().unwrap().is_close());
+    drop(socket);
+    await_end(old);
+    open();
+}
