@@ -42,6 +42,7 @@ fn a_full_disk_gives_503_and_loses_nothing() {
         );
     }
     latch.open();
+    let queued_id = queued.trim_start_matches("/jobs/");
     until("both replies are waiting for the disk", || {
         gateway
             .log()
@@ -49,7 +50,7 @@ fn a_full_disk_gives_503_and_loses_nothing() {
             .filter(|line| {
                 line["message"]
                     .as_str()
-                    .is_some_and(|text| text.contains("is waiting"))
+                    .is_some_and(|text| text.contains("is waiting") && !text.contains(queued_id))
             })
             .count()
             == 2
