@@ -49,10 +49,7 @@ impl Catalog {
             let apis = vec![Api {
                 name: NAME.to_owned(),
                 title: service.name.clone().unwrap_or_else(|| NAME.to_owned()),
-                description: service
-                    .documentation
-                    .as_deref()
-                    .map(crate::openapi::markdown),
+                description: service.documentation.as_deref().map(super::markdown),
                 version: None,
                 path: format!("/{NAME}"),
                 docs: true,

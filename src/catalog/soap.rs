@@ -197,10 +197,7 @@ pub(super) fn service(
     Some(Service {
         operations,
         address: addresses.first,
-        description: contract
-            .documentation
-            .as_deref()
-            .map(crate::openapi::markdown),
+        description: contract.documentation.as_deref().map(super::markdown),
         contract: Some(contract),
         refresh: policy.refresh.map(|every| Refresh {
             every: every.0,
@@ -275,7 +272,7 @@ impl Addresses {
             .and_then(|contract| contract.documentation.as_deref());
         Draft {
             name: verdict.name.clone(),
-            description: documentation.map(crate::openapi::markdown),
+            description: documentation.map(super::markdown),
             default_route: Route::post(&verdict.name),
             kind,
         }

@@ -8,7 +8,8 @@ use tokio::runtime::Handle;
 
 use super::Gateway;
 use super::connection::{BadHead, Handler};
-use super::inbound::{Inbound, reply_head};
+use super::head::reply_head;
+use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::catalog::NoRoute;
 use crate::telemetry::metrics;

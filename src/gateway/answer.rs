@@ -4,7 +4,8 @@ use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, IF_NONE_MATCH};
 use http::{HeaderValue, Method, StatusCode};
 
-use super::inbound::{Inbound, Reply, reply_head};
+use super::head::{Reply, reply_head};
+use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::call::Answer;
 use crate::jobs::store::StoreError;

@@ -7,7 +7,8 @@ use http::header::{
 };
 use http::{Method, StatusCode};
 
-use super::inbound::{Inbound, reply_head};
+use super::head::reply_head;
+use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::catalog::Catalog;
 

@@ -4,7 +4,8 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode};
 
 use super::admitted::Admitted;
-use super::inbound::{Inbound, Reply, reply_head};
+use super::head::{Reply, reply_head};
+use super::inbound::Inbound;
 use super::refusal::Stop;
 use super::relay;
 use super::stream::{self, Handshake};

@@ -7,7 +7,8 @@ use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTION
 use http::{HeaderValue, Method, StatusCode};
 use moka::sync::Cache;
 
-use super::inbound::{Inbound, reply_head};
+use super::head::reply_head;
+use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::catalog::{Catalog, NoRoute};
 use crate::openapi::site::{self, Page};

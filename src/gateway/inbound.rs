@@ -1,19 +1,19 @@
 //! One request from a caller, and the way back to it.
 
 use std::borrow::Cow;
-use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::server::ShutdownWatch;
 use tokio::time::Instant;
 
 use super::body::BadBody;
+use super::head::{Reply, reply_head};
+use super::outlet::Outlet;
 use super::refusal::Stop;
 use super::stream::Sequel;
 use super::{http1, http2, inner};
@@ -55,38 +55,6 @@ pub(super) enum Protocol<'a> {
     Inner(&'a mut inner::Channel),
 }
 
-/// The head of a reply, borrowed from wherever its parts are.
-pub(super) struct Reply<'h, H> {
-    pub status: StatusCode,
-    pub reason: Option<&'h str>,
-    /// It stands in place of any `Content-Length` among the headers.
-    pub length: Option<u64>,
-    pub headers: H,
-}
-
-impl<'h, H: Iterator<Item = (&'h [u8], &'h HeaderValue)>> Reply<'h, H> {
-    pub fn new(status: StatusCode, headers: H) -> Self {
-        Self {
-            status,
-            reason: None,
-            length: None,
-            headers,
-        }
-    }
-
-    fn into_owned(self) -> pingora::Result<ResponseHeader> {
-        let mut head = ResponseHeader::build(self.status, Some(12))?;
-        head.set_reason_phrase(self.reason)?;
-        for (name, value) in self.headers {
-            head.append_header(Bytes::copy_from_slice(name), value)?;
-        }
-        if let Some(length) = self.length {
-            head.set_content_length(length as usize)?;
-        }
-        Ok(head)
-    }
-}
-
 /// Does the same with any protocol's channel.
 macro_rules! on_channel {
     ($protocol:expr, $channel:ident => $action:expr) => {
@@ -96,40 +64,6 @@ macro_rules! on_channel {
             Protocol::Inner($channel) => $action,
         }
     };
-}
-
-/// Where a reply's bytes wait for the caller to take them. The methods are those of [`Wire`].
-#[derive(Clone, Copy)]
-pub(super) enum Outlet<'a> {
-    Http1(&'a Wire),
-    Http2(&'a http2::Backlog),
-    Inner,
-}
-
-impl Outlet<'_> {
-    pub fn queued(self) -> usize {
-        match self {
-            Self::Http1(wire) => wire.queued(),
-            Self::Http2(backlog) => backlog.queued(),
-            Self::Inner => 0,
-        }
-    }
-
-    pub fn sent(self) -> u64 {
-        match self {
-            Self::Http1(wire) => wire.sent(),
-            Self::Http2(backlog) => backlog.sent(),
-            Self::Inner => 0,
-        }
-    }
-
-    pub async fn drain(self) -> io::Result<()> {
-        match self {
-            Self::Http1(wire) => wire.drain().await,
-            Self::Http2(backlog) => backlog.drain().await,
-            Self::Inner => Ok(()),
-        }
-    }
 }
 
 impl<'a> Inbound<'a> {
@@ -415,16 +349,6 @@ impl<'a> Inbound<'a> {
             }
         }
     }
-}
-
-/// The head of a reply that the gateway makes itself.
-pub(super) fn reply_head(status: StatusCode, content_type: Option<&'static str>) -> ResponseHeader {
-    let mut head = ResponseHeader::build(status, Some(6)).expect("the status is valid");
-    if let Some(content_type) = content_type {
-        let added = head.insert_header(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        added.expect("the header is valid");
-    }
-    head
 }
 
 /// A reply that cannot be written has no one left to read it.

@@ -8,7 +8,8 @@ use http::{HeaderValue, Method, StatusCode};
 use tokio::time::Instant;
 
 use super::answer::{self, send_json};
-use super::inbound::{Inbound, reply_head};
+use super::head::reply_head;
+use super::inbound::Inbound;
 use super::live::Live;
 use super::prefer::Preferences;
 use super::refusal::Stop;

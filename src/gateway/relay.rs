@@ -8,7 +8,8 @@ use pingora::http::ResponseHeader;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::body::{BadBody, Upload};
-use super::inbound::{Inbound, Reply, left, reply_head};
+use super::head::{Reply, reply_head};
+use super::inbound::{Inbound, left};
 use super::refusal::Stop;
 use crate::backend::{Exchange, Failure, FailureKind, Framing, Piece, Request};
 use crate::call::login::ENOUGH_TO_JUDGE;

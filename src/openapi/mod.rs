@@ -16,6 +16,7 @@ mod sample;
 mod schema;
 mod security;
 pub mod site;
+mod soap;
 mod streams;
 
 use utoipa::openapi::tag::TagBuilder;
@@ -26,7 +27,6 @@ use self::mapped::Mapped;
 use self::operation::Describer;
 use self::paths::PathTable;
 use self::schema::Schemas;
-pub use self::schema::markdown;
 use self::security::Schemes;
 pub use self::streams::asyncapi;
 use crate::catalog::{Api, Catalog, Entrance, Kind, Operation};

@@ -10,7 +10,8 @@ use pingora::protocols::http::v1::server::HttpSession;
 
 use crate::framing::{self, Body};
 use crate::gateway::body::BadBody;
-use crate::gateway::inbound::{Reply, left};
+use crate::gateway::head::Reply;
+use crate::gateway::inbound::left;
 use crate::gateway::refusal::Stop;
 use crate::telemetry::RequestId;
 use crate::wire::Wire;

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use prometheus::{IntCounter, register_int_counter};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
@@ -15,6 +14,7 @@ use super::supervisor::Supervisor;
 use super::upgrade::{Candidate, Successor};
 use crate::gateway::reload::Ask;
 use crate::telemetry::log;
+use crate::wire::without_waiting;
 
 /// SIGTERM and SIGINT.
 pub(super) struct Stops([Signal; 2]);
@@ -145,7 +145,7 @@ impl Orders {
             }
         }
         // Their files may have changed after the new process read them.
-        let late: Vec<_> = std::iter::from_fn(|| self.next().now_or_never()).collect();
+        let late: Vec<_> = std::iter::from_fn(|| without_waiting(self.next())).collect();
         let successor = candidate.appoint(&late).await;
         self.waiting = if successor.is_ok() { Vec::new() } else { late };
         successor

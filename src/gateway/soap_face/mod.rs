@@ -9,7 +9,8 @@ use http::{HeaderMap, Method, StatusCode};
 
 use crate::catalog::{Api, Found, NoRoute, Operation};
 use crate::face::{Contract, SoapFace};
-use crate::gateway::inbound::{Inbound, left, reply_head};
+use crate::gateway::head::reply_head;
+use crate::gateway::inbound::{Inbound, left};
 use crate::gateway::live::Live;
 use crate::gateway::refusal::Stop;
 use crate::gateway::stages::{self, Progress};

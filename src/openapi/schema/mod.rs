@@ -20,6 +20,7 @@ use utoipa::openapi::schema::{
 };
 use utoipa::openapi::{Ref, RefOr, Schema};
 
+use crate::catalog::markdown;
 use crate::codec::{self, Member, Plans, Shape, key, unique};
 use crate::soap::Operation;
 use crate::xsd::{Occurs, TypeId};
@@ -351,10 +352,4 @@ fn described(mut schema: Described, documentation: Option<&str>) -> Described {
         _ => documentation,
     });
     schema
-}
-
-/// Descriptions are CommonMark, and a WSDL's are plain text. What would become a tag, or an image
-/// that the browser fetches, is escaped.
-pub fn markdown(text: &str) -> String {
-    text.replace('<', "&lt;").replace("![", r"!&#91;")
 }

@@ -5,7 +5,8 @@ use utoipa::openapi::Schema;
 use utoipa::openapi::schema::{Object, ObjectBuilder, SchemaFormat, SchemaType, Type};
 
 use super::facets::{facets_json, restrict};
-use super::{Described, Direction, any_of, array, extend, markdown, typed};
+use super::{Described, Direction, any_of, array, extend, typed};
+use crate::catalog::markdown;
 use crate::codec::{Form, Options, Scalar};
 use crate::openapi::sample;
 use crate::xsd::Occurs;

@@ -1,11 +1,13 @@
 //! The embedded store: SQLite in the data folder, with large bodies in files beside it.
 
 mod crier;
+mod expiry;
 mod export;
 mod folder;
 mod holders;
 mod lane;
 mod life;
+mod overview;
 mod reserve;
 mod rows;
 
@@ -22,17 +24,14 @@ use self::folder::{DATABASE, Folder};
 use self::holders::Seat;
 use self::lane::Lane;
 use self::reserve::Purpose;
-use self::rows::{Cached, INPUT, OUTPUT, job_columns};
-use super::record::{self, to_json};
+use self::rows::{Cached, INPUT, OUTPUT};
+use super::record;
 use super::{
-    Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, News, Result,
-    Settlement, Store, StoreError, Submission, Submitted, Work,
+    Census, Document, Ended, Event, Filter, Input, Lease, Listener, News, Result, Settlement,
+    Store, StoreError, Submission, Submitted, Work,
 };
 use crate::jobs::{Ending, Job, Time};
 use crate::spool::{Body, Digest, Place};
-
-/// How many jobs and keys expire in one transaction, which others are waiting behind.
-const EXPIRED_AT_ONCE: i64 = 500;
 
 pub struct Sqlite {
     folder: Arc<Folder>,
@@ -304,25 +303,7 @@ impl Store for Sqlite {
     }
 
     async fn list(&self, filter: Filter) -> Result<Vec<Job>> {
-        macro_rules! jobs_where {
-            ($rest:literal) => {
-                concat!("SELECT ", job_columns!(), " FROM jobs WHERE coalesce(status = ?1, 1) AND coalesce(api = ?2, 1) AND coalesce(expires > ?3, 1) ", $rest, " LIMIT ?4")
-            };
-        }
-        self.reads
-            .run(move |db| {
-                let (status, now, limit) = (filter.status.map(|status| status.name()), Time::now().0, i64::try_from(filter.limit).unwrap_or(i64::MAX));
-                let Some(owner) = &filter.owner else {
-                    return db.all(jobs_where!("ORDER BY seq DESC"), params![status, filter.api, now, limit], rows::job);
-                };
-                let sql = jobs_where!(
-                    "AND caller = ?5 AND number < ?6 AND audience IS NOT NULL AND audience IN (SELECT value FROM json_each(?7))
-                     AND NOT EXISTS (SELECT 1 FROM json_each(scopes) WHERE value NOT IN (SELECT value FROM json_each(?8))) ORDER BY number DESC"
-                );
-                let before = filter.before.unwrap_or(i64::MAX);
-                db.all(sql, params![status, filter.api, now, limit, owner.caller, before, to_json(&owner.audiences), to_json(&owner.scopes)], rows::job)
-            })
-            .await
+        self.reads.run(move |db| overview::list(db, &filter)).await
     }
 
     async fn request_cancel(&self, id: &str) -> Result<bool> {
@@ -364,14 +345,7 @@ impl Store for Sqlite {
     }
 
     async fn expire(&self) -> Result<bool> {
-        let expired = self.writes.run_to(Purpose::Free, 0, |db| {
-            let batch = [Time::now().0, EXPIRED_AT_ONCE];
-            db.change("DELETE FROM news WHERE expires <= ?", [batch[0]])?;
-            let keys = db.change("DELETE FROM idempotency_keys WHERE name IN (SELECT name FROM idempotency_keys WHERE expires <= ? LIMIT ?)", batch)?;
-            let jobs = db.all("SELECT seq FROM jobs WHERE expires <= ? LIMIT ?", batch, |row| row.get(0))?;
-            Ok((life::delete(db, &jobs)?, keys.max(jobs.len()) as i64 == EXPIRED_AT_ONCE))
-        });
-        let (files, has_more) = expired.await?;
+        let (files, has_more) = self.writes.run_to(Purpose::Free, 0, expiry::sweep).await?;
         self.remove_files(files).await;
         Ok(has_more)
     }
@@ -407,28 +381,6 @@ impl Store for Sqlite {
     }
 
     async fn census(&self) -> Result<Census> {
-        let sql = "SELECT api, operation, status, count(*), min(created) FROM
-                   (SELECT api, operation, status, created FROM jobs WHERE finished IS NULL UNION ALL SELECT api, operation, status, created FROM jobs WHERE status = 'unknown')
-                   GROUP BY api, operation, status";
-        let group = |row: &rusqlite::Row| {
-            Ok(Group {
-                api: row.get(0)?,
-                operation: row.get(1)?,
-                status: rows::status(row, 2)?,
-                count: row.get::<_, i64>(3)? as u64,
-                oldest: Time(row.get(4)?),
-            })
-        };
-        self.reads
-            .run(move |db| {
-                let events: Option<i64> =
-                    db.first("SELECT count(*) FROM events", [], |row| row.get(0))?;
-                Ok(Census {
-                    groups: db.all(sql, [], group)?,
-                    bytes: life::stored_bytes(db)?,
-                    events: events.unwrap_or(0) as u64,
-                })
-            })
-            .await
+        self.reads.run(overview::census).await
     }
 }
