@@ -18,7 +18,7 @@ from orders import FIRST_ID
 INVITATION = """
 The demo is running. Ctrl-C stops it.
 
-Docs:  {url}/docs
+Docs:  {url}/docs?urls.primaryName=orders
 
 For Authorize on that page, log in as `{account.name}` with the password {account.password} or paste this token:
 
@@ -75,6 +75,9 @@ def gateway(binary: Path, policies: Path, listen: int, admin: int) -> Iterator[I
     try:
         yield process.stderr
     finally:
+        # Ctrl-C has reached the gateway too, and a second signal would cut its requests short.
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(timeout=1)
         process.terminate()
         sys.stderr.write(process.communicate()[1])
 

@@ -1,6 +1,7 @@
 //! The headers that belong to one connection, and not to the message that it carries.
 
-use http::HeaderName;
+use http::header::CONNECTION;
+use http::{HeaderMap, HeaderName};
 
 /// Whether a header describes one connection or one message's framing, so that no policy may set it.
 pub fn is_for_one_hop(name: &HeaderName) -> bool {
@@ -21,4 +22,12 @@ pub fn is_hop_by_hop(name: &HeaderName) -> bool {
             | "transfer-encoding"
             | "upgrade"
     )
+}
+
+/// Pingora reads only the first `Connection` line.
+pub fn says_close(headers: &HeaderMap) -> bool {
+    let lines = headers.get_all(CONNECTION).iter();
+    lines
+        .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))
+        .any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"))
 }

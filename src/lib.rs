@@ -40,6 +40,7 @@ pub mod sources;
 pub mod spool;
 pub mod streams;
 pub mod telemetry;
+mod turn;
 pub mod wire;
 pub mod wsdl;
 pub mod xml;

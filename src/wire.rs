@@ -9,15 +9,20 @@ use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use pingora::protocols::raw_connect::ProxyDigest;
+use pingora::protocols::tls::TlsStream;
 use pingora::protocols::{
     GetProxyDigest, GetSocketDigest, GetTimingDigest, Peek, Shutdown, SocketDigest, Ssl, Stream,
-    TimingDigest, UniqueID, UniqueIDType,
+    TimingDigest, UniqueID, UniqueIDType, l4,
 };
+use pingora::tls::ServerTlsStream;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
 
 /// How much a writer may queue before it must wait for [`Wire::drain`].
 pub const HIGH_WATER: usize = 128 * 1024;
@@ -26,9 +31,26 @@ pub const HIGH_WATER: usize = 128 * 1024;
 const KEPT_CAPACITY: usize = 8 * 1024;
 
 /// A socket, with or without TLS.
-pub trait Transport: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug {}
+pub trait Transport: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug {
+    /// Only a caller's connection need have one.
+    fn socket(&self) -> Option<&TcpStream> {
+        None
+    }
+}
 
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug> Transport for T {}
+impl Transport for TcpStream {
+    fn socket(&self) -> Option<&TcpStream> {
+        Some(self)
+    }
+}
+
+impl Transport for Box<ServerTlsStream<TcpStream>> {
+    fn socket(&self) -> Option<&TcpStream> {
+        Some(self.get_ref().0)
+    }
+}
+
+impl Transport for TlsStream<l4::stream::Stream> {}
 
 /// A handle to a connection. Clones share it.
 #[derive(Debug, Clone)]
@@ -42,6 +64,7 @@ struct State {
     position: usize,
     sent: u64,
     read_allowance: Option<usize>,
+    is_unfinished: bool,
 }
 
 impl Wire {
@@ -52,6 +75,7 @@ impl Wire {
             position: 0,
             sent: 0,
             read_allowance: None,
+            is_unfinished: false,
         })))
     }
 
@@ -93,7 +117,22 @@ impl Wire {
 
     /// Tells the peer that nothing more will be sent.
     pub async fn close(&self) -> io::Result<()> {
+        if self.0.lock().is_unfinished {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
         poll_fn(|cx| Pin::new(&mut self.0.lock().stream).poll_shutdown(cx)).await
+    }
+
+    /// While this is set, the connection can end only with a reset, even if the process is killed.
+    /// Nothing else shows that a message which runs until the close was cut short.
+    pub fn set_unfinished(&self, is_unfinished: bool) {
+        let mut state = self.0.lock();
+        if std::mem::replace(&mut state.is_unfinished, is_unfinished) != is_unfinished
+            && let Some(socket) = state.stream.socket()
+        {
+            // It fails only on a socket that has been reset already.
+            let _ = SockRef::from(socket).set_linger(is_unfinished.then_some(Duration::ZERO));
+        }
     }
 
     /// Makes reads fail once `allowance` more bytes have come; `None` lifts the limit.
@@ -214,10 +253,12 @@ mod tests {
     use super::*;
     use tokio::io::AsyncWriteExt;
 
+    impl Transport for tokio::io::DuplexStream {}
+
     #[tokio::test]
     async fn writes_leave_together_and_only_when_drained() {
         let (near, mut far) = tokio::io::duplex(64);
-        let mut wire = Wire::new(Box::new(near));
+        let mut wire = Wire::new(near);
         wire.write_all(b"head ").await.unwrap();
         wire.flush().await.unwrap();
         wire.write_all(b"body").await.unwrap();

@@ -7,6 +7,7 @@ use super::local::is_own_secret;
 use super::token::claimed_issuer;
 use super::{Denied, Identity, InvalidToken, Issuer};
 use crate::limits::Caller;
+use crate::spool::Digest;
 
 /// Has the token verified by the issuer that it belongs to, if `is_allowed` takes its index.
 pub async fn verify(
@@ -19,7 +20,8 @@ pub async fn verify(
         let numbered = issuers.iter().enumerate();
         numbered.filter_map(|(index, issuer)| is_allowed(index).then_some(&**issuer))
     };
-    if let Some(known) = allowed().find_map(|issuer| issuer.recall(token)) {
+    let digest = Digest::of(token);
+    if let Some(known) = allowed().find_map(|issuer| issuer.recall(&digest)) {
         return Ok(known);
     }
 

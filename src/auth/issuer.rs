@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use moka::Expiry;
 use moka::sync::Cache;
+use rustc_hash::FxBuildHasher;
 
 use super::introspection::Introspector;
 use super::keyring::Keyring;
@@ -12,15 +13,19 @@ use super::local::LocalIssuer;
 use super::token::{Token, now};
 use super::{Denied, Identity, InvalidToken, IssuerSettings, KeySource};
 use crate::limits::Caller;
+use crate::spool::Digest;
 
 const CACHE_BYTES: u64 = 32 * 1024 * 1024;
+/// What an entry takes apart from its claims, with the cache's own records of it.
+const ENTRY_BYTES: u32 = 1024;
 const MAX_CACHE_SECONDS: f64 = 3600.0;
 
 pub struct Issuer {
     keyring: Keyring,
     introspector: Option<Introspector>,
-    /// Keyed on the whole token. Only good ones are kept, so a stranger cannot fill it.
-    verified: Cache<Box<[u8]>, Verified>,
+    /// By the token's digest, which is small and is no credential. Only good tokens are kept, so a
+    /// stranger can neither fill it nor make its keys collide.
+    verified: Cache<Digest, Verified, FxBuildHasher>,
 }
 
 #[derive(Clone)]
@@ -32,12 +37,12 @@ struct Verified {
 
 impl Issuer {
     pub fn new(settings: IssuerSettings) -> Self {
-        let verified = Cache::<Box<[u8]>, Verified>::builder()
+        let verified = Cache::<Digest, Verified>::builder()
             .max_capacity(CACHE_BYTES)
-            // The claims take about twice as much again as the token.
-            .weigher(|token, _| 3 * token.len() as u32 + 256)
+            // The claims are held as text, and some of them again as fields.
+            .weigher(|_, entry| 2 * entry.identity.claims.len() as u32 + ENTRY_BYTES)
             .expire_after(WithToken)
-            .build();
+            .build_with_hasher(FxBuildHasher);
         Self {
             introspector: settings.introspection.clone().map(Introspector::new),
             keyring: Keyring::new(settings),
@@ -71,8 +76,8 @@ impl Issuer {
     }
 
     /// A token that its keys have verified before.
-    pub(super) fn recall(&self, text: &[u8]) -> Option<Arc<Identity>> {
-        let known = self.verified.get(text)?;
+    pub(super) fn recall(&self, token: &Digest) -> Option<Arc<Identity>> {
+        let known = self.verified.get(token)?;
         (known.keys_version == self.keyring.current().version && known.identity.expires > now())
             .then_some(known.identity)
     }
@@ -110,7 +115,7 @@ impl Issuer {
             return Err(Denied::KeysUnavailable);
         }
         let verified = result?;
-        self.verified.insert(text.into(), verified.clone());
+        self.verified.insert(Digest::of(text), verified.clone());
         Ok(verified.identity)
     }
 

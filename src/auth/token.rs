@@ -83,6 +83,11 @@ struct Header {
     crit: Option<IgnoredAny>,
 }
 
+#[derive(Deserialize)]
+struct Claimed {
+    iss: String,
+}
+
 impl<'a> Token<'a> {
     pub fn parse(text: &'a [u8]) -> Result<Self, InvalidToken> {
         let text = str::from_utf8(text).map_err(|_| InvalidToken::Malformed)?;
@@ -132,8 +137,7 @@ pub(super) fn claimed_issuer(text: &[u8]) -> Option<Option<String>> {
         return None;
     };
     decode::<Map<String, Value>>(header).ok()?;
-    let claims: Value = decode(claims).unwrap_or_default();
-    Some(claims["iss"].as_str().map(str::to_owned))
+    Some(decode::<Claimed>(claims).ok().map(|claimed| claimed.iss))
 }
 
 /// The present, as `exp` counts it.

@@ -73,7 +73,7 @@ impl Dialer {
         let stream = within(deadline, secured)
             .await
             .map_err(|error| Failure::not_sent(FailureKind::Tls).because(error))?;
-        Ok(Wire::new(Box::new(stream)))
+        Ok(Wire::new(stream))
     }
 
     async fn addresses(&self, deadline: Instant) -> io::Result<Vec<SocketAddr>> {

@@ -13,8 +13,10 @@ use super::closure::Closure;
 use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets};
 use crate::capture::{Part, Tap};
 use crate::framing::{Body, WrongLength};
+use crate::hop;
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
+use crate::turn::Turn;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
 /// More 1xx replies than this, and the backend is taken to be broken.
@@ -91,7 +93,6 @@ impl Exchange {
             tap: None,
             session,
             body,
-
             address,
             insertion: request.insertion(),
             screen: request
@@ -309,19 +310,21 @@ impl Exchange {
         lease: &mut Lease<'_>,
     ) -> Result<Reply, Failure> {
         let refused = |error: BodyError| Failure::new(FailureKind::Body(error), Outcome::Answered);
-        let mut intake = None;
+        let (mut intake, mut turn) = (None, Turn::default());
         while !self.is_done() {
             if self.wants_body() {
                 let (now, later) = body.split_at(body.len().min(HIGH_WATER));
                 self.write(now, later.is_empty())?;
                 body = later;
+                turn.spend(now.len()).await;
             }
             match (self.next(true).await?, &mut intake) {
                 (Piece::Head, _) if !self.is_done() => {
                     intake = Some(Intake::new(&self.head().headers, limit).map_err(refused)?);
                 }
                 (Piece::Body(bytes), Some(intake)) => {
-                    intake.keep(&bytes, lease).map_err(refused)?
+                    intake.keep(&bytes, lease).map_err(refused)?;
+                    turn.spend(bytes.len()).await;
                 }
                 _ => {}
             }
@@ -343,7 +346,11 @@ impl Exchange {
 
     /// Ends it, and keeps its connection if that is fit for another.
     pub async fn release(mut self) {
-        if self.upload != Upload::Ended || self.wire.queued() > 0 {
+        let is_closing = self
+            .session
+            .resp_header()
+            .is_none_or(|head| hop::says_close(&head.headers));
+        if self.upload != Upload::Ended || self.wire.queued() > 0 || is_closing {
             return;
         }
         self.session.respect_keepalive();

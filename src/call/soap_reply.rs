@@ -7,6 +7,7 @@ use crate::backend::Reply;
 use crate::catalog::SoapOperation;
 use crate::codec::{Drift, Unreadable};
 use crate::soap::{Fault, Received};
+use crate::turn::aside;
 
 /// A larger reply is translated off the worker's thread, so that it does not hold up small calls.
 const LARGE_REPLY: usize = 512 * 1024;
@@ -75,7 +76,7 @@ pub async fn translate(
     };
     let received = if is_large {
         let contract = operation.contract.clone();
-        tokio::task::spawn_blocking(move || {
+        aside(move || {
             let mut received = read(&contract)?;
             // This can copy it, which the worker would otherwise have to do.
             if let Received::Json { bytes, .. } = &mut received {
@@ -84,7 +85,6 @@ pub async fn translate(
             Ok(received)
         })
         .await
-        .unwrap_or_else(|_| Err(Unreadable::new("its translation was cut short")))
     } else {
         read(&operation.contract)
     };

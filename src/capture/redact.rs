@@ -313,8 +313,9 @@ mod tests {
 
     #[test]
     fn only_the_envelope_of_a_message_with_attachments_is_shown() {
-        let text = "--b\r\nContent-ID: <root@QQ>\r\n\r\n<Envelope><Header>QQ</Header><Body>1</Body></Envelope>\r\n--b\r\n\r\n<QQ/>";
-        let expected = "<Envelope><Header>[redacted]</Header><Body>1</Body></Envelope>";
+        let text = "--b\r\nContent-ID: <root@QQ>\r\n\r\n\
+            <Envelope><Header>QQ</Header><Body><a>1</a></Body></Envelope>\r\n--b\r\n\r\n<QQ/>";
+        let expected = "<Envelope><Header>[redacted]</Header><Body><a>1</a></Body></Envelope>";
         assert_eq!(
             redact(
                 &["*"],

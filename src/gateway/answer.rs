@@ -8,11 +8,26 @@ use super::head::{Reply, reply_head};
 use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::call::Answer;
-use crate::jobs::store::StoreError;
+use crate::jobs::store::{Ended, StoreError};
+use crate::problem::Code;
 use crate::telemetry::RequestId;
 
 /// Headers that the gateway adds, in place of any of the same name.
 pub(super) type Extra<'a> = &'a [(&'static str, HeaderValue)];
+
+pub(super) async fn send_output(
+    inbound: &mut Inbound<'_>,
+    ended: &Ended,
+    extra: Extra<'_>,
+) -> Result<(), Stop> {
+    // A backend's own error fails its job too, but is no problem of ours.
+    let is_problem = ended.answer.headers.contains_key("x-request-id");
+    if let Some(error) = ended.job.error.as_ref().filter(|_| is_problem) {
+        let code = Code::ALL.into_iter().find(|code| code.name() == error.code);
+        inbound.stored_problem = code.map(|code| (code, error.outcome));
+    }
+    send(inbound, &ended.answer, extra).await
+}
 
 pub(super) async fn send(
     inbound: &mut Inbound<'_>,

@@ -10,6 +10,7 @@ use super::refusal::Stop;
 use crate::backend::Framing;
 use crate::interface::Watch;
 use crate::limits::{BodyError, Intake, Lease, Limits, check_content_type, pace};
+use crate::turn::Turn;
 use crate::wire::without_waiting;
 
 /// A pass-through body up to this size is read whole before the backend is called. So a slow
@@ -117,7 +118,9 @@ impl Upload {
             return Ok(Bytes::new());
         };
         inbound.invite_body().await?;
+        let mut turn = Turn::default();
         while let Some(piece) = pull(&mut self.peeked, inbound).await? {
+            turn.spend(piece.len()).await;
             intake.keep(&piece, lease).map_err(BadBody::from)?;
             if let Some(watch) = &mut self.watch {
                 watch.check(&piece, inbound.is_body_done())?;

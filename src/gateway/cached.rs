@@ -18,12 +18,12 @@ pub(super) async fn run(
 ) -> Result<(), Stop> {
     let body = call.upload.read_whole(inbound, &mut call.lease).await?;
     let (found, live, state, asking) = (call.found, call.live, call.state, &*inbound);
-    let input = asking.input(found, body.clone());
-    let digest = fingerprint::with_headers(
-        fingerprint::with_reads(fingerprint::of_input(&input)?, &input)?,
-        &input,
-        &[],
-    );
+    let digest = call
+        .read_input(asking, body.clone(), |input| {
+            let digest = fingerprint::with_reads(fingerprint::of_input(&input)?, &input);
+            digest.map(|digest| fingerprint::with_headers(digest, &input, &[]))
+        })
+        .await?;
     // A reply that one caller's own credentials opened is for those credentials alone.
     let forwarded = asking
         .head()

@@ -77,7 +77,7 @@ pub(super) async fn translate(
     soap: &SoapOperation,
 ) -> Result<(), Stop> {
     let json = call.upload.read_whole(inbound, &mut call.lease).await?;
-    let request = call::prepare(inbound.input(call.found, json))?;
+    let request = call.read_input(inbound, json, call::prepare).await?;
     call.lease.grow(request.body.len())?;
     let attempts = call.begin(inbound, &request).await?;
     let reply = call::execute(attempts, &mut call.lease).await?;

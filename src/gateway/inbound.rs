@@ -23,8 +23,9 @@ use crate::catalog::Found;
 use crate::deadline::within;
 use crate::edge::{Client, Cors, Grant, TrustedProxies};
 use crate::limits::pace;
-use crate::problem::{self, Problem};
+use crate::problem::{self, Code, Outcome, Problem};
 use crate::telemetry::RequestId;
+use crate::turn::Turn;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
 pub(super) struct Inbound<'a> {
@@ -39,6 +40,8 @@ pub(super) struct Inbound<'a> {
     pub identity: Option<Arc<Identity>>,
     /// What is sent in place of the request's problem.
     pub disguise: Option<Box<Answer>>,
+    /// Set where the reply is the problem that a job ended in.
+    pub stored_problem: Option<(Code, Option<Outcome>)>,
     /// What goes on once the reply's head has been sent.
     pub sequel: Option<Box<Sequel>>,
     protocol: Protocol<'a>,
@@ -85,6 +88,7 @@ impl<'a> Inbound<'a> {
             cors: None,
             identity: None,
             disguise: None,
+            stored_problem: None,
             sequel: None,
             is_broken: !on_channel!(&protocol, channel => channel.has_head()),
             protocol,
@@ -274,9 +278,11 @@ impl<'a> Inbound<'a> {
 
     /// Queues the reply's body, and sends it as it goes if it is large.
     pub async fn write_whole(&mut self, mut body: Bytes) -> Result<(), Stop> {
+        let mut turn = Turn::default();
         while body.len() > HIGH_WATER {
             self.write(body.split_to(HIGH_WATER)).await?;
             self.flush().await?;
+            turn.spend(HIGH_WATER).await;
         }
         self.write(body).await
     }

@@ -53,7 +53,9 @@ pub(super) async fn read(
     };
 
     // What the head alone can get wrong is refused before a large upload is invited.
-    let mut request = call::prepare_to_keep(inbound.input(found, held.clone()))?;
+    let mut request = call
+        .read_input(inbound, held.clone(), call::prepare_to_keep)
+        .await?;
     FOR_THE_GATEWAY
         .into_iter()
         .for_each(|name| request.remove_header(name));
@@ -67,7 +69,9 @@ pub(super) async fn read(
         .into_owned();
 
     let bare_input = if is_held {
-        let digest = fingerprint::of_input(&input)?;
+        let digest = call
+            .read_input(inbound, held.clone(), |input| fingerprint::of_input(&input))
+            .await?;
         request.forget_coding();
         call.lease.grow(request.body.len())?;
         for piece in std::mem::take(&mut request.body).chunks(PIECE) {

@@ -180,9 +180,9 @@ async fn send_output(inbound: &mut Inbound<'_>, ended: &Ended) -> Result<(), Sto
         ("Cache-Control", "private, no-cache"),
         ("Content-Security-Policy", "sandbox"),
     ];
-    answer::send(
+    answer::send_output(
         inbound,
-        &ended.answer,
+        ended,
         &headers.map(|(name, value)| (name, HeaderValue::from_static(value))),
     )
     .await

@@ -3,6 +3,7 @@
 mod admin;
 mod admitted;
 mod answer;
+mod aside;
 mod auth_api;
 mod body;
 mod cached;

@@ -8,6 +8,7 @@ use super::inbound::Inbound;
 use super::refusal::Stop;
 use super::stages::{self, Progress};
 use super::stream;
+use crate::problem::Code;
 use crate::telemetry::log::{self, Access};
 use crate::telemetry::trace::{self, Context, Kind, Span};
 
@@ -41,8 +42,12 @@ impl Handler for Gateway {
         let problem = stop.as_ref().and_then(Stop::problem);
         let metrics = progress.metrics.unwrap_or(&self.unrouted);
         metrics.count_request(status, duration);
-        if let Some(problem) = problem {
-            metrics.count_refusal(problem.code);
+        let (code, outcome) = problem
+            .map(|problem| (problem.code, problem.outcome))
+            .or(inbound.stored_problem)
+            .unzip();
+        if let Some(code) = code {
+            metrics.count_refusal(code);
         }
         let (is_logged, sampled) = (
             live.catalog.settings.access_log,
@@ -75,9 +80,9 @@ impl Handler for Gateway {
                 duration_ms: duration.as_micros() as f64 / 1000.0,
                 bytes_in,
                 bytes_out,
-                code: problem.map(|problem| problem.code.name()),
+                code: code.map(Code::name),
                 reason: stop.as_ref().map(Stop::reason),
-                outcome: problem.and_then(|problem| problem.outcome),
+                outcome: outcome.flatten(),
                 cause: problem.and_then(|problem| problem.cause.as_deref()),
             };
             if is_logged {

@@ -17,6 +17,7 @@ use crate::call::{self, Attempts, Reshaping};
 use crate::catalog::Api;
 use crate::limits::pace;
 use crate::spool::BodyCopy;
+use crate::turn::Turn;
 use crate::wire::HIGH_WATER;
 
 /// The caller's side of a relay, which outlasts one attempt.
@@ -114,6 +115,7 @@ async fn pump(
     let (wire, mut clock) = (inbound.wire, Clock::new(attempts, inbound.patience));
     // The start of a reply that is yet to be judged, since it may refuse the gateway's login.
     let mut held: Option<Vec<u8>> = None;
+    let mut turn = Turn::default();
     loop {
         let is_enough = |start: &mut Vec<u8>| {
             exchange.is_done()
@@ -161,6 +163,7 @@ async fn pump(
                 (Ok(Piece::Head), _) => held = Some(Vec::new()),
                 (Ok(Piece::Body(bytes)), Some(start)) => start.extend_from_slice(&bytes),
                 (Ok(Piece::Body(bytes)), None) => {
+                    turn.spend(bytes.len()).await;
                     inbound.write(bytes).await?;
                     clock.progress();
                 }
@@ -171,7 +174,11 @@ async fn pump(
                 clock.progress();
             }
             piece = inbound.read_body_or_hang_up(waits.for_body) => {
-                source.send(piece?, inbound.is_body_done(), exchange).await?;
+                let piece = piece?;
+                // A body that keeps coming would never let the timer below be polled.
+                clock.check_upload()?;
+                turn.spend(piece.len()).await;
+                source.send(piece, inbound.is_body_done(), exchange).await?;
                 clock.progress();
             }
             () = async { sleep_until(clock.expiry(waits)).await } => match clock.blame(waits) {
@@ -257,6 +264,15 @@ impl Clock {
             (Some(deadline), false) => deadline,
             (None, true) => caller,
             (None, false) => last_progress + self.backend_timeout,
+        }
+    }
+
+    fn check_upload(&self) -> Result<(), BadBody> {
+        match self.head_deadline {
+            Some(deadline) if Instant::now() >= deadline => {
+                Err(BadBody::TooSlow(self.backend_timeout))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -202,7 +202,7 @@ pub(super) async fn run(
             header(format!("/jobs/{}/output", job.id)),
         )
     }));
-    answer::send(inbound, &ended.answer, &extra).await
+    answer::send_output(inbound, &ended, &extra).await
 }
 
 /// A plain 503 invites the caller to try again, which is not safe if the job may run.

@@ -8,9 +8,7 @@ use super::refusal::Stop;
 use crate::catalog::Found;
 use crate::interface::Interface;
 use crate::limits::Lease;
-
-/// A larger body is checked on another thread, so that this one's other calls do not wait for it.
-const LARGE: usize = 128 * 1024;
+use crate::turn::{LARGE_REQUEST, aside};
 
 /// A body that streams is left to `upload`, which withholds its end unless all of it passes.
 pub(super) async fn run(
@@ -40,11 +38,9 @@ pub(super) async fn run(
     }
     let bytes = upload.hold(inbound, lease).await?;
     let headers = &inbound.head().headers;
-    if bytes.len() < LARGE {
+    if bytes.len() < LARGE_REQUEST {
         return Ok(interface.check_body(body, headers, &bytes)?);
     }
     let (interface, headers) = (interface.clone(), headers.clone());
-    let checking =
-        tokio::task::spawn_blocking(move || interface.check_body(body, &headers, &bytes));
-    Ok(checking.await.map_err(|_| Stop::CallerLeft)??)
+    Ok(aside(move || interface.check_body(body, &headers, &bytes)).await?)
 }

@@ -35,13 +35,10 @@ pub(super) async fn fetch(
     let result = match &operation.paging {
         Some(paging) => Box::pin(all_pages(inbound, call, body, paging, &variables)).await,
         None => {
-            once(
-                call,
-                call::prepare_to_keep(inbound.input(found, body.clone()))?,
-                call.destination(),
-                reshaping,
-            )
-            .await
+            let request = call
+                .read_input(inbound, body.clone(), call::prepare_to_keep)
+                .await?;
+            once(call, request, call.destination(), reshaping).await
         }
     };
     match reshaping {

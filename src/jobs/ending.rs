@@ -10,7 +10,8 @@ pub struct Ending {
     pub status: Status,
     pub error: Option<JobError>,
     pub answer: Answer,
-    /// What the system said of a failure, for the log alone.
+    /// Those of its problem, for the log alone.
+    pub reason: Option<&'static str>,
     pub cause: Option<String>,
     /// Whether the cache may give the answer to its own caller again, and to others.
     pub reusable: Reusable,
@@ -73,6 +74,7 @@ impl Verdict {
                 status,
                 error: Some((&problem).into()),
                 answer: Answer::of_problem(&problem, request_id),
+                reason: Some(problem.reason),
                 cause: problem.cause.clone(),
                 reusable: Reusable::No,
             },
@@ -101,6 +103,7 @@ impl Verdict {
                     },
                     error,
                     answer: answer.without_cookies(),
+                    reason: None,
                     cause: None,
                     reusable,
                 }

@@ -69,6 +69,8 @@ pub struct JobEnd<'a> {
     pub status: &'a str,
     pub code: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'a str>,
 }
 

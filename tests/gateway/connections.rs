@@ -3,7 +3,7 @@
 use std::thread::{sleep, spawn};
 use std::time::Duration;
 
-use crate::harness::{Folder, Gateway, Latch, Mock};
+use crate::harness::{Folder, Gateway, Latch, Mock, pattern};
 
 fn with_limits(backend: &Mock, limits: &str) -> Gateway {
     let folder = Folder::with_api(&backend.url(), "");
@@ -155,4 +155,50 @@ fn connections_past_the_cap_are_told_so_and_the_admin_port_still_answers() {
     drop(busy);
     gateway.await_metric("foregate_connections", 0.0);
     assert_eq!(gateway.get("/api").status(), 200);
+}
+
+#[test]
+fn a_line_break_after_a_body_starts_no_request() {
+    let gateway = with_limits(&Mock::echo(), "header_timeout: 200ms");
+    let mut connection = gateway.connect();
+    for (with_body, later) in [("\r\n", ""), ("", "\r\n")] {
+        connection.send_head("POST /api", &["Content-Length: 2"]);
+        connection.send(format!("hi{with_body}"));
+        assert_eq!(connection.read_reply().text(), "hi");
+        connection.send(later);
+        sleep(Duration::from_millis(400));
+    }
+    assert_eq!(connection.request("GET /api", &[], b"").status(), 200);
+}
+
+#[test]
+fn unread_input_does_not_cost_the_last_reply_its_end() {
+    let body = pattern(1_000_000);
+    let backend = Mock::start({
+        let body = body.clone();
+        move |_, connection| connection.reply(200, &[], &body)
+    });
+    let gateway = Gateway::before(&backend, "cache: { ttl: 1m, shared: true }");
+    let mut connection = gateway.connect();
+    connection.send_head("GET /api", &["Connection: close"]);
+    connection.read_head().unwrap();
+    connection.send("\r\n");
+    let mut received = Vec::new();
+    while let piece @ [_, ..] = &connection.read_up_to(16_384)[..] {
+        received.extend_from_slice(piece);
+        sleep(Duration::from_millis(2));
+    }
+    assert!(received == body, "{} bytes came", received.len());
+}
+
+#[test]
+fn close_counts_on_any_connection_line() {
+    const LINES: [&str; 2] = ["Connection: keep-alive", "Connection: close"];
+    let backend = Mock::start(|_, connection| connection.reply(200, &LINES, "ok"));
+    let gateway = Gateway::before(&backend, "");
+    let mut connection = gateway.connect();
+    connection.request("GET /api", &[], b"");
+    let reply = connection.request("GET /api", &LINES, b"");
+    assert_eq!(reply.header("connection"), Some("close"));
+    assert_eq!(backend.connections(), 2);
 }

@@ -43,7 +43,7 @@ fn example_folder() -> Folder {
         )
         .file("keys/ca.pem", Authority::new().pem())
         .file(
-            "wsdl/orders.wsdl",
+            "wsdl/orders/orders.wsdl",
             Contract::of(r#"<element name="id" type="int"/>"#)
                 .wsdl()
                 .replace("call", "getOrder"),

@@ -214,3 +214,57 @@ fn json_and_gzip_show_whether_a_reply_that_ends_by_closing_is_whole() {
         }
     }
 }
+
+#[test]
+fn an_http_1_0_caller_gets_a_reset_when_a_reply_with_no_length_is_cut_short() {
+    let cut = Latch::default();
+    let backend = Mock::start({
+        let cut = cut.clone();
+        move |_, connection| {
+            connection.send(CHUNKED_OK);
+            connection.send_chunk(b"half");
+            cut.wait();
+            connection.hang_up();
+        }
+    });
+    for kills_gateway in [true, false] {
+        let gateway = Gateway::before(&backend, "");
+        let mut connection = gateway.connect();
+        connection.send("GET /api HTTP/1.0\r\n\r\n");
+        let mut reply = connection.read_head().unwrap();
+        assert_eq!(connection.read_up_to(4), b"half");
+        match kills_gateway {
+            true => drop(gateway),
+            false => cut.open(),
+        }
+        connection.read_body(&mut reply);
+        assert!(!reply.whole);
+    }
+}
+
+#[test]
+fn bodies_that_never_pause_still_meet_the_timeout() {
+    let flood = "1\r\nx\r\n".repeat(20_000);
+    let backend = Mock::raw({
+        let flood = flood.clone();
+        move |connection| match connection.read_head().unwrap().call() {
+            "GET /reply" => {
+                connection.send(CHUNKED_OK);
+                while connection.send(&flood) {}
+            }
+            _ => while connection.read_chunk().is_some() {},
+        }
+    });
+    let policy = "limits: { timeout: 300ms, request_body: 1GiB }
+operations:
+  upload: { route: POST /upload }
+  reply: { route: GET /reply, cache: { ttl: 1m, shared: true } }";
+    let gateway = Gateway::before(&backend, policy);
+    gateway.get("/api/reply").problem(504, "backend_timeout");
+
+    let mut connection = gateway.connect();
+    connection.send_head("POST /api/upload", &[CHUNKED]);
+    let mut writer = connection.writer();
+    spawn(move || while writer.send(&flood) {});
+    connection.read_reply().problem(408, "request_timeout");
+}

@@ -7,7 +7,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use aws_lc_rs::digest::{SHA256, digest};
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -22,6 +21,7 @@ use super::{Denied, Identity, InvalidToken, IssuerSettings};
 use crate::backend::{FetchError, Trust};
 use crate::limits::Caller;
 use crate::policy::Secret;
+use crate::spool::Digest;
 use crate::telemetry::metrics::METRICS;
 use endpoint::Server;
 
@@ -46,7 +46,6 @@ pub struct IntrospectionSettings {
 }
 
 /// A token's SHA-256, so that an entry's size is not the caller's to choose.
-type Digest = [u8; 32];
 type Answer = Result<Arc<Identity>, Denied>;
 
 pub(super) struct Introspector {
@@ -87,7 +86,7 @@ impl Introspector {
         };
         let text = str::from_utf8(token).ok().filter(is_plain);
         let text = text.ok_or(InvalidToken::Unreadable)?;
-        let key = Digest::try_from(digest(&SHA256, token).as_ref()).expect("it has 32 bytes");
+        let key = Digest::of(token);
         if let Some(answer) = self.recall(&key) {
             return answer;
         }

@@ -13,6 +13,7 @@ use crate::gateway::body::BadBody;
 use crate::gateway::head::Reply;
 use crate::gateway::inbound::left;
 use crate::gateway::refusal::Stop;
+use crate::hop;
 use crate::telemetry::RequestId;
 use crate::wire::Wire;
 
@@ -98,8 +99,11 @@ impl Channel {
             headers,
         } = reply;
         // Pingora turns keep-alive off against request smuggling, and it is never turned on again.
-        self.must_close =
-            must_close || !self.has_head || !self.session.will_keepalive() || !self.is_body_done();
+        self.must_close = must_close
+            || !self.has_head
+            || !self.session.will_keepalive()
+            || hop::says_close(&self.head().headers)
+            || !self.is_body_done();
         let switches = status == StatusCode::SWITCHING_PROTOCOLS;
         wire.append(|out| {
             out.reserve(2048);
@@ -144,6 +148,9 @@ impl Channel {
             framing::header(out, b"Connection", connection.as_bytes());
             self.body.begin(out);
         });
+        if self.body == Body::UntilClose {
+            wire.set_unfinished(true);
+        }
         self.status = Some(status);
     }
 

@@ -31,7 +31,7 @@ impl<H: Handler> Port<H> {
         // After an upgrade only a reply says "close", since closing in silence races the next request.
         let mut shutting_down = pin!(async { drop(watch.wait_for(|is_due| *is_due).await) });
         let mut patience = self.limits.header_timeout;
-        let mut start = BytesMut::new();
+        let (mut start, mut follows_request) = (BytesMut::new(), false);
         loop {
             // Until a request's first byte the connection is idle, and may be closed with no word.
             if start.is_empty() {
@@ -45,6 +45,13 @@ impl<H: Handler> Port<H> {
                     _ = &mut shutting_down => return,
                 }
             }
+            // Some clients send a line break after a body, which starts no request (RFC 9112, 2.2).
+            if std::mem::take(&mut follows_request)
+                && start.iter().all(|byte| b"\r\n".contains(byte))
+            {
+                start.clear();
+                continue;
+            }
             let mut channel = Channel::new(wire);
             let Some(head) = self.read_head(&mut channel, wire, start).await else {
                 return;
@@ -52,14 +59,16 @@ impl<H: Handler> Port<H> {
             let is_whole = self
                 .answer(&mut channel, head, wire, client, shutdown)
                 .await;
-            if !is_whole {
+            let next = if is_whole {
+                channel.reuse().await
+            } else {
+                None
+            };
+            let Some(next) = next else {
                 // The caller may still be sending.
                 return close_gently(wire).await;
-            }
-            let Some(next) = channel.reuse().await else {
-                return;
             };
-            (start, patience) = (next, self.limits.keep_alive);
+            (start, patience, follows_request) = (next, self.limits.keep_alive, true);
         }
     }
 
@@ -88,7 +97,11 @@ impl<H: Handler> Port<H> {
         let protocol = Protocol::Http1(channel, wire);
         let mut inbound = Inbound::new(protocol, client, self.limits.body_idle, shutdown);
         self.handler.handle(&mut inbound, head).await;
-        !inbound.is_broken() && inbound.is_body_done()
+        if inbound.is_broken() {
+            return false;
+        }
+        wire.set_unfinished(false);
+        inbound.is_body_done()
     }
 
     /// Reads the head that begins with `start`. `None` means that the caller left, or lost its place.

@@ -220,7 +220,7 @@ impl<'a> Visit<'a, '_> {
             progress,
         ))
         .await;
-        inbound.id = inner.id.clone();
+        (inbound.id, inbound.stored_problem) = (inner.id.clone(), inner.stored_problem);
         served?;
         lease.grow(channel.reply_body.len())?;
         let head = channel.reply.expect("a request that is served has a reply");

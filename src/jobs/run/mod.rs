@@ -142,6 +142,7 @@ impl Run {
                 operation,
                 status: job.status.name(),
                 code: &error.code,
+                reason: ending.reason,
                 cause: ending.cause.as_deref(),
             });
         }

@@ -375,3 +375,24 @@ fn the_document_has_the_202_and_the_jobs_api() {
         6
     );
 }
+
+#[test]
+fn a_jobs_problem_is_counted_and_logged_like_any_other() {
+    let (url, _held) = closed_port();
+    let gateway = Folder::with_api(&url, RUN).serve_on(STORE);
+    let reply = gateway.request("POST /api/run", &[], b"");
+    reply.problem(502, "backend_unreachable");
+    let request = gateway.logged("path", "/api/run");
+    assert_eq!(
+        [&request["code"], &request["outcome"]],
+        ["backend_unreachable", "not_sent"]
+    );
+    assert_eq!(
+        gateway.logged("event", "job_ended")["reason"],
+        "backend_connect"
+    );
+    gateway.await_metric(
+        r#"foregate_refusals_total{api="api",code="backend_unreachable",operation="run"}"#,
+        1.0,
+    );
+}

@@ -74,3 +74,23 @@ fn only_listed_operations_exist_unless_all_are_exposed() {
         );
     }
 }
+
+#[test]
+fn a_large_request_is_read_like_a_small_one() {
+    let (service, tags) = (orders(), vec!["a&b"; 50_000]);
+    let body = serde_json::json!({"tag": tags}).to_string();
+    let put =
+        |target: &str, headers: &[&str]| service.gateway.request(target, headers, body.as_bytes());
+    let expected = serde_json::json!({"id": "7", "size": 2, "tag": tags});
+    assert_eq!(put("PUT /api/7?size=2", &[JSON]).json(), expected);
+    for _ in 0..2 {
+        let keyed = put("PUT /api/7?size=2", &[JSON, "Idempotency-Key: k"]);
+        assert_eq!(keyed.json(), expected);
+    }
+    assert_invalid(
+        &put("PUT /api/7?size=big", &[JSON]),
+        "/size",
+        "expected a whole number",
+    );
+    assert_eq!(service.backend.calls().len(), 2);
+}
