@@ -45,7 +45,8 @@ pub enum Piece {
 pub struct Exchange {
     /// It sees neither what a login puts into the body, nor the secrets in the reply.
     pub tap: Option<Box<Tap>>,
-    session: HttpSession,
+    /// Boxed, since it is large and an exchange is moved often.
+    session: Box<HttpSession>,
     address: Arc<Address>,
     wire: Wire,
     body: Body,
@@ -80,7 +81,7 @@ impl Exchange {
         wire: Wire,
         request: &Request,
     ) -> Result<Self, Failure> {
-        let mut session = HttpSession::new(wire.stream());
+        let mut session = Box::new(HttpSession::new(wire.stream()));
         let (method, upgrade) = (&request.head().method, request.head().header("upgrade"));
         if method == Method::HEAD || upgrade.is_some() {
             Box::pin(forewarn(&mut session, &wire, method, upgrade)).await;
