@@ -39,7 +39,7 @@ impl Drain<'_> {
         let end = tokio::select! {
             _ = async { tokio::join!(self.public.ended(), self.gateway.jobs.stop()) } => ALL_ENDED,
             () = sleep(drain_timeout) => "`drain_timeout` cut requests short",
-            () = self.stops.next() => "a second signal cut requests short",
+            () = self.stops.second() => "a second signal cut requests short",
         };
         self.finish(end).await;
     }
@@ -71,8 +71,8 @@ impl Drain<'_> {
         };
         let is_done = tokio::select! {
             _ = async { tokio::join!(see_out(public), see_out(&admin), jobs) } => true,
-            () = self.stops.next() => false,
-            // The supervisor cannot see the end of a child of ours, and restart it, until we have ended too.
+            () = self.stops.first() => false,
+            // A supervisor cannot restart the gateway until we have ended too.
             () = successor.lost() => false,
             never = redirect => never,
         };

@@ -44,7 +44,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// It changes the environment, so it must come before any thread starts.
+    /// It changes the environment and may fork, so it must come before any thread starts.
     pub fn new(pid_file: Option<PathBuf>, upgrade_timeout: Duration) -> Result<Self, StartError> {
         Ok(Self {
             predecessor: Predecessor::find()?,
@@ -140,7 +140,7 @@ impl Server {
             if let Some(predecessor) = &process.predecessor {
                 tokio::select! {
                     waiting = predecessor.take_over(&gateway) => orders.waiting = waiting?,
-                    () = stops.next() => return Ok(true),
+                    () = stops.first() => return Ok(true),
                 }
             }
             workers::start_upkeep(&gateway, &workers[0]);
@@ -160,7 +160,7 @@ impl Server {
 
             let successor = tokio::select! {
                 biased;
-                () = stops.next() => None,
+                () = stops.first() => None,
                 successor = orders.obey([&public, &admin], supervisor) => Some(successor),
             };
             let mut drain = Drain {

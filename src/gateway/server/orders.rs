@@ -17,21 +17,36 @@ use crate::telemetry::log;
 use crate::wire::without_waiting;
 
 /// SIGTERM and SIGINT.
-pub(super) struct Stops([Signal; 2]);
+pub(super) struct Stops {
+    signals: [Signal; 2],
+    count: usize,
+}
 
 impl Stops {
     pub fn new() -> io::Result<Self> {
-        Ok(Self([
+        let signals = [
             signal(SignalKind::terminate())?,
             signal(SignalKind::interrupt())?,
-        ]))
+        ];
+        Ok(Self { signals, count: 0 })
     }
 
-    pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+    pub async fn first(&mut self) {
+        self.until(1).await;
+    }
+
+    pub async fn second(&mut self) {
+        self.until(2).await;
+    }
+
+    async fn until(&mut self, count: usize) {
+        let [terminate, interrupt] = &mut self.signals;
+        while self.count < count {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            self.count += 1;
         }
     }
 }

@@ -75,6 +75,10 @@ impl Supervisor {
     }
 }
 
+pub(super) fn is_systemd() -> bool {
+    std::env::var_os("NOTIFY_SOCKET").is_some()
+}
+
 /// In one step, so that a script never reads half of it.
 fn replace(path: &Path, content: &str) -> io::Result<()> {
     let mut file = tempfile::Builder::new()

@@ -3,7 +3,7 @@
 //! The new one inherits the listening sockets as `LISTEN_FDS`, and its standard input is a socket to
 //! the old. Two versions of Foregate hold this conversation over it, so it must stay compatible:
 //!
-//! 1. New: any lines on why it is not serving, and then [`READY`].
+//! 1. New: [`MOVED`] and its id, if it has forked. Any lines on why it is not serving, and then [`READY`].
 //! 2. Old: a line with the names of the signals that it has left undone. Only then does the new one
 //!    accept a connection or adopt a job, so until then it can be killed with nothing lost.
 //! 3. New: [`REPLACED`], if it is replaced in its turn.
@@ -12,21 +12,25 @@ use std::io::{self, Write};
 use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream as BlockingStream;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use command_fds::{CommandFdExt, FdMapping};
 use listenfd::ListenFd;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, daemon};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::time::sleep;
 
 use super::orders::Order;
+use super::supervisor;
 use crate::gateway::Gateway;
 use crate::lineage;
 use crate::telemetry::log;
 
 /// No explanation holds a NUL.
+const MOVED: &str = "\0moved ";
 const READY: &str = "\0ready\n";
 const REPLACED: &str = "\0replaced\n";
 
@@ -36,7 +40,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 /// A new process that does not serve yet. It is killed on drop.
 pub(super) struct Candidate {
-    child: KilledOnDrop,
+    processes: KilledOnDrop,
     pid: u32,
     channel: UnixStream,
     said: Vec<u8>,
@@ -83,7 +87,10 @@ impl Candidate {
             &format!("{} runs as process {pid}", program.display()),
         );
         Ok(Self {
-            child: KilledOnDrop(Some(child)),
+            processes: KilledOnDrop {
+                child: Some(child),
+                fork: None,
+            },
             pid,
             channel,
             said: Vec::new(),
@@ -92,16 +99,42 @@ impl Candidate {
 
     pub async fn ready(&mut self) -> Result<(), String> {
         while let Ok(1..) = self.channel.read_buf(&mut self.said).await {
+            self.follow_move();
             if self.said.ends_with(READY.as_bytes()) {
+                if self.processes.fork.is_some() {
+                    // Only then has the supervisor adopted the fork.
+                    self.end_of_child().await;
+                }
                 return Ok(());
             }
             if self.said.len() > 2 * MAX_EXPLANATION {
                 return Err(self.failure("said too much, and was killed"));
             }
         }
+        if self.processes.fork.take().is_some() {
+            return Err(self.failure("ended"));
+        }
+        let status = self.end_of_child().await;
+        Err(self.failure(&format!("ended with {status}")))
+    }
+
+    fn follow_move(&mut self) {
+        let said = String::from_utf8_lossy(&self.said);
+        if let Some((digits, _)) = said
+            .strip_prefix(MOVED)
+            .and_then(|rest| rest.split_once('\n'))
+            && let Ok(pid @ 1..) = digits.parse::<i32>()
+        {
+            self.pid = pid.unsigned_abs();
+            self.processes.fork = Some(Pid::from_raw(pid));
+            self.said.drain(..MOVED.len() + digits.len() + 1);
+        }
+    }
+
+    async fn end_of_child(&mut self) -> ExitStatus {
         loop {
-            if let Some(Ok(Some(status))) = self.child.0.as_mut().map(Child::try_wait) {
-                return Err(self.failure(&format!("ended with {status}")));
+            if let Some(Ok(Some(status))) = self.processes.child.as_mut().map(Child::try_wait) {
+                return status;
             }
             sleep(LOOK_EVERY).await;
         }
@@ -116,7 +149,7 @@ impl Candidate {
             return Err(self.failure("ended as soon as it was ready"));
         }
         // It is never waited for, so that its exit status is left for the supervisor.
-        self.child.0 = None;
+        (self.processes.child, self.processes.fork) = (None, None);
         Ok(Successor {
             pid: self.pid,
             channel: self.channel,
@@ -132,12 +165,18 @@ impl Candidate {
     }
 }
 
-struct KilledOnDrop(Option<Child>);
+struct KilledOnDrop {
+    child: Option<Child>,
+    fork: Option<Pid>,
+}
 
 impl Drop for KilledOnDrop {
     fn drop(&mut self) {
-        if let Some(mut child) = self.0.take() {
-            // It may have ended already, or be stuck in the kernel and take its time to end.
+        // Either may have ended already, or be stuck in the kernel and take its time to end.
+        if let Some(fork) = self.fork {
+            let _ = kill(fork, Signal::SIGKILL);
+        }
+        if let Some(mut child) = self.child.take() {
             let _ = child.kill();
             tokio::task::spawn_blocking(move || child.wait());
         }
@@ -175,13 +214,20 @@ impl Predecessor {
             let why = format!("{} is for upgrades, and must not be set", lineage::VARIABLE);
             return Err(io::Error::other(why));
         }
-        Ok(Some(Self {
+        let predecessor = Self {
             channel: io::stdin().as_fd().try_clone_to_owned()?.into(),
             listeners: [
                 inherited.take_tcp_listener(0)?,
                 inherited.take_tcp_listener(1)?,
             ],
-        }))
+        };
+        if supervisor::is_systemd() {
+            // At a stop, systemd waits only for a main process that was its own child when it was
+            // named. Any other gets SIGKILL straight after SIGTERM.
+            daemon(true, true)?;
+            predecessor.say(&format!("{MOVED}{}\n", std::process::id()));
+        }
+        Ok(Some(predecessor))
     }
 
     /// That for callers, and that of the admin port.

@@ -151,7 +151,10 @@ impl Lineage {
 
 impl Drop for Lineage {
     fn drop(&mut self) {
-        let group = format!("kill -KILL -{} 2>/dev/null", self.first.id());
+        // Under systemd, each successor leads a group of its own.
+        let serving = std::fs::read_to_string(self.file("pid")).unwrap_or_default();
+        let serving = serving.trim().parse().unwrap_or(self.first.id());
+        let group = format!("kill -KILL -{} -{serving} 2>/dev/null", self.first.id());
         let _ = Command::new("sh").args(["-c", &group]).status();
         let _ = self.first.wait();
     }

@@ -1,22 +1,27 @@
 //! What systemd and scripts are told.
 
 use std::os::unix::net::UnixDatagram;
+use std::time::Duration;
 
 use super::*;
-use crate::harness::PATIENCE;
+use crate::harness::{Latch, PATIENCE};
+
+fn under_systemd(backend: &Mock, args: &[&str]) -> (Lineage, UnixDatagram) {
+    let folder = Folder::with_api(&backend.url(), "");
+    let socket = UnixDatagram::bind(folder.path().join("notify")).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    (Lineage::serve(folder, args), socket)
+}
 
 #[test]
 fn systemd_hears_of_every_step() {
-    let folder = Folder::with_api(&Mock::echo().url(), "");
-    let socket = UnixDatagram::bind(folder.path().join("notify")).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let (gateway, socket) = under_systemd(&Mock::echo(), &[]);
     let hear = |expected: &str| {
         let mut message = [0; 256];
         let length = socket.recv(&mut message).unwrap();
         let message = str::from_utf8(&message[..length]).unwrap();
         assert!(message.starts_with(expected), "{message}");
     };
-    let gateway = Lineage::serve(folder, &[]);
     hear("READY=1\nSTATUS=Serving\n");
 
     signal(gateway.pid(), "HUP");
@@ -27,7 +32,11 @@ fn systemd_hears_of_every_step() {
     signal(gateway.pid(), "HUP");
     hear("RELOADING=1\n");
     hear("READY=1\nSTATUS=Serving the old policies, since a reload failed\n");
-    gateway.fail_to_upgrade();
+    let why = gateway.fail_to_upgrade();
+    assert!(
+        why.contains(" ended: ") && why.contains("bad.yaml:1"),
+        "{why}"
+    );
     hear("RELOADING=1\nSTATUS=Upgrading\n");
     hear("READY=1\nSTATUS=Serving from the old process, since an upgrade failed\n");
 
@@ -42,6 +51,54 @@ fn systemd_hears_of_every_step() {
     hear("READY=1\n");
     signal(gateway.pid(), "TERM");
     hear("STOPPING=1\nSTATUS=Finishing the requests in flight\nEXTEND_TIMEOUT_USEC=40000000\n");
+}
+
+#[test]
+fn systemd_has_adopted_the_new_process_while_the_old_one_still_runs() {
+    let (gateway, _socket) = under_systemd(&Mock::echo(), &[]);
+    let mut idle = gateway.connect();
+    assert_eq!(idle.request("GET /api", &[], b"").status(), 200);
+    let old = gateway.upgrade();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
+    assert_ne!(parent.unwrap().trim().parse(), Ok(old));
+    let children = std::fs::read_to_string(format!("/proc/{old}/task/{old}/children"));
+    assert_eq!(children.unwrap(), "");
+    assert_eq!(gateway.get("/api").status(), 200);
+}
+
+#[test]
+fn a_new_process_that_systemd_has_adopted_is_killed_if_it_hangs() {
+    let (gateway, _socket) = under_systemd(&Mock::echo(), &["--upgrade-timeout", "200ms"]);
+    gateway.install(Some(
+        r#"exec 9<&0; sleep 60 & printf '\0moved %s\n' $! >&0"#,
+    ));
+    let why = gateway.fail_to_upgrade();
+    let (_, process) = why.rsplit_once("process ").unwrap();
+    let (pid, end) = process.split_once(' ').unwrap();
+    assert_eq!(end, "was not ready within 200ms, and was killed");
+    assert!(!gateway.event("upgrading", 0).ends_with(pid));
+    await_end(pid.parse().unwrap());
+}
+
+#[test]
+fn the_sigterm_that_follows_the_end_of_the_new_process_cuts_nothing_short() {
+    let latch = Latch::default();
+    let backend = latch.backend();
+    let (gateway, _socket) = under_systemd(&backend, &[]);
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| gateway.get("/api").status());
+        backend.request(0);
+        let old = gateway.upgrade();
+        signal(gateway.pid(), "KILL");
+        gateway.event("draining", 0);
+        signal(old, "TERM");
+        // Time for it to act on the signal, if it would.
+        std::thread::sleep(Duration::from_millis(200));
+        latch.open();
+        assert_eq!(call.join().unwrap(), 200);
+    });
+    assert_eq!(gateway.event("stopped", 0), "every request has ended");
 }
 
 #[test]
