@@ -11,7 +11,6 @@ from .peers import CUSTOMER, PLAIN, REPLIES, Peers
 from .table import Table
 from .tokens import bearer
 
-SECONDS = 2
 # More than Foregate's cache of tokens holds, so that making room in it is measured too.
 NEW_TOKENS = 30_000
 MOST_FOR_LOG = 1.1
@@ -28,7 +27,9 @@ class Side:
     # Gives a new process for each trial.
     fresh: Callable[[], Server] | None = None
 
-    def cpu(self, seconds: int = SECONDS) -> float:
+    def cpu(self) -> float:
+        # Long enough to get through the new tokens.
+        seconds = 3 if self.call.sends_each_once else 1
         if not self.fresh:
             return self.call.cpu_under_load(seconds)
         server = self.fresh()
@@ -46,8 +47,9 @@ def measure(lab: Lab) -> Iterator[Table]:
     for side in sides:
         side.call.expect(side.reply)
         # Fills the pools and caches.
-        side.cpu(1)
-    cpu = lab.medians({id(side): side.cpu for side in sides})
+        side.cpu()
+    # Trials are many and short, since a shared host's speed changes within seconds.
+    cpu = replace(lab, rounds=3 * lab.rounds).medians({id(side): side.cpu for side in sides})
     for side in sides:
         side.call.expect(side.reply)
 
