@@ -17,10 +17,10 @@ from tempfile import mkdtemp
 from .client import Call
 from .lab import LOAD_CORE, LOOPBACK, PATIENCE_SECONDS, Broken, Lab, Server
 from .peers import PLAIN, start_nginx
-from .proxy import SECONDS
 from .table import Table
 
 ASYNC = {"Prefer": "respond-async"}
+SECONDS = 2
 CALLERS = 64
 WAITING = 10_000
 MEGABYTE = os.urandom(1_000_000)
