@@ -26,13 +26,14 @@ pub async fn verify(
     }
 
     // Boxed, so that the state of a fetch is not part of every request's future.
-    Box::pin(ask(issuers, allowed().collect(), token, from)).await
+    Box::pin(ask(issuers, allowed().collect(), token, digest, from)).await
 }
 
 async fn ask(
     all: &[Arc<Issuer>],
     mut owners: Vec<&Issuer>,
     token: &[u8],
+    digest: Digest,
     from: &Caller,
 ) -> Result<Arc<Identity>, Denied> {
     // Nothing has vouched for `iss` yet: it only chooses whom to ask.
@@ -44,7 +45,7 @@ async fn ask(
     let mut refusal = InvalidToken::Issuer.into();
     for issuer in owners {
         let answer = match claimed {
-            Some(_) => issuer.verify_signed(token, from).await,
+            Some(_) => issuer.verify_signed(token, digest, from).await,
             None => issuer.introspect(token, from).await,
         };
         match answer {

@@ -1,10 +1,9 @@
 //! An issuer at run time: its keys, the tokens that they have verified, and its introspection.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use moka::Expiry;
-use moka::sync::Cache;
+use quick_cache::Weighter;
+use quick_cache::sync::{Cache, DefaultLifecycle};
 use rustc_hash::FxBuildHasher;
 
 use super::introspection::Introspector;
@@ -17,15 +16,14 @@ use crate::spool::Digest;
 
 const CACHE_BYTES: u64 = 32 * 1024 * 1024;
 /// What an entry takes apart from its claims, with the cache's own records of it.
-const ENTRY_BYTES: u32 = 1024;
-const MAX_CACHE_SECONDS: f64 = 3600.0;
+const ENTRY_BYTES: u64 = 1024;
 
 pub struct Issuer {
     keyring: Keyring,
     introspector: Option<Introspector>,
     /// By the token's digest, which is small and is no credential. Only good tokens are kept, so a
     /// stranger can neither fill it nor make its keys collide.
-    verified: Cache<Digest, Verified, FxBuildHasher>,
+    verified: Cache<Digest, Verified, Bytes, FxBuildHasher>,
 }
 
 #[derive(Clone)]
@@ -37,12 +35,9 @@ struct Verified {
 
 impl Issuer {
     pub fn new(settings: IssuerSettings) -> Self {
-        let verified = Cache::<Digest, Verified>::builder()
-            .max_capacity(CACHE_BYTES)
-            // The claims are held as text, and some of them again as fields.
-            .weigher(|_, entry| 2 * entry.identity.claims.len() as u32 + ENTRY_BYTES)
-            .expire_after(WithToken)
-            .build_with_hasher(FxBuildHasher);
+        let entries = (CACHE_BYTES / ENTRY_BYTES) as usize;
+        let lifecycle = DefaultLifecycle::default();
+        let verified = Cache::with(entries, CACHE_BYTES, Bytes, FxBuildHasher, lifecycle);
         Self {
             introspector: settings.introspection.clone().map(Introspector::new),
             keyring: Keyring::new(settings),
@@ -95,6 +90,7 @@ impl Issuer {
     pub(super) async fn verify_signed(
         &self,
         text: &[u8],
+        digest: Digest,
         from: &Caller,
     ) -> Result<Arc<Identity>, Denied> {
         if !self.has_keys() {
@@ -115,7 +111,7 @@ impl Issuer {
             return Err(Denied::KeysUnavailable);
         }
         let verified = result?;
-        self.verified.insert(Digest::of(text), verified.clone());
+        self.verified.insert(digest, verified.clone());
         Ok(verified.identity)
     }
 
@@ -128,12 +124,12 @@ impl Issuer {
     }
 }
 
-/// Frees an entry when its token expires.
-struct WithToken;
+#[derive(Clone)]
+struct Bytes;
 
-impl<K> Expiry<K, Verified> for WithToken {
-    fn expire_after_create(&self, _: &K, entry: &Verified, _: Instant) -> Option<Duration> {
-        let seconds = (entry.identity.expires - now()).clamp(0.0, MAX_CACHE_SECONDS);
-        Some(Duration::from_secs_f64(seconds))
+impl Weighter<Digest, Verified> for Bytes {
+    fn weight(&self, _: &Digest, entry: &Verified) -> u64 {
+        // The claims are held as text, and some of them again as fields.
+        2 * entry.identity.claims.len() as u64 + ENTRY_BYTES
     }
 }

@@ -1,9 +1,9 @@
 //! Values that stand elsewhere: in a `multiRef`, or in a MIME part.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::ops::Range;
 
+use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 
 use super::{Decoder, Result, Unreadable};
@@ -15,9 +15,24 @@ const BODY_DEPTH: usize = 2;
 /// What a look over the whole message has found.
 #[derive(Default)]
 pub(super) struct Targets<'a> {
-    by_id: HashMap<Cow<'a, str>, Bookmark>,
+    /// In the message's order.
+    by_id: IndexMap<Cow<'a, str>, Bookmark>,
+    /// The index after that of the last one found.
+    next: usize,
     /// Where the content of the envelope's last child, the Body, lies if it is all elements.
     body: Option<Range<usize>>,
+}
+
+impl Targets<'_> {
+    /// They are mostly asked for in order, which spares a large table's cache misses.
+    fn find(&mut self, id: &str) -> Option<Bookmark> {
+        let index = match self.by_id.get_index(self.next) {
+            Some((next, _)) if next == id => self.next,
+            _ => self.by_id.get_index_of(id)?,
+        };
+        self.next = index + 1;
+        Some(self.by_id[index])
+    }
 }
 
 impl<'a> Decoder<'_, 'a> {
@@ -50,11 +65,7 @@ impl<'a> Decoder<'_, 'a> {
         if self.targets.is_none() {
             self.targets = Some(self.reader.survey(find_targets)?);
         }
-        let target = self
-            .targets
-            .as_ref()
-            .and_then(|targets| targets.by_id.get(id))
-            .copied();
+        let target = self.targets.as_mut().and_then(|targets| targets.find(id));
         let target = target.ok_or_else(|| {
             Unreadable::new(format!(
                 "it refers to `#{id:.64}`, and no element has that id"
