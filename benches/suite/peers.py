@@ -22,12 +22,13 @@ class Peers:
         for name, message in REPLIES.items():
             (lab.folder / f"{name}.xml").write_bytes(message.soap)
         self.backend = start_nginx(lab, "backend", LOAD_CORE)
+        # Small calls would wait in a backend that is busy sending 10 MB.
+        self.huge_backend = start_nginx(lab, "backend", LOAD_CORE)
 
     def foregate(self, access_log: bool = False) -> Server:
+        ports = {"backend": self.backend.port, "huge_backend": self.huge_backend.port}
         for policy in (FIXTURES / "proxy/policies").iterdir():
-            self.lab.configure(
-                f"proxy/policies/{policy.name}", backend=self.backend.port, access_log=json.dumps(access_log)
-            )
+            self.lab.configure(f"proxy/policies/{policy.name}", **ports, access_log=json.dumps(access_log))
         return self.lab.foregate("proxy/policies")
 
     def nginx(self) -> Server:
