@@ -81,7 +81,7 @@ def troubled_policies(up, down, store):
         "ill": {"issuer": "ill", "jwks": down},
         "opaque": {"issuer": "opaque", "introspection": {"url": down, "client_id": "a", "client_secret": "b"}},
     }
-    shared = {"store": store, "redis": down.replace("http:", "redis:")}
+    shared = {"store": store, "redis": down.replace("http:", "redis:"), "tracing": {"otlp": down}}
     return {
         "gateway": {"tls": {"cert": "cert.pem", "key": "key.pem"}, "issuers": issuers} | shared,
         "guarded": api(auth={"issuer": list(issuers), "audience": "a"}),
