@@ -8,10 +8,13 @@ import pytest
 
 from backend import POLICIES
 
+# As the demo prints it.
+ORDERS = "/docs?urls.primaryName=orders"
+
 
 @pytest.mark.parametrize("prefix", ["", "Bearer ", " bearer  "])
 def test_a_token_opens_an_order_whose_id_is_not_rounded(ui, demo, prefix):
-    ui.visit(demo.url)
+    ui.visit(demo.url, ORDERS)
     ui.authorize(prefix + demo.token())
     operation = ui.open("getOrder")
     status, body = ui.call(operation, id="9007199254740993")
@@ -22,20 +25,20 @@ def test_a_token_opens_an_order_whose_id_is_not_rounded(ui, demo, prefix):
 
 
 def test_authorize_logs_in_through_the_built_in_issuer(ui, demo):
-    ui.visit(demo.url)
+    ui.visit(demo.url, ORDERS)
     ui.log_in(demo.account)
     assert ui.call(ui.open("listOrders"))[0] == "200"
 
 
 def test_without_a_token_the_page_shows_the_problem(ui, demo):
-    ui.visit(demo.url, "/docs/")
+    ui.visit(demo.url, "/docs/?urls.primaryName=orders")
     status, body = ui.call(ui.open("listOrders"))
     assert (status, json.loads(body)["code"]) == ("401", "unauthenticated")
     assert "401" in ui.complaints.pop()
 
 
 def test_an_example_works_as_it_stands(ui, demo):
-    ui.visit(demo.url)
+    ui.visit(demo.url, ORDERS)
     ui.authorize(demo.token())
     status, body = ui.call(ui.open("placeOrder"))
     assert (status, json.loads(body)["status"]) == ("200", "open")
@@ -52,6 +55,7 @@ def test_a_number_in_a_request_body_is_not_rounded(ui, backend, serve):
 
 def test_the_menu_leads_to_another_api(ui, demo):
     ui.visit(demo.url)
+    ui.choose("orders")
     ui.open("getOrder")
     ui.choose("stock")
     ui.authorize(demo.token())
@@ -60,13 +64,13 @@ def test_the_menu_leads_to_another_api(ui, demo):
 
 
 def test_the_page_links_to_the_whole_document(ui, demo):
-    ui.visit(demo.url)
+    ui.visit(demo.url, ORDERS)
     link = ui.page.get_by_role("link", name="OpenAPI document")
     assert link.evaluate("link => link.href") == f"{demo.url}/openapi/orders.json"
 
 
 def test_the_list_of_schemas_has_references_replaced(ui, demo):
-    ui.visit(demo.url)
+    ui.visit(demo.url, ORDERS)
     ui.page.get_by_role("button", name="Schemas").click()
     order = ui.page.locator(".models article").filter(has=ui.page.get_by_text("Order", exact=True)).first
     order.get_by_role("button", name="Expand all").first.click()
