@@ -98,7 +98,7 @@ impl<H: Handler> Port<H> {
         let mut place = self.room.enter().await;
         let has_room = place.is_some();
         if !has_room {
-            place = self.room_to_refuse.enter().await;
+            place = self.room_to_refuse.enter_now().await;
         }
         let Some(_place) = place else { return };
         let _counted = self.open.as_ref().filter(|_| has_room).map(Counted::new);

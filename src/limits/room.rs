@@ -16,10 +16,14 @@ const GRACE: Duration = Duration::from_millis(250);
 /// How long a newcomer waits for a place that is being given up.
 const HANDOVER: Duration = Duration::from_secs(2);
 
+/// How many newcomers may wait for others' grace to end. Each holds a descriptor.
+const MAX_IN_LOBBY: usize = 1024;
+
 pub type Place = OwnedSemaphorePermit;
 
 pub struct Room {
     places: Arc<Semaphore>,
+    lobby: Semaphore,
     idle: Mutex<Queue>,
 }
 
@@ -41,12 +45,24 @@ impl Room {
     pub fn new(places: usize) -> Self {
         Self {
             places: Arc::new(Semaphore::new(places)),
+            lobby: Semaphore::new(places.min(MAX_IN_LOBBY)),
             idle: Mutex::default(),
         }
     }
 
-    /// `None` if every place is in use.
+    /// `None` if every place is in use. A crowd can take them all within its grace, so that is waited out.
     pub async fn enter(&self) -> Option<Place> {
+        if let Some(place) = self.enter_now().await {
+            return Some(place);
+        }
+        let _seat = self.lobby.try_acquire().ok()?;
+        // Twice, since a crowd also makes timers late.
+        Box::pin(sleep(2 * GRACE)).await;
+        self.enter_now().await
+    }
+
+    /// `None` if every place is in use or within its grace.
+    pub async fn enter_now(&self) -> Option<Place> {
         if let Ok(place) = self.places.clone().try_acquire_owned() {
             return Some(place);
         }

@@ -271,9 +271,8 @@ fn a_full_gateway_gives_a_newcomer_the_place_of_a_connection_with_no_request() {
             assert_eq!(idle.read_reply().status(), 200);
         }
         gateway.await_metric("foregate_connections", 1.0);
-        until("a newcomer is served", || {
-            gateway.get("/api").status() == 200
-        });
+        // It comes while the other is still within its grace.
+        assert_eq!(gateway.get("/api").status(), 200);
         assert!(idle.is_closed());
     }
 }
