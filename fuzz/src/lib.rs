@@ -1,5 +1,8 @@
 //! The gateway's modules that do no I/O, compiled by themselves so that nothing else is instrumented.
 
+// All that `openapi` needs of the catalog.
+#[path = "../../src/catalog/prose.rs"]
+pub mod catalog;
 #[path = "../../src/codec/mod.rs"]
 pub mod codec;
 #[path = "../../src/json/mod.rs"]
