@@ -23,7 +23,7 @@ pub struct Issuer {
     introspector: Option<Introspector>,
     /// By the token's digest, which is small and is no credential. Only good tokens are kept, so a
     /// stranger can neither fill it nor make its keys collide.
-    verified: Cache<Digest, Verified, Bytes, FxBuildHasher>,
+    verified: Cache<Digest, Verified, EntrySize, FxBuildHasher>,
 }
 
 #[derive(Clone)]
@@ -37,7 +37,7 @@ impl Issuer {
     pub fn new(settings: IssuerSettings) -> Self {
         let entries = (CACHE_BYTES / ENTRY_BYTES) as usize;
         let lifecycle = DefaultLifecycle::default();
-        let verified = Cache::with(entries, CACHE_BYTES, Bytes, FxBuildHasher, lifecycle);
+        let verified = Cache::with(entries, CACHE_BYTES, EntrySize, FxBuildHasher, lifecycle);
         Self {
             introspector: settings.introspection.clone().map(Introspector::new),
             keyring: Keyring::new(settings),
@@ -125,9 +125,9 @@ impl Issuer {
 }
 
 #[derive(Clone)]
-struct Bytes;
+struct EntrySize;
 
-impl Weighter<Digest, Verified> for Bytes {
+impl Weighter<Digest, Verified> for EntrySize {
     fn weight(&self, _: &Digest, entry: &Verified) -> u64 {
         // The claims are held as text, and some of them again as fields.
         2 * entry.identity.claims.len() as u64 + ENTRY_BYTES

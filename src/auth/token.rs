@@ -136,9 +136,7 @@ pub(super) fn claimed_issuer(text: &[u8]) -> Option<Option<String>> {
     let [Some(header), Some(claims), Some(_), None] = [(); 4].map(|()| parts.next()) else {
         return None;
     };
-    let header = BASE64_URL_SAFE_NO_PAD.decode(header).ok()?;
-    serde_json::from_slice::<IgnoredAny>(&header).ok()?;
-    header.trim_ascii_start().strip_prefix(b"{")?;
+    decode::<Map<String, Value>>(header).ok()?;
     Some(decode::<Claimed>(claims).ok().map(|claimed| claimed.iss))
 }
 
