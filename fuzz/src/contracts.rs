@@ -21,6 +21,7 @@ pub static OPERATIONS: LazyLock<Vec<Arc<Operation>>> = LazyLock::new(|| {
         let settings = Settings {
             port: Some(port.to_owned()),
             headers: Headers::All,
+            request_headers: Vec::new(),
             blank: None,
             mtom: Some(with_options && wsdl == LITERAL),
             options: Options {

@@ -3,14 +3,15 @@
 use bytes::Bytes;
 
 use super::headers::is_same_to_cgi;
-use super::{Input, InvalidInput};
+use super::{Input, InvalidInput, soap_headers};
 use crate::backend::Request;
-use crate::catalog::SoapOperation;
+use crate::catalog::{SoapHeaders, SoapOperation};
 use crate::codec::Violation;
 use crate::expr::{EACH, Expr, Scope};
 use crate::json::{self, Value};
 use crate::mapping::{HeaderChanges, REQUEST, RequestMapping, require_claim, segment};
 use crate::schema::Validator;
+use crate::soap::HEADERS;
 
 pub(super) struct Mapped<'a> {
     pub mapping: &'a RequestMapping,
@@ -111,12 +112,17 @@ impl<'a> Mapped<'a> {
     pub fn soap_input<'v>(
         &self,
         operation: &SoapOperation,
+        headers: &SoapHeaders,
         given: Value<'v>,
     ) -> Result<Value<'v>, InvalidInput> {
+        let start = self.mapping.content.start(Some(given), &self.scope)?;
+        if let Some(start) = &start {
+            soap_headers::refuse_reserved(headers, start)?;
+        }
         let mut value = self
             .mapping
             .content
-            .apply(Some(given), &self.scope)?
+            .finish(start, &self.scope)?
             .unwrap_or(Value::Object(Vec::new()));
         let plans = &operation.contract.plans;
         let is_text = |from: &[String]| {
@@ -132,11 +138,14 @@ impl<'a> Mapped<'a> {
             let Some((key, parents)) = to.split_last() else {
                 continue;
             };
-            let parent = parents
-                .iter()
-                .try_fold(operation.contract.input.content, |id, key| {
-                    Some(plans.object(id)?.declaration(key)?.type_id)
-                });
+            let input = &operation.contract.input;
+            let (root, parents) = match parents.split_first() {
+                Some((first, below)) if first == HEADERS => (input.all_headers, below),
+                _ => (Some(input.content), parents),
+            };
+            let parent = parents.iter().fold(root, |id, key| {
+                Some(plans.object(id?)?.declaration(key)?.type_id)
+            });
             let parameter = parent.and_then(|parent| plans.parameter(parent, key));
             if let (Some(parameter), Some(place)) = (
                 parameter,

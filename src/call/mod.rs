@@ -11,6 +11,7 @@ mod own;
 mod pages;
 mod prepare;
 mod reshape;
+mod soap_headers;
 mod soap_reply;
 mod soap_request;
 mod span;

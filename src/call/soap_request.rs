@@ -9,7 +9,7 @@ use url::{Position, Url};
 
 use super::headers::identify;
 use super::mapped::Mapped;
-use super::{Input, InvalidInput};
+use super::{Input, InvalidInput, soap_headers};
 use crate::backend::{Endpoint, Request};
 use crate::catalog::SoapOperation;
 use crate::codec::Violation;
@@ -21,9 +21,11 @@ pub(super) fn prepare(
     mapped: Option<&Mapped<'_>>,
 ) -> Result<Request, InvalidInput> {
     with_value(operation, input, |mut value, mut violations| {
+        let headers = &input.found.operation.soap_headers;
         if let Some(mapped) = mapped {
-            value = mapped.soap_input(operation, value)?;
+            value = mapped.soap_input(operation, headers, value)?;
         }
+        soap_headers::admit(headers, operation, &mut value)?;
         let mut request = match envelope(
             operation,
             value,

@@ -7,8 +7,8 @@ use super::operation::Inherited;
 use super::own_call::Context;
 use super::router::Router;
 use super::{
-    Api, Kind, Network, Operation, Refresh, Route, Stream, Verdict, backend, http, imported, job,
-    library, listening, local, login, mapping, publish, soap, stream,
+    Api, Kind, Network, Operation, Refresh, Route, Stream, Verdict, backend, http, http_headers,
+    imported, job, library, listening, local, login, mapping, publish, soap, soap_headers, stream,
 };
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, Place};
 
@@ -115,6 +115,10 @@ pub(super) fn compile(
     }
     job::remember_requests(&mut operations);
     interfaces.attach(policy, &mut operations, &at);
+    match &service.contract {
+        Some(contract) => soap_headers::assign(&mut operations, policy, contract, &at),
+        None => http_headers::close(&mut operations, policy, &at),
+    }
     if let Some(operation) = operations.iter().find(|operation| {
         operation.job.is_some() && login.as_ref().is_some_and(|login| login.forwards())
     }) {

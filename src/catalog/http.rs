@@ -38,7 +38,7 @@ pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
 }
 
 pub(super) fn draft(name: &str, policy: &OperationPolicy, at: &Place<'_>) -> Draft {
-    for key in ["faults", "operation"]
+    for key in ["faults", "operation", "soap"]
         .into_iter()
         .filter(|key| at.key(*key).is_given())
     {

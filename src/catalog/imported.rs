@@ -220,6 +220,8 @@ struct Remainder<'a> {
     policy: &'a OperationPolicy,
     /// The query parameters that the gateway sets.
     fixed: Vec<String>,
+    /// The headers that other operations' mappings set.
+    closed: Vec<String>,
     mapping: Value<'static>,
 }
 
@@ -244,6 +246,7 @@ impl<'a> Remainder<'a> {
         Self {
             policy,
             fixed: fixed.collect(),
+            closed: super::http_headers::closed(api, &at.source.top()),
             mapping: super::mapping::source(&[at.clone(), at.source.top()], "request")
                 .unwrap_or(Value::Null),
         }
@@ -282,6 +285,7 @@ impl Wanted for Remainder<'_> {
         match place {
             In::Query if is_mapped("query") => false,
             In::Headers if is_mapped("headers") => false,
+            In::Headers if self.closed.iter().any(|closed| is_same(closed)) => false,
             In::Path => routes.any(|route| route.param_names().any(|own| own == name)),
             In::Query => !self.fixed.iter().any(|fixed| is_same(fixed)),
             In::Headers => !NOT_THE_CALLERS.into_iter().any(is_same),

@@ -9,7 +9,8 @@ use crate::mapping::{CALLER, REQUEST};
 use crate::policy::{ApiPolicy, Deed, OperationPolicy, Place};
 
 /// The keys that are about calling a backend.
-const FOR_A_BACKEND: [&str; 8] = [
+const FOR_A_BACKEND: [&str; 9] = [
+    "soap",
     "to",
     "operation",
     "request",

@@ -12,13 +12,18 @@ use crate::policy::{Place, suggest};
 pub(super) type Levels<'a> = &'a [Place<'a>];
 
 pub(super) fn source(levels: Levels<'_>, key: &str) -> Option<Value<'static>> {
-    levels
-        .iter()
-        .filter_map(|at| at.key(key).json())
-        .reduce(|own, mut inherited| {
-            make_way(&own, &mut inherited, key == RESPONSE.0);
-            lay_over(own, inherited)
-        })
+    combine(levels.iter().map(|at| at.key(key).json()), key)
+}
+
+/// Lays each source of `key` over the next.
+fn combine(
+    sources: impl IntoIterator<Item = Option<Value<'static>>>,
+    key: &str,
+) -> Option<Value<'static>> {
+    sources.into_iter().flatten().reduce(|own, mut inherited| {
+        make_way(&own, &mut inherited, key == RESPONSE.0);
+        lay_over(own, inherited)
+    })
 }
 
 /// Where an operation replaces the body, what its API sets or removes still holds, and applies afterwards.
@@ -96,8 +101,10 @@ pub(super) fn report(levels: Levels<'_>, flaws: Flaws) {
     }
 }
 
+/// `inherited` is as much of the API's `request` as applies to the operation.
 pub(super) fn request(
     levels: Levels<'_>,
+    inherited: Option<Value<'static>>,
     kind: &Kind,
     routes: &[Route],
     is_paged: bool,
@@ -105,8 +112,8 @@ pub(super) fn request(
 ) -> Option<RequestMapping> {
     let variables = &[REQUEST, CALLER, PAGE][..2 + usize::from(is_paged)];
     let holes = holes(kind, routes, library, variables, &levels[0]);
-    let source =
-        source(levels, REQUEST.0).or((!holes.is_empty()).then_some(Value::Object(Vec::new())))?;
+    let source = combine([levels[0].key(REQUEST.0).json(), inherited], REQUEST.0)
+        .or((!holes.is_empty()).then_some(Value::Object(Vec::new())))?;
     let mut flaws = Flaws::new();
     let mapping = RequestMapping::compile(&source, holes, library, variables, &mut flaws);
     for (key, discarded) in [

@@ -6,6 +6,7 @@ mod api;
 mod backend;
 mod guards;
 mod http;
+mod http_headers;
 mod imported;
 mod interface;
 mod issuers;
@@ -28,6 +29,7 @@ mod router;
 mod settings;
 mod soap;
 mod soap_checks;
+mod soap_headers;
 mod stream;
 
 use std::path::Path;
@@ -50,6 +52,7 @@ pub use refresh::Refresh;
 pub use router::NoRoute;
 pub use settings::{Settings, Tracing};
 pub use soap::{SoapOperation, ports_if_apart};
+pub use soap_headers::SoapHeaders;
 pub use stream::{Entrance, Stream};
 
 use crate::auth::local::LocalSettings;

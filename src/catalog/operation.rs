@@ -7,8 +7,8 @@ use super::guards::{self, Access};
 use super::issuers::Issuers;
 use super::own_call::Context;
 use super::{
-    CacheSettings, Entrance, IssueToken, JobAction, JobSettings, Paging, Route, SoapOperation, job,
-    mapping, soap_checks,
+    CacheSettings, Entrance, IssueToken, JobAction, JobSettings, Paging, Route, SoapHeaders,
+    SoapOperation, job, mapping, soap_checks, soap_headers,
 };
 use crate::auth::Rule;
 use crate::interface::Interface;
@@ -36,6 +36,7 @@ pub struct Operation {
     /// Its JSON Schemas.
     pub interface: Option<Arc<Interface>>,
     pub request: Option<Box<RequestMapping>>,
+    pub soap_headers: SoapHeaders,
     pub reply: Option<Arc<ReplyRules>>,
     pub paging: Option<Box<Paging>>,
     /// What all of its expressions read, but for those of `errors`.
@@ -102,6 +103,7 @@ impl Operation {
             cache: None,
             interface: None,
             request: None,
+            soap_headers: SoapHeaders::default(),
             reply: None,
             paging: None,
             reads: Reads::default(),
@@ -294,8 +296,16 @@ impl Inherited<'_> {
     ) {
         let (levels, library) = ([at.clone(), self.at.clone()], context.library);
         if !own.is_local() {
+            let mut inherited = self.at.key(REQUEST.0).json();
+            if let (Some(request), Some(soap), Some(service)) =
+                (&mut inherited, operation.kind.soap(), context.service)
+            {
+                let opened = soap_headers::opened(self.policy, &operation.name);
+                soap_headers::skip_rules(request, soap, service, opened);
+            }
             operation.request = mapping::request(
                 &levels,
+                inherited,
                 &operation.kind,
                 &operation.routes,
                 at.key("paginate").is_given(),

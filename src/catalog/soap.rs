@@ -9,12 +9,12 @@ use url::{Position, Url};
 
 use super::api::{Draft, Service};
 use super::refresh::{Refresh, WsdlSource};
-use super::{Kind, Network, Route, login};
+use super::{Kind, Network, Route, login, soap_headers};
 use crate::codec::Options;
 use crate::policy::{
     AnyContent, ApiPolicy, Expose, Mistake, Numbers, OperationPolicy, Place, SoapPolicy, suggest,
 };
-use crate::soap::{self, Blank, HEADERS, Headers};
+use crate::soap::{self, Headers};
 use crate::sources::is_url;
 use crate::xsd;
 
@@ -128,11 +128,8 @@ pub(super) fn service(
             ));
         }
     }
-    if let Some(Blank::Field { pointer, .. }) = login::blank(api)
-        && let [first, header, ..] = &pointer.0[..]
-        && first == HEADERS
-        && policy.headers.contains(header)
-    {
+    let mut open = policy.headers.iter();
+    if let Some(header) = open.find(|header| soap_headers::is_the_logins(api, header)) {
         soap_at.key("headers").report(format!(
             "`{header}` carries the gateway's own session, so callers cannot have it"
         ));
@@ -214,6 +211,7 @@ fn contract(
     let settings = soap::Settings {
         port: policy.port.clone(),
         headers: Headers::Only(policy.headers.clone()),
+        request_headers: soap_headers::opened_anywhere(api),
         mtom: policy.mtom,
         blank: login::blank(api),
         options: Options {

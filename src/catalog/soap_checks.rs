@@ -84,7 +84,7 @@ pub(super) fn check_mapping(
         object
             .keys()
             .chain(input.attachments.iter().map(|part| part.key.as_str()))
-            .chain(input.headers.map(|_| HEADERS)),
+            .chain(input.header_names.first().map(|_| HEADERS)),
     );
     let of_body = source
         .get("body")
@@ -106,7 +106,7 @@ pub(super) fn check_mapping(
     for (under, written, key, rule) in of_body.chain(of_set) {
         if (*rule != Value::Null || mapping.content.replaces) && !known.contains(&key.as_str()) {
             let hint = if key == HEADERS {
-                "list the header in `soap.headers`".to_owned()
+                "the WSDL declares no header for it".to_owned()
             } else {
                 suggest(&key, &known)
             };

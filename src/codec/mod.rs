@@ -14,7 +14,7 @@ use crate::json::Value;
 
 pub use compile::{Compiler, Part, unique};
 pub use decode::{Decoder, Drift, Unreadable};
-pub use encode::{Encoded, Encoder, Encoding, Violation};
+pub use encode::{Encoded, Encoder, Encoding, Violation, suggestion};
 pub use parameter::Parameter;
 pub use plan::{
     Attribute, Content, Element, Field, Form, Group, Member, Name, Object, Options, Plans, Scalar,

@@ -7,7 +7,8 @@ use quick_xml::{Reader, Writer, XmlVersion};
 
 use super::{Entry, Fault};
 use crate::catalog::{Operation, Route, SoapOperation};
-use crate::soap::Version;
+use crate::mapping::{Content, Rule};
+use crate::soap::{HEADERS, Version};
 use crate::xml::{self, write};
 
 #[derive(Debug)]
@@ -40,7 +41,7 @@ impl Original {
         let maps_request = operation
             .request
             .as_ref()
-            .is_some_and(|request| !request.content.is_empty())
+            .is_some_and(|request| changes_soap_body(&request.content))
             || operation.interface.is_some();
         if maps_request
             || operation.paging.is_some()
@@ -126,6 +127,12 @@ impl Original {
             (local, _) => local == "EndpointReference",
         }
     }
+}
+
+/// Whether a mapping does more than set or remove SOAP headers.
+fn changes_soap_body(content: &Content) -> bool {
+    let is_for_headers = |rule: &Rule| matches!(rule, Rule::Map(rules) if rules.iter().all(|(key, _)| key == HEADERS));
+    content.replaces || !content.steps.iter().all(is_for_headers)
 }
 
 /// The tag, with the gateway's URL in place of an address or of an import's location.

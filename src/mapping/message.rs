@@ -286,16 +286,30 @@ impl Content {
         base: Option<Value<'v>>,
         scope: &Scope<'_>,
     ) -> Result<Option<Value<'v>>, MappingError> {
-        let (first, rest) = self
-            .steps
-            .split_at(usize::from(self.replaces).min(self.steps.len()));
-        let start = match first {
-            [] => base,
-            [Rule::Remove] => None,
-            [rule, ..] => rule.build(scope)?,
-        };
-        rest.iter()
-            .try_fold(start, |body, rule| rule.merge(body, scope, None))
+        self.finish(self.start(base, scope)?, scope)
+    }
+
+    /// What the merging steps are laid over: `base`, or whatever replaces it.
+    pub fn start<'v>(
+        &self,
+        base: Option<Value<'v>>,
+        scope: &Scope<'_>,
+    ) -> Result<Option<Value<'v>>, MappingError> {
+        match self.steps.first().filter(|_| self.replaces) {
+            None => Ok(base),
+            Some(Rule::Remove) => Ok(None),
+            Some(rule) => rule.build(scope),
+        }
+    }
+
+    /// Applies the merging steps to what [`start`](Self::start) gave.
+    pub fn finish<'v>(
+        &self,
+        start: Option<Value<'v>>,
+        scope: &Scope<'_>,
+    ) -> Result<Option<Value<'v>>, MappingError> {
+        let mut merging = self.steps.iter().skip(usize::from(self.replaces));
+        merging.try_fold(start, |body, rule| rule.merge(body, scope, None))
     }
 
     /// The new body's bytes, in the form that the headers name. If they name none, it is added to them.

@@ -53,9 +53,13 @@ impl Describer<'_> {
         mapped_index: Option<usize>,
     ) -> Described {
         let mut parts = match (&operation.kind, &mut self.schemas) {
-            (Kind::Soap(soap), Some(schemas)) => {
-                super::soap::parts(schemas, soap, route, method, names)
-            }
+            (Kind::Soap(soap), Some(schemas)) => super::soap::parts(
+                schemas,
+                (soap, &operation.soap_headers),
+                route,
+                method,
+                names,
+            ),
             (Kind::Stream(entrance), _) => streams::parts(self.api, *entrance, names),
             _ => http_parts(&operation.limits, route, method, names),
         };
@@ -124,11 +128,13 @@ impl Describer<'_> {
     fn backend_input(&mut self, operation: &Operation) -> Option<RefOr<Schema>> {
         operation.request.as_ref()?;
         match operation.kind.soap() {
-            Some(soap) => Some(self.schemas.as_mut()?.message(
-                &soap.contract.input,
-                Direction::Request,
-                &[],
-            )),
+            Some(soap) => {
+                let (input, headers) = (&soap.contract.input, &operation.soap_headers);
+                let mut unused = headers.closed.clone();
+                unused.retain(|name| !headers.mapped.contains(name));
+                let (schemas, headers) = (self.schemas.as_mut()?, (input.all_headers, &*unused));
+                Some(schemas.message(input, Direction::Request, &[], headers))
+            }
             None => Some(exact::schema(
                 &self
                     .writer

@@ -12,13 +12,13 @@ use utoipa::openapi::{Ref, RefOr, Required, Response, ResponseBuilder};
 use super::operation::{JSON, Parts, content, parameter};
 use super::schema::{Direction, Schemas};
 use super::{example, problems};
-use crate::catalog::{Route, SoapOperation, markdown};
+use crate::catalog::{Route, SoapHeaders, SoapOperation, markdown};
 use crate::problem::Code;
 use crate::soap::DeclaredFault;
 
 pub(super) fn parts(
     schemas: &mut Schemas,
-    soap: &SoapOperation,
+    (soap, headers): (&SoapOperation, &SoapHeaders),
     route: &Route,
     method: &Method,
     names: &[String],
@@ -78,7 +78,12 @@ pub(super) fn parts(
         let body = RequestBodyBuilder::new().content(
             JSON,
             content(
-                schemas.message(input, Direction::Request, &in_path),
+                schemas.message(
+                    input,
+                    Direction::Request,
+                    &in_path,
+                    (input.headers, &headers.closed),
+                ),
                 example,
             ),
         );
@@ -92,7 +97,7 @@ pub(super) fn parts(
                 .content(
                     JSON,
                     content(
-                        schemas.message(output, Direction::Reply, &[]),
+                        schemas.message(output, Direction::Reply, &[], (output.headers, &[])),
                         example::reply(contract),
                     ),
                 ),

@@ -88,6 +88,8 @@ pub struct OperationPolicy {
     pub to: Option<Target>,
     /// The WSDL's operation that it calls. Default: the one of its own name.
     pub operation: Option<String>,
+    /// What it takes beyond the API's `soap`.
+    pub soap: Option<OperationSoapPolicy>,
     /// What the operation does, in Markdown.
     pub description: Option<String>,
     /// Overrides the API's `auth` key by key; scopes add up.
@@ -121,6 +123,14 @@ pub struct OperationPolicy {
     pub issue_token: Option<IssueTokenPolicy>,
     /// The HTTP status for a SOAP fault, by its name or code.
     pub faults: Option<IndexMap<String, FaultStatus>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OperationSoapPolicy {
+    /// The SOAP headers that callers may send to this operation, even if a mapping sets them elsewhere.
+    #[serde(default)]
+    pub headers: Vec<String>,
 }
 
 impl OperationPolicy {
@@ -175,7 +185,7 @@ pub struct SoapPolicy {
     /// Local files for imports, by the URL that imports them.
     #[serde(default)]
     pub locations: IndexMap<String, String>,
-    /// The declared SOAP headers that callers may send and see.
+    /// The declared SOAP headers that callers may send and see. They cannot send one that a mapping sets.
     #[serde(default)]
     pub headers: Vec<String>,
     /// Which operations exist once `operations` is given. Default: listed.

@@ -49,6 +49,8 @@ impl Bundle {
         let Settings {
             port,
             headers,
+            // They are for reading a caller's request, which has been done by the time that a call is stored.
+            request_headers: _,
             mtom,
             options,
             blank,
@@ -93,6 +95,7 @@ impl Bundle {
             port: stored["port"].as_str().map(str::to_owned),
             headers: serde_json::from_value(stored["headers"].clone())
                 .map_or(Headers::All, Headers::Only),
+            request_headers: Vec::new(),
             blank: match &stored["blank"] {
                 Value::Null => None,
                 blank => Some(match blank["field"].as_str() {

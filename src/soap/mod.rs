@@ -20,7 +20,7 @@ pub use self::scrub::text as without_internals;
 pub use self::serve::envelope_text;
 pub use self::service::{Headers, Service, Settings, Verdict};
 pub use self::write::Outgoing;
-use crate::codec::{Element, Name, Plans};
+use crate::codec::{Element, Name, Object, Plans};
 pub use crate::wsdl::Version;
 use crate::xsd::TypeId;
 
@@ -57,6 +57,10 @@ pub struct Message {
     whole: TypeId,
     /// The object under `$headers`, if the policy lets callers at any.
     pub headers: Option<TypeId>,
+    /// The same with all that the gateway itself can send in a request.
+    pub all_headers: Option<TypeId>,
+    /// Every header that it declares.
+    pub header_names: Vec<String>,
     pub attachments: Vec<MimePart>,
     pub encoded: bool,
     layout: Layout,
@@ -83,7 +87,23 @@ pub struct DeclaredFault {
     has_element: bool,
 }
 
+impl Message {
+    pub fn declares_header(&self, name: &str) -> bool {
+        self.header_names.iter().any(|own| own == name)
+    }
+}
+
 impl Operation {
+    /// The request headers that the policy lists for callers.
+    pub fn callers_headers(&self) -> Option<&Object> {
+        self.plans.object(self.input.headers?)
+    }
+
+    /// The request headers that the gateway can send.
+    pub fn all_headers(&self) -> Option<&Object> {
+        self.plans.object(self.input.all_headers?)
+    }
+
     /// A key that every request needs, and that a URL cannot give.
     pub fn key_that_needs_a_body(&self) -> Option<&str> {
         let mut required = self.plans.object(self.input.content)?.required_keys();

@@ -44,12 +44,10 @@ impl Operation {
         &self.quoted_action[1..self.quoted_action.len() - 1]
     }
 
-    /// The header blocks that callers may send.
+    /// The header blocks that the policy lists for callers.
     pub fn header_elements(&self) -> impl Iterator<Item = &QName> {
         let fields = self
-            .input
-            .headers
-            .and_then(|record| self.plans.object(record))
+            .callers_headers()
             .into_iter()
             .flat_map(|record| &record.fields);
         fields.filter_map(|field| Some(&field.element()?.name.xml))
@@ -61,7 +59,8 @@ impl Operation {
         value: Value<'_>,
         version: Version,
     ) -> Option<Result<Outgoing, Vec<Violation>>> {
-        Some(self.write_as(self.output.as_ref()?, value, None, Some(version)))
+        let output = self.output.as_ref()?;
+        Some(self.write_as(output, output.headers, value, None, Some(version)))
     }
 
     /// The detail of a fault that has been read as JSON: the `xmlns` attributes for its element, and its content.

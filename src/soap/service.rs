@@ -18,6 +18,8 @@ const UNQUOTABLE: &AsciiSet = &CONTROLS.add(b'"').add(b'\\');
 pub struct Settings {
     pub port: Option<String>,
     pub headers: Headers,
+    /// More headers that callers may send, to some operations.
+    pub request_headers: Vec<String>,
     /// Overrides what the binding's policy says.
     pub mtom: Option<bool>,
     pub options: Options,
@@ -178,7 +180,8 @@ impl Draft {
             compiler,
             &exchange.input,
             format!("{name}Request"),
-            settings,
+            &settings.headers,
+            Some(&settings.request_headers),
         )?;
         Ok(Self {
             faults,
@@ -190,7 +193,15 @@ impl Draft {
             output: exchange
                 .output
                 .as_ref()
-                .map(|output| message(compiler, output, format!("{name}Response"), settings))
+                .map(|output| {
+                    message(
+                        compiler,
+                        output,
+                        format!("{name}Response"),
+                        &settings.headers,
+                        None,
+                    )
+                })
                 .transpose()?,
         })
     }
@@ -238,11 +249,13 @@ impl Draft {
     }
 }
 
+/// Only a request has `request_headers`.
 fn message(
     compiler: &mut Compiler,
     message: &wsdl::Message,
     title: String,
-    settings: &Settings,
+    listed: &Headers,
+    request_headers: Option<&[String]>,
 ) -> Result<Message, Mistake> {
     let key_for = |part: &wsdl::Part, occurs| codec::Part {
         key: part.name.clone(),
@@ -250,26 +263,37 @@ fn message(
         occurs,
         attached_as: part.attached_as.clone(),
     };
-    let is_open = |name: &String| match &settings.headers {
+    let is_open = |name: &String| match listed {
         Headers::All => true,
-        Headers::Only(names) => names.contains(name),
+        Headers::Only(names) => {
+            names.contains(name) || request_headers.is_some_and(|more| more.contains(name))
+        }
     };
-    let mut headers = Vec::new();
-    for (_, part) in message.headers.iter().filter(|(name, _)| is_open(name)) {
+    let (mut open, mut all) = (Vec::new(), Vec::new());
+    for (name, part) in &message.headers {
         let part = part.as_ref().map_err(Clone::clone).and_then(|part| {
             match &compiler.plans()[part.element.type_id].flaw {
                 Some(flaw) => Err(Mistake::clone(flaw)),
                 None => Ok(part),
             }
         });
-        match (part, &settings.headers) {
-            (Ok(part), _) => headers.push(key_for(part, Occurs::OPTIONAL)),
-            (Err(mistake), Headers::Only(_)) => return Err(mistake),
-            (Err(_), Headers::All) => {}
+        match (part, listed) {
+            (Ok(part), _) => {
+                open.extend(is_open(name).then(|| key_for(part, Occurs::OPTIONAL)));
+                all.push(key_for(part, Occurs::OPTIONAL));
+            }
+            (Err(mistake), Headers::Only(_)) if is_open(name) => return Err(mistake),
+            (Err(_), _) => {}
         }
     }
-    let headers =
-        (!headers.is_empty()).then(|| compiler.record(format!("{title}Headers"), &headers, false));
+    let mut record = |parts: &[codec::Part]| {
+        (!parts.is_empty()).then(|| compiler.record(format!("{title}Headers"), parts, false))
+    };
+    let headers = record(&open);
+    let all_headers = match request_headers {
+        Some(_) if all.len() > open.len() => record(&all),
+        _ => headers,
+    };
 
     let sole_object = match (&message.wrapper, &message.body[..]) {
         (None, [part]) => match compiler.plans()[part.element.type_id].shape {
@@ -318,6 +342,8 @@ fn message(
         content,
         whole: content,
         headers,
+        all_headers,
+        header_names: Vec::from_iter(message.headers.iter().map(|(name, _)| name.clone())),
         attachments: message.attachments.iter().map(mime_part).collect(),
         encoded: message.encoded,
         layout,

@@ -8,6 +8,7 @@ use super::{HEADERS, Layout, Message, Operation, Version, multipart};
 use crate::codec::{BLANK, Encoder, Encoding, Violation};
 use crate::json::Value;
 use crate::xml::{ns, write};
+use crate::xsd::TypeId;
 use crate::xsd::simple::decode_base64;
 
 const NOT_IN_CONTENT_ID: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -23,25 +24,27 @@ pub struct Outgoing {
 }
 
 impl Operation {
+    /// A request for the backend, with any header that it declares: the caller's have been checked before.
     /// `to` is the address that WS-Addressing names, if the binding asks for it.
     pub fn write_request(&self, input: Value, to: &str) -> Result<Outgoing, Vec<Violation>> {
-        self.write(&self.input, input, Some(to))
+        self.write_as(&self.input, self.input.all_headers, input, Some(to), None)
     }
 
-    /// Writes either of the operation's messages. Only a request has `to`.
+    /// Writes either of the operation's messages, as callers have them. Only a request has `to`.
     pub fn write(
         &self,
         message: &Message,
         value: Value,
         to: Option<&str>,
     ) -> Result<Outgoing, Vec<Violation>> {
-        self.write_as(message, value, to, None)
+        self.write_as(message, message.headers, value, to, None)
     }
 
     /// `relayed` is the version of a client that is to get a backend's reply.
     pub(super) fn write_as(
         &self,
         message: &Message,
+        headers: Option<TypeId>,
         mut value: Value,
         to: Option<&str>,
         relayed: Option<Version>,
@@ -58,7 +61,7 @@ impl Operation {
         let mut encoder = Encoder::new(&self.plans, &value);
         (encoder.encoding, encoder.mtom) = (message.encoded.then_some(encoding), self.mtom);
         encoder.tolerant = relayed.is_some();
-        self.write_header(&mut encoder, message, &mut value, to, room);
+        self.write_header(&mut encoder, headers, &mut value, to, room);
         attach_parts(&mut encoder, message, &mut value);
 
         encoder.out.push_str("<soap:Body>");
@@ -127,14 +130,12 @@ impl Operation {
     fn write_header(
         &self,
         encoder: &mut Encoder,
-        message: &Message,
+        headers: Option<TypeId>,
         value: &mut Value,
         to: Option<&str>,
         room: Option<&Room>,
     ) {
-        let mut given = message
-            .headers
-            .and_then(|record| Some((record, value.remove(HEADERS)?)));
+        let mut given = headers.and_then(|record| Some((record, value.remove(HEADERS)?)));
         let addressing = self.addressing.as_ref().zip(to);
         if given.is_none() && addressing.is_none() && matches!(room, None | Some(Room::Argument(_)))
         {

@@ -405,7 +405,7 @@ fn size_of_json(value: &Value) -> usize {
 }
 
 /// "; did you mean `x`?", or the few names there are, or nothing.
-pub(super) fn suggestion<'n>(given: &str, names: impl Iterator<Item = &'n str>) -> String {
+pub fn suggestion<'n>(given: &str, names: impl Iterator<Item = &'n str>) -> String {
     let (given, names) = (
         format!("{given:.64}").to_lowercase(),
         names.collect::<Vec<_>>(),

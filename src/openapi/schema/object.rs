@@ -9,15 +9,22 @@ use crate::soap::{HEADERS, Message};
 use crate::xsd::{Occurs, TypeId};
 
 impl Schemas<'_> {
-    /// A whole message. `without` are the keys that the route's path fills.
+    /// A whole message. `without` are the keys that the route's path fills, and `headers` is the object under
+    /// `$headers` with the keys to leave out of it.
     pub fn message(
         &mut self,
         message: &Message,
         direction: Direction,
         without: &[&str],
+        (headers, closed): (Option<TypeId>, &[String]),
     ) -> Described {
         let plan = &self.plans[message.content];
-        if message.headers.is_none() && message.attachments.is_empty() && without.is_empty() {
+        let closed = Vec::from_iter(closed.iter().map(String::as_str));
+        let headers = headers.filter(|headers| {
+            let record = self.plans.object(*headers);
+            record.is_some_and(|record| record.keys().any(|key| !closed.contains(&key)))
+        });
+        if headers.is_none() && message.attachments.is_empty() && without.is_empty() {
             return self.object_reference(message.content, direction);
         }
         let mut forms = Vec::new();
@@ -27,11 +34,11 @@ impl Schemas<'_> {
             &plan.variants
         } {
             let mut schema = self.object(type_id, direction, without);
-            if let Some(headers) = message.headers {
+            if let Some(headers) = headers {
                 schema.properties.insert(
                     HEADERS.to_owned(),
                     described(
-                        self.object(headers, direction, &[]).into(),
+                        self.object(headers, direction, &closed).into(),
                         Some("SOAP headers."),
                     ),
                 );

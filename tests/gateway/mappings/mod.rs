@@ -1,5 +1,6 @@
 //! Mappings, pages, objects and faces.
 
+mod closed_headers;
 mod documents;
 mod faces;
 mod pages;

@@ -5,6 +5,7 @@ pub mod bindings;
 mod contract;
 mod encoded;
 mod faults;
+mod headers;
 mod hostile;
 mod identity;
 mod limits;
