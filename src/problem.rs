@@ -6,6 +6,8 @@ use std::ops::Deref;
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 
+use crate::cache::Cacheability;
+
 /// The media type of a problem document.
 pub const CONTENT_TYPE: &str = "application/problem+json";
 
@@ -136,6 +138,8 @@ pub struct Parts {
     pub headers: Vec<(HeaderName, HeaderValue)>,
     /// For the access log alone, so it may name the backend.
     pub cause: Option<String>,
+    /// Of the backend reply that it was made from, since merged requests share an error.
+    pub cacheability: Cacheability,
 }
 
 impl Problem {
@@ -150,6 +154,7 @@ impl Problem {
             fault: None,
             headers: Vec::new(),
             cause: None,
+            cacheability: Cacheability::UNLIMITED,
         }))
     }
 
@@ -191,6 +196,12 @@ impl Problem {
 
     pub fn with_cause(mut self, cause: Option<String>) -> Self {
         self.0.cause = cause;
+        self
+    }
+
+    /// The same, under further limits on its reuse.
+    pub fn restricted(mut self, limits: Cacheability) -> Self {
+        self.0.cacheability = self.0.cacheability.and(limits);
         self
     }
 

@@ -1,15 +1,17 @@
 //! Reuses successful replies, and merges concurrent misses into one backend call.
 
+mod cacheability;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::HeaderValue;
-use http::header::{CACHE_CONTROL, SET_COOKIE};
 use moka::Expiry;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+pub use self::cacheability::{Cacheability, Reusable};
 use crate::call::Answer;
 use crate::catalog::CacheSettings;
 use crate::problem::Problem;
@@ -22,6 +24,8 @@ pub type Fetched = Result<Arc<Answer>, Problem>;
 pub enum Lookup {
     Hit {
         ttl: Duration,
+        /// In seconds.
+        age: u64,
     },
     Miss {
         stored: bool,
@@ -31,6 +35,14 @@ pub enum Lookup {
 }
 
 impl Lookup {
+    /// The hit on a reply that the gateway has held this long, unless it has expired.
+    pub fn hit(answer: &Answer, held: Duration, ttl: Duration) -> Option<Self> {
+        Some(Self::Hit {
+            ttl: answer.cacheability.lifetime(ttl).checked_sub(held)?,
+            age: answer.cacheability.age_after(held),
+        })
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Hit { .. } => "hit",
@@ -39,10 +51,19 @@ impl Lookup {
         }
     }
 
+    /// `Cache-Status`, and a hit's `Age`.
+    pub fn headers(self) -> Vec<(&'static str, HeaderValue)> {
+        let mut headers = vec![("Cache-Status", self.header_value())];
+        if let Self::Hit { age, .. } = self {
+            headers.push(("Age", age.into()));
+        }
+        headers
+    }
+
     /// `Cache-Status`, as in RFC 9211.
     pub fn header_value(self) -> HeaderValue {
         match self {
-            Self::Hit { ttl } => {
+            Self::Hit { ttl, .. } => {
                 HeaderValue::try_from(format!("foregate; hit; ttl={}", ttl.as_secs()))
                     .expect("it is ASCII")
             }
@@ -55,7 +76,8 @@ impl Lookup {
 
 #[derive(Clone)]
 enum Content {
-    Reply(Arc<Answer>),
+    /// With the time at which it was stored.
+    Reply(Arc<Answer>, Instant),
     /// The id of a job, whose output is looked up each time so that it goes when the job does.
     Job(Arc<str>),
 }
@@ -93,7 +115,7 @@ impl Drop for Flight<'_> {
 impl Cache {
     pub fn new(bytes: u64) -> Self {
         let weight = |_: &Digest, entry: &Entry| match &entry.content {
-            Content::Reply(answer) => answer.weight(),
+            Content::Reply(answer, _) => answer.weight(),
             Content::Job(_) => 256,
         };
         Self {
@@ -118,12 +140,12 @@ impl Cache {
         settings: CacheSettings,
         fetch: impl FnOnce() -> F,
     ) -> (Fetched, Lookup) {
-        if let Some(hit) = self.reply(key) {
+        if let Some(hit) = self.reply(key, settings) {
             return hit;
         }
         let flight = match self.join(key) {
             // The last leader may have landed between the look-up and the joining.
-            Role::Leader(_) if let Some(hit) = self.reply(key) => return hit,
+            Role::Leader(_) if let Some(hit) = self.reply(key, settings) => return hit,
             Role::Leader(flight) => Some(flight),
             Role::Follower(mut leader) => match leader
                 .wait_for(Option::is_some)
@@ -135,20 +157,20 @@ impl Cache {
                 None => None,
             },
         };
-        let fetched = Box::pin(fetch()).await.map(Arc::new);
-        let is_for_others = fetched
-            .as_ref()
-            .map_or(true, |answer| may_reuse(answer, settings.shared));
+        let fetched = Box::pin(fetch()).await;
+        let is_for_others = Cacheability::of_result(&fetched).allows_reuse(settings.shared);
+        let fetched = fetched.map(Arc::new);
         let stored = fetched
             .as_ref()
             .ok()
             .filter(|answer| is_for_others && answer.status.is_success());
         if let Some(answer) = stored {
+            let now = Instant::now();
             self.entries.insert(
                 key,
                 Entry {
-                    content: Content::Reply(answer.clone()),
-                    expires: Instant::now() + settings.ttl,
+                    content: Content::Reply(answer.clone(), now),
+                    expires: now + answer.cacheability.lifetime(settings.ttl),
                 },
             );
         }
@@ -159,11 +181,11 @@ impl Cache {
         (fetched, Lookup::Miss { stored })
     }
 
-    /// The job whose output answers this key.
-    pub fn job(&self, key: Digest) -> Option<(Arc<str>, Lookup)> {
-        match self.fresh(key)? {
-            (Content::Job(id), hit) => Some((id, hit)),
-            (Content::Reply(_), _) => None,
+    /// The job whose output last answered this key.
+    pub fn job(&self, key: Digest) -> Option<Arc<str>> {
+        match self.entries.get(&key)?.content {
+            Content::Job(id) => Some(id),
+            Content::Reply(..) => None,
         }
     }
 
@@ -177,21 +199,12 @@ impl Cache {
         );
     }
 
-    fn reply(&self, key: Digest) -> Option<(Fetched, Lookup)> {
-        match self.fresh(key)? {
-            (Content::Reply(answer), hit) => Some((Ok(answer), hit)),
-            (Content::Job(_), _) => None,
-        }
-    }
-
-    fn fresh(&self, key: Digest) -> Option<(Content, Lookup)> {
-        let entry = self.entries.get(&key)?;
-        Some((
-            entry.content,
-            Lookup::Hit {
-                ttl: entry.expires.checked_duration_since(Instant::now())?,
-            },
-        ))
+    fn reply(&self, key: Digest, settings: CacheSettings) -> Option<(Fetched, Lookup)> {
+        let Content::Reply(answer, stored) = self.entries.get(&key)?.content else {
+            return None;
+        };
+        let hit = Lookup::hit(&answer, stored.elapsed(), settings.ttl)?;
+        Some((Ok(answer), hit))
     }
 
     fn join(&self, key: Digest) -> Role<'_> {
@@ -207,19 +220,6 @@ impl Cache {
             result,
         })
     }
-}
-
-/// False where the backend has marked its reply as for this request, or this caller, alone.
-pub fn may_reuse(answer: &Answer, shared: bool) -> bool {
-    let values = answer.headers.get_all(CACHE_CONTROL).iter();
-    let mut directives = values
-        .flat_map(|value| value.as_bytes().split(|byte| matches!(byte, b',' | b'=')))
-        .map(<[u8]>::trim_ascii);
-    let forbids = |directive: &[u8]| {
-        directive.eq_ignore_ascii_case(b"no-store")
-            || (shared && directive.eq_ignore_ascii_case(b"private"))
-    };
-    !answer.headers.contains_key(SET_COOKIE) && !directives.any(forbids)
 }
 
 struct AtItsTime;

@@ -1,22 +1,21 @@
 //! A whole reply for a caller, in a form that can be cached or stored.
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, SET_COOKIE};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::Output;
+use crate::cache::Cacheability;
 use crate::mapping::Parts;
 use crate::problem::{self, Problem};
 use crate::spool::Body;
 
 /// What describes one transfer of a reply, or what the gateway says itself.
-const NOT_KEPT: [&str; 8] = [
+const NOT_KEPT: [&str; 6] = [
     "accept-ranges",
-    "age",
     "cache-status",
     "content-length",
     "date",
-    "etag",
     "preference-applied",
     "x-request-id",
 ];
@@ -26,6 +25,7 @@ pub struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Body,
+    pub cacheability: Cacheability,
 }
 
 impl Answer {
@@ -38,11 +38,7 @@ impl Answer {
             .map(|name| (CONTENT_TYPE, HeaderValue::from_static(name)))
             .into_iter()
             .collect();
-        Self {
-            status,
-            headers,
-            body: body.into().into(),
-        }
+        (status, headers, body.into()).into()
     }
 
     /// An HTTP backend's reply, whose head is the one that the caller is to get.
@@ -57,7 +53,21 @@ impl Answer {
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect(),
             body,
+            cacheability: Cacheability::UNLIMITED,
         }
+    }
+
+    /// The same, under further limits on its reuse.
+    pub fn restricted(mut self, limits: Cacheability) -> Self {
+        self.cacheability = self.cacheability.and(limits);
+        self
+    }
+
+    /// Tells downstream caches of these limits, in a reply that has none of the backend's headers.
+    pub fn with_cache_control(mut self, limits: Cacheability) -> Self {
+        self.headers
+            .extend(limits.cache_control().map(|value| (CACHE_CONTROL, value)));
+        self
     }
 
     pub fn of_problem(problem: &Problem, request_id: &str) -> Self {
@@ -88,7 +98,7 @@ impl Answer {
         )
     }
 
-    /// A mapping's own, or else a strong one that is made from the bytes.
+    /// The backend's or a mapping's, or else a strong one that is made from the bytes.
     pub fn entity_tag(&self) -> HeaderValue {
         if let Some(own) = self.headers.get(http::header::ETAG) {
             return own.clone();
@@ -117,6 +127,7 @@ impl From<Parts> for Answer {
             status,
             headers,
             body: body.into(),
+            cacheability: Cacheability::UNLIMITED,
         }
     }
 }

@@ -2,8 +2,10 @@
 
 use bytes::Bytes;
 use http::HeaderMap;
+use http::header::ETAG;
 
 use super::Answer;
+use crate::cache::Cacheability;
 use crate::json::Value;
 use crate::mapping::{MappingError, Parts, ReplyMapping, Reshape};
 use crate::problem::{Code, Outcome, Problem};
@@ -39,8 +41,22 @@ impl Reshaping<'_> {
         }
     }
 
-    /// The body must be in memory, if the mapping needs it.
+    /// The body must be in memory, if the mapping needs it. A mapping can narrow a reply's reuse, and never widen it.
     pub fn apply(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
+        let reshape = &self.mapping.reshape;
+        let etag_of = |result: &Result<Answer, _>| result.as_ref().ok()?.headers.get(ETAG).cloned();
+        let (mut limits, backend_etag) = (Cacheability::of_result(&result), etag_of(&result));
+        let mapped = self.map(result);
+        if let (Ok(answer), Some(_)) = (&mapped, &reshape.headers) {
+            limits = limits.and(Cacheability::of_headers(&answer.headers));
+        }
+        if backend_etag.is_some() && backend_etag == etag_of(&mapped) && reshape.body_varies {
+            limits.etag_identifies_body = false;
+        }
+        limits.restrict(mapped)
+    }
+
+    fn map(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
         let apply = |parts: Parts, fault| {
             let is_error = !parts.0.is_success();
             self.mapping
@@ -61,11 +77,18 @@ impl Reshaping<'_> {
                 problem.fault.as_deref(),
             )? {
                 (status, headers, body) if body.is_empty() && status.as_u16() >= 400 => {
-                    Err(headers
-                        .iter()
-                        .fold(problem.with_status(status), |problem, (name, value)| {
-                            problem.with_header(name.clone(), value.clone())
-                        }))
+                    let fault = problem.fault.as_deref().unwrap_or_default();
+                    let problem = match self
+                        .mapping
+                        .reshape
+                        .fault_without_removed(fault, self.variables)
+                    {
+                        Some(fault) => problem.with_fault(status, fault),
+                        None => problem.with_status(status),
+                    };
+                    Err(headers.iter().fold(problem, |problem, (name, value)| {
+                        problem.with_header(name.clone(), value.clone())
+                    }))
                 }
                 parts => Ok(parts.into()),
             },

@@ -43,9 +43,9 @@ pub(super) async fn send(
         inbound.id = id;
     }
     let tag = answer.status.is_success().then(|| answer.entity_tag());
-    let is_known = tag
-        .as_ref()
-        .is_some_and(|tag| is_known_to_caller(inbound, tag));
+    let is_known = tag.as_ref().is_some_and(|tag| {
+        answer.cacheability.etag_identifies_body && is_known_to_caller(inbound, tag)
+    });
     let status = if is_known {
         StatusCode::NOT_MODIFIED
     } else {
@@ -106,6 +106,9 @@ pub(super) async fn send(
 
 /// RFC 9110, 13.1.2, which compares tags weakly and gives 304 to GET and HEAD alone.
 fn is_known_to_caller(inbound: &Inbound<'_>, tag: &HeaderValue) -> bool {
+    fn opaque(tag: &[u8]) -> &[u8] {
+        tag.strip_prefix(b"W/").unwrap_or(tag)
+    }
     let head = inbound.head();
     let mut listed = head
         .headers
@@ -114,9 +117,7 @@ fn is_known_to_caller(inbound: &Inbound<'_>, tag: &HeaderValue) -> bool {
         .flat_map(|value| value.as_bytes().split(|byte| *byte == b','))
         .map(<[u8]>::trim_ascii);
     matches!(head.method, Method::GET | Method::HEAD)
-        && listed.any(|known| {
-            known == b"*" || known.strip_prefix(b"W/").unwrap_or(known) == tag.as_bytes()
-        })
+        && listed.any(|known| known == b"*" || opaque(known) == opaque(tag.as_bytes()))
 }
 
 /// JSON about jobs, which is out of date at once and is one caller's own.

@@ -9,8 +9,6 @@ use super::{answer, whole};
 use crate::call::fingerprint;
 use crate::catalog::CacheSettings;
 
-pub(super) const CACHE_STATUS: &str = "Cache-Status";
-
 pub(super) async fn run(
     inbound: &mut Inbound<'_>,
     mut call: Admitted<'_>,
@@ -40,9 +38,7 @@ pub(super) async fn run(
     let (fetched, lookup) = live.cache.get_or_fetch(key, settings, fetch).await;
     state.metrics.count_lookup(lookup.name());
     match fetched {
-        Ok(answer) => {
-            answer::send(inbound, &answer, &[(CACHE_STATUS, lookup.header_value())]).await
-        }
+        Ok(answer) => answer::send(inbound, &answer, &lookup.headers()).await,
         Err(problem) => Err(problem
             .with_header(http::header::CACHE_STATUS, lookup.header_value())
             .into()),

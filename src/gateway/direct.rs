@@ -10,6 +10,7 @@ use super::refusal::Stop;
 use super::relay;
 use super::stream::{self, Handshake};
 use crate::backend::Framing;
+use crate::cache::Cacheability;
 use crate::call::{self, Output};
 use crate::catalog::SoapOperation;
 use crate::json::Value;
@@ -81,12 +82,17 @@ pub(super) async fn translate(
     call.lease.grow(request.body.len())?;
     let attempts = call.begin(inbound, &request).await?;
     let reply = call::execute(attempts, &mut call.lease).await?;
+    let cache_control = Cacheability::of_reply(&reply).cache_control();
     let output = call::translate(soap, reply, call.found.operation.limits.response_body).await?;
     call.state.metrics.count_drift(output.drift());
     match output {
         Output::Json { bytes, .. } => {
             let json = HeaderValue::from_static("application/json");
-            let reply = Reply::new(StatusCode::OK, [(&b"Content-Type"[..], &json)].into_iter());
+            let limits = cache_control
+                .iter()
+                .map(|value| (&b"Cache-Control"[..], value));
+            let headers = [(&b"Content-Type"[..], &json)].into_iter().chain(limits);
+            let reply = Reply::new(StatusCode::OK, headers);
             inbound.start_borrowed(Reply {
                 length: Some(bytes.len() as u64),
                 ..reply

@@ -8,7 +8,7 @@ use super::prefer::IDEMPOTENCY_KEY;
 use super::refusal::Stop;
 use super::stored::Refused;
 use crate::backend::Request;
-use crate::call::fingerprint::{self, HttpFingerprint};
+use crate::call::fingerprint::{self, HttpFingerprint, KeyedInput};
 use crate::call::{self, Input, InvalidInput};
 use crate::catalog::Poll;
 use crate::expr::Scope;
@@ -25,9 +25,8 @@ pub(super) struct Prepared {
     /// Without its body.
     pub request: Request,
     pub body: Body,
-    /// What an idempotency key must come with again, and what the cache goes by.
-    pub input: Digest,
-    pub bare_input: Digest,
+    pub input: KeyedInput,
+    /// What the cache goes by.
     pub cache_input: Digest,
     /// What the job's own expressions read, as JSON.
     pub variables: Option<String>,
@@ -113,10 +112,9 @@ pub(super) async fn read(
     }
     Ok(Prepared {
         cache_input: for_cache.finish(),
+        input: KeyedInput::new(bare_input, &input, &request)?,
         request,
         body,
-        input: digest,
-        bare_input,
         variables,
         face,
     })

@@ -8,20 +8,22 @@ use tokio::time::Instant;
 
 use super::admitted::Admitted;
 use super::answer::{self, header};
-use super::cached::CACHE_STATUS;
 use super::inbound::Inbound;
 use super::prefer::{self, Preferences};
 use super::refusal::Stop;
 use super::{job_face as face, job_input, jobs_api};
 use crate::cache::Lookup;
 use crate::call::InvalidInput;
-use crate::catalog::JobSettings;
-use crate::jobs::store::{IdempotencyKey, Input, Reuse, StoreError, Submission, Submitted};
+use crate::catalog::{CacheSettings, JobSettings};
+use crate::jobs::store::{Ended, IdempotencyKey, Input, Reuse, StoreError, Submission, Submitted};
 use crate::jobs::{Access, Job, Jobs, Status, StoredCall, Time};
 use crate::problem::{Outcome, Problem};
 
 /// A keyed call without `job` is waited for past its own timeout, so that the caller gets that problem.
 const TIME_TO_STORE: Duration = Duration::from_secs(5);
+
+/// A time that no job has ended after.
+const FAR_FUTURE: Time = Time(i64::MAX / 2);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refused {
@@ -60,22 +62,16 @@ pub(super) async fn run(
     });
 
     // A call with a key always gets a job of its own, which the key can lead back to.
-    if let Some((id, hit)) = cache
-        .filter(|_| key_name.is_none())
-        .and_then(|(_, key)| call.live.cache.job(key))
-        && let Some(ended) = jobs.ended(&id).await?
+    let lookup_in = cache.filter(|_| key_name.is_none());
+    if let Some((settings, key)) = lookup_in
+        && let Some(id) = call.live.cache.job(key)
+        && let Some((ended, hit)) = cached_output(&call, jobs, &id, settings).await?
     {
-        call.state.metrics.count_lookup(hit.name());
-        return answer::send(
-            inbound,
-            &ended.answer,
-            &[(CACHE_STATUS, hit.header_value())],
-        )
-        .await;
+        return send_hit(inbound, &call, &ended, hit).await;
     }
 
     let is_async = face::is_async(operation, &prepared.face)?;
-    let submission = Submission {
+    let mut submission = Submission {
         memo: face::memo(operation, &prepared.face)?,
         job: new_job(inbound, &call),
         keep: operation
@@ -94,8 +90,8 @@ pub(super) async fn run(
         },
         key: key_name.map(|name| IdempotencyKey {
             name,
-            input: prepared.input,
-            bare_input: prepared.bare_input,
+            input: prepared.input.digest,
+            older_inputs: prepared.input.older,
         }),
         reuse: cache.map(|(settings, key)| Reuse {
             key,
@@ -104,23 +100,31 @@ pub(super) async fn run(
         quotas: jobs.quotas,
     };
     let mut extra = Vec::new();
-    let submitted = jobs.submit(program, submission).await;
+    let submitted = loop {
+        let Some((settings, key)) = lookup_in else {
+            break jobs.submit(program, submission).await;
+        };
+        let earlier = match jobs.submit(program, submission.clone()).await {
+            Ok(Submitted::Reused(job)) if job.finished.is_some() => job,
+            other => break other,
+        };
+        if let Some((ended, hit)) = cached_output(&call, jobs, &earlier.id, settings).await? {
+            call.live.cache.remember_job(key, &earlier.id, settings.ttl);
+            return send_hit(inbound, &call, &ended, hit).await;
+        }
+        // The store goes by `ttl` alone, and the backend gave this output a shorter life.
+        submission.reuse = Some(Reuse {
+            key,
+            since: FAR_FUTURE,
+        });
+    };
     let (job, lookup) = match submitted.map_err(refusal)? {
         Submitted::New(job, _) => (job, Some(Lookup::Miss { stored: false })),
         Submitted::Repeated(job) => {
             extra.push(("Idempotent-Replayed", HeaderValue::from_static("true")));
             (job, None)
         }
-        Submitted::Reused(job) => {
-            let ttl = job
-                .finished
-                .zip(cache)
-                .map(|(finished, (settings, _))| settings.ttl.saturating_sub(finished.elapsed()));
-            (
-                job,
-                Some(ttl.map_or(Lookup::Merged, |ttl| Lookup::Hit { ttl })),
-            )
-        }
+        Submitted::Reused(job) => (job, Some(Lookup::Merged)),
         Submitted::Conflict => return Err(Refused::KeyConflict.into()),
         Submitted::Gone => return Err(Refused::JobGone.into()),
         Submitted::TooManyJobs => {
@@ -130,12 +134,7 @@ pub(super) async fn run(
     };
     if let Some(lookup) = lookup.filter(|_| cache.is_some()) {
         call.state.metrics.count_lookup(lookup.name());
-        extra.push((CACHE_STATUS, lookup.header_value()));
-    }
-    // A hit may be another caller's job, of which nothing but the output is shown.
-    let is_hit = matches!(lookup, Some(Lookup::Hit { .. }));
-    if let (Some(Lookup::Hit { ttl }), Some((_, key))) = (lookup, cache) {
-        call.live.cache.remember_job(key, &job.id, ttl);
+        extra.extend(lookup.headers());
     }
 
     let preferences = Preferences::read(&inbound.head().headers);
@@ -146,22 +145,12 @@ pub(super) async fn run(
             preferences.shorten(if is_async { Duration::ZERO } else { job.wait })
         });
     // A contract that answers at once has one form of reply, even for a job that has already ended.
-    let is_always_pending = !is_hit
-        && operation
-            .job
-            .as_ref()
-            .is_some_and(|job| job.pending.is_some() && (is_async || job.wait.is_zero()));
+    let is_always_pending = operation
+        .job
+        .as_ref()
+        .is_some_and(|job| job.pending.is_some() && (is_async || job.wait.is_zero()));
     let ended = match job.status.has_ended() && !is_always_pending {
-        true => match jobs.ended(&job.id).await? {
-            None if is_hit => {
-                return Err(StoreError::Unavailable(
-                    "a cached job was removed as it was read".to_owned(),
-                )
-                .into());
-            }
-            None => return Err(Refused::JobGone.into()),
-            ended => ended,
-        },
+        true => Some(jobs.ended(&job.id).await?.ok_or(Refused::JobGone)?),
         false if wait.is_zero() => None,
         // The job is accepted, so a store that cannot be read just now must not look like a refusal.
         false => jobs_api::wait(
@@ -196,13 +185,37 @@ pub(super) async fn run(
         }
         return answer::send_json(inbound, StatusCode::ACCEPTED, job.to_json(), &extra).await;
     };
-    extra.extend((!is_hit).then(|| {
-        (
-            "Content-Location",
-            header(format!("/jobs/{}/output", job.id)),
-        )
-    }));
+    extra.push((
+        "Content-Location",
+        header(format!("/jobs/{}/output", job.id)),
+    ));
     answer::send_output(inbound, &ended, &extra).await
+}
+
+/// An ended job, if its output is still fresh and may go to this caller.
+async fn cached_output(
+    call: &Admitted<'_>,
+    jobs: &Jobs,
+    id: &str,
+    settings: CacheSettings,
+) -> Result<Option<(Arc<Ended>, Lookup)>, StoreError> {
+    Ok(jobs.ended(id).await?.and_then(|ended| {
+        let hit = Lookup::hit(&ended.answer, ended.job.finished?.elapsed(), settings.ttl)?;
+        let is_anothers = ended.job.caller != call.caller_name();
+        let is_allowed = ended.answer.cacheability.allows_reuse(is_anothers);
+        is_allowed.then_some((ended, hit))
+    }))
+}
+
+/// A hit may be another caller's job, of which nothing but the output is shown.
+async fn send_hit(
+    inbound: &mut Inbound<'_>,
+    call: &Admitted<'_>,
+    ended: &Ended,
+    hit: Lookup,
+) -> Result<(), Stop> {
+    call.state.metrics.count_lookup(hit.name());
+    answer::send(inbound, &ended.answer, &hit.headers()).await
 }
 
 /// A plain 503 invites the caller to try again, which is not safe if the job may run.

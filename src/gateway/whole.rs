@@ -9,6 +9,7 @@ use super::answer;
 use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::backend::Request;
+use crate::cache::Cacheability;
 use crate::call::{
     self, Answer, Attempts, Destination, Fetched, Input, InvalidInput, Pager, Reshaping,
 };
@@ -32,36 +33,51 @@ pub(super) async fn fetch(
     let input = inbound.input(found, body.clone());
     let variables = input.variables(&operation.reply_reads)?;
     let reshaping = call.reshaping(&variables);
+    let mut limits = Cacheability::UNLIMITED;
     let result = match &operation.paging {
-        Some(paging) => Box::pin(all_pages(inbound, call, body, paging, &variables)).await,
+        Some(paging) => {
+            Box::pin(all_pages(
+                inbound,
+                call,
+                body,
+                paging,
+                &variables,
+                &mut limits,
+            ))
+            .await
+        }
         None => {
             let request = call
                 .read_input(inbound, body.clone(), call::prepare_to_keep)
                 .await?;
-            once(call, request, call.destination(), reshaping).await
+            once(call, request, call.destination(), reshaping, &mut limits).await
         }
     };
+    let result = limits.restrict(result);
     match reshaping {
         Some(reshaping) => reshaping.apply(result),
         None => result,
     }
 }
 
+/// Makes one backend call, and adds what its reply says of caching to `limits`.
 async fn once(
     call: &mut Admitted<'_>,
     mut request: Request,
     to: Destination<'_>,
     reshaping: Option<Reshaping<'_>>,
+    limits: &mut Cacheability,
 ) -> Result<Answer, Problem> {
     request.forget_coding();
     call.lease.grow(request.body.len())?;
     let attempts = Attempts::begin(call.upstream, to, &request, call.caller).await?;
     let reply = call::execute(attempts, &mut call.lease).await?;
+    *limits = limits.and(Cacheability::of_reply(&reply));
     let answer = match to.soap {
         Some(soap) => {
             let output = call::translate(soap, reply, to.response_body).await?;
             call.state.metrics.count_drift(output.drift());
-            output.into()
+            Answer::from(output).with_cache_control(*limits)
         }
         // Copied, since the buffer that it was read into may be far larger than a cache would count.
         None => Answer::relayed(
@@ -82,6 +98,7 @@ async fn all_pages(
     body: &Bytes,
     paging: &Paging,
     variables: &Value<'_>,
+    limits: &mut Cacheability,
 ) -> Result<Answer, Problem> {
     let (mut pager, started, whole) = (Pager::new(paging), Instant::now(), call.destination());
     loop {
@@ -108,7 +125,7 @@ async fn all_pages(
             timeout: whole.timeout.saturating_sub(started.elapsed()),
             ..whole
         };
-        let answer = match once(call, request, to, call.reshaping(variables)).await {
+        let answer = match once(call, request, to, call.reshaping(variables), limits).await {
             // A mapping may turn a fault into a success, which must not stand for the pages before it.
             Err(problem) if problem.fault.is_some() && !pager.is_at_start() => {
                 return Err(call::incomplete(
@@ -128,7 +145,7 @@ async fn all_pages(
             max_bytes: to.response_body,
         };
         if let Some(list) = pager.add(fetched, variables)? {
-            return Ok(list);
+            return Ok(list.with_cache_control(*limits));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{JobError, Status};
 use crate::backend::{Failure, FailureKind};
+pub use crate::cache::Reusable;
 use crate::call::Answer;
 use crate::problem::{Code, Outcome, Problem};
 
@@ -30,13 +31,6 @@ impl Ending {
             ..self
         }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reusable {
-    No,
-    ByItsCaller,
-    ByAll,
 }
 
 /// An ending that is still to be written out for the request that made the job.
@@ -88,12 +82,9 @@ impl Verdict {
                     ),
                     outcome: Some(Outcome::Answered),
                 });
-                let reusable = match [false, true].map(|shared| {
-                    answer.status.is_success() && crate::cache::may_reuse(&answer, shared)
-                }) {
-                    [_, true] => Reusable::ByAll,
-                    [true, _] => Reusable::ByItsCaller,
-                    _ => Reusable::No,
+                let reusable = match answer.status.is_success() {
+                    true => answer.cacheability.reusable(),
+                    false => Reusable::No,
                 };
                 Ending {
                     status: if is_error {

@@ -367,21 +367,24 @@ impl Content {
                 natural.map(HeaderValue::from_static).into_iter().collect(),
             ));
         }
-        // They described the old bytes.
-        let stale = [
-            "content-encoding",
-            "content-digest",
-            "content-md5",
-            "content-range",
-            "digest",
-            "etag",
-        ];
-        headers.splice(
-            0..0,
-            stale.map(|name| (HeaderName::from_static(name), Vec::new())),
-        );
+        headers.splice(0..0, stale_headers());
         Ok(bytes)
     }
+}
+
+/// The removal of the headers that described a body's old bytes. `ETag` stays, since it names the
+/// version that a caller's `If-Match` must give to the backend.
+pub(super) fn stale_headers() -> impl Iterator<Item = (HeaderName, Vec<HeaderValue>)> {
+    let names = [
+        "content-encoding",
+        "content-digest",
+        "content-md5",
+        "content-range",
+        "digest",
+    ];
+    names
+        .into_iter()
+        .map(|name| (HeaderName::from_static(name), Vec::new()))
 }
 
 pub(super) fn encode_pairs(pairs: &[(String, Vec<String>)]) -> String {

@@ -4,6 +4,7 @@
 mod form;
 mod message;
 mod reads;
+mod removal;
 mod reply;
 mod request;
 mod rule;

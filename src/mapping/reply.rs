@@ -2,9 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::message::{Content, HeaderChanges, Headers, Keys};
+use super::message::{Content, HeaderChanges, Headers, Keys, stale_headers};
+use super::removal::Removal;
 use super::rule::{Flaws, MappingError, Rule, Site, unusable};
 use super::view::reply_json;
 use super::{RESPONSE, Reads, response_view};
@@ -22,6 +24,8 @@ pub struct Reshape {
     pub select: Option<Pointer>,
     pub content: Content,
     pub reads: Reads,
+    /// Whether the new body depends on more than the backend's body and the URL, so that the backend's `ETag` does not identify it.
+    pub body_varies: bool,
 }
 
 /// An operation's `response`.
@@ -85,13 +89,27 @@ impl Reshape {
             select,
             headers: Headers::compile(keys, "connection", site),
             content: Content::compile(keys, site),
-            reads: Reads::default(),
+            ..Self::default()
         };
         if reshape.select.is_some() && reshape.content.replaces {
             site.key("select")
                 .report("`select` has no effect, since the body is replaced whole");
         }
         reshape.reads = reshape.expressions().collect();
+        let of_body = Reads::from_iter(
+            reshape
+                .content
+                .expressions()
+                .map(|(_, expression)| expression),
+        );
+        let varying: [&[&str]; 5] = [
+            &[super::CALLER.0],
+            &[super::JOB.0],
+            &[super::REQUEST.0, "headers"],
+            &[RESPONSE.0, "headers"],
+            &[RESPONSE.0, "cookies"],
+        ];
+        reshape.body_varies = varying.iter().any(|path| of_body.touches(path));
         reshape
     }
 
@@ -111,7 +129,7 @@ impl Reshape {
     }
 
     /// `variables` is an object of those that expressions see besides `response`. For a reply that is an
-    /// error, `is_error` leaves out the rules that were written with a success in mind.
+    /// error, `is_error` leaves out the rules that were written with a success in mind, but for removals.
     pub fn apply(
         &self,
         (status, headers, body): Parts,
@@ -151,9 +169,14 @@ impl Reshape {
         {
             true => Some(
                 self.content
-                    .bytes(self.base(&headers, &body, is_error)?, &scope, &mut changes)?
+                    .bytes(
+                        self.base(&headers, &body, is_error, &scope)?,
+                        &scope,
+                        &mut changes,
+                    )?
                     .into(),
             ),
+            false if is_error => self.error_without_removed(&headers, &body, &scope, &mut changes),
             false => None,
         };
         let mut new_headers = match own.is_some_and(Headers::replaces_all) {
@@ -183,17 +206,59 @@ impl Reshape {
         ))
     }
 
+    /// An error's body without the fields that this removes. `None` if it has none of them.
+    fn error_without_removed(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        scope: &Scope<'_>,
+        changes: &mut HeaderChanges,
+    ) -> Option<Bytes> {
+        let mut removal = Removal::of(&self.content, scope)?;
+        let (bytes, media_type) = match reply_json(headers, body) {
+            Some(mut error) => {
+                removal.apply(&mut error);
+                removal.has_changed.then_some(())?;
+                // The new text is UTF-8, whatever charset the old one named.
+                let named = headers.get(CONTENT_TYPE).and_then(|named| {
+                    HeaderValue::from_str(named.to_str().ok()?.split(';').next()?).ok()
+                });
+                (error.to_vec(), named)
+            }
+            // Broken JSON cannot be edited, so the caller gets the status alone.
+            None if starts_as_json(body) && removal.is_named_in(body) => (Vec::new(), None),
+            None => return None,
+        };
+        let described = stale_headers().chain([(CONTENT_TYPE, Vec::from_iter(media_type))]);
+        changes.splice(0..0, described);
+        Some(bytes.into())
+    }
+
+    /// A SOAP fault's JSON without the fields that this removes. `None` if it has none of them.
+    pub fn fault_without_removed(&self, fault: &[u8], variables: &Value<'_>) -> Option<Vec<u8>> {
+        let scope = Scope::of(variables);
+        let mut removal = Removal::of(&self.content, &scope)?;
+        let mut fault = json::parse_translated(fault).ok()?;
+        // The top level is the gateway's own: `code`, `message` and so on.
+        removal.apply_within(&mut fault);
+        removal.has_changed.then(|| fault.to_vec())
+    }
+
     /// What `body` and `set` are laid over.
     fn base<'b>(
         &self,
         headers: &HeaderMap,
         body: &'b [u8],
         is_error: bool,
+        scope: &Scope<'_>,
     ) -> Result<Option<Value<'b>>, MappingError> {
         if self.content.replaces || body.trim_ascii().is_empty() {
             return Ok(None);
         }
-        let whole = reply_json(headers, body).ok_or_else(not_json)?;
+        let mut whole = reply_json(headers, body).ok_or_else(not_json)?;
+        if is_error && let Some(mut removal) = Removal::of(&self.content, scope) {
+            removal.apply_within(&mut whole);
+        }
         match self.select.as_ref().filter(|_| !is_error) {
             Some(pointer) => pointer
                 .get(&whole)
@@ -234,11 +299,15 @@ fn is_unread(view: &Value<'_>, body: &[u8]) -> bool {
     view.get("body") == Some(&Value::Null) && !matches!(body.trim_ascii(), b"" | b"null")
 }
 
+fn starts_as_json(body: &[u8]) -> bool {
+    matches!(body.trim_ascii_start().first(), Some(b'{' | b'['))
+}
+
 fn not_json() -> MappingError {
     unusable("response", "needs a reply that is valid JSON")
 }
 
-fn heeds_errors(expression: &Expr) -> bool {
+pub(super) fn heeds_errors(expression: &Expr) -> bool {
     ["status", "fault"]
         .iter()
         .any(|field| expression.may_read(RESPONSE.0, field))
@@ -278,9 +347,9 @@ impl ReplyMapping {
         };
         let view = view(&self.failed_reads, *status, headers, body, None);
         // Other replies, such as files, hide no error in their JSON.
-        let seems_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['))
+        let seems_json = starts_as_json(body)
             && headers
-                .get(http::header::CONTENT_TYPE)
+                .get(CONTENT_TYPE)
                 .is_none_or(|named| is_json(named.to_str().unwrap_or_default()));
         if status.is_success() && seems_json && is_unread(&view, body) {
             return Err(not_json());

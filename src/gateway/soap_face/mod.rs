@@ -4,7 +4,9 @@ mod reply;
 mod request;
 
 use self::request::{bad_envelope, inner_head};
-use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{
+    AGE, ALLOW, CACHE_CONTROL, CACHE_STATUS, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
+};
 use http::{HeaderMap, Method, StatusCode};
 
 use crate::catalog::{Api, Found, NoRoute, Operation};
@@ -230,11 +232,11 @@ impl<'a> Visit<'a, '_> {
             (head.status, &head.headers, &channel.reply_body),
             progress,
         )?;
+        let of_caching = (head.headers.iter())
+            .filter(|(name, _)| matches!(**name, AGE | CACHE_CONTROL | CACHE_STATUS));
         let mut head = reply_head(answer.status, None);
-        answer
-            .headers
-            .iter()
-            .try_for_each(|(name, value)| head.insert_header(name, value))
+        (answer.headers.iter().chain(of_caching))
+            .try_for_each(|(name, value)| head.append_header(name, value).map(drop))
             .map_err(left)?;
         inbound.reply(head, answer.parts().2).await
     }

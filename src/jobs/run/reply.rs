@@ -1,7 +1,8 @@
 //! A backend's reply to a job, as an answer for the caller and as `response` for expressions.
 
 use crate::backend::Reply;
-use crate::call::{self, Answer, BadReply, Landed, Output};
+use crate::cache::Cacheability;
+use crate::call::{self, Answer, Landed};
 use crate::catalog::SoapOperation;
 use crate::jobs::{Program, Status, Verdict};
 use crate::json::{self, Value};
@@ -18,28 +19,35 @@ pub(super) enum Heard {
 impl Heard {
     pub async fn new(program: &Program, soap: Option<&SoapOperation>, landed: Landed) -> Self {
         let public = |reply: &Reply| {
-            call::reply_head(
+            let mut head = call::reply_head(
                 &program.terms.api_path,
                 reply.from.endpoint.url(),
                 &reply.head,
-            )
+            );
+            // Each batch is another resource at the backend, so two of them may have the same tag.
+            if program.poll.is_some() {
+                head.remove_header(&http::header::ETAG);
+            }
+            head
         };
-        match (landed, soap) {
+        let (Landed::Memory(reply) | Landed::Spool(reply, _)) = &landed;
+        let limits = Cacheability::of_reply(reply);
+        let result = match (landed, soap) {
             (Landed::Memory(reply), Some(soap)) => {
-                let translated: Result<Output, BadReply> =
-                    call::translate(soap, reply, program.terms.response_body).await;
-                translated
+                call::translate(soap, reply, program.terms.response_body)
+                    .await
                     .inspect(|output| program.metrics.count_drift(output.drift()))
-                    .map_or_else(
-                        |bad| Self::Problem(bad.into()),
-                        |output| Self::Reply(output.into()),
-                    )
+                    .map(|output| Answer::from(output).with_cache_control(limits))
+                    .map_err(Problem::from)
             }
             (Landed::Memory(reply), None) => {
-                Self::Reply(Answer::relayed(&public(&reply), reply.body.into()))
+                Ok(Answer::relayed(&public(&reply), reply.body.into()))
             }
-            (Landed::Spool(reply, body), _) => Self::Reply(Answer::relayed(&public(&reply), body)),
-        }
+            (Landed::Spool(reply, body), _) => Ok(Answer::relayed(&public(&reply), body)),
+        };
+        limits
+            .restrict(result)
+            .map_or_else(Self::Problem, Self::Reply)
     }
 
     pub fn success(&self) -> Option<&Answer> {

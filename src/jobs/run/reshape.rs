@@ -1,8 +1,8 @@
 //! A job's output is the reply that its caller would have had, so its mappings apply as it ends.
 
 use super::{Halt, Run};
+use crate::cache::Cacheability;
 use crate::call::{self, Reshaping};
-use crate::jobs::ending::Reusable;
 use crate::jobs::{Ending, Program, Status, Verdict};
 use crate::json::{self, Value};
 use crate::mapping::{JOB, ReplyRules};
@@ -47,7 +47,8 @@ impl Run {
         ending.answer = disguised.unwrap_or(ending.answer);
         // Under `auth: none` a job's id opens it.
         if program.reads.touches(&[JOB.0]) {
-            ending.reusable = ending.reusable.min(Reusable::ByItsCaller);
+            ending.answer = ending.answer.restricted(Cacheability::PRIVATE);
+            ending.reusable = ending.reusable.min(ending.answer.cacheability.reusable());
         }
         Ok(ending)
     }

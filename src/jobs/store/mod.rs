@@ -50,6 +50,7 @@ pub struct Lease {
 }
 
 /// Something that many jobs share: the terms of their operation, or its WSDL.
+#[derive(Clone)]
 pub struct Document {
     pub digest: Digest,
     pub content: Vec<u8>,
@@ -57,6 +58,7 @@ pub struct Document {
     pub needs: Option<Digest>,
 }
 
+#[derive(Clone)]
 pub struct Submission {
     /// Its `number` is the store's to give.
     pub job: Job,
@@ -86,8 +88,8 @@ pub struct IdempotencyKey {
     /// Of the caller, the operation and the key.
     pub name: Digest,
     pub input: Digest,
-    /// Of the input less what expressions read beside it. A key that was stored with no more matches too.
-    pub bare_input: Digest,
+    /// Earlier forms of the same input. A key that was stored with one of them matches too.
+    pub older_inputs: [Digest; 3],
 }
 
 /// Lets an earlier job with the same key answer: one that succeeded since a time, or the caller's

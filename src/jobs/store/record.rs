@@ -4,6 +4,7 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::cache::Cacheability;
 use crate::call::Answer;
 use crate::jobs::{Access, Job, Status, Time, headers};
 use crate::spool::Body;
@@ -77,12 +78,15 @@ pub(super) fn job(json: &str) -> Option<Job> {
 struct AnswerHead {
     status: u16,
     headers: headers::Stored,
+    /// An output that was stored without it is not reused by the cache.
+    cacheability: Option<Cacheability>,
 }
 
 pub(super) fn answer_head(answer: &Answer) -> Vec<u8> {
     let head = AnswerHead {
         status: answer.status.as_u16(),
         headers: headers::to_stored(answer.headers.iter()),
+        cacheability: Some(answer.cacheability),
     };
     to_json(&head).into_bytes()
 }
@@ -96,6 +100,7 @@ pub(super) fn answer(head: &[u8], body: Body) -> Option<Answer> {
         status: StatusCode::from_u16(head.status).ok()?,
         headers: headers.collect::<Option<_>>()?,
         body,
+        cacheability: head.cacheability.unwrap_or(Cacheability::NEVER),
     })
 }
 

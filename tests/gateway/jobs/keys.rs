@@ -43,6 +43,60 @@ fn one_key_makes_one_call_however_many_send_it_at_once() {
 }
 
 #[test]
+fn a_key_covers_the_headers_that_reach_the_backend() {
+    let backend = Mock::echo();
+    let policy = "operations: { run: { job: {}, request: { headers: { X-Dropped: null } } } }";
+    let gateway = guarded(&backend.url(), policy, "").serve_on(STORE);
+    let send = |token: &str, headers: &[&str]| {
+        let token = bearer(json!({"sub": "ann", "jti": token}));
+        gateway.request("POST /api/run", &[headers, &[KEY, &token]].concat(), b"pay")
+    };
+    send(
+        "old",
+        &["X-Tenant: t1", "Cookie: s=1", "X-Correlation-Id: 1"],
+    );
+    for other in [
+        &["X-Tenant: t2", "Cookie: s=1"][..],
+        &["X-Tenant: t1", "Cookie: s=2"],
+        &["X-Tenant: t1", "Cookie: s=1", "X-Value-Date: 2024-01-01"],
+        &[],
+    ] {
+        send("old", other).problem(422, "idempotency_conflict");
+    }
+    let retry = [
+        "cookie: s=1",
+        "x-tenant: t1",
+        "X-Dropped: any",
+        "X-Correlation-Id: 2",
+        "X-B3-TraceId: 2",
+        "traceparent: 00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
+        "Date: Sun, 06 Nov 1994 08:49:37 GMT",
+        "X-Retry-Count: 1",
+        "Accept: */*",
+        "Prefer: wait=5",
+    ];
+    assert_eq!(
+        send("new", &retry).header("idempotent-replayed"),
+        Some("true")
+    );
+    assert_eq!(backend.requests().len(), 1);
+}
+
+#[test]
+fn a_key_that_came_with_no_header_conflicts_with_one() {
+    let backend = Mock::echo();
+    let policy = r#"operations: { run: { job: {}, request: { headers: { X-Ref: "request.headers['x-trace-id']" } } } }"#;
+    let gateway = STORE.before(&backend, policy);
+    let send = |header| gateway.request("POST /api/run", &[KEY, header], b"");
+    send("X-Trace-Id: 1");
+    assert_eq!(
+        send("X-Trace-Id: 2").header("idempotent-replayed"),
+        Some("true")
+    );
+    send("X-Tenant: t2").problem(422, "idempotency_conflict");
+}
+
+#[test]
 fn a_key_is_one_callers_for_one_operation() {
     let backend = Mock::echo();
     let gateway = guarded(

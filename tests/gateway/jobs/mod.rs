@@ -3,6 +3,7 @@
 mod access;
 mod basics;
 mod cache;
+mod cacheability;
 mod crash;
 mod disk;
 mod durability;

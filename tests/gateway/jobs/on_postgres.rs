@@ -12,6 +12,8 @@ mod access;
 mod basics;
 #[path = "cache.rs"]
 mod cache;
+#[path = "cacheability.rs"]
+mod cacheability;
 #[path = "crash.rs"]
 mod crash;
 #[path = "durability.rs"]

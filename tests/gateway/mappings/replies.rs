@@ -37,7 +37,7 @@ fn a_reply_gets_its_status_headers_and_body_and_an_error_is_left_alone() {
         (reply.header("location"), reply.header("x-internal")),
         (Some("/api/9007199254740993"), None)
     );
-    assert_ne!(reply.header("etag"), Some("\"old\""));
+    assert_eq!(reply.header("etag"), Some("\"old\""));
 
     let error = post(&gateway, "/api?500", "broken");
     assert_eq!(
@@ -50,6 +50,110 @@ fn a_reply_gets_its_status_headers_and_body_and_an_error_is_left_alone() {
             "answered"
         );
     }
+}
+
+#[test]
+fn a_removed_field_is_in_no_error_reply() {
+    let response = r#"response:
+  select: /data
+  body:
+    notes: null
+    owner: { phone: null }
+    salary: "request.path == '/hr' ? item.salary : null"
+    card: "'*' + item.card.substring(3)"
+    message: "'done'"
+"#;
+    let error = r#"{"message":"stale","notes":1,"phone":2,"current":[{"notes":3,"owner":{"phone":4,"n":1.10},"salary":5,"card":"1234"}]}"#;
+    let public = r#"{"message":"stale","phone":2,"current":[{"owner":{"n":1.10},"card":"*4"}]}"#;
+    for way in ["", "job: {}", "cache: { ttl: 1h, shared: true }"] {
+        let gateway = Gateway::before(&obedient(), &operation(&format!("{way}\n{response}")));
+        for status in [409, 500] {
+            let reply = gateway.request(&format!("GET /api?{status}"), &[], error.as_bytes());
+            assert_eq!((reply.status(), reply.text()), (status, public), "{way}");
+        }
+        for (given, sent) in [
+            (r#"{ "a": 1 }"#, r#"{ "a": 1 }"#),
+            ("no notes", "no notes"),
+            (r#"{"notes":1,"notes":2}"#, ""),
+        ] {
+            let reply = post(&gateway, "/api?409", given);
+            assert_eq!((reply.status(), reply.text()), (409, sent));
+        }
+    }
+}
+
+#[test]
+fn a_removed_field_is_not_in_an_error_that_the_mapping_reshapes() {
+    let keys = "response: { select: /data, body: { notes: null, code: response.status } }";
+    let gateway = Gateway::before(&obedient(), &operation(keys));
+    let reply = post(&gateway, "/api?409", r#"{"notes":1,"data":{"notes":2}}"#);
+    assert_eq!(reply.json(), json!({"data": {}, "code": 409}));
+}
+
+#[test]
+fn a_removed_field_is_not_in_a_faults_detail() {
+    let fields = r#"<element name="id" type="int"/><element name="name" type="string"/>"#;
+    let service = Contract {
+        more: r#"<message name="Stale"><part name="detail" element="t:m"/></message>"#.to_owned(),
+        messages: r#"<input message="t:m"/><output message="t:m"/><fault name="Stale" message="t:Stale"/>"#,
+        ..Contract::of(fields)
+    }
+    .serve_with("", "response: { body: { name: null } }");
+    for (element, status) in [("t:m", 422), ("t:undeclared", 502)] {
+        let detail = format!("<{element}><id>7654321</id><name>secret</name></{element}>");
+        let fault = format!(
+            "<s:Fault><faultcode>s:Server</faultcode><faultstring>no</faultstring><detail>{detail}</detail></s:Fault>"
+        );
+        let fault = &service
+            .given_body(500, &fault)
+            .problem(status, "soap_fault")["fault"];
+        let text = fault.to_string();
+        assert!(
+            text.contains("7654321") && !text.contains("secret"),
+            "{text}"
+        );
+        assert_eq!(fault["name"] == "Stale", status == 422);
+    }
+}
+
+#[test]
+fn a_mapped_reply_keeps_the_backends_etag() {
+    let backend = Mock::start(|request, connection| {
+        let status = if request
+            .header("if-match")
+            .is_none_or(|tag| tag == "W/\"v1\"")
+        {
+            200
+        } else {
+            412
+        };
+        connection.reply(status, &["ETag: W/\"v1\""], r#"{"a":1,"b":2}"#)
+    });
+    for way in ["", "job: {}", "cache: { ttl: 1h, shared: true }"] {
+        let keys = format!("{way}\nresponse: {{ body: {{ b: null }} }}");
+        let gateway = Gateway::before(&backend, &operation(&keys));
+        gateway.get("/api");
+        let read = gateway.get("/api");
+        let tag = read.header("etag").unwrap();
+        assert_eq!((tag, read.text()), ("W/\"v1\"", r#"{"a":1}"#), "{way}");
+        let status = |call, header: &str| gateway.request(call, &[header], b"").status();
+        assert_eq!(status("PUT /api", &format!("If-Match: {tag}")), 200);
+        assert_eq!(status("PUT /api", "If-Match: \"v0\""), 412);
+        assert_eq!(status("GET /api", &format!("If-None-Match: {tag}")), 304);
+        assert_eq!(status("GET /api", "If-None-Match: \"v0\""), 200);
+    }
+}
+
+#[test]
+fn the_backends_etag_gives_no_304_for_a_body_that_depends_on_the_caller() {
+    let keys = "response: { body: { role: caller.role } }";
+    let gateway = guarded(&obedient().url(), &operation(keys), "").serve();
+    let headers = [&bearer(json!({"role": "new"})), "If-None-Match: \"old\""];
+    let reply = gateway.request("GET /api", &headers, b"{}");
+    assert_eq!(
+        (reply.text(), reply.header("etag")),
+        (r#"{"role":"new"}"#, Some("\"old\""))
+    );
 }
 
 #[test]

@@ -64,8 +64,10 @@ impl Postgres {
             &digest,
             &large,
             &bytes,
-            &key.as_ref()
-                .map(|key| vec![&key.input.0[..], &key.bare_input.0]),
+            &key.as_ref().map(|key| {
+                let inputs = key.older_inputs.iter().chain([&key.input]);
+                Vec::from_iter(inputs.map(|input| &input.0[..]))
+            }),
             &reuse.map(|reuse| submission.job.created.0.saturating_sub(reuse.since.0)),
             &most_unfinished,
             &most_bytes,

@@ -22,7 +22,7 @@ pub(super) fn earlier(db: &Connection, submission: &Submission) -> Result<Option
         Ok((Digest(row.get(0)?), row.get::<_, String>(1)?))
     })?;
     Ok(match found {
-        Some((input, _)) if input != key.input && input != key.bare_input => {
+        Some((input, _)) if input != key.input && !key.older_inputs.contains(&input) => {
             Some(Submitted::Conflict)
         }
         Some((_, id)) => Some(get(db, &id)?.map_or(Submitted::Gone, Submitted::Repeated)),

@@ -1,12 +1,19 @@
 //! Tells whether two requests have the same input, for idempotency keys and the cache.
 
-use http::Method;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+mod retry;
+
+use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, COOKIE};
+use http::uri::Authority;
+use http::{HeaderName, HeaderValue, Method};
 use memchr::memmem;
 
+use self::retry::changes_on_retry;
 use super::prepare::NARROWING;
 use super::{Input, InvalidInput, soap_request};
+use crate::backend::Request;
 use crate::catalog::SoapOperation;
+use crate::hop::is_for_one_hop;
+use crate::json::Value;
 use crate::spool::{Digest, Hasher};
 
 /// Claims that differ between two tokens of one caller.
@@ -27,6 +34,14 @@ const PER_SENDING: [&str; 13] = [
     "x-forwarded-for",
     "x-request-id",
 ];
+
+/// Whether a backend may get this header although the cache's key leaves it out. The rest of
+/// [`PER_SENDING`] are the gateway's own, or are part of the key in another way.
+pub fn cache_ignores(name: &str) -> bool {
+    PER_SENDING.contains(&name)
+        && !name.starts_with("content-")
+        && !matches!(name, "accept-encoding" | "authorization")
+}
 
 /// What a request asks for, when its body is at hand.
 pub fn of_input(input: &Input<'_>) -> Result<Digest, InvalidInput> {
@@ -60,11 +75,24 @@ fn of_soap(operation: &SoapOperation, input: &Input<'_>) -> Result<Digest, Inval
 
 /// Adds what the operation's expressions read of the request's head, and of its caller.
 pub fn with_reads(rest: Digest, input: &Input<'_>) -> Result<Digest, InvalidInput> {
+    with_some_reads(rest, input, |_| true)
+}
+
+/// The same, of the headers that `counts` chooses.
+fn with_some_reads(
+    rest: Digest,
+    input: &Input<'_>,
+    counts: impl Fn(&str) -> bool,
+) -> Result<Digest, InvalidInput> {
     let reads = &input.found.operation.keyed_reads;
     if reads.0.is_empty() {
         return Ok(rest);
     }
     let mut variables = input.variables(reads)?;
+    let request = variables.get_mut("request");
+    if let Some(Value::Object(headers)) = request.and_then(|request| request.get_mut("headers")) {
+        headers.retain(|(name, _)| counts(name));
+    }
     for claim in PER_TOKEN
         .iter()
         .filter(|claim| !reads.names(&["caller"], claim))
@@ -82,14 +110,7 @@ pub fn with_reads(rest: Digest, input: &Input<'_>) -> Result<Digest, InvalidInpu
 /// Adds the headers that a backend gets, but for those `withheld`, since its reply may vary by any.
 /// None reaches a SOAP backend, but through an expression.
 pub fn with_headers(rest: Digest, input: &Input<'_>, withheld: &[&str]) -> Digest {
-    let operation = input.found.operation;
-    let reads_all = || {
-        operation
-            .reads
-            .below(&["request", "headers"])
-            .any(<[_]>::is_empty)
-    };
-    if operation.kind.soap().is_some() && !reads_all() {
+    if input.found.operation.kind.soap().is_some() && !reads_all_headers(input) {
         return rest;
     }
     let is_read = matches!(input.head.method, Method::GET | Method::HEAD);
@@ -106,7 +127,7 @@ pub fn with_headers(rest: Digest, input: &Input<'_>, withheld: &[&str]) -> Diges
         .collect();
     headers.sort_by_key(|(name, _)| name.as_str());
     let mut hasher = Hasher::default();
-    hasher.field(rest.0);
+    hasher.field(rest.0).field(input.client.scheme());
     if let Some(certificate) = &input.client.certificate {
         hasher.field(&certificate.header_value);
     }
@@ -114,6 +135,78 @@ pub fn with_headers(rest: Digest, input: &Input<'_>, withheld: &[&str]) -> Diges
         hasher.field(name).field(value);
     }
     hasher.finish()
+}
+
+fn reads_all_headers(input: &Input<'_>) -> bool {
+    let reads = &input.found.operation.reads;
+    reads.below(&["request", "headers"]).any(<[_]>::is_empty)
+}
+
+/// What an idempotency key must come with again.
+pub struct KeyedInput {
+    pub digest: Digest,
+    /// What the same request was stored as before the policy read any of its head, and by versions that counted no headers.
+    pub older: [Digest; 3],
+}
+
+impl KeyedInput {
+    /// `bare` is of the request without its headers, and `sent` is what the backend is to get.
+    pub fn new(bare: Digest, input: &Input<'_>, sent: &Request) -> Result<Self, InvalidInput> {
+        let headers = of_sent_headers(input, sent);
+        let with_headers = |rest: Digest| {
+            let mut hasher = Hasher::default();
+            hasher.field(rest.0).field(headers.0);
+            hasher.finish()
+        };
+        let read = with_some_reads(bare, input, |name| !changes_on_retry(name))?;
+        Ok(Self {
+            digest: with_headers(read),
+            older: [with_headers(bare), with_reads(bare, input)?, bare],
+        })
+    }
+}
+
+/// The caller's headers that reach the backend, but for those that a retry changes. What a mapping
+/// sets is left out: it follows from what the mapping reads, and from `vars`, which a reload may change.
+fn of_sent_headers(input: &Input<'_>, sent: &Request) -> Digest {
+    let (sent, reads_all) = (sent.head(), reads_all_headers(input));
+    let is_sent = |name: &HeaderName, value: &HeaderValue| {
+        let mut all = sent.case_header_iter();
+        // A login drops the caller's cookies as it signs the request.
+        !(name == COOKIE && input.found.api.login.is_some())
+            && all.any(|(own, sent)| own.eq_ignore_ascii_case(name.as_ref()) && sent == value)
+    };
+    let counts = |(name, value): &(&HeaderName, &HeaderValue)| {
+        let is_default = *name == ACCEPT && *value == "*/*";
+        !(is_default || is_for_one_hop(name) || changes_on_retry(name.as_str()))
+            && (reads_all || is_sent(name, value))
+    };
+    let mut headers = Vec::from_iter(input.head.headers.iter().filter(counts));
+    headers.sort_by_key(|(name, _)| name.as_str());
+    let mut hasher = Hasher::default();
+    hasher
+        .field(
+            sent.header("client-cert")
+                .map_or(&[][..], HeaderValue::as_bytes),
+        )
+        .field(
+            sent.header("x-forwarded-host")
+                .and_then(domain)
+                .unwrap_or_default(),
+        );
+    for (name, value) in headers {
+        hasher.field(name).field(value);
+    }
+    hasher.finish()
+}
+
+/// A host's name, which may choose a tenant. An address or a port only chooses a replica.
+fn domain(host: &HeaderValue) -> Option<String> {
+    let authority = Authority::try_from(host.as_bytes()).ok()?;
+    match url::Host::parse(authority.host()).ok()? {
+        url::Host::Domain(name) if name != "localhost" => Some(name),
+        _ => None,
+    }
 }
 
 /// An HTTP request's method, path, query and body. The body is taken piece by piece.

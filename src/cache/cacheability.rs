@@ -1,0 +1,182 @@
+//! What a backend has said about the reuse of a reply (RFC 9111).
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use http::header::{AGE, CACHE_CONTROL, DATE, EXPIRES, PRAGMA, SET_COOKIE, VARY};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Reply;
+use crate::call::{Answer, fingerprint};
+use crate::problem::Problem;
+
+/// Who may get a reply again, from the narrowest to the widest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reusable {
+    No,
+    ByItsCaller,
+    ByAll,
+}
+
+/// The limits on a reply's reuse. They are read from the backend's own headers and travel beside
+/// the reply, since translation, paging and mappings replace those headers. A job's output stores them.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Cacheability {
+    scope: Reusable,
+    /// For how many seconds after its arrival the reply is fresh, if the backend says.
+    fresh_for: Option<u64>,
+    /// Its age on arrival, in seconds.
+    age: u64,
+    /// Whether the same `ETag` means the same bytes, so that `If-None-Match` may give 304.
+    pub etag_identifies_body: bool,
+}
+
+impl Cacheability {
+    pub const UNLIMITED: Self = Self {
+        scope: Reusable::ByAll,
+        fresh_for: None,
+        age: 0,
+        etag_identifies_body: true,
+    };
+    pub const PRIVATE: Self = Self {
+        scope: Reusable::ByItsCaller,
+        ..Self::UNLIMITED
+    };
+    pub const NEVER: Self = Self {
+        scope: Reusable::No,
+        ..Self::UNLIMITED
+    };
+
+    /// Every backend reply that may be cached, stored or shared is judged here.
+    pub fn of_reply(reply: &Reply) -> Self {
+        Self::of_headers(&reply.head.headers)
+    }
+
+    pub fn of_headers(headers: &HeaderMap) -> Self {
+        let (mut scope, mut no_cache) = (Reusable::ByAll, false);
+        let (mut max_age, mut s_maxage) = (None, None);
+        // `Pragma` is HTTP/1.0's spelling, which older servers still send alone.
+        let directives = match headers.contains_key(CACHE_CONTROL) {
+            true => list(headers, CACHE_CONTROL),
+            false => list(headers, PRAGMA),
+        };
+        for directive in directives {
+            let (name, argument) = directive.split_once('=').unwrap_or((&directive, ""));
+            // An argument that is not a number makes the reply stale (RFC 9111, 4.2.1).
+            let seconds = Some(argument.trim_matches([' ', '"']).parse().unwrap_or(0));
+            match name.trim_end() {
+                "no-store" => scope = Reusable::No,
+                "private" => scope = scope.min(Reusable::ByItsCaller),
+                "no-cache" => no_cache = true,
+                "max-age" => max_age = shorter(max_age, seconds),
+                "s-maxage" => s_maxage = shorter(s_maxage, seconds),
+                _ => {}
+            }
+        }
+        let varies_by_more_than_the_key =
+            list(headers, VARY).any(|name| name == "*" || fingerprint::cache_ignores(&name));
+        if varies_by_more_than_the_key || headers.contains_key(SET_COOKIE) {
+            scope = Reusable::No;
+        }
+        // The cache never revalidates, so for it `no-cache` is a lifetime of zero.
+        let lifetime = (no_cache.then_some(0).or(s_maxage).or(max_age)).or_else(|| expiry(headers));
+        let age = list(headers, AGE).next().and_then(|age| age.parse().ok());
+        let age = age.unwrap_or(0);
+        Self {
+            scope,
+            fresh_for: lifetime.map(|lifetime| lifetime.saturating_sub(age)),
+            age,
+            ..Self::UNLIMITED
+        }
+    }
+
+    /// The limits of a reply that is made from two.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            scope: self.scope.min(other.scope),
+            fresh_for: shorter(self.fresh_for, other.fresh_for),
+            age: self.age.max(other.age),
+            etag_identifies_body: self.etag_identifies_body && other.etag_identifies_body,
+        }
+    }
+
+    /// Puts these limits on what was made from the reply. An error can hold its content too.
+    pub fn restrict(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
+        match result {
+            Ok(answer) => Ok(answer.restricted(self)),
+            Err(problem) => Err(problem.restricted(self)),
+        }
+    }
+
+    pub fn of_result(result: &Result<Answer, Problem>) -> Self {
+        match result {
+            Ok(answer) => answer.cacheability,
+            Err(problem) => problem.cacheability,
+        }
+    }
+
+    pub fn reusable(self) -> Reusable {
+        match self.fresh_for {
+            Some(0) => Reusable::No,
+            _ => self.scope,
+        }
+    }
+
+    /// Whether it may answer another request, which may be another caller's if `by_others`.
+    pub fn allows_reuse(self, by_others: bool) -> bool {
+        match self.reusable() {
+            Reusable::No => false,
+            Reusable::ByItsCaller => !by_others,
+            Reusable::ByAll => true,
+        }
+    }
+
+    /// How long the reply may be reused under a policy's `ttl`.
+    pub fn lifetime(self, ttl: Duration) -> Duration {
+        self.fresh_for
+            .map_or(ttl, |seconds| ttl.min(Duration::from_secs(seconds)))
+    }
+
+    /// The reply's age, once the gateway has held it this long.
+    pub fn age_after(self, held: Duration) -> u64 {
+        self.age.saturating_add(held.as_secs())
+    }
+
+    /// `Cache-Control` for a reply that has none of the backend's headers, so that downstream caches keep the limits too.
+    pub fn cache_control(self) -> Option<HeaderValue> {
+        let directives = match (self.scope, self.fresh_for == Some(0)) {
+            (Reusable::No, _) => "no-store",
+            (Reusable::ByItsCaller, true) => "private, no-cache",
+            (Reusable::ByItsCaller, false) => "private",
+            (Reusable::ByAll, true) => "no-cache",
+            (Reusable::ByAll, false) => return None,
+        };
+        Some(HeaderValue::from_static(directives))
+    }
+}
+
+/// The members of a comma-separated header, in lower case.
+fn list(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = String> {
+    let lines = headers.get_all(name).into_iter();
+    lines
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','))
+        .map(|member| String::from_utf8_lossy(member.trim_ascii()).to_ascii_lowercase())
+}
+
+fn shorter(one: Option<u64>, other: Option<u64>) -> Option<u64> {
+    one.into_iter().chain(other).min()
+}
+
+/// The lifetime that `Expires` gives. A value that is not a date, such as `0`, is in the past (RFC 9111, 5.3).
+fn expiry(headers: &HeaderMap) -> Option<u64> {
+    let time = |value: &HeaderValue| {
+        let parsed = DateTime::parse_from_rfc2822(value.to_str().ok()?);
+        Some(parsed.ok()?.timestamp())
+    };
+    let expires = time(headers.get(EXPIRES)?).unwrap_or(0);
+    let sent = headers.get(DATE).and_then(time);
+    let seconds = expires - sent.unwrap_or_else(|| Utc::now().timestamp());
+    Some(seconds.try_into().unwrap_or(0))
+}
