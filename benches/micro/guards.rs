@@ -6,7 +6,7 @@ use std::sync::Arc;
 use criterion::{BatchSize, Criterion, Throughput};
 use foregate::auth::Issuer;
 use foregate::catalog::{Catalog, Network};
-use foregate::limits::Caller;
+use foregate::edge::Client;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
@@ -41,9 +41,9 @@ pub fn tokens(criterion: &mut Criterion) {
     }));
 
     let found = catalog.find(&Method::POST, "/orders/GetOrders").unwrap();
-    let (rule, from) = (
+    let (rule, client) = (
         found.operation.auth.as_ref().unwrap(),
-        Caller::at([127, 0, 0, 1].into()),
+        Client::new([127, 0, 0, 1].into()),
     );
     let runtime = tokio::runtime::Builder::new_current_thread()
         .build()
@@ -52,7 +52,7 @@ pub fn tokens(criterion: &mut Criterion) {
     let check_all = |issuers: &mut [Arc<Issuer>; 1]| {
         runtime.block_on(async {
             for headers in &requests {
-                black_box(rule.authenticate(issuers, headers, &from).await.unwrap());
+                black_box(rule.authenticate(issuers, headers, &client).await.unwrap());
             }
         })
     };

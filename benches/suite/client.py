@@ -76,7 +76,7 @@ class Call:
 
     def latencies(self, rate: int, seconds: int) -> list[float]:
         """Sends it on a schedule. A call that must wait for the one before counts from when it was due."""
-        head = [f"{'GET' if self.body is None else 'POST'} {self.path} HTTP/1.1", "Host: bench"]
+        head = [f"{'GET' if self.body is None else 'POST'} {self.path} HTTP/1.1", "Host: localhost"]
         head += [f"{name}: {value}" for name, value in self.headers.items()]
         head += [] if self.body is None else [f"Content-Length: {len(self.body)}"]
         request, taken = "\r\n".join([*head, "", ""]).encode() + (self.body or b""), []

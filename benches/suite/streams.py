@@ -123,7 +123,7 @@ def _subscribe(server: Server, provider: socket.socket, token: str) -> tuple[End
     client = End.of(socket.create_connection((LOOPBACK, server.port)))
     head = [
         "GET /events HTTP/1.1",
-        "Host: bench",
+        "Host: localhost",
         "Connection: Upgrade",
         "Upgrade: websocket",
         "Sec-WebSocket-Version: 13",

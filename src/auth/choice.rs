@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::local::is_own_secret;
 use super::token::claimed_issuer;
 use super::{Denied, Identity, InvalidToken, Issuer};
+use crate::edge::Client;
 use crate::limits::Caller;
 use crate::spool::Digest;
 
@@ -14,19 +15,21 @@ pub async fn verify(
     issuers: &[Arc<Issuer>],
     is_allowed: impl Fn(usize) -> bool,
     token: &[u8],
-    from: &Caller,
+    client: &Client,
 ) -> Result<Arc<Identity>, Denied> {
     let allowed = || {
         let numbered = issuers.iter().enumerate();
         numbered.filter_map(|(index, issuer)| is_allowed(index).then_some(&**issuer))
     };
     let digest = Digest::of(token);
-    if let Some(known) = allowed().find_map(|issuer| issuer.recall(&digest)) {
-        return Ok(known);
-    }
-
-    // Boxed, so that the state of a fetch is not part of every request's future.
-    Box::pin(ask(issuers, allowed().collect(), token, digest, from)).await
+    let identity = match allowed().find_map(|issuer| issuer.recall(&digest)) {
+        Some(known) => known,
+        // Boxed, so that the state of a fetch is not part of every request's future.
+        None => Box::pin(ask(issuers, allowed().collect(), token, digest, client)).await?,
+    };
+    // For each request, since the caches know only the token.
+    identity.check_possession(client)?;
+    Ok(identity)
 }
 
 async fn ask(
@@ -34,8 +37,9 @@ async fn ask(
     mut owners: Vec<&Issuer>,
     token: &[u8],
     digest: Digest,
-    from: &Caller,
+    client: &Client,
 ) -> Result<Arc<Identity>, Denied> {
+    let from = &Caller::at(client.address);
     // Nothing has vouched for `iss` yet: it only chooses whom to ask.
     let claimed = claimed_issuer(token);
     match &claimed {

@@ -26,6 +26,7 @@ pub use key::{BadKey, Key};
 pub use token::{Identity, InvalidToken};
 
 use crate::backend::Trust;
+use crate::edge::Client;
 use crate::limits::Caller;
 use local::LocalSettings;
 
@@ -97,15 +98,15 @@ pub enum Denied {
 }
 
 impl Rule {
-    /// Finds who the request comes from. `issuers` are the catalog's, and `from` is an address.
+    /// Finds who the request comes from. `issuers` are the catalog's.
     pub async fn authenticate(
         &self,
         issuers: &[Arc<Issuer>],
         headers: &HeaderMap,
-        from: &Caller,
+        client: &Client,
     ) -> Result<Arc<Identity>, Denied> {
         let is_named = |index| self.issuers.contains(&index);
-        let identity = verify(issuers, is_named, bearer_token(headers)?, from).await?;
+        let identity = verify(issuers, is_named, bearer_token(headers)?, client).await?;
         identity.check_audience(&self.audience)?;
         Ok(identity)
     }
@@ -146,14 +147,9 @@ impl Identity {
 pub async fn identify(
     issuers: &[Arc<Issuer>],
     headers: &HeaderMap,
+    client: &Client,
 ) -> Result<Arc<Identity>, Denied> {
-    verify(
-        issuers,
-        |_| true,
-        bearer_token(headers)?,
-        &Caller::at([0; 4].into()),
-    )
-    .await
+    verify(issuers, |_| true, bearer_token(headers)?, client).await
 }
 
 fn bearer_token(headers: &HeaderMap) -> Result<&[u8], Denied> {

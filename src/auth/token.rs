@@ -9,11 +9,28 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
 use super::{IssuerSettings, Key};
+use crate::edge::Client;
 use crate::limits::Caller;
 
 /// Issuers set `nbf` to their own present, which may be a little ahead of ours. `exp` gets no
 /// such allowance.
 const CLOCK_SKEW_SECONDS: f64 = 5.0;
+
+/// The claims in which issuers say what kind of token they have signed, or were asked about.
+const KIND_CLAIMS: [&str; 6] = [
+    "token_use",
+    "token_usage",
+    "token_type",
+    "tokenName",
+    "typ",
+    "type",
+];
+
+/// What they call the kinds that open no API, less any `token` at the end.
+const OTHER_KINDS: [&str; 6] = ["id", "refresh", "offline", "logout", "dpop", "pop"];
+
+/// The member of `events` that marks a logout token (OpenID Connect Back-Channel Logout, 2.4).
+const LOGOUT_EVENT: &str = "http://schemas.openid.net/event/backchannel-logout";
 
 /// Why a token is refused. The messages go into a header, so they hold no quotes, and they
 /// repeat nothing from the token.
@@ -31,6 +48,8 @@ pub enum InvalidToken {
     Ambiguous,
     #[error("the token is marked as something other than a bearer access token")]
     Kind,
+    #[error("the token is bound by cnf to a key or certificate that the request does not prove")]
+    Unproven,
     #[error("the token's algorithm is not that of the issuer's key")]
     Algorithm,
     #[error("the token's kid names no key of the issuer")]
@@ -63,6 +82,8 @@ pub struct Identity {
     pub scopes: Vec<String>,
     /// Seconds since the Unix epoch.
     pub expires: f64,
+    /// The `x5t#S256` of the client certificate that it is bound to (RFC 8705, 3.1).
+    pub certificate: Option<String>,
 }
 
 /// A token whose signature has not been checked.
@@ -146,10 +167,29 @@ pub(super) fn now() -> f64 {
     since_epoch.unwrap_or_default().as_secs_f64()
 }
 
-/// Logout tokens, DPoP proofs and the like say so in `typ` (RFC 8725, 3.11).
-fn is_for_another_use(typ: &str) -> bool {
-    let typ = typ.to_ascii_lowercase();
-    typ.ends_with("+jwt") && typ.trim_start_matches("application/") != "at+jwt"
+/// Whether a header's `typ` (RFC 8725, 3.11), or one of the [`KIND_CLAIMS`], names no bearer access token.
+fn is_for_another_use(kind: &str) -> bool {
+    let kind = kind.to_ascii_lowercase();
+    let kind = kind.trim_start_matches("application/");
+    let name = kind.rsplit(':').next().unwrap_or(kind);
+    let name = name
+        .trim_end_matches("token")
+        .trim_end_matches(['_', '-', ' ']);
+    (kind.ends_with("+jwt") && kind != "at+jwt") || OTHER_KINDS.contains(&name)
+}
+
+/// The thumbprint in `cnf` (RFC 7800). No other kind of confirmation can be checked here.
+fn bound_certificate(claims: &Map<String, Value>) -> Result<Option<String>, InvalidToken> {
+    match claims.get("cnf") {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::Object(methods))
+            if methods.len() == 1
+                && let Some(Value::String(thumbprint)) = methods.get("x5t#S256") =>
+        {
+            Ok(Some(thumbprint.trim_end_matches('=').to_owned()))
+        }
+        Some(_) => Err(InvalidToken::Unproven),
+    }
 }
 
 fn decode<T: DeserializeOwned>(part: &str) -> Result<T, InvalidToken> {
@@ -178,6 +218,13 @@ impl Identity {
     ) -> Result<Self, InvalidToken> {
         if claims.get("iss").and_then(Value::as_str) != Some(&issuer.issuer) {
             return Err(InvalidToken::Issuer);
+        }
+        let mut kinds = KIND_CLAIMS
+            .iter()
+            .flat_map(|claim| strings(claims.get(*claim)));
+        let logout = claims.get("events").and_then(|all| all.get(LOGOUT_EVENT));
+        if logout.is_some() || kinds.any(|kind| is_for_another_use(&kind)) {
+            return Err(InvalidToken::Kind);
         }
         let expires = claims.get("exp").and_then(Value::as_f64);
         let expires = expires.ok_or(InvalidToken::NoExpiry)?;
@@ -219,7 +266,17 @@ impl Identity {
             audiences: strings(claims.get("aud")).collect(),
             scopes,
             expires,
+            certificate: bound_certificate(claims)?,
         })
+    }
+
+    /// Checks that a token which is bound to a certificate has come with that one.
+    pub(super) fn check_possession(&self, client: &Client) -> Result<(), InvalidToken> {
+        let shown = client.certificate.as_ref().map(|shown| &shown.thumbprint);
+        match &self.certificate {
+            Some(bound) if Some(bound) != shown => Err(InvalidToken::Unproven),
+            _ => Ok(()),
+        }
     }
 }
 

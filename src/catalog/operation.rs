@@ -116,6 +116,11 @@ impl Operation {
         operation
     }
 
+    /// Whether it takes calls with no credentials. A login has no `auth`, but asks for a password.
+    pub fn is_open(&self) -> bool {
+        self.auth.is_none() && !matches!(self.kind, Kind::Login(_))
+    }
+
     pub fn response(&self) -> Option<&ReplyMapping> {
         self.reply.as_ref()?.response.as_ref()
     }

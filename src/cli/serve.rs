@@ -101,9 +101,20 @@ fn serve(mut args: Args, process: &mut Process) -> Exit {
     };
     let server = Server::bind(catalog, loader, process)?;
     let Settings {
-        listen, admin, tls, ..
+        listen,
+        admin,
+        tls,
+        limits,
+        ..
     } = server.settings();
     let scheme = if tls.is_some() { "https" } else { "http" };
+    let (descriptors, wanted) = (server.settings().descriptors(), limits.connections);
+    if descriptors.public.connections < wanted {
+        eprintln!(
+            "Serving up to {} connections, not {wanted}, since the process may open {} files; raise `ulimit -Hn` for more\n",
+            descriptors.public.connections, descriptors.limit
+        );
+    }
     // Standard output is the log's, and holds nothing but JSON.
     eprintln!(
         "{endpoints}\

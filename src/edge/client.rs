@@ -4,9 +4,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use http::header::HOST;
 use http::{HeaderMap, HeaderValue};
+use sha2::{Digest, Sha256};
 
 #[derive(Debug, Clone)]
 pub struct Client {
@@ -14,6 +15,8 @@ pub struct Client {
     /// Whether it called by HTTPS.
     pub is_secure: bool,
     pub certificate: Option<Arc<ClientCertificate>>,
+    /// Whether its request came from a trusted proxy.
+    pub is_proxied: bool,
     /// The host that it asked a trusted proxy for.
     pub(super) forwarded_host: Option<HeaderValue>,
     text: HeaderValue,
@@ -26,6 +29,7 @@ impl Client {
             address,
             is_secure: false,
             certificate: None,
+            is_proxied: false,
             forwarded_host: None,
             text: HeaderValue::try_from(address.to_string()).expect("an address is ASCII"),
         }
@@ -53,6 +57,8 @@ impl Client {
 #[derive(Debug)]
 pub struct ClientCertificate {
     pub subject: String,
+    /// Its SHA-256 as a token's `x5t#S256` has it (RFC 8705, 3.1).
+    pub thumbprint: String,
     /// As the `Client-Cert` header has it (RFC 9440, 2.2).
     pub header_value: HeaderValue,
 }
@@ -63,6 +69,7 @@ impl ClientCertificate {
         let sequence = format!(":{}:", STANDARD.encode(der));
         Self {
             subject: parsed.map_or_else(|_| String::new(), |(_, cert)| cert.subject().to_string()),
+            thumbprint: URL_SAFE_NO_PAD.encode(Sha256::digest(der)),
             header_value: HeaderValue::try_from(sequence).expect("base64 is ASCII"),
         }
     }

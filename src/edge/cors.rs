@@ -6,11 +6,35 @@ use std::time::Duration;
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS,
-    ORIGIN, VARY,
+    ORIGIN, REFERER, VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 use pingora::http::ResponseHeader;
 use url::{Position, Url};
+
+use super::Client;
+use super::hosts::name_in;
+
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+
+/// Whether a browser has made the request for a page of another origin. Other clients send neither header.
+///
+/// `Sec-Fetch-Site` also marks the images and links that have no `Origin`, and outlasts a proxy that changes `Host`.
+pub fn is_cross_site(client: &Client, headers: &HeaderMap) -> bool {
+    if let Some(site) = headers.get(FETCH_SITE) {
+        return site != "same-origin" && site != "none";
+    }
+    headers.get(ORIGIN).is_some_and(|origin| {
+        let host = client.host(headers).and_then(|host| host.to_str().ok());
+        !authority(origin)
+            .zip(host)
+            .is_some_and(|(own, host)| own.eq_ignore_ascii_case(host))
+    })
+}
+
+fn authority(origin: &HeaderValue) -> Option<&str> {
+    Some(origin.to_str().ok()?.split_once("://")?.1)
+}
 
 /// A scheme, host and port, as a browser writes them.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,6 +78,26 @@ impl Cors {
     pub fn grant_for(&self, request: &HeaderMap) -> Option<&Grant> {
         let origin = request.get(ORIGIN)?;
         self.0.iter().find(|grant| grant.origin.0 == origin)
+    }
+
+    /// Whether the page that caused a request is of a named origin. Only `Referer` shows that of an image or a link.
+    pub fn names_sender(&self, request: &HeaderMap) -> bool {
+        match request
+            .get(REFERER)
+            .filter(|_| !request.contains_key(ORIGIN))
+        {
+            None => self.grant_for(request).is_some(),
+            Some(page) => self.0.iter().any(|grant| {
+                let path = page.as_bytes().strip_prefix(grant.origin.0.as_bytes());
+                path.is_some_and(|path| path.starts_with(b"/"))
+            }),
+        }
+    }
+
+    /// Whether a `Host` header has the name of one of the origins, as behind that site's own development server.
+    pub fn names_host(&self, host: &str) -> bool {
+        let mut named = self.0.iter().filter_map(|grant| authority(&grant.origin.0));
+        named.any(|own| name_in(own).eq_ignore_ascii_case(name_in(host)))
     }
 
     /// Marks a reply from a path that is open to some origins. `grant` is that of its request.

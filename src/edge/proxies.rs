@@ -46,6 +46,7 @@ impl TrustedProxies {
         }
         // A certificate on the connection is the proxy's, and is left behind with its address.
         let mut client = client.map_or_else(|| peer.clone(), Client::new);
+        client.is_proxied = true;
         client.is_secure = match from_the_right(headers, "x-forwarded-proto").next() {
             Some(scheme) if scheme.eq_ignore_ascii_case(b"https") => true,
             Some(scheme) if scheme.eq_ignore_ascii_case(b"http") => false,

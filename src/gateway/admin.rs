@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use http::{Method, StatusCode};
 use tokio::runtime::Handle;
 
-use super::Gateway;
 use super::connection::{BadHead, Handler};
 use super::head::reply_head;
 use super::inbound::Inbound;
 use super::refusal::Stop;
+use super::{Gateway, browsers};
 use crate::catalog::NoRoute;
 use crate::telemetry::metrics;
 
@@ -39,6 +39,9 @@ impl Admin {
     async fn serve(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
         let (status, content_type, body) = match inbound.head().uri.path() {
             "/metrics" => {
+                let live = self.gateway.live.load_full();
+                inbound.see_through(&live.catalog.settings.trusted_proxies);
+                browsers::admit_to_admin(&live.catalog.settings, inbound)?;
                 self.gateway.refresh_gauges().await;
                 let tasks = self
                     .runtimes

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::certificates::Certificates;
 use super::inbound::Inbound;
 use crate::edge::{Client, ClientCertificate, Tls};
-use crate::limits::{Room, ServerLimits};
+use crate::limits::{PortCapacity, Room, ServerLimits};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 use crate::wire::{Transport, Wire, without_waiting};
@@ -24,9 +24,6 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// The first byte of a TLS handshake.
 const HANDSHAKE_RECORD: u8 = 22;
-
-/// How many connections past the cap are told why at one time. Any more are just closed.
-const MAX_TURNED_AWAY: usize = 256;
 
 /// Why a request was refused before it could be routed.
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +56,7 @@ pub(super) trait Handler: Send + Sync + 'static {
 pub(super) struct Port<H> {
     pub handler: Arc<H>,
     pub limits: ServerLimits,
+    pub capacity: PortCapacity,
     pub room: Room,
     room_to_refuse: Room,
     certificates: Option<Arc<Certificates>>,
@@ -76,14 +74,16 @@ impl<H: Handler> Port<H> {
     pub fn new(
         handler: Arc<H>,
         limits: ServerLimits,
+        capacity: PortCapacity,
         certificates: Option<Arc<Certificates>>,
         open: Option<IntGauge>,
     ) -> Arc<Self> {
         Arc::new(Self {
             handler,
             limits,
-            room: Room::new(limits.connections),
-            room_to_refuse: Room::new(MAX_TURNED_AWAY),
+            capacity,
+            room: Room::new(capacity.connections, capacity.waiting),
+            room_to_refuse: Room::new(capacity.refused, 0),
             certificates,
             open,
         })

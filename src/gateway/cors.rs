@@ -7,14 +7,11 @@ use http::header::{
 };
 use http::{Method, StatusCode};
 
+use super::browsers::Foreign;
 use super::head::reply_head;
 use super::inbound::Inbound;
 use super::refusal::Stop;
 use crate::catalog::Catalog;
-
-#[derive(Debug, thiserror::Error)]
-#[error("this path is not open to pages of this origin")]
-pub(super) struct ForeignOrigin;
 
 /// Has the reply marked for its origin, whatever it turns out to be. Returns whether the request
 /// is a preflight that is ours to answer.
@@ -33,7 +30,7 @@ pub(super) fn admit(catalog: &Catalog, inbound: &mut Inbound<'_>, path: &str) ->
 /// can then read why it was refused.
 pub(super) async fn answer_preflight(inbound: &mut Inbound<'_>) -> Result<(), Stop> {
     let Some(Some(grant)) = &inbound.cors else {
-        return Err(ForeignOrigin.into());
+        return Err(Foreign::Origin.into());
     };
     let mut head = reply_head(StatusCode::NO_CONTENT, None);
     let mut add = |name, value| {

@@ -8,7 +8,7 @@ use super::head::{Reply, reply_head};
 use super::inbound::Inbound;
 use super::refusal::Stop;
 use super::relay;
-use super::stream::{self, Handshake};
+use super::stream::Tunnel;
 use crate::backend::Framing;
 use crate::cache::Cacheability;
 use crate::call::{self, Output};
@@ -20,9 +20,7 @@ pub(super) async fn pass_through(
     mut call: Admitted<'_>,
 ) -> Result<(), Stop> {
     let operation = call.found.operation;
-    let handshake = Handshake::is_asked(inbound)
-        .then(|| Handshake::read(inbound, operation.auth.is_none()).map(Box::new));
-    let handshake = handshake.transpose()?;
+    let tunnel = Tunnel::asked(inbound, call.live, call.caller)?;
     let (start, framing) = match operation.needs_body {
         true => (
             call.upload.read_whole(inbound, &mut call.lease).await?,
@@ -45,8 +43,8 @@ pub(super) async fn pass_through(
         request.forget_coding();
         call.lease.grow(request.body.len())?;
     }
-    if let Some(handshake) = &handshake {
-        handshake.pass_on(inbound, call.found.api, &mut request);
+    if let Some(tunnel) = &tunnel {
+        tunnel.pass_on(inbound, call.found.api, &mut request);
     }
     let attempts = call.begin(inbound, &request).await?;
     let reshaping = variables
@@ -57,16 +55,9 @@ pub(super) async fn pass_through(
         reshaping,
     };
     let switched = relay::run(inbound, call.upload, head, attempts, &request).await?;
-    match handshake.zip(switched) {
-        Some((handshake, switched)) => {
-            Box::pin(stream::join(
-                inbound,
-                (call.live, call.found),
-                *handshake,
-                &request,
-                *switched,
-            ))
-            .await
+    match tunnel.zip(switched) {
+        Some((tunnel, switched)) => {
+            Box::pin(tunnel.join(inbound, (call.live, call.found), &request, *switched)).await
         }
         None => Ok(()),
     }

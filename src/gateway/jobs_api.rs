@@ -8,6 +8,7 @@ use http::{HeaderValue, Method, StatusCode};
 use tokio::time::Instant;
 
 use super::answer::{self, send_json};
+use super::browsers;
 use super::head::reply_head;
 use super::inbound::Inbound;
 use super::live::Live;
@@ -18,6 +19,7 @@ use crate::auth::{self, Identity};
 use crate::catalog::NoRoute;
 use crate::jobs::store::{self, Ended, Filter, Owner};
 use crate::jobs::{Job, JobList, Jobs, Status};
+use crate::limits::Caller;
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 /// How long `DELETE` waits for a cancelling to take effect.
@@ -95,12 +97,17 @@ pub(super) async fn serve<'a>(
         return Box::pin(list(live, jobs, inbound, progress)).await;
     };
     let identity = match Job::id_is_guarded(id).ok_or(NoSuchJob)? {
-        true => Some(
-            &**progress
-                .identity
-                .insert(auth::identify(live.issuers(), &inbound.head().headers).await?),
-        ),
-        false => None,
+        true => Some(&**progress.identity.insert(
+            auth::identify(live.issuers(), &inbound.head().headers, &inbound.client).await?,
+        )),
+        false => {
+            browsers::admit(
+                &live.catalog.settings,
+                live.catalog.cors_at("/jobs"),
+                inbound,
+            )?;
+            None
+        }
     };
     let deadline = Preferences::read(&inbound.head().headers)
         .wait
@@ -113,6 +120,12 @@ pub(super) async fn serve<'a>(
     }
     let job = jobs.get(id).await?.ok_or(NoSuchJob)?;
     check_access(&job, identity)?;
+    let anonymous = Caller::at(inbound.client.address);
+    let caller = identity.map_or(&anonymous, |identity| &identity.caller);
+    let is_long_poll = deadline.is_some() && action != Action::Delete && !job.status.has_ended();
+    let _permit = is_long_poll
+        .then(|| live.admit_stream(caller))
+        .transpose()?;
     match action {
         Action::Delete => Box::pin(delete(jobs, inbound, job)).await,
         _ => Box::pin(read(jobs, inbound, job, action == Action::Output, deadline)).await,
@@ -221,7 +234,7 @@ async fn list(
     }
     let identity = progress
         .identity
-        .insert(auth::identify(live.issuers(), &inbound.head().headers).await?);
+        .insert(auth::identify(live.issuers(), &inbound.head().headers, &inbound.client).await?);
     let mut filter = Filter {
         owner: Some(owner(identity)),
         limit: DEFAULT_PAGE,

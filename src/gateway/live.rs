@@ -10,14 +10,14 @@ use super::docs::Docs;
 use super::jobs_api::Action;
 use super::{StartError, auth_api};
 use crate::auth::local::{self, LocalIssuer};
-use crate::auth::{Issuer, KeySource};
+use crate::auth::{Identity, Issuer, KeySource, Rule};
 use crate::backend::Endpoint;
 use crate::cache::Cache;
 use crate::call::Upstream;
-use crate::catalog::{Api, Catalog, Found};
+use crate::catalog::{Api, Catalog, Found, Operation};
 use crate::inputs::Inputs;
 use crate::jobs::Program;
-use crate::limits::RateLimiter;
+use crate::limits::{Caller, OpenStreams, RateLimiter, StreamPermit, TooManyStreams};
 use crate::replicas::Shared;
 use crate::spool::Digest;
 use crate::telemetry::metrics::{OperationMetrics, Subject};
@@ -36,6 +36,8 @@ pub(super) struct Live {
     local: Option<LocalIssuer>,
     apis: Vec<ApiState>,
     limiters: Limiters,
+    /// Shared with earlier catalogs.
+    streams: Arc<OpenStreams>,
     shared: Shared,
 }
 
@@ -136,6 +138,10 @@ impl Live {
                 || Arc::new(Cache::new(settings.limits.cached)),
                 |last| last.cache.clone(),
             ),
+            streams: last.map_or_else(
+                || OpenStreams::new(settings.descriptors().streams),
+                |last| last.streams.clone(),
+            ),
             jobs_metrics: Default::default(),
             docs: Docs::new(catalog.clone()),
             catalog,
@@ -193,6 +199,33 @@ impl Live {
     pub fn auth_metrics(&self, endpoint: auth_api::Endpoint) -> &OperationMetrics {
         let name = auth_api::Endpoint::NAMES[endpoint as usize];
         self.auth_metrics[endpoint as usize].get_or_init(|| OperationMetrics::new("auth", name))
+    }
+
+    /// Counts a stream against its caller, for as long as the permit is kept.
+    pub fn admit_stream(&self, caller: &Caller) -> Result<StreamPermit, TooManyStreams> {
+        let per_caller = self.catalog.settings.streams_per_caller();
+        self.streams.admit(caller, per_caller)
+    }
+
+    /// The operations that take a token's issuer and audience.
+    pub fn operations_for<'a>(
+        &'a self,
+        identity: &'a Identity,
+    ) -> impl Iterator<Item = (&'a Operation, &'a OperationState)> {
+        let takes_token = |rule: &Rule| {
+            let mut issuers = rule
+                .issuers
+                .iter()
+                .map(|index| &self.catalog.issuers[*index]);
+            issuers.any(|issuer| {
+                identity
+                    .names()
+                    .is_some_and(|(own, _)| own == &*issuer.name)
+            }) && identity.check_audience(&rule.audience).is_ok()
+        };
+        let apis = self.catalog.apis.iter().zip(&self.apis);
+        apis.flat_map(|(api, state)| api.operations.iter().zip(&state.operations))
+            .filter(move |(operation, _)| operation.auth.as_ref().is_some_and(takes_token))
     }
 
     pub fn issuers(&self) -> &[Arc<Issuer>] {

@@ -6,6 +6,7 @@ mod answer;
 mod aside;
 mod auth_api;
 mod body;
+mod browsers;
 mod cached;
 mod certificates;
 mod connection;

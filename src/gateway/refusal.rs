@@ -6,8 +6,8 @@ use http::HeaderValue;
 use http::header::{ACCEPT_ENCODING, ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 
 use super::body::BadBody;
+use super::browsers::Foreign;
 use super::connection::BadHead;
-use super::cors::ForeignOrigin;
 use super::jobs_api::{BadListQuery, NoSuchJob, NotFinished};
 use super::path::BadPath;
 use super::prefer::BadKey;
@@ -19,7 +19,7 @@ use crate::catalog::NoRoute;
 use crate::codec::Violation;
 use crate::interface::Invalid;
 use crate::jobs::store::StoreError;
-use crate::limits::{BodyError, OverBudget, RateLimited, UnsupportedType};
+use crate::limits::{BodyError, OverBudget, RateLimited, TooManyStreams, UnsupportedType};
 use crate::mapping::{MappingError, Unclear};
 use crate::problem::{Code, FieldError, Outcome, Problem};
 
@@ -75,9 +75,13 @@ impl From<BadPath> for Problem {
     }
 }
 
-impl From<ForeignOrigin> for Problem {
-    fn from(error: ForeignOrigin) -> Self {
-        Self::new(Code::Forbidden, "origin_not_allowed", error.to_string())
+impl From<Foreign> for Problem {
+    fn from(error: Foreign) -> Self {
+        let reason = match error {
+            Foreign::Origin => "origin_not_allowed",
+            Foreign::Host => "host_not_allowed",
+        };
+        Self::new(Code::Forbidden, reason, error.to_string())
     }
 }
 
@@ -128,6 +132,7 @@ fn token_reason(invalid: InvalidToken) -> &'static str {
             "token_malformed"
         }
         InvalidToken::Kind => "token_kind",
+        InvalidToken::Unproven => "token_unproven",
         InvalidToken::Algorithm => "token_algorithm",
         InvalidToken::UnknownKey => "token_unknown_key",
         InvalidToken::Signature => "token_signature",
@@ -144,6 +149,17 @@ impl From<RateLimited> for Problem {
     fn from(error: RateLimited) -> Self {
         Self::new(Code::RateLimited, "rate", error.to_string())
             .with_header(RETRY_AFTER, whole_seconds(error.retry_after))
+    }
+}
+
+impl From<TooManyStreams> for Problem {
+    fn from(error: TooManyStreams) -> Self {
+        let detail = error.to_string();
+        match error {
+            TooManyStreams::Process => overloaded("too_many_connections", detail),
+            TooManyStreams::Caller(_) => Self::new(Code::RateLimited, "too_many_streams", detail)
+                .with_header(RETRY_AFTER, HeaderValue::from(1)),
+        }
     }
 }
 

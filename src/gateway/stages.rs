@@ -8,8 +8,8 @@ use super::inbound::Inbound;
 use super::live::Live;
 use super::refusal::Stop;
 use super::{
-    Gateway, auth_api, body, cached, cors, direct, errors, job_face, jobs_api, path, soap_face,
-    stored, stream, validate, whole,
+    Gateway, auth_api, body, browsers, cached, cors, direct, errors, job_face, jobs_api, path,
+    soap_face, stored, stream, validate, whole,
 };
 use crate::auth::Identity;
 use crate::catalog::{Api, Found, Kind, NoRoute, Route};
@@ -65,7 +65,10 @@ pub(super) async fn run<'a>(
         Err(NoRoute::Reserved) if let Some(api) = live.catalog.soap_face_at(&path) => {
             return Box::pin(soap_face::serve(gateway, live, inbound, api, progress)).await;
         }
-        Err(NoRoute::Reserved) => return live.docs.serve(inbound, &path).await,
+        Err(NoRoute::Reserved) => {
+            browsers::admit_to_documents(&live.catalog.settings, &live.catalog.apis, inbound)?;
+            return live.docs.serve(inbound, &path).await;
+        }
         Err(no_route) => {
             let (stop, rules) = (
                 no_route.into(),
@@ -101,6 +104,11 @@ pub(super) async fn serve<'a>(
     progress.operation = Some(&operation.name);
     progress.metrics = Some(&state.metrics);
 
+    // With no token to show for it, a call must not be another site's doing.
+    if operation.is_open() {
+        browsers::admit(&live.catalog.settings, found.api.cors.as_ref(), inbound)?;
+    }
+
     // A stream's guards are the same, but they stay with its connection.
     if let Kind::Stream(entrance) = operation.kind {
         return Box::pin(stream::serve(
@@ -118,7 +126,7 @@ pub(super) async fn serve<'a>(
     let (mut caller, mut identity) = (&anonymous, None);
     if let Some(rule) = &operation.auth {
         let verified = rule
-            .authenticate(live.issuers(), &inbound.head().headers, &anonymous)
+            .authenticate(live.issuers(), &inbound.head().headers, &inbound.client)
             .await?;
         inbound.identity =
             (operation.reply.is_some() || !operation.reads.0.is_empty()).then(|| verified.clone());

@@ -2,10 +2,12 @@
 
 mod body;
 mod budget;
+mod descriptors;
 mod media;
 pub mod pace;
 mod rate;
 mod room;
+mod streams;
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -13,9 +15,11 @@ use std::time::Duration;
 
 pub use body::{BodyError, Intake};
 pub use budget::{Budget, Lease, OverBudget};
+pub use descriptors::{Descriptors, PortCapacity};
 pub use media::{MediaRange, UnsupportedType, check_content_type};
 pub use rate::{RateLimit, RateLimited, RateLimiter};
 pub use room::{Ousted, Place, Room};
+pub use streams::{OpenStreams, StreamPermit, TooManyStreams};
 
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;
@@ -54,7 +58,9 @@ pub struct ServerLimits {
     pub keep_alive: Duration,
     pub connect_timeout: Duration,
     pub drain_timeout: Duration,
+    /// What the policy asks for. [`Descriptors`] has what the process can have.
     pub connections: usize,
+    pub streams_per_caller: Option<usize>,
     pub buffered: u64,
     pub buffered_per_caller: u64,
     pub cached: u64,
@@ -72,6 +78,7 @@ impl Default for ServerLimits {
             connect_timeout: Duration::from_secs(5),
             drain_timeout: Duration::from_secs(30),
             connections: 10_000,
+            streams_per_caller: None,
             buffered: 1024 * MIB,
             buffered_per_caller: 256 * MIB,
             cached: 64 * MIB,

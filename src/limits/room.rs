@@ -16,9 +16,6 @@ const GRACE: Duration = Duration::from_millis(250);
 /// How long a newcomer waits for a place that is being given up.
 const HANDOVER: Duration = Duration::from_secs(2);
 
-/// How many newcomers may wait for others' grace to end. Each holds a descriptor.
-const MAX_IN_LOBBY: usize = 1024;
-
 pub type Place = OwnedSemaphorePermit;
 
 pub struct Room {
@@ -42,10 +39,11 @@ struct Queue {
 }
 
 impl Room {
-    pub fn new(places: usize) -> Self {
+    /// `waiting` newcomers at most may wait for others' grace to end.
+    pub fn new(places: usize, waiting: usize) -> Self {
         Self {
             places: Arc::new(Semaphore::new(places)),
-            lobby: Semaphore::new(places.min(MAX_IN_LOBBY)),
+            lobby: Semaphore::new(waiting),
             idle: Mutex::default(),
         }
     }
@@ -66,9 +64,14 @@ impl Room {
         if let Ok(place) = self.places.clone().try_acquire_owned() {
             return Some(place);
         }
-        self.idle.lock().by_turn.pop_first()?;
+        self.close_oldest_idle().then_some(())?;
         let place = Box::pin(timeout(HANDOVER, self.places.clone().acquire_owned()));
         place.await.ok()?.ok()
+    }
+
+    /// Has the connection that has been idle longest close. False if none is idle.
+    pub fn close_oldest_idle(&self) -> bool {
+        self.idle.lock().by_turn.pop_first().is_some()
     }
 
     /// Runs `step`, by which a connection with no request in flight gets nearer to one.
@@ -140,7 +143,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_next_in_line_leaves_for_one_that_was_chosen_and_got_a_request() {
-        let room = Room::new(0);
+        let room = Room::new(0, 0);
         let mut idle: Vec<_> = (0..3).map(|_| Box::pin(room.displacement())).collect();
         assert!(idle.iter_mut().all(|one| without_waiting(one).is_none()));
 

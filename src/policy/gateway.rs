@@ -10,7 +10,7 @@ use super::{
     AccountsPolicy, Address, Either, IntrospectionPolicy, OneOrMany, Period, Secret, Size,
     TlsPolicy, TracingPolicy,
 };
-use crate::edge::Subnet;
+use crate::edge::{HostName, Subnet};
 
 /// Settings for the whole gateway.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -23,6 +23,8 @@ pub struct GatewayPolicy {
     pub tls: Option<TlsPolicy>,
     /// The addresses and ranges whose X-Forwarded-* headers are believed. Default: none.
     pub trusted_proxies: Option<Vec<Subnet>>,
+    /// The names, besides localhost, under which APIs with `auth: none` are called. Default: none on loopback, and any elsewhere.
+    pub hosts: Option<OneOrMany<HostName>>,
     /// Where /metrics, /healthz and /readyz are served. Default: 127.0.0.1:9090.
     pub admin: Option<Address>,
     /// The folder of the job store, and of the built-in issuer's key. Default: data.
@@ -130,8 +132,10 @@ pub struct ServerLimitsPolicy {
     pub connect_timeout: Option<Period>,
     /// How long requests in flight get to finish at shutdown. Default: 30s.
     pub drain_timeout: Option<Period>,
-    /// Open connections from callers. Default: 10000.
+    /// Open connections from callers. Default: 10000, or as many as the limit on open files allows.
     pub connections: Option<NonZeroU32>,
+    /// WebSockets, event streams and long polls of one caller. Default: a quarter of `connections`, up to 1000.
+    pub streams_per_caller: Option<NonZeroU32>,
     /// Bytes of bodies held in memory. Default: 1GiB.
     pub buffered: Option<Size>,
     /// Bytes of bodies held in memory for one caller. Default: 256MiB.

@@ -14,7 +14,7 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 
 use super::{Route, Target};
-use crate::edge::{Origin, Subnet};
+use crate::edge::{HostName, Origin, Subnet};
 use crate::limits::MediaRange;
 
 type Expected = &'static str;
@@ -50,6 +50,7 @@ scalar! {
     Address: {"type": "string", "pattern": r":[0-9]+$|\$\{"},
     ApiPath: {"type": "string", "pattern": r"^/|\$\{"},
     Origin: {"type": "string", "pattern": r"://|\$\{"},
+    HostName: {"type": "string"},
     Subnet: {"type": "string"},
     Scope: {"type": "string"},
     Secret: {"type": "string"},

@@ -2,6 +2,7 @@
 
 use super::{Action, BadQuery, BadTopic, Forbidden, Rules, Topic, sql};
 use crate::json::{self, Outline, SyntaxError, Value, write};
+use crate::spool::Digest;
 
 pub const OP_CODES: [&str; 5] = ["INSERT", "UPDATE", "DELETE", "UPSERT", "SAFEDELETE"];
 
@@ -298,12 +299,19 @@ impl Message<'_> {
         Ok(())
     }
 
-    /// Appends it as the backend is to get it: with this `authorization`, and every other value as it came.
-    pub fn write(&self, authorization: Option<&str>, out: &mut Vec<u8>) {
+    /// Appends it as the backend is to get it: with this `authorization`, with a `gd` session that is the
+    /// `subscriber`'s own, and with every other value as it came.
+    pub fn write(&self, authorization: Option<&str>, subscriber: Option<&str>, out: &mut Vec<u8>) {
         out.push(b'{');
-        for ((key, _), text) in self.outline.value.members().iter().zip(&self.outline.texts) {
-            if key != "authorization" {
-                copy_member(out, key, text);
+        for ((key, value), text) in self.outline.value.members().iter().zip(&self.outline.texts) {
+            match (&**key, subscriber) {
+                ("authorization", _) => {}
+                ("subscribeOptions", Some(subscriber))
+                    if let Some(options) = with_own_session(value, subscriber) =>
+                {
+                    copy_member(out, key, &options.to_text())
+                }
+                _ => copy_member(out, key, text),
             }
         }
         if let Some(authorization) = authorization {
@@ -311,4 +319,21 @@ impl Message<'_> {
         }
         write::close(out, b'}');
     }
+}
+
+/// The options with a suffix for the subscriber on the name of their guaranteed-delivery session, or `None` if they
+/// name none. All callers are one user to the provider, so the name alone would give one caller another's events.
+fn with_own_session<'v>(options: &Value<'v>, subscriber: &str) -> Option<Value<'v>> {
+    let mut changed = None;
+    for (key, value) in options.members() {
+        let name = value.scalar_text().filter(|name| !name.is_empty());
+        if let Some(name) = name.filter(|_| key.trim().eq_ignore_ascii_case("gd")) {
+            let suffix = hex::encode(&Digest::of(subscriber.as_bytes()).0[..12]);
+            let own = Value::String(format!("{name}_{suffix}").into());
+            changed
+                .get_or_insert_with(|| options.clone())
+                .insert(key, own);
+        }
+    }
+    changed
 }

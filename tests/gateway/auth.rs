@@ -254,3 +254,50 @@ fn the_issuer_may_name_another_claim_as_the_subject() {
     );
     assert_eq!(gateway.logged("subject", "batch")["status"], 200);
 }
+
+#[test]
+fn a_token_that_is_no_bearer_access_token_opens_nothing() {
+    let (backend, mut signer) = (Mock::echo(), Signer::new(HS256));
+    let more = "publish: { soap: {} }\noperations: { all: { route: GET / }, run: { job: {} } }";
+    let gateway = guarded(&backend, BY_SECRET, more).serve();
+    let logout = json!({"http://schemas.openid.net/event/backchannel-logout": {}});
+    for (changes, reason) in [
+        (json!({"token_use": "id"}), "token_kind"),
+        (json!({"typ": "ID"}), "token_kind"),
+        (json!({"typ": "Refresh"}), "token_kind"),
+        (json!({"type": "refresh"}), "token_kind"),
+        (json!({"token_type": "id_token"}), "token_kind"),
+        (json!({"tokenName": "id_token"}), "token_kind"),
+        (json!({"events": logout}), "token_kind"),
+        (json!({"cnf": {"jkt": "a"}}), "token_unproven"),
+        (json!({"cnf": {"x5t#S256": "a"}}), "token_unproven"),
+        (json!({"cnf": "a"}), "token_unproven"),
+    ] {
+        let token = signer.token(changes.clone());
+        assert_refused(&gateway, &token, reason);
+        let header = format!("Authorization: Bearer {token}");
+        for call in [
+            "GET /api",
+            "POST /api/run",
+            "POST /api/soap",
+            "GET /jobs",
+            "GET /jobs/events",
+        ] {
+            assert_eq!(
+                gateway.request(call, &[&header], b"").status(),
+                401,
+                "{call} {changes}"
+            );
+        }
+    }
+    assert_eq!(backend.connections(), 0);
+
+    for changes in [
+        json!({"token_use": "access"}),
+        json!({"typ": "Bearer", "nonce": "a"}),
+    ] {
+        assert_eq!(gateway.get_as(&signer.token(changes), "/api").status(), 200);
+    }
+    signer.header.typ = Some("id_token".to_owned());
+    assert_refused(&gateway, &signer.token(json!({})), "token_kind");
+}

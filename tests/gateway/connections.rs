@@ -17,7 +17,7 @@ fn headers_may_take_32_kib_and_no_more() {
     let gateway = Gateway::before(&Mock::echo(), "");
     let send = |size: usize| {
         let (start, end) = (
-            "POST /api HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\nX-Pad: ",
+            "POST /api HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\nX-Pad: ",
             "\r\n\r\n",
         );
         let mut connection = gateway.connect();
@@ -84,16 +84,16 @@ fn malformed_requests_get_a_problem_and_a_close() {
     for request in [
         &b"\x16\x03\x01 not HTTP at all\r\n\r\n"[..],
         b"GET /api HTTP/1.1\r\n\r\n",
-        b"GET /api HTTP/1.1\r\nHost: a\r\nHost: b\r\n\r\n",
-        b"GET api HTTP/1.1\r\nHost: a\r\n\r\n",
-        b"GET /api?\xff HTTP/1.1\r\nHost: a\r\n\r\n",
-        b"GET /api HTTP/1.1\r\nHost: a\r\nBad Name: 1\r\n\r\n",
+        b"GET /api HTTP/1.1\r\nHost: localhost\r\nHost: b\r\n\r\n",
+        b"GET api HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"GET /api?\xff HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"GET /api HTTP/1.1\r\nHost: localhost\r\nBad Name: 1\r\n\r\n",
         b"CONNECT a:1 HTTP/1.1\r\nHost: a:1\r\n\r\n",
-        b"POST /api HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
-        b"POST /api HTTP/1.1\r\nHost: a\r\nContent-Length: 1, 1\r\n\r\na",
-        b"POST /api HTTP/1.1\r\nHost: a\r\nContent-Length: -1\r\n\r\n",
-        b"POST /api HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
-        b"POST /api HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\nGET /api HTTP/1.1\r\n\r\n",
+        b"POST /api HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
+        b"POST /api HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1, 1\r\n\r\na",
+        b"POST /api HTTP/1.1\r\nHost: localhost\r\nContent-Length: -1\r\n\r\n",
+        b"POST /api HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
+        b"POST /api HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\nGET /api HTTP/1.1\r\n\r\n",
     ] {
         let mut connection = gateway.connect();
         connection.send(request);
@@ -109,8 +109,8 @@ fn a_request_with_two_framings_is_the_last_on_its_connection() {
     let gateway = Gateway::before(&backend, "");
     let mut connection = gateway.connect();
     connection.send(
-        "POST /api/a HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\nTransfer-Encoding: chunked\r\n\r\n\
-         1\r\nx\r\n0\r\n\r\nGET /api/smuggled HTTP/1.1\r\nHost: a\r\n\r\n",
+        "POST /api/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\nTransfer-Encoding: chunked\r\n\r\n\
+         1\r\nx\r\n0\r\n\r\nGET /api/smuggled HTTP/1.1\r\nHost: localhost\r\n\r\n",
     );
     assert_eq!(connection.read_reply().text(), "x");
     assert!(connection.is_closed());
@@ -127,7 +127,8 @@ fn pipelined_requests_are_answered_in_order() {
         connection.reply(200, &[], &request.body);
     });
     let gateway = Gateway::before(&backend, "");
-    let post = |body| format!("POST /api HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\n{body}");
+    let post =
+        |body| format!("POST /api HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\n\r\n{body}");
     let mut connection = gateway.connect();
     connection.send(post("1") + &post("2"));
     backend.request(0);

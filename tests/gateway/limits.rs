@@ -74,7 +74,7 @@ fn a_body_must_have_an_allowed_type_and_a_refusal_keeps_the_connection() {
         "Content-Type: text/csv\r\nContent-Type: text/html\r\n",
     ] {
         connection.send(format!(
-            "POST /api HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n{headers}\r\nx"
+            "POST /api HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\n{headers}\r\nx"
         ));
         let problem = connection
             .read_reply()
@@ -263,7 +263,11 @@ fn a_full_gateway_gives_a_newcomer_the_place_of_a_connection_with_no_request() {
     let gateway = Folder::with_api(&backend.url(), "")
         .file("gateway.yaml", limits)
         .serve();
-    for start in ["", "GET /api HT", "GET /api HTTP/1.1\r\nHost: a\r\n\r\n"] {
+    for start in [
+        "",
+        "GET /api HT",
+        "GET /api HTTP/1.1\r\nHost: localhost\r\n\r\n",
+    ] {
         gateway.await_metric("foregate_connections", 0.0);
         let mut idle = gateway.connect();
         idle.send(start);

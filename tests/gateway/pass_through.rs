@@ -101,7 +101,10 @@ fn a_caller_cannot_forge_or_remove_what_the_gateway_says_of_it() {
     }
     assert_eq!(request.header("x-forwarded-for"), Some("127.0.0.1"));
     assert_eq!(request.header("x-forwarded-proto"), Some("http"));
-    assert_eq!(request.header("x-forwarded-host"), Some("gateway.test"));
+    assert_eq!(
+        request.header("x-forwarded-host"),
+        Some("gateway.localhost")
+    );
     assert_eq!(request.header("x-request-id"), reply.header("x-request-id"));
     assert_eq!(
         (

@@ -130,6 +130,6 @@ fn the_backend_gets_the_path_that_was_matched() {
         assert_eq!(problem["errors"][0]["pointer"], "");
     }
     gateway.get("//%61pi/x/../open/./a//%7eb");
-    gateway.get("http://gateway.test/api/open/absolute?x");
+    gateway.get("http://gateway.localhost/api/open/absolute?x");
     assert_eq!(backend.calls(), ["GET /open/a/~b", "GET /open/absolute?x"]);
 }

@@ -168,14 +168,6 @@ impl Introspector {
         mut claims: Map<String, Value>,
         issuer: &IssuerSettings,
     ) -> Result<Arc<Identity>, InvalidToken> {
-        // Servers also call refresh tokens active, and tokens that need a proof of possession.
-        let kinds = ["token_type", "token_use", "typ"].iter();
-        let mut kinds =
-            kinds.filter_map(|claim| Some(claims.get(*claim)?.as_str()?.to_lowercase()));
-        let others = ["refresh", "refresh_token", "id", "id_token", "dpop"];
-        if kinds.any(|kind| others.contains(&kind.as_str())) {
-            return Err(InvalidToken::Kind);
-        }
         // Both are optional here. The extra second keeps `exp` from passing before the answer is stale.
         let stale = now() + self.server.settings.cache.as_secs_f64() + 1.0;
         for (claim, default) in [

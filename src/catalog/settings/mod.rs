@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 pub use self::tracing::Tracing;
 use super::listening;
-use crate::edge::{Tls, TrustedProxies};
-use crate::limits::ServerLimits;
+use crate::edge::{HostName, Tls, TrustedProxies};
+use crate::limits::{Descriptors, ServerLimits};
 use crate::policy::{File, GatewayPolicy, Period, Policies, Size};
 use crate::replicas::{DatabaseSettings, RedisSettings};
 
@@ -19,6 +19,7 @@ pub struct Settings {
     pub listen: SocketAddr,
     pub tls: Option<Tls>,
     pub trusted_proxies: TrustedProxies,
+    pub hosts: Vec<HostName>,
     pub admin: SocketAddr,
     pub data: PathBuf,
     pub store: Option<DatabaseSettings>,
@@ -60,6 +61,18 @@ impl Settings {
         }
     }
 
+    /// What this process can keep open under these settings.
+    pub fn descriptors(&self) -> Descriptors {
+        let to_store = self.store.as_ref().map_or(0, |store| store.connections + 1);
+        Descriptors::divide(self.limits.connections, self.threads.get(), to_store)
+    }
+
+    /// The most streams that one caller may have open.
+    pub fn streams_per_caller(&self) -> usize {
+        let default = || self.descriptors().public.connections.div_ceil(4).min(1000);
+        self.limits.streams_per_caller.unwrap_or_else(default)
+    }
+
     pub(super) fn compile(file: &File<GatewayPolicy>) -> Self {
         let policy = &file.policy;
         let loopback = |port| SocketAddr::from(([127, 0, 0, 1], port));
@@ -85,6 +98,7 @@ impl Settings {
                 .as_ref()
                 .and_then(|tls| listening::tls(tls, &file.source.top().key("tls"))),
             trusted_proxies: TrustedProxies(policy.trusted_proxies.clone().unwrap_or_default()),
+            hosts: policy.hosts.clone().map_or(Vec::new(), |names| names.0),
             admin: policy.admin.map_or(loopback(9090), |address| address.0),
             data: data(file),
             store: shared::store(file),
@@ -105,6 +119,7 @@ impl Settings {
                 connections: given
                     .connections
                     .map_or(default.connections, |n| n.get() as usize),
+                streams_per_caller: given.streams_per_caller.map(|n| n.get() as usize),
                 buffered: size(given.buffered, default.buffered),
                 buffered_per_caller: size(given.buffered_per_caller, default.buffered_per_caller),
                 cached: size(given.cached, default.cached),

@@ -103,7 +103,7 @@ pub(super) async fn serve<'a>(
     };
     // So that the log says who logged in.
     if let Some(token) = reply["access_token"].as_str() {
-        let verified = auth::verify(live.issuers(), |_| true, token.as_bytes(), &visit.from);
+        let verified = auth::verify(live.issuers(), |_| true, token.as_bytes(), &inbound.client);
         progress.identity = verified.await.ok();
     }
     // RFC 6749, 5.1.

@@ -1,5 +1,6 @@
 //! A listening socket: bound or inherited, then accepting, then closed with connections left over.
 
+use std::fs::File;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -9,7 +10,7 @@ use std::time::Duration;
 use pingora::server::ShutdownWatch;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
@@ -18,6 +19,12 @@ use crate::gateway::connection::{Handler, Port};
 use crate::telemetry::log;
 
 const BACKLOG: u32 = 4096;
+
+/// Sockets beyond a port's capacity, which are on their way to a worker that will close them.
+const IN_TRANSIT: usize = 8;
+
+/// Descriptors that a port holds back, so that it can still accept when something else has used up the rest.
+const SPARES: usize = 4;
 
 pub(super) struct Listener(Arc<TcpListener>);
 
@@ -128,7 +135,15 @@ async fn deal<H: Handler>(
     workers: Vec<Handle>,
     shutdown: ShutdownWatch,
 ) {
+    // Without this cap, a burst would be accepted faster than the workers turn it away.
+    let sockets = Arc::new(Semaphore::new(port.capacity.sockets() + IN_TRANSIT));
+    let mut spares = Vec::new();
+    let mut has_failed = false;
     for worker in workers.iter().cycle() {
+        if !std::mem::take(&mut has_failed) {
+            spares.extend((spares.len()..SPARES).map_while(|_| File::open("/dev/null").ok()));
+        }
+        let permit = sockets.clone().acquire_owned().await;
         // A socket leaves this thread's reactor, to join the worker's.
         match listener
             .accept()
@@ -138,15 +153,20 @@ async fn deal<H: Handler>(
             Ok((socket, peer)) => {
                 let (port, shutdown) = (port.clone(), shutdown.clone());
                 worker.spawn(async move {
+                    let _permit = permit;
                     if let Ok(socket) = adopt(socket) {
                         port.serve(socket, peer.ip(), &shutdown).await;
                     }
                 });
             }
             Err(error) => {
-                // Most likely we are out of descriptors, and trying again at once would spin.
-                log::event("accept_failed", &error.to_string());
-                sleep(Duration::from_millis(100)).await;
+                // Most likely the process is out of descriptors. With none to free, trying again at once would spin.
+                has_failed = true;
+                let is_freeing = port.room.close_oldest_idle();
+                if spares.pop().is_none() {
+                    log::event("accept_failed", &error.to_string());
+                    sleep(Duration::from_millis(if is_freeing { 1 } else { 100 })).await;
+                }
             }
         }
     }

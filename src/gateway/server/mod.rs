@@ -30,11 +30,9 @@ use super::connection::Port;
 use super::{Gateway, Loader, StartError, reload};
 use crate::catalog::{Catalog, Settings};
 use crate::edge::Tls;
-use crate::limits::ServerLimits;
+use crate::limits::{Descriptors, ServerLimits};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
-
-const ADMIN_CONNECTIONS: usize = 256;
 
 /// This process among others: the gateway that it replaces, if any, and whatever supervises it.
 pub struct Process {
@@ -65,6 +63,7 @@ impl Process {
 pub struct Server {
     gateway: Arc<Gateway>,
     settings: Settings,
+    descriptors: Descriptors,
     public: Listener,
     admin: Listener,
     orders: Orders,
@@ -79,8 +78,8 @@ impl Server {
         loader: Loader,
         process: &mut Process,
     ) -> Result<Self, StartError> {
-        // The usual soft limit of 1,024 files is far below the cap on connections.
-        rlimit::increase_nofile_limit(u64::MAX)?;
+        // First, since this also raises the limit on open files.
+        let descriptors = catalog.settings.descriptors();
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let _in_runtime = runtime.enter();
         let mut settings = catalog.settings.clone();
@@ -108,6 +107,7 @@ impl Server {
         Ok(Self {
             gateway,
             settings,
+            descriptors,
             public,
             admin,
             orders,
@@ -128,6 +128,7 @@ impl Server {
         let Self {
             gateway,
             settings,
+            descriptors,
             public,
             admin,
             mut orders,
@@ -147,14 +148,17 @@ impl Server {
 
             let runtimes = [&workers[..], &[Handle::current()]].concat();
             let probes = Arc::new(Admin::new(gateway.clone(), runtimes));
-            let admin_limits = ServerLimits {
-                connections: ADMIN_CONNECTIONS,
-                ..ServerLimits::default()
-            };
-            let admin_port = Port::new(probes.clone(), admin_limits, None, None);
+            let admin_limits = ServerLimits::default();
+            let admin_port = Port::new(probes.clone(), admin_limits, descriptors.admin, None, None);
             let certificates = settings.tls.map(|tls| follow_certificates(tls, &gateway));
             let open = Some(METRICS.connections.clone());
-            let port = Port::new(gateway.clone(), settings.limits, certificates, open);
+            let port = Port::new(
+                gateway.clone(),
+                settings.limits,
+                descriptors.public,
+                certificates,
+                open,
+            );
             let public = public.accept(port, workers.clone());
             let admin = admin.accept(admin_port, vec![Handle::current()]);
 

@@ -16,7 +16,7 @@ use crate::gateway::inbound::{Inbound, left};
 use crate::gateway::live::Live;
 use crate::gateway::refusal::Stop;
 use crate::gateway::stages::{self, Progress};
-use crate::gateway::{Gateway, body, inner, path};
+use crate::gateway::{Gateway, body, browsers, inner, path};
 use crate::json::{self};
 use crate::limits::{Caller, Limits};
 use crate::soap::Version;
@@ -118,7 +118,11 @@ impl<'a> Visit<'a, '_> {
         rules.dedup_by_key(|rule| rule.map(|rule| (&rule.issuers, &rule.audience)));
         for rule in rules.iter().flatten().filter(|_| !rules.contains(&None)) {
             match rule
-                .authenticate(self.live.issuers(), &inbound.head().headers, &anonymous)
+                .authenticate(
+                    self.live.issuers(),
+                    &inbound.head().headers,
+                    &inbound.client,
+                )
                 .await
             {
                 Ok(identity) => return Ok(identity.caller.clone()),
@@ -130,6 +134,8 @@ impl<'a> Visit<'a, '_> {
 
     /// The WSDL is as open as the API's other documents are.
     async fn send_document(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
+        let (settings, api) = (&self.live.catalog.settings, std::slice::from_ref(self.api));
+        browsers::admit_to_documents(settings, api, inbound)?;
         if !self.api.docs {
             self.authenticate(inbound).await?;
         }

@@ -15,7 +15,6 @@ use crate::gateway::live::Live;
 use crate::gateway::refusal::Stop;
 use crate::gateway::stages::Progress;
 use crate::json::{Member, Value};
-use crate::limits::Caller;
 use crate::streams::frames::TEXT;
 use crate::streams::jobs::{News, Options, Subscription};
 use crate::streams::{BadMessage, Envelope};
@@ -72,11 +71,12 @@ pub(in crate::gateway) async fn serve_jobs(
     (progress.api, progress.operation, progress.metrics) =
         (Some("jobs"), Some("events"), Some(&*JOB_EVENTS_METRICS));
     let is_socket = Handshake::is_asked(inbound);
-    let guard = admit(live, inbound, None, is_socket, progress).await?;
-    let Some(identity) = guard.identity().filter(|_| !is_socket) else {
+    let mut guard = admit(live, inbound, None, is_socket, progress).await?;
+    let Some(identity) = guard.identity().filter(|_| !is_socket).cloned() else {
         return accept_socket(live, inbound, guard);
     };
     let options = Options::read(&query(inbound)?)?;
+    guard.stay_open(live)?;
     let jobs = Some(Subscription::start(
         &gateway.jobs,
         &identity.lasting_name,
@@ -103,7 +103,7 @@ async fn admit(
     is_socket: bool,
     progress: &mut Progress<'_>,
 ) -> Result<Guard, Stop> {
-    let mut guard = Guard::new(found, Caller::at(inbound.client.address));
+    let mut guard = Guard::new(found, &inbound.client);
     guard.read(live, &inbound.head().headers).await?;
     progress.identity = guard.identity().cloned();
     if !is_socket && !guard.is_let_in(live) {
@@ -117,8 +117,9 @@ fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, mut guard: Guard) -> Re
     if !Handshake::is_asked(inbound) {
         return Err(Refusal::NoHandshake.into());
     }
-    let handshake = Handshake::read(inbound, !guard.needs_token(live))?;
+    let handshake = Handshake::read(inbound)?;
     guard.await_credentials(live)?;
+    guard.stay_open(live)?;
     handshake.accept(inbound, reply_head(StatusCode::SWITCHING_PROTOCOLS, None))?;
     inbound.sequel = Some(Box::new(Sequel {
         transport: Transport::Socket,
@@ -146,7 +147,8 @@ async fn subscribe(
     let envelope = Envelope::parse(&composed)?;
     let (message, mut text) = (envelope.check()?, Vec::new());
     guard.authorize(live, &message)?;
-    message.write(guard.for_backend(live), &mut text);
+    message.write(guard.for_backend(live), guard.subscriber(live), &mut text);
+    guard.stay_open(live)?;
 
     let backend = provider::open(live, &guard, inbound, async |peer| Ok(peer)).await?;
     backend.send(TEXT, &text);

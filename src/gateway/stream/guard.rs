@@ -14,8 +14,9 @@ use crate::auth::local::Grant;
 use crate::auth::offer::Offer;
 use crate::auth::{self, Denied, Identity, InvalidToken, KeySource};
 use crate::catalog::Found;
+use crate::edge::Client;
 use crate::gateway::live::Live;
-use crate::limits::Caller;
+use crate::limits::{Caller, RateLimiter, StreamPermit, TooManyStreams};
 use crate::problem::{Code, Problem};
 use crate::streams::{Message, Topic};
 use crate::telemetry::metrics::OperationMetrics;
@@ -29,6 +30,7 @@ const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub(super) struct Guard {
     /// The API and the operation, by position in the catalog. `None` is the gateway's own route for jobs.
     post: Option<(usize, usize)>,
+    client: Client,
     address: Caller,
     pass: Option<Pass>,
     /// What the caller last gave, where the backend is to get that.
@@ -36,6 +38,8 @@ pub(super) struct Guard {
     /// The scopes that subscriptions were allowed for. A later token needs them too.
     relied_on: Vec<String>,
     stranger: Option<Stranger>,
+    /// Held from the moment that the connection is to stay open.
+    pub permit: Option<StreamPermit>,
 }
 
 /// Credentials that have been verified.
@@ -48,14 +52,16 @@ struct Pass {
 }
 
 impl Guard {
-    pub fn new(found: Option<Found<'_, '_>>, address: Caller) -> Self {
+    pub fn new(found: Option<Found<'_, '_>>, client: &Client) -> Self {
         Self {
             post: found.map(|found| (found.api_index, found.operation_index)),
-            address,
+            client: client.clone(),
+            address: Caller::at(client.address),
             pass: None,
             forwarded: None,
             relied_on: Vec::new(),
             stranger: None,
+            permit: None,
         }
     }
 
@@ -113,10 +119,24 @@ impl Guard {
     /// Lets a socket wait for its credentials, if it has none and there is room.
     pub fn await_credentials(&mut self, live: &Live) -> Result<(), Refusal> {
         if !self.is_let_in(live) {
-            let stranger = Stranger::admit(live.catalog.settings.limits.connections);
+            let stranger = Stranger::admit(live.catalog.settings.descriptors().public.connections);
             self.stranger = Some(stranger.ok_or(Refusal::TooManyStrangers)?);
         }
         Ok(())
+    }
+
+    /// Counts the connection among its caller's streams, or among its address's until it has authenticated.
+    pub fn stay_open(&mut self, live: &Live) -> Result<(), TooManyStreams> {
+        self.permit = Some(live.admit_stream(self.caller())?);
+        Ok(())
+    }
+
+    /// Whose guaranteed-delivery sessions its messages name. `None` where only the provider knows the caller.
+    pub fn subscriber(&self, live: &Live) -> Option<&str> {
+        match self.identity() {
+            Some(identity) => Some(&identity.lasting_name),
+            None => (!self.forwards(live)).then(|| self.client.as_str()),
+        }
     }
 
     /// What a message carries to the backend.
@@ -162,7 +182,12 @@ impl Guard {
             None => !self.needs_token(live),
         };
         if !is_settled {
-            self.pass = Some(Box::pin(self.verify(live, authorization)).await?);
+            let pass = Box::pin(self.verify(live, authorization)).await?;
+            if let Some(permit) = &mut self.permit {
+                let per_caller = live.catalog.settings.streams_per_caller();
+                permit.transfer(&pass.identity.caller, per_caller)?;
+            }
+            self.pass = Some(pass);
         }
         if forwards && self.forwarded.as_deref() != Some(authorization) {
             self.forwarded = Some(authorization.to_owned());
@@ -173,13 +198,26 @@ impl Guard {
 
     /// Counts a request or a message against the caller's rate.
     pub async fn count(&self, live: &Live) -> Result<(), Problem> {
-        match self
-            .found(live)
-            .and_then(|found| live.state_of(&found).1.limiter.as_ref())
-        {
+        match self.limiter(live) {
             Some(limiter) => Ok(limiter.admit(self.caller()).await?),
             None => Ok(()),
         }
+    }
+
+    /// The jobs topic has the rate of an API that takes the token: one with jobs if there is any.
+    fn limiter<'a>(&'a self, live: &'a Live) -> Option<&'a RateLimiter> {
+        if let Some(found) = self.found(live) {
+            return live.state_of(&found).1.limiter.as_deref();
+        }
+        let operations = live.operations_for(self.identity()?);
+        let (_, state) = operations.min_by_key(|(operation, state)| {
+            (
+                operation.job.is_none(),
+                state.limiter.is_none(),
+                operation.has_own_rate,
+            )
+        })?;
+        state.limiter.as_deref()
     }
 
     pub fn authorize(&mut self, live: &Live, message: &Message<'_>) -> Result<(), Problem> {
@@ -269,13 +307,15 @@ impl Guard {
     async fn identify(&self, live: &Live, token: &str) -> Result<Arc<Identity>, Problem> {
         let is_named = |index| self.takes_issuer(live, index);
         let identity =
-            auth::verify(live.issuers(), is_named, token.as_bytes(), &self.address).await?;
+            auth::verify(live.issuers(), is_named, token.as_bytes(), &self.client).await?;
         if let Some(rule) = self
             .found(live)
             .and_then(|found| found.operation.auth.as_ref())
         {
             identity.check_audience(&rule.audience)?;
             rule.authorize(&identity)?;
+        } else if live.operations_for(&identity).next().is_none() {
+            return Err(Denied::from(InvalidToken::Audience).into());
         }
         identity.check_scopes(&self.relied_on)?;
         Ok(identity)

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{
-    CONNECTION, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
+    CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
     SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
@@ -11,7 +11,8 @@ use tungstenite::handshake::derive_accept_key;
 
 use super::refusal::Refusal;
 use crate::auth::offer::Offer;
-use crate::gateway::cors::ForeignOrigin;
+use crate::edge::is_cross_site;
+use crate::gateway::browsers::Foreign;
 use crate::gateway::inbound::{Inbound, left};
 use crate::gateway::refusal::Stop;
 
@@ -30,8 +31,7 @@ impl Handshake {
             && lists(&head.headers, UPGRADE, "websocket")
     }
 
-    /// `is_open` says that no token guards the socket.
-    pub fn read(inbound: &mut Inbound<'_>, is_open: bool) -> Result<Self, Stop> {
+    pub fn read(inbound: &mut Inbound<'_>) -> Result<Self, Stop> {
         let is_alone = inbound.is_body_done() && inbound.can_switch();
         let headers = &inbound.head().headers;
         if !Self::is_asked(inbound)
@@ -52,13 +52,9 @@ impl Handshake {
         if !is_alone {
             return Err(Refusal::BadHandshake("more was sent before it was answered").into());
         }
-        // Browsers let any page open a socket anywhere, from their user's place in the network.
-        let is_welcome = match &inbound.cors {
-            Some(grant) => grant.is_some(),
-            None => !is_open,
-        };
-        if !is_welcome && is_from_another_site(inbound) {
-            return Err(ForeignOrigin.into());
+        // Browsers apply no CORS to sockets, so the origins that `cors` leaves out are refused here.
+        if matches!(inbound.cors, Some(None)) && is_cross_site(&inbound.client, headers) {
+            return Err(Foreign::Origin.into());
         }
         let Offer { token, protocols } = Offer::read(headers);
         Ok(Self {
@@ -90,21 +86,4 @@ fn lists(headers: &HeaderMap, name: HeaderName, word: &str) -> bool {
     let values = headers.get_all(name).into_iter();
     let mut words = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
     words.any(|listed| listed.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
-}
-
-fn is_from_another_site(inbound: &Inbound<'_>) -> bool {
-    let headers = &inbound.head().headers;
-    let host = inbound
-        .client
-        .host(headers)
-        .and_then(|host| host.to_str().ok());
-    headers.get(ORIGIN).is_some_and(|origin| {
-        let site = origin
-            .to_str()
-            .ok()
-            .and_then(|origin| origin.split_once("://"));
-        !site
-            .zip(host)
-            .is_some_and(|((_, site), host)| site.eq_ignore_ascii_case(host))
-    })
 }

@@ -120,7 +120,8 @@ impl Session<'_, '_> {
             }
         };
         text.clear();
-        message.write(self.guard.for_backend(&self.live), text);
+        let (guard, live) = (&self.guard, &self.live);
+        message.write(guard.for_backend(live), guard.subscriber(live), text);
         backend.send(TEXT, text);
         Ok(())
     }

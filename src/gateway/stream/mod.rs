@@ -19,12 +19,12 @@ mod stranger;
 mod tunnel;
 
 pub(super) use entrances::{JOB_EVENTS, serve, serve_jobs};
-pub(super) use handshake::Handshake;
 pub(super) use session::carry_on;
-pub(super) use tunnel::join;
+pub(super) use tunnel::Tunnel;
 
 use crate::streams::jobs::Subscription;
 use guard::Guard;
+use handshake::Handshake;
 use peer::Peer;
 
 /// What a request leaves open.

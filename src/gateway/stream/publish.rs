@@ -49,7 +49,7 @@ pub(super) async fn serve(
     let envelope = Envelope::parse(&composed)?;
     let (message, mut text) = (envelope.check()?, Vec::new());
     guard.authorize(live, &message)?;
-    message.write(guard.for_backend(live), &mut text);
+    message.write(guard.for_backend(live), guard.subscriber(live), &mut text);
     lease.grow(composed.len() + text.len())?;
 
     let reply = provider::open(live, guard, inbound, async |mut peer| {

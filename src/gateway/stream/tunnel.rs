@@ -13,15 +13,37 @@ use crate::catalog::{Api, Found};
 use crate::gateway::inbound::Inbound;
 use crate::gateway::live::Live;
 use crate::gateway::refusal::Stop;
-use crate::limits::Caller;
+use crate::limits::{Caller, StreamPermit};
 
-impl Handshake {
+/// A caller's handshake that is on its way to the backend.
+pub(in crate::gateway) struct Tunnel {
+    handshake: Handshake,
+    permit: StreamPermit,
+}
+
+impl Tunnel {
+    /// `None` if the request is no handshake.
+    pub fn asked(
+        inbound: &mut Inbound<'_>,
+        live: &Live,
+        caller: &Caller,
+    ) -> Result<Option<Box<Self>>, Stop> {
+        if !Handshake::is_asked(inbound) {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(Self {
+            handshake: Handshake::read(inbound)?,
+            permit: live.admit_stream(caller)?,
+        })))
+    }
+
     /// Makes the backend's request a handshake too.
     pub fn pass_on(&self, inbound: &Inbound<'_>, api: &Api, request: &mut Request) {
         let text = |text: String| HeaderValue::try_from(text).expect("it comes from a header");
         provider::ask(request);
-        if !self.protocols.is_empty() {
-            request.add_header(SEC_WEBSOCKET_PROTOCOL, text(self.protocols.join(", ")));
+        let protocols = &self.handshake.protocols;
+        if !protocols.is_empty() {
+            request.add_header(SEC_WEBSOCKET_PROTOCOL, text(protocols.join(", ")));
         }
         let headers = &inbound.head().headers;
         if let Some(token) = Offer::read(headers)
@@ -31,25 +53,26 @@ impl Handshake {
             request.add_header(AUTHORIZATION, text(format!("Bearer {token}")));
         }
     }
-}
 
-/// Accepts the caller's handshake, now that the backend has answered `request` with 101.
-pub(in crate::gateway) async fn join(
-    inbound: &mut Inbound<'_>,
-    (live, found): (&Live, Found<'_, '_>),
-    handshake: Handshake,
-    request: &Request,
-    (exchange, head): (Exchange, ResponseHeader),
-) -> Result<(), Stop> {
-    let backend = provider::switch(exchange, request, &found.operation.limits)?;
-    let mut guard = Guard::new(Some(found), Caller::at(inbound.client.address));
-    guard.read(live, &inbound.head().headers).await?;
-    handshake.accept(inbound, head)?;
-    inbound.sequel = Some(Box::new(Sequel {
-        transport: Transport::Tunnel,
-        guard,
-        backend: Some(backend),
-        jobs: None,
-    }));
-    Ok(())
+    /// Accepts the caller's handshake, now that the backend has answered `request` with 101.
+    pub async fn join(
+        self,
+        inbound: &mut Inbound<'_>,
+        (live, found): (&Live, Found<'_, '_>),
+        request: &Request,
+        (exchange, head): (Exchange, ResponseHeader),
+    ) -> Result<(), Stop> {
+        let backend = provider::switch(exchange, request, &found.operation.limits)?;
+        let mut guard = Guard::new(Some(found), &inbound.client);
+        guard.permit = Some(self.permit);
+        guard.read(live, &inbound.head().headers).await?;
+        self.handshake.accept(inbound, head)?;
+        inbound.sequel = Some(Box::new(Sequel {
+            transport: Transport::Tunnel,
+            guard,
+            backend: Some(backend),
+            jobs: None,
+        }));
+        Ok(())
+    }
 }

@@ -14,6 +14,7 @@ use super::{Connection, Message, Mock, eventually};
 pub struct Folder {
     dir: TempDir,
     env: Vec<(String, String)>,
+    open_files: Option<usize>,
 }
 
 impl Folder {
@@ -21,6 +22,7 @@ impl Folder {
         Self {
             dir: TempDir::new().unwrap(),
             env: Vec::new(),
+            open_files: None,
         }
     }
 
@@ -50,6 +52,12 @@ impl Folder {
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Sets the hard limit on open files that its commands start with.
+    pub fn open_files(mut self, limit: usize) -> Self {
+        self.open_files = Some(limit);
         self
     }
 
@@ -145,7 +153,15 @@ impl Folder {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_foregate"));
+        let binary = env!("CARGO_BIN_EXE_foregate");
+        let mut command = Command::new(self.open_files.map_or(binary, |_| "sh"));
+        if let Some(limit) = self.open_files {
+            command.args([
+                "-c",
+                &format!(r#"ulimit -n {limit} && exec "$0" "$@""#),
+                binary,
+            ]);
+        }
         command
             .args(args)
             .current_dir(self.path())
@@ -254,6 +270,12 @@ impl Gateway {
             None,
         )
         .unwrap();
+    }
+
+    /// Lowers its limit on open files, which it read when it started.
+    pub fn limit_open_files(&self, limit: u64) {
+        let (process, limits) = (self.process.id() as i32, Some((limit, limit)));
+        rlimit::prlimit(process, rlimit::Resource::NOFILE, limits, None).unwrap();
     }
 
     /// The most bytes that it has had in memory.

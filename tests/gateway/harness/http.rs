@@ -111,15 +111,16 @@ impl Connection {
             .is_ok()
     }
 
-    /// Sends a request's head. `call` is a method and a target.
+    /// Sends a request's head. `call` is a method and a target. `Host` is added unless it is given.
     pub fn send_head(&mut self, call: &str, headers: &[&str]) {
-        let headers: String = headers
-            .iter()
+        let has_host = headers.iter().any(|header| header.starts_with("Host:"));
+        let headers: String = (!has_host)
+            .then_some(&"Host: gateway.localhost")
+            .into_iter()
+            .chain(headers)
             .map(|header| format!("{header}\r\n"))
             .collect();
-        self.send(format!(
-            "{call} HTTP/1.1\r\nHost: gateway.test\r\n{headers}\r\n"
-        ));
+        self.send(format!("{call} HTTP/1.1\r\n{headers}\r\n"));
     }
 
     /// An empty chunk ends the body.

@@ -62,7 +62,7 @@ fn exchange(address: SocketAddr, head: &str, body: &[u8]) -> Option<(u16, Vec<u8
         .write_all(
             &[
                 format!(
-                    "{head}\r\nHost: gateway\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+                    "{head}\r\nHost: localhost\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
                     body.len()
                 )
                 .as_bytes(),

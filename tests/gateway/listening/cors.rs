@@ -1,6 +1,7 @@
 use crate::harness::{Folder, Gateway, ISSUER, Message, Mock, SECRET};
 
 const APP: &str = "https://app.example.com";
+const OWN: &str = "http://gateway.localhost";
 const OTHER: &str = "https://other.example.com";
 const CORS: &str = "cors: { origins: [https://app.example.com] }";
 
@@ -78,7 +79,7 @@ fn a_backends_own_cors_headers_never_reach_a_caller() {
     });
     for way in ["", "cache: { ttl: 1h, shared: true }", "job: {}"] {
         let gateway = Gateway::before(&backend, &format!("{CORS}\n{way}"));
-        for (origin, expected) in [(APP, Some(APP)), (OTHER, None), (APP, Some(APP))] {
+        for (origin, expected) in [(APP, Some(APP)), (OWN, None), (APP, Some(APP))] {
             let reply = from(origin, &gateway, "GET /api");
             assert_eq!((reply.text(), allowed(&reply)), ("ok", expected));
             assert_eq!(reply.header("access-control-allow-credentials"), None);
@@ -87,7 +88,7 @@ fn a_backends_own_cors_headers_never_reach_a_caller() {
         }
     }
     assert_eq!(
-        allowed(&from(APP, &Gateway::before(&backend, ""), "GET /api")),
+        allowed(&from(OWN, &Gateway::before(&backend, ""), "GET /api")),
         None
     );
 }

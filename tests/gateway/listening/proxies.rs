@@ -28,7 +28,7 @@ fn only_a_trusted_proxy_is_believed() {
     behind("10.0.0.0/8", &backend, "").request("GET /api", &CLAIMS, b"");
     assert_eq!(
         forwarded(&backend, 0),
-        ["127.0.0.1", "http", "gateway.test"]
+        ["127.0.0.1", "http", "gateway.localhost"]
     );
 
     let gateway = behind("127.0.0.1", &backend, "");
@@ -52,7 +52,7 @@ fn only_a_trusted_proxy_is_believed() {
     );
     assert_eq!(
         forwarded(&backend, 2),
-        ["127.0.0.1", "http", "gateway.test"]
+        ["127.0.0.1", "http", "gateway.localhost"]
     );
     assert_eq!(backend.request(2).header("forwarded"), None);
 }

@@ -2,15 +2,16 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use sha2::{Digest, Sha256};
 
-use crate::harness::{Connection, Folder, Gateway, Message, Mock, pattern, until};
+use crate::harness::{Connection, Folder, Gateway, ISSUER, Message, Mock, SECRET, pattern, until};
 
 const EXPIRY: &str = "foregate_certificate_expiry_timestamp_seconds";
 
@@ -296,4 +297,31 @@ fn the_files_are_checked_at_load() {
             .unwrap()
             .contains("expired at 2001-01-01")
     );
+}
+
+#[test]
+fn a_token_that_is_bound_to_a_certificate_works_with_that_one_alone() {
+    let (ca, backend) = (Ca::new(), Mock::echo());
+    let issuers = format!("issuers: {{ corp: {{ issuer: '{ISSUER}', secret: '{SECRET}' }} }}");
+    let auth = "auth: { issuer: corp, audience: api }";
+    let gateway = ca
+        .folder(
+            &backend,
+            "client_ca: ca.pem, client_cert: optional",
+            &issuers,
+        )
+        .file(
+            "api.yaml",
+            format!("{auth}\nbackend: {{ url: '{}' }}", backend.url()),
+        )
+        .serve();
+    let (own, other) = (ca.issue("batch", 2100), ca.issue("batch", 2100));
+    let thumbprint = URL_SAFE_NO_PAD.encode(Sha256::digest(own.der()));
+    let token = crate::jobs::bearer(serde_json::json!({"cnf": {"x5t#S256": thumbprint}}));
+    for call in ["GET /api", "GET /jobs", "HEAD /jobs/events"] {
+        for (pair, status) in [(Some(&own), 200), (Some(&other), 401), (None, 401)] {
+            let reply = ca.connect(&gateway, pair).request(call, &[&token], b"");
+            assert_eq!(reply.status(), status, "{call}");
+        }
+    }
 }

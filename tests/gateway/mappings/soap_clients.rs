@@ -188,11 +188,11 @@ fn a_soap_backend_stays_reachable_under_its_own_wsdl() {
     let wsdl = service.gateway.get("/api/soap?WSDL");
     assert_holds(
         wsdl.text(),
-        r#"<soap:address location="http://gateway.test/api/soap"/>"#,
+        r#"<soap:address location="http://gateway.localhost/api/soap"/>"#,
     );
     assert_holds(
         wsdl.text(),
-        r#"schemaLocation="http://gateway.test/api/soap?wsdl=1""#,
+        r#"schemaLocation="http://gateway.localhost/api/soap?wsdl=1""#,
     );
     assert!(!wsdl.text().contains("backend.invalid") && !wsdl.text().contains("hidden"));
     assert_holds(

@@ -1,6 +1,7 @@
 //! WebSockets and event streams, with tungstenite at both ends.
 
 mod auth;
+mod callers;
 mod flow;
 mod http;
 mod jobs;

@@ -108,7 +108,7 @@ fn a_backend_that_does_not_switch_leaves_the_connection_to_http() {
         .problem(401, "unauthenticated");
 
     connection.send(format!(
-        "GET /api HTTP/1.1\r\nHost: a\r\n{}\r\n\r\nearly",
+        "GET /api HTTP/1.1\r\nHost: localhost\r\n{}\r\n\r\nearly",
         handshake.join("\r\n")
     ));
     connection.read_reply().problem(400, "invalid_request");

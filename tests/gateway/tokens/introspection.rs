@@ -64,6 +64,11 @@ fn an_answer_is_checked_like_a_signed_token() {
         (json!({"sub": null, "client_id": "app"}), "token_no_subject"),
         (json!({"token_use": "refresh_token"}), "token_kind"),
         (json!({"token_type": "DPoP"}), "token_kind"),
+        (json!({"typ": "Offline"}), "token_kind"),
+        (json!({"cnf": {"jkt": "a"}}), "token_unproven"),
+        // Twice, since the second answer is the cached one.
+        (json!({"cnf": {"x5t#S256": "a"}}), "token_unproven"),
+        (json!({"cnf": {"x5t#S256": "a"}}), "token_unproven"),
     ] {
         assert_refused(&gateway, &changes.to_string(), reason);
     }

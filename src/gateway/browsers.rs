@@ -1,0 +1,94 @@
+//! The guard for whatever asks for no token. A browser lets any site's page send requests from its user's
+//! place in the network, which is all that such a caller needs.
+
+use std::net::SocketAddr;
+
+use http::header::HOST;
+
+use super::inbound::Inbound;
+use crate::catalog::{Api, Settings};
+use crate::edge::{Cors, is_cross_site, is_local_host};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Foreign {
+    #[error(
+        "this path is not open to pages of this origin; an API's `cors` names those that may call it"
+    )]
+    Origin,
+    #[error(
+        "the request's Host is not a name of this gateway; `hosts` in gateway.yaml lists its names"
+    )]
+    Host,
+}
+
+/// Refuses a call from a page that `cors` does not name, whichever way that page reaches the gateway.
+pub(super) fn admit(
+    settings: &Settings,
+    cors: Option<&Cors>,
+    inbound: &Inbound<'_>,
+) -> Result<(), Foreign> {
+    check_host(settings, cors, inbound)?;
+    let headers = &inbound.head().headers;
+    let is_named = || cors.is_some_and(|cors| cors.names_sender(headers));
+    match is_cross_site(&inbound.client, headers) && !is_named() {
+        true => Err(Foreign::Origin),
+        false => Ok(()),
+    }
+}
+
+/// Guards the documents of these APIs. Any page may link to them, since it cannot read them that way.
+pub(super) fn admit_to_documents(
+    settings: &Settings,
+    apis: &[Api],
+    inbound: &Inbound<'_>,
+) -> Result<(), Foreign> {
+    let mut operations = apis.iter().flat_map(|api| &api.operations);
+    let is_named = |api: &Api| check_host(settings, api.cors.as_ref(), inbound).is_ok();
+    match operations.any(|operation| operation.is_open()) && !apis.iter().any(is_named) {
+        true => Err(Foreign::Host),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn admit_to_admin(settings: &Settings, inbound: &Inbound<'_>) -> Result<(), Foreign> {
+    match is_loopback(settings.admin) {
+        true => require_own_host(settings, None, inbound),
+        false => Ok(()),
+    }
+}
+
+/// The names of any other address are not known unless `hosts` gives them. Under TLS the certificate does.
+fn check_host(
+    settings: &Settings,
+    cors: Option<&Cors>,
+    inbound: &Inbound<'_>,
+) -> Result<(), Foreign> {
+    match !settings.hosts.is_empty() || (is_loopback(settings.listen) && settings.tls.is_none()) {
+        true => require_own_host(settings, cors, inbound),
+        false => Ok(()),
+    }
+}
+
+fn require_own_host(
+    settings: &Settings,
+    cors: Option<&Cors>,
+    inbound: &Inbound<'_>,
+) -> Result<(), Foreign> {
+    // Browsers always send one.
+    let Some(host) = inbound.head().headers.get(HOST) else {
+        return Ok(());
+    };
+    let is_own = |host| {
+        is_local_host(host)
+            || settings.hosts.iter().any(|name| name.is_in(host))
+            || cors.is_some_and(|cors| cors.names_host(host))
+    };
+    match inbound.client.is_proxied || host.to_str().is_ok_and(is_own) {
+        true => Ok(()),
+        false => Err(Foreign::Host),
+    }
+}
+
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
