@@ -2,6 +2,7 @@
 //! caller's own is dropped from all of the API's operations.
 
 use super::{Kind, Operation};
+use crate::expr::Sketch;
 use crate::json::Value;
 use crate::mapping::{Headers, REQUEST, Rule};
 use crate::policy::{ApiPolicy, Place};
@@ -26,8 +27,10 @@ const DESCRIPTIVE: [&str; 11] = [
 /// `at` is the top of the API's file.
 pub(super) fn closed(api: &ApiPolicy, at: &Place<'_>) -> Vec<String> {
     let is_callers = |rule: &Value<'_>| {
-        rule.as_str()
-            .is_some_and(|text| text.starts_with("request.") && !text.contains(' '))
+        let others = ["caller", "vars", "helpers", " "];
+        rule.as_str().is_some_and(|text| {
+            text.starts_with("request.") && !others.iter().any(|other| text.contains(other))
+        })
     };
     let mut closed = Vec::new();
     for name in api.operations.iter().flat_map(|all| all.keys()) {
@@ -37,18 +40,36 @@ pub(super) fn closed(api: &ApiPolicy, at: &Place<'_>) -> Vec<String> {
         let set = set.filter(|(_, rule)| *rule != Value::Null && !is_callers(rule));
         closed.extend(set.map(|(header, _)| header.to_ascii_lowercase()));
     }
-    closed.retain(|name| {
-        name.parse::<http::HeaderName>().is_ok()
-            && !DESCRIPTIVE.iter().any(|start| name.starts_with(start))
-    });
-    closed.sort();
-    closed.dedup();
+    closed.retain(|name| may_be_closed(name));
     closed
+}
+
+fn may_be_closed(name: &str) -> bool {
+    name.parse::<http::HeaderName>().is_ok()
+        && !DESCRIPTIVE.iter().any(|start| name.starts_with(start))
+}
+
+/// The names that are written out in an expression which gives all of an operation's headers.
+fn set_by_expression(operation: &Operation) -> Vec<String> {
+    let headers = operation
+        .request
+        .as_ref()
+        .and_then(|own| own.headers.as_ref());
+    let whole = headers.filter(|headers| headers.replaces_all());
+    let Some(Sketch::Object(members)) = whole.map(|headers| headers.0.sketch()) else {
+        return Vec::new();
+    };
+    let set = members
+        .into_iter()
+        .filter(|(_, value)| !matches!(value, Sketch::Moved(from) if from[0] == REQUEST.0));
+    let names = set.map(|(name, _)| name.to_ascii_lowercase());
+    names.filter(|name| may_be_closed(name)).collect()
 }
 
 /// Has each operation remove the [`closed`] headers, but for those that its own mapping or `input.headers` names.
 pub(super) fn close(operations: &mut [Operation], api: &ApiPolicy, at: &Place<'_>) {
-    let closed = closed(api, at);
+    let mut closed = closed(api, at);
+    closed.extend(operations.iter().flat_map(set_by_expression));
     let passing = operations
         .iter_mut()
         .filter(|operation| matches!(operation.kind, Kind::Http(_)));

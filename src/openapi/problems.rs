@@ -9,7 +9,7 @@ use utoipa::openapi::{
 };
 
 use super::schema::Described;
-use crate::catalog::Operation;
+use crate::catalog::{Kind, Operation};
 use crate::problem::{self, Code};
 
 pub(super) const SCHEMA_NAMES: [&str; 3] = ["Problem", "SoapFault", "ProblemBase"];
@@ -40,7 +40,7 @@ const REPLIES: [(&str, Code, &str); 9] = [
     (
         "RateLimited",
         Code::RateLimited,
-        "The caller is over its rate, or has too many jobs that have not ended.",
+        "The caller is over its rate, or has too many streams open or jobs that have not ended.",
     ),
     (
         "BadGateway",
@@ -87,7 +87,9 @@ pub(super) fn replies(
             .as_ref()
             .is_some_and(|rule| !rule.scopes.is_empty()),
         Code::PayloadTooLarge | Code::UnsupportedMediaType => takes_body,
-        Code::RateLimited => operation.limits.rate.is_some(),
+        Code::RateLimited => {
+            operation.limits.rate.is_some() || matches!(operation.kind, Kind::Stream(_))
+        }
         _ => true,
     };
     shared(applies)

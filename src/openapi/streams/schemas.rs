@@ -72,7 +72,7 @@ pub(super) fn subscribe_options() -> Value {
             "lossy": {"type": "boolean", "description": "Rows are dropped when the subscriber is behind."},
             "droppable": {"type": "boolean"},
             "queueSize": {"type": "integer"},
-            "gd": {"type": "string", "description": "The name of a guaranteed-delivery session."},
+            "gd": {"type": "string", "description": "The name of a guaranteed-delivery session. Each caller has its own of that name."},
             "baseDrainTimeout": {"type": "integer"},
             "shineThrough": {"type": "boolean"},
             "preserveBlocks": {"type": "boolean"},

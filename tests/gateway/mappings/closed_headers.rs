@@ -7,6 +7,7 @@ fn a_header_that_a_mapping_sets_is_dropped_from_callers_unless_an_operation_name
     let backend = Mock::echo();
     let policy = r#"operations:
   mapped: { request: { headers: { X-Role: "'clerk'", Accept: "'text/csv'", X-Page: request.query.page } } }
+  whole: { request: { headers: "{'X-Team': 'clerks'}" } }
   plain: {}
   cached: { route: GET /cached, cache: { ttl: 60s, shared: true } }
   moved: { request: { headers: { X-Role: "request.headers['x-role']" } } }
@@ -27,11 +28,16 @@ fn a_header_that_a_mapping_sets_is_dropped_from_callers_unless_an_operation_name
         );
     }
 
-    let headers = ["X_Role: admin", "Accept: text/html", "X-Page: 2"];
+    let headers = [
+        "X_Role: admin",
+        "X-Team: admins",
+        "Accept: text/html",
+        "X-Page: 2",
+    ];
     gateway.request("POST /api/plain", &headers, b"");
     let sent = backend.requests().pop().unwrap();
     assert_eq!(
-        ["x_role", "accept", "x-page"].map(|name| sent.header(name)),
-        [None, Some("text/html"), Some("2")]
+        ["x_role", "x-team", "accept", "x-page"].map(|name| sent.header(name)),
+        [None, None, Some("text/html"), Some("2")]
     );
 }

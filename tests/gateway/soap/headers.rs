@@ -252,3 +252,16 @@ fn a_header_that_cannot_be_set_or_opened_is_a_mistake() {
         assert_holds(&String::from_utf8_lossy(&output.stderr), words);
     }
 }
+
+#[test]
+fn a_header_that_a_jobs_poll_sets_is_closed_too() {
+    let api = Api::serve(
+        "ActAs",
+        r#"operations:
+  ping:
+    job:
+      poll: { id: "'1'", status: { operation: read, body: "{'$headers': {'ActAs': 'poller'}}" }, done: "true" }"#,
+    );
+    api.sends("ping", "{}", "<ActAs>poller</ActAs>");
+    api.refuses("write", AS_CEO, "/$headers");
+}
