@@ -97,7 +97,7 @@ pub(super) fn document(
             let applies = |code| match code {
                 Code::Unauthenticated => is_guarded,
                 Code::Forbidden => is_guarded && !is_list,
-                Code::RateLimited => !is_list,
+                Code::RateLimited => path != "/jobs",
                 _ => matches!(code, Code::InvalidRequest | Code::Overloaded),
             };
             let own = [
