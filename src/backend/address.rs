@@ -6,6 +6,10 @@ use std::time::Duration;
 use super::dial::Dialer;
 use super::pool::Pool;
 use super::{Endpoint, Exchange, Failure, Request};
+use crate::wire::Wire;
+
+/// How long a new connection waits for its reply before the pool's probe is closed.
+const PROBE_PATIENCE: Duration = Duration::from_millis(200);
 
 pub struct Address {
     pub endpoint: Endpoint,
@@ -28,12 +32,23 @@ impl Address {
         request: &Request,
         may_reuse: bool,
     ) -> Result<Exchange, Failure> {
-        let wire = match may_reuse.then(|| self.pool.take()).flatten() {
-            Some(wire) => wire,
+        let (wire, idle) = match may_reuse.then(|| self.pool.take()).flatten() {
+            Some((wire, idle)) => (wire, Some(idle)),
             // Boxed, to keep the future of every call small.
-            None => Box::pin(self.dialer.connect()).await?,
+            None => (Box::pin(self.connect()).await?, None),
         };
-        Exchange::start(self.clone(), wire, request).await
+        Exchange::start(self.clone(), wire, idle, request).await
+    }
+
+    async fn connect(self: &Arc<Self>) -> Result<Wire, Failure> {
+        if self.pool.note_dial() {
+            let address = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(PROBE_PATIENCE).await;
+                address.pool.close_probe_if_blocking();
+            });
+        }
+        self.dialer.connect().await
     }
 
     /// Closes this thread's connections that have been idle too long.

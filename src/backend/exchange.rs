@@ -1,6 +1,7 @@
 //! One request and its reply, on one connection.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
@@ -9,8 +10,9 @@ use pingora::ErrorType;
 use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::protocols::http::v1::client::HttpSession;
 
-use super::closure::Closure;
-use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets};
+use super::closure::{Closure, End};
+use super::screen::Screen;
+use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets, keep_alive};
 use crate::capture::{Part, Tap};
 use crate::framing::{Body, WrongLength};
 use crate::hop;
@@ -27,6 +29,8 @@ pub struct Reply {
     pub head: ResponseHeader,
     pub body: Bytes,
     pub from: Arc<Address>,
+    /// Whether only the connection's close ended it, in a format that would not show a cut.
+    pub may_be_cut: bool,
 }
 
 /// What happened next in an exchange.
@@ -49,22 +53,18 @@ pub struct Exchange {
     session: Box<HttpSession>,
     address: Arc<Address>,
     wire: Wire,
+    /// How long the connection had been idle. `None` for a new one.
+    idle: Option<Duration>,
     body: Body,
     /// What is still to be put into the body, and after how many more of its bytes.
     insertion: Option<(u64, Bytes)>,
     screen: Option<Box<Screen>>,
     closure: Option<Box<Closure>>,
+    may_be_cut: bool,
     sent_before: u64,
     upload: Upload,
     interim_replies: u8,
     answered: bool,
-}
-
-/// The reply to a request that carried the gateway's credentials.
-struct Screen {
-    secrets: Arc<Secrets>,
-    head: Option<ResponseHeader>,
-    held: Vec<u8>,
 }
 
 #[derive(PartialEq)]
@@ -79,6 +79,7 @@ impl Exchange {
     pub(super) async fn start(
         address: Arc<Address>,
         wire: Wire,
+        idle: Option<Duration>,
         request: &Request,
     ) -> Result<Self, Failure> {
         let mut session = Box::new(HttpSession::new(wire.stream()));
@@ -100,14 +101,10 @@ impl Exchange {
                 .signed
                 .as_ref()
                 .and_then(|signed| signed.secrets.clone())
-                .map(|secrets| {
-                    Box::new(Screen {
-                        secrets,
-                        head: None,
-                        held: Vec::new(),
-                    })
-                }),
+                .map(|secrets| Box::new(Screen::new(secrets))),
             closure: None,
+            may_be_cut: false,
+            idle,
             sent_before: wire.sent(),
             wire,
             upload: Upload::Open,
@@ -183,7 +180,12 @@ impl Exchange {
             else => std::future::pending().await,
         };
         self.answered |= matches!(piece, Ok(Piece::Head));
-        let piece = piece.map_err(|error| self.failure_to_read(&error))?;
+        let piece = piece.map_err(|error| self.failure_to_read(&error));
+        let piece = piece.inspect_err(|failure| {
+            if let (FailureKind::HungUp, Some(idle)) = (&failure.kind, self.idle) {
+                self.address.pool.note_closed(idle);
+            }
+        })?;
         self.check_end(&piece)?;
         let piece = self.screened(piece);
         if let Some(mut tap) = self.tap.take() {
@@ -220,8 +222,10 @@ impl Exchange {
             (Piece::Head, _) => self.closure = Closure::of(&self.head().headers),
             (Piece::Body(bytes), Some(closure)) => {
                 closure.follow(bytes);
-                if self.session.is_body_done() && closure.is_unfinished() {
-                    return Err(self.failure(FailureKind::Truncated));
+                match self.session.is_body_done().then(|| closure.end()) {
+                    Some(End::Cut) => return Err(self.failure(FailureKind::Truncated)),
+                    Some(End::Unsure) => self.may_be_cut = true,
+                    Some(End::Whole) | None => {}
                 }
             }
             _ => {}
@@ -232,14 +236,11 @@ impl Exchange {
     fn screened(&mut self, piece: Piece) -> Piece {
         match (self.screen.as_deref_mut(), piece) {
             (Some(screen), Piece::Head) => {
-                screen.head = self
-                    .session
-                    .resp_header()
-                    .map(|head| screen.secrets.screen_head(head));
+                screen.take_head(self.session.resp_header().expect("it was just read"));
                 Piece::Head
             }
-            (Some(Screen { secrets, held, .. }), Piece::Body(bytes)) => {
-                Piece::Body(secrets.screen_piece(held, bytes, self.session.is_body_done()))
+            (Some(screen), Piece::Body(bytes)) => {
+                Piece::Body(screen.take_piece(bytes, self.session.is_body_done()))
             }
             (_, piece) => piece,
         }
@@ -252,7 +253,7 @@ impl Exchange {
 
     /// The reply's head. Panics before [`Piece::Head`].
     pub fn head(&self) -> &ResponseHeader {
-        let screened = self.screen.as_ref().and_then(|screen| screen.head.as_ref());
+        let screened = self.screen.as_ref().and_then(|screen| screen.head());
         screened
             .or(self.session.resp_header())
             .expect("the head has been read")
@@ -263,6 +264,7 @@ impl Exchange {
             head: self.head().clone(),
             body,
             from: self.address.clone(),
+            may_be_cut: self.may_be_cut,
         }
     }
 
@@ -272,9 +274,7 @@ impl Exchange {
         if reply.head.remove_header(&CONTENT_ENCODING).is_some() {
             reply.head.remove_header(&CONTENT_LENGTH);
             if let Some(screen) = &self.screen {
-                let mut plain = Vec::from(reply.body);
-                screen.secrets.mask(&mut plain);
-                reply.body = plain.into();
+                reply.body = screen.whole_body(reply.body);
             }
         }
         reply
@@ -341,22 +341,24 @@ impl Exchange {
         (
             self.wire,
             start.unwrap_or_default(),
-            self.screen.map(|screen| screen.secrets),
+            self.screen.map(|screen| screen.secrets()),
         )
     }
 
     /// Ends it, and keeps its connection if that is fit for another.
     pub async fn release(mut self) {
-        let is_closing = self
-            .session
-            .resp_header()
-            .is_none_or(|head| hop::says_close(&head.headers));
-        if self.upload != Upload::Ended || self.wire.queued() > 0 || is_closing {
+        let Some(head) = self.session.resp_header() else {
+            return;
+        };
+        if self.upload != Upload::Ended || self.wire.queued() > 0 || hop::says_close(&head.headers)
+        {
             return;
         }
+        let stated_timeout = keep_alive::stated_timeout(&head.headers);
         self.session.respect_keepalive();
         if self.session.reuse().await.is_some() {
-            self.address.pool.put(self.wire);
+            let is_new = self.idle.is_none();
+            self.address.pool.put(self.wire, stated_timeout, is_new);
         }
     }
 

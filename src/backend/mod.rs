@@ -14,9 +14,11 @@ mod exchange;
 mod failure;
 mod fetch;
 mod gate;
+mod keep_alive;
 mod pool;
 mod request;
 mod screen;
+mod secrets;
 mod trust;
 
 use std::sync::Arc;
@@ -31,7 +33,7 @@ pub use failure::{Failure, FailureKind};
 pub use fetch::{Fetch, FetchError};
 pub use gate::{Gate, Lane, Slot};
 pub use request::{Framing, Request, Signed};
-pub use screen::Secrets;
+pub use secrets::{Masked, Secrets, names_a_credential};
 pub use trust::{BadCa, BadIdentity, Trust};
 
 use balancer::Balancer;
@@ -49,6 +51,8 @@ pub struct Settings {
     pub breaker: Option<BreakerSettings>,
     pub concurrency: usize,
     pub queue: usize,
+    /// Those that mappings send it, which its replies must not show.
+    pub secrets: Option<Arc<Secrets>>,
 }
 
 impl Settings {
@@ -61,6 +65,7 @@ impl Settings {
             breaker: None,
             concurrency: 256,
             queue: 1024,
+            secrets: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, USER_AGENT};
 use http::uri::PathAndQuery;
 use http::{HeaderName, HeaderValue, Method};
 use pingora::http::IntoCaseHeaderName;
@@ -53,7 +53,7 @@ impl Head {
 }
 
 /// What a login adds to a request, besides headers and a query.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Signed {
     pub filling: Bytes,
     /// Where the session lives, if the backend has named another place for it.
@@ -142,6 +142,16 @@ impl Request {
     pub fn set_target(&mut self, target: &str) -> Result<(), Failure> {
         self.head.target = parse_target(target)?;
         Ok(())
+    }
+
+    /// Has these masked in the reply, which must then not be compressed.
+    pub fn mask_in_reply(&mut self, secrets: &Arc<Secrets>) {
+        self.replace_headers(&[(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
+        let signed = self.signed.get_or_insert_default();
+        signed.secrets = Some(match &signed.secrets {
+            Some(others) => Arc::new(others.and(secrets)),
+            None => secrets.clone(),
+        });
     }
 
     /// Its head, for a capture.

@@ -51,7 +51,11 @@ impl Cacheability {
 
     /// Every backend reply that may be cached, stored or shared is judged here.
     pub fn of_reply(reply: &Reply) -> Self {
-        Self::of_headers(&reply.head.headers)
+        let limits = Self::of_headers(&reply.head.headers);
+        match reply.may_be_cut {
+            true => limits.and(Self::NEVER),
+            false => limits,
+        }
     }
 
     pub fn of_headers(headers: &HeaderMap) -> Self {

@@ -1,5 +1,6 @@
 //! Sending a prepared call, at most once unless it is safe to do otherwise.
 
+use std::hash::Hash;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use prometheus::Histogram;
 use tokio::time::Instant;
 
 use super::Upstream;
-use super::login::{Login, Pass};
+use super::login::{Call, Credential, Login, Pass};
 use super::span::CallSpan;
 use crate::backend::{
     Backend, Exchange, Failure, FailureKind, Framing, Lane, Reply, Request, Slot, Tried,
@@ -76,6 +77,10 @@ pub struct Attempts<'a> {
     /// How far the attempt got whose connection broke.
     broken: Option<Outcome>,
     was_refused: bool,
+    /// The credentials that the backend last refused the call with.
+    refused: Option<Arc<Credential>>,
+    /// A hash of who the call is for, where there is a login.
+    caller: Option<u64>,
     span: Option<Box<CallSpan>>,
 }
 
@@ -92,7 +97,7 @@ impl<'a> Attempts<'a> {
         let entering = pin!(to.backend.gate.enter(|| Lane::Caller(caller.clone())));
         let slot = within(|| deadline, entering).await;
         let slot = slot.ok_or(Failure::not_sent(FailureKind::TimedOut(to.timeout)))??;
-        let mut attempts = Self::in_slot(to, request, slot);
+        let mut attempts = Self::in_slot(to, request, slot).for_caller(caller);
         attempts.deadline = deadline;
         Ok(attempts)
     }
@@ -111,8 +116,16 @@ impl<'a> Attempts<'a> {
             is_repeatable: matches!(request.framing, Framing::Whole | Framing::Stored(_)),
             broken: None,
             was_refused: false,
+            refused: None,
+            caller: None,
             span: None,
         }
+    }
+
+    /// Says who the call is for, so that its refusals are not held against other callers.
+    pub fn for_caller(mut self, caller: impl Hash) -> Self {
+        self.caller = self.to.login.map(|_| Call::caller_hash(caller));
+        self
     }
 
     pub fn deadline(&self) -> Instant {
@@ -150,10 +163,16 @@ impl<'a> Attempts<'a> {
     }
 
     async fn log_in_and_connect(&mut self) -> Result<Exchange, Failure> {
-        let signed = match self.to.login.filter(|login| !login.settings.forwards()) {
+        let mut signed = match self.to.login.filter(|login| !login.settings.forwards()) {
             Some(login) => Some(Box::pin(self.sign(login)).await?),
             None => None,
         };
+        // A login's own calls are not masked, timed or captured.
+        let is_for_a_caller = self.to.duration.is_some();
+        if let (Some(secrets), true) = (&self.to.backend.settings.secrets, is_for_a_caller) {
+            let signed = signed.get_or_insert_with(|| Box::new(self.request.clone()));
+            signed.mask_in_reply(secrets);
+        }
         if let Some(breaker) = &self.to.backend.breaker {
             breaker
                 .admit()
@@ -172,8 +191,7 @@ impl<'a> Attempts<'a> {
         if let Some(span) = &mut self.span {
             span.connected(exchange.endpoint());
         }
-        // A login's own calls are neither timed nor captured.
-        if self.to.duration.is_some() {
+        if is_for_a_caller {
             exchange.tap = capture::tap(&self.to.backend.api, || request.describe());
         }
         Ok(exchange)
@@ -181,11 +199,13 @@ impl<'a> Attempts<'a> {
 
     async fn sign(&mut self, login: &Arc<Login>) -> Result<Box<Request>, Failure> {
         self.pass = None;
-        let pass = match login.at_hand() {
+        let call = Call::new(self.caller, self.request, self.to.soap);
+        let at_hand = self.refused.is_none().then(|| login.at_hand(call));
+        let pass = match at_hand.flatten() {
             Some(pass) => pass,
             None => {
                 self.slot = None;
-                let pass = login.obtain().await?;
+                let pass = login.obtain(call, self.refused.clone()).await?;
                 self.slot = Some(self.to.backend.gate.wait(Lane::First).await);
                 pass
             }
@@ -212,10 +232,12 @@ impl<'a> Attempts<'a> {
         if let Some(breaker) = &self.to.backend.breaker {
             breaker.note(!matches!(head.status.as_u16(), 502..=504));
         }
-        match self.to.login {
-            Some(login) => login.hear(self.pass.take(), head, body, self.to.soap),
-            None => Ok(()),
-        }
+        let (Some(login), pass) = (self.to.login, self.pass.take()) else {
+            return Ok(());
+        };
+        let heard = login.hear(pass.as_ref(), head, body, self.to.soap);
+        self.refused = pass.filter(|_| heard.is_err()).map(|pass| pass.credential);
+        heard
     }
 
     /// The one place that decides on sending again. The whole request must still be at hand. It is

@@ -130,6 +130,7 @@ pub(super) fn compile(
             .key("login")
             .report_with_help(message, "give the gateway a login of its own");
     }
+    let secrets = super::secrets::of_vars(&operations, &at);
     let published = policy.publish.as_ref().zip(path.as_ref());
     Some(Api {
         soap_face: published.map(|(publish, path)| {
@@ -159,7 +160,10 @@ pub(super) fn compile(
         routes: routes(&operations, &at),
         operations,
         path: path?,
-        backend: backend?,
+        backend: crate::backend::Settings {
+            secrets,
+            ..backend?
+        },
         login: login.map(std::sync::Arc::new),
         refresh: service.refresh,
         errors: mapping::errors(&at, library),

@@ -26,6 +26,7 @@ mod prose;
 mod publish;
 mod refresh;
 mod router;
+mod secrets;
 mod settings;
 mod soap;
 mod soap_checks;

@@ -40,6 +40,12 @@ impl Place<'_> {
         self.find().1.is_some()
     }
 
+    /// Whether the value is text that takes something from the environment or a file.
+    pub fn has_reference(&self) -> bool {
+        let value = self.find().1.map(|node| &node.value);
+        matches!(value, Some(tree::Value::Text(text)) if text.replace("$${", "").contains("${"))
+    }
+
     /// The value as JSON. What is quoted, or comes from `${...}`, is text whatever it looks like.
     pub fn json(&self) -> Option<Value<'static>> {
         let node = self.find().1.filter(|_| !self.was_left_out())?;

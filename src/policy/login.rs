@@ -20,7 +20,7 @@ pub enum Forward {
 #[serde(deny_unknown_fields)]
 pub struct LoginPolicy {
     /// HTTP Basic authentication.
-    pub basic: Option<BasicPolicy>,
+    pub basic: Option<BasicLoginPolicy>,
     /// A WS-Security UsernameToken in each envelope.
     pub ws_security: Option<WsSecurityPolicy>,
     /// A fixed key in a header or the query.
@@ -42,6 +42,15 @@ pub struct BasicPolicy {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct BasicLoginPolicy {
+    pub username: String,
+    pub password: Secret,
+    /// CEL for whether a reply outside 2xx, or a fault, refuses the credentials. A 401 always does.
+    pub expired: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct WsSecurityPolicy {
     pub username: String,
     pub password: Secret,
@@ -53,6 +62,8 @@ pub struct WsSecurityPolicy {
     pub created: Option<bool>,
     /// Adds a Timestamp that expires in five minutes. Default: false.
     pub timestamp: Option<bool>,
+    /// CEL for whether a reply outside 2xx, or a fault, refuses the credentials. A 401 always does.
+    pub expired: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -63,6 +74,8 @@ pub struct ApiKeyPolicy {
     pub header: Option<String>,
     /// The query parameter that carries it.
     pub query: Option<String>,
+    /// CEL for whether a reply outside 2xx, or a fault, refuses the credentials. A 401 always does.
+    pub expired: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -93,6 +106,8 @@ pub struct OAuth2Policy {
     pub map: Option<Either<String, TokenMapPolicy>>,
     /// A PEM file of the authorities to trust at `token_url`.
     pub ca: Option<String>,
+    /// CEL for whether a reply outside 2xx, or a fault, refuses the credentials. A 401 always does.
+    pub expired: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -52,8 +52,8 @@ pub use job::{
 pub use listening::{ClientCert, CorsPolicy, TlsPolicy};
 pub use literal::Literal;
 pub use login::{
-    ApiKeyPolicy, BasicPolicy, ClientAuth, Format, Grant, LoginCallPolicy, LoginPolicy,
-    LoginSwitch, OAuth2Policy, SessionPolicy,
+    ApiKeyPolicy, ClientAuth, Format, Grant, LoginCallPolicy, LoginPolicy, LoginSwitch,
+    OAuth2Policy, SessionPolicy,
 };
 pub use mapping::{
     Deed, IssueTokenPolicy, JobActionPolicy, PaginatePolicy, PublishPolicy, PublishSoapPolicy,

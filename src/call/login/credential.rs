@@ -1,18 +1,20 @@
 //! What a login has yielded, and how a request comes to carry it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, COOKIE};
+use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
 use tokio::time::Instant;
-use url::form_urlencoded;
 
 use super::{Setback, ws_security};
-use crate::backend::{Address, Endpoint, Failure, Request, Secrets, Signed};
+use crate::backend::{
+    Address, Endpoint, Failure, Masked, Request, Secrets, Signed, names_a_credential,
+};
 use crate::catalog::{Carrier, LoginMethod, LoginSettings, UsernameToken};
 use crate::json::Value;
 use crate::mapping::encode_value;
@@ -29,6 +31,8 @@ pub(super) struct Issued {
     pub refresh_token: Option<String>,
     /// Those that a session's replies set.
     pub cookies: IndexMap<String, String>,
+    /// The names of those that scripts may not read.
+    pub http_only: HashSet<String>,
     pub address: Option<Arc<Address>>,
     /// The reply that gave the token, as expressions see it.
     pub response: Option<Value<'static>>,
@@ -61,6 +65,10 @@ pub(in crate::call) struct Credential {
     since: Instant,
     was_accepted: AtomicBool,
     was_refused: AtomicBool,
+    /// Whether a call that it was refused for has been accepted with the next one.
+    has_expired: AtomicBool,
+    /// Held by the refused call that is sent again first, to learn whether this has expired.
+    pub(super) resend: Arc<tokio::sync::Mutex<()>>,
 }
 
 enum Filling {
@@ -128,25 +136,31 @@ impl Credential {
             Carrier::Cookie(name) => drop(issued.cookies.insert(name.clone(), token.clone())),
             Carrier::Envelope(_) => filling = escaped(token),
         }
+        for secret in [token.as_str()].into_iter().chain(within) {
+            secrets.add(secret, Masked::Always);
+        }
         if !issued.cookies.is_empty() {
             let pairs: Vec<_> = issued
                 .cookies
                 .iter()
                 .map(|(name, value)| format!("{name}={value}"))
                 .collect();
-            headers.push((COOKIE, value(pairs.join("; "))));
+            // An echo of the whole header is no business data, unless it is one ordinary cookie.
+            let (header, mut is_secret) = (pairs.join("; "), pairs.len() > 1);
+            for (name, value) in &issued.cookies {
+                if let Some(masked) =
+                    masking_of_cookie(name, value, issued.http_only.contains(name))
+                {
+                    secrets.add(value, masked);
+                    is_secret = true;
+                }
+            }
+            if is_secret {
+                secrets.add(&header, Masked::Always);
+            }
+            headers.push((COOKIE, value(header)));
         }
-        // Other cookies may be ordinary words, such as a time zone's name.
-        let cookies = issued
-            .cookies
-            .values()
-            .map(String::as_str)
-            .filter(|value| value.len() >= 16 && value.contains(|c: char| c.is_ascii_digit()));
-        for secret in [token.as_str()].into_iter().chain(within).chain(cookies) {
-            spellings(secret)
-                .iter()
-                .for_each(|spelling| secrets.add(spelling));
-        }
+        secrets.headers.push(SET_COOKIE);
         Self {
             issued,
             headers,
@@ -156,15 +170,16 @@ impl Credential {
             since,
             was_accepted: false.into(),
             was_refused: false.into(),
+            has_expired: false.into(),
+            resend: Arc::default(),
         }
     }
 
     /// `endpoint` is the one that the request was made for.
     pub fn sign(&self, request: &Request, endpoint: &Endpoint) -> Result<Request, Failure> {
         let mut signed = request.clone();
-        // A caller's cookie could stand in for the session's, and a compressed reply cannot be screened.
+        // A caller's cookie could stand in for the session's.
         signed.remove_header(COOKIE.as_str());
-        signed.replace_headers(&[(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
         signed.replace_headers(&self.headers);
         if self.query.is_some() || self.issued.address.is_some() {
             signed.set_target(&self.target(
@@ -178,8 +193,9 @@ impl Credential {
                 Filling::Security(token) => ws_security::header(token).into(),
             },
             address: self.issued.address.clone(),
-            secrets: Some(self.secrets.clone()),
+            secrets: None,
         }));
+        signed.mask_in_reply(&self.secrets);
         Ok(signed)
     }
 
@@ -241,6 +257,14 @@ impl Credential {
         self.was_refused.load(Relaxed)
     }
 
+    pub(super) fn has_expired(&self) -> bool {
+        self.has_expired.load(Relaxed)
+    }
+
+    pub(super) fn mark_expired(&self) {
+        self.has_expired.store(true, Relaxed);
+    }
+
     pub(super) fn mark_accepted(&self) {
         self.was_accepted.store(true, Relaxed);
     }
@@ -255,18 +279,17 @@ pub(super) fn escaped(text: &str) -> String {
     quick_xml::escape::escape(text).into_owned()
 }
 
-/// As a URL, XML or JSON would echo it.
-fn spellings(secret: &str) -> [String; 7] {
-    let (mut xml, json) = (String::new(), serde_json::Value::from(secret).to_string());
-    crate::xml::write::text(&mut xml, secret);
-    let json: &str = &json[1..json.len() - 1];
-    [
-        secret.to_owned(),
-        encode_value(secret.as_bytes()).to_string(),
-        form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
-        xml,
-        escaped(secret),
-        json.to_owned(),
-        json.replace('/', "\\/"),
-    ]
+/// A session's replies set ordinary cookies too, such as a company's code, which business data repeats.
+fn masking_of_cookie(name: &str, value: &str, is_http_only: bool) -> Option<Masked> {
+    // Generated text changes between digits, capitals and small letters far more often than a code does.
+    let class = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+    let runs = value.split(|c: char| !c.is_ascii_alphanumeric());
+    let pairs = runs.flat_map(|run| run.as_bytes().windows(2));
+    let changes = pairs.filter(|pair| class(pair[0]) != class(pair[1]));
+    match (changes.count() >= 6, is_http_only) {
+        _ if names_a_credential(name) => Some(Masked::Always),
+        (true, true) => Some(Masked::Always),
+        (true, false) => Some(Masked::InErrors),
+        (false, _) => None,
+    }
 }

@@ -1,6 +1,7 @@
 //! The gateway's login to one backend. There is one in flight at most, shared by all who wait for
 //! it, and one that fails is not tried again for a while, so that it cannot lock the account.
 
+mod calls;
 mod consent;
 mod credential;
 mod oauth2;
@@ -19,7 +20,9 @@ use pingora::http::ResponseHeader;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep, timeout};
 
+pub use calls::Call;
 pub use consent::{ConsentStore, Consents};
+pub(super) use credential::Credential;
 pub use oauth2::redeem_code;
 pub use refusal::ENOUGH_TO_JUDGE;
 
@@ -28,7 +31,6 @@ use crate::catalog::{LoginMethod, LoginSettings, Session, SoapOperation};
 use crate::problem::Outcome;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
-use credential::Credential;
 use standing::{Setback, Standing};
 
 /// For each of a login's own calls.
@@ -55,13 +57,18 @@ struct Shared {
 /// The credentials of one attempt at a call.
 pub struct Pass {
     pub(super) credential: Arc<Credential>,
+    call: Call,
+    /// The token that the call was refused with, if it is being sent again.
+    refused: Option<Arc<Credential>>,
     _trial: Option<OwnedMutexGuard<()>>,
 }
 
-impl From<Arc<Credential>> for Pass {
-    fn from(credential: Arc<Credential>) -> Self {
+impl Pass {
+    fn new(credential: Arc<Credential>, call: Call) -> Self {
         Self {
             credential,
+            call,
+            refused: None,
             _trial: None,
         }
     }
@@ -98,19 +105,19 @@ impl Login {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
+    /// Fails if no call can be made now. Fixed credentials are held back call by call, in `obtain`.
     pub(super) fn check_rest(&self) -> Result<(), Failure> {
-        self.shared
-            .standing
-            .lock()
-            .check_rest(self.settings.can_expire())
+        self.shared.standing.lock().check_rest()
     }
 
     /// Credentials that can be used with no wait. Those that will soon expire are renewed meanwhile.
-    pub(super) fn at_hand(self: &Arc<Self>) -> Option<Pass> {
+    pub(super) fn at_hand(self: &Arc<Self>, call: Call) -> Option<Pass> {
         let standing = self.shared.standing.lock();
         let credential = standing.usable()?.clone();
         if !self.settings.can_expire() {
-            return standing.is_trusted().then(|| credential.into());
+            return standing
+                .is_trusted_for(&call)
+                .then(|| Pass::new(credential, call));
         }
         if credential.is_due()
             && standing.may_try()
@@ -118,36 +125,62 @@ impl Login {
         {
             self.start_renewal(turn);
         }
-        Some(credential.into())
+        Some(Pass::new(credential, call))
     }
 
-    /// Waits for credentials, and logs in if no one else is doing so.
-    pub(super) async fn obtain(self: &Arc<Self>) -> Result<Pass, Failure> {
-        let turn = self.shared.turn.clone().lock_owned();
+    /// Waits for credentials. `refused` is the token that this call has been refused with.
+    pub(super) async fn obtain(
+        self: &Arc<Self>,
+        call: Call,
+        refused: Option<Arc<Credential>>,
+    ) -> Result<Pass, Failure> {
         if !self.settings.can_expire() {
-            let turn = timeout(TRIAL, turn).await.ok();
-            let standing = self.shared.standing.lock();
-            standing.check_rest(false)?;
-            return Ok(Pass {
-                credential: standing
-                    .usable()
-                    .expect("fixed credentials are never dropped")
-                    .clone(),
-                _trial: turn.filter(|_| !standing.is_trusted()),
-            });
+            return self.wait_for_trial(call).await;
         }
-        let turn = turn.await;
-        {
-            let standing = self.shared.standing.lock();
-            if let Some(credential) = standing.usable() {
-                return Ok(credential.clone().into());
+        let mut pass = Pass::new(self.token().await?, call);
+        if let Some(refused) = refused {
+            // One goes first, so that a crowd of forbidden calls is not sent twice.
+            let turn = timeout(TRIAL, refused.resend.clone().lock_owned())
+                .await
+                .ok();
+            if self.shared.standing.lock().is_forbidden(&call) {
+                let kind = FailureKind::Refused { may_mend: false };
+                return Err(Failure::new(kind, Outcome::Answered));
             }
-            standing.check_rest(true)?;
+            pass._trial = turn.filter(|_| !refused.has_expired());
+            pass.refused = Some(refused);
         }
+        Ok(pass)
+    }
+
+    /// Fixed credentials that are in doubt go with one call at a time.
+    async fn wait_for_trial(&self, call: Call) -> Result<Pass, Failure> {
+        self.shared.standing.lock().check_rest_for(&call)?;
+        let turn = timeout(TRIAL, self.shared.turn.clone().lock_owned()).await;
+        let standing = self.shared.standing.lock();
+        standing.check_rest_for(&call)?;
+        let credential = standing
+            .usable()
+            .expect("fixed credentials are never dropped");
+        Ok(Pass {
+            _trial: turn.ok().filter(|_| !standing.is_trusted_for(&call)),
+            ..Pass::new(credential.clone(), call)
+        })
+    }
+
+    /// Waits for a token, and logs in if no one else is doing so.
+    async fn token(self: &Arc<Self>) -> Result<Arc<Credential>, Failure> {
+        let usable = || self.shared.standing.lock().usable().cloned();
+        if let Some(credential) = usable() {
+            return Ok(credential);
+        }
+        let turn = self.shared.turn.clone().lock_owned().await;
+        if let Some(credential) = usable() {
+            return Ok(credential);
+        }
+        self.check_rest()?;
         let renewed = self.start_renewal(turn).await;
-        renewed
-            .unwrap_or_else(|_| Err(Failure::not_sent(FailureKind::NoLogin)))
-            .map(Pass::from)
+        renewed.unwrap_or_else(|_| Err(Failure::not_sent(FailureKind::NoLogin)))
     }
 
     /// In a task of its own, so that a caller's leaving cannot lose a token that has been issued.
@@ -183,7 +216,12 @@ impl Login {
             Ok(credential) => {
                 let credential = Arc::new(credential);
                 self.shared.standing.lock().replace(credential.clone());
-                if let Some(last) = last.filter(|_| !credential.issued.continues_last) {
+                // Some backends answer a second login with the session that they have.
+                let is_over = |last: &Arc<Credential>| {
+                    !credential.issued.continues_last
+                        && last.issued.token != credential.issued.token
+                };
+                if let Some(last) = last.filter(is_over) {
                     self.close_when_unused(last);
                 }
                 Ok(credential)
@@ -205,16 +243,13 @@ impl Login {
     }
 
     pub(super) fn reads_body_of(&self, status: StatusCode) -> bool {
-        !status.is_success()
-            && self
-                .session()
-                .is_some_and(|session| session.expired.is_some())
+        !status.is_success() && self.settings.expired.is_some()
     }
 
     /// Fails if the reply refuses the credentials.
     pub(super) fn hear(
         &self,
-        pass: Option<Pass>,
+        pass: Option<&Pass>,
         head: &ResponseHeader,
         body: &[u8],
         soap: Option<&SoapOperation>,
@@ -232,18 +267,24 @@ impl Login {
         let refusal = refusal::find(&self.api, &self.settings, head, body, soap);
         let mut standing = self.shared.standing.lock();
         let Some(cause) = refusal else {
-            standing.accepted(&pass.credential);
+            standing.accepted(&pass.credential, &pass.call);
+            pass.refused.iter().for_each(|token| token.mark_expired());
             return Ok(());
         };
-        let may_mend = self.settings.can_expire() && standing.discard(&pass.credential);
-        if !self.settings.can_expire() && standing.count_refusal() {
-            self.set_back(
-                &mut standing,
-                &Setback::refused(format!(
-                    "the backend keeps refusing its credentials, with {cause}"
-                )),
-            );
-        }
+        let may_mend = if !self.settings.can_expire() {
+            if standing.count_refusal(&pass.call) {
+                let cause = format!("the backend keeps refusing its credentials, with {cause}");
+                self.set_back(&mut standing, &Setback::refused(cause));
+            }
+            false
+        } else if pass.refused.is_some() {
+            standing.note_forbidden(&pass.call);
+            false
+        } else {
+            !refusal::lacks_scope(head)
+                && !standing.is_forbidden(&pass.call)
+                && standing.discard(&pass.credential)
+        };
         Err(refused(FailureKind::Refused { may_mend }).because(cause))
     }
 

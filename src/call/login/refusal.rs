@@ -1,11 +1,11 @@
 //! Whether a reply refuses the gateway's credentials.
 
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use pingora::http::ResponseHeader;
 
 use crate::call::soap_reply::is_about_credentials;
-use crate::catalog::{LoginMethod, LoginSettings, SoapOperation};
+use crate::catalog::{LoginSettings, SoapOperation};
 use crate::expr::Scope;
 use crate::json;
 use crate::mapping::response_view;
@@ -14,6 +14,9 @@ use crate::telemetry::log;
 
 /// How much of a body `expired` sees. A larger SOAP reply with a 2xx status is taken not to be a fault.
 pub const ENOUGH_TO_JUDGE: usize = 64 * 1024;
+
+/// How CXF and ONVIF refuse a password, in place of WS-Security's own codes.
+const VENDOR_CODES: [&str; 2] = ["SecurityError", "NotAuthorized"];
 
 /// Says how it refused, for the log.
 pub(super) fn find(
@@ -24,22 +27,25 @@ pub(super) fn find(
     soap: Option<&SoapOperation>,
 ) -> Option<String> {
     let status = || format!("HTTP status {}", head.status.as_u16());
-    let fault = || soap.and_then(|soap| fault(soap, head, body));
     let named = |fault: &Fault| {
         format!(
             "the fault {:.64}",
             fault.identifiers().next().unwrap_or_default()
         )
     };
-    let expired = match &settings.method {
-        _ if head.status == StatusCode::UNAUTHORIZED => return Some(status()),
-        LoginMethod::WsSecurity(_) => {
-            return fault().filter(is_about_credentials).as_ref().map(named);
-        }
-        LoginMethod::Session(session) => session.expired.as_ref()?,
-        _ => return None,
-    };
-    let fault = fault();
+    if head.status == StatusCode::UNAUTHORIZED {
+        return Some(status());
+    }
+    if settings.can_expire() && settings.expired.is_none() {
+        return None;
+    }
+    let fault = soap.and_then(|soap| fault(soap, head, body));
+    if let Some(fault) = fault.as_ref().filter(|_| !settings.can_expire())
+        && refuses_password(fault)
+    {
+        return Some(named(fault));
+    }
+    let expired = settings.expired.as_ref()?;
     if fault.is_none() && head.status.is_success() {
         return None;
     }
@@ -59,6 +65,19 @@ pub(super) fn find(
             false
         });
     has_expired.then(|| fault.as_ref().map_or_else(status, named))
+}
+
+/// Whether the reply says that the token is good, and does not cover the call (RFC 6750, 3.1).
+pub(super) fn lacks_scope(head: &ResponseHeader) -> bool {
+    let mut challenges = head.headers.get_all(WWW_AUTHENTICATE).iter();
+    challenges.any(|value| memchr::memmem::find(value.as_bytes(), b"insufficient_scope").is_some())
+}
+
+/// A fault that the WSDL declares under a vendor code's name is the service's own.
+fn refuses_password(fault: &Fault) -> bool {
+    let subcodes = fault.subcodes.iter().map(String::as_str);
+    let mut codes = subcodes.chain(fault.code.split('.'));
+    is_about_credentials(fault) || codes.any(|code| VENDOR_CODES.contains(&code))
 }
 
 fn fault(soap: &SoapOperation, head: &ResponseHeader, body: &[u8]) -> Option<Fault> {

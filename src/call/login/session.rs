@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, SET_COOKIE};
 
 use super::credential::Issued;
 use super::{Credential, Login, MAX_REPLY_BYTES, Setback, TIMEOUT};
@@ -50,7 +50,7 @@ pub(super) async fn close(
     session: &Session,
     credential: &Credential,
 ) {
-    if let Some(close) = session.close.as_ref().filter(|_| !credential.was_refused())
+    if let Some(close) = session.close.as_ref().filter(|_| !credential.has_expired())
         && let Err(setback) = ask(backend, "close", close, Some(credential)).await
         // One that has run out is expected to be unknown to the backend.
         && credential.is_alive()
@@ -173,6 +173,7 @@ fn read(
         set.iter()
             .map(|(name, value)| (name.to_string(), value.to_string())),
     );
+    issued.http_only.extend(http_only_cookies(reply));
     let token = match (evaluate(&session.token)?, &login.settings.carrier) {
         (Value::String(token) | Value::Number(token), _) => Some(token.into_owned()),
         (_, Carrier::Cookie(name)) if session.token.is_none() => {
@@ -196,6 +197,16 @@ fn read(
         issued.address = Some(address(&login.backend, session, &url)?);
     }
     Ok(issued)
+}
+
+fn http_only_cookies(reply: &Reply) -> impl Iterator<Item = String> {
+    let lines = reply.head.headers.get_all(SET_COOKIE).into_iter();
+    lines.filter_map(|line| {
+        let mut parts = line.to_str().ok()?.split(';').map(str::trim);
+        let (name, _) = parts.next()?.split_once('=')?;
+        let is_http_only = parts.any(|attribute| attribute.eq_ignore_ascii_case("HttpOnly"));
+        is_http_only.then(|| name.trim().to_owned())
+    })
 }
 
 fn address(backend: &Backend, session: &Session, url: &str) -> Result<Arc<Address>, Setback> {

@@ -1,16 +1,22 @@
 //! How a login stands: its credentials, and when it may next be tried.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Credential;
+use super::calls::{Accepted, Call, Refused};
 use crate::backend::{Failure, FailureKind};
 
 /// Fixed credentials may be refused this often in a row, since some backends answer 401 for a
 /// resource that is merely forbidden.
 const REFUSALS_TOLERATED: u32 = 3;
+/// How long a caller's forbidden calls are remembered.
+const FORBIDDEN_MEMORY: Duration = Duration::from_secs(60);
+/// A token that has not been accepted for this long may have expired, whatever call it is refused for.
+const ACCEPTANCE_LASTS: Duration = Duration::from_secs(10);
 
 /// Why a login gave no credentials.
 pub(super) struct Setback {
@@ -54,10 +60,22 @@ pub(super) struct Standing {
     refusals: u32,
     /// The end of the rest, and why it began.
     rest: Option<(Instant, String)>,
-    /// Calls in a row whose fixed credentials were refused.
-    refused_calls: u32,
+    accepted: Accepted,
+    /// When credentials were last issued or accepted.
+    confirmed: Instant,
+    streak: Streak,
+    /// By caller, the calls that were refused with a new token too, and when they are forgotten.
+    forbidden: HashMap<Option<u64>, (Refused, Instant)>,
     /// Tokens in a row that the backend never accepted.
     barren: u32,
+}
+
+/// The calls whose fixed credentials were refused since they were last accepted.
+#[derive(Default)]
+struct Streak {
+    count: u32,
+    callers: Vec<u64>,
+    calls: Refused,
 }
 
 /// 1, 2, 4 seconds and so on, to half a minute.
@@ -77,7 +95,10 @@ impl Standing {
             failures: 0,
             refusals: 0,
             rest: None,
-            refused_calls: 0,
+            accepted: Accepted::new(),
+            confirmed: Instant::now(),
+            streak: Streak::default(),
+            forbidden: HashMap::new(),
             barren: 0,
         }
     }
@@ -96,13 +117,22 @@ impl Standing {
             .filter(|credential| credential.is_alive())
     }
 
-    /// Whether fixed credentials were accepted when they were last sent.
-    pub fn is_trusted(&self) -> bool {
-        self.refused_calls == 0
+    /// Whether this call may carry fixed credentials with no trial: they have been accepted, and no
+    /// refusal since then bears on it.
+    pub fn is_trusted_for(&self, call: &Call) -> bool {
+        (self.streak.count == 0 || (self.may_try() && self.is_apart_from_streak(call)))
             && self
                 .last
                 .as_ref()
                 .is_some_and(|credential| credential.was_accepted())
+    }
+
+    /// Whether the refusals so far may be those of other callers, or of other resources.
+    fn is_apart_from_streak(&self, call: &Call) -> bool {
+        let Streak { callers, calls, .. } = &self.streak;
+        let is_new_caller = call.caller.is_some_and(|caller| !callers.contains(&caller));
+        (is_new_caller && callers.len() < REFUSALS_TOLERATED as usize)
+            || calls.are_unlike(call, &self.accepted)
     }
 
     pub fn may_try(&self) -> bool {
@@ -111,21 +141,29 @@ impl Standing {
             .is_none_or(|(end, _)| *end <= Instant::now())
     }
 
-    /// A token that is still good serves through a rest.
-    pub fn check_rest(&self, can_expire: bool) -> Result<(), Failure> {
+    /// Fails while there is no token and no login may be tried.
+    pub fn check_rest(&self) -> Result<(), Failure> {
+        self.check_rest_unless(|| self.usable().is_some())
+    }
+
+    /// Fails while fixed credentials are not to be sent with such a call.
+    pub fn check_rest_for(&self, call: &Call) -> Result<(), Failure> {
+        self.check_rest_unless(|| self.is_apart_from_streak(call))
+    }
+
+    fn check_rest_unless(&self, is_exempt: impl FnOnce() -> bool) -> Result<(), Failure> {
         match &self.rest {
-            Some((end, cause)) if !(self.may_try() || can_expire && self.usable().is_some()) => {
-                Err(
-                    Failure::not_sent(FailureKind::LoginResting(*end - Instant::now()))
-                        .because(cause),
-                )
-            }
+            Some((end, cause)) if !self.may_try() && !is_exempt() => Err(Failure::not_sent(
+                FailureKind::LoginResting(*end - Instant::now()),
+            )
+            .because(cause)),
             _ => Ok(()),
         }
     }
 
     pub fn replace(&mut self, credential: Arc<Credential>) {
         (self.last, self.rest, self.failures, self.refusals) = (Some(credential), None, 0, 0);
+        self.confirmed = Instant::now();
     }
 
     /// Starts a rest, and returns its length.
@@ -141,18 +179,48 @@ impl Standing {
         rest
     }
 
-    pub fn accepted(&mut self, credential: &Credential) {
+    pub fn accepted(&mut self, credential: &Credential, call: &Call) {
         credential.mark_accepted();
-        self.barren = 0;
-        if std::mem::take(&mut self.refused_calls) > 0 {
+        self.accepted.add(call);
+        (self.barren, self.confirmed) = (0, Instant::now());
+        if std::mem::take(&mut self.streak).count > 0 {
             (self.rest, self.failures, self.refusals) = (None, 0, 0);
         }
     }
 
     /// Counts a refusal of fixed credentials, and says whether a rest should begin.
-    pub fn count_refusal(&mut self) -> bool {
-        self.refused_calls = self.refused_calls.saturating_add(1);
-        self.refused_calls >= REFUSALS_TOLERATED && self.may_try()
+    pub fn count_refusal(&mut self, call: &Call) -> bool {
+        let Streak {
+            count,
+            callers,
+            calls,
+        } = &mut self.streak;
+        *count = count.saturating_add(1);
+        calls.add(call, &self.accepted);
+        callers.extend(call.caller.filter(|caller| !callers.contains(caller)));
+        callers.truncate(REFUSALS_TOLERATED as usize);
+        *count >= REFUSALS_TOLERATED && self.may_try()
+    }
+
+    /// Notes a call that a new token did not help.
+    pub fn note_forbidden(&mut self, call: &Call) {
+        let now = Instant::now();
+        self.forbidden.retain(|_, (_, until)| now < *until);
+        let entry = self.forbidden.entry(call.caller);
+        let (calls, until) = entry.or_insert_with(|| (Refused::default(), now));
+        calls.add(call, &self.accepted);
+        *until = now + FORBIDDEN_MEMORY;
+    }
+
+    /// Whether a refusal of this call is the call's own, and says nothing of the token.
+    pub fn is_forbidden(&self, call: &Call) -> bool {
+        self.confirmed.elapsed() < ACCEPTANCE_LASTS
+            && self
+                .forbidden
+                .get(&call.caller)
+                .is_some_and(|(calls, until)| {
+                    Instant::now() < *until && !calls.are_unlike(call, &self.accepted)
+                })
     }
 
     /// Drops a token that was refused, and says whether another may do better. A backend that

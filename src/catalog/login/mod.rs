@@ -13,17 +13,19 @@ pub use session::Session;
 
 use super::own_call::{Context, OwnCall};
 use crate::backend::Endpoint;
-use crate::expr::Library;
+use crate::expr::{Expr, Library};
 use crate::json::{Pointer, Value};
+use crate::mapping::RESPONSE;
 use crate::policy::{
-    ApiKeyPolicy, ApiPolicy, BasicPolicy, Either, LoginPolicy, LoginSwitch, Place, Secret,
-    SessionPolicy,
+    ApiKeyPolicy, ApiPolicy, Either, LoginPolicy, LoginSwitch, Place, Secret, SessionPolicy,
 };
 use crate::soap::Blank;
 
 pub struct LoginSettings {
     pub method: LoginMethod,
     pub carrier: Carrier,
+    /// Whether a reply refuses the credentials, besides those that are known to.
+    pub expired: Option<Expr>,
     /// All that it was made from. While this stays the same, a reload keeps its token.
     pub origin: (Option<Value<'static>>, Library),
 }
@@ -167,14 +169,35 @@ pub(super) fn compile(
     context: Context<'_>,
     at: &Place<'_>,
 ) -> Option<LoginSettings> {
-    let (method, carrier) = match switch {
-        Either::Text(_) => (LoginMethod::Forward, Carrier::authorization("")),
-        Either::Map(policy) => of_map(policy, backend, context, at)?,
+    let (expired, (method, carrier)) = match switch {
+        Either::Text(_) => (None, (LoginMethod::Forward, Carrier::authorization(""))),
+        Either::Map(policy) => (
+            expired(policy, context.library, at),
+            of_map(policy, backend, context, at)?,
+        ),
     };
     Some(LoginSettings {
         method,
         carrier,
+        expired,
         origin: (at.json(), context.library.clone()),
+    })
+}
+
+fn expired(policy: &LoginPolicy, library: &Library, at: &Place<'_>) -> Option<Expr> {
+    let sources = [
+        ("basic", policy.basic.as_ref().map(|own| &own.expired)),
+        (
+            "ws_security",
+            policy.ws_security.as_ref().map(|own| &own.expired),
+        ),
+        ("api_key", policy.api_key.as_ref().map(|own| &own.expired)),
+        ("oauth2", policy.oauth2.as_ref().map(|own| &own.expired)),
+        ("session", policy.session.as_ref().map(|own| &own.expired)),
+    ];
+    sources.into_iter().find_map(|(kind, source)| {
+        let compiled = library.compile("expired", source?.as_ref()?, &[RESPONSE]);
+        at.key(kind).key("expired").check(compiled)
     })
 }
 
@@ -195,7 +218,11 @@ fn of_map(
     match (basic, ws_security, api_key, oauth2, session, forward) {
         (Some(basic), None, None, None, None, None) => {
             let (value, within) = (
-                Secret(basic_token(basic, &at.key("basic"))),
+                Secret(basic_token(
+                    &basic.username,
+                    &basic.password,
+                    &at.key("basic"),
+                )),
                 Some(basic.password.clone()),
             );
             Some((
@@ -275,12 +302,12 @@ fn of_api_key(policy: &ApiKeyPolicy, at: &Place<'_>) -> Option<(LoginMethod, Car
 }
 
 /// RFC 7617, in UTF-8.
-fn basic_token(policy: &BasicPolicy, at: &Place<'_>) -> String {
-    if policy.username.contains(':') {
+fn basic_token(username: &str, password: &Secret, at: &Place<'_>) -> String {
+    if username.contains(':') {
         at.key("username")
             .report("Basic authentication cannot carry a username with a colon");
     }
-    BASE64_STANDARD.encode(format!("{}:{}", policy.username, policy.password.0))
+    BASE64_STANDARD.encode(format!("{username}:{}", password.0))
 }
 
 fn header_name(name: &str, at: &Place<'_>) -> Option<HeaderName> {

@@ -22,7 +22,6 @@ pub struct Session {
     /// `None` takes the carrier's cookie.
     pub token: Option<Expr>,
     pub expires_in: Option<Expr>,
-    pub expired: Option<Expr>,
     pub url: Option<Expr>,
     hosts: Vec<String>,
 }
@@ -73,7 +72,6 @@ pub(super) fn compile(
         close: call("close", &policy.close, &IN_SESSION),
         token: expression("token", &policy.token),
         expires_in: expression("expires_in", &policy.expires_in),
-        expired: expression("expired", &policy.expired),
         url: expression("url", &policy.url),
         hosts: hosts(policy, &at.key("hosts")),
         open: open?,
@@ -193,7 +191,8 @@ fn call(
     let mut call = at.check(OwnCall::compile(key, sources, variables, context))?;
     call.headers = super::headers(&policy.headers, &at.key("headers"));
     if let Some(basic) = &policy.basic {
-        let value = format!("Basic {}", super::basic_token(basic, &at.key("basic")));
+        let token = super::basic_token(&basic.username, &basic.password, &at.key("basic"));
+        let value = format!("Basic {token}");
         call.headers.push((
             AUTHORIZATION,
             value.parse().expect("base64 is a header value"),

@@ -1,7 +1,9 @@
 //! The gateway's own logins to its backends.
 
 mod fixed;
+mod masking;
 mod oauth2;
+mod refusals;
 mod secrets;
 mod sessions;
 

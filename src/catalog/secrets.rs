@@ -1,0 +1,89 @@
+//! Which of an API's `vars` its backend's replies must not show.
+
+use std::sync::Arc;
+
+use super::Operation;
+use crate::backend::{Masked, Secrets, names_a_credential};
+use crate::expr::{EACH, Path};
+use crate::json::Value;
+use crate::mapping::RequestMapping;
+use crate::policy::Place;
+
+const VARS: &str = "vars";
+
+/// `top` is the top of the API's file.
+pub(super) fn of_vars(operations: &[Operation], top: &Place<'_>) -> Option<Arc<Secrets>> {
+    let at = top.key(VARS);
+    let vars = at.json()?;
+    let mappings = operations
+        .iter()
+        .filter_map(|operation| operation.request.as_deref());
+    let mut search = Search {
+        reads: mappings.flat_map(reads).collect(),
+        secrets: Secrets::default(),
+    };
+    search.visit(&vars, &[VARS.to_owned()], &at);
+    (!search.secrets.is_empty()).then(|| Arc::new(search.secrets))
+}
+
+/// Each path in `vars` that a mapping reads, and whether it is sent under a credential's name.
+fn reads(mapping: &RequestMapping) -> impl Iterator<Item = (&Path, bool)> {
+    let headers = mapping.headers.iter().map(|headers| &headers.0);
+    let rules = mapping
+        .query
+        .iter()
+        .chain(headers)
+        .chain(&mapping.content.steps);
+    let as_credentials = rules
+        .flat_map(|rule| rule.expressions())
+        .filter(|(to, _)| last_name(to).is_some_and(names_a_credential))
+        .flat_map(|(_, expression)| &expression.paths);
+    let all = mapping.reads.0.iter().map(|path| (path, false));
+    all.chain(as_credentials.map(|path| (path, true)))
+        .filter(|(path, _)| path[0] == VARS)
+}
+
+/// The last key that is no index of a list.
+fn last_name(path: &[String]) -> Option<&str> {
+    let mut keys = path.iter().rev().map(String::as_str);
+    keys.find(|key| *key != EACH && key.parse::<usize>().is_err())
+}
+
+struct Search<'a> {
+    reads: Vec<(&'a Path, bool)>,
+    secrets: Secrets,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, value: &Value<'_>, path: &[String], at: &Place<'_>) {
+        if let Value::String(text) | Value::Number(text) = value
+            && let Some(masked) = self.judge(path, at)
+        {
+            self.secrets.add(text, masked);
+        }
+        let members = value.members().iter();
+        let members = members.map(|(key, member)| (key.to_string(), member));
+        let items = value.items().iter().enumerate();
+        for (key, inner) in members.chain(items.map(|(index, item)| (index.to_string(), item))) {
+            let at = at.key(&key);
+            self.visit(inner, &[path, &[key]].concat(), &at);
+        }
+    }
+
+    fn judge(&self, path: &[String], at: &Place<'_>) -> Option<Masked> {
+        let leads_here = |read: &Path| {
+            let mut keys = read.iter().zip(path);
+            keys.all(|(read, own)| read == own || read == EACH)
+        };
+        let mut reads = self.reads.iter().filter(|(read, _)| leads_here(read));
+        if last_name(path).is_some_and(names_a_credential)
+            || reads.clone().any(|(_, is_credential)| *is_credential)
+        {
+            return Some(Masked::Always);
+        }
+        // What is kept out of the policy's file may be a password, or only a setting of one site.
+        let is_in_table = |name: &String| names_a_credential(name.trim_end_matches('s'));
+        let is_doubtful = at.has_reference() || path.iter().any(is_in_table);
+        (is_doubtful && reads.next().is_some()).then_some(Masked::InErrors)
+    }
+}
