@@ -8,7 +8,8 @@ use super::own_call::Context;
 use super::router::Router;
 use super::{
     Api, Kind, Network, Operation, Refresh, Route, Stream, Verdict, backend, http, http_headers,
-    imported, job, library, listening, local, login, mapping, publish, soap, soap_headers, stream,
+    imported, job, library, listening, local, login, mapping, publish, reply_checks, soap,
+    soap_headers, stream,
 };
 use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, Place};
 
@@ -115,6 +116,7 @@ pub(super) fn compile(
     }
     job::remember_requests(&mut operations);
     interfaces.attach(policy, &mut operations, &at);
+    reply_checks::check(&operations, login.as_ref(), &at);
     match &service.contract {
         Some(contract) => soap_headers::assign(&mut operations, policy, contract, &at),
         None => http_headers::close(&mut operations, policy, &at),

@@ -147,15 +147,7 @@ fn draft(
                 let line = flaw.line.map(|line| format!(":{line}")).unwrap_or_default();
                 format!("{}{line}: {}", flaw.file, flaw.message)
             })?;
-        // A poll's result is not the reply that the document describes.
-        let is_polled = [&own.job, &api.job]
-            .into_iter()
-            .any(|job| matches!(job, Some(Either::Map(job)) if job.poll.is_some()));
-        let replies = if is_polled {
-            Vec::new()
-        } else {
-            reader.replies()
-        };
+        let replies = reader.replies();
         interfaces
             .imported
             .insert(endpoint.name.clone(), (input, replies));

@@ -37,6 +37,12 @@ impl Interfaces {
                 (own.input.as_ref(), own.output.as_ref())
             });
             let mut parts = self.imported.remove(&operation.name);
+            let backend_replies = parts.as_ref().map(|(_, replies)| replies.clone());
+            // A poll's result is not the reply that the document describes.
+            let is_polled = operation.job.as_ref().is_some_and(|job| job.poll.is_some());
+            if let Some((_, replies)) = parts.as_mut().filter(|_| is_polled) {
+                replies.clear();
+            }
             // The backend's document describes the body that the mapping makes, and not the caller's.
             if let Some((imported, _)) = parts.as_mut().filter(|_| {
                 operation
@@ -70,19 +76,20 @@ impl Interfaces {
             }
             if let Some((mut input, replies)) = parts {
                 narrow(&mut input, &operation.limits.content_types, &at);
-                all.push((operation, input, replies, output.is_some()));
+                all.push((operation, input, replies, output.is_some(), backend_replies));
             }
         }
         for warning in self.compiler.warnings {
             at.source.warn(warning);
         }
         let schemas = Arc::new(self.compiler.schemas);
-        for (operation, input, replies, describes_callers_reply) in all {
+        for (operation, input, replies, describes_callers_reply, backend_replies) in all {
             operation.interface = Some(Arc::new(Interface {
                 schemas: schemas.clone(),
                 input,
                 replies,
                 describes_callers_reply,
+                backend_replies: backend_replies.unwrap_or_default(),
             }));
         }
     }

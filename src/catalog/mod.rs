@@ -25,6 +25,8 @@ mod poll;
 mod prose;
 mod publish;
 mod refresh;
+mod reply_checks;
+mod reply_shape;
 mod router;
 mod secrets;
 mod settings;

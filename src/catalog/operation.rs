@@ -287,7 +287,6 @@ impl Inherited<'_> {
             },
         );
         soap_checks::check_routes(&operation, &at);
-        soap_checks::check_removals(&operation, &at);
         mapping::check_params(&operation, &at);
         Some(operation)
     }

@@ -118,77 +118,12 @@ pub(super) fn check_mapping(
     }
 }
 
-/// An array that is absent from a SOAP reply is empty, so a pointer that leads nowhere would give an empty list.
-pub(super) fn check_items(soap: &SoapOperation, items: Option<&Pointer>) -> Result<(), String> {
-    let (plans, items) = (
-        &soap.contract.plans,
-        items.ok_or("a SOAP reply is an object, so `paginate` needs `items`")?,
-    );
-    let mut type_id = soap
-        .contract
-        .output
-        .as_ref()
-        .ok_or("the operation has no reply")?
-        .content;
-    for key in &items.0 {
-        let Some(object) = plans
-            .object(type_id)
-            .filter(|object| object.wildcards.is_empty() && plans[type_id].variants.is_empty())
-        else {
-            break;
-        };
-        type_id = match object.declaration(key) {
-            Some(element) => element.type_id,
-            None if object.keys().any(|own| own == key) => break,
-            None => {
-                return Err(format!(
-                    "the reply has no `{key}` there; {}",
-                    suggest(key, object.keys())
-                ));
-            }
-        };
-    }
-    Ok(())
-}
-
-/// A key that an operation's own `response` removes must be in its reply, or the one that was meant would get through.
-pub(super) fn check_removals(operation: &Operation, at: &Place<'_>) {
-    let Some(contract) = operation
-        .kind
-        .soap()
-        .map(|soap| &soap.contract)
-        .filter(|_| operation.paging.is_none())
-    else {
-        return;
-    };
-    let reshape = operation
-        .response()
-        .map(|response| &response.reshape)
-        .filter(|reshape| reshape.select.is_none() && !reshape.content.replaces);
-    let content = contract
-        .output
-        .as_ref()
-        .map(|output| output.content)
-        .filter(|id| reshape.is_some() && contract.plans[*id].variants.is_empty());
-    let (Some(object), at) = (
-        content
-            .and_then(|id| contract.plans.object(id))
-            .filter(|object| object.wildcards.is_empty()),
-        at.key("response").key("body"),
-    ) else {
-        return;
-    };
-    for (key, _) in at
-        .json()
-        .iter()
-        .flat_map(Value::members)
-        .filter(|(key, rule)| {
-            *rule == Value::Null && !key.starts_with('$') && object.keys().all(|own| own != key)
-        })
-    {
-        at.key(&**key).report_with_help(
-            format!("the reply has no `{key}`"),
-            suggest(key, object.keys()),
-        );
-    }
+/// A paged operation needs a reply, and a pointer to the array in it.
+pub(super) fn check_items(
+    soap: &SoapOperation,
+    items: Option<&Pointer>,
+) -> Result<(), &'static str> {
+    items.ok_or("a SOAP reply is an object, so `paginate` needs `items`")?;
+    let output = soap.contract.output.as_ref();
+    output.map(drop).ok_or("the operation has no reply")
 }

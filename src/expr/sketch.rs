@@ -75,6 +75,97 @@ pub(super) fn paths(tree: &mut IdedExpr, found: &mut Vec<Path>) {
     }
 }
 
+/// The paths that an expression follows, through its loops and indexes too.
+#[derive(Default)]
+pub struct Followed {
+    pub paths: Vec<Path>,
+    /// Those whose last key it expects may be absent, as with `has`.
+    pub tested: Vec<Path>,
+    /// The variables of the loops around the part that is being read, each with the path that it stands for.
+    loops: Vec<(String, Option<Path>)>,
+}
+
+impl super::Expr {
+    pub fn followed(&self) -> Followed {
+        let mut followed = Followed::default();
+        followed.read(&mut self.captured.clone());
+        followed
+    }
+}
+
+impl Followed {
+    /// Returns the path that the tree's value lies at, if that can be told.
+    fn read(&mut self, tree: &mut IdedExpr) -> Option<Path> {
+        use operators::{CONDITIONAL, IN, INDEX, OPT_INDEX, OPT_SELECT};
+        match &mut tree.expr {
+            Node::Ident(name) => match self.loops.iter().rfind(|(own, _)| own == name) {
+                Some((_, path)) => path.clone(),
+                None => Some(vec![name.clone()]),
+            },
+            Node::Select(select) => {
+                let operand = self.read(&mut select.operand)?;
+                Some(self.step(operand, &select.field, select.test)).filter(|_| !select.test)
+            }
+            Node::Call(call) => {
+                let target = call.target.as_mut().and_then(|target| self.read(target));
+                let paths = Vec::from_iter(call.args.iter_mut().map(|arg| self.read(arg)));
+                match (call.func_name.as_str(), &paths[..]) {
+                    (name @ (INDEX | OPT_INDEX | OPT_SELECT), [Some(operand), _]) => {
+                        let key = text(&call.args[1]).unwrap_or(EACH);
+                        Some(self.step(operand.clone(), key, name != INDEX))
+                    }
+                    (IN, [_, Some(operand)]) => {
+                        self.step(operand.clone(), text(&call.args[0])?, true);
+                        None
+                    }
+                    (CONDITIONAL, [_, path, None] | [_, None, path])
+                        if call.args[1..].iter().any(is_null) =>
+                    {
+                        path.clone()
+                    }
+                    ("reverse" | "slice", _) => target,
+                    _ => None,
+                }
+            }
+            Node::Comprehension(each) => {
+                let list = self.read(&mut each.iter_range);
+                let item = list.clone().filter(|_| each.iter_var2.is_none());
+                let item = item.map(|list| [list, vec![EACH.to_owned()]].concat());
+                let outer = self.loops.len();
+                self.loops
+                    .extend([(each.iter_var.clone(), item), (each.accu_var.clone(), None)]);
+                self.loops
+                    .extend(each.iter_var2.clone().map(|name| (name, None)));
+                self.read(&mut each.loop_step);
+                self.loops.truncate(outer);
+                // `filter` gives a list of the same items.
+                let list = list?;
+                let same = Sketch::List(
+                    Sketch::Either(vec![Sketch::Moved(vec![each.iter_var.clone()])]).into(),
+                );
+                (Sketch::added_by(each).map(Sketch::of) == Some(same)).then_some(list)
+            }
+            _ => {
+                for child in names::children(tree) {
+                    self.read(child);
+                }
+                None
+            }
+        }
+    }
+
+    fn step(&mut self, mut path: Path, key: &str, is_tested: bool) -> Path {
+        path.push(key.to_owned());
+        self.paths.push(path.clone());
+        self.tested.extend(is_tested.then(|| path.clone()));
+        path
+    }
+}
+
+fn is_null(tree: &IdedExpr) -> bool {
+    matches!(tree.expr, Node::Literal(LiteralValue::Null))
+}
+
 impl Sketch {
     pub(super) fn of(tree: &IdedExpr) -> Self {
         match &tree.expr {
@@ -142,13 +233,20 @@ impl Sketch {
     }
 
     /// `map` and `filter` start with an empty list, and add a list of one item at each step.
-    fn of_loop(each: &ComprehensionExpr) -> Self {
+    fn added_by(each: &ComprehensionExpr) -> Option<&IdedExpr> {
         let step = match &each.loop_step.expr {
             Node::Call(test) if test.func_name == operators::CONDITIONAL => &test.args[1].expr,
             step => step,
         };
         match (&each.accu_init.expr, step) {
-            (Node::List(_), Node::Call(add)) if let [_, added] = &add.args[..] => {
+            (Node::List(_), Node::Call(add)) if let [_, added] = &add.args[..] => Some(added),
+            _ => None,
+        }
+    }
+
+    fn of_loop(each: &ComprehensionExpr) -> Self {
+        match (&each.accu_init.expr, Self::added_by(each)) {
+            (_, Some(added)) => {
                 let item = match Self::of(&each.iter_range) {
                     Self::Moved(path) => Self::Moved([path, vec![EACH.to_owned()]].concat()),
                     Self::List(item) => *item,

@@ -32,6 +32,8 @@ pub struct Interface {
     pub replies: Vec<Reply>,
     /// Otherwise they are the backend's, which a mapping may change.
     pub describes_callers_reply: bool,
+    /// What an imported document says of the backend's own replies, which expressions are checked against.
+    pub backend_replies: Vec<Reply>,
 }
 
 /// A part that is `None` is not described, and passes unchecked.
@@ -45,7 +47,7 @@ pub struct Input {
     pub mapped_body: Option<SchemaId>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Reply {
     /// As OpenAPI has it: `200`, `4XX` or `default`.
     pub status: String,

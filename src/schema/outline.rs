@@ -24,16 +24,21 @@ impl Schemas {
         ids.into_iter().map(|id| &self[id])
     }
 
+    /// The schema itself, and all that hold with it always or in some cases.
+    pub fn cases(&self, id: SchemaId) -> impl Iterator<Item = &Schema> {
+        let all = self.closure(id, |schema| {
+            schema.parts().chain(schema.branches()).collect()
+        });
+        all.into_iter().map(|id| &self[id])
+    }
+
     pub fn properties(&self, id: SchemaId) -> IndexMap<&str, Property> {
         let undeclared = Property {
             schema: None,
             required: false,
         };
         let mut properties = IndexMap::new();
-        let all = self.closure(id, |schema| {
-            schema.parts().chain(schema.branches()).collect()
-        });
-        let declarers = self.parts(id).chain(all.into_iter().map(|id| &self[id]));
+        let declarers = self.parts(id).chain(self.cases(id));
         for (name, declared) in declarers.flat_map(|schema| &schema.properties) {
             let known = properties.entry(name.as_str()).or_insert(undeclared);
             if known.schema.is_none_or(|id| self[id].admits == Types::ALL) {

@@ -4,6 +4,7 @@ mod closed_headers;
 mod documents;
 mod faces;
 mod pages;
+mod paths;
 mod replies;
 mod requests;
 mod soap_clients;
