@@ -28,3 +28,6 @@ def test_calls_at_the_keep_alive_boundary_succeed_and_arrive_once(serve, tmp_pat
         with ThreadPoolExecutor(CALLERS) as callers:
             assert list(callers.map(call, range(CALLERS))) == [[200] * CALLS_EACH] * CALLERS
         assert list(gunicorn.arrivals().values()) == [1] * CALLERS * CALLS_EACH
+        # The race is rare, so the test also asks that no call ran the risk.
+        connections = {(path.split("-")[0], port) for path, port in gunicorn.ports().items()}
+        assert len(connections) == CALLERS * CALLS_EACH
