@@ -57,6 +57,8 @@ impl fmt::Debug for Notify {
 pub struct CacheSettings {
     pub ttl: Duration,
     pub shared: bool,
+    /// Whether the operation has a `cache` key, and does not only inherit its API's.
+    pub is_own: bool,
 }
 
 /// A key's value and place at one level.
@@ -234,5 +236,6 @@ pub(super) fn cache(levels: [Level<'_, CacheSwitch>; 2], is_open: bool) -> Optio
     Some(CacheSettings {
         ttl: ttl.0,
         shared: shared.unwrap_or(false),
+        is_own: levels[0].0.is_some(),
     })
 }

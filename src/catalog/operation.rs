@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use http::Method;
+
 use super::api::Draft;
 use super::guards::{self, Access};
 use super::issuers::Issuers;
@@ -123,6 +125,15 @@ impl Operation {
 
     pub fn response(&self) -> Option<&ReplyMapping> {
         self.reply.as_ref()?.response.as_ref()
+    }
+
+    /// The cache for a request with this method on one of its routes. A write is cached only where the policy
+    /// says that it may be: by a route that names its method, on an operation that is `idempotent` or has its own `cache`.
+    pub fn cache_for(&self, route: &Route, method: &Method) -> Option<CacheSettings> {
+        self.cache.filter(|cache| {
+            matches!(*method, Method::GET | Method::HEAD)
+                || (route.method.is_some() && (cache.is_own || self.idempotent))
+        })
     }
 
     /// Empty is any.
@@ -278,6 +289,9 @@ impl Inherited<'_> {
                 kind,
             )
         };
+        operation.cache = operation.routes.iter().find_map(|route| {
+            operation.cache_for(route, route.method.as_ref().unwrap_or(&Method::GET))
+        });
         self.add_mappings(&mut operation, own, context, &at);
         operation.limits = guards::limits(
             limits,

@@ -9,6 +9,7 @@ use crate::expr::{EACH, Expr};
 use crate::json::Value;
 use crate::mapping::{RESPONSE, Reshape, Rule, names_items};
 use crate::policy::{Place, suggest};
+use crate::soap::HEADERS;
 
 /// `at` is the top of the API's file.
 pub(super) fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &Place<'_>) {
@@ -31,6 +32,18 @@ pub(super) fn check(operations: &[Operation], login: Option<&LoginSettings>, at:
         checker.each_named(&[], named.map(|(key, own)| (key, own.as_ref())), &seen);
         for (key, call) in [("refresh", &session.refresh), ("close", &session.close)] {
             checker.call(&[key], call.as_ref(), &seen);
+        }
+    }
+    if let Some(expired) = login.and_then(|login| login.expired.as_ref()) {
+        // It sees the reply of any operation, so only a fault's own keys are known.
+        let levels = [at.key("backend").key("login")];
+        for (kind, _) in levels[0].json().iter().flat_map(Value::members) {
+            Checker::new(&levels, &mut findings).expression(
+                &[kind, "expired"],
+                expired,
+                &Seen::unknown(),
+                None,
+            );
         }
     }
     findings.into_values().for_each(Finding::report);
@@ -81,6 +94,7 @@ impl Finding<'_> {
         let help = match &missing.meant {
             Some(name) => format!("did you mean `{name}`?"),
             None if self.may_be_there => return,
+            None if missing.key == HEADERS => "list the header in `soap.headers`".to_owned(),
             None if missing.is_in_list => "that is a list; choose an item, as in `[0]`".to_owned(),
             None if missing.known.is_empty() => "that value has no fields".to_owned(),
             None => suggest(&missing.key, &missing.known),

@@ -17,7 +17,7 @@ use utoipa::openapi::{
 use super::schema::{Direction, Schemas};
 use super::security::Schemes;
 use super::{exact, faces, interface, jobs, json_schema, mapped, problems, streams};
-use crate::catalog::{Api, Kind, Operation, Route, Segment};
+use crate::catalog::{Api, CacheSettings, Kind, Operation, Route, Segment};
 use crate::limits::Limits;
 
 pub(super) const JSON: &str = "application/json";
@@ -96,7 +96,11 @@ impl Describer<'_> {
         parts
             .parameters
             .extend(jobs::parameters(operation.job.as_ref()));
-        let (summary, mut description) = summary_and_description(operation, parts.body.is_some());
+        let (summary, mut description) = summary_and_description(
+            operation,
+            operation.cache_for(route, method),
+            parts.body.is_some(),
+        );
         if let Kind::Stream(entrance) = operation.kind {
             description = format!(
                 "{}\n\n{description}",
@@ -172,7 +176,11 @@ fn from_either(backends: RefOr<Response>, gateways: RefOr<Response>) -> RefOr<Re
     reply.into()
 }
 
-fn summary_and_description(operation: &Operation, takes_body: bool) -> (Option<&str>, String) {
+fn summary_and_description(
+    operation: &Operation,
+    cache: Option<CacheSettings>,
+    takes_body: bool,
+) -> (Option<&str>, String) {
     let text = operation.description.as_deref().unwrap_or_default();
     let (first, rest) = text.split_once("\n\n").unwrap_or((text, ""));
     let is_summary =
@@ -185,7 +193,7 @@ fn summary_and_description(operation: &Operation, takes_body: bool) -> (Option<&
             .rate
             .map(|rate| format!("{} calls in {:?} for each caller", rate.count, rate.period)),
     );
-    let cache = operation.cache.map(|cache| {
+    let cache = cache.map(|cache| {
         format!(
             " A reply may be up to {:?} old; `Cache-Status` says if it is.",
             cache.ttl

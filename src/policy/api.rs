@@ -47,7 +47,7 @@ pub struct ApiPolicy {
     pub idempotent: Option<bool>,
     /// Makes each call a stored job that outlives its connection.
     pub job: Option<JobSwitch>,
-    /// Reuses successful replies for this long.
+    /// Reuses the successful replies of GET and HEAD routes and of `idempotent` operations for this long.
     pub cache: Option<CacheSwitch>,
     /// Where calls go.
     pub backend: Option<BackendPolicy>,

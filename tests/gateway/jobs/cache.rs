@@ -87,6 +87,37 @@ fn a_reply_is_reused_for_its_caller_and_its_request_until_it_expires() {
 }
 
 #[test]
+fn an_apis_cache_covers_reads_and_idempotent_operations_alone() {
+    let backend = counter();
+    let policy = "cache: 1h
+operations:
+  pay: {}
+  queue: { job: {} }
+  both: { route: [GET /both, DELETE /both] }
+  search: { idempotent: true }
+  quote: { cache: { shared: false } }";
+    let gateway = guarded(&backend.url(), policy, "").serve_on(STORE);
+    let document = gateway.get("/openapi/api.json").json();
+    for (method, path, is_cached) in [
+        ("POST", "/api/pay", false),
+        ("POST", "/api/queue", false),
+        ("GET", "/api/both", true),
+        ("POST", "/api/search", true),
+        ("POST", "/api/quote", true),
+    ] {
+        let call = format!("{method} {path}");
+        let [first, second] = [(); 2].map(|()| gateway.request(&call, &[&as_user("ann")], b""));
+        assert_eq!(first.text() == second.text(), is_cached, "{call}");
+        assert_eq!(second.header("cache-status").is_some(), is_cached, "{call}");
+        let description = &document["paths"][path][method.to_lowercase()]["description"];
+        assert_eq!(
+            description.as_str().unwrap().contains("Cache-Status"),
+            is_cached
+        );
+    }
+}
+
+#[test]
 fn errors_and_replies_marked_as_private_are_not_reused() {
     let backend = counter();
     let gateway = guarded(&backend.url(), "cache: { ttl: 1h, shared: true }", "").serve_on(STORE);
@@ -121,7 +152,7 @@ fn concurrent_misses_make_one_call() {
         let backend = latch.backend();
         let gateway = STORE.before(
             &backend,
-            &format!("cache: {{ ttl: 1h, shared: false }}\noperations: {{ run: {policy} }}"),
+            &format!("cache: {{ ttl: 1h, shared: false }}\nidempotent: true\noperations: {{ run: {policy} }}"),
         );
         let mut callers: Vec<_> = (0..20).map(|_| gateway.connect()).collect();
         callers
@@ -261,6 +292,7 @@ fn a_stored_output_is_not_reused_once_the_call_goes_elsewhere() {
 fn a_claim_that_chooses_the_output_keeps_callers_apart_in_a_shared_cache() {
     let backend = Mock::start(|request, connection| connection.reply(200, &[], request.call()));
     let policy = "cache: { ttl: 1h, shared: true }
+idempotent: true
 operations:
   run:
     job: { poll: { id: '1', status: GET /status, every: 1ms, done: 'true', output: 'GET /out/{caller.tenant}' } }";

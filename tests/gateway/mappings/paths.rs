@@ -156,6 +156,8 @@ fn a_slip_in_a_path_into_a_soap_reply_is_a_mistake() {
     ] {
         refuses_a_slip(|policy| soap("", policy), policy, "HighestSeverity");
     }
+    let login = "backend: { login: { basic: { username: a, password: b, expired: response.fault.~ == 'no' } } }";
+    refuses_a_slip(|policy| soap("", policy), login, "message");
 }
 
 #[test]
