@@ -139,13 +139,13 @@ class Http1(Caller):
     def expect_reply(self) -> None:
         """For a request that is written by hand."""
         self.reply, self._parser = Reply(), h11.Connection(h11.CLIENT)
-        self._parser.send(h11.Request(method="GET", target="/", headers=[("host", "gateway")]))
+        self._parser.send(h11.Request(method="GET", target="/", headers=[("host", "localhost")]))
 
     def start(self, method: str, path: str, headers: Headers, has_body: bool) -> None:
         self.expect_reply()
         self._is_chunked = has_body and "content-length" not in dict(headers)
         headers = self._with_usual(headers) + [("transfer-encoding", "chunked")] * self._is_chunked
-        lines = [f"{method} {path} HTTP/1.1", "host: gateway", *(f"{name}: {value}" for name, value in headers)]
+        lines = [f"{method} {path} HTTP/1.1", "host: localhost", *(f"{name}: {value}" for name, value in headers)]
         self.write("\r\n".join([*lines, "", ""]).encode())
 
     async def send(self, piece: bytes, is_last: bool = False) -> None:

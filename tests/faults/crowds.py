@@ -20,6 +20,8 @@ from report import Report
 CAP = 1024 * MIB
 CONNECTIONS = 10_000
 SURPLUS = 500
+# With fewer, the gateway lowers its cap: it keeps descriptors for backends, files and newcomers.
+OPEN_FILES = 16_500
 # The default cap stands. The timeouts are put off, or they would make the room.
 LIMITS = {"header_timeout": "10m", "keep_alive": "10m"}
 
@@ -49,8 +51,8 @@ CROWDS = [
 
 
 def run() -> dict[str, str]:
-    if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < CONNECTIONS + 2 * SURPLUS:
-        raise RuntimeError(f"this part needs a limit of {CONNECTIONS + 2 * SURPLUS:,} open files: see `ulimit -Hn`")
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < OPEN_FILES:
+        raise RuntimeError(f"this part needs a limit of {OPEN_FILES:,} open files: see `ulimit -Hn`")
     report = Report()
     for crowd in CROWDS:
         asyncio.run(_try(crowd, report))

@@ -65,7 +65,7 @@ async def exchange(port: int, call: str, seconds: float, headers: str = "", body
         async with asyncio.timeout(seconds):
             reader, writer = await asyncio.open_connection(LOOPBACK, port)
             with contextlib.closing(writer):
-                head = f"{call} HTTP/1.1\r\nHost: gateway\r\nContent-Length: {len(body)}\r\n{headers}\r\n"
+                head = f"{call} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n{headers}\r\n"
                 writer.write(head.encode() + body)
                 head = (await reader.readuntil(b"\r\n\r\n")).decode()
                 length = re.search(r"content-length: (\d+)", head, re.IGNORECASE)[1]
