@@ -61,7 +61,8 @@ class Lab:
             command += f" -out cert.pem -subj /CN=gateway -addext subjectAltName=IP:{LOOPBACK}"
             subprocess.run(command.split(), cwd=self.folder, check=True, capture_output=True)
         self._has_tls, self._contexts = has_tls, {}
-        shutil.copy(Path(__file__).with_name("echo.wsdl"), self.folder)
+        for wsdl in Path(__file__).parent.glob("*.wsdl"):
+            shutil.copy(wsdl, self.folder)
         self.save({"gateway": settings} | apis)
 
     def save(self, policies: dict[str, dict]) -> None:

@@ -7,7 +7,8 @@ import struct
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
-from typing import Self
+from http import HTTPStatus
+from typing import NamedTuple, Self
 
 import h11
 
@@ -20,14 +21,31 @@ ENVELOPE = (
 OBJECT = (b'{"text": "', b'"}')
 
 
+class Request(NamedTuple):
+    target: str
+    headers: dict[str, str]
+    body: bytearray
+
+    @property
+    def order(self) -> Order | None:
+        return Order.find(self.target.encode() + self.body[:4096])
+
+    @property
+    def is_soap(self) -> bool:
+        return self.target.startswith("/soap")
+
+
 class Line:
     """The way back for one call."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, order: Order, is_soap: bool) -> None:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: Request) -> None:
         self._reader, self._writer = reader, writer
-        self._type = "text/xml" if is_soap else "application/json"
-        start, end = ENVELOPE if is_soap else OBJECT
-        self._parts = (b"%b%d:" % (start, order.number), text(order.size), end)
+        self._order, self._is_soap = request.order or Order(), request.is_soap
+
+    @cached_property
+    def _parts(self) -> tuple[bytes, ...]:
+        start, end = ENVELOPE if self._is_soap else OBJECT
+        return b"%b%d:" % (start, self._order.number), text(self._order.size), end
 
     @cached_property
     def body(self) -> bytes:
@@ -40,11 +58,13 @@ class Line:
         for part in self._parts:
             await self.send(part)
 
-    def head(self, *headers: str) -> bytes:
-        return "\r\n".join(["HTTP/1.1 200 OK", f"Content-Type: {self._type}", *headers, "", ""]).encode()
+    def head(self, *headers: str, status: int = 200) -> bytes:
+        start = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}"
+        media_type = "text/xml" if self._is_soap else "application/json"
+        return "\r\n".join([start, f"Content-Type: {media_type}", *headers, "", ""]).encode()
 
-    def sized(self, body: bytes, *headers: str) -> bytes:
-        return self.head(f"Content-Length: {len(body)}", *headers) + body
+    def sized(self, body: bytes, *headers: str, status: int = 200) -> bytes:
+        return self.head(f"Content-Length: {len(body)}", *headers, status=status) + body
 
     async def send(self, data: bytes) -> None:
         for start in range(0, len(data), 1 << 18):
@@ -80,47 +100,63 @@ class Mock:
         self.faults_on_reused_connections = 0
 
     async def __aenter__(self) -> Self:
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, backlog=1024)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        # Bound and never listening, so that no one else is given the port while it is closed.
+        self._reserved = socket.socket()
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reserved.bind(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self._reserved.getsockname()[1]}"
+        await self.open_port()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.close_port()
+        self._reserved.close()
+
+    async def open_port(self) -> None:
+        self._server = await asyncio.start_server(self._accept, *self._reserved.getsockname(), backlog=1024)
+
+    def close_port(self) -> None:
+        """Cuts the calls in flight too."""
         self._server.close()
         for task in self._serving:
             task.cancel()
+
+    async def answer(self, request: Request, line: Line, is_reused: bool) -> None:
+        order = request.order
+        self.calls[order] += 1
+        if order and order.fault in self._faults and self.calls[order] == 1:
+            self.faults_on_reused_connections += is_reused
+            await self._faults[order.fault](line)
+        else:
+            await line.answer()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.create_task(self._serve(reader, writer))
         self._serving.add(task)
         task.add_done_callback(self._serving.discard)
+        task.add_done_callback(lambda _: writer.close())
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(OSError, h11.RemoteProtocolError):
+        with contextlib.suppress(OSError, h11.RemoteProtocolError):
             is_reused = False
             while not writer.is_closing() and (request := await _read_request(reader)):
-                order = Order.find(request)
-                self.calls[order] += 1
-                line = Line(reader, writer, order or Order(), request.startswith(b"/soap"))
-                if order and order.fault in self._faults and self.calls[order] == 1:
-                    self.faults_on_reused_connections += is_reused
-                    await self._faults[order.fault](line)
-                else:
-                    await line.answer()
+                await self.answer(request, Line(reader, writer, request), is_reused)
                 is_reused = True
 
 
-async def _read_request(reader: asyncio.StreamReader) -> bytes | None:
-    """A whole request's target, and the start of its body."""
-    parser, start = h11.Connection(h11.SERVER), b""
+async def _read_request(reader: asyncio.StreamReader) -> Request | None:
+    """`None` unless it came whole."""
+    parser = h11.Connection(h11.SERVER)
     while True:
         match event := parser.next_event():
             case h11.NEED_DATA:
                 parser.receive_data(await reader.read(1 << 18))
             case h11.Request():
-                start = event.target
-            case h11.Data() if len(start) < 4096:
-                start += event.data[:4096]
+                headers = {name.decode(): value.decode("latin-1") for name, value in event.headers}
+                request = Request(event.target.decode(), headers, bytearray())
+            case h11.Data():
+                request.body.extend(event.data)
             case h11.EndOfMessage():
-                return start
+                return request
             case h11.ConnectionClosed():
                 return None
