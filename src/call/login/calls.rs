@@ -3,7 +3,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::backend::Request;
+use crate::backend::{Framing, Request};
 use crate::catalog::SoapOperation;
 
 /// Indexes of [`Call::scopes`], from the widest to the narrowest. The collection is the method and
@@ -23,6 +23,8 @@ const MOST_REFUSED: usize = 5;
 pub struct Call {
     /// `None` for the gateway's own, such as a job's polls.
     pub(super) caller: Option<u64>,
+    /// Whether it is a job's, which can wait for a login.
+    pub(super) is_stored: bool,
     scopes: [u64; 3],
 }
 
@@ -44,7 +46,11 @@ impl Call {
         )
             .hash(&mut hasher);
         scopes[REQUEST] = hasher.finish();
-        Self { caller, scopes }
+        Self {
+            caller,
+            is_stored: matches!(request.framing, Framing::Stored(_)),
+            scopes,
+        }
     }
 
     pub fn caller_hash(caller: impl Hash) -> u64 {

@@ -237,9 +237,13 @@ impl Credential {
     }
 
     pub(super) fn is_alive(&self) -> bool {
+        !self.was_refused() && self.is_within_lifetime()
+    }
+
+    pub(super) fn is_within_lifetime(&self) -> bool {
         let is_young =
             |lifetime: Duration| self.age() < lifetime - LONGEST_MARGIN.min(lifetime / 10);
-        !self.was_refused.load(Relaxed) && self.issued.lifetime.is_none_or(is_young)
+        self.issued.lifetime.is_none_or(is_young)
     }
 
     /// Whether it is time to get the next one.
@@ -269,8 +273,8 @@ impl Credential {
         self.was_accepted.store(true, Relaxed);
     }
 
-    pub(super) fn mark_refused(&self) {
-        self.was_refused.store(true, Relaxed);
+    pub(super) fn set_refused(&self, was_refused: bool) {
+        self.was_refused.store(was_refused, Relaxed);
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Pass {
     call: Call,
     /// The token that the call was refused with, if it is being sent again.
     refused: Option<Arc<Credential>>,
+    /// Whether it is a dropped token, used because no new one can be had.
+    is_fallback: bool,
     _trial: Option<OwnedMutexGuard<()>>,
 }
 
@@ -69,6 +71,7 @@ impl Pass {
             credential,
             call,
             refused: None,
+            is_fallback: false,
             _trial: None,
         }
     }
@@ -105,9 +108,13 @@ impl Login {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
-    /// Fails if no call can be made now. Fixed credentials are held back call by call, in `obtain`.
+    /// Fails if no call can be made now. While there are credentials, `obtain` decides for each.
     pub(super) fn check_rest(&self) -> Result<(), Failure> {
-        self.shared.standing.lock().check_rest()
+        let standing = self.shared.standing.lock();
+        match standing.last() {
+            Some(last) if last.is_within_lifetime() => Ok(()),
+            _ => standing.check_rest(),
+        }
     }
 
     /// Credentials that can be used with no wait. Those that will soon expire are renewed meanwhile.
@@ -137,7 +144,12 @@ impl Login {
         if !self.settings.can_expire() {
             return self.wait_for_trial(call).await;
         }
-        let mut pass = Pass::new(self.token().await?, call);
+        let mut pass = match self.token().await {
+            Err(failure) if refused.is_none() && !call.is_stored => {
+                return self.fallback(call).ok_or(failure);
+            }
+            token => Pass::new(token?, call),
+        };
         if let Some(refused) = refused {
             // One goes first, so that a crowd of forbidden calls is not sent twice.
             let turn = timeout(TRIAL, refused.resend.clone().lock_owned())
@@ -151,6 +163,16 @@ impl Login {
             pass.refused = Some(refused);
         }
         Ok(pass)
+    }
+
+    /// For when a login has failed: the token that it was to replace, which may only have been
+    /// refused for another caller's forbidden call. Some backends allow no second session.
+    fn fallback(&self, call: Call) -> Option<Pass> {
+        let token = self.shared.standing.lock().dropped_token_for(&call)?;
+        Some(Pass {
+            is_fallback: true,
+            ..Pass::new(token, call)
+        })
     }
 
     /// Fixed credentials that are in doubt go with one call at a time.
@@ -178,7 +200,7 @@ impl Login {
         if let Some(credential) = usable() {
             return Ok(credential);
         }
-        self.check_rest()?;
+        self.shared.standing.lock().check_rest()?;
         let renewed = self.start_renewal(turn).await;
         renewed.unwrap_or_else(|_| Err(Failure::not_sent(FailureKind::NoLogin)))
     }
@@ -269,10 +291,16 @@ impl Login {
         let Some(cause) = refusal else {
             standing.accepted(&pass.credential, &pass.call);
             pass.refused.iter().for_each(|token| token.mark_expired());
+            if pass.is_fallback {
+                pass.credential.set_refused(false);
+            } else if !self.settings.can_expire() {
+                standing.end_rest();
+            }
             return Ok(());
         };
+        let is_too_often = standing.count_refusal(&pass.call);
         let may_mend = if !self.settings.can_expire() {
-            if standing.count_refusal(&pass.call) {
+            if is_too_often {
                 let cause = format!("the backend keeps refusing its credentials, with {cause}");
                 self.set_back(&mut standing, &Setback::refused(cause));
             }
@@ -281,7 +309,8 @@ impl Login {
             standing.note_forbidden(&pass.call);
             false
         } else {
-            !refusal::lacks_scope(head)
+            !pass.is_fallback
+                && !refusal::lacks_scope(head)
                 && !standing.is_forbidden(&pass.call)
                 && standing.discard(&pass.credential)
         };

@@ -70,7 +70,7 @@ pub(super) struct Standing {
     barren: u32,
 }
 
-/// The calls whose fixed credentials were refused since they were last accepted.
+/// The calls that were refused since credentials were last issued or accepted.
 #[derive(Default)]
 struct Streak {
     count: u32,
@@ -162,8 +162,9 @@ impl Standing {
     }
 
     pub fn replace(&mut self, credential: Arc<Credential>) {
-        (self.last, self.rest, self.failures, self.refusals) = (Some(credential), None, 0, 0);
-        self.confirmed = Instant::now();
+        self.last = Some(credential);
+        self.end_rest();
+        (self.confirmed, self.streak) = (Instant::now(), Streak::default());
     }
 
     /// Starts a rest, and returns its length.
@@ -183,12 +184,22 @@ impl Standing {
         credential.mark_accepted();
         self.accepted.add(call);
         (self.barren, self.confirmed) = (0, Instant::now());
-        if std::mem::take(&mut self.streak).count > 0 {
-            (self.rest, self.failures, self.refusals) = (None, 0, 0);
-        }
+        self.streak = Streak::default();
     }
 
-    /// Counts a refusal of fixed credentials, and says whether a rest should begin.
+    pub fn end_rest(&mut self) {
+        (self.rest, self.failures, self.refusals) = (None, 0, 0);
+    }
+
+    /// The token that was dropped, if the refusals of it may have been those of other calls alone.
+    pub fn dropped_token_for(&self, call: &Call) -> Option<Arc<Credential>> {
+        let may_be_good =
+            |token: &Arc<Credential>| token.was_refused() && token.is_within_lifetime();
+        let token = self.last().filter(may_be_good)?;
+        self.is_apart_from_streak(call).then_some(token)
+    }
+
+    /// Counts a refusal, and says whether a rest should begin if the credentials are fixed.
     pub fn count_refusal(&mut self, call: &Call) -> bool {
         let Streak {
             count,
@@ -238,7 +249,7 @@ impl Standing {
             }
             self.barren += 1;
         }
-        credential.mark_refused();
+        credential.set_refused(true);
         true
     }
 }

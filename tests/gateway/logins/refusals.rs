@@ -186,6 +186,38 @@ fn a_session_that_a_second_login_returns_is_not_closed() {
 }
 
 #[test]
+fn a_forbidden_call_does_not_hold_back_others_where_a_second_session_is_refused() {
+    let (tokens, has_session) = (Tokens::default(), AtomicBool::new(false));
+    let backend = Mock::start({
+        let tokens = tokens.clone();
+        move |request, connection| match request.call() {
+            "POST /login" if has_session.swap(true, SeqCst) => connection.reply(409, &[], ""),
+            "POST /login" => {
+                let reply = format!(r#"{{"access_token": "{}"}}"#, tokens.issue());
+                connection.reply(200, &[JSON], reply)
+            }
+            "GET /a" if tokens.opens(request) => connection.reply(200, &[], ""),
+            _ => connection.reply(401, &[], ""),
+        }
+    });
+    let gateway = guarded(&backend, SESSION, "");
+    for _ in 0..3 {
+        assert_eq!(status(&gateway, "eve", "POST /api/secret"), 502);
+        assert_eq!(status(&gateway, "ann", "GET /api/a"), 200);
+    }
+    assert_eq!(count(&backend, "POST /secret"), 3);
+    // Once the session has really ended, calls wait for the next login.
+    tokens.expire();
+    for _ in 0..10 {
+        assert_eq!(status(&gateway, "ann", "GET /api/a"), 502);
+    }
+    assert_eq!(
+        (count(&backend, "GET /a"), count(&backend, "POST /login")),
+        (4, 2)
+    );
+}
+
+#[test]
 fn a_token_that_only_lacks_a_scope_is_kept() {
     let backend = Mock::start(|request, connection| match request.call() {
         "POST /login" => connection.reply(200, &[JSON], r#"{"access_token": "t"}"#),
