@@ -231,10 +231,10 @@ class Trial:
             body = self._warehouse.received[bulk.parse(body)["text"]]
         if body.startswith(b"\x1f\x8b"):
             body = gzip.decompress(body)
-        source = bulk.message(load.shape, call.size, "", False)
-        if not load.becomes and body == source:
-            return True
-        return bulk.parse(body) == (load.becomes or json.loads)(source)
+        expected = load.becomes(bulk.message(load.shape, call.size, "", False))
+        if isinstance(expected, bytes):
+            return body == expected or bulk.parse(body) == json.loads(expected)
+        return bulk.parse(body) == expected
 
 
 def _problem(reply: Reply) -> dict | None:

@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl
 # The first of each is near the default limit. The others fit the budget, so that many at once fill it.
 REQUESTS = (10_000_000, 2_000_000, 200_000)
 REPLIES = (48_000_000, 9_600_000, 900_000)
+# For JSON whose XML is more than twice as large.
+GROWING = (4_000_000, 200_000)
 # What a mapping multiplies. 14KB is less than a request may hold uncharged.
 SEEDS = (220_000, 14_000, 8_000, 2_000)
 INVALID, FAULT = "400 invalid_request", "502 soap_fault answered"
@@ -22,8 +24,8 @@ class Load:
 
     path: str
     shape: str
-    # What the other side must get, from the message. By default that is the message itself.
-    becomes: Callable[[bytes], Any] | None = None
+    # What the other side must get, from the message: a value, or its JSON.
+    becomes: Callable[[bytes], Any] = bytes
     sizes: tuple[int, ...] = REQUESTS
     is_reply: bool = False
     # `gzip` or `chunked`, and for a reply `paged` or `error` too.
@@ -35,12 +37,12 @@ class Load:
         return " ".join(filter(None, [self.how, self.shape, "from" if self.is_reply else "to", self.path]))
 
 
-def reply(path: str, shape: str, becomes: Callable[[bytes], Any] | None = None, **rest: Any) -> Load:
+def reply(path: str, shape: str, becomes: Callable[[bytes], Any] = bytes, **rest: Any) -> Load:
     return Load(path, shape, becomes, **{"sizes": REPLIES, "is_reply": True} | rest)
 
 
-def marked(message: bytes) -> dict:
-    return json.loads(message) | {"note": "mapped"}
+def marked(message: bytes) -> bytes:
+    return message[:-1] + b',"note":"mapped"}'
 
 
 def each_row(change: Callable[[dict, dict], dict]) -> Callable[[bytes], dict]:
@@ -77,6 +79,7 @@ class Mix:
     calls: int | None = None
 
 
+FACES = ("/json-face/soap", "/xml-face/soap")
 TREES = ("nested", "empty", "tiny", "keys")
 FAILS_SCHEMA = {"nested": INVALID}
 FAILS_WSDL = FAILS_SCHEMA | {"keys": INVALID}
@@ -112,7 +115,7 @@ MIXES = {
         ]
     ),
     "trees-mapped": Mix([*(Load("/json/mapIn", shape, marked) for shape in TREES), Load("/xml/mapIn", "rows", marked)]),
-    "envelopes": Mix([Load(f"/{api}-face/soap", shape) for api in ("json", "xml") for shape in ("rows", "tiny")]),
+    "envelopes": Mix([*(Load(face, "rows") for face in FACES), *(Load(face, "tiny", sizes=GROWING) for face in FACES)]),
     "forms": Mix(
         [
             Load("/json/form", "fields", made(dict, lambda message: parse_qsl(message.decode()))),
@@ -138,7 +141,7 @@ MIXES = {
     ),
     "paged": Mix([reply("/json/paged/", "rows", lambda message: json.loads(message)["row"], how="paged")]),
     "cached": Mix([reply("/json/cached", "rows"), reply("/xml/cached", "text"), Load("/json/cached", "rows")]),
-    "published": Mix([reply(f"/{api}-face/soap", "rows") for api in ("json", "xml")]),
+    "published": Mix([reply(face, "rows") for face in FACES]),
     "errors": Mix(
         [
             *(reply("/xml/plain", shape, how="error", answer=FAULT) for shape in ("rows", "text")),
