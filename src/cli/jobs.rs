@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use bytes::Bytes;
 use clap::{Subcommand, ValueEnum};
@@ -16,7 +17,7 @@ use crate::catalog::Settings;
 use crate::jobs::store::postgres::Postgres;
 use crate::jobs::store::sqlite::Sqlite;
 use crate::jobs::store::{Filter, Settlement, Store};
-use crate::jobs::{Job, Status, Verdict};
+use crate::jobs::{Job, Status, Time, Verdict};
 use crate::moving;
 use crate::problem::Outcome;
 use crate::replicas::database::IfMissing;
@@ -49,13 +50,26 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Print a job as JSON, with its caller and the ids of its request and its batch.
+    /// Print a job as JSON, with its caller, the ids of its request and its batch, and the start of its raw reply.
     Show { id: String },
     /// Print the body of a job's output.
     Output { id: String },
-    /// Say what became of an `unknown` job, once you have looked at the backend.
+    /// Print the body of what the backend sent to an `unknown` job, before any translation or mapping.
+    Reply { id: String },
+    /// Say what became of `unknown` jobs, once you have looked at the backend, or retry jobs that failed unsent.
     Settle {
-        id: String,
+        #[arg(
+            value_name = "ID",
+            required_unless_present = "status",
+            conflicts_with = "status"
+        )]
+        ids: Vec<String>,
+        /// Settle every job that has this status and can be settled, in place of the IDs.
+        #[arg(long, value_parser = ["unknown", "failed"])]
+        status: Option<String>,
+        /// With --status, only this API's jobs.
+        #[arg(long, value_name = "NAME", requires = "status", conflicts_with = "ids")]
+        api: Option<String>,
         #[arg(long = "as", value_name = "OUTCOME")]
         outcome: Settled,
         /// With `--as failed`, the message that the caller gets.
@@ -65,6 +79,8 @@ enum Command {
 }
 
 const DEFAULT_LIMIT: usize = 100;
+/// How much of a raw reply `show` prints.
+const EXCERPT: usize = 4096;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Settled {
@@ -114,11 +130,6 @@ fn open(dir: Option<PathBuf>, data: Option<PathBuf>) -> Result<Box<dyn Store>, B
 }
 
 async fn carry_out(store: &dyn Store, command: Command) -> Result<(), Box<dyn Error>> {
-    let find = async |id: &str| {
-        Ok::<_, Box<dyn Error>>(store.get(id).await?.ok_or_else(|| {
-            format!("there is no job `{id}`; it may have expired or been deleted")
-        })?)
-    };
     match command {
         Command::List {
             status,
@@ -141,7 +152,7 @@ async fn carry_out(store: &dyn Store, command: Command) -> Result<(), Box<dyn Er
             })?;
         }
         Command::Show { id } => {
-            let mut document = in_full(&find(&id).await?);
+            let mut document = in_full(&find(store, &id).await?);
             // As text, which keeps every digit of a number.
             document["batch"] = json!(
                 store
@@ -149,53 +160,157 @@ async fn carry_out(store: &dyn Store, command: Command) -> Result<(), Box<dyn Er
                     .await?
                     .map(|batch| serde_json::from_str::<String>(&batch).unwrap_or(batch))
             );
+            if let Some(reply) = store.raw_reply(&id).await? {
+                document["reply"] = summary(&reply).await?;
+            }
             print(format!("{document:#}\n"))?;
         }
         Command::Output { id } => {
-            let status = find(&id).await?.status.name();
+            let status = find(store, &id).await?.status.name();
             let ended = store
                 .ended(&id)
                 .await?
                 .ok_or_else(|| format!("the job is {status}, so it has no output yet"))?;
-            let mut body = ended.answer.body.open().await?;
-            while !body.is_done() {
-                print(body.next().await?)?;
-            }
+            print_body(&ended.answer).await?;
+        }
+        Command::Reply { id } => {
+            let status = find(store, &id).await?.status.name();
+            let reply = store.raw_reply(&id).await?.ok_or_else(|| {
+                format!("the job is {status} and has no raw reply; one is kept while a job that got a whole reply is unknown")
+            })?;
+            print_body(&reply).await?;
         }
         Command::Settle {
-            id,
+            ids,
+            status,
+            api,
             outcome,
             message,
         } => {
             if message.is_some() && !matches!(outcome, Settled::Failed) {
                 return Err("--message goes with `--as failed` alone".into());
             }
-            let job = find(&id).await?;
-            let verdict =
-                match outcome {
-                    Settled::Succeeded => Some(Verdict::Answered(
-                        Answer::new(StatusCode::NO_CONTENT, None, Bytes::new()).into(),
-                    )),
-                    Settled::Failed => Some(Verdict::failed(message.unwrap_or_else(|| {
-                        "an operator found that the job had failed".to_owned()
-                    }))),
-                    Settled::Cancelled => Some(Verdict::cancelled(Outcome::Unknown)),
-                    Settled::Retry => None,
-                };
-            let settlement = verdict.map_or(Settlement::Retry, |verdict| {
-                Settlement::End(verdict.into_ending(&job.request_id).not_reusable().into())
-            });
-            if !store.settle(&id, settlement).await? {
-                return Err(format!(
-                    "the job is {}, and only an unknown one can be settled",
-                    job.status.name()
-                )
-                .into());
+            let message = message.as_deref();
+            match status.as_deref().and_then(Status::named) {
+                Some(status) => settle_all(store, status, api, outcome, message).await?,
+                None => settle_named(store, &ids, outcome, message).await?,
             }
-            print(format!("{id} is now {}\n", find(&id).await?.status.name()))?;
         }
     }
     Ok(())
+}
+
+async fn find(store: &dyn Store, id: &str) -> Result<Job, Box<dyn Error>> {
+    let missing = || format!("there is no job `{id}`; it may have expired or been deleted");
+    Ok(store.get(id).await?.ok_or_else(missing)?)
+}
+
+async fn print_body(answer: &Answer) -> Result<(), Box<dyn Error>> {
+    let mut body = answer.body.open().await?;
+    while !body.is_done() {
+        print(body.next().await?)?;
+    }
+    Ok(())
+}
+
+/// A reply's status and headers, and the start of its body.
+async fn summary(reply: &Answer) -> std::io::Result<Value> {
+    let mut body = reply.body.open().await?;
+    let start = match body.is_done() {
+        true => Bytes::new(),
+        false => body.next().await?,
+    };
+    let headers = (reply.headers.iter())
+        .map(|(name, value)| format!("{name}: {}", String::from_utf8_lossy(value.as_bytes())));
+    Ok(json!({
+        "status": reply.status.as_u16(),
+        "headers": Vec::from_iter(headers),
+        "size": reply.body.size,
+        "body": String::from_utf8_lossy(&start[..start.len().min(EXCERPT)]),
+    }))
+}
+
+/// It settles those that it can, and fails if there are others.
+async fn settle_named(
+    store: &dyn Store,
+    ids: &[String],
+    outcome: Settled,
+    message: Option<&str>,
+) -> Result<(), Box<dyn Error>> {
+    let mut refusals = Vec::new();
+    for id in ids {
+        match find(store, id).await {
+            Ok(job) if settle(store, &job, outcome, message).await? => {}
+            Ok(job) => refusals.push(format!(
+                "{id} is {}, and only an unknown one can be settled. A failed one can be retried if its caller had 202, \
+                 the backend did not act on it, and its key has made no other job",
+                job.status.name()
+            )),
+            Err(error) => refusals.push(error.to_string()),
+        }
+    }
+    match refusals.is_empty() {
+        true => Ok(()),
+        false => Err(refusals.join("\n").into()),
+    }
+}
+
+/// Oldest first, which is the order in which they were accepted.
+async fn settle_all(
+    store: &dyn Store,
+    status: Status,
+    api: Option<String>,
+    outcome: Settled,
+    message: Option<&str>,
+) -> Result<(), Box<dyn Error>> {
+    if status == Status::Failed && !matches!(outcome, Settled::Retry) {
+        return Err("--status failed goes with `--as retry` alone".into());
+    }
+    let filter = Filter {
+        status: Some(status),
+        api,
+        limit: usize::MAX,
+        ..Filter::default()
+    };
+    let (jobs, mut settled) = (store.list(filter).await?, 0);
+    for job in jobs.iter().rev() {
+        settled += usize::from(settle(store, job, outcome, message).await?);
+    }
+    print(format!(
+        "Settled {settled} of {} {} jobs\n",
+        jobs.len(),
+        status.name()
+    ))?;
+    Ok(())
+}
+
+/// False if the job cannot be settled so.
+async fn settle(
+    store: &dyn Store,
+    job: &Job,
+    outcome: Settled,
+    message: Option<&str>,
+) -> Result<bool, Box<dyn Error>> {
+    let verdict = match outcome {
+        Settled::Succeeded => Some(Verdict::Answered(
+            Answer::new(StatusCode::NO_CONTENT, None, Bytes::new()).into(),
+        )),
+        Settled::Failed => Some(Verdict::failed(
+            message
+                .unwrap_or("an operator found that the job had failed")
+                .to_owned(),
+        )),
+        Settled::Cancelled => Some(Verdict::cancelled(Outcome::Unknown)),
+        Settled::Retry => None,
+    };
+    let settlement = verdict.map_or(Settlement::Retry, |verdict| {
+        Settlement::End(verdict.into_ending(&job.request_id).not_reusable().into())
+    });
+    let is_settled = store.settle(&job.id, settlement).await?;
+    if is_settled && let Some(job) = store.get(&job.id).await? {
+        print(format!("{} is now {}\n", job.id, job.status.name()))?;
+    }
+    Ok(is_settled)
 }
 
 fn in_full(job: &Job) -> Value {
@@ -203,7 +318,10 @@ fn in_full(job: &Job) -> Value {
     document["caller"] =
         serde_json::from_str(&job.caller).unwrap_or_else(|_| json!({"address": job.caller}));
     document["request_id"] = json!(job.request_id);
-    document["expires"] = json!(job.expires);
+    document["expires"] = json!(
+        job.expires
+            .map(|expires| Time::now().plus(expires - Instant::now()))
+    );
     document
 }
 

@@ -42,7 +42,7 @@ pub(super) async fn read(
     let (found, operation) = (call.found, call.found.operation);
     let (mut writer, mut arrival) = (
         Writer::new(jobs.store().await?.spool_folder()),
-        jobs.arrival(),
+        jobs.arrival(call.caller_name().into_owned()),
     );
     let is_held = operation.needs_body || operation.kind.soap().is_some();
     let held = if is_held {
@@ -79,12 +79,8 @@ pub(super) async fn read(
         digest
     } else {
         let mut fingerprint = HttpFingerprint::new(&input);
-        if !arrival
-            .fits(call.upload.declared_size().unwrap_or(0))
-            .await?
-        {
-            return Err(Refused::TooManyBytes.into());
-        }
+        let size = call.upload.declared_size().unwrap_or(0);
+        arrival.grow_to(size).await?.map_err(Refused::NoRoom)?;
         call.upload.invite(inbound).await?;
         while let Some(piece) = call.upload.next_piece(inbound).await? {
             fingerprint.update(&piece);
@@ -122,9 +118,10 @@ pub(super) async fn read(
 
 async fn write(writer: &mut Writer, arrival: &mut Arrival<'_>, piece: &[u8]) -> Result<(), Stop> {
     writer.push(piece);
-    if !arrival.fits(writer.size()).await? {
-        return Err(Refused::TooManyBytes.into());
-    }
+    arrival
+        .grow_to(writer.size())
+        .await?
+        .map_err(Refused::NoRoom)?;
     Ok(writer.spill().await.map_err(StoreError::from)?)
 }
 

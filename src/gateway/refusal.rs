@@ -18,7 +18,7 @@ use crate::call::{BadReply, InvalidInput};
 use crate::catalog::NoRoute;
 use crate::codec::Violation;
 use crate::interface::Invalid;
-use crate::jobs::store::StoreError;
+use crate::jobs::store::{NoRoom, StoreError};
 use crate::limits::{BodyError, OverBudget, RateLimited, TooManyStreams, UnsupportedType};
 use crate::mapping::{MappingError, Unclear};
 use crate::problem::{Code, FieldError, Outcome, Problem};
@@ -314,10 +314,16 @@ impl From<Refused> for Problem {
         match error {
             Refused::KeyConflict => Self::new(Code::IdempotencyConflict, "key_conflict", detail),
             Refused::JobGone => Self::new(Code::JobGone, "key_job_gone", detail),
-            Refused::TooManyJobs(_) => Self::new(Code::RateLimited, "too_many_jobs", detail)
-                .with_header(RETRY_AFTER, HeaderValue::from(1)),
+            Refused::TooManyJobs(_) | Refused::TooManyWaiting(_) => {
+                Self::new(Code::RateLimited, "too_many_jobs", detail)
+                    .with_header(RETRY_AFTER, HeaderValue::from(1))
+            }
             Refused::TooMuchToKeep(_) => Self::new(Code::PayloadTooLarge, "body_too_large", detail),
-            Refused::TooManyBytes => overloaded("store_full", detail),
+            Refused::NoRoom(NoRoom::Store) => overloaded("store_full", detail),
+            Refused::NoRoom(NoRoom::Share) => {
+                Self::new(Code::RateLimited, "store_share_full", detail)
+                    .with_header(RETRY_AFTER, HeaderValue::from(1))
+            }
         }
     }
 }

@@ -15,15 +15,14 @@ use super::{job_face as face, job_input, jobs_api};
 use crate::cache::Lookup;
 use crate::call::InvalidInput;
 use crate::catalog::{CacheSettings, JobSettings};
-use crate::jobs::store::{Ended, IdempotencyKey, Input, Reuse, StoreError, Submission, Submitted};
+use crate::jobs::store::{
+    Ended, IdempotencyKey, Input, NoRoom, Reuse, StoreError, Submission, Submitted,
+};
 use crate::jobs::{Access, Job, Jobs, Status, StoredCall, Time};
 use crate::problem::{Outcome, Problem};
 
 /// A keyed call without `job` is waited for past its own timeout, so that the caller gets that problem.
 const TIME_TO_STORE: Duration = Duration::from_secs(5);
-
-/// A time that no job has ended after.
-const FAR_FUTURE: Time = Time(i64::MAX / 2);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refused {
@@ -33,8 +32,10 @@ pub(super) enum Refused {
     JobGone,
     #[error("the caller has {0} jobs that have not ended, which is the limit")]
     TooManyJobs(u64),
-    #[error("the job store holds as many bytes as it may")]
-    TooManyBytes,
+    #[error("the caller has {0} calls waiting for their jobs, which is the limit")]
+    TooManyWaiting(usize),
+    #[error(transparent)]
+    NoRoom(NoRoom),
     #[error("what a job keeps of its request may have {0} bytes at most")]
     TooMuchToKeep(usize),
 }
@@ -95,16 +96,38 @@ pub(super) async fn run(
         }),
         reuse: cache.map(|(settings, key)| Reuse {
             key,
-            since: Time(Time::now().0 - Time(0).plus(settings.ttl).0),
+            ttl: Some(settings.ttl),
         }),
         quotas: jobs.quotas,
+    };
+    let preferences = Preferences::read(&inbound.head().headers);
+    let wait = operation
+        .job
+        .as_ref()
+        .map_or(operation.limits.timeout + TIME_TO_STORE, |job| {
+            preferences.shorten(if is_async { Duration::ZERO } else { job.wait })
+        });
+    // One caller's waiting calls may hold half of the connections.
+    let most = call
+        .live
+        .catalog
+        .settings
+        .descriptors()
+        .public
+        .connections
+        .div_ceil(2);
+    let waiter = (!wait.is_zero()).then(|| jobs.waiters.admit(call.caller, most));
+    let wait = match (&waiter, &operation.job) {
+        (Some(Err(_)), Some(_)) => Duration::ZERO,
+        (Some(Err(_)), None) => return Err(Refused::TooManyWaiting(most).into()),
+        _ => wait,
     };
     let mut extra = Vec::new();
     let submitted = loop {
         let Some((settings, key)) = lookup_in else {
-            break jobs.submit(program, submission).await;
+            break jobs.submit(program, submission, wait).await;
         };
-        let earlier = match jobs.submit(program, submission.clone()).await {
+        let earlier = match jobs.submit(program, submission.clone(), wait).await {
             Ok(Submitted::Reused(job)) if job.finished.is_some() => job,
             other => break other,
         };
@@ -113,11 +136,9 @@ pub(super) async fn run(
             return send_hit(inbound, &call, &ended, hit).await;
         }
         // The store goes by `ttl` alone, and the backend gave this output a shorter life.
-        submission.reuse = Some(Reuse {
-            key,
-            since: FAR_FUTURE,
-        });
+        submission.reuse = Some(Reuse { key, ttl: None });
     };
+    let is_new = matches!(submitted, Ok(Submitted::New(..)));
     let (job, lookup) = match submitted.map_err(refusal)? {
         Submitted::New(job, _) => (job, Some(Lookup::Miss { stored: false })),
         Submitted::Repeated(job) => {
@@ -130,20 +151,13 @@ pub(super) async fn run(
         Submitted::TooManyJobs => {
             return Err(Refused::TooManyJobs(jobs.quotas.unfinished_per_caller).into());
         }
-        Submitted::TooManyBytes => return Err(Refused::TooManyBytes.into()),
+        Submitted::NoRoom(full) => return Err(Refused::NoRoom(full).into()),
     };
     if let Some(lookup) = lookup.filter(|_| cache.is_some()) {
         call.state.metrics.count_lookup(lookup.name());
         extra.extend(lookup.headers());
     }
 
-    let preferences = Preferences::read(&inbound.head().headers);
-    let wait = operation
-        .job
-        .as_ref()
-        .map_or(operation.limits.timeout + TIME_TO_STORE, |job| {
-            preferences.shorten(if is_async { Duration::ZERO } else { job.wait })
-        });
     // A contract that answers at once has one form of reply, even for a job that has already ended.
     let is_always_pending = operation
         .job
@@ -151,18 +165,8 @@ pub(super) async fn run(
         .is_some_and(|job| job.pending.is_some() && (is_async || job.wait.is_zero()));
     let ended = match job.status.has_ended() && !is_always_pending {
         true => Some(jobs.ended(&job.id).await?.ok_or(Refused::JobGone)?),
-        false if wait.is_zero() => None,
-        // The job is accepted, so a store that cannot be read just now must not look like a refusal.
-        false => jobs_api::wait(
-            inbound,
-            jobs,
-            &job.id,
-            Instant::now() + wait,
-            operation.job.is_some(),
-        )
-        .await?
-        .ok()
-        .flatten(),
+        false if wait.is_zero() && is_new => None,
+        false => wait_or_promise(inbound, jobs, &job, wait, operation.job.is_some()).await?,
     };
     let Some(ended) = ended else {
         let job = if wait.is_zero() {
@@ -192,6 +196,30 @@ pub(super) async fn run(
     answer::send_output(inbound, &ended, &extra).await
 }
 
+/// Waits for a job to end. If it has not, it must from now on outlast an outage of its backend, since
+/// its caller gets 202 or has left.
+async fn wait_or_promise(
+    inbound: &mut Inbound<'_>,
+    jobs: &Jobs,
+    job: &Job,
+    wait: Duration,
+    yields: bool,
+) -> Result<Option<Arc<Ended>>, Stop> {
+    // The job is accepted, so a store that cannot be read just now must not look like a refusal.
+    let ended = match wait.is_zero() {
+        true => Ok(None),
+        false => jobs_api::wait(inbound, jobs, &job.id, Instant::now() + wait, yields)
+            .await
+            .map(|ended| ended.ok().flatten()),
+    };
+    if matches!(ended, Ok(Some(_))) || jobs.promise(job).await {
+        return ended;
+    }
+    ended?;
+    let failed = jobs.wait(&job.id, Instant::now() + TIME_TO_STORE).await;
+    Ok(failed.ok().flatten())
+}
+
 /// An ended job, if its output is still fresh and may go to this caller.
 async fn cached_output(
     call: &Admitted<'_>,
@@ -200,7 +228,7 @@ async fn cached_output(
     settings: CacheSettings,
 ) -> Result<Option<(Arc<Ended>, Lookup)>, StoreError> {
     Ok(jobs.ended(id).await?.and_then(|ended| {
-        let hit = Lookup::hit(&ended.answer, ended.job.finished?.elapsed(), settings.ttl)?;
+        let hit = Lookup::hit(&ended.answer, ended.job.time_in_status(), settings.ttl)?;
         let is_anothers = ended.job.caller != call.caller_name();
         let is_allowed = ended.answer.cacheability.allows_reuse(is_anothers);
         is_allowed.then_some((ended, hit))
@@ -239,6 +267,7 @@ fn new_job(inbound: &Inbound<'_>, call: &Admitted<'_>) -> Job {
         finished: None,
         error: None,
         expires: None,
+        since: None,
         caller: call.caller_name().into_owned(),
         access: rule.map(|rule| Access {
             audience: rule.audience.clone(),

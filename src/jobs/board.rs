@@ -145,9 +145,9 @@ impl Board {
     ) -> store::Result<Option<Arc<Ended>>> {
         let deletions = self.deletions.load(SeqCst);
         let ended = read.await?.map(Arc::new);
-        // An operator may yet change an unknown job.
+        // An operator may yet change an unknown job, or retry one that failed.
         if let (Some(ended), Some(outputs)) = (&ended, &self.outputs)
-            && ended.job.status != Status::Unknown
+            && !matches!(ended.job.status, Status::Unknown | Status::Failed)
         {
             outputs.insert(ended.job.id.clone(), ended.clone());
             if self.deletions.load(SeqCst) != deletions {

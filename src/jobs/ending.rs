@@ -1,5 +1,7 @@
 //! How a job ends: its status, and the reply that its caller gets.
 
+use http::StatusCode;
+
 use super::{JobError, Status};
 use crate::backend::{Failure, FailureKind};
 pub use crate::cache::Reusable;
@@ -16,6 +18,10 @@ pub struct Ending {
     pub cause: Option<String>,
     /// Whether the cache may give the answer to its own caller again, and to others.
     pub reusable: Reusable,
+    /// Whether an operator may send its call again.
+    pub keeps_input: bool,
+    /// What the backend sent, for the operator who settles an `unknown` job.
+    pub raw_reply: Option<Answer>,
 }
 
 impl Ending {
@@ -23,6 +29,11 @@ impl Ending {
     pub(super) fn frees_key(&self) -> bool {
         let outcome = self.error.as_ref().and_then(|error| error.outcome);
         self.status == Status::Failed && outcome == Some(Outcome::NotSent)
+    }
+
+    /// A key that is free still says whether it has made another job, which rules out a retry.
+    pub(super) fn keeps_key(&self) -> bool {
+        self.keeps_input || !self.frees_key()
     }
 
     pub fn not_reusable(self) -> Self {
@@ -36,6 +47,8 @@ impl Ending {
 /// An ending that is still to be written out for the request that made the job.
 pub enum Verdict {
     Answered(Box<Answer>),
+    /// A proxy's reply, which does not say whether the work was done. The caller gets it all the same.
+    InDoubt(Box<Answer>),
     Problem(Status, Problem),
 }
 
@@ -62,6 +75,23 @@ impl Verdict {
         )
     }
 
+    /// A job has `failed` only if the work is known not to be done. `status` is the backend's own,
+    /// before any translation or mapping.
+    pub(super) fn judged_by(self, status: StatusCode) -> Self {
+        match self {
+            Self::Answered(answer) if is_from_a_proxy(status) => Self::InDoubt(answer),
+            Self::Problem(Status::Failed | Status::Unknown, problem) if is_from_a_proxy(status) => {
+                Self::Problem(Status::Unknown, problem.with_outcome(Outcome::Unknown))
+            }
+            Self::Problem(Status::Failed, problem)
+                if problem.code == Code::MappingFailed && status.as_u16() < 400 =>
+            {
+                Self::Problem(Status::Unknown, problem)
+            }
+            verdict => verdict,
+        }
+    }
+
     pub fn into_ending(self, request_id: &str) -> Ending {
         match self {
             Self::Problem(status, problem) => Ending {
@@ -71,6 +101,20 @@ impl Verdict {
                 reason: Some(problem.reason),
                 cause: problem.cause.clone(),
                 reusable: Reusable::No,
+                keeps_input: status == Status::Unknown,
+                raw_reply: None,
+            },
+            Self::InDoubt(answer) => Ending {
+                status: Status::Unknown,
+                error: Some(JobError {
+                    code: Code::BackendUnreachable.name().to_owned(),
+                    detail: "the reply's HTTP status does not say whether the backend did the work"
+                        .to_owned(),
+                    outcome: Some(Outcome::Unknown),
+                }),
+                reusable: Reusable::No,
+                keeps_input: true,
+                ..Self::Answered(answer).into_ending(request_id)
             },
             Self::Answered(answer) => {
                 let is_error = answer.status.is_client_error() || answer.status.is_server_error();
@@ -97,6 +141,8 @@ impl Verdict {
                     reason: None,
                     cause: None,
                     reusable,
+                    keeps_input: false,
+                    raw_reply: None,
                 }
             }
         }
@@ -114,14 +160,38 @@ impl From<Result<Answer, Problem>> for Verdict {
 
 impl From<Failure> for Verdict {
     fn from(failure: Failure) -> Self {
-        // Half a reply does not say how the work went.
-        let status = match (failure.outcome, &failure.kind) {
-            (Outcome::Unknown, _)
-            | (Outcome::Answered, FailureKind::TimedOut(_) | FailureKind::Truncated) => {
-                Status::Unknown
-            }
-            _ => Status::Failed,
+        let status = match was_not_acted_on(&failure) {
+            true => Status::Failed,
+            false => Status::Unknown,
         };
         Self::Problem(status, failure.into())
     }
+}
+
+/// Whether the call never left, or was refused for its credentials. A reply that is cut short, too
+/// large or unreadable does not say how the work went.
+pub(super) fn was_not_acted_on(failure: &Failure) -> bool {
+    use FailureKind::*;
+    match failure.outcome {
+        Outcome::NotSent => true,
+        // A failure to connect or to log in has this outcome when it follows a refusal.
+        Outcome::Answered => matches!(
+            failure.kind,
+            Refused { .. }
+                | CallerRefused(_)
+                | Dns
+                | Connect
+                | Tls
+                | Resting(_)
+                | NoLogin
+                | LoginResting(_)
+        ),
+        Outcome::Unknown => false,
+    }
+}
+
+/// The statuses by which a proxy says that it lost the call or gave up on it. The backend may have
+/// gone on. 520 and 524 are Cloudflare's.
+fn is_from_a_proxy(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 502 | 504 | 520 | 524)
 }

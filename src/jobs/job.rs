@@ -1,7 +1,7 @@
 //! A job, and the document that callers see of it.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
@@ -12,7 +12,7 @@ use crate::problem::{Outcome, Problem};
 const GUARDED: &str = "job_";
 const OPEN: &str = "open_";
 
-/// Milliseconds since the Unix epoch.
+/// Milliseconds since the Unix epoch, by the wall clock. It may jump, so it is shown and times nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
@@ -114,7 +114,10 @@ pub struct Job {
     #[schema(required = true)]
     pub error: Option<JobError>,
     #[serde(skip)]
-    pub expires: Option<Time>,
+    pub expires: Option<Instant>,
+    /// When it ended or started or, if it is queued, when its first attempt failed.
+    #[serde(skip)]
+    pub since: Option<Instant>,
     /// Who made it: the JSON of an issuer's `iss` and a subject, or an address.
     #[serde(skip)]
     pub caller: String,
@@ -185,7 +188,13 @@ impl Job {
     }
 
     pub fn has_expired(&self) -> bool {
-        self.expires.is_some_and(|expires| expires <= Time::now())
+        self.expires
+            .is_some_and(|expires| expires <= Instant::now())
+    }
+
+    /// The time that has passed [`since`](Self::since).
+    pub fn time_in_status(&self) -> Duration {
+        self.since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     /// Its document, for expressions.

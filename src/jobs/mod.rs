@@ -3,7 +3,9 @@
 //! [`Jobs`] takes them in and answers for them, `run` carries one to its end, and `upkeep` picks
 //! up those that another process left.
 
+mod arrival;
 mod board;
+mod deliveries;
 mod ending;
 mod feed;
 mod headers;
@@ -17,12 +19,13 @@ mod upkeep;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use tokio::sync::{Notify, OnceCell, watch};
 use tokio::time::{Instant, timeout_at};
 
+pub use self::arrival::Arrival;
+use self::arrival::Arriving;
 use self::board::Board;
 pub use self::ending::{Ending, Verdict};
 pub use self::feed::{Feed, Watch, Watcher};
@@ -32,6 +35,7 @@ use self::store::postgres::Postgres;
 use self::store::sqlite::{OpenError, Sqlite};
 use self::store::{Ended, Quotas, Store, StoreError, Submission, Submitted, Work};
 pub use self::upkeep::Surroundings;
+use crate::limits::OpenStreams;
 use crate::replicas::Database;
 use crate::telemetry::log;
 
@@ -42,14 +46,16 @@ pub struct Jobs {
     folder: PathBuf,
     pub quotas: Quotas,
     pub feed: Arc<Feed>,
+    /// Counts the calls that wait for the jobs they have made, each of which holds a connection.
+    pub waiters: Arc<OpenStreams>,
     store: OnceCell<Arc<dyn Store>>,
     /// Whether there is a store to look into before any call has needed one.
     is_in_use: bool,
     /// Whether replicas, whose policies may differ for a while, have the same store.
     is_shared: bool,
     board: Arc<Board>,
-    /// The bytes of uploads that are on their way to the store.
-    arriving: AtomicU64,
+    arriving: Arriving,
+    shares: run::Shares,
     has_events: Notify,
     /// Each job's task holds a receiver, so the channel closes with the last of them.
     stopping: watch::Sender<bool>,
@@ -101,10 +107,12 @@ impl Jobs {
             quotas,
             board: Arc::new(Board::new(feed.clone(), cache_bytes)),
             feed,
+            waiters: OpenStreams::new(usize::MAX),
             store: OnceCell::new(),
             is_in_use: true,
             is_shared: false,
-            arriving: AtomicU64::new(0),
+            arriving: Arriving::default(),
+            shares: run::Shares::default(),
             has_events: Notify::new(),
             stopping: watch::Sender::new(false),
         }
@@ -143,10 +151,12 @@ impl Jobs {
     }
 
     /// Stores a job and starts it. The future must be run to its end, or the job waits for a restart.
+    /// `wait` is how long its caller waits before it gets 202.
     pub async fn submit(
         self: &Arc<Self>,
         program: &Arc<Program>,
         mut submission: Submission,
+        wait: Duration,
     ) -> store::Result<Submitted> {
         let store = self.store().await?;
         submission.documents = program.unsaved_documents();
@@ -163,9 +173,16 @@ impl Jobs {
                 batch: None,
                 cancel_requested: false,
             };
-            run::spawn(self, store, Ok(program.clone()), work, None);
+            run::spawn(self, store, Ok(program.clone()), work, None, wait);
         }
         Ok(submitted)
+    }
+
+    /// Commits to a job for which a caller is about to get 202, so that it waits out an outage.
+    /// False if it is failing already, because its first caller was still waiting.
+    pub async fn promise(&self, job: &Job) -> bool {
+        let promise = async { self.store().await?.promise(&job.id, true).await };
+        job.status.has_ended() || promise.await.unwrap_or(true)
     }
 
     pub async fn get(&self, id: &str) -> store::Result<Option<Job>> {
@@ -225,14 +242,6 @@ impl Jobs {
         self.store().await?.forget(&job.id).await
     }
 
-    /// Counts an upload towards the quota while it arrives, so that many at once cannot fill the disk.
-    pub fn arrival(&self) -> Arrival<'_> {
-        Arrival {
-            jobs: self,
-            bytes: 0,
-        }
-    }
-
     pub fn cached_bytes(&self) -> u64 {
         self.board.cached_bytes()
     }
@@ -250,40 +259,5 @@ impl Jobs {
     pub async fn stop(&self) {
         self.stopping.send_replace(true);
         self.stopping.closed().await;
-    }
-}
-
-pub struct Arrival<'j> {
-    jobs: &'j Jobs,
-    bytes: u64,
-}
-
-impl Arrival<'_> {
-    /// Says that the upload has reached, or will reach, this size. False if there is no room for it.
-    pub async fn fits(&mut self, size: u64) -> store::Result<bool> {
-        const STEP: u64 = 1024 * 1024;
-        if size < self.bytes + STEP {
-            return Ok(true);
-        }
-        let more = size - std::mem::replace(&mut self.bytes, size);
-        let arriving = self
-            .jobs
-            .arriving
-            .fetch_add(more, SeqCst)
-            .saturating_add(more);
-        Ok(self
-            .jobs
-            .store()
-            .await?
-            .stored_bytes()
-            .await?
-            .saturating_add(arriving)
-            <= self.jobs.quotas.bytes)
-    }
-}
-
-impl Drop for Arrival<'_> {
-    fn drop(&mut self) {
-        self.jobs.arriving.fetch_sub(self.bytes, SeqCst);
     }
 }

@@ -53,7 +53,7 @@ pub(super) async fn deliver(store: &dyn Store, event: Event, to: Option<Notify>)
     };
     METRICS
         .notifications
-        .with_label_values(&[event.api.as_str(), &event.operation, result])
+        .with_label_values(&[event.source.api.as_str(), &event.source.operation, result])
         .inc();
     if let Some(why) = failure {
         log::event(
@@ -61,11 +61,10 @@ pub(super) async fn deliver(store: &dyn Store, event: Event, to: Option<Notify>)
             &format!("attempt {} at {} {result}: {why}", event.attempts, event.id),
         );
     }
-    let due = pause.map(|seconds| {
-        Time::now().plus(Duration::from_secs(*seconds).mul_f64(rand::random_range(1.0..1.1)))
-    });
+    let pause =
+        pause.map(|seconds| Duration::from_secs(*seconds).mul_f64(rand::random_range(1.0..1.1)));
     // If this is lost the event is sent again, and the receiver knows it by its id.
-    let _ = store.reschedule_event(&event.id, due).await;
+    let _ = store.reschedule_event(&event.id, pause).await;
 }
 
 async fn post(event: &Event, to: &Notify) -> Result<StatusCode, String> {

@@ -2,15 +2,16 @@
 //! and the polling that they were accepted under, whatever becomes of the policy.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::StatusCode;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::run::Outage;
 use super::store::Document;
-use super::{Surroundings, Time, headers};
+use super::{Surroundings, headers};
 use crate::backend::{Endpoint, Failure, FailureKind, Framing, Request, Trust};
 use crate::call::{Destination, Upstream};
 use crate::catalog::{Api, CallContext, Operation, Poll, SoapOperation};
@@ -84,8 +85,9 @@ pub struct Program {
     /// What its expressions read, of which a job must store the request's part.
     pub reads: Reads,
     pub(super) metrics: Arc<OperationMetrics>,
-    /// The [`Time`] at which its documents were last stored.
-    saved: AtomicI64,
+    pub(super) outage: Outage,
+    /// When its documents were last stored.
+    saved: Mutex<Option<Instant>>,
 }
 
 impl Program {
@@ -153,7 +155,8 @@ impl Program {
             poll,
             reply,
             metrics,
-            saved: 0.into(),
+            outage: Outage::default(),
+            saved: Mutex::default(),
         }
     }
 
@@ -241,7 +244,8 @@ impl Program {
             poll,
             metrics: Arc::new(OperationMetrics::new(&terms.api, &terms.operation)),
             terms,
-            saved: 0.into(),
+            outage: Outage::default(),
+            saved: Mutex::default(),
         })
     }
 
@@ -250,7 +254,11 @@ impl Program {
     }
 
     pub(super) fn unsaved_documents(&self) -> Vec<Document> {
-        if Time(self.saved.load(Relaxed)).elapsed() < SAVE_AGAIN_AFTER {
+        if self
+            .saved
+            .lock()
+            .is_some_and(|saved| saved.elapsed() < SAVE_AGAIN_AFTER)
+        {
             return Vec::new();
         }
         let source = self.soap.as_ref().map(|soap| &*soap.contract.source);
@@ -268,7 +276,7 @@ impl Program {
     }
 
     pub(super) fn mark_saved(&self) {
-        self.saved.store(Time::now().0, Relaxed);
+        *self.saved.lock() = Some(Instant::now());
     }
 
     pub(super) fn upstream(&self) -> &Upstream {

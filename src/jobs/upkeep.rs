@@ -1,14 +1,13 @@
-//! What goes on beside requests: adopting jobs, expiry, notifications and the gauges.
+//! What goes on beside requests: adopting jobs, expiry and the gauges.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::restored::Restored;
 use super::store;
-use super::{Jobs, Time, notify, run};
+use super::{Jobs, run};
 use crate::backend::Endpoint;
 use crate::call::Upstream;
 use crate::catalog::Notify;
@@ -19,9 +18,6 @@ const EVERY: Duration = Duration::from_secs(1);
 /// A scrape must show that the store is down, and not wait for it.
 const TIME_TO_COUNT: Duration = Duration::from_secs(2);
 const ADOPTED_AT_ONCE: usize = 1000;
-const DELIVERIES_AT_ONCE: usize = 32;
-/// The least time between two looks for events, however many jobs end.
-const EVENTS_GATHER_FOR: Duration = Duration::from_millis(20);
 
 /// What today's policy has for jobs that an earlier one accepted.
 pub trait Surroundings: Send + Sync + 'static {
@@ -57,7 +53,14 @@ impl Jobs {
                     }
                     adopted.drain(..).for_each(|work| {
                         let rollout = self.is_shared.then(|| surroundings.clone());
-                        run::spawn(self, store, restored.program(work.terms), work, rollout)
+                        run::spawn(
+                            self,
+                            store,
+                            restored.program(work.terms),
+                            work,
+                            rollout,
+                            Duration::ZERO,
+                        )
                     });
                     if is_last {
                         break;
@@ -75,33 +78,6 @@ impl Jobs {
             was_failing = failure.is_some();
             restored.tidy();
             sleep(EVERY).await;
-        }
-    }
-
-    async fn send_events(&self, surroundings: &dyn Surroundings) {
-        let mut deliveries = JoinSet::new();
-        loop {
-            while deliveries.try_join_next().is_some() {}
-            if let Some(store) = self.store.get() {
-                let retry_at = Time::now().plus(notify::TIMEOUT + Duration::from_secs(5));
-                for event in store
-                    .take_events(DELIVERIES_AT_ONCE - deliveries.len(), retry_at)
-                    .await
-                    .unwrap_or_default()
-                {
-                    let (store, to) = (
-                        store.clone(),
-                        surroundings.notify(&event.api, &event.operation),
-                    );
-                    deliveries.spawn(async move { notify::deliver(&*store, event, to).await });
-                }
-            }
-            sleep(EVENTS_GATHER_FOR).await;
-            tokio::select! {
-                () = self.has_events.notified() => {}
-                Some(_) = deliveries.join_next() => {}
-                () = sleep(EVERY) => {}
-            }
         }
     }
 

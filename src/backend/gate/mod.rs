@@ -22,7 +22,8 @@ pub enum Lane {
     Caller(Caller),
     /// One caller's jobs that have not started. Their queue is the store.
     Jobs(Arc<str>),
-    Polls,
+    /// The calls that follow one caller's batches.
+    Polls(Arc<str>),
     /// Ahead of all: logins, health checks, and calls that have had their wait once.
     First,
 }

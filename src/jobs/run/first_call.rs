@@ -1,20 +1,26 @@
 //! The job's own call, which leaves only once the store says `running`.
 
-use std::time::Duration;
+use std::time::Instant;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
+use super::outage::Backoff;
 use super::reply::Heard;
 use super::{Halt, RETRY_STORE_AFTER, Run};
-use crate::backend::{Lane, Slot};
-use crate::call::{self, Attempts, Landing, Upstream};
+use crate::backend::{Failure, Lane, Slot};
+use crate::call::{self, Attempts, Landing};
 use crate::jobs::store::{self, Input, StoreError};
 use crate::jobs::{Program, Status, StoredCall};
 use crate::spool::{Body, Place};
 
-/// After a restart the backend may still be starting too, so a job that was adopted waits this long for it.
-const BACKEND_GRACE: Duration = Duration::from_secs(60);
-const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(100);
+/// What one attempt at the call came to.
+enum Attempt {
+    /// With the variables of the job's expressions.
+    Answered(Box<Heard>, Option<String>),
+    Failed(Failure),
+    /// Nothing has left.
+    StoreFailed,
+}
 
 impl Run {
     /// Returns the reply, and the variables of the job's expressions.
@@ -22,29 +28,26 @@ impl Run {
         &mut self,
         program: &Program,
     ) -> Result<(Heard, Option<String>), Halt> {
-        let was_adopted = self.work.lease.fence > 1;
-        let give_up = Instant::now()
-            + if was_adopted {
-                BACKEND_GRACE
-            } else {
-                Duration::ZERO
-            };
+        let (jobs, mut backoff) = (self.jobs.clone(), Backoff::new(self, program));
         loop {
             self.unless_interrupted(self.store.reachable()).await?;
-            let lane = Lane::Jobs(self.work.job.caller.as_str().into());
+            let job = &self.work.job;
+            let concurrency = || program.upstream().backend.settings.concurrency;
+            let permit = jobs.shares.acquire(&job.api, &job.caller, concurrency);
+            let permit = self.unless_interrupted(permit).await?;
+            let lane = Lane::Jobs(job.caller.as_str().into());
             let slot = self
                 .unless_interrupted(program.upstream().backend.gate.wait(lane))
                 .await?;
-            // The slot is kept, so that the rest of the backlog stays in line. One job tries after each rest.
-            while program.upstream().check_rest().is_err() {
-                self.unless_interrupted(sleep(LOOK_AGAIN_AFTER)).await?;
+            let attempt = Box::pin(self.attempt(program, slot, &mut backoff)).await?;
+            drop(permit);
+            match attempt {
+                Attempt::Answered(heard, variables) => return Ok((*heard, variables)),
+                Attempt::Failed(failure) => {
+                    Box::pin(self.wait_out(program, &mut backoff, failure)).await?
+                }
+                Attempt::StoreFailed => self.unless_interrupted(sleep(RETRY_STORE_AFTER)).await?,
             }
-            if let Some(heard) =
-                Box::pin(self.attempt(program, program.upstream(), slot, give_up)).await?
-            {
-                return Ok(heard);
-            }
-            self.unless_interrupted(sleep(RETRY_STORE_AFTER)).await?;
         }
     }
 
@@ -69,54 +72,55 @@ impl Run {
             .ok_or_else(|| self.damaged("its input is damaged"))
     }
 
-    /// `None` means that nothing has left, and that it is worth trying again.
     async fn attempt(
         &mut self,
         program: &Program,
-        upstream: &Upstream,
         slot: Slot<'_>,
-        give_up: Instant,
-    ) -> Result<Option<(Heard, Option<String>)>, Halt> {
+        backoff: &mut Backoff<'_>,
+    ) -> Result<Attempt, Halt> {
+        let upstream = program.upstream();
+        if let Err(failure) = upstream.check_rest() {
+            return Ok(Attempt::Failed(failure));
+        }
         // A slot is not kept while the store fails, since direct calls need it.
         let Ok(input) = self.unless_interrupted(self.whole_input()).await? else {
-            return Ok(None);
+            return Ok(Attempt::StoreFailed);
         };
         let (call, body) = self.read_input(input)?;
         let request = call
             .request(body.size)
             .ok_or_else(|| self.damaged("its call is damaged"))?;
-        let mut attempts = Attempts::in_slot(
-            program.destination(
-                upstream,
-                program.soap.as_ref(),
-                program.terms.timeout,
-                program.terms.idempotent,
-            )?,
-            &request,
-            slot,
-        );
+        let (soap, terms) = (program.soap.as_ref(), &program.terms);
+        let to = program
+            .destination(upstream, soap, terms.timeout, terms.idempotent)
+            .map_err(|failure| self.give_up(backoff, failure))?;
+        let mut attempts = Attempts::in_slot(to, &request, slot).for_caller(&self.work.job.caller);
         // Connecting comes first, so that a job whose backend is down is still `queued` after a crash.
         let mut exchange = match self.unless_interrupted(attempts.open()).await? {
-            Err(failure) if Instant::now() < give_up || failure.kind.rest().is_some() => {
-                return Ok(None);
-            }
-            opened => opened?,
+            Ok(exchange) => exchange,
+            Err(failure) => return Ok(Attempt::Failed(failure)),
         };
+        backoff.connected();
         match self.store.start(&self.work.lease).await {
             Ok(Some(started)) => {
-                (self.work.job.status, self.work.job.started) = (Status::Running, Some(started));
+                let job = &mut self.work.job;
+                (job.status, job.started, job.since) =
+                    (Status::Running, Some(started), Some(Instant::now()));
             }
             Ok(None) => return Err(self.cancelled().into()),
             Err(StoreError::Fenced) => return Err(Halt::Left),
             Err(error) => {
-                if !std::mem::replace(&mut self.has_failed_to_start, true) {
+                if !std::mem::replace(&mut self.may_be_stored_as_running, true) {
                     self.say_waiting(&error);
                 }
-                return Ok(None);
+                return Ok(Attempt::StoreFailed);
             }
         }
         if !exchange.is_still_open() {
-            exchange = attempts.open().await?;
+            exchange = match attempts.open().await {
+                Ok(exchange) => exchange,
+                Err(failure) => return Ok(Attempt::Failed(failure)),
+            };
         }
         let landing = match (&program.soap, &program.poll) {
             (None, None) => self.output_landing(program),
@@ -126,14 +130,17 @@ impl Run {
         };
         let landed = tokio::select! {
             biased;
-            landed = call::transfer(attempts, exchange, &body, landing) => landed?,
+            landed = call::transfer(attempts, exchange, &body, landing) => landed,
             // A batch can be stopped only by its id, which the reply brings.
             () = self.cancel_requested(), if program.poll.as_ref().is_none_or(|poll| poll.cancel.is_none()) => return Err(self.cancelled().into()),
         };
-        Ok(Some((
-            Heard::new(program, program.soap.as_ref(), landed).await,
-            call.variables,
-        )))
+        Ok(match landed {
+            Ok(landed) => Attempt::Answered(
+                self.hear(program, soap, landed).await.into(),
+                call.variables,
+            ),
+            Err(failure) => Attempt::Failed(failure),
+        })
     }
 
     /// An output goes to disk as it comes, unless a mapping must read it.

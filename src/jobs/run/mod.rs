@@ -1,20 +1,27 @@
 //! One job's task: its call, then its polling if it has any, then its end.
 
 mod first_call;
+mod outage;
 mod polling;
 mod reply;
 mod reshape;
 mod rollout;
+mod share;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+pub(super) use self::outage::Outage;
+use self::reply::RawReply;
+pub(super) use self::share::Shares;
 use super::board::Signals;
 use super::store::{Ended, Store, StoreError, Work};
-use super::{Ending, Jobs, Program, Status, Surroundings, Verdict};
+use super::{Jobs, Program, Status, Surroundings, Verdict};
+use crate::call::Answer;
 use crate::problem::{Code, Outcome};
 use crate::spool::PIECE;
 use crate::telemetry::log;
@@ -42,8 +49,14 @@ struct Run {
     stopping: watch::Receiver<bool>,
     /// Where a job from another replica looks for its API, if that has not come here yet.
     rollout: Option<Arc<dyn Surroundings>>,
-    /// Whether the store failed to start it, and so may have it as `running` with no call sent.
-    has_failed_to_start: bool,
+    /// Whether a write to the store has failed, which may have left it `running` with no call sent.
+    may_be_stored_as_running: bool,
+    /// Until when the caller who made it waits for its reply, and has had no 202.
+    awaited_until: Option<Instant>,
+    /// Whether its call failed, and the backend did not act on it.
+    never_ran: bool,
+    /// The backend's last reply, which decides between `failed` and `unknown`.
+    last_reply: Mutex<Option<Box<RawReply>>>,
 }
 
 /// Carries a job on from wherever the store has it. The error says why its program is lost.
@@ -53,6 +66,7 @@ pub(super) fn spawn(
     program: Result<Arc<Program>, String>,
     work: Work,
     rollout: Option<Arc<dyn Surroundings>>,
+    wait: Duration,
 ) {
     let signals = jobs.board.enter(&work.lease, work.cancel_requested);
     let mut run = Run {
@@ -62,7 +76,10 @@ pub(super) fn spawn(
         signals,
         stopping: jobs.stopping.subscribe(),
         rollout,
-        has_failed_to_start: false,
+        may_be_stored_as_running: false,
+        awaited_until: Instant::now().checked_add(wait),
+        never_ran: false,
+        last_reply: Mutex::default(),
     };
     tokio::spawn(async move {
         let halt = match &program {
@@ -114,15 +131,25 @@ impl Run {
     async fn end(&self, verdict: Verdict, program: Option<&Program>) {
         let ending = match program.and_then(|program| Some((program, program.reply.as_ref()?))) {
             Some((program, rules)) => self.reshaped_ending(verdict, program, rules).await,
-            None => Ok(verdict.into_ending(&self.work.job.request_id)),
+            None => Ok(self.judge(verdict).into_ending(&self.work.job.request_id)),
         };
         let mut ending = match ending {
             Ok(ending) => ending,
             Err(Halt::Ended(damaged)) => damaged.into_ending(&self.work.job.request_id),
             Err(Halt::Left) => return,
         };
-        if self.move_to_disk(&mut ending).await.is_err() {
-            return;
+        let last_reply = self.last_reply.lock().take();
+        ending.raw_reply = last_reply
+            .filter(|_| ending.status == Status::Unknown)
+            .map(|reply| reply.into_answer());
+        // A caller who was told that nothing was sent may send it again, so then no operator may.
+        if self.never_ran || ending.frees_key() {
+            ending.keeps_input = self.is_promised().await;
+        }
+        for answer in ending.raw_reply.iter_mut().chain([&mut ending.answer]) {
+            if self.move_to_disk(answer).await.is_err() {
+                return;
+            }
         }
         let stored = self.persist(|| self.store.end(&self.work.lease, ending.clone()));
         let Ok(job) = stored.await else {
@@ -158,8 +185,9 @@ impl Run {
     /// If this fails, the job is free once this process has ended.
     async fn leave(&self) {
         // Its heir would take it for one whose call had left.
-        if self.has_failed_to_start && self.work.job.status == Status::Queued {
-            let _ = self.store.unstart(&self.work.lease).await;
+        if self.may_be_stored_as_running && self.work.job.status == Status::Queued {
+            let waited = self.work.job.since.map(|since| since.elapsed());
+            let _ = self.store.requeue(&self.work.lease, waited).await;
         }
         let _ = self.store.release(&self.work.lease).await;
     }
@@ -179,11 +207,11 @@ impl Run {
     }
 
     /// A translated reply is made in memory, and does not stay there if it is large.
-    async fn move_to_disk(&self, ending: &mut Ending) -> Result<(), Halt> {
-        let body = &ending.answer.body;
+    async fn move_to_disk(&self, answer: &mut Answer) -> Result<(), Halt> {
+        let body = &answer.body;
         if body.in_memory().is_some_and(|bytes| bytes.len() > PIECE) {
             let copy = || async { Ok(body.copy_to(self.store.spool_folder()).await?) };
-            ending.answer.body = self.persist(copy).await?;
+            answer.body = self.persist(copy).await?;
         }
         Ok(())
     }

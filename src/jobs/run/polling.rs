@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
 use super::reply::Heard;
@@ -11,7 +10,7 @@ use crate::backend::{Framing, Lane};
 use crate::call::{self, Attempts, Landing};
 use crate::catalog::{OwnCall, Poll};
 use crate::expr::Scope;
-use crate::jobs::{Program, Status, Time, Verdict};
+use crate::jobs::{Program, Status, Verdict};
 use crate::json::{self, Value};
 use crate::problem::{Code, Outcome, Problem};
 
@@ -57,12 +56,7 @@ impl Run {
         };
         let status = match &heard {
             Heard::Reply(answer) => answer.status,
-            Heard::Problem(problem) if problem.code == Code::SoapFault => {
-                return Err(heard.into_verdict());
-            }
-            Heard::Problem(problem) => {
-                return Err(Verdict::Problem(Status::Unknown, problem.clone()));
-            }
+            Heard::Problem(..) => return Err(heard.into_verdict()),
         };
         if !status.is_success() {
             let is_refusal =
@@ -70,15 +64,9 @@ impl Run {
             let problem =
                 Problem::new(Code::BackendInvalidReply, "reply_status", heard.complaint())
                     .with_outcome(Outcome::Answered);
-            // After these the batch may be running all the same.
-            let is_open = matches!(
-                status,
-                StatusCode::REQUEST_TIMEOUT | StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT
-            );
-            return Err(match (is_refusal, is_open) {
-                (true, _) => Verdict::failed(batch.message(&heard, &heard.complaint())),
-                (_, true) => Verdict::Problem(Status::Unknown, problem),
-                _ => Verdict::Problem(Status::Failed, problem),
+            return Err(match is_refusal {
+                true => Verdict::failed(batch.message(&heard, &heard.complaint())),
+                false => Verdict::Problem(Status::Failed, problem),
             });
         }
         let id = batch.evaluate(Some(&heard), |scope| {
@@ -134,10 +122,12 @@ impl Run {
 impl Batch<'_> {
     async fn follow(&self) -> Verdict {
         let (poll, timeout) = (self.poll, self.program.terms.timeout);
-        let started = self.run.work.job.started.unwrap_or_else(Time::now);
+        let started = (self.run.work.job.since).map_or_else(Instant::now, Instant::from_std);
         let (mut failing_since, mut failures, mut refusals) = (None, 0, 0);
         let mut pause = poll.every;
         loop {
+            // Thousands of jobs may be waiting, so none holds a reply meanwhile.
+            self.run.last_reply.lock().take();
             let round = async {
                 // Jitter, so that the jobs which one restart resumes do not stay in step.
                 sleep(
@@ -159,7 +149,7 @@ impl Batch<'_> {
                     let detail =
                         format!("the batch succeeded, and its output cannot be fetched: {why}");
                     return Verdict::Problem(
-                        Status::Failed,
+                        Status::Unknown,
                         Problem::new(Code::BackendInvalidReply, "reply_status", detail)
                             .with_outcome(Outcome::Answered),
                     );
@@ -309,8 +299,9 @@ impl Batch<'_> {
         let to = program
             .destination(upstream, call.soap(), timeout, true)
             .map_err(|failure| failure.to_string())?;
-        let mut attempts =
-            Attempts::in_slot(to, &request, upstream.backend.gate.wait(Lane::Polls).await);
+        let caller = self.run.work.job.caller.as_str();
+        let slot = upstream.backend.gate.wait(Lane::Polls(caller.into())).await;
+        let mut attempts = Attempts::in_slot(to, &request, slot).for_caller(caller);
         let exchange = attempts
             .open()
             .await
@@ -318,7 +309,7 @@ impl Batch<'_> {
         let landed = call::transfer(attempts, exchange, &body.into(), landing)
             .await
             .map_err(|failure| failure.to_string())?;
-        Ok(Some(Heard::new(program, call.soap(), landed).await))
+        Ok(Some(self.run.hear(program, call.soap(), landed).await))
     }
 
     fn evaluate<T>(&self, heard: Option<&Heard>, evaluate: impl FnOnce(&Scope) -> T) -> T {

@@ -1,5 +1,9 @@
 //! A backend's reply to a job, as an answer for the caller and as `response` for expressions.
 
+use bytes::Bytes;
+use pingora::http::ResponseHeader;
+
+use super::Run;
 use crate::backend::Reply;
 use crate::cache::Cacheability;
 use crate::call::{self, Answer, Landed};
@@ -7,17 +11,62 @@ use crate::catalog::SoapOperation;
 use crate::jobs::{Program, Status, Verdict};
 use crate::json::{self, Value};
 use crate::mapping::response_view;
-use crate::problem::Problem;
+use crate::problem::{Code, Problem};
+use crate::spool::Body;
 
 pub(super) enum Heard {
     /// Whatever its status.
     Reply(Answer),
-    /// A SOAP fault, or a SOAP reply that cannot be read.
-    Problem(Problem),
+    /// A SOAP fault, or a SOAP reply that cannot be read, and what the job is if it ends so.
+    Problem(Status, Problem),
+}
+
+/// A reply as the backend sent it.
+pub(super) struct RawReply {
+    head: ResponseHeader,
+    /// A [`Body`] needs a digest, which is worked out only if the reply is stored.
+    bytes: Bytes,
+    spooled: Option<Body>,
+}
+
+impl RawReply {
+    pub fn into_answer(self) -> Answer {
+        let body = self.spooled.unwrap_or_else(|| self.bytes.into());
+        Answer::relayed(&self.head, body).without_cookies()
+    }
+}
+
+impl Run {
+    /// Reads a reply, and keeps it in case the job ends as `unknown`.
+    pub(super) async fn hear(
+        &self,
+        program: &Program,
+        soap: Option<&SoapOperation>,
+        landed: Landed,
+    ) -> Heard {
+        let (reply, spooled) = match &landed {
+            Landed::Memory(reply) => (reply, None),
+            Landed::Spool(reply, body) => (reply, Some(body.clone())),
+        };
+        *self.last_reply.lock() = Some(Box::new(RawReply {
+            head: reply.head.clone(),
+            bytes: reply.body.clone(),
+            spooled,
+        }));
+        Heard::new(program, soap, landed).await
+    }
+
+    /// Checks a verdict against the reply that it came from.
+    pub(super) fn judge(&self, verdict: Verdict) -> Verdict {
+        match &*self.last_reply.lock() {
+            Some(reply) => verdict.judged_by(reply.head.status),
+            None => verdict,
+        }
+    }
 }
 
 impl Heard {
-    pub async fn new(program: &Program, soap: Option<&SoapOperation>, landed: Landed) -> Self {
+    async fn new(program: &Program, soap: Option<&SoapOperation>, landed: Landed) -> Self {
         let public = |reply: &Reply| {
             let mut head = call::reply_head(
                 &program.terms.api_path,
@@ -32,6 +81,9 @@ impl Heard {
         };
         let (Landed::Memory(reply) | Landed::Spool(reply, _)) = &landed;
         let limits = Cacheability::of_reply(reply);
+        // With no fault to go by, only these say that the call was turned away.
+        let is_turned_away =
+            matches!(reply.head.status.as_u16(), 300..=302 | 305..=499 | 501 | 503);
         let result = match (landed, soap) {
             (Landed::Memory(reply), Some(soap)) => {
                 call::translate(soap, reply, program.terms.response_body)
@@ -45,15 +97,19 @@ impl Heard {
             }
             (Landed::Spool(reply, body), _) => Ok(Answer::relayed(&public(&reply), body)),
         };
-        limits
-            .restrict(result)
-            .map_or_else(Self::Problem, Self::Reply)
+        match limits.restrict(result) {
+            Ok(answer) => Self::Reply(answer),
+            Err(problem) if problem.code == Code::SoapFault || is_turned_away => {
+                Self::Problem(Status::Failed, problem)
+            }
+            Err(problem) => Self::Problem(Status::Unknown, problem),
+        }
     }
 
     pub fn success(&self) -> Option<&Answer> {
         match self {
             Self::Reply(answer) => answer.status.is_success().then_some(answer),
-            Self::Problem(_) => None,
+            Self::Problem(..) => None,
         }
     }
 
@@ -61,7 +117,7 @@ impl Heard {
     pub fn is_refusal(&self) -> bool {
         let status = match self {
             Self::Reply(answer) => answer.status,
-            Self::Problem(problem) => problem.status,
+            Self::Problem(_, problem) => problem.status,
         };
         (status.is_client_error() || status.is_redirection())
             && !matches!(status.as_u16(), 401 | 403 | 407 | 408 | 409 | 425 | 429)
@@ -77,7 +133,7 @@ impl Heard {
                 answer.body.in_memory().map_or(&[], |bytes| bytes),
                 None,
             ),
-            Self::Problem(problem) => response_view(
+            Self::Problem(_, problem) => response_view(
                 problem.status,
                 &NO_HEADERS,
                 &[],
@@ -96,14 +152,14 @@ impl Heard {
                 "the backend answered with HTTP status {}",
                 answer.status.as_u16()
             ),
-            Self::Problem(problem) => problem.detail.to_string(),
+            Self::Problem(_, problem) => problem.detail.to_string(),
         }
     }
 
     pub fn into_verdict(self) -> Verdict {
         match self {
             Self::Reply(answer) => Verdict::Answered(answer.into()),
-            Self::Problem(problem) => Verdict::Problem(Status::Failed, problem),
+            Self::Problem(status, problem) => Verdict::Problem(status, problem),
         }
     }
 }

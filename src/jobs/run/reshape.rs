@@ -37,11 +37,12 @@ impl Run {
             }
             (verdict, _) => verdict,
         };
+        let verdict = self.judge(verdict);
         let disguised = match &verdict {
             Verdict::Problem(_, problem) => rules.for_error(problem.code).and_then(|reshape| {
                 call::disguise(reshape, problem, &job.request_id, &variables).ok()
             }),
-            Verdict::Answered(_) => None,
+            Verdict::Answered(_) | Verdict::InDoubt(_) => None,
         };
         let mut ending = verdict.into_ending(&job.request_id);
         ending.answer = disguised.unwrap_or(ending.answer);

@@ -3,25 +3,44 @@
 //! An open store is a *holder*: it holds the jobs that it was given or has adopted, for as long as
 //! it is alive. Each adoption raises a job's fence, and a write under an older [`Lease`] is
 //! refused, so a holder that was taken for dead cannot start or end a job behind its heir's back.
+//!
+//! A store times expiry and waits by a clock of its own, which a wall clock that jumps does not
+//! move. So durations and instants pass through this interface, and a [`Time`] is only shown.
 
 mod news;
 pub mod postgres;
+mod quotas;
 mod record;
 pub mod sqlite;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
 pub use self::news::{Listener, News};
+pub use self::quotas::{NoRoom, Quotas, Usage};
 use super::{Ending, Job, Status, Time};
 use crate::call::Answer;
 use crate::spool::{Body, Digest};
 
 /// A key is kept this long at least, however soon its job is forgotten.
 const MIN_KEY_LIFE: Duration = Duration::from_secs(24 * 3600);
+
+fn millis(duration: Duration) -> i64 {
+    // Half the range, so that a clock's reading can be added.
+    duration.as_millis().min(i64::MAX as u128 / 2) as i64
+}
+
+/// The instant this many milliseconds after `base`, or before it if they are negative.
+fn instant_in(base: Instant, millis: i64) -> Option<Instant> {
+    let distance = Duration::from_millis(millis.unsigned_abs());
+    match millis < 0 {
+        true => base.checked_sub(distance),
+        false => base.checked_add(distance),
+    }
+}
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
@@ -75,7 +94,7 @@ pub struct Submission {
     pub quotas: Quotas,
 }
 
-/// What a job sends. It is dropped once the job's outcome is known.
+/// What a job sends. It is dropped at the job's end, unless an operator may send it again.
 #[derive(Clone)]
 pub struct Input {
     /// The call's target and headers, and what its expressions need of the request.
@@ -92,18 +111,12 @@ pub struct IdempotencyKey {
     pub older_inputs: [Digest; 3],
 }
 
-/// Lets an earlier job with the same key answer: one that succeeded since a time, or the caller's
+/// Lets an earlier job with the same key answer: one that succeeded within `ttl`, or the caller's
 /// own that has not ended yet.
 #[derive(Clone, Copy)]
 pub struct Reuse {
     pub key: Digest,
-    pub since: Time,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Quotas {
-    pub unfinished_per_caller: u64,
-    pub bytes: u64,
+    pub ttl: Option<Duration>,
 }
 
 pub enum Submitted {
@@ -116,7 +129,7 @@ pub enum Submitted {
     /// The key was used with another input.
     Conflict,
     TooManyJobs,
-    TooManyBytes,
+    NoRoom(NoRoom),
 }
 
 /// A job that is to be carried on.
@@ -154,7 +167,7 @@ pub struct Owner {
     pub scopes: Vec<String>,
 }
 
-/// An operator's word on an `unknown` job.
+/// An operator's word on an `unknown` job. One that failed and kept its input can be retried too.
 #[derive(Clone)]
 pub enum Settlement {
     End(Box<Ending>),
@@ -162,11 +175,17 @@ pub enum Settlement {
     Retry,
 }
 
+/// An operation that has notifications to deliver.
+#[derive(Clone)]
+pub struct Source {
+    pub api: String,
+    pub operation: String,
+}
+
 /// A notification that is still to be delivered.
 pub struct Event {
     pub id: String,
-    pub api: String,
-    pub operation: String,
+    pub source: Source,
     pub payload: Vec<u8>,
     /// How many deliveries have been begun, this one included.
     pub attempts: usize,
@@ -211,11 +230,10 @@ pub trait Store: Send + Sync {
     /// Marks the job `running`. No byte of its call may leave before this has returned `Some`;
     /// `None` means that it has been cancelled.
     async fn start(&self, lease: &Lease) -> Result<Option<Time>>;
-    /// Takes back a `start` that failed, for a job whose call has never left. Only a store whose
-    /// failures may have been committed has anything to do.
-    async fn unstart(&self, _lease: &Lease) -> Result<()> {
-        Ok(())
-    }
+    /// Marks as `queued` a job whose call the backend has not acted on, and notes how long it has `waited` for the backend.
+    async fn requeue(&self, lease: &Lease, waited: Option<Duration>) -> Result<()>;
+    /// Decides whether callers may get 202 for the job. The first decision stands, and is returned.
+    async fn promise(&self, id: &str, is_promised: bool) -> Result<bool>;
     async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()>;
     /// Stores the answer, and the event if the job notifies.
     async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job>;
@@ -224,21 +242,30 @@ pub trait Store: Send + Sync {
     /// The backend's id for the job's batch, as JSON.
     async fn batch(&self, id: &str) -> Result<Option<String>>;
     async fn ended(&self, id: &str) -> Result<Option<Ended>>;
+    /// What the backend sent to a job that is `unknown`, before any translation or mapping.
+    async fn raw_reply(&self, id: &str) -> Result<Option<Answer>>;
     async fn list(&self, filter: Filter) -> Result<Vec<Job>>;
     /// Asks the job's holder to cancel it. False if it has ended.
     async fn request_cancel(&self, id: &str) -> Result<bool>;
     /// Removes a job that has ended. Its idempotency key stays.
     async fn forget(&self, id: &str) -> Result<()>;
-    /// False if the job is not `unknown`.
+    /// False if the job cannot be settled so.
     async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool>;
     /// Removes some of the jobs and keys that have expired, and says whether more may be left.
     async fn expire(&self) -> Result<bool>;
 
-    /// Events that are due. Each is put off until `retry_at`, in case its sender dies.
-    async fn take_events(&self, limit: usize, retry_at: Time) -> Result<Vec<Event>>;
-    /// Sets an event's next attempt or, with `None`, removes it.
-    async fn reschedule_event(&self, id: &str, due: Option<Time>) -> Result<()>;
+    /// The operations that have events due, the longest overdue first.
+    async fn event_sources(&self) -> Result<Vec<Source>>;
+    /// One operation's events that are due. Each is put off by `retry_after`, in case its sender dies.
+    async fn take_events(
+        &self,
+        source: &Source,
+        limit: usize,
+        retry_after: Duration,
+    ) -> Result<Vec<Event>>;
+    /// Sets the pause before an event's next attempt or, with `None`, removes it.
+    async fn reschedule_event(&self, id: &str, pause: Option<Duration>) -> Result<()>;
 
-    async fn stored_bytes(&self) -> Result<u64>;
+    async fn usage(&self, caller: &str, quotas: Quotas) -> Result<Usage>;
     async fn census(&self) -> Result<Census>;
 }

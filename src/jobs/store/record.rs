@@ -1,9 +1,12 @@
 //! A job and the head of its output as JSON, which both stores keep and pass between processes.
 
+use std::time::Instant;
+
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{instant_in, millis};
 use crate::cache::Cacheability;
 use crate::call::Answer;
 use crate::jobs::{Access, Job, Status, Time, headers};
@@ -22,7 +25,9 @@ pub(super) struct JobRecord {
     finished: Option<i64>,
     /// JSON.
     error: Option<String>,
-    expires: Option<i64>,
+    /// Milliseconds from now, since each process has its own monotonic clock.
+    expires_in: Option<i64>,
+    since_in: Option<i64>,
     caller: String,
     audience: Option<String>,
     scopes: Vec<String>,
@@ -31,7 +36,8 @@ pub(super) struct JobRecord {
 
 impl From<&Job> for JobRecord {
     fn from(job: &Job) -> Self {
-        let (job, millis) = (job.clone(), |time: Time| time.0);
+        let (job, now) = (job.clone(), Instant::now());
+        let from_now = |instant: Instant| millis(instant - now) - millis(now - instant);
         let access = job.access.map(|access| (access.audience, access.scopes));
         let (audience, scopes) = access.unzip();
         Self {
@@ -41,10 +47,11 @@ impl From<&Job> for JobRecord {
             operation: job.operation,
             status: job.status,
             created: job.created.0,
-            started: job.started.map(millis),
-            finished: job.finished.map(millis),
+            started: job.started.map(|time| time.0),
+            finished: job.finished.map(|time| time.0),
             error: job.error.as_ref().map(to_json),
-            expires: job.expires.map(millis),
+            expires_in: job.expires.map(from_now),
+            since_in: job.since.map(from_now),
             caller: job.caller,
             audience,
             scopes: scopes.unwrap_or_default(),
@@ -56,7 +63,7 @@ impl From<&Job> for JobRecord {
 pub(super) fn job(json: &str) -> Option<Job> {
     let record: JobRecord = serde_json::from_str(json).ok()?;
     let error = record.error.map(|error| serde_json::from_str(&error));
-    let scopes = record.scopes;
+    let (scopes, instant) = (record.scopes, |millis| instant_in(Instant::now(), millis));
     Some(Job {
         id: record.id,
         number: record.number,
@@ -67,7 +74,8 @@ pub(super) fn job(json: &str) -> Option<Job> {
         started: record.started.map(Time),
         finished: record.finished.map(Time),
         error: error.transpose().ok()?,
-        expires: record.expires.map(Time),
+        expires: record.expires_in.and_then(instant),
+        since: record.since_in.and_then(instant),
         caller: record.caller,
         access: record.audience.map(|audience| Access { audience, scopes }),
         request_id: record.request_id,

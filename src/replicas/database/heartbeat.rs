@@ -1,8 +1,10 @@
-//! Renews a replica's lease, on the connection that listens, so that one which has broken is noticed.
+//! Renews a replica's lease and advances the store's clock.
+//!
+//! It uses the connection that listens, so that one which has broken is noticed.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{sleep, timeout};
@@ -20,6 +22,9 @@ struct Heart {
     database: Arc<Database>,
     notices: UnboundedSender<Notice>,
     connection: Option<Connection>,
+    began: Instant,
+    /// What the store's clock read at `began`, at least.
+    clock_offset: Option<i64>,
 }
 
 pub(super) async fn start(
@@ -30,6 +35,8 @@ pub(super) async fn start(
         database,
         notices,
         connection: None,
+        began: Instant::now(),
+        clock_offset: None,
     };
     heart.beat().await?;
     crate::replicas::spawn(heart.run());
@@ -82,9 +89,12 @@ impl Heart {
             database.holder(),
             database.settings.lease.as_millis() as i64,
         );
-        let rows = connection
-            .query("SELECT beat($1, $2)", &[&last, &lease])
-            .await?;
+        let age = || self.began.elapsed().as_millis() as i64;
+        let reading = self.clock_offset.map(|offset| offset + age());
+        let sql = "SELECT beat($1, $2), reading FROM tick($3) reading";
+        let rows = connection.query(sql, &[&last, &lease, &reading]).await?;
+        let offset = rows[0].get::<_, i64>(1) - age();
+        self.clock_offset = self.clock_offset.max(Some(offset));
         let holder: i64 = rows[0].get(0);
         database.holder.store(holder, SeqCst);
         if last != 0 && holder != last {

@@ -7,10 +7,16 @@ use super::{Connection, DatabaseSettings, Error};
 use crate::spool::Seal;
 
 /// Each takes the schema from the version of its index to the next. A released one never changes.
-const MIGRATIONS: [&str; 1] = [concat!(
-    include_str!("schema_1/tables.sql"),
-    include_str!("schema_1/functions.sql")
-)];
+const MIGRATIONS: [&str; 2] = [
+    concat!(
+        include_str!("schema_1/tables.sql"),
+        include_str!("schema_1/functions.sql")
+    ),
+    concat!(
+        include_str!("schema_2/tables.sql"),
+        include_str!("schema_2/functions.sql")
+    ),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum IfMissing {

@@ -8,6 +8,8 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::{Connection, Message, eventually};
 
+const ANY_PORT: &str = "127.0.0.1:0";
+
 pub struct Mock {
     pub address: SocketAddr,
     requests: Arc<Mutex<Vec<Message>>>,
@@ -22,19 +24,19 @@ impl Mock {
 
     /// Reads and records each request, and lets `answer` reply to those that are whole.
     pub fn start(answer: impl Fn(&Message, &mut Connection) + Send + Sync + 'static) -> Self {
-        Self::recording(None, answer)
+        Self::recording(ANY_PORT, None, answer)
     }
 
     pub fn https(
         tls: ServerConfig,
         answer: impl Fn(&Message, &mut Connection) + Send + Sync + 'static,
     ) -> Self {
-        Self::recording(Some(Arc::new(tls)), answer)
+        Self::recording(ANY_PORT, Some(Arc::new(tls)), answer)
     }
 
     /// Hands each connection to `script`, and closes it after.
     pub fn raw(script: impl Fn(&mut Connection) + Send + Sync + 'static) -> Self {
-        Self::listen(None, Arc::default(), script)
+        Self::listen(ANY_PORT, None, Arc::default(), script)
     }
 
     pub fn url(&self) -> String {
@@ -66,11 +68,12 @@ impl Mock {
     }
 
     fn recording(
+        at: &str,
         tls: Option<Arc<ServerConfig>>,
         answer: impl Fn(&Message, &mut Connection) + Send + Sync + 'static,
     ) -> Self {
         let requests = Arc::<Mutex<Vec<Message>>>::default();
-        Self::listen(tls, requests.clone(), move |connection| {
+        Self::listen(at, tls, requests.clone(), move |connection| {
             while let Some(mut request) = connection.read_head() {
                 connection.read_body(&mut request);
                 requests.lock().unwrap().push(request.clone());
@@ -82,11 +85,12 @@ impl Mock {
     }
 
     fn listen(
+        at: &str,
         tls: Option<Arc<ServerConfig>>,
         requests: Arc<Mutex<Vec<Message>>>,
         script: impl Fn(&mut Connection) + Send + Sync + 'static,
     ) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let listener = TcpListener::bind(at).unwrap();
         let address = listener.local_addr().unwrap();
         let connections = Arc::<AtomicUsize>::default();
         let (script, count) = (Arc::new(script), connections.clone());
@@ -117,6 +121,32 @@ pub fn closed_port() -> (String, tokio::net::TcpSocket) {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     (format!("http://{}", socket.local_addr().unwrap()), socket)
+}
+
+/// A port that refuses connections until a mock takes it.
+pub struct Vacancy {
+    pub url: String,
+    _socket: tokio::net::TcpSocket,
+}
+
+impl Vacancy {
+    pub fn new() -> Self {
+        let (url, socket) = closed_port();
+        socket.set_reuseaddr(true).unwrap();
+        Self {
+            url,
+            _socket: socket,
+        }
+    }
+
+    /// Starts [`Mock::echo`] on it.
+    pub fn echo(&self) -> Mock {
+        Mock::recording(
+            self.url.trim_start_matches("http://"),
+            None,
+            |request, connection| connection.reply(200, &[], &request.body),
+        )
+    }
 }
 
 /// Holds a mock back until the test lets it go.

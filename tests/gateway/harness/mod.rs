@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 pub use gateway::{Folder, Gateway};
 pub use http::{Connection, Message};
 pub use keys::{Authority, ISSUER, SECRET, Signer, claims, now};
-pub use mock::{Latch, Mock, closed_port};
+pub use mock::{Latch, Mock, Vacancy, closed_port};
 pub use servers::{Redis, STORE_KEY, Schema};
 
 /// How long anything may take before a test fails. No test waits this long when it passes.

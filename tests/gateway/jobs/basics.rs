@@ -176,7 +176,7 @@ fn each_kind_of_failure_has_its_status_and_its_output() {
     );
     for (job, status, http, code) in [
         (hang_up, "unknown", 502, "backend_unreachable"),
-        (large, "failed", 502, "backend_invalid_reply"),
+        (large, "unknown", 502, "backend_invalid_reply"),
         (stall, "unknown", 504, "backend_timeout"),
     ] {
         let document = ended(&gateway, &job);

@@ -14,8 +14,12 @@ mod basics;
 mod cache;
 #[path = "cacheability.rs"]
 mod cacheability;
+#[path = "clock.rs"]
+mod clock;
 #[path = "crash.rs"]
 mod crash;
+#[path = "doubt.rs"]
+mod doubt;
 #[path = "durability.rs"]
 mod durability;
 #[path = "keys.rs"]
@@ -24,7 +28,11 @@ mod keys;
 mod notify;
 #[path = "operator.rs"]
 mod operator;
+#[path = "outages.rs"]
+mod outages;
 #[path = "polling.rs"]
 mod polling;
+#[path = "shares.rs"]
+mod shares;
 #[path = "soap.rs"]
 mod soap;

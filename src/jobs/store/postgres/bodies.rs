@@ -15,7 +15,7 @@ use crate::spool::{Body, Pieces, Place};
 /// The body is cleared away if no job has it ten minutes after its last piece.
 pub(super) const ADD_PIECE: &str = "
     WITH kept AS (
-        INSERT INTO large_bodies AS old VALUES ($1, now_ms() + 600000)
+        INSERT INTO large_bodies AS old VALUES ($1, store_ms() + 600000)
         ON CONFLICT (name) DO UPDATE SET expires = excluded.expires WHERE old.expires IS NOT NULL)
     INSERT INTO pieces VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
 

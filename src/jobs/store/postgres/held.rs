@@ -120,7 +120,7 @@ impl Postgres {
         // `+ 0` keeps the planner from walking through every job that has ended.
         let sql = "WITH adopted AS (
                        UPDATE jobs SET holder = $1, fence = fence + 1
-                       WHERE EXISTS (SELECT FROM holders WHERE id = $1 AND expires > now_ms())
+                       WHERE EXISTS (SELECT FROM holders WHERE id = $1 AND expires > store_ms())
                        AND seq = ANY (ARRAY (
                            SELECT seq FROM jobs WHERE finished IS NULL AND (holder IS NULL OR holder <> ALL (ARRAY (SELECT id FROM holders)))
                            ORDER BY seq + 0 LIMIT $2 FOR UPDATE SKIP LOCKED))

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::bodies::{ADD_PIECE, Columns};
-use crate::jobs::store::sqlite::Export;
+use crate::jobs::store::record::bytes_value;
+use crate::jobs::store::sqlite::{Export, Record};
 use crate::replicas::database::{self, Connection};
-use crate::spool::{Body, Seal};
+use crate::spool::{Body, Digest, Seal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
@@ -42,31 +43,46 @@ pub async fn import(
     }
     from.each("documents", async |mut row| {
         from.reseal_column(&mut row["content"], seal);
-        let sql = "INSERT INTO documents SELECT digest, needs, content, now_ms()
+        let sql = "INSERT INTO documents SELECT digest, needs, content, store_ms()
                    FROM json_populate_record(NULL::documents, $1::text::json) ON CONFLICT DO NOTHING";
         insert(to, sql, row.into()).await
     })
     .await?;
 
+    // Each store has a clock of its own.
+    let shift = to.query("SELECT store_ms()", &[]).await?[0].get::<_, i64>(0) - from.now();
+    let retime = |row: &mut Record| {
+        for column in ["since", "expires", "due"] {
+            if let Some(time) = row.get(column).and_then(Value::as_i64) {
+                row[column] = time.saturating_add(shift).into();
+            }
+        }
+    };
+
     let mut count = 0;
     from.each("jobs", async |mut row| {
+        retime(&mut row);
         from.reseal_column(&mut row["memo"], seal);
         let text = |column: &str| row[column].as_str().unwrap_or_default().to_owned();
         let (id, offset) = (text("id"), offsets.get(&text("caller")).unwrap_or(&0));
         row["scopes"] = serde_json::from_str(&text("scopes")).unwrap_or_default();
         let sql = "INSERT INTO jobs (id, number, api, operation, caller, audience, scopes, request_id, status, created, started, finished,
-                       expires, keep, error, terms, batch, memo, idempotency_key, cache_key, is_shareable, notifies, fence, cancel_requested)
+                       expires, keep, error, terms, batch, memo, idempotency_key, cache_key, is_shareable, notifies, fence, cancel_requested,
+                       since, is_promised)
                    SELECT id, number + CASE WHEN audience IS NULL THEN 0 ELSE $2::bigint END, api, operation, caller, audience, scopes,
                        request_id, status, created, started, finished,
-                       expires, keep, error, terms, batch, memo, idempotency_key, cache_key, is_shareable, notifies, fence, cancel_requested
+                       expires, keep, error, terms, batch, memo, idempotency_key, cache_key, is_shareable, notifies, fence, cancel_requested,
+                       since, is_promised
                    FROM json_populate_record(NULL::jobs, $1::text::json) RETURNING seq";
         let row = Value::from(row).to_string();
         let seq = to.query(sql, &[&row, offset]).await?[0].get(0);
         if let Some((head, body)) = from.body(&id, "input")? {
             add_body(to, seq, "input", &from.reseal(head, seal), &body).await?;
         }
-        if let Some((head, body)) = from.body(&id, "output")? {
-            add_body(to, seq, "output", &head, &body).await?;
+        for kind in ["output", "reply"] {
+            if let Some((head, body)) = from.body(&id, kind)? {
+                add_body(to, seq, kind, &head, &body).await?;
+            }
         }
         count += 1;
         Ok::<_, ImportError>(())
@@ -83,8 +99,13 @@ pub async fn import(
             "INSERT INTO events SELECT * FROM json_populate_record(NULL::events, $1::text::json)",
         ),
     ] {
-        from.each(table, async |row| insert(to, sql, row.into()).await)
-            .await?;
+        from.each(table, async |mut row| {
+            retime(&mut row);
+            let caller = row["caller"].as_str().unwrap_or_default();
+            row["caller"] = bytes_value(&Digest::of(caller.as_bytes()).0);
+            insert(to, sql, row.into()).await
+        })
+        .await?;
     }
     Ok(count)
 }

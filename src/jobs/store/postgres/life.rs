@@ -6,7 +6,9 @@ use super::bodies::{self, Columns};
 use super::{Postgres, damaged, job};
 use crate::jobs::ending::Reusable;
 use crate::jobs::store::record::{self, JobRecord, bytes_value, to_json};
-use crate::jobs::store::{Lease, MIN_KEY_LIFE, Result, StoreError, Submission, Submitted};
+use crate::jobs::store::{
+    Lease, MIN_KEY_LIFE, NoRoom, Result, StoreError, Submission, Submitted, millis,
+};
 use crate::jobs::{Ending, Job, Time, notify};
 use crate::replicas::database::Parameters;
 
@@ -14,7 +16,7 @@ impl Postgres {
     pub(super) async fn add(&self, submission: Submission) -> Result<Submitted> {
         let (database, seal) = (&self.database, &self.database.seal);
         for document in &submission.documents {
-            let sql = "INSERT INTO documents VALUES ($1, $2, $3, now_ms()) ON CONFLICT (digest) DO UPDATE SET saved = now_ms()";
+            let sql = "INSERT INTO documents VALUES ($1, $2, $3, store_ms()) ON CONFLICT (digest) DO UPDATE SET saved = store_ms()";
             let needs = document.needs.as_ref().map(|digest| &digest.0[..]);
             let (digest, content) = (&document.digest.0[..], seal.close(&document.content));
             database.query(sql, &[&digest, &needs, &content]).await?;
@@ -31,7 +33,7 @@ impl Postgres {
         let mut row = json!(JobRecord::from(&submission.job));
         // An open job keeps this number, which says nothing of others' work.
         row["number"] = rand::random_range(1..=i32::MAX).into();
-        row["keep"] = Time(0).plus(submission.keep).0.into();
+        row["keep"] = millis(submission.keep).into();
         row["terms"] = bytes_value(&submission.terms.0);
         row["memo"] = json!(
             submission
@@ -65,10 +67,11 @@ impl Postgres {
             &large,
             &bytes,
             &key.as_ref().map(|key| {
-                let inputs = key.older_inputs.iter().chain([&key.input]);
+                // The first is the one that is stored.
+                let inputs = [&key.input].into_iter().chain(&key.older_inputs);
                 Vec::from_iter(inputs.map(|input| &input.0[..]))
             }),
-            &reuse.map(|reuse| submission.job.created.0.saturating_sub(reuse.since.0)),
+            &reuse.and_then(|reuse| reuse.ttl).map(millis),
             &most_unfinished,
             &most_bytes,
         ];
@@ -91,7 +94,8 @@ impl Postgres {
             ("gone", _) => Submitted::Gone,
             ("conflict", _) => Submitted::Conflict,
             ("too_many_jobs", _) => Submitted::TooManyJobs,
-            ("too_many_bytes", _) => Submitted::TooManyBytes,
+            ("too_many_bytes", _) => Submitted::NoRoom(NoRoom::Store),
+            ("share_full", _) => Submitted::NoRoom(NoRoom::Share),
             _ => return Err(damaged("the function `submit`")),
         })
     }
@@ -99,9 +103,10 @@ impl Postgres {
     /// It succeeds only while the lease has time left, so a replica that froze meanwhile must ask again.
     pub(super) async fn mark_running(&self, lease: &Lease) -> Result<Option<Time>> {
         let sql = "UPDATE jobs SET status = CASE WHEN cancel_requested THEN status ELSE 'running' END,
-                                   started = CASE WHEN cancel_requested THEN started ELSE now_ms() END
+                                   started = CASE WHEN cancel_requested THEN started ELSE now_ms() END,
+                                   since = CASE WHEN cancel_requested THEN since ELSE store_ms() END
                    WHERE id = $1 AND fence = $2 AND finished IS NULL
-                   AND EXISTS (SELECT FROM holders WHERE id = holder AND expires > now_ms() + $3)
+                   AND EXISTS (SELECT FROM holders WHERE id = holder AND expires > store_ms() + $3)
                    RETURNING CASE WHEN NOT cancel_requested THEN started END";
         let margin = self.database.settings.lease / 3;
         let values: Parameters = &[&lease.id, &lease.fence, &(margin.as_millis() as i64)];
@@ -140,6 +145,11 @@ impl Postgres {
             large,
             bytes,
         } = body;
+        let reply = match &ending.raw_reply {
+            Some(reply) => Some(bodies::write(&self.database, &reply.body).await?),
+            None => None,
+        };
+        let reply = reply.as_ref();
         let values: Parameters = &[
             &id,
             &fence,
@@ -147,15 +157,23 @@ impl Postgres {
             &ending.error.as_ref().map(to_json),
             &(ending.reusable > Reusable::No),
             &(ending.reusable == Reusable::ByAll),
-            &(!ending.frees_key()).then_some(MIN_KEY_LIFE.as_millis() as i64),
+            &ending.keeps_key().then_some(millis(MIN_KEY_LIFE)),
             &notify::event_id(),
             &record::answer_head(&ending.answer),
             &size,
             &digest,
             &large,
             &bytes,
+            &ending.keeps_input,
+            &ending.frees_key(),
+            &ending.raw_reply.as_ref().map(record::answer_head),
+            &reply.map(|reply| reply.size),
+            &reply.map(|reply| reply.digest),
+            &reply.and_then(|reply| reply.large),
+            &reply.and_then(|reply| reply.bytes),
         ];
-        let sql = "SELECT end_job($1, $2, $3, $4, $5, $6, $7, $8, (0, '', $9, $10, $11, $12, $13)::bodies)";
+        let sql = "SELECT end_job($1, $2, $3, $4, $5, $6, $7, $8, (0, '', $9, $10, $11, $12, $13)::bodies,
+                                  $14, $15, (0, '', $16, $17, $18, $19, $20)::bodies)";
         let rows = self.database.query(sql, values).await?;
         rows[0].get::<_, Option<&str>>(0).map(job).transpose()
     }

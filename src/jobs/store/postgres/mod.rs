@@ -12,6 +12,7 @@ mod spool;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -19,9 +20,10 @@ use self::held::Held;
 pub use self::import::{ImportError, import};
 use self::spool::Spool;
 use super::{
-    Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, News, Result,
-    Settlement, Store, StoreError, Submission, Submitted, Work, record,
+    Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, News, Quotas, Result,
+    Settlement, Source, Store, StoreError, Submission, Submitted, Usage, Work, millis, record,
 };
+use crate::call::Answer;
 use crate::jobs::{Ending, Job, Status, Time, notify};
 use crate::replicas::Database;
 use crate::replicas::database::{self, Notice, Row};
@@ -66,6 +68,11 @@ impl Postgres {
             return Ok(None);
         }
         Ok(self.database.query(sql, &[&id]).await?.pop())
+    }
+
+    fn answer(&self, row: &Row) -> Result<Answer> {
+        record::answer(row.get("head"), bodies::read(&self.database, row)?)
+            .ok_or_else(|| damaged("a job's output"))
     }
 
     fn tell(&self, news: News) {
@@ -116,11 +123,6 @@ fn job(document: &str) -> Result<Job> {
 
 fn digest(bytes: &[u8]) -> Result<Digest> {
     Ok(Digest(bytes.try_into().map_err(|_| damaged("a digest"))?))
-}
-
-/// The database goes by its own clock, so it is told how far off a time is.
-fn from_now(time: Time) -> i64 {
-    time.0.saturating_sub(Time::now().0)
 }
 
 #[async_trait]
@@ -194,10 +196,18 @@ impl Store for Postgres {
         self.mark_running(lease).await
     }
 
-    async fn unstart(&self, lease: &Lease) -> Result<()> {
-        let sql = "UPDATE jobs SET status = 'queued', started = NULL WHERE id = $1 AND fence = $2 AND status = 'running'";
-        self.database.query(sql, &[&lease.id, &lease.fence]).await?;
-        Ok(())
+    async fn requeue(&self, lease: &Lease, waited: Option<Duration>) -> Result<()> {
+        let sql = "UPDATE jobs SET status = 'queued', started = NULL, since = store_ms() - $3
+                   WHERE id = $1 AND fence = $2 AND finished IS NULL RETURNING seq";
+        let (Lease { id, fence }, waited) = (lease, waited.map(millis));
+        let rows = self.database.query(sql, &[id, fence, &waited]).await?;
+        rows.first().map(drop).ok_or(StoreError::Fenced)
+    }
+
+    async fn promise(&self, id: &str, is_promised: bool) -> Result<bool> {
+        let sql = "UPDATE jobs SET is_promised = coalesce(is_promised, $2) WHERE id = $1 RETURNING is_promised";
+        let rows = self.database.query(sql, &[&id, &is_promised]).await?;
+        Ok(rows.first().map_or(is_promised, |row| row.get(0)))
     }
 
     async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()> {
@@ -232,11 +242,16 @@ impl Store for Postgres {
         let Some(row) = self.row_of(id, sql).await? else {
             return Ok(None);
         };
-        let answer = record::answer(row.get("head"), bodies::read(&self.database, &row)?);
         Ok(Some(Ended {
             job: job(row.get(0))?,
-            answer: Arc::new(answer.ok_or_else(|| damaged("a job's output"))?),
+            answer: Arc::new(self.answer(&row)?),
         }))
+    }
+
+    async fn raw_reply(&self, id: &str) -> Result<Option<Answer>> {
+        let sql = "SELECT head, size, digest, large, bytes FROM jobs JOIN bodies ON job = seq WHERE id = $1 AND kind = 'reply'";
+        let row = self.row_of(id, sql).await?;
+        row.map(|row| self.answer(&row)).transpose()
     }
 
     async fn list(&self, filter: Filter) -> Result<Vec<Job>> {
@@ -300,31 +315,56 @@ impl Store for Postgres {
         Ok(self.database.query("SELECT expire()", &[]).await?[0].get(0))
     }
 
-    async fn take_events(&self, limit: usize, retry_at: Time) -> Result<Vec<Event>> {
-        let sql = "UPDATE events SET due = now_ms() + $1, attempts = attempts + 1
-                   WHERE id = ANY (ARRAY (SELECT id FROM events WHERE due <= now_ms() ORDER BY due LIMIT $2 FOR UPDATE SKIP LOCKED))
-                   RETURNING id, api, operation, payload, job, attempts";
-        let (pause, limit) = (from_now(retry_at), limit as i64);
+    async fn event_sources(&self) -> Result<Vec<Source>> {
+        // It reads only each operation's first event, however many are waiting behind it.
+        let sql = "WITH RECURSIVE firsts AS (
+                       (SELECT api, operation, due FROM events ORDER BY api, operation, due LIMIT 1)
+                       UNION ALL
+                       SELECT later.* FROM firsts f, LATERAL (
+                           SELECT api, operation, due FROM events WHERE (api, operation) > (f.api, f.operation)
+                           ORDER BY api, operation, due LIMIT 1) later)
+                   SELECT api, operation FROM firsts WHERE due <= store_ms() ORDER BY due";
+        let source = |row: &Row| Source {
+            api: row.get(0),
+            operation: row.get(1),
+        };
+        let rows = self.database.query(sql, &[]).await?;
+        Ok(rows.iter().map(source).collect())
+    }
+
+    async fn take_events(
+        &self,
+        source: &Source,
+        limit: usize,
+        retry_after: Duration,
+    ) -> Result<Vec<Event>> {
+        let sql = "UPDATE events SET due = store_ms() + $1, attempts = attempts + 1
+                   WHERE id = ANY (ARRAY (SELECT id FROM events WHERE api = $3 AND operation = $4 AND due <= store_ms()
+                                          ORDER BY due LIMIT $2 FOR UPDATE SKIP LOCKED))
+                   RETURNING id, payload, job, attempts";
+        let (pause, limit, Source { api, operation }) = (millis(retry_after), limit as i64, source);
         let event = |row: &Row| {
             Ok(Event {
                 id: row.get(0),
-                api: row.get(1),
-                operation: row.get(2),
-                payload: match row.get(3) {
+                source: source.clone(),
+                payload: match row.get(1) {
                     Some(payload) => payload,
-                    None => notify::payload(&job(row.get(4))?),
+                    None => notify::payload(&job(row.get(2))?),
                 },
-                attempts: row.get::<_, i32>(5) as usize,
+                attempts: row.get::<_, i32>(3) as usize,
             })
         };
-        let rows = self.database.query(sql, &[&pause, &limit]).await?;
+        let rows = self
+            .database
+            .query(sql, &[&pause, &limit, api, operation])
+            .await?;
         rows.iter().map(event).collect()
     }
 
-    async fn reschedule_event(&self, id: &str, due: Option<Time>) -> Result<()> {
-        if let Some(due) = due {
-            let sql = "UPDATE events SET due = now_ms() + $2 WHERE id = $1";
-            self.database.query(sql, &[&id, &from_now(due)]).await?;
+    async fn reschedule_event(&self, id: &str, pause: Option<Duration>) -> Result<()> {
+        if let Some(pause) = pause {
+            let sql = "UPDATE events SET due = store_ms() + $2 WHERE id = $1";
+            self.database.query(sql, &[&id, &millis(pause)]).await?;
         } else {
             let sql = "DELETE FROM events WHERE id = $1";
             self.database.insist(sql, &[&id]).await?;
@@ -332,9 +372,12 @@ impl Store for Postgres {
         Ok(())
     }
 
-    async fn stored_bytes(&self) -> Result<u64> {
-        let rows = self.database.query("SELECT stored_bytes()", &[]).await?;
-        Ok(rows[0].get::<_, i64>(0) as u64)
+    async fn usage(&self, caller: &str, quotas: Quotas) -> Result<Usage> {
+        let sql = "SELECT counted_bytes($2), caller_bytes(caller_digest($1))";
+        let largest = i64::try_from(quotas.largest_share()).unwrap_or(i64::MAX);
+        let rows = self.database.query(sql, &[&caller, &largest]).await?;
+        let [counted, own] = [0, 1].map(|column| rows[0].get::<_, i64>(column) as u64);
+        Ok(Usage { counted, own })
     }
 
     async fn census(&self) -> Result<Census> {

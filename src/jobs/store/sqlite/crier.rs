@@ -8,9 +8,9 @@ use rusqlite::{Connection, params};
 use tokio::sync::Mutex;
 
 use super::Sqlite;
+use super::clock::Clock;
 use super::folder::Folder;
 use super::rows::Cached;
-use crate::jobs::Time;
 use crate::jobs::store::{Listener, News, Result};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -18,6 +18,7 @@ const KEPT_FOR: Duration = Duration::from_secs(60);
 
 pub(super) struct Crier {
     holder: i64,
+    clock: Clock,
     /// A gateway that is alone writes no news.
     has_company: AtomicBool,
     listener: OnceLock<Listener>,
@@ -31,6 +32,7 @@ impl Crier {
     pub fn new(folder: &Folder, holder: i64) -> Self {
         Self {
             holder,
+            clock: folder.clock,
             has_company: (!folder.seat.as_ref().is_some_and(|seat| seat.is_first)).into(),
             listener: OnceLock::new(),
             untold: Default::default(),
@@ -49,7 +51,7 @@ impl Crier {
         if self.has_company.load(SeqCst) {
             db.change(
                 "INSERT INTO news (holder, message, expires) VALUES (?, ?, ?)",
-                params![self.holder, news.to_message(), Time::now().plus(KEPT_FOR).0],
+                params![self.holder, news.to_message(), self.clock.after(KEPT_FOR)],
             )?;
         }
         Ok(())

@@ -2,16 +2,17 @@
 
 use rusqlite::{Connection, Result};
 
+use super::clock::Clock;
 use super::life;
 use super::rows::Cached;
-use crate::jobs::Time;
 
 /// How many jobs and keys expire in one transaction, which others are waiting behind.
 const AT_ONCE: i64 = 500;
 
 /// Gives the files to remove, and whether there may be more to sweep.
-pub(super) fn sweep(db: &Connection) -> Result<(Vec<String>, bool)> {
-    let now = Time::now().0;
+pub(super) fn sweep(db: &Connection, clock: Clock) -> Result<(Vec<String>, bool)> {
+    clock.save(db)?;
+    let now = clock.now();
     db.change("DELETE FROM news WHERE expires <= ?", [now])?;
     let sql = "DELETE FROM idempotency_keys
                WHERE name IN (SELECT name FROM idempotency_keys WHERE expires <= ? LIMIT ?)";

@@ -59,6 +59,11 @@ impl Export {
         rows::body(&self.db, &self.folder, id, kind)
     }
 
+    /// A reading of the store's own clock.
+    pub fn now(&self) -> i64 {
+        self.folder.clock.now()
+    }
+
     /// The highest number that each caller has had.
     pub fn last_numbers(&self) -> rusqlite::Result<Vec<(String, i64)>> {
         let sql = "SELECT caller, last_number FROM callers WHERE last_number > 0";

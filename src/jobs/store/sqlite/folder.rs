@@ -9,13 +9,33 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
+use super::clock::Clock;
 use super::holders::Seat;
 use super::lane::connect;
 use super::reserve::Reserve;
 use crate::spool::Seal;
 
 /// Each takes the database from the version of its index to the next. A released one never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("schema_1.sql"), include_str!("schema_2.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("schema_1.sql"),
+    include_str!("schema_2.sql"),
+    include_str!("schema_3.sql"),
+];
+
+/// The format that needs a column, its table, its name and its type. SQL cannot ask whether it is there already.
+const ADDED_COLUMNS: [(usize, &str, &str, &str); 6] = [
+    (2, "jobs", "memo", "BLOB"),
+    (3, "jobs", "since", "INTEGER"),
+    (3, "jobs", "is_promised", "INTEGER"),
+    (3, "idempotency_keys", "caller", "TEXT NOT NULL DEFAULT ''"),
+    (
+        3,
+        "idempotency_keys",
+        "is_free",
+        "INTEGER NOT NULL DEFAULT 0",
+    ),
+    (3, "events", "caller", "TEXT NOT NULL DEFAULT ''"),
+];
 
 pub(super) const DATABASE: &str = "jobs.sqlite";
 pub(super) const BODIES: &str = "bodies";
@@ -70,6 +90,7 @@ pub(super) struct Folder {
     /// The gateway's alone.
     pub reserve: Option<Arc<Reserve>>,
     pub seal: Seal,
+    pub clock: Clock,
     /// The news up to this row is from before the folder was opened.
     pub last_news: i64,
     /// The gateway's alone.
@@ -102,6 +123,7 @@ impl Folder {
             bodies,
             reserve: None,
             seal: read_key(path)?,
+            clock: Clock::resume(&connection)?,
             last_news: last_news(&connection)?,
             seat: None,
         };
@@ -112,6 +134,8 @@ impl Folder {
         if seat.is_first {
             folder.clear_leftovers(&connection)?;
         }
+        // Upkeep saves it too, and reports a disk that takes no write.
+        let _ = folder.clock.save(&connection);
         seat.share()?;
         folder.seat = Some(seat);
         folder.reserve = Some(Reserve::open(path.join(RESERVE)).into());
@@ -123,11 +147,13 @@ impl Folder {
         if !path.join(DATABASE).exists() {
             return Err(OpenError::Missing);
         }
-        match version(&connect(&path.join(DATABASE))?)? {
+        let connection = connect(&path.join(DATABASE))?;
+        match version(&connection)? {
             current if current == MIGRATIONS.len() => Ok(Self {
                 bodies: path.join(BODIES),
                 reserve: None,
                 seal: read_key(path)?,
+                clock: Clock::resume(&connection)?,
                 last_news: 0,
                 seat: None,
             }),
@@ -149,7 +175,7 @@ impl Folder {
             }
         }
         let _ = connection.execute_batch(
-            "WITH used AS (SELECT terms FROM jobs WHERE finished IS NULL UNION SELECT terms FROM jobs WHERE status = 'unknown')
+            "WITH used AS (SELECT DISTINCT terms FROM bodies JOIN jobs ON seq = job WHERE kind = 'input')
              DELETE FROM documents WHERE digest NOT IN used AND digest NOT IN (SELECT needs FROM documents WHERE digest IN used AND needs IS NOT NULL)",
         );
         Ok(())
@@ -172,8 +198,11 @@ fn migrate(connection: &mut Connection) -> Result<(), OpenError> {
     connection.pragma_update(None, "journal_mode", "WAL")?;
     let transaction = connection.transaction()?;
     for (version, migration) in (found..).zip(missing) {
-        if version == 1 && !transaction.column_exists(None, "jobs", "memo")? {
-            transaction.execute_batch("ALTER TABLE jobs ADD COLUMN memo BLOB")?;
+        for (format, table, column, kind) in ADDED_COLUMNS {
+            if format == version + 1 && !transaction.column_exists(None, table, column)? {
+                transaction
+                    .execute_batch(&format!("ALTER TABLE {table} ADD COLUMN {column} {kind}"))?;
+            }
         }
         transaction.execute_batch(migration)?;
     }

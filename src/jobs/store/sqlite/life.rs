@@ -1,31 +1,41 @@
 //! The statements that take a job through its life.
 
-use rusqlite::{Connection, Result, params};
+use std::time::Duration;
 
-use super::rows::{self, AFTER_JOB, Cached, INPUT, OUTPUT, job_columns};
+use rusqlite::{Connection, Result, Row, params};
+
+use super::clock::Clock;
+use super::rows::{self, AFTER_JOB, Cached, INPUT, OUTPUT, REPLY, job_columns};
+use super::usage;
 use crate::jobs::ending::Reusable;
 use crate::jobs::store::record::{self, to_json};
-use crate::jobs::store::{Lease, MIN_KEY_LIFE, Reuse, Settlement, Submission, Submitted, Work};
+use crate::jobs::store::{
+    Lease, MIN_KEY_LIFE, Reuse, Settlement, Submission, Submitted, Work, millis,
+};
 use crate::jobs::{Ending, Job, Status, Time, notify};
 use crate::spool::Digest;
 
 /// What the submission's key, or else the cache, has to say to it.
-pub(super) fn earlier(db: &Connection, submission: &Submission) -> Result<Option<Submitted>> {
+pub(super) fn earlier(
+    db: &Connection,
+    clock: Clock,
+    submission: &Submission,
+) -> Result<Option<Submitted>> {
     let job = &submission.job;
     let key = match (submission.key, submission.reuse) {
         (Some(key), _) => key,
-        (None, Some(reuse)) => return Ok(reusable(db, job, reuse)?.map(Submitted::Reused)),
+        (None, Some(reuse)) => return Ok(reusable(db, clock, job, reuse)?.map(Submitted::Reused)),
         (None, None) => return Ok(None),
     };
-    let sql = "SELECT input, job FROM idempotency_keys WHERE name = ? AND (expires IS NULL OR expires > ?)";
-    let found = db.first(sql, params![key.name.0, job.created.0], |row| {
+    let sql = "SELECT input, job FROM idempotency_keys WHERE name = ? AND NOT is_free AND (expires IS NULL OR expires > ?)";
+    let found = db.first(sql, params![key.name.0, clock.now()], |row| {
         Ok((Digest(row.get(0)?), row.get::<_, String>(1)?))
     })?;
     Ok(match found {
         Some((input, _)) if input != key.input && !key.older_inputs.contains(&input) => {
             Some(Submitted::Conflict)
         }
-        Some((_, id)) => Some(get(db, &id)?.map_or(Submitted::Gone, Submitted::Repeated)),
+        Some((_, id)) => Some(get(db, clock, &id)?.map_or(Submitted::Gone, Submitted::Repeated)),
         None => None,
     })
 }
@@ -48,8 +58,8 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
     if unfinished.unwrap_or(0) as u64 >= quotas.unfinished_per_caller {
         return Ok(Submitted::TooManyJobs);
     }
-    if stored_bytes(db)?.saturating_add(input.body.size) > quotas.bytes {
-        return Ok(Submitted::TooManyBytes);
+    if let Err(full) = quotas.check(usage::of(db, &job.caller, *quotas)?, input.body.size) {
+        return Ok(Submitted::NoRoom(full));
     }
 
     // Each caller counts its own jobs, and an open one has a random number, so that a number says nothing of others' work.
@@ -83,7 +93,7 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
             to_json(&job.access.as_ref().map_or(&[][..], |access| &access.scopes)),
             job.request_id,
             job.created.0,
-            Time(0).plus(submission.keep).0,
+            millis(submission.keep),
             submission.terms.0,
             key.map(|key| key.name.0),
             reuse.map(|reuse| reuse.key.0),
@@ -95,8 +105,9 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
     rows::insert_body(db, db.last_insert_rowid(), INPUT, &input.head, &input.body)?;
     if let Some(key) = key {
         db.change(
-            "INSERT INTO idempotency_keys VALUES (?1, ?2, ?3, NULL) ON CONFLICT DO UPDATE SET input = ?2, job = ?3, expires = NULL",
-            params![key.name.0, key.input.0, job.id],
+            "INSERT INTO idempotency_keys (name, input, job, caller) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT DO UPDATE SET input = ?2, job = ?3, expires = NULL, is_free = 0",
+            params![key.name.0, key.input.0, job.id, job.caller],
         )?;
     }
     Ok(Submitted::New(
@@ -112,10 +123,10 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
 }
 
 /// Two queries, so that neither reads the many jobs that are kept and are too old to reuse.
-fn reusable(db: &Connection, job: &Job, reuse: Reuse) -> Result<Option<Job>> {
+fn reusable(db: &Connection, clock: Clock, job: &Job, reuse: Reuse) -> Result<Option<Job>> {
     let ended = concat!(
-        "SELECT ", job_columns!(), " FROM jobs WHERE cache_key = ? AND finished > ? AND expires > ? AND (caller = ? OR is_shareable)
-         ORDER BY finished DESC LIMIT 1"
+        "SELECT ", job_columns!(), " FROM jobs WHERE cache_key = ? AND finished IS NOT NULL AND since > ?2 - ?3 AND expires > ?2
+         AND (caller = ?4 OR is_shareable) ORDER BY since DESC LIMIT 1"
     );
     let under_way = concat!(
         "SELECT ",
@@ -123,45 +134,43 @@ fn reusable(db: &Connection, job: &Job, reuse: Reuse) -> Result<Option<Job>> {
         " FROM jobs INDEXED BY jobs_by_cache_key
          WHERE cache_key = ? AND finished IS NULL AND caller = ? AND NOT cancel_requested LIMIT 1"
     );
+    let read = |row: &Row| rows::job(row, clock);
     match db.first(
         ended,
-        params![reuse.key.0, reuse.since.0, job.created.0, job.caller],
-        rows::job,
+        params![reuse.key.0, clock.now(), reuse.ttl.map(millis), job.caller],
+        read,
     )? {
-        None => db.first(under_way, params![reuse.key.0, job.caller], rows::job),
+        None => db.first(under_way, params![reuse.key.0, job.caller], read),
         found => Ok(found),
     }
 }
 
-pub(super) fn get(db: &Connection, id: &str) -> Result<Option<Job>> {
+pub(super) fn get(db: &Connection, clock: Clock, id: &str) -> Result<Option<Job>> {
     Ok(db
         .first(
             concat!("SELECT ", job_columns!(), " FROM jobs WHERE id = ?"),
             [id],
-            rows::job,
+            |row| rows::job(row, clock),
         )?
         .filter(|job| !job.has_expired()))
 }
 
 /// The job and its row, if it has ended.
-pub(super) fn finished(db: &Connection, id: &str) -> Result<Option<(Job, i64)>> {
+pub(super) fn finished(db: &Connection, clock: Clock, id: &str) -> Result<Option<(Job, i64)>> {
     let sql = concat!(
         "SELECT ",
         job_columns!(),
         ", seq FROM jobs WHERE id = ? AND finished IS NOT NULL"
     );
-    db.first(sql, [id], |row| Ok((rows::job(row)?, row.get(AFTER_JOB)?)))
-}
-
-pub(super) fn stored_bytes(db: &Connection) -> Result<u64> {
-    Ok(db
-        .first("SELECT bytes FROM totals", [], |row| row.get::<_, i64>(0))?
-        .unwrap_or(0) as u64)
+    db.first(sql, [id], |row| {
+        Ok((rows::job(row, clock)?, row.get(AFTER_JOB)?))
+    })
 }
 
 /// Takes the jobs that none of the `living` holds.
 pub(super) fn adopt(
     db: &Connection,
+    clock: Clock,
     holder: i64,
     living: &[i64],
     limit: usize,
@@ -176,7 +185,7 @@ pub(super) fn adopt(
         sql,
         params![holder, limit as i64, to_json(&living)],
         |row| {
-            let job = rows::job(row)?;
+            let job = rows::job(row, clock)?;
             let lease = Lease {
                 id: job.id.clone(),
                 fence: row.get(AFTER_JOB + 1)?,
@@ -204,110 +213,144 @@ pub(super) fn held(db: &Connection, lease: &Lease) -> Result<Option<(i64, bool)>
     })
 }
 
-pub(super) fn start(db: &Connection, seq: i64) -> Result<Job> {
+pub(super) fn start(db: &Connection, clock: Clock, seq: i64) -> Result<Job> {
     let sql = concat!(
-        "UPDATE jobs SET status = 'running', started = ? WHERE seq = ? RETURNING ",
+        "UPDATE jobs SET status = 'running', started = ?, since = ? WHERE seq = ? RETURNING ",
         job_columns!()
     );
-    db.first(sql, [Time::now().0, seq], rows::job)?
-        .ok_or(rusqlite::Error::QueryReturnedNoRows)
+    db.first(sql, [Time::now().0, clock.now(), seq], |row| {
+        rows::job(row, clock)
+    })?
+    .ok_or(rusqlite::Error::QueryReturnedNoRows)
+}
+
+/// Returns the job if its status has changed.
+pub(super) fn requeue(
+    db: &Connection,
+    clock: Clock,
+    seq: i64,
+    waited: Option<Duration>,
+) -> Result<Option<Job>> {
+    let sql = "UPDATE jobs SET since = ? - ? WHERE seq = ?";
+    db.change(sql, params![clock.now(), waited.map(millis), seq])?;
+    let sql = concat!(
+        "UPDATE jobs SET status = 'queued', started = NULL WHERE seq = ? AND status = 'running' RETURNING ",
+        job_columns!()
+    );
+    db.first(sql, [seq], |row| rows::job(row, clock))
 }
 
 /// Returns the job, and the files that can go.
-pub(super) fn end(db: &Connection, seq: i64, ending: &Ending) -> Result<(Job, Vec<String>)> {
+pub(super) fn end(
+    db: &Connection,
+    clock: Clock,
+    seq: i64,
+    ending: &Ending,
+) -> Result<(Job, Vec<String>)> {
     let sql = concat!(
-        "UPDATE jobs SET status = ?2, finished = ?3, expires = ?3 + keep, error = ?4, holder = NULL,
-         cache_key = iif(?5, cache_key, NULL), is_shareable = ?6 WHERE seq = ?1 RETURNING ", job_columns!(), ", idempotency_key, notifies"
+        "UPDATE jobs SET status = ?2, finished = ?3, since = ?7, expires = iif(?2 = 'unknown', NULL, ?7 + keep), error = ?4, holder = NULL,
+         cache_key = iif(?5, cache_key, NULL), is_shareable = ?6 WHERE seq = ?1 RETURNING ", job_columns!(), ", notifies"
     );
-    let (now, reusable) = (Time::now(), ending.reusable);
+    let (now, reusable) = (clock.now(), ending.reusable);
     let values = params![
         seq,
         ending.status.name(),
-        now.0,
+        Time::now().0,
         ending.error.as_ref().map(to_json),
         reusable > Reusable::No,
-        reusable == Reusable::ByAll
+        reusable == Reusable::ByAll,
+        now
     ];
     let ended = db.first(sql, values, |row| {
-        Ok((
-            rows::job(row)?,
-            row.get::<_, Option<[u8; 32]>>(AFTER_JOB)?,
-            row.get(AFTER_JOB + 1)?,
-        ))
+        Ok((rows::job(row, clock)?, row.get(AFTER_JOB)?))
     })?;
-    let (job, key, notifies): (Job, _, bool) = ended.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+    let (job, notifies): (Job, bool) = ended.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
 
-    // An operator may yet send an unknown job again, so that one keeps its input.
-    let files = rows::delete_bodies(
-        db,
-        seq,
-        if ending.status == Status::Unknown {
-            &[OUTPUT]
-        } else {
-            &[INPUT, OUTPUT]
-        },
-    )?;
-    rows::insert_body(
-        db,
-        seq,
-        OUTPUT,
-        &record::answer_head(&ending.answer),
-        &ending.answer.body,
-    )?;
-    if let Some(key) = key {
-        let expires = if ending.frees_key() {
-            now
-        } else {
-            now.plus(MIN_KEY_LIFE).max(job.expires.unwrap_or(now))
-        };
-        db.change(
-            "UPDATE idempotency_keys SET expires = ? WHERE name = ? AND job = ?",
-            params![expires.0, key, job.id],
-        )?;
+    let files = match ending.keeps_input {
+        true => rows::delete_bodies(db, seq, &[OUTPUT, REPLY])?,
+        false => rows::delete_bodies(db, seq, &[INPUT, OUTPUT, REPLY])?,
+    };
+    for (kind, answer) in [
+        (OUTPUT, Some(&ending.answer)),
+        (REPLY, ending.raw_reply.as_ref()),
+    ] {
+        if let Some(answer) = answer {
+            rows::insert_body(db, seq, kind, &record::answer_head(answer), &answer.body)?;
+        }
     }
+    // It lasts as long as the job at least, which has no end while that is unknown.
+    db.change(
+        "UPDATE idempotency_keys SET is_free = ?2, expires = iif(?4 IS NULL, 0, max(?3 + ?4, jobs.expires))
+         FROM jobs WHERE seq = ?1 AND name = idempotency_key AND job = id",
+        params![seq, ending.frees_key(), now, ending.keeps_key().then_some(millis(MIN_KEY_LIFE))],
+    )?;
     if notifies {
         let (id, payload) = (notify::event_id(), notify::payload(&job));
         db.change(
-            "INSERT INTO events (id, api, operation, payload, due) VALUES (?, ?, ?, ?, ?)",
-            params![id, job.api, job.operation, payload, now.0],
+            "INSERT INTO events (id, api, operation, payload, due, caller) VALUES (?, ?, ?, ?, ?, ?)",
+            params![id, job.api, job.operation, payload, now, job.caller],
         )?;
     }
     Ok((job, files))
 }
 
-/// `None` if the job is not `unknown`; otherwise the job, and the files that can go.
+/// `None` if the job cannot be settled so; otherwise the job, and the files that can go.
 pub(super) fn settle(
     db: &Connection,
+    clock: Clock,
     id: &str,
     settlement: &Settlement,
 ) -> Result<Option<(Job, Vec<String>)>> {
-    let Some(seq) = db.first(
-        "SELECT seq FROM jobs WHERE id = ? AND status = 'unknown'",
-        [id],
-        |row| row.get(0),
-    )?
-    else {
+    let Some((job, seq)) = finished(db, clock, id)?.filter(|(job, _)| !job.has_expired()) else {
         return Ok(None);
     };
-    if let Settlement::End(ending) = settlement {
-        return end(db, seq, ending).map(Some);
+    match settlement {
+        Settlement::End(ending) if job.status == Status::Unknown => {
+            end(db, clock, seq, ending).map(Some)
+        }
+        Settlement::End(_) => Ok(None),
+        Settlement::Retry => retry(db, clock, seq),
     }
-    db.change(
+}
+
+/// `None` if the job has not kept its input, or if its key has made another job since.
+fn retry(db: &Connection, clock: Clock, seq: i64) -> Result<Option<(Job, Vec<String>)>> {
+    let sql = concat!(
         "UPDATE jobs SET status = iif(batch IS NULL, 'queued', 'running'), started = iif(batch IS NULL, NULL, ?2),
-         finished = NULL, expires = NULL, error = NULL, cancel_requested = 0 WHERE seq = ?1",
-        [seq, Time::now().0],
+         since = iif(batch IS NULL, NULL, ?3), finished = NULL, expires = NULL, error = NULL, cancel_requested = 0, is_promised = 1
+         WHERE seq = ?1 AND EXISTS (SELECT 1 FROM bodies WHERE job = ?1 AND kind = 'input')
+         AND (idempotency_key IS NULL OR status = 'unknown'
+              OR EXISTS (SELECT 1 FROM idempotency_keys WHERE name = idempotency_key AND job = id))
+         RETURNING ", job_columns!()
+    );
+    let values = [seq, Time::now().0, clock.now()];
+    let Some(job) = db.first(sql, values, |row| rows::job(row, clock))? else {
+        return Ok(None);
+    };
+    db.change(
+        "UPDATE idempotency_keys SET expires = NULL, is_free = 0 FROM jobs WHERE seq = ? AND name = idempotency_key AND job = id",
+        [seq],
     )?;
-    db.change("UPDATE idempotency_keys SET expires = NULL WHERE name = (SELECT idempotency_key FROM jobs WHERE seq = ?) AND job = ?", params![seq, id])?;
-    let files = rows::delete_bodies(db, seq, &[OUTPUT])?;
-    Ok(get(db, id)?.map(|job| (job, files)))
+    Ok(Some((job, rows::delete_bodies(db, seq, &[OUTPUT, REPLY])?)))
+}
+
+/// Deletes a job before its time, and returns the files that can go.
+pub(super) fn forget(db: &Connection, clock: Clock, seq: i64) -> Result<Vec<String>> {
+    // The key of an unknown job has no end yet.
+    db.change(
+        "UPDATE idempotency_keys SET expires = ?2 + max(?3, keep)
+         FROM jobs WHERE seq = ?1 AND status = 'unknown' AND name = idempotency_key AND job = id",
+        [seq, clock.now(), millis(MIN_KEY_LIFE)],
+    )?;
+    delete(db, &[seq])
 }
 
 /// Returns the files that can go.
 pub(super) fn delete(db: &Connection, jobs: &[i64]) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for seq in jobs {
+        files.extend(rows::delete_bodies(db, *seq, &[INPUT, OUTPUT, REPLY])?);
         db.change("DELETE FROM jobs WHERE seq = ?", [seq])?;
-        files.extend(rows::delete_bodies(db, *seq, &[INPUT, OUTPUT])?);
     }
     Ok(files)
 }

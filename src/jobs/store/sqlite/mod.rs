@@ -1,6 +1,8 @@
 //! The embedded store: SQLite in the data folder, with large bodies in files beside it.
 
+mod clock;
 mod crier;
+mod events;
 mod expiry;
 mod export;
 mod folder;
@@ -10,26 +12,29 @@ mod life;
 mod overview;
 mod reserve;
 mod rows;
+mod usage;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use rusqlite::{Connection, params};
 
 use self::crier::Crier;
-pub use self::export::Export;
+pub use self::export::{Export, Record};
 pub use self::folder::OpenError;
 use self::folder::{DATABASE, Folder};
 use self::holders::Seat;
 use self::lane::Lane;
 use self::reserve::Purpose;
-use self::rows::{Cached, INPUT, OUTPUT};
+use self::rows::{Cached, INPUT, OUTPUT, REPLY};
 use super::record;
 use super::{
-    Census, Document, Ended, Event, Filter, Input, Lease, Listener, News, Result, Settlement,
-    Store, StoreError, Submission, Submitted, Work,
+    Census, Document, Ended, Event, Filter, Input, Lease, Listener, News, Quotas, Result,
+    Settlement, Source, Store, StoreError, Submission, Submitted, Usage, Work,
 };
+use crate::call::Answer;
 use crate::jobs::{Ending, Job, Time};
 use crate::spool::{Body, Digest, Place};
 
@@ -99,6 +104,18 @@ fn bytes_in_row(body: &Body) -> usize {
     body.in_memory().map_or(0, |bytes| bytes.len())
 }
 
+fn answer(
+    db: &Connection,
+    folder: &Folder,
+    id: &str,
+    kind: &str,
+) -> rusqlite::Result<Option<Answer>> {
+    let read = |(head, body): (Vec<u8>, Body)| {
+        record::answer(&head, body).ok_or_else(|| rows::damaged("a job's output"))
+    };
+    rows::body(db, folder, id, kind)?.map(read).transpose()
+}
+
 fn take_over(body: &Body) {
     if let Place::File(file) = &body.place {
         file.keep();
@@ -132,8 +149,8 @@ impl Store for Sqlite {
                 + submission.memo.as_ref().map_or(0, Vec::len)
                 + bytes_in_row(&body),
         );
-        let crier = self.crier.clone();
-        let submit = move |db: &Connection| match life::earlier(db, &submission)? {
+        let (crier, clock) = (self.crier.clone(), self.folder.clock);
+        let submit = move |db: &Connection| match life::earlier(db, clock, &submission)? {
             None if reserve.as_ref().is_none_or(|reserve| reserve.is_whole()) => {
                 let submitted = life::add(db, holder, &submission)?;
                 if let Submitted::New(job, _) = &submitted {
@@ -162,7 +179,7 @@ impl Store for Sqlite {
         let adopt = move |db: &Connection| {
             let seat = folder.seat.as_ref();
             match seat.map_or(Ok(vec![holder]), Seat::living) {
-                Ok(living) => life::adopt(db, holder, &living, limit).map(Ok),
+                Ok(living) => life::adopt(db, folder.clock, holder, &living, limit).map(Ok),
                 Err(error) => Ok(Err(error)),
             }
         };
@@ -231,16 +248,33 @@ impl Store for Sqlite {
     }
 
     async fn start(&self, lease: &Lease) -> Result<Option<Time>> {
-        let crier = self.crier.clone();
+        let (crier, clock) = (self.crier.clone(), self.folder.clock);
         self.under(lease, 0, move |db, seq, is_cancelled| {
             if is_cancelled {
                 return Ok(None);
             }
-            let job = life::start(db, seq)?;
+            let job = life::start(db, clock, seq)?;
             crier.record(db, News::Changed(job.clone()))?;
             Ok(job.started)
         })
         .await
+    }
+
+    async fn requeue(&self, lease: &Lease, waited: Option<Duration>) -> Result<()> {
+        let (crier, clock) = (self.crier.clone(), self.folder.clock);
+        self.under(lease, 0, move |db, seq, _| {
+            let changed = life::requeue(db, clock, seq, waited)?;
+            changed.map_or(Ok(()), |job| crier.record(db, News::Changed(job)))
+        })
+        .await
+    }
+
+    async fn promise(&self, id: &str, is_promised: bool) -> Result<bool> {
+        let id = id.to_owned();
+        let sql = "UPDATE jobs SET is_promised = coalesce(is_promised, ?) WHERE id = ? RETURNING is_promised";
+        let decide =
+            move |db: &Connection| db.first(sql, params![is_promised, id], |row| row.get(0));
+        Ok(self.writes.run(decide).await?.unwrap_or(is_promised))
     }
 
     async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()> {
@@ -256,22 +290,25 @@ impl Store for Sqlite {
     }
 
     async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job> {
-        let (body, crier) = (ending.answer.body.clone(), self.crier.clone());
+        let (crier, clock) = (self.crier.clone(), self.folder.clock);
+        let answers = ending.raw_reply.iter().chain([&ending.answer]);
+        let bodies = Vec::from_iter(answers.map(|answer| answer.body.clone()));
+        let bytes = bodies.iter().map(bytes_in_row).sum();
         let (job, files) = self
-            .under(lease, bytes_in_row(&body), move |db, seq, _| {
-                let (job, files) = life::end(db, seq, &ending)?;
+            .under(lease, bytes, move |db, seq, _| {
+                let (job, files) = life::end(db, clock, seq, &ending)?;
                 crier.record(db, News::Changed(job.clone()))?;
                 Ok((job, files))
             })
             .await?;
-        take_over(&body);
+        bodies.iter().for_each(take_over);
         self.remove_files(files).await;
         Ok(job)
     }
 
     async fn get(&self, id: &str) -> Result<Option<Job>> {
-        let id = id.to_owned();
-        self.reads.run(move |db| life::get(db, &id)).await
+        let (id, clock) = (id.to_owned(), self.folder.clock);
+        self.reads.run(move |db| life::get(db, clock, &id)).await
     }
 
     async fn batch(&self, id: &str) -> Result<Option<String>> {
@@ -286,24 +323,28 @@ impl Store for Sqlite {
 
     async fn ended(&self, id: &str) -> Result<Option<Ended>> {
         let (folder, id) = (self.folder.clone(), id.to_owned());
+        let read = move |db: &Connection| {
+            let found = life::get(db, folder.clock, &id)?.zip(answer(db, &folder, &id, OUTPUT)?);
+            Ok(found.map(|(job, answer)| Ended {
+                job,
+                answer: Arc::new(answer),
+            }))
+        };
+        self.reads.run(read).await
+    }
+
+    async fn raw_reply(&self, id: &str) -> Result<Option<Answer>> {
+        let (folder, id) = (self.folder.clone(), id.to_owned());
         self.reads
-            .run(move |db| {
-                let Some((job, (head, body))) =
-                    life::get(db, &id)?.zip(rows::body(db, &folder, &id, OUTPUT)?)
-                else {
-                    return Ok(None);
-                };
-                let answer = record::answer(&head, body);
-                Ok(Some(Ended {
-                    job,
-                    answer: Arc::new(answer.ok_or_else(|| rows::damaged("a job's output"))?),
-                }))
-            })
+            .run(move |db| answer(db, &folder, &id, REPLY))
             .await
     }
 
     async fn list(&self, filter: Filter) -> Result<Vec<Job>> {
-        self.reads.run(move |db| overview::list(db, &filter)).await
+        let clock = self.folder.clock;
+        self.reads
+            .run(move |db| overview::list(db, clock, &filter))
+            .await
     }
 
     async fn request_cancel(&self, id: &str) -> Result<bool> {
@@ -319,23 +360,25 @@ impl Store for Sqlite {
     async fn forget(&self, id: &str) -> Result<()> {
         // Another process may just have ended or settled it, which is to be told first.
         self.catch_up().await?;
-        let (id, crier) = (id.to_owned(), self.crier.clone());
+        let (id, crier, clock) = (id.to_owned(), self.crier.clone(), self.folder.clock);
         let files = self.writes.run_to(Purpose::Free, 0, move |db| {
-            let Some((job, seq)) = life::finished(db, &id)? else {
+            let Some((job, seq)) = life::finished(db, clock, &id)? else {
                 return Ok(Vec::new());
             };
             crier.record(db, News::Forgotten(job))?;
-            life::delete(db, &[seq])
+            life::forget(db, clock, seq)
         });
         self.remove_files(files.await?).await;
         Ok(())
     }
 
     async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool> {
-        let (id, crier) = (id.to_owned(), self.crier.clone());
+        let (id, crier, clock) = (id.to_owned(), self.crier.clone(), self.folder.clock);
         let settled = self.writes.run(move |db| {
             let record = |(job, files)| crier.record(db, News::Changed(job)).map(|()| files);
-            life::settle(db, &id, &settlement)?.map(record).transpose()
+            life::settle(db, clock, &id, &settlement)?
+                .map(record)
+                .transpose()
         });
         let Some(files) = settled.await? else {
             return Ok(false);
@@ -345,39 +388,41 @@ impl Store for Sqlite {
     }
 
     async fn expire(&self) -> Result<bool> {
-        let (files, has_more) = self.writes.run_to(Purpose::Free, 0, expiry::sweep).await?;
+        let clock = self.folder.clock;
+        let sweep = move |db: &Connection| expiry::sweep(db, clock);
+        let (files, has_more) = self.writes.run_to(Purpose::Free, 0, sweep).await?;
         self.remove_files(files).await;
         Ok(has_more)
     }
 
-    async fn take_events(&self, limit: usize, retry_at: Time) -> Result<Vec<Event>> {
-        let sql = "UPDATE events SET due = ?1, attempts = attempts + 1 WHERE id IN (SELECT id FROM events WHERE due <= ?2 ORDER BY due LIMIT ?3)
-                   RETURNING id, api, operation, payload, attempts";
-        let event = |row: &rusqlite::Row| {
-            Ok(Event {
-                id: row.get(0)?,
-                api: row.get(1)?,
-                operation: row.get(2)?,
-                payload: row.get(3)?,
-                attempts: row.get::<_, u32>(4)? as usize,
-            })
-        };
+    async fn event_sources(&self) -> Result<Vec<Source>> {
+        let clock = self.folder.clock;
+        self.reads.run(move |db| events::sources(db, clock)).await
+    }
+
+    async fn take_events(
+        &self,
+        source: &Source,
+        limit: usize,
+        retry_after: Duration,
+    ) -> Result<Vec<Event>> {
+        let (source, clock) = (source.clone(), self.folder.clock);
+        let take = move |db: &Connection| events::take(db, clock, &source, limit, retry_after);
+        self.writes.run(take).await
+    }
+
+    async fn reschedule_event(&self, id: &str, pause: Option<Duration>) -> Result<()> {
+        let (id, due) = (id.to_owned(), pause.map(|it| self.folder.clock.after(it)));
         self.writes
-            .run(move |db| db.all(sql, [retry_at.0, Time::now().0, limit as i64], event))
+            .run(move |db| events::reschedule(db, &id, due))
             .await
     }
 
-    async fn reschedule_event(&self, id: &str, due: Option<Time>) -> Result<()> {
-        let id = id.to_owned();
-        let write = move |db: &Connection| match due {
-            Some(due) => db.change("UPDATE events SET due = ? WHERE id = ?", params![due.0, id]),
-            None => db.change("DELETE FROM events WHERE id = ?", [&id]),
-        };
-        self.writes.run(write).await.map(drop)
-    }
-
-    async fn stored_bytes(&self) -> Result<u64> {
-        self.reads.run(life::stored_bytes).await
+    async fn usage(&self, caller: &str, quotas: Quotas) -> Result<Usage> {
+        let caller = caller.to_owned();
+        self.reads
+            .run(move |db| usage::of(db, &caller, quotas))
+            .await
     }
 
     async fn census(&self) -> Result<Census> {

@@ -2,8 +2,9 @@
 
 use rusqlite::{Connection, Result, Row, params};
 
-use super::life;
+use super::clock::Clock;
 use super::rows::{self, Cached, job_columns};
+use super::usage;
 use crate::jobs::store::record::to_json;
 use crate::jobs::store::{Census, Filter, Group};
 use crate::jobs::{Job, Time};
@@ -21,12 +22,14 @@ macro_rules! jobs_where {
     };
 }
 
-pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Job>> {
+pub(super) fn list(db: &Connection, clock: Clock, filter: &Filter) -> Result<Vec<Job>> {
     let status = filter.status.map(|status| status.name());
-    let (now, limit) = (Time::now().0, filter.limit.try_into().unwrap_or(i64::MAX));
+    let (now, limit) = (clock.now(), filter.limit.try_into().unwrap_or(i64::MAX));
     let Some(owner) = &filter.owner else {
         let sql = jobs_where!("ORDER BY seq DESC");
-        return db.all(sql, params![status, filter.api, now, limit], rows::job);
+        return db.all(sql, params![status, filter.api, now, limit], |row| {
+            rows::job(row, clock)
+        });
     };
     let sql = jobs_where!(
         "AND caller = ?5 AND number < ?6
@@ -45,7 +48,7 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Job>> {
         to_json(&owner.audiences),
         to_json(&owner.scopes)
     ];
-    db.all(sql, values, rows::job)
+    db.all(sql, values, |row| rows::job(row, clock))
 }
 
 pub(super) fn census(db: &Connection) -> Result<Census> {
@@ -66,7 +69,7 @@ pub(super) fn census(db: &Connection) -> Result<Census> {
     let events: Option<i64> = db.first("SELECT count(*) FROM events", [], |row| row.get(0))?;
     Ok(Census {
         groups: db.all(sql, [], group)?,
-        bytes: life::stored_bytes(db)?,
+        bytes: usage::total(db)?,
         events: events.unwrap_or(0) as u64,
     })
 }

@@ -6,12 +6,14 @@ use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
 use serde::Deserialize;
 
+use super::clock::Clock;
 use super::folder::Folder;
 use crate::jobs::{Access, Job, Status, Time};
 use crate::spool::{Body, Digest, Place, SpoolFile};
 
 pub(super) const INPUT: &str = "input";
 pub(super) const OUTPUT: &str = "output";
+pub(super) const REPLY: &str = "reply";
 
 /// Every statement is prepared once for each connection.
 pub(super) trait Cached {
@@ -61,14 +63,18 @@ impl Cached for Connection {
 /// The columns that [`job`] reads, which a query lists first.
 macro_rules! job_columns {
     () => {
-        "id, number, api, operation, status, created, started, finished, error, expires, caller, audience, scopes, request_id"
+        "id, number, api, operation, status, created, started, finished, error, expires, caller, audience, scopes, request_id, since"
     };
 }
 pub(super) use job_columns;
 /// The index of the first column after those.
-pub(super) const AFTER_JOB: usize = 14;
+pub(super) const AFTER_JOB: usize = 15;
 
-pub(super) fn job(row: &Row) -> Result<Job> {
+pub(super) fn job(row: &Row, clock: Clock) -> Result<Job> {
+    let instant = |column| {
+        let reading = row.get::<_, Option<i64>>(column)?;
+        Ok::<_, rusqlite::Error>(reading.and_then(|reading| clock.instant(reading)))
+    };
     let time = |column| Ok::<_, rusqlite::Error>(row.get::<_, Option<i64>>(column)?.map(Time));
     let access = |audience| {
         Ok::<_, rusqlite::Error>(Access {
@@ -90,7 +96,8 @@ pub(super) fn job(row: &Row) -> Result<Job> {
             .as_bytes_or_null()?
             .map(from_json)
             .transpose()?,
-        expires: time(9)?,
+        expires: instant(9)?,
+        since: instant(14)?,
         caller: row.get(10)?,
         access: row.get::<_, Option<String>>(11)?.map(access).transpose()?,
         request_id: row.get(13)?,

@@ -1,6 +1,6 @@
 """Has a build of Foregate write a store with jobs in every state, and packs it for formats/mod.rs.
 
-    FOREGATE_BIN=path/to/foregate python3 make.py NAME [--logins]
+    FOREGATE_BIN=path/to/foregate python3 make.py NAME [--logins | --store URL]
 
 Run it once for each format, with a build of that time, and never again for that name.
 
@@ -8,6 +8,7 @@ Run it once for each format, with a build of that time, and never again for that
 |---|---|
 | 1 | Commit 473c50c, the first that had a store |
 | 2 | The commit that added schema_2.sql, with --logins: the built-in issuer's files, and a consent |
+| postgres_1 | Release 0.1.0, with --store and the URL of an empty database. `store.sql` is a dump of it |
 
 The archive has the data folder as a SIGKILL left it, less its reserve, and `jobs.json`: what was sent for each
 job, and what its caller then saw. Its keys guard nothing else.
@@ -36,6 +37,7 @@ from binary import BINARY, Gateway  # noqa: E402
 
 SECRET = "a secret for tests, longer than the 32 bytes that are asked for"
 ENVELOPE = '<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body>{}</s:Body></s:Envelope>'
+SCHEMA = "the_dumped_schema"
 LARGE = "0123456789" * 30_000
 # A job's name, its path, its body, and the status that it is left in. Each has its name as its key.
 JOBS = [
@@ -129,6 +131,12 @@ def add_logins(folder, env):
     assert login.returncode == 0
 
 
+def dump(store, file):
+    lines = subprocess.check_output(["pg_dump", "--no-owner", "--schema", SCHEMA, store], text=True).splitlines(True)
+    # Older versions of psql do not know these.
+    file.write_text("".join(line for line in lines if not line.startswith(("\\restrict", "\\unrestrict"))))
+
+
 def main():
     backend = ThreadingHTTPServer(("127.0.0.1", 0), Backend)
     threading.Thread(target=backend.serve_forever, daemon=True).start()
@@ -139,12 +147,18 @@ def main():
         seen = {"backend": url}
         if has_logins:
             add_logins(folder, env)
+        store = sys.argv[sys.argv.index("--store") + 1] if "--store" in sys.argv else None
+        if store:
+            with (folder / "gateway.yaml").open("a") as settings:
+                settings.write(f"store: {{ url: '{store}', schema: {SCHEMA}, lease: 1s }}\n")
         with Gateway(folder, env=env) as gateway:
             seen["jobs"] = {job[0]: make_job(gateway, *job) for job in JOBS}
             if has_logins:
                 login = '{"username": "ops", "password": "the password"}'
                 seen["login"] = json.loads(call(gateway, "POST", "/auth/login", login)[1])
                 seen["keys"] = json.loads(call(gateway, "GET", "/auth/jwks")[1])
+        if store:
+            dump(store, folder / "data/store.sql")
         (folder / "data/reserve").unlink(missing_ok=True)
         (folder / "data/jobs.json").write_text(json.dumps(seen, indent=1))
         with tarfile.open(HERE / f"{sys.argv[1]}.tar.gz", "w:gz") as archive:

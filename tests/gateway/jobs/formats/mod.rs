@@ -1,4 +1,4 @@
-//! Data folders that earlier builds wrote open whole, in place and after a move. `make.py` made them.
+//! Stores that earlier builds wrote open whole, in place and after a move. `make.py` made them.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,7 +7,7 @@ use foregate::spool::Seal;
 use rusqlite::Connection;
 
 use super::*;
-use crate::harness::{Mock, Schema, until};
+use crate::harness::{Mock, STORE_KEY, Schema, until};
 
 const JSON: &str = "Content-Type: application/json";
 
@@ -57,6 +57,11 @@ fn unpack(format: &str, site: &Site, backend: &Mock) -> Value {
         text.replace(seen["backend"].as_str().unwrap(), &backend.url())
     };
 
+    let seal = Seal::read(site.path()).unwrap().unwrap();
+    if let Some(schema) = &site.schema {
+        restore(site, schema, &seal, readdress);
+        return seen;
+    }
     let db = Connection::open(site.path().join("jobs.sqlite")).unwrap();
     db.execute_batch(
         "UPDATE jobs SET expires = (unixepoch() + 3600) * 1000 WHERE expires IS NOT NULL;
@@ -65,7 +70,6 @@ fn unpack(format: &str, site: &Site, backend: &Mock) -> Value {
          UPDATE events SET due = 0",
     )
     .unwrap();
-    let seal = Seal::read(site.path()).unwrap().unwrap();
     let mut documents = db.prepare("SELECT rowid, content FROM documents").unwrap();
     let documents = documents.query_map([], |row| <(i64, Vec<u8>)>::try_from(row));
     for (row, sealed) in Vec::from_iter(documents.unwrap().map(Result::unwrap)) {
@@ -85,6 +89,47 @@ fn unpack(format: &str, site: &Site, backend: &Mock) -> Value {
         std::fs::write(&consent, readdress(std::fs::read(&consent).unwrap())).unwrap();
     }
     seen
+}
+
+/// The same for a dump of PostgreSQL, whose sealed columns also get the key that the tests use.
+fn restore(site: &Site, schema: &Schema, old: &Seal, readdress: impl Fn(Vec<u8>) -> String) {
+    let file = site.path().join("store.sql");
+    let dump = std::fs::read_to_string(&file)
+        .unwrap()
+        .replace("the_dumped_schema", &schema.name);
+    std::fs::write(
+        &file,
+        format!("\\set ON_ERROR_STOP on\nSET ROLE gateway;\n{dump}"),
+    )
+    .unwrap();
+    schema.query(&format!("\\i {}", file.display()));
+    schema.query(
+        "UPDATE jobs SET expires = now_ms() + 3600000 WHERE expires IS NOT NULL;
+         UPDATE jobs SET started = now_ms() WHERE status = 'running';
+         UPDATE idempotency_keys SET expires = now_ms() + 3600000 WHERE expires IS NOT NULL;
+         UPDATE events SET due = 0",
+    );
+    let new = Seal::new(&hex::decode(STORE_KEY).unwrap().try_into().unwrap());
+    for (table, column, rows) in [
+        ("store", "key_check", "true"),
+        ("documents", "content", "true"),
+        ("jobs", "memo", "memo IS NOT NULL"),
+        ("bodies", "head", "kind = 'input'"),
+    ] {
+        let all = schema.query(&format!(
+            "SELECT encode({column}, 'hex') FROM {table} WHERE {rows}"
+        ));
+        for sealed in all.lines() {
+            let mut plain = old.open(hex::decode(sealed).unwrap()).unwrap();
+            if table == "documents" {
+                plain = readdress(plain).into_bytes();
+            }
+            let resealed = hex::encode(new.close(&plain));
+            schema.query(&format!(
+                "UPDATE {table} SET {column} = '\\x{resealed}' WHERE {column} = '\\x{sealed}'"
+            ));
+        }
+    }
 }
 
 fn policies(site: &Site, backend: &Mock) -> Folder {
@@ -107,9 +152,14 @@ fn policies(site: &Site, backend: &Mock) -> Folder {
 }
 
 fn opens_whole(format: &str, kind: Kind) {
-    let (mut site, backend, ann) = (Site::on(Kind::Embedded), backend(), as_user("ann"));
+    let written_on = if format.starts_with("postgres") {
+        Kind::Postgres
+    } else {
+        Kind::Embedded
+    };
+    let (mut site, backend, ann) = (Site::on(written_on), backend(), as_user("ann"));
     let seen = unpack(format, &site, &backend);
-    if kind == Kind::Postgres {
+    if kind != written_on {
         site.schema = Some(Schema::new());
         let (said, succeeded) = site.run("store", &["move"]);
         assert!(succeeded && said.contains("Jobs moved: 13"), "{said}");
@@ -159,6 +209,8 @@ fn opens_whole(format: &str, kind: Kind) {
         [2, 2, 0]
     );
 
+    let (shown, _) = site.operate(&["show", id_of(&place("unanswered"))]);
+    assert!(shown.contains(r#""expires": null"#), "{shown}");
     assert!(
         site.operate(&["settle", id_of(&place("unanswered")), "--as", "retry"])
             .1
@@ -179,6 +231,24 @@ fn opens_whole(format: &str, kind: Kind) {
         );
     }
     gateway.await_metric("foregate_stored_job_bytes", 13.0 * 256.0);
+    let charged = "SELECT sum(bytes) FROM usage GROUP BY caller HAVING sum(bytes) <> 0 ORDER BY 1";
+    let by_caller: Vec<i64> = match &site.schema {
+        Some(schema) => schema
+            .query(charged)
+            .lines()
+            .map(|it| it.parse().unwrap())
+            .collect(),
+        None => {
+            let db = Connection::open(site.path().join("jobs.sqlite")).unwrap();
+            let mut rows = db.prepare(charged).unwrap();
+            rows.query_map([], |row| row.get(0))
+                .unwrap()
+                .map(Result::unwrap)
+                .collect()
+        }
+    };
+    // One job was an address's, under `auth: none`.
+    assert_eq!(by_caller, [256, 12 * 256]);
 
     if let Some(token) = seen["login"]["refresh_token"].as_str() {
         assert_eq!(gateway.get("/auth/jwks").json(), seen["keys"]);
@@ -215,6 +285,11 @@ fn format_2_opens_whole() {
 #[test]
 fn format_2_moves_whole() {
     opens_whole("2", Kind::Postgres);
+}
+
+#[test]
+fn schema_1_of_postgres_opens_whole() {
+    opens_whole("postgres_1", Kind::Postgres);
 }
 
 /// Later builds wrote format 1 with what format 2 adds.

@@ -1,0 +1,76 @@
+//! Starts the deliveries of notifications that are due.
+//!
+//! Each receiver has its own limit on deliveries in flight, so one that hangs delays only its own events.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::store::{self, Store};
+use super::{Jobs, Surroundings, notify};
+
+const AT_ONCE_PER_RECEIVER: usize = 32;
+/// The least time between two looks for events, however many jobs end.
+const GATHER_FOR: Duration = Duration::from_millis(20);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// An event is due again this long after its attempt's timeout, in case its sender has died.
+const MARGIN: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+struct Deliveries {
+    tasks: JoinSet<()>,
+    /// By the receiver's URL. `None` is for operations that have lost their `notify`.
+    permits: HashMap<Option<String>, Arc<Semaphore>>,
+}
+
+impl Jobs {
+    pub(super) async fn send_events(&self, surroundings: &dyn Surroundings) {
+        let mut deliveries = Deliveries::default();
+        loop {
+            while deliveries.tasks.try_join_next().is_some() {}
+            if let Some(store) = self.store.get() {
+                // Upkeep reports a store that fails.
+                let _ = deliveries.start_due(store, surroundings).await;
+            }
+            sleep(GATHER_FOR).await;
+            tokio::select! {
+                () = self.has_events.notified() => {}
+                Some(_) = deliveries.tasks.join_next() => {}
+                () = sleep(LOOK_EVERY) => {}
+            }
+        }
+    }
+}
+
+impl Deliveries {
+    async fn start_due(
+        &mut self,
+        store: &Arc<dyn Store>,
+        surroundings: &dyn Surroundings,
+    ) -> store::Result<()> {
+        self.permits.retain(|_, it| Arc::strong_count(it) > 1);
+        for source in store.event_sources().await? {
+            let to = surroundings.notify(&source.api, &source.operation);
+            let receiver = to.as_ref().map(|to| to.endpoint.url().to_string());
+            let permits = (self.permits.entry(receiver))
+                .or_insert_with(|| Arc::new(Semaphore::new(AT_ONCE_PER_RECEIVER)));
+            let (room, retry_after) = (permits.available_permits(), notify::TIMEOUT + MARGIN);
+            if room == 0 {
+                continue;
+            }
+            for event in store.take_events(&source, room, retry_after).await? {
+                let (store, to) = (store.clone(), to.clone());
+                let permit = permits.clone().try_acquire_owned();
+                self.tasks.spawn(async move {
+                    notify::deliver(&*store, event, to).await;
+                    drop(permit);
+                });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! Waits out a backend that cannot be reached, for a job whose call it has not acted on.
+//!
+//! Of one caller's waiting jobs for an operation only the first probes the backend, with exponential
+//! backoff. The rest follow in order once a connection opens. Each caller has its own queue, since a
+//! login's backoff may apply to one caller alone.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::time::{sleep, timeout};
+
+use super::{Halt, Run};
+use crate::backend::{Failure, FailureKind};
+use crate::jobs::ending::was_not_acted_on;
+use crate::jobs::{Job, Program, Status, Verdict};
+use crate::problem::{Outcome, Problem};
+use crate::telemetry::log;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// What the waiting jobs of one operation share.
+#[derive(Default)]
+pub(in crate::jobs) struct Outage {
+    /// By caller. The job that probes holds the lock, which is handed on in the order of arrival.
+    queues: parking_lot::Mutex<HashMap<String, Weak<Mutex<()>>>>,
+    /// Counts the connections that have opened.
+    opened: AtomicU64,
+}
+
+impl Outage {
+    fn queue(&self, caller: &str) -> Arc<Mutex<()>> {
+        let mut queues = self.queues.lock();
+        // Only before the map would grow, so that many callers do not make this quadratic.
+        if queues.len() == queues.capacity() {
+            queues.retain(|_, queue| queue.strong_count() > 0);
+        }
+        let known = queues.entry(caller.to_owned()).or_default();
+        let queue = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&queue);
+        queue
+    }
+}
+
+/// One job's attempts at its call.
+pub(super) struct Backoff<'p> {
+    outage: &'p Outage,
+    probing: Option<OwnedMutexGuard<()>>,
+    failures: u32,
+    /// When its wait began, in this process or an earlier one.
+    since: Option<Instant>,
+    /// Whether an earlier process sent the call, which is idempotent.
+    was_sent: bool,
+    has_logged: bool,
+}
+
+impl<'p> Backoff<'p> {
+    pub fn new(run: &Run, program: &'p Program) -> Self {
+        let was_sent = run.work.job.status == Status::Running;
+        Self {
+            outage: &program.outage,
+            probing: None,
+            failures: 0,
+            since: run.work.job.since.filter(|_| !was_sent),
+            was_sent,
+            has_logged: false,
+        }
+    }
+
+    /// Lets the jobs behind this one try.
+    pub fn connected(&mut self) {
+        self.outage.opened.fetch_add(1, Relaxed);
+        self.probing = None;
+    }
+
+    /// Ends when the next attempt is due, or when no time is `left`.
+    async fn pause(&mut self, job: &Job, failure: &Failure, left: Duration) {
+        let (began, opened) = (Instant::now(), self.outage.opened.load(Relaxed));
+        let pause = (FIRST_PAUSE * (1 << self.failures.min(16)))
+            .min(LONGEST_PAUSE)
+            .min(failure.kind.rest().unwrap_or(Duration::MAX))
+            .mul_f64(rand::random_range(1.0..1.1));
+        self.failures += 1;
+        if self.probing.is_none() {
+            self.probing = timeout(left, self.outage.queue(&job.caller).lock_owned())
+                .await
+                .ok();
+        }
+        if self.outage.opened.load(Relaxed) != opened {
+            self.probing = None;
+            return sleep(pause.min(left).saturating_sub(began.elapsed())).await;
+        }
+        if self.probing.is_some() && !std::mem::replace(&mut self.has_logged, true) {
+            let message = format!(
+                "{} is waiting for its backend: {}",
+                job.id,
+                failure.in_full()
+            );
+            log::event("job_waiting", &message);
+        }
+        sleep(pause.min(left.saturating_sub(began.elapsed()))).await;
+    }
+}
+
+/// Whether the backend has not acted on the call, and a later attempt may get through.
+fn may_pass(failure: &Failure) -> bool {
+    use FailureKind::*;
+    let is_final = matches!(
+        failure.kind,
+        Unwritable | InputLost | Refused { .. } | CallerRefused(_)
+    );
+    was_not_acted_on(failure) && !is_final
+}
+
+impl Run {
+    /// Returns when the job should try again. It fails if the failure is final, or has lasted for
+    /// the job's `timeout`.
+    pub(super) async fn wait_out(
+        &mut self,
+        program: &Program,
+        backoff: &mut Backoff<'_>,
+        failure: Failure,
+    ) -> Result<(), Halt> {
+        let is_first = backoff.since.is_none();
+        let since = *backoff.since.get_or_insert_with(Instant::now);
+        let left = program.terms.timeout.saturating_sub(since.elapsed());
+        // A caller who is still waiting is told at once, as one without a job would be.
+        if !may_pass(&failure)
+            || left.is_zero()
+            || (failure.kind.rest().is_none() && !self.is_promised().await)
+        {
+            return Err(self.give_up(backoff, failure));
+        }
+        let job = &mut self.work.job;
+        if !backoff.was_sent && (is_first || job.status == Status::Running) {
+            self.may_be_stored_as_running |= job.status == Status::Running;
+            (job.status, job.started, job.since) = (Status::Queued, None, Some(since));
+            let requeue = || self.store.requeue(&self.work.lease, Some(since.elapsed()));
+            self.unless_interrupted(self.persist(requeue)).await??;
+            self.may_be_stored_as_running = false;
+        }
+        let pause = backoff.pause(&self.work.job, &failure, left);
+        self.unless_interrupted(pause).await
+    }
+
+    /// Ends a job whose last attempt has failed.
+    pub(super) fn give_up(&mut self, backoff: &Backoff<'_>, failure: Failure) -> Halt {
+        if backoff.was_sent {
+            let problem = Problem::from(failure).with_outcome(Outcome::Unknown);
+            return Verdict::Problem(Status::Unknown, problem).into();
+        }
+        self.never_ran = was_not_acted_on(&failure);
+        failure.into()
+    }
+
+    /// Whether the job's caller has had 202, or has left. If not, no one gets 202 for it from now on.
+    pub(super) async fn is_promised(&self) -> bool {
+        let is_awaited = self.awaited_until.is_some_and(|end| Instant::now() < end);
+        let (store, id) = (&self.store, &self.work.job.id);
+        !is_awaited || store.promise(id, false).await.unwrap_or(true)
+    }
+}

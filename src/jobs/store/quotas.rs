@@ -1,0 +1,57 @@
+//! The limits on what a store takes in, and each caller's share of them.
+
+#[derive(Debug, Clone, Copy)]
+pub struct Quotas {
+    pub unfinished_per_caller: u64,
+    pub bytes: u64,
+}
+
+/// The bytes in a store, as one caller's new job finds them.
+#[derive(Debug, Clone, Copy)]
+pub struct Usage {
+    /// Everyone's, less what callers have beyond the largest share. Outputs are stored whatever
+    /// their size, and one caller's must not shut the others out.
+    pub counted: u64,
+    pub own: u64,
+}
+
+/// Why a job's input does not fit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum NoRoom {
+    #[error("the job store holds as many bytes as it may")]
+    Store,
+    #[error(
+        "this caller's jobs hold as many bytes as one caller's may; delete some that have ended"
+    )]
+    Share,
+}
+
+impl Quotas {
+    /// That of a caller who is alone in the store.
+    pub fn largest_share(self) -> u64 {
+        share_of(self.bytes)
+    }
+
+    /// A caller may fill two thirds of the room that the others leave, so some is always left for
+    /// the next. One who has nothing stored needs only to find room.
+    pub fn check(self, usage: Usage, size: u64) -> Result<(), NoRoom> {
+        if usage.counted.saturating_add(size) > self.bytes {
+            return Err(NoRoom::Store);
+        }
+        let share = match usage.own {
+            0 => self.largest_share(),
+            own => {
+                let free = self.bytes - usage.counted;
+                share_of(free.saturating_add(own.min(self.largest_share())))
+            }
+        };
+        match usage.own.saturating_add(size) > share {
+            true => Err(NoRoom::Share),
+            false => Ok(()),
+        }
+    }
+}
+
+fn share_of(room: u64) -> u64 {
+    room / 3 * 2
+}
