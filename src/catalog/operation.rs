@@ -34,7 +34,7 @@ pub struct Operation {
     pub has_own_rate: bool,
     pub idempotent: bool,
     pub job: Option<JobSettings>,
-    pub cache: Option<CacheSettings>,
+    pub(super) cache: Option<CacheSettings>,
     /// Its JSON Schemas.
     pub interface: Option<Arc<Interface>>,
     pub request: Option<Box<RequestMapping>>,
@@ -289,9 +289,6 @@ impl Inherited<'_> {
                 kind,
             )
         };
-        operation.cache = operation.routes.iter().find_map(|route| {
-            operation.cache_for(route, route.method.as_ref().unwrap_or(&Method::GET))
-        });
         self.add_mappings(&mut operation, own, context, &at);
         operation.limits = guards::limits(
             limits,

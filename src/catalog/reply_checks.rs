@@ -7,7 +7,7 @@ use super::reply_shape::{Lookup, Missing, Shape};
 use super::{LoginMethod, LoginSettings, Operation, OwnCall, Poll};
 use crate::expr::{EACH, Expr};
 use crate::json::Value;
-use crate::mapping::{RESPONSE, Reshape, Rule, names_items};
+use crate::mapping::{ITEM, RESPONSE, Reshape, Rule, heeds_errors, names_items};
 use crate::policy::{Place, suggest};
 use crate::soap::HEADERS;
 
@@ -47,32 +47,6 @@ pub(super) fn check(operations: &[Operation], login: Option<&LoginSettings>, at:
         }
     }
     findings.into_values().for_each(Finding::report);
-}
-
-const ITEM: &str = "item";
-
-fn heeds_errors(expression: &Expr) -> bool {
-    expression.may_read(RESPONSE.0, "status") || expression.may_read(RESPONSE.0, "fault")
-}
-
-fn only_removes(rule: &Rule) -> bool {
-    match rule {
-        Rule::Map(entries) => entries.iter().all(|(_, rule)| only_removes(rule)),
-        other => matches!(other, Rule::Remove),
-    }
-}
-
-fn suits_any_item(rule: &Rule) -> bool {
-    match rule {
-        Rule::Map(entries) => entries.iter().all(|(_, rule)| suits_any_item(rule)),
-        Rule::Expr(expression) => {
-            expression.uses(ITEM)
-                && !["caller", "request", "response"]
-                    .iter()
-                    .any(|other| expression.uses(other))
-        }
-        other => matches!(other, Rule::Remove),
-    }
 }
 
 /// By the place of a rule, and the path that it follows.
@@ -169,7 +143,7 @@ impl<'a> Seen<'a> {
             let Reshape {
                 select, content, ..
             } = &response.reshape;
-            select.is_some() || content.replaces || !content.steps.iter().all(only_removes)
+            select.is_some() || content.replaces || !content.steps.iter().all(Rule::only_removes)
         });
         (interface.describes_callers_reply && !is_reshaped && operation.paging.is_none()).then(
             || Self {
@@ -225,7 +199,9 @@ impl<'r> Item<'_, 'r> {
 
     /// Whether an earlier rule has put a value there, of which the schema knows nothing.
     fn has_set(&self, key: &str) -> bool {
-        self.earlier_for(key).iter().any(|rule| !only_removes(rule))
+        self.earlier_for(key)
+            .iter()
+            .any(|rule| !rule.only_removes())
     }
 }
 
@@ -361,16 +337,10 @@ impl<'c, 'p> Checker<'c, 'p> {
                 reshape.headers.as_ref().map(|headers| &headers.0),
             ),
         ];
-        let raw = content.raw.as_ref().map(|(_, rule)| {
-            (
-                if source.get("text").is_some() {
-                    "text"
-                } else {
-                    "base64"
-                },
-                Some(rule),
-            )
-        });
+        let raw = content
+            .raw
+            .as_ref()
+            .map(|(raw, rule)| (raw.key(), Some(rule)));
         for (key, rule) in of_head.into_iter().chain(raw) {
             if let Some(rule) = rule {
                 self.value(&[keys, &[key]].concat(), rule, seen, None);
@@ -427,7 +397,7 @@ impl<'c, 'p> Checker<'c, 'p> {
             let keys = [keys, &[key]].concat();
             // Any other rule may make a new field.
             let needs_field = match rule {
-                Rule::Map(_) => rule.for_each().is_some() || suits_any_item(rule),
+                Rule::Map(_) => rule.for_each().is_some() || rule.suits_any_item(),
                 other => matches!(other, Rule::Remove),
             };
             let is_in_errors = matches!(item.in_errors.or_items().get(key), Lookup::Found(_));

@@ -1,7 +1,5 @@
 //! A request that has passed every guard, and the way that it reaches its backend.
 
-use http::Method;
-
 use super::body::Upload;
 use super::inbound::Inbound;
 use super::live::{Live, OperationState};
@@ -57,12 +55,11 @@ impl<'a> Admitted<'a> {
         }
     }
 
-    /// A route for any method has not said that its writes may be answered from the cache.
     pub fn cache(&self, inbound: &Inbound<'_>) -> Option<CacheSettings> {
-        self.found.operation.cache.filter(|_| {
-            self.found.route.method.is_some()
-                || matches!(inbound.head().method, Method::GET | Method::HEAD)
-        })
+        let Found {
+            operation, route, ..
+        } = self.found;
+        operation.cache_for(route, &inbound.head().method)
     }
 
     pub fn destination(&self) -> Destination<'a> {

@@ -197,7 +197,7 @@ pub enum Raw {
 }
 
 impl Raw {
-    fn key(self) -> &'static str {
+    pub fn key(self) -> &'static str {
         match self {
             Self::Text => "text",
             Self::Base64 => "base64",

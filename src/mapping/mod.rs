@@ -14,9 +14,9 @@ mod view;
 pub use form::MalformedForm;
 pub use message::{Content, HeaderChanges, Headers};
 pub use reads::{BODY_FIELDS, Reads};
-pub use reply::{Parts, ReplyMapping, ReplyRules, Reshape};
+pub use reply::{Parts, ReplyMapping, ReplyRules, Reshape, heeds_errors};
 pub use request::{Conflict, RequestMapping};
-pub use rule::{Flaws, MappingError, Rule, lay_over, names_items, require_claim};
+pub use rule::{Flaws, ITEM, MappingError, Rule, lay_over, names_items, require_claim};
 pub use template::{Template, encode_value, segment};
 pub use view::{
     ANY_JOB, CALLER, JOB, PAGE, REQUEST, RESPONSE, Sent, Unclear, cookies, headers_view,

@@ -307,7 +307,8 @@ fn not_json() -> MappingError {
     unusable("response", "needs a reply that is valid JSON")
 }
 
-pub(super) fn heeds_errors(expression: &Expr) -> bool {
+/// Whether an expression was written with errors in mind, and so applies to them too.
+pub fn heeds_errors(expression: &Expr) -> bool {
     ["status", "fault"]
         .iter()
         .any(|field| expression.may_read(RESPONSE.0, field))

@@ -4,7 +4,7 @@ use crate::expr::{Declaration, EACH, EvalError, Expr, Library, Local, Path, Scop
 use crate::json::{Pointer, Value};
 
 /// The object that a map is being laid over.
-pub(super) const ITEM: &str = "item";
+pub const ITEM: &str = "item";
 
 #[derive(Debug)]
 pub enum Rule {
@@ -265,7 +265,7 @@ impl Rule {
         }
     }
 
-    fn only_removes(&self) -> bool {
+    pub fn only_removes(&self) -> bool {
         match self {
             Self::Map(entries) => entries.iter().all(|(_, rule)| rule.only_removes()),
             other => matches!(other, Self::Remove),
@@ -274,7 +274,7 @@ impl Rule {
 
     /// Whether all that it sets comes from the object that it is laid over. Any other value might be one that
     /// the backend must get, and an empty array in the object's place would get round it.
-    fn suits_any_item(&self) -> bool {
+    pub fn suits_any_item(&self) -> bool {
         match self {
             Self::Remove => true,
             Self::Map(entries) => entries.iter().all(|(_, rule)| rule.suits_any_item()),

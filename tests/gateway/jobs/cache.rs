@@ -101,6 +101,7 @@ operations:
     for (method, path, is_cached) in [
         ("POST", "/api/pay", false),
         ("POST", "/api/queue", false),
+        ("DELETE", "/api/both", false),
         ("GET", "/api/both", true),
         ("POST", "/api/search", true),
         ("POST", "/api/quote", true),
