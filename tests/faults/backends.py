@@ -39,15 +39,19 @@ async def _try_all(report: Report) -> None:
         closed.bind((LOOPBACK, 0))
         down = orders.apis(f"http://{LOOPBACK}:{closed.getsockname()[1]}", limits, timeout)
         async with Mock({str(number): each.act for number, each in enumerate(ailments.ALL)}) as mock:
-            apis = orders.apis(mock.url, limits, timeout) | {f"{name}-down": api for name, api in down.items()}
+            apis = {f"{name}-down": api for name, api in down.items()}
+            # Each ailment has APIs of its own, since the gateway hardly reuses connections that it has seen closed.
+            for number in range(len(ailments.ALL)):
+                apis |= {f"{name}-{number}": api for name, api in orders.apis(mock.url, limits, timeout).items()}
             async with Lab(report, apis, {}, True, CAP) as lab:
                 trial = Trial(lab, mock, report)
                 await trial.refuse_connections()
                 for number, ailment in enumerate(ailments.ALL):
                     await trial.suffer(str(number), ailment)
+                faulty, reused = len(ailments.ALL) * len(WAYS), mock.faults_on_reused_connections
+                report.require(reused > faulty / 2, f"only {reused} faults were on reused connections")
                 report.figures["Faulty calls"] = (
-                    f"{len(ailments.ALL) * len(WAYS)}, of which {mock.faults_on_reused_connections} "
-                    f"on reused connections; {trial.sent_again} sent again"
+                    f"{faulty}, of which {reused} on reused connections; {trial.sent_again} sent again"
                 )
                 report.figures["The gateway"] = f"peak RSS {lab.peak_memory() // MIB}MiB"
 
@@ -64,7 +68,12 @@ class Trial:
         self._judge(name, verdicts, [expected] * len(WAYS))
 
     async def suffer(self, fault: str, ailment: ailments.Ailment) -> None:
-        calls = [(*way, Order(fault, SIZE)) for way in WAYS]
+        ways = [(protocol, operation.of_api(f"-{fault}")) for protocol, operation in WAYS]
+        # This leaves connections open for the faulty calls, since proxies tend to resend on those.
+        for verdict in await asyncio.gather(*(self._call(*way, Order(size=SIZE)) for way in ways)):
+            self._report.require(verdict == "right", f"{ailment.name}: before it began, a caller got {verdict}")
+
+        calls = [(*way, Order(fault, SIZE)) for way in ways]
         verdicts = await asyncio.gather(*(self._call(*call) for call in calls))
         self._judge(ailment.name, verdicts, [ailment.verdict_on(operation) for _, operation in WAYS])
         for _, operation, order in calls:
@@ -73,7 +82,6 @@ class Trial:
             self._report.require(count == 1, f"{ailment.name}: a {operation.name} call was sent {count} times")
 
         # The backend is well again. No cache may have kept the failure, and no connection a rest of it.
-        # This also leaves connections open for the next ailment, since proxies tend to resend on those.
         repeats = [
             (protocol, operation, Order() if verdict in PASSED_ON else order)
             for (protocol, operation, order), verdict in zip(calls, verdicts, strict=True)

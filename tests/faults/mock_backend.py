@@ -54,7 +54,7 @@ class Line:
 
     async def answer(self) -> None:
         """Copies no large body, which would hold up the callers that share this thread."""
-        await self.send(self.head(f"Content-Length: {sum(map(len, self._parts))}"))
+        await self.send(self.head(f"Content-Length: {sum(map(len, self._parts))}", "Keep-Alive: timeout=60"))
         for part in self._parts:
             await self.send(part)
 
