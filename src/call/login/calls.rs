@@ -21,7 +21,7 @@ const MOST_REFUSED: usize = 5;
 /// Hashes of who made a call and of what it asked for.
 #[derive(Clone, Copy)]
 pub struct Call {
-    /// `None` for the gateway's own, such as a job's polls.
+    /// `None` if it is made for no caller.
     pub(super) caller: Option<u64>,
     /// Whether it is a job's, which can wait for a login.
     pub(super) is_stored: bool,

@@ -235,6 +235,18 @@ fn a_token_that_only_lacks_a_scope_is_kept() {
 }
 
 #[test]
+fn one_callers_forbidden_jobs_do_not_hold_back_anothers() {
+    let backend = backend(&Tokens::default());
+    let job = "operations: { run: { route: 'POST /{a}/{b}', job: { wait: 10s } } }";
+    let gateway = guarded(&backend, BASIC, job);
+    for index in 0..3 {
+        let call = format!("POST /api/secret-{index}/{index}");
+        assert_eq!(status(&gateway, "eve", &call), 502);
+    }
+    assert_eq!(status(&gateway, "ann", "POST /api/orders/1"), 200);
+}
+
+#[test]
 fn a_password_that_stops_working_is_soon_left_alone_whoever_calls() {
     let has_changed = Arc::new(AtomicBool::new(false));
     let backend = Mock::start({
