@@ -56,8 +56,8 @@ microbench: ## Time the codec, the token check and routing. FOREGATE_CORPUS=DIR 
 
 faults: ## Run the fault campaign, for half an hour. ONLY=NAME runs one part
 	@scripts/setup faults
-	cargo build --locked --release
-	FOREGATE_BIN=$(abspath $(TARGET))/release/foregate $(VENV)/python tests/faults/run.py $(ONLY)
+	cargo build --locked --profile campaign
+	FOREGATE_BIN=$(abspath $(TARGET))/campaign/foregate $(VENV)/python tests/faults/run.py $(ONLY)
 
 deb: ## Build a Debian package in target/debian
 	@scripts/setup deb

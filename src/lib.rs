@@ -29,6 +29,7 @@ pub mod json;
 pub mod limits;
 pub mod lineage;
 pub mod mapping;
+pub mod meter;
 pub mod moving;
 pub mod openapi;
 pub mod policy;

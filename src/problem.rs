@@ -205,6 +205,11 @@ impl Problem {
         self
     }
 
+    /// The bytes of it that a backend's fault can make many.
+    pub fn size(&self) -> usize {
+        self.detail.len() + self.fault.as_ref().map_or(0, Vec::len)
+    }
+
     /// The problem document.
     pub fn to_json(&self, request_id: &str) -> Vec<u8> {
         #[derive(Serialize)]

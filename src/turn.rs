@@ -1,42 +1,32 @@
-//! Sharing a worker between a large body and other calls.
+//! Shares a worker between bulk work and small calls.
+//!
+//! Tokio runs its ready tasks in order, so a small call would wait behind a step of every large one, several
+//! times over. Here a worker does only so much bulk work between two looks at its sockets. The rest waits in
+//! a queue of its own, which small calls never join.
 
-use std::num::NonZeroUsize;
-use std::sync::LazyLock;
+use std::cell::Cell;
 
-use tokio::sync::Semaphore;
+use tokio::sync::Mutex;
 
-/// A larger request is read [aside].
-pub const LARGE_REQUEST: usize = 128 * 1024;
+/// The work between two looks, in bytes that are copied. It takes about half a millisecond.
+const BYTES_PER_TURN: usize = 1024 * 1024;
+/// A step of this size or less is part of a small call.
+const SMALL_STEP: usize = 16 * 1024;
 
-/// Tokio would let a task make 128 reads or writes before the next has its turn, which is 8 MB.
-const BYTES_PER_TURN: usize = 256 * 1024;
-
-/// What a task has moved since it last gave way.
-#[derive(Default)]
-pub struct Turn(usize);
-
-impl Turn {
-    pub async fn spend(&mut self, bytes: usize) {
-        self.0 += bytes;
-        if self.0 >= BYTES_PER_TURN {
-            self.0 = 0;
-            tokio::task::yield_now().await;
-        }
-    }
+thread_local! {
+    static SPENT: Cell<usize> = const { Cell::new(0) };
+    /// Held by the task that is giving way. It lives as long as its worker, which is as long as the process.
+    static QUEUE: &'static Mutex<()> = Box::leak(Box::default());
 }
 
-/// Works on another thread. Parsed input takes many times its size, so no more runs at once than
-/// there are cores.
-pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    static CORES: LazyLock<Semaphore> = LazyLock::new(|| {
-        Semaphore::new(std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
-    });
-    let core = CORES.acquire().await.expect("it is never closed");
-    let done = tokio::task::spawn_blocking(move || {
-        // Held here, since the work goes on if its caller leaves.
-        let _core = core;
-        work()
-    });
-    done.await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+/// Counts a step of work that costs as much as copying these bytes, and waits if the worker has done enough.
+pub async fn spend(bytes: usize) {
+    if bytes > SMALL_STEP {
+        let _first = QUEUE.with(|queue| *queue).lock().await;
+        if SPENT.get() >= BYTES_PER_TURN {
+            tokio::task::yield_now().await;
+            SPENT.set(0);
+        }
+        SPENT.set(SPENT.get() + bytes);
+    }
 }

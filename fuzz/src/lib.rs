@@ -7,6 +7,8 @@ pub mod catalog;
 pub mod codec;
 #[path = "../../src/json/mod.rs"]
 pub mod json;
+#[path = "../../src/meter.rs"]
+pub mod meter;
 #[path = "../../src/soap/mod.rs"]
 pub mod soap;
 #[path = "../../src/wsdl/mod.rs"]

@@ -16,7 +16,7 @@ use prometheus::IntGauge;
 use tokio::time::{sleep, timeout};
 
 use super::{Address, Failure, FailureKind, Gate, Lane, Request, Settings};
-use crate::limits::{Budget, Caller};
+use crate::limits::Lease;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
@@ -148,10 +148,9 @@ impl Check {
         let ask = async {
             let mut request = Request::new(Method::GET, target)?;
             request.add_user_agent();
-            let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
             let mut exchange = address.open(&request, false).await?;
             exchange
-                .complete(b"", MAX_CHECK_BYTES, &mut budget.lease(&nobody))
+                .complete(b"", MAX_CHECK_BYTES, &mut Lease::unlimited())
                 .await
         };
         let late = |_| Err(Failure::not_sent(FailureKind::TimedOut(CHECK_TIMEOUT)));

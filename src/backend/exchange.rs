@@ -18,13 +18,13 @@ use crate::framing::{Body, WrongLength};
 use crate::hop;
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
-use crate::turn::Turn;
+use crate::turn;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
 /// More 1xx replies than this, and the backend is taken to be broken.
 const MAX_INTERIM_REPLIES: u8 = 16;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Reply {
     pub head: ResponseHeader,
     pub body: Bytes,
@@ -268,16 +268,22 @@ impl Exchange {
         }
     }
 
-    /// The reply with this body, which has been decompressed if it was compressed.
-    pub fn reply(&self, body: Bytes) -> Reply {
+    /// The reply with this body, which has been decompressed if it was compressed, and then masked.
+    pub fn decoded_reply(&self, body: Bytes) -> Reply {
         let mut reply = self.reply_as_it_came(body);
         if reply.head.remove_header(&CONTENT_ENCODING).is_some() {
             reply.head.remove_header(&CONTENT_LENGTH);
-            if let Some(screen) = &self.screen {
-                reply.body = screen.whole_body(reply.body);
-            }
         }
         reply
+    }
+
+    /// Masks the secrets that a compressed body shows once it is decompressed, piece by piece.
+    pub fn mask_decoded(&mut self, piece: Bytes, is_last: bool) -> Bytes {
+        let is_compressed = self.head().headers.contains_key(CONTENT_ENCODING);
+        match self.screen.as_deref_mut().filter(|_| is_compressed) {
+            Some(screen) => screen.decoded().take_piece(piece, is_last),
+            None => piece,
+        }
     }
 
     /// Waits until the backend has answered a request that it has whole, or has hung up.
@@ -311,28 +317,32 @@ impl Exchange {
         lease: &mut Lease<'_>,
     ) -> Result<Reply, Failure> {
         let refused = |error: BodyError| Failure::new(FailureKind::Body(error), Outcome::Answered);
-        let (mut intake, mut turn) = (None, Turn::default());
+        let mut intake = None;
         while !self.is_done() {
             if self.wants_body() {
                 let (now, later) = body.split_at(body.len().min(HIGH_WATER));
                 self.write(now, later.is_empty())?;
                 body = later;
-                turn.spend(now.len()).await;
+                turn::spend(now.len()).await;
             }
             match (self.next(true).await?, &mut intake) {
                 (Piece::Head, _) if !self.is_done() => {
-                    intake = Some(Intake::new(&self.head().headers, limit).map_err(refused)?);
+                    intake = Some(Intake::of_reply(&self.head().headers, limit).map_err(refused)?);
                 }
                 (Piece::Body(bytes), Some(intake)) => {
-                    intake.keep(&bytes, lease).map_err(refused)?;
-                    turn.spend(bytes.len()).await;
+                    intake.keep(&bytes, lease).await.map_err(refused)?;
                 }
                 _ => {}
             }
         }
-        let body = intake.as_mut().map(Intake::finish).transpose();
-        let body = body.map_err(refused)?.unwrap_or_default();
-        Ok(self.reply(body))
+        let body = intake.map(|mut intake| intake.finish_kept(lease));
+        let body = body.transpose().map_err(refused)?.unwrap_or_default();
+        let screen = self.screen.as_ref();
+        let body = match screen.filter(|_| self.head().headers.contains_key(CONTENT_ENCODING)) {
+            Some(screen) => screen.whole_body(body),
+            None => body,
+        };
+        Ok(self.decoded_reply(body))
     }
 
     /// After a 101: the connection, what came with the head, and what the rest must not show.

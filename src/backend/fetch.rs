@@ -8,7 +8,7 @@ use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderValue, Method, StatusCode};
 
 use super::{Address, BadUrl, Endpoint, Failure, Reply, Request, Trust};
-use crate::limits::{Budget, Caller};
+use crate::limits::Lease;
 
 /// How to fetch documents. Redirects are not followed.
 #[derive(Clone)]
@@ -52,12 +52,11 @@ impl Fetch {
     pub async fn send(&self, endpoint: &Endpoint, request: &Request) -> Result<Reply, FetchError> {
         let exchange = async {
             // `max_bytes` is the only bound: no caller is behind this call.
-            let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
             let mut exchange = Address::new(endpoint.clone(), self.timeout)
                 .open(request, false)
                 .await?;
             exchange
-                .complete(&request.body, self.max_bytes, &mut budget.lease(&nobody))
+                .complete(&request.body, self.max_bytes, &mut Lease::unlimited())
                 .await
         };
         let reply = tokio::time::timeout(self.timeout, exchange).await;

@@ -25,6 +25,8 @@ pub(super) struct Screen {
     passed: usize,
     /// After all that was passed on.
     syntax: Syntax,
+    /// The same for the body once it is decompressed.
+    decoded: Option<Box<Screen>>,
 }
 
 impl Screen {
@@ -36,7 +38,18 @@ impl Screen {
             held: Vec::new(),
             passed: 0,
             syntax: Syntax::Start,
+            decoded: None,
         }
+    }
+
+    /// What masks the reply's body after it has been decompressed.
+    pub fn decoded(&mut self) -> &mut Self {
+        self.decoded.get_or_insert_with(|| {
+            Box::new(Self {
+                is_error: self.is_error,
+                ..Self::new(self.secrets.clone())
+            })
+        })
     }
 
     pub fn secrets(&self) -> Arc<Secrets> {

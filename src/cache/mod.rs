@@ -134,18 +134,19 @@ impl Cache {
     }
 
     /// The cached reply, or else that of `fetch`, which one of the requests with this key makes for all.
-    pub async fn get_or_fetch<F: Future<Output = Result<Answer, Problem>>>(
+    /// The outer error concerns that request alone, so the others then fetch for themselves.
+    pub async fn get_or_fetch<E, F: Future<Output = Result<Result<Answer, Problem>, E>>>(
         &self,
         key: Digest,
         settings: CacheSettings,
         fetch: impl FnOnce() -> F,
-    ) -> (Fetched, Lookup) {
+    ) -> Result<(Fetched, Lookup), E> {
         if let Some(hit) = self.reply(key, settings) {
-            return hit;
+            return Ok(hit);
         }
         let flight = match self.join(key) {
             // The last leader may have landed between the look-up and the joining.
-            Role::Leader(_) if let Some(hit) = self.reply(key, settings) => return hit,
+            Role::Leader(_) if let Some(hit) = self.reply(key, settings) => return Ok(hit),
             Role::Leader(flight) => Some(flight),
             Role::Follower(mut leader) => match leader
                 .wait_for(Option::is_some)
@@ -153,11 +154,11 @@ impl Cache {
                 .ok()
                 .and_then(|fetched| fetched.clone())
             {
-                Some(fetched) => return (fetched, Lookup::Merged),
+                Some(fetched) => return Ok((fetched, Lookup::Merged)),
                 None => None,
             },
         };
-        let fetched = Box::pin(fetch()).await;
+        let fetched = Box::pin(fetch()).await?;
         let is_for_others = Cacheability::of_result(&fetched).allows_reuse(settings.shared);
         let fetched = fetched.map(Arc::new);
         let stored = fetched
@@ -178,7 +179,7 @@ impl Cache {
         if let Some(flight) = flight.filter(|_| is_for_others) {
             flight.result.send_replace(Some(fetched.clone()));
         }
-        (fetched, Lookup::Miss { stored })
+        Ok((fetched, Lookup::Miss { stored }))
     }
 
     /// The job whose output last answered this key.

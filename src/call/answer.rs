@@ -109,6 +109,11 @@ impl Answer {
         HeaderValue::from_bytes(&tag).expect("digits are a header value")
     }
 
+    /// The size of the body, if that is in memory.
+    pub fn size(&self) -> usize {
+        self.body.in_memory().map_or(0, Bytes::len)
+    }
+
     /// About how much memory it holds.
     pub fn weight(&self) -> u32 {
         let headers: usize = self
@@ -116,8 +121,7 @@ impl Answer {
             .iter()
             .map(|(name, value)| name.as_str().len() + value.len() + 100)
             .sum();
-        u32::try_from(512 + headers + self.body.in_memory().map_or(0, Bytes::len))
-            .unwrap_or(u32::MAX)
+        u32::try_from(512 + headers + self.size()).unwrap_or(u32::MAX)
     }
 }
 
@@ -135,8 +139,7 @@ impl From<Parts> for Answer {
 impl From<Output> for Answer {
     fn from(output: Output) -> Self {
         match output {
-            Output::Json { mut bytes, .. } => {
-                bytes.shrink_to_fit();
+            Output::Json { bytes, .. } => {
                 Self::new(StatusCode::OK, Some("application/json"), bytes)
             }
             Output::Nothing => Self::new(StatusCode::NO_CONTENT, None, Bytes::new()),

@@ -86,7 +86,8 @@ impl<'a> Mapped<'a> {
         let Some(interface) = &input.found.operation.interface else {
             return Ok(());
         };
-        let (Some(schema), Ok(value)) = (interface.input.mapped_body, json::parse(body)) else {
+        let (Some(schema), Ok(value)) = (interface.input.mapped_body, json::parse_message(body))
+        else {
             return Ok(());
         };
         let violations = Validator::new(&interface.schemas, body.len()).run(schema, &value)?;
@@ -155,7 +156,7 @@ impl<'a> Mapped<'a> {
             {
                 let typed = parameter.value(text.to_owned().into());
                 *place = if parameter.is_array {
-                    Value::Array(vec![typed])
+                    Value::Array(vec![typed].into())
                 } else {
                     typed
                 };

@@ -7,18 +7,21 @@ use http::header::LINK;
 use url::{Position, Url};
 
 use super::{Answer, cannot_map};
-use crate::catalog::Paging;
+use crate::catalog::{Operation, Paging};
 use crate::expr::{Expr, Scope};
 use crate::json::{Value, write};
 use crate::mapping::{RESPONSE, response_view};
+use crate::meter;
 use crate::policy::Scheme;
 use crate::problem::{Code, Outcome, Problem};
 use crate::spool::Digest;
 
 pub struct Pager<'p> {
     paging: &'p Paging,
-    /// The list so far, as an array that is still open.
-    list: Vec<u8>,
+    max_bytes: u64,
+    list: List,
+    /// The bytes and the items of the list so far.
+    size: u64,
     count: u64,
     pages: u32,
     /// Of each page's items, or of each cursor.
@@ -29,22 +32,117 @@ pub struct Pager<'p> {
     pub target: Option<String>,
 }
 
-/// One page's call.
-pub struct Fetched<'a> {
-    pub answer: &'a Answer,
-    pub url: &'a Url,
-    /// The contract says that a SOAP reply is a page, so there an array that is absent is empty.
-    pub is_typed: bool,
-    pub max_bytes: u64,
+/// The items of each page as JSON, each with a comma after it.
+#[derive(Default)]
+pub struct List(Vec<Vec<u8>>);
+
+/// What one page holds, and what it says of the others.
+pub struct Page {
+    status: StatusCode,
+    items: Vec<u8>,
+    digest: Digest,
+    count: u64,
+    total: Option<u64>,
+    more: Option<bool>,
+    /// The cursor or the link.
+    next: Option<Value<'static>>,
+}
+
+impl Page {
+    /// `number` counts from 1.
+    pub fn read(
+        operation: &Operation,
+        number: u32,
+        answer: &Answer,
+        variables: &Value<'_>,
+    ) -> Result<Self, Problem> {
+        let paging = operation.paging.as_deref().expect("it has pages");
+        let (status, headers, body) = answer.parts();
+        if !status.is_success() {
+            let why = format!("page {number} came with HTTP status {}", status.as_u16());
+            return Err(incomplete("reply_status", why));
+        }
+        // The contract says that a SOAP reply is a page, so there an array that is absent is empty.
+        let is_typed = operation.kind.soap().is_some();
+        let response = response_view(status, &headers, &body, None);
+        let whole = response.get("body").filter(|whole| **whole != Value::Null);
+        let array = match whole.and_then(|whole| paging.items.get(whole)) {
+            Some(array @ Value::Array(_)) => array,
+            Some(Value::Null) if is_typed || is_confirmed(paging) => &Value::Null,
+            None if is_typed || status == StatusCode::NO_CONTENT => &Value::Null,
+            _ => {
+                let why = format!("page {number} has no array at `items`");
+                return Err(incomplete("page_unreadable", why));
+            }
+        };
+        let (mut items, mut count) = (Vec::with_capacity(array.size()), 0);
+        for item in array.each_item() {
+            item.append_to(&mut items);
+            items.push(b',');
+            count += 1;
+        }
+
+        let scope = Scope::of(variables).and(RESPONSE.0, &response);
+        let find = |expression: &Expr| expression.find(&scope, None).map_err(cannot_map);
+        let whole_number = |total: Option<Value<'_>>| {
+            total
+                .and_then(|total| total.scalar_text()?.parse::<u64>().ok())
+                .ok_or_else(|| cannot_map("`total` must give a whole number"))
+        };
+        let total = paging
+            .total
+            .as_ref()
+            .map(|total| whole_number(find(total)?));
+        let total = total.transpose()?;
+        let next = match (paging.scheme, &paging.next) {
+            (Scheme::Cursor | Scheme::Link, Some(next)) => {
+                find(next)?.filter(|next| *next != Value::Null && next.as_str() != Some(""))
+            }
+            (Scheme::Link, None) => next_link(&headers).map(|link| Value::String(link.into())),
+            _ => None,
+        };
+        let more = paging.more.as_ref().map(|more| more.test(&scope));
+        Ok(Self {
+            status,
+            digest: Digest::of(&items),
+            items,
+            count,
+            total,
+            more: more.transpose().map_err(cannot_map)?,
+            next,
+        })
+    }
+}
+
+/// Whether anything would show that a page is only a part of what it should be.
+fn is_confirmed(paging: &Paging) -> bool {
+    paging.more.is_some() || paging.total.is_some()
+}
+
+impl List {
+    pub fn size(&self) -> usize {
+        self.0.iter().map(Vec::len).sum::<usize>() + 2
+    }
+
+    pub fn to_answer(&self) -> Answer {
+        meter::reserve(self.size());
+        let mut json = Vec::with_capacity(self.size());
+        json.push(b'[');
+        self.0.iter().for_each(|page| json.extend_from_slice(page));
+        write::close(&mut json, b']');
+        Answer::new(StatusCode::OK, Some("application/json"), json)
+    }
 }
 
 impl<'p> Pager<'p> {
-    pub fn new(paging: &'p Paging) -> Self {
+    pub fn new(paging: &'p Paging, max_bytes: u64) -> Self {
         let page =
             matches!(paging.scheme, Scheme::Page | Scheme::Offset).then(|| number(paging.first));
         Self {
             paging,
-            list: vec![b'['],
+            max_bytes,
+            list: List::default(),
+            size: 1,
             count: 0,
             pages: 0,
             seen: HashSet::new(),
@@ -53,90 +151,31 @@ impl<'p> Pager<'p> {
         }
     }
 
-    pub fn is_at_start(&self) -> bool {
-        self.pages == 0
+    /// The number of the page that is to be added next, from 1.
+    pub fn next_number(&self) -> u32 {
+        self.pages + 1
     }
 
-    /// Adds a page. Gives the whole list if it was the last.
-    pub fn add(
-        &mut self,
-        fetched: Fetched<'_>,
-        variables: &Value<'_>,
-    ) -> Result<Option<Answer>, Problem> {
-        let (paging, (status, headers, body)) = (self.paging, fetched.answer.parts());
+    /// Adds the page that came from `url`. Gives the whole list if it was the last.
+    pub fn add(&mut self, page: Page, url: &Url) -> Result<Option<List>, Problem> {
+        let (paging, total, more, has_items) = (self.paging, page.total, page.more, page.count > 0);
         self.pages += 1;
-        // Without these, nothing would show that a page is only a part of what it should be.
-        let is_confirmed = paging.more.is_some() || paging.total.is_some();
-        if !status.is_success() {
-            return Err(incomplete(
-                "reply_status",
-                format!(
-                    "page {} came with HTTP status {}",
-                    self.pages,
-                    status.as_u16()
-                ),
-            ));
-        }
-        let response = response_view(status, &headers, &body, None);
-        let whole = response.get("body").filter(|whole| **whole != Value::Null);
-        let items = match whole.and_then(|whole| paging.items.get(whole)) {
-            Some(Value::Array(items)) => &items[..],
-            Some(Value::Null) if fetched.is_typed || is_confirmed => &[],
-            None if fetched.is_typed || status == StatusCode::NO_CONTENT => &[],
-            _ => {
-                return Err(incomplete(
-                    "page_unreadable",
-                    format!("page {} has no array at `items`", self.pages),
-                ));
-            }
-        };
-        let start = self.list.len();
-        for item in items {
-            self.list.extend(item.to_vec().into_iter().chain([b',']));
-        }
-        self.count += items.len() as u64;
-        if self.list.len() as u64 > fetched.max_bytes {
+        self.count += page.count;
+        self.size += page.items.len() as u64;
+        if self.size > self.max_bytes {
             return Err(incomplete(
                 "reply_too_large",
-                format!("it is larger than {} bytes", fetched.max_bytes),
+                format!("it is larger than {} bytes", self.max_bytes),
             ));
         }
-
-        let scope = Scope::of(variables).and(RESPONSE.0, &response);
-        let find = |expression: &Option<Expr>| {
-            expression
-                .as_ref()
-                .map_or(Ok(None), |expression| expression.find(&scope, None))
-                .map_err(cannot_map)
-        };
-        let total = match (find(&paging.total)?, &paging.total) {
-            (total, Some(_)) => Some(
-                total
-                    .and_then(|total| total.scalar_text()?.parse::<u64>().ok())
-                    .ok_or_else(|| cannot_map("`total` must give a whole number"))?,
-            ),
-            (_, None) => None,
-        };
+        self.list.0.push(page.items);
         let next = match paging.scheme {
-            Scheme::Page => {
-                (!items.is_empty()).then(|| number(paging.first + u64::from(self.pages)))
-            }
-            Scheme::Offset => (!items.is_empty()).then(|| number(paging.first + self.count)),
-            Scheme::Link if paging.next.is_none() => {
-                next_link(&headers).map(|link| Value::String(link.into()))
-            }
-            Scheme::Cursor | Scheme::Link => {
-                find(&paging.next)?.filter(|next| *next != Value::Null && next.as_str() != Some(""))
-            }
+            Scheme::Page => has_items.then(|| number(paging.first + u64::from(self.pages))),
+            Scheme::Offset => has_items.then(|| number(paging.first + self.count)),
+            Scheme::Cursor | Scheme::Link => page.next,
         };
-        let more = paging
-            .more
-            .as_ref()
-            .map(|more| more.test(&scope))
-            .transpose()
-            .map_err(cannot_map)?;
         let is_counted = matches!(paging.scheme, Scheme::Page | Scheme::Offset);
-        if is_counted && !items.is_empty() && !self.seen.insert(Digest::of(&self.list[start..])) {
+        if is_counted && has_items && !self.seen.insert(page.digest) {
             return Err(incomplete(
                 "page_repeated",
                 format!("page {} is the same as an earlier one", self.pages),
@@ -158,7 +197,7 @@ impl<'p> Pager<'p> {
                 format!("it goes on past the limit of {} pages", self.pages),
             )),
             (Some(next), ..) if paging.scheme == Scheme::Link => {
-                self.follow(&next, fetched.url).map(|()| None)
+                self.follow(&next, url).map(|()| None)
             }
             (Some(next), ..) => {
                 self.page = Some(next);
@@ -176,7 +215,9 @@ impl<'p> Pager<'p> {
                 format!("{} items came, and the backend counts {total}", self.count),
             )),
             (None, ..)
-                if status == StatusCode::PARTIAL_CONTENT && !is_confirmed && !items.is_empty() =>
+                if page.status == StatusCode::PARTIAL_CONTENT
+                    && !is_confirmed(paging)
+                    && has_items =>
             {
                 Err(incomplete(
                     "page_missing",
@@ -186,14 +227,7 @@ impl<'p> Pager<'p> {
                     ),
                 ))
             }
-            (None, ..) => {
-                write::close(&mut self.list, b']');
-                Ok(Some(Answer::new(
-                    StatusCode::OK,
-                    Some("application/json"),
-                    std::mem::take(&mut self.list),
-                )))
-            }
+            (None, ..) => Ok(Some(std::mem::take(&mut self.list))),
         }
     }
 

@@ -6,7 +6,9 @@ use http::header::ETAG;
 
 use super::Answer;
 use crate::cache::Cacheability;
+use crate::catalog::Found;
 use crate::json::Value;
+use crate::limits::Load;
 use crate::mapping::{MappingError, Parts, ReplyMapping, Reshape};
 use crate::problem::{Code, Outcome, Problem};
 use crate::soap::without_internals;
@@ -23,7 +25,33 @@ pub struct Reshaping<'a> {
     pub host: &'a str,
 }
 
-impl Reshaping<'_> {
+impl<'a> Reshaping<'a> {
+    /// `None` for an operation without `response`.
+    pub fn of(found: Found<'a, '_>, variables: &'a Value<'a>) -> Option<Self> {
+        Some(Self {
+            mapping: found.operation.response()?,
+            variables,
+            host: found
+                .api
+                .backend
+                .endpoint
+                .url()
+                .host_str()
+                .unwrap_or_default(),
+        })
+    }
+
+    /// How much a mapping of this result may have to read.
+    pub fn load(result: &Result<Answer, Problem>, variables: &Value<'_>) -> Load {
+        let size = result.as_ref().map_or_else(Problem::size, Answer::size);
+        Load::Reply(size + variables.size())
+    }
+
+    /// Both steps: [`check`](Self::check), and then [`apply`](Self::apply).
+    pub fn check_and_apply(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
+        self.apply(result.and_then(|answer| self.check(answer)))
+    }
+
     /// Fails for a reply that hides an error.
     pub fn check(self, answer: Answer) -> Result<Answer, Problem> {
         match self

@@ -3,14 +3,11 @@
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 
+use super::{Answer, reply_head};
 use crate::backend::Reply;
 use crate::catalog::SoapOperation;
 use crate::codec::{Drift, Unreadable};
 use crate::soap::{Fault, Received};
-use crate::turn::aside;
-
-/// A larger reply is translated off the worker's thread, so that it does not hold up small calls.
-const LARGE_REPLY: usize = 512 * 1024;
 
 /// The fault codes by which WS-Security refuses a sender (SOAP Message Security 1.1, section 12).
 const SECURITY_CODES: [&str; 8] = [
@@ -34,10 +31,10 @@ pub enum Output {
 }
 
 impl Output {
-    pub fn drift(&self) -> [(&'static str, u64); 3] {
+    pub fn drift(&self) -> Drift {
         match self {
-            Self::Json { drift, .. } => drift.by_kind(),
-            Self::Nothing => Drift::default().by_kind(),
+            Self::Json { drift, .. } => *drift,
+            Self::Nothing => Drift::default(),
         }
     }
 }
@@ -58,37 +55,31 @@ pub enum BadReply {
     Unreadable(Box<Unreadable>),
 }
 
-pub async fn translate(
-    operation: &SoapOperation,
-    reply: Reply,
+/// A backend's whole reply as the caller's, before any mapping. `api_path` is where the caller finds the API.
+pub fn read_reply(
+    reply: &Reply,
+    soap: Option<&SoapOperation>,
+    api_path: &str,
     limit: u64,
-) -> Result<Output, BadReply> {
-    let (status, is_large) = (reply.head.status, reply.body.len() > LARGE_REPLY);
-    let from = reply.from.clone();
+) -> Result<(Answer, Drift), BadReply> {
+    let Some(soap) = soap else {
+        let head = reply_head(api_path, reply.from.endpoint.url(), &reply.head);
+        let answer = Answer::relayed(&head, reply.body.clone().into());
+        return Ok((answer, Drift::default()));
+    };
+    let output = translate(soap, reply, limit)?;
+    let drift = output.drift();
+    Ok((output.into(), drift))
+}
+
+pub fn translate(operation: &SoapOperation, reply: &Reply, limit: u64) -> Result<Output, BadReply> {
+    let content_type = reply.head.headers.get(CONTENT_TYPE);
+    let content_type = content_type.map(|value| String::from_utf8_lossy(value.as_bytes()));
     let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-    let read = move |contract: &crate::soap::Operation| {
-        let content_type = reply
-            .head
-            .headers
-            .get(CONTENT_TYPE)
-            .map(|value| String::from_utf8_lossy(value.as_bytes()));
-        contract.read_reply(&content_type.unwrap_or_default(), &reply.body, limit)
-    };
-    let received = if is_large {
-        let contract = operation.contract.clone();
-        aside(move || {
-            let mut received = read(&contract)?;
-            // This can copy it, which the worker would otherwise have to do.
-            if let Received::Json { bytes, .. } = &mut received {
-                bytes.shrink_to_fit();
-            }
-            Ok(received)
-        })
-        .await
-    } else {
-        read(&operation.contract)
-    };
-    let host = from.endpoint.url().host_str().unwrap_or_default();
+    let received =
+        (operation.contract).read_reply(&content_type.unwrap_or_default(), &reply.body, limit);
+    let status = reply.head.status;
+    let host = reply.from.endpoint.url().host_str().unwrap_or_default();
     match received {
         Ok(Received::Fault(fault)) => {
             let message = fault.public_message(host);
@@ -104,7 +95,10 @@ pub async fn translate(
         }
         _ if refuses_credentials(status) => Err(BadReply::Credentials(status)),
         _ if !status.is_success() => Err(BadReply::Status(status)),
-        Ok(Received::Json { bytes, drift }) => Ok(Output::Json { bytes, drift }),
+        Ok(Received::Json { mut bytes, drift }) => {
+            bytes.shrink_to_fit();
+            Ok(Output::Json { bytes, drift })
+        }
         Ok(Received::Nothing) => Ok(Output::Nothing),
         Err(mut unreadable) => {
             unreadable.cause = crate::soap::without_internals(&unreadable.cause, host);

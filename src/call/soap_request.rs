@@ -67,7 +67,7 @@ pub(super) fn with_value<T>(
     let mut value = if body.trim_ascii().is_empty() {
         Value::Object(Vec::new())
     } else {
-        json::parse(&body)?
+        json::parse_message(&body)?
     };
     let mut violations = mapping.map_or(Vec::new(), |mapping| mapping.conflicts(&value));
     violations.extend(add_parameters(operation, input, &mut value));
@@ -164,7 +164,7 @@ fn add_parameters<'a>(
                     members.push((
                         parameter.key.into(),
                         if parameter.is_array {
-                            Value::Array(vec![value])
+                            Value::Array(vec![value].into())
                         } else {
                             value
                         },

@@ -10,7 +10,8 @@ use tokio::time::{sleep, timeout_at};
 use super::Attempts;
 use super::login::ENOUGH_TO_JUDGE;
 use crate::backend::{Exchange, Failure, FailureKind, Piece, Reply};
-use crate::limits::{BodyError, Budget, Caller, Intake};
+use crate::limits::{BodyError, Intake};
+use crate::problem::Outcome;
 use crate::spool::{Body, Writer};
 use crate::telemetry::log;
 
@@ -18,17 +19,19 @@ const RETRY_WRITE_AFTER: Duration = Duration::from_millis(500);
 
 /// Where a reply's body goes, and how large it may be.
 #[derive(Clone, Copy)]
-pub enum Landing<'a> {
-    /// Decompressed, to be read.
-    Memory { limit: u64 },
-    /// As it came, to be passed on.
-    Spool { folder: &'a Path, limit: u64 },
+pub struct Landing<'a> {
+    pub folder: &'a Path,
+    pub limit: u64,
+    /// Whether it is decompressed, to be read. Else it is kept as it came, to be passed on.
+    pub is_read: bool,
 }
 
-pub enum Landed {
-    Memory(Reply),
-    /// The reply itself holds only the start of the body.
-    Spool(Reply, Body),
+/// A reply whose body may be on disk.
+#[derive(Clone)]
+pub struct Landed {
+    /// It holds all of a small body, and the start of a large one.
+    pub reply: Reply,
+    pub body: Body,
 }
 
 /// Sends `body` on an exchange that `attempts` has opened, and takes the whole reply.
@@ -43,8 +46,7 @@ pub async fn transfer(
         let failure = match landed {
             Ok(Ok(landed)) => {
                 exchange.release().await;
-                let (Landed::Memory(reply) | Landed::Spool(reply, _)) = &landed;
-                match attempts.hear(&reply.head, &reply.body) {
+                match attempts.hear(&landed.reply.head, &landed.reply.body) {
                     Ok(()) => return Ok(landed),
                     Err(refusal) => refusal,
                 }
@@ -66,15 +68,12 @@ async fn once(
         cause: Some(error.to_string()),
         ..exchange.failure(FailureKind::InputLost)
     };
-    let refused = |exchange: &Exchange, error| exchange.failure(FailureKind::Body(error));
+    let refused = |error| Failure::new(FailureKind::Body(error), Outcome::Answered);
     let mut input = body
         .open()
         .await
         .map_err(|error| unreadable(exchange, error))?;
-    // The backend's `concurrency` bounds how many of these there are, and no caller is waiting on a budget.
-    let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
-    let mut lease = budget.lease(&nobody);
-    let (mut intake, mut writer, mut start) = (None, None, Vec::new());
+    let (mut intake, mut output) = (None, Output::new(landing));
     while !exchange.is_done() {
         if exchange.wants_body() {
             let piece = input
@@ -83,53 +82,74 @@ async fn once(
                 .map_err(|error| unreadable(exchange, error))?;
             exchange.write(&piece, input.is_done())?;
         }
-        match (exchange.next(true).await?, landing) {
-            (Piece::Body(piece), Landing::Memory { limit }) => {
-                let intake = match &mut intake {
-                    Some(intake) => intake,
-                    None => intake.insert(
-                        Intake::new(&exchange.head().headers, limit)
-                            .map_err(|error| refused(exchange, error))?,
-                    ),
-                };
-                intake
-                    .keep(&piece, &mut lease)
-                    .map_err(|error| refused(exchange, error))?;
+        match (exchange.next(true).await?, &mut intake) {
+            (Piece::Head, _) if landing.is_read && !exchange.is_done() => {
+                let headers = &exchange.head().headers;
+                intake = Some(Intake::new(headers, landing.limit).map_err(refused)?);
             }
-            (Piece::Body(piece), Landing::Spool { folder, limit }) => {
-                let writer = writer.get_or_insert_with(|| Writer::new(folder));
-                writer.push(&piece);
-                if !exchange.head().status.is_success() && start.len() < ENOUGH_TO_JUDGE {
-                    start.extend_from_slice(&piece);
-                }
-                if writer.size() > limit {
-                    return Err(refused(exchange, BodyError::TooLarge { limit }));
-                }
-                let mut waiting = Waiting::default();
-                while let Err(error) = writer.spill().await {
-                    waiting.for_room(&error).await;
+            (Piece::Body(piece), None) => output.write(&piece).await.map_err(refused)?,
+            (Piece::Body(piece), Some(intake)) => {
+                for part in intake.parts(&piece) {
+                    let decoded = std::mem::take(intake.decode(part).await.map_err(refused)?);
+                    let masked = exchange.mask_decoded(decoded.into(), false);
+                    output.write(&masked).await.map_err(refused)?;
                 }
             }
             (Piece::Head | Piece::Sent, _) => {}
         }
     }
-    if let Landing::Memory { .. } = landing {
-        let body = intake
-            .as_mut()
-            .map(Intake::finish)
-            .transpose()
-            .map_err(|error| refused(exchange, error))?;
-        return Ok(Landed::Memory(exchange.reply(body.unwrap_or_default())));
+    if let Some(intake) = &mut intake {
+        let rest = exchange.mask_decoded(intake.finish().map_err(refused)?, true);
+        output.write(&rest).await.map_err(refused)?;
     }
-    let reply = exchange.reply_as_it_came(start.into());
-    let Some(mut writer) = writer else {
-        return Ok(Landed::Spool(reply, Bytes::new().into()));
+    let (start, body) = output.finish().await;
+    let reply = match landing.is_read {
+        true => exchange.decoded_reply(start),
+        false => exchange.reply_as_it_came(start),
     };
-    let mut waiting = Waiting::default();
-    loop {
-        match writer.finish().await {
-            Ok(body) => return Ok(Landed::Spool(reply, body)),
-            Err(error) => waiting.for_room(&error).await,
+    Ok(Landed { reply, body })
+}
+
+/// A reply's body on its way to a spool.
+struct Output {
+    writer: Writer,
+    limit: u64,
+    /// Enough for a login to judge the reply by.
+    start: Vec<u8>,
+}
+
+impl Output {
+    fn new(landing: Landing<'_>) -> Self {
+        Self {
+            writer: Writer::new(landing.folder),
+            limit: landing.limit,
+            start: Vec::new(),
+        }
+    }
+
+    async fn write(&mut self, piece: &[u8]) -> Result<(), BodyError> {
+        self.writer.push(piece);
+        if self.writer.size() > self.limit {
+            return Err(BodyError::TooLarge { limit: self.limit });
+        }
+        let wanted = ENOUGH_TO_JUDGE - self.start.len();
+        self.start
+            .extend_from_slice(&piece[..piece.len().min(wanted)]);
+        let mut waiting = Waiting::default();
+        while let Err(error) = self.writer.spill().await {
+            waiting.for_room(&error).await;
+        }
+        Ok(())
+    }
+
+    /// The start of the body or all of a small one, and the body.
+    async fn finish(mut self) -> (Bytes, Body) {
+        let mut waiting = Waiting::default();
+        loop {
+            match self.writer.finish().await {
+                Ok(body) => return (body.in_memory().cloned().unwrap_or(self.start.into()), body),
+                Err(error) => waiting.for_room(&error).await,
+            }
         }
     }
 }

@@ -1,5 +1,7 @@
 //! One API's file, compiled.
 
+use std::sync::Arc;
+
 use super::guards::{self, Access};
 use super::interface::Interfaces;
 use super::issuers::Issuers;
@@ -168,7 +170,7 @@ pub(super) fn compile(
         },
         login: login.map(std::sync::Arc::new),
         refresh: service.refresh,
-        errors: mapping::errors(&at, library),
+        errors: mapping::errors(&at, library).map(Arc::new),
     })
 }
 

@@ -106,7 +106,7 @@ pub struct Api {
     pub soap_face: Option<SoapFace>,
     pub stream: Option<Stream>,
     /// For requests that reach none of its operations.
-    pub errors: Option<ReplyRules>,
+    pub errors: Option<Arc<ReplyRules>>,
     pub operations: Vec<Operation>,
     /// Leads to an index into `operations`, and one into that operation's `routes`.
     routes: Router<(usize, usize)>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, Expr as Node};
+use cel::common::ast::Expr as Node;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -68,18 +68,11 @@ impl Library {
         sketch::paths(&mut tree, &mut paths);
         paths.iter().try_for_each(|path| self.check_path(path))?;
         let sketch = Sketch::of(&tree);
-        let call = CallExpr {
-            func_name: value::CAPTURE.to_owned(),
-            target: None,
-            args: vec![tree],
-        };
+        calls::add_cost_checks(&mut tree);
         let uses = expansion.uses;
         Ok(Expr {
             name: name.to_owned(),
-            captured: IdedExpr {
-                id: 0,
-                expr: Node::Call(call),
-            },
+            captured: calls::call(value::CAPTURE, vec![tree]),
             vars: uses
                 .iter()
                 .any(|(name, _)| name == VARS)

@@ -12,14 +12,16 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use cel::common::types::{DYN_TYPE, STRING_TYPE};
-use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, RuntimeOptions};
+use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, Interrupt, RuntimeOptions};
 
 pub use library::{Excerpt, Library};
 pub use sketch::{EACH, Path, Sketch};
 
 use crate::json::Value;
+use crate::meter;
 
 const MAX_ITERATIONS: u64 = 100_000;
+/// For an evaluation that is not part of a request's work, such as a login's. The [`meter`] bounds the others.
 const MAX_TIME: Duration = Duration::from_millis(250);
 
 /// Building the standard library is costly, so every expression shares one.
@@ -51,12 +53,9 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
         )
     })
     .and_then(|()| env.add_overload("toJson", "toJson", vec![DYN_TYPE], value::write_json))
+    .and_then(|()| calls::register(&mut env))
     .expect("no one else has those names");
-    env.set_options(
-        RuntimeOptions::default()
-            .with_max_iterations(MAX_ITERATIONS)
-            .with_interrupt_check_frequency(64),
-    );
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
     Arc::new(env)
 });
 
@@ -164,7 +163,7 @@ impl Expr {
             .find(|(name, _)| *name == path[0]);
         let found =
             root.and_then(|(_, root)| path[1..].iter().try_fold(root, |value, key| value.get(key)));
-        Ok(found.cloned().map(Value::into_owned))
+        Ok(found.map(Value::to_owned_value))
     }
 
     fn evaluate_with(
@@ -172,9 +171,15 @@ impl Expr {
         scope: &Scope<'_>,
         local: Local<'_>,
     ) -> Result<Value<'static>, EvalError> {
-        let (outer, deadline) = (scope.context(), Deadline::after(MAX_TIME));
+        let outer = scope.context();
+        let deadline = (!meter::is_running()).then(|| Deadline::after(MAX_TIME));
+        let interrupt = || {
+            meter::check_time();
+            deadline.as_ref().is_some_and(Deadline::is_interrupted)
+        };
+        meter::check_time();
         let mut context = outer.new_inner_scope();
-        context.set_interrupt(&deadline);
+        context.set_interrupt(&interrupt);
         if let Some(vars) = &self.vars {
             context.add_variable_as_val(library::VARS, value::to_cel(vars));
         }

@@ -1,6 +1,7 @@
 //! JSON as CEL values and back. CEL has only 64-bit numbers, so any other carries its digits along.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -11,22 +12,24 @@ use cel::common::types::{
 };
 use cel::common::value::{CowVal, FromVal, Val};
 use cel::objects::Opaque;
+use parking_lot::Mutex;
 
 use crate::json::Value;
+use crate::meter;
 
 /// The field of an [`Exact`] that holds its digits.
 const DIGITS: &str = "digits";
-/// A list may hold one large string many times over, at no cost until it is copied out.
-const MAX_RESULT: usize = 128 << 20;
 
 pub(super) fn to_cel<'v>(json: &'v Value<'_>) -> Box<dyn Val + 'v> {
-    convert(json, &|text| CelString::from(text))
+    convert(json, |text| CelString::from(text))
 }
 
-fn convert<'j, 'v>(
-    json: &'j Value<'_>,
-    string: &impl Fn(&'j str) -> CelString<'v>,
-) -> Box<dyn Val + 'v> {
+fn to_owned_cel(json: &Value<'_>) -> Box<dyn Val> {
+    convert(json, |text| CelString::from(text.to_owned()))
+}
+
+fn convert<'j, 'v>(json: &'j Value<'_>, string: fn(&'j str) -> CelString<'v>) -> Box<dyn Val + 'v> {
+    meter::check();
     match json {
         Value::Null => Box::new(CelNull),
         Value::Bool(flag) => Box::new(CelBool::from(*flag)),
@@ -39,12 +42,13 @@ fn convert<'j, 'v>(
                 digits: CelString::from(digits.to_string()),
             }),
         },
-        Value::Array(items) => Box::new(CelList::from(
-            items
-                .iter()
-                .map(|item| convert(item, string))
-                .collect::<Vec<_>>(),
-        )),
+        Value::Array(items) => {
+            let converted = items.each().map(|item| match item {
+                Cow::Borrowed(item) => convert(item, string),
+                Cow::Owned(item) => to_owned_cel(&item),
+            });
+            Box::new(CelList::from(Vec::from_iter(converted)))
+        }
         Value::Object(members) => {
             let entries = members
                 .iter()
@@ -58,17 +62,15 @@ pub(super) fn parse_json<'b, 'v>(
     arguments: Vec<CowVal<'b, 'v>>,
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
     let text = CelString::from_val(arguments[0].as_ref()).map_or("", CelString::inner);
-    let json = crate::json::parse(text.as_bytes())
+    let json = crate::json::parse_message(text.as_bytes())
         .map_err(|error| ExecutionError::function_error("parseJson", error))?;
-    Ok(CowVal::Owned(convert(&json, &|text| {
-        CelString::from(text.to_owned())
-    })))
+    Ok(CowVal::Owned(to_owned_cel(&json)))
 }
 
 pub(super) fn write_json<'b, 'v>(
     arguments: Vec<CowVal<'b, 'v>>,
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let json = to_json(arguments[0].as_ref(), &mut { MAX_RESULT })
+    let json = to_json(arguments[0].as_ref())
         .map_err(|kind| ExecutionError::function_error("toJson", kind))?;
     Ok(CowVal::Owned(Box::new(CelString::from(json.to_text()))))
 }
@@ -95,8 +97,15 @@ fn digits_of(double: &dyn Val) -> Option<String> {
 pub(super) const AS_WRITTEN: &str = "@as_written";
 pub(super) const CAPTURE: &str = "@capture";
 
-#[derive(Debug, PartialEq)]
-struct Captured(Result<Value<'static>, String>);
+/// A result on its way out of an evaluation. It is taken once, and so is never copied.
+#[derive(Debug)]
+struct Captured(Mutex<Option<Result<Value<'static>, String>>>);
+
+impl PartialEq for Captured {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
 
 impl Eq for Captured {}
 
@@ -111,10 +120,8 @@ impl Opaque for Captured {
 pub(super) fn capture<'b, 'v>(
     arguments: Vec<CowVal<'b, 'v>>,
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let json = cel::Value::Opaque(Arc::new(Captured(to_json(arguments[0].as_ref(), &mut {
-        MAX_RESULT
-    }))));
-    <Box<dyn Val>>::try_from(json).map(CowVal::Owned)
+    let json = Captured(Mutex::new(Some(to_json(arguments[0].as_ref()))));
+    <Box<dyn Val>>::try_from(cel::Value::Opaque(Arc::new(json))).map(CowVal::Owned)
 }
 
 /// The error names what JSON has no form for.
@@ -122,17 +129,13 @@ pub(super) fn captured(result: &cel::Value) -> Result<Value<'static>, String> {
     let cel::Value::Opaque(opaque) = result else {
         unreachable!("`capture` made it")
     };
-    opaque
-        .downcast_ref::<Captured>()
-        .expect("`capture` made it")
-        .0
-        .clone()
+    let captured = opaque.downcast_ref::<Captured>();
+    (captured.and_then(|captured| captured.0.lock().take())).expect("`capture` made it")
 }
 
-/// `room` is about how many more bytes of memory the result may take.
-fn to_json(value: &dyn Val, room: &mut usize) -> Result<Value<'static>, String> {
-    let size = size_of::<Value>() + CelString::from_val(value).map_or(0, |text| text.inner().len());
-    *room = room.checked_sub(size).ok_or("a value too large to send")?;
+fn to_json(value: &dyn Val) -> Result<Value<'static>, String> {
+    // A list may hold one large string many times over, at no cost until it is copied out.
+    meter::check();
     let number = |digits: String| Ok(Value::Number(digits.into()));
     if let Some(text) = CelString::from_val(value) {
         Ok(Value::String(text.inner().to_owned().into()))
@@ -153,17 +156,14 @@ fn to_json(value: &dyn Val, room: &mut usize) -> Result<Value<'static>, String> 
     } else if let Some(list) = CelList::from_val(value) {
         list.inner()
             .iter()
-            .map(|item| to_json(item.as_ref(), room))
+            .map(|item| to_json(item.as_ref()))
             .collect::<Result<_, _>>()
             .map(Value::Array)
     } else if let Some(map) = CelMap::from_val(value) {
         let mut members = Vec::new();
         for (key, member) in map.inner() {
             let key = CelString::from_val(key.inner()).ok_or("a map whose keys are not strings")?;
-            members.push((
-                key.inner().to_owned().into(),
-                to_json(member.as_ref(), room)?,
-            ));
+            members.push((key.inner().to_owned().into(), to_json(member.as_ref())?));
         }
         // A CEL map has no order, and the result must not vary from run to run.
         members.sort_by(|first: &crate::json::Member, second| first.0.cmp(&second.0));

@@ -65,18 +65,18 @@ impl Opened {
 }
 
 /// A `Content-Type`, and an envelope around this content of its Body.
-pub(super) fn wrap(version: Version, content: &str) -> (String, Vec<u8>) {
+pub(super) fn wrap(version: Version, content: String) -> (String, Vec<u8>) {
     let (namespace, media_type) = match version {
         Version::Soap11 => (ns::SOAP11, "text/xml"),
         Version::Soap12 => (ns::SOAP12, "application/soap+xml"),
     };
-    let envelope = format!(
-        r#"<?xml version="1.0" encoding="utf-8"?><soap:Envelope xmlns:soap="{namespace}" xmlns:xsi="{}"><soap:Body>{content}</soap:Body></soap:Envelope>"#,
+    let start = format!(
+        r#"<?xml version="1.0" encoding="utf-8"?><soap:Envelope xmlns:soap="{namespace}" xmlns:xsi="{}"><soap:Body>"#,
         ns::XSI
     );
     (
         format!("{media_type}; charset=utf-8"),
-        envelope.into_bytes(),
+        write::enclose(&start, content, "</soap:Body></soap:Envelope>").into_bytes(),
     )
 }
 
@@ -208,6 +208,6 @@ impl Fault<'_> {
         if !detail.1.is_empty() {
             out += &format!("<{element}{}>{}</{element}>", detail.0, detail.1);
         }
-        wrap(version, &(out + "</soap:Fault>"))
+        wrap(version, out + "</soap:Fault>")
     }
 }

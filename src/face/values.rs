@@ -2,6 +2,7 @@
 
 use super::types::{Member, Record, Type, Types};
 use crate::json::{self, Decimal, Value};
+use crate::meter;
 use crate::policy::suggest;
 use crate::xml::{self, Reader, ns, trim, write};
 use crate::xsd::simple::parse_boolean;
@@ -78,6 +79,7 @@ impl Types {
                 return Err(Mismatch::new("expected elements, found text"));
             }
             let Some(tag) = child else { break };
+            meter::check();
             let (index, member) = position(tag.local, false)?;
             let Some(value) = self
                 .read(member, reader)
@@ -90,7 +92,7 @@ impl Types {
                 (Some(_), _) => return Err(Mismatch::new("is given twice").within(tag.local)),
                 (none, repeats) => {
                     *none = Some(if repeats {
-                        Value::Array(vec![value])
+                        Value::Array(vec![value].into())
                     } else {
                         value
                     })
@@ -102,7 +104,7 @@ impl Types {
             .zip(&record.members)
             .filter(|(_, member)| member.repeats && member.is_required)
         {
-            value.get_or_insert(Value::Array(Vec::new()));
+            value.get_or_insert(Value::Array(Vec::new().into()));
         }
         Ok(values)
     }
@@ -203,9 +205,10 @@ impl Types {
                 Err(Mismatch::new("is required, and is absent or null"))
             }
             None => Ok(0),
-            Some(Value::Array(items)) if member.repeats => {
-                items.iter().map(|item| self.write(member, item, out)).sum()
-            }
+            Some(Value::Array(items)) if member.repeats => items
+                .each()
+                .map(|item| self.write(member, &item, out))
+                .sum(),
             Some(other) if member.repeats => Err(Mismatch::new(format!(
                 "expected an array, found {}",
                 other.kind()
@@ -219,6 +222,7 @@ impl Types {
     }
 
     fn write(&self, member: &Member, value: &Value<'_>, out: &mut String) -> Result<u64, Mismatch> {
+        meter::check();
         out.extend(["<", &member.name]);
         let mut left_out = 0;
         match &member.kind {

@@ -7,9 +7,8 @@ use super::prefer::IDEMPOTENCY_KEY;
 use super::refusal::Stop;
 use crate::auth::Identity;
 use crate::backend::Request;
-use crate::call::{Attempts, Destination, Reshaping, Upstream};
+use crate::call::{Attempts, Destination, Upstream};
 use crate::catalog::{CacheSettings, Found, Kind};
-use crate::json::Value;
 use crate::limits::{Caller, Lease};
 use crate::spool::{Digest, Hasher};
 
@@ -73,25 +72,6 @@ impl<'a> Admitted<'a> {
             idempotent: operation.idempotent,
             duration: Some(&self.state.metrics.backend_duration),
         }
-    }
-
-    pub fn reshaping<'v>(&self, variables: &'v Value<'v>) -> Option<Reshaping<'v>>
-    where
-        'a: 'v,
-    {
-        let host = self
-            .found
-            .api
-            .backend
-            .endpoint
-            .url()
-            .host_str()
-            .unwrap_or_default();
-        Some(Reshaping {
-            mapping: self.found.operation.response()?,
-            variables,
-            host,
-        })
     }
 
     /// Waits for a turn at the backend. A caller that leaves gives up its place, and its call is never sent.

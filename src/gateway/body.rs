@@ -10,7 +10,6 @@ use super::refusal::Stop;
 use crate::backend::Framing;
 use crate::interface::Watch;
 use crate::limits::{BodyError, Intake, Lease, Limits, check_content_type, pace};
-use crate::turn::Turn;
 use crate::wire::without_waiting;
 
 /// A pass-through body up to this size is read whole before the backend is called. So a slow
@@ -118,10 +117,8 @@ impl Upload {
             return Ok(Bytes::new());
         };
         inbound.invite_body().await?;
-        let mut turn = Turn::default();
         while let Some(piece) = pull(&mut self.peeked, inbound).await? {
-            turn.spend(piece.len()).await;
-            intake.keep(&piece, lease).map_err(BadBody::from)?;
+            intake.keep(&piece, lease).await.map_err(BadBody::from)?;
             if let Some(watch) = &mut self.watch {
                 watch.check(&piece, inbound.is_body_done())?;
             }
@@ -130,7 +127,7 @@ impl Upload {
                 coded.extend_from_slice(&piece);
             }
         }
-        Ok(intake.finish().map_err(BadBody::from)?)
+        Ok(intake.finish_kept(lease).map_err(BadBody::from)?)
     }
 
     /// Reads a body that is to pass through as it is: all of a small one, or else its start.

@@ -6,6 +6,7 @@ use super::admitted::Admitted;
 use super::inbound::Inbound;
 use super::refusal::Stop;
 use super::{answer, whole};
+use crate::cache::Lookup;
 use crate::call::fingerprint;
 use crate::catalog::CacheSettings;
 
@@ -15,15 +16,15 @@ pub(super) async fn run(
     settings: CacheSettings,
 ) -> Result<(), Stop> {
     let body = call.upload.read_whole(inbound, &mut call.lease).await?;
-    let (found, live, state, asking) = (call.found, call.live, call.state, &*inbound);
+    let (found, live, state) = (call.found, call.live, call.state);
     let digest = call
-        .read_input(asking, body.clone(), |input| {
+        .read_input(inbound, body.clone(), |input| {
             let digest = fingerprint::with_reads(fingerprint::of_input(&input)?, &input);
             digest.map(|digest| fingerprint::with_headers(digest, &input, &[]))
         })
         .await?;
     // A reply that one caller's own credentials opened is for those credentials alone.
-    let forwarded = asking
+    let forwarded = inbound
         .head()
         .headers
         .get_all(AUTHORIZATION)
@@ -34,11 +35,19 @@ pub(super) async fn run(
         .chain(forwarded.map(|value| value.as_bytes()))
         .collect();
     let key = call.key(settings.shared, &parts);
-    let fetch = move || async move { whole::fetch(asking, &mut call, &body).await };
-    let (fetched, lookup) = live.cache.get_or_fetch(key, settings, fetch).await;
+    let fetch = || whole::fetch(inbound, &mut call, body);
+    let (fetched, lookup) = live.cache.get_or_fetch(key, settings, fetch).await?;
     state.metrics.count_lookup(lookup.name());
     match fetched {
-        Ok(answer) => answer::send(inbound, &answer, &lookup.headers()).await,
+        Ok(answer) => {
+            // A request that fetched the reply has been charged for it already.
+            let bytes = answer
+                .body
+                .in_memory()
+                .filter(|_| !matches!(lookup, Lookup::Miss { .. }));
+            let _shared = bytes.map(|bytes| call.lease.share(bytes)).transpose()?;
+            answer::send(inbound, &answer, &lookup.headers()).await
+        }
         Err(problem) => Err(problem
             .with_header(http::header::CACHE_STATUS, lookup.header_value())
             .into()),

@@ -12,8 +12,7 @@ use super::stream::Tunnel;
 use crate::backend::Framing;
 use crate::cache::Cacheability;
 use crate::call::{self, Output};
-use crate::catalog::SoapOperation;
-use crate::json::Value;
+use crate::limits::Load;
 
 pub(super) async fn pass_through(
     inbound: &mut Inbound<'_>,
@@ -28,33 +27,23 @@ pub(super) async fn pass_through(
         ),
         false => call.upload.read_start(inbound, &mut call.lease).await?,
     };
-    let input = inbound.input(call.found, start);
-    let variables = operation
-        .response()
-        .map(|mapping| {
-            input
-                .variables(&mapping.reshape.reads)
-                .map(Value::into_owned)
-        })
-        .transpose()?;
-    let mut request = call::prepare(input)?;
+    let variables = match operation.response() {
+        Some(_) => Some(Box::pin(call.reply_variables(inbound, start.clone())).await?),
+        None => None,
+    };
+    let mut request = match operation.request {
+        Some(_) => Box::pin(call.read_input(inbound, start, call::prepare)).await?,
+        None => call::prepare(inbound.input(call.found, start))?,
+    };
     request.framing = framing;
     if operation.needs_body {
         request.forget_coding();
-        call.lease.grow(request.body.len())?;
     }
     if let Some(tunnel) = &tunnel {
         tunnel.pass_on(inbound, call.found.api, &mut request);
     }
     let attempts = call.begin(inbound, &request).await?;
-    let reshaping = variables
-        .as_ref()
-        .and_then(|variables| call.reshaping(variables));
-    let head = relay::Head {
-        api: call.found.api,
-        reshaping,
-    };
-    let switched = relay::run(inbound, call.upload, head, attempts, &request).await?;
+    let switched = relay::run(inbound, &mut call, variables.as_ref(), attempts, &request).await?;
     match tunnel.zip(switched) {
         Some((tunnel, switched)) => {
             Box::pin(tunnel.join(inbound, (call.live, call.found), &request, *switched)).await
@@ -66,16 +55,20 @@ pub(super) async fn pass_through(
 pub(super) async fn translate(
     inbound: &mut Inbound<'_>,
     mut call: Admitted<'_>,
-    soap: &SoapOperation,
 ) -> Result<(), Stop> {
     let json = call.upload.read_whole(inbound, &mut call.lease).await?;
     let request = call.read_input(inbound, json, call::prepare).await?;
-    call.lease.grow(request.body.len())?;
     let attempts = call.begin(inbound, &request).await?;
     let reply = call::execute(attempts, &mut call.lease).await?;
     let cache_control = Cacheability::of_reply(&reply).cache_control();
-    let output = call::translate(soap, reply, call.found.operation.limits.response_body).await?;
-    call.state.metrics.count_drift(output.drift());
+    call.lease.free(request);
+    let load = Load::Translation(reply.body.len());
+    let output = call.read_reply(inbound, load, move |found| {
+        let soap = found.operation.kind.soap().expect("it is translated");
+        call::translate(soap, &reply, found.operation.limits.response_body)
+    });
+    let output = output.await??;
+    call.state.metrics.count_drift(output.drift().by_kind());
     match output {
         Output::Json { bytes, .. } => {
             let json = HeaderValue::from_static("application/json");

@@ -1,25 +1,52 @@
 //! `errors`: a problem in the form that an older contract has for it.
 
+use std::sync::Arc;
+
 use super::inbound::Inbound;
 use super::refusal::Stop;
-use crate::call;
+use crate::call::{self, Answer};
 use crate::catalog::Found;
-use crate::mapping::{ReplyRules, Sent};
+use crate::limits::{Lease, Load};
+use crate::mapping::{ReplyRules, Reshape, Sent};
+use crate::problem::{Outcome, Problem};
 use crate::telemetry::log;
 
-/// The log and the metrics still get the problem itself. So does the caller, if the mapping fails.
-pub(super) fn disguise(
+/// Readies a request's problem to be sent. A backend's fault may be large, so it stays charged to `lease` until then.
+/// The log and the metrics get the problem itself, and so does the caller if its mapping fails.
+pub(super) async fn prepare(
     inbound: &mut Inbound<'_>,
-    rules: &ReplyRules,
+    mut lease: Lease<'_>,
+    rules: Option<&Arc<ReplyRules>>,
     found: Option<Found<'_, '_>>,
-    stop: &Stop,
-) {
-    let Some((problem, reshape)) = stop
-        .problem()
-        .and_then(|problem| Some((problem, rules.for_error(problem.code)?)))
-    else {
-        return;
+    stop: Stop,
+) -> Stop {
+    let Stop::Problem(problem) = &stop else {
+        return stop;
     };
+    // Once in the problem, and once in its document.
+    if let Err(over) = lease.grow(2 * problem.size()) {
+        return Problem::from(over).with_outcome(Outcome::Answered).into();
+    }
+    if let Some(rules) = rules.filter(|rules| rules.for_error(problem.code).is_some()) {
+        match map(inbound, &mut lease, rules.clone(), found, problem.clone()).await {
+            Ok(answer) => inbound.disguise = Some(answer.into()),
+            Err(why) => log::event("mapping_failed", &format!("{}: {why}", inbound.id.as_str())),
+        }
+    }
+    inbound.lease = Some(Box::new(lease.split_off()));
+    stop
+}
+
+async fn map(
+    inbound: &Inbound<'_>,
+    lease: &mut Lease<'_>,
+    rules: Arc<ReplyRules>,
+    found: Option<Found<'_, '_>>,
+    problem: Problem,
+) -> Result<Answer, String> {
+    fn reshape<'r>(rules: &'r ReplyRules, problem: &Problem) -> &'r Reshape {
+        rules.for_error(problem.code).expect("it has an entry")
+    }
     let head = inbound.head();
     let sent = Sent {
         method: head.method.as_str(),
@@ -33,12 +60,12 @@ pub(super) fn disguise(
         body: &[],
         claims: inbound.identity.as_ref().map(|identity| &*identity.claims),
     };
-    let variables = sent.view(&reshape.reads).map_err(|error| error.to_string());
-    match variables.and_then(|variables| {
-        call::disguise(reshape, problem, inbound.id.as_str(), &variables)
+    let variables = sent.view(&reshape(&rules, &problem).reads);
+    let variables = variables.map_err(|error| error.to_string())?.into_owned();
+    let id = inbound.id.clone();
+    let mapped = lease.run(Load::Reply(problem.size()), move || {
+        call::disguise(reshape(&rules, &problem), &problem, id.as_str(), &variables)
             .map_err(|error| error.to_string())
-    }) {
-        Ok(answer) => inbound.disguise = Some(answer.into()),
-        Err(why) => log::event("mapping_failed", &format!("{}: {why}", inbound.id.as_str())),
-    }
+    });
+    mapped.await.map_err(|exhausted| exhausted.to_string())?
 }

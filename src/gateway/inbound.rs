@@ -22,11 +22,14 @@ use crate::call::{Answer, Input};
 use crate::catalog::Found;
 use crate::deadline::within;
 use crate::edge::{Client, Cors, Grant, TrustedProxies};
-use crate::limits::pace;
+use crate::limits::{Lease, pace};
 use crate::problem::{self, Code, Outcome, Problem};
 use crate::telemetry::RequestId;
-use crate::turn::Turn;
+use crate::turn;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
+
+/// A client may close its sending side and still read its reply, so short work goes on in spite of that.
+const WATCH_CALLER_AFTER: Duration = Duration::from_millis(500);
 
 pub(super) struct Inbound<'a> {
     pub id: RequestId,
@@ -44,6 +47,8 @@ pub(super) struct Inbound<'a> {
     pub stored_problem: Option<(Code, Option<Outcome>)>,
     /// What goes on once the reply's head has been sent.
     pub sequel: Option<Box<Sequel>>,
+    /// What the request's problem is charged to, until it has been sent.
+    pub lease: Option<Box<Lease<'static>>>,
     protocol: Protocol<'a>,
     shutdown: &'a ShutdownWatch,
     is_broken: bool,
@@ -90,6 +95,7 @@ impl<'a> Inbound<'a> {
             disguise: None,
             stored_problem: None,
             sequel: None,
+            lease: None,
             is_broken: !on_channel!(&protocol, channel => channel.has_head()),
             protocol,
             shutdown,
@@ -223,6 +229,22 @@ impl<'a> Inbound<'a> {
         Ok(piece)
     }
 
+    /// Waits for work whose result is of no use once the caller has hung up.
+    pub async fn unless_caller_leaves<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Stop> {
+        let hang_up = async {
+            tokio::time::sleep(WATCH_CALLER_AFTER).await;
+            self.read_body_or_hang_up(false).await
+        };
+        tokio::select! {
+            biased;
+            value = work => Ok(value),
+            Err(stop) = hang_up => Err(stop),
+        }
+    }
+
     /// Queues the reply's head, which need not have a `Content-Length`.
     pub fn start_reply(&mut self, mut head: ResponseHeader) -> Result<(), Stop> {
         head.insert_header(RequestId::HEADER, self.id.header_value())
@@ -278,11 +300,10 @@ impl<'a> Inbound<'a> {
 
     /// Queues the reply's body, and sends it as it goes if it is large.
     pub async fn write_whole(&mut self, mut body: Bytes) -> Result<(), Stop> {
-        let mut turn = Turn::default();
         while body.len() > HIGH_WATER {
             self.write(body.split_to(HIGH_WATER)).await?;
             self.flush().await?;
-            turn.spend(HIGH_WATER).await;
+            turn::spend(HIGH_WATER).await;
         }
         self.write(body).await
     }

@@ -5,7 +5,9 @@ use http::StatusCode;
 use pingora::http::{RequestHeader, ResponseHeader};
 
 use super::refusal::Stop;
-use crate::problem::{Code, Outcome, Problem};
+use crate::backend::{Failure, FailureKind};
+use crate::limits::{BodyError, Intake, Lease};
+use crate::problem::Outcome;
 
 pub(super) struct Channel {
     head: RequestHeader,
@@ -13,17 +15,22 @@ pub(super) struct Channel {
     body: Bytes,
     max_reply: u64,
     pub reply: Option<ResponseHeader>,
-    pub reply_body: Vec<u8>,
+    reply_body: Option<Intake>,
+    written: usize,
+    /// What the reply's body is charged to.
+    pub lease: Lease<'static>,
 }
 
 impl Channel {
-    pub fn new(head: RequestHeader, body: Bytes, max_reply: u64) -> Self {
+    pub fn new(head: RequestHeader, body: Bytes, max_reply: u64, lease: Lease<'static>) -> Self {
         Self {
             head,
             body,
             max_reply,
             reply: None,
-            reply_body: Vec::new(),
+            reply_body: None,
+            written: 0,
+            lease,
         }
     }
 
@@ -40,7 +47,7 @@ impl Channel {
     }
 
     pub fn body_sizes(&self) -> (usize, usize) {
-        (0, self.reply_body.len())
+        (0, self.written)
     }
 
     pub fn is_body_done(&self) -> bool {
@@ -55,18 +62,21 @@ impl Channel {
     }
 
     pub async fn write(&mut self, piece: Bytes) -> Result<(), Stop> {
-        if (self.reply_body.len() + piece.len()) as u64 > self.max_reply {
-            let detail = format!(
-                "the reply is larger than the limit of {} bytes",
-                self.max_reply
-            );
-            return Err(
-                Problem::new(Code::BackendInvalidReply, "reply_too_large", detail)
-                    .with_outcome(Outcome::Answered)
-                    .into(),
-            );
-        }
-        self.reply_body.extend_from_slice(&piece);
-        Ok(())
+        let head = self.reply.as_ref().expect("a head comes before its body");
+        let intake = match &mut self.reply_body {
+            Some(intake) => intake,
+            none => none.insert(Intake::of_reply(&head.headers, self.max_reply).map_err(refused)?),
+        };
+        self.written += piece.len();
+        intake.keep(&piece, &mut self.lease).await.map_err(refused)
     }
+
+    pub fn take_reply_body(&mut self) -> Result<Bytes, Stop> {
+        let body = (self.reply_body.as_mut()).map(|intake| intake.finish_kept(&mut self.lease));
+        Ok(body.transpose().map_err(refused)?.unwrap_or_default())
+    }
+}
+
+fn refused(error: BodyError) -> Stop {
+    Failure::new(FailureKind::Body(error), Outcome::Answered).into()
 }

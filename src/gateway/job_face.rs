@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
 use http::{HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
@@ -13,59 +12,63 @@ use super::inbound::Inbound;
 use super::jobs_api::{self, CANCEL_WAIT, NoSuchJob, NotFinished};
 use super::refusal::Stop;
 use super::stored::Refused;
-use crate::call::{Answer, InvalidInput, cannot_map};
-use crate::catalog::{JobAction, Operation};
+use crate::call::{Answer, Input, InvalidInput, cannot_map};
+use crate::catalog::{JobAction, Kind};
 use crate::expr::Scope;
 use crate::jobs::store::{Filter, StoreError};
 use crate::jobs::{Job, Jobs};
 use crate::json::{self, Value};
-use crate::mapping::{ANY_JOB, REQUEST, Reshape};
+use crate::limits::Load;
+use crate::mapping::{ANY_JOB, REQUEST};
 use crate::policy::Deed;
+use crate::telemetry::log;
 
 const MAX_MEMO: usize = 64 * 1024;
 
-pub(super) fn is_async(operation: &Operation, variables: &Value<'_>) -> Result<bool, InvalidInput> {
-    let condition = operation.job.as_ref().and_then(|job| job.is_async.as_ref());
-    condition
-        .map_or(Ok(false), |condition| condition.test(&Scope::of(variables)))
-        .map_err(|error| InvalidInput::Unmappable(error.into()))
+/// What an older contract makes of a request for a job.
+pub(super) struct Face {
+    /// What `pending` reads.
+    pub variables: Value<'static>,
+    pub is_async: bool,
+    /// What the job keeps for `job.request`.
+    memo: Option<Vec<u8>>,
 }
 
-/// What the job keeps for `job.request`.
-pub(super) fn memo(
-    operation: &Operation,
-    variables: &Value<'_>,
-) -> Result<Option<Vec<u8>>, Refused> {
-    let remembered = operation
-        .job
-        .as_ref()
-        .map(|job| &job.remembered)
-        .filter(|reads| !reads.0.is_empty());
-    match remembered
-        .zip(variables.get(REQUEST.0))
-        .map(|(reads, request)| reads.prune(&[REQUEST.0], request.clone()).to_vec())
-    {
-        Some(memo) if memo.len() > MAX_MEMO => Err(Refused::TooMuchToKeep(MAX_MEMO)),
-        memo => Ok(memo),
+impl Face {
+    pub fn of(input: &Input<'_>) -> Result<Self, InvalidInput> {
+        let job = input.found.operation.job.as_ref();
+        let variables = job.map_or(Ok(Value::Null), |job| input.variables(&job.face_reads))?;
+        let is_async = (job.and_then(|job| job.is_async.as_ref()))
+            .map_or(Ok(false), |condition| {
+                condition.test(&Scope::of(&variables))
+            })
+            .map_err(|error| InvalidInput::Unmappable(error.into()))?;
+        let memo = (job.map(|job| &job.remembered))
+            .filter(|reads| !reads.0.is_empty())
+            .zip(variables.get(REQUEST.0))
+            .map(|(reads, request)| reads.prune(&[REQUEST.0], request.to_owned_value()).to_vec());
+        Ok(Self {
+            variables: variables.into_owned(),
+            is_async,
+            memo,
+        })
+    }
+
+    pub fn take_memo(&mut self) -> Result<Option<Vec<u8>>, Refused> {
+        match self.memo.take() {
+            Some(memo) if memo.len() > MAX_MEMO => Err(Refused::TooMuchToKeep(MAX_MEMO)),
+            memo => Ok(memo),
+        }
     }
 }
 
 pub(super) async fn send_pending(
     inbound: &mut Inbound<'_>,
-    pending: &Reshape,
+    call: &mut Admitted<'_>,
     job: &Job,
-    mut variables: Value<'_>,
+    variables: Value<'static>,
     extra: Extra<'_>,
 ) -> Result<(), Stop> {
-    let mut view = job.view();
-    view.insert(
-        REQUEST.0,
-        variables
-            .get(REQUEST.0)
-            .cloned()
-            .map_or(Value::Null, Value::into_owned),
-    );
-    variables.insert(ANY_JOB.0, view);
     let mut plain = document(StatusCode::ACCEPTED, job);
     plain.headers.extend(extra.iter().map(|(name, value)| {
         (
@@ -73,19 +76,38 @@ pub(super) async fn send_pending(
             value.clone(),
         )
     }));
-    // The job is accepted, so its caller must hear of it even if the mapping fails.
-    let answer = pending
-        .apply(plain.parts(), None, &variables, false)
-        .map_or_else(
-            |error| {
-                crate::telemetry::log::event(
-                    "mapping_failed",
-                    &format!("{}.{}: {error}", job.api, job.operation),
-                );
-                plain
-            },
-            Answer::from,
+    let (parts, view, load) = (plain.parts(), job.view(), Load::Reply(variables.size()));
+    let mapped = call.read_reply(inbound, load, move |found| {
+        let (mut variables, mut view) = (variables.to_owned_value(), view.clone());
+        let request = variables.get(REQUEST.0);
+        view.insert(
+            REQUEST.0,
+            request.map_or(Value::Null, Value::to_owned_value),
         );
+        variables.insert(ANY_JOB.0, view);
+        let pending = found
+            .operation
+            .job
+            .as_ref()
+            .and_then(|job| job.pending.as_ref());
+        let mapped =
+            pending
+                .expect("it has `pending`")
+                .apply(parts.clone(), None, &variables, false);
+        mapped.map(Answer::from).map_err(|error| error.to_string())
+    });
+    let mapped = match mapped.await {
+        Err(Stop::Problem(problem)) => Err(problem.detail.to_string()),
+        mapped => mapped?,
+    };
+    // The job is accepted, so its caller must hear of it even if the mapping fails.
+    let answer = mapped.unwrap_or_else(|why| {
+        log::event(
+            "mapping_failed",
+            &format!("{}.{}: {why}", job.api, job.operation),
+        );
+        plain
+    });
     answer::send(inbound, &answer, &[]).await
 }
 
@@ -107,21 +129,25 @@ pub(super) async fn act(
         call.found.operation,
         call.upload.read_whole(inbound, &mut call.lease).await?,
     );
-    let mut variables = inbound
-        .input(call.found, body)
-        .variables(&operation.reads)?
-        .into_owned();
-    let key = action
-        .job
-        .text(&Scope::of(&variables))
-        .map_err(|error| InvalidInput::Unmappable(error.into()))?;
+    let read = call.read_input(inbound, body, |input| {
+        let Kind::Job(action) = &input.found.operation.kind else {
+            unreachable!("it acts on a job")
+        };
+        let variables = input.variables(&input.found.operation.reads)?.into_owned();
+        let key = action.job.text(&Scope::of(&variables));
+        Ok((
+            key.map_err(|error| InvalidInput::Unmappable(error.into()))?,
+            variables,
+        ))
+    });
+    let (key, mut variables) = read.await?;
     let mut job = find(&call, jobs, &key.ok_or(NoSuchJob)?, action.is_by_number).await?;
 
     if action.deed == Deed::Cancel && !job.status.has_ended() {
         jobs.cancel(&job.id, Instant::now() + CANCEL_WAIT).await?;
         job = jobs.get(&job.id).await?.ok_or(NoSuchJob)?;
     }
-    let mut answer = match action.deed {
+    let answer = match action.deed {
         Deed::Status | Deed::Cancel => document(StatusCode::OK, &job),
         Deed::Output if !job.status.has_ended() => return Err(NotFinished(job.status).into()),
         Deed::Output => output(&mut call, jobs, &job).await?,
@@ -137,9 +163,9 @@ pub(super) async fn act(
         }
         variables.insert(ANY_JOB.0, view);
     }
-    if let Some(reshaping) = call.reshaping(&variables) {
-        answer = reshaping.apply(reshaping.check(answer))?;
-    }
+    let answer = call
+        .map_own_reply(inbound, &Arc::new(variables), answer)
+        .await?;
     answer::send(inbound, &answer, &[]).await
 }
 
@@ -207,14 +233,7 @@ async fn output(call: &mut Admitted<'_>, jobs: &Jobs, job: &Job) -> Result<Answe
             .into());
         }
         call.lease.grow(answer.body.size as usize)?;
-        let (mut file, mut bytes) = (
-            answer.body.open().await.map_err(StoreError::from)?,
-            Vec::new(),
-        );
-        while !file.is_done() {
-            bytes.extend_from_slice(&file.next().await.map_err(StoreError::from)?);
-        }
-        answer.body = Bytes::from(bytes).into();
+        answer.body = answer.body.load().await.map_err(StoreError::from)?;
     }
     Ok(answer)
 }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::admitted::Admitted;
 use super::inbound::Inbound;
+use super::job_face::Face;
 use super::prefer::IDEMPOTENCY_KEY;
 use super::refusal::Stop;
 use super::stored::Refused;
@@ -14,7 +15,6 @@ use crate::catalog::Poll;
 use crate::expr::Scope;
 use crate::jobs::store::StoreError;
 use crate::jobs::{Arrival, Jobs};
-use crate::json::Value;
 use crate::mapping::{CALLER, REQUEST, Reads};
 use crate::spool::{Body, Digest, Hasher, PIECE, Writer};
 
@@ -30,8 +30,7 @@ pub(super) struct Prepared {
     pub cache_input: Digest,
     /// What the job's own expressions read, as JSON.
     pub variables: Option<String>,
-    /// What `async`, `pending` and `job.request` read.
-    pub face: Value<'static>,
+    pub face: Face,
 }
 
 pub(super) async fn read(
@@ -52,33 +51,37 @@ pub(super) async fn read(
     };
 
     // What the head alone can get wrong is refused before a large upload is invited.
-    let mut request = call
-        .read_input(inbound, held.clone(), call::prepare_to_keep)
-        .await?;
+    let program = call.live.program(&found).clone();
+    let read = call.read_input(inbound, held, move |input| {
+        let poll = input.found.operation.job.as_ref();
+        let variables = variables(
+            &input,
+            &program.reads,
+            poll.and_then(|job| job.poll.as_deref()),
+        )?;
+        let digest = is_held.then(|| fingerprint::of_input(&input));
+        let face = Face::of(&input);
+        let request = call::prepare_to_keep(input)?;
+        Ok((request, variables, face?, digest.transpose()?))
+    });
+    let (mut request, variables, face, digest) = read.await?;
     FOR_THE_GATEWAY
         .into_iter()
         .for_each(|name| request.remove_header(name));
-    let input = inbound.input(found, held.clone());
-    let poll = operation.job.as_ref().and_then(|job| job.poll.as_deref());
-    let variables = variables(&input, &call.live.program(&found).reads, poll)?;
-    let face = operation
-        .job
-        .as_ref()
-        .map_or(Ok(Value::Null), |job| input.variables(&job.face_reads))?
-        .into_owned();
 
-    let bare_input = if is_held {
-        let digest = call
-            .read_input(inbound, held.clone(), |input| fingerprint::of_input(&input))
-            .await?;
+    let bare_input = if let Some(digest) = digest {
         request.forget_coding();
-        call.lease.grow(request.body.len())?;
-        for piece in std::mem::take(&mut request.body).chunks(PIECE) {
+        let body = std::mem::take(&mut request.body);
+        for piece in body.chunks(PIECE) {
             write(&mut writer, &mut arrival, piece).await?;
+        }
+        // A small body stays in memory as the writer's copy.
+        if body.len() > PIECE {
+            call.lease.free(body);
         }
         digest
     } else {
-        let mut fingerprint = HttpFingerprint::new(&input);
+        let mut fingerprint = HttpFingerprint::new(&inbound.input(found, Bytes::new()));
         let size = call.upload.declared_size().unwrap_or(0);
         arrival.grow_to(size).await?.map_err(Refused::NoRoom)?;
         call.upload.invite(inbound).await?;
@@ -94,7 +97,7 @@ pub(super) async fn read(
         fingerprint.finish()
     };
     let body = writer.finish().await.map_err(StoreError::from)?;
-    let input = inbound.input(found, held);
+    let input = inbound.input(found, Bytes::new());
     let digest = fingerprint::with_reads(bare_input, &input)?;
 
     // A stored output outlives its policy, so the cache goes by what is sent as well as by what was asked.

@@ -3,7 +3,6 @@
 mod admin;
 mod admitted;
 mod answer;
-mod aside;
 mod auth_api;
 mod body;
 mod browsers;
@@ -39,6 +38,7 @@ mod stream;
 mod traces;
 mod validate;
 mod whole;
+mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,7 +55,7 @@ use crate::catalog::{Catalog, Notify};
 use crate::inputs::Inputs;
 use crate::jobs::store::Quotas;
 use crate::jobs::{Jobs, Surroundings};
-use crate::limits::Budget;
+use crate::limits::{Budget, tune_allocator};
 use crate::moving;
 use crate::replicas::{Shared, block_on};
 use crate::telemetry::metrics::{METRICS, OperationMetrics};
@@ -78,6 +78,7 @@ impl Gateway {
     fn new(catalog: Catalog, inputs: &Inputs) -> Result<Self, StartError> {
         let settings = &catalog.settings;
         let (limits, folder) = (settings.limits, settings.data.clone());
+        tune_allocator(limits.buffered);
         let shared = Shared::join(settings.store.as_ref(), settings.redis.as_ref(), &folder)?;
         if let Some(database) = &shared.database {
             block_on(moving::check_nothing_is_left(&folder, database))?;
@@ -86,10 +87,17 @@ impl Gateway {
             unfinished_per_caller: limits.jobs_per_caller,
             bytes: limits.job_bytes,
         };
+        let budget = Budget::new(limits.buffered, limits.buffered_per_caller);
         let has_jobs = catalog.job_operations().next().is_some();
         let jobs = match shared.database.clone() {
-            Some(database) => Jobs::shared(folder.clone(), database, quotas),
-            None => Jobs::open(folder.clone(), has_jobs, quotas, limits.cached),
+            Some(database) => Jobs::shared(folder.clone(), database, quotas, budget.clone()),
+            None => Jobs::open(
+                folder.clone(),
+                has_jobs,
+                quotas,
+                budget.clone(),
+                limits.cached,
+            ),
         };
         let jobs = jobs.map_err(|error| StartError::Store {
             folder: folder.clone(),
@@ -110,7 +118,7 @@ impl Gateway {
                 .map(traces::Exporter::start),
             live: ArcSwap::new(Arc::new(live)),
             reloaded: Default::default(),
-            budget: Budget::new(limits.buffered, limits.buffered_per_caller),
+            budget,
             unrouted: OperationMetrics::new("", ""),
         })
     }

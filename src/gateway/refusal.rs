@@ -14,12 +14,15 @@ use super::prefer::BadKey;
 use super::stored::Refused;
 use crate::auth::{Denied, InvalidToken};
 use crate::backend::{Failure, FailureKind};
+use crate::cache::Cacheability;
 use crate::call::{BadReply, InvalidInput};
 use crate::catalog::NoRoute;
 use crate::codec::Violation;
 use crate::interface::Invalid;
 use crate::jobs::store::{NoRoom, StoreError};
-use crate::limits::{BodyError, OverBudget, RateLimited, TooManyStreams, UnsupportedType};
+use crate::limits::{
+    BodyError, Exhausted, OverBudget, RateLimited, Shortage, TooManyStreams, UnsupportedType,
+};
 use crate::mapping::{MappingError, Unclear};
 use crate::problem::{Code, FieldError, Outcome, Problem};
 
@@ -202,7 +205,28 @@ impl From<OverBudget> for Problem {
             OverBudget::Process => "buffer_full",
             OverBudget::Caller => "caller_buffer_full",
         };
-        overloaded(reason, error.to_string())
+        // Requests that were merged with this one may be other callers', with room of their own.
+        overloaded(reason, error.to_string()).restricted(Cacheability::PRIVATE)
+    }
+}
+
+impl From<Exhausted> for Problem {
+    fn from(error: Exhausted) -> Self {
+        let (detail, is_request) = (error.to_string(), error.is_request());
+        let problem = match error.shortage {
+            Shortage::Budget(over) => over.into(),
+            Shortage::Threads(_) => overloaded("threads_busy", detail),
+            Shortage::Memory(_) | Shortage::Time if is_request => {
+                Self::new(Code::PayloadTooLarge, "request_too_costly", detail)
+            }
+            Shortage::Memory(_) | Shortage::Time => {
+                Self::new(Code::BackendInvalidReply, "reply_too_costly", detail)
+            }
+        };
+        match is_request {
+            true => problem,
+            false => problem.with_outcome(Outcome::Answered),
+        }
     }
 }
 

@@ -7,17 +7,18 @@ use http::StatusCode;
 use pingora::http::ResponseHeader;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use super::admitted::Admitted;
 use super::body::{BadBody, Upload};
 use super::head::{Reply, reply_head};
 use super::inbound::{Inbound, left};
 use super::refusal::Stop;
+use super::work::Variables;
 use crate::backend::{Exchange, Failure, FailureKind, Framing, Piece, Request};
 use crate::call::login::ENOUGH_TO_JUDGE;
-use crate::call::{self, Attempts, Reshaping};
-use crate::catalog::Api;
+use crate::call::{self, Attempts};
 use crate::limits::pace;
 use crate::spool::BodyCopy;
-use crate::turn::Turn;
+use crate::turn;
 use crate::wire::HIGH_WATER;
 
 /// The caller's side of a relay, which outlasts one attempt.
@@ -28,32 +29,40 @@ struct Source {
 }
 
 /// What makes the head of the caller's reply from the backend's.
-#[derive(Clone, Copy)]
-pub(super) struct Head<'a> {
-    pub api: &'a Api,
-    /// One that changes only headers.
-    pub reshaping: Option<Reshaping<'a>>,
+struct Head<'c, 'a> {
+    call: &'c mut Admitted<'a>,
+    /// Set where there is a mapping, which then changes only headers.
+    variables: Option<&'c Variables>,
 }
 
-impl Head<'_> {
-    fn start(self, inbound: &mut Inbound<'_>, exchange: &Exchange) -> Result<(), Stop> {
+impl Head<'_, '_> {
+    async fn start(&mut self, inbound: &mut Inbound<'_>, exchange: &Exchange) -> Result<(), Stop> {
         let head = exchange.head();
-        match call::reply_headers(head).filter(|_| self.reshaping.is_none()) {
-            Some(headers) => inbound.start_borrowed(Reply {
+        if let Some(headers) = call::reply_headers(head).filter(|_| self.variables.is_none()) {
+            return inbound.start_borrowed(Reply {
                 reason: head.get_reason_phrase(),
                 ..Reply::new(head.status, headers)
-            }),
-            None => inbound.start_reply(self.of(exchange)?),
+            });
         }
+        let head = Box::pin(self.of(inbound, exchange)).await?;
+        inbound.start_reply(head)
     }
 
-    fn of(self, exchange: &Exchange) -> Result<ResponseHeader, Stop> {
-        let head = call::reply_head(&self.api.path, exchange.endpoint().url(), exchange.head());
-        let Some(reshaping) = self.reshaping else {
+    async fn of(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        exchange: &Exchange,
+    ) -> Result<ResponseHeader, Stop> {
+        let api_path = &self.call.found.api.path;
+        let head = call::reply_head(api_path, exchange.endpoint().url(), exchange.head());
+        let Some(variables) = self.variables else {
             return Ok(head);
         };
-        let answer =
-            reshaping.apply(Ok((head.status, head.headers.clone(), Bytes::new()).into()))?;
+        let plain = Ok((head.status, head.headers.clone(), Bytes::new()).into());
+        let answer = (self.call).reshape(inbound, variables, plain, |reshaping, plain| {
+            reshaping.apply(plain)
+        });
+        let answer = answer.await??;
         let mut mapped = reply_head(head.status, None);
         answer
             .headers
@@ -67,21 +76,30 @@ impl Head<'_> {
 /// If the backend switches protocols, it gives the exchange and the head for the caller, which it has not sent.
 pub(super) async fn run(
     inbound: &mut Inbound<'_>,
-    upload: Upload,
-    head: Head<'_>,
+    call: &mut Admitted<'_>,
+    variables: Option<&Variables>,
     mut attempts: Attempts<'_>,
     request: &Request,
 ) -> Result<Option<Box<(Exchange, ResponseHeader)>>, Stop> {
     let mut source = Source {
-        upload,
+        upload: std::mem::take(&mut call.upload),
         copy: attempts.wants_copy().then(Box::default),
     };
+    let mut head = Head { call, variables };
     loop {
         let mut exchange = attempts.open().await?;
         exchange.write(&request.body, request.framing == Framing::Whole)?;
-        match pump(inbound, &mut source, head, &mut exchange, &mut attempts).await {
+        match pump(
+            inbound,
+            &mut source,
+            &mut head,
+            &mut exchange,
+            &mut attempts,
+        )
+        .await
+        {
             Ok(Ok(())) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
-                let head = head.of(&exchange)?;
+                let head = Box::pin(head.of(inbound, &exchange)).await?;
                 return Ok(Some(Box::new((exchange, head))));
             }
             Ok(Ok(())) => {
@@ -108,14 +126,13 @@ pub(super) async fn run(
 async fn pump(
     inbound: &mut Inbound<'_>,
     source: &mut Source,
-    head: Head<'_>,
+    head: &mut Head<'_, '_>,
     exchange: &mut Exchange,
     attempts: &mut Attempts<'_>,
 ) -> Result<Result<(), Failure>, Stop> {
     let (wire, mut clock) = (inbound.wire, Clock::new(attempts, inbound.patience));
     // The start of a reply that is yet to be judged, since it may refuse the gateway's login.
     let mut held: Option<Vec<u8>> = None;
-    let mut turn = Turn::default();
     loop {
         let is_enough = |start: &mut Vec<u8>| {
             exchange.is_done()
@@ -126,7 +143,7 @@ async fn pump(
             if let Err(refusal) = attempts.hear(exchange.head(), &start) {
                 return Ok(Err(refusal));
             }
-            head.start(inbound, exchange)?;
+            head.start(inbound, exchange).await?;
             clock.reply_began();
             if !start.is_empty() {
                 inbound.write(start.into()).await?;
@@ -163,7 +180,7 @@ async fn pump(
                 (Ok(Piece::Head), _) => held = Some(Vec::new()),
                 (Ok(Piece::Body(bytes)), Some(start)) => start.extend_from_slice(&bytes),
                 (Ok(Piece::Body(bytes)), None) => {
-                    turn.spend(bytes.len()).await;
+                    turn::spend(bytes.len()).await;
                     inbound.write(bytes).await?;
                     clock.progress();
                 }
@@ -177,7 +194,7 @@ async fn pump(
                 let piece = piece?;
                 // A body that keeps coming would never let the timer below be polled.
                 clock.check_upload()?;
-                turn.spend(piece.len()).await;
+                turn::spend(piece.len()).await;
                 source.send(piece, inbound.is_body_done(), exchange).await?;
                 clock.progress();
             }

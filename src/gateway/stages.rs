@@ -26,6 +26,17 @@ pub(super) struct Progress<'a> {
     pub identity: Option<Arc<Identity>>,
 }
 
+impl Progress<'_> {
+    /// Whom the request counts against, as far as that is known.
+    pub fn caller(&self, inbound: &Inbound<'_>) -> Caller {
+        let known = self
+            .identity
+            .as_ref()
+            .map(|identity| identity.caller.clone());
+        known.unwrap_or_else(|| Caller::at(inbound.client.address))
+    }
+}
+
 pub(super) async fn run<'a>(
     gateway: &Gateway,
     live: &'a Live,
@@ -70,25 +81,26 @@ pub(super) async fn run<'a>(
             return live.docs.serve(inbound, &path).await;
         }
         Err(no_route) => {
-            let (stop, rules) = (
-                no_route.into(),
-                live.catalog
-                    .api_at(&path)
-                    .and_then(|api| api.errors.as_ref()),
-            );
-            rules
-                .into_iter()
-                .for_each(|rules| errors::disguise(inbound, rules, None, &stop));
-            return Err(stop);
+            let api = live.catalog.api_at(&path);
+            let rules = api.and_then(|api| api.errors.as_ref());
+            let caller = progress.caller(inbound);
+            let lease = gateway.budget.lease(&caller);
+            let stop = errors::prepare(inbound, lease, rules, None, no_route.into());
+            return Err(Box::pin(stop).await);
         }
         Ok(found) => found,
     };
     progress.route = Some((found.api, found.route));
-    let served = serve(gateway, live, inbound, found, progress).await;
-    if let (Err(stop), Some(rules)) = (&served, &found.operation.reply) {
-        errors::disguise(inbound, rules, Some(found), stop);
-    }
-    served
+    let Err(stop) = serve(gateway, live, inbound, found, progress).await else {
+        return Ok(());
+    };
+    let (operation, caller) = (found.operation, progress.caller(inbound));
+    let lease = gateway
+        .budget
+        .lease(&caller)
+        .with_time(operation.limits.timeout);
+    let stop = errors::prepare(inbound, lease, operation.reply.as_ref(), Some(found), stop);
+    Err(Box::pin(stop).await)
 }
 
 /// A request that has found its operation, by a route or in a SOAP envelope.
@@ -139,32 +151,26 @@ pub(super) async fn serve<'a>(
     if let Some(limiter) = &state.limiter {
         limiter.admit(caller).await?;
     }
-    let mut upload = body::admit(inbound, &operation.limits)?;
-    let mut lease = gateway.budget.lease(caller);
-
-    // Validate, where the policy gives schemas. A WSDL's own are checked as the envelope is written.
-    if let Some(interface) = &operation.interface {
-        Box::pin(validate::run(
-            inbound,
-            found,
-            interface,
-            &mut upload,
-            &mut lease,
-        ))
-        .await?;
-    }
-
-    // Call the backend, and reply. The rarer ways are boxed, to keep every request's future small.
-    let call = Admitted {
+    let mut call = Admitted {
         live,
         found,
         upstream,
         state,
         caller,
         identity,
-        upload,
-        lease,
+        upload: body::admit(inbound, &operation.limits)?,
+        lease: gateway
+            .budget
+            .lease(caller)
+            .with_time(operation.limits.timeout),
     };
+
+    // Validate, where the policy gives schemas. A WSDL's own are checked as the envelope is written.
+    if let Some(interface) = &operation.interface {
+        Box::pin(validate::run(inbound, &mut call, interface)).await?;
+    }
+
+    // Call the backend, and reply. The rarer ways are boxed, to keep every request's future small.
     match (call.way(inbound), &operation.kind) {
         (_, Kind::Job(action)) => {
             Box::pin(job_face::act(inbound, call, action, &gateway.jobs)).await
@@ -175,6 +181,6 @@ pub(super) async fn serve<'a>(
         (Way::Cached(settings), _) => cached::run(inbound, call, settings).await,
         (Way::Whole, _) => Box::pin(whole::run(inbound, call)).await,
         (Way::Direct, Kind::Http(_)) => direct::pass_through(inbound, call).await,
-        (Way::Direct, Kind::Soap(soap)) => direct::translate(inbound, call, soap).await,
+        (Way::Direct, Kind::Soap(_)) => direct::translate(inbound, call).await,
     }
 }

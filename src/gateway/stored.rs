@@ -50,7 +50,7 @@ pub(super) async fn run(
     }
     let key_name =
         prefer::idempotency_key(&inbound.head().headers)?.map(|key| call.key(false, &[key]));
-    let prepared = job_input::read(inbound, &mut call, jobs).await?;
+    let mut prepared = job_input::read(inbound, &mut call, jobs).await?;
     let (operation, program) = (call.found.operation, call.live.program(&call.found));
     let cache = call.cache(inbound).map(|settings| {
         (
@@ -71,9 +71,9 @@ pub(super) async fn run(
         return send_hit(inbound, &call, &ended, hit).await;
     }
 
-    let is_async = face::is_async(operation, &prepared.face)?;
+    let is_async = prepared.face.is_async;
     let mut submission = Submission {
-        memo: face::memo(operation, &prepared.face)?,
+        memo: prepared.face.take_memo()?,
         job: new_job(inbound, &call),
         keep: operation
             .job
@@ -146,6 +146,7 @@ pub(super) async fn run(
             (job, None)
         }
         Submitted::Reused(job) => (job, Some(Lookup::Merged)),
+        Submitted::NoMemory(over) => return Err(over.into()),
         Submitted::Conflict => return Err(Refused::KeyConflict.into()),
         Submitted::Gone => return Err(Refused::JobGone.into()),
         Submitted::TooManyJobs => {
@@ -184,8 +185,9 @@ pub(super) async fn run(
                 HeaderValue::from_static("respond-async"),
             )
         }));
-        if let Some(pending) = operation.job.as_ref().and_then(|job| job.pending.as_ref()) {
-            return face::send_pending(inbound, pending, &job, prepared.face, &extra).await;
+        if (operation.job.as_ref()).is_some_and(|job| job.pending.is_some()) {
+            let variables = prepared.face.variables;
+            return face::send_pending(inbound, &mut call, &job, variables, &extra).await;
         }
         return answer::send_json(inbound, StatusCode::ACCEPTED, job.to_json(), &extra).await;
     };

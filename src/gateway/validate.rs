@@ -2,23 +2,18 @@
 
 use std::sync::Arc;
 
-use super::body::Upload;
+use super::admitted::Admitted;
 use super::inbound::Inbound;
 use super::refusal::Stop;
-use crate::catalog::Found;
 use crate::interface::Interface;
-use crate::limits::Lease;
-use crate::turn::{LARGE_REQUEST, aside};
 
-/// A body that streams is left to `upload`, which withholds its end unless all of it passes.
+/// A body that streams is left to the call's upload, which withholds its end unless all of it passes.
 pub(super) async fn run(
     inbound: &mut Inbound<'_>,
-    found: Found<'_, '_>,
+    call: &mut Admitted<'_>,
     interface: &Arc<Interface>,
-    upload: &mut Upload,
-    lease: &mut Lease<'_>,
 ) -> Result<(), Stop> {
-    let head = inbound.head();
+    let (head, found, upload) = (inbound.head(), call.found, &mut call.upload);
     let query = head.uri.query().unwrap_or_default();
     interface.check_head(found.route.params(found.path), query, &head.headers)?;
     if interface.input.bodies.is_none() {
@@ -36,11 +31,12 @@ pub(super) async fn run(
         upload.watch(watch);
         return Ok(());
     }
-    let bytes = upload.hold(inbound, lease).await?;
-    let headers = &inbound.head().headers;
-    if bytes.len() < LARGE_REQUEST {
-        return Ok(interface.check_body(body, headers, &bytes)?);
-    }
-    let (interface, headers) = (interface.clone(), headers.clone());
-    Ok(aside(move || interface.check_body(body, &headers, &bytes)).await?)
+    let (bytes, interface) = (
+        upload.hold(inbound, &mut call.lease).await?,
+        interface.clone(),
+    );
+    let checked = call.read_input(inbound, bytes, move |input| {
+        Ok(interface.check_body(body, &input.head.headers, &input.body))
+    });
+    Ok(checked.await??)
 }

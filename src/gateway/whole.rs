@@ -1,5 +1,6 @@
 //! A call whose request and reply are both held whole, to be mapped, paged or cached.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -8,104 +9,115 @@ use super::admitted::Admitted;
 use super::answer;
 use super::inbound::Inbound;
 use super::refusal::Stop;
+use super::work::Variables;
 use crate::backend::Request;
 use crate::cache::Cacheability;
-use crate::call::{
-    self, Answer, Attempts, Destination, Fetched, Input, InvalidInput, Pager, Reshaping,
-};
+use crate::call::{self, Answer, Attempts, Destination, Input, InvalidInput, Page, Pager};
 use crate::catalog::Paging;
-use crate::json::Value;
+use crate::limits::Load;
 use crate::problem::Problem;
+
+/// What a call came to, for its caller. The outer error is of work that was stopped.
+type Called = Result<Result<Answer, Problem>, Stop>;
 
 pub(super) async fn run(inbound: &mut Inbound<'_>, mut call: Admitted<'_>) -> Result<(), Stop> {
     let body = call.upload.read_whole(inbound, &mut call.lease).await?;
-    let answer = fetch(inbound, &mut call, &body).await?;
+    let answer = fetch(inbound, &mut call, body).await??;
     answer::send(inbound, &answer, &[]).await
 }
 
 /// The reply that the caller is to get.
 pub(super) async fn fetch(
-    inbound: &Inbound<'_>,
+    inbound: &mut Inbound<'_>,
     call: &mut Admitted<'_>,
-    body: &Bytes,
-) -> Result<Answer, Problem> {
-    let (found, operation) = (call.found, call.found.operation);
-    let input = inbound.input(found, body.clone());
-    let variables = input.variables(&operation.reply_reads)?;
-    let reshaping = call.reshaping(&variables);
+    body: Bytes,
+) -> Called {
+    let variables = call.reply_variables(inbound, body.clone()).await?;
     let mut limits = Cacheability::UNLIMITED;
-    let result = match &operation.paging {
+    let result = match &call.found.operation.paging {
         Some(paging) => {
-            Box::pin(all_pages(
-                inbound,
-                call,
-                body,
-                paging,
-                &variables,
-                &mut limits,
-            ))
-            .await
+            let pages = all_pages(inbound, call, body, paging, &variables, &mut limits);
+            Box::pin(pages).await?
         }
         None => {
             let request = call
-                .read_input(inbound, body.clone(), call::prepare_to_keep)
+                .read_input(inbound, body, call::prepare_to_keep)
                 .await?;
-            once(call, request, call.destination(), reshaping, &mut limits).await
+            let to = call.destination();
+            once(inbound, call, request, to, &variables, &mut limits).await?
         }
     };
     let result = limits.restrict(result);
-    match reshaping {
-        Some(reshaping) => reshaping.apply(result),
-        None => result,
-    }
+    call.reshape(inbound, &variables, result, |reshaping, result| {
+        reshaping.apply(result)
+    })
+    .await
 }
 
 /// Makes one backend call, and adds what its reply says of caching to `limits`.
 async fn once(
+    inbound: &mut Inbound<'_>,
     call: &mut Admitted<'_>,
     mut request: Request,
     to: Destination<'_>,
-    reshaping: Option<Reshaping<'_>>,
+    variables: &Variables,
     limits: &mut Cacheability,
-) -> Result<Answer, Problem> {
+) -> Called {
     request.forget_coding();
-    call.lease.grow(request.body.len())?;
-    let attempts = Attempts::begin(call.upstream, to, &request, call.caller).await?;
-    let reply = call::execute(attempts, &mut call.lease).await?;
-    *limits = limits.and(Cacheability::of_reply(&reply));
-    let answer = match to.soap {
-        Some(soap) => {
-            let output = call::translate(soap, reply, to.response_body).await?;
-            call.state.metrics.count_drift(output.drift());
-            Answer::from(output).with_cache_control(*limits)
-        }
-        // Copied, since the buffer that it was read into may be far larger than a cache would count.
-        None => Answer::relayed(
-            &call::reply_head(&call.found.api.path, reply.from.endpoint.url(), &reply.head),
-            Bytes::copy_from_slice(&reply.body).into(),
-        ),
+    let sent = async {
+        let attempts = Attempts::begin(call.upstream, to, &request, call.caller).await?;
+        call::execute(attempts, &mut call.lease).await
     };
-    match reshaping {
-        Some(reshaping) => reshaping.check(answer),
-        None => Ok(answer),
+    let reply = match sent.await {
+        Ok(reply) => reply,
+        Err(failure) => return Ok(Err(failure.into())),
+    };
+    call.lease.free(request);
+    *limits = limits.and(Cacheability::of_reply(&reply));
+    let load = Load::Translation(reply.body.len());
+    let read = call.read_reply(inbound, load, move |found| {
+        let (soap, limits) = (found.operation.kind.soap(), &found.operation.limits);
+        call::read_reply(&reply, soap, &found.api.path, limits.response_body)
+    });
+    let (answer, drift) = match read.await? {
+        Ok(read) => read,
+        Err(bad) => return Ok(Err(bad.into())),
+    };
+    call.state.metrics.count_drift(drift.by_kind());
+    let answer = match to.soap {
+        Some(_) => answer.with_cache_control(*limits),
+        None => answer,
+    };
+    let mapping = call.found.operation.response();
+    if mapping.is_none_or(|mapping| mapping.failed.is_none()) {
+        return Ok(Ok(answer));
     }
+    call.reshape(inbound, variables, Ok(answer), |reshaping, answer| {
+        reshaping.check(answer?)
+    })
+    .await
 }
 
 /// The pages share the operation's `timeout` and its `response_body`.
 async fn all_pages(
-    inbound: &Inbound<'_>,
+    inbound: &mut Inbound<'_>,
     call: &mut Admitted<'_>,
-    body: &Bytes,
+    body: Bytes,
     paging: &Paging,
-    variables: &Value<'_>,
+    variables: &Variables,
     limits: &mut Cacheability,
-) -> Result<Answer, Problem> {
-    let (mut pager, started, whole) = (Pager::new(paging), Instant::now(), call.destination());
+) -> Called {
+    let (started, whole) = (Instant::now(), call.destination());
+    let mut pager = Pager::new(paging, whole.response_body);
     loop {
-        let mut request = call::prepare_to_keep(Input {
-            page: pager.page.as_ref(),
-            ..inbound.input(call.found, body.clone())
-        })?;
+        let page = pager.page.clone();
+        let prepare = move |input: Input<'_>| {
+            call::prepare_to_keep(Input {
+                page: page.as_ref(),
+                ..input
+            })
+        };
+        let mut request = call.read_input(inbound, body.clone(), prepare).await?;
         pager
             .target
             .iter()
@@ -125,27 +137,30 @@ async fn all_pages(
             timeout: whole.timeout.saturating_sub(started.elapsed()),
             ..whole
         };
-        let answer = match once(call, request, to, call.reshaping(variables), limits).await {
+        let number = pager.next_number();
+        let answer = match once(inbound, call, request, to, variables, limits).await? {
             // A mapping may turn a fault into a success, which must not stand for the pages before it.
-            Err(problem) if problem.fault.is_some() && !pager.is_at_start() => {
-                return Err(call::incomplete(
-                    "reply_status",
-                    format!("a later page is a fault: {}", problem.detail),
-                ));
+            Err(problem) if problem.fault.is_some() && number > 1 => {
+                let why = format!("a later page is a fault: {}", problem.detail);
+                return Ok(Err(call::incomplete("reply_status", why)));
             }
-            Ok(refusal) if !refusal.status.is_success() && pager.is_at_start() => {
-                return Ok(refusal);
-            }
-            answer => answer?,
+            Ok(answer) if answer.status.is_success() || number > 1 => answer,
+            refusal => return Ok(refusal),
         };
-        let fetched = Fetched {
-            answer: &answer,
-            url: &url,
-            is_typed: to.soap.is_some(),
-            max_bytes: to.response_body,
+        let (load, variables) = (
+            Load::Reply(answer.size() + variables.size()),
+            Arc::clone(variables),
+        );
+        let page = call.read_reply(inbound, load, move |found| {
+            Page::read(found.operation, number, &answer, &variables)
+        });
+        let list = match page.await?.and_then(|page| pager.add(page, &url)) {
+            Ok(Some(list)) => list,
+            Ok(None) => continue,
+            Err(problem) => return Ok(Err(problem)),
         };
-        if let Some(list) = pager.add(fetched, variables)? {
-            return Ok(list.with_cache_control(*limits));
-        }
+        let load = Load::Translation(list.size());
+        let answer = call.read_reply(inbound, load, move |_| list.to_answer());
+        return Ok(Ok(answer.await?.with_cache_control(*limits)));
     }
 }

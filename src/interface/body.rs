@@ -161,7 +161,7 @@ impl Interface {
             Content::Form(fields) => fields.check(&self.schemas, fields.read_pairs(bytes))?,
             Content::Json | Content::Bytes(_) => {
                 utf8 = json::as_utf8(bytes);
-                validate(json::parse(&utf8)?)?
+                validate(json::parse_message(&utf8)?)?
             }
         };
         Invalid::unless_none(violations)

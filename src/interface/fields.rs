@@ -9,6 +9,7 @@ use super::spelling::{folded, stem};
 use crate::codec::Violation;
 use crate::json::{self, Decimal, Value, pointer_segment};
 use crate::limits::MediaRange;
+use crate::meter;
 use crate::schema::{Count, FILE, Pattern, SchemaId, Schemas, TooCostly, Types, Validator};
 
 const MAX_VALUES: usize = 10_000;
@@ -265,6 +266,7 @@ impl Fields {
             .split(|byte| *byte == b'&')
             .filter(|pair| !pair.is_empty())
         {
+            meter::check();
             let (name, text) = split_pair(pair);
             // Some backends split at a semicolon too.
             let mut hidden = pair.split(|byte| *byte == b';').skip(1);
@@ -348,7 +350,7 @@ impl Fields {
                     values.remove(0)
                 }
                 _ if field.types.meets(Types::ARRAY) || field.types == Types::NONE => {
-                    Value::Array(values)
+                    Value::Array(values.into())
                 }
                 // Backends differ on which of the two wins.
                 _ => {

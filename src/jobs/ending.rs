@@ -45,6 +45,7 @@ impl Ending {
 }
 
 /// An ending that is still to be written out for the request that made the job.
+#[derive(Clone)]
 pub enum Verdict {
     Answered(Box<Answer>),
     /// A proxy's reply, which does not say whether the work was done. The caller gets it all the same.
@@ -77,7 +78,8 @@ impl Verdict {
 
     /// A job has `failed` only if the work is known not to be done. `status` is the backend's own,
     /// before any translation or mapping.
-    pub(super) fn judged_by(self, status: StatusCode) -> Self {
+    pub(super) fn judged_by(self, status: Option<StatusCode>) -> Self {
+        let Some(status) = status else { return self };
         match self {
             Self::Answered(answer) if is_from_a_proxy(status) => Self::InDoubt(answer),
             Self::Problem(Status::Failed | Status::Unknown, problem) if is_from_a_proxy(status) => {

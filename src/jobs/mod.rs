@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, OnceCell, watch};
+use tokio::sync::{Notify, OnceCell, Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
 pub use self::arrival::Arrival;
@@ -36,7 +36,9 @@ use self::store::sqlite::{OpenError, Sqlite};
 use self::store::{Ended, Quotas, Store, StoreError, Submission, Submitted, Work};
 pub use self::upkeep::Surroundings;
 use crate::limits::OpenStreams;
+use crate::limits::{Budget, JobMemory};
 use crate::replicas::Database;
+use crate::spool::PIECE;
 use crate::telemetry::log;
 
 /// How often the store is asked again, in case its news has gone astray.
@@ -56,6 +58,9 @@ pub struct Jobs {
     board: Arc<Board>,
     arriving: Arriving,
     shares: run::Shares,
+    budget: Budget,
+    /// A permit for each job that has a sizeable reply in memory, and is still to store its end.
+    replies_in_memory: Arc<Semaphore>,
     has_events: Notify,
     /// Each job's task holds a receiver, so the channel closes with the last of them.
     stopping: watch::Sender<bool>,
@@ -67,6 +72,7 @@ impl Jobs {
         folder: PathBuf,
         is_needed: bool,
         quotas: Quotas,
+        budget: Budget,
         cache_bytes: u64,
     ) -> Result<Arc<Self>, OpenError> {
         let exists = Sqlite::exists(&folder);
@@ -81,7 +87,7 @@ impl Jobs {
             }
             opened => opened?,
         };
-        let mut jobs = Self::new(folder, quotas, Some(cache_bytes));
+        let mut jobs = Self::new(folder, quotas, budget, Some(cache_bytes));
         jobs.is_in_use = is_needed || exists;
         jobs.store = OnceCell::new_with(store.map(|store| jobs.listen_to(store)));
         Ok(Arc::new(jobs))
@@ -92,15 +98,18 @@ impl Jobs {
         folder: PathBuf,
         database: Arc<Database>,
         quotas: Quotas,
+        budget: Budget,
     ) -> Result<Arc<Self>, OpenError> {
         let store = Postgres::open(database, &folder)?;
-        let mut jobs = Self::new(folder, quotas, None);
+        let mut jobs = Self::new(folder, quotas, budget, None);
         jobs.is_shared = true;
         jobs.store = OnceCell::from(jobs.listen_to(store));
         Ok(Arc::new(jobs))
     }
 
-    fn new(folder: PathBuf, quotas: Quotas, cache_bytes: Option<u64>) -> Self {
+    fn new(folder: PathBuf, quotas: Quotas, budget: Budget, cache_bytes: Option<u64>) -> Self {
+        // Each may have a piece as it came and a piece as it leaves. Together they take an eighth of the budget.
+        let replies = (budget.limits().0 / 8 / (2 * PIECE as u64)).clamp(1, u32::MAX.into());
         let feed = Arc::<Feed>::default();
         Self {
             folder,
@@ -113,6 +122,8 @@ impl Jobs {
             is_shared: false,
             arriving: Arriving::default(),
             shares: run::Shares::default(),
+            budget,
+            replies_in_memory: Arc::new(Semaphore::new(replies as usize)),
             has_events: Notify::new(),
             stopping: watch::Sender::new(false),
         }
@@ -161,8 +172,20 @@ impl Jobs {
         let store = self.store().await?;
         submission.documents = program.unsaved_documents();
         let saves_documents = !submission.documents.is_empty();
+        let memory = JobMemory::admit(
+            &self.budget,
+            &submission.job.caller,
+            submission.input.head.len(),
+        );
+        // With no room for a new job, the store may still know this call's key or its output.
+        if memory.is_err() {
+            submission.quotas.unfinished_per_caller = 0;
+        }
         let submitted = store.submit(submission).await?;
-        if let Submitted::New(job, lease) = &submitted {
+        if let (Submitted::TooManyJobs, Err(over)) = (&submitted, &memory) {
+            return Ok(Submitted::NoMemory(*over));
+        }
+        if let (Submitted::New(job, lease), Ok(memory)) = (&submitted, memory) {
             if saves_documents {
                 program.mark_saved();
             }
@@ -173,7 +196,14 @@ impl Jobs {
                 batch: None,
                 cancel_requested: false,
             };
-            run::spawn(self, store, Ok(program.clone()), work, None, wait);
+            run::spawn(
+                self,
+                store,
+                Ok(program.clone()),
+                work,
+                None,
+                Some((wait, memory)),
+            );
         }
         Ok(submitted)
     }

@@ -59,7 +59,7 @@ impl Jobs {
                             restored.program(work.terms),
                             work,
                             rollout,
-                            Duration::ZERO,
+                            None,
                         )
                     });
                     if is_last {

@@ -1,5 +1,6 @@
 //! Exact JSON: numbers keep their digits, and objects their order.
 
+mod array;
 mod decimal;
 mod outline;
 mod parse;
@@ -8,8 +9,11 @@ pub mod scan;
 mod value;
 pub mod write;
 
+pub use array::Array;
 pub use decimal::{Decimal, MAX_DIGITS, NumberError};
 pub use outline::Outline;
-pub use parse::{MAX_DEPTH, SyntaxError, as_utf8, is_number, parse, parse_translated};
+pub use parse::{
+    MAX_DEPTH, SyntaxError, as_utf8, is_number, parse, parse_message, parse_reply, parse_translated,
+};
 pub use pointer::Pointer;
 pub use value::{Member, Value, pointer_segment};

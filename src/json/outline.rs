@@ -88,7 +88,7 @@ impl<'a> Walk<'a> {
             }
             Ok(())
         })?;
-        Ok(Value::Array(kept))
+        Ok(Value::Array(kept.into()))
     }
 }
 

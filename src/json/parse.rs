@@ -3,10 +3,17 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::Value;
 use super::scan::{plain_length, same};
+use super::{Array, Value};
+use crate::meter;
 
 pub const MAX_DEPTH: usize = 100;
+/// One level of XML can become several of JSON.
+const MAX_TRANSLATED_DEPTH: usize = 5 * MAX_DEPTH;
+
+/// In a message of more than [`LARGE_MESSAGE`] bytes, an array with more than these is kept as text.
+const LONG_ARRAY: usize = 4 * 1024;
+const LARGE_MESSAGE: usize = 128 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause} at line {line}, column {column}")]
@@ -29,9 +36,40 @@ pub fn parse(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
     parse_to_depth(bytes, MAX_DEPTH)
 }
 
-/// Parses what the gateway made from XML, where one level can become several.
+/// Parses what the gateway made from XML.
 pub fn parse_translated(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
-    parse_to_depth(bytes, 5 * MAX_DEPTH)
+    parse_to_depth(bytes, MAX_TRANSLATED_DEPTH)
+}
+
+/// Parses a request's body. All of it is checked, but a large one's long arrays are left as text.
+pub fn parse_message(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
+    parse_with_long_arrays(bytes, MAX_DEPTH)
+}
+
+/// The same for a reply's body, which the gateway may have made from XML.
+pub fn parse_reply(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
+    parse_with_long_arrays(bytes, MAX_TRANSLATED_DEPTH)
+}
+
+fn parse_with_long_arrays(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, SyntaxError> {
+    read_document(bytes, max_depth, |parser| {
+        parser.keeps_long_arrays = bytes.len() > LARGE_MESSAGE;
+        parser.value(0)
+    })
+}
+
+/// The items of an array's text, which has been checked and has at least one.
+pub(super) fn items_of(text: &str) -> impl Iterator<Item = Value<'_>> {
+    let mut parser = Parser::new(text, usize::MAX);
+    parser.keeps_long_arrays = true;
+    std::iter::from_fn(move || {
+        meter::check();
+        (parser.peek() != Some(b']')).then(|| {
+            // Past the opening bracket, or a comma.
+            parser.position += 1;
+            parser.value(0).expect("the text was checked")
+        })
+    })
 }
 
 fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, SyntaxError> {
@@ -47,17 +85,12 @@ pub(super) fn read_document<'a, T>(
     let text = std::str::from_utf8(bytes).map_err(|error| {
         let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
         *Parser {
-            text: &valid,
             position: valid.len(),
-            max_depth,
+            ..Parser::new(&valid, max_depth)
         }
         .error("found bytes that are not UTF-8".to_owned())
     })?;
-    let mut parser = Parser {
-        text: text.strip_prefix('\u{feff}').unwrap_or(text),
-        position: 0,
-        max_depth,
-    };
+    let mut parser = Parser::new(text.strip_prefix('\u{feff}').unwrap_or(text), max_depth);
     let value = read(&mut parser).map_err(|error| *error)?;
     match parser.peek() {
         None => Ok(value),
@@ -100,9 +133,19 @@ pub(super) struct Parser<'a> {
     pub text: &'a str,
     pub position: usize,
     max_depth: usize,
+    keeps_long_arrays: bool,
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a str, max_depth: usize) -> Self {
+        Self {
+            text,
+            position: 0,
+            max_depth,
+            keeps_long_arrays: false,
+        }
+    }
+
     #[inline(always)]
     pub fn value(&mut self, depth: usize) -> Parsed<Value<'a>> {
         match self.peek() {
@@ -122,8 +165,20 @@ impl<'a> Parser<'a> {
 
     #[inline(never)]
     fn array(&mut self, depth: usize) -> Parsed<Value<'a>> {
-        self.list(b']', |parser| parser.value(depth))
-            .map(Value::Array)
+        if !self.keeps_long_arrays {
+            let items = self.list(b']', |parser| parser.value(depth))?;
+            return Ok(Value::Array(items.into()));
+        }
+        let (start, mut items) = (self.position, Vec::new());
+        let read = self.list(b']', |parser| {
+            let item = parser.value(depth)?;
+            items.extend((parser.position - start <= LONG_ARRAY).then_some(item));
+            Ok(())
+        })?;
+        Ok(Value::Array(match items.len() == read.len() {
+            true => items.into(),
+            false => Array::long(self.text[start..self.position].into(), read.len()),
+        }))
     }
 
     #[inline(never)]
@@ -168,6 +223,9 @@ impl<'a> Parser<'a> {
         while self.peek() != Some(close) {
             if !items.is_empty() && !self.take(",") {
                 return Err(self.expected(&format!("`,` or `{}`", char::from(close))));
+            }
+            if items.len() == items.capacity() {
+                meter::reserve(size_of_val(&items[..]));
             }
             items.push(item(self)?);
         }
@@ -264,6 +322,7 @@ fn repeated_key<'m, T>(members: &'m [(Cow<'_, str>, T)]) -> Option<&'m str> {
             .find(|(index, key)| members[..*index].iter().any(|(other, _)| same(other, key)))
             .map(|(_, key)| key);
     }
+    meter::reserve(2 * size_of::<&str>() * members.len());
     let mut seen = HashSet::with_capacity(members.len());
     keys.find(|key| !seen.insert(*key))
 }

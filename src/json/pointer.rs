@@ -43,6 +43,14 @@ impl Pointer {
         })
     }
 
+    /// The same value, without the rest of the root.
+    pub fn take<'t>(&self, root: Value<'t>) -> Option<Value<'t>> {
+        self.0.iter().try_fold(root, |mut value, key| match value {
+            Value::Object(_) => value.remove(key),
+            _ => Some(value.each_item().nth(key.parse().ok()?)?.to_owned_value()),
+        })
+    }
+
     /// Makes the objects on the way that are missing. `None` if something else stands in the way.
     pub fn set<'t>(&self, root: &mut Value<'t>, new: Value<'t>) -> Option<()> {
         let mut place = root;

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::write;
+use super::{Array, write};
+use crate::meter;
 
 pub type Member<'a> = (Cow<'a, str>, Value<'a>);
 
@@ -13,7 +14,7 @@ pub enum Value<'a> {
     /// The number as it was written. It never passes through a float.
     Number(Cow<'a, str>),
     String(Cow<'a, str>),
-    Array(Vec<Value<'a>>),
+    Array(Array<'a>),
     Object(Vec<Member<'a>>),
 }
 
@@ -55,12 +56,21 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// None, unless it is an array.
+    /// None, unless it is an array. A long one is built for this, which [`Value::each_item`] spares.
     pub fn items(&self) -> &[Value<'a>] {
         match self {
             Value::Array(items) => items,
             _ => &[],
         }
+    }
+
+    /// An array's items, one at a time. Any other value has none.
+    pub fn each_item(&self) -> impl Iterator<Item = Cow<'_, Value<'_>>> {
+        let array = match self {
+            Value::Array(array) => Some(array),
+            _ => None,
+        };
+        array.into_iter().flat_map(|array| array.each())
     }
 
     /// The text of a string, number or boolean.
@@ -75,7 +85,7 @@ impl<'a> Value<'a> {
     /// Puts the members of every object in it in order, so that equal values are written alike.
     pub fn sort_keys(&mut self) {
         match self {
-            Value::Array(items) => items.iter_mut().for_each(Value::sort_keys),
+            Value::Array(items) => items.for_each_mut(|item| item.sort_keys()),
             Value::Object(members) => {
                 members.sort_by(|first, second| first.0.cmp(&second.0));
                 members
@@ -104,12 +114,13 @@ impl<'a> Value<'a> {
 
     pub fn into_owned(self) -> Value<'static> {
         let owned = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+        meter::check();
         match self {
             Value::Null => Value::Null,
             Value::Bool(flag) => Value::Bool(flag),
             Value::Number(digits) => Value::Number(owned(digits)),
             Value::String(text) => Value::String(owned(text)),
-            Value::Array(items) => Value::Array(items.into_iter().map(Value::into_owned).collect()),
+            Value::Array(items) => Value::Array(items.into_owned()),
             Value::Object(members) => {
                 let members = members.into_iter();
                 Value::Object(
@@ -117,6 +128,32 @@ impl<'a> Value<'a> {
                         .map(|(key, value)| (owned(key), value.into_owned()))
                         .collect(),
                 )
+            }
+        }
+    }
+
+    /// A copy that borrows nothing.
+    pub fn to_owned_value(&self) -> Value<'static> {
+        match self {
+            Value::Array(items) => Value::Array(items.to_owned_array()),
+            Value::Object(members) => {
+                let copy = |(key, value): &Member| (key.to_string().into(), value.to_owned_value());
+                Value::Object(members.iter().map(copy).collect())
+            }
+            scalar => scalar.clone().into_owned(),
+        }
+    }
+
+    /// About how many bytes it takes as JSON: no fewer, unless its strings need escapes.
+    pub fn size(&self) -> usize {
+        match self {
+            Value::Null | Value::Bool(_) => 5,
+            Value::Number(digits) => digits.len(),
+            Value::String(text) => text.len() + 2,
+            Value::Array(items) => items.size(),
+            Value::Object(members) => {
+                let size = |(key, value): &Member| key.len() + 4 + value.size();
+                2 + members.iter().map(size).sum::<usize>()
             }
         }
     }
@@ -134,9 +171,15 @@ impl<'a> Value<'a> {
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        self.write(&mut out, None);
+        let size = self.size() + 3;
+        meter::reserve(size);
+        let mut out = Vec::with_capacity(size);
+        self.append_to(&mut out);
         out
+    }
+
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        self.write(out, None);
     }
 
     pub fn to_text(&self) -> String {
@@ -157,7 +200,10 @@ impl<'a> Value<'a> {
             Value::Bool(flag) => write::boolean(out, *flag),
             Value::Number(digits) => out.extend_from_slice(digits.as_bytes()),
             Value::String(text) => write::string(out, text),
-            Value::Array(items) => write_list(out, *b"[]", level, items, |out, item| {
+            Value::Array(items) if let (Some(text), None) = (items.written(), level) => {
+                out.extend_from_slice(text.as_bytes())
+            }
+            Value::Array(items) => write_list(out, *b"[]", level, items.each(), |out, item| {
                 item.write(out, inner)
             }),
             Value::Object(members) => {
@@ -175,8 +221,8 @@ fn write_list<T>(
     out: &mut Vec<u8>,
     [open, close]: [u8; 2],
     level: Option<usize>,
-    items: &[T],
-    write_item: impl Fn(&mut Vec<u8>, &T),
+    items: impl IntoIterator<Item = T>,
+    write_item: impl Fn(&mut Vec<u8>, T),
 ) {
     let break_line = |out: &mut Vec<u8>, deeper: usize| {
         if let Some(level) = level {
@@ -185,12 +231,14 @@ fn write_list<T>(
         }
     };
     out.push(open);
+    let start = out.len();
     for item in items {
         break_line(out, 1);
         write_item(out, item);
         out.push(b',');
+        meter::check();
     }
-    if !items.is_empty() {
+    if out.len() > start {
         out.pop();
         break_line(out, 0);
     }

@@ -9,9 +9,10 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use pingora::protocols::http::v1::common::header_value_content_length;
 
 use super::{Lease, OverBudget};
+use crate::turn;
 
-/// The most that is allocated on the strength of a `Content-Length` alone.
-const MAX_RESERVATION: u64 = 128 * 1024;
+/// Compressed bytes are decoded this many at a time, since each can stand for a thousand.
+const COMPRESSED_STEP: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BodyError {
@@ -43,6 +44,10 @@ struct Sink {
     size: u64,
     limit: u64,
     kept: Option<Vec<u8>>,
+    /// The most that `kept` can need.
+    largest: usize,
+    /// The least that is allocated for it.
+    least: usize,
 }
 
 impl Intake {
@@ -56,11 +61,16 @@ impl Intake {
             size: 0,
             limit,
             kept: None,
+            largest: usize::try_from(limit).unwrap_or(usize::MAX),
+            least: 0,
         };
         let mut codings = headers.get_all(CONTENT_ENCODING).iter();
         let coding = codings.next().map(|c| c.as_bytes().to_ascii_lowercase());
         let decoder = match (coding.as_deref(), codings.next()) {
-            (None | Some(b"" | b"identity"), None) => Decoder::Identity(sink),
+            (None | Some(b"" | b"identity"), None) => Decoder::Identity(Sink {
+                largest: declared.map_or(sink.largest, |length| length as usize),
+                ..sink
+            }),
             (Some(b"gzip" | b"x-gzip"), None) => Decoder::Gzip(MultiGzDecoder::new(sink).into()),
             (Some(b"deflate"), None) => Decoder::Deflate(ZlibDecoder::new(sink).into()),
             _ => return Err(BodyError::UnsupportedEncoding),
@@ -70,6 +80,16 @@ impl Intake {
             received: 0,
             declared,
         })
+    }
+
+    /// The same for a backend's reply. Room is made for all of its `Content-Length` at once, so that
+    /// large replies do not each take a part of the budget and then all run out.
+    pub fn of_reply(headers: &HeaderMap, limit: u64) -> Result<Self, BodyError> {
+        let mut intake = Self::new(headers, limit)?;
+        if let (Decoder::Identity(sink), Some(_)) = (&mut intake.decoder, intake.declared) {
+            sink.least = sink.largest;
+        }
+        Ok(intake)
     }
 
     /// The body's `Content-Length`.
@@ -90,14 +110,34 @@ impl Intake {
     }
 
     /// Counts a piece, and keeps what it decodes to at the lease's expense.
-    pub fn keep(&mut self, piece: &[u8], lease: &mut Lease<'_>) -> Result<(), BodyError> {
-        let reservation = self.declared.unwrap_or(0).min(MAX_RESERVATION) as usize;
-        let sink = self.sink();
-        sink.kept
-            .get_or_insert_with(|| Vec::with_capacity(reservation));
-        let before = sink.size;
-        self.count(piece)?;
-        Ok(lease.grow((self.sink().size - before) as usize)?)
+    pub async fn keep(&mut self, piece: &[u8], lease: &mut Lease<'_>) -> Result<(), BodyError> {
+        for part in self.parts(piece) {
+            let before = self.kept().capacity();
+            self.decode(part).await?;
+            lease.grow(self.kept().capacity() - before)?;
+        }
+        Ok(())
+    }
+
+    /// A piece in parts that each decode to a megabyte at most.
+    pub fn parts<'p>(&self, piece: &'p [u8]) -> std::slice::Chunks<'p, u8> {
+        piece.chunks(match self.decoder {
+            Decoder::Identity(_) => usize::MAX,
+            Decoder::Gzip(_) | Decoder::Deflate(_) => COMPRESSED_STEP,
+        })
+    }
+
+    /// Counts one of a piece's [parts](Self::parts), and gives all that has been kept, with what it decodes to.
+    pub async fn decode(&mut self, part: &[u8]) -> Result<&mut Vec<u8>, BodyError> {
+        let before = self.kept().len();
+        self.count(part)?;
+        let decoded = self.kept().len() - before;
+        turn::spend(part.len().max(decoded)).await;
+        Ok(self.kept())
+    }
+
+    fn kept(&mut self) -> &mut Vec<u8> {
+        self.sink().kept.get_or_insert_default()
     }
 
     /// Checks that the body ended whole, and returns what was kept of it.
@@ -109,6 +149,14 @@ impl Intake {
         };
         self.verdict(finished)?;
         Ok(self.sink().kept.take().unwrap_or_default().into())
+    }
+
+    /// The same for a body that was [kept](Self::keep), whose spare room goes back to the lease.
+    pub fn finish_kept(&mut self, lease: &mut Lease<'_>) -> Result<Bytes, BodyError> {
+        let mut kept = Vec::from(self.finish()?);
+        lease.shrink(kept.capacity() - kept.len());
+        kept.shrink_to_fit();
+        Ok(kept.into())
     }
 
     fn verdict(&mut self, decoded: io::Result<()>) -> Result<(), BodyError> {
@@ -135,6 +183,12 @@ impl Write for Sink {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         if let Some(kept) = &mut self.kept {
+            let needed = kept.len() + bytes.len();
+            if needed > kept.capacity() {
+                // Spare room is charged too, so it grows by less than a `Vec` would.
+                let roomy = (needed + kept.len() / 2).max(self.least).min(self.largest);
+                kept.reserve_exact(roomy.max(needed) - kept.len());
+            }
             kept.extend_from_slice(bytes);
         }
         Ok(bytes.len())
@@ -148,18 +202,17 @@ impl Write for Sink {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::limits::{Budget, Caller};
     use flate2::Compression;
     use flate2::read::{GzEncoder, ZlibEncoder};
     use std::io::Read;
 
-    fn read(coding: &str, body: &[u8], limit: u64) -> Result<Bytes, BodyError> {
-        let (budget, caller) = (Budget::new(1 << 20, 1 << 20), Caller::at([0; 4].into()));
-        let mut lease = budget.lease(&caller);
+    #[tokio::main(flavor = "current_thread")]
+    async fn read(coding: &str, body: &[u8], limit: u64) -> Result<Bytes, BodyError> {
+        let mut lease = Lease::unlimited();
         let headers = HeaderMap::from_iter([(CONTENT_ENCODING, coding.parse().unwrap())]);
         let mut intake = Intake::new(&headers, limit)?;
         for piece in body.chunks(7) {
-            intake.keep(piece, &mut lease)?;
+            intake.keep(piece, &mut lease).await?;
         }
         intake.finish()
     }

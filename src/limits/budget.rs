@@ -1,98 +1,200 @@
-//! The memory that buffered bodies may take, in the whole process and for one caller.
+//! The memory that requests and jobs may hold, in the whole process and for one caller.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::Caller;
+use super::job_memory::JobLedger;
+use super::threads::Threads;
+use super::{Caller, Limits};
 use crate::telemetry::metrics::METRICS;
 
 /// What a request may hold uncharged. The cap on connections bounds the sum of these, and small
 /// requests, which are most, never touch the shared ledger.
 const FREE: u64 = 16 * 1024;
+/// A request that holds more than this must leave an eighth of the budget to those that hold less.
+const LARGE: u64 = 1024 * 1024;
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum OverBudget {
-    #[error("the gateway holds as many bytes of bodies as it may")]
+    #[error("the gateway holds as many bytes of messages as it may")]
     Process,
-    #[error("this caller's requests hold as many bytes of bodies as one caller's may")]
+    #[error("this caller's requests hold as many bytes of messages as one caller's may")]
     Caller,
 }
 
-pub struct Budget {
+/// A handle to the process's budget.
+#[derive(Clone)]
+pub struct Budget(Arc<Shared>);
+
+struct Shared {
     total: u64,
     per_caller: u64,
     ledger: Mutex<Ledger>,
+    /// The lease of each large cached reply that is being sent, by the address of its bytes.
+    being_sent: Mutex<HashMap<usize, Weak<Lease<'static>>>>,
+    threads: Threads,
 }
 
 #[derive(Default)]
-struct Ledger {
+pub(super) struct Ledger {
     total: u64,
     by_caller: HashMap<Caller, u64>,
+    pub jobs: JobLedger,
+}
+
+impl Ledger {
+    pub fn add(&mut self, bytes: i64) {
+        self.total = self.total.saturating_add_signed(bytes);
+        METRICS.buffered_bytes.add(bytes);
+    }
 }
 
 impl Budget {
     pub fn new(total: u64, per_caller: u64) -> Self {
-        Self {
+        Self(Arc::new(Shared {
             total,
             per_caller,
             ledger: Mutex::default(),
-        }
+            being_sent: Mutex::default(),
+            threads: Threads::default(),
+        }))
     }
 
     pub fn lease<'a>(&'a self, caller: &'a Caller) -> Lease<'a> {
         Lease {
-            budget: self,
-            caller,
+            budget: Cow::Borrowed(self),
+            caller: Cow::Borrowed(caller),
             held: 0,
+            time_left: Limits::DEFAULT_TIMEOUT,
+        }
+    }
+
+    /// In all, and for one caller.
+    pub fn limits(&self) -> (u64, u64) {
+        (self.0.total, self.0.per_caller)
+    }
+
+    pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.0.ledger.lock()
+    }
+
+    pub(super) fn threads(&self) -> &Threads {
+        &self.0.threads
+    }
+
+    /// How full the budget may be, with a request that holds this much.
+    fn total_for(&self, held: u64) -> u64 {
+        let total = self.0.total;
+        if held > LARGE {
+            total - total / 8
+        } else {
+            total
         }
     }
 }
 
-/// One request's share of the [`Budget`], given back on drop.
+/// One request's share of the [`Budget`], given back on drop, and the time that its work may still take.
 pub struct Lease<'a> {
-    budget: &'a Budget,
-    caller: &'a Caller,
-    held: u64,
+    pub(super) budget: Cow<'a, Budget>,
+    pub(super) caller: Cow<'a, Caller>,
+    pub(super) held: u64,
+    pub(super) time_left: Duration,
+}
+
+impl Lease<'static> {
+    /// For the gateway's own calls, which are few and have size limits of their own.
+    pub fn unlimited() -> Self {
+        static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(u64::MAX, u64::MAX));
+        BUDGET.lease(&Caller::at([0; 4].into())).split_off()
+    }
 }
 
 impl Lease<'_> {
+    /// Sets the time that all of the request's work may take.
+    pub fn with_time(mut self, time: Duration) -> Self {
+        self.time_left = time;
+        self
+    }
+
     pub fn grow(&mut self, bytes: usize) -> Result<(), OverBudget> {
-        let held = self.held + bytes as u64;
+        let held = self.held.saturating_add(bytes as u64);
         let more = charge(held) - charge(self.held);
         if more > 0 {
-            let mut ledger = self.budget.ledger.lock();
-            let callers = ledger.by_caller.get(self.caller).copied().unwrap_or(0) + more;
-            if callers > self.budget.per_caller {
+            let mut ledger = self.budget.ledger();
+            let callers = ledger.by_caller.get(&*self.caller).copied().unwrap_or(0);
+            if callers.saturating_add(more) > self.budget.0.per_caller {
                 return Err(OverBudget::Caller);
             }
-            if ledger.total + more > self.budget.total {
+            if ledger.total + more > self.budget.total_for(held) {
                 return Err(OverBudget::Process);
             }
-            ledger.total += more;
-            ledger.by_caller.insert(self.caller.clone(), callers);
-            METRICS.buffered_bytes.add(more as i64);
+            ledger.add(more as i64);
+            let caller = Caller::clone(&self.caller);
+            ledger.by_caller.insert(caller, callers + more);
         }
         self.held = held;
         Ok(())
+    }
+
+    pub fn shrink(&mut self, bytes: usize) {
+        let held = self.held.saturating_sub(bytes as u64);
+        let less = charge(self.held) - charge(held);
+        self.held = held;
+        if less == 0 {
+            return;
+        }
+        let mut ledger = self.budget.ledger();
+        ledger.add(-(less as i64));
+        if let Some(callers) = ledger.by_caller.get_mut(&*self.caller) {
+            *callers -= less;
+            if *callers == 0 {
+                ledger.by_caller.remove(&*self.caller);
+            }
+        }
+    }
+
+    /// Charges large bytes once for all the requests that are sending them. A cached reply needs this,
+    /// since slow readers keep it in memory after the cache has let it go.
+    pub fn share(&self, bytes: &[u8]) -> Result<Option<Arc<Lease<'static>>>, OverBudget> {
+        if bytes.len() as u64 <= LARGE {
+            return Ok(None);
+        }
+        let (mut all, address) = (self.budget.0.being_sent.lock(), bytes.as_ptr().addr());
+        if let Some(shared) = all.get(&address).and_then(Weak::upgrade) {
+            return Ok(Some(shared));
+        }
+        let mut lease = self.budget.lease(&self.caller);
+        lease.grow(bytes.len())?;
+        let shared = Arc::new(lease.split_off());
+        all.retain(|_, lease| lease.strong_count() > 0);
+        all.insert(address, Arc::downgrade(&shared));
+        Ok(Some(shared))
+    }
+
+    /// The most that one request could hold if it were alone.
+    pub(super) fn most(&self) -> u64 {
+        let total = self.budget.total_for(self.budget.0.total);
+        total.min(self.budget.0.per_caller)
+    }
+
+    /// Moves all that it holds to a lease that can go to another thread.
+    pub fn split_off(&mut self) -> Lease<'static> {
+        Lease {
+            budget: Cow::Owned(Budget::clone(&self.budget)),
+            caller: Cow::Owned(Caller::clone(&self.caller)),
+            held: std::mem::take(&mut self.held),
+            time_left: self.time_left,
+        }
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        let charged = charge(self.held);
-        if charged == 0 {
-            return;
-        }
-        let mut ledger = self.budget.ledger.lock();
-        ledger.total -= charged;
-        if let Some(callers) = ledger.by_caller.get_mut(self.caller) {
-            *callers -= charged;
-            if *callers == 0 {
-                ledger.by_caller.remove(self.caller);
-            }
-        }
-        METRICS.buffered_bytes.sub(charged as i64);
+        self.shrink(usize::MAX);
     }
 }
 
@@ -119,7 +221,16 @@ mod tests {
         assert_eq!(budget.lease(&b).grow(50_001), Err(OverBudget::Process));
 
         drop(first);
-        let ledger = budget.ledger.lock();
+        let ledger = budget.ledger();
         assert_eq!((ledger.total, ledger.by_caller.len()), (0, 0));
+    }
+
+    #[test]
+    fn large_requests_leave_room_for_small_ones() {
+        let (budget, caller) = (Budget::new(8 << 20, 8 << 20), Caller::at([0; 4].into()));
+        let mut large = budget.lease(&caller);
+        large.grow(7 << 20).unwrap();
+        assert_eq!(large.grow(1), Err(OverBudget::Process));
+        assert_eq!(budget.lease(&caller).grow(1 << 20), Ok(()));
     }
 }

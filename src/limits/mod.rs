@@ -1,25 +1,32 @@
 //! Limits on size, time, content type, rate and memory. Each guard returns a typed refusal.
 
+mod allocator;
 mod body;
 mod budget;
 mod descriptors;
+mod job_memory;
 mod media;
 pub mod pace;
 mod rate;
 mod room;
 mod streams;
+mod threads;
+mod work;
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use allocator::tune_allocator;
 pub use body::{BodyError, Intake};
 pub use budget::{Budget, Lease, OverBudget};
 pub use descriptors::{Descriptors, PortCapacity};
+pub use job_memory::JobMemory;
 pub use media::{MediaRange, UnsupportedType, check_content_type};
 pub use rate::{RateLimit, RateLimited, RateLimiter};
 pub use room::{Ousted, Place, Room};
 pub use streams::{OpenStreams, StreamPermit, TooManyStreams};
+pub use work::{Exhausted, Load, Shortage};
 
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;
@@ -36,12 +43,16 @@ pub struct Limits {
     pub rate: Option<RateLimit>,
 }
 
+impl Limits {
+    const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
             request_body: 10 * MIB,
             response_body: 64 * MIB,
-            timeout: Duration::from_secs(30),
+            timeout: Self::DEFAULT_TIMEOUT,
             content_types: Vec::new(),
             rate: None,
         }
@@ -80,7 +91,7 @@ impl Default for ServerLimits {
             connections: 10_000,
             streams_per_caller: None,
             buffered: 1024 * MIB,
-            buffered_per_caller: 256 * MIB,
+            buffered_per_caller: 512 * MIB,
             cached: 64 * MIB,
             jobs_per_caller: 10_000,
             job_bytes: 10 * 1024 * MIB,
@@ -96,6 +107,14 @@ pub enum Caller {
 }
 
 impl Caller {
+    /// A caller's jobs, by the name that the job store has for it. No issuer has an empty name.
+    pub fn of_jobs(name: &str) -> Self {
+        Self::Subject {
+            issuer: "".into(),
+            subject: name.into(),
+        }
+    }
+
     /// A caller with no token. An IPv6 host can pick any address in its /64, so that is the caller.
     pub fn at(address: IpAddr) -> Self {
         Self::Address(match address.to_canonical() {

@@ -6,6 +6,7 @@ use memchr::memmem;
 
 use crate::interface::{PartHead, parameter};
 use crate::json::{Member, Value};
+use crate::meter;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the form is malformed: {0}")]
@@ -34,6 +35,7 @@ impl Form {
             }
         };
         while !rest.starts_with(b"--") {
+            meter::check();
             let end = memmem::find(rest, delimiter.as_bytes()).ok_or_else(unfinished)?;
             form.add(rest[..end].strip_prefix(b"\r\n").ok_or(MalformedForm(
                 "a line starts with its boundary, and goes on",

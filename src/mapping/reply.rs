@@ -261,8 +261,7 @@ impl Reshape {
         }
         match self.select.as_ref().filter(|_| !is_error) {
             Some(pointer) => pointer
-                .get(&whole)
-                .cloned()
+                .take(whole)
                 .map(Some)
                 .ok_or_else(|| unusable("select", format!("found nothing at {pointer}"))),
             None => Ok(Some(whole)),

@@ -159,19 +159,21 @@ impl RequestMapping {
         found: &mut Vec<Violation>,
     ) {
         let Rule::Map(entries) = rule else { return };
+        if found.len() >= Violation::MOST_REPORTED {
+            return;
+        }
         if let Some(each) = rule.for_each() {
             let path = [path, &[EACH]].concat();
-            return given.items().iter().enumerate().for_each(|(index, item)| {
-                self.find_conflicts(each, item, &path, &format!("{pointer}/{index}"), found)
+            return given.each_item().enumerate().for_each(|(index, item)| {
+                self.find_conflicts(each, &item, &path, &format!("{pointer}/{index}"), found)
             });
         }
         for (index, item) in given
-            .items()
-            .iter()
+            .each_item()
             .enumerate()
             .filter(|_| !names_items(entries))
         {
-            self.find_conflicts(rule, item, path, &format!("{pointer}/{index}"), found);
+            self.find_conflicts(rule, &item, path, &format!("{pointer}/{index}"), found);
         }
         for (key, member) in given.members() {
             let (path, pointer) = ([path, &[key]].concat(), || {

@@ -1,7 +1,8 @@
 //! A value in a mapping: text is an expression, a map merges, and null removes.
 
 use crate::expr::{Declaration, EACH, EvalError, Expr, Library, Local, Path, Scope, Sketch};
-use crate::json::{Pointer, Value};
+use crate::json::{Array, Pointer, Value};
+use crate::meter;
 
 /// The object that a map is being laid over.
 pub const ITEM: &str = "item";
@@ -208,6 +209,7 @@ impl Rule {
         scope: &Scope<'_>,
         item: Local<'_>,
     ) -> Result<Option<Value<'v>>, MappingError> {
+        meter::check();
         let Self::Map(entries) = self else {
             let is_moved = matches!(
                 self,
@@ -224,7 +226,7 @@ impl Rule {
         match base {
             Some(Value::Array(items)) => self.merge_items(entries, items, scope).map(Some),
             None | Some(Value::Null) if appends && !entries.is_empty() => {
-                self.merge_items(entries, Vec::new(), scope).map(Some)
+                self.merge_items(entries, Array::default(), scope).map(Some)
             }
             Some(Value::Object(_))
                 if self.for_each().is_some() || (appends && !entries.is_empty()) =>
@@ -291,21 +293,21 @@ impl Rule {
     fn merge_items<'v>(
         &self,
         entries: &[(String, Self)],
-        items: Vec<Value<'v>>,
+        items: Array<'v>,
         scope: &Scope<'_>,
     ) -> Result<Value<'v>, MappingError> {
-        let mut items: Vec<_> = items.into_iter().map(Some).collect();
         if !names_items(entries) {
             let each = self
                 .for_each()
                 .or(self.suits_any_item().then_some(self))
                 .ok_or_else(|| unusable("body", "expected an object, and found an array"))?;
-            let merged = items.into_iter().flatten().filter_map(|item| match each {
-                Self::Map(_) => each.merge(Some(item), scope, None).transpose(),
-                _ => each.merge(None, scope, Some((ITEM, &item))).transpose(),
+            let merged = items.try_map(|item| match each {
+                Self::Map(_) => each.merge(Some(item), scope, None),
+                _ => each.merge(None, scope, Some((ITEM, &item))),
             });
-            return merged.collect::<Result<_, _>>().map(Value::Array);
+            return merged.map(Value::Array);
         }
+        let mut items: Vec<_> = items.into_iter().map(Some).collect();
         for (key, rule) in entries {
             let place = match key.parse::<usize>() {
                 Ok(index) => items

@@ -13,6 +13,7 @@ use super::{MalformedForm, Reads};
 use crate::expr::Declaration;
 use crate::interface::{FORM, MULTIPART, body_text, charset, is_json};
 use crate::json::{self, Value};
+use crate::meter;
 
 pub const REQUEST: Declaration = (
     "request",
@@ -100,8 +101,8 @@ impl<'a> Sent<'a> {
     /// `None` is a body that is empty, or is not JSON and does not say that it is.
     pub fn json(&self) -> Result<Option<Value<'a>>, Unclear> {
         let parsed = match json::as_utf8(self.body) {
-            Cow::Borrowed(body) => json::parse(body),
-            Cow::Owned(body) => json::parse(&body).map(Value::into_owned),
+            Cow::Borrowed(body) => json::parse_message(body),
+            Cow::Owned(body) => json::parse_message(&body).map(Value::into_owned),
         };
         match parsed {
             Err(_)
@@ -175,13 +176,15 @@ impl<'a> Sent<'a> {
 /// `None` where the bytes are not UTF-8, which must not turn into other characters.
 fn decode_pairs(encoded: &[u8]) -> Option<Vec<(String, String)>> {
     percent_decode(encoded).decode_utf8().ok()?;
-    Some(url::form_urlencoded::parse(encoded).into_owned().collect())
+    let pairs = url::form_urlencoded::parse(encoded).into_owned();
+    Some(pairs.inspect(|_| meter::check()).collect())
 }
 
 /// Names and values as an object. The values of a repeated name are joined by commas.
 pub fn pairs_view<'t>(pairs: impl Iterator<Item = (Cow<'t, str>, Cow<'t, str>)>) -> Value<'t> {
     let mut joined = indexmap::IndexMap::<Cow<str>, Cow<str>>::new();
     for (name, value) in pairs {
+        meter::check();
         joined
             .entry(name)
             .and_modify(|earlier| earlier.to_mut().extend([", ", &value]))
@@ -220,8 +223,8 @@ pub fn cookies(headers: &HeaderMap) -> indexmap::IndexMap<&str, &str> {
 /// A reply's body as JSON, in the charset that it names.
 pub fn reply_json<'r>(headers: &HeaderMap, bytes: &'r [u8]) -> Option<Value<'r>> {
     match reply_text(headers, bytes)? {
-        Cow::Borrowed(text) => json::parse_translated(text.as_bytes()).ok(),
-        Cow::Owned(text) => json::parse_translated(text.as_bytes())
+        Cow::Borrowed(text) => json::parse_reply(text.as_bytes()).ok(),
+        Cow::Owned(text) => json::parse_reply(text.as_bytes())
             .ok()
             .map(Value::into_owned),
     }

@@ -122,7 +122,7 @@ impl Maker<'_> {
                 Some(
                     (1..array.dimensions)
                         .fold(Value::Array(item.into_iter().collect()), |row, _| {
-                            Value::Array(vec![row])
+                            Value::Array(vec![row].into())
                         }),
                 )
             }
@@ -195,7 +195,7 @@ impl Maker<'_> {
         }
         let mut nodes = Vec::new();
         self.group(object, &object.content, &mut members, &mut nodes)?;
-        members.extend((!nodes.is_empty()).then(|| (key::ANY.into(), Value::Array(nodes))));
+        members.extend((!nodes.is_empty()).then(|| (key::ANY.into(), Value::Array(nodes.into()))));
         Some(members)
     }
 

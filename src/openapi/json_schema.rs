@@ -92,7 +92,7 @@ impl<'s> Writer<'s> {
             let types = if names.len() == 1 {
                 names.remove(0)
             } else {
-                Value::Array(names)
+                Value::Array(names.into())
             };
             members.push(("type".into(), types));
         }
@@ -110,7 +110,7 @@ impl<'s> Writer<'s> {
                 |(key, _): &Member<'_>| matches!(&**key, "title" | "description" | "readOnly");
             let (mut outer, rest): (Vec<_>, Vec<_>) = members.into_iter().partition(words);
             let choice = vec![Value::Object(rest), object([("type", text("null"))])];
-            outer.push(("anyOf".into(), Value::Array(choice)));
+            outer.push(("anyOf".into(), Value::Array(choice.into())));
             return Value::Object(outer);
         }
         Value::Object(members)

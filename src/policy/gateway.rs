@@ -136,11 +136,11 @@ pub struct ServerLimitsPolicy {
     pub connections: Option<NonZeroU32>,
     /// WebSockets, event streams and long polls of one caller. Default: a quarter of `connections`, up to 1000.
     pub streams_per_caller: Option<NonZeroU32>,
-    /// Bytes of bodies held in memory. Default: 1GiB.
+    /// Bytes of memory for requests and jobs: their messages, and all that is made of them. Default: 1GiB.
     pub buffered: Option<Size>,
-    /// Bytes of bodies held in memory for one caller. Default: 256MiB.
+    /// The same for one caller. Default: three quarters of `buffered`, and 512MiB at most.
     pub buffered_per_caller: Option<Size>,
-    /// Bytes of memory for cached replies, and as many again for job outputs. Default: 64MiB.
+    /// Bytes of memory for cached replies, and as many again for job outputs. Default: an eighth of `buffered`, and 64MiB at most.
     pub cached: Option<Size>,
     /// Jobs of one caller that have not ended. Default: 10000.
     pub jobs_per_caller: Option<NonZeroU32>,

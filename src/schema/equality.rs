@@ -14,8 +14,8 @@ fn append(value: &Value<'_>, out: &mut Vec<u8>) {
         Value::Number(text) => out.extend_from_slice(number(text).as_bytes()),
         Value::Array(items) => {
             out.push(b'[');
-            for item in items {
-                append(item, out);
+            for item in items.each() {
+                append(&item, out);
                 out.push(b',');
             }
             out.push(b']');

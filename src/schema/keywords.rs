@@ -147,7 +147,7 @@ impl Reader<'_> {
             "xml" => self.keep(keyword, value.data.to_value()),
             "default" => self.keep(keyword, self.typed(value)),
             "example" | "examples" if self.schema.plain("examples").is_some() => {}
-            "example" => self.keep("examples", Value::Array(vec![self.typed(value)])),
+            "example" => self.keep("examples", Value::Array(vec![self.typed(value)].into())),
             "examples" => {
                 let examples = self.spot.items(keyword).map(|example| self.typed(&example));
                 self.keep(keyword, Value::Array(examples.collect()));
@@ -202,7 +202,7 @@ impl Reader<'_> {
 
     fn values(&mut self, values: &[Spot]) {
         let listed: Vec<_> = values.iter().map(|value| self.typed(value)).collect();
-        self.keep("enum", Value::Array(listed.clone()));
+        self.keep("enum", Value::Array(listed.clone().into()));
         self.schema.values = Some(Values {
             canonical: listed.iter().map(canonical).collect(),
             listed,

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use super::equality::canonical;
 use super::{Count, Schema, SchemaId, Schemas, Types};
 use crate::codec::Violation;
-use crate::json::{Decimal, Member, Value, pointer_segment};
+use crate::json::{Array, Decimal, Member, Value, pointer_segment};
+use crate::meter;
 
 /// A step is one schema tried on one value, or 8 bytes scanned. Branches that each look into the
 /// same nested value would otherwise take time that doubles with its depth.
@@ -165,24 +166,24 @@ impl<'s> Validator<'s> {
         Ok(())
     }
 
-    fn array(&mut self, schema: &Schema, items: &[Value<'_>]) -> Checked {
+    fn array(&mut self, schema: &Schema, items: &Array<'_>) -> Checked {
         self.fail_with(schema.item_count.fault(items.len() as u64, "items"))?;
         let schemas = schema.first_items.iter().chain(schema.items.iter().cycle());
-        for (index, (item, id)) in items.iter().zip(schemas).enumerate() {
-            self.within(&index, |inner| inner.check(*id, item))?;
+        for (index, (item, id)) in items.each().zip(schemas).enumerate() {
+            self.within(&index, |inner| inner.check(*id, &item))?;
         }
         if schema.unique_items {
             let mut seen = HashSet::new();
-            for (index, item) in items.iter().enumerate() {
-                if !seen.insert(self.canonical(item)?) {
+            for (index, item) in items.each().enumerate() {
+                if !seen.insert(self.canonical(&item)?) {
                     self.fail_at(&index, || "repeats an earlier item".to_owned())?;
                 }
             }
         }
         if let Some((id, count)) = schema.contains {
             let mut found = 0;
-            for item in items {
-                found += u64::from(self.passes(id, item)?);
+            for item in items.each() {
+                found += u64::from(self.passes(id, &item)?);
             }
             self.fail_with(count.fault(found, "items that match `contains`"))?;
         }
@@ -367,6 +368,7 @@ impl<'s> Validator<'s> {
 
     fn spend(&mut self, steps: usize) -> Checked {
         self.steps_left = self.steps_left.checked_sub(steps).ok_or(Halt::TooCostly)?;
+        meter::check();
         Ok(())
     }
 }

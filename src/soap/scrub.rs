@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use crate::json::Value;
+use crate::meter;
 
 const HIDDEN: &str = "[backend]";
 
@@ -26,6 +27,7 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The text without stack traces, and without `host`.
 pub fn text(text: &str, host: &str) -> String {
+    meter::reserve(2 * text.len());
     let kept = match TRACE.find(text) {
         // Python says what went wrong after its trace.
         Some(trace) if trace.as_str().starts_with("Traceback") => [
@@ -59,6 +61,7 @@ pub fn text(text: &str, host: &str) -> String {
 }
 
 pub(super) fn value(value: &mut Value, host: &str) {
+    meter::check();
     match value {
         Value::String(string) => *string = text(string, host).into(),
         Value::Array(items) => {

@@ -80,16 +80,8 @@ impl Operation {
         }
         let encoded = encoder.finish()?;
         let start = r#"<?xml version="1.0" encoding="utf-8"?><soap:Envelope xmlns:soap=""#;
-        let envelope = [
-            start,
-            envelope_namespace,
-            "\"",
-            &encoded.declarations,
-            ">",
-            &encoded.xml,
-            "</soap:Body></soap:Envelope>",
-        ]
-        .concat();
+        let start = [start, envelope_namespace, "\"", &encoded.declarations, ">"];
+        let envelope = write::enclose(&start.concat(), encoded.xml, "</soap:Body></soap:Envelope>");
 
         let (media_type, action) = match version {
             Version::Soap11 => ("text/xml", String::new()),

@@ -5,6 +5,7 @@ mod digest;
 mod seal;
 mod writer;
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
 
+use crate::meter;
 pub use copy::BodyCopy;
 pub use digest::{Digest, Hasher};
 pub use seal::{Seal, write_private};
@@ -115,6 +117,35 @@ impl Body {
             writer.spill().await?;
         }
         writer.finish().await
+    }
+
+    /// All the bytes of a body that is on this machine. It blocks, and is for work that is metered.
+    pub fn read_blocking(&self) -> io::Result<Bytes> {
+        match &self.place {
+            Place::Memory(bytes) => Ok(bytes.clone()),
+            Place::File(file) => {
+                meter::reserve(self.size as usize);
+                let mut bytes = vec![0; self.size as usize];
+                std::fs::File::open(file.path())?.read_exact(&mut bytes)?;
+                Ok(bytes.into())
+            }
+            Place::Remote(_) => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+
+    /// The same bytes in memory.
+    pub async fn load(&self) -> io::Result<Self> {
+        if self.in_memory().is_some() {
+            return Ok(self.clone());
+        }
+        let (mut reader, mut bytes) = (self.open().await?, Vec::with_capacity(self.size as usize));
+        while !reader.is_done() {
+            bytes.extend_from_slice(&reader.next().await?);
+        }
+        Ok(Self {
+            place: Place::Memory(bytes.into()),
+            ..*self
+        })
     }
 
     pub async fn open(&self) -> io::Result<Reader> {

@@ -58,3 +58,10 @@ fn escape(out: &mut String, mut text: &str, is_special: impl Fn(u8) -> bool) {
         (text, index) = (&text[index + 1..], 0);
     }
 }
+
+/// Puts markup around the content in its own buffer, so that a large message is not held twice.
+pub fn enclose(start: &str, mut content: String, end: &str) -> String {
+    content.reserve_exact(start.len() + end.len());
+    content.insert_str(0, start);
+    content + end
+}

@@ -3,6 +3,7 @@
 
 mod auth;
 mod backends;
+mod budget;
 mod buffered;
 mod capture;
 mod commands;

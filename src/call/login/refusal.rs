@@ -14,6 +14,8 @@ use crate::telemetry::log;
 
 /// How much of a body `expired` sees. A larger SOAP reply with a 2xx status is taken not to be a fault.
 pub const ENOUGH_TO_JUDGE: usize = 64 * 1024;
+/// A larger fault is taken not to be about the login, since this reads it on the worker and outside any budget.
+const LARGEST_FAULT: usize = 256 * 1024;
 
 /// How CXF and ONVIF refuse a password, in place of WS-Security's own codes.
 const VENDOR_CODES: [&str; 2] = ["SecurityError", "NotAuthorized"];
@@ -87,7 +89,8 @@ fn fault(soap: &SoapOperation, head: &ResponseHeader, body: &[u8]) -> Option<Fau
             .iter()
             .any(|word| memchr::memmem::find(body, word).is_some())
     };
-    if head.status.is_success() && (body.len() > ENOUGH_TO_JUDGE || !has_word()) {
+    let is_result = || head.status.is_success() && (body.len() > ENOUGH_TO_JUDGE || !has_word());
+    if body.len() > LARGEST_FAULT || is_result() {
         return None;
     }
     let content_type = head

@@ -11,7 +11,7 @@ use crate::call::{Attempts, Destination, execute, prepare_own};
 use crate::catalog::{Carrier, OwnCall, Session};
 use crate::expr::{Expr, Scope};
 use crate::json::Value;
-use crate::limits::{Budget, Caller};
+use crate::limits::Lease;
 use crate::mapping::{cookies, response_view};
 use crate::soap::Received;
 use crate::telemetry::{RequestId, log};
@@ -105,9 +105,8 @@ async fn ask(
         idempotent: false,
         duration: None,
     };
-    let (budget, nobody) = (Budget::new(u64::MAX, u64::MAX), Caller::at([0; 4].into()));
     let attempts = Attempts::in_slot(to, &request, backend.gate.wait(Lane::First).await);
-    let mut reply = execute(attempts, &mut budget.lease(&nobody))
+    let mut reply = execute(attempts, &mut Lease::unlimited())
         .await
         .map_err(failed)?;
 

@@ -91,6 +91,7 @@ impl Settings {
         );
         let size = |given: Option<Size>, default| given.map_or(default, |size| size.0);
         let time = |given: Option<Period>, default| given.map_or(default, |period| period.0);
+        let buffered = size(given.buffered, default.buffered);
         Self {
             listen: policy.listen.map_or(loopback(8080), |address| address.0),
             tls: policy
@@ -120,9 +121,12 @@ impl Settings {
                     .connections
                     .map_or(default.connections, |n| n.get() as usize),
                 streams_per_caller: given.streams_per_caller.map(|n| n.get() as usize),
-                buffered: size(given.buffered, default.buffered),
-                buffered_per_caller: size(given.buffered_per_caller, default.buffered_per_caller),
-                cached: size(given.cached, default.cached),
+                buffered,
+                buffered_per_caller: size(
+                    given.buffered_per_caller,
+                    default.buffered_per_caller.min(buffered - buffered / 4),
+                ),
+                cached: size(given.cached, default.cached.min(buffered / 8)),
                 jobs_per_caller: given
                     .jobs_per_caller
                     .map_or(default.jobs_per_caller, |n| n.get().into()),

@@ -16,13 +16,12 @@ use std::fmt;
 
 use super::{Attachment, Element, Plans, Shape, key};
 use crate::json::{self, write};
+use crate::meter;
 use crate::xml::{self, Reader, Tag, ns, split_prefix};
 use crate::xsd::TypeId;
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
 
-/// A message of this size has room made for all that it is likely to become, since a buffer that
-/// grows is held twice. Pages that are never written take no memory.
 const LARGE: usize = 1 << 20;
 
 /// Why a message cannot become JSON.
@@ -128,15 +127,16 @@ impl<'p, 'a> Decoder<'p, 'a> {
         limit: usize,
     ) -> Self {
         let attached: usize = attachments.iter().map(|part| part.bytes.len()).sum();
-        let size = text.len() + attached;
+        // A large message has room made for all that it is likely to become, since a buffer that grows doubles.
+        let room = match text.len() + attached {
+            size @ ..LARGE => size * 3 / 4,
+            _ => text.len() + attached.div_ceil(3) * 4,
+        };
+        meter::reserve(room);
         Self {
             plans,
             reader: Reader::new(text),
-            out: Vec::with_capacity(if size < LARGE {
-                size * 3 / 4
-            } else {
-                size / 2 * 3
-            }),
+            out: Vec::with_capacity(room),
             encoded: false,
             drift: Drift::default(),
             held: None,
@@ -373,6 +373,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
     }
 
     fn check_size(&self, size: usize) -> Result<()> {
+        meter::check();
         match size > self.max_output {
             true => Err(Unreadable::new(format!(
                 "as JSON it is larger than {} bytes",

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{Decoder, Result, Unreadable};
 use crate::codec::Attachment;
+use crate::meter;
 use crate::xml::{Bookmark, Event, Reader, Shortcuts, SyntaxError, Tag, ns, trim};
 
 const BODY_DEPTH: usize = 2;
@@ -114,6 +115,7 @@ impl<'a> Decoder<'_, 'a> {
             ))
         };
         self.allowance = self.allowance.checked_sub(bytes).ok_or_else(too_large)?;
+        meter::check();
         Ok(())
     }
 
@@ -174,6 +176,7 @@ fn find_targets<'a>(reader: &mut Reader<'a>) -> std::result::Result<Targets<'a>,
         }
         let in_namespace = |namespace: &str| namespace.is_empty() || ns::is_encoding(namespace);
         if let Some(id) = reader.attribute(in_namespace, "id").cloned() {
+            meter::check();
             targets
                 .by_id
                 .entry(id)

@@ -12,18 +12,8 @@ const ENC: usize = 5;
 
 impl Encoder<'_> {
     pub(super) fn encoded_array(&mut self, array: ArrayType, value: &Value) {
-        // The first row sets the length of each dimension.
-        let mut sizes = Vec::with_capacity(array.dimensions);
-        let mut row = Some(value);
-        while sizes.len() < array.dimensions {
-            let items = if let Some(Value::Array(items)) = row {
-                &items[..]
-            } else {
-                &[]
-            };
-            sizes.push(items.len());
-            row = items.first();
-        }
+        let mut sizes = vec![0; array.dimensions];
+        measure(value, &mut sizes);
         let sizes_text: Vec<String> = sizes.iter().map(usize::to_string).collect();
         if self.encoding == Some(Encoding::Soap12) {
             self.uses(ENC);
@@ -85,8 +75,8 @@ impl Encoder<'_> {
                 self.close("item");
             }
             ([size, inner @ ..], Value::Array(rows)) if rows.len() == *size => {
-                rows.iter().enumerate().for_each(|(index, row)| {
-                    self.within(index, |encoder| encoder.rows(item, inner, row))
+                rows.each().enumerate().for_each(|(index, row)| {
+                    self.within(index, |encoder| encoder.rows(item, inner, &row))
                 });
             }
             ([size, ..], Value::Array(rows)) => self.refuse(format!(
@@ -95,5 +85,13 @@ impl Encoder<'_> {
             )),
             _ => self.expected("an array", value),
         }
+    }
+}
+
+/// Fills in the length of each dimension, which its first row sets.
+fn measure(value: &Value, sizes: &mut [usize]) {
+    if let (Value::Array(rows), [size, inner @ ..]) = (value, sizes) {
+        *size = rows.len();
+        rows.each().take(1).for_each(|row| measure(&row, inner));
     }
 }

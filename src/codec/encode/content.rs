@@ -172,11 +172,11 @@ impl Encoder<'_> {
                 items.len()
             )),
             Value::Array(items) => {
-                for (index, item) in items.iter().enumerate() {
+                for (index, item) in items.each().enumerate() {
                     if self.has_given_up() {
                         return;
                     }
-                    self.within(index, |encoder| write(encoder, item));
+                    self.within(index, |encoder| write(encoder, &item));
                 }
             }
             _ => self.expected("an array", value),

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use super::{Attachment, Element, Name, Plans, Shape, key};
 use crate::json::{Value, pointer_segment};
+use crate::meter;
 use crate::xml::write;
 use crate::xsd::TypeId;
 
@@ -85,7 +86,7 @@ pub struct Encoder<'p> {
 impl<'p> Encoder<'p> {
     /// `message` is all the JSON that will be written.
     pub fn new(plans: &'p Plans, message: &Value) -> Self {
-        let size = size_of_json(message);
+        let size = message.size();
         Self {
             plans,
             out: String::with_capacity(512 + 2 * size),
@@ -185,6 +186,7 @@ impl<'p> Encoder<'p> {
     }
 
     fn has_given_up(&self) -> bool {
+        meter::check();
         self.violations.len() >= Violation::MOST_REPORTED || self.out.len() > self.room
     }
 
@@ -388,19 +390,6 @@ impl<'p> Encoder<'p> {
         forbidden
             .inspect(|c| self.refuse(format!("holds U+{:04X}, which XML cannot carry", *c as u32)))
             .is_none()
-    }
-}
-
-/// About as many bytes as the value takes in JSON.
-fn size_of_json(value: &Value) -> usize {
-    1 + match value {
-        Value::Null | Value::Bool(_) => 4,
-        Value::Number(text) | Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(size_of_json).sum(),
-        Value::Object(members) => members
-            .iter()
-            .map(|(key, value)| key.len() + 3 + size_of_json(value))
-            .sum(),
     }
 }
 

@@ -75,9 +75,9 @@ impl Generated {
                     query.push(pair(&texts().join(&between.to_string())))
                 }
                 Place::Header => headers.push((member.key.clone(), texts().join(","))),
-                Place::Body(Carried::Spread) => body
-                    .iter_mut()
-                    .for_each(|body| body.insert(&member.key, value.clone())),
+                Place::Body(Carried::Spread) => {
+                    (body.get_or_insert(Value::Object(Vec::new()))).insert(&member.key, value)
+                }
                 Place::Body(_) => body = Some(value),
             }
         }
@@ -121,7 +121,7 @@ impl Generated {
     ) -> Result<((String, Vec<u8>), u64), Mismatch> {
         let wrapped = &self.operations[position];
         let parsed =
-            || json::parse_translated(text.as_bytes()).map_err(|_| Mismatch::new("expected JSON"));
+            || json::parse_reply(text.as_bytes()).map_err(|_| Mismatch::new("expected JSON"));
         let value = match wrapped.reply {
             _ if text.is_empty() || wrapped.output.members.is_empty() => Value::Object(Vec::new()),
             Carried::Spread => parsed()?,
@@ -133,10 +133,8 @@ impl Generated {
         let left_out = self
             .types
             .write_members(&wrapped.output, &value, &mut out)?;
-        Ok((
-            wrap(version, &format!("{out}</tns:{}>", wrapped.output.name)),
-            left_out,
-        ))
+        out.extend(["</tns:", &wrapped.output.name, ">"]);
+        Ok((wrap(version, out), left_out))
     }
 
     pub fn write_fault(&self, fault: &Fault<'_>, version: Version) -> (String, Vec<u8>) {

@@ -1,11 +1,13 @@
 //! `issue_token`: a login under an older contract.
 
+use std::sync::Arc;
+
 use http::header::{CACHE_CONTROL, PRAGMA};
 use http::{HeaderValue, StatusCode};
 
 use super::log_in;
 use crate::call::Answer;
-use crate::catalog::IssueToken;
+use crate::catalog::{IssueToken, Kind};
 use crate::expr::{Expr, Scope};
 use crate::gateway::admitted::Admitted;
 use crate::gateway::answer;
@@ -23,12 +25,19 @@ pub(in crate::gateway) async fn issue_token(
         call.live.local().expect("it was checked at load"),
         call.upload.read_whole(inbound, &mut call.lease).await?,
     );
-    let variables = inbound
-        .input(call.found, body)
-        .variables(&call.found.operation.reads)?
-        .into_owned();
-    let text = |expression: &Expr| expression.text(&Scope::of(&variables)).ok().flatten();
-    let (Some(name), Some(password)) = (text(&login.username), text(&login.password)) else {
+    let read = call.read_input(inbound, body, |input| {
+        let Kind::Login(login) = &input.found.operation.kind else {
+            unreachable!("it is a login")
+        };
+        let variables = input.variables(&input.found.operation.reads)?.into_owned();
+        let text = |expression: &Expr| expression.text(&Scope::of(&variables)).ok().flatten();
+        Ok((
+            text(&login.username),
+            text(&login.password),
+            Arc::new(variables),
+        ))
+    });
+    let (Some(name), Some(password), variables) = read.await? else {
         return Err(Problem::invalid(
             "bad_login",
             "expected a user's name and password".to_owned(),
@@ -44,10 +53,8 @@ pub(in crate::gateway) async fn issue_token(
         &Caller::at(inbound.client.address),
     )
     .await?;
-    let mut answer = Answer::new(StatusCode::OK, Some("application/json"), tokens.to_string());
-    if let Some(reshaping) = call.reshaping(&variables) {
-        answer = reshaping.apply(reshaping.check(answer))?;
-    }
+    let plain = Answer::new(StatusCode::OK, Some("application/json"), tokens.to_string());
+    let mut answer = call.map_own_reply(inbound, &variables, plain).await?;
     answer.headers.extend(
         [(CACHE_CONTROL, "no-store"), (PRAGMA, "no-cache")]
             .map(|(name, value)| (name, HeaderValue::from_static(value))),

@@ -3,13 +3,13 @@
 mod reply;
 mod request;
 
+use std::sync::Arc;
+
 use self::request::{bad_envelope, inner_head};
-use http::header::{
-    AGE, ALLOW, CACHE_CONTROL, CACHE_STATUS, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
-};
+use http::header::{AGE, CACHE_CONTROL, CACHE_STATUS, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode};
 
-use crate::catalog::{Api, Found, NoRoute, Operation};
+use crate::catalog::{Api, Catalog, Found, NoRoute, Operation};
 use crate::face::{Contract, SoapFace};
 use crate::gateway::head::reply_head;
 use crate::gateway::inbound::{Inbound, left};
@@ -17,8 +17,8 @@ use crate::gateway::live::Live;
 use crate::gateway::refusal::Stop;
 use crate::gateway::stages::{self, Progress};
 use crate::gateway::{Gateway, body, browsers, inner, path};
-use crate::json::{self};
-use crate::limits::{Caller, Limits};
+use crate::limits::{Caller, Limits, Load};
+use crate::problem::Problem;
 use crate::soap::Version;
 
 const MEDIA_TYPES: [&str; 4] = [
@@ -31,12 +31,30 @@ const MEDIA_TYPES: [&str; 4] = [
 struct Visit<'a, 'g> {
     gateway: &'g Gateway,
     live: &'a Live,
-    api_index: usize,
     api: &'a Api,
     face: &'a SoapFace,
+    translator: Translator,
+}
+
+/// Reads one request's envelope, and writes its reply. It borrows nothing, so that it can work on another thread.
+#[derive(Clone)]
+struct Translator {
+    catalog: Arc<Catalog>,
+    api_index: usize,
     version: Version,
     /// Among the contract's entries, once the envelope has named it.
     position: Option<usize>,
+}
+
+impl Translator {
+    fn contract(&self) -> &Contract {
+        let face = self.catalog.apis[self.api_index].soap_face.as_ref();
+        &face.expect("it has an endpoint").contract
+    }
+
+    fn operation(&self, position: usize) -> &Operation {
+        &self.catalog.apis[self.api_index].operations[self.contract().entries()[position].index]
+    }
 }
 
 pub(super) async fn serve<'a>(
@@ -61,11 +79,14 @@ pub(super) async fn serve<'a>(
     let mut visit = Visit {
         gateway,
         live,
-        api_index,
         api,
         face,
-        version,
-        position: None,
+        translator: Translator {
+            catalog: live.catalog.clone(),
+            api_index,
+            version,
+            position: None,
+        },
     };
     progress.api = Some(&api.name);
     let served = match inbound.head().method {
@@ -76,22 +97,30 @@ pub(super) async fn serve<'a>(
         }
         .into()),
     };
-    if let Err(Stop::Problem(problem)) = &served {
-        let document = problem.to_json(inbound.id.as_str());
-        let mut fault = visit.fault(
-            problem.status,
-            json::parse_translated(&document).expect("it was just written"),
-        );
-        fault.headers.extend(
-            problem
-                .headers
-                .iter()
-                .filter(|(name, _)| [ALLOW, RETRY_AFTER, WWW_AUTHENTICATE].contains(name))
-                .cloned(),
-        );
-        inbound.disguise = Some(fault.into());
-    }
-    served
+    let Err(Stop::Problem(problem)) = served else {
+        return served;
+    };
+    let caller = progress.caller(inbound);
+    let (mut lease, load) = (gateway.budget.lease(&caller), Load::Reply(problem.size()));
+    let (translator, id, own) = (
+        visit.translator.clone(),
+        inbound.id.clone(),
+        problem.clone(),
+    );
+    let (problem, fault) = match lease
+        .run(load, move || translator.fault_of(&own, id.as_str()))
+        .await
+    {
+        Ok(fault) => (problem, fault),
+        Err(exhausted) => {
+            let problem = Problem::from(exhausted);
+            let fault = visit.translator.fault_of(&problem, inbound.id.as_str());
+            (problem, fault)
+        }
+    };
+    inbound.disguise = Some(fault.into());
+    inbound.lease = Some(Box::new(lease.split_off()));
+    Err(problem.into())
 }
 
 fn content_type(headers: &HeaderMap) -> &str {
@@ -182,10 +211,19 @@ impl<'a> Visit<'a, '_> {
         let envelope = body::admit(inbound, &limits)?
             .read_whole(inbound, &mut lease)
             .await?;
-        let (position, rest) = self.read(&inbound.head().headers, &envelope)?;
+        let (size, headers) = (envelope.len(), inbound.head().headers.clone());
+        let translator = self.translator.clone();
+        let read = lease.run(Load::Request(size), move || {
+            let mut translator = translator.clone();
+            let read = translator.read(&headers, &envelope);
+            (translator, read)
+        });
+        let (translator, read) = inbound.unless_caller_leaves(read).await??;
+        self.translator = translator;
+        let (position, rest) = read?;
         let (operation_index, api) = (self.face.contract.entries()[position].index, self.api);
         let operation = &api.operations[operation_index];
-        if envelope.len() as u64 > operation.limits.request_body {
+        if size as u64 > operation.limits.request_body {
             return Err(body::BadBody::Refused(crate::limits::BodyError::TooLarge {
                 limit: operation.limits.request_body,
             })
@@ -201,7 +239,7 @@ impl<'a> Visit<'a, '_> {
                 api,
                 operation,
                 route: &original.route,
-                api_index: self.api_index,
+                api_index: self.translator.api_index,
                 operation_index,
                 path: "",
             },
@@ -217,8 +255,10 @@ impl<'a> Visit<'a, '_> {
                 .ok_or_else(|| bad_envelope("a value cannot stand in the operation's path"))?,
         };
         let head = inner_head(&inbound.head().headers, &rest, &normal)?;
-        let mut channel =
-            inner::Channel::new(head, rest.body.into(), operation.limits.response_body);
+        // The inner request is charged for its own copy of the body, and this one is dropped as that is made.
+        lease.shrink(rest.body.capacity());
+        let max_reply = operation.limits.response_body;
+        let mut channel = inner::Channel::new(head, rest.body.into(), max_reply, lease.split_off());
         let mut inner = inbound.inner(&mut channel);
         let served = Box::pin(stages::serve(
             self.gateway,
@@ -230,14 +270,16 @@ impl<'a> Visit<'a, '_> {
         .await;
         (inbound.id, inbound.stored_problem) = (inner.id.clone(), inner.stored_problem);
         served?;
-        lease.grow(channel.reply_body.len())?;
+        let body = channel.take_reply_body()?;
         let head = channel.reply.expect("a request that is served has a reply");
-        let answer = self.answer(
-            position,
-            operation,
-            (head.status, &head.headers, &channel.reply_body),
-            progress,
-        )?;
+        let (load, translator) = (Load::Reply(body.len()), self.translator.clone());
+        let (status, headers) = (head.status, head.headers.clone());
+        let written = (channel.lease).run(load, move || {
+            translator.answer(position, (status, &headers, &body))
+        });
+        let (answer, left_out) = inbound.unless_caller_leaves(written).await???;
+        (progress.metrics.iter())
+            .for_each(|metrics| metrics.count_drift([("unknown_element", left_out)]));
         let of_caching = (head.headers.iter())
             .filter(|(name, _)| matches!(**name, AGE | CACHE_CONTROL | CACHE_STATUS));
         let mut head = reply_head(answer.status, None);

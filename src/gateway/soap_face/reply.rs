@@ -1,34 +1,31 @@
 //! From the reply that a REST caller would have had to an envelope or a fault.
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use crate::call::Answer;
-use crate::catalog::Operation;
 use crate::face::{Contract, Fault};
-use crate::gateway::stages::Progress;
 use crate::json::{self, Value};
 use crate::mapping::reply_text;
 use crate::problem::{self, Code, Outcome, Problem};
 
-use super::{Visit, content_type};
+use super::{Translator, content_type};
 
 /// How much of a backend's own error goes into a fault.
 const MAX_ERROR_CHARS: usize = 8192;
 
-impl Visit<'_, '_> {
-    /// What the client gets for the reply that a REST caller would have had.
+impl Translator {
+    /// What the client gets for the reply that a REST caller would have had, and how many of that
+    /// reply's keys the contract has no place for.
     pub(super) fn answer(
         &self,
         position: usize,
-        operation: &Operation,
         (status, headers, body): (StatusCode, &HeaderMap, &[u8]),
-        progress: &Progress<'_>,
-    ) -> Result<Answer, Problem> {
-        let text = reply_text(headers, body);
+    ) -> Result<(Answer, u64), Problem> {
+        let (operation, text) = (self.operation(position), reply_text(headers, body));
         let is_own_202 = operation.job.as_ref().is_none_or(|job| {
-            job.pending.is_none() || matches!(self.face.contract, Contract::Original(_))
+            job.pending.is_none() || matches!(self.contract(), Contract::Original(_))
         });
         let job = headers
             .get("location")
@@ -45,7 +42,7 @@ impl Visit<'_, '_> {
             );
         }
         if !status.is_success() {
-            let stored = json::parse_translated(body).ok().filter(|document| {
+            let stored = json::parse_reply(body).ok().filter(|document| {
                 content_type(headers) == problem::CONTENT_TYPE
                     && document.get("request_id").is_some()
             });
@@ -63,43 +60,44 @@ impl Visit<'_, '_> {
                     Value::String(format!("{:.MAX_ERROR_CHARS$}", text.unwrap_or_default()).into()),
                 ),
             ];
-            return Ok(self.fault(
-                status,
-                stored.unwrap_or(Value::Object(
-                    members.map(|(key, value)| (key.into(), value)).into(),
-                )),
-            ));
+            let own = || Value::Object(members.map(|(key, value)| (key.into(), value)).into());
+            return Ok((self.fault(status, stored.unwrap_or_else(own)), 0));
         }
         let text = text.ok_or_else(|| untranslatable("it is not text"))?;
-        let envelope = match &self.face.contract {
-            Contract::Generated(generated) => {
-                let (envelope, left_out) = generated
-                    .write_reply(position, self.version, &text)
-                    .map_err(untranslatable)?;
-                progress
-                    .metrics
-                    .iter()
-                    .for_each(|metrics| metrics.count_drift([("unknown_element", left_out)]));
-                envelope
-            }
+        let (envelope, left_out) = match self.contract() {
+            Contract::Generated(generated) => generated
+                .write_reply(position, self.version, &text)
+                .map_err(untranslatable)?,
             Contract::Original(original) => {
-                match original.operations[position].contract.write_reply(
-                    json::parse_translated(body).unwrap_or(Value::Null),
-                    self.version,
-                ) {
+                match original.operations[position]
+                    .contract
+                    .write_reply(json::parse_reply(body).unwrap_or(Value::Null), self.version)
+                {
                     Some(written) => written
-                        .map(|written| (written.content_type, written.body))
+                        .map(|written| ((written.content_type, written.body), 0))
                         .map_err(|violations| untranslatable(&violations[0]))?,
-                    None => return Ok(Answer::new(StatusCode::ACCEPTED, None, Bytes::new())),
+                    None => return Ok((Answer::new(StatusCode::ACCEPTED, None, Bytes::new()), 0)),
                 }
             }
         };
-        Ok(with_status(StatusCode::OK, envelope))
+        Ok((with_status(StatusCode::OK, envelope), left_out))
     }
 
-    pub(super) fn fault(&self, status: StatusCode, problem: Value<'_>) -> Answer {
+    /// The fault that stands for one of the gateway's own problems.
+    pub(super) fn fault_of(&self, problem: &Problem, request_id: &str) -> Answer {
+        let document = problem.to_json(request_id);
+        let parsed = json::parse_reply(&document).expect("it was just written");
+        let mut fault = self.fault(problem.status, parsed);
+        let headers = problem.headers.iter().cloned();
+        (fault.headers).extend(
+            headers.filter(|(name, _)| [ALLOW, RETRY_AFTER, WWW_AUTHENTICATE].contains(name)),
+        );
+        fault
+    }
+
+    fn fault(&self, status: StatusCode, problem: Value<'_>) -> Answer {
         let fault = Fault { status, problem };
-        let envelope = match &self.face.contract {
+        let envelope = match self.contract() {
             Contract::Generated(generated) => generated.write_fault(&fault, self.version),
             Contract::Original(original) => {
                 original.write_fault(self.position, &fault, self.version)

@@ -10,13 +10,13 @@ use crate::problem::Problem;
 use crate::soap::{self, Received};
 use crate::xml::Reader;
 
-use super::{Visit, content_type};
+use super::{Translator, content_type};
 
 pub(super) fn bad_envelope(why: impl ToString) -> Problem {
     Problem::invalid("bad_envelope", why.to_string())
 }
 
-impl Visit<'_, '_> {
+impl Translator {
     pub(super) fn read(
         &mut self,
         headers: &HeaderMap,
@@ -36,14 +36,10 @@ impl Visit<'_, '_> {
                 .chain(parameter(media_type, "action").unwrap_or_default())
                 .filter(|action| !action.is_empty()),
         );
-        let position = *self.position.insert(
-            self.face
-                .contract
-                .choose(&opened, &actions)
-                .map_err(bad_envelope)?,
-        );
+        let position = self.contract().choose(&opened, &actions);
+        let position = *self.position.insert(position.map_err(bad_envelope)?);
 
-        let contract = if let Contract::Original(original) = &self.face.contract {
+        let contract = if let Contract::Original(original) = self.contract() {
             Some(&original.operations[position].contract)
         } else {
             None
@@ -60,15 +56,12 @@ impl Visit<'_, '_> {
                 br#"{"code":"MustUnderstand"}"#.to_vec(),
             ));
         }
-        let rest = match (&self.face.contract, contract) {
+        let rest = match (self.contract(), contract) {
             (Contract::Generated(generated), _) => generated
                 .read_request(position, &mut reader)
                 .map_err(bad_envelope)?,
             (_, contract) => {
-                let limit = self
-                    .operations()
-                    .nth(position)
-                    .map_or(0, |operation| operation.limits.request_body as usize);
+                let limit = self.operation(position).limits.request_body as usize;
                 let Some(Received::Json { bytes, .. }) = contract
                     .map(|contract| {
                         contract.read(Some(&contract.input), media_type, envelope, limit)

@@ -59,7 +59,7 @@ pub(super) async fn serve(
     });
     let reply = reply.await?;
     let reply = reply.as_deref().map_or(Value::Null, |frame| {
-        json::parse(frame).unwrap_or_else(|_| Value::String(String::from_utf8_lossy(frame)))
+        json::parse_message(frame).unwrap_or_else(|_| Value::String(String::from_utf8_lossy(frame)))
     });
     let document = Value::Object(vec![("reply".into(), reply)]);
     send_json(inbound, StatusCode::ACCEPTED, document.to_vec(), &[]).await

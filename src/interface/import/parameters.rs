@@ -153,7 +153,7 @@ impl Reader<'_> {
         if let Some(example) = parameter.get("example") {
             described.plain.push((
                 "examples".into(),
-                Value::Array(vec![example.data.to_value()]),
+                Value::Array(vec![example.data.to_value()].into()),
             ));
         }
         let id = self.compiler.build(parameter, described);

@@ -1,5 +1,6 @@
 //! The job's own call, which leaves only once the store says `running`.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::time::sleep;
@@ -11,7 +12,11 @@ use crate::backend::{Failure, Lane, Slot};
 use crate::call::{self, Attempts, Landing};
 use crate::jobs::store::{self, Input, StoreError};
 use crate::jobs::{Program, Status, StoredCall};
+use crate::mapping::ReplyMapping;
 use crate::spool::{Body, Place};
+
+/// A reply of this size or less is not worth a permit.
+const SMALL_REPLY: u64 = 16 * 1024;
 
 /// What one attempt at the call came to.
 enum Attempt {
@@ -26,7 +31,7 @@ impl Run {
     /// Returns the reply, and the variables of the job's expressions.
     pub(super) async fn first_call(
         &mut self,
-        program: &Program,
+        program: &Arc<Program>,
     ) -> Result<(Heard, Option<String>), Halt> {
         let (jobs, mut backoff) = (self.jobs.clone(), Backoff::new(self, program));
         loop {
@@ -68,13 +73,14 @@ impl Run {
 
     fn read_input(&self, input: Option<Input>) -> Result<(StoredCall, Body), Halt> {
         input
+            .inspect(|input| self.memory.lock().keep(input.head.len()))
             .and_then(|input| Some((StoredCall::read(&input.head)?, input.body)))
             .ok_or_else(|| self.damaged("its input is damaged"))
     }
 
     async fn attempt(
         &mut self,
-        program: &Program,
+        program: &Arc<Program>,
         slot: Slot<'_>,
         backoff: &mut Backoff<'_>,
     ) -> Result<Attempt, Halt> {
@@ -124,9 +130,7 @@ impl Run {
         }
         let landing = match (&program.soap, &program.poll) {
             (None, None) => self.output_landing(program),
-            _ => Landing::Memory {
-                limit: program.terms.response_body,
-            },
+            _ => self.reading_landing(program),
         };
         let landed = tokio::select! {
             biased;
@@ -134,6 +138,20 @@ impl Run {
             // A batch can be stopped only by its id, which the reply brings.
             () = self.cancel_requested(), if program.poll.as_ref().is_none_or(|poll| poll.cancel.is_none()) => return Err(self.cancelled().into()),
         };
+        // This waits with the caller's share of the backend, so replies come no faster than they are stored.
+        if program.poll.is_none()
+            && landed
+                .as_ref()
+                .is_ok_and(|landed| landed.body.size > SMALL_REPLY)
+        {
+            self.reply_permit = self
+                .jobs
+                .replies_in_memory
+                .clone()
+                .acquire_owned()
+                .await
+                .ok();
+        }
         Ok(match landed {
             Ok(landed) => Attempt::Answered(
                 self.hear(program, soap, landed).await.into(),
@@ -143,19 +161,24 @@ impl Run {
         })
     }
 
-    /// An output goes to disk as it comes, unless a mapping must read it.
-    pub(super) fn output_landing(&self, program: &Program) -> Landing<'_> {
-        if program
-            .response()
-            .is_some_and(|mapping| mapping.needs_body())
-        {
-            return Landing::Memory {
-                limit: program.terms.response_body,
-            };
-        }
-        Landing::Spool {
+    /// For a reply that the gateway reads.
+    pub(super) fn reading_landing(&self, program: &Program) -> Landing<'_> {
+        Landing {
             folder: self.store.spool_folder(),
-            limit: program.terms.max_output.unwrap_or(self.jobs.quotas.bytes),
+            limit: program.terms.response_body,
+            is_read: true,
+        }
+    }
+
+    /// An output is kept as it comes, unless a mapping must read it.
+    pub(super) fn output_landing(&self, program: &Program) -> Landing<'_> {
+        match program.response().is_some_and(ReplyMapping::needs_body) {
+            true => self.reading_landing(program),
+            false => Landing {
+                folder: self.store.spool_folder(),
+                limit: program.terms.max_output.unwrap_or(self.jobs.quotas.bytes),
+                is_read: false,
+            },
         }
     }
 }

@@ -7,12 +7,13 @@ mod reply;
 mod reshape;
 mod rollout;
 mod share;
+mod work;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::sleep;
 
 pub(super) use self::outage::Outage;
@@ -22,6 +23,7 @@ use super::board::Signals;
 use super::store::{Ended, Store, StoreError, Work};
 use super::{Jobs, Program, Status, Surroundings, Verdict};
 use crate::call::Answer;
+use crate::limits::JobMemory;
 use crate::problem::{Code, Outcome};
 use crate::spool::PIECE;
 use crate::telemetry::log;
@@ -57,17 +59,28 @@ struct Run {
     never_ran: bool,
     /// The backend's last reply, which decides between `failed` and `unknown`.
     last_reply: Mutex<Option<Box<RawReply>>>,
+    memory: Mutex<JobMemory>,
+    /// One of [`Jobs::replies_in_memory`].
+    reply_permit: Option<OwnedSemaphorePermit>,
 }
 
 /// Carries a job on from wherever the store has it. The error says why its program is lost.
+/// A job that has just been `submitted` comes with how long its caller waits, and with its memory.
 pub(super) fn spawn(
     jobs: &Arc<Jobs>,
     store: &Arc<dyn Store>,
     program: Result<Arc<Program>, String>,
     work: Work,
     rollout: Option<Arc<dyn Surroundings>>,
-    wait: Duration,
+    submitted: Option<(Duration, JobMemory)>,
 ) {
+    let adopted = || {
+        (
+            Duration::ZERO,
+            JobMemory::adopt(&jobs.budget, &work.job.caller),
+        )
+    };
+    let (wait, memory) = submitted.unwrap_or_else(adopted);
     let signals = jobs.board.enter(&work.lease, work.cancel_requested);
     let mut run = Run {
         jobs: jobs.clone(),
@@ -80,6 +93,8 @@ pub(super) fn spawn(
         awaited_until: Instant::now().checked_add(wait),
         never_ran: false,
         last_reply: Mutex::default(),
+        memory: Mutex::new(memory),
+        reply_permit: None,
     };
     tokio::spawn(async move {
         let halt = match &program {
@@ -90,7 +105,7 @@ pub(super) fn spawn(
             Err(reason) => run.damaged(reason),
         };
         match halt {
-            Halt::Ended(verdict) => Box::pin(run.end(verdict, program.as_deref().ok())).await,
+            Halt::Ended(verdict) => Box::pin(run.end(verdict, program.as_ref().ok())).await,
             Halt::Left => Box::pin(run.leave()).await,
         }
     });
@@ -104,11 +119,13 @@ impl Drop for Run {
 
 impl Run {
     /// The large states are boxed, so that a job which is only waiting stays small.
-    async fn drive(&mut self, program: &Program) -> Result<Verdict, Halt> {
+    async fn drive(&mut self, program: &Arc<Program>) -> Result<Verdict, Halt> {
         if let (Some(poll), Some(batch)) = (&program.poll, self.work.batch.clone()) {
             Box::pin(self.await_policy(program)).await?;
             let (call, _) = Box::pin(self.input()).await?;
-            return self.poll(program, poll, call.variables, &batch).await;
+            return self
+                .poll(program, poll, call.variables.map(Arc::from), &batch)
+                .await;
         }
         if self.work.job.status == Status::Running && !program.terms.idempotent {
             return Ok(Verdict::unknown(
@@ -121,17 +138,20 @@ impl Run {
         let Some(poll) = &program.poll else {
             return Ok(heard.into_verdict());
         };
-        let batch = self.accept(program, poll, variables.as_deref(), heard)?;
+        let variables = variables.map(Arc::from);
+        let batch = Box::pin(self.accept(program, poll, variables.clone(), heard)).await?;
         // Without this a crash would make the job unknown, so it is tried even during shutdown.
         let recorded = Box::pin(self.persist(|| self.store.record_batch(&self.work.lease, &batch)));
         (recorded.await).inspect_err(|_| self.say_fenced(&format!("its batch is {batch}")))?;
         self.poll(program, poll, variables, &batch).await
     }
 
-    async fn end(&self, verdict: Verdict, program: Option<&Program>) {
-        let ending = match program.and_then(|program| Some((program, program.reply.as_ref()?))) {
-            Some((program, rules)) => self.reshaped_ending(verdict, program, rules).await,
-            None => Ok(self.judge(verdict).into_ending(&self.work.job.request_id)),
+    async fn end(&self, verdict: Verdict, program: Option<&Arc<Program>>) {
+        let ending = match program.filter(|program| program.reply.is_some()) {
+            Some(program) => self.reshaped_ending(verdict, program).await,
+            None => Ok(verdict
+                .judged_by(self.last_status())
+                .into_ending(&self.work.job.request_id)),
         };
         let mut ending = match ending {
             Ok(ending) => ending,
@@ -147,9 +167,7 @@ impl Run {
             ending.keeps_input = self.is_promised().await;
         }
         for answer in ending.raw_reply.iter_mut().chain([&mut ending.answer]) {
-            if self.move_to_disk(answer).await.is_err() {
-                return;
-            }
+            self.move_to_disk(answer).await;
         }
         let stored = self.persist(|| self.store.end(&self.work.lease, ending.clone()));
         let Ok(job) = stored.await else {
@@ -207,13 +225,15 @@ impl Run {
     }
 
     /// A translated reply is made in memory, and does not stay there if it is large.
-    async fn move_to_disk(&self, answer: &mut Answer) -> Result<(), Halt> {
+    async fn move_to_disk(&self, answer: &mut Answer) {
         let body = &answer.body;
         if body.in_memory().is_some_and(|bytes| bytes.len() > PIECE) {
             let copy = || async { Ok(body.copy_to(self.store.spool_folder()).await?) };
-            answer.body = self.persist(copy).await?;
+            // Only a store can fence a job, and this writes to none.
+            if let Ok(copy) = self.persist(copy).await {
+                answer.body = copy;
+            }
         }
-        Ok(())
     }
 
     /// Tries until the store takes it. What the backend has said is not given up for a full disk.

@@ -1,5 +1,6 @@
 //! Follows a batch through the backend's own status, output and cancel calls.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -12,6 +13,8 @@ use crate::catalog::{OwnCall, Poll};
 use crate::expr::Scope;
 use crate::jobs::{Program, Status, Verdict};
 use crate::json::{self, Value};
+use crate::limits::Load;
+use crate::mapping::RESPONSE;
 use crate::problem::{Code, Outcome, Problem};
 
 /// Backing off stops here, unless `every` is longer.
@@ -22,9 +25,9 @@ const MAX_OUTPUT_REFUSALS: u32 = 3;
 /// What a polled job's steps share.
 struct Batch<'a> {
     run: &'a Run,
-    program: &'a Program,
+    program: &'a Arc<Program>,
     poll: &'a Poll,
-    variables: Option<&'a str>,
+    variables: Option<Arc<str>>,
     /// As JSON. Empty until the backend has given it.
     id: &'a str,
 }
@@ -40,11 +43,11 @@ enum Round {
 
 impl Run {
     /// Reads the first reply, and returns the batch's id as JSON.
-    pub(super) fn accept(
+    pub(super) async fn accept(
         &self,
-        program: &Program,
+        program: &Arc<Program>,
         poll: &Poll,
-        variables: Option<&str>,
+        variables: Option<Arc<str>>,
         heard: Heard,
     ) -> Result<String, Verdict> {
         let batch = Batch {
@@ -65,11 +68,11 @@ impl Run {
                 Problem::new(Code::BackendInvalidReply, "reply_status", heard.complaint())
                     .with_outcome(Outcome::Answered);
             return Err(match is_refusal {
-                true => Verdict::failed(batch.message(&heard, &heard.complaint())),
+                true => Verdict::failed(batch.message(&heard, &heard.complaint()).await),
                 false => Verdict::Problem(Status::Failed, problem),
             });
         }
-        let id = batch.evaluate(Some(&heard), |scope| {
+        let id = batch.evaluate(Some(&heard), |_, poll, scope| {
             match poll
                 .accepted
                 .as_ref()
@@ -82,10 +85,10 @@ impl Run {
                 false => Ok(None),
             }
         });
-        match id {
+        match id.await {
             Ok(Some(id)) => Ok(id),
             Ok(None) => Err(Verdict::failed(
-                batch.message(&heard, "the backend refused the batch"),
+                batch.message(&heard, "the backend refused the batch").await,
             )),
             Err(error) => Err(Verdict::unknown(
                 Code::MappingFailed,
@@ -98,16 +101,16 @@ impl Run {
 
     pub(super) async fn poll(
         &self,
-        program: &Program,
+        program: &Arc<Program>,
         poll: &Poll,
-        variables: Option<String>,
+        variables: Option<Arc<str>>,
         id: &str,
     ) -> Result<Verdict, Halt> {
         let batch = Batch {
             run: self,
             program,
             poll,
-            variables: variables.as_deref(),
+            variables,
             id,
         };
         // Shutdown may cut any of this short: the next process asks again.
@@ -197,10 +200,8 @@ impl Batch<'_> {
     }
 
     async fn round(&self) -> Round {
-        let memory = Landing::Memory {
-            limit: self.program.terms.response_body,
-        };
-        let heard = match self.ask(&self.poll.status, None, memory).await {
+        let read = self.run.reading_landing(self.program);
+        let heard = match self.ask(|poll| Some(&poll.status), None, read).await {
             Ok(Some(heard)) if heard.success().is_some() => heard,
             Ok(Some(heard)) => return Round::Failed(heard.complaint()),
             Ok(None) => {
@@ -208,28 +209,27 @@ impl Batch<'_> {
             }
             Err(why) => return Round::Failed(why),
         };
-        let succeeded = self.evaluate(Some(&heard), |scope| {
+        let succeeded = self.evaluate(Some(&heard), |_, poll, scope| {
             let succeeded = || {
-                self.poll
-                    .succeeded
+                poll.succeeded
                     .as_ref()
                     .map_or(Ok(true), |succeeded| succeeded.test(scope))
             };
-            self.poll.done.test(scope)?.then(succeeded).transpose()
+            poll.done.test(scope)?.then(succeeded).transpose()
         });
-        match (succeeded, &self.poll.output) {
-            (Err(error), _) => Round::Failed(error.to_string()),
+        match (succeeded.await, &self.poll.output) {
+            (Err(error), _) => Round::Failed(error),
             (Ok(None), _) => Round::Running,
             (Ok(Some(false)), _) => Round::Ended(Verdict::failed(
-                self.message(&heard, "the batch ended badly"),
+                self.message(&heard, "the batch ended badly").await,
             )),
             (Ok(Some(true)), None) => Round::Ended(heard.into_verdict()),
-            (Ok(Some(true)), Some(output)) => match self
+            (Ok(Some(true)), Some(_)) => match self
                 .ask(
-                    output,
+                    |poll| poll.output.as_ref(),
                     Some(&heard),
                     if self.program.soap.is_some() {
-                        memory
+                        read
                     } else {
                         self.run.output_landing(self.program)
                     },
@@ -248,18 +248,11 @@ impl Batch<'_> {
     }
 
     async fn cancel(&self) -> Verdict {
-        let Some(cancel) = &self.poll.cancel else {
+        if self.poll.cancel.is_none() {
             return self.run.cancelled();
-        };
-        let heard = self
-            .ask(
-                cancel,
-                None,
-                Landing::Memory {
-                    limit: self.program.terms.response_body,
-                },
-            )
-            .await;
+        }
+        let landing = self.run.reading_landing(self.program);
+        let heard = self.ask(|poll| poll.cancel.as_ref(), None, landing).await;
         let is_confirmed =
             heard.is_ok_and(|heard| heard.is_some_and(|heard| heard.success().is_some()));
         // The batch may have ended first, whatever the backend says to the cancelling.
@@ -275,22 +268,24 @@ impl Batch<'_> {
     /// Makes one of the poll's calls. `None` if a hole in it is null.
     async fn ask(
         &self,
-        call: &OwnCall,
+        choose: fn(&Poll) -> Option<&OwnCall>,
         last: Option<&Heard>,
         landing: Landing<'_>,
     ) -> Result<Option<Heard>, String> {
-        let (program, request_id) = (self.program, &self.run.work.job.request_id);
-        let address = program.soap.as_ref().and_then(|soap| soap.address.as_ref());
-        let Some(mut request) = self.evaluate(last, |scope| {
-            call::prepare_own(call, scope, &program.endpoint, address, request_id)
-        })?
-        else {
+        let (program, request_id) = (self.program, self.run.work.job.request_id.clone());
+        let call = choose(self.poll).expect("the poll has that call");
+        let request = self.evaluate(last, move |program, poll, scope| {
+            let call = choose(poll).expect("the poll has that call");
+            let address = program.soap.as_ref().and_then(|soap| soap.address.as_ref());
+            call::prepare_own(call, scope, &program.endpoint, address, &request_id)
+        });
+        let Some(mut request) = request.await? else {
             return Ok(None);
         };
         let body = std::mem::take(&mut request.body);
         request.framing = Framing::Stored(body.len() as u64);
         // An output may be large, so it has as long as the job had.
-        let timeout = if matches!(landing, Landing::Spool { .. }) {
+        let timeout = if !landing.is_read {
             program.terms.timeout
         } else {
             program.terms.call_timeout
@@ -312,26 +307,41 @@ impl Batch<'_> {
         Ok(Some(self.run.hear(program, call.soap(), landed).await))
     }
 
-    fn evaluate<T>(&self, heard: Option<&Heard>, evaluate: impl FnOnce(&Scope) -> T) -> T {
-        let job = self.run.work.job.view();
-        let [stored, id] = [self.variables.unwrap_or_default(), self.id]
-            .map(|text| json::parse(text.as_bytes()).unwrap_or(Value::Null));
-        let response = heard.map_or(Value::Null, Heard::view);
-        let of_request = ["request", "caller"]
-            .into_iter()
-            .filter_map(|name| Some((name, stored.get(name)?)));
-        evaluate(&Scope::new(of_request.chain([
-            ("job", &job),
-            ("id", &id),
-            ("response", &response),
-        ])))
+    /// The error says why the expressions could not be worked out.
+    async fn evaluate<T: Send + 'static, E: ToString>(
+        &self,
+        heard: Option<&Heard>,
+        evaluate: impl Fn(&Program, &Poll, &Scope) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Result<T, String> {
+        let (job, id) = (self.run.work.job.view(), self.id.to_owned());
+        let (variables, own) = (self.variables.clone().unwrap_or_default(), heard.cloned());
+        let load = Load::Reply(variables.len() + heard.map_or(0, Heard::size));
+        let work = move |program: &Program, bytes: bytes::Bytes| {
+            let [stored, id] = [&*variables, &id]
+                .map(|text| json::parse_reply(text.as_bytes()).unwrap_or(Value::Null));
+            let response = own.as_ref().map_or(Value::Null, |heard| heard.view(&bytes));
+            let response = program.reads.prune(&[RESPONSE.0], response);
+            let of_request = ["request", "caller"]
+                .into_iter()
+                .filter_map(|name| Some((name, stored.get(name)?)));
+            let scope =
+                Scope::new(of_request.chain([("job", &job), ("id", &id), (RESPONSE.0, &response)]));
+            let poll = program.poll.as_deref().expect("it has a batch");
+            evaluate(program, poll, &scope).map_err(|error| error.to_string())
+        };
+        let body = heard.and_then(Heard::body);
+        let evaluated = self.run.within_budget(self.program, load, body, work).await;
+        evaluated.map_err(|problem| problem.detail.to_string())?.0
     }
 
     /// The backend's own words for what went wrong, or else these.
-    fn message(&self, heard: &Heard, otherwise: &str) -> String {
-        let said = self.evaluate(Some(heard), |scope| {
-            self.poll.error.as_ref()?.text(scope).ok()?
+    async fn message(&self, heard: &Heard, otherwise: &str) -> String {
+        let said = self.evaluate(Some(heard), |_, poll, scope| {
+            poll.error
+                .as_ref()
+                .map_or(Ok(None), |error| error.text(scope))
         });
+        let said = said.await.ok().flatten();
         self.public(
             said.as_deref()
                 .filter(|said| !said.trim().is_empty())

@@ -1,6 +1,8 @@
 //! A backend's reply to a job, as an answer for the caller and as `response` for expressions.
 
-use bytes::Bytes;
+use std::sync::Arc;
+
+use http::StatusCode;
 use pingora::http::ResponseHeader;
 
 use super::Run;
@@ -10,10 +12,12 @@ use crate::call::{self, Answer, Landed};
 use crate::catalog::SoapOperation;
 use crate::jobs::{Program, Status, Verdict};
 use crate::json::{self, Value};
+use crate::limits::Load;
 use crate::mapping::response_view;
 use crate::problem::{Code, Problem};
 use crate::spool::Body;
 
+#[derive(Clone)]
 pub(super) enum Heard {
     /// Whatever its status.
     Reply(Answer),
@@ -24,15 +28,12 @@ pub(super) enum Heard {
 /// A reply as the backend sent it.
 pub(super) struct RawReply {
     head: ResponseHeader,
-    /// A [`Body`] needs a digest, which is worked out only if the reply is stored.
-    bytes: Bytes,
-    spooled: Option<Body>,
+    body: Body,
 }
 
 impl RawReply {
     pub fn into_answer(self) -> Answer {
-        let body = self.spooled.unwrap_or_else(|| self.bytes.into());
-        Answer::relayed(&self.head, body).without_cookies()
+        Answer::relayed(&self.head, self.body).without_cookies()
     }
 }
 
@@ -40,69 +41,86 @@ impl Run {
     /// Reads a reply, and keeps it in case the job ends as `unknown`.
     pub(super) async fn hear(
         &self,
-        program: &Program,
+        program: &Arc<Program>,
         soap: Option<&SoapOperation>,
         landed: Landed,
     ) -> Heard {
-        let (reply, spooled) = match &landed {
-            Landed::Memory(reply) => (reply, None),
-            Landed::Spool(reply, body) => (reply, Some(body.clone())),
-        };
+        let (head, limits) = (&landed.reply.head, Cacheability::of_reply(&landed.reply));
         *self.last_reply.lock() = Some(Box::new(RawReply {
-            head: reply.head.clone(),
-            bytes: reply.body.clone(),
-            spooled,
+            head: head.clone(),
+            body: landed.body.clone(),
         }));
-        Heard::new(program, soap, landed).await
+        // With no fault to go by, only these say that the call was turned away.
+        let is_turned_away = matches!(head.status.as_u16(), 300..=302 | 305..=499 | 501 | 503);
+        let result = match soap {
+            Some(soap) => {
+                let answer = self.translate(program, soap.clone(), landed).await;
+                answer.map(|answer| answer.with_cache_control(limits))
+            }
+            None => {
+                let from = landed.reply.from.endpoint.url();
+                let mut head = call::reply_head(&program.terms.api_path, from, head);
+                // Each batch is another resource at the backend, so two of them may have the same tag.
+                if program.poll.is_some() {
+                    head.remove_header(&http::header::ETAG);
+                }
+                Ok(Answer::relayed(&head, landed.body))
+            }
+        };
+        match limits.restrict(result) {
+            Ok(answer) => Heard::Reply(answer),
+            Err(problem) if problem.code == Code::SoapFault || is_turned_away => {
+                Heard::Problem(Status::Failed, problem)
+            }
+            Err(problem) => Heard::Problem(Status::Unknown, problem),
+        }
     }
 
-    /// Checks a verdict against the reply that it came from.
-    pub(super) fn judge(&self, verdict: Verdict) -> Verdict {
-        match &*self.last_reply.lock() {
-            Some(reply) => verdict.judged_by(reply.head.status),
-            None => verdict,
-        }
+    async fn translate(
+        &self,
+        program: &Arc<Program>,
+        soap: SoapOperation,
+        Landed { reply, body }: Landed,
+    ) -> Result<Answer, Problem> {
+        let load = Load::Translation(body.size as usize);
+        let translated = self.within_budget(program, load, Some(&body), move |program, body| {
+            let (reply, terms) = (
+                Reply {
+                    body,
+                    ..reply.clone()
+                },
+                &program.terms,
+            );
+            call::read_reply(&reply, Some(&soap), &terms.api_path, terms.response_body)
+        });
+        let (translated, _lease) = translated.await?;
+        let (mut answer, drift) = translated?;
+        program.metrics.count_drift(drift.by_kind());
+        self.move_to_disk(&mut answer).await;
+        Ok(answer)
+    }
+
+    /// The status of the backend's last reply.
+    pub(super) fn last_status(&self) -> Option<StatusCode> {
+        self.last_reply
+            .lock()
+            .as_ref()
+            .map(|reply| reply.head.status)
     }
 }
 
 impl Heard {
-    async fn new(program: &Program, soap: Option<&SoapOperation>, landed: Landed) -> Self {
-        let public = |reply: &Reply| {
-            let mut head = call::reply_head(
-                &program.terms.api_path,
-                reply.from.endpoint.url(),
-                &reply.head,
-            );
-            // Each batch is another resource at the backend, so two of them may have the same tag.
-            if program.poll.is_some() {
-                head.remove_header(&http::header::ETAG);
-            }
-            head
-        };
-        let (Landed::Memory(reply) | Landed::Spool(reply, _)) = &landed;
-        let limits = Cacheability::of_reply(reply);
-        // With no fault to go by, only these say that the call was turned away.
-        let is_turned_away =
-            matches!(reply.head.status.as_u16(), 300..=302 | 305..=499 | 501 | 503);
-        let result = match (landed, soap) {
-            (Landed::Memory(reply), Some(soap)) => {
-                call::translate(soap, reply, program.terms.response_body)
-                    .await
-                    .inspect(|output| program.metrics.count_drift(output.drift()))
-                    .map(|output| Answer::from(output).with_cache_control(limits))
-                    .map_err(Problem::from)
-            }
-            (Landed::Memory(reply), None) => {
-                Ok(Answer::relayed(&public(&reply), reply.body.into()))
-            }
-            (Landed::Spool(reply, body), _) => Ok(Answer::relayed(&public(&reply), body)),
-        };
-        match limits.restrict(result) {
-            Ok(answer) => Self::Reply(answer),
-            Err(problem) if problem.code == Code::SoapFault || is_turned_away => {
-                Self::Problem(Status::Failed, problem)
-            }
-            Err(problem) => Self::Problem(Status::Unknown, problem),
+    pub fn body(&self) -> Option<&Body> {
+        match self {
+            Self::Reply(answer) => Some(&answer.body),
+            Self::Problem(..) => None,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Reply(answer) => answer.body.size as usize,
+            Self::Problem(_, problem) => problem.size(),
         }
     }
 
@@ -123,16 +141,12 @@ impl Heard {
             && !matches!(status.as_u16(), 401 | 403 | 407 | 408 | 409 | 425 | 429)
     }
 
-    pub fn view(&self) -> Value<'_> {
+    /// `bytes` are those of its [body](Self::body).
+    pub fn view<'h>(&'h self, bytes: &'h [u8]) -> Value<'h> {
         static NO_HEADERS: std::sync::LazyLock<http::HeaderMap> =
             std::sync::LazyLock::new(http::HeaderMap::new);
         match self {
-            Self::Reply(answer) => response_view(
-                answer.status,
-                &answer.headers,
-                answer.body.in_memory().map_or(&[], |bytes| bytes),
-                None,
-            ),
+            Self::Reply(answer) => response_view(answer.status, &answer.headers, bytes, None),
             Self::Problem(_, problem) => response_view(
                 problem.status,
                 &NO_HEADERS,
@@ -140,7 +154,7 @@ impl Heard {
                 problem
                     .fault
                     .as_ref()
-                    .and_then(|fault| json::parse(fault).ok()),
+                    .and_then(|fault| json::parse_reply(fault).ok()),
             ),
         }
     }

@@ -1,56 +1,104 @@
 //! A job's output is the reply that its caller would have had, so its mappings apply as it ends.
 
+use std::sync::Arc;
+
+use http::StatusCode;
+
 use super::{Halt, Run};
 use crate::cache::Cacheability;
 use crate::call::{self, Reshaping};
-use crate::jobs::{Ending, Program, Status, Verdict};
+use crate::jobs::{Ending, Job, Program, Status, Verdict};
 use crate::json::{self, Value};
-use crate::mapping::{JOB, ReplyRules};
+use crate::limits::Load;
+use crate::mapping::{JOB, ReplyMapping};
+use crate::spool::Place;
 
 impl Run {
     pub(super) async fn reshaped_ending(
         &self,
         verdict: Verdict,
-        program: &Program,
-        rules: &ReplyRules,
+        program: &Arc<Program>,
     ) -> Result<Ending, Halt> {
-        let (job, (call, _)) = (&self.work.job, self.input().await?);
-        let stored = call
-            .variables
-            .as_ref()
-            .and_then(|text| json::parse_translated(text.as_bytes()).ok());
-        let mut variables = stored.unwrap_or(Value::Object(Vec::new()));
-        variables.insert(JOB.0, job.view());
-
-        let host = program.endpoint.url().host_str().unwrap_or_default();
-        let reshaping = rules.response.as_ref().map(|mapping| Reshaping {
-            mapping,
-            variables: &variables,
-            host,
+        let (job, status) = (self.work.job.clone(), self.last_status());
+        let variables = self.input().await?.0.variables.unwrap_or_default();
+        let needs_body = program.response().is_some_and(ReplyMapping::needs_body);
+        let (body, size) = match &verdict {
+            Verdict::Answered(answer) if needs_body => {
+                (Some(&answer.body), answer.body.size as usize)
+            }
+            Verdict::Problem(_, problem) => (None, problem.size()),
+            Verdict::Answered(_) | Verdict::InDoubt(_) => (None, 0),
+        };
+        let (load, own) = (Load::Reply(size + variables.len()), verdict.clone());
+        let reshaped = self.within_budget(program, load, body, move |program, bytes| {
+            let mut verdict = own.clone();
+            if let (Verdict::Answered(answer), true) = (&mut verdict, needs_body) {
+                answer.body.place = Place::Memory(bytes);
+            }
+            reshape(verdict, status, &job, &variables, program)
         });
-        let verdict = match (verdict, reshaping) {
-            (Verdict::Answered(answer), Some(reshaping)) => {
-                reshaping.apply(reshaping.check(*answer)).into()
+        let unmapped = match (reshaped.await, verdict) {
+            (Ok((mut ending, _lease)), _) => {
+                self.move_to_disk(&mut ending.answer).await;
+                return Ok(ending);
             }
-            (Verdict::Problem(Status::Failed, problem), Some(reshaping)) => {
-                reshaping.apply(Err(problem)).into()
-            }
-            (verdict, _) => verdict,
+            // A fault may hold what the mapping would have removed.
+            (Err(why), Verdict::Problem(status, problem)) => Verdict::Problem(
+                status,
+                if problem.fault.is_some() {
+                    why
+                } else {
+                    problem
+                },
+            ),
+            (Err(why), _) => Verdict::Problem(Status::Unknown, why),
         };
-        let verdict = self.judge(verdict);
-        let disguised = match &verdict {
-            Verdict::Problem(_, problem) => rules.for_error(problem.code).and_then(|reshape| {
-                call::disguise(reshape, problem, &job.request_id, &variables).ok()
-            }),
-            Verdict::Answered(_) | Verdict::InDoubt(_) => None,
-        };
-        let mut ending = verdict.into_ending(&job.request_id);
-        ending.answer = disguised.unwrap_or(ending.answer);
-        // Under `auth: none` a job's id opens it.
-        if program.reads.touches(&[JOB.0]) {
-            ending.answer = ending.answer.restricted(Cacheability::PRIVATE);
-            ending.reusable = ending.reusable.min(ending.answer.cacheability.reusable());
-        }
-        Ok(ending)
+        Ok(unmapped
+            .judged_by(status)
+            .into_ending(&self.work.job.request_id))
     }
+}
+
+/// `status` is that of the backend's last reply, and `stored` is the JSON of the job's variables.
+fn reshape(
+    verdict: Verdict,
+    status: Option<StatusCode>,
+    job: &Job,
+    stored: &str,
+    program: &Program,
+) -> Ending {
+    let rules = program.reply.as_deref().expect("it has mappings");
+    let mut variables = json::parse_reply(stored.as_bytes()).unwrap_or(Value::Object(Vec::new()));
+    variables.insert(JOB.0, job.view());
+
+    let host = program.endpoint.url().host_str().unwrap_or_default();
+    let reshaping = rules.response.as_ref().map(|mapping| Reshaping {
+        mapping,
+        variables: &variables,
+        host,
+    });
+    let verdict = match (verdict, reshaping) {
+        (Verdict::Answered(answer), Some(reshaping)) => {
+            reshaping.check_and_apply(Ok(*answer)).into()
+        }
+        (Verdict::Problem(Status::Failed, problem), Some(reshaping)) => {
+            reshaping.apply(Err(problem)).into()
+        }
+        (verdict, _) => verdict,
+    };
+    let verdict = verdict.judged_by(status);
+    let disguised = match &verdict {
+        Verdict::Problem(_, problem) => rules
+            .for_error(problem.code)
+            .and_then(|reshape| call::disguise(reshape, problem, &job.request_id, &variables).ok()),
+        Verdict::Answered(_) | Verdict::InDoubt(_) => None,
+    };
+    let mut ending = verdict.into_ending(&job.request_id);
+    ending.answer = disguised.unwrap_or(ending.answer);
+    // Under `auth: none` a job's id opens it.
+    if program.reads.touches(&[JOB.0]) {
+        ending.answer = ending.answer.restricted(Cacheability::PRIVATE);
+        ending.reusable = ending.reusable.min(ending.answer.cacheability.reusable());
+    }
+    ending
 }

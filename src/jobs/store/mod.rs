@@ -129,6 +129,8 @@ pub enum Submitted {
     /// The key was used with another input.
     Conflict,
     TooManyJobs,
+    /// The process has no memory for another job. No store gives this.
+    NoMemory(crate::limits::OverBudget),
     NoRoom(NoRoom),
 }
 

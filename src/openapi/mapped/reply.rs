@@ -364,7 +364,10 @@ fn joined(mut known: Json, other: &Json) -> Json {
         let either = both.map(|(known, added)| {
             object([(
                 "schema",
-                object([("anyOf", Value::Array(vec![known.clone(), added.clone()]))]),
+                object([(
+                    "anyOf",
+                    Value::Array(vec![known.clone(), added.clone()].into()),
+                )]),
             )])
         });
         content.insert(name, either.unwrap_or(added.clone()));

@@ -29,7 +29,7 @@ pub(super) fn rewrite(described: &mut Json, mapped: &Mapped<'_>, schemas: Compon
             .map_or(&[], Json::items),
     );
     if !parameters.is_empty() {
-        described.insert("parameters", Value::Array(parameters));
+        described.insert("parameters", Value::Array(parameters.into()));
     }
     let has_own_schema = mapped
         .operation

@@ -49,7 +49,7 @@ pub(super) fn set_property(schema: &mut Json, key: &str, property: Option<Known>
     }
     schema.insert("properties", properties);
     if !required.is_empty() {
-        schema.insert("required", Value::Array(required));
+        schema.insert("required", Value::Array(required.into()));
     }
 }
 
@@ -211,7 +211,7 @@ pub(super) fn of_sketch(sketch: &Sketch, moved: &dyn Fn(&[String]) -> Known) -> 
                 let own = if let [(key, Value::Array(inner))] = schema.members()
                     && key == "anyOf"
                 {
-                    inner.clone()
+                    inner.to_vec()
                 } else {
                     vec![schema]
                 };
@@ -224,7 +224,7 @@ pub(super) fn of_sketch(sketch: &Sketch, moved: &dyn Fn(&[String]) -> Known) -> 
             match forms.len() {
                 _ if forms.contains(&anything()) => anything(),
                 0 | 1 => forms.pop().unwrap_or(anything()),
-                _ => object([("anyOf", Value::Array(forms))]),
+                _ => object([("anyOf", Value::Array(forms.into()))]),
             }
         }
         Sketch::Unknown => anything(),

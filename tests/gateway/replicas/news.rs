@@ -58,7 +58,7 @@ async fn every_change_reaches_another_replica_in_order_and_a_gap_is_told() {
     let folder = schema.attach_through(relay.port, Folder::new(), LONG);
     let (data, store) = Settings::storage(folder.path()).unwrap();
     let database = Database::join(&store.unwrap(), &data).await.unwrap();
-    let jobs = Jobs::shared(data, database, QUOTAS).unwrap();
+    let jobs = Jobs::shared(data, database, QUOTAS, budget()).unwrap();
     let heard = Arc::<Heard>::default();
     let caller = |subject: &str| json!({"iss": crate::harness::ISSUER, "sub": subject}).to_string();
     let long = "a".repeat(9000);
@@ -95,7 +95,7 @@ async fn an_embedded_store_tells_of_an_operators_settlement() {
     ended(&gateway, &job);
     drop(gateway);
 
-    let jobs = Jobs::open(site.path().to_owned(), true, QUOTAS, 0).unwrap();
+    let jobs = Jobs::open(site.path().to_owned(), true, QUOTAS, budget(), 0).unwrap();
     let heard = Arc::<Heard>::default();
     let _watch = jobs.feed.watch("127.0.0.1", heard.clone());
     assert!(site.operate(&["settle", id_of(&job), "--as", "failed"]).1);
@@ -103,4 +103,8 @@ async fn an_embedded_store_tells_of_an_operators_settlement() {
         .await
         .unwrap();
     heard.expect(&["failed", "forgotten"]);
+}
+
+fn budget() -> foregate::limits::Budget {
+    foregate::limits::Budget::new(1 << 30, 1 << 30)
 }

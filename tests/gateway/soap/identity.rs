@@ -120,10 +120,7 @@ impl Schema {
                         r#"<sequence><element name="item" type="{item}" nillable="true" minOccurs="0" maxOccurs="unbounded"/></sequence>"#
                     ),
                 };
-                (
-                    content,
-                    vec(or_null(values), 0..3).prop_map(Value::Array).boxed(),
-                )
+                (content, vec(or_null(values), 0..3).prop_map(array).boxed())
             }
             Type::Text(base) => (
                 format!(
@@ -190,9 +187,7 @@ impl Schema {
                     values = or_null(values);
                 }
                 let members = match (repeats, optional) {
-                    (true, _) => {
-                        keyed(&name, vec(values, min..=max).prop_map(Value::Array).boxed())
-                    }
+                    (true, _) => keyed(&name, vec(values, min..=max).prop_map(array).boxed()),
                     (false, true) => maybe(keyed(&name, values)),
                     (false, false) => keyed(&name, values),
                 };
@@ -218,8 +213,7 @@ impl Schema {
                     self.element(first, ""),
                     self.element(second, r#"minOccurs="0""#),
                 );
-                let rounds =
-                    vec(object(vec![always, maybe(sometimes)]), 0..3).prop_map(Value::Array);
+                let rounds = vec(object(vec![always, maybe(sometimes)]), 0..3).prop_map(array);
                 let key = if groups == 1 {
                     "$items".to_owned()
                 } else {
@@ -279,7 +273,7 @@ fn scalars(name: &str) -> BoxedStrategy<Value<'static>> {
             .boxed(),
         "QName" => r"(\{urn:[a-t&]\})?[a-zé]{1,3}".prop_map(text).boxed(),
         "NMTOKENS" => vec("[a-z0-9]{1,3}".prop_map(text), 1..4)
-            .prop_map(Value::Array)
+            .prop_map(array)
             .boxed(),
         other => unreachable!("{other}"),
     }
@@ -414,4 +408,8 @@ fn encoded() {
 #[test]
 fn encoded_over_soap_12() {
     assert_identity(true, true, false);
+}
+
+fn array(items: Vec<Value<'static>>) -> Value<'static> {
+    Value::Array(items.into())
 }

@@ -1,0 +1,136 @@
+//! Runs work on a request within its budget: on the worker if the work is small, and else on another thread.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::admitted::Admitted;
+use super::inbound::Inbound;
+use super::refusal::Stop;
+use crate::call::{Answer, Input, InvalidInput, Reshaping};
+use crate::catalog::Found;
+use crate::json::Value;
+use crate::limits::Load;
+use crate::problem::Problem;
+
+/// What a request's `response` and `paginate` read of it.
+pub(super) type Variables = Arc<Value<'static>>;
+
+impl Admitted<'_> {
+    /// What `read` makes of the request with this body.
+    pub async fn read_input<T: Send + 'static>(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        body: Bytes,
+        read: impl Fn(Input<'_>) -> Result<T, InvalidInput> + Send + Sync + 'static,
+    ) -> Result<T, Stop> {
+        let load = Load::Request(body.len());
+        Ok(self.work(inbound, load, body, read).await??)
+    }
+
+    /// Worked out before the call is sent, so that a request which lacks them is refused in time.
+    pub async fn reply_variables(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        body: Bytes,
+    ) -> Result<Variables, Stop> {
+        self.read_input(inbound, body, |input| {
+            let variables = input.variables(&input.found.operation.reply_reads)?;
+            Ok(Arc::new(variables.into_owned()))
+        })
+        .await
+    }
+
+    /// What `read` makes of a reply that it holds.
+    pub async fn read_reply<T: Send + 'static>(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        load: Load,
+        read: impl Fn(Found<'_, '_>) -> T + Send + Sync + 'static,
+    ) -> Result<T, Stop> {
+        let read = move |input: Input<'_>| read(input.found);
+        self.work(inbound, load, Bytes::new(), read).await
+    }
+
+    /// Puts a result through a step of the operation's `response`, if it has one.
+    pub async fn reshape(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        variables: &Variables,
+        result: Result<Answer, Problem>,
+        step: fn(Reshaping<'_>, Result<Answer, Problem>) -> Result<Answer, Problem>,
+    ) -> Result<Result<Answer, Problem>, Stop> {
+        if self.found.operation.response().is_none() {
+            return Ok(result);
+        }
+        let (load, variables) = (Reshaping::load(&result, variables), variables.clone());
+        self.read_reply(inbound, load, move |found| {
+            let reshaping = Reshaping::of(found, &variables).expect("it has a mapping");
+            step(reshaping, result.clone())
+        })
+        .await
+    }
+
+    /// Puts a reply that the gateway itself has made through the operation's whole `response`.
+    pub async fn map_own_reply(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        variables: &Variables,
+        answer: Answer,
+    ) -> Result<Answer, Stop> {
+        let mapped = self.reshape(inbound, variables, Ok(answer), |reshaping, answer| {
+            reshaping.check_and_apply(answer)
+        });
+        Ok(mapped.await??)
+    }
+
+    async fn work<T: Send + 'static>(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        load: Load,
+        body: Bytes,
+        work: impl Fn(Input<'_>) -> T + Send + Sync + 'static,
+    ) -> Result<T, Stop> {
+        let inline = || work(inbound.input(self.found, body.clone()));
+        let Some(result) = self.lease.run_inline(load, inline).await else {
+            return Box::pin(self.offload(inbound, load, body, work)).await;
+        };
+        self.lease.free((body, work));
+        Ok(result?)
+    }
+
+    async fn offload<T: Send + 'static>(
+        &mut self,
+        inbound: &mut Inbound<'_>,
+        load: Load,
+        body: Bytes,
+        work: impl FnOnce(Input<'_>) -> T + Send + 'static,
+    ) -> Result<T, Stop> {
+        let (api_index, operation_index) = (self.found.api_index, self.found.operation_index);
+        let (route, path) = (self.found.route.clone(), self.found.path.to_owned());
+        let (catalog, input) = (self.live.catalog.clone(), inbound.input(self.found, body));
+        let (head, client, id) = (input.head.clone(), input.client.clone(), input.id.clone());
+        let (claims, body) = (input.claims.map(str::to_owned), input.body);
+        let done = self.lease.offload(load, move || {
+            let api = &catalog.apis[api_index];
+            let operation = &api.operations[operation_index];
+            work(Input {
+                found: Found {
+                    api,
+                    operation,
+                    route: &route,
+                    api_index,
+                    operation_index,
+                    path: &path,
+                },
+                head: &head,
+                client: &client,
+                id: &id,
+                body,
+                claims: claims.as_deref(),
+                page: None,
+            })
+        });
+        Ok(inbound.unless_caller_leaves(done).await??)
+    }
+}

@@ -1,0 +1,55 @@
+//! A job's translating and mapping, within the budget. Its reply is safe on disk, so it can wait for memory.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tokio::time::sleep;
+
+use super::Run;
+use crate::jobs::Program;
+use crate::jobs::store::StoreError;
+use crate::limits::{Caller, Lease, Load, Shortage};
+use crate::problem::{Outcome, Problem};
+use crate::spool::Body;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+const PAUSE: Duration = Duration::from_millis(100);
+
+impl Run {
+    /// What `work` makes of the body's bytes, and the lease that this is charged to. A job holds no
+    /// memory while it waits, so jobs cannot keep each other waiting for ever.
+    pub(super) async fn within_budget<T: Send + 'static>(
+        &self,
+        program: &Arc<Program>,
+        load: Load,
+        body: Option<&Body>,
+        work: impl Fn(&Program, Bytes) -> T + Send + Sync + 'static,
+    ) -> Result<(T, Lease<'static>), Problem> {
+        let (budget, caller) = (&self.jobs.budget, Caller::of_jobs(&self.work.job.caller));
+        let (started, time) = (Instant::now(), program.terms.call_timeout);
+        let (program, body) = (program.clone(), body.cloned());
+        let work = Arc::new(move || {
+            let bytes = body.as_ref().map_or(Ok(Bytes::new()), Body::read_blocking);
+            bytes.map(|bytes| work(&program, bytes))
+        });
+        loop {
+            let (mut lease, work) = (budget.lease(&caller).with_time(time), work.clone());
+            let exhausted = match lease.run(load, move || work()).await {
+                Ok(Ok(value)) => return Ok((value, lease.split_off())),
+                Ok(Err(unread)) => {
+                    let problem = Problem::from(StoreError::from(unread));
+                    return Err(problem.with_outcome(Outcome::Answered));
+                }
+                Err(exhausted) => exhausted,
+            };
+            if !matches!(exhausted.shortage, Shortage::Budget(_))
+                || started.elapsed() > LONGEST_WAIT
+            {
+                return Err(exhausted.into());
+            }
+            drop(lease);
+            sleep(PAUSE.mul_f64(rand::random_range(0.5..1.5))).await;
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Runs a request's parsing, mapping and translating within its budget of memory and time.
+//!
+//! Small work runs on the worker. Large work, and small work that turns out to be costly, runs on another
+//! thread, so that the worker's other calls do not wait for it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use super::{Lease, OverBudget};
+use crate::meter::{self, Allowance};
+use crate::turn;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// Work on the worker that needs more than either of these starts again on another thread.
+const INLINE_MEMORY: usize = 4 * MIB;
+const INLINE_TIME: Duration = Duration::from_millis(2);
+
+/// Work on a message may take this much memory, and this many times the message's size. So a small
+/// request that a mapping would make vast is refused early.
+const BASE_MEMORY: usize = 32 * MIB;
+const MAX_GROWTH: usize = 64;
+
+/// Memory is charged in steps of this size, which spares the budget's lock.
+const CHARGE_STEP: usize = 64 * KIB;
+
+/// What a piece of work reads, with its size in bytes.
+#[derive(Debug, Clone, Copy)]
+pub enum Load {
+    Request(usize),
+    Reply(usize),
+    /// A reply that is translated or decompressed. That builds no tree, and `response_body` bounds its result.
+    Translation(usize),
+}
+
+impl Load {
+    fn is_small(self) -> bool {
+        match self {
+            Self::Request(size) | Self::Reply(size) => size <= 128 * KIB,
+            Self::Translation(size) => size <= 512 * KIB,
+        }
+    }
+
+    /// How many bytes could be copied in the time that it takes.
+    fn cost(self) -> usize {
+        match self {
+            Self::Request(size) | Self::Reply(size) => 8 * size,
+            Self::Translation(size) => 4 * size,
+        }
+    }
+
+    fn most_memory(self) -> usize {
+        match self {
+            Self::Request(size) | Self::Reply(size) => BASE_MEMORY + MAX_GROWTH * size,
+            Self::Translation(_) => usize::MAX,
+        }
+    }
+}
+
+/// Why work was stopped.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub enum Shortage {
+    /// Other requests hold the memory just now.
+    #[error(transparent)]
+    Budget(OverBudget),
+    #[error("no thread became free for it within {0:?}")]
+    Threads(Duration),
+    #[error("it takes more than {0} bytes of memory to process")]
+    Memory(u64),
+    #[error("it takes longer to process than the operation's timeout allows")]
+    Time,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the {} cannot be served: {shortage}", if self.is_request() { "request" } else { "reply" })]
+pub struct Exhausted {
+    load: Load,
+    pub shortage: Shortage,
+}
+
+impl Exhausted {
+    pub fn is_request(&self) -> bool {
+        matches!(self.load, Load::Request(_))
+    }
+}
+
+impl Lease<'_> {
+    /// Does the work, and charges the lease with what it leaves allocated. Work may be stopped at any
+    /// point and started again, so it must have no side effects.
+    pub async fn run<T: Send + 'static>(
+        &mut self,
+        load: Load,
+        work: impl Fn() -> T + Send + Sync + 'static,
+    ) -> Result<T, Exhausted> {
+        let Some(result) = self.run_inline(load, &work).await else {
+            return Box::pin(self.offload(load, work)).await;
+        };
+        self.free(work);
+        result
+    }
+
+    /// Drops a value, and gives back the memory that this frees.
+    pub fn free<T>(&mut self, value: T) {
+        let before = meter::allocated();
+        drop(value);
+        self.shrink(usize::try_from(before - meter::allocated()).unwrap_or(0));
+    }
+
+    /// Does the work on this thread. `None` if it is too large for that, and must be [offloaded](Self::offload).
+    pub async fn run_inline<T>(
+        &mut self,
+        load: Load,
+        work: impl FnOnce() -> T,
+    ) -> Option<Result<T, Exhausted>> {
+        if !load.is_small() {
+            return None;
+        }
+        turn::spend(load.cost()).await;
+        let before = meter::allocated();
+        let value = meter::run(Rc::new(Inline::default()), work)?;
+        Some(match self.adjust(meter::allocated() - before) {
+            Ok(()) => Ok(value),
+            Err(shortage) => Err(Exhausted { load, shortage }),
+        })
+    }
+
+    /// Does the work on another thread. It stops if this future is dropped.
+    pub async fn offload<T: Send + 'static>(
+        &mut self,
+        load: Load,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Exhausted> {
+        let exhausted = |shortage| Exhausted { load, shortage };
+        let (asked, permit) = (Instant::now(), self.budget.threads().acquire(&self.caller));
+        // A reply waits for as long as it takes, since its backend has done the work.
+        let permit = match load {
+            Load::Reply(_) | Load::Translation(_) => permit.await,
+            Load::Request(_) => {
+                let permit = tokio::time::timeout(self.time_left, permit).await;
+                let permit = permit.map_err(|_| exhausted(Shortage::Threads(self.time_left)))?;
+                self.time_left = self.time_left.saturating_sub(asked.elapsed());
+                permit
+            }
+        };
+        // The charge goes along, since the work holds its input until it notices that no one is waiting.
+        let (mut lease, waiter) = (self.split_off(), Arc::new(()));
+        let awaited = Arc::downgrade(&waiter);
+        let done = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            (Offloaded::run(&mut lease, load, awaited, work), lease)
+        });
+        let (result, lease) = done
+            .await
+            .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        *self = lease;
+        result.map_err(exhausted)
+    }
+
+    /// Charges or credits this many bytes.
+    fn adjust(&mut self, bytes: isize) -> Result<(), Shortage> {
+        let size = bytes.unsigned_abs();
+        if bytes < 0 {
+            self.shrink(size);
+            return Ok(());
+        }
+        self.grow(size).map_err(
+            |over| match self.held.saturating_add(size as u64) > self.most() {
+                true => Shortage::Memory(self.most()),
+                false => Shortage::Budget(over),
+            },
+        )
+    }
+}
+
+/// The allowance of work on the worker. It is not charged, since a worker does one piece at a time.
+#[derive(Default)]
+struct Inline {
+    /// Set at the first check, since most work has none.
+    deadline: std::cell::OnceCell<Instant>,
+}
+
+impl Allowance for Inline {
+    fn grant(&self, needed: usize) -> Option<usize> {
+        (needed <= INLINE_MEMORY).then_some(INLINE_MEMORY)
+    }
+
+    fn has_time(&self) -> bool {
+        let now = Instant::now();
+        now < *self.deadline.get_or_init(|| now + INLINE_TIME)
+    }
+}
+
+/// The allowance of work on another thread.
+struct Offloaded {
+    lease: RefCell<Lease<'static>>,
+    most: usize,
+    /// What the lease has been charged for this work.
+    charged: Cell<usize>,
+    deadline: Instant,
+    awaited: Weak<()>,
+    shortage: Cell<Shortage>,
+}
+
+impl Offloaded {
+    fn run<T>(
+        lease: &mut Lease<'static>,
+        load: Load,
+        awaited: Weak<()>,
+        work: impl FnOnce() -> T,
+    ) -> Result<T, Shortage> {
+        let allowance = Rc::new(Self {
+            deadline: Instant::now() + lease.time_left,
+            lease: RefCell::new(lease.split_off()),
+            most: load.most_memory(),
+            charged: Cell::new(0),
+            awaited,
+            shortage: Cell::new(Shortage::Time),
+        });
+        let before = meter::allocated();
+        let value = meter::run(allowance.clone(), work);
+        let uncharged = meter::allocated() - before - allowance.charged.get() as isize;
+        *lease = allowance.lease.borrow_mut().split_off();
+        lease.time_left = allowance.deadline.saturating_duration_since(Instant::now());
+        let adjusted = lease.adjust(uncharged);
+        let value = value.ok_or(allowance.shortage.get())?;
+        adjusted.map(|()| value)
+    }
+}
+
+impl Allowance for Offloaded {
+    fn grant(&self, needed: usize) -> Option<usize> {
+        let wanted = needed.saturating_add(CHARGE_STEP);
+        let granted = match needed > self.most {
+            true => Err(Shortage::Memory(self.most as u64)),
+            false => {
+                let more = isize::try_from(wanted - self.charged.get()).unwrap_or(isize::MAX);
+                self.lease.borrow_mut().adjust(more)
+            }
+        };
+        granted
+            .map_err(|shortage| self.shortage.set(shortage))
+            .ok()?;
+        self.charged.set(wanted);
+        (self.awaited.strong_count() > 0).then_some(wanted)
+    }
+
+    fn has_time(&self) -> bool {
+        self.awaited.strong_count() > 0 && Instant::now() < self.deadline
+    }
+}
