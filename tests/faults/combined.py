@@ -211,15 +211,17 @@ class Trial:
                     continue
                 # As an operator would, who finds no trace of it at the backend.
                 command = [BINARY, "jobs", "settle", job.location.rpartition("/")[2], "--as", "retry"]
-                await asyncio.to_thread(subprocess.run, command, cwd=self._lab.folder, check=True, capture_output=True)
+                command += ["--dir", self._lab.folder]
+                settled = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
+                self._require(not settled.returncode, f"a job could not be retried: {settled.stderr}")
                 self._counts["retried"] += 1
             self._runs[job.owner, job.order] = range(1, 2)
             reply = await self._call(job.owner, f"{job.location}/output", prefer=wait)
-            self._require(reply.status == 200, f"an accepted job was {status}, and gave {reply.verdict()}")
             if reply.status == 200:
                 self._check_content(reply, job.owner, job.tenant, job.order)
             else:
                 self._counts["lost"] += 1
+                self._require(False, f"{job.owner}'s job at {job.path} was {status}: {reply.body[:300].decode()}")
 
     async def audit(self) -> None:
         jobs, deadline = iter(self._jobs), time.monotonic() + PATIENCE
