@@ -145,13 +145,13 @@ def _note(words: str, is_soap: bool) -> bytes:
 
 
 def apis(backend: str) -> dict[str, dict]:
-    """Every limit is the default, but for the quadratic mapping's `timeout`."""
+    """Every limit is the default, but for the quadratic mapping's `timeout` and one poll's `patience`."""
     row = {"type": "object", "properties": {"id": {"type": "integer"}, "name": {"type": "string"}}}
     schema = {"type": "object", "properties": {"text": {"type": "string"}, "row": {"type": "array", "items": row}}}
     mark, job = {"body": {"note": "'mapped'"}}, {"wait": "0s"}
     poll = {"id": "response.body.text", "every": "100ms"}
     light = poll | {"status": "GET /status/{id}", "done": "true", "output": "GET /output/{id}"}
-    heavy = poll | {"status": "GET /output/{id}", "done": "size(response.body.row) > 0"}
+    heavy = poll | {"status": "GET /output/{id}", "done": "size(response.body.row) > 0", "patience": "3s"}
     file = {"properties": {"file": {"type": "string", "format": "binary"}}}
 
     def makes(expression: str) -> dict:
