@@ -7,10 +7,11 @@ use crate::json::Value;
 use crate::mapping::{Headers, REQUEST, Rule};
 use crate::policy::{ApiPolicy, Place};
 
-/// The starts of the names of standard headers that describe a message or the reply that is wanted. They say
-/// nothing of who is calling, so one operation may fix them while another takes the caller's.
-const DESCRIPTIVE: [&str; 11] = [
+/// The standard headers that describe a message or the reply that is wanted. They say nothing of who is
+/// calling, so one operation may fix them while another takes the caller's. One that ends in `-` is a prefix.
+const DESCRIPTIVE: [&str; 12] = [
     "accept",
+    "accept-",
     "cache-control",
     "content-",
     "cookie",
@@ -45,8 +46,8 @@ pub(super) fn closed(api: &ApiPolicy, at: &Place<'_>) -> Vec<String> {
 }
 
 fn may_be_closed(name: &str) -> bool {
-    name.parse::<http::HeaderName>().is_ok()
-        && !DESCRIPTIVE.iter().any(|start| name.starts_with(start))
+    let covers = |own: &&str| *own == name || (own.ends_with('-') && name.starts_with(own));
+    name.parse::<http::HeaderName>().is_ok() && !DESCRIPTIVE.iter().any(covers)
 }
 
 /// The names that are written out in an expression which gives all of an operation's headers.

@@ -7,7 +7,7 @@ fn a_header_that_a_mapping_sets_is_dropped_from_callers_unless_an_operation_name
     let backend = Mock::echo();
     let policy = r#"operations:
   mapped: { request: { headers: { X-Role: "'clerk'", Accept: "'text/csv'", X-Page: request.query.page } } }
-  whole: { request: { headers: "{'X-Team': 'clerks'}" } }
+  whole: { request: { headers: "{'X-Team': 'clerks', 'Preferred-Username': 'ann'}" } }
   plain: {}
   cached: { route: GET /cached, cache: { ttl: 60s, shared: true } }
   moved: { request: { headers: { X-Role: "request.headers['x-role']" } } }
@@ -33,6 +33,7 @@ fn a_header_that_a_mapping_sets_is_dropped_from_callers_unless_an_operation_name
         "X-Team: admins",
         "Accept: text/html",
         "X-Page: 2",
+        "Preferred-Username: ceo",
     ];
     gateway.request("POST /api/plain", &headers, b"");
     let sent = backend.requests().pop().unwrap();
@@ -40,4 +41,5 @@ fn a_header_that_a_mapping_sets_is_dropped_from_callers_unless_an_operation_name
         ["x_role", "x-team", "accept", "x-page"].map(|name| sent.header(name)),
         [None, None, Some("text/html"), Some("2")]
     );
+    assert_eq!(sent.header("preferred-username"), None);
 }
