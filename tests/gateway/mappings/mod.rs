@@ -3,6 +3,7 @@
 mod closed_headers;
 mod documents;
 mod faces;
+mod large;
 mod pages;
 mod paths;
 mod replies;

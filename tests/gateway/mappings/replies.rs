@@ -91,6 +91,23 @@ fn a_removed_field_is_not_in_an_error_that_the_mapping_reshapes() {
 }
 
 #[test]
+fn set_keeps_a_field_out_of_errors_beside_select_or_a_replaced_body() {
+    for success in [
+        "select: /data",
+        "merge: false, body: { id: response.body.data.id }",
+    ] {
+        let keys = format!("response: {{ {success}, set: {{ /audit: null }} }}");
+        let gateway = Gateway::before(&obedient(), &operation(&keys));
+        let record = r#"{"data":{"id":1},"audit":"ann"}"#;
+        assert_eq!(post(&gateway, "/api", record).text(), r#"{"id":1}"#);
+        assert_eq!(
+            post(&gateway, "/api?409", record).text(),
+            r#"{"data":{"id":1}}"#
+        );
+    }
+}
+
+#[test]
 fn a_removed_field_is_not_in_a_faults_detail() {
     let fields = r#"<element name="id" type="int"/><element name="name" type="string"/>"#;
     let service = Contract {
