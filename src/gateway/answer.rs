@@ -1,7 +1,7 @@
 //! Sends a cached or stored reply, and a job's document.
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, IF_NONE_MATCH};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use http::{HeaderValue, Method, StatusCode};
 
 use super::head::{Reply, reply_head};
@@ -43,9 +43,12 @@ pub(super) async fn send(
         inbound.id = id;
     }
     let tag = answer.status.is_success().then(|| answer.entity_tag());
-    let is_known = tag.as_ref().is_some_and(|tag| {
-        answer.cacheability.etag_identifies_body && is_known_to_caller(inbound, tag)
-    });
+    let identifies_body = answer.cacheability.etag_identifies_body
+        && !(inbound.is_remapped && answer.headers.contains_key(ETAG));
+    let is_known = identifies_body
+        && tag
+            .as_ref()
+            .is_some_and(|tag| is_known_to_caller(inbound, tag));
     let status = if is_known {
         StatusCode::NOT_MODIFIED
     } else {

@@ -45,6 +45,8 @@ pub(super) struct Inbound<'a> {
     pub disguise: Option<Box<Answer>>,
     /// Set where the reply is the problem that a job ended in.
     pub stored_problem: Option<(Code, Option<Outcome>)>,
+    /// Set where a reload has changed the reply's mapping, so that the backend's `ETag` may name an older body.
+    pub is_remapped: bool,
     /// What goes on once the reply's head has been sent.
     pub sequel: Option<Box<Sequel>>,
     /// What the request's problem is charged to, until it has been sent.
@@ -94,6 +96,7 @@ impl<'a> Inbound<'a> {
             identity: None,
             disguise: None,
             stored_problem: None,
+            is_remapped: false,
             sequel: None,
             lease: None,
             is_broken: !on_channel!(&protocol, channel => channel.has_head()),

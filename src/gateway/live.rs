@@ -63,6 +63,8 @@ pub(super) struct OperationState {
     pub metrics: Arc<OperationMetrics>,
     program: OnceLock<Arc<Program>>,
     pub limiter: Option<Arc<RateLimiter>>,
+    /// Whether some reload has changed its `response`, so that one `ETag` of the backend's has named two bodies.
+    pub is_remapped: bool,
 }
 
 impl Live {
@@ -98,12 +100,7 @@ impl Live {
                     &shared,
                     upstream,
                 ),
-                operations: operation_states(
-                    api,
-                    &mut limiters,
-                    last.map(|last| &last.limiters),
-                    &shared,
-                ),
+                operations: operation_states(api, &mut limiters, last.copied(), &shared),
             }
         });
         let issuers = catalog.issuers.iter().enumerate().map(|(index, settings)| {
@@ -152,6 +149,19 @@ impl Live {
     fn api(&self, name: &str) -> Option<&ApiState> {
         let index = self.catalog.apis.iter().position(|api| api.name == name)?;
         Some(&self.apis[index])
+    }
+
+    /// Whether an operation of the next catalog has, or has ever had, another `response` here.
+    fn is_remapped(&self, api: &str, next: &Operation) -> bool {
+        fn mapping(operation: &Operation) -> Option<impl PartialEq> {
+            let rules = operation.reply.as_ref()?;
+            Some((rules.source.get("response")?, &rules.library))
+        }
+        let apis = self.catalog.apis.iter().zip(&self.apis);
+        apis.filter(|(own, _)| own.name == api)
+            .flat_map(|(own, state)| own.operations.iter().zip(&state.operations))
+            .find(|(own, _)| own.name == next.name)
+            .is_some_and(|(own, state)| state.is_remapped || mapping(own) != mapping(next))
     }
 
     /// It differs whenever the API's file, or anything that the file refers to, does.
@@ -317,7 +327,7 @@ fn fetch_keys(issuer: Arc<Issuer>) -> Arc<Task> {
 fn operation_states(
     api: &Api,
     limiters: &mut Limiters,
-    earlier: Option<&Limiters>,
+    last: Option<&Live>,
     shared: &Shared,
 ) -> Vec<OperationState> {
     let states = api.operations.iter().map(|operation| {
@@ -326,8 +336,8 @@ fn operation_states(
                 api.name.clone(),
                 operation.has_own_rate.then(|| operation.name.clone()),
             );
-            let kept = earlier
-                .and_then(|earlier| earlier.get(&key))
+            let kept = last
+                .and_then(|last| last.limiters.get(&key))
                 .filter(|limiter| limiter.limit == rate);
             let limiter = limiters.entry(key).or_insert_with_key(|(api, operation)| {
                 let name = format!("{api}/{}", operation.as_deref().unwrap_or_default());
@@ -340,6 +350,7 @@ fn operation_states(
         OperationState {
             metrics,
             limiter,
+            is_remapped: last.is_some_and(|last| last.is_remapped(&api.name, operation)),
             program: OnceLock::new(),
         }
     });

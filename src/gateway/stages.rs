@@ -171,6 +171,7 @@ pub(super) async fn serve<'a>(
     }
 
     // Call the backend, and reply. The rarer ways are boxed, to keep every request's future small.
+    inbound.is_remapped = state.is_remapped;
     match (call.way(inbound), &operation.kind) {
         (_, Kind::Job(action)) => {
             Box::pin(job_face::act(inbound, call, action, &gateway.jobs)).await

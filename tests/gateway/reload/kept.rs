@@ -20,6 +20,29 @@ fn what_a_caller_has_used_of_a_rate_is_kept_until_the_rate_changes() {
 }
 
 #[test]
+fn the_backends_etag_gives_no_304_once_the_mapping_has_changed() {
+    let backend = Mock::start(|_, connection| connection.reply(200, &["ETag: \"v1\""], "{}"));
+    for way in ["", "job: {}", "cache: { ttl: 1h, shared: true }"] {
+        let policy = |title: &str, unit: &str| {
+            format!(
+                "title: {title}\n{way}\nvars: {{ unit: {unit} }}\nresponse: {{ body: {{ unit: vars.unit }} }}"
+            )
+        };
+        let gateway = Gateway::before(&backend, &policy("A", "kg"));
+        for (title, unit, expected) in [
+            ("B", "kg", (304, "")),
+            ("B", "lb", (200, r#"{"unit":"lb"}"#)),
+            ("C", "lb", (200, r#"{"unit":"lb"}"#)),
+        ] {
+            gateway.save("api.yaml", api(&backend.url(), &policy(title, unit)));
+            reload(&gateway);
+            let reply = gateway.request("GET /api", &["If-None-Match: \"v1\""], b"");
+            assert_eq!((reply.status(), reply.text()), expected, "{way}");
+        }
+    }
+}
+
+#[test]
 fn cached_replies_last_as_long_as_their_api_is_the_same() {
     let backend = mirror();
     let gateway = Folder::with_api(
