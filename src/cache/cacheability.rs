@@ -27,6 +27,9 @@ pub struct Cacheability {
     scope: Reusable,
     /// For how many seconds after its arrival the reply is fresh, if the backend says.
     fresh_for: Option<u64>,
+    /// Whether it is marked `no-cache`. The cache never revalidates, so such a reply is never reused.
+    #[serde(default)]
+    no_cache: bool,
     /// Its age on arrival, in seconds.
     age: u64,
     /// Whether the same `ETag` means the same bytes, so that `If-None-Match` may give 304.
@@ -37,6 +40,7 @@ impl Cacheability {
     pub const UNLIMITED: Self = Self {
         scope: Reusable::ByAll,
         fresh_for: None,
+        no_cache: false,
         age: 0,
         etag_identifies_body: true,
     };
@@ -50,8 +54,11 @@ impl Cacheability {
     };
 
     /// Every backend reply that may be cached, stored or shared is judged here.
-    pub fn of_reply(reply: &Reply) -> Self {
-        let limits = Self::of_headers(&reply.head.headers);
+    pub fn of_reply(reply: &Reply, is_soap: bool) -> Self {
+        let limits = match is_soap {
+            true => Self::of_soap_headers(&reply.head.headers),
+            false => Self::of_headers(&reply.head.headers),
+        };
         match reply.may_be_cut {
             true => limits.and(Self::NEVER),
             false => limits,
@@ -59,6 +66,27 @@ impl Cacheability {
     }
 
     pub fn of_headers(headers: &HeaderMap) -> Self {
+        let limits = Self::of_directives(headers);
+        match headers.contains_key(SET_COOKIE) {
+            true => limits.and(Self::NEVER),
+            false => limits,
+        }
+    }
+
+    /// SOAP stacks put a session cookie, or ASP.NET's `private, max-age=0`, on every reply, whatever it
+    /// holds. The cookie never reaches a caller, so either only keeps the reply from other callers.
+    fn of_soap_headers(headers: &HeaderMap) -> Self {
+        let mut limits = Self::of_directives(headers);
+        if list(headers, CACHE_CONTROL).eq(["private", "max-age=0"]) {
+            limits.fresh_for = None;
+        }
+        match headers.contains_key(SET_COOKIE) {
+            true => limits.and(Self::PRIVATE),
+            false => limits,
+        }
+    }
+
+    fn of_directives(headers: &HeaderMap) -> Self {
         let (mut scope, mut no_cache) = (Reusable::ByAll, false);
         let (mut max_age, mut s_maxage) = (None, None);
         // `Pragma` is HTTP/1.0's spelling, which older servers still send alone.
@@ -81,16 +109,16 @@ impl Cacheability {
         }
         let varies_by_more_than_the_key =
             list(headers, VARY).any(|name| name == "*" || fingerprint::cache_ignores(&name));
-        if varies_by_more_than_the_key || headers.contains_key(SET_COOKIE) {
+        if varies_by_more_than_the_key {
             scope = Reusable::No;
         }
-        // The cache never revalidates, so for it `no-cache` is a lifetime of zero.
-        let lifetime = (no_cache.then_some(0).or(s_maxage).or(max_age)).or_else(|| expiry(headers));
+        let lifetime = s_maxage.or(max_age).or_else(|| expiry(headers));
         let age = list(headers, AGE).next().and_then(|age| age.parse().ok());
         let age = age.unwrap_or(0);
         Self {
             scope,
             fresh_for: lifetime.map(|lifetime| lifetime.saturating_sub(age)),
+            no_cache,
             age,
             ..Self::UNLIMITED
         }
@@ -101,9 +129,20 @@ impl Cacheability {
         Self {
             scope: self.scope.min(other.scope),
             fresh_for: shorter(self.fresh_for, other.fresh_for),
+            no_cache: self.no_cache || other.no_cache,
             age: self.age.max(other.age),
             etag_identifies_body: self.etag_identifies_body && other.etag_identifies_body,
         }
+    }
+
+    /// The limits once a mapping has changed the reply's headers. A lifetime in the mapping's own
+    /// `Cache-Control` replaces the backend's. Every other limit can only be narrowed.
+    pub fn mapped(self, old_cache_control: Option<&HeaderValue>, headers: &HeaderMap) -> Self {
+        let own = Self::of_headers(headers);
+        let is_replaced = headers.get(CACHE_CONTROL) != old_cache_control
+            && list(headers, CACHE_CONTROL).any(|directive| directive.starts_with("max-age="));
+        let fresh_for = self.fresh_for.filter(|_| !is_replaced);
+        Self { fresh_for, ..self }.and(own)
     }
 
     /// Puts these limits on what was made from the reply. An error can hold its content too.
@@ -122,10 +161,14 @@ impl Cacheability {
     }
 
     pub fn reusable(self) -> Reusable {
-        match self.fresh_for {
-            Some(0) => Reusable::No,
-            _ => self.scope,
+        match self.is_stale() {
+            true => Reusable::No,
+            false => self.scope,
         }
+    }
+
+    fn is_stale(self) -> bool {
+        self.no_cache || self.fresh_for == Some(0)
     }
 
     /// Whether it may answer another request, which may be another caller's if `by_others`.
@@ -150,7 +193,7 @@ impl Cacheability {
 
     /// `Cache-Control` for a reply that has none of the backend's headers, so that downstream caches keep the limits too.
     pub fn cache_control(self) -> Option<HeaderValue> {
-        let directives = match (self.scope, self.fresh_for == Some(0)) {
+        let directives = match (self.scope, self.is_stale()) {
             (Reusable::No, _) => "no-store",
             (Reusable::ByItsCaller, true) => "private, no-cache",
             (Reusable::ByItsCaller, false) => "private",

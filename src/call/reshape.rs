@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::HeaderMap;
-use http::header::ETAG;
+use http::header::{CACHE_CONTROL, ETAG};
 
 use super::Answer;
 use crate::cache::Cacheability;
@@ -69,16 +69,19 @@ impl<'a> Reshaping<'a> {
         }
     }
 
-    /// The body must be in memory, if the mapping needs it. A mapping can narrow a reply's reuse, and never widen it.
+    /// The body must be in memory, if the mapping needs it.
     pub fn apply(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
         let reshape = &self.mapping.reshape;
-        let etag_of = |result: &Result<Answer, _>| result.as_ref().ok()?.headers.get(ETAG).cloned();
-        let (mut limits, backend_etag) = (Cacheability::of_result(&result), etag_of(&result));
-        let mapped = self.map(result);
-        if let (Ok(answer), Some(_)) = (&mapped, &reshape.headers) {
-            limits = limits.and(Cacheability::of_headers(&answer.headers));
+        let header =
+            |result: &Result<Answer, _>, name| result.as_ref().ok()?.headers.get(name).cloned();
+        let (backend_etag, cache_control) = (header(&result, ETAG), header(&result, CACHE_CONTROL));
+        let mut limits = Cacheability::of_result(&result);
+        let mut mapped = self.map(result);
+        if let (Ok(answer), Some(_)) = (&mut mapped, &reshape.headers) {
+            limits = limits.mapped(cache_control.as_ref(), &answer.headers);
+            answer.cacheability = limits;
         }
-        if backend_etag.is_some() && backend_etag == etag_of(&mapped) && reshape.body_varies {
+        if backend_etag.is_some() && backend_etag == header(&mapped, ETAG) && reshape.body_varies {
             limits.etag_identifies_body = false;
         }
         limits.restrict(mapped)

@@ -60,7 +60,7 @@ pub(super) async fn translate(
     let request = call.read_input(inbound, json, call::prepare).await?;
     let attempts = call.begin(inbound, &request).await?;
     let reply = call::execute(attempts, &mut call.lease).await?;
-    let cache_control = Cacheability::of_reply(&reply).cache_control();
+    let cache_control = Cacheability::of_reply(&reply, true).cache_control();
     call.lease.free(request);
     let load = Load::Translation(reply.body.len());
     let output = call.read_reply(inbound, load, move |found| {

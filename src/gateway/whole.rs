@@ -73,7 +73,7 @@ async fn once(
         Err(failure) => return Ok(Err(failure.into())),
     };
     call.lease.free(request);
-    *limits = limits.and(Cacheability::of_reply(&reply));
+    *limits = limits.and(Cacheability::of_reply(&reply, to.soap.is_some()));
     let load = Load::Translation(reply.body.len());
     let read = call.read_reply(inbound, load, move |found| {
         let (soap, limits) = (found.operation.kind.soap(), &found.operation.limits);

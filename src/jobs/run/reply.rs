@@ -45,7 +45,8 @@ impl Run {
         soap: Option<&SoapOperation>,
         landed: Landed,
     ) -> Heard {
-        let (head, limits) = (&landed.reply.head, Cacheability::of_reply(&landed.reply));
+        let head = &landed.reply.head;
+        let limits = Cacheability::of_reply(&landed.reply, soap.is_some());
         *self.last_reply.lock() = Some(Box::new(RawReply {
             head: head.clone(),
             body: landed.body.clone(),

@@ -8,6 +8,7 @@ use crate::harness::{Latch, Mock, until};
 use crate::soap::{JSON, envelope};
 
 const SHARED: &str = "cache: { ttl: 1h, shared: true }";
+const OWN: &str = "cache: 1h";
 const POLLED: &str = "job: { poll: { id: '1', status: GET /status, every: 1ms, done: 'true', output: GET /output } }";
 const PAGED: &str = "to: 'GET /page/{page}', paginate: { by: page }";
 const REMOVING: &str = "response: { headers: null }";
@@ -41,7 +42,12 @@ impl Path {
                 _ => connection.reply(200, &headers, format!("[1, {number}]")),
             }
         });
-        let policy = format!("{api}\noperations: {{ run: {{ {SHARED}, {operation} }} }}");
+        let cache = if operation.contains(OWN) {
+            "description: Run"
+        } else {
+            SHARED
+        };
+        let policy = format!("{api}\noperations: {{ run: {{ {cache}, {operation} }} }}");
         let folder =
             guarded(&backend.url(), &policy, "").file("batch.wsdl", include_str!("batch.wsdl"));
         Self {
@@ -128,7 +134,55 @@ fn a_reply_that_the_backend_restricts_goes_to_no_other_caller() {
                 bobs.body != first.body && bobs.body != again.body,
                 "{name}: {headers:?}"
             );
-            assert!(size == 1 || first.body != again.body, "{name}: {headers:?}");
+            let is_private = size == 1 || (size == 10 && name.starts_with("soap"));
+            assert!(
+                is_private || first.body != again.body,
+                "{name}: {headers:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_a_soap_stack_puts_on_every_reply_keeps_it_to_its_caller() {
+    for way in ["", "job: {}"] {
+        let path = Path::new("soap: { wsdl: batch.wsdl }", &format!("{OWN}, {way}"), None);
+        let cases = [
+            ("Cache-Control: private, max-age=0", true),
+            ("Set-Cookie: JSESSIONID=1", true),
+            ("Cache-Control: private, max-age=0, no-cache", false),
+            ("Cache-Control: private, max-age=0, must-revalidate", false),
+        ];
+        for (size, (header, is_reused)) in cases.into_iter().enumerate() {
+            path.say(&[header]);
+            let [first, again, bobs] = ["ann", "ann", "bob"].map(|who| path.call(who, size));
+            assert_eq!(first.body == again.body, is_reused, "{way} {header}");
+            assert_ne!(bobs.body, again.body);
+            assert_eq!(again.header("set-cookie"), None);
+        }
+    }
+}
+
+#[test]
+fn a_mapping_replaces_the_backends_lifetime_and_lifts_no_other_limit() {
+    let mapping = r#"response: { headers: { Cache-Control: "'max-age=60'" } }"#;
+    for (api, way) in [
+        ("", ""),
+        ("", "job: {}"),
+        ("soap: { wsdl: batch.wsdl }", ""),
+    ] {
+        let path = Path::new(api, &format!("{mapping}, {way}"), None);
+        let cases = [
+            ("Cache-Control: max-age=0", true),
+            ("Expires: -1", true),
+            ("Cache-Control: private, max-age=0", false),
+            ("Cache-Control: no-cache", false),
+            ("Cache-Control: no-store", false),
+        ];
+        for (size, (header, is_reused)) in cases.into_iter().enumerate() {
+            path.say(&[header]);
+            let [anns, bobs] = ["ann", "bob"].map(|who| path.call(who, size));
+            assert_eq!(anns.body == bobs.body, is_reused, "{api} {way} {header}");
         }
     }
 }
@@ -191,7 +245,7 @@ fn a_translated_or_paged_reply_tells_downstream_caches_of_the_limits() {
     let soap = "soap: { wsdl: batch.wsdl }";
     for (api, operation) in [("", PAGED), (soap, ""), (soap, "job: {}")] {
         let path = Path::new(api, operation, None);
-        path.say(&["Cache-Control: private, max-age=0"]);
+        path.say(&["Cache-Control: private, no-cache"]);
         assert_eq!(
             path.call("ann", 0).header("cache-control"),
             Some("private, no-cache")
