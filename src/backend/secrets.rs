@@ -10,6 +10,8 @@ use crate::mapping::encode_value;
 
 /// A shorter one could stand in a reply by chance, and a value must not change for that.
 const SHORTEST_SECRET: usize = 12;
+/// Errors are where a backend repeats a password, and they hold little business data.
+const SHORTEST_IN_ERRORS: usize = 8;
 
 /// The replies in which a text is masked.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -39,10 +41,15 @@ impl Secrets {
     pub fn add(&mut self, secret: &str, masked: Masked) {
         let is_numeric = |byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'e' | b'E');
         for spelling in spellings(secret) {
+            let masked = match spelling.len() {
+                SHORTEST_SECRET.. => masked,
+                SHORTEST_IN_ERRORS.. if masked == Masked::Always => Masked::InErrors,
+                _ => continue,
+            };
             let is_known = |known: &Arc<Text>| {
                 known.finder.needle() == spelling.as_bytes() && known.masked <= masked
             };
-            if spelling.len() >= SHORTEST_SECRET && !self.texts.iter().any(is_known) {
+            if !self.texts.iter().any(is_known) {
                 self.texts.push(Arc::new(Text {
                     finder: Finder::new(&spelling).into_owned(),
                     is_numeric: spelling.bytes().all(is_numeric),

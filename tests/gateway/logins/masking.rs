@@ -168,3 +168,19 @@ request: {{ headers: {{ X-Api-Key: vars.a, X-Site: vars.site, X-Company: vars.co
         reply.text().starts_with("************** ")
     });
 }
+
+#[test]
+fn a_short_password_is_masked_in_errors_alone() {
+    let backend = Mock::start(|request, connection| {
+        let status = request.call()["POST /".len()..].parse().unwrap();
+        connection.reply(status, &[], &request.body)
+    });
+    let login = "{ basic: { username: gw, password: Winter-26 } }";
+    let gateway = folder(&backend.url(), login, WAYS).serve();
+    for way in ["direct", "cached", "stored"] {
+        for (status, shown) in [(200, "Winter-26"), (400, "*********")] {
+            let reply = gateway.request(&format!("POST /api/{way}/{status}"), &[], b"Winter-26");
+            assert_eq!(reply.text(), shown);
+        }
+    }
+}
