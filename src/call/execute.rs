@@ -81,6 +81,8 @@ pub struct Attempts<'a> {
     refused: Option<Arc<Credential>>,
     /// A hash of who the call is for, where there is a login.
     caller: Option<u64>,
+    /// When a job's caller stops waiting, and gets 202.
+    promised_from: Option<std::time::Instant>,
     span: Option<Box<CallSpan>>,
 }
 
@@ -97,7 +99,7 @@ impl<'a> Attempts<'a> {
         let entering = pin!(to.backend.gate.enter(|| Lane::Caller(caller.clone())));
         let slot = within(|| deadline, entering).await;
         let slot = slot.ok_or(Failure::not_sent(FailureKind::TimedOut(to.timeout)))??;
-        let mut attempts = Self::in_slot(to, request, slot).for_caller(caller);
+        let mut attempts = Self::in_slot(to, request, slot);
         attempts.deadline = deadline;
         Ok(attempts)
     }
@@ -118,14 +120,31 @@ impl<'a> Attempts<'a> {
             was_refused: false,
             refused: None,
             caller: None,
+            promised_from: None,
             span: None,
         }
     }
 
-    /// Says who the call is for, so that its refusals are not held against other callers.
-    pub fn for_caller(mut self, caller: impl Hash) -> Self {
-        self.caller = self.to.login.map(|_| Call::caller_hash(caller));
+    /// Says who the call is for, so that its refusals are not held against other callers. The name
+    /// is the job store's, since a caller's jobs and direct calls are one caller's.
+    pub fn for_caller<N: Hash>(mut self, name: impl FnOnce() -> N) -> Self {
+        self.caller = self.to.login.map(|_| Call::caller_hash(name()));
         self
+    }
+
+    /// Says that the call is a job's, whose caller has 202 from then on.
+    pub fn promised_from(mut self, time: Option<std::time::Instant>) -> Self {
+        self.promised_from = time;
+        self
+    }
+
+    fn call(&self) -> Call<'a> {
+        Call {
+            caller: self.caller,
+            is_promised: (self.promised_from).is_some_and(|time| time <= Instant::now().into_std()),
+            request: self.request,
+            soap: self.to.soap,
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -199,7 +218,7 @@ impl<'a> Attempts<'a> {
 
     async fn sign(&mut self, login: &Arc<Login>) -> Result<Box<Request>, Failure> {
         self.pass = None;
-        let call = Call::new(self.caller, self.request, self.to.soap);
+        let call = &self.call();
         let at_hand = self.refused.is_none().then(|| login.at_hand(call));
         let pass = match at_hand.flatten() {
             Some(pass) => pass,
@@ -235,7 +254,7 @@ impl<'a> Attempts<'a> {
         let (Some(login), pass) = (self.to.login, self.pass.take()) else {
             return Ok(());
         };
-        let heard = login.hear(pass.as_ref(), head, body, self.to.soap);
+        let heard = login.hear(pass.as_ref(), &self.call(), head, body);
         self.refused = pass.filter(|_| heard.is_err()).map(|pass| pass.credential);
         heard
     }

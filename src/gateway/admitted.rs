@@ -85,18 +85,13 @@ impl<'a> Admitted<'a> {
     {
         tokio::select! {
             biased;
-            attempts = Attempts::begin(self.upstream, self.destination(), request, self.caller) => Ok(attempts?),
+            attempts = Attempts::begin(self.upstream, self.destination(), request, self.caller) => Ok(attempts?.for_caller(|| self.caller_name())),
             Err(stop) = inbound.read_body_or_hang_up(false) => Err(stop),
         }
     }
 
-    /// The caller in words that mean the same under any policy, as the job store knows it.
     pub fn caller_name(&self) -> std::borrow::Cow<'a, str> {
-        match (self.identity, self.caller) {
-            (Some(identity), _) => identity.lasting_name.as_str().into(),
-            (None, Caller::Address(address)) => address.to_string().into(),
-            (None, Caller::Subject { .. }) => unreachable!("a subject comes from an identity"),
-        }
+        caller_name(self.identity, self.caller)
     }
 
     /// A digest of this operation, of `parts`, and of the caller unless `shared`.
@@ -112,5 +107,17 @@ impl<'a> Admitted<'a> {
             });
         parts.iter().fold(&mut hasher, Hasher::field);
         hasher.finish()
+    }
+}
+
+/// The caller in words that mean the same under any policy, as the job store knows it.
+pub(super) fn caller_name<'a>(
+    identity: Option<&'a Identity>,
+    caller: &Caller,
+) -> std::borrow::Cow<'a, str> {
+    match (identity, caller) {
+        (Some(identity), _) => identity.lasting_name.as_str().into(),
+        (None, Caller::Address(address)) => address.to_string().into(),
+        (None, Caller::Subject { .. }) => unreachable!("a subject comes from an identity"),
     }
 }

@@ -66,6 +66,7 @@ async fn once(
     request.forget_coding();
     let sent = async {
         let attempts = Attempts::begin(call.upstream, to, &request, call.caller).await?;
+        let attempts = attempts.for_caller(|| call.caller_name());
         call::execute(attempts, &mut call.lease).await
     };
     let reply = match sent.await {

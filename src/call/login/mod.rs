@@ -27,7 +27,7 @@ pub use oauth2::redeem_code;
 pub use refusal::ENOUGH_TO_JUDGE;
 
 use crate::backend::{Backend, Failure, FailureKind};
-use crate::catalog::{LoginMethod, LoginSettings, Session, SoapOperation};
+use crate::catalog::{LoginMethod, LoginSettings, Session};
 use crate::problem::Outcome;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
@@ -38,6 +38,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 /// A refusal comes quickly. A first call that takes longer than this holds up no others.
 const TRIAL: Duration = Duration::from_secs(1);
+/// A job replaces no younger token that its refusal says nothing of, so that forbidden jobs share logins.
+const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 
 pub struct Login {
     api: String,
@@ -57,7 +59,6 @@ struct Shared {
 /// The credentials of one attempt at a call.
 pub struct Pass {
     pub(super) credential: Arc<Credential>,
-    call: Call,
     /// The token that the call was refused with, if it is being sent again.
     refused: Option<Arc<Credential>>,
     /// Whether it is a dropped token, used because no new one can be had.
@@ -66,10 +67,9 @@ pub struct Pass {
 }
 
 impl Pass {
-    fn new(credential: Arc<Credential>, call: Call) -> Self {
+    fn new(credential: Arc<Credential>) -> Self {
         Self {
             credential,
-            call,
             refused: None,
             is_fallback: false,
             _trial: None,
@@ -118,13 +118,11 @@ impl Login {
     }
 
     /// Credentials that can be used with no wait. Those that will soon expire are renewed meanwhile.
-    pub(super) fn at_hand(self: &Arc<Self>, call: Call) -> Option<Pass> {
+    pub(super) fn at_hand(self: &Arc<Self>, call: &Call<'_>) -> Option<Pass> {
         let standing = self.shared.standing.lock();
         let credential = standing.usable()?.clone();
         if !self.settings.can_expire() {
-            return standing
-                .is_trusted_for(&call)
-                .then(|| Pass::new(credential, call));
+            return standing.is_trusted_for(call).then(|| Pass::new(credential));
         }
         if credential.is_due()
             && standing.may_try()
@@ -132,30 +130,36 @@ impl Login {
         {
             self.start_renewal(turn);
         }
-        Some(Pass::new(credential, call))
+        Some(Pass::new(credential))
     }
 
     /// Waits for credentials. `refused` is the token that this call has been refused with.
     pub(super) async fn obtain(
         self: &Arc<Self>,
-        call: Call,
+        call: &Call<'_>,
         refused: Option<Arc<Credential>>,
     ) -> Result<Pass, Failure> {
         if !self.settings.can_expire() {
             return self.wait_for_trial(call).await;
         }
+        if let Some(refused) = refused.as_ref().filter(|_| call.is_promised) {
+            if !refused.was_refused() {
+                sleep(SHORTEST_LIFE.saturating_sub(refused.age())).await;
+            }
+            refused.set_refused(true);
+        }
         let mut pass = match self.token().await {
-            Err(failure) if refused.is_none() && !call.is_stored => {
+            Err(failure) if refused.is_none() && !call.is_stored() => {
                 return self.fallback(call).ok_or(failure);
             }
-            token => Pass::new(token?, call),
+            token => Pass::new(token?),
         };
         if let Some(refused) = refused {
             // One goes first, so that a crowd of forbidden calls is not sent twice.
             let turn = timeout(TRIAL, refused.resend.clone().lock_owned())
                 .await
                 .ok();
-            if self.shared.standing.lock().is_forbidden(&call) {
+            if !call.is_promised && self.shared.standing.lock().is_forbidden(call) {
                 let kind = FailureKind::Refused { may_mend: false };
                 return Err(Failure::new(kind, Outcome::Answered));
             }
@@ -167,26 +171,26 @@ impl Login {
 
     /// For when a login has failed: the token that it was to replace, which may only have been
     /// refused for another caller's forbidden call. Some backends allow no second session.
-    fn fallback(&self, call: Call) -> Option<Pass> {
-        let token = self.shared.standing.lock().dropped_token_for(&call)?;
+    fn fallback(&self, call: &Call<'_>) -> Option<Pass> {
+        let token = self.shared.standing.lock().dropped_token_for(call)?;
         Some(Pass {
             is_fallback: true,
-            ..Pass::new(token, call)
+            ..Pass::new(token)
         })
     }
 
     /// Fixed credentials that are in doubt go with one call at a time.
-    async fn wait_for_trial(&self, call: Call) -> Result<Pass, Failure> {
-        self.shared.standing.lock().check_rest_for(&call)?;
+    async fn wait_for_trial(&self, call: &Call<'_>) -> Result<Pass, Failure> {
+        self.shared.standing.lock().check_rest_for(call)?;
         let turn = timeout(TRIAL, self.shared.turn.clone().lock_owned()).await;
         let standing = self.shared.standing.lock();
-        standing.check_rest_for(&call)?;
+        standing.check_rest_for(call)?;
         let credential = standing
             .usable()
             .expect("fixed credentials are never dropped");
         Ok(Pass {
-            _trial: turn.ok().filter(|_| !standing.is_trusted_for(&call)),
-            ..Pass::new(credential.clone(), call)
+            _trial: turn.ok().filter(|_| !standing.is_trusted_for(call)),
+            ..Pass::new(credential.clone())
         })
     }
 
@@ -272,10 +276,11 @@ impl Login {
     pub(super) fn hear(
         &self,
         pass: Option<&Pass>,
+        call: &Call<'_>,
         head: &ResponseHeader,
         body: &[u8],
-        soap: Option<&SoapOperation>,
     ) -> Result<(), Failure> {
+        let soap = call.soap;
         let refused = |kind| Failure::new(kind, Outcome::Answered);
         let Some(pass) = pass else {
             // A pass-through's caller gets the backend's own refusal of what it forwarded.
@@ -289,7 +294,7 @@ impl Login {
         let refusal = refusal::find(&self.api, &self.settings, head, body, soap);
         let mut standing = self.shared.standing.lock();
         let Some(cause) = refusal else {
-            standing.accepted(&pass.credential, &pass.call);
+            standing.accepted(&pass.credential, call);
             pass.refused.iter().for_each(|token| token.mark_expired());
             if pass.is_fallback {
                 pass.credential.set_refused(false);
@@ -298,7 +303,7 @@ impl Login {
             }
             return Ok(());
         };
-        let is_too_often = standing.count_refusal(&pass.call);
+        let is_too_often = standing.count_refusal(call);
         let may_mend = if !self.settings.can_expire() {
             if is_too_often {
                 let cause = format!("the backend keeps refusing its credentials, with {cause}");
@@ -306,13 +311,13 @@ impl Login {
             }
             false
         } else if pass.refused.is_some() {
-            standing.note_forbidden(&pass.call);
+            standing.note_forbidden(call);
             false
         } else {
             !pass.is_fallback
                 && !refusal::lacks_scope(head)
-                && !standing.is_forbidden(&pass.call)
-                && standing.discard(&pass.credential)
+                // A guess that the call is forbidden must not end an accepted job.
+                && ((!standing.is_forbidden(call) && standing.discard(&pass.credential)) || call.is_promised)
         };
         Err(refused(FailureKind::Refused { may_mend }).because(cause))
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Credential;
-use super::calls::{Accepted, Call, Refused};
+use super::calls::{Accepted, Call, Likeness, Refused};
 use crate::backend::{Failure, FailureKind};
 
 /// Fixed credentials may be refused this often in a row, since some backends answer 401 for a
@@ -76,6 +76,8 @@ struct Streak {
     count: u32,
     callers: Vec<u64>,
     calls: Refused,
+    /// Those that were sent in spite of a backoff, since they stood apart from the earlier ones.
+    exemptions: u32,
 }
 
 /// 1, 2, 4 seconds and so on, to half a minute.
@@ -127,12 +129,24 @@ impl Standing {
                 .is_some_and(|credential| credential.was_accepted())
     }
 
-    /// Whether the refusals so far may be those of other callers, or of other resources.
+    /// Whether the refusals so far may be those of other callers, or of other resources. Each wrong
+    /// guess counts against the account, so a second one needs a better reason and there is no third.
     fn is_apart_from_streak(&self, call: &Call) -> bool {
-        let Streak { callers, calls, .. } = &self.streak;
+        let Streak {
+            callers,
+            calls,
+            exemptions,
+            ..
+        } = &self.streak;
         let is_new_caller = call.caller.is_some_and(|caller| !callers.contains(&caller));
-        (is_new_caller && callers.len() < REFUSALS_TOLERATED as usize)
-            || calls.are_unlike(call, &self.accepted)
+        let likeness = || calls.compare(call, &self.accepted);
+        match (exemptions, callers.len()) {
+            (_, 0 | 1) if is_new_caller => true,
+            (0, 2) if is_new_caller => true,
+            (0, _) => likeness() > Likeness::Like,
+            (1, 2..) => likeness() == Likeness::Proven,
+            _ => false,
+        }
     }
 
     pub fn may_try(&self) -> bool {
@@ -201,13 +215,16 @@ impl Standing {
 
     /// Counts a refusal, and says whether a rest should begin if the credentials are fixed.
     pub fn count_refusal(&mut self, call: &Call) -> bool {
+        let was_exempt = !self.may_try() && self.is_apart_from_streak(call);
         let Streak {
             count,
             callers,
             calls,
+            exemptions,
         } = &mut self.streak;
+        *exemptions += u32::from(was_exempt);
         *count = count.saturating_add(1);
-        calls.add(call, &self.accepted);
+        calls.add(call, &mut self.accepted);
         callers.extend(call.caller.filter(|caller| !callers.contains(caller)));
         callers.truncate(REFUSALS_TOLERATED as usize);
         *count >= REFUSALS_TOLERATED && self.may_try()
@@ -219,7 +236,7 @@ impl Standing {
         self.forbidden.retain(|_, (_, until)| now < *until);
         let entry = self.forbidden.entry(call.caller);
         let (calls, until) = entry.or_insert_with(|| (Refused::default(), now));
-        calls.add(call, &self.accepted);
+        calls.add(call, &mut self.accepted);
         *until = now + FORBIDDEN_MEMORY;
     }
 
@@ -230,7 +247,9 @@ impl Standing {
                 .forbidden
                 .get(&call.caller)
                 .is_some_and(|(calls, until)| {
-                    Instant::now() < *until && !calls.are_unlike(call, &self.accepted)
+                    Instant::now() < *until
+                        && calls.compare(call, &self.accepted) == Likeness::Like
+                        && !calls.are_elsewhere(call, &self.accepted)
                 })
     }
 

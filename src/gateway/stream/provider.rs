@@ -10,6 +10,7 @@ use super::guard::Guard;
 use super::peer::Peer;
 use crate::backend::{Exchange, Failure, FailureKind, Piece, Request};
 use crate::call::{Attempts, Destination};
+use crate::gateway::admitted::caller_name;
 use crate::gateway::inbound::Inbound;
 use crate::gateway::live::Live;
 use crate::limits::Limits;
@@ -85,7 +86,9 @@ pub(super) async fn open<T>(
         idempotent: true,
         duration: Some(&state.metrics.backend_duration),
     };
-    let mut attempts = Attempts::begin(upstream, destination, &request, guard.caller()).await?;
+    let mut attempts = Attempts::begin(upstream, destination, &request, guard.caller())
+        .await?
+        .for_caller(|| caller_name(guard.identity().map(AsRef::as_ref), guard.caller()));
     // Whatever became of the handshake, no message has left.
     let unsent = |failure| Failure {
         outcome: Outcome::NotSent,

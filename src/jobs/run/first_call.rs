@@ -100,7 +100,9 @@ impl Run {
         let to = program
             .destination(upstream, soap, terms.timeout, terms.idempotent)
             .map_err(|failure| self.give_up(backoff, failure))?;
-        let mut attempts = Attempts::in_slot(to, &request, slot).for_caller(&self.work.job.caller);
+        let mut attempts = Attempts::in_slot(to, &request, slot)
+            .for_caller(|| &self.work.job.caller)
+            .promised_from(self.awaited_until.or_else(|| Some(Instant::now())));
         // Connecting comes first, so that a job whose backend is down is still `queued` after a crash.
         let mut exchange = match self.unless_interrupted(attempts.open()).await? {
             Ok(exchange) => exchange,

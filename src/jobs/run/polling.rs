@@ -296,7 +296,7 @@ impl Batch<'_> {
             .map_err(|failure| failure.to_string())?;
         let caller = self.run.work.job.caller.as_str();
         let slot = upstream.backend.gate.wait(Lane::Polls(caller.into())).await;
-        let mut attempts = Attempts::in_slot(to, &request, slot).for_caller(caller);
+        let mut attempts = Attempts::in_slot(to, &request, slot).for_caller(|| caller);
         let exchange = attempts
             .open()
             .await

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::harness::{Gateway, ISSUER, SECRET, until};
-use crate::jobs::as_user;
+use crate::jobs::{ASYNC, accepted, as_user, ended_as};
 
 const BASIC: &str = "{ basic: { username: gw, password: right } }";
 const API_KEY: &str = "{ api_key: { header: X-Key, value: right } }";
@@ -244,6 +244,61 @@ fn one_callers_forbidden_jobs_do_not_hold_back_anothers() {
         assert_eq!(status(&gateway, "eve", &call), 502);
     }
     assert_eq!(status(&gateway, "ann", "POST /api/orders/1"), 200);
+}
+
+#[test]
+fn a_caller_with_forbidden_calls_gets_a_new_login_when_the_session_expires() {
+    for login in [SESSION, OAUTH2] {
+        let tokens = Tokens::default();
+        let backend = backend(&tokens);
+        let job = "operations: { run: { route: 'POST /jobs/{a}/{b}', job: {} }, read: { route: 'GET /{a}/{b}' } }";
+        let (gateway, eve) = (guarded(&backend, login, job), as_user("eve"));
+        let run = |path: &str| {
+            let reply = gateway.request(&format!("POST /api/jobs/{path}"), &[&eve, ASYNC], b"");
+            ended_as(&gateway, &accepted(&reply), &[&eve])["status"].clone()
+        };
+        for index in 0..8 {
+            assert_eq!(status(&gateway, "eve", "GET /api/orders/1"), 200);
+            assert_eq!(
+                status(&gateway, "eve", &format!("GET /api/secret-{index}/a")),
+                502
+            );
+        }
+        tokens.expire();
+        assert_eq!(status(&gateway, "eve", "GET /api/orders/2"), 200);
+        for index in 0..2 {
+            assert_eq!(run(&format!("secret-{index}/a")), "failed");
+        }
+        tokens.expire();
+        assert_eq!(run("new/a"), "succeeded");
+        assert_eq!(count(&backend, "POST /jobs/new/a"), 2);
+    }
+}
+
+#[test]
+fn a_callers_forbidden_jobs_and_direct_calls_count_as_one_callers() {
+    let backend = backend(&Tokens::default());
+    let job = "operations: { run: { route: 'POST /{a}', job: { wait: 200ms } }, read: { route: 'GET /{a}' } }";
+    let gateway = guarded(&backend, BASIC, job);
+    for call in ["GET", "GET", "GET", "POST", "POST"] {
+        assert_ne!(status(&gateway, "eve", &format!("{call} /api/secret")), 200);
+    }
+    assert_eq!(status(&gateway, "ann", "GET /api/a"), 200);
+}
+
+#[test]
+fn a_wrong_password_is_sent_four_times_however_callers_and_calls_vary() {
+    let backend = Mock::start(|_, connection| connection.reply(401, &[], ""));
+    let gateway = guarded(&backend, BASIC, "");
+    for caller in ["ann", "ann", "ann", "bob", "cy", "di"] {
+        assert_eq!(status(&gateway, caller, "GET /api/a/1"), 502);
+    }
+    for path in ["a/1?page=2", "a/2", "b/1", "c"] {
+        for caller in ["ann", "ed"] {
+            assert_eq!(status(&gateway, caller, &format!("GET /api/{path}")), 502);
+        }
+    }
+    assert_eq!(backend.calls().len(), 4);
 }
 
 #[test]
