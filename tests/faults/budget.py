@@ -69,6 +69,7 @@ def run(*names: str) -> dict[str, str]:
     with contextlib.closing(Bystander()) as bystander:
         for name in names or MIXES:
             asyncio.run(_try(name, bystander, report, alone))
+            print(f"{name}: {report.figures.get(f'`{name}`', 'no result')}", file=sys.stderr)
     return report.close()
 
 
