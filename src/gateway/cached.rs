@@ -46,6 +46,9 @@ pub(super) async fn run(
                 .in_memory()
                 .filter(|_| !matches!(lookup, Lookup::Miss { .. }));
             let _shared = bytes.map(|bytes| call.lease.share(bytes)).transpose()?;
+            if bytes.is_some() {
+                call.lease.grow(answer.body.memory_to_send())?;
+            }
             answer::send(inbound, &answer, &lookup.headers()).await
         }
         Err(problem) => Err(problem

@@ -166,6 +166,9 @@ pub(super) async fn act(
     let answer = call
         .map_own_reply(inbound, &Arc::new(variables), answer)
         .await?;
+    call.lease
+        .wait_to_grow(answer.body.memory_to_send())
+        .await?;
     answer::send(inbound, &answer, &[]).await
 }
 

@@ -19,7 +19,7 @@ use crate::auth::{self, Identity};
 use crate::catalog::NoRoute;
 use crate::jobs::store::{self, Ended, Filter, Owner};
 use crate::jobs::{Job, JobList, Jobs, Status};
-use crate::limits::Caller;
+use crate::limits::{Caller, Lease};
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 /// How long `DELETE` waits for a cancelling to take effect.
@@ -112,23 +112,33 @@ pub(super) async fn serve<'a>(
     let deadline = Preferences::read(&inbound.head().headers)
         .wait
         .map(|wait| Instant::now() + wait.min(LONGEST_POLL));
+    let anonymous = Caller::at(inbound.client.address);
+    let caller = identity.map_or(&anonymous, |identity| &identity.caller);
     if action == Action::Output
         && let Some(ended) = jobs.ended(id).await?
     {
         check_access(&ended.job, identity)?;
-        return send_output(inbound, &ended).await;
+        return send_output(inbound, jobs.budget.lease(caller), &ended).await;
     }
     let job = jobs.get(id).await?.ok_or(NoSuchJob)?;
     check_access(&job, identity)?;
-    let anonymous = Caller::at(inbound.client.address);
-    let caller = identity.map_or(&anonymous, |identity| &identity.caller);
     let is_long_poll = deadline.is_some() && action != Action::Delete && !job.status.has_ended();
     let _permit = is_long_poll
         .then(|| live.admit_stream(caller))
         .transpose()?;
     match action {
         Action::Delete => Box::pin(delete(jobs, inbound, job)).await,
-        _ => Box::pin(read(jobs, inbound, job, action == Action::Output, deadline)).await,
+        _ => {
+            Box::pin(read(
+                jobs,
+                inbound,
+                caller,
+                job,
+                action == Action::Output,
+                deadline,
+            ))
+            .await
+        }
     }
 }
 
@@ -170,6 +180,7 @@ pub(super) async fn wait(
 async fn read(
     jobs: &Jobs,
     inbound: &mut Inbound<'_>,
+    caller: &Caller,
     mut job: Job,
     wants_output: bool,
     deadline: Option<Instant>,
@@ -181,14 +192,24 @@ async fn read(
         };
     }
     match (wants_output, job.status.has_ended()) {
-        (true, true) => send_output(inbound, &*jobs.ended(&job.id).await?.ok_or(NoSuchJob)?).await,
+        (true, true) => {
+            let ended = jobs.ended(&job.id).await?.ok_or(NoSuchJob)?;
+            send_output(inbound, jobs.budget.lease(caller), &ended).await
+        }
         (true, false) => Err(NotFinished(job.status).into()),
         (false, _) => send_json(inbound, StatusCode::OK, job.to_json(), &[]).await,
     }
 }
 
 /// A backend's page must not run as the gateway's origin, where Swagger UI holds a token.
-async fn send_output(inbound: &mut Inbound<'_>, ended: &Ended) -> Result<(), Stop> {
+async fn send_output(
+    inbound: &mut Inbound<'_>,
+    mut lease: Lease<'_>,
+    ended: &Ended,
+) -> Result<(), Stop> {
+    lease
+        .wait_to_grow(ended.answer.body.memory_to_send())
+        .await?;
     let headers = [
         ("Cache-Control", "private, no-cache"),
         ("Content-Security-Policy", "sandbox"),

@@ -68,7 +68,7 @@ pub(super) async fn run(
         && let Some(id) = call.live.cache.job(key)
         && let Some((ended, hit)) = cached_output(&call, jobs, &id, settings).await?
     {
-        return send_hit(inbound, &call, &ended, hit).await;
+        return send_hit(inbound, &mut call, &ended, hit).await;
     }
 
     let is_async = prepared.face.is_async;
@@ -133,7 +133,7 @@ pub(super) async fn run(
         };
         if let Some((ended, hit)) = cached_output(&call, jobs, &earlier.id, settings).await? {
             call.live.cache.remember_job(key, &earlier.id, settings.ttl);
-            return send_hit(inbound, &call, &ended, hit).await;
+            return send_hit(inbound, &mut call, &ended, hit).await;
         }
         // The store goes by `ttl` alone, and the backend gave this output a shorter life.
         submission.reuse = Some(Reuse { key, ttl: None });
@@ -195,6 +195,11 @@ pub(super) async fn run(
         "Content-Location",
         header(format!("/jobs/{}/output", job.id)),
     ));
+    let room = call
+        .lease
+        .wait_to_grow(ended.answer.body.memory_to_send())
+        .await;
+    room.map_err(|over| Problem::from(over).with_outcome(Outcome::Answered))?;
     answer::send_output(inbound, &ended, &extra).await
 }
 
@@ -240,11 +245,14 @@ async fn cached_output(
 /// A hit may be another caller's job, of which nothing but the output is shown.
 async fn send_hit(
     inbound: &mut Inbound<'_>,
-    call: &Admitted<'_>,
+    call: &mut Admitted<'_>,
     ended: &Ended,
     hit: Lookup,
 ) -> Result<(), Stop> {
     call.state.metrics.count_lookup(hit.name());
+    call.lease
+        .wait_to_grow(ended.answer.body.memory_to_send())
+        .await?;
     answer::send(inbound, &ended.answer, &hit.headers()).await
 }
 

@@ -58,7 +58,7 @@ pub struct Jobs {
     board: Arc<Board>,
     arriving: Arriving,
     shares: run::Shares,
-    budget: Budget,
+    pub budget: Budget,
     /// A permit for each job that has a sizeable reply in memory, and is still to store its end.
     replies_in_memory: Arc<Semaphore>,
     has_events: Notify,

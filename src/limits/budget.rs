@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -11,12 +11,14 @@ use super::job_memory::JobLedger;
 use super::threads::Threads;
 use super::{Caller, Limits};
 use crate::telemetry::metrics::METRICS;
+use crate::wire::HIGH_WATER;
 
 /// What a request may hold uncharged. The cap on connections bounds the sum of these, and small
 /// requests, which are most, never touch the shared ledger.
 const FREE: u64 = 16 * 1024;
 /// A request that holds more than this must leave an eighth of the budget to those that hold less.
 const LARGE: u64 = 1024 * 1024;
+const TRY_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum OverBudget {
@@ -140,6 +142,21 @@ impl Lease<'_> {
         Ok(())
     }
 
+    /// The same, but it waits for room until the request's time is up. It is for what is safe on disk meanwhile.
+    pub async fn wait_to_grow(&mut self, bytes: usize) -> Result<(), OverBudget> {
+        let asked = Instant::now();
+        loop {
+            match self.grow(bytes) {
+                // A budget that is too small for one such request must not make a stored reply unreadable.
+                Err(_) if bytes as u64 > self.most() => return Ok(()),
+                Err(_) if asked.elapsed() < self.time_left => {
+                    tokio::time::sleep(TRY_AGAIN_AFTER).await
+                }
+                grown => return grown,
+            }
+        }
+    }
+
     pub fn shrink(&mut self, bytes: usize) {
         let held = self.held.saturating_sub(bytes as u64);
         let less = charge(self.held) - charge(held);
@@ -160,7 +177,7 @@ impl Lease<'_> {
     /// Charges large bytes once for all the requests that are sending them. A cached reply needs this,
     /// since slow readers keep it in memory after the cache has let it go.
     pub fn share(&self, bytes: &[u8]) -> Result<Option<Arc<Lease<'static>>>, OverBudget> {
-        if bytes.len() as u64 <= LARGE {
+        if bytes.len() <= HIGH_WATER {
             return Ok(None);
         }
         let (mut all, address) = (self.budget.0.being_sent.lock(), bytes.as_ptr().addr());

@@ -3,25 +3,51 @@
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Caller;
 
-/// One caller may have a thread for each core. There are threads for this many such callers, and the
-/// kernel shares the cores among them, so one caller's slow work does not keep another's waiting.
+/// One caller may have a thread for each core. There are threads for this many such callers, so that one
+/// caller's slow work does not keep another's waiting.
 const CALLERS_AT_ONCE: usize = 4;
+/// Only one thread for each core runs at a time, or they would crowd out the workers. Each runs for this
+/// long while others wait.
+const TIME_SLICE: Duration = Duration::from_millis(10);
 
 pub(super) struct Threads {
     cores: usize,
     all: Arc<Semaphore>,
+    running: Arc<Semaphore>,
     by_caller: Mutex<HashMap<Caller, Weak<Semaphore>>>,
 }
 
 /// The right to one thread, until dropped.
 pub(super) struct ThreadPermit {
     _permits: [OwnedSemaphorePermit; 2],
+    running: Arc<Semaphore>,
+    /// The right to run, and until when.
+    slice: Option<(OwnedSemaphorePermit, Instant)>,
+}
+
+impl ThreadPermit {
+    /// Blocks the thread until it may run, unless its time slice is still going. Says how long it waited.
+    pub fn wait_for_core(&mut self) -> Duration {
+        let asked = Instant::now();
+        if self.slice.as_ref().is_some_and(|(_, end)| asked < *end) {
+            return Duration::ZERO;
+        }
+        self.slice = None;
+        let permit = Handle::current().block_on(self.running.clone().acquire_owned());
+        self.slice = Some((
+            permit.expect("it is never closed"),
+            Instant::now() + TIME_SLICE,
+        ));
+        asked.elapsed()
+    }
 }
 
 impl Default for Threads {
@@ -30,6 +56,7 @@ impl Default for Threads {
         Self {
             cores,
             all: Arc::new(Semaphore::new(cores * CALLERS_AT_ONCE)),
+            running: Arc::new(Semaphore::new(cores)),
             by_caller: Mutex::default(),
         }
     }
@@ -41,6 +68,8 @@ impl Threads {
         let shared = self.all.clone().acquire_owned().await;
         ThreadPermit {
             _permits: [own, shared].map(|permit| permit.expect("it is never closed")),
+            running: self.running.clone(),
+            slice: None,
         }
     }
 

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use super::threads::ThreadPermit;
 use super::{Lease, OverBudget};
 use crate::meter::{self, Allowance};
 use crate::turn;
@@ -66,7 +67,7 @@ pub enum Shortage {
     /// Other requests hold the memory just now.
     #[error(transparent)]
     Budget(OverBudget),
-    #[error("no thread became free for it within {0:?}")]
+    #[error("other large messages kept it waiting for {0:?}")]
     Threads(Duration),
     #[error("it takes more than {0} bytes of memory to process")]
     Memory(u64),
@@ -149,8 +150,10 @@ impl Lease<'_> {
         let (mut lease, waiter) = (self.split_off(), Arc::new(()));
         let awaited = Arc::downgrade(&waiter);
         let done = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            (Offloaded::run(&mut lease, load, awaited, work), lease)
+            (
+                Offloaded::run(&mut lease, load, permit, awaited, work),
+                lease,
+            )
         });
         let (result, lease) = done
             .await
@@ -196,10 +199,13 @@ impl Allowance for Inline {
 /// The allowance of work on another thread.
 struct Offloaded {
     lease: RefCell<Lease<'static>>,
-    most: usize,
+    load: Load,
+    permit: RefCell<ThreadPermit>,
     /// What the lease has been charged for this work.
     charged: Cell<usize>,
-    deadline: Instant,
+    started: Instant,
+    /// How long it has waited for a core.
+    waited: Cell<Duration>,
     awaited: Weak<()>,
     shortage: Cell<Shortage>,
 }
@@ -208,33 +214,57 @@ impl Offloaded {
     fn run<T>(
         lease: &mut Lease<'static>,
         load: Load,
+        permit: ThreadPermit,
         awaited: Weak<()>,
         work: impl FnOnce() -> T,
     ) -> Result<T, Shortage> {
         let allowance = Rc::new(Self {
-            deadline: Instant::now() + lease.time_left,
+            started: Instant::now(),
+            waited: Cell::default(),
             lease: RefCell::new(lease.split_off()),
-            most: load.most_memory(),
+            load,
+            permit: RefCell::new(permit),
             charged: Cell::new(0),
             awaited,
             shortage: Cell::new(Shortage::Time),
         });
         let before = meter::allocated();
-        let value = meter::run(allowance.clone(), work);
+        let value = allowance
+            .takes_turn()
+            .then(|| meter::run(allowance.clone(), work))
+            .flatten();
         let uncharged = meter::allocated() - before - allowance.charged.get() as isize;
         *lease = allowance.lease.borrow_mut().split_off();
-        lease.time_left = allowance.deadline.saturating_duration_since(Instant::now());
+        lease.time_left = lease.time_left.saturating_sub(allowance.time_spent());
         let adjusted = lease.adjust(uncharged);
         let value = value.ok_or(allowance.shortage.get())?;
         adjusted.map(|()| value)
+    }
+
+    /// Waits for a core if its turn is over. False if no one wants the result any more.
+    fn takes_turn(&self) -> bool {
+        let waited = self.permit.borrow_mut().wait_for_core();
+        self.waited.set(self.waited.get() + waited);
+        self.awaited.strong_count() > 0
+    }
+
+    /// A reply is not charged for waiting, since its backend has done the work.
+    fn time_spent(&self) -> Duration {
+        match self.load {
+            Load::Request(_) => self.started.elapsed(),
+            Load::Reply(_) | Load::Translation(_) => {
+                self.started.elapsed().saturating_sub(self.waited.get())
+            }
+        }
     }
 }
 
 impl Allowance for Offloaded {
     fn grant(&self, needed: usize) -> Option<usize> {
         let wanted = needed.saturating_add(CHARGE_STEP);
-        let granted = match needed > self.most {
-            true => Err(Shortage::Memory(self.most as u64)),
+        let most = self.load.most_memory();
+        let granted = match needed > most {
+            true => Err(Shortage::Memory(most as u64)),
             false => {
                 let more = isize::try_from(wanted - self.charged.get()).unwrap_or(isize::MAX);
                 self.lease.borrow_mut().adjust(more)
@@ -244,10 +274,15 @@ impl Allowance for Offloaded {
             .map_err(|shortage| self.shortage.set(shortage))
             .ok()?;
         self.charged.set(wanted);
-        (self.awaited.strong_count() > 0).then_some(wanted)
+        self.takes_turn().then_some(wanted)
     }
 
     fn has_time(&self) -> bool {
-        self.awaited.strong_count() > 0 && Instant::now() < self.deadline
+        let (is_awaited, allowed) = (self.takes_turn(), self.lease.borrow().time_left);
+        // With the cores to itself it might have ended in time.
+        if matches!(self.load, Load::Request(_)) && self.waited.get() > allowed / 2 {
+            self.shortage.set(Shortage::Threads(allowed));
+        }
+        is_awaited && self.time_spent() < allowed
     }
 }

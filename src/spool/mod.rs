@@ -5,17 +5,20 @@ mod digest;
 mod seal;
 mod writer;
 
+use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, io};
 
 use async_trait::async_trait;
-use bytes::{Bytes, BytesMut};
-use tokio::io::AsyncReadExt;
+use bytes::Bytes;
+use tokio::sync::Semaphore;
 
 use crate::meter;
+use crate::wire::HIGH_WATER;
 pub use copy::BodyCopy;
 pub use digest::{Digest, Hasher};
 pub use seal::{Seal, write_private};
@@ -23,6 +26,23 @@ pub use writer::Writer;
 
 /// The most that is kept in memory, and the size of the pieces that a file is read in.
 pub const PIECE: usize = 256 * 1024;
+
+/// How many threads may read and write spools at once, and how many may wait for a disk to sync. Without a
+/// limit there would be one for each body, each with its own stack and heap.
+static TRANSFERS: Semaphore = Semaphore::const_new(4);
+static SYNCS: Semaphore = Semaphore::const_new(4);
+
+async fn off_thread<T: Send + 'static>(
+    threads: &'static Semaphore,
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let permit = threads.acquire().await.expect("it is never closed");
+    let done = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        work()
+    });
+    done.await?
+}
 
 #[derive(Debug, Clone)]
 pub struct Body {
@@ -102,6 +122,14 @@ impl Body {
         }
     }
 
+    /// The most that sending it queues for a slow reader, with the piece that is read from a file.
+    pub fn memory_to_send(&self) -> usize {
+        match &self.place {
+            Place::Memory(bytes) => bytes.len().min(HIGH_WATER),
+            Place::File(_) | Place::Remote(_) => 2 * PIECE,
+        }
+    }
+
     pub fn file_name(&self) -> Option<&str> {
         match &self.place {
             Place::File(file) => file.path.file_name()?.to_str(),
@@ -126,7 +154,7 @@ impl Body {
             Place::File(file) => {
                 meter::reserve(self.size as usize);
                 let mut bytes = vec![0; self.size as usize];
-                std::fs::File::open(file.path())?.read_exact(&mut bytes)?;
+                File::open(file.path())?.read_exact(&mut bytes)?;
                 Ok(bytes.into())
             }
             Place::Remote(_) => Err(io::ErrorKind::Unsupported.into()),
@@ -151,7 +179,13 @@ impl Body {
     pub async fn open(&self) -> io::Result<Reader> {
         let source = match &self.place {
             Place::Memory(bytes) => Source::Memory(bytes.clone()),
-            Place::File(file) => Source::File(tokio::fs::File::open(file.path()).await?),
+            Place::File(file) => {
+                let file = file.clone();
+                Source::File(
+                    Arc::new(off_thread(&TRANSFERS, move || File::open(file.path())).await?),
+                    0,
+                )
+            }
             Place::Remote(pieces) => Source::Remote(pieces.clone(), 0),
         };
         Ok(Reader {
@@ -168,8 +202,8 @@ pub struct Reader {
 
 enum Source {
     Memory(Bytes),
-    File(tokio::fs::File),
-    /// With the start of the next piece.
+    /// These two with the start of the next piece.
+    File(Arc<File>, u64),
     Remote(Arc<dyn Pieces>, u64),
 }
 
@@ -183,10 +217,12 @@ impl Reader {
         let wanted = self.left.min(PIECE as u64) as usize;
         let piece = match &mut self.source {
             Source::Memory(bytes) => bytes.split_to(wanted),
-            Source::File(file) => {
-                let mut piece = BytesMut::zeroed(wanted);
-                file.read_exact(&mut piece).await?;
-                piece.freeze()
+            Source::File(file, start) => {
+                let (file, at, mut piece) = (file.clone(), *start, vec![0; wanted]);
+                let read = move || file.read_exact_at(&mut piece, at).map(|()| piece);
+                let piece = off_thread(&TRANSFERS, read).await?;
+                *start += wanted as u64;
+                piece.into()
             }
             Source::Remote(pieces, start) => {
                 let piece = pieces.piece(*start).await?;

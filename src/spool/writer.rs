@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 
-use super::{Body, Hasher, PIECE, Place, SpoolFile};
+use super::{Body, Hasher, PIECE, Place, SYNCS, SpoolFile, TRANSFERS, off_thread};
 
 /// After an error nothing is lost, and the same call may be made again.
 pub struct Writer {
@@ -58,7 +58,7 @@ impl Writer {
                 self.write_pending().await?;
                 let (folder, file) = (self.folder.clone(), open.1.clone());
                 // The folder too, or a power cut could leave the file without its name.
-                off_thread(move || {
+                off_thread(&SYNCS, move || {
                     open.0
                         .sync_all()
                         .and_then(|()| File::open(folder)?.sync_all())
@@ -79,7 +79,7 @@ impl Writer {
             Some(open) => open.clone(),
             None => {
                 let path = self.folder.join(hex::encode(rand::random::<[u8; 16]>()));
-                let created = off_thread(move || {
+                let created = off_thread(&TRANSFERS, move || {
                     let file = OpenOptions::new()
                         .write(true)
                         .create_new(true)
@@ -98,7 +98,7 @@ impl Writer {
         };
         let (piece, offset) = (self.pending.split().freeze(), self.written);
         let copy = piece.clone();
-        match off_thread(move || open.0.write_all_at(&copy, offset)).await {
+        match off_thread(&TRANSFERS, move || open.0.write_all_at(&copy, offset)).await {
             Ok(()) => self.written += piece.len() as u64,
             Err(error) => {
                 self.pending.extend_from_slice(&piece);
@@ -107,10 +107,4 @@ impl Writer {
         }
         Ok(())
     }
-}
-
-async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

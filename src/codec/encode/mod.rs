@@ -87,6 +87,7 @@ impl<'p> Encoder<'p> {
     /// `message` is all the JSON that will be written.
     pub fn new(plans: &'p Plans, message: &Value) -> Self {
         let size = message.size();
+        meter::reserve(2 * size);
         Self {
             plans,
             out: String::with_capacity(512 + 2 * size),
