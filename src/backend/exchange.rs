@@ -18,7 +18,6 @@ use crate::framing::{Body, WrongLength};
 use crate::hop;
 use crate::limits::{BodyError, Intake, Lease};
 use crate::problem::Outcome;
-use crate::turn;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
 /// More 1xx replies than this, and the backend is taken to be broken.
@@ -323,7 +322,7 @@ impl Exchange {
                 let (now, later) = body.split_at(body.len().min(HIGH_WATER));
                 self.write(now, later.is_empty())?;
                 body = later;
-                turn::spend(now.len()).await;
+                lease.turn().spend(now.len()).await;
             }
             match (self.next(true).await?, &mut intake) {
                 (Piece::Head, _) if !self.is_done() => {

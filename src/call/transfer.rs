@@ -14,6 +14,7 @@ use crate::limits::{BodyError, Intake};
 use crate::problem::Outcome;
 use crate::spool::{Body, Writer};
 use crate::telemetry::log;
+use crate::turn::Turn;
 
 const RETRY_WRITE_AFTER: Duration = Duration::from_millis(500);
 
@@ -90,7 +91,7 @@ async fn once(
             (Piece::Body(piece), None) => output.write(&piece).await.map_err(refused)?,
             (Piece::Body(piece), Some(intake)) => {
                 for part in intake.parts(&piece) {
-                    let decoded = std::mem::take(intake.decode(part).await.map_err(refused)?);
+                    let decoded = std::mem::take(intake.decode(part).map_err(refused)?);
                     let masked = exchange.mask_decoded(decoded.into(), false);
                     output.write(&masked).await.map_err(refused)?;
                 }
@@ -128,6 +129,7 @@ impl Output {
     }
 
     async fn write(&mut self, piece: &[u8]) -> Result<(), BodyError> {
+        Turn::of("jobs").spend(piece.len()).await;
         self.writer.push(piece);
         if self.writer.size() > self.limit {
             return Err(BodyError::TooLarge { limit: self.limit });

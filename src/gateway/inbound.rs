@@ -25,9 +25,11 @@ use crate::edge::{Client, Cors, Grant, TrustedProxies};
 use crate::limits::{Lease, pace};
 use crate::problem::{self, Code, Outcome, Problem};
 use crate::telemetry::RequestId;
-use crate::turn;
+use crate::turn::Turn;
 use crate::wire::{HIGH_WATER, Wire, without_waiting};
 
+/// More of a reply than this is sent while the request still has its lease, since a slow reader keeps it in memory.
+const SMALL_REPLY: usize = 16 * 1024;
 /// A client may close its sending side and still read its reply, so short work goes on in spite of that.
 const WATCH_CALLER_AFTER: Duration = Duration::from_millis(500);
 
@@ -51,6 +53,8 @@ pub(super) struct Inbound<'a> {
     pub sequel: Option<Box<Sequel>>,
     /// What the request's problem is charged to, until it has been sent.
     pub lease: Option<Box<Lease<'static>>>,
+    /// Its caller's, once that is known.
+    pub turn: Turn,
     protocol: Protocol<'a>,
     shutdown: &'a ShutdownWatch,
     is_broken: bool,
@@ -99,6 +103,7 @@ impl<'a> Inbound<'a> {
             is_remapped: false,
             sequel: None,
             lease: None,
+            turn: Turn::default(),
             is_broken: !on_channel!(&protocol, channel => channel.has_head()),
             protocol,
             shutdown,
@@ -306,9 +311,11 @@ impl<'a> Inbound<'a> {
         while body.len() > HIGH_WATER {
             self.write(body.split_to(HIGH_WATER)).await?;
             self.flush().await?;
-            turn::spend(HIGH_WATER).await;
+            self.turn.spend(HIGH_WATER).await;
         }
-        self.write(body).await
+        let is_small = body.len() <= SMALL_REPLY;
+        self.write(body).await?;
+        if is_small { Ok(()) } else { self.flush().await }
     }
 
     /// Gives a whole reply. `head` is from [`reply_head`].

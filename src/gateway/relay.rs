@@ -18,7 +18,6 @@ use crate::call::login::ENOUGH_TO_JUDGE;
 use crate::call::{self, Attempts};
 use crate::limits::pace;
 use crate::spool::BodyCopy;
-use crate::turn;
 use crate::wire::HIGH_WATER;
 
 /// The caller's side of a relay, which outlasts one attempt.
@@ -180,7 +179,7 @@ async fn pump(
                 (Ok(Piece::Head), _) => held = Some(Vec::new()),
                 (Ok(Piece::Body(bytes)), Some(start)) => start.extend_from_slice(&bytes),
                 (Ok(Piece::Body(bytes)), None) => {
-                    turn::spend(bytes.len()).await;
+                    inbound.turn.spend(bytes.len()).await;
                     inbound.write(bytes).await?;
                     clock.progress();
                 }
@@ -194,7 +193,7 @@ async fn pump(
                 let piece = piece?;
                 // A body that keeps coming would never let the timer below be polled.
                 clock.check_upload()?;
-                turn::spend(piece.len()).await;
+                inbound.turn.spend(piece.len()).await;
                 source.send(piece, inbound.is_body_done(), exchange).await?;
                 clock.progress();
             }

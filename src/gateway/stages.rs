@@ -15,6 +15,7 @@ use crate::auth::Identity;
 use crate::catalog::{Api, Found, Kind, NoRoute, Route};
 use crate::limits::Caller;
 use crate::telemetry::metrics::OperationMetrics;
+use crate::turn::Turn;
 
 /// What is known of a request so far, for its metrics and its log line.
 #[derive(Default)]
@@ -146,6 +147,8 @@ pub(super) async fn serve<'a>(
         rule.authorize(verified)?;
         (caller, identity) = (&verified.caller, Some(verified));
     }
+
+    inbound.turn = Turn::of(caller);
 
     // Limit: the rate, and then whatever the headers say of the body.
     if let Some(limiter) = &state.limiter {

@@ -9,8 +9,9 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use pingora::protocols::http::v1::common::header_value_content_length;
 
 use super::{Lease, OverBudget};
-use crate::turn;
 
+/// The size of Pingora's buffer for a body.
+const READ_BUFFER: usize = 64 * 1024;
 /// Compressed bytes are decoded this many at a time, since each can stand for a thousand.
 const COMPRESSED_STEP: usize = 1024;
 
@@ -111,10 +112,17 @@ impl Intake {
 
     /// Counts a piece, and keeps what it decodes to at the lease's expense.
     pub async fn keep(&mut self, piece: &[u8], lease: &mut Lease<'_>) -> Result<(), BodyError> {
+        // The connection's read buffer fills with the body, and the piece is a copy of that.
+        let buffered = READ_BUFFER.saturating_sub(self.received as usize);
+        lease.grow(2 * piece.len().min(buffered))?;
         for part in self.parts(piece) {
-            let before = self.kept().capacity();
-            self.decode(part).await?;
-            lease.grow(self.kept().capacity() - before)?;
+            let before = (self.kept().len(), self.kept().capacity());
+            let kept = self.decode(part)?;
+            lease.grow(kept.capacity() - before.1)?;
+            lease
+                .turn()
+                .spend(part.len().max(kept.len() - before.0))
+                .await;
         }
         Ok(())
     }
@@ -128,11 +136,8 @@ impl Intake {
     }
 
     /// Counts one of a piece's [parts](Self::parts), and gives all that has been kept, with what it decodes to.
-    pub async fn decode(&mut self, part: &[u8]) -> Result<&mut Vec<u8>, BodyError> {
-        let before = self.kept().len();
+    pub fn decode(&mut self, part: &[u8]) -> Result<&mut Vec<u8>, BodyError> {
         self.count(part)?;
-        let decoded = self.kept().len() - before;
-        turn::spend(part.len().max(decoded)).await;
         Ok(self.kept())
     }
 

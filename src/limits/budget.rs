@@ -11,6 +11,7 @@ use super::job_memory::JobLedger;
 use super::threads::Threads;
 use super::{Caller, Limits};
 use crate::telemetry::metrics::METRICS;
+use crate::turn::Turn;
 use crate::wire::HIGH_WATER;
 
 /// What a request may hold uncharged. The cap on connections bounds the sum of these, and small
@@ -116,6 +117,10 @@ impl Lease<'static> {
 }
 
 impl Lease<'_> {
+    pub fn turn(&self) -> Turn {
+        Turn::of(&self.caller)
+    }
+
     /// Sets the time that all of the request's work may take.
     pub fn with_time(mut self, time: Duration) -> Self {
         self.time_left = time;

@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use super::threads::ThreadPermit;
 use super::{Lease, OverBudget};
 use crate::meter::{self, Allowance};
-use crate::turn;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -119,7 +118,7 @@ impl Lease<'_> {
         if !load.is_small() {
             return None;
         }
-        turn::spend(load.cost()).await;
+        self.turn().spend(load.cost()).await;
         let before = meter::allocated();
         let value = meter::run(Rc::new(Inline::default()), work)?;
         Some(match self.adjust(meter::allocated() - before) {
