@@ -61,6 +61,8 @@ pub struct Jobs {
     pub budget: Budget,
     /// A permit for each job that has a sizeable reply in memory, and is still to store its end.
     replies_in_memory: Arc<Semaphore>,
+    /// Held by a job whose work has run short of memory, while it tries again.
+    retrying: tokio::sync::Mutex<()>,
     has_events: Notify,
     /// Each job's task holds a receiver, so the channel closes with the last of them.
     stopping: watch::Sender<bool>,
@@ -123,6 +125,7 @@ impl Jobs {
             arriving: Arriving::default(),
             shares: run::Shares::default(),
             budget,
+            retrying: Default::default(),
             replies_in_memory: Arc::new(Semaphore::new(replies as usize)),
             has_events: Notify::new(),
             stopping: watch::Sender::new(false),

@@ -137,6 +137,8 @@ impl Intake {
 
     /// Counts one of a piece's [parts](Self::parts), and gives all that has been kept, with what it decodes to.
     pub fn decode(&mut self, part: &[u8]) -> Result<&mut Vec<u8>, BodyError> {
+        // The sink keeps nothing until it has a buffer.
+        self.kept();
         self.count(part)?;
         Ok(self.kept())
     }

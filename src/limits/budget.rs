@@ -17,7 +17,7 @@ use crate::wire::HIGH_WATER;
 /// What a request may hold uncharged. The cap on connections bounds the sum of these, and small
 /// requests, which are most, never touch the shared ledger.
 const FREE: u64 = 16 * 1024;
-/// A request that holds more than this must leave an eighth of the budget to those that hold less.
+/// A caller that holds more than this must leave an eighth of the budget to those that hold less.
 const LARGE: u64 = 1024 * 1024;
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
@@ -89,7 +89,7 @@ impl Budget {
         &self.0.threads
     }
 
-    /// How full the budget may be, with a request that holds this much.
+    /// How full the budget may be, with a caller that holds this much.
     fn total_for(&self, held: u64) -> u64 {
         let total = self.0.total;
         if held > LARGE {
@@ -136,7 +136,7 @@ impl Lease<'_> {
             if callers.saturating_add(more) > self.budget.0.per_caller {
                 return Err(OverBudget::Caller);
             }
-            if ledger.total + more > self.budget.total_for(held) {
+            if ledger.total + more > self.budget.total_for(callers + more) {
                 return Err(OverBudget::Process);
             }
             ledger.add(more as i64);
@@ -248,11 +248,12 @@ mod tests {
     }
 
     #[test]
-    fn large_requests_leave_room_for_small_ones() {
+    fn callers_that_hold_much_leave_room_for_the_others() {
         let (budget, caller) = (Budget::new(8 << 20, 8 << 20), Caller::at([0; 4].into()));
         let mut large = budget.lease(&caller);
         large.grow(7 << 20).unwrap();
         assert_eq!(large.grow(1), Err(OverBudget::Process));
-        assert_eq!(budget.lease(&caller).grow(1 << 20), Ok(()));
+        let other = Caller::at([1; 4].into());
+        assert_eq!(budget.lease(&other).grow(1 << 20), Ok(()));
     }
 }

@@ -85,7 +85,10 @@ impl Run {
                 false => Ok(None),
             }
         });
-        match id.await {
+        match id
+            .await
+            .map_err(|why| Verdict::Problem(Status::Unknown, why))?
+        {
             Ok(Some(id)) => Ok(id),
             Ok(None) => Err(Verdict::failed(
                 batch.message(&heard, "the backend refused the batch").await,
@@ -217,7 +220,12 @@ impl Batch<'_> {
             };
             poll.done.test(scope)?.then(succeeded).transpose()
         });
-        match (succeeded.await, &self.poll.output) {
+        // A reply that is too costly to read would be so at each round.
+        let succeeded = match succeeded.await {
+            Ok(succeeded) => succeeded,
+            Err(why) => return Round::Ended(Verdict::Problem(Status::Unknown, why)),
+        };
+        match (succeeded, &self.poll.output) {
             (Err(error), _) => Round::Failed(error),
             (Ok(None), _) => Round::Running,
             (Ok(Some(false)), _) => Round::Ended(Verdict::failed(
@@ -279,7 +287,7 @@ impl Batch<'_> {
             let address = program.soap.as_ref().and_then(|soap| soap.address.as_ref());
             call::prepare_own(call, scope, &program.endpoint, address, &request_id)
         });
-        let Some(mut request) = request.await? else {
+        let Some(mut request) = request.await.map_err(|why| why.detail.to_string())?? else {
             return Ok(None);
         };
         let body = std::mem::take(&mut request.body);
@@ -307,12 +315,12 @@ impl Batch<'_> {
         Ok(Some(self.run.hear(program, call.soap(), landed).await))
     }
 
-    /// The error says why the expressions could not be worked out.
+    /// The inner error is the expressions'. The outer one says why they could not be run.
     async fn evaluate<T: Send + 'static, E: ToString>(
         &self,
         heard: Option<&Heard>,
         evaluate: impl Fn(&Program, &Poll, &Scope) -> Result<T, E> + Send + Sync + 'static,
-    ) -> Result<T, String> {
+    ) -> Result<Result<T, String>, Problem> {
         let (job, id) = (self.run.work.job.view(), self.id.to_owned());
         let (variables, own) = (self.variables.clone().unwrap_or_default(), heard.cloned());
         let load = Load::Reply(variables.len() + heard.map_or(0, Heard::size));
@@ -331,7 +339,7 @@ impl Batch<'_> {
         };
         let body = heard.and_then(Heard::body);
         let evaluated = self.run.within_budget(self.program, load, body, work).await;
-        evaluated.map_err(|problem| problem.detail.to_string())?.0
+        Ok(evaluated?.0)
     }
 
     /// The backend's own words for what went wrong, or else these.
@@ -341,7 +349,7 @@ impl Batch<'_> {
                 .as_ref()
                 .map_or(Ok(None), |error| error.text(scope))
         });
-        let said = said.await.ok().flatten();
+        let said = said.await.ok().and_then(Result::ok).flatten();
         self.public(
             said.as_deref()
                 .filter(|said| !said.trim().is_empty())

@@ -33,7 +33,13 @@ impl Run {
             let bytes = body.as_ref().map_or(Ok(Bytes::new()), Body::read_blocking);
             bytes.map(|bytes| work(&program, bytes))
         });
+        let mut is_retry = false;
         loop {
+            // One at a time, or two that do not fit together would keep stopping each other.
+            let only_retry = match is_retry {
+                true => Some(self.jobs.retrying.lock().await),
+                false => None,
+            };
             let (mut lease, work) = (budget.lease(&caller).with_time(time), work.clone());
             let exhausted = match lease.run(load, move || work()).await {
                 Ok(Ok(value)) => return Ok((value, lease.split_off())),
@@ -48,7 +54,8 @@ impl Run {
             {
                 return Err(exhausted.into());
             }
-            drop(lease);
+            drop((lease, only_retry));
+            is_retry = true;
             sleep(PAUSE.mul_f64(rand::random_range(0.5..1.5))).await;
         }
     }

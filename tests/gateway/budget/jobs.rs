@@ -113,3 +113,20 @@ fn waiting_jobs_are_charged_and_one_caller_cannot_fill_the_budget_with_them() {
     );
     accepted(&submit("other", 0));
 }
+
+#[test]
+fn polled_jobs_whose_status_can_never_fit_end_as_unknown_together() {
+    let backend = Mock::start(|request, connection| match request.call() {
+        "GET /status/7" => connection.reply(200, &[JSON], json_rows(ROWS)),
+        _ => connection.reply(200, &[], "7"),
+    });
+    let poll = "id: response.body, status: 'GET /status/{id}', done: size(response.body.row) > 0, every: 50ms";
+    let policy = format!("operations: {{ run: {{ job: {{ poll: {{ {poll} }} }} }} }}");
+    let gateway = serve(Folder::with_api(&backend.url(), &policy), "buffered: 4MiB");
+    for job in [(); 6].map(|()| crate::jobs::submit(&gateway, "")) {
+        let job = ended(&gateway, &job);
+        assert_eq!(job["status"], "unknown", "{job}");
+        crate::soap::assert_holds(&job["error"].to_string(), "bytes of memory");
+    }
+    assert_eq!(backend.requests().len(), 12);
+}
