@@ -158,10 +158,10 @@ impl Intake {
         Ok(self.sink().kept.take().unwrap_or_default().into())
     }
 
-    /// The same for a body that was [kept](Self::keep), whose spare room goes back to the lease.
+    /// The same for a body that was [kept](Self::keep), whose spare room and read buffer go back to the lease.
     pub fn finish_kept(&mut self, lease: &mut Lease<'_>) -> Result<Bytes, BodyError> {
         let mut kept = Vec::from(self.finish()?);
-        lease.shrink(kept.capacity() - kept.len());
+        lease.shrink(kept.capacity() - kept.len() + 2 * READ_BUFFER.min(self.received as usize));
         kept.shrink_to_fit();
         Ok(kept.into())
     }
