@@ -9,6 +9,7 @@
 
 pub mod auth;
 pub mod backend;
+mod blocking;
 pub mod cache;
 pub mod call;
 pub mod capture;

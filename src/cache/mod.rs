@@ -17,6 +17,8 @@ use crate::catalog::CacheSettings;
 use crate::problem::Problem;
 use crate::spool::Digest;
 
+const EVICT_AT_ONCE: usize = 64 * 1024;
+
 pub type Fetched = Result<Arc<Answer>, Problem>;
 
 /// How a request was served.
@@ -164,7 +166,8 @@ impl Cache {
         let stored = fetched
             .as_ref()
             .ok()
-            .filter(|answer| is_for_others && answer.status.is_success());
+            .filter(|answer| is_for_others && answer.status.is_success())
+            .filter(|answer| Some(answer.weight().into()) <= self.entries.policy().max_capacity());
         if let Some(answer) = stored {
             let now = Instant::now();
             self.entries.insert(
@@ -174,6 +177,10 @@ impl Cache {
                     expires: now + answer.cacheability.lifetime(settings.ttl),
                 },
             );
+        }
+        // moka evicts later, and meanwhile large replies would pile up past its capacity.
+        if stored.is_some_and(|answer| answer.size() > EVICT_AT_ONCE) {
+            self.entries.run_pending_tasks();
         }
         let stored = stored.is_some();
         if let Some(flight) = flight.filter(|_| is_for_others) {

@@ -1,21 +1,48 @@
 //! Keeps the process's resident memory close to what the budget has charged.
+//!
+//! mimalloc keeps freed memory for a while, and puts large blocks in arenas that it never unmaps. That is
+//! much faster than mapping memory anew, but with large messages it can be as much again as they take.
 
 use std::ffi::c_long;
 
-use mimalloc::sys;
+use mimalloc::{option_set, sys};
 
-/// By default mimalloc keeps freed memory for seconds, and large blocks in arenas that it never unmaps. With
-/// large messages that is as much again as the budget. Keeping some is much faster than mapping it anew, so
-/// only blocks that are large for the budget go straight back to the system.
+const KIB: u64 = 1024;
+const MIB: u64 = 1024 * KIB;
+
+/// Sets the allocator up for a budget of this size.
 pub fn tune_allocator(buffered: u64) {
-    let kib = |bytes: u64| c_long::try_from(bytes / 1024).unwrap_or(c_long::MAX);
-    let large = kib((buffered / 32).max(4 << 20));
-    for (option, value) in [
-        (sys::mi_option_purge_delay, 10),
-        (sys::mi_option_arena_reserve, 8 * large),
-        (sys::mi_option_arena_max_object_size, large),
-        (sys::mi_option_remap_threshold, large),
-    ] {
-        mimalloc::option_set(option, value);
-    }
+    option_set(sys::mi_option_remap_threshold, kib(largest_kept(buffered)));
+    set_pressure(buffered, false);
+}
+
+/// Under pressure, freed memory goes back to the system at once.
+pub(super) fn set_pressure(buffered: u64, is_high: bool) {
+    let (delay_ms, largest) = match is_high {
+        true => (0, 512 * KIB),
+        false => (10, largest_kept(buffered)),
+    };
+    // An arena counts against `ulimit -d` for good, and the first one is enough for a small budget.
+    let next_arena = if is_high && buffered <= 512 * MIB {
+        0
+    } else {
+        (buffered / 4).min(1024 * MIB)
+    };
+    option_set(sys::mi_option_arena_reserve, kib(next_arena));
+    option_set(sys::mi_option_purge_delay, delay_ms);
+    option_set(sys::mi_option_arena_max_object_size, kib(largest));
+}
+
+/// Gives back the pages that this thread has emptied, which it would otherwise keep while it is idle.
+pub(super) fn release_threads_pages() {
+    mimalloc::collect(false);
+}
+
+/// The largest block that goes into an arena.
+fn largest_kept(buffered: u64) -> u64 {
+    (buffered / 32).max(4 * MIB)
+}
+
+fn kib(bytes: u64) -> c_long {
+    c_long::try_from(bytes / KIB).unwrap_or(c_long::MAX)
 }

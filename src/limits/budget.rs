@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::job_memory::JobLedger;
 use super::threads::Threads;
-use super::{Caller, Limits};
+use super::{Caller, Limits, allocator};
 use crate::telemetry::metrics::METRICS;
 use crate::turn::Turn;
 use crate::wire::HIGH_WATER;
@@ -44,6 +44,7 @@ struct Shared {
 
 #[derive(Default)]
 pub(super) struct Ledger {
+    limit: u64,
     total: u64,
     by_caller: HashMap<Caller, u64>,
     pub jobs: JobLedger,
@@ -51,8 +52,16 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub fn add(&mut self, bytes: i64) {
+        let was_pressed = self.is_pressed();
         self.total = self.total.saturating_add_signed(bytes);
+        if self.is_pressed() != was_pressed {
+            allocator::set_pressure(self.limit, !was_pressed);
+        }
         METRICS.buffered_bytes.add(bytes);
+    }
+
+    fn is_pressed(&self) -> bool {
+        self.total > self.limit / 4
     }
 }
 
@@ -61,7 +70,10 @@ impl Budget {
         Self(Arc::new(Shared {
             total,
             per_caller,
-            ledger: Mutex::default(),
+            ledger: Mutex::new(Ledger {
+                limit: total,
+                ..Ledger::default()
+            }),
             being_sent: Mutex::default(),
             threads: Threads::default(),
         }))

@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Caller;
+use crate::blocking::Pool;
 
 /// One caller may have a thread for each core. There are threads for this many such callers, so that one
 /// caller's slow work does not keep another's waiting.
@@ -17,6 +18,12 @@ const CALLERS_AT_ONCE: usize = 4;
 /// Only one thread for each core runs at a time, or they would crowd out the workers. Each runs for this
 /// long while others wait.
 const TIME_SLICE: Duration = Duration::from_millis(10);
+
+pub(super) static POOL: Pool = Pool::new(|| cores() * CALLERS_AT_ONCE);
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
 
 pub(super) struct Threads {
     cores: usize,
@@ -52,7 +59,7 @@ impl ThreadPermit {
 
 impl Default for Threads {
     fn default() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let cores = cores();
         Self {
             cores,
             all: Arc::new(Semaphore::new(cores * CALLERS_AT_ONCE)),

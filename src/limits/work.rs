@@ -8,8 +8,8 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::threads::ThreadPermit;
-use super::{Lease, OverBudget};
+use super::threads::{POOL, ThreadPermit};
+use super::{Lease, OverBudget, allocator};
 use crate::meter::{self, Allowance};
 
 const KIB: usize = 1024;
@@ -148,15 +148,12 @@ impl Lease<'_> {
         // The charge goes along, since the work holds its input until it notices that no one is waiting.
         let (mut lease, waiter) = (self.split_off(), Arc::new(()));
         let awaited = Arc::downgrade(&waiter);
-        let done = tokio::task::spawn_blocking(move || {
-            (
-                Offloaded::run(&mut lease, load, permit, awaited, work),
-                lease,
-            )
+        let done = POOL.run(move || {
+            let result = Offloaded::run(&mut lease, load, permit, awaited, work);
+            allocator::release_threads_pages();
+            (result, lease)
         });
-        let (result, lease) = done
-            .await
-            .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let (result, lease) = done.await;
         *self = lease;
         result.map_err(exhausted)
     }

@@ -15,8 +15,8 @@ use std::{fmt, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tokio::sync::Semaphore;
 
+use crate::blocking::Pool;
 use crate::meter;
 use crate::wire::HIGH_WATER;
 pub use copy::BodyCopy;
@@ -27,22 +27,9 @@ pub use writer::Writer;
 /// The most that is kept in memory, and the size of the pieces that a file is read in.
 pub const PIECE: usize = 256 * 1024;
 
-/// How many threads may read and write spools at once, and how many may wait for a disk to sync. Without a
-/// limit there would be one for each body, each with its own stack and heap.
-static TRANSFERS: Semaphore = Semaphore::const_new(4);
-static SYNCS: Semaphore = Semaphore::const_new(4);
-
-async fn off_thread<T: Send + 'static>(
-    threads: &'static Semaphore,
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    let permit = threads.acquire().await.expect("it is never closed");
-    let done = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        work()
-    });
-    done.await?
-}
+/// The threads that read and write spools, and those that wait for a disk to sync.
+static TRANSFERS: Pool = Pool::new(|| 4);
+static SYNCS: Pool = Pool::new(|| 4);
 
 #[derive(Debug, Clone)]
 pub struct Body {
@@ -182,7 +169,7 @@ impl Body {
             Place::File(file) => {
                 let file = file.clone();
                 Source::File(
-                    Arc::new(off_thread(&TRANSFERS, move || File::open(file.path())).await?),
+                    Arc::new(TRANSFERS.run(move || File::open(file.path())).await?),
                     0,
                 )
             }
@@ -220,7 +207,7 @@ impl Reader {
             Source::File(file, start) => {
                 let (file, at, mut piece) = (file.clone(), *start, vec![0; wanted]);
                 let read = move || file.read_exact_at(&mut piece, at).map(|()| piece);
-                let piece = off_thread(&TRANSFERS, read).await?;
+                let piece = TRANSFERS.run(read).await?;
                 *start += wanted as u64;
                 piece.into()
             }

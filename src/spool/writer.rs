@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 
-use super::{Body, Hasher, PIECE, Place, SYNCS, SpoolFile, TRANSFERS, off_thread};
+use super::{Body, Hasher, PIECE, Place, SYNCS, SpoolFile, TRANSFERS};
 
 /// After an error nothing is lost, and the same call may be made again.
 pub struct Writer {
@@ -58,12 +58,13 @@ impl Writer {
                 self.write_pending().await?;
                 let (folder, file) = (self.folder.clone(), open.1.clone());
                 // The folder too, or a power cut could leave the file without its name.
-                off_thread(&SYNCS, move || {
-                    open.0
-                        .sync_all()
-                        .and_then(|()| File::open(folder)?.sync_all())
-                })
-                .await?;
+                SYNCS
+                    .run(move || {
+                        open.0
+                            .sync_all()
+                            .and_then(|()| File::open(folder)?.sync_all())
+                    })
+                    .await?;
                 Place::File(file)
             }
         };
@@ -79,13 +80,13 @@ impl Writer {
             Some(open) => open.clone(),
             None => {
                 let path = self.folder.join(hex::encode(rand::random::<[u8; 16]>()));
-                let created = off_thread(&TRANSFERS, move || {
+                let created = TRANSFERS.run(move || {
                     let file = OpenOptions::new()
                         .write(true)
                         .create_new(true)
                         .mode(0o600)
                         .open(&path)?;
-                    Ok((
+                    io::Result::Ok((
                         file,
                         Arc::new(SpoolFile {
                             path,
@@ -98,7 +99,10 @@ impl Writer {
         };
         let (piece, offset) = (self.pending.split().freeze(), self.written);
         let copy = piece.clone();
-        match off_thread(&TRANSFERS, move || open.0.write_all_at(&copy, offset)).await {
+        match TRANSFERS
+            .run(move || open.0.write_all_at(&copy, offset))
+            .await
+        {
             Ok(()) => self.written += piece.len() as u64,
             Err(error) => {
                 self.pending.extend_from_slice(&piece);

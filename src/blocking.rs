@@ -1,0 +1,33 @@
+//! A pool with a fixed number of threads, for blocking work.
+//!
+//! A worker's own pool would start a thread for nearly every message, each with its own stack and heap.
+
+use std::sync::OnceLock;
+
+use tokio::runtime::{Builder, Runtime};
+
+/// Its threads start when they are needed, and end when they are idle.
+pub struct Pool {
+    threads: fn() -> usize,
+    runtime: OnceLock<Runtime>,
+}
+
+impl Pool {
+    pub const fn new(threads: fn() -> usize) -> Self {
+        Self {
+            threads,
+            runtime: OnceLock::new(),
+        }
+    }
+
+    /// The work goes on if this future is dropped.
+    pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let runtime = self.runtime.get_or_init(|| {
+            let mut builder = Builder::new_current_thread();
+            let built = builder.max_blocking_threads((self.threads)()).build();
+            built.expect("a runtime without drivers opens nothing")
+        });
+        let done = runtime.spawn_blocking(work).await;
+        done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+}
