@@ -7,7 +7,7 @@ export FOREGATE_BIN := $(abspath $(TARGET))/debug/foregate
 # The files that git tracks, or would, whose names match.
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- $(1)))
 
-.PHONY: help build demo test lint openapi bench microbench faults deb crash disk fuzz install-check
+.PHONY: help build demo test cxf lint openapi bench microbench faults deb crash disk fuzz install-check
 
 help: ## List the goals
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -21,10 +21,16 @@ demo: ## Serve policies/ in front of the sample backends. PORTS=free picks free 
 	cargo build --locked
 	@exec python3 examples/demo.py "$(FOREGATE_BIN)" $(if $(filter free,$(PORTS)),--free-ports)
 
-test: ## Run every test. FOREGATE_CORPUS=DIR adds those on public WSDLs
+test: ## Run every test that needs no Java. FOREGATE_CORPUS=DIR adds those on public WSDLs
 	@scripts/setup test
 	cargo test --locked
-	$(VENV)/pytest tests --numprocesses auto --dist worksteal
+	$(VENV)/pytest tests --ignore tests/cxf --numprocesses auto --dist worksteal
+
+cxf: ## Call a real Apache CXF server. It needs a JDK and Maven
+	@scripts/setup cxf
+	cargo build --locked
+	javac -d target/cxf/classes -cp 'target/cxf/lib/*' tests/cxf/Server.java
+	$(VENV)/pytest tests/cxf
 
 lint: ## Check the format and lint every language
 	@scripts/setup lint

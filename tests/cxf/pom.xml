@@ -1,0 +1,34 @@
+<!-- The libraries of Server.java. scripts/setup copies them to target/cxf/lib. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>foregate.tests</groupId>
+  <artifactId>cxf</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+
+  <properties>
+    <cxf.version>3.6.9</cxf.version>
+  </properties>
+
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.cxf</groupId>
+      <artifactId>cxf-rt-frontend-jaxws</artifactId>
+      <version>${cxf.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.cxf</groupId>
+      <artifactId>cxf-rt-transports-http-jetty</artifactId>
+      <version>${cxf.version}</version>
+    </dependency>
+  </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+      </plugin>
+    </plugins>
+  </build>
+</project>
