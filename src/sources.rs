@@ -1,15 +1,17 @@
-//! Where a contract's documents come from: files, or the one origin that a URL names.
+//! Where a contract's documents come from: files, the origin that its URL names, and `locations`.
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use http::header::CONTENT_TYPE;
 use percent_encoding::percent_decode_str;
-use url::Url;
+use quick_xml::events::Event;
+use url::{Origin, Url};
 
 use crate::backend::{Fetch, Trust};
-use crate::inputs;
 use crate::xsd::{Documents, Loader, Mistake};
+use crate::{inputs, xml};
 
 /// For one document, and for all of a contract's.
 const DOCUMENT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -20,13 +22,16 @@ pub type Observer<'a> = Box<dyn FnMut(&str, &[u8]) + 'a>;
 
 #[derive(Default)]
 pub struct Sources<'a> {
-    /// Local files that stand for imports, by the URL that imports them.
-    pub locations: HashMap<String, PathBuf>,
+    /// The paths or URLs that stand for imports, by the URL that imports them or a prefix of it.
+    pub locations: HashMap<String, String>,
     /// A user name and password for the WSDL's own origin.
     pub basic: Option<(String, String)>,
     pub trust: Trust,
     pub observer: Option<Observer<'a>>,
     deadline: Option<Instant>,
+    /// The origin of the WSDL's URL.
+    origin: Option<Origin>,
+    has_read_entry: bool,
 }
 
 pub fn is_url(location: &str) -> bool {
@@ -67,6 +72,7 @@ impl Sources<'_> {
                 .expect("an HTTP URL has a host");
         }
         url.set_fragment(None);
+        self.origin = Some(url.origin());
         Documents::load(url.as_str(), &mut self)
     }
 
@@ -80,7 +86,10 @@ impl Sources<'_> {
                 "fetching the contract took longer than {TOTAL_TIMEOUT:?}"
             ))?;
         let fetch = Fetch {
-            basic: self.basic.clone(),
+            basic: self
+                .basic
+                .clone()
+                .filter(|_| web_url(url).map(|url| url.origin()) == self.origin),
             trust: self.trust.clone(),
             max_bytes: limit as u64,
             timeout: left.min(DOCUMENT_TIMEOUT),
@@ -89,26 +98,76 @@ impl Sources<'_> {
             .enable_all()
             .build()
             .map_err(|error| error.to_string())?;
-        let fetched = runtime.block_on(fetch.get(url));
+        let fetched = runtime.block_on(fetch.get_reply(url));
         runtime.shutdown_background();
-        fetched.map(Vec::from).map_err(|error| error.to_string())
+        let reply = fetched.map_err(|error| error.to_string())?;
+        let media_type = (reply.head.headers.get(CONTENT_TYPE))
+            .and_then(|value| value.to_str().ok()?.parse::<mime::Mime>().ok());
+        let recoded = media_type.and_then(|media_type| {
+            as_utf8(&reply.body, media_type.get_param(mime::CHARSET)?.as_str())
+        });
+        Ok(recoded.unwrap_or_else(|| reply.body.into()))
+    }
+
+    /// What the longest prefix in `locations` makes of a URL.
+    fn mapped_by_prefix(&self, url: &Url) -> Option<Result<String, String>> {
+        let url = &url[..url::Position::AfterQuery];
+        let matches = self.locations.iter().filter_map(|(prefix, target)| {
+            // Parsing gives a host's case and a default port the spelling that `url` has.
+            let rest = (url.strip_prefix(prefix.as_str()))
+                .or_else(|| url.strip_prefix(Url::parse(prefix).ok()?.as_str()))?;
+            let is_below = url[..url.len() - rest.len()].ends_with('/') || rest.starts_with('/');
+            let applies = match is_url(target) {
+                true => is_below || prefix.ends_with(['?', '=']) || rest.starts_with('?'),
+                false => is_below && !inputs::is_file(target.as_ref()),
+            };
+            applies.then_some((rest, is_below, target))
+        });
+        let (rest, is_below, target) =
+            matches.min_by_key(|(rest, _, target)| (rest.len(), *target))?;
+        let rest = rest.trim_start_matches('/');
+        let mapped = match web_url(target) {
+            Some(base) => web_url(&match is_below {
+                true => format!("{}/{rest}", base.as_str().trim_end_matches('/')),
+                false => format!("{base}{rest}"),
+            })
+            .map(String::from),
+            None => Some(PathBuf::from(
+                &*percent_decode_str(rest).decode_utf8_lossy(),
+            ))
+            .filter(|path| {
+                path.components()
+                    .all(|part| matches!(part, Component::Normal(_)))
+            })
+            .map(|path| tidy(&Path::new(target).join(path))),
+        };
+        Some(
+            mapped
+                .ok_or_else(|| "it leads out of the place that its prefix is mapped to".to_owned()),
+        )
     }
 }
 
 impl Loader for Sources<'_> {
     fn locate(&self, base: &str, reference: &str) -> Result<String, String> {
-        const MAP_IT: &str =
-            "save it as a file, and name that in `soap.locations` or with --location";
+        const MAP_IT: &str = "save it as a file, and name that in `soap.locations` or with --location, which can also map a URL prefix";
         let base_url = web_url(base);
         let absolute = base_url
             .as_ref()
             .map_or_else(|| Url::parse(reference), |base| base.join(reference));
-        if let Some(file) = self
+        if let Some(target) = self
             .locations
             .get(reference)
             .or_else(|| self.locations.get(absolute.as_ref().ok()?.as_str()))
         {
-            return Ok(tidy(file));
+            return Ok(web_url(target).map_or_else(|| tidy(target.as_ref()), String::from));
+        }
+        if let Some(mapped) = absolute
+            .as_ref()
+            .ok()
+            .and_then(|url| self.mapped_by_prefix(url))
+        {
+            return mapped;
         }
         match (base_url, absolute) {
             (Some(base), Ok(mut url)) if url.origin() == base.origin() => {
@@ -143,15 +202,68 @@ impl Loader for Sources<'_> {
     }
 
     fn read(&mut self, location: &str, limit: usize) -> Result<Vec<u8>, String> {
+        let is_import = std::mem::replace(&mut self.has_read_entry, true);
         let bytes = match is_url(location) {
-            true => inputs::fetch(location, || self.fetch(location, limit))?,
+            // Checked as part of the fetch, so that a reload keeps its last good copy.
+            true => inputs::fetch(location, || {
+                checked(self.fetch(location, limit)?, is_import)
+            })?,
             false => inputs::read_at_most(location.as_ref(), limit as u64 + 1)
-                .map_err(|error| format!("the file cannot be read: {error}"))?,
+                .map_err(|error| format!("the file cannot be read: {error}"))
+                .and_then(|bytes| checked(bytes, is_import))?,
         };
         self.observer
             .iter_mut()
             .for_each(|observer| observer(location, &bytes));
         Ok(bytes)
+    }
+}
+
+/// A document in UTF-8, if its character set is the one in its HTTP header. Copies and stored jobs
+/// have no header, so the bytes must be readable without it. A declaration that fits them stands.
+fn as_utf8(bytes: &[u8], charset: &str) -> Option<Vec<u8>> {
+    let declaration =
+        regex::bytes::Regex::new(r"(?-u)^\s*<\?xml\s[^>]*encoding").expect("a valid pattern");
+    let is_declared = declaration.is_match(bytes);
+    if is_declared && xml::decode(bytes, None).is_ok() {
+        return None;
+    }
+    // A byte order mark outranks the declaration.
+    let mark = if is_declared { "\u{feff}" } else { "" };
+    let text = xml::decode(bytes, Some(charset)).ok()?;
+    (is_declared || text.as_bytes() != bytes).then(|| [mark, &text].concat().into())
+}
+
+/// Refuses a login page or an error message that came in place of a document. It looks no further
+/// than the first tag, since HTML is seldom well-formed.
+fn checked(bytes: Vec<u8>, is_import: bool) -> Result<Vec<u8>, String> {
+    let text = xml::decode(&bytes, None).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+    let mut reader = quick_xml::Reader::from_str(&text);
+    let root = loop {
+        match reader.read_event() {
+            Ok(Event::DocType(name)) if name.to_ascii_lowercase().starts_with("html") => {
+                break "html".to_owned();
+            }
+            Ok(Event::Start(tag) | Event::Empty(tag)) => {
+                break tag.local_name().as_ref().to_owned();
+            }
+            Ok(Event::Eof) | Err(_) => break String::new(),
+            Ok(_) => {}
+        }
+    };
+    match (root.to_ascii_lowercase().as_str(), is_import) {
+        ("html", false) => Err(
+            "this is a web page; expected a WSDL, which servers usually publish at `?wsdl`"
+                .to_owned(),
+        ),
+        ("html", true) => Err(
+            "it is an HTML web page, such as a login page; expected a schema or a WSDL".to_owned(),
+        ),
+        // The parser says what is wrong with a document that has no tag.
+        ("schema" | "definitions" | "policy" | "", _) | (_, false) => Ok(bytes),
+        _ => Err(format!(
+            "its root element is `{root:.80}`; expected a schema or a WSDL"
+        )),
     }
 }
 

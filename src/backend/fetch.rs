@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION};
+use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
+use url::{Position, Url};
 
 use super::{Address, BadUrl, Endpoint, Failure, Reply, Request, Trust};
 use crate::limits::Lease;
@@ -31,19 +32,29 @@ pub enum FetchError {
     Failed(#[from] Failure),
     #[error("no whole reply came within {0:?}")]
     TimedOut(Duration),
-    #[error("the server answered {0}, and redirects are not followed")]
-    Redirected(StatusCode),
+    #[error("the server answered {0} with the target {1:.300}, and redirects are not followed")]
+    Redirected(StatusCode, String),
     #[error("the server answered {0}; expected 200 OK")]
     Status(StatusCode),
 }
 
 impl Fetch {
     pub async fn get(&self, url: &str) -> Result<Bytes, FetchError> {
+        Ok(self.get_reply(url).await?.body)
+    }
+
+    /// The same as [`get`](Self::get), with the reply's headers.
+    pub async fn get_reply(&self, url: &str) -> Result<Reply, FetchError> {
         let endpoint = Endpoint::parse(url, self.trust.clone())?;
         let reply = self.send(&endpoint, &self.request(&endpoint)?).await?;
         match reply.head.status {
-            StatusCode::OK => Ok(reply.body),
-            status if status.is_redirection() => Err(FetchError::Redirected(status)),
+            StatusCode::OK => Ok(reply),
+            status
+                if status.is_redirection()
+                    && let Some(target) = target(url, &reply) =>
+            {
+                Err(FetchError::Redirected(status, target))
+            }
             status => Err(FetchError::Status(status)),
         }
     }
@@ -74,4 +85,17 @@ impl Fetch {
         }
         Ok(request)
     }
+}
+
+/// Where a redirect points, as a whole URL without credentials.
+fn target(url: &str, redirect: &Reply) -> Option<String> {
+    let location = String::from_utf8_lossy(redirect.head.headers.get(LOCATION)?.as_bytes());
+    let target = Url::parse(url).ok()?.join(&location).ok()?;
+    Some(
+        [
+            &target[..Position::BeforeUsername],
+            &target[Position::BeforeHost..],
+        ]
+        .concat(),
+    )
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::backend::Trust;
@@ -14,7 +13,7 @@ use crate::xsd::{Documents, Mistake};
 #[derive(Clone)]
 pub struct WsdlSource {
     entry: String,
-    locations: HashMap<String, PathBuf>,
+    locations: HashMap<String, String>,
     trust: Trust,
 }
 
@@ -22,13 +21,14 @@ impl WsdlSource {
     /// `at` is the top of the API's file.
     pub(super) fn of(api: &ApiPolicy, policy: &SoapPolicy, at: &Place<'_>) -> Self {
         let locations = policy.locations.iter();
+        let resolved = |location: &String| match is_url(location) {
+            true => location.clone(),
+            false => at.source.resolve(location).display().to_string(),
+        };
         Self {
-            entry: match is_url(&policy.wsdl) {
-                true => policy.wsdl.clone(),
-                false => at.source.resolve(&policy.wsdl).display().to_string(),
-            },
+            entry: resolved(&policy.wsdl),
             locations: locations
-                .map(|(url, file)| (url.clone(), at.source.resolve(file)))
+                .map(|(url, target)| (url.clone(), resolved(target)))
                 .collect(),
             trust: super::backend::trust(
                 &api.backend.clone().unwrap_or_default(),

@@ -7,7 +7,7 @@ use crate::backend::Trust;
 use crate::catalog::{Catalog, Compiled, Network};
 use crate::policy::{Mistake, Mistakes};
 use crate::soap::{self, Headers};
-use crate::sources::Sources;
+use crate::sources::{Sources, is_url};
 
 /// Stands in for the backend where a command calls none.
 const NO_BACKEND: &str = "http://backend.invalid/";
@@ -18,9 +18,9 @@ pub struct WsdlOptions {
     /// The port to use. Default: one for each port type.
     #[arg(long, value_name = "NAME")]
     pub port: Option<String>,
-    /// A local file for an import. May be repeated.
+    /// A file or URL for an import, or a folder or URL for all imports under a prefix. May be repeated.
     #[arg(long = "location", value_name = "URL=FILE", value_parser = location)]
-    locations: Vec<(String, PathBuf)>,
+    locations: Vec<(String, String)>,
     /// Basic authentication for a WSDL's URL. Without a password, FOREGATE_PASSWORD is read.
     #[arg(long, value_name = "NAME[:PASSWORD]")]
     user: Option<String>,
@@ -149,8 +149,13 @@ pub fn usable(compiled: Compiled) -> Result<Catalog, Mistakes> {
 }
 
 /// The URL may hold `=` itself, as in `Service.svc?xsd=1`.
-fn location(text: &str) -> Result<(String, PathBuf), &'static str> {
-    text.rsplit_once('=')
+fn location(text: &str) -> Result<(String, String), &'static str> {
+    let before_url = text
+        .match_indices('=')
+        .map(|(at, _)| (&text[..at], &text[at + 1..]))
+        .find(|(_, target)| is_url(target));
+    before_url
+        .or(text.rsplit_once('='))
         .map(|(url, file)| (url.to_owned(), file.into()))
         .ok_or("expected URL=FILE")
 }

@@ -183,7 +183,10 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(self.parse("true or false")?)
+        const EXPECTED: &str = "true or false";
+        // YAML also spells them `True` and `TRUE`.
+        let flag = self.text(EXPECTED)?.to_ascii_lowercase().parse();
+        visitor.visit_bool(flag.map_err(|_| <Error as de::Error>::custom(EXPECTED))?)
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -67,7 +67,6 @@ impl<'d> Definitions<'d> {
             return Err(root.mistake(match root.node.local() {
                 "description" => "this is WSDL 2.0, and only WSDL 1.1 is supported; most servers publish that at `?wsdl`".to_owned(),
                 "schema" => "this is an XML Schema; expected the WSDL that uses it".to_owned(),
-                "html" | "HTML" => "this is a web page; expected a WSDL, which servers usually publish at `?wsdl`".to_owned(),
                 _ => format!("expected a WSDL's `definitions` as the root element, found `{}`", root.node.name),
             }));
         }

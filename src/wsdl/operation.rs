@@ -66,9 +66,15 @@ impl<'d> OperationReader<'_, 'd> {
             )
         })?;
         let soap_operation = bound.extension("operation");
-        let style = soap_operation
-            .and_then(|node| node.attribute("style"))
-            .or(self.candidate.soap_binding.attribute("style"));
+        let style_of = |node: &Node| {
+            // `wrapped` and `message` are Apache Axis's kinds of document style.
+            node.keyword("style", &["document", "rpc", "wrapped", "message"])
+                .map_err(|message| bound.document.mistake(node, message))
+        };
+        let style = match soap_operation.map(style_of).transpose()?.flatten() {
+            None => style_of(self.candidate.soap_binding)?,
+            own => own,
+        };
         let wrapper =
             |suffix: &str| (style == Some("rpc")).then(|| [declared.name(), suffix].concat());
         let soap_action = soap_operation
@@ -170,7 +176,12 @@ impl<'d> OperationReader<'_, 'd> {
         };
         let soap_body = named("body").next();
         let body_attribute = |name: &str| soap_body.and_then(|body| body.attribute(name));
-        let encoded = body_attribute("use") == Some("encoded");
+        let encoded = soap_body
+            .map_or(Ok(None), |body| {
+                body.keyword("use", &["literal", "encoded"])
+            })
+            .map_err(|message| bound.mistake(message))?
+            == Some("encoded");
 
         let (mut headers, mut in_headers) = (Vec::new(), Vec::new());
         let mut seen = HashSet::new();

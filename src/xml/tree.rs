@@ -71,7 +71,27 @@ impl Node {
     }
 
     pub fn flag(&self, local: &str) -> bool {
-        matches!(self.attribute(local), Some("true" | "1"))
+        self.attribute(local)
+            .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
+    }
+
+    /// Which of `words` an attribute is, in any case. Any other value is an error, since taking
+    /// it for the default would change the messages without notice.
+    pub fn keyword(
+        &self,
+        local: &str,
+        words: &[&'static str],
+    ) -> Result<Option<&'static str>, String> {
+        let Some(value) = self.attribute(local).filter(|value| !value.is_empty()) else {
+            return Ok(None);
+        };
+        match words.iter().find(|word| word.eq_ignore_ascii_case(value)) {
+            Some(word) => Ok(Some(word)),
+            None => Err(format!(
+                "`{local}` must be `{}`, found `{value:.40}`",
+                words.join("` or `")
+            )),
+        }
     }
 
     pub fn local(&self) -> &str {

@@ -163,7 +163,12 @@ impl<'d> Resolver<'d> {
         complex
             .attributes
             .retain(|other| other.declaration.name != declaration.name);
-        match place.node.attribute("use") {
+        // `default` and `fixed` are from the drafts of XML Schema.
+        let usage = place.node.keyword(
+            "use",
+            &["optional", "required", "prohibited", "default", "fixed"],
+        );
+        match usage.map_err(|message| place.mistake(message))? {
             Some("prohibited") => {}
             usage => complex.attributes.push(Attribute {
                 declaration,

@@ -156,13 +156,17 @@ impl<'d> Resolver<'d> {
             )));
         }
         let is_element = node.local() == "element";
-        let form = node
-            .attribute("form")
-            .or(place.schema.attribute(if is_element {
-                "elementFormDefault"
-            } else {
-                "attributeFormDefault"
-            }));
+        let default_form = if is_element {
+            "elementFormDefault"
+        } else {
+            "attributeFormDefault"
+        };
+        const FORMS: &[&str] = &["qualified", "unqualified"];
+        let form = match node.keyword("form", FORMS) {
+            Ok(None) if !is_global => place.schema.keyword(default_form, FORMS),
+            own => own,
+        }
+        .map_err(|message| place.mistake(message))?;
         let namespace = if is_global || form == Some("qualified") {
             place.target.clone()
         } else {
@@ -226,7 +230,12 @@ fn nested_title(owner: &str, local: &str) -> String {
 fn occurs(place: &Place) -> Result<Occurs, Mistake> {
     let count = |attribute: &str| match place.node.attribute(attribute) {
         None => Ok(1),
-        Some("unbounded" | "*") if attribute == "maxOccurs" => Ok(Occurs::UNBOUNDED),
+        Some(text)
+            if attribute == "maxOccurs"
+                && (text == "*" || text.eq_ignore_ascii_case("unbounded")) =>
+        {
+            Ok(Occurs::UNBOUNDED)
+        }
         Some(text) if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) => {
             Ok(text.parse().unwrap_or(Occurs::UNBOUNDED))
         }

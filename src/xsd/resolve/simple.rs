@@ -121,8 +121,13 @@ impl<'d> Resolver<'d> {
                 "maxInclusive" | "maxExclusive" => {
                     facets.upper = Some(bound(node.local() == "maxInclusive")?)
                 }
-                "whiteSpace" if value == "collapse" => simple.white_space = WhiteSpace::Collapse,
-                "whiteSpace" if value == "replace" && base.white_space == WhiteSpace::Preserve => {
+                "whiteSpace" if value.eq_ignore_ascii_case("collapse") => {
+                    simple.white_space = WhiteSpace::Collapse
+                }
+                "whiteSpace"
+                    if value.eq_ignore_ascii_case("replace")
+                        && base.white_space == WhiteSpace::Preserve =>
+                {
                     simple.white_space = WhiteSpace::Replace
                 }
                 _ => {}
@@ -133,11 +138,10 @@ impl<'d> Resolver<'d> {
         }
         // Patterns of one restriction are alternatives, and those of its base hold as well.
         if !patterns.is_empty() {
-            simple.facets.patterns.push(
-                self.patterns
-                    .compile(&patterns)
-                    .map_err(|reason| restriction.mistake(reason))?,
-            );
+            match self.patterns.compile(&patterns) {
+                Ok(pattern) => simple.facets.patterns.push(pattern),
+                Err(reason) => self.warnings.push(restriction.mistake(reason)),
+            }
         }
         Ok(simple)
     }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::iter::Peekable;
+use std::ops::RangeInclusive;
 use std::str::Chars;
 use std::sync::Arc;
 
 use regex_automata::meta::Regex;
-use regex_syntax::hir::{Hir, Look};
+use regex_syntax::hir::{Hir, HirKind, Look, Repetition};
 
 /// What one compiled pattern, and all of a contract's together, may take.
 const MAX_SIZE: usize = 24 * 1024 * 1024;
@@ -23,44 +24,51 @@ pub struct Pattern {
     /// What it matches, without anchors.
     pub syntax: Hir,
     regex: Regex,
+    /// The count of characters, where `regex` leaves that out.
+    length: Option<RangeInclusive<usize>>,
 }
 
 impl Pattern {
     pub fn matches(&self, text: &str) -> bool {
-        self.regex.is_match(text)
+        self.length
+            .as_ref()
+            .is_none_or(|length| length.contains(&text.chars().count()))
+            && self.regex.is_match(text)
     }
 }
 
 /// Compiles each distinct pattern of a contract once.
 #[derive(Default)]
 pub struct Patterns {
-    compiled: HashMap<String, Arc<Pattern>>,
+    compiled: HashMap<String, Result<Arc<Pattern>, String>>,
     size: usize,
 }
 
 impl Patterns {
+    /// An error is a warning for whoever runs the gateway.
     pub fn compile(&mut self, alternatives: &[&str]) -> Result<Arc<Pattern>, String> {
         let source = alternatives.join("|");
-        if let Some(pattern) = self.compiled.get(&source) {
-            return Ok(pattern.clone());
+        if let Some(known) = self.compiled.get(&source) {
+            return known.clone();
         }
-        let cannot = |reason: &str| format!("the pattern `{source:.200}` cannot be used: {reason}");
+        let built = self
+            .build(&source, alternatives)
+            .map(Arc::new)
+            .map_err(|reason| format!("the pattern `{source:.200}` is not enforced: {reason}"));
+        self.compiled.insert(source, built.clone());
+        built
+    }
+
+    fn build(&mut self, source: &str, alternatives: &[&str]) -> Result<Pattern, String> {
         if self.size > MAX_TOTAL_SIZE || source.len() > MAX_SOURCE {
-            return Err(cannot("the contract's patterns are too large"));
+            return Err("the contract's patterns are too large".to_owned());
         }
-        let translated: Result<Vec<String>, String> = alternatives
-            .iter()
-            .map(|alternative| translate(alternative))
-            .collect();
-        let syntax = regex_syntax::parse(&translated.map_err(|reason| cannot(&reason))?.join("|"))
-            .map_err(|error| match error {
-                regex_syntax::Error::Parse(error) => cannot(&error.kind().to_string()),
-                regex_syntax::Error::Translate(error) => cannot(&error.kind().to_string()),
-                _ => cannot("it is not a regular expression"),
-            })?;
+        let parsed: Result<_, _> = alternatives.iter().copied().map(parse).collect();
+        let syntax = Hir::alternation(parsed?);
+        let (uncounted, length) = without_count(&syntax).unzip();
         let anchored = Hir::concat(vec![
             Hir::look(Look::Start),
-            syntax.clone(),
+            uncounted.unwrap_or_else(|| syntax.clone()),
             Hir::look(Look::End),
         ]);
         // Without the DFAs there is no reverse automaton to build, which is the costly one for Unicode classes.
@@ -70,20 +78,89 @@ impl Patterns {
             .dfa(false);
         let built = Regex::builder().configure(config).build_from_hir(&anchored);
         self.size += built.as_ref().map_or(MAX_SIZE, Regex::memory_usage);
-        let regex = built.map_err(|_| cannot("its repetitions are too large"))?;
-        Ok(self
-            .compiled
-            .entry(source.clone())
-            .or_insert(Arc::new(Pattern {
-                source,
-                syntax,
-                regex,
-            }))
-            .clone())
+        Ok(Pattern {
+            source: source.to_owned(),
+            syntax,
+            regex: built.map_err(|_| "its repetitions are too large")?,
+            length,
+        })
     }
 }
 
-/// `^` and `$` are ordinary characters, `.` stops only at line ends, and classes can be subtracted.
+/// Splits `[a-z]{1,4000}` into `[a-z]*` and a length. An automaton would hold a copy of the class
+/// for each repetition.
+fn without_count(syntax: &Hir) -> Option<(Hir, RangeInclusive<usize>)> {
+    match syntax.kind() {
+        HirKind::Repetition(counted) if matches!(counted.sub.kind(), HirKind::Class(_)) => Some((
+            Hir::repetition(Repetition {
+                min: 0,
+                max: None,
+                ..counted.clone()
+            }),
+            counted.min as usize..=counted.max.map_or(usize::MAX, |max| max as usize),
+        )),
+        _ => None,
+    }
+}
+
+fn parse(source: &str) -> Result<Hir, String> {
+    let syntax = regex_syntax::parse(&translate(source)?).map_err(|error| match error {
+        regex_syntax::Error::Parse(error) => error.kind().to_string(),
+        regex_syntax::Error::Translate(error) => error.kind().to_string(),
+        _ => "it is not a regular expression".to_owned(),
+    })?;
+    let properties = syntax.properties();
+    let is_paired = properties.look_set_prefix_any().contains(Look::Start)
+        && properties.look_set_suffix_any().contains(Look::End);
+    Ok(without_anchors(&syntax, true, true, is_paired))
+}
+
+/// `^` and `$` are ordinary characters to XML Schema, and anchors to .NET. A pair of them at the
+/// pattern's ends is taken for anchors. One alone at its end could be either, so it is optional.
+fn without_anchors(syntax: &Hir, is_first: bool, is_last: bool, is_paired: bool) -> Hir {
+    let character = |byte: u8, is_at_its_end: bool| match (is_at_its_end, is_paired) {
+        (false, _) => Hir::literal([byte]),
+        (true, true) => Hir::empty(),
+        (true, false) => Hir::repetition(Repetition {
+            min: 0,
+            max: Some(1),
+            greedy: true,
+            sub: Box::new(Hir::literal([byte])),
+        }),
+    };
+    let inner = |part: &Hir| without_anchors(part, is_first, is_last, is_paired);
+    match syntax.kind() {
+        HirKind::Look(Look::Start) => character(b'^', is_first),
+        HirKind::Look(Look::End) => character(b'$', is_last),
+        HirKind::Capture(group) => inner(&group.sub),
+        HirKind::Repetition(repetition) => {
+            // In `(a^|^b)+`, a round may start or end in the middle of the text.
+            let keeps_ends = is_paired || repetition.max == Some(1);
+            let sub = without_anchors(
+                &repetition.sub,
+                is_first && keeps_ends,
+                is_last && keeps_ends,
+                is_paired,
+            );
+            Hir::repetition(repetition.with(sub))
+        }
+        HirKind::Alternation(branches) => Hir::alternation(branches.iter().map(inner).collect()),
+        HirKind::Concat(parts) => {
+            let part = |(index, part)| {
+                without_anchors(
+                    part,
+                    is_first && index == 0,
+                    is_last && index + 1 == parts.len(),
+                    is_paired,
+                )
+            };
+            Hir::concat(parts.iter().enumerate().map(part).collect())
+        }
+        _ => syntax.clone(),
+    }
+}
+
+/// `.` stops only at line ends, and classes can be subtracted.
 fn translate(source: &str) -> Result<String, String> {
     let (mut out, mut chars, mut class_depth) = (String::new(), source.chars().peekable(), 0_usize);
     while let Some(c) = chars.next() {
@@ -103,6 +180,7 @@ fn translate(source: &str) -> Result<String, String> {
             ('-', 1..) if out.ends_with(['[', '^', '-', ']']) || chars.peek() == Some(&']') => {
                 out.push_str(r"\x2D")
             }
+            ('^' | '$', 0) if !matches!(chars.peek(), Some('?' | '*' | '+' | '{')) => out.push(c),
             ('[' | '&' | '~' | '^', 1..) | ('^' | '$' | ']', 0) => {
                 out.push_str(&format!(r"\x{:02X}", c as u32))
             }
@@ -175,7 +253,8 @@ mod tests {
     fn patterns_mean_what_xml_schema_says() {
         for (source, matching, other) in [
             ("a|bc", "bc", "abc"),
-            ("^a$", "^a$", "a"),
+            ("^a$", "a", "^a$"),
+            ("a^b$c", "a^b$c", "abc"),
             (r"\i\c*", "_a-1", "1a"),
             ("[a-z-[aeiou]]+", "xyz", "axe"),
             ("[^0-9-[a]]", "b", "a"),
