@@ -21,13 +21,12 @@ pub static OPERATIONS: LazyLock<Vec<Arc<Operation>>> = LazyLock::new(|| {
         let settings = Settings {
             port: Some(port.to_owned()),
             headers: Headers::All,
-            request_headers: Vec::new(),
-            blank: None,
             mtom: Some(with_options && wsdl == LITERAL),
             options: Options {
                 quote_numbers: with_options,
                 any_as_fields: with_options,
             },
+            ..Settings::default()
         };
         compile(wsdl, &settings)?.operations.remove(0).operation
     };

@@ -229,9 +229,11 @@ impl<'a> Attempts<'a> {
                 pass
             }
         };
-        let signed = pass
-            .credential
-            .sign(self.request, &self.to.backend.settings.endpoint);
+        let signed = pass.credential.sign(
+            self.request,
+            &self.to.backend.settings.endpoint,
+            self.to.soap,
+        );
         self.pass = Some(pass);
         signed.map(Box::new)
     }

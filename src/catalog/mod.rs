@@ -33,6 +33,7 @@ mod settings;
 mod soap;
 mod soap_checks;
 mod soap_headers;
+mod soap_settings;
 mod stream;
 
 use std::path::Path;

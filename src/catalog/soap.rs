@@ -9,7 +9,7 @@ use url::{Position, Url};
 
 use super::api::{Draft, Service};
 use super::refresh::{Refresh, WsdlSource};
-use super::{Kind, Network, Route, login, soap_headers};
+use super::{Kind, Network, Route, login, soap_headers, soap_settings};
 use crate::codec::Options;
 use crate::policy::{
     AnyContent, ApiPolicy, Expose, Mistake, Numbers, OperationPolicy, Place, SoapPolicy, suggest,
@@ -69,7 +69,7 @@ pub(super) fn service(
         return None;
     }
     let source = WsdlSource::of(api, policy, at);
-    let contract = match contract(api, policy, &source) {
+    let contract = match contract(api, policy, &source, at) {
         Ok(contract) => contract,
         Err(mistake) if mistake.line.is_some() => {
             at.source.note(mistake.into());
@@ -89,6 +89,7 @@ pub(super) fn service(
         .warnings
         .iter()
         .for_each(|warning| at.source.warn(warning.clone().into()));
+    soap_settings::warn_of_unused_prefixes(&contract, &soap_at);
     for header in policy
         .headers
         .iter()
@@ -207,6 +208,7 @@ fn contract(
     api: &ApiPolicy,
     policy: &SoapPolicy,
     source: &WsdlSource,
+    at: &Place<'_>,
 ) -> Result<soap::Service, xsd::Mistake> {
     let settings = soap::Settings {
         port: policy.port.clone(),
@@ -214,6 +216,9 @@ fn contract(
         request_headers: soap_headers::opened_anywhere(api),
         mtom: policy.mtom,
         blank: login::blank(api),
+        charset: soap_settings::charset(policy, &at.key("soap")),
+        prefixes: soap_settings::prefixes(policy, &at.key("soap")),
+        empty_header: policy.empty_header.unwrap_or(false),
         options: Options {
             quote_numbers: policy.numbers == Some(Numbers::Strings),
             any_as_fields: policy.any == Some(AnyContent::Fields),

@@ -62,14 +62,7 @@ pub fn run(args: Args) -> Exit {
             let content_type = args
                 .content_type
                 .unwrap_or_else(|| implied_content_type(&bytes));
-            show_json(
-                api,
-                operation,
-                soap,
-                if args.request { Some(input) } else { output },
-                &content_type,
-                &bytes,
-            )
+            show_json(api, operation, soap, args.request, &content_type, &bytes)
         }
         _ if args.reply => show_envelope(
             soap,
@@ -167,25 +160,27 @@ fn show_json(
     api: &Api,
     operation: &Operation,
     soap: &SoapOperation,
-    message: Option<&Message>,
+    is_request: bool,
     content_type: &str,
     bytes: &[u8],
 ) -> Exit {
     let limit = usize::try_from(operation.limits.response_body).unwrap_or(usize::MAX);
-    let compact = match soap
-        .contract
-        .read(message, content_type, bytes, limit)
-        .map_err(|error| format!("the message cannot be translated: {error}"))?
-    {
-        Received::Json { bytes, .. } => bytes,
-        Received::Fault(fault) => [
-            br#"{"fault":"#,
-            &fault.to_json(api.backend.endpoint.url().host_str().unwrap_or_default())[..],
-            b"}",
-        ]
-        .concat(),
-        Received::Nothing => return Ok(ExitCode::SUCCESS),
+    let contract = &soap.contract;
+    let received = match is_request {
+        true => contract.read(Some(&contract.input), content_type, bytes, limit),
+        false => contract.read_reply(content_type, bytes, limit),
     };
+    let compact =
+        match received.map_err(|error| format!("the message cannot be translated: {error}"))? {
+            Received::Json { bytes, .. } => bytes,
+            Received::Fault(fault) => [
+                br#"{"fault":"#,
+                &fault.to_json(api.backend.endpoint.url().host_str().unwrap_or_default())[..],
+                b"}",
+            ]
+            .concat(),
+            Received::Nothing => return Ok(ExitCode::SUCCESS),
+        };
     let pretty = json::parse_translated(&compact)
         .map(|value| value.to_pretty_vec())
         .ok();

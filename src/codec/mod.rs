@@ -7,6 +7,7 @@ mod decode;
 mod encode;
 mod parameter;
 mod plan;
+mod prefixes;
 
 use std::borrow::Cow;
 
@@ -20,6 +21,7 @@ pub use plan::{
     Attribute, Content, Element, Field, Form, Group, Member, Name, Object, Options, Plans, Scalar,
     Shape, TypePlan, key,
 };
+pub use prefixes::Prefixes;
 
 /// What stands in an envelope where a login will put its credentials. XML cannot carry it, so
 /// nothing else there is taken for it.

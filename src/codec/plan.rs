@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Prefixes;
 use crate::xml::QName;
 use crate::xsd::simple::{Primitive, SimpleType};
 use crate::xsd::{ArrayType, Mistake, Occurs, TypeId, Wildcard, canonical_type_name};
@@ -33,6 +34,10 @@ pub struct Plans {
     pub(super) by_local_name: FxHashMap<Arc<str>, Vec<TypeId>>,
     pub(super) by_label: FxHashMap<String, TypeId>,
     pub options: Options,
+    pub prefixes: Prefixes,
+    /// `xsi:type` and `xsi:nil`, under the prefix in use.
+    pub(super) xsi_type: String,
+    pub(super) xsi_nil: String,
 }
 
 impl std::ops::Index<TypeId> for Plans {
@@ -44,6 +49,12 @@ impl std::ops::Index<TypeId> for Plans {
 }
 
 impl Plans {
+    /// The namespaces of the names that messages can have.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let all = self.namespaces.iter().skip(1);
+        all.map(|(_, namespace)| &**namespace)
+    }
+
     pub fn object(&self, id: TypeId) -> Option<&Object> {
         match &self[id].shape {
             Shape::Object(object) => Some(object),

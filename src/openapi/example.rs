@@ -23,7 +23,12 @@ pub(super) fn request(operation: &Operation) -> Option<serde_json::Value> {
 pub(super) fn reply(operation: &Operation) -> Option<serde_json::Value> {
     let (_, sent) = encodable(operation, operation.output.as_ref()?)?;
     match operation
-        .read_reply(&sent.content_type, &sent.body, usize::MAX)
+        .read(
+            operation.output.as_ref(),
+            &sent.content_type,
+            &sent.body,
+            usize::MAX,
+        )
         .ok()?
     {
         Received::Json { bytes, .. } => serde_json::from_slice(&bytes).ok(),

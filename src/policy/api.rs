@@ -196,6 +196,13 @@ pub struct SoapPolicy {
     pub any: Option<AnyContent>,
     /// Whether requests send binary values as MTOM attachments.
     pub mtom: Option<bool>,
+    /// The character set of replies, in place of what their Content-Type and XML declaration say.
+    pub charset: Option<String>,
+    /// The prefixes that requests use, each with its namespace.
+    #[serde(default)]
+    pub prefixes: IndexMap<String, String>,
+    /// Whether a request has a SOAP Header even with nothing in it. Default: false.
+    pub empty_header: Option<bool>,
     /// How often to read the WSDL again, and serve it if it has changed. Default: never.
     pub refresh: Option<Period>,
 }

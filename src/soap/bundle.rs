@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{Blank, Headers, Service, Settings};
-use crate::codec::Options;
+use crate::codec::{Options, Prefixes};
 use crate::xsd::{Documents, Loader};
 
 pub struct Bundle {
@@ -54,9 +54,12 @@ impl Bundle {
             mtom,
             options,
             blank,
+            charset,
+            prefixes,
+            empty_header,
         } = &self.settings;
         let documents = self.documents.iter().map(|original| json!({"bytes": BASE64_STANDARD.encode(&original.bytes), "links": original.links}));
-        let stored = json!({
+        let mut stored = json!({
             "documents": Value::from_iter(documents),
             "port": port,
             "headers": if let Headers::Only(names) = headers { Some(names) } else { None },
@@ -68,6 +71,16 @@ impl Bundle {
                 Blank::Field { pointer, except } => json!({"field": pointer.to_string(), "except": except}),
             }),
         });
+        // These are left out unless they are set, so that a contract without them keeps its digest.
+        for (key, is_set, value) in [
+            ("charset", charset.is_some(), json!(charset)),
+            ("prefixes", !prefixes.0.is_empty(), json!(prefixes.0)),
+            ("empty_header", *empty_header, json!(true)),
+        ] {
+            if is_set {
+                stored[key] = value;
+            }
+        }
         stored.to_string().into_bytes()
     }
 
@@ -107,6 +120,11 @@ impl Bundle {
                 }),
             },
             mtom: stored["mtom"].as_bool(),
+            charset: stored["charset"].as_str().map(str::to_owned),
+            prefixes: Prefixes(
+                serde_json::from_value(stored["prefixes"].clone()).unwrap_or_default(),
+            ),
+            empty_header: stored["empty_header"] == true,
             options: Options {
                 quote_numbers: stored["quote_numbers"] == true,
                 any_as_fields: stored["any_as_fields"] == true,

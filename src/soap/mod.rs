@@ -2,6 +2,7 @@
 
 mod blank;
 mod bundle;
+mod charset;
 mod fault;
 mod multipart;
 mod read;
@@ -45,9 +46,20 @@ pub struct Operation {
     room: Option<blank::Room>,
     /// Ready to stand in an HTTP header.
     quoted_action: String,
-    /// The WS-Addressing namespace and action.
-    addressing: Option<(&'static str, String)>,
+    addressing: Option<Addressing>,
     mtom: bool,
+    /// The label that replies are read by, whatever their own say.
+    charset: Option<String>,
+    envelope_prefix: String,
+    /// A request has a Header even with nothing in it.
+    empty_header: bool,
+}
+
+/// How an operation's WS-Addressing headers are written.
+struct Addressing {
+    namespace: &'static str,
+    prefix: String,
+    action: String,
 }
 
 pub struct Message {

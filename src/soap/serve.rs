@@ -1,9 +1,9 @@
 //! An operation from the server's side, for SOAP clients that call the gateway.
 
-use super::{Layout, Operation, Outgoing, Version, multipart};
+use super::{Layout, Operation, Outgoing, Version, charset, multipart};
 use crate::codec::{Encoder, Encoding, Violation, key};
 use crate::json::Value;
-use crate::xml::{self, QName};
+use crate::xml::QName;
 
 /// The XML of a message, which may be the first part of several.
 pub fn envelope_text(content_type: &str, body: &[u8]) -> Result<String, String> {
@@ -15,10 +15,7 @@ pub fn envelope_text(content_type: &str, body: &[u8]) -> Result<String, String> 
     let (content_type, bytes) = root.as_ref().map_or((content_type, body), |(root, _)| {
         (&root.content_type, &root.bytes)
     });
-    let charset = multipart::parameter(content_type, "charset").filter(|label| !label.is_empty());
-    xml::decode(bytes, charset)
-        .map(Into::into)
-        .map_err(|error| error.to_string())
+    charset::text(content_type, bytes, None).map(Into::into)
 }
 
 impl Operation {

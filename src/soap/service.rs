@@ -6,8 +6,8 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::blank::Room;
-use super::{Blank, Bundle, DeclaredFault, Layout, Message, MimePart, Operation};
-use crate::codec::{self, Compiler, Options, Plans, Shape, unique};
+use super::{Addressing, Blank, Bundle, DeclaredFault, Layout, Message, MimePart, Operation};
+use crate::codec::{self, Compiler, Options, Plans, Prefixes, Shape, unique};
 use crate::wsdl::{self, Exchange, Port};
 use crate::xsd::{Documents, Mistake, Occurs, TypeId};
 
@@ -24,6 +24,10 @@ pub struct Settings {
     pub mtom: Option<bool>,
     pub options: Options,
     pub blank: Option<Blank>,
+    /// Overrides the character set that a reply's labels name.
+    pub charset: Option<String>,
+    pub prefixes: Prefixes,
+    pub empty_header: bool,
 }
 
 /// The declared SOAP headers that callers may send and see.
@@ -78,6 +82,7 @@ impl Service {
         let mut compiler = Compiler::new(
             &description.model,
             settings.options,
+            &settings.prefixes,
             &documents.all[0].location,
         );
         let declared = || {
@@ -241,10 +246,15 @@ impl Draft {
                 "\"{}\"",
                 utf8_percent_encode(&exchange.soap_action, UNQUOTABLE)
             ),
-            addressing: port
-                .addressing
-                .map(|namespace| (namespace, exchange.addressing_action.clone())),
+            addressing: port.addressing.map(|namespace| Addressing {
+                namespace,
+                prefix: settings.prefixes.of(namespace, "wsa"),
+                action: exchange.addressing_action.clone(),
+            }),
             mtom: settings.mtom.unwrap_or(port.mtom),
+            charset: settings.charset.clone(),
+            envelope_prefix: settings.prefixes.envelope().to_owned(),
+            empty_header: settings.empty_header,
         })
     }
 }

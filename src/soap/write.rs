@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
 use super::blank::{self, Room};
-use super::{HEADERS, Layout, Message, Operation, Version, multipart};
+use super::{Addressing, HEADERS, Layout, Message, Operation, Version, multipart};
 use crate::codec::{BLANK, Encoder, Encoding, Violation};
 use crate::json::Value;
 use crate::xml::{ns, write};
@@ -64,14 +64,17 @@ impl Operation {
         self.write_header(&mut encoder, headers, &mut value, to, room);
         attach_parts(&mut encoder, message, &mut value);
 
-        encoder.out.push_str("<soap:Body>");
+        let soap = &*self.envelope_prefix;
+        encoder.out.extend(["<", soap, ":Body>"]);
         match &message.layout {
             Layout::Element(element) => encoder.root(element, &value),
             Layout::Parts => encoder.members(message.whole, &value),
             Layout::Rpc(wrapper) => {
                 encoder.open(wrapper);
                 if message.encoded {
-                    write::attribute(&mut encoder.out, "soap:encodingStyle", encoding_namespace);
+                    encoder
+                        .out
+                        .extend([" ", soap, ":encodingStyle=\"", encoding_namespace, "\""]);
                 }
                 encoder.out.push('>');
                 encoder.members(message.whole, &value);
@@ -79,9 +82,12 @@ impl Operation {
             }
         }
         let encoded = encoder.finish()?;
-        let start = r#"<?xml version="1.0" encoding="utf-8"?><soap:Envelope xmlns:soap=""#;
-        let start = [start, envelope_namespace, "\"", &encoded.declarations, ">"];
-        let envelope = write::enclose(&start.concat(), encoded.xml, "</soap:Body></soap:Envelope>");
+        let start = format!(
+            r#"<?xml version="1.0" encoding="utf-8"?><{soap}:Envelope xmlns:{soap}="{envelope_namespace}"{}>"#,
+            encoded.declarations
+        );
+        let end = ["</", soap, ":Body></", soap, ":Envelope>"].concat();
+        let envelope = write::enclose(&start, encoded.xml, &end);
 
         let (media_type, action) = match version {
             Version::Soap11 => ("text/xml", String::new()),
@@ -128,12 +134,16 @@ impl Operation {
         room: Option<&Room>,
     ) {
         let mut given = headers.and_then(|record| Some((record, value.remove(HEADERS)?)));
+        let soap = &*self.envelope_prefix;
         let addressing = self.addressing.as_ref().zip(to);
         if given.is_none() && addressing.is_none() && matches!(room, None | Some(Room::Argument(_)))
         {
+            if self.empty_header && to.is_some() {
+                encoder.out.extend(["<", soap, ":Header/>"]);
+            }
             return;
         }
-        encoder.out.push_str("<soap:Header>");
+        encoder.out.extend(["<", soap, ":Header>"]);
         match room {
             Some(Room::Security) => encoder.out.push_str(BLANK),
             Some(Room::Header(record, pointer)) => {
@@ -143,7 +153,7 @@ impl Operation {
             }
             Some(Room::Argument(_)) | None => {}
         }
-        if let Some(((namespace, action), to)) = addressing {
+        if let Some((addressing, to)) = addressing {
             // A WSDL may declare these as ordinary headers too. Then the caller's own stand, and are not doubled.
             let is_given = |local: &str| {
                 let fields = given
@@ -153,7 +163,7 @@ impl Operation {
                 let mut declared = fields.filter(|field| {
                     field
                         .element()
-                        .is_some_and(|element| element.name.xml.is(namespace, local))
+                        .is_some_and(|element| element.name.xml.is(addressing.namespace, local))
                 });
                 declared.any(|field| {
                     given
@@ -161,22 +171,22 @@ impl Operation {
                         .is_some_and(|(_, headers)| headers.get(&field.key).is_some())
                 })
             };
-            write_addressing(&mut encoder.out, namespace, action, to, is_given);
+            write_addressing(&mut encoder.out, addressing, to, is_given);
         }
         if let Some((record, headers)) = given.take() {
             encoder.within(HEADERS, |encoder| encoder.members(record, &headers));
         }
-        encoder.out.push_str("</soap:Header>");
+        encoder.out.extend(["</", soap, ":Header>"]);
     }
 }
 
 fn write_addressing(
     out: &mut String,
-    namespace: &str,
-    action: &str,
+    addressing: &Addressing,
     to: &str,
     is_given: impl Fn(&str) -> bool,
 ) {
+    let (namespace, wsa) = (addressing.namespace, &*addressing.prefix);
     let anonymous = [
         namespace,
         if namespace == ns::ADDRESSING {
@@ -188,20 +198,18 @@ fn write_addressing(
     .concat();
     let message_id = Uuid::new_v4().urn().to_string();
     for (name, text) in [
-        ("Action", action),
+        ("Action", &*addressing.action),
         ("MessageID", &message_id),
         ("ReplyTo", &anonymous),
         ("To", to),
     ] {
         if !is_given(name) {
-            let (open, close) = if name == "ReplyTo" {
-                ("<wsa:Address>", "</wsa:Address>")
-            } else {
-                ("", "")
-            };
-            out.extend(["<wsa:", name, " xmlns:wsa=\"", namespace, "\">", open]);
-            write::text(out, text);
-            out.extend([close, "</wsa:", name, ">"]);
+            out.extend(["<", wsa, ":", name, " xmlns:", wsa, "=\"", namespace, "\">"]);
+            match name {
+                "ReplyTo" => out.extend(["<", wsa, ":Address>", text, "</", wsa, ":Address>"]),
+                _ => write::text(out, text),
+            }
+            out.extend(["</", wsa, ":", name, ">"]);
         }
     }
 }

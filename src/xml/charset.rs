@@ -23,7 +23,10 @@ pub fn decode<'a>(bytes: &'a [u8], charset: Option<&str>) -> Result<Cow<'a, str>
     let encoding = match bytes {
         [b'<', 0, ..] => UTF_16LE,
         [0, b'<', ..] => UTF_16BE,
-        _ => match charset.map(Cow::Borrowed).or_else(|| declared(bytes)) {
+        _ => match charset
+            .map(Cow::Borrowed)
+            .or_else(|| declared_charset(bytes))
+        {
             // A label that could be read a byte at a time does not stand in a UTF-16 document.
             Some(label) => match Encoding::for_label_no_replacement(label.as_bytes()) {
                 Some(encoding) => encoding.output_encoding(),
@@ -69,7 +72,8 @@ fn transcode<'a>(encoding: &'static Encoding, mut bytes: &'a [u8]) -> (Cow<'a, s
     }
 }
 
-fn declared(bytes: &[u8]) -> Option<Cow<'_, str>> {
+/// The label in the XML declaration.
+pub fn declared_charset(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let rest = bytes.trim_ascii_start().strip_prefix(b"<?xml")?;
     let declaration = std::str::from_utf8(&rest[..memchr::memchr(b'?', rest)?]).ok()?;
     let mut attributes = Attributes::new(declaration, 0);

@@ -8,7 +8,7 @@ mod scopes;
 mod tree;
 pub mod write;
 
-pub use charset::{CharsetError, decode};
+pub use charset::{CharsetError, declared_charset, decode};
 pub use entities::expand as expand_entities;
 pub use name::{QName, expanded, is_ncname, ns, split_expanded, split_prefix};
 pub use reader::{

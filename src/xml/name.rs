@@ -17,6 +17,10 @@ pub mod ns {
     pub const XOP: &str = "http://www.w3.org/2004/08/xop/include";
     pub const ADDRESSING: &str = "http://www.w3.org/2005/08/addressing";
     pub const ADDRESSING_2004: &str = "http://schemas.xmlsoap.org/ws/2004/08/addressing";
+    pub const SECURITY: &str =
+        "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd";
+    pub const SECURITY_UTILITY: &str =
+        "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-utility-1.0.xsd";
 
     /// XML Schema, or one of its drafts, which early SOAP toolkits still write.
     pub fn is_xsd(namespace: &str) -> bool {

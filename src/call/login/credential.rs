@@ -15,7 +15,8 @@ use super::{Setback, ws_security};
 use crate::backend::{
     Address, Endpoint, Failure, Masked, Request, Secrets, Signed, names_a_credential,
 };
-use crate::catalog::{Carrier, LoginMethod, LoginSettings, UsernameToken};
+use crate::catalog::{Carrier, LoginMethod, LoginSettings, SoapOperation, UsernameToken};
+use crate::codec::Prefixes;
 use crate::json::Value;
 use crate::mapping::encode_value;
 
@@ -175,8 +176,13 @@ impl Credential {
         }
     }
 
-    /// `endpoint` is the one that the request was made for.
-    pub fn sign(&self, request: &Request, endpoint: &Endpoint) -> Result<Request, Failure> {
+    /// `endpoint` and `soap` are those that the request was made for.
+    pub fn sign(
+        &self,
+        request: &Request,
+        endpoint: &Endpoint,
+        soap: Option<&SoapOperation>,
+    ) -> Result<Request, Failure> {
         let mut signed = request.clone();
         // A caller's cookie could stand in for the session's.
         signed.remove_header(COOKIE.as_str());
@@ -190,7 +196,10 @@ impl Credential {
         signed.signed = Some(Box::new(Signed {
             filling: match &self.filling {
                 Filling::Fixed(bytes) => bytes.clone(),
-                Filling::Security(token) => ws_security::header(token).into(),
+                Filling::Security(token) => {
+                    let chosen = soap.map(|soap| &soap.contract.plans.prefixes);
+                    ws_security::header(token, chosen.unwrap_or(&Prefixes::default())).into()
+                }
             },
             address: self.issued.address.clone(),
             secrets: None,

@@ -89,7 +89,9 @@ async fn ask(
         ))
     })?;
     if let Some(credential) = credential {
-        request = credential.sign(&request, endpoint).map_err(failed)?;
+        request = credential
+            .sign(&request, endpoint, call.soap())
+            .map_err(failed)?;
         // This reply is for the gateway alone, and may hold the token again.
         request
             .signed

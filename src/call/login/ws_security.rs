@@ -6,22 +6,26 @@ use chrono::{SecondsFormat, TimeDelta, Utc};
 
 use super::credential::escaped;
 use crate::catalog::UsernameToken;
+use crate::codec::Prefixes;
+use crate::xml::ns;
 
 const OASIS: &str = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss";
 const VALIDITY: TimeDelta = TimeDelta::minutes(5);
 
-/// `soap` is the prefix of every envelope that we write.
-pub(super) fn header(token: &UsernameToken) -> String {
+/// `prefixes` are those that the envelope was written with.
+pub(super) fn header(token: &UsernameToken, prefixes: &Prefixes) -> String {
+    let (security, utility, soap) = (ns::SECURITY, ns::SECURITY_UTILITY, prefixes.envelope());
+    let (wsse, wsu) = (prefixes.of(security, "wsse"), prefixes.of(utility, "wsu"));
     let now = Utc::now();
     let [created, expires] =
         [now, now + VALIDITY].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
     let nonce: [u8; 16] = rand::random();
     let mut xml = format!(
-        r#"<wsse:Security xmlns:wsse="{OASIS}-wssecurity-secext-1.0.xsd" xmlns:wsu="{OASIS}-wssecurity-utility-1.0.xsd" soap:mustUnderstand="1">"#
+        r#"<{wsse}:Security xmlns:{wsse}="{security}" xmlns:{wsu}="{utility}" {soap}:mustUnderstand="1">"#
     );
     if token.timestamp {
         xml += &format!(
-            "<wsu:Timestamp><wsu:Created>{created}</wsu:Created><wsu:Expires>{expires}</wsu:Expires></wsu:Timestamp>"
+            "<{wsu}:Timestamp><{wsu}:Created>{created}</{wsu}:Created><{wsu}:Expires>{expires}</{wsu}:Expires></{wsu}:Timestamp>"
         );
     }
     let (kind, password) = match token.digest {
@@ -42,17 +46,17 @@ pub(super) fn header(token: &UsernameToken) -> String {
         false => ("PasswordText", escaped(&token.password.0)),
     };
     xml += &format!(
-        r#"<wsse:UsernameToken><wsse:Username>{}</wsse:Username><wsse:Password Type="{OASIS}-username-token-profile-1.0#{kind}">{password}</wsse:Password>"#,
+        r#"<{wsse}:UsernameToken><{wsse}:Username>{}</{wsse}:Username><{wsse}:Password Type="{OASIS}-username-token-profile-1.0#{kind}">{password}</{wsse}:Password>"#,
         escaped(&token.username)
     );
     if token.nonce {
         xml += &format!(
-            r#"<wsse:Nonce EncodingType="{OASIS}-soap-message-security-1.0#Base64Binary">{}</wsse:Nonce>"#,
+            r#"<{wsse}:Nonce EncodingType="{OASIS}-soap-message-security-1.0#Base64Binary">{}</{wsse}:Nonce>"#,
             BASE64_STANDARD.encode(nonce)
         );
     }
     if token.created {
-        xml += &format!("<wsu:Created>{created}</wsu:Created>");
+        xml += &format!("<{wsu}:Created>{created}</{wsu}:Created>");
     }
-    xml + "</wsse:UsernameToken></wsse:Security>"
+    xml + &format!("</{wsse}:UsernameToken></{wsse}:Security>")
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Element, Form, Name, Options, Plans, Scalar, Shape, TypePlan};
+use super::{Element, Form, Name, Options, Plans, Prefixes, Scalar, Shape, TypePlan};
 use crate::xml::{QName, ns};
 use crate::xsd::simple::{Primitive, SimpleType, Variety};
 use crate::xsd::{self, ComplexType, Definition, Mistake, Model, Occurs, TypeId};
@@ -41,11 +41,12 @@ pub struct Compiler {
 
 impl Compiler {
     /// `file` is what a mistake that has no line of its own is blamed on.
-    pub fn new(model: &Model, options: Options, file: &str) -> Self {
+    pub fn new(model: &Model, options: Options, prefixes: &Prefixes, file: &str) -> Self {
         let namespaces: Vec<(String, Arc<str>)> = FIXED_PREFIXES
             .iter()
-            .map(|(prefix, namespace)| ((*prefix).to_owned(), (*namespace).into()))
+            .map(|(prefix, namespace)| (prefixes.of(namespace, prefix), (*namespace).into()))
             .collect();
+        let xsi = prefixes.of(ns::XSI, "xsi");
         let mut compiler = Self {
             namespace_indexes: namespaces
                 .iter()
@@ -58,6 +59,9 @@ impl Compiler {
                 by_local_name: FxHashMap::default(),
                 by_label: FxHashMap::default(),
                 options,
+                prefixes: prefixes.clone(),
+                xsi_type: format!("{xsi}:type"),
+                xsi_nil: format!("{xsi}:nil"),
             },
             file: file.to_owned(),
             allowance: 100_000 + 8 * model.size,
@@ -91,13 +95,14 @@ impl Compiler {
     }
 
     pub fn name(&mut self, name: &QName) -> Name {
-        let namespaces = &mut self.plans.namespaces;
+        let (namespaces, prefixes) = (&mut self.plans.namespaces, &self.plans.prefixes);
         let namespace = *self
             .namespace_indexes
             .entry(name.namespace.clone())
             .or_insert_with(|| {
+                let default = format!("ns{}", namespaces.len() + 1 - FIXED_PREFIXES.len());
                 namespaces.push((
-                    format!("ns{}", namespaces.len() + 1 - FIXED_PREFIXES.len()),
+                    prefixes.of(&name.namespace, &default),
                     name.namespace.clone(),
                 ));
                 namespaces.len() - 1
@@ -148,15 +153,12 @@ impl Compiler {
             matches!(&declared.definition, Definition::Complex(complex) if complex.is_abstract);
         let Some(name) = &declared.name else { return };
         let name = self.name(name);
-        let is_built_in = name.namespace > 0 && name.namespace < FIXED_PREFIXES.len();
-        let label = unique(
-            if is_built_in {
-                &name.prefixed
-            } else {
-                &name.xml.local
-            },
-            |label| self.plans.by_label.contains_key(label),
-        );
+        // Callers see labels, so those keep the usual prefixes.
+        let label = match FIXED_PREFIXES.get(name.namespace) {
+            Some(("", _)) | None => name.xml.local.to_string(),
+            Some((prefix, _)) => format!("{prefix}:{}", name.xml.local),
+        };
+        let label = unique(&label, |label| self.plans.by_label.contains_key(label));
         self.plans.by_label.insert(label.clone(), id);
         self.plans
             .by_local_name

@@ -16,27 +16,25 @@ impl Encoder<'_> {
         measure(value, &mut sizes);
         let sizes_text: Vec<String> = sizes.iter().map(usize::to_string).collect();
         if self.encoding == Some(Encoding::Soap12) {
-            self.uses(ENC);
             let item_type = self
                 .item_type(array.item)
                 .filter(|name| !name.contains('['))
                 .unwrap_or_else(|| self.any_type());
-            write::attribute(&mut self.out, "enc:itemType", &item_type);
-            write::attribute(&mut self.out, "enc:arraySize", &sizes_text.join(" "));
+            self.standard_attribute(ENC, "itemType", &item_type);
+            self.standard_attribute(ENC, "arraySize", &sizes_text.join(" "));
         } else {
-            self.uses(SOAPENC);
             let item_type = self
                 .item_type(array.item)
                 .unwrap_or_else(|| self.any_type());
-            write::attribute(
-                &mut self.out,
-                "soapenc:arrayType",
+            self.standard_attribute(
+                SOAPENC,
+                "arrayType",
                 &format!("{item_type}[{}]", sizes_text.join(",")),
             );
             // Toolkits that were not built from the WSDL know only the base type.
             if self.encoding.is_some() {
-                self.uses(XSI);
-                write::attribute(&mut self.out, "xsi:type", "soapenc:Array");
+                let array = self.standard_name(SOAPENC, "Array");
+                self.standard_attribute(XSI, "type", &array);
             }
         }
         self.out.push('>');
@@ -44,8 +42,12 @@ impl Encoder<'_> {
     }
 
     fn any_type(&mut self) -> String {
-        self.uses(XSD);
-        "xsd:anyType".to_owned()
+        self.standard_name(XSD, "anyType")
+    }
+
+    fn standard_attribute(&mut self, namespace: usize, local: &str, value: &str) {
+        let name = self.standard_name(namespace, local);
+        write::attribute(&mut self.out, &name, value);
     }
 
     fn item_type(&mut self, item: TypeId) -> Option<String> {

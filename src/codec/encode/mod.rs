@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::{Attachment, Element, Name, Plans, Shape, key};
 use crate::json::{Value, pointer_segment};
 use crate::meter;
-use crate::xml::write;
+use crate::xml::{ns, write};
 use crate::xsd::TypeId;
 
 // Indexes into `FIXED_PREFIXES`.
@@ -114,10 +114,16 @@ impl<'p> Encoder<'p> {
             return Err(self.violations);
         }
         let mut declarations = String::new();
-        for (prefix, namespace) in self
-            .used_namespaces
-            .iter()
-            .map(|index| &self.plans.namespaces[*index])
+        let prefixes = &self.plans.prefixes;
+        let used = self.used_namespaces.iter().map(|index| {
+            let (prefix, namespace) = &self.plans.namespaces[*index];
+            (prefix, &**namespace)
+        });
+        // A chosen prefix is declared whether or not this message uses it.
+        let chosen = prefixes.0.iter().map(|(prefix, own)| (prefix, &**own));
+        for (prefix, namespace) in chosen
+            .filter(|(_, namespace)| !ns::is_envelope(namespace))
+            .chain(used.filter(|(prefix, _)| !prefixes.has(prefix)))
         {
             write::attribute(&mut declarations, &["xmlns:", prefix].concat(), namespace);
         }
@@ -255,8 +261,19 @@ impl<'p> Encoder<'p> {
     }
 
     fn nil(&mut self) {
+        self.xsi_nil();
+        self.out.push_str("/>");
+    }
+
+    fn xsi_nil(&mut self) {
         self.uses(XSI);
-        self.out.push_str(r#" xsi:nil="true"/>"#);
+        self.out.extend([" ", &self.plans.xsi_nil, r#"="true""#]);
+    }
+
+    /// A name in one of the namespaces that the encoder writes by itself.
+    fn standard_name(&mut self, namespace: usize, local: &str) -> String {
+        self.uses(namespace);
+        [&self.plans.namespaces[namespace].0, ":", local].concat()
     }
 
     /// Writes the attributes, the end of the start tag, and the content.
@@ -365,7 +382,7 @@ impl<'p> Encoder<'p> {
         if let Some(name) = &self.plans[type_id].name {
             self.uses(XSI);
             self.uses(name.namespace);
-            write::attribute(&mut self.out, "xsi:type", &name.prefixed);
+            write::attribute(&mut self.out, &self.plans.xsi_type, &name.prefixed);
         }
     }
 
@@ -373,13 +390,14 @@ impl<'p> Encoder<'p> {
     fn declare(&mut self, namespace: &str, local: &str, is_taken: impl Fn(&str) -> bool) -> String {
         match namespace {
             "" => local.to_owned(),
-            crate::xml::ns::XML => format!("xml:{local}"),
+            ns::XML => format!("xml:{local}"),
             _ => loop {
                 self.local_prefixes += 1;
-                let declaration = format!("xmlns:q{}", self.local_prefixes);
-                if !is_taken(&declaration) {
+                let prefix = format!("q{}", self.local_prefixes);
+                let declaration = format!("xmlns:{prefix}");
+                if !is_taken(&declaration) && !self.plans.prefixes.has(&prefix) {
                     write::attribute(&mut self.out, &declaration, namespace);
-                    return format!("q{}:{local}", self.local_prefixes);
+                    return format!("{prefix}:{local}");
                 }
             },
         }

@@ -345,7 +345,10 @@ impl Encoder<'_> {
         }
         self.out.push('<');
         let start = self.out.len();
-        let prefixed = self.declare(namespace, name, |_| false);
+        let prefixed = match self.plans.prefixes.chosen(namespace) {
+            Some(prefix) => format!("{prefix}:{name}"),
+            None => self.declare(namespace, name, |_| false),
+        };
         self.out.insert_str(start, &prefixed);
         match value {
             Value::Null => return self.nil(),

@@ -1,7 +1,7 @@
 //! JSON objects as attributes, text and child elements.
 
 use super::content::Given;
-use super::{Encoder, XSI, suggestion};
+use super::{Encoder, suggestion};
 use crate::codec::{Element, Object, key};
 use crate::json::scan::same;
 use crate::json::{Member, Value};
@@ -87,8 +87,8 @@ impl Encoder<'_> {
                     encoder.refuse("a nil element has attributes only")
                 });
             }
-            self.uses(XSI);
-            return self.out.push_str(r#" xsi:nil="true">"#);
+            self.xsi_nil();
+            return self.out.push('>');
         }
         let Some(scalar) = object.text.and_then(|id| self.plans.scalar(id)) else {
             self.out.push('>');
