@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 seconds=${1:-600}
 [ $# -gt 0 ] && shift
-[ $# -gt 0 ] || set -- schema encode decode shortcuts mime
+[ $# -gt 0 ] || set -- schema encode decode shortcuts mime facade
 
 if ! cargo fuzz --version >/dev/null 2>&1; then
     echo "Installing cargo-fuzz"
@@ -17,7 +17,7 @@ for target; do
     mkdir -p "fuzz/corpus/$target"
     case $target in
         schema) more_seeds=tests/gateway/soap/wsdl ;;
-        shortcuts) more_seeds=fuzz/seeds/decode ;;
+        shortcuts | facade) more_seeds=fuzz/seeds/decode ;;
         *) more_seeds= ;;
     esac
     # Unsafe code is forbidden, so a sanitizer has nothing to find, and without one stable Rust will do.

@@ -9,6 +9,9 @@ pub mod codec;
 pub mod json;
 #[path = "../../src/meter.rs"]
 pub mod meter;
+// All that `face` needs of policies.
+#[path = "../../src/policy/mistake.rs"]
+pub mod policy;
 #[path = "../../src/soap/mod.rs"]
 pub mod soap;
 #[path = "../../src/wsdl/mod.rs"]
@@ -19,5 +22,6 @@ pub mod xml;
 pub mod xsd;
 
 pub mod contracts;
+pub mod face;
 pub mod openapi;
 pub mod oracles;

@@ -18,12 +18,17 @@ use crate::soap::Operation;
 /// Every reference in the operation's schemas resolves, and its example is a request that it takes.
 pub fn check(operation: &Operation) {
     let mut schemas = Schemas::new(&operation.plans, &[operation], "", &[]);
-    let mut roots = vec![schemas.message(&operation.input, Direction::Request, &[])];
+    let mut roots = vec![schemas.message(
+        &operation.input,
+        Direction::Request,
+        &[],
+        (operation.input.headers, &[]),
+    )];
     roots.extend(
         operation
             .output
             .iter()
-            .map(|output| schemas.message(output, Direction::Reply, &[])),
+            .map(|output| schemas.message(output, Direction::Reply, &[], (output.headers, &[]))),
     );
     roots.extend(
         operation

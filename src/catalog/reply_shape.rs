@@ -253,10 +253,10 @@ impl<'a> Level<'a> {
             self.members
                 .extend(properties.map(|(name, id)| (name.as_str(), form(id).into())));
             let only_required = (schema.required.iter()).filter(|name| {
-                !schemas
+                schemas
                     .properties(id)
                     .get(name.as_str())
-                    .is_some_and(|property| property.schema.is_some())
+                    .is_none_or(|property| property.schema.is_none())
             });
             self.members
                 .extend(only_required.map(|name| (name.as_str(), Shape::unknown())));

@@ -21,7 +21,7 @@ use crate::meter;
 const DIGITS: &str = "digits";
 
 pub(super) fn to_cel<'v>(json: &'v Value<'_>) -> Box<dyn Val + 'v> {
-    convert(json, |text| CelString::from(text))
+    convert(json, CelString::from)
 }
 
 fn to_owned_cel(json: &Value<'_>) -> Box<dyn Val> {

@@ -2,6 +2,7 @@
 //! Nothing here does I/O.
 
 mod envelope;
+mod from_schemas;
 mod generated;
 mod original;
 mod types;

@@ -25,6 +25,12 @@ pub use validate::{TooCostly, Validator};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SchemaId(usize);
 
+impl SchemaId {
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
 /// The schemas of one API, which refer to each other by id.
 #[derive(Debug, Default)]
 pub struct Schemas(Vec<Schema>);
