@@ -3,6 +3,7 @@
 use super::{DeclaredFault, Operation, scrub};
 use crate::codec::{Decoder, Unreadable, key};
 use crate::json::{self, Value, write};
+use crate::meter;
 use crate::xml::{Reader, Tag, split_prefix, trim};
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
@@ -67,8 +68,7 @@ impl Fault {
                 .and_then(|detail| json::parse_translated(detail).ok())
                 .map(|detail| ("detail", detail)),
         );
-        if let Ok(mut nodes) = json::parse_translated(&nodes) {
-            scrub::value(&mut nodes, host);
+        if let Ok(nodes) = json::parse_translated(&nodes) {
             match nodes {
                 Value::Array(nodes) if nodes.is_empty() => {}
                 nodes if self.name.is_some() => members.push((key::ANY, nodes)),
@@ -86,24 +86,96 @@ impl Fault {
     }
 }
 
+/// A child of a fault.
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    FaultCode,
+    FaultString,
+    Code,
+    Reason,
+    Detail,
+    /// The actor, node or role, which is the backend's address.
+    Origin,
+}
+
+impl Part {
+    /// Goes by the local name in any case, with or without `_` and `-`, since backends mix the two
+    /// versions, their namespaces and their spellings.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        const NAMES: [(&str, Part); 16] = [
+            ("faultcode", Part::FaultCode),
+            ("faultstring", Part::FaultString),
+            ("faultmessage", Part::FaultString),
+            ("faultreason", Part::FaultString),
+            ("code", Part::Code),
+            ("errorcode", Part::Code),
+            ("reason", Part::Reason),
+            ("message", Part::Reason),
+            ("errormessage", Part::Reason),
+            ("detail", Part::Detail),
+            ("details", Part::Detail),
+            ("faultdetail", Part::Detail),
+            ("faultactor", Part::Origin),
+            ("actor", Part::Origin),
+            ("node", Part::Origin),
+            ("role", Part::Origin),
+        ];
+        let letters = name.bytes().filter(|byte| !matches!(byte, b'_' | b'-'));
+        let letters = letters.map(|byte| byte.to_ascii_lowercase());
+        let mut names = NAMES.iter();
+        names.find_map(|(known, part)| letters.clone().eq(known.bytes()).then_some(*part))
+    }
+}
+
 impl Operation {
-    /// Goes by local names, since backends mix the two versions and their namespaces. The actor
-    /// and node are left out: they are the backend's address.
-    pub(super) fn read_fault(&self, decoder: &mut Decoder) -> Result<Fault> {
+    /// Reads the open fault. With `keeps_others`, children that SOAP does not define join the detail.
+    pub(super) fn read_fault(&self, decoder: &mut Decoder, keeps_others: bool) -> Result<Fault> {
         let mut fault = Fault::default();
-        while let Some(tag) = decoder.reader.child()? {
-            match tag.local {
-                "faultcode" => fault.code = code_without_prefix(&text_of(&mut decoder.reader)?),
-                "faultstring" => fault.message = text_of(&mut decoder.reader)?,
-                "Code" => {
-                    let mut codes = codes(&mut decoder.reader)?.into_iter();
-                    (fault.code, fault.subcodes) =
-                        (codes.next().unwrap_or_default(), codes.collect());
+        loop {
+            meter::check();
+            let (text, child) = decoder.reader.text()?;
+            let Some(tag) = child else {
+                if fault.message.is_empty() {
+                    trim(&text).clone_into(&mut fault.message);
                 }
-                "Reason" => fault.message = reason(&mut decoder.reader)?,
-                "detail" | "Detail" => self.read_detail(decoder, &mut fault)?,
+                return Ok(fault);
+            };
+            match Part::named(tag.local) {
+                Some(Part::FaultCode) => read_codes(&mut decoder.reader, &mut fault)?,
+                Some(Part::Code) if fault.code.is_empty() => {
+                    read_codes(&mut decoder.reader, &mut fault)?
+                }
+                Some(Part::FaultString)
+                    if fault.message.is_empty() || tag.local == "faultstring" =>
+                {
+                    fault.message = text_of(&mut decoder.reader)?
+                }
+                Some(Part::Reason) if fault.message.is_empty() => {
+                    fault.message = reason(&mut decoder.reader)?
+                }
+                Some(Part::Detail) => self.read_detail(decoder, &mut fault)?,
+                Some(Part::Origin) => decoder.reader.skip()?,
+                _ if keeps_others => self.read_entry(decoder, tag.local, tag, &mut fault)?,
                 _ => decoder.reader.skip()?,
             }
+        }
+    }
+
+    /// The same for an element that may be a declared fault's detail, with no fault around it.
+    pub(super) fn read_stray_fault<'a>(
+        &self,
+        decoder: &mut Decoder<'_, 'a>,
+        tag: Tag<'a>,
+        keeps_others: bool,
+    ) -> Result<Fault> {
+        let is_detail = keeps_others && self.declared_fault(decoder, tag.local, tag).is_some();
+        let depth = decoder.reader.depth();
+        let start = decoder.reader.element_start(depth);
+        let mut fault = self.read_fault(decoder, keeps_others && !is_detail)?;
+        if is_detail && fault.name.is_none() {
+            fault.nodes.clear();
+            let tag = decoder.reader.reopen(start, depth)?;
+            self.read_entry(decoder, tag.local, tag, &mut fault)?;
         }
         Ok(fault)
     }
@@ -201,14 +273,17 @@ fn text_of(reader: &mut Reader) -> Result<String> {
     Ok(trim(&text).to_owned())
 }
 
-fn codes(reader: &mut Reader) -> Result<Vec<String>> {
+/// Each text in the open element is a code: its own in SOAP 1.1, and those of its `Value`s in 1.2.
+fn read_codes(reader: &mut Reader, fault: &mut Fault) -> Result<()> {
     let (depth, mut codes) = (reader.depth(), Vec::new());
     while reader.depth() >= depth {
-        if reader.child()?.is_some_and(|tag| tag.local == "Value") {
-            codes.push(code_without_prefix(&text_of(reader)?));
-        }
+        meter::check();
+        let (text, _) = reader.text()?;
+        codes.extend(Some(code_without_prefix(trim(&text))).filter(|code| !code.is_empty()));
     }
-    Ok(codes)
+    let mut codes = codes.into_iter();
+    (fault.code, fault.subcodes) = (codes.next().unwrap_or_default(), codes.collect());
+    Ok(())
 }
 
 /// The English text if there is one, or else the first.

@@ -1,14 +1,20 @@
 //! An HTTP body to JSON, or to the fault that it carries.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use percent_encoding::percent_decode_str;
 
 use super::{ATTACHMENTS, Fault, HEADERS, Layout, Message, Operation, multipart};
-use crate::codec::{Attachment, Decoder, Drift, Object, Unreadable};
+use crate::codec::{Attachment, Decoder, Drift, Object, Unreadable, key};
 use crate::json::write;
+use crate::meter;
 use crate::xml::{self, QName, Shortcuts, Tag, ns};
 use crate::xsd::TypeId;
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
+
+const BODY_DEPTH: usize = 2;
 
 #[derive(Debug, PartialEq)]
 pub enum Received {
@@ -27,7 +33,7 @@ impl Operation {
         self.read(self.output.as_ref(), content_type, body, limit)
     }
 
-    /// Reads either of the operation's messages. With no message, only a fault is looked for.
+    /// Reads either of the operation's messages. `None` is the reply of a one-way operation.
     pub fn read(
         &self,
         message: Option<&Message>,
@@ -83,29 +89,105 @@ impl Operation {
 
     fn read_envelope(&self, decoder: &mut Decoder, message: Option<&Message>) -> Result<Received> {
         let root = decoder.reader.root()?;
-        if root.local != "Envelope" || !ns::is_envelope(decoder.reader.namespace(root)) {
+        let namespace = decoder.reader.namespace(root);
+        if root.local == "Envelope" && !ns::is_envelope(namespace) {
+            let found = match namespace {
+                "" => "no namespace".to_owned(),
+                _ => format!("the namespace `{namespace:.200}`"),
+            };
+            return Err(Unreadable::new(format!(
+                "expected a SOAP envelope in `{}` or `{}`, found one in {found}",
+                ns::SOAP11,
+                ns::SOAP12
+            )));
+        }
+        if root.local != "Envelope" {
             return Err(Unreadable::new(format!(
                 "expected a SOAP envelope, found `<{:.64}>`",
                 root.local
             )));
         }
-        let mut headers = Ok(None);
-        loop {
-            match (
-                decoder.reader.child()?.map(|tag| tag.local),
-                message.and_then(|message| message.headers),
-            ) {
-                (Some("Body"), _) => break,
-                (Some("Header"), Some(record)) => headers = self.read_headers(decoder, record)?,
-                (Some(_), _) => decoder.reader.skip()?,
-                (None, _) => return Err(Unreadable::new("the envelope has no Body")),
+        let is_reply = !message.is_some_and(|message| std::ptr::eq(message, &self.input));
+        let (mut headers, mut received) = (Ok(None), None);
+        while let Some(tag) = decoder.reader.child()? {
+            meter::check();
+            match (tag.local, message.and_then(|message| message.headers)) {
+                ("Body", _) if received.is_none() => {
+                    let headers = std::mem::replace(&mut headers, Ok(None));
+                    received = Some(match is_reply {
+                        true => self.read_reply_body(decoder, message, headers)?,
+                        false => self.read_body(decoder, message, headers)?,
+                    });
+                    if matches!(received, Some(Received::Fault(_))) {
+                        break;
+                    }
+                    while decoder.reader.depth() >= BODY_DEPTH {
+                        decoder.reader.skip()?;
+                    }
+                }
+                ("Header", Some(record)) if received.is_none() => {
+                    headers = self.read_headers(decoder, record)?
+                }
+                ("Header", _) => decoder.reader.skip()?,
+                _ if is_reply => {
+                    if let Some(fault) = self.stray_fault(decoder, tag)? {
+                        return Ok(Received::Fault(fault));
+                    }
+                }
+                _ => decoder.reader.skip()?,
             }
         }
+        received.ok_or_else(|| Unreadable::new("the envelope has no Body"))
+    }
+
+    /// A fault outranks whatever else the open Body gives, wherever it stands.
+    fn read_reply_body(
+        &self,
+        decoder: &mut Decoder,
+        message: Option<&Message>,
+        headers: Result<Option<Vec<u8>>>,
+    ) -> Result<Received> {
+        let start = decoder.reader.element_start(BODY_DEPTH);
+        let read = attempt(decoder, |decoder| self.read_body(decoder, message, headers))?;
+        let needs_search = match (&read, message) {
+            (Ok(Received::Fault(_)), _) => false,
+            (Ok(Received::Json { bytes, .. }), Some(message)) => {
+                !self.is_all_declared(decoder, message, bytes)
+            }
+            _ => true,
+        };
+        if !needs_search || !self.may_hold_fault(decoder.reader.document().as_bytes()) {
+            return read;
+        }
+        let body = decoder.reader.reopen(start, BODY_DEPTH)?;
+        match self.stray_fault(decoder, body) {
+            Ok(Some(fault)) => Ok(Received::Fault(fault)),
+            Ok(None) => read,
+            Err(error) => read.and(Err(error)),
+        }
+    }
+
+    /// Whether each element that gave this JSON had a declared name, so that none can be a fault.
+    fn is_all_declared(&self, decoder: &Decoder, message: &Message, json: &[u8]) -> bool {
+        static NODES: LazyLock<Finder> = LazyLock::new(|| Finder::new(key::ANY));
+        let goes_by_name = !message.encoded && !matches!(message.layout, Layout::Rpc(_));
+        goes_by_name
+            && !self.plans.options.any_as_fields
+            && decoder.drift == Drift::default()
+            && NODES.find(json).is_none()
+    }
+
+    fn read_body(
+        &self,
+        decoder: &mut Decoder,
+        message: Option<&Message>,
+        headers: Result<Option<Vec<u8>>>,
+    ) -> Result<Received> {
         let first = first_entry(decoder)?;
         if first.is_some_and(|tag| {
             tag.local.ends_with("Fault") && ns::is_envelope(decoder.reader.namespace(tag))
         }) {
-            return self.read_fault(decoder).map(Received::Fault);
+            return self.read_fault(decoder, false).map(Received::Fault);
         }
         let Some(message) = message else {
             return Ok(Received::Nothing);
@@ -144,16 +226,12 @@ impl Operation {
         decoder: &mut Decoder,
         record: TypeId,
     ) -> Result<Result<Option<Vec<u8>>>> {
-        let mut cause = None;
-        let read = decoder.attempt(|decoder| {
-            let read = decoder.only_parts(self.record(record));
-            read.map_err(|error| Unreadable::new(&cause.insert(error).cause))
-        })?;
+        let read = attempt(decoder, |decoder| decoder.only_parts(self.record(record)))?;
         if read.is_err() {
             decoder.reader.skip()?;
         }
         let json = Some(decoder.out.drain(..).collect()).filter(|json: &Vec<u8>| json != b"{}");
-        Ok(cause.map_or(Ok(json), Err))
+        Ok(read.map(|()| json))
     }
 
     /// Some toolkits leave out an element that could hold nothing anyway.
@@ -170,6 +248,18 @@ impl Operation {
     fn record(&self, type_id: TypeId) -> &Object {
         self.plans.object(type_id).expect("a message is an object")
     }
+}
+
+/// Tries one reading of the open element. If that fails, the element is open again, and the inner error says why.
+fn attempt<'p, 'a, T>(
+    decoder: &mut Decoder<'p, 'a>,
+    read: impl FnOnce(&mut Decoder<'p, 'a>) -> Result<T>,
+) -> Result<Result<T>> {
+    let mut cause = None;
+    let read = decoder.attempt(|decoder| {
+        read(decoder).map_err(|error| Unreadable::new(&cause.insert(error).cause))
+    })?;
+    Ok(read.map_err(|_| cause.expect("it failed")))
 }
 
 /// The Body's first child, apart from the multi-reference values that some toolkits put before it.

@@ -83,13 +83,10 @@ fn refuses_password(fault: &Fault) -> bool {
 }
 
 fn fault(soap: &SoapOperation, head: &ResponseHeader, body: &[u8]) -> Option<Fault> {
-    // This spares a good reply from being read twice. In UTF-16 the word has NULs between its letters.
-    let has_word = || {
-        [&b"Fault"[..], b"F\0a\0u\0l\0t"]
-            .iter()
-            .any(|word| memchr::memmem::find(body, word).is_some())
-    };
-    let is_result = || head.status.is_success() && (body.len() > ENOUGH_TO_JUDGE || !has_word());
+    // This spares a good reply from being read twice. NULs mean UTF-16, which the quick test cannot read.
+    let may_be_fault = || soap.contract.may_hold_fault(body) || body.contains(&0);
+    let is_result =
+        || head.status.is_success() && (body.len() > ENOUGH_TO_JUDGE || !may_be_fault());
     if body.len() > LARGEST_FAULT || is_result() {
         return None;
     }
@@ -97,8 +94,7 @@ fn fault(soap: &SoapOperation, head: &ResponseHeader, body: &[u8]) -> Option<Fau
         .headers
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok());
-    match soap.contract.read(
-        None,
+    match soap.contract.read_reply(
         content_type.unwrap_or_default(),
         body,
         body.len().max(ENOUGH_TO_JUDGE),
