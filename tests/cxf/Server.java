@@ -1,3 +1,5 @@
+import static org.apache.cxf.attachment.AttachmentUtil.BODY_ATTACHMENT_ID;
+
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
@@ -100,8 +102,9 @@ public class Server {
                 reversed[index] = bytes[bytes.length - 1 - index];
             }
             var attachments = (Map<?, ?>) context.getMessageContext().get(MessageContext.INBOUND_MESSAGE_ATTACHMENTS);
-            // CXF can list one attachment twice.
-            parcel.attachmentsReceived = (int) attachments.keySet().stream().distinct().count();
+            // After the last part, CXF can list one more under an id of its own.
+            parcel.attachmentsReceived =
+                    (int) attachments.keySet().stream().filter(id -> !id.equals(BODY_ATTACHMENT_ID)).count();
             parcel.content = new DataHandler(new ByteDataSource(reversed));
             parcel.label = bytes;
             return parcel;
