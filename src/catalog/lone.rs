@@ -77,6 +77,7 @@ impl Catalog {
                 .warnings
                 .iter()
                 .cloned()
+                .chain(super::unmet_demands(&all))
                 .map(Mistake::from)
                 .collect(),
             catalog: catalog

@@ -4,6 +4,7 @@
 mod accounts;
 mod api;
 mod backend;
+mod demands;
 mod guards;
 mod http;
 mod http_headers;
@@ -44,6 +45,7 @@ use serde::Serialize;
 
 pub use crate::policy::{Route, Segment};
 pub use accounts::accounts_file;
+pub use demands::unmet_demands;
 pub use job::{CacheSettings, JobSettings, Notify};
 pub use local::{IssueToken, JobAction};
 pub use login::{Carrier, Consent, LoginMethod, LoginSettings, OAuth2, Session, UsernameToken};

@@ -157,6 +157,15 @@ pub(super) fn service(
         .filter(|verdict| !is_the_logins(&verdict.name))
         .collect();
 
+    let is_called = |verdict: &&soap::Verdict| is_the_logins(&verdict.name);
+    let called = exposed
+        .iter()
+        .copied()
+        .chain(contract.operations.iter().filter(is_called));
+    for warning in super::unmet_demands(&Vec::from_iter(called)) {
+        at.source.warn(warning.into());
+    }
+
     let has_url = api
         .backend
         .as_ref()
@@ -215,6 +224,8 @@ fn contract(
         headers: Headers::Only(policy.headers.clone()),
         request_headers: soap_headers::opened_anywhere(api),
         mtom: policy.mtom,
+        capabilities: super::demands::capabilities(api, policy),
+        preferred_ports: None,
         blank: login::blank(api),
         charset: soap_settings::charset(policy, &at.key("soap")),
         prefixes: soap_settings::prefixes(policy, &at.key("soap")),

@@ -115,7 +115,9 @@ impl WsdlOptions {
         let sources = self.sources()?;
         let trust = sources.trust.clone();
         let compiled = sources.load(wsdl).and_then(|documents| {
-            let service = soap::Service::compile(&documents, &self.settings())?;
+            let mut settings = self.settings();
+            settings.capabilities.url = backend.filter(|url| *url != NO_BACKEND).map(str::to_owned);
+            let service = soap::Service::compile(&documents, &settings)?;
             Ok(Catalog::of_wsdl(
                 &documents.all[0].location,
                 &service,

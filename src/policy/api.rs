@@ -182,7 +182,7 @@ pub struct SoapPolicy {
     pub wsdl: String,
     /// The port to use, where the WSDL has several.
     pub port: Option<String>,
-    /// Local files for imports, by the URL that imports them.
+    /// A file or URL for an import, by its URL; or a folder or URL for all imports under a URL prefix.
     #[serde(default)]
     pub locations: IndexMap<String, String>,
     /// The declared SOAP headers that callers may send and see. They cannot send one that a mapping sets.

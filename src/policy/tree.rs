@@ -127,7 +127,8 @@ impl<'a> Builder<'a> {
             matches!(&event, Event::Scalar(_, style, ..) if *style != ScalarStyle::Plain);
         let (value, anchor, tag) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                let is_null = style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null");
+                let is_null = style == ScalarStyle::Plain
+                    && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 let value = if is_null {
                     Value::Null
                 } else {

@@ -48,6 +48,9 @@ impl Bundle {
     pub fn to_bytes(&self) -> Vec<u8> {
         let Settings {
             port,
+            // Only their effect on the choice of ports is stored, so that it outlasts a change of the rules.
+            capabilities: _,
+            preferred_ports,
             headers,
             // They are for reading a caller's request, which has been done by the time that a call is stored.
             request_headers: _,
@@ -62,6 +65,7 @@ impl Bundle {
         let mut stored = json!({
             "documents": Value::from_iter(documents),
             "port": port,
+            "preferred_ports": preferred_ports,
             "headers": if let Headers::Only(names) = headers { Some(names) } else { None },
             "mtom": mtom,
             "quote_numbers": options.quote_numbers,
@@ -105,6 +109,10 @@ impl Bundle {
             })
         };
         let settings = Settings {
+            capabilities: Default::default(),
+            preferred_ports: Some(
+                serde_json::from_value(stored["preferred_ports"].clone()).unwrap_or_default(),
+            ),
             port: stored["port"].as_str().map(str::to_owned),
             headers: serde_json::from_value(stored["headers"].clone())
                 .map_or(Headers::All, Headers::Only),

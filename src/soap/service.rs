@@ -17,6 +17,10 @@ const UNQUOTABLE: &AsciiSet = &CONTROLS.add(b'"').add(b'\\');
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub port: Option<String>,
+    /// What calls have, to meet the WSDL's WS-Policy and to choose ports by.
+    pub capabilities: wsdl::Capabilities,
+    /// The ports that were chosen that way, once a contract has been compiled.
+    pub preferred_ports: Option<Vec<usize>>,
     pub headers: Headers,
     /// More headers that callers may send, to some operations.
     pub request_headers: Vec<String>,
@@ -62,6 +66,7 @@ pub struct Verdict {
     pub port: String,
     pub address: Option<String>,
     pub operation: Result<Arc<Operation>, Mistake>,
+    pub unmet: Vec<wsdl::Unmet>,
 }
 
 /// An operation's parts, before the plans that they refer to are finished.
@@ -78,7 +83,16 @@ impl Service {
     }
 
     pub fn compile(documents: &Documents, settings: &Settings) -> Result<Self, Mistake> {
-        let description = wsdl::describe(documents, settings.port.as_deref())?;
+        let description = wsdl::describe(
+            documents,
+            settings.port.as_deref(),
+            settings.preferred_ports.as_deref(),
+            &settings.capabilities,
+        )?;
+        let settings = &Settings {
+            preferred_ports: Some(description.preferred_ports.clone()),
+            ..settings.clone()
+        };
         let mut compiler = Compiler::new(
             &description.model,
             settings.options,
@@ -141,6 +155,7 @@ impl Service {
                 port: port.name.clone(),
                 address: port.address.clone(),
                 operation: compiled.map(Arc::new),
+                unmet: operation.unmet.clone(),
             });
         }
         let mut warnings: Vec<Mistake> = documents
@@ -246,12 +261,12 @@ impl Draft {
                 "\"{}\"",
                 utf8_percent_encode(&exchange.soap_action, UNQUOTABLE)
             ),
-            addressing: port.addressing.map(|namespace| Addressing {
+            addressing: operation.addressing.map(|namespace| Addressing {
                 namespace,
                 prefix: settings.prefixes.of(namespace, "wsa"),
                 action: exchange.addressing_action.clone(),
             }),
-            mtom: settings.mtom.unwrap_or(port.mtom),
+            mtom: settings.mtom.unwrap_or(operation.mtom),
             charset: settings.charset.clone(),
             envelope_prefix: settings.prefixes.envelope().to_owned(),
             empty_header: settings.empty_header,

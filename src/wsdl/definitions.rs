@@ -54,6 +54,8 @@ pub(super) struct Definitions<'d> {
     pub documents: &'d Documents,
     /// By kind and local name.
     named: HashMap<(&'d str, &'d str), Vec<Item<'d>>>,
+    /// WS-Policy expressions, by `Id` and by `Name`.
+    policies: HashMap<&'d str, Vec<Item<'d>>>,
 }
 
 impl<'d> Definitions<'d> {
@@ -61,6 +63,7 @@ impl<'d> Definitions<'d> {
         let mut definitions = Self {
             documents,
             named: HashMap::new(),
+            policies: HashMap::new(),
         };
         let root = definitions.root();
         if !is_wsdl(root.node) {
@@ -79,7 +82,39 @@ impl<'d> Definitions<'d> {
                     .push(item);
             }
         }
+        for document in &documents.all {
+            for node in document
+                .root
+                .descendants()
+                .filter(|node| node.local() == "Policy")
+            {
+                for name in node
+                    .any_attribute("Id")
+                    .or(node.any_attribute("id"))
+                    .into_iter()
+                    .chain(node.attribute("Name"))
+                {
+                    definitions
+                        .policies
+                        .entry(name)
+                        .or_default()
+                        .push(Item { node, document });
+                }
+            }
+        }
         Ok(definitions)
+    }
+
+    /// The policy that a URI names. One in the referring document comes first.
+    pub fn policy(&self, from: Item<'d>, uri: &str) -> Option<Item<'d>> {
+        let namesakes =
+            (self.policies.get(uri)).or_else(|| self.policies.get(uri.rsplit('#').next()?))?;
+        let is_near = |policy: &&Item| std::ptr::eq(policy.document, from.document);
+        namesakes
+            .iter()
+            .find(is_near)
+            .or(namesakes.first())
+            .copied()
     }
 
     pub fn root(&self) -> Item<'d> {

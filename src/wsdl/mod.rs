@@ -1,6 +1,7 @@
 //! WSDL 1.1: documents in, the operations of their SOAP ports out. Nothing here does I/O.
 
 mod definitions;
+mod demand;
 mod operation;
 mod policy;
 mod port;
@@ -8,6 +9,7 @@ mod port;
 use std::sync::Arc;
 
 use self::definitions::Definitions;
+pub use self::demand::Capabilities;
 use crate::xml::QName;
 use crate::xsd::{Documents, Element, Mistake, Model, Resolver};
 
@@ -18,6 +20,8 @@ pub struct Description {
     pub ports: Vec<Port>,
     /// Every SOAP port there is to choose from.
     pub port_names: Vec<String>,
+    /// The positions in `port_names` of ports that were chosen for their WS-Policy.
+    pub preferred_ports: Vec<usize>,
     pub model: Model,
 }
 
@@ -31,9 +35,6 @@ pub struct Port {
     pub name: String,
     pub address: Option<String>,
     pub version: Version,
-    /// The WS-Addressing namespace, if the binding asks for its headers.
-    pub addressing: Option<&'static str>,
-    pub mtom: bool,
     pub operations: Vec<Operation>,
 }
 
@@ -42,6 +43,18 @@ pub struct Operation {
     pub documentation: Option<String>,
     /// An operation that is broken fails alone.
     pub exchange: Result<Exchange, Mistake>,
+    /// The WS-Addressing namespace, if its WS-Policy asks for those headers.
+    pub addressing: Option<&'static str>,
+    pub mtom: bool,
+    pub unmet: Vec<Unmet>,
+}
+
+/// A demand of the WSDL's WS-Policy that calls do not meet.
+#[derive(Clone)]
+pub struct Unmet {
+    /// What is demanded, and where.
+    pub demand: Mistake,
+    pub advice: &'static str,
 }
 
 pub struct Exchange {
@@ -74,15 +87,25 @@ pub struct Part {
     pub attached_as: Option<Arc<str>>,
 }
 
-/// Reads the named port or, by default, one port for each port type.
-pub fn describe(documents: &Documents, port: Option<&str>) -> Result<Description, Mistake> {
+/// Reads the named port or, by default, one port for each port type. `preferred_ports` repeats the
+/// choice of an earlier description.
+pub fn describe(
+    documents: &Documents,
+    port: Option<&str>,
+    preferred_ports: Option<&[usize]>,
+    capabilities: &Capabilities,
+) -> Result<Description, Mistake> {
     let definitions = Definitions::new(documents)?;
     let candidates = port::candidates(&definitions)?;
-    let chosen = port::choose(&definitions, &candidates, port)?;
+    let preferred_ports = match (port, preferred_ports) {
+        (None, None) => port::preferred(&definitions, &candidates, capabilities),
+        (_, given) => given.unwrap_or_default().to_vec(),
+    };
+    let chosen = port::choose(&definitions, &candidates, port, &preferred_ports)?;
     let mut resolver = Resolver::new(documents)?;
     let ports = chosen
         .iter()
-        .map(|candidate| candidate.read(&definitions, &mut resolver))
+        .map(|candidate| candidate.read(&definitions, &mut resolver, capabilities))
         .collect();
     let service = chosen.first().and_then(|candidate| candidate.service);
     let described = service.into_iter().chain([definitions.root()]);
@@ -99,6 +122,7 @@ pub fn describe(documents: &Documents, port: Option<&str>) -> Result<Description
             .iter()
             .map(|candidate| candidate.name().to_owned())
             .collect(),
+        preferred_ports,
         model: resolver.finish(),
     })
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::definitions::{Definitions, Item};
+use super::policy::PolicyReader;
 use super::port::Candidate;
 use super::{Exchange, Message, Operation, Part};
 use crate::xml::{Node, QName, is_ncname};
@@ -18,7 +19,7 @@ pub(super) struct OperationReader<'r, 'd> {
 }
 
 impl<'d> OperationReader<'_, 'd> {
-    pub fn operations(mut self) -> Vec<Operation> {
+    pub fn operations(mut self, mut policies: PolicyReader<'_, 'd>) -> Vec<Operation> {
         let mut unbound: HashMap<&str, Vec<Item>> = HashMap::new();
         self.candidate
             .port_type
@@ -42,7 +43,11 @@ impl<'d> OperationReader<'_, 'd> {
                     bound.name()
                 ))),
             };
+            let policy = policies.operation(bound, declared.as_ref().ok().copied());
             operations.push(Operation {
+                addressing: policy.addressing,
+                mtom: policy.mtom,
+                unmet: policies.unmet(&policy),
                 name: bound.name().to_owned(),
                 documentation: declared
                     .as_ref()

@@ -1,8 +1,11 @@
 //! Lists a WSDL's SOAP ports and chooses among them.
 
+use std::collections::{HashMap, HashSet};
+
 use super::definitions::{Definitions, Item};
 use super::operation::OperationReader;
-use super::{Port, Version, policy};
+use super::policy::PolicyReader;
+use super::{Capabilities, Port, Version};
 use crate::xml::Node;
 use crate::xsd::{Mistake, Resolver};
 
@@ -24,24 +27,60 @@ impl<'d> Candidate<'d> {
         self.port.unwrap_or(self.binding).name()
     }
 
-    pub fn read(&self, definitions: &Definitions<'d>, resolver: &mut Resolver<'d>) -> Port {
-        let demands = policy::demands(definitions, self.port.into_iter().chain([self.binding]));
-        let address = self
-            .port
-            .and_then(|port| port.extension("address")?.attribute("location"));
+    pub fn address(&self) -> Option<&'d str> {
+        self.port?.extension("address")?.attribute("location")
+    }
+
+    /// The scheme, host and port of its address, if that is an HTTP URL.
+    fn origin(&self) -> Option<(&'d str, &'d str)> {
+        let (scheme, rest) = self.address()?.split_once("://")?;
+        matches!(scheme, "http" | "https").then_some((scheme, rest.split('/').next()?))
+    }
+
+    /// The operations and headers that an API's policy can refer to.
+    fn names(&self) -> HashSet<(&'d str, &'d str)> {
+        let name = |node: &'d Node| match node.local() {
+            "operation" => Some(("operation", node.attribute("name")?)),
+            "header" => Some(("header", node.attribute("part")?)),
+            _ => None,
+        };
+        self.binding.node.descendants().filter_map(name).collect()
+    }
+
+    /// How many of its operations have a demand that is unsupported, and how many one that is unmet.
+    fn failing_operations(&self, mut policies: PolicyReader<'_, 'd>) -> (usize, usize) {
+        let declared: HashMap<_, _> = (self.port_type.children("operation"))
+            .map(|operation| (operation.name(), operation))
+            .collect();
+        self.binding
+            .children("operation")
+            .fold((0, 0), |(unsupported, unmet), bound| {
+                let policy = policies.operation(bound, declared.get(bound.name()).copied());
+                let distance = policies.distance(&policy);
+                (
+                    unsupported + distance.unsupported.min(1),
+                    unmet + distance.unmet.min(1),
+                )
+            })
+    }
+
+    pub fn read(
+        &self,
+        definitions: &Definitions<'d>,
+        resolver: &mut Resolver<'d>,
+        capabilities: &Capabilities,
+    ) -> Port {
         Port {
             name: self.name().to_owned(),
-            address: address.map(str::to_owned),
+            address: self.address().map(str::to_owned),
             version: self.version,
-            addressing: demands.addressing,
-            mtom: demands.mtom,
             operations: OperationReader {
                 definitions,
                 resolver,
                 candidate: self,
                 is_undescribed: false,
             }
-            .operations(),
+            .operations(PolicyReader::new(definitions, self, capabilities)),
         }
     }
 }
@@ -136,11 +175,58 @@ fn soap_over_http(binding: Item<'_>) -> Result<(&Node, Version), Mistake> {
     }
 }
 
-/// By default SOAP 1.1 wins, since a port type's 1.2 port is often the one that demands WS-Security.
+/// The positions of the ports that replace their port type's default, since more of their
+/// WS-Policy is met.
+pub(super) fn preferred<'d>(
+    definitions: &Definitions<'d>,
+    candidates: &[Candidate<'d>],
+    capabilities: &Capabilities,
+) -> Vec<usize> {
+    let (defaults, url) = (
+        one_for_each_port_type(candidates, &[]),
+        capabilities.url.as_deref(),
+    );
+    let policies =
+        |candidate: &Candidate<'d>| PolicyReader::new(definitions, candidate, capabilities);
+    let is_at_url = |candidate: &Candidate| url.is_some() && candidate.address() == url;
+    let replacement = |default: &Candidate<'d>| {
+        if !policies(default).port_has_demands()
+            && default.failing_operations(policies(default)) == (0, 0)
+        {
+            return None;
+        }
+        // Whatever starts with the default port must start with its replacement.
+        let names = default.names();
+        let can_replace = |rival: &Candidate<'d>| {
+            let is_reachable = match (url, defaults.len()) {
+                (Some(_), _) => is_at_url(rival) || !is_at_url(default),
+                (None, 1) => rival.origin().is_some(),
+                (None, _) => rival.origin() == default.origin(),
+            };
+            std::ptr::eq(rival.port_type.node, default.port_type.node)
+                && is_reachable
+                && rival.names().is_superset(&names)
+        };
+        let rivals = (candidates.iter().enumerate())
+            .filter(|(_, rival)| std::ptr::eq(*rival, default) || can_replace(rival));
+        let (position, best) = rivals.min_by_key(|(_, rival)| {
+            (
+                rival.port.is_none(),
+                rival.failing_operations(policies(rival)),
+                !is_at_url(rival),
+                rival.version == Version::Soap12,
+            )
+        })?;
+        (!std::ptr::eq(best, default)).then_some(position)
+    };
+    defaults.iter().copied().filter_map(replacement).collect()
+}
+
 pub(super) fn choose<'c, 'd>(
     definitions: &Definitions<'d>,
     candidates: &'c [Candidate<'d>],
     wanted: Option<&str>,
+    preferred: &[usize],
 ) -> Result<Vec<&'c Candidate<'d>>, Mistake> {
     if let Some(wanted) = wanted {
         let full_name = |candidate: &Candidate| {
@@ -165,9 +251,23 @@ pub(super) fn choose<'c, 'd>(
             }
         });
     }
+    Ok(one_for_each_port_type(candidates, preferred))
+}
+
+/// By default SOAP 1.1 wins, since a port type's 1.2 port is often the one that demands WS-Security.
+fn one_for_each_port_type<'c, 'd>(
+    candidates: &'c [Candidate<'d>],
+    preferred: &[usize],
+) -> Vec<&'c Candidate<'d>> {
     let mut chosen: Vec<&Candidate> = Vec::new();
-    let rank = |candidate: &Candidate| {
+    let preferred = || {
+        preferred
+            .iter()
+            .filter_map(|position| candidates.get(*position))
+    };
+    let rank = |candidate: &Candidate<'d>| {
         (
+            !preferred().any(|other| std::ptr::eq(other, candidate)),
             candidate.port.is_none(),
             candidate.version == Version::Soap12,
         )
@@ -182,5 +282,5 @@ pub(super) fn choose<'c, 'd>(
             None => chosen.push(candidate),
         }
     }
-    Ok(chosen)
+    chosen
 }

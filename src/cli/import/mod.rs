@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use super::Exit;
 use super::target::WsdlOptions;
-use crate::catalog::RESERVED;
+use crate::catalog::{RESERVED, unmet_demands};
 use crate::policy::{ApiPath, Policies};
 use crate::soap::Service;
 
@@ -93,6 +93,7 @@ pub fn run(args: Args) -> Exit {
     service
         .warnings
         .iter()
+        .chain(&unmet_demands(&Vec::from_iter(&service.operations)))
         .for_each(|warning| eprintln!("warning: {warning}"));
     let supported = service
         .operations

@@ -6,7 +6,9 @@ use super::Resolver;
 use super::particles::wildcard;
 use crate::xml::ns;
 use crate::xsd::index::{Kind, Place};
-use crate::xsd::{Attribute, ComplexType, Definition, Derivation, Mistake, TypeId, Wildcard};
+use crate::xsd::{
+    Attribute, ComplexType, Definition, Derivation, Mistake, Particle, Term, TypeId, Wildcard,
+};
 
 impl<'d> Resolver<'d> {
     pub(super) fn complex_type(
@@ -45,14 +47,8 @@ impl<'d> Resolver<'d> {
                 Definition::Simple(_) => complex.text = Some(base),
                 Definition::Complex(_) | Definition::Any => {}
             }
-            // A restriction restates its content and wildcard. So, in effect, does an extension of
-            // `anyType` that has content, since nothing could follow the base's wildcard.
-            if !extends
-                || (base == TypeId::ANY
-                    && derivation
-                        .child(&["sequence", "choice", "all", "group"])
-                        .is_some())
-            {
+            // A restriction restates its content and wildcard.
+            if !extends {
                 (complex.content, complex.any_attribute, complex.mixed) = (Vec::new(), None, false);
             }
             if !extends
@@ -63,19 +59,32 @@ impl<'d> Resolver<'d> {
                 complex.text = Some(self.restricted_text(derivation, complex.text, title)?);
             }
         }
+        let own_content = self.particles(body, title)?;
+        // The elements that extend `anyType` are checked like any others, so they are not mixed content.
+        let adds_to_any_type =
+            complex.base.is_none() && complex.mixed && !own_content.iter().all(is_empty);
+        complex.mixed &= !adds_to_any_type;
         complex.is_abstract = place.node.flag("abstract");
         complex.blocked = blocked(place);
         complex.mixed |= place.node.flag("mixed")
             || wrapper
                 .as_ref()
                 .is_some_and(|wrapper| wrapper.node.flag("mixed"));
-        complex.content.extend(self.particles(body, title)?);
         let inherited = complex.any_attribute.take();
         self.add_attributes(&mut complex, body, title)?;
+        let own_wildcard = complex.any_attribute.take();
         complex.any_attribute = inherited
             .into_iter()
-            .chain(complex.any_attribute)
+            .chain(own_wildcard.clone())
             .reduce(Wildcard::union);
+        // A wrapper of one repeating element is an array in JSON, which has no place for `$any`.
+        if adds_to_any_type
+            && complex.attributes.is_empty()
+            && is_one_repeating_element(&own_content, false)
+        {
+            (complex.content, complex.any_attribute) = (Vec::new(), own_wildcard);
+        }
+        complex.content.extend(own_content);
         if complex.text.is_some() {
             (complex.mixed, complex.content) = (false, Vec::new());
         }
@@ -176,6 +185,24 @@ impl<'d> Resolver<'d> {
             }),
         }
         Ok(())
+    }
+}
+
+fn is_empty(particle: &Particle) -> bool {
+    matches!(&particle.term, Term::Sequence(parts) | Term::Choice(parts) | Term::All(parts) if parts.is_empty())
+}
+
+fn is_one_repeating_element(particles: &[Particle], is_repeated: bool) -> bool {
+    let [only] = particles else {
+        return false;
+    };
+    let is_repeated = is_repeated || only.occurs.max > 1;
+    match &only.term {
+        Term::Element(_) => is_repeated,
+        Term::Wildcard(_) => false,
+        Term::Sequence(parts) | Term::Choice(parts) | Term::All(parts) => {
+            is_one_repeating_element(parts, is_repeated)
+        }
     }
 }
 
