@@ -1,9 +1,11 @@
 //! The commands that work on WSDLs.
 
 mod check;
+mod contracts;
 mod diff;
 mod import;
 mod translate;
+mod ws_policy;
 
 use crate::harness::Folder;
 use crate::soap::assert_holds;
