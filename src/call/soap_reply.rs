@@ -8,6 +8,7 @@ use crate::backend::Reply;
 use crate::catalog::SoapOperation;
 use crate::codec::{Drift, Unreadable};
 use crate::soap::{Fault, Received};
+use crate::telemetry::metrics::OperationMetrics;
 
 /// The fault codes by which WS-Security refuses a sender (SOAP Message Security 1.1, section 12).
 const SECURITY_CODES: [&str; 8] = [
@@ -30,12 +31,11 @@ pub enum Output {
     Nothing,
 }
 
-impl Output {
-    pub fn drift(&self) -> Drift {
-        match self {
-            Self::Json { drift, .. } => *drift,
-            Self::Nothing => Drift::default(),
-        }
+impl Drift {
+    /// Counts and logs it. That is a side effect, so it cannot be part of the translation.
+    pub fn report(&self, metrics: &OperationMetrics) {
+        metrics.count_drift(self.by_kind());
+        metrics.log_drift(self.places());
     }
 }
 
@@ -67,8 +67,11 @@ pub fn read_reply(
         let answer = Answer::relayed(&head, reply.body.clone().into());
         return Ok((answer, Drift::default()));
     };
-    let output = translate(soap, reply, limit)?;
-    let drift = output.drift();
+    let mut output = translate(soap, reply, limit)?;
+    let drift = match &mut output {
+        Output::Json { drift, .. } => std::mem::take(drift),
+        Output::Nothing => Drift::default(),
+    };
     Ok((output.into(), drift))
 }
 

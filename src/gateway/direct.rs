@@ -68,9 +68,9 @@ pub(super) async fn translate(
         call::translate(soap, &reply, found.operation.limits.response_body)
     });
     let output = output.await??;
-    call.state.metrics.count_drift(output.drift().by_kind());
     match output {
-        Output::Json { bytes, .. } => {
+        Output::Json { bytes, drift } => {
+            drift.report(&call.state.metrics);
             let json = HeaderValue::from_static("application/json");
             let limits = cache_control
                 .iter()

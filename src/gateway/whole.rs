@@ -84,7 +84,7 @@ async fn once(
         Ok(read) => read,
         Err(bad) => return Ok(Err(bad.into())),
     };
-    call.state.metrics.count_drift(drift.by_kind());
+    drift.report(&call.state.metrics);
     let answer = match to.soap {
         Some(_) => answer.with_cache_control(*limits),
         None => answer,

@@ -78,6 +78,7 @@ impl Operation {
         let mut decoder = Decoder::new(&self.plans, &text, &attachments, limit);
         decoder.encoded = message.unwrap_or(&self.input).encoded;
         decoder.reader.shortcuts = shortcuts;
+        decoder.reader.tolerant = !message.is_some_and(|it| std::ptr::eq(it, &self.input));
         let received = self.read_envelope(&mut decoder, message)?;
         // A message that was cut short must not pass for a whole one.
         while decoder.reader.depth() > 0 {
@@ -107,7 +108,7 @@ impl Operation {
                 root.local
             )));
         }
-        let is_reply = !message.is_some_and(|message| std::ptr::eq(message, &self.input));
+        let is_reply = decoder.is_reply();
         let (mut headers, mut received) = (Ok(None), None);
         while let Some(tag) = decoder.reader.child()? {
             meter::check();
@@ -195,7 +196,9 @@ impl Operation {
         match (&message.layout, first) {
             (Layout::Parts, _) => decoder.parts(self.record(message.content), first)?,
             (_, None) => return self.without_content(message, "the Body is empty"),
-            (Layout::Rpc(_), Some(_)) => decoder.wrapped_parts(self.record(message.content))?,
+            (Layout::Rpc(wrapper), Some(tag)) => {
+                decoder.wrapped_parts(wrapper, self.record(message.content), tag)?
+            }
             (Layout::Element(element), Some(tag)) if tag.local == &*element.name.xml.local => {
                 decoder.root(element)?
             }
@@ -216,7 +219,7 @@ impl Operation {
         write::close(&mut decoder.out, b'}');
         Ok(Received::Json {
             bytes: std::mem::take(&mut decoder.out),
-            drift: decoder.drift,
+            drift: decoder.drift.clone(),
         })
     }
 

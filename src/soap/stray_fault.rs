@@ -178,8 +178,8 @@ impl<'a> Search<'_, '_, 'a> {
     /// Reads the open element. If it is a fault itself, it is the `inner` of the result.
     fn element(&mut self, tag: Tag<'a>, mut place: Place) -> Result<Content> {
         place.type_id = self.actual_type(place.type_id);
-        if let Some(id) = self.decoder.reference() {
-            self.references.push((id, place));
+        if let Some(reference) = self.decoder.reference() {
+            self.references.push((reference.id, place));
         }
         let is_soaps = ns::is_envelope(self.decoder.reader.namespace(tag));
         let is_detail = (self.operation.faults.iter()).any(|fault| {

@@ -78,6 +78,19 @@ pub fn job(end: &JobEnd<'_>) {
     append("job_ended", end);
 }
 
+/// A place where a reply departed from its schema. `path` has names, and no values.
+#[derive(Debug, Serialize)]
+pub struct Drift<'a> {
+    pub api: &'a str,
+    pub operation: &'a str,
+    pub kind: &'a str,
+    pub path: &'a str,
+}
+
+pub fn drift(drift: &Drift<'_>) {
+    append("schema_drift", drift);
+}
+
 /// A message that was not relayed. `request_id` is that of its socket's handshake.
 #[derive(Debug, Serialize)]
 pub struct StreamRefusal<'a> {

@@ -345,6 +345,11 @@ impl OperationMetrics {
         }
     }
 
+    /// Logs those kinds of drift and their paths that this operation has not logged lately.
+    pub fn log_drift<'p>(&self, places: impl Iterator<Item = (&'static str, &'p str)>) {
+        super::drift::log_new(&self.api, &self.operation, places);
+    }
+
     pub fn count_lookup(&self, result: &'static str) {
         self.cache_lookups
             .get(result, || self.resolve(&METRICS.cache_lookups, result))

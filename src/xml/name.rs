@@ -15,6 +15,8 @@ pub mod ns {
     pub const SOAP12_RPC: &str = "http://www.w3.org/2003/05/soap-rpc";
     pub const WSDL: &str = "http://schemas.xmlsoap.org/wsdl/";
     pub const XOP: &str = "http://www.w3.org/2004/08/xop/include";
+    /// That of WCF's `z:Id` and `z:Ref`.
+    pub const WCF: &str = "http://schemas.microsoft.com/2003/10/Serialization/";
     pub const ADDRESSING: &str = "http://www.w3.org/2005/08/addressing";
     pub const ADDRESSING_2004: &str = "http://schemas.xmlsoap.org/ws/2004/08/addressing";
     pub const SECURITY: &str =

@@ -1,10 +1,11 @@
-"""PHP's SoapServer, behind the demo's WSDL in both versions of SOAP."""
+"""PHP's SoapServer, behind the gateway in both versions of SOAP."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -22,8 +23,21 @@ def binding(request):
 @pytest.fixture
 def orders(binding, serve, tmp_path):
     wsdl = shutil.copytree(POLICIES / "wsdl", tmp_path / "wsdl") / "orders.wsdl"
+    with behind_gateway("orders.php", wsdl, binding, serve) as client:
+        yield client
+
+
+@pytest.fixture
+def habits(binding, serve, tmp_path):
+    wsdl = Path(shutil.copy(Path(__file__).with_name("habits.wsdl"), tmp_path))
+    with behind_gateway("habits.php", wsdl, binding, serve) as client:
+        yield client
+
+
+@contextmanager
+def behind_gateway(script, wsdl, binding, serve):
     wsdl.write_text(wsdl.read_text().replace("/wsdl/soap/", f"/wsdl/{binding}/"))
-    command = ["php", "-q", "-S", "127.0.0.1:0", Path(__file__).with_name("orders.php")]
+    command = ["php", "-q", "-S", "127.0.0.1:0", Path(__file__).with_name(script)]
     with subprocess.Popen(command, env=os.environ | {"WSDL": str(wsdl)}, stderr=subprocess.PIPE, text=True) as php:
         try:
             url = re.search(r"http://[\d.:]+", php.stderr.readline())[0]
@@ -72,3 +86,8 @@ def test_an_undeclared_fault_is_a_bad_gateway(orders, binding):
     reply = orders.post("/cancelOrder", json={"id": 1})
     code = {"soap": "Server", "soap12": "Receiver"}[binding]
     assert (reply.status_code, reply.json()["fault"]) == (502, {"code": code, "message": "the books are closed"})
+
+
+def test_an_object_that_is_used_twice_is_copied_and_a_null_item_keeps_its_place(habits):
+    ann = {"name": "Ann"}
+    assert habits.post("/get", json={}).json() == {"billTo": ann, "shipTo": ann, "v": [1, None, 3], "guest": [ann, ann]}

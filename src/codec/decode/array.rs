@@ -20,12 +20,16 @@ impl<'a> Decoder<'_, 'a> {
                 Some((item, size)) => (Some(item), Some(size)),
                 None => (attribute("itemType"), attribute("arraySize")),
             };
-        let implied = item_name.and_then(|name| self.type_named(name));
+        let implied = item_name.and_then(|name| self.type_named(name).0);
         let (sizes, offset) = (
             size.and_then(numbers).unwrap_or_default(),
             attribute("offset").and_then(numbers),
         );
+        let strays = self.strays.len();
         let mut child = self.next_child()?;
+        if child.is_none() {
+            self.check_no_text(strays)?;
+        }
         let is_sparse = offset
             .as_ref()
             .is_some_and(|offset| offset.iter().any(|index| *index > 0))
@@ -36,6 +40,11 @@ impl<'a> Decoder<'_, 'a> {
         self.out.push(b'[');
         let mut index = 0_usize;
         while let Some(tag) = child {
+            if self.position().is_some_and(|place| place != [index]) {
+                return Err(Unreadable::new(
+                    "only some of the array's items have a position",
+                ));
+            }
             self.array_item(array.item, implied, tag)
                 .map_err(|error| error.within(index))?;
             self.out.push(b',');
@@ -46,8 +55,8 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn array_item(&mut self, item: TypeId, implied: Option<TypeId>, tag: Tag<'a>) -> Result<()> {
-        if let Some(id) = self.reference() {
-            return self.follow(&id, |decoder, target| {
+        if let Some(reference) = self.reference_as(item)? {
+            return self.follow(&reference, |decoder, target| {
                 decoder.array_item(item, implied, target)
             });
         }
@@ -64,9 +73,8 @@ impl<'a> Decoder<'_, 'a> {
                 None,
             )?,
         };
-        // Places count in these arrays, so an empty item keeps its own.
         if !has_value {
-            self.out.extend_from_slice(b"null");
+            self.empty_item()?;
         }
         Ok(())
     }

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::{Decoder, Result};
+use super::drift::{At, Kind};
+use super::rpc::is_rpc_result;
+use super::{Decoder, Result, Unreadable};
 use crate::codec::{Field, Member, Object};
 use crate::json::write;
-use crate::xml::{Event, Tag, ns, trim};
+use crate::xml::{Event, Tag, trim};
 use crate::xsd::TypeId;
 
 /// How far the reading of one object has come.
@@ -23,6 +25,10 @@ pub(super) struct Progress<'a> {
     late: Vec<(usize, Vec<u8>)>,
     /// The values of each undeclared element under `any: fields`, and the order of their names.
     loose: Option<Box<Loose<'a>>>,
+    /// The fields that have taken an element from another namespace.
+    inexact: Vec<usize>,
+    /// The fields whose name has come in a foreign namespace, with the error if nothing else fills them.
+    displaced: Vec<(usize, Box<Unreadable>)>,
 }
 
 #[derive(Default)]
@@ -40,6 +46,7 @@ impl<'a> Decoder<'_, 'a> {
             ..Progress::default()
         };
         self.ends.resize(progress.base + object.fields.len(), 0);
+        let strays = self.strays.len();
         let is_foreseeable = owner.is_none() && !object.is_rpc;
         loop {
             if is_foreseeable
@@ -61,6 +68,12 @@ impl<'a> Decoder<'_, 'a> {
             match (child, field) {
                 (None, _) => break,
                 (Some(tag), Some(index)) => {
+                    if !object.is_rpc
+                        && self.note_namespace(&object.fields[index], tag)
+                        && !progress.inexact.contains(&index)
+                    {
+                        progress.inexact.push(index);
+                    }
                     self.field(object, index, &mut progress, |decoder| {
                         decoder.item(object, &object.fields[index], tag)
                     })?
@@ -69,12 +82,28 @@ impl<'a> Decoder<'_, 'a> {
             }
         }
         self.close_array(&mut progress);
-        for (field, end) in object.fields.iter().zip(self.ends.drain(progress.base..)) {
-            if end == 0 && field.repeats() && !field.conditional {
+        if progress.last.is_none() && progress.wildcard_elements == 0 && !object.fields.is_empty() {
+            self.check_no_text(strays)?;
+        }
+        while let Some((index, error)) = progress.displaced.pop() {
+            if self.ends[progress.base + index] == 0 || object.fields[index].repeats() {
+                return Err(error.within(&object.fields[index].key));
+            }
+        }
+        for (index, field) in object.fields.iter().enumerate() {
+            if self.ends[progress.base + index] > 0 || field.conditional {
+                continue;
+            }
+            if field.repeats() {
                 self.out.extend_from_slice(&field.json_key);
                 self.out.extend_from_slice(b"[],");
             }
+            // SOAP encoding may leave out what is null.
+            if field.occurs.min > 0 && owner.is_none() && !self.encoded {
+                self.note(Kind::MissingElement, At::InClosed(&field.key));
+            }
         }
+        self.ends.truncate(progress.base);
         if !progress.late.is_empty() {
             self.insert(progress.late);
         }
@@ -88,6 +117,7 @@ impl<'a> Decoder<'_, 'a> {
     /// The children of an `ArrayOfX`.
     pub(super) fn plain_array(&mut self, object: &Object) -> Result<()> {
         let (field, mut count) = (&object.fields[0], 0_usize);
+        let (strays, mut has_others) = (self.strays.len(), false);
         self.out.push(b'[');
         loop {
             let has_value = if let Some(element) = field.element()
@@ -102,19 +132,41 @@ impl<'a> Decoder<'_, 'a> {
                     && !self.is_field(field, tag, true)
                     && !self.takes_by_wildcard(field, tag)
                 {
-                    self.drift.unknown_elements += 1;
+                    if self.namesake(object, tag).is_some() {
+                        let found = self.reader.namespace(tag);
+                        return Err(self.wrong_namespace(field, found, tag.local).within(count));
+                    }
+                    has_others = true;
+                    self.note(Kind::UnknownElement, At::Open);
                     self.stray(tag)?;
                     continue;
                 }
+                self.note_namespace(field, tag);
                 self.item(object, field, tag)
             };
-            if has_value.map_err(|error| error.within(count))? {
-                self.out.push(b',');
-                count += 1;
+            if !has_value.map_err(|error| error.within(count))? {
+                self.empty_item().map_err(|error| error.within(count))?;
             }
+            self.out.push(b',');
+            count += 1;
+        }
+        if count == 0 && !has_others {
+            self.check_no_text(strays)?;
         }
         write::close(&mut self.out, b']');
         Ok(())
+    }
+
+    /// Notes the drift if the open element, which the field takes, is in another namespace.
+    #[inline]
+    fn note_namespace(&mut self, field: &Field, tag: Tag) -> bool {
+        let differs = !self.encoded
+            && (field.element())
+                .is_some_and(|it| *it.name.xml.namespace != *self.reader.namespace(tag));
+        if differs {
+            self.note(Kind::OtherNamespace, At::Open);
+        }
+        differs
     }
 
     #[inline(always)]
@@ -129,7 +181,7 @@ impl<'a> Decoder<'_, 'a> {
                 Event::Close => return Ok(None),
                 Event::Text(text) if trim(&text).is_empty() => {}
                 Event::Text(text) => {
-                    self.drift.unknown_elements += 1;
+                    self.note(Kind::UnknownElement, At::Open);
                     super::nodes::write_text_node(&mut self.strays, &text);
                 }
             }
@@ -180,18 +232,17 @@ impl<'a> Decoder<'_, 'a> {
                 object.is_rpc || self.is_field(&object.fields[*index], tag, loosely)
             })
         };
-        let is_wildcard = object.has_wildcard_for(self.reader.namespace(tag));
+        let namespace = self.reader.namespace(tag);
+        let is_wildcard = object.has_wildcard_for(namespace)
+            && (namesakes.is_empty() || !self.has_moved_to(namespace));
         let loosely = named(false).next().is_none() && !is_wildcard;
         let found = named(loosely)
             .find(|index| Some(*index) > progress.last && has_room(*index))
             .or_else(|| {
                 named(loosely).find(|index| has_room(*index) || object.fields[*index].repeats())
             });
-        // SOAP 1.1, section 7.1: the return value comes first, and its name is not significant.
-        let is_return_value = object.is_rpc
-            && progress.last.is_none()
-            && !object.fields.is_empty()
-            && !self.is_rpc_result(tag);
+        let is_return_value =
+            object.is_rpc && self.return_value == Some(self.reader.open_element_start().position);
         found.or(is_return_value.then_some(0)).or_else(|| {
             (0..object.fields.len()).find(|index| {
                 !is_wildcard
@@ -201,15 +252,14 @@ impl<'a> Decoder<'_, 'a> {
         })
     }
 
-    /// `loosely` lets one side lack a namespace, since backends often disagree with their schema on `form`.
+    /// `loosely` allows a namespace that [may stand for](Self::may_stand_for) the declared one.
     #[inline(always)]
     pub(super) fn is_field(&self, field: &Field, tag: Tag, loosely: bool) -> bool {
         match &field.member {
             Member::Element(element) => {
                 let (declared, found) = (&*element.name.xml.namespace, self.reader.namespace(tag));
                 &*element.name.xml.local == tag.local
-                    && (declared == found
-                        || (loosely && (self.encoded || declared.is_empty() || found.is_empty())))
+                    && (declared == found || (loosely && self.may_stand_for(declared, found)))
             }
             Member::Group(item) => self.is_in_group(*item, tag, loosely),
         }
@@ -232,10 +282,6 @@ impl<'a> Decoder<'_, 'a> {
         self.plans
             .object(item)
             .is_some_and(|item| item.has_wildcard_for(self.reader.namespace(tag)))
-    }
-
-    fn is_rpc_result(&self, tag: Tag) -> bool {
-        tag.local == "result" && self.reader.namespace(tag) == ns::SOAP12_RPC
     }
 
     fn continues_round(
@@ -275,11 +321,11 @@ impl<'a> Decoder<'_, 'a> {
         item: impl FnOnce(&mut Self) -> Result<bool>,
     ) -> Result<()> {
         let field = &object.fields[index];
-        self.drift.out_of_order += u64::from(
-            progress
-                .last
-                .is_some_and(|last| index < last && object.content.can_follow(index, last)),
-        );
+        if (progress.last)
+            .is_some_and(|last| index < last && object.content.can_follow(index, last))
+        {
+            self.note(Kind::OutOfOrder, At::Open);
+        }
         progress.run = if progress.last == Some(index) {
             progress.run + 1
         } else {
@@ -296,7 +342,11 @@ impl<'a> Decoder<'_, 'a> {
                 self.out.push(b'[');
             }
         }
-        let has_value = item(self).map_err(|error| match field.repeats() {
+        let has_value = match item(self) {
+            Ok(false) if field.repeats() => self.empty_item().map(|()| true),
+            read => read,
+        };
+        let has_value = has_value.map_err(|error| match field.repeats() {
             true => error.within(progress.run - 1).within(&field.key),
             false => error.within(&field.key),
         })?;
@@ -359,37 +409,57 @@ impl<'a> Decoder<'_, 'a> {
         tag: Tag<'a>,
         progress: &mut Progress<'a>,
     ) -> Result<()> {
-        if object.is_rpc && self.is_rpc_result(tag) {
+        if object.is_rpc && is_rpc_result(&self.reader, tag) {
             return Ok(self.reader.skip()?);
         }
         progress.wildcard_elements += 1;
-        self.drift.unknown_elements +=
-            u64::from(!object.has_wildcard_for(self.reader.namespace(tag)));
+        let namespace = self.reader.namespace(tag);
+        if !object.has_wildcard_for(namespace) {
+            let is_exactly = |index: &&usize| self.is_field(&object.fields[**index], tag, false);
+            if let Some(index) = progress.inexact.iter().find(is_exactly) {
+                let error = Unreadable::new("it is given twice, in different namespaces");
+                return Err(error.within(&object.fields[*index].key));
+            }
+            if let Some(index) = self.namesake(object, tag).filter(|_| !object.is_rpc)
+                && progress.displaced.iter().all(|(other, _)| *other != index)
+            {
+                let error = self.wrong_namespace(&object.fields[index], namespace, tag.local);
+                progress.displaced.push((index, error));
+            }
+            self.note(Kind::UnknownElement, At::Open);
+        }
         let key_is_taken = object.by_key.contains_key(tag.local);
-        if !self.plans.options.any_as_fields || key_is_taken {
+        if !self.plans.options.any_as_fields || key_is_taken || self.is_include(tag) {
             return self.stray(tag);
         }
         let start = self.out.len();
-        if self
-            .value(TypeId::ANY, tag, None)
-            .map_err(|error| error.within(tag.local))?
-        {
-            let loose = progress.loose.get_or_insert_default();
-            let values = loose.values.entry(tag.local).or_default();
-            loose.names.extend(values.is_empty().then_some(tag.local));
-            values.push(self.out.split_off(start));
-        }
+        self.value(TypeId::ANY, tag, None)
+            .map_err(|error| error.within(tag.local))?;
+        let loose = progress.loose.get_or_insert_default();
+        let values = loose.values.entry(tag.local).or_default();
+        loose.names.extend(values.is_empty().then_some(tag.local));
+        values.push(self.out.split_off(start));
         Ok(())
     }
 
     fn write_loose(&mut self, loose: &Loose) {
         for name in &loose.names {
-            write::key(&mut self.out, name);
             match &loose.values[name][..] {
-                [only] => self.out.extend_from_slice(only),
-                several => self
-                    .out
-                    .extend([b"[", &several.join(&b',')[..], b"]"].concat()),
+                [only] if only.is_empty() => continue,
+                [only] => {
+                    write::key(&mut self.out, name);
+                    self.out.extend_from_slice(only);
+                }
+                several => {
+                    write::key(&mut self.out, name);
+                    self.out.push(b'[');
+                    for item in several {
+                        self.out
+                            .extend_from_slice(if item.is_empty() { b"null" } else { item });
+                        self.out.push(b',');
+                    }
+                    write::close(&mut self.out, b']');
+                }
             }
             self.out.push(b',');
         }

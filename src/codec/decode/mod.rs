@@ -2,22 +2,28 @@
 
 mod ahead;
 mod array;
+mod drift;
 mod layouts;
 mod long_text;
 mod members;
+mod namespaces;
 mod nodes;
 mod object;
 mod references;
 mod repeats;
+mod rpc;
 mod scalar;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
 use std::fmt;
 
+pub use self::drift::Drift;
+use self::drift::{At, Kind};
 use super::{Attachment, Element, Plans, Shape, key};
 use crate::json::{self, write};
 use crate::meter;
-use crate::xml::{self, Reader, Tag, ns, split_prefix};
+use crate::xml::{self, Attribute, Reader, Tag, ns, split_prefix};
 use crate::xsd::TypeId;
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
@@ -63,24 +69,6 @@ impl From<Box<xml::SyntaxError>> for Box<Unreadable> {
     }
 }
 
-/// How far a message has moved away from its schema.
-#[derive(Debug, Default, Clone, Copy, PartialEq)]
-pub struct Drift {
-    pub unknown_elements: u64,
-    pub unknown_values: u64,
-    pub out_of_order: u64,
-}
-
-impl Drift {
-    pub fn by_kind(self) -> [(&'static str, u64); 3] {
-        [
-            ("unknown_element", self.unknown_elements),
-            ("unknown_value", self.unknown_values),
-            ("out_of_order", self.out_of_order),
-        ]
-    }
-}
-
 pub struct Decoder<'p, 'a> {
     plans: &'p Plans,
     pub reader: Reader<'a>,
@@ -88,6 +76,14 @@ pub struct Decoder<'p, 'a> {
     /// The message uses SOAP encoding, so that `href` is a reference.
     pub encoded: bool,
     pub drift: Drift,
+    /// Room for the path of the latest drift.
+    drift_path: String,
+    /// The namespace of the message's own element, if that is not the declared one.
+    moved_to: Option<String>,
+    /// The position of an rpc message's return value, if it lacks its part's name.
+    return_value: Option<usize>,
+    /// The last element that gave no value had children, and was not merely empty.
+    had_structure: bool,
     /// A child, or the end of an element, that has been read and is for the next caller.
     held: Option<Option<Tag<'a>>>,
     /// Nodes on their way to the `$any` of the nearest object around them.
@@ -97,8 +93,9 @@ pub struct Decoder<'p, 'a> {
     attachments: &'a [Attachment<'a>],
     used_attachments: Vec<bool>,
     targets: Option<references::Targets<'a>>,
-    /// The positions of the targets that are being expanded.
-    expanding: Vec<usize>,
+    /// The ids that a literal message refers to.
+    referred_ids: OnceCell<HashSet<&'a str>>,
+    expanding: Vec<references::Expansion<'a>>,
     limit: usize,
     /// How many more bytes references may add to the message.
     allowance: usize,
@@ -114,6 +111,8 @@ struct Marks {
     nil: bool,
     /// `Some(None)` for an `xsi:type` that the contract lacks.
     named_type: Option<Option<TypeId>>,
+    /// That type was looked for by its local name alone.
+    is_guessed: bool,
     /// It has attributes that are data.
     has_data: bool,
 }
@@ -139,6 +138,11 @@ impl<'p, 'a> Decoder<'p, 'a> {
             out: Vec::with_capacity(room),
             encoded: false,
             drift: Drift::default(),
+            drift_path: String::new(),
+            moved_to: None,
+            return_value: None,
+            had_structure: false,
+            referred_ids: OnceCell::new(),
             held: None,
             strays: Vec::new(),
             ends: Vec::with_capacity(64),
@@ -155,6 +159,11 @@ impl<'p, 'a> Decoder<'p, 'a> {
                 .max(text.len().saturating_mul(4))
                 .saturating_add(attached * 2),
         }
+    }
+
+    /// A reply is read with more tolerance than a client's request, whose sender can mend it.
+    pub fn is_reply(&self) -> bool {
+        self.reader.tolerant
     }
 
     /// An element as a value of its own. Says whether it had one: an empty number has none.
@@ -207,8 +216,8 @@ impl<'p, 'a> Decoder<'p, 'a> {
         if self.reader.attributes().is_empty() {
             return self.marked_value(type_id, tag, &Marks::default(), default);
         }
-        if let Some(id) = self.reference() {
-            return self.follow(&id, |decoder, target| {
+        if let Some(reference) = self.reference_as(type_id)? {
+            return self.follow(&reference, |decoder, target| {
                 decoder.value(type_id, target, default)
             });
         }
@@ -268,6 +277,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
             && ["arrayType", "itemType", "arraySize"]
                 .iter()
                 .any(|name| self.reader.attribute(ns::is_encoding, name).is_some());
+        self.check_guess(marks, marks.named_type.flatten())?;
         let named = marks
             .named_type
             .unwrap_or(implied)
@@ -307,13 +317,19 @@ impl<'p, 'a> Decoder<'p, 'a> {
 
     /// Without a type, bare text is a string and anything more is an object of nodes.
     fn untyped(&mut self, marks: &Marks) -> Result<()> {
+        if self.encoded && self.attached_content()? {
+            return Ok(());
+        }
         if !marks.has_data && marks.named_type != Some(None) {
             let depth = self.reader.depth();
-            if let (text, None) = self.reader.text()? {
-                write::string(&mut self.out, &text);
-                return Ok(());
-            }
-            self.rewind(depth)?;
+            match self.reader.text()? {
+                (text, None) => {
+                    write::string(&mut self.out, &text);
+                    return Ok(());
+                }
+                (text, Some(child)) if self.is_include(child) => return self.sole_include(&text),
+                _ => self.rewind(depth)?,
+            };
         }
         self.typed_object(TypeId::UNTYPED, marks, None, false)
     }
@@ -333,27 +349,93 @@ impl<'p, 'a> Decoder<'p, 'a> {
             );
             match attribute.name.local {
                 "nil" | "null" if ns::is_xsi(namespace) => {
-                    marks.nil = matches!(value, "true" | "1")
+                    marks.nil = value == "1" || value.eq_ignore_ascii_case("true")
                 }
-                "type" if ns::is_xsi(namespace) => marks.named_type = Some(self.type_named(value)),
-                local => marks.has_data |= self.is_data(namespace, local),
+                "type" if ns::is_xsi(namespace) => {
+                    let (named, is_guessed) = self.type_named(value);
+                    (marks.named_type, marks.is_guessed) = (Some(named), is_guessed);
+                }
+                _ => marks.has_data |= self.is_data(attribute),
             }
         }
         marks
     }
 
-    fn type_named(&self, name: &str) -> Option<TypeId> {
+    /// The type of a name, and whether it was looked for by its local name alone. That is done where
+    /// the prefix is undeclared, or the name has lost its namespace along with the message.
+    fn type_named(&self, name: &str) -> (Option<TypeId>, bool) {
         let (prefix, local) = split_prefix(name);
-        self.plans.named(self.reader.resolve(prefix)?, local)
+        let only = || match self.plans.by_local_name.get(local).map(Vec::as_slice) {
+            Some([only]) if self.is_reply() => Some(*only),
+            _ => None,
+        };
+        let Some(namespace) = self.reader.resolve(prefix) else {
+            return (only(), true);
+        };
+        match self.plans.named(namespace, local) {
+            None if namespace.is_empty() || self.has_moved_to(namespace) => {
+                (only(), only().is_some())
+            }
+            named => (named, false),
+        }
     }
 
-    /// False for the attributes that only steer XML Schema and SOAP.
-    fn is_data(&self, namespace: &str, local: &str) -> bool {
-        match namespace {
-            "" => !(self.encoded && matches!(local, "id" | "href")),
-            _ => {
+    /// Refuses a guess at the open element's type that has found none that fits.
+    fn check_guess(&mut self, marks: &Marks, found: Option<TypeId>) -> Result<()> {
+        match found {
+            _ if !marks.is_guessed => {}
+            Some(_) => self.note(Kind::OtherNamespace, At::Attribute("type")),
+            None => {
+                return Err(self.bad_type(
+                    "has no declared namespace, and is not the name of just one type that fits",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn bad_type(&self, complaint: &str) -> Box<Unreadable> {
+        let name = self.reader.attribute(ns::is_xsi, "type");
+        let name = name.map_or("", |name| name);
+        Unreadable::new(format!("the xsi:type `{name:.64}` {complaint}"))
+    }
+
+    /// False for the attributes that only steer XML Schema, SOAP and references.
+    fn is_data(&self, attribute: &Attribute) -> bool {
+        match (self.reader.namespace(attribute.name), attribute.name.local) {
+            ("", "id") => !self.encoded && !self.is_referred_to(&attribute.value),
+            ("", "href") => !self.encoded,
+            ("", _) => true,
+            (ns::WCF, "Id" | "Size") => false,
+            (namespace, _) => {
                 !ns::is_xsi(namespace) && !ns::is_envelope(namespace) && !ns::is_encoding(namespace)
             }
+        }
+    }
+
+    /// Writes `null` for an item that had no value, since places count in an array.
+    #[cold]
+    fn empty_item(&mut self) -> Result<()> {
+        if self.had_structure {
+            return Err(Unreadable::new("expected a simple value, found elements"));
+        }
+        if !self.is_reply() && !self.encoded {
+            return Err(Unreadable::new(
+                "the item is empty, which its type does not allow",
+            ));
+        }
+        self.note(Kind::UnknownValue, At::Closed);
+        self.out.extend_from_slice(b"null");
+        Ok(())
+    }
+
+    /// For an element that has closed without a child. Text in it, which is among the strays from
+    /// `strays` on, is likely to be an error message, and must not pass for an empty result.
+    fn check_no_text(&self, strays: usize) -> Result<()> {
+        match self.strays.len() > strays {
+            true => Err(Unreadable::new("expected elements, found only text")),
+            false => Ok(()),
         }
     }
 

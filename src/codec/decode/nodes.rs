@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use super::drift::{At, Kind};
+use super::references::is_php_id;
 use super::{Decoder, LARGE, Marks, Result};
 use crate::json::write;
 use crate::xml::{Tag, expanded, ns, split_prefix, trim};
@@ -41,7 +43,7 @@ impl<'a> Decoder<'_, 'a> {
     #[inline]
     pub(super) fn keep_attributes(&mut self, tag: Tag, marks: &Marks) -> Result<()> {
         if marks.has_data {
-            self.drift.unknown_elements += 1;
+            self.note(Kind::UnknownElement, At::Open);
             let head = self.head(tag, true)?;
             self.strays.extend(head);
             write::close(&mut self.strays, b'}');
@@ -92,17 +94,23 @@ impl<'a> Decoder<'_, 'a> {
 
     /// Writes the open element as a node, and a comma.
     pub fn node(&mut self, tag: Tag<'a>) -> Result<()> {
-        self.grow(self.reader.namespace(tag).len())?;
-        write_name(&mut self.out, tag.local, self.reader.namespace(tag));
-        self.node_body()?;
+        if self.is_include(tag) {
+            // It stands for base64 text.
+            self.out.extend_from_slice(br#"{"value":"#);
+            self.include()?;
+        } else {
+            self.grow(self.reader.namespace(tag).len())?;
+            write_name(&mut self.out, tag.local, self.reader.namespace(tag));
+            self.node_body()?;
+        }
         write::close(&mut self.out, b'}');
         self.out.push(b',');
         self.check_output_size()
     }
 
     fn node_body(&mut self) -> Result<()> {
-        if let Some(id) = self.reference() {
-            return self.follow(&id, |decoder, _| decoder.node_body());
+        if let Some(reference) = self.reference() {
+            return self.follow(&reference, |decoder, _| decoder.node_body());
         }
         let (nil, mut attributes) = (self.marks().nil, self.node_attributes(true)?);
         let (text, child) = self.reader.text()?;
@@ -117,8 +125,7 @@ impl<'a> Decoder<'_, 'a> {
             None => write::member(&mut self.out, "value", &text),
             Some(child) if self.is_include(child) => {
                 write::key(&mut self.out, "value");
-                self.include()?;
-                self.reader.skip()?;
+                self.sole_include(&text)?;
             }
             Some(child) => {
                 self.out.extend_from_slice(br#""children":["#);
@@ -154,12 +161,16 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    fn node_attributes(&self, with_type: bool) -> Result<Attributes<'a>> {
+    fn node_attributes(&self, is_whole: bool) -> Result<Attributes<'a>> {
         let mut attributes = Vec::new();
         for attribute in self.reader.attributes() {
             let (namespace, local) = (self.reader.namespace(attribute.name), attribute.name.local);
-            if self.is_data(namespace, local)
-                || (with_type && local == "type" && ns::is_xsi(namespace))
+            // A node keeps what links need, since only references are replaced by their values.
+            let is_for_a_link = namespace.is_empty()
+                && (local == "href"
+                    || (local == "id" && !self.encoded && !is_php_id(&attribute.value)));
+            if self.is_data(attribute)
+                || (is_whole && (is_for_a_link || (local == "type" && ns::is_xsi(namespace))))
             {
                 attributes.push((
                     expanded(self.spelled_out(namespace)?, local),

@@ -1,29 +1,28 @@
 //! Elements as JSON objects: their type, attributes and text.
 
+use super::drift::{At, Kind};
 use super::scalar::Origin;
 use super::{Decoder, LARGE, Marks, Result, Unreadable};
 use crate::codec::{Element, Field, Object, key};
 use crate::json::write;
-use crate::xml::{Event, Tag, expanded, ns, trim};
+use crate::xml::{Event, Tag, expanded, ns, split_prefix, trim};
 use crate::xsd::TypeId;
 
 impl<'a> Decoder<'_, 'a> {
     /// The open element as a whole message. Its later siblings are read too, into its `$any`.
     pub fn root(&mut self, element: &Element) -> Result<()> {
-        let Some(id) = self.reference() else {
+        let namespace = self.reader.namespace_at(self.reader.depth());
+        if namespace != &*element.name.xml.namespace {
+            self.moved_to = self.is_reply().then(|| namespace.to_owned());
+            self.note(Kind::OtherNamespace, At::Open);
+        }
+        let Some(reference) = self.reference_as(element.type_id)? else {
             return self.typed_object(element.type_id, &self.marks(), None, true);
         };
-        self.follow(&id, |decoder, _| {
+        self.follow(&reference, |decoder, _| {
             decoder.typed_object(element.type_id, &decoder.marks(), None, false)
         })?;
         Ok(self.reader.skip()?)
-    }
-
-    /// The children of the open rpc wrapper as the parts of a message, and its later siblings as with a root.
-    pub fn wrapped_parts(&mut self, record: &Object) -> Result<()> {
-        let strays = self.begin_object();
-        self.members(record, None)?;
-        self.end_object(strays, true)
     }
 
     /// The parts of a message, starting with one that has been opened already.
@@ -48,10 +47,12 @@ impl<'a> Decoder<'_, 'a> {
             };
             let (field, start) = (wanted.remove(index), self.out.len());
             self.out.extend_from_slice(&field.json_key);
-            match self
-                .item(record, field, tag)
-                .map_err(|error| error.within(&field.key))?
-            {
+            self.reader.needs_prefixes = true;
+            let has_value = self
+                .rewind(self.reader.depth())
+                .and_then(|tag| self.item(record, field, tag));
+            self.reader.needs_prefixes = false;
+            match has_value.map_err(|error| error.within(&field.key))? {
                 true => self.out.push(b','),
                 false => self.out.truncate(start),
             }
@@ -71,6 +72,11 @@ impl<'a> Decoder<'_, 'a> {
             .named_type
             .flatten()
             .filter(|id| plan.variants.binary_search(id).is_ok());
+        if named.is_none() && marks.named_type.is_some() && !plan.variants.is_empty() {
+            self.check_unrelated_type(declared, marks)?;
+        } else if named.is_some() {
+            self.check_guess(marks, named)?;
+        }
         let actual = &self.plans[named.unwrap_or(declared)];
         let label = (!plan.variants.is_empty()).then_some(actual.label.as_str());
         let object = self
@@ -80,12 +86,40 @@ impl<'a> Decoder<'_, 'a> {
         // A type that the backend has added since is read as its base, and its name is kept.
         let is_new_type =
             marks.named_type == Some(None) && (label.is_some() || declared == TypeId::UNTYPED);
-        self.drift.unknown_values += u64::from(is_new_type && label.is_some());
+        if is_new_type && label.is_some() {
+            self.note(Kind::UnknownValue, At::Attribute("type"));
+        }
         let marks = Marks {
             named_type: is_new_type.then_some(None),
             ..*marks
         };
         self.object(object, label, &marks, default, with_siblings)
+    }
+
+    /// For an `xsi:type` that names none of the types that can stand for the declared one. Refuses
+    /// it where the declared type's `$type` would be a false claim.
+    #[cold]
+    fn check_unrelated_type(&mut self, declared: TypeId, marks: &Marks) -> Result<()> {
+        self.check_guess(marks, None)?;
+        let plans = self.plans;
+        let Some(named) = marks.named_type.flatten() else {
+            let name = self.reader.attribute(ns::is_xsi, "type");
+            let (prefix, local) = split_prefix(name.map_or("", |name| trim(name)));
+            let mut namesakes = plans.by_local_name.get(local).into_iter().flatten();
+            if namesakes.any(|id| *id != declared && plans[declared].variants.contains(id)) {
+                let namespace = self.reader.resolve(prefix).unwrap_or_default();
+                return Err(self.bad_type(&format!(
+                    "is in `{namespace:.200}`, and the contract has it in another namespace"
+                )));
+            }
+            return Ok(());
+        };
+        let is_base = plans[named].is_abstract
+            || plans[named].variants.contains(&plans[declared].variants[0]);
+        match plans.object(named).is_some() && !is_base {
+            true => Err(self.bad_type(&format!("cannot stand for `{}`", plans[declared].label))),
+            false => Ok(()),
+        }
     }
 
     pub(super) fn object(
@@ -118,8 +152,8 @@ impl<'a> Decoder<'_, 'a> {
                 Some(false) => self.out.truncate(start),
                 None => {
                     self.out.truncate(start);
-                    self.drift.unknown_elements += 1;
                     self.rewind(depth)?;
+                    self.note(Kind::UnknownElement, At::Open);
                     self.stray_content()?;
                 }
             }
@@ -142,13 +176,7 @@ impl<'a> Decoder<'_, 'a> {
             self.pass_surveyed_siblings();
         }
         while with_siblings && let Some(sibling) = self.next_child()? {
-            // In an encoded message these are the values that references have led to.
-            if self.encoded {
-                self.reader.skip()?;
-            } else {
-                self.drift.unknown_elements += 1;
-                self.stray(sibling)?;
-            }
+            self.other_entry(sibling)?;
         }
         if self.strays.len() > strays {
             write::key(&mut self.out, key::ANY);
@@ -158,6 +186,16 @@ impl<'a> Decoder<'_, 'a> {
         }
         write::close(&mut self.out, b'}');
         self.check_output_size()
+    }
+
+    /// Reads an entry of the Body that is not the message's own. References lead to some of them.
+    pub(super) fn other_entry(&mut self, tag: Tag<'a>) -> Result<()> {
+        let id = self.reader.attribute(super::rpc::may_hold_id, "id");
+        if self.encoded || id.is_some_and(|id| self.is_referred_to(id)) {
+            return Ok(self.reader.skip()?);
+        }
+        self.note(Kind::UnknownElement, At::Open);
+        self.stray(tag)
     }
 
     /// Moves the strays from `start` on to the output, by copying whichever is shorter.
@@ -206,23 +244,35 @@ impl<'a> Decoder<'_, 'a> {
                 .iter()
                 .position(|declared| declared.declaration.name.xml.is(namespace, local))
                 .filter(|found| !seen.contains(found));
-            let Some(found) = declared else {
-                if self.is_data(namespace, local)
-                    || (keeps_type && local == "type" && ns::is_xsi(namespace))
-                {
-                    self.drift.unknown_elements +=
-                        u64::from(object.any_attribute.is_none() && !ns::is_xsi(namespace));
+            let loosely = declared
+                .is_none()
+                .then(|| self.attribute_by_form(object, attribute.name));
+            let loosely = loosely.flatten().filter(|found| !seen.contains(found));
+            let Some(found) = declared.or(loosely) else {
+                let is_open = object.any_attribute.is_some();
+                let is_own_id = is_open
+                    && !self.encoded
+                    && (namespace, local) == ("", "id")
+                    && !super::references::is_php_id(&text);
+                let is_type = local == "type" && ns::is_xsi(namespace);
+                if self.is_data(attribute) || is_own_id || (keeps_type && is_type) {
                     undeclared.push((expanded(self.spelled_out(namespace)?, local), text));
+                    if !is_open && !is_type {
+                        self.note(Kind::UnknownElement, At::Attribute(local));
+                    }
                 }
                 continue;
             };
+            if loosely.is_some() {
+                self.note(Kind::OtherNamespace, At::Attribute(local));
+            }
             seen.push(found);
             let (declared, start) = (&object.attributes[found], self.out.len());
             write::key(&mut self.out, &declared.key);
             match self.plans.scalar(declared.declaration.type_id) {
                 Some(scalar)
                     if !self
-                        .scalar(scalar, &text, Origin::Attribute)
+                        .scalar(scalar, &text, Origin::Attribute(local))
                         .map_err(|error| error.within(&declared.key))? =>
                 {
                     self.out.truncate(start);

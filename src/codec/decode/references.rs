@@ -1,32 +1,55 @@
-//! Values that stand elsewhere: in a `multiRef`, or in a MIME part.
+//! Values that stand elsewhere: in an element with an id, or in a MIME part.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 
+use super::rpc::may_hold_id;
 use super::{Decoder, Result, Unreadable};
-use crate::codec::Attachment;
+use crate::codec::{Attachment, Scalar};
 use crate::meter;
 use crate::xml::{Bookmark, Event, Reader, Shortcuts, SyntaxError, Tag, ns, trim};
+use crate::xsd::TypeId;
 
 const BODY_DEPTH: usize = 2;
+
+/// An element's pointer to the one that has its content.
+pub struct Reference {
+    pub id: String,
+    /// It is a `z:Ref`, whose ids are apart from those of SOAP encoding.
+    is_wcf: bool,
+}
+
+/// A target that is being read in place of the element with this name and depth.
+pub(super) struct Expansion<'a> {
+    position: usize,
+    pub depth: usize,
+    pub name: &'a str,
+}
 
 /// What a look over the whole message has found.
 #[derive(Default)]
 pub(super) struct Targets<'a> {
-    /// In the message's order.
-    by_id: IndexMap<Cow<'a, str>, Bookmark>,
-    /// The index after that of the last one found.
-    next: usize,
+    soap: Ids<'a>,
+    wcf: Ids<'a>,
     /// Where the content of the envelope's last child, the Body, lies if it is all elements.
     body: Option<Range<usize>>,
 }
 
-impl Targets<'_> {
+#[derive(Default)]
+struct Ids<'a> {
+    /// In the message's order. `None` for an id that several elements have.
+    by_id: IndexMap<Cow<'a, str>, Option<Bookmark>>,
+    /// The index after that of the last one found.
+    next: usize,
+}
+
+impl Ids<'_> {
     /// They are mostly asked for in order, which spares a large table's cache misses.
-    fn find(&mut self, id: &str) -> Option<Bookmark> {
+    fn find(&mut self, id: &str) -> Option<Option<Bookmark>> {
         let index = match self.by_id.get_index(self.next) {
             Some((next, _)) if next == id => self.next,
             _ => self.by_id.get_index_of(id)?,
@@ -37,42 +60,129 @@ impl Targets<'_> {
 }
 
 impl<'a> Decoder<'_, 'a> {
-    /// The id that the open element refers to, in place of content of its own.
-    pub fn reference(&self) -> Option<String> {
-        if !self.encoded {
-            return None;
-        }
-        let soap11 = self
-            .reader
-            .attribute(str::is_empty, "href")
-            .and_then(|href| href.strip_prefix('#'));
-        soap11
-            .or_else(|| {
-                Some(
-                    self.reader
-                        .attribute(ns::is_encoding, "ref")?
-                        .trim_start_matches('#'),
-                )
-            })
-            .map(str::to_owned)
+    /// What the open element refers to, if it has no type to go by. In a literal message an `href`
+    /// may well be a link, so it counts only with the ids that PHP gives.
+    pub fn reference(&self) -> Option<Reference> {
+        let (attribute, reference) = self.written_reference()?;
+        let is_plain = self.reader.namespace(attribute).is_empty();
+        (self.encoded || !is_plain || is_php_id(&reference.id)).then_some(reference)
     }
 
-    /// Reads the element with this id in place of the open one.
+    /// The same for an element of a type, which may declare the attribute as data.
+    pub(super) fn reference_as(&mut self, type_id: TypeId) -> Result<Option<Reference>> {
+        let Some((attribute, reference)) = self.written_reference() else {
+            return self.check_not_external(type_id).map(|()| None);
+        };
+        let namespace = self.reader.namespace(attribute);
+        if self.encoded || ns::is_encoding(namespace) {
+            return Ok(Some(reference));
+        }
+        let actual = self.named_type().unwrap_or(type_id);
+        let is_declared = self.declares(actual, namespace, attribute.local);
+        if is_declared && !(reference.is_wcf && self.is_reply()) {
+            return Ok(None);
+        }
+        let is_open = type_id == TypeId::ANY
+            || (self.plans.object(actual)).is_some_and(|object| object.any_attribute.is_some());
+        let may_be_data =
+            is_declared || (!reference.is_wcf && (is_open || attribute.local == "ref"));
+        if !may_be_data {
+            return Ok(Some(reference));
+        }
+        self.repeats.upset();
+        // Where WCF's schema declares `Ref`, that key can express a cycle.
+        let is_reference = self.target(&reference)?.is_some_and(|target| {
+            !is_declared || target.is_some_and(|target| !self.is_being_read(target))
+        });
+        Ok(is_reference.then_some(reference))
+    }
+
+    fn declares(&self, type_id: TypeId, namespace: &str, local: &str) -> bool {
+        self.plans.object(type_id).is_some_and(|object| {
+            (object.attributes.iter()).any(|it| it.declaration.name.xml.is(namespace, local))
+        })
+    }
+
+    /// The open element's attribute that has the form of a reference.
+    fn written_reference(&self) -> Option<(Tag<'a>, Reference)> {
+        let attributes = self.reader.attributes();
+        let (attribute, id, is_wcf) = attributes.iter().find_map(|attribute| {
+            let (name, value) = (attribute.name, trim(&attribute.value));
+            let bare = value.strip_prefix('#');
+            match (self.reader.namespace(name), name.local) {
+                ("", "href") => Some((name, bare?, false)),
+                ("", "ref") if !self.encoded => Some((name, bare.unwrap_or(value), false)),
+                (ns::WCF, "Ref") => Some((name, value, true)),
+                (namespace, "ref") if ns::is_encoding(namespace) => {
+                    Some((name, bare.unwrap_or(value), false))
+                }
+                _ => None,
+            }
+        })?;
+        // In a literal message, an element with data of its own is not a reference.
+        let has_data = || {
+            !self.reader.is_empty()
+                || (attributes.iter())
+                    .any(|it| it.name.local != attribute.local && self.is_data(it))
+        };
+        let id = id.to_owned();
+        (self.encoded || !has_data()).then_some((attribute, Reference { id, is_wcf }))
+    }
+
+    /// SOAP encoding can refer to a URL, which is never fetched, and must not pass for an empty value.
+    fn check_not_external(&self, type_id: TypeId) -> Result<()> {
+        let url = self.reader.attribute(str::is_empty, "href");
+        let Some(url) = url.filter(|_| self.encoded && self.reader.is_empty()) else {
+            return Ok(());
+        };
+        let text = self.plans.object(type_id).and_then(|object| object.text);
+        let takes_bytes = type_id == TypeId::ANY
+            || (self.plans.scalar(text.unwrap_or(type_id))).is_some_and(Scalar::is_binary);
+        match (takes_bytes && url.starts_with("cid:")) || self.declares(type_id, "", "href") {
+            true => Ok(()),
+            false => Err(Unreadable::new(
+                "its `href` refers to a value outside the envelope",
+            )),
+        }
+    }
+
+    /// Whether an `id` in a literal message is there for a reference, and so is not data.
+    pub(super) fn is_referred_to(&self, id: &str) -> bool {
+        let find = || referred_ids(self.reader.document());
+        self.referred_ids.get_or_init(find).contains(id)
+    }
+
+    /// `Some(None)` if several elements have the id.
+    fn target(&mut self, reference: &Reference) -> Result<Option<Option<Bookmark>>> {
+        let targets = match &mut self.targets {
+            Some(targets) => targets,
+            none => none.insert(self.reader.survey(find_targets)?),
+        };
+        Ok(match reference.is_wcf {
+            true => targets.wcf.find(&reference.id),
+            false => targets.soap.find(&reference.id),
+        })
+    }
+
+    fn is_being_read(&self, target: Bookmark) -> bool {
+        self.reader.is_open(target)
+            || (self.expanding.iter()).any(|it| it.position == target.position)
+    }
+
+    /// Reads the element that is referred to in place of the open one.
     pub fn follow<T>(
         &mut self,
-        id: &str,
+        reference: &Reference,
         read: impl FnOnce(&mut Self, Tag<'a>) -> Result<T>,
     ) -> Result<T> {
-        if self.targets.is_none() {
-            self.targets = Some(self.reader.survey(find_targets)?);
-        }
-        let target = self.targets.as_mut().and_then(|targets| targets.find(id));
-        let target = target.ok_or_else(|| {
-            Unreadable::new(format!(
-                "it refers to `#{id:.64}`, and no element has that id"
-            ))
-        })?;
-        if self.expanding.contains(&target.position) {
+        let id = &reference.id;
+        let unclear =
+            |who| Unreadable::new(format!("it refers to `#{id:.64}`, and {who} has that id"));
+        let target = self
+            .target(reference)?
+            .ok_or_else(|| unclear("no element"))?;
+        let target = target.ok_or_else(|| unclear("more than one element"))?;
+        if self.is_being_read(target) {
             return Err(Unreadable::new(format!(
                 "the reference `#{id:.64}` leads back to itself, which JSON cannot express"
             )));
@@ -83,9 +193,14 @@ impl<'a> Decoder<'_, 'a> {
                 crate::xml::MAX_DEPTH
             )));
         }
+        let depth = self.reader.depth();
+        self.expanding.push(Expansion {
+            position: target.position,
+            depth,
+            name: self.reader.name_at(depth),
+        });
         self.reader.skip()?;
         let (tag, resume_at) = self.reader.visit(target)?;
-        self.expanding.push(target.position);
         let value = read(self, tag)?;
         self.expanding.pop();
         self.spend(self.reader.position() - target.position)?;
@@ -99,6 +214,7 @@ impl<'a> Decoder<'_, 'a> {
             body: Some(body), ..
         }) = &self.targets
             && self.reader.shortcuts != Shortcuts::Never
+            && self.encoded
             && self.held.is_none()
             && self.reader.depth() == BODY_DEPTH
             && body.contains(&self.reader.position())
@@ -149,6 +265,26 @@ impl<'a> Decoder<'_, 'a> {
     }
 }
 
+/// PHP numbers the objects that it writes twice as `ref1`, `ref2` and so on.
+pub(super) fn is_php_id(id: &str) -> bool {
+    (id.strip_prefix("ref")).is_some_and(|number| number.parse::<u32>().is_ok())
+}
+
+/// The values of `href="#…"` and `ref="…"`. A search of the text costs far less than a second reading.
+fn referred_ids(document: &str) -> HashSet<&str> {
+    let id_at = |start: usize| {
+        meter::check();
+        let (before, rest) = document.split_at(start);
+        let quoted = rest["ref=".len()..].strip_prefix(['"', '\''])?;
+        let (value, _) = quoted.split_once(['"', '\''])?;
+        value
+            .strip_prefix('#')
+            .or((!before.ends_with('h')).then_some(value))
+    };
+    let starts = memchr::memmem::find_iter(document.as_bytes(), "ref=");
+    starts.filter_map(id_at).collect()
+}
+
 fn find_targets<'a>(reader: &mut Reader<'a>) -> std::result::Result<Targets<'a>, Box<SyntaxError>> {
     let mut targets = Targets::default();
     reader.root()?;
@@ -174,13 +310,18 @@ fn find_targets<'a>(reader: &mut Reader<'a>) -> std::result::Result<Targets<'a>,
         if depth + 1 == BODY_DEPTH {
             targets.body = Some(reader.position()..reader.position());
         }
-        let in_namespace = |namespace: &str| namespace.is_empty() || ns::is_encoding(namespace);
-        if let Some(id) = reader.attribute(in_namespace, "id").cloned() {
+        if reader.attributes().is_empty() {
+            continue;
+        }
+        let soap = reader.attribute(may_hold_id, "id").cloned();
+        let wcf = reader.attribute(|it| it == ns::WCF, "Id").cloned();
+        for (ids, id) in [(&mut targets.soap, soap), (&mut targets.wcf, wcf)] {
+            let Some(id) = id else { continue };
             meter::check();
-            targets
-                .by_id
+            ids.by_id
                 .entry(id)
-                .or_insert(reader.element_start(depth + 1));
+                .and_modify(|target| *target = None)
+                .or_insert(Some(reader.element_start(depth + 1)));
         }
     }
     Ok(targets)

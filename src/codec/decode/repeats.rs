@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 
 use super::layouts::{Layouts, MAX_STEPS, Value};
-use super::{Decoder, Drift, Result};
+use super::{Decoder, Result};
 use crate::codec::Object;
 use crate::xml::Shortcuts;
 
@@ -165,9 +165,9 @@ impl<'p, 'a> Decoder<'p, 'a> {
         read
     }
 
-    fn side_effects(&self) -> (Drift, [usize; 4]) {
+    fn side_effects(&self) -> (u64, [usize; 4]) {
         (
-            self.drift,
+            self.drift.total(),
             [
                 self.repeats.upsets,
                 self.strays.len(),

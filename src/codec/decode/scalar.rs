@@ -1,5 +1,6 @@
 //! Text as the JSON scalar that its type says.
 
+use super::drift::{At, Kind};
 use super::{Decoder, Marks, Result, Unreadable};
 use crate::codec::{Form, Scalar};
 use crate::json::{self, Decimal, MAX_DIGITS, NumberError, write};
@@ -8,9 +9,29 @@ use crate::xsd::simple::{Primitive, decode_base64, parse_boolean};
 
 /// Where a text stood, which decides what the prefix of a QName in it means.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin {
-    Attribute,
+pub(super) enum Origin<'n> {
+    Attribute(&'n str),
     ClosedElement,
+}
+
+impl<'n> From<Origin<'n>> for At<'n> {
+    fn from(origin: Origin<'n>) -> Self {
+        match origin {
+            Origin::Attribute(name) => At::Attribute(name),
+            Origin::ClosedElement => At::Closed,
+        }
+    }
+}
+
+impl Scalar {
+    pub(super) fn is_binary(&self) -> bool {
+        matches!(self.form, Form::Atom(primitive) if primitive.is_binary())
+    }
+
+    /// Whether an empty element has no value of this type, as with numbers, booleans and dates.
+    pub fn needs_text(&self) -> bool {
+        !matches!(self.form, Form::Atom(Primitive::String) | Form::List(_)) && !self.is_binary()
+    }
 }
 
 impl<'a> Decoder<'_, 'a> {
@@ -29,7 +50,8 @@ impl<'a> Decoder<'_, 'a> {
         // The backend has given a simple value a structure, so the element is one that the schema lacks.
         self.strays.truncate(strays);
         let tag = self.rewind(depth)?;
-        self.drift.unknown_elements += 1;
+        self.note(Kind::UnknownElement, At::Open);
+        self.had_structure = true;
         self.stray(tag).map(|()| false)
     }
 
@@ -39,26 +61,16 @@ impl<'a> Decoder<'_, 'a> {
         scalar: &Scalar,
         default: Option<&str>,
     ) -> Result<Option<bool>> {
-        let is_binary = matches!(scalar.form, Form::Atom(primitive) if primitive.is_binary());
-        if is_binary
-            && let Some(url) = self
-                .reader
-                .attribute(str::is_empty, "href")
-                .filter(|url| url.starts_with("cid:"))
-                .cloned()
-        {
-            self.reader.skip()?;
-            return self.attachment(&url).map(Some);
+        if scalar.is_binary() && self.attached_content()? {
+            return Ok(Some(true));
         }
         if self.long_text(scalar)? {
             return Ok(Some(true));
         }
         match self.reader.text()? {
             (text, None) => self.text_or_default(scalar, &text, default).map(Some),
-            (_, Some(child)) if is_binary && self.is_include(child) => {
-                let has_value = self.include()?;
-                self.reader.skip()?;
-                Ok(Some(has_value))
+            (text, Some(child)) if scalar.is_binary() && self.is_include(child) => {
+                self.sole_include(&text).map(|()| Some(true))
             }
             _ => Ok(None),
         }
@@ -72,6 +84,7 @@ impl<'a> Decoder<'_, 'a> {
         default: Option<&str>,
     ) -> Result<bool> {
         let has_value = self.scalar(scalar, text, Origin::ClosedElement)?;
+        self.had_structure = false;
         match default {
             Some(default) if !has_value => self.scalar(scalar, default, Origin::ClosedElement),
             _ => Ok(has_value),
@@ -83,7 +96,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// Writes the bytes that the open `xop:Include` stands for.
-    pub(super) fn include(&mut self) -> Result<bool> {
+    pub(super) fn include(&mut self) -> Result<()> {
         let url = self
             .reader
             .attribute(str::is_empty, "href")
@@ -93,10 +106,31 @@ impl<'a> Decoder<'_, 'a> {
         self.attachment(&url)
     }
 
-    fn attachment(&mut self, url: &str) -> Result<bool> {
+    /// The same, and closes the element around it, whose text so far is `before` (XOP, section 3.2).
+    pub(super) fn sole_include(&mut self, before: &str) -> Result<()> {
+        self.include()?;
+        match self.reader.text()? {
+            (after, None) if trim(before).is_empty() && trim(&after).is_empty() => Ok(()),
+            _ => Err(Unreadable::new(
+                "the element has an xop:Include, and other content too",
+            )),
+        }
+    }
+
+    /// Writes the bytes that the open element's `href="cid:…"` stands for, and says whether it has one.
+    pub(super) fn attached_content(&mut self) -> Result<bool> {
+        let url = self.reader.attribute(str::is_empty, "href");
+        let Some(url) = url.filter(|url| url.starts_with("cid:")).cloned() else {
+            return Ok(false);
+        };
+        self.reader.skip()?;
+        self.attachment(&url).map(|()| true)
+    }
+
+    fn attachment(&mut self, url: &str) -> Result<()> {
         let bytes = self.attached(url)?;
         write::base64(&mut self.out, bytes);
-        Ok(true)
+        Ok(())
     }
 
     /// Says whether the text had a value. An empty number, boolean or date has none.
@@ -110,7 +144,7 @@ impl<'a> Decoder<'_, 'a> {
             }
             Form::Atom(primitive) => {
                 let text = trim(text);
-                if text.is_empty() && !primitive.is_binary() {
+                if text.is_empty() && scalar.needs_text() {
                     return Ok(false);
                 }
                 self.atom(scalar, *primitive, text, origin)?;
@@ -129,8 +163,9 @@ impl<'a> Decoder<'_, 'a> {
         };
         if scalar.simple.facets.enumeration.is_some()
             && !matches!(scalar.form, Form::Atom(Primitive::QName))
+            && !scalar.simple.enumerates(&text)
         {
-            self.drift.unknown_values += u64::from(!scalar.simple.enumerates(&text));
+            self.note(Kind::UnknownValue, origin.into());
         }
         Ok(true)
     }
@@ -154,10 +189,11 @@ impl<'a> Decoder<'_, 'a> {
                 write::string(&mut self.out, text)
             }
             Primitive::Boolean => {
-                write::boolean(&mut self.out, parse_boolean(text).ok_or_else(invalid)?)
+                let value = parse_boolean(text).or_else(|| self.misspelt_boolean(text, origin));
+                write::boolean(&mut self.out, value.ok_or_else(invalid)?)
             }
             Primitive::Temporal(kind) if !kind.accepts(text) => {
-                self.drift.unknown_values += 1;
+                self.note(Kind::UnknownValue, origin.into());
                 write::string(
                     &mut self.out,
                     kind.resembles(text).then_some(text).ok_or_else(invalid)?,
@@ -187,7 +223,7 @@ impl<'a> Decoder<'_, 'a> {
                     self.out.push(b'"');
                 }
             }
-            Primitive::Attachment if !text.is_empty() => drop(self.attachment(text)?),
+            Primitive::Attachment if !text.is_empty() => self.attachment(text)?,
             Primitive::Base64 | Primitive::Attachment => {
                 write::base64(&mut self.out, &decode_base64(text).ok_or_else(invalid)?)
             }
@@ -196,7 +232,7 @@ impl<'a> Decoder<'_, 'a> {
             }
             Primitive::QName => {
                 let (prefix, local) = split_prefix(text);
-                let namespace = if origin == Origin::Attribute {
+                let namespace = if origin != Origin::ClosedElement {
                     self.reader.resolve(prefix)
                 } else {
                     self.reader.resolve_in_closed(prefix)
@@ -206,6 +242,14 @@ impl<'a> Decoder<'_, 'a> {
             }
         }
         Ok(())
+    }
+
+    /// .NET and Python print `True`, and some databases `TRUE`.
+    #[cold]
+    fn misspelt_boolean(&mut self, text: &str, origin: Origin) -> Option<bool> {
+        let value = parse_boolean(&text.to_ascii_lowercase()).filter(|_| self.is_reply())?;
+        self.note(Kind::UnknownValue, origin.into());
+        Some(value)
     }
 }
 

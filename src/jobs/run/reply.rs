@@ -96,7 +96,7 @@ impl Run {
         });
         let (translated, _lease) = translated.await?;
         let (mut answer, drift) = translated?;
-        program.metrics.count_drift(drift.by_kind());
+        drift.report(&program.metrics);
         self.move_to_disk(&mut answer).await;
         Ok(answer)
     }

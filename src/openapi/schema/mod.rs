@@ -214,7 +214,18 @@ impl<'p> Schemas<'p> {
 
     fn item(&mut self, field: &codec::Field, direction: Direction) -> Described {
         match &field.member {
-            Member::Element(element) => self.element(element, direction),
+            Member::Element(element) => {
+                let (schema, declared) = (self.element(element, direction), &element.declared);
+                // An empty item keeps its place in a reply's array, as null.
+                let can_be_empty = direction == Direction::Reply
+                    && field.repeats()
+                    && declared.default.is_none()
+                    && (self.plans.scalar(element.type_id)).is_some_and(codec::Scalar::needs_text);
+                match can_be_empty && !declared.nillable && !self.has_encoded_replies {
+                    true => or_null(schema),
+                    false => schema,
+                }
+            }
             Member::Group(item) => self.reference(Component::Own(*item, direction)),
         }
     }

@@ -6,7 +6,7 @@ use quick_xml::XmlVersion;
 use quick_xml::events::attributes::Attributes;
 use quick_xml::parser::{ElementParser, Parser};
 
-use super::text::BAD_REFERENCE;
+use super::text::{BAD_REFERENCE, tolerant_value};
 use super::{Attribute, Reader, Result, Shortcuts, Tag};
 use crate::json::scan::plain_length;
 use crate::xml::name::split_colon;
@@ -86,7 +86,15 @@ impl<'a> Reader<'a> {
             }
             let value = attribute
                 .normalized_value(XmlVersion::Implicit1_0)
-                .map_err(|_| self.bad_attribute(BAD_REFERENCE))?;
+                .ok()
+                .or_else(|| {
+                    Some(
+                        tolerant_value(&attribute.value)
+                            .filter(|_| self.tolerant)?
+                            .into(),
+                    )
+                })
+                .ok_or_else(|| self.bad_attribute(BAD_REFERENCE))?;
             let attribute = self.attributes.push_mut(unresolved(attribute.key.0, value));
             declarations += usize::from(declared_prefix(attribute).is_some());
             // One too many is enough for the refusal.

@@ -10,7 +10,8 @@ use std::borrow::Cow;
 use self::ahead::Spelling;
 pub use self::ahead::{Ahead, plain_text_at};
 pub use self::error::SyntaxError;
-use super::scopes::{OUTERMOST, Scopes};
+use super::scopes::{NO_NAMESPACE, OUTERMOST, Scopes};
+use super::split_prefix;
 use crate::json::scan::after;
 
 pub const MAX_DEPTH: usize = 100;
@@ -32,7 +33,7 @@ pub struct Tag<'a> {
     binding: u32,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Attribute<'a> {
     /// In no namespace when it has no prefix.
     pub name: Tag<'a>,
@@ -55,6 +56,7 @@ pub enum Shortcuts {
     Always,
 }
 
+#[derive(Clone)]
 struct OpenElement<'a> {
     name: &'a str,
     start: usize,
@@ -74,6 +76,11 @@ pub struct Reader<'a> {
     /// What has been looked up since the last declaration.
     spellings: [Spelling<'a>; 4],
     pub shortcuts: Shortcuts,
+    /// Accepts flaws that leave the meaning plain: references to characters that XML forbids,
+    /// padding after the root element, and undeclared prefixes in a SOAP Header.
+    pub tolerant: bool,
+    /// Set while a header block is read for its value, which depends on its prefixes.
+    pub needs_prefixes: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -90,6 +97,8 @@ impl<'a> Reader<'a> {
             attributes: Vec::new(),
             spellings: Default::default(),
             shortcuts: Shortcuts::WhereTheyPay,
+            tolerant: false,
+            needs_prefixes: false,
         }
     }
 
@@ -105,6 +114,11 @@ impl<'a> Reader<'a> {
 
     /// Checks that nothing follows the root element.
     pub fn finish(&mut self) -> Result<()> {
+        if self.tolerant {
+            // Devices send the NUL that ends a C string, or the rest of a buffer.
+            let rest = self.text[self.position..].trim_end_matches(|c| c <= ' ');
+            self.text = &self.text[..self.position + rest.len()];
+        }
         match self.skip_outside_root()? {
             true => Err(self.error("found more content after the root element")),
             false => Ok(()),
@@ -207,6 +221,37 @@ impl<'a> Reader<'a> {
         self.open.len()
     }
 
+    /// The local name of the element that is open at this depth.
+    pub fn name_at(&self, depth: usize) -> &'a str {
+        split_prefix(self.open[depth - 1].name).1
+    }
+
+    /// Its namespace.
+    pub fn namespace_at(&self, depth: usize) -> &str {
+        let scope = (self.open.get(depth)).map_or(self.scope, |child| child.outer_scope);
+        let prefix = split_prefix(self.open[depth - 1].name).0;
+        self.scopes.resolve(prefix, scope).unwrap_or_default()
+    }
+
+    /// The local name of the element that has just closed.
+    pub fn closed_name(&self) -> &'a str {
+        let read = &self.text[..self.position];
+        let tag = read.rsplit('<').next().unwrap_or_default();
+        let mut words = tag.split(|c| matches!(c, '/' | '>' | ..=' '));
+        split_prefix(words.find(|word| !word.is_empty()).unwrap_or_default()).1
+    }
+
+    /// Whether the element that has just been opened holds nothing but white space.
+    pub fn is_empty(&self) -> bool {
+        let mut rest = self.text[self.position..].trim_ascii_start();
+        while !self.closes_itself
+            && let Some(comment) = rest.strip_prefix("<!--")
+        {
+            rest = (comment.split_once("-->")).map_or("", |(_, after)| after.trim_ascii_start());
+        }
+        self.closes_itself || rest.starts_with("</")
+    }
+
     /// The place just before the start tag of the element that is open at this depth.
     pub fn element_start(&mut self, depth: usize) -> Bookmark {
         let element = &self.open[depth - 1];
@@ -226,6 +271,10 @@ impl<'a> Reader<'a> {
             scope: element.outer_scope,
             closes_itself: false,
         }
+    }
+
+    pub fn is_open(&self, element: Bookmark) -> bool {
+        self.open.iter().any(|open| open.start == element.position)
     }
 
     /// Opens the element at a bookmark as if it were a child of the open one, and gives the
@@ -257,23 +306,27 @@ impl<'a> Reader<'a> {
         self.start_tag()
     }
 
-    /// Runs a look ahead over the whole document, then carries on from here.
-    pub fn survey<T>(&mut self, look: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let here = self.here();
-        let (open, attributes) = (
-            std::mem::take(&mut self.open),
-            std::mem::take(&mut self.attributes),
-        );
+    /// Runs a look ahead, then carries on from here.
+    pub fn peek<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
+        let (here, open, attributes) = (self.here(), self.open.clone(), self.attributes.clone());
         self.scopes.pin_all();
-        self.resume(Bookmark {
-            position: 0,
-            scope: OUTERMOST,
-            closes_itself: false,
-        });
         let found = look(self);
         self.resume(here);
         (self.open, self.attributes) = (open, attributes);
         found
+    }
+
+    /// The same over the whole document.
+    pub fn survey<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
+        self.peek(|reader| {
+            reader.open.clear();
+            reader.resume(Bookmark {
+                position: 0,
+                scope: OUTERMOST,
+                closes_itself: false,
+            });
+            look(reader)
+        })
     }
 
     fn start_tag(&mut self) -> Result<Tag<'a>> {
@@ -317,10 +370,20 @@ impl<'a> Reader<'a> {
     fn name(&self, prefix: &str, local: &'a str) -> Result<Tag<'a>> {
         match self.scopes.find(prefix, self.scope) {
             Some(binding) => Ok(Tag { local, binding }),
-            None => Err(self.error(format!(
-                "the prefix of `{prefix:.64}:{local:.64}` has no xmlns declaration"
-            ))),
+            None => self.undeclared(prefix, local),
         }
+    }
+
+    #[cold]
+    fn undeclared(&self, prefix: &str, local: &'a str) -> Result<Tag<'a>> {
+        if self.tolerant && !self.needs_prefixes && self.depth() > 1 && self.name_at(2) == "Header"
+        {
+            let binding = NO_NAMESPACE;
+            return Ok(Tag { local, binding });
+        }
+        Err(self.error(format!(
+            "the prefix of `{prefix:.64}:{local:.64}` has no xmlns declaration"
+        )))
     }
 
     #[inline]

@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
                     1
                 }
                 [b'&', ..] => {
-                    let (text, length) = reference(rest)
+                    let (text, length) = reference(rest, self.tolerant)
                         .ok_or_else(|| self.error(format!("the text {BAD_REFERENCE}")))?;
                     take(&text);
                     length
@@ -120,14 +120,50 @@ fn verbatim_length(bytes: &[u8]) -> usize {
 }
 
 /// What the reference at the start of the text stands for, and its length.
-fn reference(text: &str) -> Option<(Cow<'_, str>, usize)> {
+fn reference(text: &str, tolerant: bool) -> Option<(Cow<'_, str>, usize)> {
     let end = text.bytes().position(|byte| matches!(byte, b';' | b'<'))?;
     let written = &text[..=end];
     let meaning = match resolve_xml_entity(written[1..].strip_suffix(';')?) {
         Some(predefined) => predefined.into(),
-        None => unescape(written).ok()?,
+        None => match unescape(written) {
+            Ok(meaning) => meaning,
+            Err(_) => return forbidden_reference(text).filter(|_| tolerant),
+        },
     };
     Some((meaning, written.len()))
+}
+
+/// Old serializers write NUL as a reference, and a character beyond U+FFFF as two UTF-16 units.
+fn forbidden_reference(text: &str) -> Option<(Cow<'_, str>, usize)> {
+    fn unit(text: &str) -> Option<(u16, &str)> {
+        let (digits, rest) = text.strip_prefix("&#")?.split_once(';')?;
+        let (digits, radix) = digits
+            .strip_prefix('x')
+            .map_or((digits, 10), |hex| (hex, 16));
+        let unit = u16::from_str_radix(digits, radix).ok();
+        unit.filter(|_| !digits.starts_with('+')).zip(Some(rest))
+    }
+    let (character, rest) = match unit(text)? {
+        (0, rest) => ('\0', rest),
+        (high, rest) => {
+            let (low, rest) = unit(rest)?;
+            let character = char::decode_utf16([high, low]).next()?.ok();
+            (character.filter(|it| it.len_utf16() == 2)?, rest)
+        }
+    };
+    Some((character.to_string().into(), text.len() - rest.len()))
+}
+
+/// An attribute's value with such references in it (XML 1.0, section 3.3.3).
+pub(super) fn tolerant_value(written: &str) -> Option<String> {
+    let spaced = with_line_feeds(written).replace(['\n', '\t'], " ");
+    let (mut value, mut rest) = (String::new(), spaced.as_str());
+    while let Some(start) = rest.find('&') {
+        let (meaning, length) = reference(&rest[start..], true)?;
+        value.extend([&rest[..start], &meaning]);
+        rest = &rest[start + length..];
+    }
+    Some(value + rest)
 }
 
 /// XML 1.0, section 2.11.

@@ -1,0 +1,152 @@
+//! Finds the wrapper and the return value of an rpc message. SOAP 1.1, section 7.1, gives both a
+//! position and leaves their names free, but a name outranks a position.
+
+use super::drift::{At, Kind};
+use super::{Decoder, Result, Unreadable};
+use crate::codec::{Name, Object};
+use crate::meter;
+use crate::xml::{Reader, Tag, ns, split_prefix, trim};
+
+/// An element that could be the one that is looked for.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    name: &'a str,
+    position: usize,
+}
+
+impl<'a> Decoder<'_, 'a> {
+    /// An rpc message, from the Body's first entry, which is open. The other entries go to its `$any`.
+    pub fn wrapped_parts(&mut self, wrapper: &Name, record: &Object, first: Tag<'a>) -> Result<()> {
+        let strays = self.begin_object();
+        let (expected, mut entry) = (&*wrapper.xml.local, first);
+        if entry.local != expected {
+            let position = self.find_wrapper(expected, first)?;
+            while self.reader.open_element_start().position != position {
+                self.other_entry(entry)?;
+                entry = self.next_child()?.expect("the wrapper has been seen");
+            }
+        }
+        let operation = expected.strip_suffix("Response").unwrap_or(expected);
+        let is_known = entry.local.starts_with(operation);
+        if !is_known {
+            self.note(Kind::UnknownElement, At::Open);
+        }
+        self.return_value = self.find_return_value(record, is_known)?;
+        self.members(record, None)?;
+        self.end_object(strays, true)
+    }
+
+    /// The position of the entry with the wrapper's name, or else of the only entry.
+    fn find_wrapper(&mut self, expected: &str, first: Tag<'a>) -> Result<usize> {
+        self.reader.peek(|reader| {
+            let (mut entry, mut others) = (Some(first), Vec::new());
+            while let Some(tag) = entry {
+                meter::check();
+                let position = reader.open_element_start().position;
+                if tag.local == expected {
+                    return Ok(position);
+                }
+                let is_target = reader.attribute(may_hold_id, "id").is_some();
+                if others.len() < 2 && !is_independent(reader) && (!is_target || others.is_empty())
+                {
+                    let name = tag.local;
+                    others.push((Candidate { name, position }, is_target));
+                    others.retain(|(other, is_target)| !is_target || other.position == position);
+                }
+                reader.skip()?;
+                entry = reader.child()?;
+            }
+            match others[..] {
+                [(only, _)] if !reports_trouble(only.name) => Ok(only.position),
+                _ => Err(Unreadable::new(format!(
+                    "expected `{expected}` in the Body, found `{:.64}`",
+                    first.local
+                ))),
+            }
+        })
+    }
+
+    /// The position of the child that stands for the first part, if no child has that part's name.
+    /// In a wrapper that is not known by its name, a position alone is too little.
+    fn find_return_value(&mut self, record: &Object, is_known: bool) -> Result<Option<usize>> {
+        let Some(part) = record.fields.first() else {
+            return Ok(None);
+        };
+        let wrapper = self.reader.name_at(self.reader.depth());
+        self.reader.peek(|reader| {
+            let (mut unnamed, mut announced) = (Vec::new(), None);
+            let (mut has_parts, mut comes_first) = (false, false);
+            while let Some(tag) = reader.child()? {
+                meter::check();
+                match record.by_element.get(tag.local) {
+                    _ if is_rpc_result(reader, tag) => {
+                        let (name, child) = reader.text()?;
+                        announced = Some(name);
+                        if child.is_none() {
+                            continue;
+                        }
+                        reader.skip()?;
+                    }
+                    Some(parts) if parts.contains(&0) => return Ok(None),
+                    Some(_) => has_parts = true,
+                    None if is_independent(reader) => {}
+                    None => {
+                        comes_first |= !has_parts;
+                        unnamed.push(Candidate {
+                            name: tag.local,
+                            position: reader.open_element_start().position,
+                        });
+                    }
+                }
+                reader.skip()?;
+            }
+            let mut named = unnamed.iter().filter(|child| match &announced {
+                Some(name) => child.name == split_prefix(trim(name)).1,
+                None => is_usual_for_a_result(child.name),
+            });
+            match (named.next(), named.next(), &unnamed[..]) {
+                (Some(only), None, _) => Ok(Some(only.position)),
+                (_, _, [only]) if is_known && comes_first && !reports_trouble(only.name) => {
+                    Ok(Some(only.position))
+                }
+                (_, _, [first, ..]) if comes_first => Err(Unreadable::new(format!(
+                    "expected `{}` in `{wrapper:.64}`, found `{:.64}`",
+                    part.key, first.name
+                ))),
+                _ if is_known || has_parts => Ok(None),
+                _ => Err(Unreadable::new(format!(
+                    "expected `{}` in `{wrapper:.64}`, which is not this operation's reply",
+                    part.key
+                ))),
+            }
+        })
+    }
+}
+
+/// SOAP 1.2's `rpc:result`, whose text is the name of the return value.
+pub(super) fn is_rpc_result(reader: &Reader, tag: Tag) -> bool {
+    tag.local == "result" && reader.namespace(tag) == ns::SOAP12_RPC
+}
+
+pub(super) fn may_hold_id(namespace: &str) -> bool {
+    namespace.is_empty() || ns::is_encoding(namespace)
+}
+
+/// Whether the open element is there only for references to lead to.
+fn is_independent(reader: &Reader) -> bool {
+    (reader.attribute(ns::is_encoding, "root")).is_some_and(|root| root == "0")
+}
+
+/// Toolkits write `return`, `result`, or either after the operation's name.
+fn is_usual_for_a_result(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.ends_with("return") || name.ends_with("result")
+}
+
+fn reports_trouble(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let name = name.trim_end_matches('s');
+    let words = ["error", "exception", "failure", "fault", "warning"];
+    (words.iter()).any(|word| name.starts_with(word) || name.ends_with(word))
+        && !name.ends_with("default")
+}
