@@ -162,7 +162,7 @@ fn a_redirect_is_named_with_its_target() {
 }
 
 #[test]
-fn a_character_set_in_the_http_header_holds_for_copies_and_stored_jobs() {
+fn a_character_set_in_the_http_header_holds_for_copies_and_refreshes() {
     let declared = Contract::of(r#"<element name="größe" type="int"/>"#).wsdl();
     let undeclared = declared.replace(r#" encoding="UTF-8""#, "");
     let latin = |text: &str| Vec::from_iter(text.chars().map(|c| c as u8));
@@ -178,21 +178,14 @@ fn a_character_set_in_the_http_header_holds_for_copies_and_stored_jobs() {
         run(&folder, &format!("import {} --name a", server.url()), 0);
         assert_holds(&run(&folder, "openapi policies", 0).output, "größe");
 
-        let policy = format!(
-            "soap: {{ wsdl: '{}', refresh: 10ms }}\noperations: {{ call: {{ job: {{}} }} }}",
-            server.url()
-        );
+        let policy = format!("soap: {{ wsdl: '{}', refresh: 10ms }}", server.url());
         let backend = Mock::echo();
         let gateway = Gateway::before(&backend, &policy);
         server.request(3);
         let json = r#"{"größe":1}"#;
         assert_eq!(
             gateway
-                .request(
-                    "POST /api/call",
-                    &[JSON, "Idempotency-Key: k"],
-                    json.as_bytes()
-                )
+                .request("POST /api/call", &[JSON], json.as_bytes())
                 .text(),
             json
         );

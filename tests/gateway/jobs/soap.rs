@@ -121,3 +121,46 @@ fn the_cache_goes_by_the_input_and_not_its_layout_and_keeps_no_fault() {
     });
     assert_eq!(backend.requests().len(), 3);
 }
+
+#[test]
+fn a_stored_job_keeps_its_chosen_port_and_the_character_set_of_its_wsdl() {
+    let contract = crate::soap::Contract {
+        binding: r#"<p:Policy xmlns:p="http://www.w3.org/ns/ws-policy"><SymmetricBinding/></p:Policy><soap:binding/>"#,
+        ..crate::soap::Contract::of(r#"<element name="größe" type="int"/>"#)
+    };
+    let plain = r#"<port name="Plain" binding="t:Plain"/></service><binding name="Plain" type="t:Calls"><soap:binding/>
+        <operation name="call"><soap:operation soapAction="urn:plain"/></operation></binding>"#;
+    let wsdl = contract
+        .wsdl()
+        .replace("</service>", plain)
+        .replace(r#" encoding="UTF-8""#, "");
+    let latin = Vec::from_iter(wsdl.chars().map(|c| c as u8));
+    let publisher = Mock::start(move |_, connection| {
+        connection.reply(200, &["Content-Type: text/xml; charset=ISO-8859-1"], &latin)
+    });
+    let (site, latch) = (Site::on(STORE), Latch::default());
+    let held = latch.clone();
+    let backend = Mock::start(move |request, connection| {
+        held.wait();
+        connection.reply(200, &["Content-Type: text/xml"], &request.body);
+    });
+    let poll = r#"{ id: "'1'", status: { operation: call, body: "{'größe': 2}" }, every: 10ms, done: 'true' }"#;
+    let policy = format!(
+        "auth: none\nbackend: {{ url: '{}', concurrency: 1 }}\nsoap: {{ wsdl: '{}' }}\noperations: {{ call: {{ job: {{ poll: {poll} }} }} }}",
+        backend.url(),
+        publisher.url()
+    );
+    let gateway = site.serve(Folder::new().file("api.yaml", policy));
+    accepted(&gateway.request("POST /api/call", &[ASYNC, JSON], b"{}"));
+    backend.request(0);
+    let queued = accepted(&gateway.request("POST /api/call", &[ASYNC, JSON], b"{}"));
+    drop(gateway);
+
+    latch.open();
+    let gateway = site.serve(Folder::with_api("http://backend.invalid", ""));
+    assert_eq!(output(&gateway, &queued).text(), r#"{"größe":2}"#);
+    assert_eq!(
+        backend.request(2).header("soapaction"),
+        Some(r#""urn:plain""#)
+    );
+}
