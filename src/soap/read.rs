@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use percent_encoding::percent_decode_str;
 
-use super::{ATTACHMENTS, Fault, HEADERS, Layout, Message, Operation, multipart};
+use super::{ATTACHMENTS, Fault, HEADERS, Layout, Message, Operation, charset, multipart};
 use crate::codec::{Attachment, Decoder, Drift, Object, Unreadable, key};
 use crate::json::write;
 use crate::meter;
-use crate::xml::{self, QName, Shortcuts, Tag, ns};
+use crate::xml::{QName, Shortcuts, Tag, ns};
 use crate::xsd::TypeId;
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
@@ -30,7 +30,15 @@ pub enum Received {
 impl Operation {
     /// `limit` is the size that the reply may reach with its references expanded.
     pub fn read_reply(&self, content_type: &str, body: &[u8], limit: usize) -> Result<Received> {
-        self.read(self.output.as_ref(), content_type, body, limit)
+        let (message, charset) = (self.output.as_ref(), self.charset.as_deref());
+        self.read_as(
+            message,
+            content_type,
+            charset,
+            body,
+            limit,
+            Shortcuts::WhereTheyPay,
+        )
     }
 
     /// Reads either of the operation's messages. `None` is the reply of a one-way operation.
@@ -53,6 +61,19 @@ impl Operation {
         limit: usize,
         shortcuts: Shortcuts,
     ) -> Result<Received> {
+        self.read_as(message, content_type, None, body, limit, shortcuts)
+    }
+
+    /// `forced_charset` overrides the message's own labels.
+    fn read_as(
+        &self,
+        message: Option<&Message>,
+        content_type: &str,
+        forced_charset: Option<&str>,
+        body: &[u8],
+        limit: usize,
+        shortcuts: Shortcuts,
+    ) -> Result<Received> {
         if body.trim_ascii().is_empty() {
             return message.map_or(Ok(Received::Nothing), |message| {
                 self.without_content(message, "the message is empty")
@@ -70,11 +91,7 @@ impl Operation {
         let (content_type, bytes) = root.as_ref().map_or((content_type, body), |root| {
             (&root.content_type, &root.bytes)
         });
-        let text = xml::decode(
-            bytes,
-            multipart::parameter(content_type, "charset").filter(|label| !label.is_empty()),
-        )
-        .map_err(|error| Unreadable::new(error.to_string()))?;
+        let text = charset::text(content_type, bytes, forced_charset).map_err(Unreadable::new)?;
         let mut decoder = Decoder::new(&self.plans, &text, &attachments, limit);
         decoder.encoded = message.unwrap_or(&self.input).encoded;
         decoder.reader.shortcuts = shortcuts;
