@@ -1,6 +1,7 @@
 """Puts every operation of one WSDL before the judges."""
 
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,15 +46,19 @@ def judge(
         if found["name"] in operations:
             with verdicts.case(found["name"], "supported"):
                 assert found["supported"], found["reason"]
-    with (
-        gateway.serve(service, options) as served,
-        closing(php.Php(contract, folder)) as server,
-    ):
-        trial = Trial(served, Schemas(contract, _parts(operations), folder), server, verdicts)
+    with opened(contract, operations, verdicts, folder, options) as trial:
         with verdicts.case("document", "openapi"):
             trial.document.check()
         for name, operation in operations.items():
             trial.operation(name, operation, rounds, echoes)
+
+
+@contextmanager
+def opened(
+    contract: Contract, operations: dict[str, Operation], verdicts: Verdicts, folder: Path, options: Sequence[str] = ()
+) -> Iterator["Trial"]:
+    with gateway.serve(contract.service, [*options]) as served, closing(php.Php(contract, folder)) as server:
+        yield Trial(served, Schemas(contract, _parts(operations), folder), server, verdicts)
 
 
 def _parts(operations: dict[str, Operation]) -> list[Part]:
@@ -65,7 +70,7 @@ def _parts(operations: dict[str, Operation]) -> list[Part]:
 
 class Trial:
     def __init__(self, served: Gateway, schemas: Schemas, server: php.Php, verdicts: Verdicts) -> None:
-        self._gateway, self._schemas, self._php, self._verdicts = served, schemas, server, verdicts
+        self.gateway, self._schemas, self._php, self._verdicts = served, schemas, server, verdicts
         self.document = Document(served.openapi())
         self._requests = Requests(self.document.components)
         self._faults_judged: set[object] = set()
@@ -99,13 +104,31 @@ class Trial:
                 with self._verdicts.case(f"{name} {fault}", "fault"):
                     self._fault(name, operation, fault, media.get("example"))
 
+    def valid_reply(self, name: str, operation: Operation, seed: str) -> tuple[Element, Truth | None]:
+        """A full reply, made from the schemas or by PHP."""
+        if not operation.input.encoded:
+            return self._make_reply(operation, seed, full=True)
+        request = self.document.media(name)["example"]
+        sent = self._sent(operation, request, self.gateway.call(name, request, NO_ANSWER))
+        return parse(self._php.handle(operation.name, sent, seed, full=True)[1]), None
+
+    def is_valid(self, message: Message, whole: Element) -> bool:
+        """Whether libxml2 accepts it. It cannot judge SOAP encoding."""
+        if message.encoded:
+            return False
+        try:
+            self._validate(whole, message)
+        except AssertionError:
+            return False
+        return True
+
     def _literal(self, name: str, operation: Operation, request: Any, seed: str, full: bool) -> None:
         answer, made = NO_ANSWER, None
         with self._verdicts.case(name, "reply"):
             if operation.output:
                 made = self._make_reply(operation, seed, full)
                 answer = _answer(operation, 200, serialize(made[0]))
-        call = self._gateway.call(name, request, answer)
+        call = self.gateway.call(name, request, answer)
         sent = self._sent(operation, request, call)
         with self._verdicts.case(name, "libxml2"):
             self._validate(sent, operation.input)
@@ -116,7 +139,7 @@ class Trial:
                 assert call.status == 204, f"{call.status} for a one-way call: {call.json}"
 
     def _encoded(self, name: str, operation: Operation, request: Any, seed: str, full: bool) -> None:
-        sent = self._sent(operation, request, self._gateway.call(name, request, NO_ANSWER))
+        sent = self._sent(operation, request, self.gateway.call(name, request, NO_ANSWER))
         reply = None
         with self._verdicts.case(name, "php"):
             arguments, reply = self._php.handle(operation.name, sent, seed, full)
@@ -125,7 +148,7 @@ class Trial:
                 php.compare(request[part.name], argument, part.name)
         with self._verdicts.case(name, "php-reply"):
             assert reply is not None, "PHP refuses the request"
-            call = self._gateway.call(name, request, _answer(operation, 200, reply))
+            call = self.gateway.call(name, request, _answer(operation, 200, reply))
             if operation.output:
                 made = parse(reply)
                 envelope.expand_references(made)
@@ -135,10 +158,10 @@ class Trial:
 
     def _round_trip(self, name: str, operation: Operation, request: Any) -> None:
         """The JSON that comes back says what the request did, and makes the same envelope again."""
-        sent = self._gateway.call(name, request, NO_ANSWER).body
-        echo = self._gateway.call(name, request, _answer(operation, 200, sent))
+        sent = self.gateway.call(name, request, NO_ANSWER).body
+        echo = self.gateway.call(name, request, _answer(operation, 200, sent))
         self._received(name, operation, echo, parse(sent), None)
-        again = self._gateway.call(name, echo.json, NO_ANSWER)
+        again = self.gateway.call(name, echo.json, NO_ANSWER)
         assert again.body and _canonical(again.body) == _canonical(sent), f"{again.body or again.json} after {sent}"
 
     def _sent(self, operation: Operation, request: Any, call: Call) -> Element:
@@ -188,7 +211,7 @@ class Trial:
         made, _, body = envelope.new(operation.version, self._instances.prefixes)
         entry = self._instances.add(_add_fault(body, operation.version), part)
         self._schemas.validate(part, entry)
-        call = self._gateway.call(name, request, _answer(operation, 500, serialize(made)))
+        call = self.gateway.call(name, request, _answer(operation, 500, serialize(made)))
         assert call.status == 422, f"{call.status}: {call.json}"
         assert operation.faults[call.json["fault"]["name"]].tag == part.tag, call.json
         Comparison(truth).element(entry, call.json["fault"]["detail"])
