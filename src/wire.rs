@@ -24,6 +24,8 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+use crate::head_filter::HeadFilter;
+
 /// How much a writer may queue before it must wait for [`Wire::drain`].
 pub const HIGH_WATER: usize = 128 * 1024;
 
@@ -65,6 +67,7 @@ struct State {
     sent: u64,
     read_allowance: Option<usize>,
     is_unfinished: bool,
+    head_filter: HeadFilter,
 }
 
 impl Wire {
@@ -76,6 +79,7 @@ impl Wire {
             sent: 0,
             read_allowance: None,
             is_unfinished: false,
+            head_filter: HeadFilter::default(),
         })))
     }
 
@@ -141,9 +145,14 @@ impl Wire {
         std::mem::replace(&mut self.0.lock().read_allowance, allowance)
     }
 
+    /// Has the head of the next reply filtered as it is read.
+    pub fn expect_reply(&self) {
+        self.0.lock().head_filter.expect_reply();
+    }
+
     /// Whether the peer has neither closed nor sent anything, as befits an idle connection.
     pub fn is_quiet(&mut self) -> bool {
-        without_waiting(self.read(&mut [0])).is_none()
+        without_waiting(self.read(&mut [0])).is_none() && self.0.lock().head_filter.is_empty()
     }
 }
 
@@ -158,6 +167,25 @@ pub fn without_waiting<F: Future>(future: F) -> Option<F::Output> {
 }
 
 impl State {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buf.filled().len();
+        loop {
+            if let Some(filtered) = self.head_filter.take(buf.remaining()) {
+                buf.put_slice(&filtered);
+                return Poll::Ready(Ok(()));
+            }
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
+            if self.head_filter.passes(&buf.filled()[before..]) {
+                return Poll::Ready(Ok(()));
+            }
+            buf.set_filled(before);
+        }
+    }
+
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.position < self.queue.len() {
             let rest = &self.queue[self.position..];
@@ -183,7 +211,7 @@ impl AsyncRead for Wire {
             return Poll::Ready(Err(io::ErrorKind::QuotaExceeded.into()));
         }
         let before = buf.filled().len();
-        ready!(Pin::new(&mut state.stream).poll_read(cx, buf))?;
+        ready!(state.poll_receive(cx, buf))?;
         let length = buf.filled().len() - before;
         if let Some(allowance) = &mut state.read_allowance {
             *allowance = allowance.saturating_sub(length);

@@ -86,6 +86,7 @@ impl Exchange {
         if method == Method::HEAD || upgrade.is_some() {
             Box::pin(forewarn(&mut session, &wire, method, upgrade)).await;
         }
+        wire.expect_reply();
         let body = wire.append(|queue| {
             queue.reserve(1024 + request.body.len().min(HIGH_WATER));
             request.write_head(&address.endpoint, queue)

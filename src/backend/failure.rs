@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use super::UnsupportedSchemes;
 use crate::limits::BodyError;
 use crate::problem::Outcome;
 
@@ -27,8 +28,11 @@ pub enum FailureKind {
     NoLogin,
     #[error("the gateway could not log in to the backend, and is waiting before it tries again")]
     LoginResting(Duration),
-    #[error("the backend refused the gateway's credentials")]
-    Refused { may_mend: bool },
+    #[error("the backend refused the gateway's credentials{schemes}")]
+    Refused {
+        may_mend: bool,
+        schemes: UnsupportedSchemes,
+    },
     #[error("the backend refused the caller's credentials")]
     CallerRefused(Option<http::HeaderValue>),
     #[error("the backend's name could not be resolved")]

@@ -8,7 +8,7 @@ use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
 use url::{Position, Url};
 
-use super::{Address, BadUrl, Endpoint, Failure, Reply, Request, Trust};
+use super::{Address, BadUrl, Endpoint, Failure, Reply, Request, Trust, UnsupportedSchemes};
 use crate::limits::Lease;
 
 /// How to fetch documents. Redirects are not followed.
@@ -34,8 +34,8 @@ pub enum FetchError {
     TimedOut(Duration),
     #[error("the server answered {0} with the target {1:.300}, and redirects are not followed")]
     Redirected(StatusCode, String),
-    #[error("the server answered {0}; expected 200 OK")]
-    Status(StatusCode),
+    #[error("the server answered {0}; expected 200 OK{1}")]
+    Status(StatusCode, UnsupportedSchemes),
 }
 
 impl Fetch {
@@ -55,7 +55,10 @@ impl Fetch {
             {
                 Err(FetchError::Redirected(status, target))
             }
-            status => Err(FetchError::Status(status)),
+            status => Err(FetchError::Status(
+                status,
+                UnsupportedSchemes::of(&reply.head),
+            )),
         }
     }
 

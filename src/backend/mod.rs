@@ -7,6 +7,7 @@
 mod address;
 mod balancer;
 mod breaker;
+mod challenge;
 mod closure;
 mod dial;
 mod endpoint;
@@ -27,6 +28,7 @@ use std::time::Duration;
 pub use address::Address;
 pub use balancer::{HealthSettings, Tried};
 pub use breaker::{Breaker, BreakerSettings};
+pub use challenge::UnsupportedSchemes;
 pub use endpoint::{BadUrl, Endpoint};
 pub use exchange::{Exchange, Piece, Reply};
 pub use failure::{Failure, FailureKind};

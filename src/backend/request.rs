@@ -5,12 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, USER_AGENT};
 use http::uri::PathAndQuery;
-use http::{HeaderName, HeaderValue, Method};
+use http::{HeaderValue, Method};
 use pingora::http::IntoCaseHeaderName;
 
 use super::{Address, Endpoint, Failure, FailureKind, Secrets};
 use crate::capture::Part;
 use crate::framing::{self, Body};
+use crate::spelled_name::SpelledName;
 
 /// Until it is signed it is plain data, which holds no credentials and can be stored.
 #[derive(Debug, Clone)]
@@ -121,13 +122,13 @@ impl Request {
     }
 
     /// Sets these in place of any of the same names.
-    pub fn replace_headers(&mut self, headers: &[(HeaderName, HeaderValue)]) {
+    pub fn replace_headers(&mut self, headers: &[(SpelledName, HeaderValue)]) {
         headers
             .iter()
-            .for_each(|(name, _)| self.remove_header(name.as_str()));
+            .for_each(|(own, _)| self.remove_header(own.name.as_str()));
         headers
             .iter()
-            .for_each(|(name, value)| self.add_header(name, value.clone()));
+            .for_each(|(own, value)| self.add_header(own.spelling(), value.clone()));
     }
 
     /// For a body that has been decompressed since its headers were copied.
@@ -146,7 +147,7 @@ impl Request {
 
     /// Has these masked in the reply, which must then not be compressed.
     pub fn mask_in_reply(&mut self, secrets: &Arc<Secrets>) {
-        self.replace_headers(&[(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
+        self.replace_headers(&[(ACCEPT_ENCODING.into(), HeaderValue::from_static("identity"))]);
         let signed = self.signed.get_or_insert_default();
         signed.secrets = Some(match &signed.secrets {
             Some(others) => Arc::new(others.and(secrets)),

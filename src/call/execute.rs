@@ -273,7 +273,9 @@ impl<'a> Attempts<'a> {
             FailureKind::HungUp if is_safe && self.broken.is_none() => {
                 self.broken = Some(failure.outcome)
             }
-            FailureKind::Refused { may_mend: true } if !self.was_refused => self.was_refused = true,
+            FailureKind::Refused { may_mend: true, .. } if !self.was_refused => {
+                self.was_refused = true
+            }
             _ => return Err(self.give_up(failure)),
         }
         Ok(())

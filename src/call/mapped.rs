@@ -172,10 +172,10 @@ impl<'a> Mapped<'a> {
 }
 
 fn change_headers(request: &mut Request, changes: HeaderChanges) {
-    for (name, values) in changes {
-        request.remove_headers(|other| is_same_to_cgi(other, name.as_ref()));
+    for (own, values) in changes {
+        request.remove_headers(|other| is_same_to_cgi(other, own.name.as_ref()));
         values
             .into_iter()
-            .for_each(|value| request.add_header(&name, value));
+            .for_each(|value| request.add_header(own.spelling(), value));
     }
 }

@@ -16,6 +16,7 @@ use crate::interface::may_give;
 use crate::json::Value;
 use crate::mapping::{Conflict, MappingError, PAGE, Reads, Sent, Unclear, encode_value};
 use crate::policy::Part;
+use crate::spelled_name::SpelledName;
 use crate::telemetry::RequestId;
 
 /// A caller's request, routed and let in.
@@ -132,13 +133,15 @@ fn refuse_carrier(login: &LoginSettings, input: &Input<'_>) -> Result<(), Invali
             &encode_value(name.as_bytes()).to_string(),
             input.query().unwrap_or_default(),
         ),
-        Carrier::Header { name, .. }
-            if name != AUTHORIZATION
-                && input
-                    .head
-                    .headers
-                    .keys()
-                    .any(|given| is_same_to_cgi(given.as_ref(), name.as_ref())) =>
+        Carrier::Header {
+            name: SpelledName { name, .. },
+            ..
+        } if name != AUTHORIZATION
+            && input
+                .head
+                .headers
+                .keys()
+                .any(|given| is_same_to_cgi(given.as_ref(), name.as_ref())) =>
         {
             Err(InvalidInput::FixedHeader(name.clone()))
         }

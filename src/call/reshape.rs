@@ -138,7 +138,9 @@ impl<'a> Reshaping<'a> {
 
 /// A backend's own words as a caller may see them: short, and without its `host`.
 pub fn public_message(text: &str, host: &str) -> String {
-    without_internals(&format!("{text:.MAX_MESSAGE_CHARS$}"), host)
+    // It is shortened last, since half of a frame or of an address would not be recognised.
+    let public = without_internals(&format!("{text:.0$}", 8 * MAX_MESSAGE_CHARS), host);
+    format!("{public:.MAX_MESSAGE_CHARS$}")
 }
 
 pub fn cannot_map(why: impl std::fmt::Display) -> Problem {

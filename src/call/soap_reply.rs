@@ -4,7 +4,7 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 
 use super::{Answer, reply_head};
-use crate::backend::Reply;
+use crate::backend::{Reply, UnsupportedSchemes};
 use crate::catalog::SoapOperation;
 use crate::codec::{Drift, Unreadable};
 use crate::soap::{Fault, Received};
@@ -47,8 +47,8 @@ pub enum BadReply {
         message: String,
         json: Vec<u8>,
     },
-    #[error("the backend refused the gateway's credentials, with HTTP status {}", .0.as_u16())]
-    Credentials(StatusCode),
+    #[error("the backend refused the gateway's credentials, with HTTP status {}{}", .0.as_u16(), .1)]
+    Credentials(StatusCode, UnsupportedSchemes),
     #[error("the backend answered with HTTP status {} and no SOAP fault", .0.as_u16())]
     Status(StatusCode),
     #[error("the backend's reply cannot be translated: {0}")]
@@ -96,7 +96,10 @@ pub fn translate(operation: &SoapOperation, reply: &Reply, limit: u64) -> Result
                 json: fault.to_json(host),
             })
         }
-        _ if refuses_credentials(status) => Err(BadReply::Credentials(status)),
+        _ if refuses_credentials(status) => Err(BadReply::Credentials(
+            status,
+            UnsupportedSchemes::of(&reply.head),
+        )),
         _ if !status.is_success() => Err(BadReply::Status(status)),
         Ok(Received::Json { mut bytes, drift }) => {
             bytes.shrink_to_fit();

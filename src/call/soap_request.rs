@@ -98,7 +98,8 @@ pub(super) fn envelope(
         // In this case, since some servers look for no other.
         request.add_header("SOAPAction", header(action));
     }
-    request.add_header(ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate"));
+    // Not deflate, which old IIS sends without the zlib wrapper that RFC 9110 requires.
+    request.add_header(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     request.add_user_agent();
     request.body = outgoing.body.into();
     request.blank = outgoing.blank.map(|offset| offset as u64);

@@ -1,6 +1,6 @@
 //! A call that the gateway makes by itself, to follow a batch or to keep a session.
 
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
 
 use super::SoapOperation;
 use crate::expr::{Declaration, Expr, Library};
@@ -8,11 +8,12 @@ use crate::json::Value;
 use crate::mapping::Template;
 use crate::policy::suggest;
 use crate::soap;
+use crate::spelled_name::SpelledName;
 
 pub struct OwnCall {
     pub callee: Callee,
     pub body: Option<OwnBody>,
-    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub headers: Vec<(SpelledName, HeaderValue)>,
 }
 
 #[derive(Debug)]

@@ -167,7 +167,7 @@ fn rule(policy: &AllowPolicy, is_open: bool, at: &Place<'_>) -> Rule {
 pub(super) fn authorization(login: &LoginSettings, at: &Place<'_>) -> Option<Secret> {
     match (&login.method, &login.carrier) {
         (LoginMethod::Fixed { value, .. }, Carrier::Header { name, prefix })
-            if name == AUTHORIZATION =>
+            if name.name == AUTHORIZATION =>
         {
             Some(Secret(format!("{prefix}{}", value.0)))
         }

@@ -279,7 +279,7 @@ impl From<BadReply> for Problem {
     fn from(error: BadReply) -> Self {
         let invalid = |reason| Self::new(Code::BackendInvalidReply, reason, error.to_string());
         let problem = match error {
-            BadReply::Credentials(_) => invalid("backend_credentials"),
+            BadReply::Credentials(..) => invalid("backend_credentials"),
             BadReply::Status(_) => invalid("reply_status"),
             BadReply::Unreadable(_) => invalid("reply_untranslatable"),
             BadReply::Fault {

@@ -10,6 +10,7 @@ use crate::hop::is_for_one_hop;
 use crate::interface::{FORM, charset, is_json};
 use crate::json::Value;
 use crate::policy::suggest;
+use crate::spelled_name::SpelledName;
 
 /// A mapping's source, which is a map of known keys.
 pub(super) struct Keys<'s, 'v>(pub &'s Value<'v>);
@@ -111,7 +112,7 @@ pub(super) fn texts(
 pub struct Headers(pub Rule);
 
 /// Each header that is to go, with the values that take its place.
-pub type HeaderChanges = Vec<(HeaderName, Vec<HeaderValue>)>;
+pub type HeaderChanges = Vec<(SpelledName, Vec<HeaderValue>)>;
 
 impl Headers {
     /// `allowed` names a header that is the gateway's to set elsewhere, and not here.
@@ -158,8 +159,8 @@ impl Headers {
     }
 }
 
-fn header_name(name: &str) -> Result<HeaderName, MappingError> {
-    let settable = name.parse().ok().filter(|name| {
+fn header_name(name: &str) -> Result<SpelledName, MappingError> {
+    let settable = name.parse().ok().filter(|SpelledName { name, .. }| {
         !is_for_one_hop(name) && name != "x-request-id" && name != "content-encoding"
     });
     settable.ok_or_else(|| unusable("headers", format!("cannot set or remove `{name:.64}`")))
@@ -321,7 +322,7 @@ impl Content {
     ) -> Result<Vec<u8>, MappingError> {
         let named = headers
             .iter()
-            .find(|(name, _)| name == CONTENT_TYPE)
+            .find(|(own, _)| own.name == CONTENT_TYPE)
             .and_then(|(_, values)| values.first()?.to_str().ok());
         let (bytes, natural) = match (&self.raw, self.apply(base, scope)?, named) {
             (Some((raw, rule)), ..) => {
@@ -360,10 +361,10 @@ impl Content {
                 "{}; charset=utf-8",
                 other.split(';').next().unwrap_or_default()
             ));
-            headers.push((CONTENT_TYPE, mended.into_iter().collect()));
+            headers.push((CONTENT_TYPE.into(), mended.into_iter().collect()));
         } else if named.is_none() {
             headers.push((
-                CONTENT_TYPE,
+                CONTENT_TYPE.into(),
                 natural.map(HeaderValue::from_static).into_iter().collect(),
             ));
         }
@@ -374,7 +375,7 @@ impl Content {
 
 /// The removal of the headers that described a body's old bytes. `ETag` stays, since it names the
 /// version that a caller's `If-Match` must give to the backend.
-pub(super) fn stale_headers() -> impl Iterator<Item = (HeaderName, Vec<HeaderValue>)> {
+pub(super) fn stale_headers() -> impl Iterator<Item = (SpelledName, Vec<HeaderValue>)> {
     let names = [
         "content-encoding",
         "content-digest",
@@ -384,7 +385,7 @@ pub(super) fn stale_headers() -> impl Iterator<Item = (HeaderName, Vec<HeaderVal
     ];
     names
         .into_iter()
-        .map(|name| (HeaderName::from_static(name), Vec::new()))
+        .map(|name| (HeaderName::from_static(name).into(), Vec::new()))
 }
 
 pub(super) fn encode_pairs(pairs: &[(String, Vec<String>)]) -> String {

@@ -15,6 +15,7 @@ use crate::interface::is_json;
 use crate::json::{self, Pointer, Value};
 use crate::policy::suggest;
 use crate::problem::Code;
+use crate::spelled_name::SpelledName;
 
 /// A new status, headers and body for a reply.
 #[derive(Debug, Default)]
@@ -187,7 +188,7 @@ impl Reshape {
                 .collect(),
             false => headers.clone(),
         };
-        for (name, values) in changes {
+        for (SpelledName { name, .. }, values) in changes {
             new_headers.remove(&name);
             for value in values {
                 new_headers.append(&name, value);
@@ -229,7 +230,7 @@ impl Reshape {
             None if starts_as_json(body) && removal.is_named_in(body) => (Vec::new(), None),
             None => return None,
         };
-        let described = stale_headers().chain([(CONTENT_TYPE, Vec::from_iter(media_type))]);
+        let described = stale_headers().chain([(CONTENT_TYPE.into(), Vec::from_iter(media_type))]);
         changes.splice(0..0, described);
         Some(bytes.into())
     }

@@ -9,6 +9,7 @@ mod read;
 mod scrub;
 mod serve;
 mod service;
+mod stack_trace;
 mod stray_fault;
 mod write;
 

@@ -4,17 +4,14 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::stack_trace;
 use crate::json::Value;
 use crate::meter;
 
 const HIDDEN: &str = "[backend]";
+/// Axis adds the name of its machine to each fault, as a `hostname` in this namespace.
+const AXIS: &str = "http://xml.apache.org/axis/";
 
-/// Where a trace starts: a frame of Java, .NET in any language, or JavaScript; or PHP's heading.
-static TRACE: LazyLock<Regex> = LazyLock::new(|| {
-    let frame = r"(?:\sat|\n[ \t]+\S{1,5}) [A-Za-z_$][A-Za-z0-9_$`<>+/@\[\],]*(?:\.+[A-Za-z0-9_$`<>+/@\[\],]+)+ ?\(";
-    let others = r"\n[ \t]+at \S|(?: in /\S+:[0-9]+\s*)?Stack trace:|(?:^|\n)#0 [/\[{]|Server stack trace:|Traceback \(most recent call last\):";
-    Regex::new(&format!("{frame}|{others}")).expect("a valid pattern")
-});
 /// A URL, or a word that could be a host with or without its port. The scheme's length is bounded, or
 /// a long `a+a+a` that the backend echoes would be searched to its end from each word.
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
@@ -28,20 +25,7 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
 /// The text without stack traces, and without `host`.
 pub fn text(text: &str, host: &str) -> String {
     meter::reserve(2 * text.len());
-    let kept = match TRACE.find(text) {
-        // Python says what went wrong after its trace.
-        Some(trace) if trace.as_str().starts_with("Traceback") => [
-            &text[..trace.start()],
-            text.lines()
-                .skip(1)
-                .filter(|line| !line.starts_with(' '))
-                .last()
-                .unwrap_or_default(),
-        ]
-        .concat(),
-        Some(trace) => text[..trace.start()].trim_end().to_owned(),
-        None => text.to_owned(),
-    };
+    let kept = stack_trace::remove(text);
     let hide = |found: &Captures| {
         let is_host = |group: usize| {
             found
@@ -62,21 +46,24 @@ pub fn text(text: &str, host: &str) -> String {
 
 pub(super) fn value(value: &mut Value, host: &str) {
     meter::check();
+    if stack_trace::is_structured(value) {
+        return stack_trace::blank(value);
+    }
+    if names_the_backend(value, host)
+        && let Some(name) = value.get_mut("value")
+    {
+        *name = Value::String(HIDDEN.into());
+    }
     match value {
         Value::String(string) => *string = text(string, host).into(),
-        Value::Array(items) => {
-            items.retain(|item| !is_internal_node(item));
-            items.iter_mut().for_each(|item| self::value(item, host));
-        }
+        Value::Array(items) => items.iter_mut().for_each(|item| self::value(item, host)),
         Value::Object(members) => {
             for (key, member) in members {
                 match member {
-                    // Emptied and not removed, since the schema may promise the key.
-                    Value::Array(frames) if names_a_trace(key) => frames.clear(),
-                    Value::String(trace) if names_a_trace(key) => *trace = "".into(),
-                    Value::Object(trace) if names_a_trace(key) => trace.clear(),
                     // A namespace is a name, though it may look like an address.
                     _ if key == "namespace" || key.starts_with("xmlns:") => {}
+                    _ if stack_trace::is_named(key) => stack_trace::blank(member),
+                    Value::String(name) if is_host_field(key, name, host) => *name = HIDDEN.into(),
                     _ => self::value(member, host),
                 }
             }
@@ -85,56 +72,23 @@ pub(super) fn value(value: &mut Value, host: &str) {
     }
 }
 
-fn is_internal_node(node: &Value) -> bool {
-    let is_node = node.get("value").or(node.get("children")).is_some();
-    is_node
-        && node
-            .get("name")
-            .and_then(Value::as_str)
-            .is_some_and(|name| names_a_trace(name) || name.eq_ignore_ascii_case("hostname"))
+fn names_the_backend(node: &Value, host: &str) -> bool {
+    let text = |key| node.get(key).and_then(Value::as_str).unwrap_or_default();
+    (text("name") == "hostname" && text("namespace") == AXIS)
+        || is_host_field(text("name"), text("value"), host)
 }
 
-fn names_a_trace(name: &str) -> bool {
-    let name = name.to_ascii_lowercase().replace(['_', '-'], "");
-    ["stacktrace", "traceback", "backtrace", "callstack"]
-        .iter()
-        .any(|word| name.contains(word))
-        || matches!(&*name, "stack" | "trace")
+/// In such a field even a host that is an ordinary word is an address.
+fn is_host_field(name: &str, value: &str, host: &str) -> bool {
+    let mut names = ["host", "hostname"].iter();
+    names.any(|known| known.eq_ignore_ascii_case(name))
+        && !host.is_empty()
+        && value.trim().eq_ignore_ascii_case(host)
 }
 
 #[cfg(test)]
 mod tests {
     use super::text;
-
-    #[test]
-    fn traces_are_cut_and_the_message_is_kept() {
-        for (fault, kept) in [
-            (
-                "java.lang.IllegalStateException: closed\n\tat com.acme.Db.open(Db.java:12)\n\tat com.acme.Main.run(Main.java:3)",
-                "java.lang.IllegalStateException: closed",
-            ),
-            (
-                "No such order. at Acme.Orders.Get(Int32 id) in C:\\src\\Orders.cs:line 4",
-                "No such order.",
-            ),
-            ("Fehler\r\n   bei Acme.Orders..ctor(Int32 id)", "Fehler"),
-            ("Error: no\n    at /srv/app.js:1:2", "Error: no"),
-            (
-                "Exception: no in /srv/x.php:3\nStack trace:\n#0 {main}",
-                "Exception: no",
-            ),
-            (
-                "Traceback (most recent call last):\n  File \"/srv/x.py\", line 1\nKeyError: 'a'",
-                "KeyError: 'a'",
-            ),
-            (
-                "Closed at 17.00 (CET). Write to us at example.com",
-                "Closed at 17.00 (CET). Write to us at example.com",
-            ),
-        ] {
-            assert_eq!(text(fault, "erp"), kept);
-        }
-    }
 
     #[test]
     fn the_backend_is_not_named() {

@@ -66,7 +66,7 @@ impl Server {
             (StatusCode::BAD_REQUEST, Some("invalid_token" | "unsupported_token_type")) => Ok(None),
             (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _)
             | (status, Some("invalid_client")) => Err(NoAnswer::Credentials(status)),
-            (status, _) => Err(FetchError::Status(status).into()),
+            (status, _) => Err(FetchError::Status(status, Default::default()).into()),
         }
     }
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::HeaderValue;
 use http::header::{COOKIE, SET_COOKIE};
-use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
@@ -19,6 +19,7 @@ use crate::catalog::{Carrier, LoginMethod, LoginSettings, SoapOperation, Usernam
 use crate::codec::Prefixes;
 use crate::json::Value;
 use crate::mapping::encode_value;
+use crate::spelled_name::SpelledName;
 
 /// A token must not expire on its way to the backend.
 const LONGEST_MARGIN: Duration = Duration::from_secs(30);
@@ -58,7 +59,7 @@ impl Issued {
 
 pub(in crate::call) struct Credential {
     pub(super) issued: Issued,
-    headers: Vec<(HeaderName, HeaderValue)>,
+    headers: Vec<(SpelledName, HeaderValue)>,
     /// A name and a value, encoded.
     query: Option<String>,
     filling: Filling,
@@ -125,7 +126,7 @@ impl Credential {
         match carrier {
             Carrier::Header { name, prefix } => {
                 headers.push((name.clone(), value(format!("{prefix}{token}"))));
-                secrets.headers.push(name.clone());
+                secrets.headers.push(name.name.clone());
             }
             Carrier::Query(name) => {
                 query = Some(format!(
@@ -159,7 +160,7 @@ impl Credential {
             if is_secret {
                 secrets.add(&header, Masked::Always);
             }
-            headers.push((COOKIE, value(header)));
+            headers.push((COOKIE.into(), value(header)));
         }
         secrets.headers.push(SET_COOKIE);
         Self {

@@ -26,7 +26,7 @@ pub(super) use credential::Credential;
 pub use oauth2::redeem_code;
 pub use refusal::ENOUGH_TO_JUDGE;
 
-use crate::backend::{Backend, Failure, FailureKind};
+use crate::backend::{Backend, Failure, FailureKind, UnsupportedSchemes};
 use crate::catalog::{LoginMethod, LoginSettings, Session};
 use crate::problem::Outcome;
 use crate::telemetry::log;
@@ -160,7 +160,10 @@ impl Login {
                 .await
                 .ok();
             if !call.is_promised && self.shared.standing.lock().is_forbidden(call) {
-                let kind = FailureKind::Refused { may_mend: false };
+                let kind = FailureKind::Refused {
+                    may_mend: false,
+                    schemes: UnsupportedSchemes::default(),
+                };
                 return Err(Failure::new(kind, Outcome::Answered));
             }
             pass._trial = turn.filter(|_| !refused.has_expired());
@@ -319,7 +322,8 @@ impl Login {
                 // A guess that the call is forbidden must not end an accepted job.
                 && ((!standing.is_forbidden(call) && standing.discard(&pass.credential)) || call.is_promised)
         };
-        Err(refused(FailureKind::Refused { may_mend }).because(cause))
+        let schemes = UnsupportedSchemes::of(head);
+        Err(refused(FailureKind::Refused { may_mend, schemes }).because(cause))
     }
 
     pub(super) fn close_idle(&self) {

@@ -6,7 +6,7 @@ use http::header::{CONTENT_TYPE, SET_COOKIE};
 
 use super::credential::Issued;
 use super::{Credential, Login, MAX_REPLY_BYTES, Setback, TIMEOUT};
-use crate::backend::{Address, Backend, Endpoint, Failure, Lane, Reply};
+use crate::backend::{Address, Backend, Endpoint, Failure, Lane, Reply, UnsupportedSchemes};
 use crate::call::{Attempts, Destination, execute, prepare_own};
 use crate::catalog::{Carrier, OwnCall, Session};
 use crate::expr::{Expr, Scope};
@@ -136,7 +136,11 @@ async fn ask(
         _ if !(status.is_success() || status.is_redirection() && call.soap().is_none()) => {
             return Err(Setback::of_status(
                 status,
-                format!("`{name}` was answered with HTTP status {}", status.as_u16()),
+                format!(
+                    "`{name}` was answered with HTTP status {}{}",
+                    status.as_u16(),
+                    UnsupportedSchemes::of(&reply.head)
+                ),
             ));
         }
         Some(Err(_)) => {

@@ -4,8 +4,8 @@ mod oauth2;
 mod session;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
 use http::header::AUTHORIZATION;
-use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
 
 pub use oauth2::{Consent, OAuth2};
@@ -20,6 +20,7 @@ use crate::policy::{
     ApiKeyPolicy, ApiPolicy, Either, LoginPolicy, LoginSwitch, Place, Secret, SessionPolicy,
 };
 use crate::soap::Blank;
+use crate::spelled_name::SpelledName;
 
 pub struct LoginSettings {
     pub method: LoginMethod,
@@ -46,7 +47,7 @@ pub enum LoginMethod {
 /// Where a call carries its credentials.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Carrier {
-    Header { name: HeaderName, prefix: String },
+    Header { name: SpelledName, prefix: String },
     Query(String),
     Cookie(String),
     Envelope(Blank),
@@ -99,7 +100,7 @@ impl std::fmt::Debug for LoginSettings {
 impl Carrier {
     fn authorization(prefix: &str) -> Self {
         Self::Header {
-            name: AUTHORIZATION,
+            name: AUTHORIZATION.into(),
             prefix: prefix.to_owned(),
         }
     }
@@ -310,20 +311,20 @@ fn basic_token(username: &str, password: &Secret, at: &Place<'_>) -> String {
     BASE64_STANDARD.encode(format!("{username}:{}", password.0))
 }
 
-fn header_name(name: &str, at: &Place<'_>) -> Option<HeaderName> {
+fn header_name(name: &str, at: &Place<'_>) -> Option<SpelledName> {
     let name = name.parse().map_err(|_| "expected the name of a header");
-    at.check(
-        name.and_then(|name| match crate::hop::is_for_one_hop(&name) {
+    at.check(name.and_then(
+        |own: SpelledName| match crate::hop::is_for_one_hop(&own.name) {
             true => Err("the gateway sets this header itself"),
-            false => Ok(name),
-        }),
-    )
+            false => Ok(own),
+        },
+    ))
 }
 
 fn headers(
     policy: &Option<IndexMap<String, Secret>>,
     at: &Place<'_>,
-) -> Vec<(HeaderName, HeaderValue)> {
+) -> Vec<(SpelledName, HeaderValue)> {
     let header = |(name, value): (&String, &Secret)| {
         let value = at.key(name).check(
             value

@@ -1,8 +1,8 @@
 //! `backend.login.oauth2`, compiled.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
 use http::header::AUTHORIZATION;
-use http::{HeaderName, HeaderValue};
 use url::{Host, Url, form_urlencoded};
 
 use crate::backend::Endpoint;
@@ -10,11 +10,12 @@ use crate::catalog::issuers;
 use crate::expr::{Expr, Library};
 use crate::mapping::RESPONSE;
 use crate::policy::{ClientAuth, Either, Format, Grant, OAuth2Policy, Place, Secret};
+use crate::spelled_name::SpelledName;
 
 pub struct OAuth2 {
     pub endpoint: Endpoint,
     pub client_id: String,
-    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub headers: Vec<(SpelledName, HeaderValue)>,
     /// Those of every token request.
     pub parameters: Vec<(String, String)>,
     /// Those of the grant. With a `consent` there are none: tokens come by refreshing alone.
@@ -59,7 +60,7 @@ pub(super) fn compile(
     );
     match (&policy.client_secret, policy.client_auth) {
         (Some(secret), None | Some(ClientAuth::Basic)) => {
-            headers.push((AUTHORIZATION, basic(&client_id, secret)))
+            headers.push((AUTHORIZATION.into(), basic(&client_id, secret)))
         }
         (secret, _) => {
             parameters.extend(policy.client_id.iter().map(|id| pair("client_id", id)));

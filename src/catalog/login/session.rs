@@ -114,7 +114,7 @@ fn carrier(
         (Some(name), None, None, None) => {
             let name = header_name(name, &at.key("header"))?;
             // YAML drops the space after an unquoted `Bearer`, and a scheme cannot do without it.
-            let is_scheme = name == AUTHORIZATION
+            let is_scheme = name.name == AUTHORIZATION
                 && prefix.ends_with(char::is_alphanumeric)
                 && !prefix.contains(' ');
             Some(Carrier::Header {
@@ -194,7 +194,7 @@ fn call(
         let token = super::basic_token(&basic.username, &basic.password, &at.key("basic"));
         let value = format!("Basic {token}");
         call.headers.push((
-            AUTHORIZATION,
+            AUTHORIZATION.into(),
             value.parse().expect("base64 is a header value"),
         ));
     }

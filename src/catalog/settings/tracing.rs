@@ -1,16 +1,17 @@
 //! `tracing`, compiled.
 
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
 
 use crate::backend::Endpoint;
 use crate::catalog::issuers;
 use crate::hop::is_for_one_hop;
 use crate::policy::{Place, TracingPolicy};
+use crate::spelled_name::SpelledName;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tracing {
     pub collector: Endpoint,
-    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub headers: Vec<(SpelledName, HeaderValue)>,
     pub sample: f64,
     pub service: String,
 }
@@ -23,7 +24,10 @@ pub(super) fn compile(policy: &TracingPolicy, at: &Place<'_>) -> Option<Tracing>
     }
     let headers = policy.headers.iter().flatten().filter_map(|(name, value)| {
         let name_at = at.key("headers").key(name);
-        let name = name.parse().ok().filter(|name| !is_for_one_hop(name));
+        let name = name
+            .parse()
+            .ok()
+            .filter(|own: &SpelledName| !is_for_one_hop(&own.name));
         let (name, mut value) = name_at.check(
             name.zip(HeaderValue::from_str(&value.0).ok())
                 .ok_or("this header cannot be sent"),

@@ -1,0 +1,66 @@
+//! The authentication schemes that a 401 or 407 offers (RFC 9110, section 11.6).
+
+use std::fmt;
+
+use http::StatusCode;
+use http::header::{PROXY_AUTHENTICATE, WWW_AUTHENTICATE};
+use pingora::http::ResponseHeader;
+
+const SUPPORTED: [&str; 2] = ["Basic", "Bearer"];
+const MOST_NAMED: usize = 4;
+
+/// The schemes of a refusal that offers none which the gateway speaks, so that no password would help.
+/// It is displayed as the end of a sentence, or as nothing.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct UnsupportedSchemes(Option<Box<str>>);
+
+impl UnsupportedSchemes {
+    pub fn of(head: &ResponseHeader) -> Self {
+        let header = match head.status {
+            StatusCode::UNAUTHORIZED => WWW_AUTHENTICATE,
+            StatusCode::PROXY_AUTHENTICATION_REQUIRED => PROXY_AUTHENTICATE,
+            _ => return Self(None),
+        };
+        let mut offered = Vec::new();
+        let values = head.headers.get_all(header).iter();
+        for scheme in values.flat_map(|value| schemes(value.as_bytes())) {
+            if SUPPORTED.iter().any(|own| own.eq_ignore_ascii_case(scheme)) {
+                return Self(None);
+            }
+            if offered.len() < MOST_NAMED && !offered.contains(&scheme) {
+                offered.push(scheme);
+            }
+        }
+        Self((!offered.is_empty()).then(|| offered.join(" or ").into()))
+    }
+}
+
+impl fmt::Display for UnsupportedSchemes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().try_for_each(|schemes| {
+            write!(
+                f,
+                "; it offers only {schemes} authentication, which the gateway does not support"
+            )
+        })
+    }
+}
+
+/// Commas separate both challenges and their parameters. A scheme is a word with no `=` after it.
+fn schemes(value: &[u8]) -> impl Iterator<Item = &str> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let items = value.split(move |&byte| {
+        is_quoted ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        byte == b',' && !is_quoted
+    });
+    items.filter_map(|item| {
+        let item = item.trim_ascii();
+        let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'-';
+        let (word, rest) = item.split_at(item.iter().take_while(is_in_word).count());
+        let is_scheme = (1..=32).contains(&word.len())
+            && rest.first().is_none_or(u8::is_ascii_whitespace)
+            && !rest.trim_ascii_start().starts_with(b"=");
+        str::from_utf8(word).ok().filter(|_| is_scheme)
+    })
+}

@@ -1,0 +1,163 @@
+//! Recognises stack traces, in text and as elements, and puts a marker in their place.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::json::Value;
+use crate::meter;
+
+const MARKER: &str = "[stack trace removed]";
+
+/// A trace starts with a frame in some runtime's exact form, since a sentence can resemble a loose one.
+/// After that, looser lines belong to it too. Each repetition ends at a character that frames hold, which
+/// keeps a search for many traces linear.
+static TRACE: LazyLock<Regex> = LazyLock::new(|| {
+    let name = r#"[^\s.():;"'=]+"#;
+    let method = format!(r"{name}(?:\.+{name})+");
+
+    let source = r"[^\s():]+\.(?:java|kt|scala|groovy|clj|jsp)";
+    let place =
+        format!(r"{source}(?::-?[0-9]+)?|Native Method|Unknown Source(?::[0-9]+)?|<generated>");
+    let jar = r"(?: ~?\[[^\s\[\]]*\])?";
+    let java = format!(
+        r"(?:at {method} ?\((?:{place})\)|[A-Za-z_$][A-Za-z0-9_$./<>]*\({source}:[0-9]+\)|\tat {method}\([^\n()]*\)){jar}"
+    );
+
+    // .NET translates `at`, `in` and `line`.
+    let at = r"(?:(?-u:\b)(?:at|bei|en|in|em|a|w|v|bij|vid|ved|på|kohteessa|konum:|a következő helyen:)|[^\x00-\x7F]{1,8}:?)";
+    let parameter = r"[A-Za-z_][^\s(),]*(?:,[^\s(),]+)* [A-Za-z_][A-Za-z0-9_]*";
+    let parameters = format!(r"\((?:{parameter}(?:, {parameter})*)?\)");
+    let file =
+        r" \S{1,12} (?:[A-Za-z]:)?[^\n:]*\.(?:cs|vb|fs|cshtml|aspx|asmx|ashx): ?[^\s:]+ [0-9]+";
+    let capitalised =
+        format!(r"[A-Z]{name}(?:\.+[A-Z<_]{name})+\.+(?:[A-Z<]|[gs]et_|c?ctor)(?:{name})?");
+    let offset = r" (?:\[0x[0-9a-f]+\]|<0x[^<>\n]*>)(?: in [^\n:]*:[0-9]+)?";
+    let dotnet = format!(
+        r"{at} {method}{parameters}{file}|(?m:^)(?:[ \t]{{3,}}{at} {method}|[ \t]*{at} [A-Z]{method}){parameters}(?mR:$)|{at} {capitalised}{parameters}|at {method} \([^\n()]*\){offset}"
+    );
+
+    let script =
+        r"(?:(?:/|[A-Za-z]:\\|file:|node:|internal/)[^\s()]*|[^\s()]+\.[cm]?[jt]sx?):[0-9]+:[0-9]+";
+    let script_with_spaces = r"(?:/|[A-Za-z]:\\)[^\n()]*\.[cm]?[jt]sx?:[0-9]+:[0-9]+";
+    let function = r"(?:async |new )?[^\s()]+(?: \[as [^\s\]]+\])?";
+    let node =
+        format!(r"at (?:{function} \((?:{script}|{script_with_spaces})\)|(?:async )?{script})");
+
+    let php = r"(?:in (?:/|[A-Za-z]:\\)[^\n:]*:[0-9]+\s*Stack trace:\s*)?#[0-9]+ (?:\{main\}|(?:[^\n#]*\.[a-z]+\([0-9]+\)|\[internal function\]): [^\n]*)";
+    let xdebug = r"(?:PHP +)?[0-9]+\. [^\s()]+\([^\n()]*\) \S+\.php:[0-9]+";
+
+    let python_frame = r#"File "(?:[^"\n]*\.py|<[^"\n]*>)", line [0-9]+"#;
+    let python = format!(
+        r"(?:Traceback \(most recent call last\):|{python_frame})[^\n]*(?:\n[ \t]+[^\n]*)*"
+    );
+    let ruby = r"(?:from )?[^\s:]+\.rb:[0-9]+:in [`'][^\n']*'";
+
+    let frame = format!("(?:{java}|{dotnet}|{node}|{php}|{xdebug}|{python}|{ruby})");
+    let inner_end = r"--- [^\n-]+ ---";
+    let heading = format!(
+        r"(?:(?:Server |PHP )?[Ss]tack ?[Tt]race:|Exception rethrown at \[[0-9]+\]:|{inner_end})"
+    );
+    let loose_line = format!(
+        r"\s*\n(?:[ \t]+{at} [^\s(]*[.(/\\_<]|[ \t]+at (?:async|new) |at {method}\(|[ \t]*(?:Caused by|Suppressed): |#[0-9]+ \S+\(|[ \t]+thrown in )[^\n]*"
+    );
+    let omitted = r"\.\.\. [0-9]+ (?:more|common frames omitted)";
+    let gap = r"(?:[\s,]|<br ?/?>|\\[nrt])*";
+    Regex::new(&format!(
+        r"(?:{heading}\s*)*{frame}(?:{loose_line}|{gap}(?:{frame}|{heading}|{omitted}))*"
+    ))
+    .expect("a valid pattern")
+});
+
+/// The text with a marker in place of each trace. What stands before and after one is kept.
+pub(super) fn remove(text: &str) -> Cow<'_, str> {
+    TRACE.replace_all(text, |found: &Captures| {
+        meter::check();
+        let indent = found[0].len() - found[0].trim_start().len();
+        [&found[0][..indent], MARKER].concat()
+    })
+}
+
+/// Whether a field's name says that it is a stack trace. `Trace` and `stack` do not: they are business words too.
+pub(super) fn is_named(name: &str) -> bool {
+    let name = folded(name);
+    name.ends_with("stacktrace") || name.ends_with("stacktracestring")
+}
+
+/// Whether it is a node with such a name, a frame whose parts are fields, or a list of such frames.
+pub(super) fn is_structured(value: &Value) -> bool {
+    let is_list = |list: Option<&Value>| matches!(list, Some(Value::Array(items)) if !items.is_empty() && items.iter().all(is_frame));
+    node_name(value).is_some_and(is_named)
+        || is_frame(value)
+        || is_list(Some(value))
+        || is_list(value.get("children"))
+}
+
+/// A frame names a line, a function, and a file or class.
+fn is_frame(value: &Value) -> bool {
+    let attributes = value.get("attributes").map_or(&[][..], Value::members);
+    let members = value.members().iter().chain(attributes);
+    let mut fields = Vec::from_iter(members.map(|(key, value)| (folded(key), value)));
+    if let Some(Value::Array(children)) = value.get("children") {
+        let named = children
+            .iter()
+            .filter_map(|child| Some((folded(node_name(child)?), child.get("value")?)));
+        fields.extend(named);
+    }
+    let field = |names: &[&str]| {
+        fields
+            .iter()
+            .find(|(name, _)| names.contains(&name.as_str()))
+    };
+    // An order's line may have a `method` and a `file` too, so a value must look like code.
+    static CODE: LazyLock<Regex> = LazyLock::new(|| {
+        let source = r"\.(?:java|kt|scala|groovy|cs|vb|php|py|rb|[cm]?[jt]s)$";
+        Regex::new(&format!(r"{source}|^(?:[a-z][a-z0-9]*\.){{2,}}[A-Z]")).expect("a valid pattern")
+    });
+    let is_code = |names: &[&str]| {
+        let text = field(names).and_then(|(_, value)| value.as_str());
+        text.is_some_and(|text| CODE.is_match(text))
+    };
+    field(&["line", "linenumber", "lineno"]).is_some()
+        && field(&["method", "methodname", "function", "functionname"]).is_some()
+        && field(&["message"]).is_none()
+        && (is_code(&["file", "filename"]) || is_code(&["class", "classname", "declaringclass"]))
+}
+
+/// Puts the marker in place of the content. Keys and types stay, since the schema may promise them.
+pub(super) fn blank(value: &mut Value) {
+    meter::check();
+    let is_node = node_name(value).is_some();
+    match value {
+        Value::Object(members) if is_node => {
+            members.retain(|(key, member)| match &**key {
+                "value" => member.as_str().is_none_or(|text| text.trim().is_empty()),
+                key => matches!(key, "name" | "namespace"),
+            });
+            if members.iter().all(|(key, _)| key != "value") {
+                members.push(("value".into(), Value::String(MARKER.into())));
+            }
+        }
+        Value::Object(members) => (members.iter_mut())
+            .filter(|(key, _)| key != crate::codec::key::TYPE)
+            .for_each(|(_, member)| blank(member)),
+        Value::Array(items) => {
+            items.truncate(1);
+            items.iter_mut().for_each(blank);
+        }
+        Value::String(text) if !text.trim().is_empty() => *text = MARKER.into(),
+        Value::Number(number) => *number = "0".into(),
+        Value::String(_) | Value::Null | Value::Bool(_) => {}
+    }
+}
+
+/// The element's name, if the value is one of the nodes of `$any`.
+fn node_name<'v>(value: &'v Value) -> Option<&'v str> {
+    let has_content = value.get("value").or(value.get("children")).is_some();
+    value.get("name")?.as_str().filter(|_| has_content)
+}
+
+fn folded(name: &str) -> String {
+    name.to_ascii_lowercase().replace(['_', '-'], "")
+}
