@@ -2,6 +2,7 @@
 //! each one links Pingora.
 
 mod auth;
+mod backend_headers;
 mod backends;
 mod budget;
 mod buffered;

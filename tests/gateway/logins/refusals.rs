@@ -395,3 +395,16 @@ fn expired_works_for_each_kind_of_login() {
     let printed = folder("http://backend.test", &login, "").run(&["check", "."]);
     assert!(String::from_utf8_lossy(&printed.stderr).contains("did you mean `response`"));
 }
+
+#[test]
+fn a_fault_in_another_spelling_under_200_refuses_a_password() {
+    let backend = Mock::start(|_, connection| {
+        let body = "<checkResponse><status><faultcode>FailedAuthentication</faultcode><faultstring>no</faultstring></status></checkResponse>";
+        reply_soap(connection, 200, body)
+    });
+    let gateway = soap_folder(&backend.url(), WS_SECURITY).serve();
+    for id in 0..20 {
+        assert_eq!(check(&gateway, id).status(), 502);
+    }
+    assert_eq!(backend.calls().len(), 3);
+}

@@ -127,7 +127,7 @@ fn no_fault_shows_a_stack_trace_or_the_backend() {
         (trace.to_owned(), String::new()),
         (format!("Nothing listens at {url}/soap"), format!("<where>{}</where>", service.backend.address)),
         ("no".to_owned(), format!(r#"<t:missing><id>1</id><stackTrace>Secret</stackTrace></t:missing><e why="{url}">{trace}</e>"#)),
-        ("no".to_owned(), "<t:hostname>Secret</t:hostname><Exception><StackTrace><frame>Secret</frame></StackTrace></Exception>".to_owned()),
+        ("no".to_owned(), "<t:hostname>127.0.0.1</t:hostname><Exception><StackTrace><frame>Secret</frame></StackTrace></Exception>".to_owned()),
         ("no".to_owned(), trace.to_owned()),
     ] {
         let reply = service.given_body(500, &fault("s:Server", &message, &detail));
