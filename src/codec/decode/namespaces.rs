@@ -3,13 +3,20 @@
 
 use super::{Decoder, Unreadable};
 use crate::codec::{Field, Member, Object};
-use crate::xml::{QName, Tag, expanded};
+use crate::xml::{QName, Tag};
+
+/// No longer namespace stands for another, since it would be compared for each element.
+const MAX_NAMESPACE: usize = 2048;
+
+fn is_same(found: &str, other: &str) -> bool {
+    found.len() <= MAX_NAMESPACE && found == other
+}
 
 impl Decoder<'_, '_> {
     /// Whether the open element's namespace may stand for the declared one. Backends often disagree
     /// with their schema on `form`, or write an element in the namespace of its parent.
     pub(super) fn may_stand_for(&self, declared: &str, found: &str) -> bool {
-        let is_parents = || found == self.reader.namespace_at(self.reader.depth() - 1);
+        let is_parents = || is_same(found, self.reader.namespace_at(self.reader.depth() - 1));
         let is_in_contract = || self.plans.namespaces.iter().any(|(_, own)| **own == *found);
         match declared {
             _ if self.encoded || found.is_empty() => true,
@@ -20,7 +27,7 @@ impl Decoder<'_, '_> {
 
     /// Whether the message's own element is in this namespace, in place of its declared one.
     pub(super) fn has_moved_to(&self, namespace: &str) -> bool {
-        self.moved_to.as_deref() == Some(namespace)
+        (self.moved_to.as_deref()).is_some_and(|moved| is_same(namespace, moved))
     }
 
     /// The declared attribute that the open element has with the wrong `form`: in the element's
@@ -34,7 +41,7 @@ impl Decoder<'_, '_> {
         object.attributes.iter().position(|attribute| {
             let QName { namespace, local } = &attribute.declaration.name.xml;
             **local == *name.local
-                && (found == own || (found.is_empty() && **namespace == *own))
+                && (is_same(found, own) || (found.is_empty() && **namespace == *own))
                 && (self.reader.attribute(|it| it == &**namespace, local)).is_none()
         })
     }
@@ -53,13 +60,13 @@ impl Decoder<'_, '_> {
         found: &str,
         local: &str,
     ) -> Box<Unreadable> {
-        let found = expanded(found, local);
+        let found = format!("{{{found:.200}}}{local}");
         Unreadable::new(match &field.member {
             Member::Element(element) => format!(
-                "expected `{}`, found `{found:.200}` in another namespace",
+                "expected `{}`, found `{found}` in another namespace",
                 element.name.xml
             ),
-            Member::Group(_) => format!("`{found:.200}` is not in its declared namespace"),
+            Member::Group(_) => format!("`{found}` is not in its declared namespace"),
         })
     }
 }

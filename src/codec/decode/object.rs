@@ -37,11 +37,20 @@ impl<'a> Decoder<'_, 'a> {
     pub fn only_parts(&mut self, record: &Object) -> Result<()> {
         let strays = self.begin_object();
         let mut wanted: Vec<&Field> = record.fields.iter().collect();
+        let mut displaced: Vec<(&Field, Box<Unreadable>)> = Vec::new();
         while let Some(tag) = self.reader.child()? {
             let Some(index) = wanted
                 .iter()
                 .position(|field| self.is_field(field, tag, true))
             else {
+                if let Some(field) = self
+                    .namesake(record, tag)
+                    .map(|index| &record.fields[index])
+                    && displaced.iter().all(|(other, _)| other.key != field.key)
+                {
+                    let found = self.reader.namespace(tag);
+                    displaced.push((field, self.wrong_namespace(field, found, tag.local)));
+                }
                 self.reader.skip()?;
                 continue;
             };
@@ -56,6 +65,10 @@ impl<'a> Decoder<'_, 'a> {
                 true => self.out.push(b','),
                 false => self.out.truncate(start),
             }
+        }
+        displaced.retain(|(field, _)| wanted.iter().any(|absent| absent.key == field.key));
+        if let Some((field, error)) = displaced.pop().filter(|_| self.is_reply()) {
+            return Err(error.within(&field.key));
         }
         self.end_object(strays, false)
     }

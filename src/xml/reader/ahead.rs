@@ -94,6 +94,7 @@ impl<'a> Reader<'a> {
             name,
             start: self.position,
             outer_scope: self.scope,
+            binding: tag.binding,
         });
         self.attributes.clear();
         self.position = tag.end;

@@ -15,6 +15,7 @@ use super::split_prefix;
 use crate::json::scan::after;
 
 pub const MAX_DEPTH: usize = 100;
+const MAX_SHOWN_NAME: usize = 256;
 
 type Result<T> = std::result::Result<T, Box<SyntaxError>>;
 
@@ -61,6 +62,7 @@ struct OpenElement<'a> {
     name: &'a str,
     start: usize,
     outer_scope: u32,
+    binding: u32,
 }
 
 pub struct Reader<'a> {
@@ -221,16 +223,17 @@ impl<'a> Reader<'a> {
         self.open.len()
     }
 
-    /// The local name of the element that is open at this depth.
+    /// The local name of the element that is open at this depth. Of a very long one it is the end,
+    /// since this may be asked for each child.
     pub fn name_at(&self, depth: usize) -> &'a str {
-        split_prefix(self.open[depth - 1].name).1
+        let name = self.open[depth - 1].name;
+        let start = name.ceil_char_boundary(name.len().saturating_sub(MAX_SHOWN_NAME));
+        split_prefix(&name[start..]).1
     }
 
     /// Its namespace.
     pub fn namespace_at(&self, depth: usize) -> &str {
-        let scope = (self.open.get(depth)).map_or(self.scope, |child| child.outer_scope);
-        let prefix = split_prefix(self.open[depth - 1].name).0;
-        self.scopes.resolve(prefix, scope).unwrap_or_default()
+        self.scopes.namespace(self.open[depth - 1].binding)
     }
 
     /// The local name of the element that has just closed.
@@ -356,6 +359,7 @@ impl<'a> Reader<'a> {
             name,
             start,
             outer_scope: self.scope,
+            binding: NO_NAMESPACE,
         });
         self.attributes.clear();
         self.position = match bytes.get(name_end) {
@@ -363,7 +367,11 @@ impl<'a> Reader<'a> {
             _ => self.rest_of_tag(name_end)?,
         };
         let (prefix, local) = name.split_at(local_start - start - 1);
-        self.name(prefix.strip_suffix(':').unwrap_or(prefix), local)
+        let tag = self.name(prefix.strip_suffix(':').unwrap_or(prefix), local)?;
+        if let Some(element) = self.open.last_mut() {
+            element.binding = tag.binding;
+        }
+        Ok(tag)
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 mod attachments;
 pub mod bindings;
 mod contract;
+mod drift;
 mod encoded;
 mod faults;
 mod headers;
@@ -10,9 +11,11 @@ mod hostile;
 mod identity;
 mod limits;
 mod open_content;
+mod references;
 mod routes;
 mod scalars;
 mod shortcuts;
+mod straying;
 mod structure;
 mod wire;
 
