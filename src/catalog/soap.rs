@@ -69,7 +69,8 @@ pub(super) fn service(
         return None;
     }
     let source = WsdlSource::of(api, policy, at);
-    let contract = match contract(api, policy, &source, at) {
+    let (extra_headers, header_places) = soap_settings::extra_headers(api, policy, at);
+    let contract = match contract(api, policy, &extra_headers, &source, at) {
         Ok(contract) => contract,
         Err(mistake) if mistake.line.is_some() => {
             at.source.note(mistake.into());
@@ -89,7 +90,14 @@ pub(super) fn service(
         .warnings
         .iter()
         .for_each(|warning| at.source.warn(warning.clone().into()));
-    soap_settings::warn_of_unused_prefixes(&contract, &soap_at);
+    for (index, mistake) in &contract.header_mistakes {
+        header_places[*index].report(mistake);
+    }
+    // Each mapping that sets such a header would be reported too.
+    if !contract.header_mistakes.is_empty() {
+        return None;
+    }
+    soap_settings::warn_of_unused_prefixes(&contract, &extra_headers, &soap_at);
     for header in policy
         .headers
         .iter()
@@ -184,7 +192,7 @@ pub(super) fn service(
             let mut draft = Draft {
                 name: (*name).clone(),
                 default_route: Route::post(name),
-                ..addresses.draft(verdict)
+                ..addresses.draft(contract.with_own_headers.get(*name).unwrap_or(verdict))
             };
             if let Ok(Kind::Soap(operation)) = &mut draft.kind {
                 apply(own, operation, &at.key("operations").key(*name));
@@ -216,6 +224,7 @@ pub(super) fn service(
 fn contract(
     api: &ApiPolicy,
     policy: &SoapPolicy,
+    extra_headers: &[soap::ExtraHeader],
     source: &WsdlSource,
     at: &Place<'_>,
 ) -> Result<soap::Service, xsd::Mistake> {
@@ -229,6 +238,7 @@ fn contract(
         blank: login::blank(api),
         charset: soap_settings::charset(policy, &at.key("soap")),
         prefixes: soap_settings::prefixes(policy, &at.key("soap")),
+        extra_headers: extra_headers.to_vec(),
         empty_header: policy.empty_header.unwrap_or(false),
         options: Options {
             quote_numbers: policy.numbers == Some(Numbers::Strings),

@@ -127,7 +127,7 @@ pub(super) fn assign(
     at: &Place<'_>,
 ) {
     // By its element too, since each message of a WSDL names its parts for itself.
-    let (mut names, mut elements) = (Vec::new(), Vec::<QName>::new());
+    let (mut names, mut elements) = (Vec::new(), service.fixed_headers.clone());
     for operation in operations.iter_mut() {
         let steps = operation.request.iter().flat_map(|own| &own.content.steps);
         operation.soap_headers.mapped = steps.flat_map(set_by_rule).collect();
@@ -141,6 +141,18 @@ pub(super) fn assign(
         }
     }
     let listed = api.soap.as_ref().map_or(&[][..], |soap| &soap.headers);
+    let login = at.key("backend").key("login").json();
+    let (login, opened_anywhere) = (login.map(|login| login.to_text()), opened_anywhere(api));
+    for name in &service.extra_header_names {
+        let is_given = [&names, listed, &opened_anywhere]
+            .iter()
+            .any(|all| all.contains(name));
+        if !is_given && !login.as_ref().is_some_and(|login| login.contains(name)) {
+            at.key("soap").key("extra_headers").key(name).warn(format!(
+                "nothing gives the header `{name}` a value, so it is never sent; set `/{HEADERS}/{name}` in `request`"
+            ));
+        }
+    }
     for operation in operations {
         let Some(SoapOperation { contract, .. }) = operation.kind.soap() else {
             continue;
@@ -180,13 +192,12 @@ fn set_by_rule(step: &Rule) -> Vec<String> {
 
 /// The headers that a body with this outline is sure or able to have.
 fn set_by(body: &Sketch) -> Vec<String> {
-    fn members(sketch: &Sketch) -> Vec<&(String, Sketch)> {
-        match sketch {
-            Sketch::Object(members) => members.iter().collect(),
-            Sketch::Either(all) => all.iter().flat_map(members).collect(),
-            _ => Vec::new(),
-        }
-    }
+    let headers = values_under(body, HEADERS).flat_map(values);
+    headers.map(|(name, _)| name.clone()).collect()
+}
+
+/// The members of an outline that can have a value.
+fn values(sketch: &Sketch) -> Vec<&(String, Sketch)> {
     fn gives_a_value(sketch: &Sketch) -> bool {
         match sketch {
             Sketch::Constant(value) => *value != Value::Null,
@@ -194,12 +205,52 @@ fn set_by(body: &Sketch) -> Vec<String> {
             _ => true,
         }
     }
-    let headers = members(body).into_iter().filter(|(key, _)| key == HEADERS);
-    headers
-        .flat_map(|(_, headers)| members(headers))
-        .filter(|(_, header)| gives_a_value(header))
-        .map(|(name, _)| name.clone())
-        .collect()
+    match sketch {
+        Sketch::Object(members) => {
+            Vec::from_iter(members.iter().filter(|(_, inner)| gives_a_value(inner)))
+        }
+        Sketch::Either(all) => all.iter().flat_map(values).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn values_under<'s>(sketch: &'s Sketch, key: &str) -> impl Iterator<Item = &'s Sketch> {
+    let named = values(sketch)
+        .into_iter()
+        .filter(move |(own, _)| own == key);
+    named.map(|(_, inner)| inner)
+}
+
+/// A key that an operation's mapping sets in a header, and that the header's type lacks.
+fn unknown_field(operation: &Operation, contract: &soap::Operation, name: &str) -> Option<String> {
+    let (plans, id) = (
+        &contract.plans,
+        contract.all_headers()?.declaration(name)?.type_id,
+    );
+    let object = plans.object(id)?;
+    if !object.wildcards.is_empty()
+        || !plans[id].variants.is_empty()
+        || plans.sole_array(id).is_some()
+    {
+        return None;
+    }
+    operation
+        .request
+        .as_ref()?
+        .content
+        .steps
+        .iter()
+        .find_map(|step| {
+            let body = step.sketch();
+            let headers = values_under(&body, HEADERS).flat_map(|all| values_under(all, name));
+            let mut keys = headers.flat_map(values).map(|(key, _)| key);
+            let key =
+                keys.find(|key| !key.starts_with('$') && object.keys().all(|own| own != *key))?;
+            Some(format!(
+                "the header `{name}` has no `{key}`; {}",
+                suggest(key, object.keys())
+            ))
+        })
 }
 
 /// Reports each header that an operation sets or opens, and cannot have.
@@ -238,7 +289,11 @@ fn check(
         // One expression of the API's may give several headers, of which this operation lacks some.
         let is_skipped =
             !is_own && service.header_names.contains(name) && !contract.input.declares_header(name);
-        if let Some(why) = why_not(name).filter(|_| !is_skipped) {
+        let is_extra = service.extra_header_names.contains(name);
+        let why = why_not(name).filter(|_| !is_skipped);
+        if let Some(why) =
+            why.or_else(|| unknown_field(operation, contract, name).filter(|_| is_extra))
+        {
             let at = if is_own { &own } else { top };
             at.key(REQUEST.0).report(why);
         }

@@ -1,10 +1,10 @@
-//! Checks the keys under `soap` that say how messages are spelt.
+//! Reads the keys under `soap` that suit messages to one server: its character set, prefixes and extra headers.
 
 use encoding_rs::Encoding;
 
 use crate::codec::Prefixes;
-use crate::policy::{Place, SoapPolicy, suggest};
-use crate::soap;
+use crate::policy::{ApiPolicy, Place, SoapPolicy, suggest};
+use crate::soap::{self, Block, ExtraHeader, Owner};
 use crate::xml::{is_ncname, ns, write};
 
 /// `at` is the API's `soap`, here and below.
@@ -47,8 +47,58 @@ pub(super) fn prefixes(policy: &SoapPolicy, at: &Place<'_>) -> Prefixes {
     Prefixes(valid)
 }
 
+/// The API's and then each operation's, with the place of each. `top` is the top of the file.
+pub(super) fn extra_headers<'a>(
+    api: &ApiPolicy,
+    policy: &SoapPolicy,
+    top: &Place<'a>,
+) -> (Vec<ExtraHeader>, Vec<Place<'a>>) {
+    let of_operations = api.operations.iter().flatten().filter_map(|(name, own)| {
+        let owner = Owner {
+            name: name.clone(),
+            calls: own.operation.as_ref().unwrap_or(name).clone(),
+        };
+        let at = top.key("operations").key(name);
+        Some((&own.soap.as_ref()?.extra_headers, Some(owner), at))
+    });
+    let of_api = (&policy.extra_headers, None, top.clone());
+    let mut found = (Vec::new(), Vec::new());
+    for (headers, owner, at) in [of_api].into_iter().chain(of_operations) {
+        for (name, header) in headers {
+            let at = at.key("soap").key("extra_headers").key(name);
+            let xml_at = at.key("xml");
+            let (block, at) = match (&header.element, &header.xml) {
+                (Some(element), None) => (Block::Element(element.clone()), at.key("element")),
+                // The whole XML may come from a file.
+                (None, Some(_))
+                    if xml_at.has_reference() && !xml_at.written().starts_with("${") =>
+                {
+                    xml_at.report_with_help(
+                        "`${...}` inside the XML would be neither escaped nor masked",
+                        "put it in `vars`, and set a hole from there",
+                    );
+                    continue;
+                }
+                (None, Some(xml)) => (Block::Xml(xml.clone()), xml_at),
+                _ if at.has_left_out_parts() => continue,
+                _ => {
+                    at.report("expected one of `element` and `xml`");
+                    continue;
+                }
+            };
+            let (name, owner) = (name.clone(), owner.clone());
+            found.extend([(ExtraHeader { name, block, owner }, at)]);
+        }
+    }
+    found
+}
+
 /// Warns of each prefix whose namespace is likely to be misspelt.
-pub(super) fn warn_of_unused_prefixes(service: &soap::Service, at: &Place<'_>) {
+pub(super) fn warn_of_unused_prefixes(
+    service: &soap::Service,
+    headers: &[ExtraHeader],
+    at: &Place<'_>,
+) {
     let of_soap = [
         ns::SOAP11,
         ns::SOAP12,
@@ -59,7 +109,8 @@ pub(super) fn warn_of_unused_prefixes(service: &soap::Service, at: &Place<'_>) {
     ];
     let known = || service.plans.namespaces().chain(of_soap);
     for (prefix, namespace) in &service.plans.prefixes.0 {
-        if known().all(|known| known != namespace) {
+        let is_in_xml = |header: &ExtraHeader| matches!(&header.block, Block::Xml(xml) if xml.contains(&format!("{prefix}:")));
+        if known().all(|known| known != namespace) && !headers.iter().any(is_in_xml) {
             at.key("prefixes").key(prefix).warn(format!(
                 "no message has the namespace `{namespace}`, so `{prefix}` is only declared; {}",
                 suggest(namespace, known())

@@ -136,16 +136,18 @@ fn show_envelope(soap: &SoapOperation, message: &Message, to: Option<&str>, byte
     let text = json::as_utf8(bytes);
     let value = json::parse(&text)
         .map_err(|error| format!("the input is neither XML nor valid JSON: {error}"))?;
-    let outgoing = soap
-        .contract
-        .write(message, value, to)
-        .map_err(|violations| {
-            violations
-                .iter()
-                .map(ToString::to_string)
-                .collect::<Vec<_>>()
-                .join("\n")
-        })?;
+    // No mapping runs here, so a request's JSON may give the headers that mappings set.
+    let outgoing = match to {
+        Some(to) => soap.contract.write_request(value, to),
+        None => soap.contract.write(message, value, None),
+    };
+    let outgoing = outgoing.map_err(|violations| {
+        violations
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join("\n")
+    })?;
     // Headers go to standard error, so that the body alone can be piped on.
     eprintln!("Content-Type: {}", outgoing.content_type);
     outgoing

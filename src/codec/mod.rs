@@ -8,6 +8,7 @@ mod encode;
 mod parameter;
 mod plan;
 mod prefixes;
+mod template;
 
 use std::borrow::Cow;
 
@@ -22,6 +23,7 @@ pub use plan::{
     Shape, TypePlan, key,
 };
 pub use prefixes::Prefixes;
+pub use template::Template;
 
 /// What stands in an envelope where a login will put its credentials. XML cannot carry it, so
 /// nothing else there is taken for it.

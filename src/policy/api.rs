@@ -131,6 +131,18 @@ pub struct OperationSoapPolicy {
     /// The SOAP headers that callers may send to this operation, even if a mapping sets them elsewhere.
     #[serde(default)]
     pub headers: Vec<String>,
+    /// Header blocks for this operation alone. One replaces the API's of the same name.
+    #[serde(default)]
+    pub extra_headers: IndexMap<String, ExtraHeaderPolicy>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExtraHeaderPolicy {
+    /// A global element of the WSDL's schemas, as `name` or `{namespace}name`.
+    pub element: Option<String>,
+    /// One XML element, with holes such as `{id:int}` in its text and attributes. Without holes it is always sent.
+    pub xml: Option<String>,
 }
 
 impl OperationPolicy {
@@ -188,6 +200,9 @@ pub struct SoapPolicy {
     /// The declared SOAP headers that callers may send and see. They cannot send one that a mapping sets.
     #[serde(default)]
     pub headers: Vec<String>,
+    /// Header blocks that the binding does not declare, by the name that mappings set under `$headers`.
+    #[serde(default)]
+    pub extra_headers: IndexMap<String, ExtraHeaderPolicy>,
     /// Which operations exist once `operations` is given. Default: listed.
     pub expose: Option<Expose>,
     /// How replies give 64-bit and decimal values. Default: numbers.

@@ -50,7 +50,7 @@ impl Blank {
                 let part = codec::Part {
                     key: name.clone(),
                     element: part.as_ref().ok()?.element.clone(),
-                    occurs: Occurs::ONCE,
+                    occurs: Occurs::OPTIONAL,
                     attached_as: None,
                 };
                 let record = compiler.record(name.clone(), &[part], false);

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Blank, Headers, Service, Settings};
+use super::{Blank, Block, ExtraHeader, Headers, Service, Settings};
 use crate::codec::{Options, Prefixes};
 use crate::xsd::{Documents, Loader};
 
@@ -60,6 +60,7 @@ impl Bundle {
             charset,
             prefixes,
             empty_header,
+            extra_headers,
         } = &self.settings;
         let documents = self.documents.iter().map(|original| json!({"bytes": BASE64_STANDARD.encode(&original.bytes), "links": original.links}));
         let mut stored = json!({
@@ -75,11 +76,22 @@ impl Bundle {
                 Blank::Field { pointer, except } => json!({"field": pointer.to_string(), "except": except}),
             }),
         });
+        // An operation's own are in its stored envelope, and polls do not have them.
+        let of_api = extra_headers.iter().filter(|header| header.owner.is_none());
+        let extra_headers = Vec::from_iter(of_api.map(|header| match &header.block {
+            Block::Element(element) => json!({"name": header.name, "element": element}),
+            Block::Xml(xml) => json!({"name": header.name, "xml": xml}),
+        }));
         // These are left out unless they are set, so that a contract without them keeps its digest.
         for (key, is_set, value) in [
             ("charset", charset.is_some(), json!(charset)),
             ("prefixes", !prefixes.0.is_empty(), json!(prefixes.0)),
             ("empty_header", *empty_header, json!(true)),
+            (
+                "extra_headers",
+                !extra_headers.is_empty(),
+                json!(extra_headers),
+            ),
         ] {
             if is_set {
                 stored[key] = value;
@@ -108,6 +120,17 @@ impl Bundle {
                 links: serde_json::from_value(stored["links"].clone()).ok()?,
             })
         };
+        let extra_header = |stored: &Value| {
+            let text = |key: &str| stored[key].as_str().map(str::to_owned);
+            Some(ExtraHeader {
+                name: text("name")?,
+                block: text("element")
+                    .map(Block::Element)
+                    .or(text("xml").map(Block::Xml))?,
+                owner: None,
+            })
+        };
+        let extra_headers = stored["extra_headers"].as_array().into_iter().flatten();
         let settings = Settings {
             capabilities: Default::default(),
             preferred_ports: Some(
@@ -133,6 +156,7 @@ impl Bundle {
                 serde_json::from_value(stored["prefixes"].clone()).unwrap_or_default(),
             ),
             empty_header: stored["empty_header"] == true,
+            extra_headers: extra_headers.map(extra_header).collect::<Option<_>>()?,
             options: Options {
                 quote_numbers: stored["quote_numbers"] == true,
                 any_as_fields: stored["any_as_fields"] == true,

@@ -3,6 +3,7 @@
 mod blank;
 mod bundle;
 mod charset;
+mod extra_headers;
 mod fault;
 mod multipart;
 mod read;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use self::blank::Blank;
 pub use self::bundle::Bundle;
+pub use self::extra_headers::{Block, ExtraHeader, Owner};
 pub use self::fault::{Fault, code_without_prefix};
 pub use self::read::Received;
 pub use self::scrub::text as without_internals;
@@ -46,6 +48,7 @@ pub struct Operation {
     pub faults: Vec<DeclaredFault>,
     /// Where its requests leave room for a login, if they do.
     room: Option<blank::Room>,
+    literal_headers: Vec<extra_headers::Literal>,
     /// Ready to stand in an HTTP header.
     quoted_action: String,
     addressing: Option<Addressing>,

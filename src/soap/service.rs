@@ -6,9 +6,13 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::blank::Room;
-use super::{Addressing, Blank, Bundle, DeclaredFault, Layout, Message, MimePart, Operation};
+use super::extra_headers::{ExtraHeaders, Literal};
+use super::{
+    Addressing, Blank, Bundle, DeclaredFault, ExtraHeader, Layout, Message, MimePart, Operation,
+};
 use crate::codec::{self, Compiler, Options, Plans, Prefixes, Shape, unique};
 use crate::wsdl::{self, Exchange, Port};
+use crate::xml::QName;
 use crate::xsd::{Documents, Mistake, Occurs, TypeId};
 
 /// What may not stand in a quoted HTTP parameter, and may not stand in a URI either.
@@ -32,6 +36,7 @@ pub struct Settings {
     pub charset: Option<String>,
     pub prefixes: Prefixes,
     pub empty_header: bool,
+    pub extra_headers: Vec<ExtraHeader>,
 }
 
 /// The declared SOAP headers that callers may send and see.
@@ -52,6 +57,14 @@ pub struct Service {
     pub documentation: Option<String>,
     pub plans: Arc<Plans>,
     pub operations: Vec<Verdict>,
+    /// The policy's operations that have extra headers of their own, by the policy's names for them.
+    pub with_own_headers: HashMap<String, Verdict>,
+    /// The extra headers that take a value, which are among `header_names` too.
+    pub extra_header_names: BTreeSet<String>,
+    /// The elements of those that take none.
+    pub fixed_headers: Vec<QName>,
+    /// What is wrong with an extra header, and its index in the settings.
+    pub header_mistakes: Vec<(usize, String)>,
     /// Every SOAP port of the WSDL, chosen or not.
     pub port_names: Vec<String>,
     /// Every header that an operation declares, listed or not.
@@ -75,6 +88,7 @@ struct Draft {
     output: Option<Message>,
     faults: Vec<DeclaredFault>,
     room: Option<Room>,
+    literal_headers: Vec<Literal>,
 }
 
 impl Service {
@@ -88,6 +102,12 @@ impl Service {
             settings.port.as_deref(),
             settings.preferred_ports.as_deref(),
             &settings.capabilities,
+            &Vec::from_iter(
+                settings
+                    .extra_headers
+                    .iter()
+                    .filter_map(ExtraHeader::element_name),
+            ),
         )?;
         let settings = &Settings {
             preferred_ports: Some(description.preferred_ports.clone()),
@@ -99,65 +119,56 @@ impl Service {
             &settings.prefixes,
             &documents.all[0].location,
         );
-        let declared = || {
-            description.ports.iter().flat_map(|port| {
-                port.operations
-                    .iter()
-                    .map(move |operation| (port, operation))
-            })
-        };
-        let draft = |(_, operation): (_, &wsdl::Operation)| {
-            Draft::new(
-                &mut compiler,
-                &operation.name,
-                operation.exchange.as_ref().map_err(Clone::clone)?,
-                settings,
-            )
-        };
-        let drafts: Vec<_> = declared().map(draft).collect();
+        let mut extra = ExtraHeaders::compile(
+            &mut compiler,
+            &settings.extra_headers,
+            &description.elements,
+        );
+        let (owners, declared) = (extra.owners(), named_operations(&description.ports));
+        let mut drafts = Vec::new();
+        for (name, port, operation) in &declared {
+            let owners = owners.iter().copied().filter(|owner| owner.calls == *name);
+            for owner in [None].into_iter().chain(owners.map(Some)) {
+                let exchange = operation.exchange.as_ref().map_err(Clone::clone);
+                let draft = exchange.and_then(|exchange| {
+                    let request = extra.add_to(&exchange.input, owner);
+                    let draft =
+                        Draft::new(&mut compiler, &operation.name, exchange, request, settings)?;
+                    Ok((draft, exchange))
+                });
+                drafts.push((name, port, operation, owner, draft));
+            }
+        }
         let (plans, source) = (
             Arc::new(compiler.finish()),
             Arc::new(Bundle::new(documents, settings)),
         );
 
-        let own_names: HashSet<&str> = declared()
-            .map(|(_, operation)| operation.name.as_str())
-            .collect();
-        let (mut operations, mut taken, mut header_names) =
-            (Vec::new(), HashSet::new(), BTreeSet::new());
-        let mut first_ports = HashMap::new();
-        for ((port, operation), draft) in declared().zip(drafts) {
-            let is_in_another_port =
-                *first_ports.entry(&operation.name).or_insert(&port.name) != &port.name;
-            let name = if is_in_another_port {
-                format!("{}_{}", operation.name, port.name)
-            } else {
-                operation.name.clone()
-            };
-            let name = unique(&name, |name| {
-                taken.contains(name) || (name != operation.name && own_names.contains(name))
+        let (mut operations, mut with_own_headers) = (Vec::new(), HashMap::new());
+        for (name, port, operation, owner, draft) in drafts {
+            let compiled = draft.and_then(|(draft, exchange)| {
+                draft.finish(&plans, &source, port, operation, exchange, settings)
             });
-            taken.insert(name.clone());
-            let exchange = operation.exchange.as_ref().map_err(Clone::clone);
-            let messages = exchange
-                .iter()
-                .flat_map(|exchange| exchange.output.iter().chain([&exchange.input]));
-            header_names.extend(
-                messages
-                    .flat_map(|message| &message.headers)
-                    .map(|(name, _)| name.clone()),
-            );
-            let compiled = exchange.and_then(|exchange| {
-                draft?.finish(&plans, &source, port, operation, exchange, settings)
-            });
-            operations.push(Verdict {
-                name,
+            let verdict = Verdict {
+                name: name.clone(),
                 port: port.name.clone(),
                 address: port.address.clone(),
                 operation: compiled.map(Arc::new),
                 unmet: operation.unmet.clone(),
-            });
+            };
+            match owner {
+                Some(owner) => drop(with_own_headers.insert(owner.name.clone(), verdict)),
+                None => operations.push(verdict),
+            }
         }
+        let header_names = declared
+            .iter()
+            .flat_map(|(.., operation)| &operation.exchange)
+            .flat_map(|exchange| exchange.output.iter().chain([&exchange.input]))
+            .flat_map(|message| &message.headers)
+            .map(|(name, _)| name.clone())
+            .chain(extra.names())
+            .collect();
         let mut warnings: Vec<Mistake> = documents
             .unread
             .iter()
@@ -173,6 +184,10 @@ impl Service {
         );
         Ok(Self {
             warnings,
+            with_own_headers,
+            extra_header_names: extra.names().collect(),
+            fixed_headers: extra.fixed_elements(),
+            header_mistakes: extra.finish(&plans),
             name: description.name,
             documentation: description.documentation,
             plans,
@@ -183,11 +198,43 @@ impl Service {
     }
 }
 
+/// Every operation of the ports, under a name that no other has.
+fn named_operations(ports: &[Port]) -> Vec<(String, &Port, &wsdl::Operation)> {
+    let declared = || {
+        ports.iter().flat_map(|port| {
+            port.operations
+                .iter()
+                .map(move |operation| (port, operation))
+        })
+    };
+    let own_names: HashSet<&str> = declared()
+        .map(|(_, operation)| operation.name.as_str())
+        .collect();
+    let (mut named, mut taken, mut first_ports) = (Vec::new(), HashSet::new(), HashMap::new());
+    for (port, operation) in declared() {
+        let is_in_another_port =
+            *first_ports.entry(&operation.name).or_insert(&port.name) != &port.name;
+        let name = if is_in_another_port {
+            format!("{}_{}", operation.name, port.name)
+        } else {
+            operation.name.clone()
+        };
+        let name = unique(&name, |name| {
+            taken.contains(name) || (name != operation.name && own_names.contains(name))
+        });
+        taken.insert(name.clone());
+        named.push((name, port, operation));
+    }
+    named
+}
+
 impl Draft {
+    /// `request` is the exchange's input with its extra headers.
     fn new(
         compiler: &mut Compiler,
         name: &str,
         exchange: &Exchange,
+        (request, literal_headers): (wsdl::Message, Vec<Literal>),
         settings: &Settings,
     ) -> Result<Self, Mistake> {
         let mut fault = |part: &wsdl::Part| DeclaredFault {
@@ -198,17 +245,18 @@ impl Draft {
         let faults = exchange.faults.iter().map(&mut fault).collect();
         let mut input = message(
             compiler,
-            &exchange.input,
+            &request,
             format!("{name}Request"),
             &settings.headers,
             Some(&settings.request_headers),
         )?;
         Ok(Self {
             faults,
+            literal_headers,
             room: settings
                 .blank
                 .as_ref()
-                .and_then(|blank| blank.room(compiler, name, &exchange.input, &mut input)),
+                .and_then(|blank| blank.room(compiler, name, &request, &mut input)),
             input,
             output: exchange
                 .output
@@ -257,6 +305,7 @@ impl Draft {
             output: self.output,
             faults: self.faults,
             room: self.room,
+            literal_headers: self.literal_headers,
             quoted_action: format!(
                 "\"{}\"",
                 utf8_percent_encode(&exchange.soap_action, UNQUOTABLE)

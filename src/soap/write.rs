@@ -4,6 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
 use super::blank::{self, Room};
+use super::extra_headers::Literal;
 use super::{Addressing, HEADERS, Layout, Message, Operation, Version, multipart};
 use crate::codec::{BLANK, Encoder, Encoding, Violation};
 use crate::json::Value;
@@ -133,10 +134,15 @@ impl Operation {
         to: Option<&str>,
         room: Option<&Room>,
     ) {
-        let mut given = headers.and_then(|record| Some((record, value.remove(HEADERS)?)));
+        let given = headers.and_then(|record| Some((record, value.remove(HEADERS)?)));
         let soap = &*self.envelope_prefix;
         let addressing = self.addressing.as_ref().zip(to);
-        if given.is_none() && addressing.is_none() && matches!(room, None | Some(Room::Argument(_)))
+        let literals = to.map_or(&[][..], |_| &self.literal_headers);
+        let has_fixed = literals.iter().any(|own| own.template.holes.is_empty());
+        if given.is_none()
+            && addressing.is_none()
+            && !has_fixed
+            && matches!(room, None | Some(Room::Argument(_)))
         {
             if self.empty_header && to.is_some() {
                 encoder.out.extend(["<", soap, ":Header/>"]);
@@ -149,7 +155,8 @@ impl Operation {
             Some(Room::Header(record, pointer)) => {
                 let mut header = Value::Null;
                 pointer.set(&mut header, Value::String(BLANK.into()));
-                encoder.within(HEADERS, |encoder| encoder.members(*record, &header));
+                let own = literals.iter().filter(|own| own.key == pointer.0[0]);
+                write_blocks(encoder, Some((*record, header)), own);
             }
             Some(Room::Argument(_)) | None => {}
         }
@@ -173,11 +180,34 @@ impl Operation {
             };
             write_addressing(&mut encoder.out, addressing, to, is_given);
         }
-        if let Some((record, headers)) = given.take() {
-            encoder.within(HEADERS, |encoder| encoder.members(record, &headers));
-        }
+        write_blocks(encoder, given, literals.iter());
         encoder.out.extend(["</", soap, ":Header>"]);
     }
+}
+
+/// Writes a record of headers, and then the literal ones that have a value in it or need none.
+fn write_blocks<'l>(
+    encoder: &mut Encoder,
+    mut given: Option<(TypeId, Value)>,
+    literals: impl Iterator<Item = &'l Literal>,
+) {
+    let literals = Vec::from_iter(literals.filter_map(|literal| {
+        let value = match literal.template.holes.is_empty() {
+            true => Value::Object(Vec::new()),
+            false => given.as_mut()?.1.remove(&literal.key)?,
+        };
+        Some((literal, value))
+    }));
+    encoder.within(HEADERS, |encoder| {
+        if let Some((record, headers)) = &given {
+            encoder.members(*record, headers);
+        }
+        for (literal, value) in &literals {
+            encoder.within(&literal.key, |encoder| {
+                encoder.template(&literal.template, literal.holes, value)
+            });
+        }
+    });
 }
 
 fn write_addressing(

@@ -22,6 +22,8 @@ pub struct Description {
     pub port_names: Vec<String>,
     /// The positions in `port_names` of ports that were chosen for their WS-Policy.
     pub preferred_ports: Vec<usize>,
+    /// What was found for each of the global elements that were asked for.
+    pub elements: Vec<Result<Arc<Element>, String>>,
     pub model: Model,
 }
 
@@ -66,6 +68,7 @@ pub struct Exchange {
     pub faults: Vec<Part>,
 }
 
+#[derive(Clone)]
 pub struct Message {
     pub encoded: bool,
     /// The element around the parts, in rpc style.
@@ -77,6 +80,7 @@ pub struct Message {
     pub attachments: Vec<(String, Arc<str>)>,
 }
 
+#[derive(Clone)]
 pub struct Part {
     /// The part's name or, for a fault, the fault's.
     pub name: String,
@@ -94,6 +98,7 @@ pub fn describe(
     port: Option<&str>,
     preferred_ports: Option<&[usize]>,
     capabilities: &Capabilities,
+    elements: &[&str],
 ) -> Result<Description, Mistake> {
     let definitions = Definitions::new(documents)?;
     let candidates = port::candidates(&definitions)?;
@@ -123,6 +128,7 @@ pub fn describe(
             .map(|candidate| candidate.name().to_owned())
             .collect(),
         preferred_ports,
+        elements: Vec::from_iter(elements.iter().map(|name| resolver.global_element(name))),
         model: resolver.finish(),
     })
 }

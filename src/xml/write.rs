@@ -21,16 +21,22 @@ pub fn text(out: &mut String, text: &str) {
     escape(out, text, |byte| matches!(byte, b'&' | b'<' | b'>' | b'\r'));
 }
 
-/// ` name="value"`. Tabs and line breaks are escaped too, or a parser would read spaces.
+/// ` name="value"`
 #[inline]
 pub fn attribute(out: &mut String, name: &str, value: &str) {
     out.push(' ');
     out.push_str(name);
     out.push_str("=\"");
+    attribute_value(out, value);
+    out.push('"');
+}
+
+/// What stands between double quotes. Tabs and line breaks are escaped too, or a parser would read spaces.
+#[inline]
+pub fn attribute_value(out: &mut String, value: &str) {
     escape(out, value, |byte| {
         matches!(byte, b'&' | b'<' | b'>' | b'"' | b'\r' | b'\n' | b'\t')
     });
-    out.push('"');
 }
 
 fn escape(out: &mut String, mut text: &str, is_special: impl Fn(u8) -> bool) {

@@ -289,6 +289,14 @@ impl<'d> Index<'d> {
         self.components.get(&(kind, name.clone())).cloned()
     }
 
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&QName, &Place<'d>)> {
+        let of_kind = self
+            .components
+            .iter()
+            .filter(move |((own, _), _)| *own == kind);
+        of_kind.map(|((_, name), place)| (name, place))
+    }
+
     pub fn find(
         &self,
         kind: Kind,

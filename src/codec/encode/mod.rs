@@ -5,6 +5,7 @@ mod content;
 mod nodes;
 mod object;
 mod scalar;
+mod template;
 
 use std::sync::Arc;
 

@@ -104,7 +104,7 @@ impl Encoder<'_> {
         });
     }
 
-    fn sort_members<'v>(
+    pub(super) fn sort_members<'v>(
         &mut self,
         object: &Object,
         members: &'v [Member],

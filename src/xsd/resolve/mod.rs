@@ -109,6 +109,42 @@ impl<'d> Resolver<'d> {
         self.declaration(&place, true, "")
     }
 
+    /// The global element `{namespace}local`, or the only one that is called `local`.
+    pub fn global_element(&mut self, wanted: &str) -> Result<Arc<Element>, String> {
+        let mut all = Vec::from_iter(self.index.all(Kind::Element));
+        all.sort_by_key(|(name, _)| (&name.local, &name.namespace));
+        let is_expanded = wanted.starts_with('{');
+        let spelt = |name: &QName| match is_expanded {
+            true => format!("{{{}}}{}", name.namespace, name.local),
+            false => name.local.to_string(),
+        };
+        let found = Vec::from_iter(all.iter().filter(|(name, _)| spelt(name) == wanted));
+        let place = match found[..] {
+            [(_, place)] => Place::clone(place),
+            [] => {
+                let names = Vec::from_iter(all.iter().map(|(name, _)| spelt(name)));
+                let likeness =
+                    |name: &&String| strsim::normalized_damerau_levenshtein(name, wanted);
+                let nearest = names
+                    .iter()
+                    .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+                let hint = nearest.filter(|name| likeness(name) > 0.6);
+                let hint = hint.map_or(String::new(), |name| format!("; did you mean `{name}`?"));
+                return Err(format!(
+                    "the schemas have no global element `{wanted}`{hint}"
+                ));
+            }
+            [(first, _), ..] => {
+                return Err(format!(
+                    "several namespaces have an element `{wanted}`; name one, as in `{{{}}}{wanted}`",
+                    first.namespace
+                ));
+            }
+        };
+        self.declaration(&place, true, "")
+            .map_err(|mistake| mistake.to_string())
+    }
+
     pub fn has_element(&self, document: &'d Document, node: &'d Node, reference: &str) -> bool {
         self.index
             .find(

@@ -1,5 +1,7 @@
 //! SOAP headers that mappings set, and that callers therefore cannot.
 
+mod extra;
+
 use jsonwebtoken::Algorithm::HS256;
 use serde_json::json;
 

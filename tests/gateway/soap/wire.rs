@@ -1,5 +1,7 @@
 //! Character sets and compression.
 
+mod picky;
+
 use std::io::Read;
 
 use super::{JSON, Service, assert_unreadable, envelope};
