@@ -131,6 +131,17 @@ impl Operation {
     /// Reads the open fault. With `keeps_others`, children that SOAP does not define join the detail.
     pub(super) fn read_fault(&self, decoder: &mut Decoder, keeps_others: bool) -> Result<Fault> {
         let mut fault = Fault::default();
+        for attribute in decoder.reader.attributes() {
+            match Part::named(attribute.name.local) {
+                Some(Part::FaultCode | Part::Code) => {
+                    fault.code = code_without_prefix(&attribute.value)
+                }
+                Some(Part::FaultString | Part::Reason) => {
+                    fault.message = attribute.value.to_string()
+                }
+                _ => {}
+            }
+        }
         loop {
             meter::check();
             let (text, child) = decoder.reader.text()?;

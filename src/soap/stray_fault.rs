@@ -188,18 +188,24 @@ impl<'a> Search<'_, '_, 'a> {
         });
         let depth = self.decoder.reader.depth();
         let start = self.decoder.reader.element_start(depth);
+        let reader = &self.decoder.reader;
+        let has_attributes =
+            (reader.attributes().iter()).any(|it| reader.namespace(it.name).is_empty());
         let mut content = self.children(place)?;
+        let says_something = content.is_filled() || has_attributes;
 
         let name = tag.local;
         let has_fault_name = match place.level {
             _ if place.is_declared => false,
             _ if is_soaps && ends_with_word(name, "Fault") => true,
             ENTRY => {
-                let words = ["Fault", "Error", "Exception"];
-                is_detail || words.iter().any(|word| ends_with_word(name, word))
+                let mut words = ["Error", "Exception"].iter();
+                is_detail
+                    || ends_with_word(name, "Fault")
+                    || (says_something && words.any(|word| ends_with_word(name, word)))
             }
             IN_WRAPPER => {
-                (name.eq_ignore_ascii_case("Fault") && content.is_filled())
+                (name.eq_ignore_ascii_case("Fault") && says_something)
                     || ((is_detail || ends_with_word(name, "Fault")) && content.has_children)
             }
             _ => false,

@@ -113,7 +113,7 @@ def test_the_recorded_taxcloud_fault_loses_its_stack_trace_only(corpus, secure):
     reply = recording.read_bytes()
     status, problem = secure(corpus / "taxcloud/taxcloud.wsdl").call("Lookup", reply, "500 Internal Server Error")
     first_line = payload(reply).findtext("faultstring").splitlines()[0]
-    assert (status, problem["fault"]) == (400, {"code": "Client", "message": first_line})
+    assert (status, problem["fault"]) == (400, {"code": "Client", "message": f"{first_line}\n   [stack trace removed]"})
 
 
 def test_vies_gives_typed_json(corpus, secure):

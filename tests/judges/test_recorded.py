@@ -75,5 +75,5 @@ def compare_fault(recorded, fault):
 
 
 def lines(text):
-    """Without those of a stack trace, which the gateway cuts."""
-    return [line.strip() for line in text.splitlines() if line.strip() and not re.match(r"\s+(at|---) ", line)]
+    """Without those of a stack trace, or the marker that the gateway puts in their place."""
+    return [line.strip() for line in text.splitlines() if line.strip() and not re.match(r"\s+(at |--- |\[stack trace removed]$)", line)]

@@ -16,6 +16,10 @@ fn service(latch: Latch) -> Mock {
                 500,
                 "<s:Fault><faultcode>s:Client</faultcode><faultstring>no</faultstring></s:Fault>",
             ),
+            text if text.contains("<name>stray</name>") => (
+                200,
+                "<runResponse><id>1</id></runResponse><E><faultCode>Client</faultCode><faultString>no</faultString></E>",
+            ),
             text if text.contains("<id>9007199254740993</id>") => {
                 (200, "<checkResponse><done>1</done></checkResponse>")
             }
@@ -163,4 +167,20 @@ fn a_stored_job_keeps_its_chosen_port_and_the_character_set_of_its_wsdl() {
         backend.request(2).header("soapaction"),
         Some(r#""urn:plain""#)
     );
+}
+
+#[test]
+fn a_fault_after_the_result_fails_a_job_and_is_not_cached() {
+    let (site, backend) = (Site::on(STORE), ready_service());
+    let run = r#"{ job: {}, cache: { ttl: 1h, shared: true }, request: { headers: { X-APIVersion: "'2'" } } }"#;
+    let gateway = site.serve(folder(&backend, run));
+    let stray = br#"{"name": "stray", "size": 1}"#;
+    for _ in 0..2 {
+        let job = accepted(&gateway.request("POST /api/run", &[ASYNC, JSON], stray));
+        assert_eq!(ended(&gateway, &job)["status"], "failed");
+        output(&gateway, &job).problem(400, "soap_fault");
+    }
+    assert_eq!(backend.requests().len(), 2);
+    let spelled = ("X-APIVersion".to_owned(), "2".to_owned());
+    assert!(backend.request(0).headers.contains(&spelled));
 }

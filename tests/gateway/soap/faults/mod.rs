@@ -1,5 +1,8 @@
 //! Faults, and replies that are neither a fault nor the answer.
 
+mod stray;
+mod text;
+
 use serde_json::json;
 
 use super::{Contract, Service, assert_holds, assert_unreadable, envelope};
