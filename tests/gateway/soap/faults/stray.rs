@@ -227,7 +227,7 @@ fn a_new_field_that_only_resembles_a_fault_is_data() {
 fn mappings_and_soap_clients_see_a_stray_fault() {
     let service = Contract::of(BALANCE).serve_with(
         "",
-        "publish: { soap: {} }\noperations: { call: { faults: { '5001': 404 }, response: { set: { /seen: 'true' } } } }",
+        "operations: { call: { faults: { '5001': 404 }, response: { set: { /seen: 'true' } } } }",
     );
     let stray = envelope(
         "",
@@ -236,6 +236,8 @@ fn mappings_and_soap_clients_see_a_stray_fault() {
     service
         .given(200, &[XML], &stray)
         .problem(404, "soap_fault");
+
+    let service = Contract::of(BALANCE).serve_with("", "publish: { soap: {} }");
     service.will_answer(200, &[XML], &stray);
     let request = envelope("", "<t:m/>");
     let reply = service
