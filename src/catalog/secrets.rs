@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Operation;
+use super::{Operation, OwnBody};
 use crate::backend::{Masked, Secrets, names_a_credential};
-use crate::expr::{EACH, Path};
+use crate::expr::{EACH, Path, Sketch};
 use crate::json::Value;
 use crate::mapping::RequestMapping;
 use crate::policy::Place;
@@ -19,7 +19,10 @@ pub(super) fn of_vars(operations: &[Operation], top: &Place<'_>) -> Option<Arc<S
         .iter()
         .filter_map(|operation| operation.request.as_deref());
     let mut search = Search {
-        reads: mappings.flat_map(reads).collect(),
+        reads: mappings
+            .flat_map(reads)
+            .chain(operations.iter().flat_map(reads_of_polls))
+            .collect(),
         secrets: Secrets::default(),
     };
     search.visit(&vars, &[VARS.to_owned()], &at);
@@ -41,6 +44,35 @@ fn reads(mapping: &RequestMapping) -> impl Iterator<Item = (&Path, bool)> {
     let all = mapping.reads.0.iter().map(|path| (path, false));
     all.chain(as_credentials.map(|path| (path, true)))
         .filter(|(path, _)| path[0] == VARS)
+}
+
+/// The same for the bodies of an operation's polls, which no mapping reshapes.
+fn reads_of_polls(operation: &Operation) -> Vec<(&Path, bool)> {
+    let polls = operation.job.iter().flat_map(|job| &job.poll);
+    let mut found = Vec::new();
+    for call in polls.flat_map(|poll| poll.calls()) {
+        if let Some(OwnBody::Computed(body)) = &call.body {
+            found.extend(body.paths.iter().map(|path| (path, false)));
+            add_moves(&body.sketch, false, &mut found);
+        }
+    }
+    found.retain(|(path, _)| path[0] == VARS);
+    found
+}
+
+/// Adds each path that an outline moves, and whether its key there is a credential's name.
+fn add_moves<'s>(sketch: &'s Sketch, is_credential: bool, found: &mut Vec<(&'s Path, bool)>) {
+    match sketch {
+        Sketch::Moved(path) => found.push((path, is_credential)),
+        Sketch::List(item) => add_moves(item, is_credential, found),
+        Sketch::Either(all) => all
+            .iter()
+            .for_each(|one| add_moves(one, is_credential, found)),
+        Sketch::Object(members) => members
+            .iter()
+            .for_each(|(key, inner)| add_moves(inner, names_a_credential(key), found)),
+        Sketch::Constant(_) | Sketch::Typed(_) | Sketch::Unknown => {}
+    }
 }
 
 /// The last key that is no index of a list.

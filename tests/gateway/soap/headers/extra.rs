@@ -164,6 +164,29 @@ fn a_credential_from_vars_in_a_hole_is_masked_in_replies() {
 }
 
 #[test]
+fn a_credential_that_only_a_poll_sends_is_masked_too() {
+    let backend = Mock::start(|_, connection| {
+        let body = "<t:m><a>correct-horse-battery</a></t:m>";
+        connection.reply(200, &[XML], envelope("", body));
+    });
+    let policy = format!(
+        r#"auth: none
+backend: {{ url: '{}' }}
+soap: {{ wsdl: api.wsdl, extra_headers: {{ Key: {{ xml: '<Key>{{password}}</Key>' }} }} }}
+vars: {{ ours: correct-horse-battery }}
+job: {{ poll: {{ id: "1", status: {{ operation: call, body: "{{'$headers': {{'Key': {{'password': vars.ours}}}}}}" }}, every: 10ms, done: "true" }} }}"#,
+        backend.url()
+    );
+    let gateway = (contract().folder().file("api.yaml", policy)).serve_on(Kind::Embedded);
+    let job = accepted(&gateway.request("POST /api/call", &[ASYNC, JSON], b"{}"));
+    assert_eq!(output(&gateway, &job).json(), json!({"a": "*".repeat(21)}));
+    assert_holds(
+        backend.request(1).text(),
+        "<Key>correct-horse-battery</Key>",
+    );
+}
+
+#[test]
 fn a_session_is_opened_with_extra_headers_and_carried_in_a_hole() {
     let backend = Mock::start(|_, connection| {
         let body = "<runResponse><id>42</id></runResponse>";
