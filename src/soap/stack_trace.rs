@@ -38,12 +38,12 @@ static TRACE: LazyLock<Regex> = LazyLock::new(|| {
         r"{at} {method}{parameters}{file}|(?m:^)(?:[ \t]{{3,}}{at} {method}|[ \t]*{at} [A-Z]{method}){parameters}(?mR:$)|{at} {capitalised}{parameters}|at {method} \([^\n()]*\){offset}"
     );
 
-    let script =
-        r"(?:(?:/|[A-Za-z]:\\|file:|node:|internal/)[^\s()]*|[^\s()]+\.[cm]?[jt]sx?):[0-9]+:[0-9]+";
+    let script = r"(?:(?:/|[A-Za-z]:\\|file:|node:|internal/|webpack:|\[eval\]|<anonymous>)[^\s()]*|[^\s()]+\.[cm]?[jt]sx?):[0-9]+:[0-9]+";
     let script_with_spaces = r"(?:/|[A-Za-z]:\\)[^\n()]*\.[cm]?[jt]sx?:[0-9]+:[0-9]+";
     let function = r"(?:async |new )?[^\s()]+(?: \[as [^\s\]]+\])?";
-    let node =
-        format!(r"at (?:{function} \((?:{script}|{script_with_spaces})\)|(?:async )?{script})");
+    let node = format!(
+        r"at (?:{function} \((?:{script}|{script_with_spaces}|<anonymous>)\)|(?:async )?{script})"
+    );
 
     let php = r"(?:in (?:/|[A-Za-z]:\\)[^\n:]*:[0-9]+\s*Stack trace:\s*)?#[0-9]+ (?:\{main\}|(?:[^\n#]*\.[a-z]+\([0-9]+\)|\[internal function\]): [^\n]*)";
     let xdebug = r"(?:PHP +)?[0-9]+\. [^\s()]+\([^\n()]*\) \S+\.php:[0-9]+";

@@ -82,7 +82,7 @@ fn a_marker_takes_the_place_of_a_trace_and_the_rest_stays() {
         ),
         (
             "Error: no\n    ",
-            "at Object.<anonymous> (/srv/app.js:1:2)\n    at new Promise (<anonymous>)\n    at async run (node:internal/main:3:4)\n    at /srv/b.js:5:6",
+            "at JSON.parse (<anonymous>)\n    at [eval]:1:22\n    at Object.<anonymous> (/srv/app.js:1:2)\n    at new Promise (<anonymous>)\n    at async run (node:internal/main:3:4)\n    at /srv/b.js:5:6",
             "\nTry later",
         ),
         (
