@@ -335,6 +335,24 @@ impl Content {
             Content::Group(group) => group.can_be_empty(),
         }
     }
+
+    /// Whether it can take an element by a wildcard.
+    fn is_open(&self) -> bool {
+        match self {
+            Content::Field { .. } => false,
+            Content::Wildcard { .. } => true,
+            Content::Group(inner) => inner.wildcard_occurs().max > 0,
+        }
+    }
+
+    /// Whether it is never valid without the field.
+    fn requires(&self, field: usize) -> bool {
+        match self {
+            Content::Field { index, occurs } => *index == field && occurs.min > 0,
+            Content::Wildcard { .. } => false,
+            Content::Group(inner) => !inner.optional && inner.requires(field),
+        }
+    }
 }
 
 impl Group {
@@ -391,13 +409,24 @@ impl Group {
             })
     }
 
+    /// Whether every round of this group has the field.
+    fn requires(&self, field: usize) -> bool {
+        let mut parts = self.parts.iter();
+        match self.is_choice {
+            true => !self.parts.is_empty() && parts.all(|part| part.requires(field)),
+            false => parts.any(|part| part.requires(field)),
+        }
+    }
+
+    /// Whether every round of this group that has an element of a wildcard has the field too.
+    pub(super) fn requires_beside_wildcards(&self, field: usize) -> bool {
+        let mut open = self.parts.iter().filter(|part| part.is_open()).peekable();
+        let is_beside = |part: &Content| matches!(part, Content::Group(inner) if inner.requires_beside_wildcards(field));
+        self.requires(field) || (open.peek().is_some() && open.all(is_beside))
+    }
+
     /// Whether one round of this group can have an element of a wildcard after the field.
     pub(super) fn has_wildcard_after(&self, field: usize) -> bool {
-        let is_open = |part: &Content| match part {
-            Content::Field { .. } => false,
-            Content::Wildcard { .. } => true,
-            Content::Group(inner) => inner.wildcard_occurs().max > 0,
-        };
         let mut holders = self
             .parts
             .iter()
@@ -405,7 +434,7 @@ impl Group {
             .filter(|(_, part)| part.holds(field));
         holders.any(|(index, part)| {
             matches!(part, Content::Group(inner) if inner.has_wildcard_after(field))
-                || (!self.is_choice && self.parts[index + 1..].iter().any(is_open))
+                || (!self.is_choice && self.parts[index + 1..].iter().any(Content::is_open))
         })
     }
 }

@@ -214,7 +214,7 @@ impl Operation {
             (Layout::Parts, _) => decoder.parts(self.record(message.content), first)?,
             (_, None) => return self.without_content(message, "the Body is empty"),
             (Layout::Rpc(wrapper), Some(tag)) => {
-                decoder.wrapped_parts(wrapper, self.record(message.content), tag)?
+                decoder.wrapped_parts(wrapper, message.content, tag)?
             }
             (Layout::Element(element), Some(tag)) if tag.local == &*element.name.xml.local => {
                 decoder.root(element)?

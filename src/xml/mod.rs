@@ -17,8 +17,18 @@ pub use reader::{
 };
 pub use tree::Node;
 
-/// The text without the four characters that XML counts as white space at its ends.
+/// XML's white space. ASCII's also has the form feed, which is data in a reply's `&#xC;`.
+fn is_space(character: char) -> bool {
+    matches!(character, ' ' | '\t' | '\n' | '\r')
+}
+
+/// The text without white space at its ends.
+#[inline]
 pub fn trim(text: &str) -> &str {
-    // ASCII white space adds only the form feed, which XML forbids anywhere.
-    text.trim_ascii()
+    text.trim_matches(is_space)
+}
+
+/// The pieces of the text between white space.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(is_space).filter(|word| !word.is_empty())
 }

@@ -27,8 +27,16 @@ pub(super) struct Progress<'a> {
     loose: Option<Box<Loose<'a>>>,
     /// The fields that have taken an element from another namespace.
     inexact: Vec<usize>,
-    /// The fields whose name has come in a foreign namespace, with the error if nothing else fills them.
-    displaced: Vec<(usize, Box<Unreadable>)>,
+    displaced: Vec<Displaced>,
+}
+
+/// A field whose name has come in another namespace, on an element that it did not take.
+struct Displaced {
+    index: usize,
+    /// The element may be one of the field's items, so that no other item makes up for it.
+    is_lost_item: bool,
+    /// The error if nothing else fills the field.
+    error: Box<Unreadable>,
 }
 
 #[derive(Default)]
@@ -85,9 +93,9 @@ impl<'a> Decoder<'_, 'a> {
         if progress.last.is_none() && progress.wildcard_elements == 0 && !object.fields.is_empty() {
             self.check_no_text(strays)?;
         }
-        while let Some((index, error)) = progress.displaced.pop() {
-            if self.ends[progress.base + index] == 0 || object.fields[index].repeats() {
-                return Err(error.within(&object.fields[index].key));
+        for displaced in progress.displaced {
+            if self.ends[progress.base + displaced.index] == 0 || displaced.is_lost_item {
+                return Err(displaced.error.within(&object.fields[displaced.index].key));
             }
         }
         for (index, field) in object.fields.iter().enumerate() {
@@ -237,7 +245,7 @@ impl<'a> Decoder<'_, 'a> {
             && (namesakes.is_empty() || !self.has_moved_to(namespace));
         let loosely = named(false).next().is_none() && !is_wildcard;
         let found = named(loosely)
-            .find(|index| Some(*index) > progress.last && has_room(*index))
+            .find(|index| Some(*index) >= progress.last && has_room(*index))
             .or_else(|| {
                 named(loosely).find(|index| has_room(*index) || object.fields[*index].repeats())
             });
@@ -414,17 +422,26 @@ impl<'a> Decoder<'_, 'a> {
         }
         progress.wildcard_elements += 1;
         let namespace = self.reader.namespace(tag);
-        if !object.has_wildcard_for(namespace) {
+        let is_allowed = object.has_wildcard_for(namespace);
+        let namesakes = object.by_element.get(tag.local).filter(|_| !object.is_rpc);
+        for &index in namesakes.into_iter().flatten() {
+            let field = &object.fields[index];
+            if progress.displaced.iter().all(|other| other.index != index)
+                && !self.is_field(field, tag, false)
+                && (!is_allowed || object.content.requires_beside_wildcards(index))
+            {
+                progress.displaced.push(Displaced {
+                    index,
+                    is_lost_item: field.repeats() && !is_allowed,
+                    error: self.wrong_namespace(field, namespace, tag.local),
+                });
+            }
+        }
+        if !is_allowed {
             let is_exactly = |index: &&usize| self.is_field(&object.fields[**index], tag, false);
             if let Some(index) = progress.inexact.iter().find(is_exactly) {
                 let error = Unreadable::new("it is given twice, in different namespaces");
                 return Err(error.within(&object.fields[*index].key));
-            }
-            if let Some(index) = self.namesake(object, tag).filter(|_| !object.is_rpc)
-                && progress.displaced.iter().all(|(other, _)| *other != index)
-            {
-                let error = self.wrong_namespace(&object.fields[index], namespace, tag.local);
-                progress.displaced.push((index, error));
             }
             self.note(Kind::UnknownElement, At::Open);
         }

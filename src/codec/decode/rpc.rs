@@ -6,6 +6,7 @@ use super::{Decoder, Result, Unreadable};
 use crate::codec::{Name, Object};
 use crate::meter;
 use crate::xml::{Reader, Tag, ns, split_prefix, trim};
+use crate::xsd::TypeId;
 
 /// An element that could be the one that is looked for.
 #[derive(Clone, Copy)]
@@ -16,7 +17,8 @@ struct Candidate<'a> {
 
 impl<'a> Decoder<'_, 'a> {
     /// An rpc message, from the Body's first entry, which is open. The other entries go to its `$any`.
-    pub fn wrapped_parts(&mut self, wrapper: &Name, record: &Object, first: Tag<'a>) -> Result<()> {
+    pub fn wrapped_parts(&mut self, wrapper: &Name, parts: TypeId, first: Tag<'a>) -> Result<()> {
+        let record = self.plans.object(parts).expect("a message is an object");
         let strays = self.begin_object();
         let (expected, mut entry) = (&*wrapper.xml.local, first);
         if entry.local != expected {
@@ -31,8 +33,14 @@ impl<'a> Decoder<'_, 'a> {
         if !is_known {
             self.note(Kind::UnknownElement, At::Open);
         }
-        self.return_value = self.find_return_value(record, is_known)?;
-        self.members(record, None)?;
+        let read = |decoder: &mut Self, _| {
+            decoder.return_value = decoder.find_return_value(record, is_known)?;
+            decoder.members(record, None)
+        };
+        match self.reference_as(parts)? {
+            Some(reference) => self.follow(&reference, read)?,
+            None => read(self, entry)?,
+        }
         self.end_object(strays, true)
     }
 

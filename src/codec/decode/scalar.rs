@@ -4,7 +4,7 @@ use super::drift::{At, Kind};
 use super::{Decoder, Marks, Result, Unreadable};
 use crate::codec::{Form, Scalar};
 use crate::json::{self, Decimal, MAX_DIGITS, NumberError, write};
-use crate::xml::{Tag, expanded, ns, split_prefix, trim};
+use crate::xml::{Tag, expanded, ns, split_prefix, trim, words};
 use crate::xsd::simple::{Primitive, decode_base64, parse_boolean};
 
 /// Where a text stood, which decides what the prefix of a QName in it means.
@@ -69,7 +69,14 @@ impl<'a> Decoder<'_, 'a> {
         }
         match self.reader.text()? {
             (text, None) => self.text_or_default(scalar, &text, default).map(Some),
-            (text, Some(child)) if scalar.is_binary() && self.is_include(child) => {
+            // XOP puts the part's base64 in the element's place, which is a string's value too.
+            (text, Some(child)) if self.is_include(child) => {
+                if !scalar.is_binary() && !matches!(scalar.form, Form::Atom(Primitive::String)) {
+                    return Err(Unreadable::new(format!(
+                        "an xop:Include is not a valid {}",
+                        scalar.simple.builtin
+                    )));
+                }
                 self.sole_include(&text).map(|()| Some(true))
             }
             _ => Ok(None),
@@ -152,7 +159,7 @@ impl<'a> Decoder<'_, 'a> {
             }
             Form::List(item) => {
                 self.out.push(b'[');
-                for (index, word) in text.split_ascii_whitespace().enumerate() {
+                for (index, word) in words(text).enumerate() {
                     self.scalar(item, word, origin)
                         .map_err(|error| error.within(index))?;
                     self.out.push(b',');

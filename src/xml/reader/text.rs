@@ -133,7 +133,7 @@ fn reference(text: &str, tolerant: bool) -> Option<(Cow<'_, str>, usize)> {
     Some((meaning, written.len()))
 }
 
-/// Old serializers write NUL as a reference, and a character beyond U+FFFF as two UTF-16 units.
+/// Old serializers write NUL and U+FFFF as references, and a character beyond U+FFFF as two UTF-16 units.
 fn forbidden_reference(text: &str) -> Option<(Cow<'_, str>, usize)> {
     fn unit(text: &str) -> Option<(u16, &str)> {
         let (digits, rest) = text.strip_prefix("&#")?.split_once(';')?;
@@ -144,7 +144,7 @@ fn forbidden_reference(text: &str) -> Option<(Cow<'_, str>, usize)> {
         unit.filter(|_| !digits.starts_with('+')).zip(Some(rest))
     }
     let (character, rest) = match unit(text)? {
-        (0, rest) => ('\0', rest),
+        (single, rest) if let Some(character) = char::from_u32(single.into()) => (character, rest),
         (high, rest) => {
             let (low, rest) = unit(rest)?;
             let character = char::decode_utf16([high, low]).next()?.ok();

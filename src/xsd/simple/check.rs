@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use super::temporal::Moment;
 use super::{Enumeration, Primitive, SimpleType, Variety};
 use crate::json::{Decimal, NumberError};
-use crate::xml::split_expanded;
+use crate::xml::{split_expanded, words};
 
 /// How many of an enumeration's values a message lists.
 const LISTED_VALUES: usize = 12;
@@ -175,9 +175,8 @@ impl SimpleType {
         let primitive = match &self.variety {
             Variety::Atomic(primitive) => *primitive,
             Variety::List(item) => {
-                let count = text
-                    .split_ascii_whitespace()
-                    .try_fold(0, |count, word| item.check(word).map(|()| count + 1));
+                let count =
+                    words(text).try_fold(0, |count, word| item.check(word).map(|()| count + 1));
                 return count.map(Parsed::Items);
             }
             Variety::Union(members) if members.iter().any(|member| member.check(text).is_ok()) => {

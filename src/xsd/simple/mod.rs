@@ -151,9 +151,7 @@ impl WhiteSpace {
             Self::Preserve => Cow::Borrowed(text),
             _ if text.bytes().all(|byte| byte > b' ') => Cow::Borrowed(text),
             Self::Replace => Cow::Owned(text.replace(['\t', '\n', '\r'], " ")),
-            Self::Collapse => {
-                Cow::Owned(text.split_ascii_whitespace().collect::<Vec<_>>().join(" "))
-            }
+            Self::Collapse => Cow::Owned(crate::xml::words(text).collect::<Vec<_>>().join(" ")),
         }
     }
 }

@@ -36,6 +36,48 @@ fn a_namesake_in_another_namespace_never_displaces_the_declared_element() {
 }
 
 #[test]
+fn a_wildcard_does_not_hide_a_required_element_in_another_namespace() {
+    let id = r#"<element name="id" type="int" form="qualified"/>"#;
+    let any = r###"<any namespace="##other" minOccurs="0"/>"###;
+    let (foreign, node) = (
+        r#"<id xmlns="urn:x">9</id>"#,
+        r#""$any":[{"name":"id","namespace":"urn:x","value":"9"}]"#,
+    );
+    for content in [
+        format!("{id}{any}"),
+        format!(r#"<sequence minOccurs="0">{id}{any}</sequence>"#),
+    ] {
+        let service = Service::of(&content);
+        service.cannot_read(foreign, "urn:x");
+        service.reads(
+            &format!("<t:id>1</t:id>{foreign}"),
+            &format!(r#"{{"id":1,{node}}}"#),
+        );
+    }
+    for content in [
+        format!("<choice>{id}{any}</choice>"),
+        format!(r#"<sequence minOccurs="0">{id}</sequence>{any}"#),
+    ] {
+        Service::of(&content).reads(foreign, &format!("{{{node}}}"));
+    }
+}
+
+#[test]
+fn namesakes_that_have_lost_their_namespaces_are_not_swapped() {
+    let service = Service::of(
+        r#"<element name="v" type="int" form="qualified" minOccurs="0"/><element name="v" type="string"/>"#,
+    );
+    service.reads("<t:v>1</t:v><v>a</v>", r#"{"v":1,"v_2":"a"}"#);
+    service.cannot_read("<v>1</v><v>a</v>", "in another namespace");
+
+    let rows = r#"<element name="v" type="int" form="qualified" maxOccurs="2"/>"#;
+    Service::of(&format!(r#"{rows}<element name="gap" type="int"/>{rows}"#)).reads(
+        "<v>1</v><v>2</v><gap>0</gap><v>3</v>",
+        r#"{"v":[1,2],"gap":0,"v_2":[3]}"#,
+    );
+}
+
+#[test]
 fn an_attribute_of_the_wrong_form_is_read() {
     let service = Contract::with_type(r#"<attribute name="id" type="int"/>"#).serve();
     assert_eq!(
@@ -104,6 +146,7 @@ fn in_rpc_a_name_outranks_a_position() {
         ),
         "<debug><return>slow</return></debug>".to_owned() + &wrapped("<return>real</return>"),
         "<t:answer><return>real</return></t:answer>".to_owned(),
+        r##"<t:callResponse href="#a"/><v id="a"><return>real</return></v>"##.to_owned(),
     ] {
         assert_eq!(given(&body).json()["return"], "real", "{body}");
     }
@@ -112,6 +155,10 @@ fn in_rpc_a_name_outranks_a_position() {
         (wrapped("<warning>slow</warning>"), "found `warning`"),
         ("<status><code>5</code></status>".to_owned(), "found `code`"),
         ("<status/>".to_owned(), "not this operation's reply"),
+        (
+            r##"<t:callResponse href="#a"/>"##.to_owned(),
+            "no element has that id",
+        ),
         (
             "<a><return>1</return></a><b><return>2</return></b>".to_owned(),
             "expected `callResponse`",
@@ -200,6 +247,20 @@ fn an_include_in_an_any_type_gives_its_bytes() {
 }
 
 #[test]
+fn an_include_is_base64_in_a_string_and_an_error_in_a_number() {
+    let service = Service::of(VALUES);
+    let given = |name: &str| {
+        let include =
+            r#"<o:Include xmlns:o="http://www.w3.org/2004/08/xop/include" href="cid:a"/>"#;
+        let root = envelope("", &format!("<t:m><{name}>{include}</{name}></t:m>"));
+        let body = format!("--b\r\n\r\n{root}\r\n--b\r\nContent-ID: <a>\r\n\r\nhi\r\n--b--");
+        service.given(200, &["Content-Type: multipart/related; boundary=b"], body)
+    };
+    assert_eq!(given("text").json()["text"], "aGk=");
+    assert_unreadable(&given("flag"), "is not a valid boolean");
+}
+
+#[test]
 fn references_that_xml_forbids_give_their_characters() {
     let service = Service::of(VALUES);
     service.reads(
@@ -209,6 +270,10 @@ fn references_that_xml_forbids_give_their_characters() {
     let reply = service.given_body(200, "<t:m k='a&#0;\n&#10;'/>");
     assert_eq!(reply.json()["$attributes"]["k"], "a\0 \n");
     service.cannot_read("<text>&#xD83D;</text>", "no known entity");
+    Service::of(r#"<element name="v" type="token"/>"#).reads(
+        "<v> &#xFFFF;&#xFFFE;&#xC; </v>",
+        "{\"v\":\"\u{FFFF}\u{FFFE}\\f\"}",
+    );
 }
 
 #[test]
