@@ -5,6 +5,7 @@
 use std::sync::OnceLock;
 
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
 
 /// Its threads start when they are needed, and end when they are idle.
 pub struct Pool {
@@ -22,12 +23,20 @@ impl Pool {
 
     /// The work goes on if this future is dropped.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let done = self.spawn(work).await;
+        done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    /// Starts work that nothing has to wait for.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> JoinHandle<T> {
         let runtime = self.runtime.get_or_init(|| {
             let mut builder = Builder::new_current_thread();
             let built = builder.max_blocking_threads((self.threads)()).build();
             built.expect("a runtime without drivers opens nothing")
         });
-        let done = runtime.spawn_blocking(work).await;
-        done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        runtime.spawn_blocking(work)
     }
 }

@@ -85,8 +85,10 @@ impl SpoolFile {
 impl Drop for SpoolFile {
     fn drop(&mut self) {
         if !self.is_kept.load(Relaxed) {
-            // One that stays behind is cleared away when the store is next opened.
-            let _ = std::fs::remove_file(&self.path);
+            // Removing a large file would hold up the worker. One that stays behind is cleared away
+            // when the store is next opened.
+            let path = std::mem::take(&mut self.path);
+            TRANSFERS.spawn(move || std::fs::remove_file(path));
         }
     }
 }

@@ -17,6 +17,7 @@ pub struct Writer {
     /// What has been taken and is not in the file yet.
     pending: BytesMut,
     written: u64,
+    /// Of what is in the file. Hashing is done with the writing, since it would hold up the worker.
     hasher: Hasher,
 }
 
@@ -37,7 +38,6 @@ impl Writer {
 
     /// Takes a piece. Memory stays bounded if [`spill`](Self::spill) follows.
     pub fn push(&mut self, piece: &[u8]) {
-        self.hasher.update(piece);
         self.pending.extend_from_slice(piece);
     }
 
@@ -68,9 +68,11 @@ impl Writer {
                 Place::File(file)
             }
         };
+        let mut hasher = self.hasher.clone();
+        hasher.update(&self.pending);
         Ok(Body {
             size: self.size(),
-            digest: self.hasher.clone().finish(),
+            digest: hasher.finish(),
             place,
         })
     }
@@ -98,12 +100,13 @@ impl Writer {
             }
         };
         let (piece, offset) = (self.pending.split().freeze(), self.written);
-        let copy = piece.clone();
-        match TRANSFERS
-            .run(move || open.0.write_all_at(&copy, offset))
-            .await
-        {
-            Ok(()) => self.written += piece.len() as u64,
+        let (copy, mut hasher) = (piece.clone(), self.hasher.clone());
+        let write = move || {
+            hasher.update(&copy);
+            open.0.write_all_at(&copy, offset).map(|()| hasher)
+        };
+        match TRANSFERS.run(write).await {
+            Ok(hasher) => (self.hasher, self.written) = (hasher, offset + piece.len() as u64),
             Err(error) => {
                 self.pending.extend_from_slice(&piece);
                 return Err(error);
