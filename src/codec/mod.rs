@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use crate::json::Value;
 
 pub use compile::{Compiler, Part, unique};
-pub use decode::{Decoder, Drift, Unreadable};
+pub use decode::{Decoder, Drift, Unreadable, names_an_error};
 pub use encode::{Encoded, Encoder, Encoding, Violation, suggestion};
 pub use parameter::Parameter;
 pub use plan::{

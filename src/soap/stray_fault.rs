@@ -6,20 +6,21 @@
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
-use regex::bytes::Regex;
+use regex::bytes::{Match, Regex};
 
 use super::fault::Part;
 use super::{Fault, Layout, Operation};
-use crate::codec::{Decoder, Element, Member, Object, Plans, Shape, Unreadable};
+use crate::codec::{Decoder, Element, Member, Object, Plans, Shape, Unreadable, names_an_error};
 use crate::meter;
-use crate::xml::{Bookmark, Tag, ns, trim};
+use crate::xml::{Bookmark, Tag, ns, split_prefix, trim};
 use crate::xsd::TypeId;
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
 
 /// The words of which a fault has one in some element's name. `default` is matched to be passed over.
 static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-    let words = "[Dd]efault|[Ff]ault|FAULT|[Rr]eason|REASON|[Ee]rror|ERROR|[Ee]xception|EXCEPTION";
+    let words = "[Dd]efault|[Ff]ault|FAULT|[Rr]eason|REASON|[Ee]rr|ERR|[Ee]xception|EXCEPTION|[Ff]ail|FAIL\
+        |[Dd]enied|DENIED|[Pp]roblem|PROBLEM|[Rr]efus|REFUS|[Rr]eject|REJECT";
     Regex::new(words).expect("a valid pattern")
 });
 /// How far before such a word its tag may start.
@@ -39,11 +40,14 @@ impl Operation {
         };
         let mut words = WORDS.find_iter(text);
         let mut declared = self.faults.iter().filter(|fault| fault.has_element);
-        words.any(|word| is_in_name(word.start()) && !word.as_bytes().ends_with(b"efault"))
-            || declared.any(|fault| {
-                memchr::memmem::find_iter(text, fault.detail.name.xml.local.as_bytes())
-                    .any(is_in_name)
-            })
+        let is_type = |word: Match| {
+            word.as_bytes() == b"Fault" && matches!(text.get(word.end()), Some(b'"' | b'\''))
+        };
+        words.any(|word| {
+            is_type(word) || (is_in_name(word.start()) && !word.as_bytes().ends_with(b"efault"))
+        }) || declared.any(|fault| {
+            memchr::memmem::find_iter(text, fault.detail.name.xml.local.as_bytes()).any(is_in_name)
+        })
     }
 
     /// Reads the open child of a reply's envelope to its end, and gives the fault that it holds.
@@ -125,6 +129,13 @@ struct Content {
     reason: bool,
     /// It has a child that is no part of a fault.
     has_others: bool,
+    /// It has a child that is one, such as `code` or `message`.
+    has_part: bool,
+    /// It has a child that the contract allows there.
+    has_result: bool,
+    /// Its first child that is not allowed there, names an error and says something. `None` stands
+    /// for a simple one, which may be one of several that describe the error together.
+    error: Option<Option<Bookmark>>,
     /// The first fault inside it.
     inner: Option<Found>,
 }
@@ -182,6 +193,11 @@ impl<'a> Search<'_, '_, 'a> {
             self.references.push((reference.id, place));
         }
         let is_soaps = ns::is_envelope(self.decoder.reader.namespace(tag));
+        let has_fault_type = (self.decoder.reader.attribute(ns::is_xsi, "type"))
+            .map(|name| split_prefix(trim(name)))
+            .filter(|(_, local)| *local == "Fault")
+            .and_then(|(prefix, _)| self.decoder.reader.resolve(prefix))
+            .is_some_and(ns::is_envelope);
         let is_detail = (self.operation.faults.iter()).any(|fault| {
             let name = &fault.detail.name.xml;
             fault.has_element && name.is(self.decoder.reader.namespace(tag), tag.local)
@@ -196,25 +212,40 @@ impl<'a> Search<'_, '_, 'a> {
 
         let name = tag.local;
         let has_fault_name = match place.level {
+            _ if has_fault_type && says_something => true,
             _ if place.is_declared => false,
             _ if is_soaps && ends_with_word(name, "Fault") => true,
             ENTRY => {
-                let mut words = ["Error", "Exception"].iter();
+                let mut words = ["Error", "Errors", "Exception"].iter();
                 is_detail
                     || ends_with_word(name, "Fault")
                     || (says_something && words.any(|word| ends_with_word(name, word)))
             }
             IN_WRAPPER => {
-                (name.eq_ignore_ascii_case("Fault") && says_something)
-                    || ((is_detail || ends_with_word(name, "Fault")) && content.has_children)
+                ((is_detail || name.eq_ignore_ascii_case("Fault")) && says_something)
+                    || (ends_with_word(name, "Fault") && content.has_part)
             }
             _ => false,
         };
-        if content.has_fault_parts(name, place.level) || (has_fault_name && content.inner.is_none())
-        {
+        // A row of a .NET DataSet may have a fault's fields among its own.
+        let is_open_record = place.type_id == Some(TypeId::ANY)
+            && content.has_others
+            && !ends_with_word(name, "Fault");
+        let has_fault_parts = content.has_fault_parts(name, place.level) && !is_open_record;
+        if has_fault_parts || (has_fault_name && content.inner.is_none()) {
             content.inner = Some(Found {
                 start,
                 may_hold_result: place.is_declared || !has_fault_name,
+            });
+        }
+        let holds_result = place.type_id.is_some() && (ENTRY..=IN_WRAPPER).contains(&place.level);
+        if let Some(error) = content
+            .error
+            .filter(|_| holds_result && !content.has_result)
+        {
+            content.inner.get_or_insert(Found {
+                start: error.unwrap_or(start),
+                may_hold_result: false,
             });
         }
         Ok(content)
@@ -238,7 +269,15 @@ impl<'a> Search<'_, '_, 'a> {
             if parent.level == 0 && place.type_id.is_none() && self.put_off()? {
                 continue;
             }
+            let start = self.decoder.reader.open_element_start();
             let child = self.element(tag, place)?;
+            content.has_result |= place.type_id.is_some();
+            if place.type_id.is_none() && child.is_filled() && names_an_error(tag.local, &[]) {
+                content
+                    .error
+                    .get_or_insert(child.has_children.then_some(start));
+            }
+            content.has_part |= Part::named(tag.local).is_some();
             match Part::named(tag.local).filter(|_| !place.is_declared) {
                 Some(Part::FaultCode) => content.fault_code |= child.is_filled(),
                 Some(Part::FaultString) => content.fault_string |= child.is_filled(),

@@ -1,6 +1,6 @@
 //! `soapenc:Array` as JSON arrays: nested for several dimensions, and with nulls where it is sparse.
 
-use super::{Decoder, Result, Unreadable};
+use super::{Decoder, Result, Unreadable, names_an_error};
 use crate::json::write;
 use crate::xml::{Tag, ns};
 use crate::xsd::{ArrayType, TypeId};
@@ -55,9 +55,38 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn array_item(&mut self, item: TypeId, implied: Option<TypeId>, tag: Tag<'a>) -> Result<()> {
+        self.check_item_name(implied.unwrap_or(item), tag)?;
+        self.item_value(item, implied, tag)
+    }
+
+    /// An encoded item may have any name, but one that names an error must have a cause in the names
+    /// around it, or in that of its type.
+    pub(super) fn check_item_name(&mut self, item: TypeId, tag: Tag<'a>) -> Result<()> {
+        if tag.local == self.harmless_item_name {
+            return Ok(());
+        }
+        if !names_an_error(tag.local, &[]) {
+            self.harmless_item_name = tag.local;
+            return Ok(());
+        }
+        let around = (1..self.reader.depth()).map(|depth| self.reader.name_at(depth));
+        let expected: Vec<&str> = around
+            .chain(self.expanding.iter().map(|it| it.name))
+            .chain([self.plans[item].label.as_str()])
+            .collect();
+        match names_an_error(tag.local, &expected) {
+            true => Err(Unreadable::new(format!(
+                "expected an item, found `{:.64}`",
+                tag.local
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    fn item_value(&mut self, item: TypeId, implied: Option<TypeId>, tag: Tag<'a>) -> Result<()> {
         if let Some(reference) = self.reference_as(item)? {
             return self.follow(&reference, |decoder, target| {
-                decoder.array_item(item, implied, target)
+                decoder.item_value(item, implied, target)
             });
         }
         let marks = self.marks();

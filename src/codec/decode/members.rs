@@ -30,7 +30,7 @@ pub(super) struct Progress<'a> {
     displaced: Vec<Displaced>,
 }
 
-/// A field whose name has come in another namespace, on an element that it did not take.
+/// A field whose name has come in another namespace or case, on an element that it did not take.
 struct Displaced {
     index: usize,
     /// The element may be one of the field's items, so that no other item makes up for it.
@@ -125,7 +125,7 @@ impl<'a> Decoder<'_, 'a> {
     /// The children of an `ArrayOfX`.
     pub(super) fn plain_array(&mut self, object: &Object) -> Result<()> {
         let (field, mut count) = (&object.fields[0], 0_usize);
-        let (strays, mut has_others) = (self.strays.len(), false);
+        let (strays, mut other) = (self.strays.len(), None);
         self.out.push(b'[');
         loop {
             let has_value = if let Some(element) = field.element()
@@ -144,10 +144,16 @@ impl<'a> Decoder<'_, 'a> {
                         let found = self.reader.namespace(tag);
                         return Err(self.wrong_namespace(field, found, tag.local).within(count));
                     }
-                    has_others = true;
+                    other = Some(tag.local);
                     self.note(Kind::UnknownElement, At::Open);
                     self.stray(tag)?;
                     continue;
+                }
+                if let Some(element) = field.element()
+                    && *element.name.xml.local != *tag.local
+                {
+                    self.check_item_name(element.type_id, tag)
+                        .map_err(|error| error.within(count))?;
                 }
                 self.note_namespace(field, tag);
                 self.item(object, field, tag)
@@ -158,7 +164,13 @@ impl<'a> Decoder<'_, 'a> {
             self.out.push(b',');
             count += 1;
         }
-        if count == 0 && !has_others {
+        if count == 0 {
+            if let Some(other) = other {
+                return Err(Unreadable::new(format!(
+                    "expected items named `{}`, found only `{other:.64}`",
+                    field.key
+                )));
+            }
             self.check_no_text(strays)?;
         }
         write::close(&mut self.out, b']');
@@ -438,6 +450,21 @@ impl<'a> Decoder<'_, 'a> {
             }
         }
         if !is_allowed {
+            let is_misspelt = |field: &Field| {
+                field.repeats()
+                    && field.key != tag.local
+                    && field.key.eq_ignore_ascii_case(tag.local)
+            };
+            if let Some(index) = object.fields.iter().position(is_misspelt)
+                && namesakes.is_none()
+                && progress.displaced.iter().all(|other| other.index != index)
+            {
+                progress.displaced.push(Displaced {
+                    index,
+                    is_lost_item: true,
+                    error: Unreadable::new(format!("found `{}`, in another case", tag.local)),
+                });
+            }
             let is_exactly = |index: &&usize| self.is_field(&object.fields[**index], tag, false);
             if let Some(index) = progress.inexact.iter().find(is_exactly) {
                 let error = Unreadable::new("it is given twice, in different namespaces");

@@ -3,6 +3,7 @@
 mod ahead;
 mod array;
 mod drift;
+mod error_names;
 mod layouts;
 mod long_text;
 mod members;
@@ -20,6 +21,7 @@ use std::fmt;
 
 pub use self::drift::Drift;
 use self::drift::{At, Kind};
+pub use self::error_names::names_an_error;
 use super::{Attachment, Element, Plans, Shape, key};
 use crate::json::{self, write};
 use crate::meter;
@@ -82,6 +84,8 @@ pub struct Decoder<'p, 'a> {
     moved_to: Option<String>,
     /// The position of an rpc message's return value, if it lacks its part's name.
     return_value: Option<usize>,
+    /// The name of the latest encoded item that was checked, which nearly all others have too.
+    harmless_item_name: &'a str,
     /// The last element that gave no value had children, and was not merely empty.
     had_structure: bool,
     /// A child, or the end of an element, that has been read and is for the next caller.
@@ -141,6 +145,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
             drift_path: String::new(),
             moved_to: None,
             return_value: None,
+            harmless_item_name: "item",
             had_structure: false,
             referred_ids: OnceCell::new(),
             held: None,

@@ -2,6 +2,7 @@
 //! position and leaves their names free, but a name outranks a position.
 
 use super::drift::{At, Kind};
+use super::error_names::{names_an_error, names_an_error_or_remark};
 use super::{Decoder, Result, Unreadable};
 use crate::codec::{Name, Object};
 use crate::meter;
@@ -29,12 +30,12 @@ impl<'a> Decoder<'_, 'a> {
             }
         }
         let operation = expected.strip_suffix("Response").unwrap_or(expected);
-        let is_known = entry.local.starts_with(operation);
-        if !is_known {
+        let is_known = entry.local == expected || is_reply_to(operation, entry.local);
+        if !is_known && entry.local != operation {
             self.note(Kind::UnknownElement, At::Open);
         }
         let read = |decoder: &mut Self, _| {
-            decoder.return_value = decoder.find_return_value(record, is_known)?;
+            decoder.return_value = decoder.find_return_value(record, expected, is_known)?;
             decoder.members(record, None)
         };
         match self.reference_as(parts)? {
@@ -65,7 +66,7 @@ impl<'a> Decoder<'_, 'a> {
                 entry = reader.child()?;
             }
             match others[..] {
-                [(only, _)] if !reports_trouble(only.name) => Ok(only.position),
+                [(only, _)] if !names_an_error(only.name, &[expected]) => Ok(only.position),
                 _ => Err(Unreadable::new(format!(
                     "expected `{expected}` in the Body, found `{:.64}`",
                     first.local
@@ -76,14 +77,19 @@ impl<'a> Decoder<'_, 'a> {
 
     /// The position of the child that stands for the first part, if no child has that part's name.
     /// In a wrapper that is not known by its name, a position alone is too little.
-    fn find_return_value(&mut self, record: &Object, is_known: bool) -> Result<Option<usize>> {
+    fn find_return_value(
+        &mut self,
+        record: &Object,
+        expected: &str,
+        is_known: bool,
+    ) -> Result<Option<usize>> {
         let Some(part) = record.fields.first() else {
             return Ok(None);
         };
         let wrapper = self.reader.name_at(self.reader.depth());
         self.reader.peek(|reader| {
-            let (mut unnamed, mut announced) = (Vec::new(), None);
-            let (mut has_parts, mut comes_first) = (false, false);
+            let (mut unnamed, mut announced, mut misspelt) = (Vec::new(), None, None);
+            let (mut has_parts, mut comes_first, mut misspelt_other) = (false, false, None);
             while let Some(tag) = reader.child()? {
                 meter::check();
                 match record.by_element.get(tag.local) {
@@ -98,6 +104,12 @@ impl<'a> Decoder<'_, 'a> {
                     Some(parts) if parts.contains(&0) => return Ok(None),
                     Some(_) => has_parts = true,
                     None if is_independent(reader) => {}
+                    None if tag.local.eq_ignore_ascii_case(&part.key) => {
+                        misspelt.get_or_insert(reader.open_element_start().position);
+                    }
+                    None if record.keys().any(|key| tag.local.eq_ignore_ascii_case(key)) => {
+                        misspelt_other = Some(tag.local)
+                    }
                     None => {
                         comes_first |= !has_parts;
                         unnamed.push(Candidate {
@@ -108,13 +120,24 @@ impl<'a> Decoder<'_, 'a> {
                 }
                 reader.skip()?;
             }
+            if let Some(name) = misspelt_other {
+                return Err(Unreadable::new(format!("found `{name}`, in another case")));
+            }
+            if misspelt.is_some() {
+                return Ok(misspelt);
+            }
+            let own = [expected, &part.key];
             let mut named = unnamed.iter().filter(|child| match &announced {
                 Some(name) => child.name == split_prefix(trim(name)).1,
-                None => is_usual_for_a_result(child.name),
+                None => {
+                    is_usual_for_a_result(child.name) && !names_an_error_or_remark(child.name, &own)
+                }
             });
             match (named.next(), named.next(), &unnamed[..]) {
                 (Some(only), None, _) => Ok(Some(only.position)),
-                (_, _, [only]) if is_known && comes_first && !reports_trouble(only.name) => {
+                (_, _, [only])
+                    if is_known && comes_first && !names_an_error_or_remark(only.name, &own) =>
+                {
                     Ok(Some(only.position))
                 }
                 (_, _, [first, ..]) if comes_first => Err(Unreadable::new(format!(
@@ -151,10 +174,13 @@ fn is_usual_for_a_result(name: &str) -> bool {
     name.ends_with("return") || name.ends_with("result")
 }
 
-fn reports_trouble(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let name = name.trim_end_matches('s');
-    let words = ["error", "exception", "failure", "fault", "warning"];
-    (words.iter()).any(|word| name.starts_with(word) || name.ends_with(word))
-        && !name.ends_with("default")
+/// Whether a wrapper's name is the operation's, with a usual ending of a reply's.
+fn is_reply_to(operation: &str, name: &str) -> bool {
+    let ending = (name.split_at_checked(operation.len()))
+        .filter(|(start, _)| start.eq_ignore_ascii_case(operation))
+        .map(|(_, ending)| ending.trim_matches(|it: char| !it.is_alphabetic()));
+    let usual = [
+        "Response", "Resp", "Result", "Return", "Reply", "Output", "Out",
+    ];
+    ending.is_some_and(|ending| usual.iter().any(|word| word.eq_ignore_ascii_case(ending)))
 }

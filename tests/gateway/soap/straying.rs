@@ -36,6 +36,37 @@ fn a_namesake_in_another_namespace_never_displaces_the_declared_element() {
 }
 
 #[test]
+fn rows_under_another_name_are_not_an_empty_array() {
+    let service = Service::of(VALUES);
+    service.cannot_read("<V>1</V>", "found `V`, in another case");
+    service.cannot_read("<list><item>2024-03-01</item></list>", "found only `item`");
+}
+
+#[test]
+fn an_error_is_no_item_of_an_encoded_array() {
+    let service = Contract {
+        parts: r#"<part name="list" type="e:Array" xmlns:e="http://schemas.xmlsoap.org/soap/encoding/"/>"#,
+        binding: r#"<soap:binding style="rpc"/>"#,
+        bound: r#"<soap:body use="encoded" namespace="urn:t"/>"#,
+        ..Contract::of("")
+    }
+    .serve();
+    let given = |items: &str| {
+        let body = format!("<t:callResponse><list>{items}</list></t:callResponse>");
+        service.will_answer(200, &[XML], envelope("", &body));
+        service.post(r#"{"list":[]}"#)
+    };
+    assert_eq!(
+        given("<a>x</a><default>y</default>").text(),
+        r#"{"list":["x","y"]}"#
+    );
+    assert_unreadable(
+        &given("<a>x</a><error>No</error>"),
+        "at /list/1: expected an item, found `error`",
+    );
+}
+
+#[test]
 fn a_wildcard_does_not_hide_a_required_element_in_another_namespace() {
     let id = r#"<element name="id" type="int" form="qualified"/>"#;
     let any = r###"<any namespace="##other" minOccurs="0"/>"###;
@@ -99,7 +130,7 @@ fn an_empty_item_keeps_its_place_and_openapi_allows_that() {
         r#"{"list":[null,"2024-03-01"]}"#,
     );
     service.cannot_read(
-        "<v>1</v><v><error>x</error></v>",
+        "<v>1</v><v><a>x</a></v>",
         "at /v/1: expected a simple value",
     );
     let document = service.gateway.get("/openapi.json").json();
@@ -141,6 +172,7 @@ fn in_rpc_a_name_outranks_a_position() {
         wrapped("<warning>slow</warning><return>real</return>"),
         wrapped("<note>slow</note><callResult>real</callResult>"),
         wrapped("<anything>real</anything>"),
+        wrapped("<result>OK</result><Return>real</Return>"),
         wrapped(
             r#"<r:result xmlns:r="http://www.w3.org/2003/05/soap-rpc">b</r:result><a>slow</a><b>real</b>"#,
         ),
@@ -153,6 +185,25 @@ fn in_rpc_a_name_outranks_a_position() {
     for (body, cause) in [
         (wrapped("<a>slow</a><b>real</b>"), "expected `return`"),
         (wrapped("<warning>slow</warning>"), "found `warning`"),
+        (wrapped("<errCode>5001</errCode>"), "found `errCode`"),
+        (wrapped("<errno>2</errno>"), "found `errno`"),
+        (wrapped("<STATUS_MSG>No</STATUS_MSG>"), "found `STATUS_MSG`"),
+        (
+            wrapped("<errorResult>No</errorResult>"),
+            "found `errorResult`",
+        ),
+        (
+            "<t:callFailed><result>No</result></t:callFailed>".to_owned(),
+            "found `callFailed`",
+        ),
+        (
+            "<t:callErrorResponse><a>5</a></t:callErrorResponse>".to_owned(),
+            "found `callErrorResponse`",
+        ),
+        (
+            "<t:call><account>7</account></t:call>".to_owned(),
+            "found `account`",
+        ),
         ("<status><code>5</code></status>".to_owned(), "found `code`"),
         ("<status/>".to_owned(), "not this operation's reply"),
         (

@@ -210,6 +210,8 @@ fn a_new_field_that_only_resembles_a_fault_is_data() {
     for new in [
         "<isDefault><a>1</a></isDefault>",
         "<faultCode>17</faultCode>",
+        "<lastFault><when>2020</when></lastFault>",
+        "<errorMargin>5</errorMargin>",
         "<faultcode>0</faultcode><faultstring/>",
         r#"<Fault i:nil="true"/>"#,
         "<fault>false</fault>",
@@ -221,6 +223,41 @@ fn a_new_field_that_only_resembles_a_fault_is_data() {
     }
     let body = "<t:m><balance>7</balance></t:m><hasError>false</hasError>";
     assert_eq!(service.given_body(200, body).status(), 200);
+}
+
+#[test]
+fn an_error_in_place_of_the_result_is_not_an_empty_result() {
+    let service = Service::of(r#"<element name="row" type="int" minOccurs="0" maxOccurs="9"/>"#);
+    for content in [
+        "<Error><Code>5001</Code><Message>No such account</Message></Error>",
+        r#"<new i:type="s:Fault"><code>5001</code><message>No such account</message></new>"#,
+    ] {
+        assert_fault(&service, "{}", &format!("<t:m>{content}</t:m>"));
+    }
+    for content in [
+        "<Exception>No such account</Exception>",
+        "<errCode>1</errCode><errMsg>No such account</errMsg>",
+    ] {
+        let reply = service.given_body(200, &format!("<t:m>{content}</t:m>"));
+        assert_holds(
+            &reply.problem(502, "soap_fault").to_string(),
+            "No such account",
+        );
+    }
+    let reply = service.given_body(200, "<t:m><errorCode>0</errorCode></t:m>");
+    assert_holds(reply.text(), r#""$any":[{"name":"errorCode""#);
+}
+
+#[test]
+fn a_record_in_open_content_may_have_the_fields_of_a_fault() {
+    let service = Service::of(r#"<any maxOccurs="9"/>"#);
+    for content in [
+        "<set><Table><Vin>1</Vin><FAULT_CODE>P0300</FAULT_CODE><FAULT_REASON>Misfire</FAULT_REASON></Table></set>",
+        "<GroundFault><amps>3</amps></GroundFault>",
+    ] {
+        let reply = service.given_body(200, &format!("<t:m>{content}</t:m>"));
+        assert_holds(reply.text(), r#"{"$any":[{"name":"#);
+    }
 }
 
 #[test]
