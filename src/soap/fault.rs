@@ -21,9 +21,46 @@ pub struct Fault {
     detail: Option<Vec<u8>>,
     /// JSON nodes, each with its comma, for the rest of the detail.
     nodes: Vec<u8>,
+    /// A part could not be read. No reference is followed after that, since each could fail as slowly.
+    is_flawed: bool,
 }
 
 impl Fault {
+    fn keep(&mut self, node: Value) {
+        self.nodes.extend(node.to_vec().into_iter().chain([b',']));
+    }
+
+    /// Adds a named text to the detail.
+    fn keep_text(&mut self, name: &str, text: &str) {
+        meter::check();
+        if !text.is_empty() {
+            let members = [("name", name), ("value", text)];
+            let members = members.map(|(key, text)| (key.into(), Value::String(text.into())));
+            self.keep(Value::Object(members.into()));
+        }
+    }
+
+    /// Runs a reading of the open element. If it has a flaw, the element is open again and there is no value.
+    fn attempt<'p, 'a, T>(
+        &mut self,
+        decoder: &mut Decoder<'p, 'a>,
+        read: impl FnOnce(&mut Decoder<'p, 'a>, &mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        if self.is_flawed {
+            return Ok(None);
+        }
+        let mut cause = None;
+        let read = decoder.attempt(|decoder| {
+            read(decoder, self).map_err(|error| Unreadable::new(&cause.insert(error).cause))
+        })?;
+        self.is_flawed = read.is_err();
+        // The limits on size hold for a fault too.
+        match cause.filter(|error| error.cause.contains("it is larger than")) {
+            Some(error) => Err(error),
+            None => Ok(read.ok()),
+        }
+    }
+
     /// Whether the backend blames the request.
     pub fn blames_sender(&self) -> bool {
         matches!(self.code.split('.').next(), Some("Client" | "Sender"))
@@ -131,43 +168,101 @@ impl Operation {
     /// Reads the open fault. With `keeps_others`, children that SOAP does not define join the detail.
     pub(super) fn read_fault(&self, decoder: &mut Decoder, keeps_others: bool) -> Result<Fault> {
         let mut fault = Fault::default();
-        for attribute in decoder.reader.attributes() {
-            match Part::named(attribute.name.local) {
-                Some(Part::FaultCode | Part::Code) => {
-                    fault.code = code_without_prefix(&attribute.value)
+        self.read_parts(decoder, keeps_others, &mut fault)?;
+        Ok(fault)
+    }
+
+    fn read_parts(
+        &self,
+        decoder: &mut Decoder,
+        keeps_others: bool,
+        fault: &mut Fault,
+    ) -> Result<()> {
+        // The message, if no part turns out to give one.
+        let mut wording = String::new();
+        for (name, value) in data_attributes(decoder) {
+            match Part::named(name) {
+                Some(Part::FaultCode | Part::Code) if fault.code.is_empty() => {
+                    fault.code = code_without_prefix(value)
                 }
-                Some(Part::FaultString | Part::Reason) => {
-                    fault.message = attribute.value.to_string()
+                Some(Part::FaultString | Part::Reason) if fault.message.is_empty() => {
+                    value.clone_into(&mut fault.message)
+                }
+                Some(Part::Origin) => {}
+                _ if keeps_others => {
+                    if wording.is_empty() && is_wording(name) {
+                        value.clone_into(&mut wording);
+                    }
+                    fault.keep_text(name, value)
                 }
                 _ => {}
             }
         }
+        // SOAP's own names outrank the others, and the first of two outranks the second.
+        let (mut has_faultcode, mut has_faultstring) = (false, false);
         loop {
             meter::check();
             let (text, child) = decoder.reader.text()?;
+            if wording.is_empty() {
+                trim(&text).clone_into(&mut wording);
+            }
             let Some(tag) = child else {
                 if fault.message.is_empty() {
-                    trim(&text).clone_into(&mut fault.message);
+                    fault.message = wording;
                 }
-                return Ok(fault);
+                return Ok(());
             };
             match Part::named(tag.local) {
-                Some(Part::FaultCode) => read_codes(&mut decoder.reader, &mut fault)?,
+                Some(Part::FaultCode) if !has_faultcode || fault.code.is_empty() => {
+                    let earlier = std::mem::take(&mut fault.code);
+                    read_codes(&mut decoder.reader, fault)?;
+                    has_faultcode = true;
+                    if fault.code.is_empty() {
+                        fault.code = earlier;
+                    } else if keeps_others {
+                        fault.keep_text("code", &earlier);
+                    }
+                }
                 Some(Part::Code) if fault.code.is_empty() => {
-                    read_codes(&mut decoder.reader, &mut fault)?
+                    read_codes(&mut decoder.reader, fault)?
                 }
                 Some(Part::FaultString)
-                    if fault.message.is_empty() || tag.local == "faultstring" =>
+                    if fault.message.is_empty()
+                        || (tag.local == "faultstring" && !has_faultstring) =>
                 {
-                    fault.message = text_of(&mut decoder.reader)?
+                    let message = fault_string(decoder, fault)?;
+                    if !message.is_empty() {
+                        has_faultstring = tag.local == "faultstring";
+                        let earlier = std::mem::replace(&mut fault.message, message);
+                        if keeps_others {
+                            fault.keep_text("message", &earlier);
+                        }
+                    }
                 }
                 Some(Part::Reason) if fault.message.is_empty() => {
-                    fault.message = reason(&mut decoder.reader)?
+                    let depth = decoder.reader.depth();
+                    let start = decoder.reader.element_start(depth);
+                    let has_others;
+                    (fault.message, has_others) = reason(&mut decoder.reader)?;
+                    if has_others && keeps_others {
+                        let tag = decoder.reader.reopen(start, depth)?;
+                        self.keep_entry(decoder, tag, fault)?;
+                    }
                 }
-                Some(Part::Detail) => self.read_detail(decoder, &mut fault)?,
+                Some(Part::Detail) => self.read_detail(decoder, fault)?,
                 Some(Part::Origin) => decoder.reader.skip()?,
-                _ if keeps_others => self.read_entry(decoder, tag.local, tag, &mut fault)?,
-                _ => decoder.reader.skip()?,
+                _ if !keeps_others => decoder.reader.skip()?,
+                _ if tag.local == "Fault" && fault.code.is_empty() && fault.message.is_empty() => {
+                    self.read_parts(decoder, keeps_others, fault)?
+                }
+                _ if wording.is_empty() && is_wording(tag.local) => {
+                    let depth = decoder.reader.depth();
+                    let start = decoder.reader.element_start(depth);
+                    wording = reason(&mut decoder.reader)?.0;
+                    let tag = decoder.reader.reopen(start, depth)?;
+                    self.keep_entry(decoder, tag, fault)?
+                }
+                _ => self.keep_entry(decoder, tag, fault)?,
             }
         }
     }
@@ -186,30 +281,47 @@ impl Operation {
         if is_detail && fault.name.is_none() {
             fault.nodes.clear();
             let tag = decoder.reader.reopen(start, depth)?;
-            self.read_entry(decoder, tag.local, tag, &mut fault)?;
+            self.keep_entry(decoder, tag, &mut fault)?;
         }
         Ok(fault)
     }
 
     fn read_detail(&self, decoder: &mut Decoder, fault: &mut Fault) -> Result<()> {
+        for (name, value) in data_attributes(decoder) {
+            fault.keep_text(name, value);
+        }
         loop {
             let (text, entry) = decoder.reader.text()?;
             if !trim(&text).is_empty() {
-                fault.nodes.extend(
-                    Value::Object(vec![(key::VALUE.into(), Value::String(text))])
-                        .to_vec()
-                        .into_iter()
-                        .chain([b',']),
-                );
+                fault.keep(Value::Object(vec![(
+                    key::VALUE.into(),
+                    Value::String(text),
+                )]));
             }
             let Some(tag) = entry else { return Ok(()) };
-            match decoder.reference() {
-                Some(id) => decoder.follow(&id, |decoder, target| {
-                    self.read_entry(decoder, tag.local, target, fault)
-                })?,
-                None => self.read_entry(decoder, tag.local, tag, fault)?,
-            }
+            self.keep_entry(decoder, tag, fault)?;
         }
+    }
+
+    /// Adds the open element to the detail. With a flaw it is kept as written, so as not to hide the fault.
+    fn keep_entry<'a>(
+        &self,
+        decoder: &mut Decoder<'_, 'a>,
+        tag: Tag<'a>,
+        fault: &mut Fault,
+    ) -> Result<()> {
+        let declared = self.declared_fault(decoder, tag.local, tag);
+        let read = fault.attempt(decoder, |decoder, fault| match decoder.reference() {
+            Some(id) => decoder.follow(&id, |decoder, target| {
+                self.read_entry(decoder, tag.local, target, fault)
+            }),
+            None => self.read_entry(decoder, tag.local, tag, fault),
+        })?;
+        if read.is_none() {
+            fault.name = fault.name.take().or(declared.map(|it| it.name.clone()));
+            write_as_written(&mut decoder.reader, tag, &mut fault.nodes)?;
+        }
+        Ok(())
     }
 
     fn read_entry<'a>(
@@ -275,6 +387,88 @@ pub fn code_without_prefix(name: &str) -> String {
     .to_owned()
 }
 
+/// Whether a field of this name usually holds an error's words.
+fn is_wording(name: &str) -> bool {
+    let names = [
+        "text",
+        "faulttext",
+        "errortext",
+        "description",
+        "msg",
+        "errormsg",
+    ];
+    names.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// The open element's attributes, less those of XML Schema, SOAP and its encoding.
+fn data_attributes<'d>(decoder: &'d Decoder) -> impl Iterator<Item = (&'d str, &'d str)> {
+    let attributes = decoder.reader.attributes().iter().filter(|it| {
+        match (decoder.reader.namespace(it.name), it.name.local) {
+            ("", "id" | "href") => !decoder.encoded,
+            ("", name) => name != "encodingStyle",
+            (_, name) => Part::named(name).is_some(),
+        }
+    });
+    attributes.map(|it| (it.name.local, &*it.value))
+}
+
+/// Writes the open element as a node and a comma, with local names and with no reference followed.
+fn write_as_written(reader: &mut Reader, tag: Tag, out: &mut Vec<u8>) -> Result<()> {
+    meter::check();
+    out.push(b'{');
+    write::member(out, "name", tag.local);
+    // The backend's name is recognised by this namespace. Others could make the JSON vast.
+    if reader.namespace(tag) == scrub::AXIS {
+        write::member(out, "namespace", scrub::AXIS);
+    }
+    let plain = reader.attributes().iter();
+    let mut plain = plain
+        .filter(|it| reader.namespace(it.name).is_empty())
+        .peekable();
+    if plain.peek().is_some() {
+        out.extend_from_slice(br#""attributes":{"#);
+        plain.for_each(|it| write::member(out, it.name.local, &it.value));
+        write::close(out, b'}');
+        out.push(b',');
+    }
+    let (mut text, mut child) = reader.text()?;
+    if child.is_none() {
+        write::member(out, "value", &text);
+    } else {
+        out.extend_from_slice(br#""children":["#);
+        loop {
+            if !trim(&text).is_empty() {
+                out.push(b'{');
+                write::member(out, "value", &text);
+                write::close(out, b'}');
+                out.push(b',');
+            }
+            let Some(tag) = child else { break };
+            write_as_written(reader, tag, out)?;
+            (text, child) = reader.text()?;
+        }
+        write::close(out, b']');
+    }
+    write::close(out, b'}');
+    out.push(b',');
+    Ok(())
+}
+
+/// The text of the open `faultstring`, or of the element that it refers to.
+fn fault_string(decoder: &mut Decoder, fault: &mut Fault) -> Result<String> {
+    // Here an `href` is never a link, even in a literal message.
+    let encoded = std::mem::replace(&mut decoder.encoded, true);
+    let reference = decoder.reference();
+    decoder.encoded = encoded;
+    let referred = match reference {
+        Some(id) => fault.attempt(decoder, |decoder, _| {
+            decoder.follow(&id, |decoder, _| text_of(&mut decoder.reader))
+        })?,
+        None => None,
+    };
+    referred.map_or_else(|| text_of(&mut decoder.reader), Ok)
+}
+
 /// All the text in the open element.
 fn text_of(reader: &mut Reader) -> Result<String> {
     let (depth, mut text) = (reader.depth(), String::new());
@@ -297,22 +491,23 @@ fn read_codes(reader: &mut Reader, fault: &mut Fault) -> Result<()> {
     Ok(())
 }
 
-/// The English text if there is one, or else the first.
-fn reason(reader: &mut Reader) -> Result<String> {
+/// The English text if there is one, or else the first, and whether the element holds more than texts.
+fn reason(reader: &mut Reader) -> Result<(String, bool)> {
     let mut texts = Vec::new();
     loop {
         match reader.text()? {
-            (_, Some(_)) => {
-                let is_english = reader
-                    .attribute(|_| true, "lang")
-                    .is_some_and(|language| language.starts_with("en"));
-                texts.push((!is_english, text_of(reader)?));
+            (_, Some(tag)) => {
+                let language = reader.attribute(|_| true, "lang");
+                let is_english = language.is_some_and(|language| language.starts_with("en"));
+                let is_other = language.is_none() && !is_wording(tag.local);
+                texts.push((is_other, !is_english, text_of(reader)?));
             }
             (bare, None) => {
-                return Ok(texts
-                    .into_iter()
-                    .min_by_key(|(rank, _)| *rank)
-                    .map_or_else(|| trim(&bare).to_owned(), |(_, text)| text));
+                let has_others = texts.len() > 1 && texts.iter().any(|(is_other, ..)| *is_other);
+                let best = (texts.into_iter())
+                    .min_by_key(|(is_other, is_foreign, _)| (*is_other, *is_foreign));
+                let text = best.map_or_else(|| trim(&bare).to_owned(), |(.., text)| text);
+                return Ok((text, has_others));
             }
         }
     }

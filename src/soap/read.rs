@@ -205,7 +205,7 @@ impl Operation {
         if first.is_some_and(|tag| {
             tag.local.ends_with("Fault") && ns::is_envelope(decoder.reader.namespace(tag))
         }) {
-            return self.read_fault(decoder, false).map(Received::Fault);
+            return self.read_fault(decoder, true).map(Received::Fault);
         }
         let Some(message) = message else {
             return Ok(Received::Nothing);

@@ -10,7 +10,7 @@ use crate::meter;
 
 const HIDDEN: &str = "[backend]";
 /// Axis adds the name of its machine to each fault, as a `hostname` in this namespace.
-const AXIS: &str = "http://xml.apache.org/axis/";
+pub(super) const AXIS: &str = "http://xml.apache.org/axis/";
 
 /// A URL, or a word that could be a host with or without its port. The scheme's length is bounded, or
 /// a long `a+a+a` that the backend echoes would be searched to its end from each word.
@@ -49,6 +49,9 @@ pub(super) fn value(value: &mut Value, host: &str) {
     if stack_trace::is_structured(value) {
         return stack_trace::blank(value);
     }
+    if stack_trace::is_named_node(value) {
+        stack_trace::remove_announced(value);
+    }
     if names_the_backend(value, host)
         && let Some(name) = value.get_mut("value")
     {
@@ -62,7 +65,10 @@ pub(super) fn value(value: &mut Value, host: &str) {
                 match member {
                     // A namespace is a name, though it may look like an address.
                     _ if key == "namespace" || key.starts_with("xmlns:") => {}
-                    _ if stack_trace::is_named(key) => stack_trace::blank(member),
+                    _ if stack_trace::is_named(key) => {
+                        stack_trace::remove_announced(member);
+                        self::value(member, host)
+                    }
                     Value::String(name) if is_host_field(key, name, host) => *name = HIDDEN.into(),
                     _ => self::value(member, host),
                 }

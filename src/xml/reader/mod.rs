@@ -79,7 +79,7 @@ pub struct Reader<'a> {
     spellings: [Spelling<'a>; 4],
     pub shortcuts: Shortcuts,
     /// Accepts flaws that leave the meaning plain: references to characters that XML forbids,
-    /// padding after the root element, and undeclared prefixes in a SOAP Header.
+    /// padding after the root element, and undeclared prefixes in a SOAP Header or Fault.
     pub tolerant: bool,
     /// Set while a header block is read for its value, which depends on its prefixes.
     pub needs_prefixes: bool,
@@ -384,8 +384,9 @@ impl<'a> Reader<'a> {
 
     #[cold]
     fn undeclared(&self, prefix: &str, local: &'a str) -> Result<Tag<'a>> {
-        if self.tolerant && !self.needs_prefixes && self.depth() > 1 && self.name_at(2) == "Header"
-        {
+        let is_inside = |depth, name| self.depth() >= depth && self.name_at(depth) == name;
+        let is_in_fault = self.depth() > 3 && is_inside(3, "Fault");
+        if self.tolerant && !self.needs_prefixes && (is_inside(2, "Header") || is_in_fault) {
             let binding = NO_NAMESPACE;
             return Ok(Tag { local, binding });
         }

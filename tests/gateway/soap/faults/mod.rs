@@ -1,5 +1,6 @@
 //! Faults, and replies that are neither a fault nor the answer.
 
+mod parts;
 mod stray;
 mod text;
 
@@ -129,8 +130,8 @@ fn no_fault_shows_a_stack_trace_or_the_backend() {
     for (message, detail) in [
         (trace.to_owned(), String::new()),
         (format!("Nothing listens at {url}/soap"), format!("<where>{}</where>", service.backend.address)),
-        ("no".to_owned(), format!(r#"<t:missing><id>1</id><stackTrace>Secret</stackTrace></t:missing><e why="{url}">{trace}</e>"#)),
-        ("no".to_owned(), "<t:hostname>127.0.0.1</t:hostname><Exception><StackTrace><frame>Secret</frame></StackTrace></Exception>".to_owned()),
+        ("no".to_owned(), format!(r#"<t:missing><id>1</id><stackTrace>Secret.run()</stackTrace></t:missing><e why="{url}">{trace}</e>"#)),
+        ("no".to_owned(), "<t:hostname>127.0.0.1</t:hostname><Exception><StackTrace><frame>Secret.run()</frame></StackTrace></Exception>".to_owned()),
         ("no".to_owned(), trace.to_owned()),
     ] {
         let reply = service.given_body(500, &fault("s:Server", &message, &detail));

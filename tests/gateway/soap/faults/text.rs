@@ -28,6 +28,17 @@ fn a_message_that_only_resembles_a_trace_is_whole() {
         "Lines:\n#0 [A-1] is sold out\n#1 {B} is late",
         "File \"orders.csv\", line 3 has no price",
         "Traceback of lot 7 failed",
+        "Import failed:\n#1 orders.csv(12): amount is missing\n#2 orders.csv(19): bad date",
+        "Row #3 invoice.pdf(2): page is unreadable. Do NOT retry",
+        "#1 step.check(3): limit exceeded",
+        "File \"rules.py\", line 3 of your upload is invalid. Do NOT retry",
+        "File \"rules.py\", line 3, in column two is invalid",
+        "Declined at Shop.Example.Com(order A4711). Do NOT retry",
+        "Rule failed in Order.Total.Sum() for order 7",
+        "Use a Billing.Invoice.Cancel() call first",
+        "Failed:\n   at order.lines(sku missing)",
+        "Failed:\n\tat order.lines(sku missing)\n\tat order.id(too long)",
+        "Syntax error at /order/lines:12:5: unexpected element",
     ] {
         assert_eq!(fault(&service, message, "")["message"], message);
     }
@@ -39,7 +50,7 @@ fn a_marker_takes_the_place_of_a_trace_and_the_rest_stays() {
     for (before, trace, after) in [
         (
             "java.io.IOException: closed\n\t",
-            "at com.acme.Db.open(Db.java:12) ~[app.jar:1.0]\n\tat java.base/jdk.internal.X.run(Native Method)\nCaused by: java.sql.SQLException: ORA-1\n\tat a.B$1.<init>(B.java)\n\t... 12 more",
+            "at com.acme.Db.open(Db.java:12) ~[app.jar:1.0]\n\tat java.base/jdk.internal.X.run(Native Method)\n\tat a.B$1.<init>(B.java)\n\t... 12 more",
             "\nDo NOT retry",
         ),
         (
@@ -57,7 +68,22 @@ fn a_marker_takes_the_place_of_a_trace_and_the_rest_stays() {
             r"at Acme.Orders.Get(Int32 id) in C:\my src\Orders.cs:line 4",
             "",
         ),
-        ("No order. ", "at Acme.Orders.Get(Int32 id)", ""),
+        (
+            "No order. ",
+            "at Acme.Orders.Get(Int32 id) at Acme.Api.Run()",
+            "",
+        ),
+        ("No order.   ", "at Acme.Orders.Get(Int32 id)", ""),
+        (
+            "Failed\n   ",
+            r"at A.B.C() in c:\a.cs:line 3",
+            "\n  a refund.pdf was sent. Do NOT retry",
+        ),
+        (
+            "Error: no\n    ",
+            "at run (/srv/bin/www:1:2)\n    at /srv/bin/www:3:4",
+            "",
+        ),
         (
             "System.Exception: no\n   ",
             "at Orders.Get(List`1 ids, Boolean& all)\n   --- End of inner exception stack trace ---\n   at lambda_method(Closure , Object[] )\n   at Acme.Api.<Run>d__4.MoveNext()",
@@ -157,4 +183,35 @@ fn a_trace_in_elements_and_the_machine_that_axis_names_are_marked() {
             {"name": "hostname", "namespace": "http://xml.apache.org/axis/", "value": "[backend]"},
         ])
     );
+}
+
+#[test]
+fn the_message_of_a_cause_stays() {
+    let cause = "Caused by: com.a.Funds: Insufficient funds, do NOT retry";
+    let text = format!(
+        "Failed\n\tat com.a.B.c(B.java:1)\n{cause}\n\tat com.a.B.d(B.java:2)\n\t... 3 more"
+    );
+    let kept = format!("Failed\n\t[stack trace removed]\n{cause}\n\t[stack trace removed]");
+    let fault = fault(
+        &Service::of(""),
+        &text,
+        &format!("<stackTrace>{text}</stackTrace>"),
+    );
+    assert_eq!(fault["message"], kept);
+    assert_eq!(fault["detail"]["$any"][0]["value"], kept);
+}
+
+#[test]
+fn an_element_that_only_resembles_a_trace_is_whole() {
+    let service = Service::of("");
+    for detail in [
+        "<v><line>3</line><method>POST</method><file>upload.js</file><reason>Too large</reason></v>",
+        "<hasStackTrace>false</hasStackTrace>",
+        "<haystackTrace>lot.find(7)</haystackTrace>",
+        "<StackTrace>Account 7 is locked</StackTrace>",
+        "<Trace>#1 step.check(3): limit exceeded</Trace>",
+    ] {
+        let fault = fault(&service, "no", detail).to_string();
+        assert!(!fault.contains("removed"), "{detail} gave {fault}");
+    }
 }
