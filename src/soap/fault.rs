@@ -139,7 +139,7 @@ impl Part {
     /// Goes by the local name in any case, with or without `_` and `-`, since backends mix the two
     /// versions, their namespaces and their spellings.
     pub(super) fn named(name: &str) -> Option<Self> {
-        const NAMES: [(&str, Part); 17] = [
+        const NAMES: [(&str, Part); 16] = [
             ("faultcode", Part::FaultCode),
             ("faultstring", Part::FaultString),
             ("faultmessage", Part::FaultString),
@@ -153,8 +153,6 @@ impl Part {
             ("details", Part::Detail),
             ("faultdetail", Part::Detail),
             ("faultactor", Part::Origin),
-            // A misspelling that real servers write.
-            ("faultfactor", Part::Origin),
             ("actor", Part::Origin),
             ("node", Part::Origin),
             ("role", Part::Origin),

@@ -17,6 +17,7 @@ pytestmark = corpus.needed
 LOOSE = Path(__file__).with_name("loose.wsdl")
 # An empty number, boolean or date counts as absent.
 TOLERANT = Comparison(filled=[""])
+FAULT_PARTS = {"faultcode", "faultstring", "faultactor", "code", "reason", "node", "role", "detail"}
 
 
 @pytest.mark.parametrize("name", [name for name, entry in corpus.MANIFEST.items() if entry["messages"]])
@@ -67,10 +68,14 @@ def compare_fault(recorded, fault):
     assert [fault["code"], *fault.get("subcodes", [])] == [code.strip().rpartition(":")[2] for code in codes]
     (message,) = recorded.xpath("faultstring | *[local-name()='Reason']/*")
     assert lines(fault["message"]) == lines(message.text or ""), fault["message"]
-    for detail in recorded:
+    # Children that SOAP does not define join the detail, in their order.
+    others = [it for it in recorded.iterchildren("{*}*") if local(it.tag).lower() not in FAULT_PARTS]
+    for detail in list(recorded):
         if local(detail.tag).lower() == "detail" and "name" in fault:
             TOLERANT.element(detail[0], fault["detail"])
         elif local(detail.tag).lower() == "detail":
+            before = [it for it in others if recorded.index(it) < recorded.index(detail)]
+            detail[:] = [*before, *detail, *others[len(before) :]]
             TOLERANT.element(detail, fault.get("detail", {}))
 
 

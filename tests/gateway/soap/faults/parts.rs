@@ -100,12 +100,3 @@ fn a_flaw_in_the_detail_does_not_hide_the_fault() {
     let fault = fault(&service, &format!("{PARTS}<detail>{axis}</detail>"));
     assert_eq!(fault["detail"]["$any"][1]["value"], "[backend]");
 }
-
-#[test]
-fn a_misspelt_actor_is_not_shown() {
-    let content = format!("{PARTS}<faultfactor>erp01</faultfactor>");
-    assert_eq!(
-        fault(&service(""), &content),
-        json!({"code": "5", "message": "No"})
-    );
-}
