@@ -112,15 +112,21 @@ impl std::fmt::Debug for Secrets {
     }
 }
 
-/// As a URL, XML or JSON would echo it.
-fn spellings(secret: &str) -> [String; 7] {
-    let (mut xml, json) = (String::new(), serde_json::Value::from(secret).to_string());
-    crate::xml::write::text(&mut xml, secret);
+/// As a URL, XML or JSON would echo it, and as XML would quote the envelope that held it.
+fn spellings(secret: &str) -> [String; 9] {
+    let as_xml = |text: &str| {
+        let mut xml = String::new();
+        crate::xml::write::text(&mut xml, text);
+        xml
+    };
+    let (xml, json) = (as_xml(secret), serde_json::Value::from(secret).to_string());
     let json: &str = &json[1..json.len() - 1];
     [
         secret.to_owned(),
         encode_value(secret.as_bytes()).to_string(),
         form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+        as_xml(&xml),
+        quick_xml::escape::escape(&xml).into_owned(),
         xml,
         quick_xml::escape::escape(secret).into_owned(),
         json.to_owned(),

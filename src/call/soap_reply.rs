@@ -51,6 +51,8 @@ pub enum BadReply {
     Credentials(StatusCode, UnsupportedSchemes),
     #[error("the backend answered with HTTP status {} and no SOAP fault", .0.as_u16())]
     Status(StatusCode),
+    #[error("the backend answered with HTTP status {} and no SOAP fault that can be read: {}", .0.as_u16(), .1)]
+    UnreadableError(StatusCode, Box<Unreadable>),
     #[error("the backend's reply cannot be translated: {0}")]
     Unreadable(Box<Unreadable>),
 }
@@ -83,6 +85,11 @@ pub fn translate(operation: &SoapOperation, reply: &Reply, limit: u64) -> Result
         (operation.contract).read_reply(&content_type.unwrap_or_default(), &reply.body, limit);
     let status = reply.head.status;
     let host = reply.from.endpoint.url().host_str().unwrap_or_default();
+    let received = received.map_err(|mut unreadable| {
+        unreadable.cause = crate::soap::without_internals(&unreadable.cause, host);
+        unreadable
+    });
+    let may_be_envelope = || memchr::memmem::find(&reply.body, b"Envelope").is_some();
     match received {
         Ok(Received::Fault(fault)) => {
             let message = fault.public_message(host);
@@ -100,16 +107,16 @@ pub fn translate(operation: &SoapOperation, reply: &Reply, limit: u64) -> Result
             status,
             UnsupportedSchemes::of(&reply.head),
         )),
+        Err(unreadable) if !status.is_success() && may_be_envelope() => {
+            Err(BadReply::UnreadableError(status, unreadable))
+        }
         _ if !status.is_success() => Err(BadReply::Status(status)),
         Ok(Received::Json { mut bytes, drift }) => {
             bytes.shrink_to_fit();
             Ok(Output::Json { bytes, drift })
         }
         Ok(Received::Nothing) => Ok(Output::Nothing),
-        Err(mut unreadable) => {
-            unreadable.cause = crate::soap::without_internals(&unreadable.cause, host);
-            Err(BadReply::Unreadable(unreadable))
-        }
+        Err(unreadable) => Err(BadReply::Unreadable(unreadable)),
     }
 }
 

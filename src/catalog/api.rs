@@ -134,7 +134,7 @@ pub(super) fn compile(
             .key("login")
             .report_with_help(message, "give the gateway a login of its own");
     }
-    let secrets = super::secrets::of_vars(&operations, &at);
+    let secrets = super::secrets::of_policy(&operations, &at);
     let published = policy.publish.as_ref().zip(path.as_ref());
     Some(Api {
         soap_face: published.map(|(publish, path)| {

@@ -1,6 +1,9 @@
-//! Which of an API's `vars` its backend's replies must not show.
+//! Which values of an API's `vars` and literal SOAP headers its backend's replies must not show.
 
 use std::sync::Arc;
+
+use quick_xml::escape::unescape;
+use quick_xml::events::Event;
 
 use super::{Operation, OwnBody};
 use crate::backend::{Masked, Secrets, names_a_credential};
@@ -8,13 +11,12 @@ use crate::expr::{EACH, Path, Sketch};
 use crate::json::Value;
 use crate::mapping::RequestMapping;
 use crate::policy::Place;
+use crate::xml::trim;
 
 const VARS: &str = "vars";
 
 /// `top` is the top of the API's file.
-pub(super) fn of_vars(operations: &[Operation], top: &Place<'_>) -> Option<Arc<Secrets>> {
-    let at = top.key(VARS);
-    let vars = at.json()?;
+pub(super) fn of_policy(operations: &[Operation], top: &Place<'_>) -> Option<Arc<Secrets>> {
     let mappings = operations
         .iter()
         .filter_map(|operation| operation.request.as_deref());
@@ -25,8 +27,67 @@ pub(super) fn of_vars(operations: &[Operation], top: &Place<'_>) -> Option<Arc<S
             .collect(),
         secrets: Secrets::default(),
     };
-    search.visit(&vars, &[VARS.to_owned()], &at);
+    let at = top.key(VARS);
+    if let Some(vars) = at.json() {
+        search.visit(&vars, &[VARS.to_owned()], &at);
+    }
+    add_extra_headers(top, &mut search.secrets);
+    for operation in operations {
+        let at = top.key("operations").key(&operation.name);
+        add_extra_headers(&at, &mut search.secrets);
+    }
     (!search.secrets.is_empty()).then(|| Arc::new(search.secrets))
+}
+
+/// `owner` is the place of an API or an operation.
+fn add_extra_headers(owner: &Place<'_>, secrets: &mut Secrets) {
+    let at = owner.key("soap").key("extra_headers");
+    let Some(headers) = at.json() else { return };
+    for (name, _) in headers.members() {
+        let at = at.key(&**name).key("xml");
+        let Some(Value::String(xml)) = at.json() else {
+            continue;
+        };
+        for (name, text) in literal_values(&xml) {
+            if names_a_credential(&name) {
+                secrets.add(&text, Masked::Always);
+            } else if at.has_reference() {
+                secrets.add(&text, Masked::InErrors);
+            }
+        }
+    }
+}
+
+/// The texts and attribute values of a header's XML that are not holes, each with its name.
+/// A flaw in the XML ends the list, and is reported where the header is compiled.
+fn literal_values(xml: &str) -> Vec<(String, String)> {
+    let (mut reader, mut values) = (quick_xml::Reader::from_str(xml), Vec::new());
+    let mut text = String::new();
+    loop {
+        match reader.read_event() {
+            Ok(Event::Start(tag) | Event::Empty(tag)) => {
+                text.clear();
+                values.extend(tag.attributes().flatten().filter_map(|attribute| {
+                    let value = unescape(&attribute.value).ok()?.into_owned();
+                    let is_data = attribute.key.as_namespace_binding().is_none();
+                    is_data.then(|| (attribute.key.local_name().as_ref().to_owned(), value))
+                }));
+            }
+            Ok(Event::Text(piece)) => text += &piece,
+            Ok(Event::CData(piece)) => text += &piece,
+            Ok(Event::GeneralRef(name)) => {
+                text += &unescape(&format!("&{};", &*name)).unwrap_or_default()
+            }
+            Ok(Event::End(tag)) => {
+                let name = tag.local_name().as_ref().to_owned();
+                values.push((name, trim(&std::mem::take(&mut text)).to_owned()));
+            }
+            Ok(Event::Eof) | Err(_) => break,
+            Ok(_) => {}
+        }
+    }
+    values.retain(|(_, text)| !(text.is_empty() || (text.starts_with('{') && text.ends_with('}'))));
+    values
 }
 
 /// Each path in `vars` that a mapping reads, and whether it is sent under a credential's name.

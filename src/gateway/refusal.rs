@@ -280,7 +280,7 @@ impl From<BadReply> for Problem {
         let invalid = |reason| Self::new(Code::BackendInvalidReply, reason, error.to_string());
         let problem = match error {
             BadReply::Credentials(..) => invalid("backend_credentials"),
-            BadReply::Status(_) => invalid("reply_status"),
+            BadReply::Status(_) | BadReply::UnreadableError(..) => invalid("reply_status"),
             BadReply::Unreadable(_) => invalid("reply_untranslatable"),
             BadReply::Fault {
                 status,

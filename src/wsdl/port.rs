@@ -37,6 +37,10 @@ impl<'d> Candidate<'d> {
         matches!(scheme, "http" | "https").then_some((scheme, rest.split('/').next()?))
     }
 
+    fn has_tls(&self) -> bool {
+        self.origin().is_some_and(|(scheme, _)| scheme == "https")
+    }
+
     /// The operations and headers that an API's policy can refer to.
     fn names(&self) -> HashSet<(&'d str, &'d str)> {
         let name = |node: &'d Node| match node.local() {
@@ -200,7 +204,8 @@ pub(super) fn preferred<'d>(
         let can_replace = |rival: &Candidate<'d>| {
             let is_reachable = match (url, defaults.len()) {
                 (Some(_), _) => is_at_url(rival) || !is_at_url(default),
-                (None, 1) => rival.origin().is_some(),
+                // A call that had TLS must not lose it, since it may carry a password.
+                (None, 1) => rival.origin().is_some() && (rival.has_tls() || !default.has_tls()),
                 (None, _) => rival.origin() == default.origin(),
             };
             std::ptr::eq(rival.port_type.node, default.port_type.node)

@@ -213,6 +213,12 @@ fn a_port_that_can_be_served_wins() {
 
     let wsdl = with_plain_port(&demanding("<a:SymmetricBinding/>"));
     assert_names(&wsdl, HTTP, &[]);
+    assert_names(&wsdl, "", &[]);
+    let secure = wsdl.replace(
+        "http://backend.invalid/soap",
+        "https://backend.invalid/soap",
+    );
+    assert_names(&secure, "", &["SymmetricBinding"]);
     assert_names(
         &wsdl,
         "url: 'http://backend.invalid/soap'",

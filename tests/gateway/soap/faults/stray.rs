@@ -288,10 +288,12 @@ fn mappings_and_soap_clients_see_a_stray_fault() {
 fn an_envelope_in_a_wrong_namespace_is_named() {
     let service = Service::of(BALANCE);
     let whole = envelope("", "<t:m/>").replace("soap/envelope/", "soap/envelope");
-    assert_unreadable(
-        &service.given(200, &[XML], whole),
-        "found one in the namespace `http://schemas.xmlsoap.org/soap/envelope`",
-    );
+    for status in [200, 500] {
+        assert_unreadable(
+            &service.given(status, &[XML], &whole),
+            "found one in the namespace `http://schemas.xmlsoap.org/soap/envelope`",
+        );
+    }
     assert_unreadable(
         &service.given(200, &[XML], "<Envelope><Body/></Envelope>"),
         "found one in no namespace",

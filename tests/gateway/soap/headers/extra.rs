@@ -164,6 +164,22 @@ fn a_credential_from_vars_in_a_hole_is_masked_in_replies() {
 }
 
 #[test]
+fn a_credential_in_literal_xml_is_masked_even_where_the_request_is_quoted() {
+    let service = serve(
+        r#"Key: { xml: '<Key soap:mustUnderstand="1" token="staple-staple-staple"><pw>correct&amp;horse-battery</pw></Key>' }"#,
+        "",
+    );
+    for echo in [
+        "staple-staple-staple",
+        "correct&amp;horse-battery",
+        "correct&amp;amp;horse-battery",
+    ] {
+        let reply = service.given_body(200, &format!("<t:m><a>{echo}</a></t:m>"));
+        assert_eq!(reply.json(), json!({"a": "*".repeat(echo.len())}));
+    }
+}
+
+#[test]
 fn a_credential_that_only_a_poll_sends_is_masked_too() {
     let backend = Mock::start(|_, connection| {
         let body = "<t:m><a>correct-horse-battery</a></t:m>";
