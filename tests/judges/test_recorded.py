@@ -81,4 +81,5 @@ def compare_fault(recorded, fault):
 
 def lines(text):
     """Without those of a stack trace, or the marker that the gateway puts in their place."""
-    return [line.strip() for line in text.splitlines() if line.strip() and not re.match(r"\s+(at |--- |\[stack trace removed]$)", line)]
+    trace = r"\s+(at |--- |\[stack trace removed]$)"
+    return [line.strip() for line in text.splitlines() if line.strip() and not re.match(trace, line)]
