@@ -117,8 +117,14 @@ impl Intake {
         lease.grow(2 * piece.len().min(buffered))?;
         for part in self.parts(piece) {
             let before = (self.kept().len(), self.kept().capacity());
+            // Room is charged before it is allocated, where its size is known. It may be all of a large reply's.
+            let foreseen = match &self.decoder {
+                Decoder::Identity(sink) => sink.capacity_for(part.len()),
+                Decoder::Gzip(_) | Decoder::Deflate(_) => before.1,
+            };
+            lease.grow(foreseen - before.1)?;
             let kept = self.decode(part)?;
-            lease.grow(kept.capacity() - before.1)?;
+            lease.grow(kept.capacity().saturating_sub(foreseen))?;
             lease
                 .turn()
                 .spend(part.len().max(kept.len() - before.0))
@@ -171,7 +177,10 @@ impl Intake {
         if size.max(self.received) > limit {
             return Err(BodyError::TooLarge { limit });
         }
-        decoded.map_err(|_| BodyError::Corrupt)
+        decoded.map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => OverBudget::Process.into(),
+            _ => BodyError::Corrupt,
+        })
     }
 
     fn sink(&mut self) -> &mut Sink {
@@ -183,19 +192,30 @@ impl Intake {
     }
 }
 
+impl Sink {
+    /// The capacity that `kept` has once it has taken so many more bytes.
+    fn capacity_for(&self, more: usize) -> usize {
+        let (length, capacity) =
+            (self.kept.as_ref()).map_or((0, 0), |it| (it.len(), it.capacity()));
+        let needed = length + more;
+        if needed <= capacity || needed as u64 > self.limit {
+            return capacity;
+        }
+        // Spare room is charged too, so it grows by less than a `Vec` would.
+        let roomy = (needed + length / 2).max(self.least).min(self.largest);
+        roomy.max(needed)
+    }
+}
+
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.size += bytes.len() as u64;
         if self.size > self.limit {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
+        let capacity = self.capacity_for(bytes.len());
         if let Some(kept) = &mut self.kept {
-            let needed = kept.len() + bytes.len();
-            if needed > kept.capacity() {
-                // Spare room is charged too, so it grows by less than a `Vec` would.
-                let roomy = (needed + kept.len() / 2).max(self.least).min(self.largest);
-                kept.reserve_exact(roomy.max(needed) - kept.len());
-            }
+            kept.try_reserve_exact(capacity - kept.len())?;
             kept.extend_from_slice(bytes);
         }
         Ok(bytes.len())
