@@ -11,7 +11,7 @@ use prometheus::Histogram;
 use tokio::time::Instant;
 
 use super::Upstream;
-use super::login::{Call, Credential, Login, Pass};
+use super::login::{Call, Login, Pass, Refusal};
 use super::span::CallSpan;
 use crate::backend::{
     Backend, Exchange, Failure, FailureKind, Framing, Lane, Reply, Request, Slot, Tried,
@@ -77,8 +77,7 @@ pub struct Attempts<'a> {
     /// How far the attempt got whose connection broke.
     broken: Option<Outcome>,
     was_refused: bool,
-    /// The credentials that the backend last refused the call with.
-    refused: Option<Arc<Credential>>,
+    refusal: Option<Refusal>,
     /// A hash of who the call is for, where there is a login.
     caller: Option<u64>,
     /// When a job's caller stops waiting, and gets 202.
@@ -118,7 +117,7 @@ impl<'a> Attempts<'a> {
             is_repeatable: matches!(request.framing, Framing::Whole | Framing::Stored(_)),
             broken: None,
             was_refused: false,
-            refused: None,
+            refusal: None,
             caller: None,
             promised_from: None,
             span: None,
@@ -135,6 +134,20 @@ impl<'a> Attempts<'a> {
     /// Says that the call is a job's, whose caller has 202 from then on.
     pub fn promised_from(mut self, time: Option<std::time::Instant>) -> Self {
         self.promised_from = time;
+        self
+    }
+
+    /// The backend's last refusal of the call's credentials.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.refusal.clone()
+    }
+
+    /// Resumes a job that was refused and then had to wait for a login, so that it does not carry
+    /// the refused token again. A token that others have obtained since may have expired in turn.
+    pub fn after(mut self, refusal: Option<Refusal>) -> Self {
+        let is_current =
+            |refusal: &_| (self.to.login).is_some_and(|login| login.still_has_token_of(refusal));
+        self.refusal = refusal.filter(is_current);
         self
     }
 
@@ -219,12 +232,12 @@ impl<'a> Attempts<'a> {
     async fn sign(&mut self, login: &Arc<Login>) -> Result<Box<Request>, Failure> {
         self.pass = None;
         let call = &self.call();
-        let at_hand = self.refused.is_none().then(|| login.at_hand(call));
+        let at_hand = self.refusal.is_none().then(|| login.at_hand(call));
         let pass = match at_hand.flatten() {
             Some(pass) => pass,
             None => {
                 self.slot = None;
-                let pass = login.obtain(call, self.refused.clone()).await?;
+                let pass = login.obtain(call, self.refusal.clone()).await?;
                 self.slot = Some(self.to.backend.gate.wait(Lane::First).await);
                 pass
             }
@@ -257,7 +270,7 @@ impl<'a> Attempts<'a> {
             return Ok(());
         };
         let heard = login.hear(pass.as_ref(), &self.call(), head, body);
-        self.refused = pass.filter(|_| heard.is_err()).map(|pass| pass.credential);
+        self.refusal = pass.filter(|_| heard.is_err()).map(Pass::into_refusal);
         heard
     }
 

@@ -37,7 +37,7 @@ pub struct Landed {
 
 /// Sends `body` on an exchange that `attempts` has opened, and takes the whole reply.
 pub async fn transfer(
-    mut attempts: Attempts<'_>,
+    attempts: &mut Attempts<'_>,
     mut exchange: Exchange,
     body: &Body,
     landing: Landing<'_>,

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::HeaderValue;
 use http::header::{COOKIE, SET_COOKIE};
 use indexmap::IndexMap;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Setback, ws_security};
@@ -65,7 +66,8 @@ pub(in crate::call) struct Credential {
     filling: Filling,
     secrets: Arc<Secrets>,
     since: Instant,
-    was_accepted: AtomicBool,
+    /// When the latest call that the backend accepted it for was signed.
+    accepted: watch::Sender<Option<Instant>>,
     was_refused: AtomicBool,
     /// Whether a call that it was refused for has been accepted with the next one.
     has_expired: AtomicBool,
@@ -170,7 +172,7 @@ impl Credential {
             filling: Filling::Fixed(filling.into()),
             secrets: Arc::new(secrets),
             since,
-            was_accepted: false.into(),
+            accepted: watch::Sender::new(None),
             was_refused: false.into(),
             has_expired: false.into(),
             resend: Arc::default(),
@@ -264,7 +266,7 @@ impl Credential {
     }
 
     pub(super) fn was_accepted(&self) -> bool {
-        self.was_accepted.load(Relaxed)
+        self.accepted.borrow().is_some()
     }
 
     pub(super) fn was_refused(&self) -> bool {
@@ -279,8 +281,17 @@ impl Credential {
         self.has_expired.store(true, Relaxed);
     }
 
-    pub(super) fn mark_accepted(&self) {
-        self.was_accepted.store(true, Relaxed);
+    pub(super) fn mark_accepted(&self, signed: Instant) {
+        self.accepted.send_if_modified(|latest| {
+            *latest = Some(signed).max(*latest);
+            self.accepted.receiver_count() > 0
+        });
+    }
+
+    /// Waits until the backend has accepted a call that was signed after `time`.
+    pub(super) async fn accepted_after(&self, time: Instant) {
+        let mut accepted = self.accepted.subscribe();
+        drop(accepted.wait_for(|latest| *latest > Some(time)).await);
     }
 
     pub(super) fn set_refused(&self, was_refused: bool) {

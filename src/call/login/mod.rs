@@ -18,11 +18,10 @@ use http::header::WWW_AUTHENTICATE;
 use parking_lot::Mutex;
 use pingora::http::ResponseHeader;
 use tokio::sync::OwnedMutexGuard;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use calls::Call;
 pub use consent::{ConsentStore, Consents};
-pub(super) use credential::Credential;
 pub use oauth2::redeem_code;
 pub use refusal::ENOUGH_TO_JUDGE;
 
@@ -31,6 +30,7 @@ use crate::catalog::{LoginMethod, LoginSettings, Session};
 use crate::problem::Outcome;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
+use credential::Credential;
 use standing::{Setback, Standing};
 
 /// For each of a login's own calls.
@@ -38,8 +38,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 /// A refusal comes quickly. A first call that takes longer than this holds up no others.
 const TRIAL: Duration = Duration::from_secs(1);
-/// A job replaces no younger token that its refusal says nothing of, so that forbidden jobs share logins.
-const SHORTEST_LIFE: Duration = Duration::from_secs(1);
+/// How long a job that seems forbidden waits for another call to prove that the token is still good.
+const PROOF_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Login {
     api: String,
@@ -59,6 +59,7 @@ struct Shared {
 /// The credentials of one attempt at a call.
 pub struct Pass {
     pub(super) credential: Arc<Credential>,
+    signed: Instant,
     /// The token that the call was refused with, if it is being sent again.
     refused: Option<Arc<Credential>>,
     /// Whether it is a dropped token, used because no new one can be had.
@@ -70,11 +71,26 @@ impl Pass {
     fn new(credential: Arc<Credential>) -> Self {
         Self {
             credential,
+            signed: Instant::now(),
             refused: None,
             is_fallback: false,
             _trial: None,
         }
     }
+
+    pub(super) fn into_refusal(self) -> Refusal {
+        Refusal {
+            token: self.credential,
+            time: Instant::now(),
+        }
+    }
+}
+
+/// The credentials that a call was refused with, and when.
+#[derive(Clone)]
+pub struct Refusal {
+    token: Arc<Credential>,
+    time: Instant,
 }
 
 impl Login {
@@ -133,21 +149,39 @@ impl Login {
         Some(Pass::new(credential))
     }
 
-    /// Waits for credentials. `refused` is the token that this call has been refused with.
+    /// Whether no login has succeeded since the refusal.
+    pub(super) fn still_has_token_of(&self, refusal: &Refusal) -> bool {
+        let last = self.shared.standing.lock().last();
+        last.is_some_and(|last| Arc::ptr_eq(&last, &refusal.token))
+    }
+
+    /// Waits for credentials, for a call that may have been refused once already.
     pub(super) async fn obtain(
         self: &Arc<Self>,
         call: &Call<'_>,
-        refused: Option<Arc<Credential>>,
+        refusal: Option<Refusal>,
     ) -> Result<Pass, Failure> {
         if !self.settings.can_expire() {
             return self.wait_for_trial(call).await;
         }
-        if let Some(refused) = refused.as_ref().filter(|_| call.is_promised) {
-            if !refused.was_refused() {
-                sleep(SHORTEST_LIFE.saturating_sub(refused.age())).await;
+        let forbidden = || {
+            let kind = FailureKind::Refused {
+                may_mend: false,
+                schemes: UnsupportedSchemes::default(),
+            };
+            Failure::new(kind, Outcome::Answered)
+        };
+        // A guess that the call is forbidden must not end an accepted job, so it takes proof.
+        if let Some(Refusal { token, time }) = refusal.as_ref().filter(|_| call.is_promised) {
+            if !token.was_refused() {
+                let proof = timeout_at(*time + PROOF_WAIT, token.accepted_after(*time)).await;
+                if proof.is_ok() && self.shared.standing.lock().is_forbidden(call) {
+                    return Err(forbidden());
+                }
             }
-            refused.set_refused(true);
+            token.set_refused(true);
         }
+        let refused = refusal.map(|refusal| refusal.token);
         let mut pass = match self.token().await {
             Err(failure) if refused.is_none() && !call.is_stored() => {
                 return self.fallback(call).ok_or(failure);
@@ -160,11 +194,7 @@ impl Login {
                 .await
                 .ok();
             if !call.is_promised && self.shared.standing.lock().is_forbidden(call) {
-                let kind = FailureKind::Refused {
-                    may_mend: false,
-                    schemes: UnsupportedSchemes::default(),
-                };
-                return Err(Failure::new(kind, Outcome::Answered));
+                return Err(forbidden());
             }
             pass._trial = turn.filter(|_| !refused.has_expired());
             pass.refused = Some(refused);
@@ -297,7 +327,8 @@ impl Login {
         let refusal = refusal::find(&self.api, &self.settings, head, body, soap);
         let mut standing = self.shared.standing.lock();
         let Some(cause) = refusal else {
-            standing.accepted(&pass.credential, call);
+            pass.credential.mark_accepted(pass.signed);
+            standing.accepted(call);
             pass.refused.iter().for_each(|token| token.mark_expired());
             if pass.is_fallback {
                 pass.credential.set_refused(false);
@@ -319,8 +350,8 @@ impl Login {
         } else {
             !pass.is_fallback
                 && !refusal::lacks_scope(head)
-                // A guess that the call is forbidden must not end an accepted job.
-                && ((!standing.is_forbidden(call) && standing.discard(&pass.credential)) || call.is_promised)
+                && ((!standing.is_forbidden(call) && standing.discard(&pass.credential))
+                    || call.is_promised)
         };
         let schemes = UnsupportedSchemes::of(head);
         Err(refused(FailureKind::Refused { may_mend, schemes }).because(cause))

@@ -194,8 +194,7 @@ impl Standing {
         rest
     }
 
-    pub fn accepted(&mut self, credential: &Credential, call: &Call) {
-        credential.mark_accepted();
+    pub fn accepted(&mut self, call: &Call) {
         self.accepted.add(call);
         (self.barren, self.confirmed) = (0, Instant::now());
         self.streak = Streak::default();

@@ -102,7 +102,8 @@ impl Run {
             .map_err(|failure| self.give_up(backoff, failure))?;
         let mut attempts = Attempts::in_slot(to, &request, slot)
             .for_caller(|| &self.work.job.caller)
-            .promised_from(self.awaited_until.or_else(|| Some(Instant::now())));
+            .promised_from(self.awaited_until.or_else(|| Some(Instant::now())))
+            .after(backoff.refusal.clone());
         // Connecting comes first, so that a job whose backend is down is still `queued` after a crash.
         let mut exchange = match self.unless_interrupted(attempts.open()).await? {
             Ok(exchange) => exchange,
@@ -136,10 +137,12 @@ impl Run {
         };
         let landed = tokio::select! {
             biased;
-            landed = call::transfer(attempts, exchange, &body, landing) => landed,
+            landed = call::transfer(&mut attempts, exchange, &body, landing) => landed,
             // A batch can be stopped only by its id, which the reply brings.
             () = self.cancel_requested(), if program.poll.as_ref().is_none_or(|poll| poll.cancel.is_none()) => return Err(self.cancelled().into()),
         };
+        backoff.refusal = attempts.refusal();
+        drop(attempts);
         // This waits with the caller's share of the backend, so replies come no faster than they are stored.
         if program.poll.is_none()
             && landed

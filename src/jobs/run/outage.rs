@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Halt, Run};
 use crate::backend::{Failure, FailureKind};
+use crate::call::login::Refusal;
 use crate::jobs::ending::was_not_acted_on;
 use crate::jobs::{Job, Program, Status, Verdict};
 use crate::problem::{Outcome, Problem};
@@ -54,6 +55,8 @@ pub(super) struct Backoff<'p> {
     since: Option<Instant>,
     /// Whether an earlier process sent the call, which is idempotent.
     was_sent: bool,
+    /// The refusal that the job is waiting for a login after.
+    pub refusal: Option<Refusal>,
     has_logged: bool,
 }
 
@@ -66,6 +69,7 @@ impl<'p> Backoff<'p> {
             failures: 0,
             since: run.work.job.since.filter(|_| !was_sent),
             was_sent,
+            refusal: None,
             has_logged: false,
         }
     }

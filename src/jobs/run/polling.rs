@@ -309,7 +309,7 @@ impl Batch<'_> {
             .open()
             .await
             .map_err(|failure| failure.to_string())?;
-        let landed = call::transfer(attempts, exchange, &body.into(), landing)
+        let landed = call::transfer(&mut attempts, exchange, &body.into(), landing)
             .await
             .map_err(|failure| failure.to_string())?;
         Ok(Some(self.run.hear(program, call.soap(), landed).await))

@@ -276,6 +276,56 @@ fn a_caller_with_forbidden_calls_gets_a_new_login_when_the_session_expires() {
 }
 
 #[test]
+fn forbidden_jobs_cause_no_login_while_other_calls_show_the_session_to_be_good() {
+    let backend = backend(&Tokens::default());
+    let job =
+        "operations: { run: { route: 'POST /jobs/{a}', job: {} }, read: { route: 'GET /{a}' } }";
+    let (gateway, eve) = (guarded(&backend, SESSION, job), as_user("eve"));
+    assert_eq!(status(&gateway, "ann", "GET /api/a"), 200);
+    for index in 0..6 {
+        let path = format!("/jobs/secret-{index}");
+        let job = accepted(&gateway.request(&format!("POST /api{path}"), &[&eve, ASYNC], b""));
+        until("the job has failed", || {
+            assert_eq!(status(&gateway, "ann", "GET /api/a"), 200);
+            gateway.request(&format!("GET {job}"), &[&eve], b"").json()["status"] == "failed"
+        });
+        let sent = count(&backend, &format!("POST {path}"));
+        // The second is unlike the first, so it gets a login too.
+        assert_eq!(sent, if index < 2 { 2 } else { 1 });
+    }
+    assert_eq!(count(&backend, "POST /login"), 3);
+}
+
+#[test]
+fn a_refused_job_that_waits_for_a_login_does_not_carry_the_refused_token_again() {
+    let (tokens, is_down) = (Tokens::default(), Arc::new(AtomicBool::new(false)));
+    let login_is_down = is_down.clone();
+    let backend = Mock::start(move |request, connection| match request.call() {
+        "POST /login" if login_is_down.load(SeqCst) => connection.reply(503, &[], ""),
+        "POST /login" => {
+            let reply = format!(r#"{{"access_token": "{}"}}"#, tokens.issue());
+            connection.reply(200, &[JSON], reply)
+        }
+        "POST /jobs/secret" => connection.reply(401, &[], ""),
+        _ => connection.reply(200, &[], "ok"),
+    });
+    let job =
+        "operations: { run: { route: 'POST /jobs/{a}', job: {} }, read: { route: 'GET /{a}' } }";
+    let (gateway, eve) = (guarded(&backend, OAUTH2, job), as_user("eve"));
+    assert_eq!(status(&gateway, "ann", "GET /api/a"), 200);
+    is_down.store(true, SeqCst);
+    let job = accepted(&gateway.request("POST /api/jobs/secret", &[&eve, ASYNC], b""));
+    until("two logins have failed", || {
+        assert_eq!(status(&gateway, "ann", "GET /api/a"), 200);
+        count(&backend, "POST /login") >= 3
+    });
+    assert_eq!(count(&backend, "POST /jobs/secret"), 1);
+    is_down.store(false, SeqCst);
+    assert_eq!(ended_as(&gateway, &job, &[&eve])["status"], "failed");
+    assert_eq!(count(&backend, "POST /jobs/secret"), 2);
+}
+
+#[test]
 fn a_callers_forbidden_jobs_and_direct_calls_count_as_one_callers() {
     let backend = backend(&Tokens::default());
     let job = "operations: { run: { route: 'POST /{a}', job: { wait: 200ms } }, read: { route: 'GET /{a}' } }";
