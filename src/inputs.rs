@@ -40,7 +40,7 @@ struct Reading {
 
 /// What one compilation read.
 #[derive(Clone, Default)]
-pub struct Inputs {
+pub struct TrackedFiles {
     readings: BTreeMap<Name, Reading>,
     /// A digest of all that was read for each policy file, by its stem.
     revisions: BTreeMap<String, Digest>,
@@ -62,9 +62,9 @@ pub enum Reuse {
 pub struct Stamps(Vec<u64>);
 
 struct Recording {
-    earlier: Inputs,
+    earlier: TrackedFiles,
     reuse: Reuse,
-    inputs: Inputs,
+    inputs: TrackedFiles,
     owner: String,
 }
 
@@ -72,7 +72,7 @@ thread_local! {
     static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) };
 }
 
-impl Inputs {
+impl TrackedFiles {
     /// Runs `compile`, and returns what it read on this thread. Nothing is read twice.
     pub fn record<T>(earlier: &Self, reuse: Reuse, compile: impl FnOnce() -> T) -> (T, Self) {
         RECORDING.set(Some(Recording {

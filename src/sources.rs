@@ -10,7 +10,7 @@ use quick_xml::events::Event;
 use url::{Origin, Url};
 
 use crate::backend::{Fetch, Trust};
-use crate::xsd::{Documents, Loader, Mistake};
+use crate::xsd::{Diagnostic, Documents, Loader};
 use crate::{inputs, xml};
 
 /// For one document, and for all of a contract's.
@@ -46,13 +46,13 @@ fn web_url(location: &str) -> Option<Url> {
 
 impl Sources<'_> {
     /// Reads the WSDL at a path or URL, with its imports. It blocks, so it must not run on a runtime's thread.
-    pub fn load(mut self, entry: &str) -> Result<Documents, Mistake> {
+    pub fn load(mut self, entry: &str) -> Result<Documents, Diagnostic> {
         let Some(mut url) = web_url(entry) else {
             // It may hold a password, so the mistake does not repeat it.
             if let (Some((scheme @ ("http" | "https"), _)), Err(error)) =
                 (entry.split_once("://"), Url::parse(entry))
             {
-                return Err(Mistake {
+                return Err(Diagnostic {
                     file: format!("{scheme}://..."),
                     line: None,
                     message: format!("the URL is not valid: {error}"),

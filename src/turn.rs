@@ -32,9 +32,9 @@ struct Queues {
 
 /// Which of a worker's queues a caller's work joins. Callers are hashed to them, so a few may share one.
 #[derive(Clone, Copy, Default)]
-pub struct Turn(u8);
+pub struct YieldBudget(u8);
 
-impl Turn {
+impl YieldBudget {
     pub fn of(caller: impl Hash) -> Self {
         Self(FxBuildHasher.hash_one(caller) as u8)
     }

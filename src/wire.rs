@@ -56,7 +56,7 @@ impl Transport for TlsStream<l4::stream::Stream> {}
 
 /// A handle to a connection. Clones share it.
 #[derive(Debug, Clone)]
-pub struct Wire(Arc<Mutex<State>>);
+pub struct BufferedSocket(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
@@ -70,7 +70,7 @@ struct State {
     head_filter: HeadFilter,
 }
 
-impl Wire {
+impl BufferedSocket {
     pub fn new(stream: impl Transport + 'static) -> Self {
         Self(Arc::new(Mutex::new(State {
             stream: Box::new(stream),
@@ -200,7 +200,7 @@ impl State {
     }
 }
 
-impl AsyncRead for Wire {
+impl AsyncRead for BufferedSocket {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -221,7 +221,7 @@ impl AsyncRead for Wire {
 }
 
 /// Flushing and closing are the owner's to do, by [`Wire::drain`] and [`Wire::close`].
-impl AsyncWrite for Wire {
+impl AsyncWrite for BufferedSocket {
     fn poll_write(
         self: Pin<&mut Self>,
         _: &mut Context<'_>,
@@ -244,37 +244,37 @@ impl AsyncWrite for Wire {
 // read none of them, so they are empty. The id is for Pingora's pools, which we do not use.
 
 #[async_trait]
-impl Shutdown for Wire {
+impl Shutdown for BufferedSocket {
     async fn shutdown(&mut self) {}
 }
 
-impl UniqueID for Wire {
+impl UniqueID for BufferedSocket {
     fn id(&self) -> UniqueIDType {
         UniqueIDType::default()
     }
 }
 
-impl GetTimingDigest for Wire {
+impl GetTimingDigest for BufferedSocket {
     fn get_timing_digest(&self) -> Vec<Option<TimingDigest>> {
         Vec::new()
     }
 }
 
-impl GetProxyDigest for Wire {
+impl GetProxyDigest for BufferedSocket {
     fn get_proxy_digest(&self) -> Option<Arc<ProxyDigest>> {
         None
     }
 }
 
-impl GetSocketDigest for Wire {
+impl GetSocketDigest for BufferedSocket {
     fn get_socket_digest(&self) -> Option<Arc<SocketDigest>> {
         None
     }
 }
 
-impl Ssl for Wire {}
+impl Ssl for BufferedSocket {}
 
-impl Peek for Wire {}
+impl Peek for BufferedSocket {}
 
 #[cfg(test)]
 mod tests {
@@ -286,7 +286,7 @@ mod tests {
     #[tokio::test]
     async fn writes_leave_together_and_only_when_drained() {
         let (near, mut far) = tokio::io::duplex(64);
-        let mut wire = Wire::new(near);
+        let mut wire = BufferedSocket::new(near);
         wire.write_all(b"head ").await.unwrap();
         wire.flush().await.unwrap();
         wire.write_all(b"body").await.unwrap();

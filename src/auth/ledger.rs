@@ -8,20 +8,20 @@ use parking_lot::Mutex;
 
 /// Each key may fail `burst` times, and then once in each `interval`. A key is forgotten when its
 /// allowance is whole again, so memory is bounded by the rate at which failures can happen.
-pub(super) struct Ledger<K> {
+pub(super) struct FailureLimiter<K> {
     burst: u32,
     interval: Duration,
-    debts: Mutex<Debts<K>>,
+    debts: Mutex<Buckets<K>>,
 }
 
-struct Debts<K> {
+struct Buckets<K> {
     paid_at: HashMap<K, Instant>,
     sweep_at: usize,
 }
 
-impl<K: Hash + Eq> Ledger<K> {
+impl<K: Hash + Eq> FailureLimiter<K> {
     pub fn new(burst: u32, interval: Duration) -> Self {
-        let debts = Debts {
+        let debts = Buckets {
             paid_at: HashMap::new(),
             sweep_at: 0,
         };
@@ -58,7 +58,7 @@ mod tests {
 
     #[test]
     fn an_allowance_runs_out_and_comes_back_one_failure_at_a_time() {
-        let (ledger, start) = (Ledger::new(3, SECOND), Instant::now());
+        let (ledger, start) = (FailureLimiter::new(3, SECOND), Instant::now());
         for _ in 0..3 {
             assert_eq!(ledger.wait(&1, start), None);
             ledger.charge(1, start);
@@ -72,7 +72,7 @@ mod tests {
 
     #[test]
     fn paid_debts_are_forgotten() {
-        let (ledger, start) = (Ledger::new(3, SECOND), Instant::now());
+        let (ledger, start) = (FailureLimiter::new(3, SECOND), Instant::now());
         (0..10_000).for_each(|key| ledger.charge(key, start + SECOND * key));
         assert!(ledger.debts.lock().paid_at.len() < 100);
     }

@@ -155,7 +155,7 @@ pub async fn identify(
 fn bearer_token(headers: &HeaderMap) -> Result<&[u8], Denied> {
     let mut values = headers.get_all(AUTHORIZATION).iter();
     let Some(value) = values.next() else {
-        let offered = offer::Offer::read(headers).token;
+        let offered = offer::OfferedToken::read(headers).token;
         return offered.map(str::as_bytes).ok_or(Denied::NoToken);
     };
     if values.next().is_some() {

@@ -4,13 +4,13 @@
 use http::HeaderMap;
 use http::header::SEC_WEBSOCKET_PROTOCOL;
 
-pub struct Offer<'h> {
+pub struct OfferedToken<'h> {
     pub token: Option<&'h str>,
     /// The real subprotocols.
     pub protocols: Vec<&'h str>,
 }
 
-impl<'h> Offer<'h> {
+impl<'h> OfferedToken<'h> {
     /// The token follows it.
     pub const MARK: &'static str = "bearer";
 

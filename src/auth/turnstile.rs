@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub(super) struct Turnstile {
+pub(super) struct BoundedSemaphore {
     working: Arc<Semaphore>,
     waiting: Semaphore,
 }
 
-impl Turnstile {
+impl BoundedSemaphore {
     pub fn new(working: usize, waiting: usize) -> Self {
         Self {
             working: Arc::new(Semaphore::new(working)),
@@ -33,7 +33,7 @@ mod tests {
 
     #[tokio::test]
     async fn one_too_many_is_turned_away_at_once() {
-        let turnstile = Turnstile::new(1, 1);
+        let turnstile = BoundedSemaphore::new(1, 1);
         let first = turnstile.enter().await.unwrap();
         let mut second = pin!(turnstile.enter());
         assert!(without_waiting(&mut second).is_none());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::dial::Dialer;
 use super::pool::Pool;
 use super::{Endpoint, Exchange, Failure, Request};
-use crate::wire::Wire;
+use crate::wire::BufferedSocket;
 
 /// How long a new connection waits for its reply before the pool's probe is closed.
 const PROBE_PATIENCE: Duration = Duration::from_millis(200);
@@ -40,7 +40,7 @@ impl Address {
         Exchange::start(self.clone(), wire, idle, request).await
     }
 
-    async fn connect(self: &Arc<Self>) -> Result<Wire, Failure> {
+    async fn connect(self: &Arc<Self>) -> Result<BufferedSocket, Failure> {
         if self.pool.note_dial() {
             let address = self.clone();
             tokio::spawn(async move {

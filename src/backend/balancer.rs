@@ -15,8 +15,8 @@ use pingora::lb::{Backend as Label, LoadBalancer};
 use prometheus::IntGauge;
 use tokio::time::{sleep, timeout};
 
-use super::{Address, Failure, FailureKind, Gate, Lane, Request, Settings};
-use crate::limits::Lease;
+use super::{Address, ConcurrencyLimiter, Failure, FailureKind, QueueKey, Request, Settings};
+use crate::limits::MemoryReservation;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
@@ -58,7 +58,7 @@ impl Balancer {
     pub fn start(
         api: &str,
         addresses: &[Arc<Address>],
-        gate: &Arc<Gate>,
+        gate: &Arc<ConcurrencyLimiter>,
         settings: &Settings,
         health: &HealthSettings,
     ) -> Self {
@@ -127,7 +127,7 @@ fn index_of(label: &Label) -> usize {
 struct Check {
     api: String,
     addresses: Vec<Arc<Address>>,
-    gate: Arc<Gate>,
+    gate: Arc<ConcurrencyLimiter>,
     target: Option<String>,
     balancer: Weak<LoadBalancer<RoundRobin>>,
     up: Vec<IntGauge>,
@@ -144,13 +144,13 @@ impl Check {
                 .map_err(|failure| failure.in_full());
         };
         // It is a request like any other, so it counts against `concurrency`.
-        let _slot = self.gate.wait(Lane::First).await;
+        let _slot = self.gate.wait(QueueKey::First).await;
         let ask = async {
             let mut request = Request::new(Method::GET, target)?;
             request.add_user_agent();
             let mut exchange = address.open(&request, false).await?;
             exchange
-                .complete(b"", MAX_CHECK_BYTES, &mut Lease::unlimited())
+                .complete(b"", MAX_CHECK_BYTES, &mut MemoryReservation::unlimited())
                 .await
         };
         let late = |_| Err(Failure::not_sent(FailureKind::TimedOut(CHECK_TIMEOUT)));

@@ -29,7 +29,7 @@ struct State {
 }
 
 impl State {
-    fn rest_left(&self) -> Option<Duration> {
+    fn retry_after(&self) -> Option<Duration> {
         self.next_trial?.checked_duration_since(Instant::now())
     }
 }
@@ -46,14 +46,14 @@ impl Breaker {
         }
     }
 
-    pub fn rest_left(&self) -> Option<Duration> {
-        self.state.lock().rest_left()
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.state.lock().retry_after()
     }
 
     /// After a rest one call is let through, and starts the next rest unless it goes well.
     pub fn admit(&self) -> Result<(), Duration> {
         let mut state = self.state.lock();
-        if let Some(left) = state.rest_left() {
+        if let Some(left) = state.retry_after() {
             return Err(left);
         }
         if let Some(next_trial) = &mut state.next_trial {

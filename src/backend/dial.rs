@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use url::Host;
 
 use super::{Endpoint, Failure, FailureKind};
-use crate::wire::Wire;
+use crate::wire::BufferedSocket;
 
 /// How long a name's addresses are used before it is resolved again.
 const REFRESH: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ impl Dialer {
         }
     }
 
-    pub async fn connect(&self) -> Result<Wire, Failure> {
+    pub async fn connect(&self) -> Result<BufferedSocket, Failure> {
         let deadline = Instant::now() + self.timeout;
         let addresses = within(deadline, self.addresses(deadline))
             .await
@@ -64,7 +64,7 @@ impl Dialer {
             .await
             .map_err(|error| Failure::not_sent(FailureKind::Connect).because(error))?;
         let Some(tls) = &self.tls else {
-            return Ok(Wire::new(socket));
+            return Ok(BufferedSocket::new(socket));
         };
         let secured = async {
             let stream = handshake(tls, &self.host, TcpWire::from(socket)).await;
@@ -73,7 +73,7 @@ impl Dialer {
         let stream = within(deadline, secured)
             .await
             .map_err(|error| Failure::not_sent(FailureKind::Tls).because(error))?;
-        Ok(Wire::new(stream))
+        Ok(BufferedSocket::new(stream))
     }
 
     async fn addresses(&self, deadline: Instant) -> io::Result<Vec<SocketAddr>> {

@@ -10,15 +10,15 @@ use pingora::ErrorType;
 use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::protocols::http::v1::client::HttpSession;
 
-use super::closure::{Closure, End};
-use super::screen::Screen;
+use super::closure::{End, TruncationDetector};
+use super::screen::SecretRedactor;
 use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets, keep_alive};
 use crate::capture::{Part, Tap};
 use crate::framing::{Body, WrongLength};
 use crate::hop;
-use crate::limits::{BodyError, Intake, Lease};
+use crate::limits::{BodyDecoder, BodyError, MemoryReservation};
 use crate::problem::Outcome;
-use crate::wire::{HIGH_WATER, Wire, without_waiting};
+use crate::wire::{BufferedSocket, HIGH_WATER, without_waiting};
 
 /// More 1xx replies than this, and the backend is taken to be broken.
 const MAX_INTERIM_REPLIES: u8 = 16;
@@ -51,14 +51,14 @@ pub struct Exchange {
     /// Boxed, since it is large and an exchange is moved often.
     session: Box<HttpSession>,
     address: Arc<Address>,
-    wire: Wire,
+    wire: BufferedSocket,
     /// How long the connection had been idle. `None` for a new one.
     idle: Option<Duration>,
     body: Body,
     /// What is still to be put into the body, and after how many more of its bytes.
     insertion: Option<(u64, Bytes)>,
-    screen: Option<Box<Screen>>,
-    closure: Option<Box<Closure>>,
+    screen: Option<Box<SecretRedactor>>,
+    closure: Option<Box<TruncationDetector>>,
     may_be_cut: bool,
     sent_before: u64,
     upload: Upload,
@@ -77,7 +77,7 @@ enum Upload {
 impl Exchange {
     pub(super) async fn start(
         address: Arc<Address>,
-        wire: Wire,
+        wire: BufferedSocket,
         idle: Option<Duration>,
         request: &Request,
     ) -> Result<Self, Failure> {
@@ -101,7 +101,7 @@ impl Exchange {
                 .signed
                 .as_ref()
                 .and_then(|signed| signed.secrets.clone())
-                .map(|secrets| Box::new(Screen::new(secrets))),
+                .map(|secrets| Box::new(SecretRedactor::new(secrets))),
             closure: None,
             may_be_cut: false,
             idle,
@@ -219,7 +219,7 @@ impl Exchange {
     /// Fails if a reply that ends with its connection has ended too soon.
     fn check_end(&mut self, piece: &Piece) -> Result<(), Failure> {
         match (piece, &mut self.closure) {
-            (Piece::Head, _) => self.closure = Closure::of(&self.head().headers),
+            (Piece::Head, _) => self.closure = TruncationDetector::of(&self.head().headers),
             (Piece::Body(bytes), Some(closure)) => {
                 closure.follow(bytes);
                 match self.session.is_body_done().then(|| closure.end()) {
@@ -287,7 +287,7 @@ impl Exchange {
     }
 
     /// Waits until the backend has answered a request that it has whole, or has hung up.
-    pub async fn see_out(&mut self) {
+    pub async fn drain(&mut self) {
         let is_with_backend = self.upload == Upload::Ended && self.wire.sent() > self.sent_before;
         while is_with_backend && !self.answered && self.next(true).await.is_ok() {}
     }
@@ -314,7 +314,7 @@ impl Exchange {
         &mut self,
         mut body: &[u8],
         limit: u64,
-        lease: &mut Lease<'_>,
+        lease: &mut MemoryReservation<'_>,
     ) -> Result<Reply, Failure> {
         let refused = |error: BodyError| Failure::new(FailureKind::Body(error), Outcome::Answered);
         let mut intake = None;
@@ -327,7 +327,8 @@ impl Exchange {
             }
             match (self.next(true).await?, &mut intake) {
                 (Piece::Head, _) if !self.is_done() => {
-                    intake = Some(Intake::of_reply(&self.head().headers, limit).map_err(refused)?);
+                    intake =
+                        Some(BodyDecoder::of_reply(&self.head().headers, limit).map_err(refused)?);
                 }
                 (Piece::Body(bytes), Some(intake)) => {
                     intake.keep(&bytes, lease).await.map_err(refused)?;
@@ -346,7 +347,7 @@ impl Exchange {
     }
 
     /// After a 101: the connection, what came with the head, and what the rest must not show.
-    pub fn take_over(mut self) -> (Wire, Bytes, Option<Arc<Secrets>>) {
+    pub fn take_over(mut self) -> (BufferedSocket, Bytes, Option<Arc<Secrets>>) {
         let start = without_waiting(self.session.read_body_bytes()).and_then(|read| read.ok()?);
         (
             self.wire,
@@ -389,7 +390,7 @@ impl Exchange {
 /// request. That one is not sent.
 async fn forewarn(
     session: &mut HttpSession,
-    wire: &Wire,
+    wire: &BufferedSocket,
     method: &Method,
     upgrade: Option<&HeaderValue>,
 ) {

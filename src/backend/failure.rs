@@ -23,11 +23,11 @@ pub enum FailureKind {
     #[error("the backend is at its limit of calls, and its queue is full")]
     QueueFull,
     #[error("the backend has been failing, and is being given a rest")]
-    Resting(Duration),
+    CircuitOpen(Duration),
     #[error("the gateway could not log in to the backend")]
     NoLogin,
     #[error("the gateway could not log in to the backend, and is waiting before it tries again")]
-    LoginResting(Duration),
+    LoginBackoff(Duration),
     #[error("the backend refused the gateway's credentials{schemes}")]
     Refused {
         may_mend: bool,
@@ -64,8 +64,8 @@ impl FailureKind {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::QueueFull => "backend_queue_full",
-            Self::Resting(_) => "backend_resting",
-            Self::NoLogin | Self::LoginResting(_) => "backend_login",
+            Self::CircuitOpen(_) => "backend_resting",
+            Self::NoLogin | Self::LoginBackoff(_) => "backend_login",
             Self::Refused { .. } => "backend_credentials",
             Self::CallerRefused(_) => "caller_credentials",
             Self::Dns => "backend_dns",
@@ -94,9 +94,9 @@ impl FailureKind {
     }
 
     /// How long the backend is being left alone, if that is why the call was not made.
-    pub fn rest(&self) -> Option<Duration> {
+    pub fn retry_after(&self) -> Option<Duration> {
         match self {
-            Self::Resting(left) | Self::LoginResting(left) => Some(*left),
+            Self::CircuitOpen(left) | Self::LoginBackoff(left) => Some(*left),
             _ => None,
         }
     }

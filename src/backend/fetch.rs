@@ -9,7 +9,7 @@ use http::{HeaderValue, Method, StatusCode};
 use url::{Position, Url};
 
 use super::{Address, BadUrl, Endpoint, Failure, Reply, Request, Trust, UnsupportedSchemes};
-use crate::limits::Lease;
+use crate::limits::MemoryReservation;
 
 /// How to fetch documents. Redirects are not followed.
 #[derive(Clone)]
@@ -70,7 +70,11 @@ impl Fetch {
                 .open(request, false)
                 .await?;
             exchange
-                .complete(&request.body, self.max_bytes, &mut Lease::unlimited())
+                .complete(
+                    &request.body,
+                    self.max_bytes,
+                    &mut MemoryReservation::unlimited(),
+                )
                 .await
         };
         let reply = tokio::time::timeout(self.timeout, exchange).await;

@@ -33,7 +33,7 @@ pub use endpoint::{BadUrl, Endpoint};
 pub use exchange::{Exchange, Piece, Reply};
 pub use failure::{Failure, FailureKind};
 pub use fetch::{Fetch, FetchError};
-pub use gate::{Gate, Lane, Slot};
+pub use gate::{ConcurrencyLimiter, Permit, QueueKey};
 pub use request::{Framing, Request, Signed};
 pub use secrets::{Masked, Secrets, names_a_credential};
 pub use trust::{BadCa, BadIdentity, Trust};
@@ -81,7 +81,7 @@ pub struct Backend {
     pub api: String,
     pub settings: Settings,
     pub connect_timeout: Duration,
-    pub gate: Arc<Gate>,
+    pub limiter: Arc<ConcurrencyLimiter>,
     pub breaker: Option<Breaker>,
     addresses: Vec<Arc<Address>>,
     balancer: Option<Balancer>,
@@ -101,7 +101,10 @@ impl Backend {
         }) {
             return same.clone();
         }
-        let gate = earlier.map_or_else(|| Arc::new(Gate::new(api)), |earlier| earlier.gate.clone());
+        let gate = earlier.map_or_else(
+            || Arc::new(ConcurrencyLimiter::new(api)),
+            |earlier| earlier.limiter.clone(),
+        );
         gate.resize(settings.concurrency, settings.queue);
         let addresses: Vec<_> = settings
             .endpoints()
@@ -116,7 +119,7 @@ impl Backend {
                 .health
                 .as_ref()
                 .map(|health| Balancer::start(api, &addresses, &gate, settings, health)),
-            gate,
+            limiter: gate,
             addresses,
         })
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use thread_local::ThreadLocal;
 
 use super::keep_alive::KeepAlive;
-use crate::wire::Wire;
+use crate::wire::BufferedSocket;
 
 /// How long no probe is kept after one had to be closed for a new connection's sake.
 const PROBE_PAUSE: Duration = Duration::from_secs(60);
@@ -26,7 +26,7 @@ struct Local {
 }
 
 struct Idle {
-    wire: Wire,
+    wire: BufferedSocket,
     since: Instant,
     /// From the `Keep-Alive` header of its last reply.
     stated_timeout: Option<Duration>,
@@ -34,7 +34,7 @@ struct Idle {
 
 impl Pool {
     /// The connection that was used last, so that the rest can age and close, and how long it was idle.
-    pub fn take(&self) -> Option<(Wire, Duration)> {
+    pub fn take(&self) -> Option<(BufferedSocket, Duration)> {
         let (mut local, now) = (self.0.get()?.borrow_mut(), Instant::now());
         if let Some(found) = local.take_newest(now) {
             return Some(found);
@@ -43,7 +43,7 @@ impl Pool {
         local.take_newest(now)
     }
 
-    pub fn put(&self, wire: Wire, stated_timeout: Option<Duration>, is_new: bool) {
+    pub fn put(&self, wire: BufferedSocket, stated_timeout: Option<Duration>, is_new: bool) {
         let mut local = self.0.get_or_default().borrow_mut();
         local.unanswered = local.unanswered.saturating_sub(is_new.into());
         local.idle.push(Idle {
@@ -85,7 +85,7 @@ impl Pool {
 }
 
 impl Local {
-    fn take_newest(&mut self, now: Instant) -> Option<(Wire, Duration)> {
+    fn take_newest(&mut self, now: Instant) -> Option<(BufferedSocket, Duration)> {
         let is_usable = |idle: &mut Idle| {
             now - idle.since < self.keep_alive.max_idle(idle.stated_timeout, now)
                 && idle.wire.is_quiet()

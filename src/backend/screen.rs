@@ -15,7 +15,7 @@ const LOOK_BEHIND: usize = 6;
 const LOOK_AHEAD: usize = 2;
 
 /// Masks the secrets in one reply, as it streams. No length changes.
-pub(super) struct Screen {
+pub(super) struct SecretRedactor {
     secrets: Arc<Secrets>,
     head: Option<ResponseHeader>,
     is_error: bool,
@@ -26,10 +26,10 @@ pub(super) struct Screen {
     /// After all that was passed on.
     syntax: Syntax,
     /// The same for the body once it is decompressed.
-    decoded: Option<Box<Screen>>,
+    decoded: Option<Box<SecretRedactor>>,
 }
 
-impl Screen {
+impl SecretRedactor {
     pub fn new(secrets: Arc<Secrets>) -> Self {
         Self {
             secrets,
@@ -254,7 +254,7 @@ mod tests {
         ] {
             // A piece that opens a fault is masked as a whole.
             for size in 1..=body.len().min(if body.contains("Fault") { 8 } else { 99 }) {
-                let (mut screen, mut out) = (Screen::new(secrets.clone()), Vec::new());
+                let (mut screen, mut out) = (SecretRedactor::new(secrets.clone()), Vec::new());
                 for (index, piece) in body.as_bytes().chunks(size).enumerate() {
                     let is_last = (index + 1) * size >= body.len();
                     out.extend(screen.take_piece(Bytes::copy_from_slice(piece), is_last));

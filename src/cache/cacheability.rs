@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Reply;
-use crate::call::{Answer, fingerprint};
+use crate::call::{BufferedResponse, fingerprint};
 use crate::problem::Problem;
 
 /// Who may get a reply again, from the narrowest to the widest.
@@ -146,14 +146,17 @@ impl Cacheability {
     }
 
     /// Puts these limits on what was made from the reply. An error can hold its content too.
-    pub fn restrict(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
+    pub fn restrict(
+        self,
+        result: Result<BufferedResponse, Problem>,
+    ) -> Result<BufferedResponse, Problem> {
         match result {
             Ok(answer) => Ok(answer.restricted(self)),
             Err(problem) => Err(problem.restricted(self)),
         }
     }
 
-    pub fn of_result(result: &Result<Answer, Problem>) -> Self {
+    pub fn of_result(result: &Result<BufferedResponse, Problem>) -> Self {
         match result {
             Ok(answer) => answer.cacheability,
             Err(problem) => problem.cacheability,

@@ -12,14 +12,14 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub use self::cacheability::{Cacheability, Reusable};
-use crate::call::Answer;
+use crate::call::BufferedResponse;
 use crate::catalog::CacheSettings;
 use crate::problem::Problem;
 use crate::spool::Digest;
 
 const EVICT_AT_ONCE: usize = 64 * 1024;
 
-pub type Fetched = Result<Arc<Answer>, Problem>;
+pub type Fetched = Result<Arc<BufferedResponse>, Problem>;
 
 /// How a request was served.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,7 +38,7 @@ pub enum Lookup {
 
 impl Lookup {
     /// The hit on a reply that the gateway has held this long, unless it has expired.
-    pub fn hit(answer: &Answer, held: Duration, ttl: Duration) -> Option<Self> {
+    pub fn hit(answer: &BufferedResponse, held: Duration, ttl: Duration) -> Option<Self> {
         Some(Self::Hit {
             ttl: answer.cacheability.lifetime(ttl).checked_sub(held)?,
             age: answer.cacheability.age_after(held),
@@ -79,7 +79,7 @@ impl Lookup {
 #[derive(Clone)]
 enum Content {
     /// With the time at which it was stored.
-    Reply(Arc<Answer>, Instant),
+    Reply(Arc<BufferedResponse>, Instant),
     /// The id of a job, whose output is looked up each time so that it goes when the job does.
     Job(Arc<str>),
 }
@@ -137,7 +137,10 @@ impl Cache {
 
     /// The cached reply, or else that of `fetch`, which one of the requests with this key makes for all.
     /// The outer error concerns that request alone, so the others then fetch for themselves.
-    pub async fn get_or_fetch<E, F: Future<Output = Result<Result<Answer, Problem>, E>>>(
+    pub async fn get_or_fetch<
+        E,
+        F: Future<Output = Result<Result<BufferedResponse, Problem>, E>>,
+    >(
         &self,
         key: Digest,
         settings: CacheSettings,

@@ -21,14 +21,14 @@ const NOT_KEPT: [&str; 6] = [
 ];
 
 #[derive(Debug, Clone)]
-pub struct Answer {
+pub struct BufferedResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Body,
     pub cacheability: Cacheability,
 }
 
-impl Answer {
+impl BufferedResponse {
     pub fn new(
         status: StatusCode,
         content_type: Option<&'static str>,
@@ -125,7 +125,7 @@ impl Answer {
     }
 }
 
-impl From<Parts> for Answer {
+impl From<Parts> for BufferedResponse {
     fn from((status, headers, body): Parts) -> Self {
         Self {
             status,
@@ -136,7 +136,7 @@ impl From<Parts> for Answer {
     }
 }
 
-impl From<Output> for Answer {
+impl From<Output> for BufferedResponse {
     fn from(output: Output) -> Self {
         match output {
             Output::Json { bytes, .. } => {

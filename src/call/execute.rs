@@ -11,15 +11,15 @@ use prometheus::Histogram;
 use tokio::time::Instant;
 
 use super::Upstream;
-use super::login::{Call, Login, Pass, Refusal};
+use super::login::{AttemptCredential, Call, Login, Refusal};
 use super::span::CallSpan;
 use crate::backend::{
-    Backend, Exchange, Failure, FailureKind, Framing, Lane, Reply, Request, Slot, Tried,
+    Backend, Exchange, Failure, FailureKind, Framing, Permit, QueueKey, Reply, Request, Tried,
 };
 use crate::capture;
 use crate::catalog::SoapOperation;
 use crate::deadline::within;
-use crate::limits::{Caller, Lease};
+use crate::limits::{Caller, MemoryReservation};
 use crate::problem::Outcome;
 
 /// Where an operation's calls go, and on what terms.
@@ -36,7 +36,10 @@ pub struct Destination<'a> {
 }
 
 /// Sends a call and reads the whole reply, within the operation's `timeout` and `response_body`.
-pub async fn execute(mut attempts: Attempts<'_>, lease: &mut Lease<'_>) -> Result<Reply, Failure> {
+pub async fn execute(
+    mut attempts: Attempts<'_>,
+    lease: &mut MemoryReservation<'_>,
+) -> Result<Reply, Failure> {
     let (request, limit) = (attempts.request, attempts.to.response_body);
     loop {
         let mut exchange = attempts.open().await?;
@@ -49,7 +52,7 @@ pub async fn execute(mut attempts: Attempts<'_>, lease: &mut Lease<'_>) -> Resul
         let failure = match completed {
             Some(Ok(reply)) => {
                 exchange.release().await;
-                match attempts.hear(&reply.head, &reply.body) {
+                match attempts.observe_response(&reply.head, &reply.body) {
                     Ok(()) => return Ok(reply),
                     Err(refusal) => refusal,
                 }
@@ -66,12 +69,12 @@ pub struct Attempts<'a> {
     to: Destination<'a>,
     request: &'a Request,
     /// Given up while a login is waited for, since that may need one.
-    slot: Option<Slot<'a>>,
+    slot: Option<Permit<'a>>,
     admitted: Instant,
     deadline: Instant,
     tried: Tried,
     /// What the current attempt logged in with.
-    pass: Option<Pass>,
+    pass: Option<AttemptCredential>,
     /// Whether the whole body can be had again.
     is_repeatable: bool,
     /// How far the attempt got whose connection broke.
@@ -93,9 +96,13 @@ impl<'a> Attempts<'a> {
         request: &'a Request,
         caller: &Caller,
     ) -> Result<Self, Failure> {
-        upstream.check_rest()?;
+        upstream.check_available()?;
         let deadline = Instant::now() + to.timeout;
-        let entering = pin!(to.backend.gate.enter(|| Lane::Caller(caller.clone())));
+        let entering = pin!(
+            to.backend
+                .limiter
+                .enter(|| QueueKey::Caller(caller.clone()))
+        );
         let slot = within(|| deadline, entering).await;
         let slot = slot.ok_or(Failure::not_sent(FailureKind::TimedOut(to.timeout)))??;
         let mut attempts = Self::in_slot(to, request, slot);
@@ -104,7 +111,7 @@ impl<'a> Attempts<'a> {
     }
 
     /// Starts the timeout of a call that has had its wait already.
-    pub fn in_slot(to: Destination<'a>, request: &'a Request, slot: Slot<'a>) -> Self {
+    pub fn in_slot(to: Destination<'a>, request: &'a Request, slot: Permit<'a>) -> Self {
         let admitted = Instant::now();
         Self {
             to,
@@ -208,7 +215,7 @@ impl<'a> Attempts<'a> {
         if let Some(breaker) = &self.to.backend.breaker {
             breaker
                 .admit()
-                .map_err(|left| Failure::not_sent(FailureKind::Resting(left)))?;
+                .map_err(|left| Failure::not_sent(FailureKind::CircuitOpen(left)))?;
         }
         let request = signed.as_deref().unwrap_or(self.request);
         let (span, traced) = CallSpan::start(request).unzip();
@@ -232,13 +239,13 @@ impl<'a> Attempts<'a> {
     async fn sign(&mut self, login: &Arc<Login>) -> Result<Box<Request>, Failure> {
         self.pass = None;
         let call = &self.call();
-        let at_hand = self.refusal.is_none().then(|| login.at_hand(call));
+        let at_hand = self.refusal.is_none().then(|| login.ready_credential(call));
         let pass = match at_hand.flatten() {
             Some(pass) => pass,
             None => {
                 self.slot = None;
                 let pass = login.obtain(call, self.refusal.clone()).await?;
-                self.slot = Some(self.to.backend.gate.wait(Lane::First).await);
+                self.slot = Some(self.to.backend.limiter.wait(QueueKey::First).await);
                 pass
             }
         };
@@ -259,7 +266,7 @@ impl<'a> Attempts<'a> {
     }
 
     /// Takes note of a reply. It fails if the reply refuses the credentials that the call carried.
-    pub fn hear(&mut self, head: &ResponseHeader, body: &[u8]) -> Result<(), Failure> {
+    pub fn observe_response(&mut self, head: &ResponseHeader, body: &[u8]) -> Result<(), Failure> {
         if let Some(span) = &mut self.span {
             span.answered(head.status);
         }
@@ -269,8 +276,10 @@ impl<'a> Attempts<'a> {
         let (Some(login), pass) = (self.to.login, self.pass.take()) else {
             return Ok(());
         };
-        let heard = login.hear(pass.as_ref(), &self.call(), head, body);
-        self.refusal = pass.filter(|_| heard.is_err()).map(Pass::into_refusal);
+        let heard = login.observe_response(pass.as_ref(), &self.call(), head, body);
+        self.refusal = pass
+            .filter(|_| heard.is_err())
+            .map(AttemptCredential::into_refusal);
         heard
     }
 

@@ -83,7 +83,7 @@ impl<'a> Mapped<'a> {
         input: &Input<'_>,
         body: &[u8],
     ) -> Result<(), InvalidInput> {
-        let Some(interface) = &input.found.operation.interface else {
+        let Some(interface) = &input.found.operation.contract else {
             return Ok(());
         };
         let (Some(schema), Ok(value)) = (interface.input.mapped_body, json::parse_message(body))

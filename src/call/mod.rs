@@ -18,13 +18,13 @@ mod span;
 mod transfer;
 mod upstream;
 
-pub use answer::Answer;
+pub use answer::BufferedResponse;
 pub use execute::{Attempts, Destination, execute};
 pub use headers::{reply_head, reply_headers};
-pub use own::prepare_own;
+pub use own::prepare_internal;
 pub use pages::{Page, Pager, incomplete};
 pub use prepare::{Input, InvalidInput, prepare, prepare_to_keep};
-pub use reshape::{Reshaping, cannot_map, disguise, public_message};
+pub use reshape::{Reshaping, cannot_map, map_error, public_message};
 pub use soap_reply::{BadReply, Output, read_reply, translate};
-pub use transfer::{Landed, Landing, transfer};
+pub use transfer::{BodySink, ReceivedBody, transfer};
 pub use upstream::Upstream;

@@ -6,25 +6,25 @@ use url::Url;
 
 use super::soap_request;
 use crate::backend::{Endpoint, Request};
-use crate::catalog::{Callee, OwnBody, OwnCall};
+use crate::catalog::{Callee, InternalBody, InternalCall};
 use crate::expr::Scope;
 use crate::json::Value;
 use crate::telemetry::RequestId;
 
 /// `address` is a SOAP port's own. `None` means that a hole is null, so there is no call to make.
-pub fn prepare_own(
-    call: &OwnCall,
+pub fn prepare_internal(
+    call: &InternalCall,
     scope: &Scope<'_>,
     endpoint: &Endpoint,
     address: Option<&Url>,
     request_id: &str,
 ) -> Result<Option<Request>, String> {
     let body = match &call.body {
-        Some(OwnBody::Computed(body)) => {
+        Some(InternalBody::Computed(body)) => {
             Some(body.evaluate(scope).map_err(|error| error.to_string())?)
         }
-        Some(OwnBody::Json(json)) => Some(json.clone()),
-        Some(OwnBody::Form(_)) | None => None,
+        Some(InternalBody::Json(json)) => Some(json.clone()),
+        Some(InternalBody::Form(_)) | None => None,
     };
     let mut request = match &call.callee {
         Callee::Soap(soap) => soap_request::envelope(
@@ -63,7 +63,7 @@ pub fn prepare_own(
             if let Some(body) = body {
                 request.add_header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
                 request.body = body.to_vec().into();
-            } else if let Some(OwnBody::Form(form)) = &call.body {
+            } else if let Some(InternalBody::Form(form)) = &call.body {
                 request.add_header(
                     CONTENT_TYPE,
                     HeaderValue::from_static("application/x-www-form-urlencoded"),

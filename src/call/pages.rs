@@ -6,7 +6,7 @@ use http::StatusCode;
 use http::header::LINK;
 use url::{Position, Url};
 
-use super::{Answer, cannot_map};
+use super::{BufferedResponse, cannot_map};
 use crate::catalog::{Operation, Paging};
 use crate::expr::{Expr, Scope};
 use crate::json::{Value, write};
@@ -53,7 +53,7 @@ impl Page {
     pub fn read(
         operation: &Operation,
         number: u32,
-        answer: &Answer,
+        answer: &BufferedResponse,
         variables: &Value<'_>,
     ) -> Result<Self, Problem> {
         let paging = operation.paging.as_deref().expect("it has pages");
@@ -124,13 +124,13 @@ impl List {
         self.0.iter().map(Vec::len).sum::<usize>() + 2
     }
 
-    pub fn to_answer(&self) -> Answer {
+    pub fn to_answer(&self) -> BufferedResponse {
         meter::reserve(self.size());
         let mut json = Vec::with_capacity(self.size());
         json.push(b'[');
         self.0.iter().for_each(|page| json.extend_from_slice(page));
         write::close(&mut json, b']');
-        Answer::new(StatusCode::OK, Some("application/json"), json)
+        BufferedResponse::new(StatusCode::OK, Some("application/json"), json)
     }
 }
 

@@ -10,7 +10,7 @@ use url::form_urlencoded;
 use super::headers::{forward_headers, is_same_to_cgi};
 use super::mapped::Mapped;
 use crate::backend::Request;
-use crate::catalog::{Carrier, Found, HttpOperation, Kind, LoginSettings, Segment};
+use crate::catalog::{Carrier, HttpOperation, LoginSettings, OperationKind, RouteMatch, Segment};
 use crate::edge::Client;
 use crate::interface::may_give;
 use crate::json::Value;
@@ -21,7 +21,7 @@ use crate::telemetry::RequestId;
 
 /// A caller's request, routed and let in.
 pub struct Input<'a> {
-    pub found: Found<'a, 'a>,
+    pub found: RouteMatch<'a, 'a>,
     pub head: &'a RequestHeader,
     pub client: &'a Client,
     pub id: &'a RequestId,
@@ -107,14 +107,16 @@ pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
         .zip(variables.as_ref())
         .map(|(mapping, variables)| Mapped::new(mapping, variables));
     let mut request = match &input.found.operation.kind {
-        Kind::Http(operation) => {
+        OperationKind::Http(operation) => {
             api.login
                 .iter()
                 .try_for_each(|login| refuse_carrier(login, &input))?;
             pass_through(operation, &input, mapped.as_ref())?
         }
-        Kind::Soap(operation) => super::soap_request::prepare(operation, &input, mapped.as_ref())?,
-        Kind::Job(_) | Kind::Login(_) | Kind::Stream(_) => {
+        OperationKind::Soap(operation) => {
+            super::soap_request::prepare(operation, &input, mapped.as_ref())?
+        }
+        OperationKind::Job(_) | OperationKind::Login(_) | OperationKind::Stream(_) => {
             unreachable!("it makes no call of a request")
         }
     };
@@ -160,7 +162,7 @@ pub(super) const NARROWING: [&str; 5] = [
 
 /// A request whose reply is cached or stored, and so must be whole and plain.
 pub fn prepare_to_keep(input: Input<'_>) -> Result<Request, InvalidInput> {
-    let is_http = matches!(input.found.operation.kind, Kind::Http(_));
+    let is_http = matches!(input.found.operation.kind, OperationKind::Http(_));
     let mut request = prepare(input)?;
     if request.head().method == Method::HEAD {
         request.set_method(Method::GET);

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http::header::{CACHE_CONTROL, ETAG};
 
-use super::Answer;
+use super::BufferedResponse;
 use crate::cache::Cacheability;
-use crate::catalog::Found;
+use crate::catalog::RouteMatch;
 use crate::json::Value;
 use crate::limits::Load;
 use crate::mapping::{MappingError, Parts, ReplyMapping, Reshape};
@@ -27,7 +27,7 @@ pub struct Reshaping<'a> {
 
 impl<'a> Reshaping<'a> {
     /// `None` for an operation without `response`.
-    pub fn of(found: Found<'a, '_>, variables: &'a Value<'a>) -> Option<Self> {
+    pub fn of(found: RouteMatch<'a, '_>, variables: &'a Value<'a>) -> Option<Self> {
         Some(Self {
             mapping: found.operation.response()?,
             variables,
@@ -42,18 +42,23 @@ impl<'a> Reshaping<'a> {
     }
 
     /// How much a mapping of this result may have to read.
-    pub fn load(result: &Result<Answer, Problem>, variables: &Value<'_>) -> Load {
-        let size = result.as_ref().map_or_else(Problem::size, Answer::size);
+    pub fn load(result: &Result<BufferedResponse, Problem>, variables: &Value<'_>) -> Load {
+        let size = result
+            .as_ref()
+            .map_or_else(Problem::size, BufferedResponse::size);
         Load::Reply(size + variables.size())
     }
 
     /// Both steps: [`check`](Self::check), and then [`apply`](Self::apply).
-    pub fn check_and_apply(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
+    pub fn check_and_apply(
+        self,
+        result: Result<BufferedResponse, Problem>,
+    ) -> Result<BufferedResponse, Problem> {
         self.apply(result.and_then(|answer| self.check(answer)))
     }
 
     /// Fails for a reply that hides an error.
-    pub fn check(self, answer: Answer) -> Result<Answer, Problem> {
+    pub fn check(self, answer: BufferedResponse) -> Result<BufferedResponse, Problem> {
         match self
             .mapping
             .failure(&answer.parts(), self.variables)
@@ -70,10 +75,14 @@ impl<'a> Reshaping<'a> {
     }
 
     /// The body must be in memory, if the mapping needs it.
-    pub fn apply(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
+    pub fn apply(
+        self,
+        result: Result<BufferedResponse, Problem>,
+    ) -> Result<BufferedResponse, Problem> {
         let reshape = &self.mapping.reshape;
-        let header =
-            |result: &Result<Answer, _>, name| result.as_ref().ok()?.headers.get(name).cloned();
+        let header = |result: &Result<BufferedResponse, _>, name| {
+            result.as_ref().ok()?.headers.get(name).cloned()
+        };
         let (backend_etag, cache_control) = (header(&result, ETAG), header(&result, CACHE_CONTROL));
         let mut limits = Cacheability::of_result(&result);
         let mut mapped = self.map(result);
@@ -87,7 +96,7 @@ impl<'a> Reshaping<'a> {
         limits.restrict(mapped)
     }
 
-    fn map(self, result: Result<Answer, Problem>) -> Result<Answer, Problem> {
+    fn map(self, result: Result<BufferedResponse, Problem>) -> Result<BufferedResponse, Problem> {
         let apply = |parts: Parts, fault| {
             let is_error = !parts.0.is_success();
             self.mapping
@@ -97,9 +106,9 @@ impl<'a> Reshaping<'a> {
         };
         match result {
             Ok(answer) if self.mapping.needs_body() => {
-                apply(answer.parts(), None).map(Answer::from)
+                apply(answer.parts(), None).map(BufferedResponse::from)
             }
-            Ok(answer) => Ok(Answer {
+            Ok(answer) => Ok(BufferedResponse {
                 headers: apply((answer.status, answer.headers, Bytes::new()), None)?.1,
                 ..answer
             }),
@@ -153,13 +162,13 @@ pub fn cannot_map(why: impl std::fmt::Display) -> Problem {
 }
 
 /// A problem as an entry of `errors` would have it.
-pub fn disguise(
+pub fn map_error(
     reshape: &Reshape,
     problem: &Problem,
     request_id: &str,
     variables: &Value<'_>,
-) -> Result<Answer, MappingError> {
-    let mut plain = Answer::of_problem(problem, request_id);
+) -> Result<BufferedResponse, MappingError> {
+    let mut plain = BufferedResponse::of_problem(problem, request_id);
     plain.headers.extend(problem.headers.iter().cloned());
     let (status, mut headers, mut body) =
         reshape.apply(plain.parts(), problem.fault.as_deref(), variables, false)?;

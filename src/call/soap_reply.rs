@@ -3,7 +3,7 @@
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 
-use super::{Answer, reply_head};
+use super::{BufferedResponse, reply_head};
 use crate::backend::{Reply, UnsupportedSchemes};
 use crate::catalog::SoapOperation;
 use crate::codec::{Drift, Unreadable};
@@ -63,10 +63,10 @@ pub fn read_reply(
     soap: Option<&SoapOperation>,
     api_path: &str,
     limit: u64,
-) -> Result<(Answer, Drift), BadReply> {
+) -> Result<(BufferedResponse, Drift), BadReply> {
     let Some(soap) = soap else {
         let head = reply_head(api_path, reply.from.endpoint.url(), &reply.head);
-        let answer = Answer::relayed(&head, reply.body.clone().into());
+        let answer = BufferedResponse::relayed(&head, reply.body.clone().into());
         return Ok((answer, Drift::default()));
     };
     let mut output = translate(soap, reply, limit)?;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use http::StatusCode;
 
 use crate::backend::{Endpoint, Failure, Request};
-use crate::telemetry::trace::{self, Context, Kind, Span, TRACEPARENT};
+use crate::telemetry::trace::{self, Context, Span, SpanKind, TRACEPARENT};
 
 /// It ends when it is dropped.
 pub(super) struct CallSpan {
@@ -19,7 +19,7 @@ impl CallSpan {
         let traceparent = trace::is_on().then(|| request.head().header(TRACEPARENT))??;
         let parent = Context::parse(traceparent).filter(|parent| parent.is_sampled)?;
         let (context, method) = (parent.child(), request.head().method.as_str());
-        let mut span = Span::new(Kind::Client, method.to_owned(), context, Some(parent));
+        let mut span = Span::new(SpanKind::Client, method.to_owned(), context, Some(parent));
         span.text("http.request.method", method);
         let mut request = Box::new(request.clone());
         request.remove_header(TRACEPARENT);

@@ -10,17 +10,17 @@ use tokio::time::{sleep, timeout_at};
 use super::Attempts;
 use super::login::ENOUGH_TO_JUDGE;
 use crate::backend::{Exchange, Failure, FailureKind, Piece, Reply};
-use crate::limits::{BodyError, Intake};
+use crate::limits::{BodyDecoder, BodyError};
 use crate::problem::Outcome;
 use crate::spool::{Body, Writer};
 use crate::telemetry::log;
-use crate::turn::Turn;
+use crate::turn::YieldBudget;
 
 const RETRY_WRITE_AFTER: Duration = Duration::from_millis(500);
 
 /// Where a reply's body goes, and how large it may be.
 #[derive(Clone, Copy)]
-pub struct Landing<'a> {
+pub struct BodySink<'a> {
     pub folder: &'a Path,
     pub limit: u64,
     /// Whether it is decompressed, to be read. Else it is kept as it came, to be passed on.
@@ -29,7 +29,7 @@ pub struct Landing<'a> {
 
 /// A reply whose body may be on disk.
 #[derive(Clone)]
-pub struct Landed {
+pub struct ReceivedBody {
     /// It holds all of a small body, and the start of a large one.
     pub reply: Reply,
     pub body: Body,
@@ -40,14 +40,14 @@ pub async fn transfer(
     attempts: &mut Attempts<'_>,
     mut exchange: Exchange,
     body: &Body,
-    landing: Landing<'_>,
-) -> Result<Landed, Failure> {
+    landing: BodySink<'_>,
+) -> Result<ReceivedBody, Failure> {
     loop {
         let landed = timeout_at(attempts.deadline(), once(&mut exchange, body, landing)).await;
         let failure = match landed {
             Ok(Ok(landed)) => {
                 exchange.release().await;
-                match attempts.hear(&landed.reply.head, &landed.reply.body) {
+                match attempts.observe_response(&landed.reply.head, &landed.reply.body) {
                     Ok(()) => return Ok(landed),
                     Err(refusal) => refusal,
                 }
@@ -63,8 +63,8 @@ pub async fn transfer(
 async fn once(
     exchange: &mut Exchange,
     body: &Body,
-    landing: Landing<'_>,
-) -> Result<Landed, Failure> {
+    landing: BodySink<'_>,
+) -> Result<ReceivedBody, Failure> {
     let unreadable = |exchange: &Exchange, error: io::Error| Failure {
         cause: Some(error.to_string()),
         ..exchange.failure(FailureKind::InputLost)
@@ -86,7 +86,7 @@ async fn once(
         match (exchange.next(true).await?, &mut intake) {
             (Piece::Head, _) if landing.is_read && !exchange.is_done() => {
                 let headers = &exchange.head().headers;
-                intake = Some(Intake::new(headers, landing.limit).map_err(refused)?);
+                intake = Some(BodyDecoder::new(headers, landing.limit).map_err(refused)?);
             }
             (Piece::Body(piece), None) => output.write(&piece).await.map_err(refused)?,
             (Piece::Body(piece), Some(intake)) => {
@@ -108,7 +108,7 @@ async fn once(
         true => exchange.decoded_reply(start),
         false => exchange.reply_as_it_came(start),
     };
-    Ok(Landed { reply, body })
+    Ok(ReceivedBody { reply, body })
 }
 
 /// A reply's body on its way to a spool.
@@ -120,7 +120,7 @@ struct Output {
 }
 
 impl Output {
-    fn new(landing: Landing<'_>) -> Self {
+    fn new(landing: BodySink<'_>) -> Self {
         Self {
             writer: Writer::new(landing.folder),
             limit: landing.limit,
@@ -129,7 +129,7 @@ impl Output {
     }
 
     async fn write(&mut self, piece: &[u8]) -> Result<(), BodyError> {
-        Turn::of("jobs").spend(piece.len()).await;
+        YieldBudget::of("jobs").spend(piece.len()).await;
         self.writer.push(piece);
         if self.writer.size() > self.limit {
             return Err(BodyError::TooLarge { limit: self.limit });

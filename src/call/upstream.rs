@@ -34,7 +34,7 @@ impl Upstream {
             earlier.map(|earlier| &earlier.backend),
         );
         if let Some(redis) = &shared.redis {
-            backend.gate.share(redis, &api.name);
+            backend.limiter.share(redis, &api.name);
         }
         let earlier = earlier.filter(|earlier| backend.is_at(&earlier.backend.settings.endpoint));
         let login = api.login.as_ref().map(|settings| {
@@ -81,18 +81,18 @@ impl Upstream {
     }
 
     /// Fails while the backend or the login is being left alone.
-    pub fn check_rest(&self) -> Result<(), Failure> {
+    pub fn check_available(&self) -> Result<(), Failure> {
         if let Some(left) = self
             .backend
             .breaker
             .as_ref()
-            .and_then(|breaker| breaker.rest_left())
+            .and_then(|breaker| breaker.retry_after())
         {
-            return Err(Failure::not_sent(FailureKind::Resting(left)));
+            return Err(Failure::not_sent(FailureKind::CircuitOpen(left)));
         }
         self.login
             .as_ref()
-            .map_or(Ok(()), |login| login.check_rest())
+            .map_or(Ok(()), |login| login.check_available())
     }
 
     /// Closes this thread's connections that have been idle too long.

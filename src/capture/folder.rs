@@ -17,14 +17,14 @@ pub const KEPT: Duration = Duration::from_secs(24 * 3600);
 const MOST_BYTES: u64 = 100_000_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Order {
+pub struct CaptureRequest {
     /// Milliseconds since the Unix epoch.
     until: i64,
     /// The names whose values are kept. `*` is all but those of secrets.
     pub reveal: Vec<String>,
 }
 
-impl Order {
+impl CaptureRequest {
     pub fn new(duration: Duration, reveal: Vec<String>) -> Self {
         Self {
             until: Utc::now().timestamp_millis() + duration.min(LONGEST).as_millis() as i64,
@@ -55,7 +55,7 @@ impl Folder {
     }
 
     /// Starts a capture afresh. After `sudo`, its files still belong to the owner of the data folder.
-    pub fn start(&self, api: &str, order: &Order) -> io::Result<()> {
+    pub fn start(&self, api: &str, order: &CaptureRequest) -> io::Result<()> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -74,7 +74,7 @@ impl Folder {
             .find(|(name, order)| name == api && !order.is_over())
         {
             Some((_, order)) => self
-                .write_order(api, &Order::new(Duration::ZERO, order.reveal))
+                .write_order(api, &CaptureRequest::new(Duration::ZERO, order.reveal))
                 .map(|()| true),
             None => Ok(false),
         }
@@ -94,7 +94,7 @@ impl Folder {
         self.file(api, "jsonl").exists()
     }
 
-    pub fn orders(&self) -> Vec<(String, Order)> {
+    pub fn orders(&self) -> Vec<(String, CaptureRequest)> {
         let paths = self
             .0
             .read_dir()
@@ -114,7 +114,7 @@ impl Folder {
     }
 
     /// It also deletes the captures that have been kept long enough.
-    pub(super) fn orders_in_force(&self) -> Vec<(String, Order)> {
+    pub(super) fn orders_in_force(&self) -> Vec<(String, CaptureRequest)> {
         let mut orders = self.orders();
         for (api, _) in orders.iter().filter(|(_, order)| order.is_over_by(KEPT)) {
             let _ = self.delete(api);
@@ -147,7 +147,7 @@ impl Folder {
             .filter_map(|line| serde_json::from_str(&line).ok())
     }
 
-    fn write_order(&self, api: &str, order: &Order) -> io::Result<()> {
+    fn write_order(&self, api: &str, order: &CaptureRequest) -> io::Result<()> {
         let (mut draft, folder) = (
             tempfile::NamedTempFile::new_in(&self.0)?,
             fs::metadata(&self.0)?,

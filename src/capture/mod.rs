@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
-pub use self::folder::{Folder, KEPT, LONGEST, Order};
+pub use self::folder::{CaptureRequest, Folder, KEPT, LONGEST};
 use self::record::Call;
 pub use self::record::Part;
 use crate::telemetry::log;
@@ -31,7 +31,7 @@ static WRITER: OnceLock<SyncSender<(Arc<Capture>, Call)>> = OnceLock::new();
 
 struct Capture {
     api: String,
-    order: Order,
+    order: CaptureRequest,
     left_out: AtomicU64,
 }
 

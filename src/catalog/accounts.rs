@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::auth::local::{self, LocalSettings};
 use crate::auth::{IssuerSettings, KeySource};
-use crate::policy::{AccountsPolicy, Either, File, GatewayPolicy, Period, Place, Policies};
+use crate::policy::{AccountsPolicy, Either, File, GatewayPolicy, KeyRef, Period, Policies};
 
 const DEFAULT_ISSUER: &str = "foregate";
 const DEFAULT_ACCESS_TTL: Duration = Duration::from_secs(15 * 60);
@@ -96,7 +96,7 @@ fn policy(file: &File<GatewayPolicy>) -> Option<AccountsPolicy> {
     })
 }
 
-fn path(policy: &AccountsPolicy, at: &Place<'_>) -> Option<PathBuf> {
+fn path(policy: &AccountsPolicy, at: &KeyRef<'_>) -> Option<PathBuf> {
     let (at, help) = (at.key("file"), "write a path such as accounts/users.yaml");
     let Some(file) = policy.file.as_deref().filter(|file| !file.is_empty()) else {
         at.report_with_help("`accounts` names no `file`", help);

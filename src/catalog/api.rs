@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::guards::{self, Access};
-use super::interface::Interfaces;
+use super::interface::RestContracts;
 use super::issuers::Issuers;
 use super::operation::Inherited;
 use super::own_call::Context;
 use super::router::Router;
 use super::{
-    Api, Kind, Network, Operation, Refresh, Route, Stream, Verdict, backend, http, http_headers,
-    imported, job, library, listening, local, login, mapping, publish, reply_checks, soap,
-    soap_headers, stream,
+    Api, Network, Operation, OperationKind, OperationSupport, Refresh, Route, Stream, backend,
+    http, http_headers, imported, job, library, listening, local, login, mapping, publish,
+    reply_checks, soap, soap_headers, stream,
 };
-use crate::policy::{ApiPath, ApiPolicy, File, LimitsPolicy, Place};
+use crate::policy::{ApiPath, ApiPolicy, File, KeyRef, LimitsPolicy};
 
 /// Stands for the backend of an API that calls none.
 const NO_BACKEND: &str = "http://backend.invalid/";
@@ -38,7 +38,7 @@ pub(super) struct Draft {
     pub description: Option<String>,
     pub default_route: Route,
     /// An error says why it cannot be served, and fails the load.
-    pub kind: Result<Kind, String>,
+    pub kind: Result<OperationKind, String>,
 }
 
 /// `None` follows a mistake that has been reported. So may `Some`.
@@ -46,7 +46,7 @@ pub(super) fn compile(
     file: &File<ApiPolicy>,
     issuers: &Issuers<'_>,
     network: Network,
-    verdicts: &mut Vec<Verdict>,
+    verdicts: &mut Vec<OperationSupport>,
 ) -> Option<Api> {
     let (policy, at, name) = (&file.policy, file.source.top(), file.source.name());
     let path = path(&name, policy, &at);
@@ -61,7 +61,7 @@ pub(super) fn compile(
         issuers,
         at: &at,
     };
-    let mut interfaces = Interfaces::default();
+    let mut interfaces = RestContracts::default();
     if policy.soap.is_some() && policy.openapi.is_some() {
         at.key("openapi")
             .report("an API takes only one of `soap` and `openapi`");
@@ -113,7 +113,7 @@ pub(super) fn compile(
 
     let mut operations = Vec::new();
     for draft in service.operations {
-        verdicts.push(Verdict::of(&name, &draft));
+        verdicts.push(OperationSupport::of(&name, &draft));
         operations.extend(inherited.operation(draft, context));
     }
     job::remember_requests(&mut operations);
@@ -174,7 +174,7 @@ pub(super) fn compile(
     })
 }
 
-fn path(name: &str, policy: &ApiPolicy, at: &Place<'_>) -> Option<String> {
+fn path(name: &str, policy: &ApiPolicy, at: &KeyRef<'_>) -> Option<String> {
     let Ok(default) = format!("/{name}").parse::<ApiPath>() else {
         at.report_with_help(
             format!("`{name}` cannot be an API's name"),
@@ -185,7 +185,7 @@ fn path(name: &str, policy: &ApiPolicy, at: &Place<'_>) -> Option<String> {
     (!at.key("path").was_left_out()).then(|| policy.path.clone().unwrap_or(default).0)
 }
 
-pub(super) fn routes(operations: &[Operation], at: &Place<'_>) -> Router<(usize, usize)> {
+pub(super) fn routes(operations: &[Operation], at: &KeyRef<'_>) -> Router<(usize, usize)> {
     let mut router = Router::default();
     for (index, operation) in operations.iter().enumerate() {
         for (route_index, route) in operation.routes.iter().enumerate() {

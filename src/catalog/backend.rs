@@ -7,13 +7,13 @@ use http::uri::PathAndQuery;
 use super::api::Service;
 use super::issuers;
 use crate::backend::{BreakerSettings, Endpoint, HealthSettings, Settings, Tried, Trust};
-use crate::policy::{BackendPolicy, Balance, Place};
+use crate::policy::{BackendPolicy, Balance, KeyRef};
 
 /// `service` is `None` after a mistake, and may then have had an address.
 pub(super) fn compile(
     policy: &BackendPolicy,
     service: Option<&Service>,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Option<Settings> {
     let mut others = endpoints(policy, service, at)?;
     for (key, file) in [("ca", &policy.ca), ("cert", &policy.cert)] {
@@ -61,7 +61,7 @@ pub(super) fn compile(
     })
 }
 
-pub(super) fn trust(policy: &BackendPolicy, at: &Place<'_>) -> Trust {
+pub(super) fn trust(policy: &BackendPolicy, at: &KeyRef<'_>) -> Trust {
     let trust = issuers::trust(policy.ca.as_deref(), at);
     match (&policy.cert, &policy.key) {
         (Some(cert), Some(key)) => {
@@ -84,7 +84,7 @@ pub(super) fn trust(policy: &BackendPolicy, at: &Place<'_>) -> Trust {
 fn endpoints(
     policy: &BackendPolicy,
     service: Option<&Service>,
-    backend_at: &Place<'_>,
+    backend_at: &KeyRef<'_>,
 ) -> Option<Vec<Endpoint>> {
     let (trust, at) = (trust(policy, backend_at), backend_at.key("url"));
     let help = "add `backend: { url: http://HOST:PORT/PATH }`";

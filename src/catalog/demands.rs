@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use crate::policy::{ApiPolicy, Either, SoapPolicy};
-use crate::soap::Verdict;
+use crate::soap::CompiledOperation;
 use crate::wsdl::Capabilities;
-use crate::xsd::Mistake;
+use crate::xsd::Diagnostic;
 
 /// How many operations a warning names.
 const MAX_NAMED: usize = 3;
@@ -42,7 +42,7 @@ pub(super) fn capabilities(api: &ApiPolicy, soap: &SoapPolicy) -> Capabilities {
 
 /// One warning for each demand of a port that these operations do not meet. They are not mistakes,
 /// since many servers enforce less than their WSDL says.
-pub fn unmet_demands(verdicts: &[&Verdict]) -> Vec<Mistake> {
+pub fn unmet_demands(verdicts: &[&CompiledOperation]) -> Vec<Diagnostic> {
     let mut demands = IndexMap::new();
     for verdict in verdicts {
         for unmet in &verdict.unmet {
@@ -69,7 +69,7 @@ pub fn unmet_demands(verdicts: &[&Verdict]) -> Vec<Mistake> {
                 count - MAX_NAMED
             ),
         };
-        Mistake {
+        Diagnostic {
             message: format!(
                 "the WS-Policy of the port `{port}` demands {what}{scope}; {}",
                 unmet.advice

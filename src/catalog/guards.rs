@@ -3,7 +3,7 @@
 use super::issuers::Issuers;
 use crate::auth::Rule;
 use crate::limits::{Limits, RateLimit};
-use crate::policy::{Auth, LimitsPolicy, Place};
+use crate::policy::{Auth, KeyRef, LimitsPolicy};
 
 /// The `auth` in force at one level.
 #[derive(Debug, Clone)]
@@ -16,7 +16,7 @@ pub(super) enum Access {
 
 impl Access {
     /// An API's own. It is never open unless it says so.
-    pub fn of_api(auth: Option<&Auth>, issuers: &Issuers<'_>, at: &Place<'_>) -> Self {
+    pub fn of_api(auth: Option<&Auth>, issuers: &Issuers<'_>, at: &KeyRef<'_>) -> Self {
         if auth.is_none() {
             at.report_with_help(
                 "the API does not state its `auth`",
@@ -27,7 +27,7 @@ impl Access {
         Self::Open.overridden(auth, issuers, at)
     }
 
-    pub fn overridden(&self, auth: Option<&Auth>, issuers: &Issuers<'_>, at: &Place<'_>) -> Self {
+    pub fn overridden(&self, auth: Option<&Auth>, issuers: &Issuers<'_>, at: &KeyRef<'_>) -> Self {
         let policy = match auth {
             None => return self.clone(),
             Some(Auth::None) => return Self::Open,
@@ -91,8 +91,8 @@ impl Access {
 
 /// One level's `limits` over those that it inherits, which stand at `inherited_at`.
 pub(super) fn override_limits(
-    (inherited, inherited_at): (&LimitsPolicy, &Place<'_>),
-    (own, at): (Option<&LimitsPolicy>, &Place<'_>),
+    (inherited, inherited_at): (&LimitsPolicy, &KeyRef<'_>),
+    (own, at): (Option<&LimitsPolicy>, &KeyRef<'_>),
 ) -> LimitsPolicy {
     let Some(own) = own else {
         return inherited.clone();

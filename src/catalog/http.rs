@@ -1,14 +1,14 @@
 //! The operations of an API that passes HTTP through.
 
 use super::api::{Draft, Service};
-use super::{HttpOperation, Kind, Route, Segment};
-use crate::policy::{ApiPolicy, OperationPolicy, Place};
+use super::{HttpOperation, OperationKind, Route, Segment};
+use crate::policy::{ApiPolicy, KeyRef, OperationPolicy};
 
 /// The name of the one operation of an API that lists none.
 const PASS_THROUGH: &str = "pass_through";
 
 /// `at` is the top of the API's file.
-pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
+pub(super) fn service(api: &ApiPolicy, at: &KeyRef<'_>) -> Service {
     let at = at.key("operations");
     let operations = match &api.operations {
         Some(listed) => {
@@ -28,7 +28,7 @@ pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
                 method: None,
                 segments: vec![Segment::Rest("path".to_owned())],
             },
-            kind: Ok(Kind::Http(HttpOperation { to: None })),
+            kind: Ok(OperationKind::Http(HttpOperation { to: None })),
         }],
     };
     Service {
@@ -37,7 +37,7 @@ pub(super) fn service(api: &ApiPolicy, at: &Place<'_>) -> Service {
     }
 }
 
-pub(super) fn draft(name: &str, policy: &OperationPolicy, at: &Place<'_>) -> Draft {
+pub(super) fn draft(name: &str, policy: &OperationPolicy, at: &KeyRef<'_>) -> Draft {
     for key in ["faults", "operation", "soap"]
         .into_iter()
         .filter(|key| at.key(*key).is_given())
@@ -50,7 +50,7 @@ pub(super) fn draft(name: &str, policy: &OperationPolicy, at: &Place<'_>) -> Dra
         name: name.to_owned(),
         description: None,
         default_route: Route::post(name),
-        kind: Ok(Kind::Http(HttpOperation {
+        kind: Ok(OperationKind::Http(HttpOperation {
             to: policy.to.clone(),
         })),
     }

@@ -1,11 +1,11 @@
 //! The HTTP headers that an API's mappings set. A backend believes such a header on each of its routes, so a
 //! caller's own is dropped from all of the API's operations.
 
-use super::{Kind, Operation};
-use crate::expr::Sketch;
+use super::{Operation, OperationKind};
+use crate::expr::StaticShape;
 use crate::json::Value;
 use crate::mapping::{Headers, REQUEST, Rule};
-use crate::policy::{ApiPolicy, Place};
+use crate::policy::{ApiPolicy, KeyRef};
 
 /// The standard headers that describe a message or the reply that is wanted. They say nothing of who is
 /// calling, so one operation may fix them while another takes the caller's. One that ends in `-` is a prefix.
@@ -26,7 +26,7 @@ const DESCRIPTIVE: [&str; 12] = [
 
 /// The names, in lower case, to which some operation gives a value that is not simply its caller's.
 /// `at` is the top of the API's file.
-pub(super) fn closed(api: &ApiPolicy, at: &Place<'_>) -> Vec<String> {
+pub(super) fn closed(api: &ApiPolicy, at: &KeyRef<'_>) -> Vec<String> {
     let is_callers = |rule: &Value<'_>| {
         let others = ["caller", "vars", "helpers", " "];
         rule.as_str().is_some_and(|text| {
@@ -57,25 +57,25 @@ fn set_by_expression(operation: &Operation) -> Vec<String> {
         .as_ref()
         .and_then(|own| own.headers.as_ref());
     let whole = headers.filter(|headers| headers.replaces_all());
-    let Some(Sketch::Object(members)) = whole.map(|headers| headers.0.sketch()) else {
+    let Some(StaticShape::Object(members)) = whole.map(|headers| headers.0.sketch()) else {
         return Vec::new();
     };
     let set = members
         .into_iter()
-        .filter(|(_, value)| !matches!(value, Sketch::Moved(from) if from[0] == REQUEST.0));
+        .filter(|(_, value)| !matches!(value, StaticShape::Moved(from) if from[0] == REQUEST.0));
     let names = set.map(|(name, _)| name.to_ascii_lowercase());
     names.filter(|name| may_be_closed(name)).collect()
 }
 
 /// Has each operation remove the [`closed`] headers, but for those that its own mapping or `input.headers` names.
-pub(super) fn close(operations: &mut [Operation], api: &ApiPolicy, at: &Place<'_>) {
+pub(super) fn close(operations: &mut [Operation], api: &ApiPolicy, at: &KeyRef<'_>) {
     let mut closed = closed(api, at);
     closed.extend(operations.iter().flat_map(set_by_expression));
     let passing = operations
         .iter_mut()
-        .filter(|operation| matches!(operation.kind, Kind::Http(_)));
+        .filter(|operation| matches!(operation.kind, OperationKind::Http(_)));
     for operation in passing {
-        let declared = operation.interface.iter();
+        let declared = operation.contract.iter();
         let declared = declared.flat_map(|interface| &interface.input.headers);
         let declared = Vec::from_iter(declared.flat_map(|fields| fields.declared.keys()));
         for name in &closed {

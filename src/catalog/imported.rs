@@ -4,16 +4,16 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::form_urlencoded;
 
 use super::api::{Draft, Service};
-use super::interface::Interfaces;
-use super::{HttpOperation, Kind, Route, http};
-use crate::interface::Place as In;
+use super::interface::RestContracts;
+use super::{HttpOperation, OperationKind, Route, http};
+use crate::interface::ParamLocation as In;
 use crate::interface::import::{Description, Endpoint, Wanted};
 use crate::json::Value;
 use crate::policy::{
-    ApiPolicy, Document, Either, Expose, Mistake, OpenApiSwitch, OperationPolicy, Part, Place,
+    ApiPolicy, Diagnostic, Document, Either, Expose, KeyRef, OpenApiSwitch, OperationPolicy, Part,
     Target, suggest,
 };
-use crate::schema::Spot;
+use crate::schema::SchemaLocation;
 
 /// OpenAPI says to ignore the first three, and the gateway sets or removes the rest.
 const NOT_THE_CALLERS: [&str; 8] = [
@@ -38,8 +38,8 @@ const NOT_IN_PATH: &AsciiSet = &CONTROLS
 pub(super) fn service(
     api: &ApiPolicy,
     policy: &OpenApiSwitch,
-    interfaces: &mut Interfaces,
-    at: &Place<'_>,
+    interfaces: &mut RestContracts,
+    at: &KeyRef<'_>,
 ) -> Option<Service> {
     let (file, expose) = match policy {
         Either::Text(file) => (file, None),
@@ -104,10 +104,10 @@ pub(super) fn service(
 
 fn read(
     file: &str,
-    interfaces: &mut Interfaces,
-    at: &Place<'_>,
-) -> Result<(Description, Vec<Endpoint>), Mistake> {
-    let here = Spot::from(std::rc::Rc::new(
+    interfaces: &mut RestContracts,
+    at: &KeyRef<'_>,
+) -> Result<(Description, Vec<Endpoint>), Diagnostic> {
+    let here = SchemaLocation::from(std::rc::Rc::new(
         Document::at(at).expect("the key was read"),
     ));
     let description = Description::new(interfaces.compiler.follow(&here, file)?.0)?;
@@ -120,8 +120,8 @@ fn draft(
     own: &OperationPolicy,
     description: &Description,
     endpoint: &Endpoint,
-    interfaces: &mut Interfaces,
-    at: &Place<'_>,
+    interfaces: &mut RestContracts,
+    at: &KeyRef<'_>,
 ) -> Draft {
     let mut policy = own.clone();
     let mut kind = || {
@@ -151,7 +151,7 @@ fn draft(
         interfaces
             .imported
             .insert(endpoint.name.clone(), (input, replies));
-        Ok(Kind::Http(HttpOperation { to: Some(to) }))
+        Ok(OperationKind::Http(HttpOperation { to: Some(to) }))
     };
     let kind = kind();
     let checked = http::draft(&endpoint.name, &policy, at);
@@ -218,7 +218,7 @@ struct Remainder<'a> {
 }
 
 impl<'a> Remainder<'a> {
-    fn new(api: &ApiPolicy, policy: &'a OperationPolicy, at: &Place<'_>) -> Self {
+    fn new(api: &ApiPolicy, policy: &'a OperationPolicy, at: &KeyRef<'_>) -> Self {
         let url = api
             .backend
             .as_ref()

@@ -6,26 +6,26 @@ use std::sync::Arc;
 
 use super::Operation;
 use crate::interface::{
-    self, Bodies, Body, Content, FORM, Fields, Input, Interface, MULTIPART, Reply, is_json,
+    self, Bodies, Body, Content, FORM, Fields, Input, MULTIPART, Reply, RestContract, is_json,
 };
 use crate::limits::MediaRange;
 use crate::policy::suggest;
-use crate::policy::{ApiPolicy, Document, InputPolicy, OutputPolicy, Place};
-use crate::schema::{Compiler, SchemaId, Spot, Types};
+use crate::policy::{ApiPolicy, Document, InputPolicy, KeyRef, OutputPolicy};
+use crate::schema::{Compiler, SchemaId, SchemaLocation, Types};
 
 const JSON: [&str; 2] = ["application/json", "application/*+json"];
 
 /// The interfaces of one API's operations, while its schemas are still being gathered.
 #[derive(Default)]
-pub(super) struct Interfaces {
+pub(super) struct RestContracts {
     pub compiler: Compiler,
     /// From `openapi`, by the operation's name.
     pub imported: HashMap<String, (Input, Vec<Reply>)>,
 }
 
-impl Interfaces {
+impl RestContracts {
     /// `at` is the top of the API's file.
-    pub fn attach(mut self, api: &ApiPolicy, operations: &mut [Operation], at: &Place<'_>) {
+    pub fn attach(mut self, api: &ApiPolicy, operations: &mut [Operation], at: &KeyRef<'_>) {
         let mut all = Vec::new();
         for operation in operations {
             let at = at.key("operations").key(&operation.name);
@@ -84,7 +84,7 @@ impl Interfaces {
         }
         let schemas = Arc::new(self.compiler.schemas);
         for (operation, input, replies, describes_callers_reply, backend_replies) in all {
-            operation.interface = Some(Arc::new(Interface {
+            operation.contract = Some(Arc::new(RestContract {
                 schemas: schemas.clone(),
                 input,
                 replies,
@@ -99,9 +99,9 @@ impl Interfaces {
         policy: &InputPolicy,
         operation: &Operation,
         input: &mut Input,
-        at: &Place<'_>,
+        at: &KeyRef<'_>,
     ) {
-        use interface::Place::{Form, Headers, Path, Query};
+        use interface::ParamLocation::{Form, Headers, Path, Query};
         if policy.params.is_some() {
             input.params = self.fields(Path, &at.key("params"));
             input
@@ -196,7 +196,7 @@ impl Interfaces {
         }
     }
 
-    fn output(&mut self, policy: &OutputPolicy, replies: &mut Vec<Reply>, at: &Place<'_>) {
+    fn output(&mut self, policy: &OutputPolicy, replies: &mut Vec<Reply>, at: &KeyRef<'_>) {
         let status = policy.status.map_or(200, |status| status.get());
         if !(200..300).contains(&status) {
             at.key("status").report("`status` must be from 200 to 299");
@@ -225,7 +225,7 @@ impl Interfaces {
         });
     }
 
-    fn fields(&mut self, place: interface::Place, at: &Place<'_>) -> Option<Fields> {
+    fn fields(&mut self, place: interface::ParamLocation, at: &KeyRef<'_>) -> Option<Fields> {
         let id = self.schema(at)?;
         let schemas = &self.compiler.schemas;
         if !schemas[id].admits.meets(Types::OBJECT) {
@@ -237,8 +237,8 @@ impl Interfaces {
     }
 
     /// The schema at a key: written there, or in the file that is named there.
-    fn schema(&mut self, at: &Place<'_>) -> Option<SchemaId> {
-        let spot = Spot::from(Rc::new(Document::at(at)?));
+    fn schema(&mut self, at: &KeyRef<'_>) -> Option<SchemaId> {
+        let spot = SchemaLocation::from(Rc::new(Document::at(at)?));
         let is_file = spot.data.flag().is_none() && !spot.data.is_null();
         let (id, flaws) = match spot.data.text().filter(|_| is_file) {
             Some(file) => match self.compiler.compile_reference(&spot, file) {
@@ -261,7 +261,7 @@ fn ranges(names: &[&str]) -> Vec<MediaRange> {
 }
 
 /// Leaves only the types that `content_types` allows, so that the documents offer no other.
-fn narrow(input: &mut Input, listed: &[MediaRange], at: &Place<'_>) {
+fn narrow(input: &mut Input, listed: &[MediaRange], at: &KeyRef<'_>) {
     let Some(bodies) = input
         .bodies
         .as_mut()
@@ -294,7 +294,7 @@ fn narrow(input: &mut Input, listed: &[MediaRange], at: &Place<'_>) {
     }
 }
 
-fn check_params(fields: &Fields, operation: &Operation, at: &Place<'_>) {
+fn check_params(fields: &Fields, operation: &Operation, at: &KeyRef<'_>) {
     for (name, field) in &fields.declared {
         let mut has_it =
             (operation.routes.iter()).map(|route| route.param_names().any(|own| own == name));
@@ -317,7 +317,7 @@ fn check_params(fields: &Fields, operation: &Operation, at: &Place<'_>) {
     }
 }
 
-fn check_headers(fields: &Fields, at: &Place<'_>) {
+fn check_headers(fields: &Fields, at: &KeyRef<'_>) {
     for name in fields.declared.keys() {
         if name.parse::<http::HeaderName>().is_err() {
             at.key("properties")

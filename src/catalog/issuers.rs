@@ -8,7 +8,7 @@ use jsonwebtoken::{Algorithm, AlgorithmFamily};
 use super::accounts;
 use crate::auth::{IntrospectionSettings, IssuerSettings, Key, KeySource, PublishedKeys, local};
 use crate::backend::{Endpoint, Trust};
-use crate::policy::{File, GatewayPolicy, IssuerPolicy, Place, suggest};
+use crate::policy::{File, GatewayPolicy, IssuerPolicy, KeyRef, suggest};
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(300);
 const DEFAULT_ANSWER_CACHE: Duration = Duration::from_secs(60);
@@ -16,7 +16,7 @@ const DEFAULT_ANSWER_CACHE: Duration = Duration::from_secs(60);
 pub(super) struct Issuers<'a> {
     /// `None` for one that has a mistake.
     by_name: IndexMap<&'a str, Option<IssuerSettings>>,
-    at: Place<'a>,
+    at: KeyRef<'a>,
 }
 
 impl<'a> Issuers<'a> {
@@ -30,7 +30,7 @@ impl<'a> Issuers<'a> {
     }
 
     /// The indexes of the issuers that are named at `at`.
-    pub fn find_all(&self, names: &[String], at: &Place<'_>) -> Option<Vec<usize>> {
+    pub fn find_all(&self, names: &[String], at: &KeyRef<'_>) -> Option<Vec<usize>> {
         if names.is_empty() && !at.has_left_out_parts() {
             at.report("`issuer` lists no issuer");
         }
@@ -61,7 +61,7 @@ impl<'a> Issuers<'a> {
         (!indexes.is_empty()).then_some(indexes)
     }
 
-    fn find(&self, name: &str, at: &Place<'_>) -> Option<usize> {
+    fn find(&self, name: &str, at: &KeyRef<'_>) -> Option<usize> {
         let index = self.by_name.get_index_of(name);
         if index.is_none() && !self.at.key(name).was_left_out() {
             let message = format!("`issuers` in gateway.yaml has no `{}`", at.written());
@@ -84,7 +84,7 @@ impl<'a> Issuers<'a> {
 }
 
 /// The authorities in the `ca` key under `at`, or else the system's.
-pub(super) fn trust(ca: Option<&str>, at: &Place<'_>) -> Trust {
+pub(super) fn trust(ca: Option<&str>, at: &KeyRef<'_>) -> Trust {
     let private = ca.and_then(|ca| {
         at.key("ca")
             .check(Trust::from_ca_file(&at.source.resolve(ca)))
@@ -92,7 +92,7 @@ pub(super) fn trust(ca: Option<&str>, at: &Place<'_>) -> Trust {
     private.unwrap_or_default()
 }
 
-fn compile(name: &str, policy: &IssuerPolicy, at: &Place<'_>) -> Option<IssuerSettings> {
+fn compile(name: &str, policy: &IssuerPolicy, at: &KeyRef<'_>) -> Option<IssuerSettings> {
     let issuer = policy.issuer.clone().filter(|issuer| !issuer.is_empty());
     if issuer.is_none() {
         let message = format!("the issuer `{name}` needs `issuer`: the `iss` claim of its tokens");
@@ -117,7 +117,7 @@ fn compile(name: &str, policy: &IssuerPolicy, at: &Place<'_>) -> Option<IssuerSe
     })
 }
 
-fn introspection(issuer: &IssuerPolicy, issuer_at: &Place<'_>) -> Option<IntrospectionSettings> {
+fn introspection(issuer: &IssuerPolicy, issuer_at: &KeyRef<'_>) -> Option<IntrospectionSettings> {
     let (policy, at) = (
         issuer.introspection.as_ref()?,
         issuer_at.key("introspection"),
@@ -151,7 +151,7 @@ fn introspection(issuer: &IssuerPolicy, issuer_at: &Place<'_>) -> Option<Introsp
     })
 }
 
-fn key_source(policy: &IssuerPolicy, at: &Place<'_>) -> Option<KeySource> {
+fn key_source(policy: &IssuerPolicy, at: &KeyRef<'_>) -> Option<KeySource> {
     let is_asked = policy.introspection.is_some() || at.key("introspection").was_left_out();
     let key = match (&policy.secret, &policy.public_key, &policy.jwks) {
         (Some(secret), None, None) => at
@@ -189,7 +189,7 @@ fn key_source(policy: &IssuerPolicy, at: &Place<'_>) -> Option<KeySource> {
     key
 }
 
-fn published_keys(policy: &IssuerPolicy, at: &Place<'_>) -> Option<PublishedKeys> {
+fn published_keys(policy: &IssuerPolicy, at: &KeyRef<'_>) -> Option<PublishedKeys> {
     let trust = trust(policy.ca.as_deref(), at);
     if let Some(url) = &policy.jwks {
         at.key("jwks").check(Endpoint::parse(url, trust.clone()))?;
@@ -212,7 +212,7 @@ fn published_keys(policy: &IssuerPolicy, at: &Place<'_>) -> Option<PublishedKeys
     })
 }
 
-fn only_algorithm(name: &str, keys: Option<&KeySource>, at: &Place<'_>) -> Option<Algorithm> {
+fn only_algorithm(name: &str, keys: Option<&KeySource>, at: &KeyRef<'_>) -> Option<Algorithm> {
     use AlgorithmFamily::{Ec, Ed, Hmac, Rsa};
     let fits = |algorithm: &Algorithm| match keys {
         Some(KeySource::Fixed(key)) => key.allows(*algorithm),

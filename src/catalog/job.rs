@@ -13,7 +13,7 @@ use crate::backend::Endpoint;
 use crate::expr::Expr;
 use crate::mapping::{ANY_JOB, CALLER, Flaws, REQUEST, RESPONSE, Reads, Reshape};
 use crate::policy::{
-    CachePolicy, CacheSwitch, Either, JobPolicy, JobSwitch, Lifetime, NotifyPolicy, Place,
+    CachePolicy, CacheSwitch, Either, JobPolicy, JobSwitch, KeyRef, Lifetime, NotifyPolicy,
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -62,7 +62,7 @@ pub struct CacheSettings {
 }
 
 /// A key's value and place at one level.
-pub(super) type Level<'a, T> = (Option<&'a T>, Place<'a>);
+pub(super) type Level<'a, T> = (Option<&'a T>, KeyRef<'a>);
 
 /// `levels` are the operation's and then the API's.
 pub(super) fn job(
@@ -74,7 +74,7 @@ pub(super) fn job(
     let given = levels
         .iter()
         .filter_map(|(switch, at)| Some(((*switch)?, at)));
-    let maps: Vec<(&JobPolicy, &Place)> = given
+    let maps: Vec<(&JobPolicy, &KeyRef)> = given
         .map_while(|(switch, at)| {
             if let Either::Map(policy) = switch {
                 Some((policy, at))
@@ -178,7 +178,7 @@ pub(super) fn remember_requests(operations: &mut [Operation]) {
     }
 }
 
-fn notify(policy: &NotifyPolicy, at: &Place<'_>) -> Option<Notify> {
+fn notify(policy: &NotifyPolicy, at: &KeyRef<'_>) -> Option<Notify> {
     let trust = issuers::trust(policy.ca.as_deref(), at);
     let url = at
         .key("url")
@@ -217,7 +217,7 @@ pub(super) fn cache(levels: [Level<'_, CacheSwitch>; 2], is_open: bool) -> Optio
     let given = levels
         .iter()
         .filter_map(|(switch, at)| Some(((*switch)?, at)));
-    let maps: Vec<(CachePolicy, &Place)> = given
+    let maps: Vec<(CachePolicy, &KeyRef)> = given
         .map_while(|(switch, at)| Some((as_map(switch)?, at)))
         .collect();
     let (_, at) = maps.first()?;

@@ -3,7 +3,7 @@
 use crate::expr::{Declaration, Library};
 use crate::json::Value;
 use crate::mapping::{ANY_JOB, CALLER, PAGE, REQUEST, RESPONSE};
-use crate::policy::{ApiPolicy, Place};
+use crate::policy::{ApiPolicy, KeyRef};
 
 /// Each place that uses a helper checks it again, against its own.
 const ANYWHERE: [Declaration; 8] = [
@@ -18,7 +18,7 @@ const ANYWHERE: [Declaration; 8] = [
 ];
 
 /// `at` is the top of the API's file.
-pub(super) fn compile(api: &ApiPolicy, at: &Place<'_>) -> Library {
+pub(super) fn compile(api: &ApiPolicy, at: &KeyRef<'_>) -> Library {
     let vars = api.vars.as_ref().and_then(|_| at.key("vars").json());
     let helpers = api.helpers.clone().unwrap_or_default();
     let library = Library::new(vars.unwrap_or(Value::Object(Vec::new())), helpers.clone());

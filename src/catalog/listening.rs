@@ -7,12 +7,12 @@ use http::Method;
 use super::Catalog;
 use super::mounts::Mount;
 use crate::edge::{Cors, Grant, Tls, TlsFiles};
-use crate::policy::{ClientCert, CorsPolicy, Place, TlsPolicy};
+use crate::policy::{ClientCert, CorsPolicy, KeyRef, TlsPolicy};
 
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(600);
 
 /// `None` follows a mistake that has been reported.
-pub(super) fn tls(policy: &TlsPolicy, at: &Place<'_>) -> Option<Tls> {
+pub(super) fn tls(policy: &TlsPolicy, at: &KeyRef<'_>) -> Option<Tls> {
     let required = |key: &str, path: &Option<String>| {
         if path.is_none() {
             at.key(key).report(format!("`tls` has no `{key}`"));
@@ -43,7 +43,7 @@ pub(super) fn tls(policy: &TlsPolicy, at: &Place<'_>) -> Option<Tls> {
     Some(tls)
 }
 
-pub(super) fn cors(policy: &CorsPolicy, at: &Place<'_>) -> Cors {
+pub(super) fn cors(policy: &CorsPolicy, at: &KeyRef<'_>) -> Cors {
     let origins = policy.origins.as_ref().map_or(&[][..], |all| &all.0);
     if origins.is_empty() && !at.has_left_out_parts() {
         at.key("origins").report_with_help(

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::api::Draft;
-use super::{Kind, Route};
+use super::{OperationKind, Route};
 use crate::expr::{Expr, Library};
 use crate::mapping::{CALLER, REQUEST};
-use crate::policy::{ApiPolicy, Deed, OperationPolicy, Place};
+use crate::policy::{ApiPolicy, JobActionKind, KeyRef, OperationPolicy};
 
 /// The keys that are about calling a backend.
 const FOR_A_BACKEND: [&str; 9] = [
@@ -23,7 +23,7 @@ const FOR_A_BACKEND: [&str; 9] = [
 
 #[derive(Debug)]
 pub struct JobAction {
-    pub deed: Deed,
+    pub deed: JobActionKind,
     /// Gives the job's id or its number.
     pub job: Expr,
     pub is_by_number: bool,
@@ -41,7 +41,7 @@ pub(super) fn drafts(
     api: &ApiPolicy,
     library: &Library,
     has_accounts: bool,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Vec<Draft> {
     let local = api
         .operations
@@ -74,8 +74,8 @@ pub(super) fn drafts(
     drafts.collect()
 }
 
-fn kind(policy: &OperationPolicy, library: &Library, at: &Place<'_>) -> Option<Kind> {
-    let expression = |at: &Place<'_>, key: &str, source: &str| {
+fn kind(policy: &OperationPolicy, library: &Library, at: &KeyRef<'_>) -> Option<OperationKind> {
+    let expression = |at: &KeyRef<'_>, key: &str, source: &str| {
         at.key(key)
             .check(library.compile(key, source, &[REQUEST, CALLER]))
     };
@@ -87,7 +87,7 @@ fn kind(policy: &OperationPolicy, library: &Library, at: &Place<'_>) -> Option<K
                 (None, Some(number)) => expression(&at, "number", number),
                 _ => at.check(Err("`job_action` takes one of `id` and `number`")),
             };
-            Some(Kind::Job(
+            Some(OperationKind::Job(
                 JobAction {
                     deed: action.action,
                     job: job?,
@@ -108,7 +108,7 @@ fn kind(policy: &OperationPolicy, library: &Library, at: &Place<'_>) -> Option<K
                         )
                     },
                 );
-            Some(Kind::Login(
+            Some(OperationKind::Login(
                 IssueToken {
                     username: username?,
                     password: password?,

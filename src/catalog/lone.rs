@@ -2,9 +2,9 @@
 
 use super::api::routes;
 use super::soap::Addresses;
-use super::{Api, Catalog, Compiled, Operation, Settings, Verdict, mounts};
+use super::{Api, Catalog, Compiled, Operation, OperationSupport, Settings, mounts};
 use crate::backend::{self, Endpoint, Trust};
-use crate::policy::{File, Mistake, Mistakes, Source};
+use crate::policy::{Diagnostic, Diagnostics, File, Source};
 use crate::soap;
 
 const NAME: &str = "api";
@@ -21,7 +21,7 @@ impl Catalog {
         let addresses = Addresses::new(&all, backend.is_some());
         let (mut verdicts, mut operations) = (Vec::new(), Vec::new());
         for draft in all.iter().map(|verdict| addresses.draft(verdict)) {
-            verdicts.push(Verdict::of(NAME, &draft));
+            verdicts.push(OperationSupport::of(NAME, &draft));
             operations.extend(draft.kind.ok().map(|kind| {
                 Operation::bare(
                     draft.name,
@@ -78,10 +78,10 @@ impl Catalog {
                 .iter()
                 .cloned()
                 .chain(super::unmet_demands(&all))
-                .map(Mistake::from)
+                .map(Diagnostic::from)
                 .collect(),
             catalog: catalog
-                .map_err(|message| Mistakes(vec![Mistake::new(wsdl.as_ref(), message)])),
+                .map_err(|message| Diagnostics(vec![Diagnostic::new(wsdl.as_ref(), message)])),
         }
     }
 }

@@ -1,15 +1,15 @@
 //! `request`, `response` and `errors`: an operation's laid over its API's.
 
-use super::{Kind, Operation, Route};
+use super::{Operation, OperationKind, Route};
 use crate::expr::{Declaration, Expr, Library};
 use crate::json::{Value, pointer_segment};
 use crate::mapping::{
     CALLER, Flaws, PAGE, REQUEST, RESPONSE, ReplyRules, RequestMapping, lay_over,
 };
-use crate::policy::{Place, suggest};
+use crate::policy::{KeyRef, suggest};
 
 /// The places whose keys an operation has, its own first.
-pub(super) type Levels<'a> = &'a [Place<'a>];
+pub(super) type Levels<'a> = &'a [KeyRef<'a>];
 
 pub(super) fn source(levels: Levels<'_>, key: &str) -> Option<Value<'static>> {
     combine(levels.iter().map(|at| at.key(key).json()), key)
@@ -63,7 +63,7 @@ fn make_way(own: &Value<'_>, inherited: &mut Value<'_>, is_reply: bool) {
 }
 
 /// A name that no route has would be a value that is always missing. Those of the API's mappings may be for other operations.
-pub(super) fn check_params(operation: &Operation, at: &Place<'_>) {
+pub(super) fn check_params(operation: &Operation, at: &KeyRef<'_>) {
     let known = || operation.routes.iter().flat_map(Route::param_names);
     for key in ["to", "request", "response", "job_action"] {
         let written = at
@@ -95,7 +95,7 @@ pub(super) fn report(levels: Levels<'_>, flaws: Flaws) {
             .iter()
             .map(|at| path.iter().fold(at.clone(), |at, key| at.key(key)));
         places
-            .find(Place::is_given)
+            .find(KeyRef::is_given)
             .unwrap_or(levels[0].clone())
             .report(message);
     }
@@ -105,7 +105,7 @@ pub(super) fn report(levels: Levels<'_>, flaws: Flaws) {
 pub(super) fn request(
     levels: Levels<'_>,
     inherited: Option<Value<'static>>,
-    kind: &Kind,
+    kind: &OperationKind,
     routes: &[Route],
     is_paged: bool,
     library: &Library,
@@ -122,7 +122,7 @@ pub(super) fn request(
         ("text", "body"),
         ("base64", "body"),
     ] {
-        let given = |at: &Place<'_>, key| at.key(REQUEST.0).key(key).json();
+        let given = |at: &KeyRef<'_>, key| at.key(REQUEST.0).key(key).json();
         let (own, inherited) = (
             given(&levels[0], key),
             given(&levels[levels.len() - 1], discarded),
@@ -133,7 +133,7 @@ pub(super) fn request(
             flaws.push((vec![REQUEST.0.to_owned(), key.to_owned()], format!("`{key}` would discard what the API's own `request` sets or removes; move that to the operations that need it")));
         }
     }
-    if let Kind::Soap(soap) = kind {
+    if let OperationKind::Soap(soap) = kind {
         for key in ["query", "text", "base64"]
             .into_iter()
             .filter(|key| source.get(key).is_some())
@@ -153,13 +153,13 @@ pub(super) fn request(
 
 /// The holes of `to` that no route parameter fills.
 fn holes(
-    kind: &Kind,
+    kind: &OperationKind,
     routes: &[Route],
     library: &Library,
     variables: &[Declaration],
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Vec<(String, Expr)> {
-    let Kind::Http(super::HttpOperation { to: Some(to) }) = kind else {
+    let OperationKind::Http(super::HttpOperation { to: Some(to) }) = kind else {
         return Vec::new();
     };
     let compiled = to.holes().filter_map(|hole| {
@@ -212,7 +212,7 @@ pub(super) fn reply(
 }
 
 /// An API's own `errors`, for requests that reach none of its operations.
-pub(super) fn errors(at: &Place<'_>, library: &Library) -> Option<ReplyRules> {
+pub(super) fn errors(at: &KeyRef<'_>, library: &Library) -> Option<ReplyRules> {
     let (source, mut flaws) = (
         Value::Object(vec![("errors".into(), at.key("errors").json()?)]),
         Flaws::new(),

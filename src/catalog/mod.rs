@@ -49,8 +49,8 @@ pub use demands::unmet_demands;
 pub use job::{CacheSettings, JobSettings, Notify};
 pub use local::{IssueToken, JobAction};
 pub use login::{Carrier, Consent, LoginMethod, LoginSettings, OAuth2, Session, UsernameToken};
-pub use operation::{HttpOperation, Kind, Operation};
-pub use own_call::{Callee, Context as CallContext, OwnBody, OwnCall};
+pub use operation::{HttpOperation, Operation, OperationKind};
+pub use own_call::{Callee, Context as CallContext, InternalBody, InternalCall};
 pub use paging::Paging;
 pub use poll::Poll;
 pub use prose::markdown;
@@ -59,15 +59,15 @@ pub use router::NoRoute;
 pub use settings::{Settings, Tracing};
 pub use soap::{SoapOperation, ports_if_apart};
 pub use soap_headers::SoapHeaders;
-pub use stream::{Entrance, Stream};
+pub use stream::{Stream, StreamEndpoint};
 
 use crate::auth::local::LocalSettings;
 use crate::auth::{IssuerSettings, KeySource};
 use crate::edge::Cors;
-use crate::face::SoapFace;
+use crate::face::SoapFacade;
 use crate::inputs;
 use crate::mapping::ReplyRules;
-use crate::policy::{Mistake, Mistakes, Policies};
+use crate::policy::{Diagnostic, Diagnostics, Policies};
 use mounts::Mount;
 use router::Router;
 
@@ -106,7 +106,7 @@ pub struct Api {
     pub backend: crate::backend::Settings,
     pub login: Option<Arc<LoginSettings>>,
     pub refresh: Option<Refresh>,
-    pub soap_face: Option<SoapFace>,
+    pub soap_face: Option<SoapFacade>,
     pub stream: Option<Stream>,
     /// For requests that reach none of its operations.
     pub errors: Option<Arc<ReplyRules>>,
@@ -117,7 +117,7 @@ pub struct Api {
 
 /// The operation that a request is for.
 #[derive(Debug, Clone, Copy)]
-pub struct Found<'a, 'p> {
+pub struct RouteMatch<'a, 'p> {
     pub api: &'a Api,
     pub operation: &'a Operation,
     pub route: &'a Route,
@@ -130,14 +130,14 @@ pub struct Found<'a, 'p> {
 
 /// Whether an operation can be served.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Verdict {
+pub struct OperationSupport {
     pub api: String,
     pub name: String,
     pub supported: bool,
     pub reason: Option<String>,
 }
 
-impl Verdict {
+impl OperationSupport {
     fn of(api: &str, draft: &api::Draft) -> Self {
         Self {
             api: api.to_owned(),
@@ -158,9 +158,9 @@ pub enum Network {
 /// The result of compiling: a verdict for each operation, and a catalog if nothing is wrong.
 #[derive(Debug)]
 pub struct Compiled {
-    pub verdicts: Vec<Verdict>,
-    pub warnings: Vec<Mistake>,
-    pub catalog: Result<Catalog, Mistakes>,
+    pub verdicts: Vec<OperationSupport>,
+    pub warnings: Vec<Diagnostic>,
+    pub catalog: Result<Catalog, Diagnostics>,
 }
 
 impl Catalog {
@@ -232,7 +232,7 @@ impl Catalog {
     }
 
     /// The index of the API whose SOAP endpoint is at a path.
-    pub fn soap_face_at(&self, path: &str) -> Option<usize> {
+    pub fn soap_facade_at(&self, path: &str) -> Option<usize> {
         match self.mounts.find(&Method::GET, path).ok()? {
             Mount::Soap(index) => Some(index),
             _ => None,
@@ -249,7 +249,7 @@ impl Catalog {
 
     /// Routes a request by its normalised path. The API with the longest path owns it, and no
     /// other is tried.
-    pub fn find<'p>(&self, method: &Method, path: &'p str) -> Result<Found<'_, 'p>, NoRoute> {
+    pub fn find<'p>(&self, method: &Method, path: &'p str) -> Result<RouteMatch<'_, 'p>, NoRoute> {
         let Mount::Api(api_index) = self.mounts.find(&Method::GET, path)? else {
             return Err(NoRoute::Reserved);
         };
@@ -257,7 +257,7 @@ impl Catalog {
         let path = path.strip_prefix(&api.path).ok_or(NoRoute::NotFound)?;
         let (operation_index, route_index) = api.routes.find(method, path)?;
         let operation = &api.operations[operation_index];
-        Ok(Found {
+        Ok(RouteMatch {
             api,
             operation,
             route: &operation.routes[route_index],

@@ -4,7 +4,7 @@ use http::Method;
 
 use super::router::Router;
 use super::{Api, RESERVED, Route, Segment};
-use crate::policy::Place;
+use crate::policy::KeyRef;
 
 /// What owns a path and all below it.
 #[derive(Debug, Clone, Copy)]
@@ -16,7 +16,7 @@ pub(super) enum Mount {
 }
 
 /// Gives each API its path. `places` holds the top of each one's file.
-pub(super) fn mount(apis: &[Api], places: &[Place<'_>]) -> Router<Mount> {
+pub(super) fn mount(apis: &[Api], places: &[KeyRef<'_>]) -> Router<Mount> {
     let below = |path: &str| {
         let literals = path.split('/').filter(|segment| !segment.is_empty());
         let literals = literals.map(|segment| Segment::Literal(segment.to_owned()));

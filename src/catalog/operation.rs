@@ -9,17 +9,17 @@ use super::guards::{self, Access};
 use super::issuers::Issuers;
 use super::own_call::Context;
 use super::{
-    CacheSettings, Entrance, IssueToken, JobAction, JobSettings, Paging, Route, SoapHeaders,
-    SoapOperation, job, mapping, soap_checks, soap_headers,
+    CacheSettings, IssueToken, JobAction, JobSettings, Paging, Route, SoapHeaders, SoapOperation,
+    StreamEndpoint, job, mapping, soap_checks, soap_headers,
 };
 use crate::auth::Rule;
-use crate::interface::Interface;
+use crate::interface::RestContract;
 use crate::limits::{Limits, MediaRange};
 use crate::mapping::{
     ANY_JOB, BODY_FIELDS, CALLER, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules,
     RequestMapping,
 };
-use crate::policy::{ApiPolicy, LimitsPolicy, OperationPolicy, Place, Target};
+use crate::policy::{ApiPolicy, KeyRef, LimitsPolicy, OperationPolicy, Target};
 
 #[derive(Debug)]
 pub struct Operation {
@@ -36,7 +36,7 @@ pub struct Operation {
     pub job: Option<JobSettings>,
     pub(super) cache: Option<CacheSettings>,
     /// Its JSON Schemas.
-    pub interface: Option<Arc<Interface>>,
+    pub contract: Option<Arc<RestContract>>,
     pub request: Option<Box<RequestMapping>>,
     pub soap_headers: SoapHeaders,
     pub reply: Option<Arc<ReplyRules>>,
@@ -49,12 +49,12 @@ pub struct Operation {
     pub keyed_reads: Reads,
     /// Whether a request's body must be at hand, and cannot stream.
     pub needs_body: bool,
-    pub kind: Kind,
+    pub kind: OperationKind,
 }
 
 /// How an operation gets its reply.
 #[derive(Debug)]
-pub enum Kind {
+pub enum OperationKind {
     /// Streamed through.
     Http(HttpOperation),
     /// Translated, both ways.
@@ -62,7 +62,7 @@ pub enum Kind {
     Job(Box<JobAction>),
     Login(Box<IssueToken>),
     /// Each message is checked, and relayed.
-    Stream(Entrance),
+    Stream(StreamEndpoint),
 }
 
 #[derive(Debug)]
@@ -71,7 +71,7 @@ pub struct HttpOperation {
     pub to: Option<Target>,
 }
 
-impl Kind {
+impl OperationKind {
     pub fn soap(&self) -> Option<&SoapOperation> {
         match self {
             Self::Soap(soap) => Some(soap),
@@ -91,7 +91,7 @@ impl Operation {
         name: String,
         description: Option<String>,
         routes: Vec<Route>,
-        kind: Kind,
+        kind: OperationKind,
     ) -> Self {
         let mut operation = Self {
             name,
@@ -103,7 +103,7 @@ impl Operation {
             idempotent: false,
             job: None,
             cache: None,
-            interface: None,
+            contract: None,
             request: None,
             soap_headers: SoapHeaders::default(),
             reply: None,
@@ -120,7 +120,7 @@ impl Operation {
 
     /// Whether it takes calls with no credentials. A login has no `auth`, but asks for a password.
     pub fn is_open(&self) -> bool {
-        self.auth.is_none() && !matches!(self.kind, Kind::Login(_))
+        self.auth.is_none() && !matches!(self.kind, OperationKind::Login(_))
     }
 
     pub fn response(&self) -> Option<&ReplyMapping> {
@@ -150,7 +150,7 @@ impl Operation {
             .as_ref()
             .is_some_and(|request| request.content.replaces);
         let needs_json = merges
-            || matches!(self.kind, Kind::Stream(_))
+            || matches!(self.kind, OperationKind::Stream(_))
             || (!reads_others && replaces && self.reads.touches(&[REQUEST.0, "body"]))
             || (!replaces && self.kind.soap().is_some());
         ["application/json", "application/*+json"]
@@ -163,9 +163,11 @@ impl Operation {
     /// To be called whenever an expression has been added.
     pub(super) fn gather_reads(&mut self) {
         let own = match &self.kind {
-            Kind::Job(action) => vec![&action.job],
-            Kind::Login(login) => vec![&login.username, &login.password],
-            Kind::Http(_) | Kind::Soap(_) | Kind::Stream(_) => Vec::new(),
+            OperationKind::Job(action) => vec![&action.job],
+            OperationKind::Login(login) => vec![&login.username, &login.password],
+            OperationKind::Http(_) | OperationKind::Soap(_) | OperationKind::Stream(_) => {
+                Vec::new()
+            }
         };
         let polls = self
             .job
@@ -203,7 +205,7 @@ pub(super) struct Inherited<'a> {
     pub limits: LimitsPolicy,
     pub policy: &'a ApiPolicy,
     pub issuers: &'a Issuers<'a>,
-    pub at: &'a Place<'a>,
+    pub at: &'a KeyRef<'a>,
 }
 
 impl Inherited<'_> {
@@ -267,7 +269,8 @@ impl Inherited<'_> {
                 .kind
                 .map_err(|why| format!("`{name}` cannot be served: {why}")),
         )?;
-        if matches!((&kind, &access), (Kind::Job(action), Access::Open) if action.is_by_number) {
+        if matches!((&kind, &access), (OperationKind::Job(action), Access::Open) if action.is_by_number)
+        {
             at.key("job_action").key("number").report(
                 "under `auth: none` only its id opens a job, since a number can be guessed",
             );
@@ -307,7 +310,7 @@ impl Inherited<'_> {
         operation: &mut Operation,
         own: &OperationPolicy,
         context: Context<'_>,
-        at: &Place<'_>,
+        at: &KeyRef<'_>,
     ) {
         let (levels, library) = ([at.clone(), self.at.clone()], context.library);
         if !own.is_local() {

@@ -10,9 +10,9 @@ use crate::policy::suggest;
 use crate::soap;
 use crate::spelled_name::SpelledName;
 
-pub struct OwnCall {
+pub struct InternalCall {
     pub callee: Callee,
-    pub body: Option<OwnBody>,
+    pub body: Option<InternalBody>,
     pub headers: Vec<(SpelledName, HeaderValue)>,
 }
 
@@ -22,7 +22,7 @@ pub enum Callee {
     Soap(SoapOperation),
 }
 
-pub enum OwnBody {
+pub enum InternalBody {
     Computed(Expr),
     Json(Value<'static>),
     /// Encoded already.
@@ -39,7 +39,7 @@ pub struct Context<'a> {
     pub parameters: &'a [&'a str],
 }
 
-impl OwnCall {
+impl InternalCall {
     /// `key` is the call's own in its policy, and `body` is CEL.
     pub(super) fn compile(
         key: &str,
@@ -98,7 +98,7 @@ impl OwnCall {
         });
         Ok(Self {
             callee,
-            body: body.transpose()?.map(OwnBody::Computed),
+            body: body.transpose()?.map(InternalBody::Computed),
             headers: Vec::new(),
         })
     }
@@ -119,7 +119,7 @@ impl OwnCall {
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let body = match &self.body {
-            Some(OwnBody::Computed(body)) => Some(body),
+            Some(InternalBody::Computed(body)) => Some(body),
             _ => None,
         };
         self.template()
@@ -129,7 +129,7 @@ impl OwnCall {
     }
 }
 
-impl std::fmt::Debug for OwnCall {
+impl std::fmt::Debug for InternalCall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("OwnCall(..)")
     }

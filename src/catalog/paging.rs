@@ -3,9 +3,9 @@
 use crate::expr::{Expr, Library};
 use crate::json::Pointer;
 use crate::mapping::{CALLER, PAGE, REQUEST, RESPONSE};
-use crate::policy::{PaginatePolicy, Place, Scheme};
+use crate::policy::{KeyRef, PaginatePolicy, Scheme};
 
-use super::{Kind, Operation};
+use super::{Operation, OperationKind};
 
 #[derive(Debug)]
 pub struct Paging {
@@ -23,7 +23,7 @@ impl Paging {
         policy: &PaginatePolicy,
         operation: &Operation,
         library: &Library,
-        at: &Place<'_>,
+        at: &KeyRef<'_>,
     ) -> Self {
         let expression = |key, source: &Option<String>| {
             at.key(key)
@@ -42,7 +42,7 @@ impl Paging {
             ),
             (
                 "by",
-                policy.by == Scheme::Link && matches!(operation.kind, Kind::Soap(_)),
+                policy.by == Scheme::Link && matches!(operation.kind, OperationKind::Soap(_)),
                 "a SOAP operation has no link to follow",
             ),
             (

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::OwnCall;
+use super::InternalCall;
 use super::own_call::Context;
 use crate::expr::{Declaration, Expr, Library};
 use crate::mapping::{CALLER, JOB, REQUEST, RESPONSE};
@@ -20,14 +20,14 @@ pub struct Poll {
     pub library: Library,
     pub accepted: Option<Expr>,
     pub id: Expr,
-    pub status: OwnCall,
+    pub status: InternalCall,
     pub every: Duration,
     pub patience: Duration,
     pub done: Expr,
     pub succeeded: Option<Expr>,
     pub error: Option<Expr>,
-    pub output: Option<OwnCall>,
-    pub cancel: Option<OwnCall>,
+    pub output: Option<InternalCall>,
+    pub cancel: Option<InternalCall>,
 }
 
 /// Each mistake, with the key under `poll` that has it.
@@ -50,7 +50,7 @@ impl Poll {
                 Either::Text(to) => [Some(to.as_str()), None, None],
                 Either::Map(call) => [&call.to, &call.operation, &call.body].map(Option::as_deref),
             };
-            OwnCall::compile(key, sources, variables, context)
+            InternalCall::compile(key, sources, variables, context)
                 .map_err(|mistake| mistakes.push((key, mistake)))
                 .ok()
         };
@@ -100,7 +100,7 @@ impl Poll {
         })
     }
 
-    pub fn calls(&self) -> impl Iterator<Item = &OwnCall> {
+    pub fn calls(&self) -> impl Iterator<Item = &InternalCall> {
         std::iter::once(&self.status)
             .chain(&self.output)
             .chain(&self.cancel)
@@ -112,6 +112,6 @@ impl Poll {
             .chain(&self.accepted)
             .chain(&self.succeeded)
             .chain(&self.error);
-        conditions.chain(self.calls().flat_map(OwnCall::expressions))
+        conditions.chain(self.calls().flat_map(InternalCall::expressions))
     }
 }

@@ -1,8 +1,8 @@
 //! `publish.soap`: which of an API's operations SOAP clients get, and under what contract.
 
 use super::Operation;
-use crate::face::{Contract, Generated, Names, Original, SoapFace};
-use crate::policy::{Place, PublishSoapPolicy};
+use crate::face::{Contract, Generated, Names, Original, SoapFacade};
+use crate::policy::{KeyRef, PublishSoapPolicy};
 use crate::xml::is_ncname;
 
 /// `name` and `path` are the API's.
@@ -11,8 +11,8 @@ pub(super) fn compile(
     name: &str,
     path: &str,
     operations: &[Operation],
-    at: &Place<'_>,
-) -> SoapFace {
+    at: &KeyRef<'_>,
+) -> SoapFacade {
     let path = policy
         .path
         .clone()
@@ -76,5 +76,5 @@ pub(super) fn compile(
     if contract.entries().is_empty() && !operations.is_empty() {
         at.report("none of the operations can be served to SOAP clients");
     }
-    SoapFace { path, contract }
+    SoapFacade { path, contract }
 }

@@ -5,9 +5,9 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::backend::Trust;
-use crate::policy::{ApiPolicy, Place, SoapPolicy};
+use crate::policy::{ApiPolicy, KeyRef, SoapPolicy};
 use crate::sources::{Sources, is_url};
-use crate::xsd::{Documents, Mistake};
+use crate::xsd::{Diagnostic, Documents};
 
 /// Where a WSDL and its imports come from.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub struct WsdlSource {
 
 impl WsdlSource {
     /// `at` is the top of the API's file.
-    pub(super) fn of(api: &ApiPolicy, policy: &SoapPolicy, at: &Place<'_>) -> Self {
+    pub(super) fn of(api: &ApiPolicy, policy: &SoapPolicy, at: &KeyRef<'_>) -> Self {
         let locations = policy.locations.iter();
         let resolved = |location: &String| match is_url(location) {
             true => location.clone(),
@@ -38,7 +38,7 @@ impl WsdlSource {
     }
 
     /// Blocks.
-    pub fn load(&self) -> Result<Documents, Mistake> {
+    pub fn load(&self) -> Result<Documents, Diagnostic> {
         let mut sources = Sources::default();
         (sources.locations, sources.trust) = (self.locations.clone(), self.trust.clone());
         sources.load(&self.entry)

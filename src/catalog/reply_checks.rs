@@ -4,15 +4,15 @@
 use indexmap::IndexMap;
 
 use super::reply_shape::{Lookup, Missing, Shape};
-use super::{LoginMethod, LoginSettings, Operation, OwnCall, Poll};
+use super::{InternalCall, LoginMethod, LoginSettings, Operation, Poll};
 use crate::expr::{EACH, Expr};
 use crate::json::Value;
 use crate::mapping::{ITEM, RESPONSE, Reshape, Rule, heeds_errors, names_items};
-use crate::policy::{Place, suggest};
+use crate::policy::{KeyRef, suggest};
 use crate::soap::HEADERS;
 
 /// `at` is the top of the API's file.
-pub(super) fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &Place<'_>) {
+pub(super) fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &KeyRef<'_>) {
     let mut findings = Findings::new();
     for operation in operations {
         let own = at.key("operations").key(&operation.name);
@@ -54,7 +54,7 @@ type Findings<'p> = IndexMap<(String, Vec<String>), Finding<'p>>;
 
 /// What the operations that share a rule have found of one path. An API's rule may be for only some of them.
 struct Finding<'p> {
-    at: Place<'p>,
+    at: KeyRef<'p>,
     is_found: bool,
     may_be_there: bool,
     missing: Option<Missing>,
@@ -105,7 +105,7 @@ impl<'a> Seen<'a> {
         }
     }
 
-    fn of_call(call: &'a OwnCall) -> Self {
+    fn of_call(call: &'a InternalCall) -> Self {
         call.soap().map_or_else(Self::unknown, Self::of_soap)
     }
 
@@ -114,7 +114,7 @@ impl<'a> Seen<'a> {
         if let Some(soap) = operation.kind.soap() {
             return Some(Self::of_soap(soap));
         }
-        let interface = operation.interface.as_ref()?;
+        let interface = operation.contract.as_ref()?;
         let (schemas, replies) = (&interface.schemas, &interface.backend_replies);
         let has_success = replies.iter().any(|reply| reply.status.starts_with('2'));
         let success = if has_success { "2" } else { "default" };
@@ -138,7 +138,7 @@ impl<'a> Seen<'a> {
     /// `output` describes the caller's reply. That is the backend's too, less what is removed, unless a mapping
     /// sets values. It describes a success alone, so it rules out nothing that `failed` may look for.
     fn of_output(operation: &'a Operation) -> Option<Self> {
-        let interface = operation.interface.as_ref()?;
+        let interface = operation.contract.as_ref()?;
         let is_reshaped = operation.response().is_some_and(|response| {
             let Reshape {
                 select, content, ..
@@ -207,12 +207,12 @@ impl<'r> Item<'_, 'r> {
 
 struct Checker<'c, 'p> {
     /// The operation's place, and then the API's.
-    levels: &'c [Place<'p>],
+    levels: &'c [KeyRef<'p>],
     findings: &'c mut Findings<'p>,
 }
 
 impl<'c, 'p> Checker<'c, 'p> {
-    fn new(levels: &'c [Place<'p>], findings: &'c mut Findings<'p>) -> Self {
+    fn new(levels: &'c [KeyRef<'p>], findings: &'c mut Findings<'p>) -> Self {
         Self { levels, findings }
     }
 
@@ -301,8 +301,8 @@ impl<'c, 'p> Checker<'c, 'p> {
         }
     }
 
-    fn call(&mut self, keys: &[&str], call: Option<&OwnCall>, seen: &Seen<'_>) {
-        for expression in call.into_iter().flat_map(OwnCall::expressions) {
+    fn call(&mut self, keys: &[&str], call: Option<&InternalCall>, seen: &Seen<'_>) {
+        for expression in call.into_iter().flat_map(InternalCall::expressions) {
             self.expression(keys, expression, seen, None);
         }
     }
@@ -520,8 +520,8 @@ impl<'c, 'p> Checker<'c, 'p> {
     }
 
     /// Where the rule with these keys is written, and at which level: the one that has most of them.
-    fn place(&self, keys: &[&str]) -> (Place<'p>, usize) {
-        let below = |at: &Place<'p>, count: usize| {
+    fn place(&self, keys: &[&str]) -> (KeyRef<'p>, usize) {
+        let below = |at: &KeyRef<'p>, count: usize| {
             keys[..count]
                 .iter()
                 .fold(at.clone(), |at, key| at.key(*key))

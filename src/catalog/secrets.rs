@@ -5,18 +5,18 @@ use std::sync::Arc;
 use quick_xml::escape::unescape;
 use quick_xml::events::Event;
 
-use super::{Operation, OwnBody};
+use super::{InternalBody, Operation};
 use crate::backend::{Masked, Secrets, names_a_credential};
-use crate::expr::{EACH, Path, Sketch};
+use crate::expr::{EACH, Path, StaticShape};
 use crate::json::Value;
 use crate::mapping::RequestMapping;
-use crate::policy::Place;
+use crate::policy::KeyRef;
 use crate::xml::trim;
 
 const VARS: &str = "vars";
 
 /// `top` is the top of the API's file.
-pub(super) fn of_policy(operations: &[Operation], top: &Place<'_>) -> Option<Arc<Secrets>> {
+pub(super) fn of_policy(operations: &[Operation], top: &KeyRef<'_>) -> Option<Arc<Secrets>> {
     let mappings = operations
         .iter()
         .filter_map(|operation| operation.request.as_deref());
@@ -40,7 +40,7 @@ pub(super) fn of_policy(operations: &[Operation], top: &Place<'_>) -> Option<Arc
 }
 
 /// `owner` is the place of an API or an operation.
-fn add_extra_headers(owner: &Place<'_>, secrets: &mut Secrets) {
+fn add_extra_headers(owner: &KeyRef<'_>, secrets: &mut Secrets) {
     let at = owner.key("soap").key("extra_headers");
     let Some(headers) = at.json() else { return };
     for (name, _) in headers.members() {
@@ -112,7 +112,7 @@ fn reads_of_polls(operation: &Operation) -> Vec<(&Path, bool)> {
     let polls = operation.job.iter().flat_map(|job| &job.poll);
     let mut found = Vec::new();
     for call in polls.flat_map(|poll| poll.calls()) {
-        if let Some(OwnBody::Computed(body)) = &call.body {
+        if let Some(InternalBody::Computed(body)) = &call.body {
             found.extend(body.paths.iter().map(|path| (path, false)));
             add_moves(&body.sketch, false, &mut found);
         }
@@ -122,17 +122,17 @@ fn reads_of_polls(operation: &Operation) -> Vec<(&Path, bool)> {
 }
 
 /// Adds each path that an outline moves, and whether its key there is a credential's name.
-fn add_moves<'s>(sketch: &'s Sketch, is_credential: bool, found: &mut Vec<(&'s Path, bool)>) {
+fn add_moves<'s>(sketch: &'s StaticShape, is_credential: bool, found: &mut Vec<(&'s Path, bool)>) {
     match sketch {
-        Sketch::Moved(path) => found.push((path, is_credential)),
-        Sketch::List(item) => add_moves(item, is_credential, found),
-        Sketch::Either(all) => all
+        StaticShape::Moved(path) => found.push((path, is_credential)),
+        StaticShape::List(item) => add_moves(item, is_credential, found),
+        StaticShape::Either(all) => all
             .iter()
             .for_each(|one| add_moves(one, is_credential, found)),
-        Sketch::Object(members) => members
+        StaticShape::Object(members) => members
             .iter()
             .for_each(|(key, inner)| add_moves(inner, names_a_credential(key), found)),
-        Sketch::Constant(_) | Sketch::Typed(_) | Sketch::Unknown => {}
+        StaticShape::Constant(_) | StaticShape::Typed(_) | StaticShape::Unknown => {}
     }
 }
 
@@ -148,7 +148,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn visit(&mut self, value: &Value<'_>, path: &[String], at: &Place<'_>) {
+    fn visit(&mut self, value: &Value<'_>, path: &[String], at: &KeyRef<'_>) {
         if let Value::String(text) | Value::Number(text) = value
             && let Some(masked) = self.judge(path, at)
         {
@@ -163,7 +163,7 @@ impl Search<'_> {
         }
     }
 
-    fn judge(&self, path: &[String], at: &Place<'_>) -> Option<Masked> {
+    fn judge(&self, path: &[String], at: &KeyRef<'_>) -> Option<Masked> {
         let leads_here = |read: &Path| {
             let mut keys = read.iter().zip(path);
             keys.all(|(read, own)| read == own || read == EACH)

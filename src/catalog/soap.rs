@@ -9,10 +9,11 @@ use url::{Position, Url};
 
 use super::api::{Draft, Service};
 use super::refresh::{Refresh, WsdlSource};
-use super::{Kind, Network, Route, login, soap_headers, soap_settings};
+use super::{Network, OperationKind, Route, login, soap_headers, soap_settings};
 use crate::codec::Options;
 use crate::policy::{
-    AnyContent, ApiPolicy, Expose, Mistake, Numbers, OperationPolicy, Place, SoapPolicy, suggest,
+    AnyContent, ApiPolicy, Diagnostic, Expose, KeyRef, Numbers, OperationPolicy, SoapPolicy,
+    suggest,
 };
 use crate::soap::{self, Headers};
 use crate::sources::is_url;
@@ -44,8 +45,8 @@ impl fmt::Debug for SoapOperation {
     }
 }
 
-impl From<xsd::Mistake> for Mistake {
-    fn from(mistake: xsd::Mistake) -> Self {
+impl From<xsd::Diagnostic> for Diagnostic {
+    fn from(mistake: xsd::Diagnostic) -> Self {
         Self {
             file: mistake.file,
             line: mistake.line,
@@ -60,7 +61,7 @@ impl From<xsd::Mistake> for Mistake {
 pub(super) fn service(
     api: &ApiPolicy,
     policy: &SoapPolicy,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
     network: Network,
 ) -> Option<Service> {
     let soap_at = at.key("soap");
@@ -165,7 +166,7 @@ pub(super) fn service(
         .filter(|verdict| !is_the_logins(&verdict.name))
         .collect();
 
-    let is_called = |verdict: &&soap::Verdict| is_the_logins(&verdict.name);
+    let is_called = |verdict: &&soap::CompiledOperation| is_the_logins(&verdict.name);
     let called = exposed
         .iter()
         .copied()
@@ -194,7 +195,7 @@ pub(super) fn service(
                 default_route: Route::post(name),
                 ..addresses.draft(contract.with_own_headers.get(*name).unwrap_or(verdict))
             };
-            if let Ok(Kind::Soap(operation)) = &mut draft.kind {
+            if let Ok(OperationKind::Soap(operation)) = &mut draft.kind {
                 apply(own, operation, &at.key("operations").key(*name));
             }
             operations.push(draft);
@@ -226,8 +227,8 @@ fn contract(
     policy: &SoapPolicy,
     extra_headers: &[soap::ExtraHeader],
     source: &WsdlSource,
-    at: &Place<'_>,
-) -> Result<soap::Service, xsd::Mistake> {
+    at: &KeyRef<'_>,
+) -> Result<soap::Service, xsd::Diagnostic> {
     let settings = soap::Settings {
         port: policy.port.clone(),
         headers: Headers::Only(policy.headers.clone()),
@@ -249,7 +250,7 @@ fn contract(
 }
 
 /// The names of the ports, if their addresses differ.
-pub fn ports_if_apart(verdicts: &[&soap::Verdict]) -> Option<String> {
+pub fn ports_if_apart(verdicts: &[&soap::CompiledOperation]) -> Option<String> {
     let addresses: BTreeSet<_> = verdicts
         .iter()
         .filter_map(|verdict| verdict.address.as_ref())
@@ -269,20 +270,20 @@ pub(super) struct Addresses {
 }
 
 impl Addresses {
-    pub fn new(verdicts: &[&soap::Verdict], is_replaced: bool) -> Self {
+    pub fn new(verdicts: &[&soap::CompiledOperation], is_replaced: bool) -> Self {
         Self {
             first: verdicts.iter().find_map(|verdict| verdict.address.clone()),
             is_replaced,
         }
     }
 
-    pub fn draft(&self, verdict: &soap::Verdict) -> Draft {
+    pub fn draft(&self, verdict: &soap::CompiledOperation) -> Draft {
         let kind = verdict
             .operation
             .clone()
             .map_err(|mistake| mistake.to_string())
             .and_then(|contract| {
-                Ok(Kind::Soap(SoapOperation {
+                Ok(OperationKind::Soap(SoapOperation {
                     name: verdict.name.clone(),
                     contract,
                     address: self.own_address(verdict)?,
@@ -302,7 +303,7 @@ impl Addresses {
         }
     }
 
-    fn own_address(&self, verdict: &soap::Verdict) -> Result<Option<Url>, String> {
+    fn own_address(&self, verdict: &soap::CompiledOperation) -> Result<Option<Url>, String> {
         let (Some(first), Some(own)) = (&self.first, &verdict.address) else {
             return Ok(None);
         };
@@ -322,7 +323,7 @@ impl Addresses {
 }
 
 /// Lays an operation's own policy over it.
-fn apply(policy: &OperationPolicy, operation: &mut SoapOperation, at: &Place<'_>) {
+fn apply(policy: &OperationPolicy, operation: &mut SoapOperation, at: &KeyRef<'_>) {
     if policy.to.is_some() {
         at.key("to")
             .report("`to` has no effect, since the WSDL says how a SOAP operation is called");

@@ -5,11 +5,11 @@ use http::Method;
 use super::{Operation, SoapOperation};
 use crate::json::{Pointer, Value};
 use crate::mapping::{Flaws, RequestMapping};
-use crate::policy::{Place, suggest};
+use crate::policy::{KeyRef, suggest};
 use crate::soap::HEADERS;
 
 /// A route's parameters must have somewhere to go, and a route with no body must need none.
-pub(super) fn check_routes(operation: &Operation, at: &Place<'_>) {
+pub(super) fn check_routes(operation: &Operation, at: &KeyRef<'_>) {
     let Some(SoapOperation { contract, .. }) = operation.kind.soap() else {
         return;
     };

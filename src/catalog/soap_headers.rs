@@ -4,11 +4,11 @@
 
 use super::{Operation, SoapOperation, login};
 use crate::codec::Object;
-use crate::expr::Sketch;
+use crate::expr::StaticShape;
 use crate::json::{Pointer, Value};
 use crate::mapping::{REQUEST, Rule};
-use crate::policy::{ApiPolicy, Place, suggest};
-use crate::soap::{self, Blank, HEADERS};
+use crate::policy::{ApiPolicy, KeyRef, suggest};
+use crate::soap::{self, CredentialSlot, HEADERS};
 use crate::xml::QName;
 
 /// One operation's request headers, by their keys under `$headers`.
@@ -124,7 +124,7 @@ pub(super) fn assign(
     operations: &mut [Operation],
     api: &ApiPolicy,
     service: &soap::Service,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) {
     // By its element too, since each message of a WSDL names its parts for itself.
     let (mut names, mut elements) = (Vec::new(), service.fixed_headers.clone());
@@ -191,30 +191,30 @@ fn set_by_rule(step: &Rule) -> Vec<String> {
 }
 
 /// The headers that a body with this outline is sure or able to have.
-fn set_by(body: &Sketch) -> Vec<String> {
+fn set_by(body: &StaticShape) -> Vec<String> {
     let headers = values_under(body, HEADERS).flat_map(values);
     headers.map(|(name, _)| name.clone()).collect()
 }
 
 /// The members of an outline that can have a value.
-fn values(sketch: &Sketch) -> Vec<&(String, Sketch)> {
-    fn gives_a_value(sketch: &Sketch) -> bool {
+fn values(sketch: &StaticShape) -> Vec<&(String, StaticShape)> {
+    fn gives_a_value(sketch: &StaticShape) -> bool {
         match sketch {
-            Sketch::Constant(value) => *value != Value::Null,
-            Sketch::Object(members) => members.iter().any(|(_, inner)| gives_a_value(inner)),
+            StaticShape::Constant(value) => *value != Value::Null,
+            StaticShape::Object(members) => members.iter().any(|(_, inner)| gives_a_value(inner)),
             _ => true,
         }
     }
     match sketch {
-        Sketch::Object(members) => {
+        StaticShape::Object(members) => {
             Vec::from_iter(members.iter().filter(|(_, inner)| gives_a_value(inner)))
         }
-        Sketch::Either(all) => all.iter().flat_map(values).collect(),
+        StaticShape::Either(all) => all.iter().flat_map(values).collect(),
         _ => Vec::new(),
     }
 }
 
-fn values_under<'s>(sketch: &'s Sketch, key: &str) -> impl Iterator<Item = &'s Sketch> {
+fn values_under<'s>(sketch: &'s StaticShape, key: &str) -> impl Iterator<Item = &'s StaticShape> {
     let named = values(sketch)
         .into_iter()
         .filter(move |(own, _)| own == key);
@@ -259,7 +259,7 @@ fn check(
     contract: &soap::Operation,
     api: &ApiPolicy,
     service: &soap::Service,
-    top: &Place<'_>,
+    top: &KeyRef<'_>,
 ) {
     let own = top.key("operations").key(&operation.name);
     let why_not = |name: &String| match &contract.input {
@@ -302,6 +302,6 @@ fn check(
 
 /// Whether the API's login puts its session into this header.
 pub(super) fn is_the_logins(api: &ApiPolicy, name: &str) -> bool {
-    matches!(login::blank(api), Some(Blank::Field { pointer, .. })
+    matches!(login::blank(api), Some(CredentialSlot::Field { pointer, .. })
         if matches!(&pointer.0[..], [first, header, ..] if first == HEADERS && header == name))
 }

@@ -3,12 +3,12 @@
 use encoding_rs::Encoding;
 
 use crate::codec::Prefixes;
-use crate::policy::{ApiPolicy, Place, SoapPolicy, suggest};
+use crate::policy::{ApiPolicy, KeyRef, SoapPolicy, suggest};
 use crate::soap::{self, Block, ExtraHeader, Owner};
 use crate::xml::{is_ncname, ns, write};
 
 /// `at` is the API's `soap`, here and below.
-pub(super) fn charset(policy: &SoapPolicy, at: &Place<'_>) -> Option<String> {
+pub(super) fn charset(policy: &SoapPolicy, at: &KeyRef<'_>) -> Option<String> {
     let label = policy.charset.as_ref()?;
     if Encoding::for_label_no_replacement(label.as_bytes()).is_none() {
         at.key("charset").report_with_help(
@@ -19,7 +19,7 @@ pub(super) fn charset(policy: &SoapPolicy, at: &Place<'_>) -> Option<String> {
     Some(label.clone())
 }
 
-pub(super) fn prefixes(policy: &SoapPolicy, at: &Place<'_>) -> Prefixes {
+pub(super) fn prefixes(policy: &SoapPolicy, at: &KeyRef<'_>) -> Prefixes {
     let mut valid = Vec::<(String, String)>::new();
     for (prefix, namespace) in &policy.prefixes {
         let is_same =
@@ -51,8 +51,8 @@ pub(super) fn prefixes(policy: &SoapPolicy, at: &Place<'_>) -> Prefixes {
 pub(super) fn extra_headers<'a>(
     api: &ApiPolicy,
     policy: &SoapPolicy,
-    top: &Place<'a>,
-) -> (Vec<ExtraHeader>, Vec<Place<'a>>) {
+    top: &KeyRef<'a>,
+) -> (Vec<ExtraHeader>, Vec<KeyRef<'a>>) {
     let of_operations = api.operations.iter().flatten().filter_map(|(name, own)| {
         let owner = Owner {
             name: name.clone(),
@@ -97,7 +97,7 @@ pub(super) fn extra_headers<'a>(
 pub(super) fn warn_of_unused_prefixes(
     service: &soap::Service,
     headers: &[ExtraHeader],
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) {
     let of_soap = [
         ns::SOAP11,

@@ -4,8 +4,8 @@ use http::Method;
 use http::header::AUTHORIZATION;
 
 use super::api::{Draft, Service};
-use super::{Carrier, Kind, LoginMethod, LoginSettings, Route, Segment};
-use crate::policy::{AllowPolicy, ApiPolicy, Auth, Place, Secret, StreamPolicy};
+use super::{Carrier, LoginMethod, LoginSettings, OperationKind, Route, Segment};
+use crate::policy::{AllowPolicy, ApiPolicy, Auth, KeyRef, Secret, StreamPolicy};
 use crate::streams::{Action, Pattern, Rule, Rules};
 
 /// The keys that are about requests and their replies.
@@ -32,7 +32,7 @@ pub struct Stream {
 
 /// A way to an API's topics.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Entrance {
+pub enum StreamEndpoint {
     Socket,
     /// Server-Sent Events of one stream.
     Subscribe,
@@ -42,7 +42,7 @@ pub enum Entrance {
 }
 
 /// `at` is the top of the API's file.
-pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &Place<'_>) -> (Service, Rules) {
+pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &KeyRef<'_>) -> (Service, Rules) {
     for key in NOT_FOR_STREAMS
         .into_iter()
         .filter(|key| at.key(*key).is_given())
@@ -68,7 +68,7 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &Place<'_>) ->
 
     let entrances = [
         (
-            Entrance::Socket,
+            StreamEndpoint::Socket,
             "socket",
             Method::GET,
             0,
@@ -76,7 +76,7 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &Place<'_>) ->
             "Open a WebSocket",
         ),
         (
-            Entrance::Subscribe,
+            StreamEndpoint::Subscribe,
             "subscribe",
             Method::GET,
             3,
@@ -84,7 +84,7 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &Place<'_>) ->
             "Follow a stream, as Server-Sent Events",
         ),
         (
-            Entrance::Query,
+            StreamEndpoint::Query,
             "query",
             Method::GET,
             2,
@@ -92,7 +92,7 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &Place<'_>) ->
             "Follow a query, as Server-Sent Events",
         ),
         (
-            Entrance::Publish,
+            StreamEndpoint::Publish,
             "publish",
             Method::POST,
             3,
@@ -114,7 +114,7 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &Place<'_>) ->
                             method: Some(method),
                             segments: names.map(|name| Segment::Param(name.to_owned())).collect(),
                         },
-                        kind: Ok(Kind::Stream(entrance)),
+                        kind: Ok(OperationKind::Stream(entrance)),
                     })
             });
     (
@@ -126,7 +126,7 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &Place<'_>) ->
     )
 }
 
-fn rule(policy: &AllowPolicy, is_open: bool, at: &Place<'_>) -> Rule {
+fn rule(policy: &AllowPolicy, is_open: bool, at: &KeyRef<'_>) -> Rule {
     let topics = policy.topics.as_ref().map_or(&[][..], |topics| &topics.0);
     let actions = policy
         .actions
@@ -164,7 +164,7 @@ fn rule(policy: &AllowPolicy, is_open: bool, at: &Place<'_>) -> Rule {
 }
 
 /// What `login` puts in each message. One that travels in another header or the query is for the handshake alone.
-pub(super) fn authorization(login: &LoginSettings, at: &Place<'_>) -> Option<Secret> {
+pub(super) fn authorization(login: &LoginSettings, at: &KeyRef<'_>) -> Option<Secret> {
     match (&login.method, &login.carrier) {
         (LoginMethod::Fixed { value, .. }, Carrier::Header { name, prefix })
             if name.name == AUTHORIZATION =>

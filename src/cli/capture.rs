@@ -8,7 +8,7 @@ use clap::Subcommand;
 use serde_json::Value;
 
 use super::{Exit, print};
-use crate::capture::{Folder, KEPT, LONGEST, Order};
+use crate::capture::{CaptureRequest, Folder, KEPT, LONGEST};
 use crate::catalog::Settings;
 use crate::policy::{Period, Policies, suggest};
 
@@ -90,7 +90,7 @@ pub fn run(args: Args) -> Exit {
                 )
                 .into());
             }
-            start(&folder, &api, &Order::new(duration, reveal))
+            start(&folder, &api, &CaptureRequest::new(duration, reveal))
                 .map_err(|why| format!("{}: {why}", data.display()))?;
         }
         Command::Stop { api } if !folder.stop(&api)? => {
@@ -127,7 +127,11 @@ pub fn run(args: Args) -> Exit {
     Ok(ExitCode::SUCCESS)
 }
 
-fn start(folder: &Folder, api: &str, order: &Order) -> Result<(), Box<dyn std::error::Error>> {
+fn start(
+    folder: &Folder,
+    api: &str,
+    order: &CaptureRequest,
+) -> Result<(), Box<dyn std::error::Error>> {
     folder.start(api, order)?;
     let step = Duration::from_millis(50);
     for _ in 0..PATIENCE.as_millis() / step.as_millis() {

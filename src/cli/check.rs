@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::target::WsdlOptions;
 use super::{Exit, print};
-use crate::catalog::{Compiled, Network, Verdict};
+use crate::catalog::{Compiled, Network, OperationSupport};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Exit {
         return Ok(code);
     }
     let mut text = String::new();
-    for Verdict {
+    for OperationSupport {
         api, name, reason, ..
     } in &verdicts
     {

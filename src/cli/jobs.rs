@@ -12,12 +12,12 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::{Exit, print};
-use crate::call::Answer;
+use crate::call::BufferedResponse;
 use crate::catalog::Settings;
 use crate::jobs::store::postgres::Postgres;
 use crate::jobs::store::sqlite::Sqlite;
 use crate::jobs::store::{Filter, Settlement, Store};
-use crate::jobs::{Job, Status, Time, Verdict};
+use crate::jobs::{Job, JobOutcome, Status, Time};
 use crate::moving;
 use crate::problem::Outcome;
 use crate::replicas::database::IfMissing;
@@ -205,7 +205,7 @@ async fn find(store: &dyn Store, id: &str) -> Result<Job, Box<dyn Error>> {
     Ok(store.get(id).await?.ok_or_else(missing)?)
 }
 
-async fn print_body(answer: &Answer) -> Result<(), Box<dyn Error>> {
+async fn print_body(answer: &BufferedResponse) -> Result<(), Box<dyn Error>> {
     let mut body = answer.body.open().await?;
     while !body.is_done() {
         print(body.next().await?)?;
@@ -214,7 +214,7 @@ async fn print_body(answer: &Answer) -> Result<(), Box<dyn Error>> {
 }
 
 /// A reply's status and headers, and the start of its body.
-async fn summary(reply: &Answer) -> std::io::Result<Value> {
+async fn summary(reply: &BufferedResponse) -> std::io::Result<Value> {
     let mut body = reply.body.open().await?;
     let start = match body.is_done() {
         true => Bytes::new(),
@@ -292,15 +292,15 @@ async fn settle(
     message: Option<&str>,
 ) -> Result<bool, Box<dyn Error>> {
     let verdict = match outcome {
-        Settled::Succeeded => Some(Verdict::Answered(
-            Answer::new(StatusCode::NO_CONTENT, None, Bytes::new()).into(),
+        Settled::Succeeded => Some(JobOutcome::Answered(
+            BufferedResponse::new(StatusCode::NO_CONTENT, None, Bytes::new()).into(),
         )),
-        Settled::Failed => Some(Verdict::failed(
+        Settled::Failed => Some(JobOutcome::failed(
             message
                 .unwrap_or("an operator found that the job had failed")
                 .to_owned(),
         )),
-        Settled::Cancelled => Some(Verdict::cancelled(Outcome::Unknown)),
+        Settled::Cancelled => Some(JobOutcome::cancelled(Outcome::Unknown)),
         Settled::Retry => None,
     };
     let settlement = verdict.map_or(Settlement::Retry, |verdict| {

@@ -14,7 +14,7 @@ use super::target::{WsdlOptions, usable};
 use crate::auth::local::accounts;
 use crate::catalog::{Catalog, Compiled, Network, Settings};
 use crate::gateway::{Loader, Process, Server};
-use crate::inputs::{Inputs, Reuse};
+use crate::inputs::{Reuse, TrackedFiles};
 use crate::lineage;
 use crate::policy::{Address, Period};
 
@@ -88,7 +88,9 @@ fn serve(mut args: Args, process: &mut Process) -> Exit {
         .then(|| std::env::temp_dir().join(format!("foregate-{}", lineage::id())));
     args.data = args.data.or(scratch.clone());
     let (compiled, inputs) =
-        Inputs::record(&Inputs::default(), Reuse::Unreachable, || args.compile());
+        TrackedFiles::record(&TrackedFiles::default(), Reuse::Unreachable, || {
+            args.compile()
+        });
     let catalog = usable(compiled?)?;
     if args.wsdl.is_some() && !catalog.settings.listen.ip().is_loopback() {
         return Err("--wsdl asks callers for no token, so --listen must be a loopback address; `foregate import` writes a policy to start from".into());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::backend::Trust;
 use crate::catalog::{Catalog, Compiled, Network};
-use crate::policy::{Mistake, Mistakes};
+use crate::policy::{Diagnostic, Diagnostics};
 use crate::soap::{self, Headers};
 use crate::sources::{Sources, is_url};
 
@@ -128,13 +128,13 @@ impl WsdlOptions {
         Ok(compiled.unwrap_or_else(|mistake| Compiled {
             verdicts: Vec::new(),
             warnings: Vec::new(),
-            catalog: Err(Mistakes(vec![Mistake::from(mistake)])),
+            catalog: Err(Diagnostics(vec![Diagnostic::from(mistake)])),
         }))
     }
 }
 
 /// The catalog, after telling of what it leaves out or serves untyped.
-pub fn usable(compiled: Compiled) -> Result<Catalog, Mistakes> {
+pub fn usable(compiled: Compiled) -> Result<Catalog, Diagnostics> {
     for warning in &compiled.warnings {
         eprintln!("warning: {warning}");
     }

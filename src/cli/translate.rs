@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use super::target::{WsdlOptions, usable};
 use super::{Exit, print};
-use crate::catalog::{Api, Catalog, Kind, Network, Operation, SoapOperation};
+use crate::catalog::{Api, Catalog, Network, Operation, OperationKind, SoapOperation};
 use crate::json;
 use crate::policy::suggest;
 use crate::soap::{Message, Received};
@@ -93,7 +93,7 @@ fn find<'c>(
         .iter()
         .flat_map(|api| api.operations.iter().map(move |operation| (api, operation)));
     let soap = all.filter_map(|(api, operation)| match &operation.kind {
-        Kind::Soap(soap) => Some((api, operation, soap)),
+        OperationKind::Soap(soap) => Some((api, operation, soap)),
         _ => None,
     });
     let full_name =

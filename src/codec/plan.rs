@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Prefixes;
 use crate::xml::QName;
 use crate::xsd::simple::{Primitive, SimpleType};
-use crate::xsd::{ArrayType, Mistake, Occurs, TypeId, Wildcard, canonical_type_name};
+use crate::xsd::{ArrayType, Diagnostic, Occurs, TypeId, Wildcard, canonical_type_name};
 
 /// The keys that stand for something other than an element or attribute.
 pub mod key {
@@ -106,7 +106,7 @@ pub struct TypePlan {
     pub is_variant: bool,
     pub is_abstract: bool,
     /// Why this type, or one that it can hold, cannot be translated.
-    pub flaw: Option<Arc<Mistake>>,
+    pub flaw: Option<Arc<Diagnostic>>,
 }
 
 impl TypePlan {

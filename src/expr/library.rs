@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::{self, Use};
-use super::{Declaration, ENV, Expr, Sketch, calls, sketch, value};
+use super::{Declaration, ENV, Expr, StaticShape, calls, sketch, value};
 use crate::json::{self, Value};
 
 pub(super) const VARS: &str = "vars";
@@ -67,7 +67,7 @@ impl Library {
         calls::adapt(&mut tree)?;
         sketch::paths(&mut tree, &mut paths);
         paths.iter().try_for_each(|path| self.check_path(path))?;
-        let sketch = Sketch::of(&tree);
+        let sketch = StaticShape::of(&tree);
         calls::add_cost_checks(&mut tree);
         let uses = expansion.uses;
         Ok(Expr {

@@ -15,7 +15,7 @@ use cel::common::types::{DYN_TYPE, STRING_TYPE};
 use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, Interrupt, RuntimeOptions};
 
 pub use library::{Excerpt, Library};
-pub use sketch::{EACH, Path, Sketch};
+pub use sketch::{EACH, Path, StaticShape};
 
 use crate::json::Value;
 use crate::meter;
@@ -71,7 +71,7 @@ pub struct Expr {
     uses: Vec<names::Use>,
     /// All that it may read.
     pub paths: Vec<Path>,
-    pub sketch: Sketch,
+    pub sketch: StaticShape,
     /// Its library's, if it reads them.
     vars: Option<Arc<Value<'static>>>,
 }
@@ -148,7 +148,7 @@ impl Expr {
         scope: &Scope<'_>,
         local: Local<'_>,
     ) -> Result<Option<Value<'static>>, EvalError> {
-        let Sketch::Moved(path) = &self.sketch else {
+        let StaticShape::Moved(path) = &self.sketch else {
             return self.evaluate_with(scope, local).map(Some);
         };
         let own = self.vars.as_deref().map(|vars| (library::VARS, vars));

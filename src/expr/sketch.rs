@@ -15,15 +15,15 @@ pub type Path = Vec<String>;
 pub const EACH: &str = "*";
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Sketch {
+pub enum StaticShape {
     /// A value that is taken as it is.
     Moved(Path),
     Constant(Value<'static>),
     /// Some value of this JSON Schema type.
     Typed(&'static str),
-    List(Box<Sketch>),
-    Object(Vec<(String, Sketch)>),
-    Either(Vec<Sketch>),
+    List(Box<StaticShape>),
+    Object(Vec<(String, StaticShape)>),
+    Either(Vec<StaticShape>),
     Unknown,
 }
 
@@ -140,10 +140,11 @@ impl Followed {
                 self.loops.truncate(outer);
                 // `filter` gives a list of the same items.
                 let list = list?;
-                let same = Sketch::List(
-                    Sketch::Either(vec![Sketch::Moved(vec![each.iter_var.clone()])]).into(),
+                let same = StaticShape::List(
+                    StaticShape::Either(vec![StaticShape::Moved(vec![each.iter_var.clone()])])
+                        .into(),
                 );
-                (Sketch::added_by(each).map(Sketch::of) == Some(same)).then_some(list)
+                (StaticShape::added_by(each).map(StaticShape::of) == Some(same)).then_some(list)
             }
             _ => {
                 for child in names::children(tree) {
@@ -166,7 +167,7 @@ fn is_null(tree: &IdedExpr) -> bool {
     matches!(tree.expr, Node::Literal(LiteralValue::Null))
 }
 
-impl Sketch {
+impl StaticShape {
     pub(super) fn of(tree: &IdedExpr) -> Self {
         match &tree.expr {
             _ if let Some(path) = as_path(tree) => Self::Moved(path),

@@ -15,7 +15,7 @@ pub use original::Original;
 
 /// An API's `publish.soap`.
 #[derive(Debug)]
-pub struct SoapFace {
+pub struct SoapFacade {
     pub path: String,
     pub contract: Contract,
 }

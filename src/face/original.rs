@@ -42,7 +42,7 @@ impl Original {
             .request
             .as_ref()
             .is_some_and(|request| changes_soap_body(&request.content))
-            || operation.interface.is_some();
+            || operation.contract.is_some();
         if maps_request
             || operation.paging.is_some()
             || operation

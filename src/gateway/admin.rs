@@ -8,8 +8,8 @@ use tokio::runtime::Handle;
 
 use super::connection::{BadHead, Handler};
 use super::head::reply_head;
-use super::inbound::Inbound;
-use super::refusal::Stop;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
 use super::{Gateway, browsers};
 use crate::catalog::NoRoute;
 use crate::telemetry::metrics;
@@ -36,11 +36,11 @@ impl Admin {
         self.draining.store(true, Relaxed);
     }
 
-    async fn serve(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
+    async fn serve(&self, inbound: &mut Downstream<'_>) -> Result<(), RequestError> {
         let (status, content_type, body) = match inbound.head().uri.path() {
             "/metrics" => {
                 let live = self.gateway.live.load_full();
-                inbound.see_through(&live.catalog.settings.trusted_proxies);
+                inbound.apply_forwarded(&live.catalog.settings.trusted_proxies);
                 browsers::admit_to_admin(&live.catalog.settings, inbound)?;
                 self.gateway.refresh_gauges().await;
                 let tasks = self
@@ -81,7 +81,7 @@ impl Admin {
 }
 
 impl Handler for Admin {
-    async fn handle(&self, inbound: &mut Inbound<'_>, head: Result<(), BadHead>) {
+    async fn handle(&self, inbound: &mut Downstream<'_>, head: Result<(), BadHead>) {
         let served = match head {
             Ok(()) => self.serve(inbound).await,
             Err(bad) => Err(bad.into()),

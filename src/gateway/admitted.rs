@@ -1,61 +1,61 @@
 //! A request that has passed every guard, and the way that it reaches its backend.
 
 use super::body::Upload;
-use super::inbound::Inbound;
-use super::live::{Live, OperationState};
+use super::inbound::Downstream;
+use super::live::{OperationState, RuntimeState};
 use super::prefer::IDEMPOTENCY_KEY;
-use super::refusal::Stop;
+use super::refusal::RequestError;
 use crate::auth::Identity;
 use crate::backend::Request;
 use crate::call::{Attempts, Destination, Upstream};
-use crate::catalog::{CacheSettings, Found, Kind};
-use crate::limits::{Caller, Lease};
+use crate::catalog::{CacheSettings, OperationKind, RouteMatch};
+use crate::limits::{Caller, MemoryReservation};
 use crate::spool::{Digest, Hasher};
 
 pub(super) struct Admitted<'a> {
-    pub live: &'a Live,
-    pub found: Found<'a, 'a>,
+    pub live: &'a RuntimeState,
+    pub found: RouteMatch<'a, 'a>,
     pub upstream: &'a Upstream,
     pub state: &'a OperationState,
     pub caller: &'a Caller,
     /// `None` under `auth: none`.
     pub identity: Option<&'a Identity>,
     pub upload: Upload,
-    pub lease: Lease<'a>,
+    pub lease: MemoryReservation<'a>,
 }
 
-pub(super) enum Way {
+pub(super) enum ForwardMode {
     /// Through the job store.
-    Stored,
+    Job,
     Cached(CacheSettings),
     /// Its reply is held, to be mapped or paged.
-    Whole,
-    Direct,
+    Buffered,
+    Streaming,
 }
 
 impl<'a> Admitted<'a> {
-    pub fn way(&self, inbound: &Inbound<'_>) -> Way {
+    pub fn forward_mode(&self, inbound: &Downstream<'_>) -> ForwardMode {
         let operation = self.found.operation;
         // A pass-through leaves the key to its backend.
-        let is_keyed = matches!(operation.kind, Kind::Soap(_))
+        let is_keyed = matches!(operation.kind, OperationKind::Soap(_))
             && operation.paging.is_none()
             && inbound.head().headers.contains_key(IDEMPOTENCY_KEY);
         match self.cache(inbound) {
-            _ if operation.job.is_some() || is_keyed => Way::Stored,
-            Some(settings) => Way::Cached(settings),
-            None if operation.paging.is_some() => Way::Whole,
+            _ if operation.job.is_some() || is_keyed => ForwardMode::Job,
+            Some(settings) => ForwardMode::Cached(settings),
+            None if operation.paging.is_some() => ForwardMode::Buffered,
             None if operation
                 .response()
                 .is_some_and(|mapping| mapping.needs_body() || operation.kind.soap().is_some()) =>
             {
-                Way::Whole
+                ForwardMode::Buffered
             }
-            None => Way::Direct,
+            None => ForwardMode::Streaming,
         }
     }
 
-    pub fn cache(&self, inbound: &Inbound<'_>) -> Option<CacheSettings> {
-        let Found {
+    pub fn cache(&self, inbound: &Downstream<'_>) -> Option<CacheSettings> {
+        let RouteMatch {
             operation, route, ..
         } = self.found;
         operation.cache_for(route, &inbound.head().method)
@@ -77,9 +77,9 @@ impl<'a> Admitted<'a> {
     /// Waits for a turn at the backend. A caller that leaves gives up its place, and its call is never sent.
     pub async fn begin<'r>(
         &self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         request: &'r Request,
-    ) -> Result<Attempts<'r>, Stop>
+    ) -> Result<Attempts<'r>, RequestError>
     where
         'a: 'r,
     {

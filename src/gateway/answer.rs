@@ -5,9 +5,9 @@ use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG, IF_NONE_MA
 use http::{HeaderValue, Method, StatusCode};
 
 use super::head::{Reply, reply_head};
-use super::inbound::Inbound;
-use super::refusal::Stop;
-use crate::call::Answer;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
+use crate::call::BufferedResponse;
 use crate::jobs::store::{Ended, StoreError};
 use crate::problem::Code;
 use crate::telemetry::RequestId;
@@ -16,10 +16,10 @@ use crate::telemetry::RequestId;
 pub(super) type Extra<'a> = &'a [(&'static str, HeaderValue)];
 
 pub(super) async fn send_output(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     ended: &Ended,
     extra: Extra<'_>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     // A backend's own error fails its job too, but is no problem of ours.
     let is_problem = ended.answer.headers.contains_key("x-request-id");
     if let Some(error) = ended.job.error.as_ref().filter(|_| is_problem) {
@@ -30,10 +30,10 @@ pub(super) async fn send_output(
 }
 
 pub(super) async fn send(
-    inbound: &mut Inbound<'_>,
-    answer: &Answer,
+    inbound: &mut Downstream<'_>,
+    answer: &BufferedResponse,
     extra: Extra<'_>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     // A stored problem names the request that made its job, and the header and the log must agree with it.
     if let Some(id) = answer
         .headers
@@ -108,7 +108,7 @@ pub(super) async fn send(
 }
 
 /// RFC 9110, 13.1.2, which compares tags weakly and gives 304 to GET and HEAD alone.
-fn is_known_to_caller(inbound: &Inbound<'_>, tag: &HeaderValue) -> bool {
+fn is_known_to_caller(inbound: &Downstream<'_>, tag: &HeaderValue) -> bool {
     fn opaque(tag: &[u8]) -> &[u8] {
         tag.strip_prefix(b"W/").unwrap_or(tag)
     }
@@ -125,11 +125,11 @@ fn is_known_to_caller(inbound: &Inbound<'_>, tag: &HeaderValue) -> bool {
 
 /// JSON about jobs, which is out of date at once and is one caller's own.
 pub(super) async fn send_json(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     status: StatusCode,
     json: Vec<u8>,
     extra: Extra<'_>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let mut head = reply_head(status, Some("application/json"));
     for (name, value) in extra
         .iter()

@@ -5,11 +5,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
 
-use super::inbound::Inbound;
-use super::refusal::Stop;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
 use crate::backend::Framing;
 use crate::interface::Watch;
-use crate::limits::{BodyError, Intake, Lease, Limits, check_content_type, pace};
+use crate::limits::{BodyDecoder, BodyError, Limits, MemoryReservation, check_content_type, pace};
 use crate::wire::without_waiting;
 
 /// A pass-through body up to this size is read whole before the backend is called. So a slow
@@ -37,7 +37,7 @@ pub(super) enum BadBody {
 #[derive(Default)]
 pub(super) struct Upload {
     /// `None` is no body.
-    intake: Option<Intake>,
+    intake: Option<BodyDecoder>,
     watch: Option<Box<Watch>>,
     /// What has been read to see that there is a body, and is still to be taken.
     peeked: Bytes,
@@ -46,13 +46,13 @@ pub(super) struct Upload {
 }
 
 /// Checks what the headers say of the body: its type, coding and length.
-pub(super) fn admit(inbound: &mut Inbound<'_>, limits: &Limits) -> Result<Upload, Stop> {
+pub(super) fn admit(inbound: &mut Downstream<'_>, limits: &Limits) -> Result<Upload, RequestError> {
     if inbound.is_body_done() {
         return Ok(Upload::default());
     }
     let headers = &inbound.head().headers;
     check_content_type(headers, &limits.content_types)?;
-    let intake = Intake::new(headers, limits.request_body).map_err(BadBody::from)?;
+    let intake = BodyDecoder::new(headers, limits.request_body).map_err(BadBody::from)?;
     Ok(Upload {
         intake: Some(intake),
         ..Upload::default()
@@ -61,7 +61,7 @@ pub(super) fn admit(inbound: &mut Inbound<'_>, limits: &Limits) -> Result<Upload
 
 impl Upload {
     /// A chunked body may turn out to have no bytes.
-    pub async fn is_empty(&mut self, inbound: &mut Inbound<'_>) -> Result<bool, Stop> {
+    pub async fn is_empty(&mut self, inbound: &mut Downstream<'_>) -> Result<bool, RequestError> {
         if let Some(size) = self.declared_size() {
             return Ok(size == 0);
         }
@@ -80,9 +80,9 @@ impl Upload {
     /// Reads the whole body, decompressed, and keeps it to be read again in any way.
     pub async fn hold(
         &mut self,
-        inbound: &mut Inbound<'_>,
-        lease: &mut Lease<'_>,
-    ) -> Result<Bytes, Stop> {
+        inbound: &mut Downstream<'_>,
+        lease: &mut MemoryReservation<'_>,
+    ) -> Result<Bytes, RequestError> {
         let mut coded = inbound
             .head()
             .headers
@@ -98,25 +98,25 @@ impl Upload {
     /// Reads the whole body, decompressed.
     pub async fn read_whole(
         &mut self,
-        inbound: &mut Inbound<'_>,
-        lease: &mut Lease<'_>,
-    ) -> Result<Bytes, Stop> {
+        inbound: &mut Downstream<'_>,
+        lease: &mut MemoryReservation<'_>,
+    ) -> Result<Bytes, RequestError> {
         self.read_all(inbound, lease, None).await
     }
 
     async fn read_all(
         &mut self,
-        inbound: &mut Inbound<'_>,
-        lease: &mut Lease<'_>,
+        inbound: &mut Downstream<'_>,
+        lease: &mut MemoryReservation<'_>,
         mut coded: Option<&mut Vec<u8>>,
-    ) -> Result<Bytes, Stop> {
+    ) -> Result<Bytes, RequestError> {
         if let Some([_, plain]) = self.held.as_deref() {
             return Ok(plain.clone());
         }
         let Some(intake) = &mut self.intake else {
             return Ok(Bytes::new());
         };
-        inbound.invite_body().await?;
+        inbound.send_continue().await?;
         while let Some(piece) = pull(&mut self.peeked, inbound).await? {
             intake.keep(&piece, lease).await.map_err(BadBody::from)?;
             if let Some(watch) = &mut self.watch {
@@ -133,16 +133,16 @@ impl Upload {
     /// Reads a body that is to pass through as it is: all of a small one, or else its start.
     pub async fn read_start(
         &mut self,
-        inbound: &mut Inbound<'_>,
-        lease: &mut Lease<'_>,
-    ) -> Result<(Bytes, Framing), Stop> {
+        inbound: &mut Downstream<'_>,
+        lease: &mut MemoryReservation<'_>,
+    ) -> Result<(Bytes, Framing), RequestError> {
         if let Some([coded, _]) = self.held.as_deref() {
             return Ok((coded.clone(), Framing::Whole));
         }
-        let Some(declared) = self.intake.as_ref().map(Intake::declared) else {
+        let Some(declared) = self.intake.as_ref().map(BodyDecoder::declared) else {
             return Ok((Bytes::new(), Framing::Whole));
         };
-        inbound.invite_body().await?;
+        inbound.send_continue().await?;
         let is_small = declared.is_some_and(|length| length <= SMALL as u64);
         let mut start = Vec::new();
         loop {
@@ -175,16 +175,19 @@ impl Upload {
         self.intake.as_ref()?.declared()
     }
 
-    pub async fn invite(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
+    pub async fn invite(&self, inbound: &mut Downstream<'_>) -> Result<(), RequestError> {
         if self.intake.is_some() {
-            inbound.invite_body().await
+            inbound.send_continue().await
         } else {
             Ok(())
         }
     }
 
     /// The next piece of a body that is kept as it came, once it has been [invited](Self::invite).
-    pub async fn next_piece(&mut self, inbound: &mut Inbound<'_>) -> Result<Option<Bytes>, Stop> {
+    pub async fn next_piece(
+        &mut self,
+        inbound: &mut Downstream<'_>,
+    ) -> Result<Option<Bytes>, RequestError> {
         if let Some([coded, _]) = self.held.as_deref_mut() {
             return Ok((!coded.is_empty()).then(|| coded.split_to(coded.len().min(SMALL))));
         }
@@ -197,7 +200,7 @@ impl Upload {
 
     /// Checks a piece before it is passed on. One that fails is withheld, so the backend never
     /// gets the end of a body that is refused.
-    pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), Stop> {
+    pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), RequestError> {
         if let Some(intake) = &mut self.intake {
             intake.count(piece).map_err(BadBody::from)?;
             if is_last {
@@ -212,7 +215,10 @@ impl Upload {
 }
 
 /// Safe to cancel.
-async fn pull(peeked: &mut Bytes, inbound: &mut Inbound<'_>) -> Result<Option<Bytes>, Stop> {
+async fn pull(
+    peeked: &mut Bytes,
+    inbound: &mut Downstream<'_>,
+) -> Result<Option<Bytes>, RequestError> {
     match (peeked.is_empty(), inbound.is_body_done()) {
         (false, _) => Ok(Some(std::mem::take(peeked))),
         (true, false) => inbound.read_body().await.map(Some),

@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 
 use http::header::HOST;
 
-use super::inbound::Inbound;
+use super::inbound::Downstream;
 use crate::catalog::{Api, Settings};
 use crate::edge::{Cors, is_cross_site, is_local_host};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Foreign {
+pub(super) enum CrossSite {
     #[error(
         "this path is not open to pages of this origin; an API's `cors` names those that may call it"
     )]
@@ -25,13 +25,13 @@ pub(super) enum Foreign {
 pub(super) fn admit(
     settings: &Settings,
     cors: Option<&Cors>,
-    inbound: &Inbound<'_>,
-) -> Result<(), Foreign> {
+    inbound: &Downstream<'_>,
+) -> Result<(), CrossSite> {
     check_host(settings, cors, inbound)?;
     let headers = &inbound.head().headers;
     let is_named = || cors.is_some_and(|cors| cors.names_sender(headers));
     match is_cross_site(&inbound.client, headers) && !is_named() {
-        true => Err(Foreign::Origin),
+        true => Err(CrossSite::Origin),
         false => Ok(()),
     }
 }
@@ -40,17 +40,20 @@ pub(super) fn admit(
 pub(super) fn admit_to_documents(
     settings: &Settings,
     apis: &[Api],
-    inbound: &Inbound<'_>,
-) -> Result<(), Foreign> {
+    inbound: &Downstream<'_>,
+) -> Result<(), CrossSite> {
     let mut operations = apis.iter().flat_map(|api| &api.operations);
     let is_named = |api: &Api| check_host(settings, api.cors.as_ref(), inbound).is_ok();
     match operations.any(|operation| operation.is_open()) && !apis.iter().any(is_named) {
-        true => Err(Foreign::Host),
+        true => Err(CrossSite::Host),
         false => Ok(()),
     }
 }
 
-pub(super) fn admit_to_admin(settings: &Settings, inbound: &Inbound<'_>) -> Result<(), Foreign> {
+pub(super) fn admit_to_admin(
+    settings: &Settings,
+    inbound: &Downstream<'_>,
+) -> Result<(), CrossSite> {
     match is_loopback(settings.admin) {
         true => require_own_host(settings, None, inbound),
         false => Ok(()),
@@ -61,8 +64,8 @@ pub(super) fn admit_to_admin(settings: &Settings, inbound: &Inbound<'_>) -> Resu
 fn check_host(
     settings: &Settings,
     cors: Option<&Cors>,
-    inbound: &Inbound<'_>,
-) -> Result<(), Foreign> {
+    inbound: &Downstream<'_>,
+) -> Result<(), CrossSite> {
     match !settings.hosts.is_empty() || (is_loopback(settings.listen) && settings.tls.is_none()) {
         true => require_own_host(settings, cors, inbound),
         false => Ok(()),
@@ -72,8 +75,8 @@ fn check_host(
 fn require_own_host(
     settings: &Settings,
     cors: Option<&Cors>,
-    inbound: &Inbound<'_>,
-) -> Result<(), Foreign> {
+    inbound: &Downstream<'_>,
+) -> Result<(), CrossSite> {
     // Browsers always send one.
     let Some(host) = inbound.head().headers.get(HOST) else {
         return Ok(());
@@ -85,7 +88,7 @@ fn require_own_host(
     };
     match inbound.client.is_proxied || host.to_str().is_ok_and(is_own) {
         true => Ok(()),
-        false => Err(Foreign::Host),
+        false => Err(CrossSite::Host),
     }
 }
 

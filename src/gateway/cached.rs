@@ -3,18 +3,18 @@
 use http::header::AUTHORIZATION;
 
 use super::admitted::Admitted;
-use super::inbound::Inbound;
-use super::refusal::Stop;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
 use super::{answer, whole};
 use crate::cache::Lookup;
 use crate::call::fingerprint;
 use crate::catalog::CacheSettings;
 
 pub(super) async fn run(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     mut call: Admitted<'_>,
     settings: CacheSettings,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let body = call.upload.read_whole(inbound, &mut call.lease).await?;
     let (found, live, state) = (call.found, call.live, call.state);
     let digest = call

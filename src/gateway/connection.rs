@@ -13,12 +13,12 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::certificates::Certificates;
-use super::inbound::Inbound;
+use super::inbound::Downstream;
 use crate::edge::{Client, ClientCertificate, Tls};
-use crate::limits::{PortCapacity, Room, ServerLimits};
+use crate::limits::{ConnectionLimiter, PortCapacity, ServerLimits};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
-use crate::wire::{Transport, Wire, without_waiting};
+use crate::wire::{BufferedSocket, Transport, without_waiting};
 
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -47,7 +47,7 @@ pub(super) trait Handler: Send + Sync + 'static {
     /// Ends by calling [`Inbound::conclude`].
     fn handle(
         &self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         head: Result<(), BadHead>,
     ) -> impl Future<Output = ()> + Send;
 }
@@ -57,8 +57,8 @@ pub(super) struct Port<H> {
     pub handler: Arc<H>,
     pub limits: ServerLimits,
     pub capacity: PortCapacity,
-    pub room: Room,
-    room_to_refuse: Room,
+    pub room: ConnectionLimiter,
+    room_to_refuse: ConnectionLimiter,
     certificates: Option<Arc<Certificates>>,
     open: Option<IntGauge>,
 }
@@ -82,8 +82,8 @@ impl<H: Handler> Port<H> {
             handler,
             limits,
             capacity,
-            room: Room::new(capacity.connections, capacity.waiting),
-            room_to_refuse: Room::new(capacity.refused, 0),
+            room: ConnectionLimiter::new(capacity.connections, capacity.waiting),
+            room_to_refuse: ConnectionLimiter::new(capacity.refused, 0),
             certificates,
             open,
         })
@@ -118,7 +118,7 @@ impl<H: Handler> Port<H> {
                 if self.certificates.is_some() {
                     refusal = Some(BadHead::NotTls);
                 }
-                Wire::new(socket)
+                BufferedSocket::new(socket)
             }
             Some(Greeting::Secure(stream)) => {
                 let (_, session) = stream.get_ref();
@@ -128,7 +128,7 @@ impl<H: Handler> Port<H> {
                 if session.alpn_protocol() == Some(Tls::HTTP2) {
                     return Box::pin(self.serve_http2(stream, client, has_room, shutdown)).await;
                 }
-                Wire::new(stream)
+                BufferedSocket::new(stream)
             }
         };
         match refusal {
@@ -142,7 +142,7 @@ impl<H: Handler> Port<H> {
     }
 
     /// The room in which a connection has its place.
-    pub fn room_of(&self, has_room: bool) -> &Room {
+    pub fn room_of(&self, has_room: bool) -> &ConnectionLimiter {
         match has_room {
             true => &self.room,
             false => &self.room_to_refuse,

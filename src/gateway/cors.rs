@@ -7,15 +7,15 @@ use http::header::{
 };
 use http::{Method, StatusCode};
 
-use super::browsers::Foreign;
+use super::browsers::CrossSite;
 use super::head::reply_head;
-use super::inbound::Inbound;
-use super::refusal::Stop;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
 use crate::catalog::Catalog;
 
 /// Has the reply marked for its origin, whatever it turns out to be. Returns whether the request
 /// is a preflight that is ours to answer.
-pub(super) fn admit(catalog: &Catalog, inbound: &mut Inbound<'_>, path: &str) -> bool {
+pub(super) fn admit(catalog: &Catalog, inbound: &mut Downstream<'_>, path: &str) -> bool {
     let Some(cors) = catalog.cors_at(path) else {
         return false;
     };
@@ -28,9 +28,9 @@ pub(super) fn admit(catalog: &Catalog, inbound: &mut Inbound<'_>, path: &str) ->
 
 /// A named origin may send whatever it asks to. The guards judge the request itself, and the page
 /// can then read why it was refused.
-pub(super) async fn answer_preflight(inbound: &mut Inbound<'_>) -> Result<(), Stop> {
+pub(super) async fn answer_preflight(inbound: &mut Downstream<'_>) -> Result<(), RequestError> {
     let Some(Some(grant)) = &inbound.cors else {
-        return Err(Foreign::Origin.into());
+        return Err(CrossSite::Origin.into());
     };
     let mut head = reply_head(StatusCode::NO_CONTENT, None);
     let mut add = |name, value| {

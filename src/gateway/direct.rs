@@ -5,8 +5,8 @@ use http::{HeaderValue, StatusCode};
 
 use super::admitted::Admitted;
 use super::head::{Reply, reply_head};
-use super::inbound::Inbound;
-use super::refusal::Stop;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
 use super::relay;
 use super::stream::Tunnel;
 use crate::backend::Framing;
@@ -15,9 +15,9 @@ use crate::call::{self, Output};
 use crate::limits::Load;
 
 pub(super) async fn pass_through(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     mut call: Admitted<'_>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let operation = call.found.operation;
     let tunnel = Tunnel::asked(inbound, call.live, call.caller)?;
     let (start, framing) = match operation.needs_body {
@@ -53,9 +53,9 @@ pub(super) async fn pass_through(
 }
 
 pub(super) async fn translate(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     mut call: Admitted<'_>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let json = call.upload.read_whole(inbound, &mut call.lease).await?;
     let request = call.read_input(inbound, json, call::prepare).await?;
     let attempts = call.begin(inbound, &request).await?;

@@ -8,8 +8,8 @@ use http::{HeaderValue, Method, StatusCode};
 use moka::sync::Cache;
 
 use super::head::reply_head;
-use super::inbound::Inbound;
-use super::refusal::Stop;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
 use crate::catalog::{Catalog, NoRoute};
 use crate::openapi::site::{self, Page};
 
@@ -30,7 +30,11 @@ impl Docs {
         }
     }
 
-    pub async fn serve(&self, inbound: &mut Inbound<'_>, path: &str) -> Result<(), Stop> {
+    pub async fn serve(
+        &self,
+        inbound: &mut Downstream<'_>,
+        path: &str,
+    ) -> Result<(), RequestError> {
         let page = Page::at(&self.catalog, path).ok_or(NoRoute::NotFound)?;
         if !matches!(inbound.head().method, Method::GET | Method::HEAD) {
             return Err(NoRoute::MethodNotAllowed {
@@ -46,7 +50,7 @@ impl Docs {
                 let making = tokio::task::spawn_blocking(move || {
                     made.get_with(page, || site::render(&catalog, page).into())
                 });
-                making.await.map_err(|_| Stop::CallerLeft)?
+                making.await.map_err(|_| RequestError::CallerLeft)?
             }
         };
         let mut head = reply_head(StatusCode::OK, Some(page.content_type()));

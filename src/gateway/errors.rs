@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::inbound::Inbound;
-use super::refusal::Stop;
-use crate::call::{self, Answer};
-use crate::catalog::Found;
-use crate::limits::{Lease, Load};
+use super::inbound::Downstream;
+use super::refusal::RequestError;
+use crate::call::{self, BufferedResponse};
+use crate::catalog::RouteMatch;
+use crate::limits::{Load, MemoryReservation};
 use crate::mapping::{ReplyRules, Reshape, Sent};
 use crate::problem::{Outcome, Problem};
 use crate::telemetry::log;
@@ -14,13 +14,13 @@ use crate::telemetry::log;
 /// Readies a request's problem to be sent. A backend's fault may be large, so it stays charged to `lease` until then.
 /// The log and the metrics get the problem itself, and so does the caller if its mapping fails.
 pub(super) async fn prepare(
-    inbound: &mut Inbound<'_>,
-    mut lease: Lease<'_>,
+    inbound: &mut Downstream<'_>,
+    mut lease: MemoryReservation<'_>,
     rules: Option<&Arc<ReplyRules>>,
-    found: Option<Found<'_, '_>>,
-    stop: Stop,
-) -> Stop {
-    let Stop::Problem(problem) = &stop else {
+    found: Option<RouteMatch<'_, '_>>,
+    stop: RequestError,
+) -> RequestError {
+    let RequestError::Problem(problem) = &stop else {
         return stop;
     };
     // Once in the problem, and once in its document.
@@ -38,12 +38,12 @@ pub(super) async fn prepare(
 }
 
 async fn map(
-    inbound: &Inbound<'_>,
-    lease: &mut Lease<'_>,
+    inbound: &Downstream<'_>,
+    lease: &mut MemoryReservation<'_>,
     rules: Arc<ReplyRules>,
-    found: Option<Found<'_, '_>>,
+    found: Option<RouteMatch<'_, '_>>,
     problem: Problem,
-) -> Result<Answer, String> {
+) -> Result<BufferedResponse, String> {
     fn reshape<'r>(rules: &'r ReplyRules, problem: &Problem) -> &'r Reshape {
         rules.for_error(problem.code).expect("it has an entry")
     }
@@ -64,7 +64,7 @@ async fn map(
     let variables = variables.map_err(|error| error.to_string())?.into_owned();
     let id = inbound.id.clone();
     let mapped = lease.run(Load::Reply(problem.size()), move || {
-        call::disguise(reshape(&rules, &problem), &problem, id.as_str(), &variables)
+        call::map_error(reshape(&rules, &problem), &problem, id.as_str(), &variables)
             .map_err(|error| error.to_string())
     });
     mapped.await.map_err(|exhausted| exhausted.to_string())?

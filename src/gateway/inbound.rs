@@ -13,48 +13,48 @@ use tokio::time::Instant;
 
 use super::body::BadBody;
 use super::head::{Reply, reply_head};
-use super::outlet::Outlet;
-use super::refusal::Stop;
-use super::stream::Sequel;
+use super::outlet::WriteQueue;
+use super::refusal::RequestError;
+use super::stream::OpenStream;
 use super::{http1, http2, inner};
 use crate::auth::Identity;
-use crate::call::{Answer, Input};
-use crate::catalog::Found;
+use crate::call::{BufferedResponse, Input};
+use crate::catalog::RouteMatch;
 use crate::deadline::within;
 use crate::edge::{Client, Cors, Grant, TrustedProxies};
-use crate::limits::{Lease, pace};
+use crate::limits::{MemoryReservation, pace};
 use crate::problem::{self, Code, Outcome, Problem};
 use crate::telemetry::RequestId;
-use crate::turn::Turn;
-use crate::wire::{HIGH_WATER, Wire, without_waiting};
+use crate::turn::YieldBudget;
+use crate::wire::{BufferedSocket, HIGH_WATER, without_waiting};
 
 /// More of a reply than this is sent while the request still has its lease, since a slow reader keeps it in memory.
 const SMALL_REPLY: usize = 16 * 1024;
 /// A client may close its sending side and still read its reply, so short work goes on in spite of that.
 const WATCH_CALLER_AFTER: Duration = Duration::from_millis(500);
 
-pub(super) struct Inbound<'a> {
+pub(super) struct Downstream<'a> {
     pub id: RequestId,
     pub client: Cow<'a, Client>,
-    pub wire: Outlet<'a>,
+    pub wire: WriteQueue<'a>,
     /// How long the caller may stall.
-    pub patience: Duration,
+    pub stall_timeout: Duration,
     /// Set on a path that is open to other origins, with what the request's own origin may do.
     pub cors: Option<Option<Grant>>,
     /// Set where an expression may read its claims.
     pub identity: Option<Arc<Identity>>,
     /// What is sent in place of the request's problem.
-    pub disguise: Option<Box<Answer>>,
+    pub disguise: Option<Box<BufferedResponse>>,
     /// Set where the reply is the problem that a job ended in.
     pub stored_problem: Option<(Code, Option<Outcome>)>,
     /// Set where a reload has changed the reply's mapping, so that the backend's `ETag` may name an older body.
     pub is_remapped: bool,
     /// What goes on once the reply's head has been sent.
-    pub sequel: Option<Box<Sequel>>,
+    pub sequel: Option<Box<OpenStream>>,
     /// What the request's problem is charged to, until it has been sent.
-    pub lease: Option<Box<Lease<'static>>>,
+    pub lease: Option<Box<MemoryReservation<'static>>>,
     /// Its caller's, once that is known.
-    pub turn: Turn,
+    pub yield_budget: YieldBudget,
     protocol: Protocol<'a>,
     shutdown: &'a ShutdownWatch,
     is_broken: bool,
@@ -64,7 +64,7 @@ pub(super) struct Inbound<'a> {
 }
 
 pub(super) enum Protocol<'a> {
-    Http1(&'a mut http1::Channel, &'a Wire),
+    Http1(&'a mut http1::Channel, &'a BufferedSocket),
     Http2(&'a mut http2::Channel, &'a http2::Backlog),
     Inner(&'a mut inner::Channel),
 }
@@ -80,7 +80,7 @@ macro_rules! on_channel {
     };
 }
 
-impl<'a> Inbound<'a> {
+impl<'a> Downstream<'a> {
     pub fn new(
         protocol: Protocol<'a>,
         client: &'a Client,
@@ -91,11 +91,11 @@ impl<'a> Inbound<'a> {
             id: RequestId::random(),
             client: Cow::Borrowed(client),
             wire: match protocol {
-                Protocol::Http1(_, wire) => Outlet::Http1(wire),
-                Protocol::Http2(_, backlog) => Outlet::Http2(backlog),
-                Protocol::Inner(_) => Outlet::Inner,
+                Protocol::Http1(_, wire) => WriteQueue::Http1(wire),
+                Protocol::Http2(_, backlog) => WriteQueue::Http2(backlog),
+                Protocol::Inner(_) => WriteQueue::Inner,
             },
-            patience,
+            stall_timeout: patience,
             cors: None,
             identity: None,
             disguise: None,
@@ -103,7 +103,7 @@ impl<'a> Inbound<'a> {
             is_remapped: false,
             sequel: None,
             lease: None,
-            turn: Turn::default(),
+            yield_budget: YieldBudget::default(),
             is_broken: !on_channel!(&protocol, channel => channel.has_head()),
             protocol,
             shutdown,
@@ -113,20 +113,20 @@ impl<'a> Inbound<'a> {
     }
 
     /// A request that the gateway makes of itself for this one, as the same client.
-    pub fn inner<'i>(&'i self, channel: &'i mut inner::Channel) -> Inbound<'i> {
-        Inbound {
+    pub fn inner<'i>(&'i self, channel: &'i mut inner::Channel) -> Downstream<'i> {
+        Downstream {
             id: self.id.clone(),
-            ..Inbound::new(
+            ..Downstream::new(
                 Protocol::Inner(channel),
                 &self.client,
-                self.patience,
+                self.stall_timeout,
                 self.shutdown,
             )
         }
     }
 
     /// Takes a trusted proxy's word for who the client is.
-    pub fn see_through(&mut self, proxies: &TrustedProxies) {
+    pub fn apply_forwarded(&mut self, proxies: &TrustedProxies) {
         let head = self.try_head();
         if let Some(client) =
             head.and_then(|head| proxies.client_behind(&self.client, &head.headers))
@@ -151,7 +151,7 @@ impl<'a> Inbound<'a> {
     }
 
     /// The connection, after a 101. The request is gone then.
-    pub fn take_over(&mut self) -> Wire {
+    pub fn take_over(&mut self) -> BufferedSocket {
         let Protocol::Http1(channel, wire) = &mut self.protocol else {
             unreachable!("only HTTP/1 can switch");
         };
@@ -169,7 +169,7 @@ impl<'a> Inbound<'a> {
         on_channel!(&self.protocol, channel => channel.has_head()).then(|| self.head())
     }
 
-    pub fn input<'i>(&'i self, found: Found<'i, 'i>, body: Bytes) -> Input<'i> {
+    pub fn input<'i>(&'i self, found: RouteMatch<'i, 'i>, body: Bytes) -> Input<'i> {
         Input {
             found,
             head: self.head(),
@@ -196,11 +196,11 @@ impl<'a> Inbound<'a> {
     }
 
     /// Answers `Expect: 100-continue`, once.
-    pub async fn invite_body(&mut self) -> Result<(), Stop> {
+    pub async fn send_continue(&mut self) -> Result<(), RequestError> {
         let was_waiting = match &mut self.protocol {
             _ if self.was_invited => false,
-            Protocol::Http1(channel, wire) => channel.invite_body(wire),
-            Protocol::Http2(channel, _) => channel.invite_body().await?,
+            Protocol::Http1(channel, wire) => channel.send_continue(wire),
+            Protocol::Http2(channel, _) => channel.send_continue().await?,
             Protocol::Inner(_) => false,
         };
         self.was_invited = true;
@@ -211,8 +211,8 @@ impl<'a> Inbound<'a> {
     }
 
     /// The next piece of the body, which may be empty. Safe to cancel.
-    pub async fn read_body(&mut self) -> Result<Bytes, Stop> {
-        let patience = self.patience;
+    pub async fn read_body(&mut self) -> Result<Bytes, RequestError> {
+        let patience = self.stall_timeout;
         let piece = within(
             || Instant::now() + patience,
             pin!(self.read_body_or_hang_up(true)),
@@ -223,7 +223,7 @@ impl<'a> Inbound<'a> {
 
     /// Ends when the caller hangs up or, if `wanted`, with the next piece of its body. Safe to
     /// cancel.
-    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, Stop> {
+    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, RequestError> {
         let began = wanted.then(Instant::now);
         let piece =
             on_channel!(&mut self.protocol, channel => channel.read_body_or_hang_up(wanted).await);
@@ -231,7 +231,7 @@ impl<'a> Inbound<'a> {
         let piece = piece?;
         let waited = began.map_or(Duration::ZERO, |began| began.elapsed());
         self.lag = (self.lag + waited).saturating_sub(pace::time_for(piece.len() as u64));
-        if self.lag > self.patience && !self.is_body_done() {
+        if self.lag > self.stall_timeout && !self.is_body_done() {
             return Err(BadBody::Trickled.into());
         }
         Ok(piece)
@@ -241,7 +241,7 @@ impl<'a> Inbound<'a> {
     pub async fn unless_caller_leaves<T>(
         &mut self,
         work: impl Future<Output = T>,
-    ) -> Result<T, Stop> {
+    ) -> Result<T, RequestError> {
         let hang_up = async {
             tokio::time::sleep(WATCH_CALLER_AFTER).await;
             self.read_body_or_hang_up(false).await
@@ -254,7 +254,7 @@ impl<'a> Inbound<'a> {
     }
 
     /// Queues the reply's head, which need not have a `Content-Length`.
-    pub fn start_reply(&mut self, mut head: ResponseHeader) -> Result<(), Stop> {
+    pub fn start_reply(&mut self, mut head: ResponseHeader) -> Result<(), RequestError> {
         head.insert_header(RequestId::HEADER, self.id.header_value())
             .map_err(left)?;
         if let Some(grant) = &self.cors {
@@ -282,7 +282,7 @@ impl<'a> Inbound<'a> {
     pub fn start_borrowed<'h>(
         &mut self,
         reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), RequestError> {
         let must_close = self.must_close();
         match (&mut self.protocol, &self.cors) {
             (Protocol::Http1(channel, wire), None) => {
@@ -298,7 +298,7 @@ impl<'a> Inbound<'a> {
     }
 
     /// Queues a piece of the reply's body.
-    pub async fn write(&mut self, piece: Bytes) -> Result<(), Stop> {
+    pub async fn write(&mut self, piece: Bytes) -> Result<(), RequestError> {
         match &mut self.protocol {
             Protocol::Http1(channel, wire) => channel.write(wire, &piece),
             Protocol::Http2(channel, _) => channel.write(piece).await,
@@ -307,11 +307,11 @@ impl<'a> Inbound<'a> {
     }
 
     /// Queues the reply's body, and sends it as it goes if it is large.
-    pub async fn write_whole(&mut self, mut body: Bytes) -> Result<(), Stop> {
+    pub async fn write_whole(&mut self, mut body: Bytes) -> Result<(), RequestError> {
         while body.len() > HIGH_WATER {
             self.write(body.split_to(HIGH_WATER)).await?;
             self.flush().await?;
-            self.turn.spend(HIGH_WATER).await;
+            self.yield_budget.spend(HIGH_WATER).await;
         }
         let is_small = body.len() <= SMALL_REPLY;
         self.write(body).await?;
@@ -319,7 +319,11 @@ impl<'a> Inbound<'a> {
     }
 
     /// Gives a whole reply. `head` is from [`reply_head`].
-    pub async fn reply(&mut self, mut head: ResponseHeader, body: Bytes) -> Result<(), Stop> {
+    pub async fn reply(
+        &mut self,
+        mut head: ResponseHeader,
+        body: Bytes,
+    ) -> Result<(), RequestError> {
         if head.status != StatusCode::NO_CONTENT {
             head.set_content_length(body.len()).map_err(left)?;
         }
@@ -329,21 +333,21 @@ impl<'a> Inbound<'a> {
 
     /// Sends the rest of the reply, or the problem that took its place. A reply that had begun is
     /// cut off with no end mark, so that it cannot pass for whole.
-    pub async fn conclude(&mut self, served: Result<(), Stop>) -> Result<(), Stop> {
+    pub async fn conclude(&mut self, served: Result<(), RequestError>) -> Result<(), RequestError> {
         let ended = match &served {
             Ok(()) => match &mut self.protocol {
                 Protocol::Http1(channel, wire) => channel.end_reply(wire),
                 Protocol::Http2(channel, _) => channel.end_reply().await,
                 Protocol::Inner(_) => Ok(()),
             },
-            Err(Stop::Problem(problem)) if self.status().is_none() => {
+            Err(RequestError::Problem(problem)) if self.status().is_none() => {
                 Box::pin(self.refuse(problem)).await
             }
-            Err(Stop::Problem(_)) => {
+            Err(RequestError::Problem(_)) => {
                 self.is_broken = true;
                 Ok(())
             }
-            Err(Stop::CallerLeft | Stop::CallerStalled) => {
+            Err(RequestError::CallerLeft | RequestError::CallerStalled) => {
                 self.is_broken = true;
                 return served;
             }
@@ -353,7 +357,7 @@ impl<'a> Inbound<'a> {
         served.and(sent)
     }
 
-    async fn refuse(&mut self, problem: &Problem) -> Result<(), Stop> {
+    async fn refuse(&mut self, problem: &Problem) -> Result<(), RequestError> {
         // If the rest of a refused body is already here, skipping it saves the connection.
         let mut skipped = 0;
         while !self.is_broken && !self.is_body_done() && skipped < HIGH_WATER {
@@ -374,13 +378,18 @@ impl<'a> Inbound<'a> {
     }
 
     /// Sends what is queued, for as long as the caller keeps up.
-    pub async fn flush(&self) -> Result<(), Stop> {
+    pub async fn flush(&self) -> Result<(), RequestError> {
         loop {
             let before = self.wire.sent();
-            match within(|| Instant::now() + self.patience, pin!(self.wire.drain())).await {
+            match within(
+                || Instant::now() + self.stall_timeout,
+                pin!(self.wire.drain()),
+            )
+            .await
+            {
                 Some(sent) => return sent.map_err(left),
-                None if pace::time_for(self.wire.sent() - before) < self.patience => {
-                    return Err(Stop::CallerStalled);
+                None if pace::time_for(self.wire.sent() - before) < self.stall_timeout => {
+                    return Err(RequestError::CallerStalled);
                 }
                 None => {}
             }
@@ -389,6 +398,6 @@ impl<'a> Inbound<'a> {
 }
 
 /// A reply that cannot be written has no one left to read it.
-pub(super) fn left<E>(_: E) -> Stop {
-    Stop::CallerLeft
+pub(super) fn left<E>(_: E) -> RequestError {
+    RequestError::CallerLeft
 }

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use http::StatusCode;
 use pingora::http::{RequestHeader, ResponseHeader};
 
-use super::refusal::Stop;
+use super::refusal::RequestError;
 use crate::backend::{Failure, FailureKind};
-use crate::limits::{BodyError, Intake, Lease};
+use crate::limits::{BodyDecoder, BodyError, MemoryReservation};
 use crate::problem::Outcome;
 
 pub(super) struct Channel {
@@ -15,14 +15,19 @@ pub(super) struct Channel {
     body: Bytes,
     max_reply: u64,
     pub reply: Option<ResponseHeader>,
-    reply_body: Option<Intake>,
+    reply_body: Option<BodyDecoder>,
     written: usize,
     /// What the reply's body is charged to.
-    pub lease: Lease<'static>,
+    pub lease: MemoryReservation<'static>,
 }
 
 impl Channel {
-    pub fn new(head: RequestHeader, body: Bytes, max_reply: u64, lease: Lease<'static>) -> Self {
+    pub fn new(
+        head: RequestHeader,
+        body: Bytes,
+        max_reply: u64,
+        lease: MemoryReservation<'static>,
+    ) -> Self {
         Self {
             head,
             body,
@@ -54,29 +59,31 @@ impl Channel {
         self.body.is_empty()
     }
 
-    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, Stop> {
+    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, RequestError> {
         match wanted && !self.body.is_empty() {
             true => Ok(std::mem::take(&mut self.body)),
             false => std::future::pending().await,
         }
     }
 
-    pub async fn write(&mut self, piece: Bytes) -> Result<(), Stop> {
+    pub async fn write(&mut self, piece: Bytes) -> Result<(), RequestError> {
         let head = self.reply.as_ref().expect("a head comes before its body");
         let intake = match &mut self.reply_body {
             Some(intake) => intake,
-            none => none.insert(Intake::of_reply(&head.headers, self.max_reply).map_err(refused)?),
+            none => {
+                none.insert(BodyDecoder::of_reply(&head.headers, self.max_reply).map_err(refused)?)
+            }
         };
         self.written += piece.len();
         intake.keep(&piece, &mut self.lease).await.map_err(refused)
     }
 
-    pub fn take_reply_body(&mut self) -> Result<Bytes, Stop> {
+    pub fn take_reply_body(&mut self) -> Result<Bytes, RequestError> {
         let body = (self.reply_body.as_mut()).map(|intake| intake.finish_kept(&mut self.lease));
         Ok(body.transpose().map_err(refused)?.unwrap_or_default())
     }
 }
 
-fn refused(error: BodyError) -> Stop {
+fn refused(error: BodyError) -> RequestError {
     Failure::new(FailureKind::Body(error), Outcome::Answered).into()
 }

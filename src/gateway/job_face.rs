@@ -8,25 +8,25 @@ use tokio::time::Instant;
 
 use super::admitted::Admitted;
 use super::answer::{self, Extra};
-use super::inbound::Inbound;
+use super::inbound::Downstream;
 use super::jobs_api::{self, CANCEL_WAIT, NoSuchJob, NotFinished};
-use super::refusal::Stop;
+use super::refusal::RequestError;
 use super::stored::Refused;
-use crate::call::{Answer, Input, InvalidInput, cannot_map};
-use crate::catalog::{JobAction, Kind};
+use crate::call::{BufferedResponse, Input, InvalidInput, cannot_map};
+use crate::catalog::{JobAction, OperationKind};
 use crate::expr::Scope;
 use crate::jobs::store::{Filter, StoreError};
 use crate::jobs::{Job, Jobs};
 use crate::json::{self, Value};
 use crate::limits::Load;
 use crate::mapping::{ANY_JOB, REQUEST};
-use crate::policy::Deed;
+use crate::policy::JobActionKind;
 use crate::telemetry::log;
 
 const MAX_MEMO: usize = 64 * 1024;
 
 /// What an older contract makes of a request for a job.
-pub(super) struct Face {
+pub(super) struct CompatReplies {
     /// What `pending` reads.
     pub variables: Value<'static>,
     pub is_async: bool,
@@ -34,7 +34,7 @@ pub(super) struct Face {
     memo: Option<Vec<u8>>,
 }
 
-impl Face {
+impl CompatReplies {
     pub fn of(input: &Input<'_>) -> Result<Self, InvalidInput> {
         let job = input.found.operation.job.as_ref();
         let variables = job.map_or(Ok(Value::Null), |job| input.variables(&job.face_reads))?;
@@ -63,12 +63,12 @@ impl Face {
 }
 
 pub(super) async fn send_pending(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
     job: &Job,
     variables: Value<'static>,
     extra: Extra<'_>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let mut plain = document(StatusCode::ACCEPTED, job);
     plain.headers.extend(extra.iter().map(|(name, value)| {
         (
@@ -94,10 +94,12 @@ pub(super) async fn send_pending(
             pending
                 .expect("it has `pending`")
                 .apply(parts.clone(), None, &variables, false);
-        mapped.map(Answer::from).map_err(|error| error.to_string())
+        mapped
+            .map(BufferedResponse::from)
+            .map_err(|error| error.to_string())
     });
     let mapped = match mapped.await {
-        Err(Stop::Problem(problem)) => Err(problem.detail.to_string()),
+        Err(RequestError::Problem(problem)) => Err(problem.detail.to_string()),
         mapped => mapped?,
     };
     // The job is accepted, so its caller must hear of it even if the mapping fails.
@@ -111,8 +113,8 @@ pub(super) async fn send_pending(
     answer::send(inbound, &answer, &[]).await
 }
 
-fn document(status: StatusCode, job: &Job) -> Answer {
-    let mut answer = Answer::new(status, Some("application/json"), job.to_json());
+fn document(status: StatusCode, job: &Job) -> BufferedResponse {
+    let mut answer = BufferedResponse::new(status, Some("application/json"), job.to_json());
     answer
         .headers
         .insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -120,17 +122,17 @@ fn document(status: StatusCode, job: &Job) -> Answer {
 }
 
 pub(super) async fn act(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     mut call: Admitted<'_>,
     action: &JobAction,
     jobs: &Arc<Jobs>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let (operation, body) = (
         call.found.operation,
         call.upload.read_whole(inbound, &mut call.lease).await?,
     );
     let read = call.read_input(inbound, body, |input| {
-        let Kind::Job(action) = &input.found.operation.kind else {
+        let OperationKind::Job(action) = &input.found.operation.kind else {
             unreachable!("it acts on a job")
         };
         let variables = input.variables(&input.found.operation.reads)?.into_owned();
@@ -143,14 +145,16 @@ pub(super) async fn act(
     let (key, mut variables) = read.await?;
     let mut job = find(&call, jobs, &key.ok_or(NoSuchJob)?, action.is_by_number).await?;
 
-    if action.deed == Deed::Cancel && !job.status.has_ended() {
+    if action.deed == JobActionKind::Cancel && !job.status.has_ended() {
         jobs.cancel(&job.id, Instant::now() + CANCEL_WAIT).await?;
         job = jobs.get(&job.id).await?.ok_or(NoSuchJob)?;
     }
     let answer = match action.deed {
-        Deed::Status | Deed::Cancel => document(StatusCode::OK, &job),
-        Deed::Output if !job.status.has_ended() => return Err(NotFinished(job.status).into()),
-        Deed::Output => output(&mut call, jobs, &job).await?,
+        JobActionKind::Status | JobActionKind::Cancel => document(StatusCode::OK, &job),
+        JobActionKind::Output if !job.status.has_ended() => {
+            return Err(NotFinished(job.status).into());
+        }
+        JobActionKind::Output => output(&mut call, jobs, &job).await?,
     };
     if operation.response().is_some() {
         let mut view = job.view();
@@ -178,7 +182,7 @@ async fn find(
     jobs: &Jobs,
     key: &str,
     is_by_number: bool,
-) -> Result<Job, Stop> {
+) -> Result<Job, RequestError> {
     let job = match (is_by_number, call.identity, jobs.store_if_any().await?) {
         (true, Some(identity), Some(store)) => {
             let number: i64 = key.parse().map_err(|_| NoSuchJob)?;
@@ -211,10 +215,14 @@ async fn find(
     Ok(job)
 }
 
-async fn output(call: &mut Admitted<'_>, jobs: &Jobs, job: &Job) -> Result<Answer, Stop> {
+async fn output(
+    call: &mut Admitted<'_>,
+    jobs: &Jobs,
+    job: &Job,
+) -> Result<BufferedResponse, RequestError> {
     let (operation, mut answer) = (
         call.found.operation,
-        Answer::clone(&jobs.ended(&job.id).await?.ok_or(NoSuchJob)?.answer),
+        BufferedResponse::clone(&jobs.ended(&job.id).await?.ok_or(NoSuchJob)?.answer),
     );
     // As at /jobs: a backend's page must not run as the gateway's origin.
     answer

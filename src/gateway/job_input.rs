@@ -3,10 +3,10 @@
 use bytes::Bytes;
 
 use super::admitted::Admitted;
-use super::inbound::Inbound;
-use super::job_face::Face;
+use super::inbound::Downstream;
+use super::job_face::CompatReplies;
 use super::prefer::IDEMPOTENCY_KEY;
-use super::refusal::Stop;
+use super::refusal::RequestError;
 use super::stored::Refused;
 use crate::backend::Request;
 use crate::call::fingerprint::{self, HttpFingerprint, KeyedInput};
@@ -30,14 +30,14 @@ pub(super) struct Prepared {
     pub cache_input: Digest,
     /// What the job's own expressions read, as JSON.
     pub variables: Option<String>,
-    pub face: Face,
+    pub face: CompatReplies,
 }
 
 pub(super) async fn read(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
     jobs: &Jobs,
-) -> Result<Prepared, Stop> {
+) -> Result<Prepared, RequestError> {
     let (found, operation) = (call.found, call.found.operation);
     let (mut writer, mut arrival) = (
         Writer::new(jobs.store().await?.spool_folder()),
@@ -60,7 +60,7 @@ pub(super) async fn read(
             poll.and_then(|job| job.poll.as_deref()),
         )?;
         let digest = is_held.then(|| fingerprint::of_input(&input));
-        let face = Face::of(&input);
+        let face = CompatReplies::of(&input);
         let request = call::prepare_to_keep(input)?;
         Ok((request, variables, face?, digest.transpose()?))
     });
@@ -119,7 +119,11 @@ pub(super) async fn read(
     })
 }
 
-async fn write(writer: &mut Writer, arrival: &mut Arrival<'_>, piece: &[u8]) -> Result<(), Stop> {
+async fn write(
+    writer: &mut Writer,
+    arrival: &mut Arrival<'_>,
+    piece: &[u8],
+) -> Result<(), RequestError> {
     writer.push(piece);
     arrival
         .grow_to(writer.size())

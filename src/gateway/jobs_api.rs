@@ -10,16 +10,16 @@ use tokio::time::Instant;
 use super::answer::{self, send_json};
 use super::browsers;
 use super::head::reply_head;
-use super::inbound::Inbound;
-use super::live::Live;
+use super::inbound::Downstream;
+use super::live::RuntimeState;
 use super::prefer::Preferences;
-use super::refusal::Stop;
-use super::stages::Progress;
+use super::refusal::RequestError;
+use super::stages::LogContext;
 use crate::auth::{self, Identity};
 use crate::catalog::NoRoute;
 use crate::jobs::store::{self, Ended, Filter, Owner};
 use crate::jobs::{Job, JobList, Jobs, Status};
-use crate::limits::{Caller, Lease};
+use crate::limits::{Caller, MemoryReservation};
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 /// How long `DELETE` waits for a cancelling to take effect.
@@ -62,12 +62,12 @@ pub(super) fn below(path: &str) -> Option<&str> {
 
 /// `below` is the path after `/jobs`.
 pub(super) async fn serve<'a>(
-    live: &'a Live,
+    live: &'a RuntimeState,
     jobs: &Jobs,
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     below: &str,
-    progress: &mut Progress<'a>,
-) -> Result<(), Stop> {
+    progress: &mut LogContext<'a>,
+) -> Result<(), RequestError> {
     let mut segments = below.split('/').filter(|segment| !segment.is_empty());
     let method = inbound.head().method.clone();
     let (action, allow) = match (segments.next(), segments.next(), segments.next()) {
@@ -118,7 +118,7 @@ pub(super) async fn serve<'a>(
         && let Some(ended) = jobs.ended(id).await?
     {
         check_access(&ended.job, identity)?;
-        return send_output(inbound, jobs.budget.lease(caller), &ended).await;
+        return send_output(inbound, jobs.budget.reservation(caller), &ended).await;
     }
     let job = jobs.get(id).await?.ok_or(NoSuchJob)?;
     check_access(&job, identity)?;
@@ -150,7 +150,7 @@ pub(super) fn owner(identity: &Identity) -> Owner {
     }
 }
 
-pub(super) fn check_access(job: &Job, identity: Option<&Identity>) -> Result<(), Stop> {
+pub(super) fn check_access(job: &Job, identity: Option<&Identity>) -> Result<(), RequestError> {
     let Some(access) = &job.access else {
         return Ok(());
     };
@@ -163,12 +163,12 @@ pub(super) fn check_access(job: &Job, identity: Option<&Identity>) -> Result<(),
 
 /// Waits for a job to end, but not for a caller that has left nor, if `yields`, through a shutdown.
 pub(super) async fn wait(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     jobs: &Jobs,
     id: &str,
     deadline: Instant,
     yields: bool,
-) -> Result<store::Result<Option<Arc<Ended>>>, Stop> {
+) -> Result<store::Result<Option<Arc<Ended>>>, RequestError> {
     tokio::select! {
         biased;
         ended = jobs.wait(id, deadline) => Ok(ended),
@@ -179,12 +179,12 @@ pub(super) async fn wait(
 
 async fn read(
     jobs: &Jobs,
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     caller: &Caller,
     mut job: Job,
     wants_output: bool,
     deadline: Option<Instant>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     if let Some(deadline) = deadline.filter(|_| !job.status.has_ended()) {
         job = match wait(inbound, jobs, &job.id, deadline, true).await?? {
             Some(ended) => ended.job.clone(),
@@ -194,7 +194,7 @@ async fn read(
     match (wants_output, job.status.has_ended()) {
         (true, true) => {
             let ended = jobs.ended(&job.id).await?.ok_or(NoSuchJob)?;
-            send_output(inbound, jobs.budget.lease(caller), &ended).await
+            send_output(inbound, jobs.budget.reservation(caller), &ended).await
         }
         (true, false) => Err(NotFinished(job.status).into()),
         (false, _) => send_json(inbound, StatusCode::OK, job.to_json(), &[]).await,
@@ -203,10 +203,10 @@ async fn read(
 
 /// A backend's page must not run as the gateway's origin, where Swagger UI holds a token.
 async fn send_output(
-    inbound: &mut Inbound<'_>,
-    mut lease: Lease<'_>,
+    inbound: &mut Downstream<'_>,
+    mut lease: MemoryReservation<'_>,
     ended: &Ended,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     lease
         .wait_to_grow(ended.answer.body.memory_to_send())
         .await?;
@@ -222,7 +222,7 @@ async fn send_output(
     .await
 }
 
-async fn delete(jobs: &Jobs, inbound: &mut Inbound<'_>, job: Job) -> Result<(), Stop> {
+async fn delete(jobs: &Jobs, inbound: &mut Downstream<'_>, job: Job) -> Result<(), RequestError> {
     if job.status.has_ended() {
         jobs.forget(&job).await?;
         return inbound
@@ -244,11 +244,11 @@ async fn delete(jobs: &Jobs, inbound: &mut Inbound<'_>, job: Job) -> Result<(), 
 }
 
 async fn list(
-    live: &Live,
+    live: &RuntimeState,
     jobs: &Jobs,
-    inbound: &mut Inbound<'_>,
-    progress: &mut Progress<'_>,
-) -> Result<(), Stop> {
+    inbound: &mut Downstream<'_>,
+    progress: &mut LogContext<'_>,
+) -> Result<(), RequestError> {
     if live.issuers().is_empty() {
         // Open jobs are never listed, and there can be no others.
         return Err(NoRoute::NotFound.into());

@@ -14,15 +14,15 @@ use crate::auth::{Identity, Issuer, KeySource, Rule};
 use crate::backend::Endpoint;
 use crate::cache::Cache;
 use crate::call::Upstream;
-use crate::catalog::{Api, Catalog, Found, Operation};
-use crate::inputs::Inputs;
-use crate::jobs::Program;
+use crate::catalog::{Api, Catalog, Operation, RouteMatch};
+use crate::inputs::TrackedFiles;
+use crate::jobs::JobPlan;
 use crate::limits::{Caller, OpenStreams, RateLimiter, StreamPermit, TooManyStreams};
 use crate::replicas::Shared;
 use crate::spool::Digest;
 use crate::telemetry::metrics::{OperationMetrics, Subject};
 
-pub(super) struct Live {
+pub(super) struct RuntimeState {
     pub catalog: Arc<Catalog>,
     pub docs: Docs,
     /// Shared with earlier catalogs. An API's revision is part of each key.
@@ -61,25 +61,33 @@ struct ApiState {
 
 pub(super) struct OperationState {
     pub metrics: Arc<OperationMetrics>,
-    program: OnceLock<Arc<Program>>,
+    program: OnceLock<Arc<JobPlan>>,
     pub limiter: Option<Arc<RateLimiter>>,
     /// Whether some reload has changed its `response`, so that one `ETag` of the backend's has named two bodies.
     pub is_remapped: bool,
 }
 
-impl Live {
-    pub fn first(catalog: Catalog, inputs: &Inputs, shared: Shared) -> Result<Self, StartError> {
+impl RuntimeState {
+    pub fn first(
+        catalog: Catalog,
+        inputs: &TrackedFiles,
+        shared: Shared,
+    ) -> Result<Self, StartError> {
         Self::build(catalog, inputs, &[], shared)
     }
 
     /// `earlier` are the catalogs that are still in use, newest first. What they have that still fits is kept.
-    pub fn new(catalog: Catalog, inputs: &Inputs, earlier: &[&Self]) -> Result<Self, StartError> {
+    pub fn new(
+        catalog: Catalog,
+        inputs: &TrackedFiles,
+        earlier: &[&Self],
+    ) -> Result<Self, StartError> {
         Self::build(catalog, inputs, earlier, earlier[0].shared.clone())
     }
 
     fn build(
         catalog: Catalog,
-        inputs: &Inputs,
+        inputs: &TrackedFiles,
         earlier: &[&Self],
         shared: Shared,
     ) -> Result<Self, StartError> {
@@ -169,21 +177,21 @@ impl Live {
         self.api(api).map(|api| api.revision)
     }
 
-    pub fn revision_of(&self, found: &Found<'_, '_>) -> &Digest {
+    pub fn revision_of(&self, found: &RouteMatch<'_, '_>) -> &Digest {
         &self.apis[found.api_index].revision
     }
 
-    pub fn state_of(&self, found: &Found<'_, '_>) -> (&Upstream, &OperationState) {
+    pub fn state_of(&self, found: &RouteMatch<'_, '_>) -> (&Upstream, &OperationState) {
         let api = &self.apis[found.api_index];
         (&api.upstream, &api.operations[found.operation_index])
     }
 
     /// How the operation's jobs run.
-    pub fn program(&self, found: &Found<'_, '_>) -> &Arc<Program> {
+    pub fn program(&self, found: &RouteMatch<'_, '_>) -> &Arc<JobPlan> {
         let api = &self.apis[found.api_index];
         let state = &api.operations[found.operation_index];
         state.program.get_or_init(|| {
-            Arc::new(Program::of(
+            Arc::new(JobPlan::of(
                 found.api,
                 found.operation,
                 api.upstream.clone(),
@@ -327,7 +335,7 @@ fn fetch_keys(issuer: Arc<Issuer>) -> Arc<Task> {
 fn operation_states(
     api: &Api,
     limiters: &mut Limiters,
-    last: Option<&Live>,
+    last: Option<&RuntimeState>,
     shared: &Shared,
 ) -> Vec<OperationState> {
     let states = api.operations.iter().map(|operation| {

@@ -52,19 +52,19 @@ pub use start_error::StartError;
 use crate::backend::Endpoint;
 use crate::call::Upstream;
 use crate::catalog::{Catalog, Notify};
-use crate::inputs::Inputs;
+use crate::inputs::TrackedFiles;
 use crate::jobs::store::Quotas;
-use crate::jobs::{Jobs, Surroundings};
+use crate::jobs::{CurrentConfig, Jobs};
 use crate::limits::{Budget, tune_allocator};
 use crate::moving;
 use crate::replicas::{Shared, block_on};
 use crate::telemetry::metrics::{METRICS, OperationMetrics};
-use live::Live;
+use live::RuntimeState;
 
 /// What serves callers.
 struct Gateway {
     /// A request keeps the one that it started with.
-    live: ArcSwap<Live>,
+    live: ArcSwap<RuntimeState>,
     /// Told after each swap of `live`, for the sockets that outlast a catalog.
     reloaded: tokio::sync::watch::Sender<()>,
     budget: Budget,
@@ -75,7 +75,7 @@ struct Gateway {
 }
 
 impl Gateway {
-    fn new(catalog: Catalog, inputs: &Inputs) -> Result<Self, StartError> {
+    fn new(catalog: Catalog, inputs: &TrackedFiles) -> Result<Self, StartError> {
         let settings = &catalog.settings;
         let (limits, folder) = (settings.limits, settings.data.clone());
         tune_allocator(limits.buffered);
@@ -103,7 +103,7 @@ impl Gateway {
             folder: folder.clone(),
             error,
         })?;
-        let live = Live::first(catalog, inputs, shared)?;
+        let live = RuntimeState::first(catalog, inputs, shared)?;
         // Only now, since no move can end while the folder is locked.
         if live.catalog.settings.store.is_none() {
             moving::check_not_moved(&folder)?;
@@ -138,7 +138,7 @@ impl Gateway {
     }
 }
 
-impl Surroundings for Gateway {
+impl CurrentConfig for Gateway {
     fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>> {
         self.live.load().upstream_at(api, endpoint)
     }

@@ -3,17 +3,17 @@
 use std::io;
 
 use super::http2;
-use crate::wire::Wire;
+use crate::wire::BufferedSocket;
 
 /// The methods are those of [`Wire`].
 #[derive(Clone, Copy)]
-pub(super) enum Outlet<'a> {
-    Http1(&'a Wire),
+pub(super) enum WriteQueue<'a> {
+    Http1(&'a BufferedSocket),
     Http2(&'a http2::Backlog),
     Inner,
 }
 
-impl Outlet<'_> {
+impl WriteQueue<'_> {
     pub fn queued(self) -> usize {
         match self {
             Self::Http1(wire) => wire.queued(),

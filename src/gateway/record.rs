@@ -4,27 +4,27 @@ use std::time::Instant;
 
 use super::Gateway;
 use super::connection::{BadHead, Handler};
-use super::inbound::Inbound;
-use super::refusal::Stop;
-use super::stages::{self, Progress};
+use super::inbound::Downstream;
+use super::refusal::RequestError;
+use super::stages::{self, LogContext};
 use super::stream;
 use crate::problem::Code;
 use crate::telemetry::log::{self, Access};
-use crate::telemetry::trace::{self, Context, Kind, Span};
+use crate::telemetry::trace::{self, Context, Span, SpanKind};
 
 /// The status that is recorded for a caller that left before any reply, as nginx has it.
 const CALLER_LEFT: u16 = 499;
 
 impl Handler for Gateway {
-    async fn handle(&self, inbound: &mut Inbound<'_>, head: Result<(), BadHead>) {
+    async fn handle(&self, inbound: &mut Downstream<'_>, head: Result<(), BadHead>) {
         let started = Instant::now();
         let live = self.live.load_full();
-        inbound.see_through(&live.catalog.settings.trusted_proxies);
+        inbound.apply_forwarded(&live.catalog.settings.trusted_proxies);
         let context = inbound
             .try_head()
             .and_then(|head| Context::of_request(&head.headers, &inbound.id));
         let parent = context.and_then(|_| Context::of_caller(&inbound.head().headers));
-        let mut progress = Progress::default();
+        let mut progress = LogContext::default();
         let served = match head {
             Ok(()) => stages::run(self, &live, inbound, &mut progress).await,
             Err(bad) => Err(bad.into()),
@@ -39,7 +39,7 @@ impl Handler for Gateway {
         let status = inbound
             .status()
             .map_or(CALLER_LEFT, |status| status.as_u16());
-        let problem = stop.as_ref().and_then(Stop::problem);
+        let problem = stop.as_ref().and_then(RequestError::problem);
         let metrics = progress.metrics.unwrap_or(&self.unrouted);
         metrics.count_request(status, duration);
         let (code, outcome) = problem
@@ -81,7 +81,7 @@ impl Handler for Gateway {
                 bytes_in,
                 bytes_out,
                 code: code.map(Code::name),
-                reason: stop.as_ref().map(Stop::reason),
+                reason: stop.as_ref().map(RequestError::reason),
                 outcome: outcome.flatten(),
                 cause: problem.and_then(|problem| problem.cause.as_deref()),
             };
@@ -97,7 +97,7 @@ impl Handler for Gateway {
             }
         }
         if let Some(sequel) = sequel {
-            Box::pin(stream::carry_on(self, live, inbound, sequel)).await;
+            Box::pin(stream::run_session(self, live, inbound, sequel)).await;
         }
     }
 }
@@ -117,7 +117,12 @@ fn span(
         method.unwrap_or("HTTP"),
         route.as_deref().unwrap_or_default()
     );
-    let mut span = Span::new(Kind::Server, name.trim_end().to_owned(), context, parent);
+    let mut span = Span::new(
+        SpanKind::Server,
+        name.trim_end().to_owned(),
+        context,
+        parent,
+    );
     span.text("http.request.method", method.unwrap_or("_OTHER"))
         .text("http.route", route.as_deref())
         .text("url.scheme", scheme)

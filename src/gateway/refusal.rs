@@ -6,7 +6,7 @@ use http::HeaderValue;
 use http::header::{ACCEPT_ENCODING, ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 
 use super::body::BadBody;
-use super::browsers::Foreign;
+use super::browsers::CrossSite;
 use super::connection::BadHead;
 use super::jobs_api::{BadListQuery, NoSuchJob, NotFinished};
 use super::path::BadPath;
@@ -28,14 +28,14 @@ use crate::problem::{Code, FieldError, Outcome, Problem};
 
 /// Why a request did not get its whole reply.
 #[derive(Debug)]
-pub(super) enum Stop {
+pub(super) enum RequestError {
     Problem(Problem),
     CallerLeft,
     /// The caller stopped reading the reply.
     CallerStalled,
 }
 
-impl Stop {
+impl RequestError {
     pub fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Problem(problem) => Some(problem),
@@ -52,7 +52,7 @@ impl Stop {
     }
 }
 
-impl<E: Into<Problem>> From<E> for Stop {
+impl<E: Into<Problem>> From<E> for RequestError {
     fn from(error: E) -> Self {
         Self::Problem(error.into())
     }
@@ -78,11 +78,11 @@ impl From<BadPath> for Problem {
     }
 }
 
-impl From<Foreign> for Problem {
-    fn from(error: Foreign) -> Self {
+impl From<CrossSite> for Problem {
+    fn from(error: CrossSite) -> Self {
         let reason = match error {
-            Foreign::Origin => "origin_not_allowed",
-            Foreign::Host => "host_not_allowed",
+            CrossSite::Origin => "origin_not_allowed",
+            CrossSite::Host => "host_not_allowed",
         };
         Self::new(Code::Forbidden, reason, error.to_string())
     }
@@ -298,9 +298,9 @@ impl From<Failure> for Problem {
         let (reason, detail) = (failure.kind.reason(), failure.to_string());
         let problem = match failure.kind {
             QueueFull | InputLost => overloaded(reason, detail),
-            Resting(left) => Self::new(Code::Overloaded, reason, detail)
+            CircuitOpen(left) => Self::new(Code::Overloaded, reason, detail)
                 .with_header(RETRY_AFTER, whole_seconds(left)),
-            LoginResting(left) => Self::new(Code::BackendUnreachable, reason, detail)
+            LoginBackoff(left) => Self::new(Code::BackendUnreachable, reason, detail)
                 .with_header(RETRY_AFTER, whole_seconds(left)),
             CallerRefused(challenge) => challenge.into_iter().fold(
                 Self::new(Code::Unauthenticated, reason, detail),

@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::admitted::Admitted;
 use super::body::{BadBody, Upload};
 use super::head::{Reply, reply_head};
-use super::inbound::{Inbound, left};
-use super::refusal::Stop;
+use super::inbound::{Downstream, left};
+use super::refusal::RequestError;
 use super::work::Variables;
 use crate::backend::{Exchange, Failure, FailureKind, Framing, Piece, Request};
 use crate::call::login::ENOUGH_TO_JUDGE;
@@ -35,7 +35,11 @@ struct Head<'c, 'a> {
 }
 
 impl Head<'_, '_> {
-    async fn start(&mut self, inbound: &mut Inbound<'_>, exchange: &Exchange) -> Result<(), Stop> {
+    async fn start(
+        &mut self,
+        inbound: &mut Downstream<'_>,
+        exchange: &Exchange,
+    ) -> Result<(), RequestError> {
         let head = exchange.head();
         if let Some(headers) = call::reply_headers(head).filter(|_| self.variables.is_none()) {
             return inbound.start_borrowed(Reply {
@@ -49,9 +53,9 @@ impl Head<'_, '_> {
 
     async fn of(
         &mut self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         exchange: &Exchange,
-    ) -> Result<ResponseHeader, Stop> {
+    ) -> Result<ResponseHeader, RequestError> {
         let api_path = &self.call.found.api.path;
         let head = call::reply_head(api_path, exchange.endpoint().url(), exchange.head());
         let Some(variables) = self.variables else {
@@ -74,12 +78,12 @@ impl Head<'_, '_> {
 
 /// If the backend switches protocols, it gives the exchange and the head for the caller, which it has not sent.
 pub(super) async fn run(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
     variables: Option<&Variables>,
     mut attempts: Attempts<'_>,
     request: &Request,
-) -> Result<Option<Box<(Exchange, ResponseHeader)>>, Stop> {
+) -> Result<Option<Box<(Exchange, ResponseHeader)>>, RequestError> {
     let mut source = Source {
         upload: std::mem::take(&mut call.upload),
         copy: attempts.wants_copy().then(Box::default),
@@ -108,7 +112,7 @@ pub(super) async fn run(
             Ok(Err(failure)) => attempts.try_again_after(failure)?,
             Err(stop) => {
                 // The backend goes on working, so the call keeps its slot. Else hanging up would get round the cap.
-                let _ = Box::pin(timeout_at(attempts.deadline(), exchange.see_out())).await;
+                let _ = Box::pin(timeout_at(attempts.deadline(), exchange.drain())).await;
                 return Err(stop);
             }
         }
@@ -123,13 +127,13 @@ pub(super) async fn run(
 /// Moves bytes both ways until the whole reply is queued for the caller. Each side is read only
 /// while the other's queue has room. The inner error is the backend's.
 async fn pump(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     source: &mut Source,
     head: &mut Head<'_, '_>,
     exchange: &mut Exchange,
     attempts: &mut Attempts<'_>,
-) -> Result<Result<(), Failure>, Stop> {
-    let (wire, mut clock) = (inbound.wire, Clock::new(attempts, inbound.patience));
+) -> Result<Result<(), Failure>, RequestError> {
+    let (wire, mut clock) = (inbound.wire, Clock::new(attempts, inbound.stall_timeout));
     // The start of a reply that is yet to be judged, since it may refuse the gateway's login.
     let mut held: Option<Vec<u8>> = None;
     loop {
@@ -139,7 +143,7 @@ async fn pump(
                 || !attempts.reads_body_of(exchange.head().status)
         };
         if let Some(start) = held.take_if(is_enough) {
-            if let Err(refusal) = attempts.hear(exchange.head(), &start) {
+            if let Err(refusal) = attempts.observe_response(exchange.head(), &start) {
                 return Ok(Err(refusal));
             }
             head.start(inbound, exchange).await?;
@@ -174,34 +178,34 @@ async fn pump(
             piece = exchange.next(!waits.for_reader) => match (piece, &mut held) {
                 (Ok(Piece::Sent), _) => clock.progress(),
                 (Ok(Piece::Head), _) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
-                    return Ok(attempts.hear(exchange.head(), &[]));
+                    return Ok(attempts.observe_response(exchange.head(), &[]));
                 }
                 (Ok(Piece::Head), _) => held = Some(Vec::new()),
                 (Ok(Piece::Body(bytes)), Some(start)) => start.extend_from_slice(&bytes),
                 (Ok(Piece::Body(bytes)), None) => {
-                    inbound.turn.spend(bytes.len()).await;
+                    inbound.yield_budget.spend(bytes.len()).await;
                     inbound.write(bytes).await?;
                     clock.progress();
                 }
                 (Err(failure), _) => return Ok(Err(failure)),
             },
             drained = wire.drain(), if queued > 0 => {
-                drained.map_err(|_| Stop::CallerLeft)?;
+                drained.map_err(|_| RequestError::CallerLeft)?;
                 clock.progress();
             }
             piece = inbound.read_body_or_hang_up(waits.for_body) => {
                 let piece = piece?;
                 // A body that keeps coming would never let the timer below be polled.
                 clock.check_upload()?;
-                inbound.turn.spend(piece.len()).await;
+                inbound.yield_budget.spend(piece.len()).await;
                 source.send(piece, inbound.is_body_done(), exchange).await?;
                 clock.progress();
             }
             () = async { sleep_until(clock.expiry(waits)).await } => match clock.blame(waits) {
-                Late::Reader if pace::time_for(wire.sent() - sent) >= inbound.patience => {
+                Late::Reader if pace::time_for(wire.sent() - sent) >= inbound.stall_timeout => {
                     clock.progress();
                 }
-                Late::Reader => return Err(Stop::CallerStalled),
+                Late::Reader => return Err(RequestError::CallerStalled),
                 Late::Body(bad) => return Err(bad.into()),
                 Late::Backend(kind) => return Ok(Err(exchange.failure(kind))),
             },
@@ -215,7 +219,7 @@ impl Source {
         piece: Bytes,
         is_last: bool,
         exchange: &mut Exchange,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), RequestError> {
         self.upload.check(&piece, is_last)?;
         if let Some(copy) = &mut self.copy {
             Box::pin(copy.push(&piece, is_last))

@@ -3,23 +3,23 @@
 
 use std::sync::Arc;
 
-use super::admitted::{Admitted, Way};
-use super::inbound::Inbound;
-use super::live::Live;
-use super::refusal::Stop;
+use super::admitted::{Admitted, ForwardMode};
+use super::inbound::Downstream;
+use super::live::RuntimeState;
+use super::refusal::RequestError;
 use super::{
     Gateway, auth_api, body, browsers, cached, cors, direct, errors, job_face, jobs_api, path,
     soap_face, stored, stream, validate, whole,
 };
 use crate::auth::Identity;
-use crate::catalog::{Api, Found, Kind, NoRoute, Route};
+use crate::catalog::{Api, NoRoute, OperationKind, Route, RouteMatch};
 use crate::limits::Caller;
 use crate::telemetry::metrics::OperationMetrics;
-use crate::turn::Turn;
+use crate::turn::YieldBudget;
 
 /// What is known of a request so far, for its metrics and its log line.
 #[derive(Default)]
-pub(super) struct Progress<'a> {
+pub(super) struct LogContext<'a> {
     pub api: Option<&'a str>,
     pub operation: Option<&'a str>,
     pub route: Option<(&'a Api, &'a Route)>,
@@ -27,9 +27,9 @@ pub(super) struct Progress<'a> {
     pub identity: Option<Arc<Identity>>,
 }
 
-impl Progress<'_> {
+impl LogContext<'_> {
     /// Whom the request counts against, as far as that is known.
-    pub fn caller(&self, inbound: &Inbound<'_>) -> Caller {
+    pub fn caller(&self, inbound: &Downstream<'_>) -> Caller {
         let known = self
             .identity
             .as_ref()
@@ -40,10 +40,10 @@ impl Progress<'_> {
 
 pub(super) async fn run<'a>(
     gateway: &Gateway,
-    live: &'a Live,
-    inbound: &mut Inbound<'_>,
-    progress: &mut Progress<'a>,
-) -> Result<(), Stop> {
+    live: &'a RuntimeState,
+    inbound: &mut Downstream<'_>,
+    progress: &mut LogContext<'a>,
+) -> Result<(), RequestError> {
     // Route, by the one form of the path that guards and backend will all see.
     let uri = inbound.head().uri.clone();
     let path = path::normalise(uri.path());
@@ -74,7 +74,7 @@ pub(super) async fn run<'a>(
             ))
             .await;
         }
-        Err(NoRoute::Reserved) if let Some(api) = live.catalog.soap_face_at(&path) => {
+        Err(NoRoute::Reserved) if let Some(api) = live.catalog.soap_facade_at(&path) => {
             return Box::pin(soap_face::serve(gateway, live, inbound, api, progress)).await;
         }
         Err(NoRoute::Reserved) => {
@@ -85,7 +85,7 @@ pub(super) async fn run<'a>(
             let api = live.catalog.api_at(&path);
             let rules = api.and_then(|api| api.errors.as_ref());
             let caller = progress.caller(inbound);
-            let lease = gateway.budget.lease(&caller);
+            let lease = gateway.budget.reservation(&caller);
             let stop = errors::prepare(inbound, lease, rules, None, no_route.into());
             return Err(Box::pin(stop).await);
         }
@@ -98,7 +98,7 @@ pub(super) async fn run<'a>(
     let (operation, caller) = (found.operation, progress.caller(inbound));
     let lease = gateway
         .budget
-        .lease(&caller)
+        .reservation(&caller)
         .with_time(operation.limits.timeout);
     let stop = errors::prepare(inbound, lease, operation.reply.as_ref(), Some(found), stop);
     Err(Box::pin(stop).await)
@@ -107,11 +107,11 @@ pub(super) async fn run<'a>(
 /// A request that has found its operation, by a route or in a SOAP envelope.
 pub(super) async fn serve<'a>(
     gateway: &Gateway,
-    live: &'a Live,
-    inbound: &mut Inbound<'_>,
-    found: Found<'a, '_>,
-    progress: &mut Progress<'a>,
-) -> Result<(), Stop> {
+    live: &'a RuntimeState,
+    inbound: &mut Downstream<'_>,
+    found: RouteMatch<'a, '_>,
+    progress: &mut LogContext<'a>,
+) -> Result<(), RequestError> {
     let (operation, (upstream, state)) = (found.operation, live.state_of(&found));
     progress.api = Some(&found.api.name);
     progress.operation = Some(&operation.name);
@@ -123,7 +123,7 @@ pub(super) async fn serve<'a>(
     }
 
     // A stream's guards are the same, but they stay with its connection.
-    if let Kind::Stream(entrance) = operation.kind {
+    if let OperationKind::Stream(entrance) = operation.kind {
         return Box::pin(stream::serve(
             gateway,
             live,
@@ -148,7 +148,7 @@ pub(super) async fn serve<'a>(
         (caller, identity) = (&verified.caller, Some(verified));
     }
 
-    inbound.turn = Turn::of(caller);
+    inbound.yield_budget = YieldBudget::of(caller);
 
     // Limit: the rate, and then whatever the headers say of the body.
     if let Some(limiter) = &state.limiter {
@@ -164,27 +164,31 @@ pub(super) async fn serve<'a>(
         upload: body::admit(inbound, &operation.limits)?,
         lease: gateway
             .budget
-            .lease(caller)
+            .reservation(caller)
             .with_time(operation.limits.timeout),
     };
 
     // Validate, where the policy gives schemas. A WSDL's own are checked as the envelope is written.
-    if let Some(interface) = &operation.interface {
+    if let Some(interface) = &operation.contract {
         Box::pin(validate::run(inbound, &mut call, interface)).await?;
     }
 
     // Call the backend, and reply. The rarer ways are boxed, to keep every request's future small.
     inbound.is_remapped = state.is_remapped;
-    match (call.way(inbound), &operation.kind) {
-        (_, Kind::Job(action)) => {
+    match (call.forward_mode(inbound), &operation.kind) {
+        (_, OperationKind::Job(action)) => {
             Box::pin(job_face::act(inbound, call, action, &gateway.jobs)).await
         }
-        (_, Kind::Login(login)) => Box::pin(auth_api::issue_token(inbound, call, login)).await,
-        (_, Kind::Stream(_)) => unreachable!("it has been served"),
-        (Way::Stored, _) => Box::pin(stored::run(inbound, call, &gateway.jobs)).await,
-        (Way::Cached(settings), _) => cached::run(inbound, call, settings).await,
-        (Way::Whole, _) => Box::pin(whole::run(inbound, call)).await,
-        (Way::Direct, Kind::Http(_)) => direct::pass_through(inbound, call).await,
-        (Way::Direct, Kind::Soap(_)) => direct::translate(inbound, call).await,
+        (_, OperationKind::Login(login)) => {
+            Box::pin(auth_api::issue_token(inbound, call, login)).await
+        }
+        (_, OperationKind::Stream(_)) => unreachable!("it has been served"),
+        (ForwardMode::Job, _) => Box::pin(stored::run(inbound, call, &gateway.jobs)).await,
+        (ForwardMode::Cached(settings), _) => cached::run(inbound, call, settings).await,
+        (ForwardMode::Buffered, _) => Box::pin(whole::run(inbound, call)).await,
+        (ForwardMode::Streaming, OperationKind::Http(_)) => {
+            direct::pass_through(inbound, call).await
+        }
+        (ForwardMode::Streaming, OperationKind::Soap(_)) => direct::translate(inbound, call).await,
     }
 }

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::admitted::Admitted;
 use super::answer::{self, header};
-use super::inbound::Inbound;
+use super::inbound::Downstream;
 use super::prefer::{self, Preferences};
-use super::refusal::Stop;
+use super::refusal::RequestError;
 use super::{job_face as face, job_input, jobs_api};
 use crate::cache::Lookup;
 use crate::call::InvalidInput;
@@ -41,10 +41,10 @@ pub(super) enum Refused {
 }
 
 pub(super) async fn run(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     mut call: Admitted<'_>,
     jobs: &Arc<Jobs>,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     if call.found.api.forwards_credentials() {
         return Err(InvalidInput::Unstorable.into());
     }
@@ -206,12 +206,12 @@ pub(super) async fn run(
 /// Waits for a job to end. If it has not, it must from now on outlast an outage of its backend, since
 /// its caller gets 202 or has left.
 async fn wait_or_promise(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     jobs: &Jobs,
     job: &Job,
     wait: Duration,
     yields: bool,
-) -> Result<Option<Arc<Ended>>, Stop> {
+) -> Result<Option<Arc<Ended>>, RequestError> {
     // The job is accepted, so a store that cannot be read just now must not look like a refusal.
     let ended = match wait.is_zero() {
         true => Ok(None),
@@ -244,11 +244,11 @@ async fn cached_output(
 
 /// A hit may be another caller's job, of which nothing but the output is shown.
 async fn send_hit(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
     ended: &Ended,
     hit: Lookup,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     call.state.metrics.count_lookup(hit.name());
     call.lease
         .wait_to_grow(ended.answer.body.memory_to_send())
@@ -264,7 +264,7 @@ fn refusal(error: StoreError) -> Problem {
     }
 }
 
-fn new_job(inbound: &Inbound<'_>, call: &Admitted<'_>) -> Job {
+fn new_job(inbound: &Downstream<'_>, call: &Admitted<'_>) -> Job {
     let rule = call.found.operation.auth.as_ref();
     Job {
         id: Job::new_id(rule.is_some()),

@@ -38,7 +38,7 @@ impl Exporter {
         }
     }
 
-    pub async fn keep_up(&self) {
+    pub async fn run(&self) {
         loop {
             let _ = timeout(EVERY, HAS_BATCH.notified()).await;
             self.send_all().await;

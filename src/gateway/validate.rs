@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::admitted::Admitted;
-use super::inbound::Inbound;
-use super::refusal::Stop;
-use crate::interface::Interface;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
+use crate::interface::RestContract;
 
 /// A body that streams is left to the call's upload, which withholds its end unless all of it passes.
 pub(super) async fn run(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
-    interface: &Arc<Interface>,
-) -> Result<(), Stop> {
+    interface: &Arc<RestContract>,
+) -> Result<(), RequestError> {
     let (head, found, upload) = (inbound.head(), call.found, &mut call.upload);
     let query = head.uri.query().unwrap_or_default();
     interface.check_head(found.route.params(found.path), query, &head.headers)?;

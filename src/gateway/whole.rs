@@ -7,20 +7,25 @@ use bytes::Bytes;
 
 use super::admitted::Admitted;
 use super::answer;
-use super::inbound::Inbound;
-use super::refusal::Stop;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
 use super::work::Variables;
 use crate::backend::Request;
 use crate::cache::Cacheability;
-use crate::call::{self, Answer, Attempts, Destination, Input, InvalidInput, Page, Pager};
+use crate::call::{
+    self, Attempts, BufferedResponse, Destination, Input, InvalidInput, Page, Pager,
+};
 use crate::catalog::Paging;
 use crate::limits::Load;
 use crate::problem::Problem;
 
 /// What a call came to, for its caller. The outer error is of work that was stopped.
-type Called = Result<Result<Answer, Problem>, Stop>;
+type Called = Result<Result<BufferedResponse, Problem>, RequestError>;
 
-pub(super) async fn run(inbound: &mut Inbound<'_>, mut call: Admitted<'_>) -> Result<(), Stop> {
+pub(super) async fn run(
+    inbound: &mut Downstream<'_>,
+    mut call: Admitted<'_>,
+) -> Result<(), RequestError> {
     let body = call.upload.read_whole(inbound, &mut call.lease).await?;
     let answer = fetch(inbound, &mut call, body).await??;
     answer::send(inbound, &answer, &[]).await
@@ -28,7 +33,7 @@ pub(super) async fn run(inbound: &mut Inbound<'_>, mut call: Admitted<'_>) -> Re
 
 /// The reply that the caller is to get.
 pub(super) async fn fetch(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
     body: Bytes,
 ) -> Called {
@@ -56,7 +61,7 @@ pub(super) async fn fetch(
 
 /// Makes one backend call, and adds what its reply says of caching to `limits`.
 async fn once(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
     mut request: Request,
     to: Destination<'_>,
@@ -101,7 +106,7 @@ async fn once(
 
 /// The pages share the operation's `timeout` and its `response_body`.
 async fn all_pages(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
     body: Bytes,
     paging: &Paging,

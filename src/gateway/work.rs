@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::admitted::Admitted;
-use super::inbound::Inbound;
-use super::refusal::Stop;
-use crate::call::{Answer, Input, InvalidInput, Reshaping};
-use crate::catalog::Found;
+use super::inbound::Downstream;
+use super::refusal::RequestError;
+use crate::call::{BufferedResponse, Input, InvalidInput, Reshaping};
+use crate::catalog::RouteMatch;
 use crate::json::Value;
 use crate::limits::Load;
 use crate::problem::Problem;
@@ -20,10 +20,10 @@ impl Admitted<'_> {
     /// What `read` makes of the request with this body.
     pub async fn read_input<T: Send + 'static>(
         &mut self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         body: Bytes,
         read: impl Fn(Input<'_>) -> Result<T, InvalidInput> + Send + Sync + 'static,
-    ) -> Result<T, Stop> {
+    ) -> Result<T, RequestError> {
         let load = Load::Request(body.len());
         Ok(self.work(inbound, load, body, read).await??)
     }
@@ -31,9 +31,9 @@ impl Admitted<'_> {
     /// Worked out before the call is sent, so that a request which lacks them is refused in time.
     pub async fn reply_variables(
         &mut self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         body: Bytes,
-    ) -> Result<Variables, Stop> {
+    ) -> Result<Variables, RequestError> {
         self.read_input(inbound, body, |input| {
             let variables = input.variables(&input.found.operation.reply_reads)?;
             Ok(Arc::new(variables.into_owned()))
@@ -44,10 +44,10 @@ impl Admitted<'_> {
     /// What `read` makes of a reply that it holds.
     pub async fn read_reply<T: Send + 'static>(
         &mut self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         load: Load,
-        read: impl Fn(Found<'_, '_>) -> T + Send + Sync + 'static,
-    ) -> Result<T, Stop> {
+        read: impl Fn(RouteMatch<'_, '_>) -> T + Send + Sync + 'static,
+    ) -> Result<T, RequestError> {
         let read = move |input: Input<'_>| read(input.found);
         self.work(inbound, load, Bytes::new(), read).await
     }
@@ -55,11 +55,14 @@ impl Admitted<'_> {
     /// Puts a result through a step of the operation's `response`, if it has one.
     pub async fn reshape(
         &mut self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         variables: &Variables,
-        result: Result<Answer, Problem>,
-        step: fn(Reshaping<'_>, Result<Answer, Problem>) -> Result<Answer, Problem>,
-    ) -> Result<Result<Answer, Problem>, Stop> {
+        result: Result<BufferedResponse, Problem>,
+        step: fn(
+            Reshaping<'_>,
+            Result<BufferedResponse, Problem>,
+        ) -> Result<BufferedResponse, Problem>,
+    ) -> Result<Result<BufferedResponse, Problem>, RequestError> {
         if self.found.operation.response().is_none() {
             return Ok(result);
         }
@@ -74,10 +77,10 @@ impl Admitted<'_> {
     /// Puts a reply that the gateway itself has made through the operation's whole `response`.
     pub async fn map_own_reply(
         &mut self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         variables: &Variables,
-        answer: Answer,
-    ) -> Result<Answer, Stop> {
+        answer: BufferedResponse,
+    ) -> Result<BufferedResponse, RequestError> {
         let mapped = self.reshape(inbound, variables, Ok(answer), |reshaping, answer| {
             reshaping.check_and_apply(answer)
         });
@@ -86,11 +89,11 @@ impl Admitted<'_> {
 
     async fn work<T: Send + 'static>(
         &mut self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         load: Load,
         body: Bytes,
         work: impl Fn(Input<'_>) -> T + Send + Sync + 'static,
-    ) -> Result<T, Stop> {
+    ) -> Result<T, RequestError> {
         let inline = || work(inbound.input(self.found, body.clone()));
         let Some(result) = self.lease.run_inline(load, inline).await else {
             return Box::pin(self.offload(inbound, load, body, work)).await;
@@ -101,11 +104,11 @@ impl Admitted<'_> {
 
     async fn offload<T: Send + 'static>(
         &mut self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         load: Load,
         body: Bytes,
         work: impl FnOnce(Input<'_>) -> T + Send + 'static,
-    ) -> Result<T, Stop> {
+    ) -> Result<T, RequestError> {
         let (api_index, operation_index) = (self.found.api_index, self.found.operation_index);
         let (route, path) = (self.found.route.clone(), self.found.path.to_owned());
         let (catalog, input) = (self.live.catalog.clone(), inbound.input(self.found, body));
@@ -115,7 +118,7 @@ impl Admitted<'_> {
             let api = &catalog.apis[api_index];
             let operation = &api.operations[operation_index];
             work(Input {
-                found: Found {
+                found: RouteMatch {
                     api,
                     operation,
                     route: &route,

@@ -7,7 +7,7 @@ use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
 use super::multipart::Multipart;
-use super::{Fields, Interface, Invalid};
+use super::{Fields, Invalid, RestContract};
 use crate::json;
 use crate::limits::{MediaRange, check_content_type};
 use crate::schema::{Count, SchemaId, Schemas, Types, Validator};
@@ -65,7 +65,7 @@ impl Content {
     }
 }
 
-impl Interface {
+impl RestContract {
     /// The body that the headers announce, by its position. `None` where bodies are not described.
     pub fn choose_body(&self, headers: &HeaderMap) -> Result<Option<usize>, Invalid> {
         let Some(Bodies { accepted, .. }) = &self.input.bodies else {
@@ -189,7 +189,7 @@ fn charset(headers: &HeaderMap) -> Result<&'static Encoding, Invalid> {
 
 /// Checks a body piece by piece, in constant memory.
 pub struct Watch {
-    interface: Arc<Interface>,
+    interface: Arc<RestContract>,
     body: usize,
     how: How,
 }

@@ -15,7 +15,7 @@ use crate::schema::{Count, FILE, Pattern, SchemaId, Schemas, TooCostly, Types, V
 const MAX_VALUES: usize = 10_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum ParamLocation {
     Path,
     Query,
     Headers,
@@ -24,7 +24,7 @@ pub enum Place {
 
 #[derive(Debug)]
 pub struct Fields {
-    pub place: Place,
+    pub place: ParamLocation,
     /// That of the whole object.
     pub schema: SchemaId,
     pub declared: IndexMap<String, Field>,
@@ -101,7 +101,12 @@ impl Given {
 }
 
 impl Field {
-    fn new(schemas: &Schemas, place: Place, schema: Option<SchemaId>, required: bool) -> Self {
+    fn new(
+        schemas: &Schemas,
+        place: ParamLocation,
+        schema: Option<SchemaId>,
+        required: bool,
+    ) -> Self {
         let admits = |id: Option<SchemaId>| id.map_or(Types::ALL, |id| schemas[id].admits);
         let types = admits(schema);
         let is_list = types.is_only(Types::ARRAY);
@@ -110,7 +115,7 @@ impl Field {
         } else {
             schema
         };
-        let file = each.filter(|id| place == Place::Form && schemas.is_binary(*id));
+        let file = each.filter(|id| place == ParamLocation::Form && schemas.is_binary(*id));
         let file = file.map(|id| {
             let listed = schemas
                 .plain(id, "contentMediaType")
@@ -122,7 +127,7 @@ impl Field {
         });
         let layout = match place {
             _ if types.is_only(Types::OBJECT) => Layout::Json,
-            Place::Path | Place::Headers if is_list => Layout::Delimited(','),
+            ParamLocation::Path | ParamLocation::Headers if is_list => Layout::Delimited(','),
             _ => Layout::Repeated,
         };
         Self {
@@ -182,7 +187,7 @@ fn is_padded_number(text: &str) -> bool {
 }
 
 impl Fields {
-    pub fn new(schemas: &Schemas, place: Place, schema: SchemaId) -> Self {
+    pub fn new(schemas: &Schemas, place: ParamLocation, schema: SchemaId) -> Self {
         let field = |id, required| Field::new(schemas, place, id, required);
         let declared: IndexMap<_, _> = (schemas.properties(schema).into_iter())
             .map(|(name, property)| (name.to_owned(), field(property.schema, property.required)))
@@ -245,7 +250,7 @@ impl Fields {
                 given.values.entry(name.to_owned()).or_default();
                 return;
             }
-            Layout::Delimited(_) if self.place == Place::Headers => {
+            Layout::Delimited(_) if self.place == ParamLocation::Headers => {
                 &mut text.split(',').map(str::trim)
             }
             Layout::Delimited(delimiter) => &mut text.split(delimiter),
@@ -325,10 +330,10 @@ impl Fields {
 
     pub(super) fn placed(&self, mut violations: Vec<Violation>) -> Vec<Violation> {
         let place = match self.place {
-            Place::Path => " (in the path)",
-            Place::Query => " (in the query)",
-            Place::Headers => " (in the headers)",
-            Place::Form => " (in the form)",
+            ParamLocation::Path => " (in the path)",
+            ParamLocation::Query => " (in the query)",
+            ParamLocation::Headers => " (in the headers)",
+            ParamLocation::Form => " (in the form)",
         };
         for violation in &mut violations {
             violation.detail.push_str(place);

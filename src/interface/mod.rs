@@ -14,7 +14,7 @@ use http::HeaderMap;
 use percent_encoding::percent_decode_str;
 
 pub use body::{Bodies, Body, Content, FORM, MULTIPART, Watch, is_json};
-pub use fields::{Field, Fields, File, Layout, Place};
+pub use fields::{Field, Fields, File, Layout, ParamLocation};
 pub use part::{PartHead, charset, parameter, text as body_text};
 pub use spelling::may_give;
 
@@ -24,7 +24,7 @@ use crate::limits::UnsupportedType;
 use crate::schema::{SchemaId, Schemas, TooCostly};
 
 #[derive(Debug)]
-pub struct Interface {
+pub struct RestContract {
     /// Shared by the operations of an API.
     pub schemas: Arc<Schemas>,
     pub input: Input,
@@ -92,7 +92,7 @@ impl Invalid {
     }
 }
 
-impl Interface {
+impl RestContract {
     /// Checks all that comes before the body. `params` and `query` are still percent-encoded.
     pub fn check_head<'a>(
         &self,

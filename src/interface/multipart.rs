@@ -285,7 +285,7 @@ mod tests {
     use std::rc::Rc;
 
     use super::*;
-    use crate::interface::Place;
+    use crate::interface::ParamLocation;
     use crate::policy::{ApiPolicy, Document, File};
     use crate::schema::Compiler;
 
@@ -299,7 +299,7 @@ mod tests {
         let file = File::<ApiPolicy>::parse("a.yaml".as_ref(), SCHEMA);
         let mut compiler = Compiler::default();
         let id = compiler.compile(&Rc::new(Document::at(&file.source.top()).unwrap()).into());
-        let fields = Fields::new(&compiler.schemas, Place::Form, id);
+        let fields = Fields::new(&compiler.schemas, ParamLocation::Form, id);
         let content_type = "multipart/form-data; boundary=b".parse().unwrap();
         let mut reader =
             Multipart::new(&HeaderMap::from_iter([(CONTENT_TYPE, content_type)])).unwrap();

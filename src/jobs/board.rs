@@ -9,13 +9,13 @@ use moka::sync::Cache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::store::{self, Ended, Lease, News};
+use super::store::{self, Ended, Lease, StoreEvent};
 use super::{Feed, Status};
 
 /// An output that no one asks for leaves memory after this long.
 const OUTPUT_IDLE: Duration = Duration::from_secs(300);
 
-pub(super) struct Board {
+pub(super) struct JobCache {
     feed: Arc<Feed>,
     running_here: Mutex<HashMap<String, watch::Sender<Signals>>>,
     /// Jobs that requests are waiting for, and that another process runs.
@@ -36,12 +36,12 @@ pub(super) struct Signals {
 
 /// A request's interest in a job's end.
 pub(super) struct Awaiting<'a> {
-    board: &'a Board,
+    board: &'a JobCache,
     id: &'a str,
     news: watch::Receiver<()>,
 }
 
-impl Board {
+impl JobCache {
     /// With no `cache_bytes`, no output is kept.
     pub fn new(feed: Arc<Feed>, cache_bytes: Option<u64>) -> Self {
         let weight = |_: &String, ended: &Arc<Ended>| ended.answer.weight().saturating_add(512);
@@ -55,9 +55,9 @@ impl Board {
         }
     }
 
-    pub fn hear(&self, news: News) {
+    pub fn apply(&self, news: StoreEvent) {
         match news {
-            News::Changed(job) => {
+            StoreEvent::Changed(job) => {
                 self.feed.changed(&job);
                 if job.status.has_ended()
                     && let Some(waiters) = self.awaited.lock().get(&job.id)
@@ -65,16 +65,16 @@ impl Board {
                     waiters.send_replace(());
                 }
             }
-            News::Forgotten(job) => {
+            StoreEvent::Forgotten(job) => {
                 self.deletions.fetch_add(1, SeqCst);
                 self.outputs.iter().for_each(|all| all.invalidate(&job.id));
                 self.feed.forgotten(&job);
             }
-            News::Cancel(id) => self.signal(&id, |signals| signals.cancel = true),
-            News::Lost(lease) => self.signal(&lease.id, |signals| {
+            StoreEvent::Cancel(id) => self.signal(&id, |signals| signals.cancel = true),
+            StoreEvent::Lost(lease) => self.signal(&lease.id, |signals| {
                 signals.is_lost |= signals.fence == lease.fence;
             }),
-            News::Gap => {
+            StoreEvent::Gap => {
                 self.deletions.fetch_add(1, SeqCst);
                 self.outputs.iter().for_each(Cache::invalidate_all);
                 self.feed.missed();

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::store::{self, Store};
-use super::{Jobs, Surroundings, notify};
+use super::{CurrentConfig, Jobs, notify};
 
 const AT_ONCE_PER_RECEIVER: usize = 32;
 /// The least time between two looks for events, however many jobs end.
@@ -28,7 +28,7 @@ struct Deliveries {
 }
 
 impl Jobs {
-    pub(super) async fn send_events(&self, surroundings: &dyn Surroundings) {
+    pub(super) async fn send_events(&self, surroundings: &dyn CurrentConfig) {
         let mut deliveries = Deliveries::default();
         loop {
             while deliveries.tasks.try_join_next().is_some() {}
@@ -50,7 +50,7 @@ impl Deliveries {
     async fn start_due(
         &mut self,
         store: &Arc<dyn Store>,
-        surroundings: &dyn Surroundings,
+        surroundings: &dyn CurrentConfig,
     ) -> store::Result<()> {
         self.permits.retain(|_, it| Arc::strong_count(it) > 1);
         for source in store.event_sources().await? {

@@ -5,14 +5,14 @@ use http::StatusCode;
 use super::{JobError, Status};
 use crate::backend::{Failure, FailureKind};
 pub use crate::cache::Reusable;
-use crate::call::Answer;
+use crate::call::BufferedResponse;
 use crate::problem::{Code, Outcome, Problem};
 
 #[derive(Debug, Clone)]
 pub struct Ending {
     pub status: Status,
     pub error: Option<JobError>,
-    pub answer: Answer,
+    pub answer: BufferedResponse,
     /// Those of its problem, for the log alone.
     pub reason: Option<&'static str>,
     pub cause: Option<String>,
@@ -21,7 +21,7 @@ pub struct Ending {
     /// Whether an operator may send its call again.
     pub keeps_input: bool,
     /// What the backend sent, for the operator who settles an `unknown` job.
-    pub raw_reply: Option<Answer>,
+    pub raw_reply: Option<BufferedResponse>,
 }
 
 impl Ending {
@@ -46,14 +46,14 @@ impl Ending {
 
 /// An ending that is still to be written out for the request that made the job.
 #[derive(Clone)]
-pub enum Verdict {
-    Answered(Box<Answer>),
+pub enum JobOutcome {
+    Answered(Box<BufferedResponse>),
     /// A proxy's reply, which does not say whether the work was done. The caller gets it all the same.
-    InDoubt(Box<Answer>),
+    InDoubt(Box<BufferedResponse>),
     Problem(Status, Problem),
 }
 
-impl Verdict {
+impl JobOutcome {
     pub fn failed(detail: String) -> Self {
         Self::Problem(
             Status::Failed,
@@ -99,7 +99,7 @@ impl Verdict {
             Self::Problem(status, problem) => Ending {
                 status,
                 error: Some((&problem).into()),
-                answer: Answer::of_problem(&problem, request_id),
+                answer: BufferedResponse::of_problem(&problem, request_id),
                 reason: Some(problem.reason),
                 cause: problem.cause.clone(),
                 reusable: Reusable::No,
@@ -151,8 +151,8 @@ impl Verdict {
     }
 }
 
-impl From<Result<Answer, Problem>> for Verdict {
-    fn from(result: Result<Answer, Problem>) -> Self {
+impl From<Result<BufferedResponse, Problem>> for JobOutcome {
+    fn from(result: Result<BufferedResponse, Problem>) -> Self {
         result.map_or_else(
             |problem| Self::Problem(Status::Failed, problem),
             |answer| Self::Answered(answer.into()),
@@ -160,7 +160,7 @@ impl From<Result<Answer, Problem>> for Verdict {
     }
 }
 
-impl From<Failure> for Verdict {
+impl From<Failure> for JobOutcome {
     fn from(failure: Failure) -> Self {
         let status = match was_not_acted_on(&failure) {
             true => Status::Failed,
@@ -184,9 +184,9 @@ pub(super) fn was_not_acted_on(failure: &Failure) -> bool {
                 | Dns
                 | Connect
                 | Tls
-                | Resting(_)
+                | CircuitOpen(_)
                 | NoLogin
-                | LoginResting(_)
+                | LoginBackoff(_)
         ),
         Outcome::Unknown => false,
     }

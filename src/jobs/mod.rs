@@ -26,15 +26,15 @@ use tokio::time::{Instant, timeout_at};
 
 pub use self::arrival::Arrival;
 use self::arrival::Arriving;
-use self::board::Board;
-pub use self::ending::{Ending, Verdict};
+use self::board::JobCache;
+pub use self::ending::{Ending, JobOutcome};
 pub use self::feed::{Feed, Watch, Watcher};
 pub use self::job::{Access, Job, JobError, JobList, Status, Time};
-pub use self::program::{Program, StoredCall};
+pub use self::program::{JobPlan, StoredCall};
 use self::store::postgres::Postgres;
 use self::store::sqlite::{OpenError, Sqlite};
 use self::store::{Ended, Quotas, Store, StoreError, Submission, Submitted, Work};
-pub use self::upkeep::Surroundings;
+pub use self::upkeep::CurrentConfig;
 use crate::limits::OpenStreams;
 use crate::limits::{Budget, JobMemory};
 use crate::replicas::Database;
@@ -55,7 +55,7 @@ pub struct Jobs {
     is_in_use: bool,
     /// Whether replicas, whose policies may differ for a while, have the same store.
     is_shared: bool,
-    board: Arc<Board>,
+    board: Arc<JobCache>,
     arriving: Arriving,
     shares: run::Shares,
     pub budget: Budget,
@@ -116,7 +116,7 @@ impl Jobs {
         Self {
             folder,
             quotas,
-            board: Arc::new(Board::new(feed.clone(), cache_bytes)),
+            board: Arc::new(JobCache::new(feed.clone(), cache_bytes)),
             feed,
             waiters: OpenStreams::new(usize::MAX),
             store: OnceCell::new(),
@@ -134,7 +134,9 @@ impl Jobs {
 
     fn listen_to(&self, store: impl Store + 'static) -> Arc<dyn Store> {
         let (store, board) = (Arc::new(store), self.board.clone());
-        store.clone().listen(Arc::new(move |news| board.hear(news)));
+        store
+            .clone()
+            .listen(Arc::new(move |news| board.apply(news)));
         store
     }
 
@@ -168,7 +170,7 @@ impl Jobs {
     /// `wait` is how long its caller waits before it gets 202.
     pub async fn submit(
         self: &Arc<Self>,
-        program: &Arc<Program>,
+        program: &Arc<JobPlan>,
         mut submission: Submission,
         wait: Duration,
     ) -> store::Result<Submitted> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run::Outage;
 use super::store::Document;
-use super::{Surroundings, headers};
+use super::{CurrentConfig, headers};
 use crate::backend::{Endpoint, Failure, FailureKind, Framing, Request, Trust};
 use crate::call::{Destination, Upstream};
 use crate::catalog::{Api, CallContext, Operation, Poll, SoapOperation};
@@ -28,7 +28,7 @@ const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 
 /// A stored format: a field may be added with a default, and none may change.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(super) struct StoredPlan {
     pub api: String,
     pub operation: String,
     pub api_path: String,
@@ -36,7 +36,7 @@ pub(super) struct Terms {
     pub ca: Option<PathBuf>,
     /// The files of a client certificate and its key.
     pub identity: Option<[PathBuf; 2]>,
-    pub login: Option<LoginTerms>,
+    pub login: Option<StoredLogin>,
     pub concurrency: usize,
     pub idempotent: bool,
     /// For the whole job, and for each call that polls it.
@@ -50,18 +50,18 @@ pub(super) struct Terms {
     #[serde(default)]
     pub library: Excerpt,
     pub route_parameters: Vec<String>,
-    pub soap: Option<SoapTerms>,
+    pub soap: Option<StoredSoap>,
 }
 
 /// The credentials themselves are always those of the policy in force.
 #[derive(Serialize, Deserialize, PartialEq)]
-pub(super) struct LoginTerms {
+pub(super) struct StoredLogin {
     /// Where the stored envelopes have room for them.
     blank: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct SoapTerms {
+pub(super) struct StoredSoap {
     /// The digest of its stored WSDL.
     contract: String,
     /// Its name in the WSDL. Without one, it is that in the policy.
@@ -70,9 +70,9 @@ pub(super) struct SoapTerms {
     fault_statuses: Vec<(String, u16)>,
 }
 
-pub struct Program {
+pub struct JobPlan {
     pub digest: Digest,
-    pub(super) terms: Terms,
+    pub(super) terms: StoredPlan,
     pub(super) endpoint: Endpoint,
     upstream: Arc<Upstream>,
     /// Takes its place, if the policy came to have the API only after this was restored.
@@ -90,7 +90,7 @@ pub struct Program {
     saved: Mutex<Option<Instant>>,
 }
 
-impl Program {
+impl JobPlan {
     /// An operation without `job` has one too, for calls that come with an idempotency key.
     pub fn of(
         api: &Api,
@@ -106,14 +106,14 @@ impl Program {
             .as_ref()
             .map(|poll| &poll.library)
             .or(reply.as_ref().map(|rules| &rules.library));
-        let terms = Terms {
+        let terms = StoredPlan {
             api: api.name.clone(),
             operation: operation.name.clone(),
             api_path: api.path.clone(),
             url: endpoint.url().to_string(),
             ca: endpoint.trust().file().map(Into::into),
             identity: endpoint.trust().identity_files().cloned(),
-            login: LoginTerms::of(&upstream),
+            login: StoredLogin::of(&upstream),
             concurrency: api.backend.concurrency,
             idempotent: operation.idempotent,
             timeout: job.map_or(operation.limits.timeout, |job| job.timeout),
@@ -132,7 +132,7 @@ impl Program {
                 .flat_map(|route| route.param_names())
                 .map(str::to_owned)
                 .collect(),
-            soap: soap.as_ref().map(|soap| SoapTerms {
+            soap: soap.as_ref().map(|soap| StoredSoap {
                 contract: contract_digest(&soap.contract.source).to_string(),
                 operation: Some(soap.name.clone()),
                 address: soap.address.as_ref().map(ToString::to_string),
@@ -163,9 +163,9 @@ impl Program {
     /// `service` is the contract that the stored terms need, if they are a SOAP operation's.
     pub(super) fn restore(
         digest: Digest,
-        terms: Terms,
+        terms: StoredPlan,
         service: Option<&soap::Service>,
-        upstream_for: impl FnOnce(&Terms, &Endpoint) -> Arc<Upstream>,
+        upstream_for: impl FnOnce(&StoredPlan, &Endpoint) -> Arc<Upstream>,
     ) -> Result<Self, String> {
         // With the CA file gone, the system's authorities decide. Verification is never off.
         let trust = terms
@@ -284,7 +284,7 @@ impl Program {
     }
 
     /// Whether it has the login and the TLS files that its calls need, taking them from today's policy if it must.
-    pub(super) fn equip(&self, surroundings: &dyn Surroundings) -> bool {
+    pub(super) fn equip(&self, surroundings: &dyn CurrentConfig) -> bool {
         if !self.lacks_files && self.can_log_in(self.upstream()) {
             return true;
         }
@@ -297,7 +297,7 @@ impl Program {
     }
 
     fn can_log_in(&self, upstream: &Upstream) -> bool {
-        self.terms.login.is_none() || self.terms.login == LoginTerms::of(upstream)
+        self.terms.login.is_none() || self.terms.login == StoredLogin::of(upstream)
     }
 
     /// It fails if the job needs a login that no policy gives any more.
@@ -335,7 +335,7 @@ fn expressions<'a>(
         .chain(of_reply)
 }
 
-impl LoginTerms {
+impl StoredLogin {
     fn of(upstream: &Upstream) -> Option<Self> {
         let login = upstream
             .login
@@ -347,7 +347,7 @@ impl LoginTerms {
     }
 }
 
-impl Terms {
+impl StoredPlan {
     fn to_bytes(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("the CA's path came from a policy, so it is text")
     }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::program::Terms;
+use super::program::StoredPlan;
 use super::store::{self, Store};
-use super::{Program, Surroundings};
+use super::{CurrentConfig, JobPlan};
 use crate::backend::{self, Endpoint};
 use crate::call::Upstream;
 use crate::soap;
@@ -13,7 +13,7 @@ use crate::spool::Digest;
 
 #[derive(Default)]
 pub(super) struct Restored {
-    programs: HashMap<Digest, Result<Arc<Program>, String>>,
+    programs: HashMap<Digest, Result<Arc<JobPlan>, String>>,
     services: HashMap<Digest, Result<Arc<soap::Service>, String>>,
     /// Those that the policy lacks, while jobs use them, so that they share a `concurrency`.
     backends: HashMap<(String, String), Arc<Upstream>>,
@@ -21,7 +21,7 @@ pub(super) struct Restored {
 
 impl Restored {
     /// It must have been loaded since the last `tidy`.
-    pub fn program(&self, digest: Digest) -> Result<Arc<Program>, String> {
+    pub fn program(&self, digest: Digest) -> Result<Arc<JobPlan>, String> {
         self.programs[&digest].clone()
     }
 
@@ -40,7 +40,7 @@ impl Restored {
         &mut self,
         digest: Digest,
         store: &dyn Store,
-        surroundings: &dyn Surroundings,
+        surroundings: &dyn CurrentConfig,
     ) -> store::Result<()> {
         if self.programs.contains_key(&digest) {
             return Ok(());
@@ -53,7 +53,7 @@ impl Restored {
         let terms = document
             .and_then(|document| serde_json::from_slice(&document.content).ok())
             .ok_or_else(|| "its terms are damaged".to_owned());
-        let backend_for = |terms: &Terms, endpoint: &Endpoint| {
+        let backend_for = |terms: &StoredPlan, endpoint: &Endpoint| {
             let settings = backend::Settings {
                 concurrency: terms.concurrency,
                 ..backend::Settings::new(endpoint.clone())
@@ -66,7 +66,7 @@ impl Restored {
                 .unwrap_or_else(|| earlier.or_insert_with(new).clone())
         };
         let program = terms.and_then(|terms| {
-            Program::restore(digest, terms, service.transpose()?.as_deref(), backend_for)
+            JobPlan::restore(digest, terms, service.transpose()?.as_deref(), backend_for)
         });
         self.programs.insert(digest, program.map(Arc::new));
         Ok(())

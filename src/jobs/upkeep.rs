@@ -20,7 +20,7 @@ const TIME_TO_COUNT: Duration = Duration::from_secs(2);
 const ADOPTED_AT_ONCE: usize = 1000;
 
 /// What today's policy has for jobs that an earlier one accepted.
-pub trait Surroundings: Send + Sync + 'static {
+pub trait CurrentConfig: Send + Sync + 'static {
     /// The API's backend if it is still at this origin, so that old and new jobs share its `concurrency` and login.
     fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>>;
     fn connect_timeout(&self) -> Duration;
@@ -29,14 +29,14 @@ pub trait Surroundings: Send + Sync + 'static {
 
 impl Jobs {
     /// Runs until shutdown.
-    pub async fn keep_up(self: Arc<Self>, surroundings: Arc<dyn Surroundings>) {
+    pub async fn run_maintenance(self: Arc<Self>, surroundings: Arc<dyn CurrentConfig>) {
         tokio::select! {
             () = self.stopping() => {}
             _ = async { tokio::join!(self.tend(&surroundings), self.send_events(&*surroundings)) } => {}
         }
     }
 
-    async fn tend(self: &Arc<Self>, surroundings: &Arc<dyn Surroundings>) {
+    async fn tend(self: &Arc<Self>, surroundings: &Arc<dyn CurrentConfig>) {
         let (mut restored, mut was_failing) = (Restored::default(), false);
         let mut adopted = Vec::new();
         loop {

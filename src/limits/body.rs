@@ -8,7 +8,7 @@ use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use pingora::protocols::http::v1::common::header_value_content_length;
 
-use super::{Lease, OverBudget};
+use super::{MemoryReservation, OverBudget};
 
 /// The size of Pingora's buffer for a body.
 const READ_BUFFER: usize = 64 * 1024;
@@ -28,7 +28,7 @@ pub enum BodyError {
 }
 
 /// Takes a body in piece by piece, and stops at the first piece that passes the limit.
-pub struct Intake {
+pub struct BodyDecoder {
     decoder: Decoder,
     /// Bytes as they came. These count too, since gzip can be padded without end.
     received: u64,
@@ -51,7 +51,7 @@ struct Sink {
     least: usize,
 }
 
-impl Intake {
+impl BodyDecoder {
     /// Refuses a body whose headers already say that it is too large or cannot be measured.
     pub fn new(headers: &HeaderMap, limit: u64) -> Result<Self, BodyError> {
         let declared = header_value_content_length(headers.get(CONTENT_LENGTH)).map(|n| n as u64);
@@ -111,7 +111,11 @@ impl Intake {
     }
 
     /// Counts a piece, and keeps what it decodes to at the lease's expense.
-    pub async fn keep(&mut self, piece: &[u8], lease: &mut Lease<'_>) -> Result<(), BodyError> {
+    pub async fn keep(
+        &mut self,
+        piece: &[u8],
+        lease: &mut MemoryReservation<'_>,
+    ) -> Result<(), BodyError> {
         // The connection's read buffer fills with the body, and the piece is a copy of that.
         let buffered = READ_BUFFER.saturating_sub(self.received as usize);
         lease.grow(2 * piece.len().min(buffered))?;
@@ -165,7 +169,7 @@ impl Intake {
     }
 
     /// The same for a body that was [kept](Self::keep), whose spare room and read buffer go back to the lease.
-    pub fn finish_kept(&mut self, lease: &mut Lease<'_>) -> Result<Bytes, BodyError> {
+    pub fn finish_kept(&mut self, lease: &mut MemoryReservation<'_>) -> Result<Bytes, BodyError> {
         let mut kept = Vec::from(self.finish()?);
         lease.shrink(kept.capacity() - kept.len() + 2 * READ_BUFFER.min(self.received as usize));
         kept.shrink_to_fit();
@@ -235,9 +239,9 @@ mod tests {
 
     #[tokio::main(flavor = "current_thread")]
     async fn read(coding: &str, body: &[u8], limit: u64) -> Result<Bytes, BodyError> {
-        let mut lease = Lease::unlimited();
+        let mut lease = MemoryReservation::unlimited();
         let headers = HeaderMap::from_iter([(CONTENT_ENCODING, coding.parse().unwrap())]);
-        let mut intake = Intake::new(&headers, limit)?;
+        let mut intake = BodyDecoder::new(&headers, limit)?;
         for piece in body.chunks(7) {
             intake.keep(piece, &mut lease).await?;
         }

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::job_memory::JobLedger;
+use super::job_memory::JobUsage;
 use super::threads::Threads;
 use super::{Caller, Limits, allocator};
 use crate::telemetry::metrics::METRICS;
-use crate::turn::Turn;
+use crate::turn::YieldBudget;
 use crate::wire::HIGH_WATER;
 
 /// What a request may hold uncharged. The cap on connections bounds the sum of these, and small
@@ -36,21 +36,21 @@ pub struct Budget(Arc<Shared>);
 struct Shared {
     total: u64,
     per_caller: u64,
-    ledger: Mutex<Ledger>,
+    ledger: Mutex<Usage>,
     /// The lease of each large cached reply that is being sent, by the address of its bytes.
-    being_sent: Mutex<HashMap<usize, Weak<Lease<'static>>>>,
+    being_sent: Mutex<HashMap<usize, Weak<MemoryReservation<'static>>>>,
     threads: Threads,
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Usage {
     limit: u64,
     total: u64,
     by_caller: HashMap<Caller, u64>,
-    pub jobs: JobLedger,
+    pub jobs: JobUsage,
 }
 
-impl Ledger {
+impl Usage {
     pub fn add(&mut self, bytes: i64) {
         let was_pressed = self.is_pressed();
         self.total = self.total.saturating_add_signed(bytes);
@@ -70,17 +70,17 @@ impl Budget {
         Self(Arc::new(Shared {
             total,
             per_caller,
-            ledger: Mutex::new(Ledger {
+            ledger: Mutex::new(Usage {
                 limit: total,
-                ..Ledger::default()
+                ..Usage::default()
             }),
             being_sent: Mutex::default(),
             threads: Threads::default(),
         }))
     }
 
-    pub fn lease<'a>(&'a self, caller: &'a Caller) -> Lease<'a> {
-        Lease {
+    pub fn reservation<'a>(&'a self, caller: &'a Caller) -> MemoryReservation<'a> {
+        MemoryReservation {
             budget: Cow::Borrowed(self),
             caller: Cow::Borrowed(caller),
             held: 0,
@@ -93,7 +93,7 @@ impl Budget {
         (self.0.total, self.0.per_caller)
     }
 
-    pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    pub(super) fn ledger(&self) -> MutexGuard<'_, Usage> {
         self.0.ledger.lock()
     }
 
@@ -113,24 +113,24 @@ impl Budget {
 }
 
 /// One request's share of the [`Budget`], given back on drop, and the time that its work may still take.
-pub struct Lease<'a> {
+pub struct MemoryReservation<'a> {
     pub(super) budget: Cow<'a, Budget>,
     pub(super) caller: Cow<'a, Caller>,
     pub(super) held: u64,
     pub(super) time_left: Duration,
 }
 
-impl Lease<'static> {
+impl MemoryReservation<'static> {
     /// For the gateway's own calls, which are few and have size limits of their own.
     pub fn unlimited() -> Self {
         static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(u64::MAX, u64::MAX));
-        BUDGET.lease(&Caller::at([0; 4].into())).split_off()
+        BUDGET.reservation(&Caller::at([0; 4].into())).split_off()
     }
 }
 
-impl Lease<'_> {
-    pub fn turn(&self) -> Turn {
-        Turn::of(&self.caller)
+impl MemoryReservation<'_> {
+    pub fn turn(&self) -> YieldBudget {
+        YieldBudget::of(&self.caller)
     }
 
     /// Sets the time that all of the request's work may take.
@@ -193,7 +193,10 @@ impl Lease<'_> {
 
     /// Charges large bytes once for all the requests that are sending them. A cached reply needs this,
     /// since slow readers keep it in memory after the cache has let it go.
-    pub fn share(&self, bytes: &[u8]) -> Result<Option<Arc<Lease<'static>>>, OverBudget> {
+    pub fn share(
+        &self,
+        bytes: &[u8],
+    ) -> Result<Option<Arc<MemoryReservation<'static>>>, OverBudget> {
         if bytes.len() <= HIGH_WATER {
             return Ok(None);
         }
@@ -201,7 +204,7 @@ impl Lease<'_> {
         if let Some(shared) = all.get(&address).and_then(Weak::upgrade) {
             return Ok(Some(shared));
         }
-        let mut lease = self.budget.lease(&self.caller);
+        let mut lease = self.budget.reservation(&self.caller);
         lease.grow(bytes.len())?;
         let shared = Arc::new(lease.split_off());
         all.retain(|_, lease| lease.strong_count() > 0);
@@ -216,8 +219,8 @@ impl Lease<'_> {
     }
 
     /// Moves all that it holds to a lease that can go to another thread.
-    pub fn split_off(&mut self) -> Lease<'static> {
-        Lease {
+    pub fn split_off(&mut self) -> MemoryReservation<'static> {
+        MemoryReservation {
             budget: Cow::Owned(Budget::clone(&self.budget)),
             caller: Cow::Owned(Caller::clone(&self.caller)),
             held: std::mem::take(&mut self.held),
@@ -226,7 +229,7 @@ impl Lease<'_> {
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for MemoryReservation<'_> {
     fn drop(&mut self) {
         self.shrink(usize::MAX);
     }
@@ -247,12 +250,15 @@ mod tests {
             Caller::at([10, 0, 0, 1].into()),
             Caller::at([10, 0, 0, 2].into()),
         );
-        let mut first = budget.lease(&a);
+        let mut first = budget.reservation(&a);
         first.grow(100_000).unwrap();
-        assert_eq!(budget.lease(&a).grow(20_000), Err(OverBudget::Caller));
-        assert_eq!(budget.lease(&a).grow(1_000), Ok(()));
-        assert_eq!(budget.lease(&b).grow(50_000), Ok(()));
-        assert_eq!(budget.lease(&b).grow(50_001), Err(OverBudget::Process));
+        assert_eq!(budget.reservation(&a).grow(20_000), Err(OverBudget::Caller));
+        assert_eq!(budget.reservation(&a).grow(1_000), Ok(()));
+        assert_eq!(budget.reservation(&b).grow(50_000), Ok(()));
+        assert_eq!(
+            budget.reservation(&b).grow(50_001),
+            Err(OverBudget::Process)
+        );
 
         drop(first);
         let ledger = budget.ledger();
@@ -262,10 +268,10 @@ mod tests {
     #[test]
     fn callers_that_hold_much_leave_room_for_the_others() {
         let (budget, caller) = (Budget::new(8 << 20, 8 << 20), Caller::at([0; 4].into()));
-        let mut large = budget.lease(&caller);
+        let mut large = budget.reservation(&caller);
         large.grow(7 << 20).unwrap();
         assert_eq!(large.grow(1), Err(OverBudget::Process));
         let other = Caller::at([1; 4].into());
-        assert_eq!(budget.lease(&other).grow(1 << 20), Ok(()));
+        assert_eq!(budget.reservation(&other).grow(1 << 20), Ok(()));
     }
 }

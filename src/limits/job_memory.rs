@@ -10,7 +10,7 @@ use super::{Budget, OverBudget};
 const TASK_BYTES: u64 = 6 * 1024;
 
 #[derive(Default)]
-pub(super) struct JobLedger {
+pub(super) struct JobUsage {
     total: u64,
     by_caller: HashMap<Arc<str>, u64>,
 }

@@ -18,13 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use allocator::tune_allocator;
-pub use body::{BodyError, Intake};
-pub use budget::{Budget, Lease, OverBudget};
+pub use body::{BodyDecoder, BodyError};
+pub use budget::{Budget, MemoryReservation, OverBudget};
 pub use descriptors::{Descriptors, PortCapacity};
 pub use job_memory::JobMemory;
 pub use media::{MediaRange, UnsupportedType, check_content_type};
 pub use rate::{RateLimit, RateLimited, RateLimiter};
-pub use room::{Ousted, Place, Room};
+pub use room::{ConnectionLimiter, ConnectionPermit, IdleEnd};
 pub use streams::{OpenStreams, StreamPermit, TooManyStreams};
 pub use work::{Exhausted, Load, Shortage};
 

@@ -16,16 +16,16 @@ const GRACE: Duration = Duration::from_millis(250);
 /// How long a newcomer waits for a place that is being given up.
 const HANDOVER: Duration = Duration::from_secs(2);
 
-pub type Place = OwnedSemaphorePermit;
+pub type ConnectionPermit = OwnedSemaphorePermit;
 
-pub struct Room {
+pub struct ConnectionLimiter {
     places: Arc<Semaphore>,
-    lobby: Semaphore,
+    waiting: Semaphore,
     idle: Mutex<Queue>,
 }
 
 /// Why a connection may wait no longer.
-pub enum Ousted {
+pub enum IdleEnd {
     TimedOut,
     /// It must give up its [`Place`] at once.
     Displaced,
@@ -38,29 +38,29 @@ struct Queue {
     next_turn: u64,
 }
 
-impl Room {
+impl ConnectionLimiter {
     /// `waiting` newcomers at most may wait for others' grace to end.
     pub fn new(places: usize, waiting: usize) -> Self {
         Self {
             places: Arc::new(Semaphore::new(places)),
-            lobby: Semaphore::new(waiting),
+            waiting: Semaphore::new(waiting),
             idle: Mutex::default(),
         }
     }
 
     /// `None` if every place is in use. A crowd can take them all within its grace, so that is waited out.
-    pub async fn enter(&self) -> Option<Place> {
+    pub async fn enter(&self) -> Option<ConnectionPermit> {
         if let Some(place) = self.enter_now().await {
             return Some(place);
         }
-        let _seat = self.lobby.try_acquire().ok()?;
+        let _seat = self.waiting.try_acquire().ok()?;
         // Twice, since a crowd also makes timers late.
         Box::pin(sleep(2 * GRACE)).await;
         self.enter_now().await
     }
 
     /// `None` if every place is in use or within its grace.
-    pub async fn enter_now(&self) -> Option<Place> {
+    pub async fn enter_now(&self) -> Option<ConnectionPermit> {
         if let Ok(place) = self.places.clone().try_acquire_owned() {
             return Some(place);
         }
@@ -79,7 +79,7 @@ impl Room {
         &self,
         patience: Duration,
         step: impl Future<Output = T>,
-    ) -> Result<T, Ousted> {
+    ) -> Result<T, IdleEnd> {
         tokio::select! {
             biased;
             output = step => Ok(output),
@@ -88,14 +88,14 @@ impl Room {
     }
 
     /// Offers a connection's place to newcomers, until one takes it or `patience` runs out.
-    pub async fn idle_for(&self, patience: Duration) -> Ousted {
+    pub async fn idle_for(&self, patience: Duration) -> IdleEnd {
         sleep(patience.min(GRACE)).await;
         let Some(rest) = patience.checked_sub(GRACE) else {
-            return Ousted::TimedOut;
+            return IdleEnd::TimedOut;
         };
         match Box::pin(timeout(rest, self.displacement())).await {
-            Ok(()) => Ousted::Displaced,
-            Err(_) => Ousted::TimedOut,
+            Ok(()) => IdleEnd::Displaced,
+            Err(_) => IdleEnd::TimedOut,
         }
     }
 
@@ -143,7 +143,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_next_in_line_leaves_for_one_that_was_chosen_and_got_a_request() {
-        let room = Room::new(0, 0);
+        let room = ConnectionLimiter::new(0, 0);
         let mut idle: Vec<_> = (0..3).map(|_| Box::pin(room.displacement())).collect();
         assert!(idle.iter_mut().all(|one| without_waiting(one).is_none()));
 

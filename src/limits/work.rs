@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::threads::{POOL, ThreadPermit};
-use super::{Lease, OverBudget, allocator};
+use super::{MemoryReservation, OverBudget, allocator};
 use crate::meter::{self, Allowance};
 
 const KIB: usize = 1024;
@@ -87,7 +87,7 @@ impl Exhausted {
     }
 }
 
-impl Lease<'_> {
+impl MemoryReservation<'_> {
     /// Does the work, and charges the lease with what it leaves allocated. Work may be stopped at any
     /// point and started again, so it must have no side effects.
     pub async fn run<T: Send + 'static>(
@@ -194,7 +194,7 @@ impl Allowance for Inline {
 
 /// The allowance of work on another thread.
 struct Offloaded {
-    lease: RefCell<Lease<'static>>,
+    lease: RefCell<MemoryReservation<'static>>,
     load: Load,
     permit: RefCell<ThreadPermit>,
     /// What the lease has been charged for this work.
@@ -208,7 +208,7 @@ struct Offloaded {
 
 impl Offloaded {
     fn run<T>(
-        lease: &mut Lease<'static>,
+        lease: &mut MemoryReservation<'static>,
         load: Load,
         permit: ThreadPermit,
         awaited: Weak<()>,

@@ -6,7 +6,7 @@
 use super::Content;
 use super::rule::{ITEM, Rule};
 use crate::codec::key;
-use crate::expr::{EACH, Expr, Scope, Sketch};
+use crate::expr::{EACH, Expr, Scope, StaticShape};
 use crate::json::Value;
 
 pub(super) struct Removal<'a, 'v> {
@@ -177,14 +177,14 @@ fn has_removal(rule: &Rule, key: &str, counts: &dyn Fn(&str) -> bool) -> bool {
 /// a value for a success, and an error's own field of that name is not its concern. One that reads the
 /// status or the fault was written for errors, and applies to them in the ordinary way.
 fn may_hide(expression: &Expr, key: &str) -> bool {
-    fn gives_null(sketch: &Sketch) -> bool {
+    fn gives_null(sketch: &StaticShape) -> bool {
         match sketch {
-            Sketch::Constant(value) => *value == Value::Null,
-            Sketch::Either(choices) => choices.iter().any(gives_null),
+            StaticShape::Constant(value) => *value == Value::Null,
+            StaticShape::Either(choices) => choices.iter().any(gives_null),
             _ => false,
         }
     }
-    let is_moved = matches!(expression.sketch, Sketch::Moved(_));
+    let is_moved = matches!(expression.sketch, StaticShape::Moved(_));
     !super::reply::heeds_errors(expression)
         && (gives_null(&expression.sketch) || (!is_moved && reads_field(expression, key)))
 }

@@ -1,6 +1,6 @@
 //! A value in a mapping: text is an expression, a map merges, and null removes.
 
-use crate::expr::{Declaration, EACH, EvalError, Expr, Library, Local, Path, Scope, Sketch};
+use crate::expr::{Declaration, EACH, EvalError, Expr, Library, Local, Path, Scope, StaticShape};
 use crate::json::{Array, Pointer, Value};
 use crate::meter;
 
@@ -149,15 +149,15 @@ impl Rule {
     }
 
     /// The outline of what it makes from nothing.
-    pub fn sketch(&self) -> Sketch {
+    pub fn sketch(&self) -> StaticShape {
         match self {
-            Self::Remove => Sketch::Constant(Value::Null),
-            Self::Constant(value) => Sketch::Constant(value.clone()),
+            Self::Remove => StaticShape::Constant(Value::Null),
+            Self::Constant(value) => StaticShape::Constant(value.clone()),
             Self::Expr(expression) => expression.sketch.clone(),
-            Self::List(items) => {
-                Sketch::List(Sketch::Either(items.iter().map(Self::sketch).collect()).into())
-            }
-            Self::Map(entries) => Sketch::Object(
+            Self::List(items) => StaticShape::List(
+                StaticShape::Either(items.iter().map(Self::sketch).collect()).into(),
+            ),
+            Self::Map(entries) => StaticShape::Object(
                 entries
                     .iter()
                     .map(|(key, rule)| (key.clone(), rule.sketch()))
@@ -214,7 +214,7 @@ impl Rule {
             let is_moved = matches!(
                 self,
                 Self::Expr(Expr {
-                    sketch: Sketch::Moved(_),
+                    sketch: StaticShape::Moved(_),
                     ..
                 })
             );
@@ -324,7 +324,7 @@ impl Rule {
 /// A claim that is taken as it is may not be missing: it might be what keeps a caller from another's data.
 pub fn require_claim(expression: &Expr, scope: &Scope<'_>) -> Result<(), MappingError> {
     match &expression.sketch {
-        Sketch::Moved(path)
+        StaticShape::Moved(path)
             if path[0] == super::CALLER.0
                 && expression
                     .find(scope, None)?

@@ -6,12 +6,12 @@ use utoipa::openapi::schema::{ObjectBuilder, SchemaType, Type};
 use utoipa::openapi::{ContentBuilder, Ref, RefOr, Response, ResponseBuilder, Schema};
 
 use super::jobs::problem;
-use crate::catalog::{Kind, Operation};
+use crate::catalog::{Operation, OperationKind};
 use crate::mapping::CALLER;
-use crate::policy::Deed;
+use crate::policy::JobActionKind;
 use crate::problem::Code;
 
-pub(super) fn replies(kind: &Kind) -> BTreeMap<String, RefOr<Response>> {
+pub(super) fn replies(kind: &OperationKind) -> BTreeMap<String, RefOr<Response>> {
     let reply = |status: &str, description, media_type, schema: RefOr<Schema>| {
         let content = ContentBuilder::new().schema(Some(schema)).build();
         (
@@ -32,7 +32,7 @@ pub(super) fn replies(kind: &Kind) -> BTreeMap<String, RefOr<Response>> {
             .into()
     };
     match kind {
-        Kind::Job(action) if action.deed == Deed::Output => BTreeMap::from([
+        OperationKind::Job(action) if action.deed == JobActionKind::Output => BTreeMap::from([
             reply("200", "The job's output.", "*/*", anything()),
             reply(
                 "default",
@@ -43,7 +43,7 @@ pub(super) fn replies(kind: &Kind) -> BTreeMap<String, RefOr<Response>> {
             problem(Code::JobNotFinished, "The job has not ended."),
             no_job,
         ]),
-        Kind::Job(_) => BTreeMap::from([
+        OperationKind::Job(_) => BTreeMap::from([
             reply(
                 "200",
                 "The job.",

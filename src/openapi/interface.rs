@@ -9,14 +9,14 @@ use super::exact;
 use super::json_schema::{Writer, object, text};
 use super::operation::{Parts, parameter};
 use crate::catalog::Route;
-use crate::interface::{self, Bodies, Body, Field, Fields, Interface, Layout, Reply};
+use crate::interface::{self, Bodies, Body, Field, Fields, Layout, Reply, RestContract};
 use crate::json::Value;
 use crate::schema::{SchemaId, Types};
 
 /// Lays what the schemas say over `parts`, which describe the operation as if it had none.
 pub(super) fn describe(
     writer: &mut Writer<'_>,
-    interface: &Interface,
+    interface: &RestContract,
     route: &Route,
     method: &Method,
     names: &[String],

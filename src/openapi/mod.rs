@@ -29,7 +29,7 @@ use self::paths::PathTable;
 use self::schema::Schemas;
 use self::security::Schemes;
 pub use self::streams::asyncapi;
-use crate::catalog::{Api, Catalog, Entrance, Kind, Operation};
+use crate::catalog::{Api, Catalog, Operation, OperationKind, StreamEndpoint};
 
 const DEFAULT_VERSION: &str = "1.0.0";
 
@@ -59,7 +59,9 @@ pub fn document(catalog: &Catalog, selection: &Selection) -> Document {
     let with_jobs: Vec<_> = apis
         .iter()
         .flat_map(|(_, operations)| operations)
-        .filter(|operation| operation.job.is_some() || matches!(operation.kind, Kind::Job(_)))
+        .filter(|operation| {
+            operation.job.is_some() || matches!(operation.kind, OperationKind::Job(_))
+        })
         .collect();
     let jobs_api = (!with_jobs.is_empty()).then(|| {
         jobs::document(
@@ -143,7 +145,7 @@ fn describe<'c>(
     let contracts: Vec<_> = operations
         .iter()
         .filter_map(|operation| match &operation.kind {
-            Kind::Soap(soap) => Some(&*soap.contract),
+            OperationKind::Soap(soap) => Some(&*soap.contract),
             _ => None,
         })
         .collect();
@@ -153,7 +155,7 @@ fn describe<'c>(
         .map(|first| Schemas::new(&first.plans, &contracts, prefix, &reserved));
     let interface = operations
         .iter()
-        .find_map(|operation| operation.interface.as_ref());
+        .find_map(|operation| operation.contract.as_ref());
     // A policy's schemas and a WSDL's may have the same names.
     let own_prefix = format!("{prefix}{}", if schemas.is_some() { "policy." } else { "" });
     let mut describer = Describer {
@@ -164,8 +166,12 @@ fn describe<'c>(
         schemas,
     };
     // OpenAPI cannot describe a WebSocket.
-    let is_http =
-        |operation: &&&Operation| !matches!(operation.kind, Kind::Stream(Entrance::Socket));
+    let is_http = |operation: &&&Operation| {
+        !matches!(
+            operation.kind,
+            OperationKind::Stream(StreamEndpoint::Socket)
+        )
+    };
     for operation in operations.iter().filter(is_http) {
         for route in &operation.routes {
             paths.add(

@@ -17,7 +17,7 @@ use utoipa::openapi::{
 use super::schema::{Direction, Schemas};
 use super::security::Schemes;
 use super::{exact, faces, interface, jobs, json_schema, mapped, problems, streams};
-use crate::catalog::{Api, CacheSettings, Kind, Operation, Route, Segment};
+use crate::catalog::{Api, CacheSettings, Operation, OperationKind, Route, Segment};
 use crate::limits::Limits;
 
 pub(super) const JSON: &str = "application/json";
@@ -53,14 +53,14 @@ impl Describer<'_> {
         mapped_index: Option<usize>,
     ) -> Described {
         let mut parts = match (&operation.kind, &mut self.schemas) {
-            (Kind::Soap(soap), Some(schemas)) => super::soap::parts(
+            (OperationKind::Soap(soap), Some(schemas)) => super::soap::parts(
                 schemas,
                 (soap, &operation.soap_headers),
                 route,
                 method,
                 names,
             ),
-            (Kind::Stream(entrance), _) => streams::parts(self.api, *entrance, names),
+            (OperationKind::Stream(entrance), _) => streams::parts(self.api, *entrance, names),
             _ => http_parts(&operation.limits, route, method, names),
         };
         if operation.kind.is_local() {
@@ -76,7 +76,7 @@ impl Describer<'_> {
                     .map(|schema| (mapped::BACKEND_INPUT, json!(schema))),
             );
         }
-        if let (Some(interface), Some(writer)) = (&operation.interface, &mut self.writer) {
+        if let (Some(interface), Some(writer)) = (&operation.contract, &mut self.writer) {
             interface::describe(writer, interface, route, method, names, &mut parts);
         }
         let mut replies: BTreeMap<_, _> =
@@ -88,7 +88,7 @@ impl Describer<'_> {
         );
         for (status, own) in parts.replies {
             let reply = match (replies.remove(&status), &operation.kind) {
-                (Some(gateways), Kind::Http(_)) => from_either(own, gateways),
+                (Some(gateways), OperationKind::Http(_)) => from_either(own, gateways),
                 _ => own,
             };
             replies.insert(status, reply);
@@ -101,7 +101,7 @@ impl Describer<'_> {
             operation.cache_for(route, method),
             parts.body.is_some(),
         );
-        if let Kind::Stream(entrance) = operation.kind {
+        if let OperationKind::Stream(entrance) = operation.kind {
             description = format!(
                 "{}\n\n{description}",
                 streams::description(self.api, entrance)
@@ -143,7 +143,7 @@ impl Describer<'_> {
                 &self
                     .writer
                     .as_mut()?
-                    .schema(operation.interface.as_ref()?.input.mapped_body?),
+                    .schema(operation.contract.as_ref()?.input.mapped_body?),
             )),
         }
     }

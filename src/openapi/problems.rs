@@ -9,7 +9,7 @@ use utoipa::openapi::{
 };
 
 use super::schema::Described;
-use crate::catalog::{Kind, Operation};
+use crate::catalog::{Operation, OperationKind};
 use crate::problem::{self, Code};
 
 pub(super) const SCHEMA_NAMES: [&str; 3] = ["Problem", "SoapFault", "ProblemBase"];
@@ -88,7 +88,7 @@ pub(super) fn replies(
             .is_some_and(|rule| !rule.scopes.is_empty()),
         Code::PayloadTooLarge | Code::UnsupportedMediaType => takes_body,
         Code::RateLimited => {
-            operation.limits.rate.is_some() || matches!(operation.kind, Kind::Stream(_))
+            operation.limits.rate.is_some() || matches!(operation.kind, OperationKind::Stream(_))
         }
         _ => true,
     };

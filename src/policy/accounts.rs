@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{File, Mistake, Mistakes, Period, Place, Scope, Secret};
+use super::{Diagnostic, Diagnostics, File, KeyRef, Period, Scope, Secret};
 
 const FORMAT: u32 = 1;
 
@@ -66,9 +66,9 @@ impl AccountsFile {
     pub fn parse(
         path: &Path,
         bytes: &[u8],
-        check: impl Fn(&str, &AccountEntry, &Place<'_>),
-    ) -> Result<Self, Mistakes> {
-        let alone = |message| Err(Mistakes(vec![Mistake::new(path, message)]));
+        check: impl Fn(&str, &AccountEntry, &KeyRef<'_>),
+    ) -> Result<Self, Diagnostics> {
+        let alone = |message| Err(Diagnostics(vec![Diagnostic::new(path, message)]));
         let (text, _, false) = encoding_rs::UTF_8.decode(bytes) else {
             return alone("the file is not UTF-8 text".to_owned());
         };
@@ -92,7 +92,7 @@ impl AccountsFile {
         }
         match source.mistakes() {
             mistakes if mistakes.is_empty() => Ok(policy),
-            mistakes => Err(Mistakes(mistakes)),
+            mistakes => Err(Diagnostics(mistakes)),
         }
     }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 
 use super::expand::expand;
-use super::{Mistake, Place, tree};
+use super::{Diagnostic, KeyRef, tree};
 use crate::json::{self, Value};
 
 /// The largest published API descriptions have about a tenth of each.
@@ -39,10 +39,10 @@ pub enum Shape {
 
 impl Document {
     /// A mistake with no line concerns the file as a whole.
-    pub fn read(path: &Path) -> Result<Self, Mistake> {
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let text = read_text(path)
-            .map_err(|error| Mistake::new(path, format!("the file cannot be read: {error}")))?;
-        let mistake = |line, message| quoting(Mistake::new(path, message), line, &text);
+            .map_err(|error| Diagnostic::new(path, format!("the file cannot be read: {error}")))?;
+        let mistake = |line, message| quoting(Diagnostic::new(path, message), line, &text);
         let root = match json::parse(text.as_bytes()) {
             Ok(value) => Lines::of(&text).data(&value, 1),
             Err(error) if path.extension().is_some_and(|end| end == "json") => {
@@ -63,7 +63,7 @@ impl Document {
     }
 
     /// The value at a key of a policy, with `${...}` expanded.
-    pub fn at(place: &Place<'_>) -> Option<Self> {
+    pub fn at(place: &KeyRef<'_>) -> Option<Self> {
         let (line, node) = place.find();
         // A reference that cannot be expanded was reported when the policy was read.
         let expanded = |text: &str| expand(text, place.source).unwrap_or_default();
@@ -74,12 +74,12 @@ impl Document {
         })
     }
 
-    pub fn mistake(&self, at: &Data, message: impl Into<String>) -> Mistake {
-        quoting(Mistake::new(&self.path, message), at.line, &self.text)
+    pub fn mistake(&self, at: &Data, message: impl Into<String>) -> Diagnostic {
+        quoting(Diagnostic::new(&self.path, message), at.line, &self.text)
     }
 }
 
-fn quoting(mistake: Mistake, line: usize, text: &str) -> Mistake {
+fn quoting(mistake: Diagnostic, line: usize, text: &str) -> Diagnostic {
     let written = text.lines().nth(line.saturating_sub(1));
     let is_short = written.is_some_and(|written| written.len() <= MAX_QUOTED_LINE);
     mistake.on_line(line, if is_short { text } else { "" })

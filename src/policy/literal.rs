@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::expand::expand;
 use super::tree::{self, Node};
-use super::{Place, Source};
+use super::{KeyRef, Source};
 use crate::json::{self, Value};
 
 /// Says only that a value is there. [`Place::json`] reads it, since serde would lose its digits.
@@ -35,7 +35,7 @@ impl JsonSchema for Literal {
     }
 }
 
-impl Place<'_> {
+impl KeyRef<'_> {
     pub fn is_given(&self) -> bool {
         self.find().1.is_some()
     }

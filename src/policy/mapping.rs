@@ -88,7 +88,7 @@ pub enum Scheme {
 pub struct JobActionPolicy {
     /// What to do with the job.
     #[serde(rename = "do")]
-    pub action: Deed,
+    pub action: JobActionKind,
     /// CEL for the job's id.
     pub id: Option<String>,
     /// CEL for its number, in place of `id`.
@@ -97,7 +97,7 @@ pub struct JobActionPolicy {
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Deed {
+pub enum JobActionKind {
     Status,
     Output,
     Cancel,

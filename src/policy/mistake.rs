@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Mistake {
+pub struct Diagnostic {
     pub file: String,
     /// Counted from 1. `None` when the mistake concerns a whole file or folder.
     pub line: Option<usize>,
@@ -16,7 +16,7 @@ pub struct Mistake {
     pub help: Option<String>,
 }
 
-impl Mistake {
+impl Diagnostic {
     pub fn new(file: &Path, message: impl Into<String>) -> Self {
         Self {
             file: file.display().to_string(),
@@ -39,7 +39,7 @@ impl Mistake {
     }
 }
 
-impl fmt::Display for Mistake {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
             Some(line) => write!(f, "{}:{line}: {}", self.file, self.message)?,
@@ -57,9 +57,9 @@ impl fmt::Display for Mistake {
 
 /// All the mistakes of one load.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Mistakes(pub Vec<Mistake>);
+pub struct Diagnostics(pub Vec<Diagnostic>);
 
-impl fmt::Display for Mistakes {
+impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for mistake in &self.0 {
             writeln!(f, "{mistake}\n")?;
@@ -71,7 +71,7 @@ impl fmt::Display for Mistakes {
     }
 }
 
-impl std::error::Error for Mistakes {}
+impl std::error::Error for Diagnostics {}
 
 /// Help for a word that is not one of `known`: the nearest if one is near, or else the list.
 pub fn suggest<S: AsRef<str>>(found: &str, known: impl IntoIterator<Item = S>) -> String {
@@ -159,7 +159,7 @@ mod tests {
     fn no_value_within_a_login_is_shown() {
         let text = "backend:\n  login:\n    api_key:\n\n      value: hunter2\n  queue: x\n";
         let shown = |line| {
-            Mistake::new(Path::new("a"), "")
+            Diagnostic::new(Path::new("a"), "")
                 .on_line(line, text)
                 .source
                 .unwrap()

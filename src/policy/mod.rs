@@ -56,13 +56,13 @@ pub use login::{
     OAuth2Policy, SessionPolicy,
 };
 pub use mapping::{
-    Deed, IssueTokenPolicy, JobActionPolicy, PaginatePolicy, PublishPolicy, PublishSoapPolicy,
-    ReplyKeys, RequestKeys, Scheme,
+    IssueTokenPolicy, JobActionKind, JobActionPolicy, PaginatePolicy, PublishPolicy,
+    PublishSoapPolicy, ReplyKeys, RequestKeys, Scheme,
 };
-pub use mistake::{Mistake, Mistakes, suggest};
+pub use mistake::{Diagnostic, Diagnostics, suggest};
 pub use object::ObjectPolicy;
 pub use route::{Route, Segment};
-pub use source::{Place, Source};
+pub use source::{KeyRef, Source};
 pub use stream::{AllowPolicy, StreamPolicy};
 pub use target::{Part, Target};
 pub use tracing::TracingPolicy;
@@ -78,7 +78,7 @@ pub struct Policies {
     /// In order of name.
     pub apis: Vec<File<ApiPolicy>>,
     /// Those that belong to no file's content.
-    folder_mistakes: Vec<Mistake>,
+    folder_mistakes: Vec<Diagnostic>,
 }
 
 /// One file, as far as it could be read.
@@ -124,7 +124,9 @@ impl Policies {
             Ok(paths) => paths,
             Err(error) => {
                 let message = format!("the policy folder cannot be read: {error}");
-                policies.folder_mistakes.push(Mistake::new(folder, message));
+                policies
+                    .folder_mistakes
+                    .push(Diagnostic::new(folder, message));
                 return policies;
             }
         };
@@ -132,7 +134,9 @@ impl Policies {
         for path in &paths {
             if let Some(twin) = previous.filter(|p| p.file_stem() == path.file_stem()) {
                 let message = format!("{} has the same name; keep one of them", twin.display());
-                policies.folder_mistakes.push(Mistake::new(path, message));
+                policies
+                    .folder_mistakes
+                    .push(Diagnostic::new(path, message));
             } else if path.file_stem().is_some_and(|stem| stem == "gateway") {
                 policies.gateway = File::read(path);
             } else {
@@ -142,16 +146,18 @@ impl Policies {
         }
         if policies.apis.is_empty() {
             let message = "the folder holds no API; expected a file such as orders.yaml";
-            policies.folder_mistakes.push(Mistake::new(folder, message));
+            policies
+                .folder_mistakes
+                .push(Diagnostic::new(folder, message));
         }
         policies
     }
 
     /// Every mistake noted so far, by file and line.
-    pub fn mistakes(&self) -> Mistakes {
+    pub fn mistakes(&self) -> Diagnostics {
         let mut all = self.folder_mistakes.clone();
         all.extend(self.gateway.source.mistakes());
         all.extend(self.apis.iter().flat_map(|api| api.source.mistakes()));
-        Mistakes(all)
+        Diagnostics(all)
     }
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::Mistake;
+use super::Diagnostic;
 use super::mistake::without_secrets;
 use super::tree::{self, Node, Value};
 
@@ -18,15 +18,15 @@ pub struct Source {
     pub(super) root: Node,
     /// The values that were wrong, and were left out of the policy.
     pub(super) left_out: Vec<KeyPath>,
-    mistakes: RefCell<Vec<Mistake>>,
-    warnings: RefCell<Vec<Mistake>>,
+    mistakes: RefCell<Vec<Diagnostic>>,
+    warnings: RefCell<Vec<Diagnostic>>,
 }
 
 impl Source {
     pub(super) fn parse(path: &Path, text: &str) -> Self {
         let (root, flaws) = tree::parse(text);
         let mistakes = flaws.into_iter().map(|flaw| {
-            let mut mistake = Mistake::new(path, flaw.message).on_line(flaw.line, text);
+            let mut mistake = Diagnostic::new(path, flaw.message).on_line(flaw.line, text);
             let line = mistake.source.as_deref().unwrap_or_default();
             if root.is_none() && (line.contains("${") || line.contains("/{")) {
                 mistake.help = Some("inside { } or [ ], quote a value that holds braces".into());
@@ -52,7 +52,7 @@ impl Source {
     }
 
     pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> Self {
-        let mistake = Mistake::new(path, format!("the file cannot be read: {error}"));
+        let mistake = Diagnostic::new(path, format!("the file cannot be read: {error}"));
         Self {
             path: path.to_owned(),
             left_out: vec![KeyPath::new()],
@@ -73,12 +73,12 @@ impl Source {
     }
 
     /// The top of the file.
-    pub fn top(&self) -> Place<'_> {
+    pub fn top(&self) -> KeyRef<'_> {
         self.place(KeyPath::new())
     }
 
     /// Notes a mistake that lies elsewhere, such as in a WSDL that this file names.
-    pub fn note(&self, mistake: Mistake) {
+    pub fn note(&self, mistake: Diagnostic) {
         let mut mistakes = self.mistakes.borrow_mut();
         if !mistakes.contains(&mistake) {
             mistakes.push(mistake);
@@ -86,19 +86,19 @@ impl Source {
     }
 
     /// Notes something that does not stop the load.
-    pub fn warn(&self, warning: Mistake) {
+    pub fn warn(&self, warning: Diagnostic) {
         self.warnings.borrow_mut().push(warning);
     }
 
-    pub fn warnings(&self) -> Vec<Mistake> {
+    pub fn warnings(&self) -> Vec<Diagnostic> {
         self.warnings.borrow().clone()
     }
 
-    pub(super) fn place(&self, path: KeyPath) -> Place<'_> {
-        Place { source: self, path }
+    pub(super) fn place(&self, path: KeyPath) -> KeyRef<'_> {
+        KeyRef { source: self, path }
     }
 
-    pub(super) fn mistakes(&self) -> Vec<Mistake> {
+    pub(super) fn mistakes(&self) -> Vec<Diagnostic> {
         let mut mistakes = self.mistakes.borrow().clone();
         mistakes.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
         mistakes
@@ -107,12 +107,12 @@ impl Source {
 
 /// A key of a policy file, whether or not the file has it.
 #[derive(Debug, Clone)]
-pub struct Place<'a> {
+pub struct KeyRef<'a> {
     pub source: &'a Source,
     path: KeyPath,
 }
 
-impl<'a> Place<'a> {
+impl<'a> KeyRef<'a> {
     pub fn key(&self, key: impl Into<String>) -> Self {
         let mut place = self.clone();
         place.path.push(key.into());
@@ -158,7 +158,7 @@ impl<'a> Place<'a> {
     pub fn warn(&self, message: impl Into<String>) {
         let Source { path, text, .. } = self.source;
         self.source
-            .warn(Mistake::new(path, message).on_line(self.find().0, text));
+            .warn(Diagnostic::new(path, message).on_line(self.find().0, text));
     }
 
     /// The value of a result; an error is reported here.
@@ -185,8 +185,8 @@ impl<'a> Place<'a> {
     fn note(&self, message: String, help: Option<String>) {
         if !self.was_left_out() {
             let Source { path, text, .. } = self.source;
-            let mistake = Mistake::new(path, message).on_line(self.find().0, text);
-            self.source.note(Mistake { help, ..mistake });
+            let mistake = Diagnostic::new(path, message).on_line(self.find().0, text);
+            self.source.note(Diagnostic { help, ..mistake });
         }
     }
 }

@@ -35,7 +35,7 @@ pub(super) struct Entry {
 
 /// Something wrong with the YAML itself.
 #[derive(Debug)]
-pub(super) struct Flaw {
+pub(super) struct SyntaxIssue {
     pub line: usize,
     pub message: String,
 }
@@ -58,11 +58,11 @@ impl Node {
 }
 
 /// The document's tree, unless it is broken past reading, and its flaws.
-pub(super) fn parse(text: &str) -> (Option<Node>, Vec<Flaw>) {
+pub(super) fn parse(text: &str) -> (Option<Node>, Vec<SyntaxIssue>) {
     parse_up_to(text, MAX_NODES)
 }
 
-pub(super) fn parse_up_to(text: &str, max_nodes: usize) -> (Option<Node>, Vec<Flaw>) {
+pub(super) fn parse_up_to(text: &str, max_nodes: usize) -> (Option<Node>, Vec<SyntaxIssue>) {
     let mut builder = Builder {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
@@ -93,11 +93,11 @@ struct Builder<'a> {
     anchors: HashMap<usize, (Node, usize)>,
     nodes: usize,
     max_nodes: usize,
-    flaws: Vec<Flaw>,
+    flaws: Vec<SyntaxIssue>,
 }
 
 impl<'a> Builder<'a> {
-    fn document(&mut self) -> Result<Node, Flaw> {
+    fn document(&mut self) -> Result<Node, SyntaxIssue> {
         let mut root = None;
         loop {
             match self.event()? {
@@ -116,7 +116,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The next node, or `None` at the end of a list or map.
-    fn node(&mut self, depth: usize) -> Result<Option<Node>, Flaw> {
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, SyntaxIssue> {
         let (event, line) = self.event()?;
         if depth > MAX_DEPTH {
             return Err(flaw(line, format!("nesting is deeper than {MAX_DEPTH}")));
@@ -166,7 +166,7 @@ impl<'a> Builder<'a> {
         Ok(Some(node))
     }
 
-    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Flaw> {
+    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, SyntaxIssue> {
         let mut entries: Vec<Entry> = Vec::new();
         let mut merged = Vec::new();
         while let Some(Node { line, value, .. }) = self.node(depth + 1)? {
@@ -195,7 +195,7 @@ impl<'a> Builder<'a> {
         Ok(entries)
     }
 
-    fn count(&mut self, nodes: usize, line: usize) -> Result<(), Flaw> {
+    fn count(&mut self, nodes: usize, line: usize) -> Result<(), SyntaxIssue> {
         self.nodes += nodes;
         if self.nodes > self.max_nodes {
             return Err(flaw(
@@ -206,7 +206,7 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn event(&mut self) -> Result<(Event<'a>, usize), Flaw> {
+    fn event(&mut self) -> Result<(Event<'a>, usize), SyntaxIssue> {
         match self.events.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
             Some(Err(error)) => Err(flaw(
@@ -218,7 +218,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn merge(node: Node, line: usize, merged: &mut Vec<Entry>) -> Result<(), Flaw> {
+fn merge(node: Node, line: usize, merged: &mut Vec<Entry>) -> Result<(), SyntaxIssue> {
     match node.value {
         Value::Map(entries) => merged.extend(entries),
         Value::List(maps) => maps
@@ -229,7 +229,7 @@ fn merge(node: Node, line: usize, merged: &mut Vec<Entry>) -> Result<(), Flaw> {
     Ok(())
 }
 
-fn flaw(line: usize, message: impl Into<String>) -> Flaw {
+fn flaw(line: usize, message: impl Into<String>) -> SyntaxIssue {
     let message = message.into();
-    Flaw { line, message }
+    SyntaxIssue { line, message }
 }

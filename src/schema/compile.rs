@@ -9,8 +9,8 @@ use std::rc::Rc;
 
 use percent_encoding::percent_decode_str;
 
-use super::{Pattern, Schema, SchemaId, Schemas, Spot, Types, keywords};
-use crate::policy::{Data, Document, Mistake, suggest};
+use super::{Pattern, Schema, SchemaId, SchemaLocation, Schemas, Types, keywords};
+use crate::policy::{Data, Diagnostic, Document, suggest};
 
 /// How many schemas may stand for one another, with no step into the value between them.
 const MAX_CHAIN: usize = 64;
@@ -19,15 +19,15 @@ const MAX_CHAIN: usize = 64;
 pub struct Compiler {
     pub schemas: Schemas,
     /// What is said of a backend's own document, where a policy would have a flaw.
-    pub warnings: Vec<Mistake>,
+    pub warnings: Vec<Diagnostic>,
     files: HashMap<PathBuf, Rc<Document>>,
     /// By the address of the data, which `spots` keeps alive.
     ids: HashMap<*const Data, SchemaId>,
-    spots: Vec<Spot>,
+    spots: Vec<SchemaLocation>,
     /// How many of the schemas have been read, or built.
     finished: usize,
     built: HashSet<SchemaId>,
-    flaws: HashMap<SchemaId, Vec<Mistake>>,
+    flaws: HashMap<SchemaId, Vec<Diagnostic>>,
     pub(super) patterns: HashMap<String, Result<Pattern, String>>,
     /// Whether what is being read is a backend's own document, which its user cannot mend.
     pub(super) is_foreign: bool,
@@ -35,7 +35,7 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn compile(&mut self, spot: &Spot) -> SchemaId {
+    pub fn compile(&mut self, spot: &SchemaLocation) -> SchemaId {
         let id = self.id_of(spot);
         self.finish();
         id
@@ -43,7 +43,7 @@ impl Compiler {
 
     /// Compiles a schema of a backend's own document. A parameter of Swagger 2 is its own
     /// schema, so keys that are `passed_over` are not keywords.
-    pub fn compile_foreign(&mut self, spot: &Spot, passed_over: &[&str]) -> SchemaId {
+    pub fn compile_foreign(&mut self, spot: &SchemaLocation, passed_over: &[&str]) -> SchemaId {
         self.is_foreign = true;
         let id = if passed_over.is_empty() {
             self.compile(spot)
@@ -59,7 +59,7 @@ impl Compiler {
     }
 
     /// Adds a schema that no document spells out, for what stands at `spot`.
-    pub fn build(&mut self, spot: &Spot, schema: Schema) -> SchemaId {
+    pub fn build(&mut self, spot: &SchemaLocation, schema: Schema) -> SchemaId {
         let id = self.reserve(spot);
         self.built.insert(id);
         self.schemas.0[id.0] = schema;
@@ -68,7 +68,7 @@ impl Compiler {
     }
 
     /// The flaws of a schema, and of all that it can reach.
-    pub fn flaws(&self, root: SchemaId) -> Vec<Mistake> {
+    pub fn flaws(&self, root: SchemaId) -> Vec<Diagnostic> {
         let (mut found, mut seen) = (Vec::new(), HashSet::from([root]));
         let mut pending = Vec::from_iter((!self.flaws.is_empty()).then_some(root));
         while let Some(id) = pending.pop() {
@@ -79,12 +79,16 @@ impl Compiler {
     }
 
     /// What a reference leads to, and a name for it. A file is named relative to `from`'s.
-    pub fn follow(&mut self, from: &Spot, reference: &str) -> Result<(Spot, String), Mistake> {
+    pub fn follow(
+        &mut self,
+        from: &SchemaLocation,
+        reference: &str,
+    ) -> Result<(SchemaLocation, String), Diagnostic> {
         let (file, pointer) = reference.split_once('#').unwrap_or((reference, ""));
-        let mut spot = Spot::from(match file {
+        let mut spot = SchemaLocation::from(match file {
             "" => from.document.clone(),
             _ if file.contains("://") => {
-                return Err(Mistake {
+                return Err(Diagnostic {
                     help: Some("save it as a file, and refer to that".to_owned()),
                     ..from.mistake("a reference is a URL, and nothing is fetched")
                 });
@@ -100,7 +104,7 @@ impl Compiler {
         for step in pointer.split('/').skip(1) {
             let step = percent_decode_str(step).decode_utf8_lossy();
             name = step.replace("~1", "/").replace("~0", "~");
-            spot = spot.get(&name).ok_or_else(|| Mistake {
+            spot = spot.get(&name).ok_or_else(|| Diagnostic {
                 help: Some(suggest(&name, spot.data.members().map(|(key, _)| key))),
                 ..from.mistake(format!("`{reference}` leads nowhere: there is no `{name}`"))
             })?;
@@ -109,20 +113,28 @@ impl Compiler {
     }
 
     /// The schema that a reference leads to.
-    pub fn compile_reference(&mut self, from: &Spot, reference: &str) -> Result<SchemaId, Mistake> {
+    pub fn compile_reference(
+        &mut self,
+        from: &SchemaLocation,
+        reference: &str,
+    ) -> Result<SchemaId, Diagnostic> {
         let id = self.refer(from, reference)?;
         self.finish();
         Ok(id)
     }
 
-    pub(super) fn refer(&mut self, from: &Spot, reference: &str) -> Result<SchemaId, Mistake> {
+    pub(super) fn refer(
+        &mut self,
+        from: &SchemaLocation,
+        reference: &str,
+    ) -> Result<SchemaId, Diagnostic> {
         let (spot, name) = self.follow(from, reference)?;
         let id = self.id_of(&spot);
         self.schemas.0[id.0].name.get_or_insert(name);
         Ok(id)
     }
 
-    pub(super) fn id_of(&mut self, spot: &Spot) -> SchemaId {
+    pub(super) fn id_of(&mut self, spot: &SchemaLocation) -> SchemaId {
         let address = Rc::as_ptr(&spot.data);
         self.ids.get(&address).copied().unwrap_or_else(|| {
             let id = self.reserve(spot);
@@ -131,17 +143,17 @@ impl Compiler {
         })
     }
 
-    pub(super) fn flaw(&mut self, id: SchemaId, mistake: Mistake) {
+    pub(super) fn flaw(&mut self, id: SchemaId, mistake: Diagnostic) {
         self.flaws.entry(id).or_default().push(mistake);
     }
 
-    fn reserve(&mut self, spot: &Spot) -> SchemaId {
+    fn reserve(&mut self, spot: &SchemaLocation) -> SchemaId {
         self.spots.push(spot.clone());
         self.schemas.0.push(Schema::default());
         SchemaId(self.spots.len() - 1)
     }
 
-    fn file(&mut self, from: &Spot, name: &str) -> Result<Rc<Document>, Mistake> {
+    fn file(&mut self, from: &SchemaLocation, name: &str) -> Result<Rc<Document>, Diagnostic> {
         let path = from.document.path.with_file_name(name);
         // One spelling for each file, so that files which refer to each other are read once.
         let key = path.canonicalize().unwrap_or_else(|_| path.clone());

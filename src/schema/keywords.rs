@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 
 use super::equality::canonical;
 use super::node::{Bound, Discriminator, Divisor, Values};
-use super::{Compiler, Count, Format, Pattern, Schema, SchemaId, Spot, Types};
+use super::{Compiler, Count, Format, Pattern, Schema, SchemaId, SchemaLocation, Types};
 use crate::json::{self, Decimal, Value};
-use crate::policy::{Mistake, Shape, suggest};
+use crate::policy::{Diagnostic, Shape, suggest};
 
 /// For suggestions.
 #[rustfmt::skip]
@@ -26,7 +26,7 @@ type Expected = &'static str;
 pub(super) fn read(
     compiler: &mut Compiler,
     id: SchemaId,
-    spot: &Spot,
+    spot: &SchemaLocation,
     passed_over: &[&str],
 ) -> Schema {
     let mut reader = Reader {
@@ -59,12 +59,12 @@ pub(super) fn read(
 struct Reader<'a> {
     compiler: &'a mut Compiler,
     id: SchemaId,
-    spot: &'a Spot,
+    spot: &'a SchemaLocation,
     schema: Schema,
 }
 
 impl Reader<'_> {
-    fn keyword(&mut self, keyword: &str, value: &Spot) -> Result<(), Expected> {
+    fn keyword(&mut self, keyword: &str, value: &SchemaLocation) -> Result<(), Expected> {
         let has = |other: &str| self.spot.data.get(other).is_some();
         match keyword {
             "type" => self.types(value)?,
@@ -156,7 +156,7 @@ impl Reader<'_> {
             "$id" | "id" if std::rc::Rc::ptr_eq(&self.spot.data, &self.spot.document.root) => {}
             "$schema" | "$comment" | "$defs" | "definitions" | "externalDocs" => {}
             _ if keyword.starts_with("x-") => {}
-            _ => self.flaw(Mistake {
+            _ => self.flaw(Diagnostic {
                 help: Some(suggest(keyword, KEYWORDS)),
                 ..value.mistake(format!("`{keyword}` is not a keyword that is enforced"))
             }),
@@ -164,7 +164,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn types(&mut self, value: &Spot) -> Result<(), Expected> {
+    fn types(&mut self, value: &SchemaLocation) -> Result<(), Expected> {
         self.schema.types = Types::NONE;
         for name in list(value).unwrap_or_else(|_| vec![value.clone()]) {
             let name = text(&name)?;
@@ -187,7 +187,7 @@ impl Reader<'_> {
     }
 
     /// A scalar takes the schema's type, as elsewhere in a policy: under `type: string`, `1.10` is text.
-    fn typed(&self, value: &Spot) -> Value<'static> {
+    fn typed(&self, value: &SchemaLocation) -> Value<'static> {
         let types = self.schema.types;
         match (value.data.to_value(), value.data.text()) {
             (Value::Number(_) | Value::Bool(_), Some(text)) if types.is_only(Types::STRING) => {
@@ -200,7 +200,7 @@ impl Reader<'_> {
         }
     }
 
-    fn values(&mut self, values: &[Spot]) {
+    fn values(&mut self, values: &[SchemaLocation]) {
         let listed: Vec<_> = values.iter().map(|value| self.typed(value)).collect();
         self.keep("enum", Value::Array(listed.clone().into()));
         self.schema.values = Some(Values {
@@ -209,7 +209,7 @@ impl Reader<'_> {
         });
     }
 
-    fn bound(&mut self, keyword: &str, value: &Spot) -> Result<(), Expected> {
+    fn bound(&mut self, keyword: &str, value: &SchemaLocation) -> Result<(), Expected> {
         let is_upper = keyword.ends_with("aximum");
         let (inclusive, exclusive) = match is_upper {
             true => ("maximum", "exclusiveMaximum"),
@@ -232,7 +232,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn count(&mut self, keyword: &str, value: &Spot) -> Result<u64, Expected> {
+    fn count(&mut self, keyword: &str, value: &SchemaLocation) -> Result<u64, Expected> {
         let count = number(value).ok().and_then(Decimal::into_integer);
         let count = count.and_then(|count| u64::try_from(count.saturated()).ok());
         let count = count.ok_or("a whole number, 0 or more")?;
@@ -240,7 +240,7 @@ impl Reader<'_> {
         Ok(count)
     }
 
-    fn switch(&mut self, keyword: &str, value: &Spot) -> Result<bool, Expected> {
+    fn switch(&mut self, keyword: &str, value: &SchemaLocation) -> Result<bool, Expected> {
         let is_on = flag(value)?;
         if is_on {
             self.keep(keyword, Value::Bool(true));
@@ -248,14 +248,14 @@ impl Reader<'_> {
         Ok(is_on)
     }
 
-    fn pattern(&mut self, written: &str, at: &Spot) -> Option<Pattern> {
+    fn pattern(&mut self, written: &str, at: &SchemaLocation) -> Option<Pattern> {
         let known = self.compiler.patterns.entry(written.to_owned());
         let compiled = known.or_insert_with(|| Pattern::new(written)).clone();
         let flaw = |cause| at.mistake(format!("the pattern cannot be enforced: {cause}"));
         compiled.map_err(|cause| self.flaw(flaw(cause))).ok()
     }
 
-    fn format(&mut self, name: &str, at: &Spot) {
+    fn format(&mut self, name: &str, at: &SchemaLocation) {
         if let Some(format) = Format::named(name) {
             if self.schema.format.replace(format).is_none() {
                 self.keep("format", Value::String(format.name.into()));
@@ -272,11 +272,11 @@ impl Reader<'_> {
             self.compiler.warnings.push(mistake);
         } else {
             let help = Some(suggest(name, Format::names()));
-            self.flaw(Mistake { help, ..mistake });
+            self.flaw(Diagnostic { help, ..mistake });
         }
     }
 
-    fn contains(&mut self, value: &Spot) -> Result<(), Expected> {
+    fn contains(&mut self, value: &SchemaLocation) -> Result<(), Expected> {
         let spot = self.spot;
         let mut limit = |keyword, default| {
             let value = spot.get(keyword);
@@ -291,7 +291,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn dependents(&mut self, value: &Spot) -> Result<(), Expected> {
+    fn dependents(&mut self, value: &SchemaLocation) -> Result<(), Expected> {
         for (name, dependent) in members(value)? {
             if dependent.data.list().is_some() {
                 let needed = names(&dependent)?;
@@ -305,7 +305,7 @@ impl Reader<'_> {
     }
 
     /// Without `oneOf` or `anyOf` there is nothing to choose among, and it only describes.
-    fn discriminator(&mut self, value: &Spot) {
+    fn discriminator(&mut self, value: &SchemaLocation) {
         let Some(property) = value.text("propertyName") else {
             return;
         };
@@ -337,15 +337,15 @@ impl Reader<'_> {
         });
     }
 
-    fn one(&mut self, value: &Spot) -> SchemaId {
+    fn one(&mut self, value: &SchemaLocation) -> SchemaId {
         self.compiler.id_of(value)
     }
 
-    fn each(&mut self, value: &Spot) -> Result<Vec<SchemaId>, Expected> {
+    fn each(&mut self, value: &SchemaLocation) -> Result<Vec<SchemaId>, Expected> {
         Ok(list(value)?.iter().map(|item| self.one(item)).collect())
     }
 
-    fn named(&mut self, value: &Spot) -> Result<IndexMap<String, SchemaId>, Expected> {
+    fn named(&mut self, value: &SchemaLocation) -> Result<IndexMap<String, SchemaId>, Expected> {
         let members = members(value)?.into_iter();
         Ok(members
             .map(|(name, member)| (name, self.one(&member)))
@@ -356,35 +356,35 @@ impl Reader<'_> {
         self.schema.plain.push((keyword.to_owned().into(), value));
     }
 
-    fn flaw(&mut self, mistake: Mistake) {
+    fn flaw(&mut self, mistake: Diagnostic) {
         self.compiler.flaw(self.id, mistake);
     }
 }
 
-fn text(value: &Spot) -> Result<&str, Expected> {
+fn text(value: &SchemaLocation) -> Result<&str, Expected> {
     value.data.text().ok_or("text")
 }
 
-fn string(value: &Spot) -> Result<Value<'static>, Expected> {
+fn string(value: &SchemaLocation) -> Result<Value<'static>, Expected> {
     Ok(Value::String(text(value)?.to_owned().into()))
 }
 
-fn flag(value: &Spot) -> Result<bool, Expected> {
+fn flag(value: &SchemaLocation) -> Result<bool, Expected> {
     value.data.flag().ok_or("true or false")
 }
 
-fn number(value: &Spot) -> Result<Decimal, Expected> {
+fn number(value: &SchemaLocation) -> Result<Decimal, Expected> {
     let number = value.data.text().and_then(|text| Decimal::parse(text).ok());
     number.ok_or("a number")
 }
 
-fn list(value: &Spot) -> Result<Vec<Spot>, Expected> {
+fn list(value: &SchemaLocation) -> Result<Vec<SchemaLocation>, Expected> {
     let items = value.data.list().filter(|items| !items.is_empty());
     let items = items.ok_or("a list that is not empty")?;
     Ok(items.iter().map(|item| value.inner(item)).collect())
 }
 
-fn members(value: &Spot) -> Result<Vec<(String, Spot)>, Expected> {
+fn members(value: &SchemaLocation) -> Result<Vec<(String, SchemaLocation)>, Expected> {
     if !matches!(value.data.shape, Shape::Map(_)) {
         return Err("a map");
     }
@@ -394,7 +394,7 @@ fn members(value: &Spot) -> Result<Vec<(String, Spot)>, Expected> {
         .collect())
 }
 
-fn names(value: &Spot) -> Result<Vec<String>, Expected> {
+fn names(value: &SchemaLocation) -> Result<Vec<String>, Expected> {
     let mut names = Vec::new();
     for name in value.data.list().ok_or("a list of names")? {
         let name = name.text().ok_or("a list of names")?.to_owned();

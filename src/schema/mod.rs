@@ -19,7 +19,7 @@ pub use format::Format;
 pub use node::{Count, Schema, Types};
 pub use outline::Property;
 pub use pattern::Pattern;
-pub use spot::Spot;
+pub use spot::SchemaLocation;
 pub use validate::{TooCostly, Validator};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

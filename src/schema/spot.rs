@@ -2,15 +2,15 @@
 
 use std::rc::Rc;
 
-use crate::policy::{Data, Document, Mistake};
+use crate::policy::{Data, Diagnostic, Document};
 
 #[derive(Debug, Clone)]
-pub struct Spot {
+pub struct SchemaLocation {
     pub document: Rc<Document>,
     pub data: Rc<Data>,
 }
 
-impl From<Rc<Document>> for Spot {
+impl From<Rc<Document>> for SchemaLocation {
     fn from(document: Rc<Document>) -> Self {
         Self {
             data: document.root.clone(),
@@ -19,7 +19,7 @@ impl From<Rc<Document>> for Spot {
     }
 }
 
-impl Spot {
+impl SchemaLocation {
     pub fn get(&self, key: &str) -> Option<Self> {
         self.data.get(key).map(|data| self.inner(data))
     }
@@ -52,7 +52,7 @@ impl Spot {
         }
     }
 
-    pub fn mistake(&self, message: impl Into<String>) -> Mistake {
+    pub fn mistake(&self, message: impl Into<String>) -> Diagnostic {
         self.document.mistake(&self.data, message)
     }
 }

@@ -10,7 +10,7 @@ use crate::wsdl;
 use crate::xsd::{Occurs, TypeId};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Blank {
+pub enum CredentialSlot {
     /// A whole header that the contract need not declare.
     Security,
     /// One value, in the operations that have it and are not excepted.
@@ -20,14 +20,14 @@ pub enum Blank {
     },
 }
 
-pub(super) enum Room {
+pub(super) enum ResolvedSlot {
     Security,
     /// The record of that one header, and the value's place in it.
     Header(TypeId, Pointer),
     Argument(Pointer),
 }
 
-impl Blank {
+impl CredentialSlot {
     /// Takes an argument out of what callers see of `input`.
     pub(super) fn room(
         &self,
@@ -35,9 +35,9 @@ impl Blank {
         operation: &str,
         declared: &wsdl::Message,
         input: &mut Message,
-    ) -> Option<Room> {
+    ) -> Option<ResolvedSlot> {
         let pointer = match self {
-            Self::Security => return Some(Room::Security),
+            Self::Security => return Some(ResolvedSlot::Security),
             Self::Field { except, .. } if except.as_deref() == Some(operation) => return None,
             Self::Field { pointer, .. } => pointer,
         };
@@ -56,11 +56,11 @@ impl Blank {
                 let record = compiler.record(name.clone(), &[part], false);
                 compiler
                     .has_value_at(record, keys)
-                    .then(|| Room::Header(record, Pointer(keys.to_vec())))
+                    .then(|| ResolvedSlot::Header(record, Pointer(keys.to_vec())))
             }
             keys => compiler.has_value_at(input.whole, keys).then(|| {
                 input.content = compiler.without(input.whole, keys);
-                Room::Argument(pointer.clone())
+                ResolvedSlot::Argument(pointer.clone())
             }),
         }
     }

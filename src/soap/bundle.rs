@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Blank, Block, ExtraHeader, Headers, Service, Settings};
+use super::{Block, CredentialSlot, ExtraHeader, Headers, Service, Settings};
 use crate::codec::{Options, Prefixes};
 use crate::xsd::{Documents, Loader};
 
@@ -72,8 +72,8 @@ impl Bundle {
             "quote_numbers": options.quote_numbers,
             "any_as_fields": options.any_as_fields,
             "blank": blank.as_ref().map(|blank| match blank {
-                Blank::Security => json!({}),
-                Blank::Field { pointer, except } => json!({"field": pointer.to_string(), "except": except}),
+                CredentialSlot::Security => json!({}),
+                CredentialSlot::Field { pointer, except } => json!({"field": pointer.to_string(), "except": except}),
             }),
         });
         // An operation's own are in its stored envelope, and polls do not have them.
@@ -143,8 +143,8 @@ impl Bundle {
             blank: match &stored["blank"] {
                 Value::Null => None,
                 blank => Some(match blank["field"].as_str() {
-                    None => Blank::Security,
-                    Some(field) => Blank::Field {
+                    None => CredentialSlot::Security,
+                    Some(field) => CredentialSlot::Field {
                         pointer: field.parse().ok()?,
                         except: blank["except"].as_str().map(str::to_owned),
                     },

@@ -16,14 +16,14 @@ mod write;
 
 use std::sync::Arc;
 
-pub use self::blank::Blank;
+pub use self::blank::CredentialSlot;
 pub use self::bundle::Bundle;
 pub use self::extra_headers::{Block, ExtraHeader, Owner};
 pub use self::fault::{Fault, code_without_prefix};
 pub use self::read::Received;
 pub use self::scrub::text as without_internals;
 pub use self::serve::envelope_text;
-pub use self::service::{Headers, Service, Settings, Verdict};
+pub use self::service::{CompiledOperation, Headers, Service, Settings};
 pub use self::write::Outgoing;
 use crate::codec::{Element, Name, Object, Plans};
 pub use crate::wsdl::Version;
@@ -47,7 +47,7 @@ pub struct Operation {
     pub output: Option<Message>,
     pub faults: Vec<DeclaredFault>,
     /// Where its requests leave room for a login, if they do.
-    room: Option<blank::Room>,
+    room: Option<blank::ResolvedSlot>,
     literal_headers: Vec<extra_headers::Literal>,
     /// Ready to stand in an HTTP header.
     quoted_action: String,

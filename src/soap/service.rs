@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::blank::Room;
+use super::blank::ResolvedSlot;
 use super::extra_headers::{ExtraHeaders, Literal};
 use super::{
-    Addressing, Blank, Bundle, DeclaredFault, ExtraHeader, Layout, Message, MimePart, Operation,
+    Addressing, Bundle, CredentialSlot, DeclaredFault, ExtraHeader, Layout, Message, MimePart,
+    Operation,
 };
 use crate::codec::{self, Compiler, Options, Plans, Prefixes, Shape, unique};
 use crate::wsdl::{self, Exchange, Port};
 use crate::xml::QName;
-use crate::xsd::{Documents, Mistake, Occurs, TypeId};
+use crate::xsd::{Diagnostic, Documents, Occurs, TypeId};
 
 /// What may not stand in a quoted HTTP parameter, and may not stand in a URI either.
 const UNQUOTABLE: &AsciiSet = &CONTROLS.add(b'"').add(b'\\');
@@ -31,7 +32,7 @@ pub struct Settings {
     /// Overrides what the binding's policy says.
     pub mtom: Option<bool>,
     pub options: Options,
-    pub blank: Option<Blank>,
+    pub blank: Option<CredentialSlot>,
     /// Overrides the character set that a reply's labels name.
     pub charset: Option<String>,
     pub prefixes: Prefixes,
@@ -56,9 +57,9 @@ pub struct Service {
     pub name: Option<String>,
     pub documentation: Option<String>,
     pub plans: Arc<Plans>,
-    pub operations: Vec<Verdict>,
+    pub operations: Vec<CompiledOperation>,
     /// The policy's operations that have extra headers of their own, by the policy's names for them.
-    pub with_own_headers: HashMap<String, Verdict>,
+    pub with_own_headers: HashMap<String, CompiledOperation>,
     /// The extra headers that take a value, which are among `header_names` too.
     pub extra_header_names: BTreeSet<String>,
     /// The elements of those that take none.
@@ -70,15 +71,15 @@ pub struct Service {
     /// Every header that an operation declares, listed or not.
     pub header_names: BTreeSet<String>,
     /// What is amiss without stopping an operation by itself.
-    pub warnings: Vec<Mistake>,
+    pub warnings: Vec<Diagnostic>,
 }
 
-pub struct Verdict {
+pub struct CompiledOperation {
     /// The WSDL's name, with its port's or a number added if an earlier operation has it too.
     pub name: String,
     pub port: String,
     pub address: Option<String>,
-    pub operation: Result<Arc<Operation>, Mistake>,
+    pub operation: Result<Arc<Operation>, Diagnostic>,
     pub unmet: Vec<wsdl::Unmet>,
 }
 
@@ -87,16 +88,16 @@ struct Draft {
     input: Message,
     output: Option<Message>,
     faults: Vec<DeclaredFault>,
-    room: Option<Room>,
+    room: Option<ResolvedSlot>,
     literal_headers: Vec<Literal>,
 }
 
 impl Service {
-    pub fn operation(&self, name: &str) -> Option<&Verdict> {
+    pub fn operation(&self, name: &str) -> Option<&CompiledOperation> {
         self.operations.iter().find(|verdict| verdict.name == name)
     }
 
-    pub fn compile(documents: &Documents, settings: &Settings) -> Result<Self, Mistake> {
+    pub fn compile(documents: &Documents, settings: &Settings) -> Result<Self, Diagnostic> {
         let description = wsdl::describe(
             documents,
             settings.port.as_deref(),
@@ -149,7 +150,7 @@ impl Service {
             let compiled = draft.and_then(|(draft, exchange)| {
                 draft.finish(&plans, &source, port, operation, exchange, settings)
             });
-            let verdict = Verdict {
+            let verdict = CompiledOperation {
                 name: name.clone(),
                 port: port.name.clone(),
                 address: port.address.clone(),
@@ -169,7 +170,7 @@ impl Service {
             .map(|(name, _)| name.clone())
             .chain(extra.names())
             .collect();
-        let mut warnings: Vec<Mistake> = documents
+        let mut warnings: Vec<Diagnostic> = documents
             .unread
             .iter()
             .map(|(_, mistake)| mistake.clone())
@@ -236,7 +237,7 @@ impl Draft {
         exchange: &Exchange,
         (request, literal_headers): (wsdl::Message, Vec<Literal>),
         settings: &Settings,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, Diagnostic> {
         let mut fault = |part: &wsdl::Part| DeclaredFault {
             name: part.name.clone(),
             detail: compiler.element(&part.element),
@@ -282,7 +283,7 @@ impl Draft {
         operation: &wsdl::Operation,
         exchange: &Exchange,
         settings: &Settings,
-    ) -> Result<Operation, Mistake> {
+    ) -> Result<Operation, Diagnostic> {
         let flaw_of = |message: &Message| {
             message
                 .headers
@@ -330,7 +331,7 @@ fn message(
     title: String,
     listed: &Headers,
     request_headers: Option<&[String]>,
-) -> Result<Message, Mistake> {
+) -> Result<Message, Diagnostic> {
     let key_for = |part: &wsdl::Part, occurs| codec::Part {
         key: part.name.clone(),
         element: part.element.clone(),
@@ -347,7 +348,7 @@ fn message(
     for (name, part) in &message.headers {
         let part = part.as_ref().map_err(Clone::clone).and_then(|part| {
             match &compiler.plans()[part.element.type_id].flaw {
-                Some(flaw) => Err(Mistake::clone(flaw)),
+                Some(flaw) => Err(Diagnostic::clone(flaw)),
                 None => Ok(part),
             }
         });

@@ -63,14 +63,14 @@ impl Operation {
             references: Vec::new(),
         };
         let place = match tag.local {
-            "Body" => Place {
+            "Body" => FaultLocation {
                 level: 0,
                 is_declared: true,
                 type_id: (self.output.as_ref())
                     .filter(|message| matches!(message.layout, Layout::Parts))
                     .map(|message| message.content),
             },
-            _ => Place::undeclared(ENTRY),
+            _ => FaultLocation::undeclared(ENTRY),
         };
         let Some(found) = search.run(tag, place)? else {
             return Ok(None);
@@ -84,14 +84,14 @@ impl Operation {
 
 /// What the contract says of an element where it stands.
 #[derive(Clone, Copy)]
-struct Place {
+struct FaultLocation {
     level: usize,
     /// Its name is the contract's, or has no meaning.
     is_declared: bool,
     type_id: Option<TypeId>,
 }
 
-impl Place {
+impl FaultLocation {
     fn undeclared(level: usize) -> Self {
         Self {
             level,
@@ -161,11 +161,11 @@ struct Search<'s, 'p, 'a> {
     decoder: &'s mut Decoder<'p, 'a>,
     /// The Body's entries that have an id. They are read last, when their types are known.
     targets: IndexMap<String, Bookmark>,
-    references: Vec<(String, Place)>,
+    references: Vec<(String, FaultLocation)>,
 }
 
 impl<'a> Search<'_, '_, 'a> {
-    fn run(&mut self, tag: Tag<'a>, place: Place) -> Result<Option<Found>> {
+    fn run(&mut self, tag: Tag<'a>, place: FaultLocation) -> Result<Option<Found>> {
         let mut found = self.element(tag, place)?.inner;
         while found.is_none() {
             meter::check();
@@ -175,7 +175,7 @@ impl<'a> Search<'_, '_, 'a> {
                     None => continue,
                 },
                 None => match self.targets.pop() {
-                    Some((_, start)) => (start, Place::undeclared(ENTRY)),
+                    Some((_, start)) => (start, FaultLocation::undeclared(ENTRY)),
                     None => break,
                 },
             };
@@ -187,7 +187,7 @@ impl<'a> Search<'_, '_, 'a> {
     }
 
     /// Reads the open element. If it is a fault itself, it is the `inner` of the result.
-    fn element(&mut self, tag: Tag<'a>, mut place: Place) -> Result<Content> {
+    fn element(&mut self, tag: Tag<'a>, mut place: FaultLocation) -> Result<Content> {
         place.type_id = self.actual_type(place.type_id);
         if let Some(reference) = self.decoder.reference() {
             self.references.push((reference.id, place));
@@ -251,7 +251,7 @@ impl<'a> Search<'_, '_, 'a> {
         Ok(content)
     }
 
-    fn children(&mut self, parent: Place) -> Result<Content> {
+    fn children(&mut self, parent: FaultLocation) -> Result<Content> {
         let (mut content, mut is_first) = (Content::default(), true);
         loop {
             meter::check();
@@ -304,7 +304,7 @@ impl<'a> Search<'_, '_, 'a> {
     }
 
     /// The place of the open element. In rpc style the first wrapper and the first part may have any name.
-    fn place_of(&self, tag: Tag, parent: Place, is_first: bool) -> Place {
+    fn place_of(&self, tag: Tag, parent: FaultLocation, is_first: bool) -> FaultLocation {
         let (operation, level) = (self.operation, parent.level + 1);
         let (plans, namespace) = (&*operation.plans, self.decoder.reader.namespace(tag));
         let is_it = |element: &Element| {
@@ -312,20 +312,20 @@ impl<'a> Search<'_, '_, 'a> {
             &*name.local == tag.local
                 && ns::is_envelope(&name.namespace) == ns::is_envelope(namespace)
         };
-        let by_position = |type_id| Place {
+        let by_position = |type_id| FaultLocation {
             type_id,
-            ..Place::undeclared(level)
+            ..FaultLocation::undeclared(level)
         };
         if let (0, Some(message)) = (parent.level, &operation.output) {
             let is_wrapper = |layout: &Layout| matches!(layout, Layout::Rpc(name) if &*name.xml.local == tag.local);
             match &message.layout {
                 Layout::Element(element) if is_it(element) => {
-                    return Place::declared(level, element.type_id);
+                    return FaultLocation::declared(level, element.type_id);
                 }
                 Layout::Rpc(_)
                     if is_wrapper(&message.layout) || is_wrapper(&operation.input.layout) =>
                 {
-                    return Place::declared(level, message.content);
+                    return FaultLocation::declared(level, message.content);
                 }
                 Layout::Rpc(_) if is_first => return by_position(Some(message.content)),
                 _ => {}
@@ -334,7 +334,7 @@ impl<'a> Search<'_, '_, 'a> {
         // An array's items may have any name too, and often have that of their type.
         let item = |type_id| match ns::is_envelope(namespace) || Part::named(tag.local).is_some() {
             true => by_position(Some(type_id)),
-            false => Place::declared(level, type_id),
+            false => FaultLocation::declared(level, type_id),
         };
         match parent.type_id.map(|id| (id, &plans[id].shape)) {
             Some((_, Shape::Array(array))) => item(array.item),
@@ -342,16 +342,16 @@ impl<'a> Search<'_, '_, 'a> {
             Some((id, Shape::Object(object))) => {
                 let first = || Some(object.fields.first()?.element()?.type_id);
                 match (declaration(plans, object, &is_it), first()) {
-                    (Some(element), _) => Place::declared(level, element.type_id),
+                    (Some(element), _) => FaultLocation::declared(level, element.type_id),
                     (_, Some(first)) if self.decoder.encoded && plans.sole_array(id).is_some() => {
                         item(first)
                     }
                     (_, first) if object.is_rpc && is_first => by_position(first),
                     _ if object.has_wildcard_for(namespace) => by_position(Some(TypeId::ANY)),
-                    _ => Place::undeclared(level),
+                    _ => FaultLocation::undeclared(level),
                 }
             }
-            _ => Place::undeclared(level),
+            _ => FaultLocation::undeclared(level),
         }
     }
 

@@ -3,7 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use uuid::Uuid;
 
-use super::blank::{self, Room};
+use super::blank::{self, ResolvedSlot};
 use super::extra_headers::Literal;
 use super::{Addressing, HEADERS, Layout, Message, Operation, Version, multipart};
 use crate::codec::{BLANK, Encoder, Encoding, Violation};
@@ -56,7 +56,7 @@ impl Operation {
             Version::Soap12 => (ns::SOAP12, Encoding::Soap12, ns::SOAP12_ENCODING),
         };
         let room = self.room.as_ref().filter(|_| to.is_some());
-        if let Some(Room::Argument(pointer)) = room {
+        if let Some(ResolvedSlot::Argument(pointer)) = room {
             blank::put(pointer, &mut value)?;
         }
         let mut encoder = Encoder::new(&self.plans, &value);
@@ -132,7 +132,7 @@ impl Operation {
         headers: Option<TypeId>,
         value: &mut Value,
         to: Option<&str>,
-        room: Option<&Room>,
+        room: Option<&ResolvedSlot>,
     ) {
         let given = headers.and_then(|record| Some((record, value.remove(HEADERS)?)));
         let soap = &*self.envelope_prefix;
@@ -142,7 +142,7 @@ impl Operation {
         if given.is_none()
             && addressing.is_none()
             && !has_fixed
-            && matches!(room, None | Some(Room::Argument(_)))
+            && matches!(room, None | Some(ResolvedSlot::Argument(_)))
         {
             if self.empty_header && to.is_some() {
                 encoder.out.extend(["<", soap, ":Header/>"]);
@@ -151,14 +151,14 @@ impl Operation {
         }
         encoder.out.extend(["<", soap, ":Header>"]);
         match room {
-            Some(Room::Security) => encoder.out.push_str(BLANK),
-            Some(Room::Header(record, pointer)) => {
+            Some(ResolvedSlot::Security) => encoder.out.push_str(BLANK),
+            Some(ResolvedSlot::Header(record, pointer)) => {
                 let mut header = Value::Null;
                 pointer.set(&mut header, Value::String(BLANK.into()));
                 let own = literals.iter().filter(|own| own.key == pointer.0[0]);
                 write_blocks(encoder, Some((*record, header)), own);
             }
-            Some(Room::Argument(_)) | None => {}
+            Some(ResolvedSlot::Argument(_)) | None => {}
         }
         if let Some((addressing, to)) = addressing {
             // A WSDL may declare these as ordinary headers too. Then the caller's own stand, and are not doubled.

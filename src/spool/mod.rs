@@ -35,11 +35,11 @@ static SYNCS: Pool = Pool::new(|| 4);
 pub struct Body {
     pub size: u64,
     pub digest: Digest,
-    pub place: Place,
+    pub place: BodyLocation,
 }
 
 #[derive(Debug, Clone)]
-pub enum Place {
+pub enum BodyLocation {
     Memory(Bytes),
     File(Arc<SpoolFile>),
     Remote(Arc<dyn Pieces>),
@@ -98,7 +98,7 @@ impl From<Bytes> for Body {
         Self {
             size: bytes.len() as u64,
             digest: Digest::of(&bytes),
-            place: Place::Memory(bytes),
+            place: BodyLocation::Memory(bytes),
         }
     }
 }
@@ -106,23 +106,23 @@ impl From<Bytes> for Body {
 impl Body {
     pub fn in_memory(&self) -> Option<&Bytes> {
         match &self.place {
-            Place::Memory(bytes) => Some(bytes),
-            Place::File(_) | Place::Remote(_) => None,
+            BodyLocation::Memory(bytes) => Some(bytes),
+            BodyLocation::File(_) | BodyLocation::Remote(_) => None,
         }
     }
 
     /// The most that sending it queues for a slow reader, with the piece that is read from a file.
     pub fn memory_to_send(&self) -> usize {
         match &self.place {
-            Place::Memory(bytes) => bytes.len().min(HIGH_WATER),
-            Place::File(_) | Place::Remote(_) => 2 * PIECE,
+            BodyLocation::Memory(bytes) => bytes.len().min(HIGH_WATER),
+            BodyLocation::File(_) | BodyLocation::Remote(_) => 2 * PIECE,
         }
     }
 
     pub fn file_name(&self) -> Option<&str> {
         match &self.place {
-            Place::File(file) => file.path.file_name()?.to_str(),
-            Place::Memory(_) | Place::Remote(_) => None,
+            BodyLocation::File(file) => file.path.file_name()?.to_str(),
+            BodyLocation::Memory(_) | BodyLocation::Remote(_) => None,
         }
     }
 
@@ -139,14 +139,14 @@ impl Body {
     /// All the bytes of a body that is on this machine. It blocks, and is for work that is metered.
     pub fn read_blocking(&self) -> io::Result<Bytes> {
         match &self.place {
-            Place::Memory(bytes) => Ok(bytes.clone()),
-            Place::File(file) => {
+            BodyLocation::Memory(bytes) => Ok(bytes.clone()),
+            BodyLocation::File(file) => {
                 meter::reserve(self.size as usize);
                 let mut bytes = vec![0; self.size as usize];
                 File::open(file.path())?.read_exact(&mut bytes)?;
                 Ok(bytes.into())
             }
-            Place::Remote(_) => Err(io::ErrorKind::Unsupported.into()),
+            BodyLocation::Remote(_) => Err(io::ErrorKind::Unsupported.into()),
         }
     }
 
@@ -160,22 +160,22 @@ impl Body {
             bytes.extend_from_slice(&reader.next().await?);
         }
         Ok(Self {
-            place: Place::Memory(bytes.into()),
+            place: BodyLocation::Memory(bytes.into()),
             ..*self
         })
     }
 
     pub async fn open(&self) -> io::Result<Reader> {
         let source = match &self.place {
-            Place::Memory(bytes) => Source::Memory(bytes.clone()),
-            Place::File(file) => {
+            BodyLocation::Memory(bytes) => Source::Memory(bytes.clone()),
+            BodyLocation::File(file) => {
                 let file = file.clone();
                 Source::File(
                     Arc::new(TRANSFERS.run(move || File::open(file.path())).await?),
                     0,
                 )
             }
-            Place::Remote(pieces) => Source::Remote(pieces.clone(), 0),
+            BodyLocation::Remote(pieces) => Source::Remote(pieces.clone(), 0),
         };
         Ok(Reader {
             source,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 
-use super::{Body, Hasher, PIECE, Place, SYNCS, SpoolFile, TRANSFERS};
+use super::{Body, BodyLocation, Hasher, PIECE, SYNCS, SpoolFile, TRANSFERS};
 
 /// After an error nothing is lost, and the same call may be made again.
 pub struct Writer {
@@ -53,7 +53,7 @@ impl Writer {
     pub async fn finish(&mut self) -> io::Result<Body> {
         self.spill().await?;
         let place = match self.file.clone() {
-            None => Place::Memory(Bytes::copy_from_slice(&self.pending)),
+            None => BodyLocation::Memory(Bytes::copy_from_slice(&self.pending)),
             Some(open) => {
                 self.write_pending().await?;
                 let (folder, file) = (self.folder.clone(), open.1.clone());
@@ -65,7 +65,7 @@ impl Writer {
                             .and_then(|()| File::open(folder)?.sync_all())
                     })
                     .await?;
-                Place::File(file)
+                BodyLocation::File(file)
             }
         };
         let mut hasher = self.hasher.clone();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::xml::{Node, ns};
-use crate::xsd::{Document, Documents, Mistake};
+use crate::xsd::{Diagnostic, Document, Documents};
 
 /// An element of a WSDL, with the document that it is in.
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ impl<'d> Item<'d> {
         self.node.child("documentation")?.prose()
     }
 
-    pub fn mistake(self, message: impl Into<String>) -> Mistake {
+    pub fn mistake(self, message: impl Into<String>) -> Diagnostic {
         self.document.mistake(self.node, message)
     }
 }
@@ -59,7 +59,7 @@ pub(super) struct Definitions<'d> {
 }
 
 impl<'d> Definitions<'d> {
-    pub fn new(documents: &'d Documents) -> Result<Self, Mistake> {
+    pub fn new(documents: &'d Documents) -> Result<Self, Diagnostic> {
         let mut definitions = Self {
             documents,
             named: HashMap::new(),
@@ -146,7 +146,7 @@ impl<'d> Definitions<'d> {
         kind: &'d str,
         from: Item<'d>,
         attribute: &str,
-    ) -> Result<Item<'d>, Mistake> {
+    ) -> Result<Item<'d>, Diagnostic> {
         let reference = from.node.attribute(attribute).ok_or_else(|| {
             from.mistake(format!(
                 "`{}` needs a `{attribute}` attribute",

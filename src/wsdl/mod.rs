@@ -11,7 +11,7 @@ use std::sync::Arc;
 use self::definitions::Definitions;
 pub use self::demand::Capabilities;
 use crate::xml::QName;
-use crate::xsd::{Documents, Element, Mistake, Model, Resolver};
+use crate::xsd::{Diagnostic, Documents, Element, Model, Resolver};
 
 pub struct Description {
     pub name: Option<String>,
@@ -44,7 +44,7 @@ pub struct Operation {
     pub name: String,
     pub documentation: Option<String>,
     /// An operation that is broken fails alone.
-    pub exchange: Result<Exchange, Mistake>,
+    pub exchange: Result<Exchange, Diagnostic>,
     /// The WS-Addressing namespace, if its WS-Policy asks for those headers.
     pub addressing: Option<&'static str>,
     pub mtom: bool,
@@ -55,7 +55,7 @@ pub struct Operation {
 #[derive(Clone)]
 pub struct Unmet {
     /// What is demanded, and where.
-    pub demand: Mistake,
+    pub demand: Diagnostic,
     pub advice: &'static str,
 }
 
@@ -75,7 +75,7 @@ pub struct Message {
     pub wrapper: Option<QName>,
     pub body: Vec<Part>,
     /// A header that is broken matters only once a policy lists it.
-    pub headers: Vec<(String, Result<Part, Mistake>)>,
+    pub headers: Vec<(String, Result<Part, Diagnostic>)>,
     /// Parts that travel as MIME parts with no trace in the envelope, each with its content type.
     pub attachments: Vec<(String, Arc<str>)>,
 }
@@ -99,7 +99,7 @@ pub fn describe(
     preferred_ports: Option<&[usize]>,
     capabilities: &Capabilities,
     elements: &[&str],
-) -> Result<Description, Mistake> {
+) -> Result<Description, Diagnostic> {
     let definitions = Definitions::new(documents)?;
     let candidates = port::candidates(&definitions)?;
     let preferred_ports = match (port, preferred_ports) {

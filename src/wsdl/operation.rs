@@ -8,7 +8,7 @@ use super::policy::PolicyReader;
 use super::port::Candidate;
 use super::{Exchange, Message, Operation, Part};
 use crate::xml::{Node, QName, is_ncname};
-use crate::xsd::{Element, Mistake, Resolver};
+use crate::xsd::{Diagnostic, Element, Resolver};
 
 pub(super) struct OperationReader<'r, 'd> {
     pub definitions: &'r Definitions<'d>,
@@ -60,7 +60,7 @@ impl<'d> OperationReader<'_, 'd> {
         operations
     }
 
-    fn exchange(&mut self, declared: Item<'d>, bound: Item<'d>) -> Result<Exchange, Mistake> {
+    fn exchange(&mut self, declared: Item<'d>, bound: Item<'d>) -> Result<Exchange, Diagnostic> {
         let (input, output) = (
             declared.children("input").next(),
             declared.children("output").next(),
@@ -164,7 +164,7 @@ impl<'d> OperationReader<'_, 'd> {
         declared: Item<'d>,
         bound: Item<'d>,
         wrapper: Option<String>,
-    ) -> Result<Message, Mistake> {
+    ) -> Result<Message, Diagnostic> {
         let message = self.definitions.find("message", declared, "message")?;
         // With a MIME binding, the SOAP elements lie inside its first part.
         let extensions: Vec<&Node> = bound
@@ -269,7 +269,7 @@ impl<'d> OperationReader<'_, 'd> {
     }
 
     /// Toolkits declare an attachment with whatever type suits them, unless it is an array of them.
-    fn encoded_attachment(&mut self, item: Item<'d>) -> Result<Part, Mistake> {
+    fn encoded_attachment(&mut self, item: Item<'d>) -> Result<Part, Diagnostic> {
         let mut part = self.part(item, "")?;
         if !self.resolver.is_array(part.element.type_id) {
             Arc::make_mut(&mut part.element).type_id = self.resolver.xsd_type("base64Binary");
@@ -277,7 +277,7 @@ impl<'d> OperationReader<'_, 'd> {
         Ok(part)
     }
 
-    fn part(&mut self, part: Item<'d>, namespace: &str) -> Result<Part, Mistake> {
+    fn part(&mut self, part: Item<'d>, namespace: &str) -> Result<Part, Diagnostic> {
         let element = match (part.node.attribute("element"), part.node.attribute("type")) {
             (Some(reference), _) => self
                 .resolver

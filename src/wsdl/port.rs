@@ -7,7 +7,7 @@ use super::operation::OperationReader;
 use super::policy::PolicyReader;
 use super::{Capabilities, Port, Version};
 use crate::xml::Node;
-use crate::xsd::{Mistake, Resolver};
+use crate::xsd::{Diagnostic, Resolver};
 
 const SOAP11_BINDING: &str = "http://schemas.xmlsoap.org/wsdl/soap/";
 const SOAP12_BINDING: &str = "http://schemas.xmlsoap.org/wsdl/soap12/";
@@ -89,7 +89,9 @@ impl<'d> Candidate<'d> {
     }
 }
 
-pub(super) fn candidates<'d>(definitions: &Definitions<'d>) -> Result<Vec<Candidate<'d>>, Mistake> {
+pub(super) fn candidates<'d>(
+    definitions: &Definitions<'d>,
+) -> Result<Vec<Candidate<'d>>, Diagnostic> {
     let ports = definitions
         .all("service")
         .flat_map(|service| service.children("port").map(move |port| (service, port)));
@@ -142,7 +144,7 @@ pub(super) fn candidates<'d>(definitions: &Definitions<'d>) -> Result<Vec<Candid
     }))
 }
 
-fn soap_over_http(binding: Item<'_>) -> Result<(&Node, Version), Mistake> {
+fn soap_over_http(binding: Item<'_>) -> Result<(&Node, Version), Diagnostic> {
     let unusable = |what: &str| {
         binding.mistake(format!(
             "the WSDL has no SOAP binding over HTTP: `{}` {what}",
@@ -232,7 +234,7 @@ pub(super) fn choose<'c, 'd>(
     candidates: &'c [Candidate<'d>],
     wanted: Option<&str>,
     preferred: &[usize],
-) -> Result<Vec<&'c Candidate<'d>>, Mistake> {
+) -> Result<Vec<&'c Candidate<'d>>, Diagnostic> {
     if let Some(wanted) = wanted {
         let full_name = |candidate: &Candidate| {
             candidate
@@ -247,7 +249,7 @@ pub(super) fn choose<'c, 'd>(
                 .iter()
                 .map(|candidate| format!("`{}`", candidate.name()))
                 .collect();
-            Mistake {
+            Diagnostic {
                 line: None,
                 ..definitions.root().mistake(format!(
                     "there is no SOAP port `{wanted}`; expected one of {}",

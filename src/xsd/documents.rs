@@ -18,13 +18,13 @@ pub trait Loader {
 
 /// Something wrong with a contract, and where.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
-pub struct Mistake {
+pub struct Diagnostic {
     pub file: String,
     pub line: Option<usize>,
     pub message: String,
 }
 
-impl fmt::Display for Mistake {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.line {
             Some(line) => write!(f, "{}:{line}: {}", self.file, self.message),
@@ -43,8 +43,8 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn mistake(&self, node: &Node, message: impl Into<String>) -> Mistake {
-        Mistake {
+    pub fn mistake(&self, node: &Node, message: impl Into<String>) -> Diagnostic {
+        Diagnostic {
             file: self.location.clone(),
             line: Some(node.line),
             message: message.into(),
@@ -85,18 +85,18 @@ pub struct Documents {
     /// The entry document comes first.
     pub all: Vec<Document>,
     /// Imports that could not be read, each with its namespace. They fail only what needs them.
-    pub unread: Vec<(String, Mistake)>,
+    pub unread: Vec<(String, Diagnostic)>,
 }
 
 impl Documents {
-    pub fn load(entry: &str, loader: &mut dyn Loader) -> Result<Self, Mistake> {
+    pub fn load(entry: &str, loader: &mut dyn Loader) -> Result<Self, Diagnostic> {
         let mut loading = Loading {
             loader,
             room: MAX_BYTES,
             known: HashMap::new(),
             all: Vec::new(),
         };
-        loading.open(entry)?.map_err(|message| Mistake {
+        loading.open(entry)?.map_err(|message| Diagnostic {
             file: entry.to_owned(),
             line: None,
             message,
@@ -130,7 +130,7 @@ impl Documents {
                         let message = format!("cannot import `{reference}`: {reason}");
                         unread.push((
                             namespace,
-                            Mistake {
+                            Diagnostic {
                                 file: base.clone(),
                                 line: Some(line),
                                 message,
@@ -162,11 +162,11 @@ struct Loading<'l> {
 
 impl Loading<'_> {
     /// A document that is broken ends the load. One that cannot be read gives the inner error.
-    fn open(&mut self, location: &str) -> Result<Result<usize, String>, Mistake> {
+    fn open(&mut self, location: &str) -> Result<Result<usize, String>, Diagnostic> {
         if let Some(known) = self.known.get(location) {
             return Ok(known.clone());
         }
-        let mistake = |line, message| Mistake {
+        let mistake = |line, message| Diagnostic {
             file: location.to_owned(),
             line,
             message,

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, LazyLock};
 
-use super::{Document, Documents, Mistake};
+use super::{Diagnostic, Document, Documents};
 use crate::xml::{Node, QName, is_ncname, ns};
 
 /// Bounds what including one schema into many namespaces can multiply to.
@@ -58,20 +58,20 @@ impl Kind {
 
 /// An element of a schema, with what is needed to understand it.
 #[derive(Clone)]
-pub(super) struct Place<'d> {
+pub(super) struct SchemaNode<'d> {
     pub node: &'d Node,
     pub schema: &'d Node,
     pub document: &'d Document,
     /// The schema's target namespace or, if it has none, that of the schema which includes it.
     pub target: Arc<str>,
     /// The component that the one around this place redefines.
-    pub original: Option<Arc<Place<'d>>>,
+    pub original: Option<Arc<SchemaNode<'d>>>,
 }
 
 /// Tells places apart. One node is several places if it is included into several namespaces.
-pub(super) type PlaceKey = (*const Node, Arc<str>);
+pub(super) type SchemaNodeKey = (*const Node, Arc<str>);
 
-impl<'d> Place<'d> {
+impl<'d> SchemaNode<'d> {
     pub fn root(document: &'d Document, schema: &'d Node) -> Self {
         let target = schema
             .attribute("targetNamespace")
@@ -93,7 +93,7 @@ impl<'d> Place<'d> {
         }
     }
 
-    pub fn key(&self) -> PlaceKey {
+    pub fn key(&self) -> SchemaNodeKey {
         (self.node, self.target.clone())
     }
 
@@ -105,11 +105,11 @@ impl<'d> Place<'d> {
             .map(|child| self.at(child))
     }
 
-    pub fn mistake(&self, message: impl Into<String>) -> Mistake {
+    pub fn mistake(&self, message: impl Into<String>) -> Diagnostic {
         self.document.mistake(self.node, message)
     }
 
-    pub fn required(&self, attribute: &str) -> Result<&'d str, Mistake> {
+    pub fn required(&self, attribute: &str) -> Result<&'d str, Diagnostic> {
         self.node.attribute(attribute).ok_or_else(|| {
             self.mistake(format!(
                 "`{}` needs a `{attribute}` attribute",
@@ -137,7 +137,7 @@ impl<'d> Place<'d> {
 
     /// The names that a reference may mean. Authors often forget the default `xmlns`, so one
     /// without a prefix is also tried in the target namespace and among the built-in types.
-    pub fn meanings(&self, reference: &str) -> Result<Vec<QName>, Mistake> {
+    pub fn meanings(&self, reference: &str) -> Result<Vec<QName>, Diagnostic> {
         let name = self.node.resolve(reference).ok_or_else(|| {
             self.mistake(format!(
                 "the prefix of `{reference}` has no xmlns declaration"
@@ -158,7 +158,7 @@ impl<'d> Place<'d> {
 }
 
 pub(super) struct Index<'d> {
-    components: HashMap<(Kind, QName), Place<'d>>,
+    components: HashMap<(Kind, QName), SchemaNode<'d>>,
     /// The contract's own components, in document order.
     pub order: Vec<(Kind, QName)>,
     namespaces: HashSet<Arc<str>>,
@@ -166,7 +166,7 @@ pub(super) struct Index<'d> {
 }
 
 impl<'d> Index<'d> {
-    pub fn new(documents: &'d Documents) -> Result<Self, Mistake> {
+    pub fn new(documents: &'d Documents) -> Result<Self, Diagnostic> {
         let mut index = Self {
             components: HashMap::new(),
             order: Vec::new(),
@@ -176,10 +176,10 @@ impl<'d> Index<'d> {
         let roots = documents.all.iter().flat_map(|document| {
             document
                 .schemas()
-                .map(move |schema| Place::root(document, schema))
+                .map(move |schema| SchemaNode::root(document, schema))
         });
-        let mut pending: VecDeque<Place> = roots.collect();
-        let chameleons: HashSet<PlaceKey> = pending
+        let mut pending: VecDeque<SchemaNode> = roots.collect();
+        let chameleons: HashSet<SchemaNodeKey> = pending
             .iter()
             .flat_map(|schema| index.included(schema))
             .map(|(_, included)| (included.node as *const Node, "".into()))
@@ -223,19 +223,21 @@ impl<'d> Index<'d> {
                     .remove(&key)
                     .filter(|_| builds_on_original)
                     .map(Arc::new);
-                index.components.insert(key, Place { original, ..place });
+                index
+                    .components
+                    .insert(key, SchemaNode { original, ..place });
             }
         }
         for schema in STANDARD.schemas() {
             schema
                 .children
                 .iter()
-                .for_each(|node| index.add(Place::root(&STANDARD, schema).at(node), false));
+                .for_each(|node| index.add(SchemaNode::root(&STANDARD, schema).at(node), false));
         }
         Ok(index)
     }
 
-    fn included(&self, schema: &Place<'d>) -> Vec<(&'d Node, Place<'d>)> {
+    fn included(&self, schema: &SchemaNode<'d>) -> Vec<(&'d Node, SchemaNode<'d>)> {
         let directives = schema
             .node
             .children
@@ -246,7 +248,7 @@ impl<'d> Index<'d> {
                 .document
                 .links
                 .get(directive.attribute("schemaLocation")?)?];
-            let mut included = Place::root(document, document.schemas().next()?);
+            let mut included = SchemaNode::root(document, document.schemas().next()?);
             if included.target.is_empty() {
                 included.target = schema.target.clone();
             }
@@ -256,7 +258,7 @@ impl<'d> Index<'d> {
     }
 
     /// The first of two components with one name wins, as it does in the toolkits that write such schemas.
-    fn add(&mut self, place: Place<'d>, is_listed: bool) {
+    fn add(&mut self, place: SchemaNode<'d>, is_listed: bool) {
         let Some(key) = Kind::of(place.node).zip(place.global_name()) else {
             return;
         };
@@ -269,7 +271,7 @@ impl<'d> Index<'d> {
 
     /// The name of a reference into a namespace that the contract neither defines nor tries to
     /// import. Any other undefined name is a mistake that can be mended.
-    pub fn outside_name(&self, from: &Place, reference: &str) -> Option<QName> {
+    pub fn outside_name(&self, from: &SchemaNode, reference: &str) -> Option<QName> {
         let is_known = |namespace: &str| {
             self.namespaces.contains(namespace)
                 || ns::is_xsd(namespace)
@@ -285,11 +287,11 @@ impl<'d> Index<'d> {
             .then_some(name)
     }
 
-    pub fn get(&self, kind: Kind, name: &QName) -> Option<Place<'d>> {
+    pub fn get(&self, kind: Kind, name: &QName) -> Option<SchemaNode<'d>> {
         self.components.get(&(kind, name.clone())).cloned()
     }
 
-    pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&QName, &Place<'d>)> {
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&QName, &SchemaNode<'d>)> {
         let of_kind = self
             .components
             .iter()
@@ -300,9 +302,9 @@ impl<'d> Index<'d> {
     pub fn find(
         &self,
         kind: Kind,
-        from: &Place<'d>,
+        from: &SchemaNode<'d>,
         reference: &str,
-    ) -> Result<Place<'d>, Mistake> {
+    ) -> Result<SchemaNode<'d>, Diagnostic> {
         let meanings = from.meanings(reference)?;
         meanings
             .iter()
@@ -311,8 +313,13 @@ impl<'d> Index<'d> {
     }
 
     /// Inside a redefinition, its own name as a base or a group means the original.
-    pub fn seen_from(&self, from: &Place<'d>, kind: Kind, name: &QName) -> Option<Place<'d>> {
-        let is_itself = |original: &&Place| {
+    pub fn seen_from(
+        &self,
+        from: &SchemaNode<'d>,
+        kind: Kind,
+        name: &QName,
+    ) -> Option<SchemaNode<'d>> {
+        let is_itself = |original: &&SchemaNode| {
             Kind::of(original.node) == Some(kind) && original.global_name().as_ref() == Some(name)
         };
         let original = from
@@ -323,7 +330,7 @@ impl<'d> Index<'d> {
         original.cloned().or_else(|| self.get(kind, name))
     }
 
-    pub fn undefined(&self, kind: Kind, from: &Place, name: &QName) -> Mistake {
+    pub fn undefined(&self, kind: Kind, from: &SchemaNode, name: &QName) -> Diagnostic {
         let unread = &self.documents.unread;
         let import = unread
             .iter()

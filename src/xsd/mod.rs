@@ -6,7 +6,7 @@ mod model;
 mod resolve;
 pub mod simple;
 
-pub use documents::{Document, Documents, Loader, Mistake};
+pub use documents::{Diagnostic, Document, Documents, Loader};
 pub use model::{
     ArrayType, Attribute, ComplexType, Definition, Derivation, Element, Model, Occurs, Particle,
     Term, Type, TypeId, Wildcard,

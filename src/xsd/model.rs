@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Mistake;
+use super::Diagnostic;
 use super::simple::SimpleType;
 use crate::xml::QName;
 
@@ -25,7 +25,7 @@ pub struct Model {
     /// How many elements the documents have. It bounds the work that they may cause.
     pub size: usize,
     /// Where something is served without a type, since the contract gives it none.
-    pub warnings: Vec<Mistake>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 pub struct Type {
@@ -43,7 +43,7 @@ pub enum Definition {
     Complex(Arc<ComplexType>),
     Array(ArrayType),
     /// Fails only the operations that reach it.
-    Broken(Mistake),
+    Broken(Diagnostic),
 }
 
 #[derive(Clone, Default)]

@@ -14,9 +14,9 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::discovery::TIMEOUT;
-use super::ledger::Ledger;
+use super::ledger::FailureLimiter;
 use super::token::now;
-use super::turnstile::Turnstile;
+use super::turnstile::BoundedSemaphore;
 use super::{Denied, Identity, InvalidToken, IssuerSettings};
 use crate::backend::{FetchError, Trust};
 use crate::limits::Caller;
@@ -55,9 +55,9 @@ pub(super) struct Introspector {
     active: Cache<Digest, (Arc<Identity>, Instant)>,
     refused: Cache<Digest, InvalidToken>,
     in_flight: Mutex<HashMap<Digest, Arc<OnceCell<Answer>>>>,
-    turnstile: Turnstile,
-    junk_by_address: Ledger<Caller>,
-    junk_in_all: Ledger<()>,
+    turnstile: BoundedSemaphore,
+    junk_by_address: FailureLimiter<Caller>,
+    junk_in_all: FailureLimiter<()>,
 }
 
 impl Introspector {
@@ -73,9 +73,9 @@ impl Introspector {
                 .time_to_live(REFUSAL_LIFETIME.min(settings.cache))
                 .build(),
             in_flight: Mutex::default(),
-            turnstile: Turnstile::new(AT_ONCE, QUEUE),
-            junk_by_address: Ledger::new(20, Duration::from_millis(500)),
-            junk_in_all: Ledger::new(200, Duration::from_millis(20)),
+            turnstile: BoundedSemaphore::new(AT_ONCE, QUEUE),
+            junk_by_address: FailureLimiter::new(20, Duration::from_millis(500)),
+            junk_in_all: FailureLimiter::new(200, Duration::from_millis(20)),
             server: Server::new(settings),
         }
     }

@@ -8,9 +8,9 @@ use aws_lc_rs::digest::{SHA256, digest};
 use parking_lot::Mutex;
 
 use super::{password, private};
-use crate::policy::{AccountEntry, AccountKind, AccountsFile, Mistake, Mistakes, Place};
+use crate::policy::{AccountEntry, AccountKind, AccountsFile, Diagnostic, Diagnostics, KeyRef};
 
-type Parsed = Result<Arc<AccountsFile>, Mistakes>;
+type Parsed = Result<Arc<AccountsFile>, Diagnostics>;
 
 const MAX_NAME_BYTES: usize = 128;
 
@@ -50,7 +50,7 @@ impl Directory {
     }
 
     /// A file with a mistake lets no one in: the edit that broke it may have removed an account.
-    pub fn current(&self) -> Result<Arc<AccountsFile>, Mistakes> {
+    pub fn current(&self) -> Result<Arc<AccountsFile>, Diagnostics> {
         let bytes = bytes_of(&self.path)?;
         let mut last = self.last.lock();
         if last.0 != bytes {
@@ -62,7 +62,7 @@ impl Directory {
 }
 
 /// A file that is not there has no accounts.
-pub fn read(path: &Path) -> Result<AccountsFile, Mistakes> {
+pub fn read(path: &Path) -> Result<AccountsFile, Diagnostics> {
     AccountsFile::parse(path, &bytes_of(path)?, check)
 }
 
@@ -92,7 +92,7 @@ pub fn check_name(name: &str) -> Result<(), String> {
     }
 }
 
-fn check(name: &str, entry: &AccountEntry, at: &Place<'_>) {
+fn check(name: &str, entry: &AccountEntry, at: &KeyRef<'_>) {
     at.check(check_name(name));
     if !password::is_hash(&entry.password.0) {
         at.key("password").report_with_help(
@@ -106,12 +106,12 @@ fn check(name: &str, entry: &AccountEntry, at: &Place<'_>) {
     }
 }
 
-fn bytes_of(path: &Path) -> Result<Vec<u8>, Mistakes> {
+fn bytes_of(path: &Path) -> Result<Vec<u8>, Diagnostics> {
     match std::fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         read => read.map_err(|error| {
             let message = format!("the file cannot be read: {error}");
-            Mistakes(vec![Mistake::new(path, message)])
+            Diagnostics(vec![Diagnostic::new(path, message)])
         }),
     }
 }

@@ -24,9 +24,9 @@ pub use grants::{Grant, Wanted};
 
 use super::Key;
 use super::token::{claimed_issuer, now};
-use super::turnstile::Turnstile;
+use super::turnstile::BoundedSemaphore;
 use crate::limits::Caller;
-use crate::policy::Mistakes;
+use crate::policy::Diagnostics;
 use crate::replicas::{self, Database};
 use accounts::Directory;
 use refresh::{RefreshStore, StoreError};
@@ -106,8 +106,8 @@ impl From<StoreError> for NotIssued {
     }
 }
 
-impl From<Mistakes> for NotIssued {
-    fn from(mistakes: Mistakes) -> Self {
+impl From<Diagnostics> for NotIssued {
+    fn from(mistakes: Diagnostics) -> Self {
         let first = mistakes.0.first().map(ToString::to_string);
         Self::Unavailable(first.unwrap_or_default())
     }
@@ -124,7 +124,7 @@ struct Lasting {
     signer: Signer,
     families: Box<dyn RefreshStore>,
     throttle: Throttle,
-    hashing: Turnstile,
+    hashing: BoundedSemaphore,
     database: Option<Arc<Database>>,
     /// Shared with other gateways, and keeps the folder from being moved.
     _lock: Option<File>,
@@ -162,7 +162,7 @@ impl LocalIssuer {
             database: database.cloned(),
             _lock: lock,
             throttle: Throttle::new(),
-            hashing: Turnstile::new(at_once, MAX_LOGINS_WAITING),
+            hashing: BoundedSemaphore::new(at_once, MAX_LOGINS_WAITING),
         };
         Ok(Self::new(settings, Arc::new(lasting)))
     }

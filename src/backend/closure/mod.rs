@@ -28,7 +28,7 @@ pub(super) enum End {
 }
 
 /// Follows a close-delimited body to see whether it reaches its own end.
-pub(super) struct Closure {
+pub(super) struct TruncationDetector {
     format: Format,
     has_begun: bool,
 }
@@ -46,7 +46,7 @@ enum Format {
     Unknown,
 }
 
-impl Closure {
+impl TruncationDetector {
     /// `None` if HTTP's own framing marks the end.
     pub fn of(headers: &HeaderMap) -> Option<Box<Self>> {
         if headers.contains_key(CONTENT_LENGTH) || headers.contains_key(TRANSFER_ENCODING) {
@@ -153,7 +153,7 @@ mod tests {
 
     fn is_unfinished((name, value): (HeaderName, &str), body: &[u8]) -> bool {
         let headers = HeaderMap::from_iter([(name, value.parse().unwrap())]);
-        let mut closure = Closure::of(&headers).unwrap();
+        let mut closure = TruncationDetector::of(&headers).unwrap();
         body.chunks(3).for_each(|piece| closure.follow(piece));
         closure.end() == End::Cut
     }

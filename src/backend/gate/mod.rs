@@ -18,7 +18,7 @@ use crate::telemetry::metrics::METRICS;
 
 /// Whose turn a call takes. Only a caller's own calls count against `queue`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Lane {
+pub enum QueueKey {
     Caller(Caller),
     /// One caller's jobs that have not started. Their queue is the store.
     Jobs(Arc<str>),
@@ -28,13 +28,13 @@ pub enum Lane {
     First,
 }
 
-pub struct Gate {
+pub struct ConcurrencyLimiter {
     state: Mutex<State>,
     waiting: IntGauge,
 }
 
 /// A round, and then the order of arrival.
-type Ticket = (u64, u64);
+type Admission = (u64, u64);
 
 #[derive(Default)]
 struct State {
@@ -44,8 +44,8 @@ struct State {
     round: u64,
     arrivals: u64,
     /// The callers' calls, and then the rest.
-    lines: [BTreeMap<Ticket, Waiter>; 2],
-    lanes: HashMap<Lane, LaneState>,
+    lines: [BTreeMap<Admission, Waiter>; 2],
+    lanes: HashMap<QueueKey, CallerQueue>,
     /// Wakes the task that shares the cap with other replicas.
     has_changed: Option<Arc<Notify>>,
     /// While the cap is shared, how many waiting calls may start.
@@ -53,21 +53,21 @@ struct State {
 }
 
 struct Waiter {
-    lane: Lane,
+    lane: QueueKey,
     /// Dropped with nothing sent if the call loses its place.
     admit: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
-struct LaneState {
+struct CallerQueue {
     last_round: u64,
     waiting: usize,
 }
 
 /// The right to have one call in flight.
-pub struct Slot<'a>(&'a Gate);
+pub struct Permit<'a>(&'a ConcurrencyLimiter);
 
-impl Gate {
+impl ConcurrencyLimiter {
     pub(super) fn new(api: &str) -> Self {
         Self {
             state: Mutex::default(),
@@ -82,30 +82,30 @@ impl Gate {
 
     /// Waits for a turn. A caller's call fails if the queue is full, or if it loses its place there
     /// to a caller that has fewer waiting.
-    pub async fn enter(&self, lane: impl FnOnce() -> Lane) -> Result<Slot<'_>, Failure> {
+    pub async fn enter(&self, lane: impl FnOnce() -> QueueKey) -> Result<Permit<'_>, Failure> {
         let full = || Failure::not_sent(FailureKind::QueueFull);
         let (ticket, admitted) = {
             let mut state = self.state.lock();
             if state.has_room() {
                 state.in_flight += 1;
-                return Ok(Slot(self));
+                return Ok(Permit(self));
             }
             state.report();
             let joined = state.join(lane()).ok_or_else(full)?;
             self.waiting.set(state.lines[0].len() as i64);
             joined
         };
-        let mut place = Place {
+        let mut place = QueueTicket {
             gate: self,
             ticket,
             admitted,
         };
         (&mut place.admitted).await.map_err(|_| full())?;
-        Ok(Slot(self))
+        Ok(Permit(self))
     }
 
     /// For any lane but a caller's.
-    pub async fn wait(&self, lane: Lane) -> Slot<'_> {
+    pub async fn wait(&self, lane: QueueKey) -> Permit<'_> {
         let entered = self.enter(|| lane).await;
         entered.expect("only a caller's call is refused")
     }
@@ -139,13 +139,13 @@ impl State {
         }
     }
 
-    fn join(&mut self, lane: Lane) -> Option<(Ticket, oneshot::Receiver<()>)> {
+    fn join(&mut self, lane: QueueKey) -> Option<(Admission, oneshot::Receiver<()>)> {
         let last_round = self.lanes.get(&lane).map_or(0, |lane| lane.last_round);
         let round = match lane {
-            Lane::First => 0,
+            QueueKey::First => 0,
             _ => last_round.max(self.round) + 1,
         };
-        let is_callers = matches!(lane, Lane::Caller(_));
+        let is_callers = matches!(lane, QueueKey::Caller(_));
         if is_callers && self.lines[0].len() >= self.longest_line() {
             let last = self.lines[0].keys().next_back().copied();
             self.remove(last.filter(|last| last.0 > round)?);
@@ -158,7 +158,7 @@ impl State {
         Some((ticket, admitted))
     }
 
-    fn remove(&mut self, ticket: Ticket) -> Option<Waiter> {
+    fn remove(&mut self, ticket: Admission) -> Option<Waiter> {
         let waiter = self
             .lines
             .iter_mut()
@@ -191,13 +191,13 @@ impl State {
 }
 
 /// A place in the queue, which is given up however the wait ends.
-struct Place<'a> {
-    gate: &'a Gate,
-    ticket: Ticket,
+struct QueueTicket<'a> {
+    gate: &'a ConcurrencyLimiter,
+    ticket: Admission,
     admitted: oneshot::Receiver<()>,
 }
 
-impl Drop for Place<'_> {
+impl Drop for QueueTicket<'_> {
     fn drop(&mut self) {
         self.gate.change(|state| {
             state.remove(self.ticket);
@@ -207,7 +207,7 @@ impl Drop for Place<'_> {
     }
 }
 
-impl Drop for Slot<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         self.0.change(|state| state.in_flight -= 1);
     }
@@ -220,10 +220,10 @@ mod tests {
     use super::*;
     use crate::wire::without_waiting;
 
-    type Call<'a> = Pin<Box<dyn Future<Output = Result<Slot<'a>, Failure>> + 'a>>;
+    type Call<'a> = Pin<Box<dyn Future<Output = Result<Permit<'a>, Failure>> + 'a>>;
 
-    fn queued(gate: &Gate, caller: u8) -> Call<'_> {
-        let lane = move || Lane::Caller(Caller::at([10, 0, 0, caller].into()));
+    fn queued(gate: &ConcurrencyLimiter, caller: u8) -> Call<'_> {
+        let lane = move || QueueKey::Caller(Caller::at([10, 0, 0, caller].into()));
         let mut call: Call = Box::pin(gate.enter(lane));
         assert!(without_waiting(&mut call).is_none());
         call
@@ -231,9 +231,9 @@ mod tests {
 
     #[test]
     fn a_newcomer_takes_the_last_place_of_the_greediest_and_then_its_turn() {
-        let gate = Gate::new("fair");
+        let gate = ConcurrencyLimiter::new("fair");
         gate.resize(1, 3);
-        let slot = without_waiting(gate.wait(Lane::First)).unwrap();
+        let slot = without_waiting(gate.wait(QueueKey::First)).unwrap();
         let [mut first, mut second, mut third] = [1, 1, 1].map(|caller| queued(&gate, caller));
         let mut newcomer = queued(&gate, 2);
         assert!(without_waiting(&mut third).unwrap().is_err());
@@ -247,9 +247,9 @@ mod tests {
 
     #[test]
     fn a_cancelled_wait_loses_no_slot_and_a_lower_cap_holds() {
-        let gate = Gate::new("cancelled");
+        let gate = ConcurrencyLimiter::new("cancelled");
         gate.resize(2, 8);
-        let [one, two] = [(); 2].map(|()| without_waiting(gate.wait(Lane::First)).unwrap());
+        let [one, two] = [(); 2].map(|()| without_waiting(gate.wait(QueueKey::First)).unwrap());
         let [gone, admitted_and_gone, mut last] = [1, 2, 3].map(|caller| queued(&gate, caller));
         drop(gone);
         gate.resize(1, 8);

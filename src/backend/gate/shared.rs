@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{Gate, State};
+use super::{ConcurrencyLimiter, State};
 use crate::replicas::redis::Demand;
 use crate::replicas::{self, Redis};
 
@@ -17,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// With no call waiting, so that slots in use stay ours.
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 
-impl Gate {
+impl ConcurrencyLimiter {
     /// Counts together with every replica's gate for this API. A second call changes nothing.
     pub fn share(self: &Arc<Self>, redis: &Arc<Redis>, api: &str) {
         let mut state = self.state.lock();
@@ -61,7 +61,12 @@ impl State {
     }
 }
 
-async fn keep_in_step(gate: Weak<Gate>, has_changed: Arc<Notify>, redis: Arc<Redis>, api: String) {
+async fn keep_in_step(
+    gate: Weak<ConcurrencyLimiter>,
+    has_changed: Arc<Notify>,
+    redis: Arc<Redis>,
+    api: String,
+) {
     let (mut is_known_idle, mut looking) = (true, SHORTEST_PAUSE);
     while let Some(gate) = gate.upgrade() {
         let (demand, arrivals) = {

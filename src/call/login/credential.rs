@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Setback, ws_security};
+use super::{LoginError, ws_security};
 use crate::backend::{
     Address, Endpoint, Failure, Masked, Request, Secrets, Signed, names_a_credential,
 };
@@ -45,15 +45,16 @@ pub(super) struct Issued {
 
 impl Issued {
     /// Seconds, as a number or as text. Zero says that there is no end, as it does for some servers.
-    pub fn lifetime_of(seconds: &Value<'_>) -> Result<Option<Duration>, Setback> {
+    pub fn lifetime_of(seconds: &Value<'_>) -> Result<Option<Duration>, LoginError> {
         let parsed = match seconds {
             Value::Null => return Ok(None),
             Value::Number(text) | Value::String(text) => text.trim().parse().ok(),
             _ => None,
         };
         let lifetime = parsed.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let lifetime = lifetime
-            .ok_or_else(|| Setback::failed("`expires_in` is not a number of seconds".to_owned()))?;
+        let lifetime = lifetime.ok_or_else(|| {
+            LoginError::failed("`expires_in` is not a number of seconds".to_owned())
+        })?;
         Ok(Some(lifetime).filter(|lifetime| !lifetime.is_zero() && *lifetime < LONGEST_LIFE))
     }
 }
@@ -63,7 +64,7 @@ pub(in crate::call) struct Credential {
     headers: Vec<(SpelledName, HeaderValue)>,
     /// A name and a value, encoded.
     query: Option<String>,
-    filling: Filling,
+    filling: SlotValue,
     secrets: Arc<Secrets>,
     since: Instant,
     /// When the latest call that the backend accepted it for was signed.
@@ -75,7 +76,7 @@ pub(in crate::call) struct Credential {
     pub(super) resend: Arc<tokio::sync::Mutex<()>>,
 }
 
-enum Filling {
+enum SlotValue {
     Fixed(Bytes),
     /// Written anew for each call, with its nonce and times.
     Security(UsernameToken),
@@ -100,7 +101,7 @@ impl Credential {
             Instant::now(),
         );
         if let LoginMethod::WsSecurity(token) = &settings.method {
-            credential.filling = Filling::Security(token.clone());
+            credential.filling = SlotValue::Security(token.clone());
         }
         Some(credential)
     }
@@ -110,10 +111,10 @@ impl Credential {
         carrier: &Carrier,
         issued: Issued,
         since: Instant,
-    ) -> Result<Self, Setback> {
+    ) -> Result<Self, LoginError> {
         match carrier.takes(&issued.token) {
             true => Ok(Self::new(carrier, issued, None, since)),
-            false => Err(Setback::refused(
+            false => Err(LoginError::refused(
                 "the token is empty, or holds a character that cannot be sent".to_owned(),
             )),
         }
@@ -169,7 +170,7 @@ impl Credential {
             issued,
             headers,
             query,
-            filling: Filling::Fixed(filling.into()),
+            filling: SlotValue::Fixed(filling.into()),
             secrets: Arc::new(secrets),
             since,
             accepted: watch::Sender::new(None),
@@ -198,8 +199,8 @@ impl Credential {
         }
         signed.signed = Some(Box::new(Signed {
             filling: match &self.filling {
-                Filling::Fixed(bytes) => bytes.clone(),
-                Filling::Security(token) => {
+                SlotValue::Fixed(bytes) => bytes.clone(),
+                SlotValue::Security(token) => {
                     let chosen = soap.map(|soap| &soap.contract.plans.prefixes);
                     ws_security::header(token, chosen.unwrap_or(&Prefixes::default())).into()
                 }

@@ -31,7 +31,7 @@ use crate::problem::Outcome;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 use credential::Credential;
-use standing::{Setback, Standing};
+use standing::{LoginError, LoginState};
 
 /// For each of a login's own calls.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,14 +50,14 @@ pub struct Login {
 
 /// What outlasts a reload that leaves the login's settings as they were.
 struct Shared {
-    standing: Mutex<Standing>,
+    state: Mutex<LoginState>,
     /// Held by the login in flight, or by the call that tries fixed credentials out.
-    turn: Arc<tokio::sync::Mutex<()>>,
+    in_flight: Arc<tokio::sync::Mutex<()>>,
     consent: ConsentStore,
 }
 
 /// The credentials of one attempt at a call.
-pub struct Pass {
+pub struct AttemptCredential {
     pub(super) credential: Arc<Credential>,
     signed: Instant,
     /// The token that the call was refused with, if it is being sent again.
@@ -67,7 +67,7 @@ pub struct Pass {
     _trial: Option<OwnedMutexGuard<()>>,
 }
 
-impl Pass {
+impl AttemptCredential {
     fn new(credential: Arc<Credential>) -> Self {
         Self {
             credential,
@@ -106,9 +106,10 @@ impl Login {
             .map(|earlier| earlier.shared.clone())
             .unwrap_or_else(|| {
                 Arc::new(Shared {
-                    standing: Mutex::new(Standing::new(Credential::fixed(&settings))),
+                    state: Mutex::new(LoginState::new(Credential::fixed(&settings))),
                     // Two logins at once could use one refresh token twice.
-                    turn: earlier.map_or_else(Arc::default, |earlier| earlier.shared.turn.clone()),
+                    in_flight: earlier
+                        .map_or_else(Arc::default, |earlier| earlier.shared.in_flight.clone()),
                     consent,
                 })
             });
@@ -125,33 +126,35 @@ impl Login {
     }
 
     /// Fails if no call can be made now. While there are credentials, `obtain` decides for each.
-    pub(super) fn check_rest(&self) -> Result<(), Failure> {
-        let standing = self.shared.standing.lock();
+    pub(super) fn check_available(&self) -> Result<(), Failure> {
+        let standing = self.shared.state.lock();
         match standing.last() {
             Some(last) if last.is_within_lifetime() => Ok(()),
-            _ => standing.check_rest(),
+            _ => standing.check_available(),
         }
     }
 
     /// Credentials that can be used with no wait. Those that will soon expire are renewed meanwhile.
-    pub(super) fn at_hand(self: &Arc<Self>, call: &Call<'_>) -> Option<Pass> {
-        let standing = self.shared.standing.lock();
+    pub(super) fn ready_credential(self: &Arc<Self>, call: &Call<'_>) -> Option<AttemptCredential> {
+        let standing = self.shared.state.lock();
         let credential = standing.usable()?.clone();
         if !self.settings.can_expire() {
-            return standing.is_trusted_for(call).then(|| Pass::new(credential));
+            return standing
+                .is_trusted_for(call)
+                .then(|| AttemptCredential::new(credential));
         }
         if credential.is_due()
             && standing.may_try()
-            && let Ok(turn) = self.shared.turn.clone().try_lock_owned()
+            && let Ok(turn) = self.shared.in_flight.clone().try_lock_owned()
         {
             self.start_renewal(turn);
         }
-        Some(Pass::new(credential))
+        Some(AttemptCredential::new(credential))
     }
 
     /// Whether no login has succeeded since the refusal.
     pub(super) fn still_has_token_of(&self, refusal: &Refusal) -> bool {
-        let last = self.shared.standing.lock().last();
+        let last = self.shared.state.lock().last();
         last.is_some_and(|last| Arc::ptr_eq(&last, &refusal.token))
     }
 
@@ -160,7 +163,7 @@ impl Login {
         self: &Arc<Self>,
         call: &Call<'_>,
         refusal: Option<Refusal>,
-    ) -> Result<Pass, Failure> {
+    ) -> Result<AttemptCredential, Failure> {
         if !self.settings.can_expire() {
             return self.wait_for_trial(call).await;
         }
@@ -175,7 +178,7 @@ impl Login {
         if let Some(Refusal { token, time }) = refusal.as_ref().filter(|_| call.is_promised) {
             if !token.was_refused() {
                 let proof = timeout_at(*time + PROOF_WAIT, token.accepted_after(*time)).await;
-                if proof.is_ok() && self.shared.standing.lock().is_forbidden(call) {
+                if proof.is_ok() && self.shared.state.lock().is_forbidden(call) {
                     return Err(forbidden());
                 }
             }
@@ -186,14 +189,14 @@ impl Login {
             Err(failure) if refused.is_none() && !call.is_stored() => {
                 return self.fallback(call).ok_or(failure);
             }
-            token => Pass::new(token?),
+            token => AttemptCredential::new(token?),
         };
         if let Some(refused) = refused {
             // One goes first, so that a crowd of forbidden calls is not sent twice.
             let turn = timeout(TRIAL, refused.resend.clone().lock_owned())
                 .await
                 .ok();
-            if !call.is_promised && self.shared.standing.lock().is_forbidden(call) {
+            if !call.is_promised && self.shared.state.lock().is_forbidden(call) {
                 return Err(forbidden());
             }
             pass._trial = turn.filter(|_| !refused.has_expired());
@@ -204,40 +207,40 @@ impl Login {
 
     /// For when a login has failed: the token that it was to replace, which may only have been
     /// refused for another caller's forbidden call. Some backends allow no second session.
-    fn fallback(&self, call: &Call<'_>) -> Option<Pass> {
-        let token = self.shared.standing.lock().dropped_token_for(call)?;
-        Some(Pass {
+    fn fallback(&self, call: &Call<'_>) -> Option<AttemptCredential> {
+        let token = self.shared.state.lock().dropped_token_for(call)?;
+        Some(AttemptCredential {
             is_fallback: true,
-            ..Pass::new(token)
+            ..AttemptCredential::new(token)
         })
     }
 
     /// Fixed credentials that are in doubt go with one call at a time.
-    async fn wait_for_trial(&self, call: &Call<'_>) -> Result<Pass, Failure> {
-        self.shared.standing.lock().check_rest_for(call)?;
-        let turn = timeout(TRIAL, self.shared.turn.clone().lock_owned()).await;
-        let standing = self.shared.standing.lock();
-        standing.check_rest_for(call)?;
+    async fn wait_for_trial(&self, call: &Call<'_>) -> Result<AttemptCredential, Failure> {
+        self.shared.state.lock().check_available_for(call)?;
+        let turn = timeout(TRIAL, self.shared.in_flight.clone().lock_owned()).await;
+        let standing = self.shared.state.lock();
+        standing.check_available_for(call)?;
         let credential = standing
             .usable()
             .expect("fixed credentials are never dropped");
-        Ok(Pass {
+        Ok(AttemptCredential {
             _trial: turn.ok().filter(|_| !standing.is_trusted_for(call)),
-            ..Pass::new(credential.clone())
+            ..AttemptCredential::new(credential.clone())
         })
     }
 
     /// Waits for a token, and logs in if no one else is doing so.
     async fn token(self: &Arc<Self>) -> Result<Arc<Credential>, Failure> {
-        let usable = || self.shared.standing.lock().usable().cloned();
+        let usable = || self.shared.state.lock().usable().cloned();
         if let Some(credential) = usable() {
             return Ok(credential);
         }
-        let turn = self.shared.turn.clone().lock_owned().await;
+        let turn = self.shared.in_flight.clone().lock_owned().await;
         if let Some(credential) = usable() {
             return Ok(credential);
         }
-        self.shared.standing.lock().check_rest()?;
+        self.shared.state.lock().check_available()?;
         let renewed = self.start_renewal(turn).await;
         renewed.unwrap_or_else(|_| Err(Failure::not_sent(FailureKind::NoLogin)))
     }
@@ -256,7 +259,7 @@ impl Login {
     }
 
     async fn renew(&self) -> Result<Arc<Credential>, Failure> {
-        let (last, started) = (self.shared.standing.lock().last(), Instant::now());
+        let (last, started) = (self.shared.state.lock().last(), Instant::now());
         let renewed = match &self.settings.method {
             LoginMethod::OAuth2(settings) => {
                 oauth2::renew(settings, &self.shared.consent, last.as_deref()).await
@@ -266,7 +269,7 @@ impl Login {
         };
         let made =
             renewed.and_then(|issued| Credential::issued(&self.settings.carrier, issued, started));
-        let result = made.as_ref().err().map_or("succeeded", Setback::name);
+        let result = made.as_ref().err().map_or("succeeded", LoginError::name);
         METRICS
             .backend_logins
             .with_label_values(&[&self.api, result])
@@ -274,7 +277,7 @@ impl Login {
         match made {
             Ok(credential) => {
                 let credential = Arc::new(credential);
-                self.shared.standing.lock().replace(credential.clone());
+                self.shared.state.lock().replace(credential.clone());
                 // Some backends answer a second login with the session that they have.
                 let is_over = |last: &Arc<Credential>| {
                     !credential.issued.continues_last
@@ -285,12 +288,12 @@ impl Login {
                 }
                 Ok(credential)
             }
-            Err(setback) => Err(self.set_back(&mut self.shared.standing.lock(), &setback)),
+            Err(setback) => Err(self.start_backoff(&mut self.shared.state.lock(), &setback)),
         }
     }
 
-    fn set_back(&self, standing: &mut Standing, setback: &Setback) -> Failure {
-        let rest = standing.set_back(setback);
+    fn start_backoff(&self, standing: &mut LoginState, setback: &LoginError) -> Failure {
+        let rest = standing.start_backoff(setback);
         log::event(
             "login_failed",
             &format!(
@@ -306,9 +309,9 @@ impl Login {
     }
 
     /// Fails if the reply refuses the credentials.
-    pub(super) fn hear(
+    pub(super) fn observe_response(
         &self,
-        pass: Option<&Pass>,
+        pass: Option<&AttemptCredential>,
         call: &Call<'_>,
         head: &ResponseHeader,
         body: &[u8],
@@ -325,7 +328,7 @@ impl Login {
             };
         };
         let refusal = refusal::find(&self.api, &self.settings, head, body, soap);
-        let mut standing = self.shared.standing.lock();
+        let mut standing = self.shared.state.lock();
         let Some(cause) = refusal else {
             pass.credential.mark_accepted(pass.signed);
             standing.accepted(call);
@@ -333,7 +336,7 @@ impl Login {
             if pass.is_fallback {
                 pass.credential.set_refused(false);
             } else if !self.settings.can_expire() {
-                standing.end_rest();
+                standing.end_backoff();
             }
             return Ok(());
         };
@@ -341,7 +344,7 @@ impl Login {
         let may_mend = if !self.settings.can_expire() {
             if is_too_often {
                 let cause = format!("the backend keeps refusing its credentials, with {cause}");
-                self.set_back(&mut standing, &Setback::refused(cause));
+                self.start_backoff(&mut standing, &LoginError::refused(cause));
             }
             false
         } else if pass.refused.is_some() {
@@ -358,7 +361,7 @@ impl Login {
     }
 
     pub(super) fn close_idle(&self) {
-        let last = self.shared.standing.lock().last();
+        let last = self.shared.state.lock().last();
         last.iter()
             .flat_map(|last| &last.issued.address)
             .for_each(|address| address.close_idle());
@@ -366,12 +369,8 @@ impl Login {
 
     /// It waits for a login in flight, whose refresh token must reach the disk.
     pub(super) async fn log_out(&self) {
-        let _turn = self.shared.turn.lock().await;
-        let last = self
-            .shared
-            .standing
-            .lock()
-            .take_if(self.settings.can_expire());
+        let _turn = self.shared.in_flight.lock().await;
+        let last = self.shared.state.lock().take_if(self.settings.can_expire());
         if let (Some(last), Some(settings)) = (last, self.session()) {
             session::close(&self.api, &self.backend, settings, &last).await;
         }
@@ -408,8 +407,8 @@ impl Login {
 /// A reload has changed the login, and the last call under the old one has ended.
 impl Drop for Login {
     fn drop(&mut self) {
-        if let Some(last) = Arc::get_mut(&mut self.shared)
-            .and_then(|shared| shared.standing.get_mut().take_if(true))
+        if let Some(last) =
+            Arc::get_mut(&mut self.shared).and_then(|shared| shared.state.get_mut().take_if(true))
         {
             self.close_when_unused(last);
         }

@@ -5,7 +5,7 @@ use http::{HeaderValue, Method};
 use url::form_urlencoded;
 
 use super::credential::Issued;
-use super::{ConsentStore, Credential, MAX_REPLY_BYTES, Setback, TIMEOUT};
+use super::{ConsentStore, Credential, LoginError, MAX_REPLY_BYTES, TIMEOUT};
 use crate::backend::{Fetch, Reply, Request};
 use crate::catalog::OAuth2;
 use crate::expr::Scope;
@@ -27,7 +27,7 @@ pub(super) async fn renew(
     settings: &OAuth2,
     consent: &ConsentStore,
     last: Option<&Credential>,
-) -> Result<Issued, Setback> {
+) -> Result<Issued, LoginError> {
     if settings.consent.is_some() {
         return consent.renew(settings, last).await;
     }
@@ -63,7 +63,7 @@ pub async fn redeem_code(
     issued.refresh_token.ok_or_else(|| "the server gave no refresh token; many need `offline_access` in `scope`, or a parameter in `params`".to_owned())
 }
 
-pub(super) async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, Setback> {
+pub(super) async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, LoginError> {
     let mut issued = ask(
         settings,
         &[("grant_type", "refresh_token"), ("refresh_token", token)],
@@ -73,8 +73,8 @@ pub(super) async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, Se
     Ok(issued)
 }
 
-async fn ask(settings: &OAuth2, grant: &[(&str, &str)]) -> Result<Issued, Setback> {
-    let failed = |cause: String| Setback::failed(format!("the token request failed: {cause}"));
+async fn ask(settings: &OAuth2, grant: &[(&str, &str)]) -> Result<Issued, LoginError> {
+    let failed = |cause: String| LoginError::failed(format!("the token request failed: {cause}"));
     let endpoint = &settings.endpoint;
     let mut request = Request::new(Method::POST, endpoint.target())
         .map_err(|failure| failed(failure.in_full()))?;
@@ -117,7 +117,7 @@ async fn ask(settings: &OAuth2, grant: &[(&str, &str)]) -> Result<Issued, Setbac
     )
 }
 
-fn read(settings: &OAuth2, reply: &Reply) -> Result<Issued, Setback> {
+fn read(settings: &OAuth2, reply: &Reply) -> Result<Issued, LoginError> {
     let response = response_view(reply.head.status, &reply.head.headers, &reply.body, None);
     let (body, status) = (
         response.get("body").unwrap_or(&Value::Null),
@@ -129,7 +129,7 @@ fn read(settings: &OAuth2, reply: &Reply) -> Result<Issued, Setback> {
             .and_then(Value::as_str)
             .filter(|error| ERRORS.contains(error));
         let error = error.map(|error| format!(" ({error})")).unwrap_or_default();
-        return Err(Setback::of_status(
+        return Err(LoginError::of_status(
             status,
             format!(
                 "the token request was answered with HTTP status {}{error}",
@@ -139,7 +139,7 @@ fn read(settings: &OAuth2, reply: &Reply) -> Result<Issued, Setback> {
     }
     let scope = Scope::new([("response", &response)]);
     // A refusal may hide in a 200.
-    let refused = |error: crate::expr::EvalError| Setback::refused(error.to_string());
+    let refused = |error: crate::expr::EvalError| LoginError::refused(error.to_string());
     let mapped = settings
         .map
         .as_ref()
@@ -159,7 +159,7 @@ fn read(settings: &OAuth2, reply: &Reply) -> Result<Issued, Setback> {
     let text = |key| Ok(member(key)?.as_str().map(str::to_owned));
     Ok(Issued {
         token: text("access_token")?.ok_or_else(|| {
-            Setback::refused(
+            LoginError::refused(
                 "the token reply has no `access_token`; `map` can find one elsewhere".to_owned(),
             )
         })?,

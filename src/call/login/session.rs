@@ -5,13 +5,13 @@ use std::sync::Arc;
 use http::header::{CONTENT_TYPE, SET_COOKIE};
 
 use super::credential::Issued;
-use super::{Credential, Login, MAX_REPLY_BYTES, Setback, TIMEOUT};
-use crate::backend::{Address, Backend, Endpoint, Failure, Lane, Reply, UnsupportedSchemes};
-use crate::call::{Attempts, Destination, execute, prepare_own};
-use crate::catalog::{Carrier, OwnCall, Session};
+use super::{Credential, Login, LoginError, MAX_REPLY_BYTES, TIMEOUT};
+use crate::backend::{Address, Backend, Endpoint, Failure, QueueKey, Reply, UnsupportedSchemes};
+use crate::call::{Attempts, Destination, execute, prepare_internal};
+use crate::catalog::{Carrier, InternalCall, Session};
 use crate::expr::{Expr, Scope};
 use crate::json::Value;
-use crate::limits::Lease;
+use crate::limits::MemoryReservation;
 use crate::mapping::{cookies, response_view};
 use crate::soap::Received;
 use crate::telemetry::{RequestId, log};
@@ -21,7 +21,7 @@ pub(super) async fn renew(
     login: &Login,
     session: &Session,
     last: Option<&Credential>,
-) -> Result<Issued, Setback> {
+) -> Result<Issued, LoginError> {
     if let (Some(refresh), Some(last)) = (&session.refresh, last.filter(|last| !last.was_refused()))
     {
         let refreshed = ask(&login.backend, "refresh", refresh, Some(last)).await;
@@ -63,11 +63,11 @@ pub(super) async fn close(
 async fn ask(
     backend: &Backend,
     name: &str,
-    call: &OwnCall,
+    call: &InternalCall,
     credential: Option<&Credential>,
-) -> Result<Reply, Setback> {
+) -> Result<Reply, LoginError> {
     let failed =
-        |failure: Failure| Setback::failed(format!("`{name}` failed: {}", failure.in_full()));
+        |failure: Failure| LoginError::failed(format!("`{name}` failed: {}", failure.in_full()));
     let endpoint = &backend.settings.endpoint;
     let token = credential.map_or(Value::Null, |credential| {
         Value::String(credential.issued.token.as_str().into())
@@ -75,7 +75,7 @@ async fn ask(
     let response = credential
         .and_then(|credential| credential.issued.response.as_ref())
         .unwrap_or(&Value::Null);
-    let prepared = prepare_own(
+    let prepared = prepare_internal(
         call,
         &Scope::new([("token", &token), ("response", response)]),
         endpoint,
@@ -84,7 +84,7 @@ async fn ask(
     );
     // A violation of the contract may quote a value.
     let mut request = prepared.ok().flatten().ok_or_else(|| {
-        Setback::failed(format!(
+        LoginError::failed(format!(
             "the expressions of `{name}` do not give a valid call"
         ))
     })?;
@@ -107,8 +107,8 @@ async fn ask(
         idempotent: false,
         duration: None,
     };
-    let attempts = Attempts::in_slot(to, &request, backend.gate.wait(Lane::First).await);
-    let mut reply = execute(attempts, &mut Lease::unlimited())
+    let attempts = Attempts::in_slot(to, &request, backend.limiter.wait(QueueKey::First).await);
+    let mut reply = execute(attempts, &mut MemoryReservation::unlimited())
         .await
         .map_err(failed)?;
 
@@ -128,13 +128,13 @@ async fn ask(
     match received {
         Some(Ok(Received::Fault(fault))) => {
             let identifier = fault.identifiers().next().unwrap_or_default();
-            return Err(Setback::refused(format!(
+            return Err(LoginError::refused(format!(
                 "`{name}` was answered with the fault {identifier:.64}"
             )));
         }
         // A form login often answers with a redirect, and sets its cookie there.
         _ if !(status.is_success() || status.is_redirection() && call.soap().is_none()) => {
-            return Err(Setback::of_status(
+            return Err(LoginError::of_status(
                 status,
                 format!(
                     "`{name}` was answered with HTTP status {}{}",
@@ -144,7 +144,7 @@ async fn ask(
             ));
         }
         Some(Err(_)) => {
-            return Err(Setback::failed(format!(
+            return Err(LoginError::failed(format!(
                 "the reply to `{name}` does not fit the WSDL"
             )));
         }
@@ -160,14 +160,14 @@ fn read(
     session: &Session,
     reply: &Reply,
     last: Option<&Issued>,
-) -> Result<Issued, Setback> {
+) -> Result<Issued, LoginError> {
     let response = response_view(reply.head.status, &reply.head.headers, &reply.body, None);
     let evaluate = |expression: &Option<Expr>| match expression
         .as_ref()
         .map(|expression| expression.evaluate(&Scope::new([("response", &response)])))
     {
         // A refusal may hide in a 200.
-        Some(Err(error)) if last.is_none() => Err(Setback::refused(error.to_string())),
+        Some(Err(error)) if last.is_none() => Err(LoginError::refused(error.to_string())),
         Some(Ok(value)) => Ok(value),
         _ => Ok(Value::Null),
     };
@@ -192,7 +192,7 @@ fn read(
         }
         None if last.is_some() => {}
         None => {
-            return Err(Setback::refused(
+            return Err(LoginError::refused(
                 "the reply to `open` holds no token".to_owned(),
             ));
         }
@@ -214,10 +214,10 @@ fn http_only_cookies(reply: &Reply) -> impl Iterator<Item = String> {
     })
 }
 
-fn address(backend: &Backend, session: &Session, url: &str) -> Result<Arc<Address>, Setback> {
+fn address(backend: &Backend, session: &Session, url: &str) -> Result<Arc<Address>, LoginError> {
     let own = &backend.settings.endpoint;
     let refuse =
-        |why: String| Setback::failed(format!("the session's `url` cannot be used: {why}"));
+        |why: String| LoginError::failed(format!("the session's `url` cannot be used: {why}"));
     let endpoint =
         Endpoint::parse(url, own.trust().clone()).map_err(|error| refuse(error.to_string()))?;
     match endpoint.url().host_str().unwrap_or_default() {

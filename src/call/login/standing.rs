@@ -19,14 +19,14 @@ const FORBIDDEN_MEMORY: Duration = Duration::from_secs(60);
 const ACCEPTANCE_LASTS: Duration = Duration::from_secs(10);
 
 /// Why a login gave no credentials.
-pub(super) struct Setback {
+pub(super) struct LoginError {
     /// For the log. It holds nothing that was sent or issued.
     pub cause: String,
     /// Whether it may have counted against the account.
     pub is_refusal: bool,
 }
 
-impl Setback {
+impl LoginError {
     pub fn refused(cause: String) -> Self {
         Self {
             cause,
@@ -52,14 +52,14 @@ impl Setback {
     }
 }
 
-pub(super) struct Standing {
+pub(super) struct LoginState {
     /// Kept when it is of no more use, for its refresh token.
     last: Option<Arc<Credential>>,
     /// Failed logins since the last good one, and those of them that were refusals.
     failures: u32,
     refusals: u32,
     /// The end of the rest, and why it began.
-    rest: Option<(Instant, String)>,
+    backoff: Option<(Instant, String)>,
     accepted: Accepted,
     /// When credentials were last issued or accepted.
     confirmed: Instant,
@@ -67,7 +67,7 @@ pub(super) struct Standing {
     /// By caller, the calls that were refused with a new token too, and when they are forgotten.
     forbidden: HashMap<Option<u64>, (Refused, Instant)>,
     /// Tokens in a row that the backend never accepted.
-    barren: u32,
+    unaccepted_tokens: u32,
 }
 
 /// The calls that were refused since credentials were last issued or accepted.
@@ -90,18 +90,18 @@ fn after_refusals(count: u32) -> Duration {
     Duration::from_secs(4u64.saturating_pow(count - 1).saturating_mul(10).min(900))
 }
 
-impl Standing {
+impl LoginState {
     pub fn new(fixed: Option<Credential>) -> Self {
         Self {
             last: fixed.map(Arc::new),
             failures: 0,
             refusals: 0,
-            rest: None,
+            backoff: None,
             accepted: Accepted::new(),
             confirmed: Instant::now(),
             streak: Streak::default(),
             forbidden: HashMap::new(),
-            barren: 0,
+            unaccepted_tokens: 0,
         }
     }
 
@@ -150,25 +150,25 @@ impl Standing {
     }
 
     pub fn may_try(&self) -> bool {
-        self.rest
+        self.backoff
             .as_ref()
             .is_none_or(|(end, _)| *end <= Instant::now())
     }
 
     /// Fails while there is no token and no login may be tried.
-    pub fn check_rest(&self) -> Result<(), Failure> {
-        self.check_rest_unless(|| self.usable().is_some())
+    pub fn check_available(&self) -> Result<(), Failure> {
+        self.check_available_unless(|| self.usable().is_some())
     }
 
     /// Fails while fixed credentials are not to be sent with such a call.
-    pub fn check_rest_for(&self, call: &Call) -> Result<(), Failure> {
-        self.check_rest_unless(|| self.is_apart_from_streak(call))
+    pub fn check_available_for(&self, call: &Call) -> Result<(), Failure> {
+        self.check_available_unless(|| self.is_apart_from_streak(call))
     }
 
-    fn check_rest_unless(&self, is_exempt: impl FnOnce() -> bool) -> Result<(), Failure> {
-        match &self.rest {
+    fn check_available_unless(&self, is_exempt: impl FnOnce() -> bool) -> Result<(), Failure> {
+        match &self.backoff {
             Some((end, cause)) if !self.may_try() && !is_exempt() => Err(Failure::not_sent(
-                FailureKind::LoginResting(*end - Instant::now()),
+                FailureKind::LoginBackoff(*end - Instant::now()),
             )
             .because(cause)),
             _ => Ok(()),
@@ -177,12 +177,12 @@ impl Standing {
 
     pub fn replace(&mut self, credential: Arc<Credential>) {
         self.last = Some(credential);
-        self.end_rest();
+        self.end_backoff();
         (self.confirmed, self.streak) = (Instant::now(), Streak::default());
     }
 
     /// Starts a rest, and returns its length.
-    pub fn set_back(&mut self, setback: &Setback) -> Duration {
+    pub fn start_backoff(&mut self, setback: &LoginError) -> Duration {
         self.failures += 1;
         self.refusals += u32::from(setback.is_refusal);
         let rest = if setback.is_refusal {
@@ -190,18 +190,18 @@ impl Standing {
         } else {
             after_failures(self.failures)
         };
-        self.rest = Some((Instant::now() + rest, setback.cause.clone()));
+        self.backoff = Some((Instant::now() + rest, setback.cause.clone()));
         rest
     }
 
     pub fn accepted(&mut self, call: &Call) {
         self.accepted.add(call);
-        (self.barren, self.confirmed) = (0, Instant::now());
+        (self.unaccepted_tokens, self.confirmed) = (0, Instant::now());
         self.streak = Streak::default();
     }
 
-    pub fn end_rest(&mut self) {
-        (self.rest, self.failures, self.refusals) = (None, 0, 0);
+    pub fn end_backoff(&mut self) {
+        (self.backoff, self.failures, self.refusals) = (None, 0, 0);
     }
 
     /// The token that was dropped, if the refusals of it may have been those of other calls alone.
@@ -262,10 +262,12 @@ impl Standing {
             return true;
         }
         if !credential.was_accepted() {
-            if self.barren > 0 && credential.age() < after_failures(self.barren) {
+            if self.unaccepted_tokens > 0
+                && credential.age() < after_failures(self.unaccepted_tokens)
+            {
                 return false;
             }
-            self.barren += 1;
+            self.unaccepted_tokens += 1;
         }
         credential.set_refused(true);
         true

@@ -11,15 +11,15 @@ use indexmap::IndexMap;
 pub use oauth2::{Consent, OAuth2};
 pub use session::Session;
 
-use super::own_call::{Context, OwnCall};
+use super::own_call::{Context, InternalCall};
 use crate::backend::Endpoint;
 use crate::expr::{Expr, Library};
 use crate::json::{Pointer, Value};
 use crate::mapping::RESPONSE;
 use crate::policy::{
-    ApiKeyPolicy, ApiPolicy, Either, LoginPolicy, LoginSwitch, Place, Secret, SessionPolicy,
+    ApiKeyPolicy, ApiPolicy, Either, KeyRef, LoginPolicy, LoginSwitch, Secret, SessionPolicy,
 };
-use crate::soap::Blank;
+use crate::soap::CredentialSlot;
 use crate::spelled_name::SpelledName;
 
 pub struct LoginSettings {
@@ -50,7 +50,7 @@ pub enum Carrier {
     Header { name: SpelledName, prefix: String },
     Query(String),
     Cookie(String),
-    Envelope(Blank),
+    Envelope(CredentialSlot),
 }
 
 #[derive(Clone)]
@@ -82,7 +82,7 @@ impl LoginSettings {
             .chain(&session.refresh)
             .chain(&session.close);
         calls
-            .filter_map(OwnCall::template)
+            .filter_map(InternalCall::template)
             .any(|call| call.resembles(path, query))
     }
 
@@ -116,8 +116,8 @@ impl Carrier {
     /// Words that a stored job knows its blank by.
     pub fn blank_name(&self) -> Option<String> {
         match self {
-            Self::Envelope(Blank::Security) => Some("ws_security".to_owned()),
-            Self::Envelope(Blank::Field { pointer, .. }) => Some(pointer.to_string()),
+            Self::Envelope(CredentialSlot::Security) => Some("ws_security".to_owned()),
+            Self::Envelope(CredentialSlot::Field { pointer, .. }) => Some(pointer.to_string()),
             _ => None,
         }
     }
@@ -131,7 +131,7 @@ fn own_login(api: &ApiPolicy) -> Option<&LoginPolicy> {
 }
 
 /// The room that the API's envelopes must leave for its login.
-pub(super) fn blank(api: &ApiPolicy) -> Option<Blank> {
+pub(super) fn blank(api: &ApiPolicy) -> Option<CredentialSlot> {
     let login = own_login(api)?;
     match &login.session {
         Some(session) => field_blank(
@@ -139,16 +139,16 @@ pub(super) fn blank(api: &ApiPolicy) -> Option<Blank> {
             session.send.as_ref()?.field.as_ref()?.parse().ok()?,
         )
         .into(),
-        None => login.ws_security.as_ref().map(|_| Blank::Security),
+        None => login.ws_security.as_ref().map(|_| CredentialSlot::Security),
     }
 }
 
-fn field_blank(session: &SessionPolicy, pointer: Pointer) -> Blank {
+fn field_blank(session: &SessionPolicy, pointer: Pointer) -> CredentialSlot {
     let except = match &session.open {
         Some(Either::Map(open)) => open.operation.clone(),
         _ => None,
     };
-    Blank::Field { pointer, except }
+    CredentialSlot::Field { pointer, except }
 }
 
 /// The SOAP operations that keep the gateway's session, which callers must not have.
@@ -168,7 +168,7 @@ pub(super) fn compile(
     switch: &LoginSwitch,
     backend: &Endpoint,
     context: Context<'_>,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Option<LoginSettings> {
     let (expired, (method, carrier)) = match switch {
         Either::Text(_) => (None, (LoginMethod::Forward, Carrier::authorization(""))),
@@ -185,7 +185,7 @@ pub(super) fn compile(
     })
 }
 
-fn expired(policy: &LoginPolicy, library: &Library, at: &Place<'_>) -> Option<Expr> {
+fn expired(policy: &LoginPolicy, library: &Library, at: &KeyRef<'_>) -> Option<Expr> {
     let sources = [
         ("basic", policy.basic.as_ref().map(|own| &own.expired)),
         (
@@ -206,7 +206,7 @@ fn of_map(
     policy: &LoginPolicy,
     backend: &Endpoint,
     context: Context<'_>,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Option<(LoginMethod, Carrier)> {
     let LoginPolicy {
         basic,
@@ -252,7 +252,7 @@ fn of_map(
             };
             Some((
                 LoginMethod::WsSecurity(token),
-                Carrier::Envelope(Blank::Security),
+                Carrier::Envelope(CredentialSlot::Security),
             ))
         }
         (None, None, Some(key), None, None, None) => of_api_key(key, &at.key("api_key")),
@@ -280,7 +280,7 @@ fn of_map(
     }
 }
 
-fn of_api_key(policy: &ApiKeyPolicy, at: &Place<'_>) -> Option<(LoginMethod, Carrier)> {
+fn of_api_key(policy: &ApiKeyPolicy, at: &KeyRef<'_>) -> Option<(LoginMethod, Carrier)> {
     let carrier = match (&policy.header, &policy.query) {
         (Some(name), None) => Carrier::Header {
             name: header_name(name, &at.key("header"))?,
@@ -303,7 +303,7 @@ fn of_api_key(policy: &ApiKeyPolicy, at: &Place<'_>) -> Option<(LoginMethod, Car
 }
 
 /// RFC 7617, in UTF-8.
-fn basic_token(username: &str, password: &Secret, at: &Place<'_>) -> String {
+fn basic_token(username: &str, password: &Secret, at: &KeyRef<'_>) -> String {
     if username.contains(':') {
         at.key("username")
             .report("Basic authentication cannot carry a username with a colon");
@@ -311,7 +311,7 @@ fn basic_token(username: &str, password: &Secret, at: &Place<'_>) -> String {
     BASE64_STANDARD.encode(format!("{username}:{}", password.0))
 }
 
-fn header_name(name: &str, at: &Place<'_>) -> Option<SpelledName> {
+fn header_name(name: &str, at: &KeyRef<'_>) -> Option<SpelledName> {
     let name = name.parse().map_err(|_| "expected the name of a header");
     at.check(name.and_then(
         |own: SpelledName| match crate::hop::is_for_one_hop(&own.name) {
@@ -323,7 +323,7 @@ fn header_name(name: &str, at: &Place<'_>) -> Option<SpelledName> {
 
 fn headers(
     policy: &Option<IndexMap<String, Secret>>,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Vec<(SpelledName, HeaderValue)> {
     let header = |(name, value): (&String, &Secret)| {
         let value = at.key(name).check(

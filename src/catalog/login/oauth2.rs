@@ -9,7 +9,7 @@ use crate::backend::Endpoint;
 use crate::catalog::issuers;
 use crate::expr::{Expr, Library};
 use crate::mapping::RESPONSE;
-use crate::policy::{ClientAuth, Either, Format, Grant, OAuth2Policy, Place, Secret};
+use crate::policy::{ClientAuth, Either, Format, Grant, KeyRef, OAuth2Policy, Secret};
 use crate::spelled_name::SpelledName;
 
 pub struct OAuth2 {
@@ -39,7 +39,7 @@ pub(super) fn compile(
     policy: &OAuth2Policy,
     backend: &Endpoint,
     library: &Library,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Option<OAuth2> {
     check_keys(policy, at);
     let pair = |name: &str, value: &str| (name.to_owned(), value.to_owned());
@@ -89,7 +89,7 @@ pub(super) fn compile(
         }
     };
 
-    let expression = |key: &str, source: &str, at: Place<'_>| {
+    let expression = |key: &str, source: &str, at: KeyRef<'_>| {
         at.check(library.compile(key, source, &[RESPONSE]))
     };
     let (map, map_keys) = match &policy.map {
@@ -134,7 +134,7 @@ pub(super) fn compile(
     })
 }
 
-fn check_keys(policy: &OAuth2Policy, at: &Place<'_>) {
+fn check_keys(policy: &OAuth2Policy, at: &KeyRef<'_>) {
     let (is_password, is_code) = (
         policy.grant == Grant::Password,
         policy.grant == Grant::AuthorizationCode,
@@ -192,7 +192,7 @@ fn basic(id: &str, secret: &Secret) -> HeaderValue {
 fn consent(
     policy: &OAuth2Policy,
     asked: impl Iterator<Item = (String, String)>,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Option<Consent> {
     let parsed = Endpoint::parse(policy.authorize_url.as_ref()?, Default::default());
     let mut authorize_url = at.key("authorize_url").check(parsed)?.url().clone();

@@ -5,20 +5,20 @@ use url::form_urlencoded;
 
 use super::{Carrier, header_name};
 use crate::catalog::own_call::Context;
-use crate::catalog::{OwnBody, OwnCall};
+use crate::catalog::{InternalBody, InternalCall};
 use crate::expr::{Declaration, Expr};
 use crate::json::{Pointer, Value};
 use crate::mapping::RESPONSE;
-use crate::policy::{Either, LoginCallPolicy, Place, SessionPolicy};
+use crate::policy::{Either, KeyRef, LoginCallPolicy, SessionPolicy};
 use crate::soap;
 
 /// For `refresh` and `close`, `response` is the reply that gave the token.
 const IN_SESSION: [Declaration; 2] = [("token", &[]), RESPONSE];
 
 pub struct Session {
-    pub open: OwnCall,
-    pub refresh: Option<OwnCall>,
-    pub close: Option<OwnCall>,
+    pub open: InternalCall,
+    pub refresh: Option<InternalCall>,
+    pub close: Option<InternalCall>,
     /// `None` takes the carrier's cookie.
     pub token: Option<Expr>,
     pub expires_in: Option<Expr>,
@@ -40,7 +40,7 @@ impl Session {
 pub(super) fn compile(
     policy: &SessionPolicy,
     context: Context<'_>,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Option<(Session, Carrier)> {
     let carrier = carrier(policy, context.service, &at.key("send"));
     let needs_token = carrier
@@ -79,7 +79,7 @@ pub(super) fn compile(
     Some((session, carrier?))
 }
 
-fn hosts(policy: &SessionPolicy, at: &Place<'_>) -> Vec<String> {
+fn hosts(policy: &SessionPolicy, at: &KeyRef<'_>) -> Vec<String> {
     let hosts = policy.hosts.clone().unwrap_or_default();
     match (policy.url.is_some(), hosts.is_empty()) {
         (true, true) => {
@@ -102,7 +102,7 @@ fn hosts(policy: &SessionPolicy, at: &Place<'_>) -> Vec<String> {
 fn carrier(
     session: &SessionPolicy,
     service: Option<&soap::Service>,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Option<Carrier> {
     let send = session.send.as_ref()?;
     let prefix = send.prefix.clone().unwrap_or_default();
@@ -169,11 +169,11 @@ fn call(
     policy: &Either<String, LoginCallPolicy>,
     variables: &[Declaration],
     context: Context<'_>,
-    at: &Place<'_>,
-) -> Option<OwnCall> {
+    at: &KeyRef<'_>,
+) -> Option<InternalCall> {
     let policy = match policy {
         Either::Text(to) => {
-            return at.check(OwnCall::compile(
+            return at.check(InternalCall::compile(
                 key,
                 [Some(to), None, None],
                 variables,
@@ -188,7 +188,7 @@ fn call(
         policy.operation.as_deref(),
         body.as_ref().and_then(Value::as_str),
     ];
-    let mut call = at.check(OwnCall::compile(key, sources, variables, context))?;
+    let mut call = at.check(InternalCall::compile(key, sources, variables, context))?;
     call.headers = super::headers(&policy.headers, &at.key("headers"));
     if let Some(basic) = &policy.basic {
         let token = super::basic_token(&basic.username, &basic.password, &at.key("basic"));
@@ -201,7 +201,7 @@ fn call(
     match (body, &policy.form, call.soap()) {
         (None, Some(form), None) => {
             let pairs = form.iter().map(|(name, value)| (name, &value.0));
-            call.body = Some(OwnBody::Form(
+            call.body = Some(InternalBody::Form(
                 form_urlencoded::Serializer::new(String::new())
                     .extend_pairs(pairs)
                     .finish(),
@@ -211,9 +211,9 @@ fn call(
             .key("form")
             .report("`form` is for an HTTP call that has no `body`"),
         (Some(Value::String(_)), ..) | (None, _, None) => {}
-        (Some(json), _, None) => call.body = Some(OwnBody::Json(json)),
+        (Some(json), _, None) => call.body = Some(InternalBody::Json(json)),
         (json, _, Some(soap)) => {
-            call.body = Some(OwnBody::Json(soap_input(
+            call.body = Some(InternalBody::Json(soap_input(
                 json,
                 &soap.contract,
                 &at.key("body"),
@@ -227,7 +227,7 @@ fn call(
 fn soap_input(
     json: Option<Value<'static>>,
     contract: &soap::Operation,
-    at: &Place<'_>,
+    at: &KeyRef<'_>,
 ) -> Value<'static> {
     let mut json = json.unwrap_or(Value::Object(Vec::new()));
     if let Value::Object(members) = &mut json {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::backend::Trust;
 use crate::catalog::backend;
-use crate::policy::{BackendPolicy, Either, File, GatewayPolicy, Period, Place, Secret};
+use crate::policy::{BackendPolicy, Either, File, GatewayPolicy, KeyRef, Period, Secret};
 use crate::replicas::{DatabaseSettings, RedisSettings};
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(1);
@@ -59,7 +59,7 @@ pub(super) fn redis(file: &File<GatewayPolicy>) -> Option<RedisSettings> {
     Some(settings)
 }
 
-fn url<'a>(url: &'a Option<Secret>, at: &Place<'_>) -> Option<&'a str> {
+fn url<'a>(url: &'a Option<Secret>, at: &KeyRef<'_>) -> Option<&'a str> {
     if url.is_none() && !at.key("url").was_left_out() {
         at.key("url")
             .report(format!("`{}` has no `url`", at.dotted()));
@@ -67,7 +67,7 @@ fn url<'a>(url: &'a Option<Secret>, at: &Place<'_>) -> Option<&'a str> {
     Some(&url.as_ref()?.0)
 }
 
-fn trust(files: [&Option<String>; 3], at: &Place<'_>) -> Trust {
+fn trust(files: [&Option<String>; 3], at: &KeyRef<'_>) -> Trust {
     let [ca, cert, key] = files.map(Clone::clone);
     let as_backend = BackendPolicy {
         ca,
@@ -78,7 +78,7 @@ fn trust(files: [&Option<String>; 3], at: &Place<'_>) -> Trust {
     backend::trust(&as_backend, &at.key("tls"))
 }
 
-fn lease(given: Option<Period>, at: &Place<'_>) -> Option<Duration> {
+fn lease(given: Option<Period>, at: &KeyRef<'_>) -> Option<Duration> {
     let lease = given?.0;
     if lease < SHORTEST_LEASE {
         at.key("lease")

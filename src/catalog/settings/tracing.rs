@@ -5,7 +5,7 @@ use http::HeaderValue;
 use crate::backend::Endpoint;
 use crate::catalog::issuers;
 use crate::hop::is_for_one_hop;
-use crate::policy::{Place, TracingPolicy};
+use crate::policy::{KeyRef, TracingPolicy};
 use crate::spelled_name::SpelledName;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -17,7 +17,7 @@ pub struct Tracing {
 }
 
 /// `None` follows a mistake that has been reported.
-pub(super) fn compile(policy: &TracingPolicy, at: &Place<'_>) -> Option<Tracing> {
+pub(super) fn compile(policy: &TracingPolicy, at: &KeyRef<'_>) -> Option<Tracing> {
     let sample = policy.sample.unwrap_or(1.0);
     if !(0.0..=1.0).contains(&sample) {
         at.key("sample").report("`sample` must be from 0 to 1");

@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::catalog::ports_if_apart;
-use crate::soap::{Service, Verdict};
+use crate::soap::{CompiledOperation, Service};
 
 pub(super) const CA_FILE: &str = "ca.pem";
 
@@ -56,8 +56,8 @@ impl Draft<'_> {
     }
 
     /// Why the policy leaves an operation out. An API has one backend, so all that it serves share an origin.
-    fn obstacle(&self, verdict: &Verdict) -> Option<String> {
-        let origin = |verdict: &Verdict| address(verdict).map(|url| url.origin());
+    fn obstacle(&self, verdict: &CompiledOperation) -> Option<String> {
+        let origin = |verdict: &CompiledOperation| address(verdict).map(|url| url.origin());
         let mut supported = self
             .service
             .operations
@@ -75,7 +75,7 @@ impl Draft<'_> {
         }
     }
 
-    pub fn served(&self) -> Vec<&Verdict> {
+    pub fn served(&self) -> Vec<&CompiledOperation> {
         self.service
             .operations
             .iter()
@@ -167,7 +167,7 @@ impl Draft<'_> {
     }
 }
 
-fn address(verdict: &Verdict) -> Option<Url> {
+fn address(verdict: &CompiledOperation) -> Option<Url> {
     Url::parse(verdict.address.as_ref()?)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))

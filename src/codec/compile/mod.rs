@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::{Element, Form, Name, Options, Plans, Prefixes, Scalar, Shape, TypePlan};
 use crate::xml::{QName, ns};
 use crate::xsd::simple::{Primitive, SimpleType, Variety};
-use crate::xsd::{self, ComplexType, Definition, Mistake, Model, Occurs, TypeId};
+use crate::xsd::{self, ComplexType, Definition, Diagnostic, Model, Occurs, TypeId};
 
 /// The namespaces that the encoder writes by itself, at the indexes that it relies on.
 pub(super) const FIXED_PREFIXES: [(&str, &str); 6] = [
@@ -225,7 +225,7 @@ impl Compiler {
         model: &Model,
         id: TypeId,
         definition: &Definition,
-    ) -> Result<Shape, Mistake> {
+    ) -> Result<Shape, Diagnostic> {
         Ok(match definition {
             Definition::Any => Shape::Any,
             Definition::Simple(simple) => Shape::Scalar(scalar(simple)),

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Compiler, Part, unique};
 use crate::codec::{Attribute, Content, Element, Field, Group, Member, Object, Shape, key};
 use crate::json;
-use crate::xsd::{ComplexType, Mistake, Occurs, Particle, Term, TypeId};
+use crate::xsd::{ComplexType, Diagnostic, Occurs, Particle, Term, TypeId};
 
 const MAX_GROUP_DEPTH: usize = 32;
 
@@ -56,7 +56,11 @@ impl Compiler {
         self.add(title, Shape::Object(Box::new(draft.object)))
     }
 
-    pub(super) fn object(&mut self, complex: &ComplexType, title: &str) -> Result<Shape, Mistake> {
+    pub(super) fn object(
+        &mut self,
+        complex: &ComplexType,
+        title: &str,
+    ) -> Result<Shape, Diagnostic> {
         let position = Position {
             owner: title,
             conditional: false,
@@ -112,7 +116,7 @@ impl Compiler {
         draft: &mut Draft,
         particle: &Particle,
         mut position: Position,
-    ) -> Result<Content, Mistake> {
+    ) -> Result<Content, Diagnostic> {
         position.depth += 1;
         self.spend(position, 1)?;
         let (Particle { occurs, term }, was_in_optional_group) = unwrapped(particle);
@@ -153,7 +157,7 @@ impl Compiler {
         parts: &[Particle],
         is_choice: bool,
         position: Position,
-    ) -> Result<Vec<Content>, Mistake> {
+    ) -> Result<Vec<Content>, Diagnostic> {
         let mut contents: Vec<Content> = Vec::new();
         for part in parts {
             let content = self.content(draft, part, position)?;
@@ -180,7 +184,7 @@ impl Compiler {
         is_choice: bool,
         mut occurs: Occurs,
         position: Position,
-    ) -> Result<Content, Mistake> {
+    ) -> Result<Content, Diagnostic> {
         let mut parts = parts.to_vec();
         if is_choice && occurs.max == Occurs::UNBOUNDED {
             // `(a* | b)*` allows just what `(a | b)*` does, which has one element to an item.
@@ -230,7 +234,7 @@ impl Compiler {
         })
     }
 
-    fn spend(&mut self, position: Position, amount: usize) -> Result<(), Mistake> {
+    fn spend(&mut self, position: Position, amount: usize) -> Result<(), Diagnostic> {
         self.allowance = self.allowance.saturating_sub(amount);
         let message = match position.owner {
             owner if position.depth > MAX_GROUP_DEPTH => {
@@ -241,7 +245,7 @@ impl Compiler {
             }
             _ => return Ok(()),
         };
-        Err(Mistake {
+        Err(Diagnostic {
             file: self.file.clone(),
             line: None,
             message,

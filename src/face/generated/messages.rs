@@ -11,7 +11,7 @@ use crate::mapping::encode_value;
 use crate::soap::Version;
 use crate::xml::{Reader, write};
 
-use super::{Carried, Generated, Place, RESULT};
+use super::{ArgumentLocation, Carried, Generated, RESULT};
 
 /// The request that a REST caller would have made.
 pub struct RestCall {
@@ -69,16 +69,16 @@ impl Generated {
                 )
             };
             match place {
-                Place::Path => params.push((&member.key, texts().join(","))),
-                Place::Query(None) => query.extend(texts().iter().map(pair)),
-                Place::Query(Some(between)) => {
+                ArgumentLocation::Path => params.push((&member.key, texts().join(","))),
+                ArgumentLocation::Query(None) => query.extend(texts().iter().map(pair)),
+                ArgumentLocation::Query(Some(between)) => {
                     query.push(pair(&texts().join(&between.to_string())))
                 }
-                Place::Header => headers.push((member.key.clone(), texts().join(","))),
-                Place::Body(Carried::Spread) => {
+                ArgumentLocation::Header => headers.push((member.key.clone(), texts().join(","))),
+                ArgumentLocation::Body(Carried::Spread) => {
                     (body.get_or_insert(Value::Object(Vec::new()))).insert(&member.key, value)
                 }
-                Place::Body(_) => body = Some(value),
+                ArgumentLocation::Body(_) => body = Some(value),
             }
         }
         let path = wrapped.route.segments.iter().map(|segment| {

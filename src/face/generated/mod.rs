@@ -42,14 +42,14 @@ pub(in crate::face) struct Wrapped {
     route: Route,
     method: Method,
     /// Where each member of the input goes.
-    places: Vec<Place>,
+    places: Vec<ArgumentLocation>,
     /// Whether the body is an object that is made of members, and so is sent even if none is given.
     has_spread_body: bool,
     reply: Carried,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-enum Place {
+enum ArgumentLocation {
     Path,
     /// With what stands between the items of a list, unless its name is repeated.
     Query(Option<char>),
@@ -133,7 +133,7 @@ impl Generated {
         wrapped: &mut Wrapped,
         operation: &Operation,
     ) -> Result<(), String> {
-        let (interface, owner) = (operation.interface.as_deref(), wrapped.input.name.clone());
+        let (interface, owner) = (operation.contract.as_deref(), wrapped.input.name.clone());
         let mut member = |name: &str, field: Option<&Field>, is_required| match interface
             .zip(field.and_then(|field| field.schema))
         {
@@ -150,7 +150,7 @@ impl Generated {
                     .and_then(|interface| interface.input.params.as_ref()?.declared.get(name));
                 all.push((
                     member(name, field, matches!(segment, Segment::Param(_))),
-                    Place::Path,
+                    ArgumentLocation::Path,
                 ));
             }
         }
@@ -170,13 +170,16 @@ impl Generated {
             };
             all.push((
                 member(name, Some(field), field.required),
-                Place::Query(between),
+                ArgumentLocation::Query(between),
             ));
         }
         for (name, field) in
             declared(interface.and_then(|interface| interface.input.headers.as_ref()))
         {
-            all.push((member(name, Some(field), field.required), Place::Header));
+            all.push((
+                member(name, Some(field), field.required),
+                ArgumentLocation::Header,
+            ));
         }
         all.into_iter()
             .for_each(|(member, place)| wrapped.add(member, place));
@@ -185,13 +188,13 @@ impl Generated {
 
     fn add_body(&mut self, wrapped: &mut Wrapped, operation: &Operation) -> Result<(), String> {
         let described = operation
-            .interface
+            .contract
             .as_deref()
             .and_then(|interface| Some((&interface.schemas, interface.input.bodies.as_ref()?)));
         let Some((schemas, bodies)) = described else {
             wrapped.add(
                 Member::new(BODY, Type::Json, false),
-                Place::Body(Carried::Whole),
+                ArgumentLocation::Body(Carried::Whole),
             );
             return Ok(());
         };
@@ -219,9 +222,9 @@ impl Generated {
             })
         }) {
             Some(members) => {
-                members
-                    .into_iter()
-                    .for_each(|member| wrapped.add(member, Place::Body(Carried::Spread)));
+                members.into_iter().for_each(|member| {
+                    wrapped.add(member, ArgumentLocation::Body(Carried::Spread))
+                });
                 wrapped.has_spread_body = true;
             }
             None => wrapped.add(
@@ -232,7 +235,7 @@ impl Generated {
                     body.schema,
                     bodies.required,
                 ),
-                Place::Body(Carried::Whole),
+                ArgumentLocation::Body(Carried::Whole),
             ),
         }
         Ok(())
@@ -244,7 +247,7 @@ impl Generated {
                 .response()
                 .is_some_and(|response| response.reshape.changes_body());
         let interface = operation
-            .interface
+            .contract
             .as_deref()
             .filter(|interface| interface.describes_callers_reply || !is_reshaped);
         let Some((schemas, reply)) =
@@ -290,7 +293,7 @@ impl Generated {
 }
 
 impl Wrapped {
-    fn add(&mut self, member: Member, place: Place) {
+    fn add(&mut self, member: Member, place: ArgumentLocation) {
         self.input.add(member);
         self.places.push(place);
     }

@@ -6,27 +6,27 @@ use http::header::{CACHE_CONTROL, PRAGMA};
 use http::{HeaderValue, StatusCode};
 
 use super::log_in;
-use crate::call::Answer;
-use crate::catalog::{IssueToken, Kind};
+use crate::call::BufferedResponse;
+use crate::catalog::{IssueToken, OperationKind};
 use crate::expr::{Expr, Scope};
 use crate::gateway::admitted::Admitted;
 use crate::gateway::answer;
-use crate::gateway::inbound::Inbound;
-use crate::gateway::refusal::Stop;
+use crate::gateway::inbound::Downstream;
+use crate::gateway::refusal::RequestError;
 use crate::limits::Caller;
 use crate::problem::Problem;
 
 pub(in crate::gateway) async fn issue_token(
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     mut call: Admitted<'_>,
     login: &IssueToken,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let (local, body) = (
         call.live.local().expect("it was checked at load"),
         call.upload.read_whole(inbound, &mut call.lease).await?,
     );
     let read = call.read_input(inbound, body, |input| {
-        let Kind::Login(login) = &input.found.operation.kind else {
+        let OperationKind::Login(login) = &input.found.operation.kind else {
             unreachable!("it is a login")
         };
         let variables = input.variables(&input.found.operation.reads)?.into_owned();
@@ -53,7 +53,7 @@ pub(in crate::gateway) async fn issue_token(
         &Caller::at(inbound.client.address),
     )
     .await?;
-    let plain = Answer::new(StatusCode::OK, Some("application/json"), tokens.to_string());
+    let plain = BufferedResponse::new(StatusCode::OK, Some("application/json"), tokens.to_string());
     let mut answer = call.map_own_reply(inbound, &variables, plain).await?;
     answer.headers.extend(
         [(CACHE_CONTROL, "no-store"), (PRAGMA, "no-cache")]

@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 pub(super) use self::face::issue_token;
 use super::answer::send_json;
 use super::body;
-use super::inbound::Inbound;
-use super::live::Live;
-use super::refusal::Stop;
-use super::stages::Progress;
+use super::inbound::Downstream;
+use super::live::RuntimeState;
+use super::refusal::RequestError;
+use super::stages::LogContext;
 use crate::auth;
 use crate::auth::local::{Account, Grant, LocalIssuer, NotIssued};
 use crate::catalog::NoRoute;
@@ -56,20 +56,20 @@ impl Endpoint {
 }
 
 /// One request to the issuer.
-struct Visit<'a, 'i> {
+struct AuthRequest<'a, 'i> {
     local: &'a LocalIssuer,
     budget: &'a Budget,
-    inbound: &'a mut Inbound<'i>,
+    inbound: &'a mut Downstream<'i>,
     from: Caller,
 }
 
 pub(super) async fn serve<'a>(
-    live: &'a Live,
+    live: &'a RuntimeState,
     budget: &Budget,
-    inbound: &mut Inbound<'_>,
+    inbound: &mut Downstream<'_>,
     endpoint: Endpoint,
-    progress: &mut Progress<'a>,
-) -> Result<(), Stop> {
+    progress: &mut LogContext<'a>,
+) -> Result<(), RequestError> {
     let local = live.local().ok_or(NoRoute::NotFound)?;
     let allow = match endpoint {
         Endpoint::Keys | Endpoint::Metadata => "GET, HEAD",
@@ -84,7 +84,7 @@ pub(super) async fn serve<'a>(
     progress.metrics = Some(live.auth_metrics(endpoint));
 
     let from = Caller::at(inbound.client.address);
-    let mut visit = Visit {
+    let mut visit = AuthRequest {
         local,
         budget,
         inbound,
@@ -99,7 +99,7 @@ pub(super) async fn serve<'a>(
     };
     let reply = match outcome {
         Ok(reply) => reply,
-        Err(refusal) => return Err(refusal.disguise(inbound)),
+        Err(refusal) => return Err(refusal.map_error(inbound)),
     };
     // So that the log says who logged in.
     if let Some(token) = reply["access_token"].as_str() {
@@ -143,8 +143,8 @@ async fn check(
     }
 }
 
-impl Visit<'_, '_> {
-    async fn login(&mut self) -> Result<Value, Stop> {
+impl AuthRequest<'_, '_> {
+    async fn login(&mut self) -> Result<Value, RequestError> {
         let body = self.read("application/json").await?;
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
         let given: Value = serde_json::from_slice(body).unwrap_or_default();
@@ -198,14 +198,14 @@ impl Visit<'_, '_> {
         check(self.local, kind, name, password, &self.from).await
     }
 
-    async fn read(&mut self, media_type: &str) -> Result<Bytes, Stop> {
+    async fn read(&mut self, media_type: &str) -> Result<Bytes, RequestError> {
         let limits = Limits {
             request_body: MAX_BODY,
             content_types: Vec::from_iter(media_type.parse()),
             ..Limits::default()
         };
         let mut upload = body::admit(self.inbound, &limits)?;
-        let mut lease = self.budget.lease(&self.from);
+        let mut lease = self.budget.reservation(&self.from);
         let reading = upload.read_whole(self.inbound, &mut lease);
         let read = tokio::time::timeout(BODY_TIMEOUT, reading).await;
         read.map_err(|_| body::BadBody::TooSlow(BODY_TIMEOUT))?

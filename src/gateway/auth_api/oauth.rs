@@ -5,7 +5,7 @@ use http::header::AUTHORIZATION;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::Visit;
+use super::AuthRequest;
 use super::refusal::Refusal;
 use crate::auth::local::{Account, Grant, NotIssued, Wanted};
 use crate::policy::AccountKind;
@@ -42,7 +42,7 @@ impl Form {
     }
 }
 
-impl Visit<'_, '_> {
+impl AuthRequest<'_, '_> {
     pub(super) async fn token(&mut self) -> Result<Value, Refusal> {
         let form = self.form().await?;
         let wanted = form.wanted()?;

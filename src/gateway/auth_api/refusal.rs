@@ -5,9 +5,9 @@ use http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
 use serde_json::json;
 
 use crate::auth::local::NotIssued;
-use crate::call::Answer;
-use crate::gateway::inbound::Inbound;
-use crate::gateway::refusal::{Stop, overloaded, whole_seconds};
+use crate::call::BufferedResponse;
+use crate::gateway::inbound::Downstream;
+use crate::gateway::refusal::{RequestError, overloaded, whole_seconds};
 use crate::problem::{Code, Problem};
 
 impl From<NotIssued> for Problem {
@@ -34,7 +34,7 @@ impl From<NotIssued> for Problem {
 }
 
 /// What stopped a request, with the OAuth `error` for it.
-pub(super) struct Refusal(&'static str, Stop);
+pub(super) struct Refusal(&'static str, RequestError);
 
 impl Refusal {
     pub fn invalid(detail: String) -> Self {
@@ -66,8 +66,8 @@ impl Refusal {
     }
 
     /// The problem still goes to the log and the metrics.
-    pub fn disguise(self, inbound: &mut Inbound<'_>) -> Stop {
-        let Self(error, Stop::Problem(problem)) = self else {
+    pub fn map_error(self, inbound: &mut Downstream<'_>) -> RequestError {
+        let Self(error, RequestError::Problem(problem)) = self else {
             return self.1;
         };
         let status = match error {
@@ -88,10 +88,10 @@ impl Refusal {
             "error_description": problem.detail.replace(|c| !is_allowed(c), ""),
             "request_id": inbound.id.as_str(),
         });
-        let mut answer = Answer::new(status, Some("application/json"), body.to_string());
+        let mut answer = BufferedResponse::new(status, Some("application/json"), body.to_string());
         answer.headers.extend(headers);
         inbound.disguise = Some(answer.into());
-        Stop::Problem(problem)
+        RequestError::Problem(problem)
     }
 }
 
@@ -113,8 +113,8 @@ impl From<NotIssued> for Refusal {
 }
 
 /// A body that could not be read.
-impl From<Stop> for Refusal {
-    fn from(stop: Stop) -> Self {
+impl From<RequestError> for Refusal {
+    fn from(stop: RequestError) -> Self {
         Self("invalid_request", stop)
     }
 }

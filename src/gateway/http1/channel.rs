@@ -12,10 +12,10 @@ use crate::framing::{self, Body};
 use crate::gateway::body::BadBody;
 use crate::gateway::head::Reply;
 use crate::gateway::inbound::left;
-use crate::gateway::refusal::Stop;
+use crate::gateway::refusal::RequestError;
 use crate::hop;
 use crate::telemetry::RequestId;
-use crate::wire::Wire;
+use crate::wire::BufferedSocket;
 
 pub(in crate::gateway) struct Channel {
     pub(super) session: HttpSession,
@@ -30,7 +30,7 @@ pub(in crate::gateway) struct Channel {
 
 impl Channel {
     /// It has no head until its session has read one that is fit.
-    pub fn new(wire: &Wire) -> Self {
+    pub fn new(wire: &BufferedSocket) -> Self {
         Self {
             session: HttpSession::new(wire.stream()),
             has_head: false,
@@ -62,7 +62,7 @@ impl Channel {
         self.session.is_body_done()
     }
 
-    pub fn invite_body(&mut self, wire: &Wire) -> bool {
+    pub fn send_continue(&mut self, wire: &BufferedSocket) -> bool {
         let is_waiting =
             self.head().version == Version::HTTP_11 && is_expect_continue_req(self.head());
         if is_waiting {
@@ -71,7 +71,7 @@ impl Channel {
         is_waiting
     }
 
-    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, Stop> {
+    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, RequestError> {
         if !wanted && !self.is_body_done() {
             return std::future::pending().await;
         }
@@ -79,7 +79,7 @@ impl Channel {
         piece
             .map(Option::unwrap_or_default)
             .map_err(|error| match error.etype() {
-                ErrorType::ConnectionClosed | ErrorType::ReadError => Stop::CallerLeft,
+                ErrorType::ConnectionClosed | ErrorType::ReadError => RequestError::CallerLeft,
                 _ => BadBody::Malformed.into(),
             })
     }
@@ -87,7 +87,7 @@ impl Channel {
     /// Without a length, the body is chunked.
     pub fn start_reply<'h>(
         &mut self,
-        wire: &Wire,
+        wire: &BufferedSocket,
         reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
         id: &RequestId,
         must_close: bool,
@@ -154,7 +154,7 @@ impl Channel {
         self.status = Some(status);
     }
 
-    pub fn write(&mut self, wire: &Wire, piece: &[u8]) -> Result<(), Stop> {
+    pub fn write(&mut self, wire: &BufferedSocket, piece: &[u8]) -> Result<(), RequestError> {
         if self.body != Body::None {
             self.written += piece.len();
         }
@@ -162,7 +162,7 @@ impl Channel {
             .map_err(left)
     }
 
-    pub fn end_reply(&mut self, wire: &Wire) -> Result<(), Stop> {
+    pub fn end_reply(&mut self, wire: &BufferedSocket) -> Result<(), RequestError> {
         wire.append(|queue| self.body.end(queue)).map_err(left)
     }
 

@@ -15,15 +15,15 @@ use tokio::io::AsyncReadExt;
 
 pub(super) use self::channel::Channel;
 use super::connection::{BadHead, Handler, Port, linger};
-use super::inbound::{Inbound, Protocol};
+use super::inbound::{Downstream, Protocol};
 use crate::edge::Client;
-use crate::limits::{Ousted, ServerLimits};
-use crate::wire::Wire;
+use crate::limits::{IdleEnd, ServerLimits};
+use crate::wire::BufferedSocket;
 
 impl<H: Handler> Port<H> {
     pub(super) async fn serve_http1(
         &self,
-        wire: &mut Wire,
+        wire: &mut BufferedSocket,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) {
@@ -76,7 +76,7 @@ impl<H: Handler> Port<H> {
     pub(super) async fn turn_away(
         &self,
         why: BadHead,
-        wire: &mut Wire,
+        wire: &mut BufferedSocket,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) {
@@ -90,12 +90,12 @@ impl<H: Handler> Port<H> {
         &self,
         channel: &mut Channel,
         head: Result<(), BadHead>,
-        wire: &Wire,
+        wire: &BufferedSocket,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) -> bool {
         let protocol = Protocol::Http1(channel, wire);
-        let mut inbound = Inbound::new(protocol, client, self.limits.body_idle, shutdown);
+        let mut inbound = Downstream::new(protocol, client, self.limits.body_idle, shutdown);
         self.handler.handle(&mut inbound, head).await;
         if inbound.is_broken() {
             return false;
@@ -108,7 +108,7 @@ impl<H: Handler> Port<H> {
     async fn read_head(
         &self,
         channel: &mut Channel,
-        wire: &Wire,
+        wire: &BufferedSocket,
         start: BytesMut,
     ) -> Option<Result<(), BadHead>> {
         let ServerLimits {
@@ -129,7 +129,7 @@ impl<H: Handler> Port<H> {
             read = session.read_request() => read,
             ousted = self.room.idle_for(header_timeout) => {
                 wire.limit_reads(None);
-                return matches!(ousted, Ousted::TimedOut).then_some(Err(BadHead::TooSlow(header_timeout)));
+                return matches!(ousted, IdleEnd::TimedOut).then_some(Err(BadHead::TooSlow(header_timeout)));
             }
         };
         let unused = wire.limit_reads(None).unwrap_or_default();
@@ -182,7 +182,7 @@ fn check_head(head: &RequestHeader) -> Result<(), BadHead> {
     Err(BadHead::Malformed(flaw))
 }
 
-async fn close_gently(wire: &mut Wire) {
+async fn close_gently(wire: &mut BufferedSocket) {
     linger(async {
         wire.close().await?;
         tokio::io::copy(wire, &mut tokio::io::sink()).await

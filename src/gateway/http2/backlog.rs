@@ -46,13 +46,13 @@ impl Backlog {
 }
 
 /// A piece of a reply, which counts towards its backlog for as long as it lives.
-pub(in crate::gateway) struct Parcel {
+pub(in crate::gateway) struct TrackedChunk {
     bytes: Bytes,
     cost: usize,
     backlog: Arc<Backlog>,
 }
 
-impl Parcel {
+impl TrackedChunk {
     pub fn new(bytes: Bytes, backlog: Arc<Backlog>) -> Self {
         let cost = bytes.len() + OVERHEAD;
         backlog.state.lock().queued += cost;
@@ -64,7 +64,7 @@ impl Parcel {
     }
 }
 
-impl Buf for Parcel {
+impl Buf for TrackedChunk {
     fn remaining(&self) -> usize {
         self.bytes.len()
     }
@@ -79,7 +79,7 @@ impl Buf for Parcel {
     }
 }
 
-impl Drop for Parcel {
+impl Drop for TrackedChunk {
     fn drop(&mut self) {
         let mut state = self.backlog.state.lock();
         state.has_lost_some |= !self.bytes.is_empty();

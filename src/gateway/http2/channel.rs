@@ -12,10 +12,10 @@ use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::protocols::http::date::get_cached_date;
 use pingora::protocols::http::v1::common::header_value_content_length;
 
-use super::backlog::{Backlog, Parcel};
+use super::backlog::{Backlog, TrackedChunk};
 use crate::gateway::connection::linger;
 use crate::gateway::inbound::left;
-use crate::gateway::refusal::Stop;
+use crate::gateway::refusal::RequestError;
 use crate::wire::without_waiting;
 
 pub(in crate::gateway) struct Channel {
@@ -24,14 +24,14 @@ pub(in crate::gateway) struct Channel {
     declared: Option<usize>,
     read: usize,
     is_body_done: bool,
-    respond: SendResponse<Parcel>,
+    respond: SendResponse<TrackedChunk>,
     reply: Option<Reply>,
     backlog: Arc<Backlog>,
 }
 
 struct Reply {
     status: StatusCode,
-    stream: SendStream<Parcel>,
+    stream: SendStream<TrackedChunk>,
     declared: Option<usize>,
     written: usize,
     has_ended: bool,
@@ -41,7 +41,7 @@ impl Channel {
     pub fn new(
         head: RequestHeader,
         body: RecvStream,
-        respond: SendResponse<Parcel>,
+        respond: SendResponse<TrackedChunk>,
         backlog: Arc<Backlog>,
     ) -> Self {
         let declared = declared_length(&head.headers);
@@ -81,7 +81,7 @@ impl Channel {
         self.is_body_done
     }
 
-    pub async fn invite_body(&mut self) -> Result<bool, Stop> {
+    pub async fn send_continue(&mut self) -> Result<bool, RequestError> {
         let expect = self.head.headers.get(EXPECT);
         let is_waiting =
             expect.is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"));
@@ -93,10 +93,10 @@ impl Channel {
         Ok(is_waiting)
     }
 
-    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, Stop> {
+    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, RequestError> {
         if !wanted || self.is_body_done {
             self.until_reset().await;
-            return Err(Stop::CallerLeft);
+            return Err(RequestError::CallerLeft);
         }
         let Some(piece) = self.next_piece().await.map_err(left)? else {
             self.is_body_done = true;
@@ -109,7 +109,7 @@ impl Channel {
         Ok(piece)
     }
 
-    pub fn start_reply(&mut self, head: ResponseHeader) -> Result<(), Stop> {
+    pub fn start_reply(&mut self, head: ResponseHeader) -> Result<(), RequestError> {
         let mut head = Response::from_parts(head.into(), ());
         let (status, headers) = (head.status(), head.headers_mut());
         // RFC 9113, 8.2.2.
@@ -135,7 +135,7 @@ impl Channel {
         Ok(())
     }
 
-    pub async fn write(&mut self, piece: Bytes) -> Result<(), Stop> {
+    pub async fn write(&mut self, piece: Bytes) -> Result<(), RequestError> {
         let Some(reply) = self
             .reply
             .as_mut()
@@ -145,7 +145,7 @@ impl Channel {
         };
         reply.written += piece.len();
         reply.has_ended = reply.declared == Some(reply.written);
-        let parcel = Parcel::new(piece, self.backlog.clone());
+        let parcel = TrackedChunk::new(piece, self.backlog.clone());
         reply
             .stream
             .send_data(parcel, reply.has_ended)
@@ -153,7 +153,7 @@ impl Channel {
     }
 
     /// A reply that is short of its declared length is left open, to be reset.
-    pub async fn end_reply(&mut self) -> Result<(), Stop> {
+    pub async fn end_reply(&mut self) -> Result<(), RequestError> {
         let Some(reply) = self
             .reply
             .as_mut()
@@ -162,7 +162,7 @@ impl Channel {
             return Ok(());
         };
         reply.has_ended = true;
-        let end = Parcel::new(Bytes::new(), self.backlog.clone());
+        let end = TrackedChunk::new(Bytes::new(), self.backlog.clone());
         reply.stream.send_data(end, true).map_err(left)
     }
 
@@ -198,7 +198,7 @@ impl Channel {
 }
 
 /// Whether the caller has already given up on a stream that has no reply yet.
-pub(super) fn is_reset(respond: &mut SendResponse<Parcel>) -> bool {
+pub(super) fn is_reset(respond: &mut SendResponse<TrackedChunk>) -> bool {
     without_waiting(poll_fn(|cx| respond.poll_reset(cx))).is_some()
 }
 

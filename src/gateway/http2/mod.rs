@@ -24,14 +24,14 @@ pub(super) use backlog::Backlog;
 pub(super) use channel::Channel;
 
 use super::connection::{BadHead, Handler, Port, close_gently};
-use super::inbound::{Inbound, Protocol};
+use super::inbound::{Downstream, Protocol};
 use crate::edge::Client;
-use crate::limits::{Ousted, Place, ServerLimits};
+use crate::limits::{ConnectionPermit, IdleEnd, ServerLimits};
 use crate::wire::{Transport, without_waiting};
-use backlog::Parcel;
+use backlog::TrackedChunk;
 use deadline::HeadDeadline;
 
-type Connection<'a, T> = h2::server::Connection<HeadDeadline<&'a mut T>, Parcel>;
+type Connection<'a, T> = h2::server::Connection<HeadDeadline<&'a mut T>, TrackedChunk>;
 
 const MAX_STREAMS: usize = 100;
 
@@ -87,8 +87,8 @@ impl<H: Handler> Port<H> {
                     }
                 }
             }
-            Err(Ousted::Displaced) => return,
-            Ok(Err(_)) | Err(Ousted::TimedOut) => {}
+            Err(IdleEnd::Displaced) => return,
+            Ok(Err(_)) | Err(IdleEnd::TimedOut) => {}
         }
         close_gently(&mut stream).await;
         drop(stream);
@@ -144,9 +144,9 @@ impl<H: Handler> Port<H> {
                     });
                 }
                 ousted = self.room_of(has_room).idle_for(patience), if requests.is_empty() => match ousted {
-                    Ousted::Displaced => return End::Displaced,
-                    Ousted::TimedOut if is_closing => return End::GoAway(Reason::NO_ERROR),
-                    Ousted::TimedOut => must_close = true,
+                    IdleEnd::Displaced => return End::Displaced,
+                    IdleEnd::TimedOut if is_closing => return End::GoAway(Reason::NO_ERROR),
+                    IdleEnd::TimedOut => must_close = true,
                 },
             }
             if must_close {
@@ -161,8 +161,8 @@ impl<H: Handler> Port<H> {
     async fn answer_stream(
         &self,
         request: Request<RecvStream>,
-        respond: SendResponse<Parcel>,
-        mut place: Option<Place>,
+        respond: SendResponse<TrackedChunk>,
+        mut place: Option<ConnectionPermit>,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) -> bool {
@@ -177,7 +177,7 @@ impl<H: Handler> Port<H> {
         let backlog = Arc::new(Backlog::default());
         let mut channel = Channel::new(parts.into(), body, respond, backlog.clone());
         let protocol = Protocol::Http2(&mut channel, &backlog);
-        let mut inbound = Inbound::new(protocol, client, self.limits.body_idle, shutdown);
+        let mut inbound = Downstream::new(protocol, client, self.limits.body_idle, shutdown);
         self.handler.handle(&mut inbound, head).await;
         channel.close().await
     }

@@ -1,7 +1,7 @@
 //! How one catalog differs from the next.
 
 use crate::catalog::{Catalog, Settings};
-use crate::gateway::live::Live;
+use crate::gateway::live::RuntimeState;
 use crate::limits::ServerLimits;
 
 /// The keys of gateway.yaml that differ, and that are only read at the start.
@@ -43,7 +43,7 @@ pub(super) fn moved_backend<'a>(old: &Catalog, new: &'a Catalog) -> Option<&'a s
 }
 
 /// The APIs that were added, changed and removed, for the log.
-pub(super) fn summary(old: &Live, new: &Live) -> String {
+pub(super) fn summary(old: &RuntimeState, new: &RuntimeState) -> String {
     let (mut added, mut changed, mut removed) = (Vec::new(), Vec::new(), Vec::new());
     for api in &new.catalog.apis {
         match old.revision(&api.name) {

@@ -13,9 +13,9 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::Gateway;
-use super::live::Live;
+use super::live::RuntimeState;
 use crate::catalog::{Catalog, Compiled, Refresh};
-use crate::inputs::{Inputs, Reuse, Stamps};
+use crate::inputs::{Reuse, Stamps, TrackedFiles};
 use crate::telemetry::metrics::METRICS;
 use crate::telemetry::{log, streams};
 
@@ -35,7 +35,7 @@ const STACK_SIZE: usize = 8 * 1024 * 1024;
 pub struct Loader {
     pub compile: Box<dyn Fn() -> Result<Compiled, String> + Send>,
     /// What the first catalog was compiled from.
-    pub inputs: Inputs,
+    pub inputs: TrackedFiles,
     /// Whether a change to any of it reloads.
     pub watch: bool,
 }
@@ -45,13 +45,13 @@ struct Reloader {
     /// Its inputs are those of the catalog that is serving.
     loader: Loader,
     /// What the last load read, whether or not it succeeded.
-    watched: Inputs,
+    watched: TrackedFiles,
     /// How those files stood at the last look, if they had changed.
     changing: Option<Stamps>,
     /// When each API's WSDL was last read.
     refreshed: HashMap<String, Instant>,
     /// Catalogs that requests may still be using, oldest first.
-    retired: Vec<Arc<Live>>,
+    retired: Vec<Arc<RuntimeState>>,
     /// Its runtime drives connections to backends.
     worker: Handle,
 }
@@ -144,7 +144,7 @@ impl Reloader {
         self.watched.restamp();
         for _ in 0..ATTEMPTS {
             let (compiled, inputs) =
-                Inputs::record(&self.loader.inputs, reuse, &self.loader.compile);
+                TrackedFiles::record(&self.loader.inputs, reuse, &self.loader.compile);
             // Otherwise it might be made of two versions of the folder.
             if inputs.stamps_now() == inputs.stamps_when_read() {
                 self.watched = inputs.clone();
@@ -172,7 +172,7 @@ impl Reloader {
     fn refresh(&mut self, refresh: &Refresh) -> Result<Option<String>, String> {
         let serving = &self.loader.inputs;
         let (loaded, documents) =
-            Inputs::record(serving, Reuse::Unreachable, || refresh.source.load());
+            TrackedFiles::record(serving, Reuse::Unreachable, || refresh.source.load());
         loaded.map_err(|mistake| mistake.to_string())?;
         if let Some(why) = documents.stale.first() {
             return Err(why.clone());
@@ -180,7 +180,7 @@ impl Reloader {
         let Some(updated) = serving.updated_by(documents) else {
             return Ok(None);
         };
-        let (compiled, inputs) = Inputs::record(&updated, Reuse::All, &self.loader.compile);
+        let (compiled, inputs) = TrackedFiles::record(&updated, Reuse::All, &self.loader.compile);
         let catalog = usable(compiled?)?;
         // Callers' data and the gateway's credentials go nowhere new on a document's word alone.
         if let Some(api) = changes::moved_backend(&self.gateway.live.load_full().catalog, &catalog)
@@ -192,7 +192,7 @@ impl Reloader {
         self.install(catalog, inputs).map(Some)
     }
 
-    fn install(&mut self, catalog: Catalog, inputs: Inputs) -> Result<String, String> {
+    fn install(&mut self, catalog: Catalog, inputs: TrackedFiles) -> Result<String, String> {
         let old = self.gateway.live.load_full();
         let keys = changes::needing_restart(&old.catalog.settings, &catalog.settings);
         if !keys.is_empty() {
@@ -207,13 +207,14 @@ impl Reloader {
             let opened = Handle::current().block_on(self.gateway.jobs.store());
             opened.map_err(|error| format!("the job store cannot be used: {error}"))?;
         }
-        let earlier: Vec<&Live> = [&old]
+        let earlier: Vec<&RuntimeState> = [&old]
             .into_iter()
             .chain(self.retired.iter().rev())
             .map(|live| &**live)
             .collect();
-        let new =
-            Arc::new(Live::new(catalog, &inputs, &earlier).map_err(|error| error.to_string())?);
+        let new = Arc::new(
+            RuntimeState::new(catalog, &inputs, &earlier).map_err(|error| error.to_string())?,
+        );
         let deadline = Instant::now() + WAIT_FOR_KEYS;
         let is_new = |issuer| {
             !old.issuers_not_ready()

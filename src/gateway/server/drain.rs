@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::listener::Connections;
-use super::orders::{Orders, Stops};
+use super::orders::{ControlLoop, StopSignals};
 use super::upgrade::Successor;
 use crate::gateway::Gateway;
 use crate::telemetry::log;
@@ -23,7 +23,7 @@ pub(super) struct Drain<'a> {
     pub gateway: &'a Gateway,
     /// Its runtime drives connections to backends.
     pub worker: &'a Handle,
-    pub stops: Stops,
+    pub stops: StopSignals,
     pub public: Connections,
 }
 
@@ -49,11 +49,11 @@ impl Drain<'_> {
         &mut self,
         admin: Connections,
         mut successor: Successor,
-        mut orders: Orders,
+        mut orders: ControlLoop,
     ) {
         let (public, pid, longest) = (&self.public, successor.pid, self.longest_request());
         let see_out = async |connections: &Connections| {
-            connections.see_out().await;
+            connections.drain().await;
             let _ = timeout(longest, connections.ended()).await;
         };
         let jobs = async {

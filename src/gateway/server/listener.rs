@@ -102,7 +102,7 @@ impl Connections {
     }
 
     /// The same, but an idle one lasts as long as it would have, since a request may be on its way.
-    pub async fn see_out(&self) {
+    pub async fn drain(&self) {
         self.closing.send_replace(false);
         if timeout(self.longest_idle, self.ended()).await.is_err() {
             self.hurry();

@@ -21,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::drain::Drain;
 use self::listener::Listener;
-use self::orders::{Orders, Stops};
+use self::orders::{ControlLoop, StopSignals};
 use self::supervisor::Supervisor;
 use self::upgrade::Predecessor;
 use super::admin::Admin;
@@ -66,8 +66,8 @@ pub struct Server {
     descriptors: Descriptors,
     public: Listener,
     admin: Listener,
-    orders: Orders,
-    stops: Stops,
+    orders: ControlLoop,
+    stops: StopSignals,
     workers: Vec<Handle>,
     runtime: Runtime,
 }
@@ -98,8 +98,8 @@ impl Server {
         let workers = workers::start(settings.threads, &gateway)?;
         let reloads = reload::start(gateway.clone(), loader, workers[0].clone())?;
         let (orders, stops) = (
-            Orders::new(reloads, process.upgrade_timeout)?,
-            Stops::new()?,
+            ControlLoop::new(reloads, process.upgrade_timeout)?,
+            StopSignals::new()?,
         );
         if process.predecessor.is_none() {
             process.supervisor.started()?;
@@ -144,7 +144,7 @@ impl Server {
                     () = stops.first() => return Ok(true),
                 }
             }
-            workers::start_upkeep(&gateway, &workers[0]);
+            workers::start_maintenance(&gateway, &workers[0]);
 
             let runtimes = [&workers[..], &[Handle::current()]].concat();
             let probes = Arc::new(Admin::new(gateway.clone(), runtimes));
@@ -165,7 +165,7 @@ impl Server {
             let successor = tokio::select! {
                 biased;
                 () = stops.first() => None,
-                successor = orders.obey([&public, &admin], supervisor) => Some(successor),
+                successor = orders.run([&public, &admin], supervisor) => Some(successor),
             };
             let mut drain = Drain {
                 gateway: &gateway,

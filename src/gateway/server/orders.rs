@@ -17,12 +17,12 @@ use crate::telemetry::log;
 use crate::wire::without_waiting;
 
 /// SIGTERM and SIGINT.
-pub(super) struct Stops {
+pub(super) struct StopSignals {
     signals: [Signal; 2],
     count: usize,
 }
 
-impl Stops {
+impl StopSignals {
     pub fn new() -> io::Result<Self> {
         let signals = [
             signal(SignalKind::terminate())?,
@@ -52,12 +52,12 @@ impl Stops {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Order {
+pub(super) enum ControlSignal {
     Reload,
     Upgrade,
 }
 
-impl Order {
+impl ControlSignal {
     pub const ALL: [Self; 2] = [Self::Reload, Self::Upgrade];
 
     pub fn signal(self) -> &'static str {
@@ -69,9 +69,9 @@ impl Order {
 }
 
 /// They are carried out one at a time. Several of a kind that wait count as one.
-pub(super) struct Orders {
+pub(super) struct ControlLoop {
     /// Those that reached the predecessor too late for it.
-    pub waiting: Vec<Order>,
+    pub waiting: Vec<ControlSignal>,
     hangups: Signal,
     upgrades: Signal,
     reloads: SyncSender<Ask>,
@@ -79,7 +79,7 @@ pub(super) struct Orders {
     upgrades_failed: IntCounter,
 }
 
-impl Orders {
+impl ControlLoop {
     pub fn new(reloads: SyncSender<Ask>, upgrade_timeout: Duration) -> io::Result<Self> {
         let upgrades_failed = register_int_counter!(
             "foregate_upgrades_failed_total",
@@ -95,28 +95,28 @@ impl Orders {
         })
     }
 
-    pub async fn next(&mut self) -> Order {
+    pub async fn next(&mut self) -> ControlSignal {
         if let Some(order) = self.waiting.pop() {
             return order;
         }
         tokio::select! {
-            _ = self.hangups.recv() => Order::Reload,
-            _ = self.upgrades.recv() => Order::Upgrade,
+            _ = self.hangups.recv() => ControlSignal::Reload,
+            _ = self.upgrades.recv() => ControlSignal::Upgrade,
         }
     }
 
     /// Ends when an upgrade has succeeded. To cancel it is to call off an upgrade in progress.
-    pub async fn obey(&mut self, ports: [&Accepting; 2], supervisor: &Supervisor) -> Successor {
+    pub async fn run(&mut self, ports: [&Accepting; 2], supervisor: &Supervisor) -> Successor {
         loop {
             let status = match self.next().await {
-                Order::Reload => {
+                ControlSignal::Reload => {
                     supervisor.reloading("Reloading the policies");
                     match self.reload().await {
                         true => "Serving",
                         false => "Serving the old policies, since a reload failed",
                     }
                 }
-                Order::Upgrade => {
+                ControlSignal::Upgrade => {
                     supervisor.reloading("Upgrading");
                     match self.upgrade(ports).await {
                         Ok(successor) => {

@@ -23,7 +23,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::time::sleep;
 
-use super::orders::Order;
+use super::orders::ControlSignal;
 use super::supervisor;
 use crate::gateway::Gateway;
 use crate::lineage;
@@ -141,7 +141,7 @@ impl Candidate {
     }
 
     /// Tells it to serve, and to carry out the orders that are `left`.
-    pub async fn appoint(mut self, left: &[Order]) -> Result<Successor, String> {
+    pub async fn appoint(mut self, left: &[ControlSignal]) -> Result<Successor, String> {
         let signals: Vec<_> = left.iter().map(|order| order.signal()).collect();
         let line = signals.join(" ") + "\n";
         if self.channel.write_all(line.as_bytes()).await.is_err() {
@@ -236,7 +236,7 @@ impl Predecessor {
     }
 
     /// Ends when this process is to serve, with the orders that are left to it.
-    pub async fn take_over(&self, gateway: &Gateway) -> io::Result<Vec<Order>> {
+    pub async fn take_over(&self, gateway: &Gateway) -> io::Result<Vec<ControlSignal>> {
         let mut channel = BufReader::new(into_async(self.channel.try_clone()?)?);
         let mut line = String::new();
         let announce = async {
@@ -253,7 +253,7 @@ impl Predecessor {
                 "the gateway that was to be replaced has ended",
             ));
         }
-        let left = Order::ALL.into_iter();
+        let left = ControlSignal::ALL.into_iter();
         Ok(left.filter(|order| line.contains(order.signal())).collect())
     }
 

@@ -35,13 +35,13 @@ fn start_one(number: usize, gateway: &Arc<Gateway>) -> io::Result<Handle> {
 }
 
 /// `worker` runs the jobs that are adopted.
-pub(super) fn start_upkeep(gateway: &Arc<Gateway>, worker: &Handle) {
-    worker.spawn(gateway.jobs.clone().keep_up(gateway.clone()));
+pub(super) fn start_maintenance(gateway: &Arc<Gateway>, worker: &Handle) {
+    worker.spawn(gateway.jobs.clone().run_maintenance(gateway.clone()));
     capture::follow(&gateway.live.load().catalog.settings.data);
     let exporting = gateway.clone();
     tokio::spawn(async move {
         if let Some(exporter) = &exporting.exporter {
-            exporter.keep_up().await;
+            exporter.run().await;
         }
     });
     let gateway = gateway.clone();

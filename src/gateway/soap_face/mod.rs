@@ -9,13 +9,13 @@ use self::request::{bad_envelope, inner_head};
 use http::header::{AGE, CACHE_CONTROL, CACHE_STATUS, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode};
 
-use crate::catalog::{Api, Catalog, Found, NoRoute, Operation};
-use crate::face::{Contract, SoapFace};
+use crate::catalog::{Api, Catalog, NoRoute, Operation, RouteMatch};
+use crate::face::{Contract, SoapFacade};
 use crate::gateway::head::reply_head;
-use crate::gateway::inbound::{Inbound, left};
-use crate::gateway::live::Live;
-use crate::gateway::refusal::Stop;
-use crate::gateway::stages::{self, Progress};
+use crate::gateway::inbound::{Downstream, left};
+use crate::gateway::live::RuntimeState;
+use crate::gateway::refusal::RequestError;
+use crate::gateway::stages::{self, LogContext};
 use crate::gateway::{Gateway, body, browsers, inner, path};
 use crate::limits::{Caller, Limits, Load};
 use crate::problem::Problem;
@@ -28,11 +28,11 @@ const MEDIA_TYPES: [&str; 4] = [
     "multipart/related",
 ];
 /// One request to an API's SOAP endpoint.
-struct Visit<'a, 'g> {
+struct SoapRequest<'a, 'g> {
     gateway: &'g Gateway,
-    live: &'a Live,
+    live: &'a RuntimeState,
     api: &'a Api,
-    face: &'a SoapFace,
+    face: &'a SoapFacade,
     translator: Translator,
 }
 
@@ -59,11 +59,11 @@ impl Translator {
 
 pub(super) async fn serve<'a>(
     gateway: &Gateway,
-    live: &'a Live,
-    inbound: &mut Inbound<'_>,
+    live: &'a RuntimeState,
+    inbound: &mut Downstream<'_>,
     api_index: usize,
-    progress: &mut Progress<'a>,
-) -> Result<(), Stop> {
+    progress: &mut LogContext<'a>,
+) -> Result<(), RequestError> {
     let api = &live.catalog.apis[api_index];
     let is_soap12 = content_type(&inbound.head().headers)
         .to_lowercase()
@@ -76,7 +76,7 @@ pub(super) async fn serve<'a>(
             Version::Soap11
         },
     );
-    let mut visit = Visit {
+    let mut visit = SoapRequest {
         gateway,
         live,
         api,
@@ -97,11 +97,14 @@ pub(super) async fn serve<'a>(
         }
         .into()),
     };
-    let Err(Stop::Problem(problem)) = served else {
+    let Err(RequestError::Problem(problem)) = served else {
         return served;
     };
     let caller = progress.caller(inbound);
-    let (mut lease, load) = (gateway.budget.lease(&caller), Load::Reply(problem.size()));
+    let (mut lease, load) = (
+        gateway.budget.reservation(&caller),
+        Load::Reply(problem.size()),
+    );
     let (translator, id, own) = (
         visit.translator.clone(),
         inbound.id.clone(),
@@ -130,7 +133,7 @@ fn content_type(headers: &HeaderMap) -> &str {
         .unwrap_or_default()
 }
 
-impl<'a> Visit<'a, '_> {
+impl<'a> SoapRequest<'a, '_> {
     fn operations(&self) -> impl Iterator<Item = &'a Operation> + use<'a> {
         let api = self.api;
         self.face
@@ -141,7 +144,7 @@ impl<'a> Visit<'a, '_> {
     }
 
     /// The operation is not known until the body is read, so the token need only be good for one of them.
-    async fn authenticate(&self, inbound: &Inbound<'_>) -> Result<Caller, Stop> {
+    async fn authenticate(&self, inbound: &Downstream<'_>) -> Result<Caller, RequestError> {
         let (anonymous, mut denied) = (Caller::at(inbound.client.address), None);
         let mut rules = Vec::from_iter(self.operations().map(|operation| operation.auth.as_ref()));
         rules.dedup_by_key(|rule| rule.map(|rule| (&rule.issuers, &rule.audience)));
@@ -162,7 +165,7 @@ impl<'a> Visit<'a, '_> {
     }
 
     /// The WSDL is as open as the API's other documents are.
-    async fn send_document(&self, inbound: &mut Inbound<'_>) -> Result<(), Stop> {
+    async fn send_document(&self, inbound: &mut Downstream<'_>) -> Result<(), RequestError> {
         let (settings, api) = (&self.live.catalog.settings, std::slice::from_ref(self.api));
         browsers::admit_to_documents(settings, api, inbound)?;
         if !self.api.docs {
@@ -193,9 +196,9 @@ impl<'a> Visit<'a, '_> {
 
     async fn call(
         &mut self,
-        inbound: &mut Inbound<'_>,
-        progress: &mut Progress<'a>,
-    ) -> Result<(), Stop> {
+        inbound: &mut Downstream<'_>,
+        progress: &mut LogContext<'a>,
+    ) -> Result<(), RequestError> {
         let caller = self.authenticate(inbound).await?;
         let request_body = self
             .operations()
@@ -207,7 +210,7 @@ impl<'a> Visit<'a, '_> {
             content_types: MEDIA_TYPES.iter().flat_map(|name| name.parse()).collect(),
             ..Limits::default()
         };
-        let mut lease = self.gateway.budget.lease(&caller);
+        let mut lease = self.gateway.budget.reservation(&caller);
         let envelope = body::admit(inbound, &limits)?
             .read_whole(inbound, &mut lease)
             .await?;
@@ -235,7 +238,7 @@ impl<'a> Visit<'a, '_> {
             .unwrap_or("/".to_owned());
         let normal = path::normalise(&whole_path)?;
         let found = match &self.face.contract {
-            Contract::Original(original) => Found {
+            Contract::Original(original) => RouteMatch {
                 api,
                 operation,
                 route: &original.route,

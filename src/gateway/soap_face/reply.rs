@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use crate::call::Answer;
+use crate::call::BufferedResponse;
 use crate::face::{Contract, Fault};
 use crate::json::{self, Value};
 use crate::mapping::reply_text;
@@ -22,7 +22,7 @@ impl Translator {
         &self,
         position: usize,
         (status, headers, body): (StatusCode, &HeaderMap, &[u8]),
-    ) -> Result<(Answer, u64), Problem> {
+    ) -> Result<(BufferedResponse, u64), Problem> {
         let (operation, text) = (self.operation(position), reply_text(headers, body));
         let is_own_202 = operation.job.as_ref().is_none_or(|job| {
             job.pending.is_none() || matches!(self.contract(), Contract::Original(_))
@@ -76,7 +76,12 @@ impl Translator {
                     Some(written) => written
                         .map(|written| ((written.content_type, written.body), 0))
                         .map_err(|violations| untranslatable(&violations[0]))?,
-                    None => return Ok((Answer::new(StatusCode::ACCEPTED, None, Bytes::new()), 0)),
+                    None => {
+                        return Ok((
+                            BufferedResponse::new(StatusCode::ACCEPTED, None, Bytes::new()),
+                            0,
+                        ));
+                    }
                 }
             }
         };
@@ -84,7 +89,7 @@ impl Translator {
     }
 
     /// The fault that stands for one of the gateway's own problems.
-    pub(super) fn fault_of(&self, problem: &Problem, request_id: &str) -> Answer {
+    pub(super) fn fault_of(&self, problem: &Problem, request_id: &str) -> BufferedResponse {
         let document = problem.to_json(request_id);
         let parsed = json::parse_reply(&document).expect("it was just written");
         let mut fault = self.fault(problem.status, parsed);
@@ -95,7 +100,7 @@ impl Translator {
         fault
     }
 
-    fn fault(&self, status: StatusCode, problem: Value<'_>) -> Answer {
+    fn fault(&self, status: StatusCode, problem: Value<'_>) -> BufferedResponse {
         let fault = Fault { status, problem };
         let envelope = match self.contract() {
             Contract::Generated(generated) => generated.write_fault(&fault, self.version),
@@ -116,7 +121,7 @@ fn untranslatable(why: impl std::fmt::Display) -> Problem {
     .with_outcome(Outcome::Answered)
 }
 
-fn with_status(status: StatusCode, (content_type, body): (String, Vec<u8>)) -> Answer {
+fn with_status(status: StatusCode, (content_type, body): (String, Vec<u8>)) -> BufferedResponse {
     let headers = HeaderValue::try_from(content_type).map(|value| (CONTENT_TYPE, value));
     (status, headers.into_iter().collect(), body.into()).into()
 }

@@ -4,15 +4,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tungstenite::protocol::frame::coding::OpCode;
 
 use super::Transport;
-use super::health::{Health, Verdict};
-use super::peer::{Peer, Stir};
-use crate::gateway::inbound::Inbound;
-use crate::gateway::refusal::Stop;
+use super::health::{Health, Liveness};
+use super::peer::{Peer, ReadOutcome};
+use crate::gateway::inbound::Downstream;
+use crate::gateway::refusal::RequestError;
 use crate::streams::frames::{Close, Role, TEXT};
 use crate::wire::HIGH_WATER;
 
-pub(super) struct Downstream<'s, 'i> {
-    pub inbound: &'s mut Inbound<'i>,
+pub(super) struct ClientEnd<'s, 'i> {
+    pub inbound: &'s mut Downstream<'i>,
     end: End,
 }
 
@@ -22,10 +22,10 @@ enum End {
     Events(Vec<u8>, Health),
 }
 
-impl<'s, 'i> Downstream<'s, 'i> {
+impl<'s, 'i> ClientEnd<'s, 'i> {
     /// The reply's head has been sent.
-    pub fn new(inbound: &'s mut Inbound<'i>, transport: Transport) -> Self {
-        let patience = inbound.patience;
+    pub fn new(inbound: &'s mut Downstream<'i>, transport: Transport) -> Self {
+        let patience = inbound.stall_timeout;
         let end = match transport {
             Transport::Events => End::Events(Vec::new(), Health::new(patience)),
             _ => End::Socket(Peer::new(
@@ -81,7 +81,7 @@ impl<'s, 'i> Downstream<'s, 'i> {
     }
 
     /// Queues the events that have gathered.
-    pub async fn write(&mut self) -> Result<(), Stop> {
+    pub async fn write(&mut self) -> Result<(), RequestError> {
         match &mut self.end {
             End::Events(unwritten, _) if !unwritten.is_empty() => {
                 self.inbound.write(std::mem::take(unwritten).into()).await
@@ -91,19 +91,19 @@ impl<'s, 'i> Downstream<'s, 'i> {
     }
 
     /// Sends what is queued and, if `listens`, reads. Safe to cancel.
-    pub async fn stir(&mut self, listens: bool) -> Stir {
+    pub async fn stir(&mut self, listens: bool) -> ReadOutcome {
         if let End::Socket(socket) = &mut self.end {
             return socket.stir(listens).await;
         }
         let outlet = self.inbound.wire;
         tokio::select! {
             biased;
-            sent = outlet.drain(), if outlet.queued() > 0 => sent.map_or(Stir::Gone, |()| Stir::Moved),
-            read = self.inbound.read_body_or_hang_up(false) => read.map_or(Stir::Gone, |_| Stir::Moved),
+            sent = outlet.drain(), if outlet.queued() > 0 => sent.map_or(ReadOutcome::Gone, |()| ReadOutcome::Moved),
+            read = self.inbound.read_body_or_hang_up(false) => read.map_or(ReadOutcome::Gone, |_| ReadOutcome::Moved),
         }
     }
 
-    pub fn check_health(&mut self) -> Verdict {
+    pub fn check_health(&mut self) -> Liveness {
         match &mut self.end {
             End::Socket(socket) => socket.check_health(),
             End::Events(unwritten, health) => {
@@ -123,7 +123,7 @@ impl<'s, 'i> Downstream<'s, 'i> {
             (End::Socket(_), None) => {}
             (End::Events(..), _) => drop(
                 self.inbound
-                    .conclude(written.and(close.map(drop).ok_or(Stop::CallerLeft)))
+                    .conclude(written.and(close.map(drop).ok_or(RequestError::CallerLeft)))
                     .await,
             ),
         }

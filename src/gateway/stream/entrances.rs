@@ -6,17 +6,17 @@ use percent_encoding::percent_decode_str;
 
 use super::guard::{Guard, JOB_EVENTS_METRICS};
 use super::refusal::Refusal;
-use super::{Handshake, Sequel, Transport, provider, publish};
-use crate::catalog::{Entrance, Found, NoRoute};
+use super::{Handshake, OpenStream, Transport, provider, publish};
+use crate::catalog::{NoRoute, RouteMatch, StreamEndpoint};
 use crate::gateway::Gateway;
 use crate::gateway::head::reply_head;
-use crate::gateway::inbound::{Inbound, left};
-use crate::gateway::live::Live;
-use crate::gateway::refusal::Stop;
-use crate::gateway::stages::Progress;
+use crate::gateway::inbound::{Downstream, left};
+use crate::gateway::live::RuntimeState;
+use crate::gateway::refusal::RequestError;
+use crate::gateway::stages::LogContext;
 use crate::json::{Member, Value};
 use crate::streams::frames::TEXT;
-use crate::streams::jobs::{News, Options, Subscription};
+use crate::streams::jobs::{JobUpdate, Options, Subscription};
 use crate::streams::{BadMessage, Envelope};
 
 /// The route of the jobs topic.
@@ -25,16 +25,16 @@ pub(in crate::gateway) const JOB_EVENTS: &str = "/jobs/events";
 /// A request to an API that has `stream`.
 pub(in crate::gateway) async fn serve(
     gateway: &Gateway,
-    live: &Live,
-    inbound: &mut Inbound<'_>,
-    (found, entrance): (Found<'_, '_>, Entrance),
-    progress: &mut Progress<'_>,
-) -> Result<(), Stop> {
+    live: &RuntimeState,
+    inbound: &mut Downstream<'_>,
+    (found, entrance): (RouteMatch<'_, '_>, StreamEndpoint),
+    progress: &mut LogContext<'_>,
+) -> Result<(), RequestError> {
     let mut guard = admit(
         live,
         inbound,
         Some(found),
-        entrance == Entrance::Socket,
+        entrance == StreamEndpoint::Socket,
         progress,
     )
     .await?;
@@ -44,21 +44,23 @@ pub(in crate::gateway) async fn serve(
         .map(|(_, name)| percent_decode_str(name).decode_utf8_lossy());
     let topic: String = names.map(|name| format!("/{name}")).collect();
     match entrance {
-        Entrance::Socket => accept_socket(live, inbound, guard),
-        Entrance::Publish => {
+        StreamEndpoint::Socket => accept_socket(live, inbound, guard),
+        StreamEndpoint::Publish => {
             publish::serve(&gateway.budget, live, inbound, &mut guard, topic).await
         }
-        Entrance::Subscribe | Entrance::Query => subscribe(live, inbound, guard, topic).await,
+        StreamEndpoint::Subscribe | StreamEndpoint::Query => {
+            subscribe(live, inbound, guard, topic).await
+        }
     }
 }
 
 /// A request to [`JOB_EVENTS`], for a WebSocket or for events.
 pub(in crate::gateway) async fn serve_jobs(
     gateway: &Gateway,
-    live: &Live,
-    inbound: &mut Inbound<'_>,
-    progress: &mut Progress<'_>,
-) -> Result<(), Stop> {
+    live: &RuntimeState,
+    inbound: &mut Downstream<'_>,
+    progress: &mut LogContext<'_>,
+) -> Result<(), RequestError> {
     if live.issuers().is_empty() {
         // Open jobs are never listed, and there can be no others.
         return Err(NoRoute::NotFound.into());
@@ -84,25 +86,25 @@ pub(in crate::gateway) async fn serve_jobs(
     ));
     start_events(
         inbound,
-        Sequel {
+        OpenStream {
             transport: Transport::Events,
             guard,
             backend: None,
             jobs,
         },
     )?;
-    let subscribed = [b"data: ", &*News::Subscribed.to_json(), b"\n\n"].concat();
+    let subscribed = [b"data: ", &*JobUpdate::Subscribed.to_json(), b"\n\n"].concat();
     inbound.write(subscribed.into()).await
 }
 
 /// Authenticates and counts a request. A socket may leave its credentials to its messages.
 async fn admit(
-    live: &Live,
-    inbound: &Inbound<'_>,
-    found: Option<Found<'_, '_>>,
+    live: &RuntimeState,
+    inbound: &Downstream<'_>,
+    found: Option<RouteMatch<'_, '_>>,
     is_socket: bool,
-    progress: &mut Progress<'_>,
-) -> Result<Guard, Stop> {
+    progress: &mut LogContext<'_>,
+) -> Result<Guard, RequestError> {
     let mut guard = Guard::new(found, &inbound.client);
     guard.read(live, &inbound.head().headers).await?;
     progress.identity = guard.identity().cloned();
@@ -113,7 +115,11 @@ async fn admit(
     Ok(guard)
 }
 
-fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, mut guard: Guard) -> Result<(), Stop> {
+fn accept_socket(
+    live: &RuntimeState,
+    inbound: &mut Downstream<'_>,
+    mut guard: Guard,
+) -> Result<(), RequestError> {
     if !Handshake::is_asked(inbound) {
         return Err(Refusal::NoHandshake.into());
     }
@@ -121,7 +127,7 @@ fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, mut guard: Guard) -> Re
     guard.await_credentials(live)?;
     guard.stay_open(live)?;
     handshake.accept(inbound, reply_head(StatusCode::SWITCHING_PROTOCOLS, None))?;
-    inbound.sequel = Some(Box::new(Sequel {
+    inbound.sequel = Some(Box::new(OpenStream {
         transport: Transport::Socket,
         guard,
         backend: None,
@@ -131,11 +137,11 @@ fn accept_socket(live: &Live, inbound: &mut Inbound<'_>, mut guard: Guard) -> Re
 }
 
 async fn subscribe(
-    live: &Live,
-    inbound: &mut Inbound<'_>,
+    live: &RuntimeState,
+    inbound: &mut Downstream<'_>,
     mut guard: Guard,
     topic: String,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let mut options = Value::Object(query(inbound)?);
     options.members().iter().try_for_each(check_type)?;
     let sql = options.remove("sql").map(|sql| sql.to_text());
@@ -154,7 +160,7 @@ async fn subscribe(
     backend.send(TEXT, &text);
     start_events(
         inbound,
-        Sequel {
+        OpenStream {
             transport: Transport::Events,
             guard,
             backend: Some(backend),
@@ -187,7 +193,7 @@ fn check_type((name, value): &Member<'_>) -> Result<(), BadMessage> {
 }
 
 /// Values stay text, since the protocol takes integers and booleans quoted.
-fn query(inbound: &Inbound<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
+fn query(inbound: &Downstream<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
     let query = inbound.head().uri.query().unwrap_or_default();
     let mut members = indexmap::IndexMap::new();
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()).into_owned() {
@@ -209,7 +215,7 @@ fn query(inbound: &Inbound<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
         .collect())
 }
 
-fn start_events(inbound: &mut Inbound<'_>, sequel: Sequel) -> Result<(), Stop> {
+fn start_events(inbound: &mut Downstream<'_>, sequel: OpenStream) -> Result<(), RequestError> {
     let mut head = reply_head(StatusCode::OK, Some("text/event-stream"));
     head.insert_header(CACHE_CONTROL, "no-store")
         .map_err(left)?;

@@ -9,13 +9,13 @@ use http::header::AUTHORIZATION;
 use tokio::time::Instant;
 
 use super::refusal::Refusal;
-use super::stranger::Stranger;
+use super::stranger::UnauthenticatedPermit;
 use crate::auth::local::Grant;
-use crate::auth::offer::Offer;
+use crate::auth::offer::OfferedToken;
 use crate::auth::{self, Denied, Identity, InvalidToken, KeySource};
-use crate::catalog::Found;
+use crate::catalog::RouteMatch;
 use crate::edge::Client;
-use crate::gateway::live::Live;
+use crate::gateway::live::RuntimeState;
 use crate::limits::{Caller, RateLimiter, StreamPermit, TooManyStreams};
 use crate::problem::{Code, Problem};
 use crate::streams::{Message, Topic};
@@ -32,18 +32,18 @@ pub(super) struct Guard {
     post: Option<(usize, usize)>,
     client: Client,
     address: Caller,
-    pass: Option<Pass>,
+    pass: Option<Authorization>,
     /// What the caller last gave, where the backend is to get that.
     forwarded: Option<String>,
     /// The scopes that subscriptions were allowed for. A later token needs them too.
     relied_on: Vec<String>,
-    stranger: Option<Stranger>,
+    stranger: Option<UnauthenticatedPermit>,
     /// Held from the moment that the connection is to stay open.
     pub permit: Option<StreamPermit>,
 }
 
 /// Credentials that have been verified.
-struct Pass {
+struct Authorization {
     authorization: String,
     /// For Basic credentials, one that the built-in issuer gave for them.
     token: String,
@@ -52,7 +52,7 @@ struct Pass {
 }
 
 impl Guard {
-    pub fn new(found: Option<Found<'_, '_>>, client: &Client) -> Self {
+    pub fn new(found: Option<RouteMatch<'_, '_>>, client: &Client) -> Self {
         Self {
             post: found.map(|found| (found.api_index, found.operation_index)),
             client: client.clone(),
@@ -65,11 +65,11 @@ impl Guard {
         }
     }
 
-    pub fn found<'a>(&self, live: &'a Live) -> Option<Found<'a, 'static>> {
+    pub fn found<'a>(&self, live: &'a RuntimeState) -> Option<RouteMatch<'a, 'static>> {
         let (api_index, operation_index) = self.post?;
         let api = &live.catalog.apis[api_index];
         let operation = &api.operations[operation_index];
-        Some(Found {
+        Some(RouteMatch {
             api,
             operation,
             route: &operation.routes[0],
@@ -79,7 +79,7 @@ impl Guard {
         })
     }
 
-    pub fn metrics<'a>(&self, live: &'a Live) -> &'a OperationMetrics {
+    pub fn metrics<'a>(&self, live: &'a RuntimeState) -> &'a OperationMetrics {
         self.found(live).map_or(&JOB_EVENTS_METRICS, |found| {
             &live.state_of(&found).1.metrics
         })
@@ -98,18 +98,18 @@ impl Guard {
         self.pass.as_ref().map(|pass| pass.expires)
     }
 
-    pub fn needs_token(&self, live: &Live) -> bool {
+    pub fn needs_token(&self, live: &RuntimeState) -> bool {
         self.found(live)
             .is_none_or(|found| found.operation.auth.is_some())
     }
 
-    fn forwards(&self, live: &Live) -> bool {
+    fn forwards(&self, live: &RuntimeState) -> bool {
         self.found(live)
             .is_some_and(|found| found.api.forwards_credentials())
     }
 
     /// Whether the caller has given what the API asks for.
-    pub fn is_let_in(&self, live: &Live) -> bool {
+    pub fn is_let_in(&self, live: &RuntimeState) -> bool {
         match self.needs_token(live) {
             true => self.pass.is_some(),
             false => self.forwarded.is_some() || !self.forwards(live),
@@ -117,22 +117,24 @@ impl Guard {
     }
 
     /// Lets a socket wait for its credentials, if it has none and there is room.
-    pub fn await_credentials(&mut self, live: &Live) -> Result<(), Refusal> {
+    pub fn await_credentials(&mut self, live: &RuntimeState) -> Result<(), Refusal> {
         if !self.is_let_in(live) {
-            let stranger = Stranger::admit(live.catalog.settings.descriptors().public.connections);
+            let stranger = UnauthenticatedPermit::admit(
+                live.catalog.settings.descriptors().public.connections,
+            );
             self.stranger = Some(stranger.ok_or(Refusal::TooManyStrangers)?);
         }
         Ok(())
     }
 
     /// Counts the connection among its caller's streams, or among its address's until it has authenticated.
-    pub fn stay_open(&mut self, live: &Live) -> Result<(), TooManyStreams> {
+    pub fn stay_open(&mut self, live: &RuntimeState) -> Result<(), TooManyStreams> {
         self.permit = Some(live.admit_stream(self.caller())?);
         Ok(())
     }
 
     /// Whose guaranteed-delivery sessions its messages name. `None` where only the provider knows the caller.
-    pub fn subscriber(&self, live: &Live) -> Option<&str> {
+    pub fn subscriber(&self, live: &RuntimeState) -> Option<&str> {
         match self.identity() {
             Some(identity) => Some(&identity.lasting_name),
             None => (!self.forwards(live)).then(|| self.client.as_str()),
@@ -140,7 +142,7 @@ impl Guard {
     }
 
     /// What a message carries to the backend.
-    pub fn for_backend<'a>(&'a self, live: &'a Live) -> Option<&'a str> {
+    pub fn for_backend<'a>(&'a self, live: &'a RuntimeState) -> Option<&'a str> {
         let own = || {
             Some(
                 &*self
@@ -157,11 +159,11 @@ impl Guard {
     }
 
     /// Takes the credentials of a request, if it has any.
-    pub async fn read(&mut self, live: &Live, headers: &HeaderMap) -> Result<(), Problem> {
+    pub async fn read(&mut self, live: &RuntimeState, headers: &HeaderMap) -> Result<(), Problem> {
         let mut values = headers.get_all(AUTHORIZATION).iter();
         let authorization = match (values.next(), values.next()) {
             (Some(value), None) => Some(String::from_utf8_lossy(value.as_bytes()).into_owned()),
-            (None, _) => Offer::read(headers)
+            (None, _) => OfferedToken::read(headers)
                 .token
                 .map(|token| format!("Bearer {token}")),
             _ => return Err(Denied::from(InvalidToken::Several).into()),
@@ -173,7 +175,11 @@ impl Guard {
     }
 
     /// Takes credentials. If they are refused, those given before still stand.
-    pub async fn present(&mut self, live: &Live, authorization: &str) -> Result<(), Problem> {
+    pub async fn present(
+        &mut self,
+        live: &RuntimeState,
+        authorization: &str,
+    ) -> Result<(), Problem> {
         let forwards = self.forwards(live);
         let is_settled = match &self.pass {
             Some(pass) if pass.authorization == authorization => true,
@@ -197,7 +203,7 @@ impl Guard {
     }
 
     /// Counts a request or a message against the caller's rate.
-    pub async fn count(&self, live: &Live) -> Result<(), Problem> {
+    pub async fn count(&self, live: &RuntimeState) -> Result<(), Problem> {
         match self.limiter(live) {
             Some(limiter) => Ok(limiter.admit(self.caller()).await?),
             None => Ok(()),
@@ -205,7 +211,7 @@ impl Guard {
     }
 
     /// The jobs topic has the rate of an API that takes the token: one with jobs if there is any.
-    fn limiter<'a>(&'a self, live: &'a Live) -> Option<&'a RateLimiter> {
+    fn limiter<'a>(&'a self, live: &'a RuntimeState) -> Option<&'a RateLimiter> {
         if let Some(found) = self.found(live) {
             return live.state_of(&found).1.limiter.as_deref();
         }
@@ -220,7 +226,7 @@ impl Guard {
         state.limiter.as_deref()
     }
 
-    pub fn authorize(&mut self, live: &Live, message: &Message<'_>) -> Result<(), Problem> {
+    pub fn authorize(&mut self, live: &RuntimeState, message: &Message<'_>) -> Result<(), Problem> {
         let scopes = self
             .pass
             .as_ref()
@@ -236,7 +242,7 @@ impl Guard {
 
     /// Fails once the token has expired, or its issuer no longer stands by it. Basic credentials
     /// are put to the accounts again whenever a token for them would have expired.
-    pub async fn recheck(&mut self, live: &Live) -> Result<(), Problem> {
+    pub async fn recheck(&mut self, live: &RuntimeState) -> Result<(), Problem> {
         let Some(pass) = &self.pass else {
             return Ok(());
         };
@@ -256,7 +262,7 @@ impl Guard {
     }
 
     /// Moves to a new catalog, unless that has changed or removed the API.
-    pub fn follow(&mut self, old: &Live, new: &Live) -> bool {
+    pub fn follow(&mut self, old: &RuntimeState, new: &RuntimeState) -> bool {
         let Some(found) = self.found(old) else {
             return true;
         };
@@ -268,7 +274,11 @@ impl Guard {
             .is_some()
     }
 
-    async fn verify(&self, live: &Live, authorization: &str) -> Result<Pass, Problem> {
+    async fn verify(
+        &self,
+        live: &RuntimeState,
+        authorization: &str,
+    ) -> Result<Authorization, Problem> {
         let token = match (
             after_scheme(authorization, "Bearer"),
             after_scheme(authorization, "Basic"),
@@ -289,7 +299,7 @@ impl Guard {
             .unwrap_or_default()
             .as_secs_f64();
         let left = (identity.expires - now).clamp(0.0, FOREVER.as_secs_f64());
-        Ok(Pass {
+        Ok(Authorization {
             authorization: authorization.to_owned(),
             token,
             identity,
@@ -297,14 +307,14 @@ impl Guard {
         })
     }
 
-    fn takes_issuer(&self, live: &Live, index: usize) -> bool {
+    fn takes_issuer(&self, live: &RuntimeState, index: usize) -> bool {
         let rule = self
             .found(live)
             .and_then(|found| found.operation.auth.as_ref());
         rule.is_none_or(|rule| rule.issuers.contains(&index))
     }
 
-    async fn identify(&self, live: &Live, token: &str) -> Result<Arc<Identity>, Problem> {
+    async fn identify(&self, live: &RuntimeState, token: &str) -> Result<Arc<Identity>, Problem> {
         let is_named = |index| self.takes_issuer(live, index);
         let identity =
             auth::verify(live.issuers(), is_named, token.as_bytes(), &self.client).await?;
@@ -322,7 +332,7 @@ impl Guard {
     }
 
     /// The token that a login with these credentials would give.
-    async fn log_in(&self, live: &Live, credentials: &str) -> Result<String, Problem> {
+    async fn log_in(&self, live: &RuntimeState, credentials: &str) -> Result<String, Problem> {
         let index = live
             .catalog
             .issuers

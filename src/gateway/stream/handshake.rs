@@ -10,11 +10,11 @@ use pingora::http::ResponseHeader;
 use tungstenite::handshake::derive_accept_key;
 
 use super::refusal::Refusal;
-use crate::auth::offer::Offer;
+use crate::auth::offer::OfferedToken;
 use crate::edge::is_cross_site;
-use crate::gateway::browsers::Foreign;
-use crate::gateway::inbound::{Inbound, left};
-use crate::gateway::refusal::Stop;
+use crate::gateway::browsers::CrossSite;
+use crate::gateway::inbound::{Downstream, left};
+use crate::gateway::refusal::RequestError;
 
 pub(in crate::gateway) struct Handshake {
     accept: String,
@@ -24,14 +24,14 @@ pub(in crate::gateway) struct Handshake {
 }
 
 impl Handshake {
-    pub fn is_asked(inbound: &Inbound<'_>) -> bool {
+    pub fn is_asked(inbound: &Downstream<'_>) -> bool {
         let head = inbound.head();
         head.method == Method::GET
             && head.version == Version::HTTP_11
             && lists(&head.headers, UPGRADE, "websocket")
     }
 
-    pub fn read(inbound: &mut Inbound<'_>) -> Result<Self, Stop> {
+    pub fn read(inbound: &mut Downstream<'_>) -> Result<Self, RequestError> {
         let is_alone = inbound.is_body_done() && inbound.can_switch();
         let headers = &inbound.head().headers;
         if !Self::is_asked(inbound)
@@ -54,9 +54,9 @@ impl Handshake {
         }
         // Browsers apply no CORS to sockets, so the origins that `cors` leaves out are refused here.
         if matches!(inbound.cors, Some(None)) && is_cross_site(&inbound.client, headers) {
-            return Err(Foreign::Origin.into());
+            return Err(CrossSite::Origin.into());
         }
-        let Offer { token, protocols } = Offer::read(headers);
+        let OfferedToken { token, protocols } = OfferedToken::read(headers);
         Ok(Self {
             accept: derive_accept_key(key.as_bytes()),
             protocols: protocols.into_iter().map(str::to_owned).collect(),
@@ -67,15 +67,15 @@ impl Handshake {
     /// `head` is a 101, which may have chosen a subprotocol.
     pub(super) fn accept(
         self,
-        inbound: &mut Inbound<'_>,
+        inbound: &mut Downstream<'_>,
         mut head: ResponseHeader,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), RequestError> {
         head.insert_header(UPGRADE, "websocket").map_err(left)?;
         head.insert_header(SEC_WEBSOCKET_ACCEPT, self.accept)
             .map_err(left)?;
         // A browser gives up unless one of its offers is chosen.
         if self.offers_token && !head.headers.contains_key(SEC_WEBSOCKET_PROTOCOL) {
-            head.insert_header(SEC_WEBSOCKET_PROTOCOL, Offer::MARK)
+            head.insert_header(SEC_WEBSOCKET_PROTOCOL, OfferedToken::MARK)
                 .map_err(left)?;
         }
         inbound.start_reply(head)

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 pub(super) struct Health {
     /// How long it may take nothing, or leave a ping unanswered.
-    pub patience: Duration,
+    pub stall_timeout: Duration,
     /// Whether it has sent anything, or could not be listened to, since the last check.
     pub is_excused: bool,
     sent: u64,
@@ -16,7 +16,7 @@ pub(super) struct Health {
 }
 
 #[derive(PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Liveness {
     Well,
     /// It is to be pinged.
     Quiet,
@@ -29,7 +29,7 @@ pub(super) enum Verdict {
 impl Health {
     pub fn new(patience: Duration) -> Self {
         Self {
-            patience,
+            stall_timeout: patience,
             is_excused: true,
             sent: 0,
             blocked_since: None,
@@ -38,7 +38,7 @@ impl Health {
     }
 
     /// `queued` bytes wait for it, and it has been `sent` so many in all.
-    pub fn check(&mut self, queued: usize, sent: u64) -> Verdict {
+    pub fn check(&mut self, queued: usize, sent: u64) -> Liveness {
         let has_taken_some = std::mem::replace(&mut self.sent, sent) != sent;
         if queued == 0 || has_taken_some {
             self.blocked_since = None;
@@ -51,18 +51,18 @@ impl Health {
                     .get_or_insert_with(Instant::now)
                     .elapsed()
             });
-            return if blocked >= Some(self.patience) {
-                Verdict::Stalled
+            return if blocked >= Some(self.stall_timeout) {
+                Liveness::Stalled
             } else {
-                Verdict::Well
+                Liveness::Well
             };
         }
-        match self.pinged_at.map(|at| at.elapsed() >= self.patience) {
-            Some(true) => Verdict::Silent,
-            Some(false) => Verdict::Quiet,
+        match self.pinged_at.map(|at| at.elapsed() >= self.stall_timeout) {
+            Some(true) => Liveness::Silent,
+            Some(false) => Liveness::Quiet,
             None => {
                 self.pinged_at = Some(Instant::now());
-                Verdict::Quiet
+                Liveness::Quiet
             }
         }
     }

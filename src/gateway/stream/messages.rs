@@ -13,7 +13,7 @@ use crate::gateway::jobs_api::owner;
 use crate::json::write;
 use crate::problem::Problem;
 use crate::streams::frames::{Event, TEXT};
-use crate::streams::jobs::{News, Options, Subscription};
+use crate::streams::jobs::{JobUpdate, Options, Subscription};
 use crate::streams::{Envelope, Message, Topic, Verb};
 use crate::telemetry::log::{self, StreamRefusal};
 
@@ -137,11 +137,11 @@ impl Session<'_, '_> {
             (Verb::Subscribe, None) => {
                 let options = Options::read(message.subscribe_options())?;
                 self.jobs = Some(Subscription::start(&self.gateway.jobs, caller, options));
-                News::Subscribed
+                JobUpdate::Subscribed
             }
             _ => {
                 self.jobs = None;
-                News::Unsubscribed
+                JobUpdate::Unsubscribed
             }
         };
         self.caller.send(TEXT, &news.to_json());

@@ -19,7 +19,7 @@ mod stranger;
 mod tunnel;
 
 pub(super) use entrances::{JOB_EVENTS, serve, serve_jobs};
-pub(super) use session::carry_on;
+pub(super) use session::run_session;
 pub(super) use tunnel::Tunnel;
 
 use crate::streams::jobs::Subscription;
@@ -28,7 +28,7 @@ use handshake::Handshake;
 use peer::Peer;
 
 /// What a request leaves open.
-pub(super) struct Sequel {
+pub(super) struct OpenStream {
     transport: Transport,
     guard: Guard,
     backend: Option<Peer>,

@@ -11,17 +11,17 @@ use tokio::io::{AsyncRead, ReadBuf};
 use tokio::time::timeout;
 use tungstenite::protocol::frame::coding::OpCode;
 
-use super::health::{Health, Verdict};
+use super::health::{Health, Liveness};
 use crate::backend::Secrets;
 use crate::gateway::connection::linger;
 use crate::streams::frames::{self, Close, Event, PING, PONG, Reader, Role, Violation};
-use crate::wire::{HIGH_WATER, Wire};
+use crate::wire::{BufferedSocket, HIGH_WATER};
 
 /// The most that is read at once.
 const PIECE: usize = 64 * 1024;
 
 pub(super) struct Peer {
-    wire: Wire,
+    wire: BufferedSocket,
     role: Role,
     pub reader: Reader,
     pub health: Health,
@@ -35,7 +35,7 @@ pub(super) struct Peer {
 
 /// What came of waiting.
 #[derive(PartialEq)]
-pub(super) enum Stir {
+pub(super) enum ReadOutcome {
     Moved,
     /// So much came that more is likely to follow at once.
     Flooded,
@@ -45,7 +45,7 @@ pub(super) enum Stir {
 impl Peer {
     /// `role` is ours, and `limit` is that of its messages.
     pub fn new(
-        wire: Wire,
+        wire: BufferedSocket,
         role: Role,
         limit: u64,
         patience: Duration,
@@ -108,7 +108,7 @@ impl Peer {
     }
 
     /// Sends what is queued and, if `listens`, reads. Safe to cancel.
-    pub async fn stir(&mut self, listens: bool) -> Stir {
+    pub async fn stir(&mut self, listens: bool) -> ReadOutcome {
         self.health.is_excused |= !listens;
         poll_fn(|cx| {
             let was_full = !self.has_room();
@@ -118,7 +118,7 @@ impl Peer {
                 // What it said before it left is still to be read.
                 self.is_broken |= sent.is_err();
                 if was_full || !listens {
-                    return Poll::Ready(Stir::Moved);
+                    return Poll::Ready(ReadOutcome::Moved);
                 }
             }
             if listens {
@@ -130,27 +130,27 @@ impl Peer {
         .await
     }
 
-    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Stir> {
+    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<ReadOutcome> {
         let mut space = [MaybeUninit::uninit(); PIECE];
         let mut piece = ReadBuf::uninit(&mut space);
         if ready!(Pin::new(&mut self.wire).poll_read(cx, &mut piece)).is_err()
             || piece.filled().is_empty()
         {
-            return Poll::Ready(Stir::Gone);
+            return Poll::Ready(ReadOutcome::Gone);
         }
         self.reader.feed(piece.filled());
         self.health.is_excused = true;
         Poll::Ready(if piece.remaining() == 0 {
-            Stir::Flooded
+            ReadOutcome::Flooded
         } else {
-            Stir::Moved
+            ReadOutcome::Moved
         })
     }
 
     /// Pings it if it has been quiet.
-    pub fn check_health(&mut self) -> Verdict {
+    pub fn check_health(&mut self) -> Liveness {
         let verdict = self.health.check(self.wire.queued(), self.wire.sent());
-        if verdict == Verdict::Quiet {
+        if verdict == Liveness::Quiet {
             self.send(PING, b"");
         }
         verdict
@@ -162,7 +162,7 @@ impl Peer {
         let has_messages = self.wire.queued() > 0;
         let was_whole = !self.is_broken;
         self.wire.append(|queue| close.write(self.role, queue));
-        let (mut is_listening, patience) = (!self.has_closed, self.health.patience);
+        let (mut is_listening, patience) = (!self.has_closed, self.health.stall_timeout);
         while self.wire.queued() > 0 {
             let (wire, before) = (self.wire.clone(), self.wire.sent());
             let sending = async {
@@ -191,7 +191,7 @@ impl Peer {
             match self.reader.next_event() {
                 Ok(Some(Event::Close(_))) | Err(_) => return,
                 Ok(Some(_)) => {}
-                Ok(None) if poll_fn(|cx| self.poll_read(cx)).await == Stir::Gone => return,
+                Ok(None) if poll_fn(|cx| self.poll_read(cx)).await == ReadOutcome::Gone => return,
                 Ok(None) => {}
             }
         }

@@ -11,8 +11,8 @@ use super::peer::Peer;
 use crate::backend::{Exchange, Failure, FailureKind, Piece, Request};
 use crate::call::{Attempts, Destination};
 use crate::gateway::admitted::caller_name;
-use crate::gateway::inbound::Inbound;
-use crate::gateway::live::Live;
+use crate::gateway::inbound::Downstream;
+use crate::gateway::live::RuntimeState;
 use crate::limits::Limits;
 use crate::problem::Outcome;
 use crate::streams::frames::Role;
@@ -64,9 +64,9 @@ pub(super) fn switch(
 /// Opens a socket to the provider of an API that has `stream`, and then does `work`, which counts against
 /// the backend's `concurrency` and `timeout` as the handshake does.
 pub(super) async fn open<T>(
-    live: &Live,
+    live: &RuntimeState,
     guard: &Guard,
-    inbound: &Inbound<'_>,
+    inbound: &Downstream<'_>,
     work: impl AsyncFnOnce(Peer) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let found = guard.found(live).expect("only an API has a provider");
@@ -114,7 +114,7 @@ async fn shake_hands(attempts: &mut Attempts<'_>) -> Result<Exchange, Failure> {
             .await
             .unwrap_or_else(|_| Err(exchange.failure(attempts.timed_out())));
         match answered
-            .and_then(|()| attempts.hear(exchange.head(), &[]))
+            .and_then(|()| attempts.observe_response(exchange.head(), &[]))
             .map(|()| exchange.head().status)
         {
             Ok(StatusCode::SWITCHING_PROTOCOLS) => return Ok(exchange),

@@ -10,14 +10,14 @@ use tokio::time::timeout;
 
 use super::ending::NORMAL;
 use super::guard::Guard;
-use super::peer::{Peer, Stir};
+use super::peer::{Peer, ReadOutcome};
 use super::provider;
 use crate::backend::{Failure, FailureKind};
 use crate::gateway::answer::send_json;
 use crate::gateway::body;
-use crate::gateway::inbound::Inbound;
-use crate::gateway::live::Live;
-use crate::gateway::refusal::Stop;
+use crate::gateway::inbound::Downstream;
+use crate::gateway::live::RuntimeState;
+use crate::gateway::refusal::RequestError;
 use crate::json::{self, Outline, Value};
 use crate::limits::{BodyError, Budget};
 use crate::problem::Outcome;
@@ -29,18 +29,18 @@ const WAIT_FOR_REPLY: Duration = Duration::from_secs(1);
 
 pub(super) async fn serve(
     budget: &Budget,
-    live: &Live,
-    inbound: &mut Inbound<'_>,
+    live: &RuntimeState,
+    inbound: &mut Downstream<'_>,
     guard: &mut Guard,
     topic: String,
-) -> Result<(), Stop> {
+) -> Result<(), RequestError> {
     let limits = &guard
         .found(live)
         .expect("only an API takes events")
         .operation
         .limits;
     let caller = guard.caller().clone();
-    let mut lease = budget.lease(&caller);
+    let mut lease = budget.reservation(&caller);
     let bytes = body::admit(inbound, limits)?
         .read_whole(inbound, &mut lease)
         .await?;
@@ -124,7 +124,7 @@ async fn next_frame(peer: &mut Peer) -> Result<Option<Vec<u8>>, Failure> {
             Ok(Some(Event::Message(_, frame))) => return Ok(Some(frame.into())),
             Ok(Some(Event::Pong)) => return Ok(None),
             Ok(Some(Event::Ping(_))) => continue,
-            Ok(None) if peer.stir(true).await != Stir::Gone => continue,
+            Ok(None) if peer.stir(true).await != ReadOutcome::Gone => continue,
             Ok(None | Some(Event::Close(_))) => FailureKind::HungUp,
             Ok(Some(Event::TooLarge)) => FailureKind::Body(BodyError::TooLarge {
                 limit: peer.reader.limit,

@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::downstream::Downstream;
+use super::downstream::ClientEnd;
 use super::ending::Ending;
 use super::guard::Guard;
-use super::health::Verdict;
-use super::peer::{Peer, Stir};
+use super::health::Liveness;
+use super::peer::{Peer, ReadOutcome};
 use super::refusal::Refusal;
-use super::{Sequel, Transport};
+use super::{OpenStream, Transport};
 use crate::gateway::Gateway;
-use crate::gateway::inbound::Inbound;
-use crate::gateway::live::Live;
+use crate::gateway::inbound::Downstream;
+use crate::gateway::live::RuntimeState;
 use crate::gateway::prefer::Preferences;
-use crate::limits::Lease;
+use crate::limits::MemoryReservation;
 use crate::streams::jobs::Subscription;
 use crate::telemetry::log::{self, StreamEnd};
 use crate::telemetry::streams::StreamMetrics;
@@ -32,10 +32,10 @@ const CHARGE_STEP: usize = 128 * 1024;
 pub(super) struct Session<'s, 'i> {
     pub gateway: &'s Gateway,
     /// It moves on with each reload, so that no old catalog is kept for a socket.
-    pub live: Arc<Live>,
+    pub live: Arc<RuntimeState>,
     pub transport: Transport,
     pub guard: Guard,
-    pub caller: Downstream<'s, 'i>,
+    pub caller: ClientEnd<'s, 'i>,
     pub backend: Option<Peer>,
     pub jobs: Option<Subscription>,
     pub metrics: StreamMetrics,
@@ -51,13 +51,13 @@ enum Alarm {
     Shutdown,
 }
 
-pub(in crate::gateway) async fn carry_on(
+pub(in crate::gateway) async fn run_session(
     gateway: &Gateway,
-    live: Arc<Live>,
-    inbound: &mut Inbound<'_>,
-    sequel: Box<Sequel>,
+    live: Arc<RuntimeState>,
+    inbound: &mut Downstream<'_>,
+    sequel: Box<OpenStream>,
 ) {
-    let Sequel {
+    let OpenStream {
         transport,
         guard,
         backend,
@@ -66,7 +66,7 @@ pub(in crate::gateway) async fn carry_on(
     let api = guard.found(&live).map_or("jobs", |found| &found.api.name);
     let mut session = Session {
         metrics: StreamMetrics::open(api, transport.name()),
-        caller: Downstream::new(inbound, transport),
+        caller: ClientEnd::new(inbound, transport),
         started: Instant::now(),
         gateway,
         live,
@@ -142,7 +142,7 @@ impl Session<'_, '_> {
         mut alarm: Pin<&mut impl Future<Output = Alarm>>,
     ) -> Result<Alarm, Ending> {
         let (payer, expires) = (self.guard.caller().clone(), self.guard.expires());
-        let mut charge: Option<(usize, Lease<'_>)> = None;
+        let mut charge: Option<(usize, MemoryReservation<'_>)> = None;
         loop {
             let may_have_more = self.take_from_caller().await?;
             self.take_from_backend()?;
@@ -154,7 +154,7 @@ impl Session<'_, '_> {
             let held = self.held() / CHARGE_STEP * CHARGE_STEP;
             if charge.as_ref().is_none_or(|(charged, _)| *charged != held) {
                 charge
-                    .insert((held, self.gateway.budget.lease(&payer)))
+                    .insert((held, self.gateway.budget.reservation(&payer)))
                     .1
                     .grow(held)?;
             }
@@ -167,16 +167,16 @@ impl Session<'_, '_> {
                 tokio::select! {
                     stir = self.caller.stir(takes_more) => (stir, Ending::CallerLeft),
                     Some(stir) = async { Some(backend?.stir(has_room).await) } => (stir, Ending::BackendLeft),
-                    Some(()) = async { jobs?.stirs(has_room).await; Some(()) } => (Stir::Moved, Ending::CallerLeft),
+                    Some(()) = async { jobs?.stirs(has_room).await; Some(()) } => (ReadOutcome::Moved, Ending::CallerLeft),
                 }
             };
             let stir = tokio::select! {
                 biased;
                 alarm = &mut alarm => return Ok(alarm),
-                (stir, if_gone) = news => if stir == Stir::Gone { return Err(if_gone) } else { stir },
-                () = async {}, if may_have_more => Stir::Moved,
+                (stir, if_gone) = news => if stir == ReadOutcome::Gone { return Err(if_gone) } else { stir },
+                () = async {}, if may_have_more => ReadOutcome::Moved,
             };
-            if stir == Stir::Flooded {
+            if stir == ReadOutcome::Flooded {
                 tokio::task::yield_now().await;
             }
         }
@@ -199,14 +199,14 @@ impl Session<'_, '_> {
 
     fn check_health(&mut self) -> Result<(), Ending> {
         if let Some(backend) = &mut self.backend
-            && matches!(backend.check_health(), Verdict::Stalled | Verdict::Silent)
+            && matches!(backend.check_health(), Liveness::Stalled | Liveness::Silent)
         {
-            return Err(Ending::BackendUnresponsive(backend.health.patience));
+            return Err(Ending::BackendUnresponsive(backend.health.stall_timeout));
         }
         match self.caller.check_health() {
-            Verdict::Stalled => Err(Ending::CallerStalled),
-            Verdict::Silent => Err(Ending::CallerSilent),
-            Verdict::Well | Verdict::Quiet => Ok(()),
+            Liveness::Stalled => Err(Ending::CallerStalled),
+            Liveness::Silent => Err(Ending::CallerSilent),
+            Liveness::Well | Liveness::Quiet => Ok(()),
         }
     }
 

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 static OPEN: AtomicUsize = AtomicUsize::new(0);
 
 /// It counts for as long as it lives.
-pub(super) struct Stranger(());
+pub(super) struct UnauthenticatedPermit(());
 
-impl Stranger {
+impl UnauthenticatedPermit {
     /// `connections` is the limit on all of them.
     pub fn admit(connections: usize) -> Option<Self> {
         let has_room = |open: usize| (open < connections.div_ceil(4)).then_some(open + 1);
@@ -18,7 +18,7 @@ impl Stranger {
     }
 }
 
-impl Drop for Stranger {
+impl Drop for UnauthenticatedPermit {
     fn drop(&mut self) {
         OPEN.fetch_sub(1, Relaxed);
     }

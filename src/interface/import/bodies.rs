@@ -2,27 +2,29 @@
 
 use super::parameters::{lay_out, style};
 use super::{Reader, Wanted, resolved};
-use crate::interface::{Bodies, Body, Content, FORM, Fields, File, MULTIPART, Place, is_json};
+use crate::interface::{
+    Bodies, Body, Content, FORM, Fields, File, MULTIPART, ParamLocation, is_json,
+};
 use crate::limits::MediaRange;
-use crate::policy::Mistake;
-use crate::schema::{Count, SchemaId, Spot, Types};
+use crate::policy::Diagnostic;
+use crate::schema::{Count, SchemaId, SchemaLocation, Types};
 
 /// A media type as the document has it, its schema, and what holds its `encoding`.
-type Offer = (String, Option<Spot>, Option<Spot>);
+type Offer = (String, Option<SchemaLocation>, Option<SchemaLocation>);
 
 impl Reader<'_> {
     pub(super) fn bodies(
         &mut self,
-        parameters: &[Spot],
+        parameters: &[SchemaLocation],
         wanted: &dyn Wanted,
-    ) -> Result<Bodies, Mistake> {
-        if let Some(fields) = self.fields(Place::Form, parameters, wanted)? {
+    ) -> Result<Bodies, Diagnostic> {
+        if let Some(fields) = self.fields(ParamLocation::Form, parameters, wanted)? {
             return Ok(self.swagger_form(fields));
         }
         let in_body = parameters
             .iter()
             .find(|parameter| parameter.text("in") == Some("body"));
-        let (body, offers): (Spot, Vec<Offer>) =
+        let (body, offers): (SchemaLocation, Vec<Offer>) =
             match (in_body, self.endpoint.operation.get("requestBody")) {
                 (Some(parameter), _) => {
                     let mut types = self.swagger_types("consumes");
@@ -34,7 +36,7 @@ impl Reader<'_> {
                 }
                 (None, Some(body)) => {
                     let body = resolved(self.compiler, body)?;
-                    let offer = |(name, media): (&str, Spot)| {
+                    let offer = |(name, media): (&str, SchemaLocation)| {
                         (name.to_owned(), media.get("schema"), Some(media))
                     };
                     let offers = body.members("content").map(offer).collect();
@@ -79,8 +81,8 @@ impl Reader<'_> {
         &mut self,
         range: MediaRange,
         schema: Option<SchemaId>,
-        media: Option<&Spot>,
-    ) -> Result<Result<Body, Body>, Mistake> {
+        media: Option<&SchemaLocation>,
+    ) -> Result<Result<Body, Body>, Diagnostic> {
         let (name, schemas) = (range.to_string(), &self.compiler.schemas);
         let body = |range, content| Body {
             types: vec![range],
@@ -116,9 +118,9 @@ impl Reader<'_> {
         })
     }
 
-    fn form(&self, id: SchemaId, media: Option<&Spot>) -> Result<Fields, Mistake> {
+    fn form(&self, id: SchemaId, media: Option<&SchemaLocation>) -> Result<Fields, Diagnostic> {
         let schemas = &self.compiler.schemas;
-        let mut fields = Fields::new(schemas, Place::Form, id);
+        let mut fields = Fields::new(schemas, ParamLocation::Form, id);
         for (name, encoding) in media.iter().flat_map(|media| media.members("encoding")) {
             let Some(field) = fields.declared.get_mut(name) else {
                 continue;
@@ -127,8 +129,13 @@ impl Reader<'_> {
                 file.types = File::types(types);
             }
             if encoding.get("style").or(encoding.get("explode")).is_some() {
-                lay_out(schemas, Place::Form, field, style(Place::Form, &encoding)?)
-                    .map_err(|why| encoding.mistake(format!("`{name}` {why}")))?;
+                lay_out(
+                    schemas,
+                    ParamLocation::Form,
+                    field,
+                    style(ParamLocation::Form, &encoding)?,
+                )
+                .map_err(|why| encoding.mistake(format!("`{name}` {why}")))?;
             }
         }
         Ok(fields)

@@ -8,10 +8,10 @@ use std::collections::HashSet;
 
 use http::Method;
 
-use super::{Input, Place, Reply};
+use super::{Input, ParamLocation, Reply};
 use crate::codec::unique;
-use crate::policy::Mistake;
-use crate::schema::{Compiler, SchemaId, Spot};
+use crate::policy::Diagnostic;
+use crate::schema::{Compiler, SchemaId, SchemaLocation};
 
 const METHODS: [Method; 7] = [
     Method::GET,
@@ -26,7 +26,7 @@ const MAX_REFERENCES: usize = 16;
 
 /// A backend's description of itself.
 pub struct Description {
-    root: Spot,
+    root: SchemaLocation,
     is_swagger: bool,
 }
 
@@ -35,9 +35,9 @@ pub struct Endpoint {
     pub method: Method,
     /// A template, such as `/pets/{id}`.
     pub path: String,
-    pub operation: Spot,
+    pub operation: SchemaLocation,
     /// Where what all methods of the path share stands.
-    item: Spot,
+    item: SchemaLocation,
 }
 
 /// Reads the parts of one operation. Each reader's error says why the part cannot be enforced.
@@ -48,7 +48,7 @@ pub struct Reader<'a> {
 }
 
 impl Description {
-    pub fn new(root: Spot) -> Result<Self, Mistake> {
+    pub fn new(root: SchemaLocation) -> Result<Self, Diagnostic> {
         let is_swagger = match (root.text("swagger"), root.text("openapi")) {
             (Some("2.0" | "2"), _) => true,
             (_, Some(version)) if version.starts_with("3.0") || version.starts_with("3.1") => false,
@@ -75,7 +75,7 @@ impl Description {
             format!("{scheme}://{}{base}", self.root.text("host")?)
         } else {
             let server = self.root.items("servers").next()?;
-            let fill = |url: String, (name, variable): (&str, Spot)| {
+            let fill = |url: String, (name, variable): (&str, SchemaLocation)| {
                 url.replace(
                     &format!("{{{name}}}"),
                     variable.text("default").unwrap_or_default(),
@@ -88,7 +88,7 @@ impl Description {
         url.contains("://").then_some(url)
     }
 
-    pub fn endpoints(&self, compiler: &mut Compiler) -> Result<Vec<Endpoint>, Mistake> {
+    pub fn endpoints(&self, compiler: &mut Compiler) -> Result<Vec<Endpoint>, Diagnostic> {
         let (mut endpoints, mut names) = (Vec::new(), HashSet::new());
         for (path, item) in self
             .root
@@ -126,7 +126,8 @@ impl Description {
 
     /// Whether the operation is served somewhere else than the rest.
     pub fn has_own_server(&self, endpoint: &Endpoint) -> bool {
-        let first = |spot: &Spot| Some(spot.items("servers").next()?.text("url")?.to_owned());
+        let first =
+            |spot: &SchemaLocation| Some(spot.items("servers").next()?.text("url")?.to_owned());
         let own = first(&endpoint.operation).or_else(|| first(&endpoint.item));
         own.is_some() && own != first(&self.root)
     }
@@ -149,14 +150,14 @@ impl Endpoint {
 
 /// Which parts of an operation to read, and which of its parameters callers give.
 pub trait Wanted {
-    fn part(&self, place: Place) -> bool;
-    fn parameter(&self, place: Place, name: &str) -> bool;
+    fn part(&self, place: ParamLocation) -> bool;
+    fn parameter(&self, place: ParamLocation, name: &str) -> bool;
     /// The caller's parameter that a mapping moves to this one.
-    fn source(&self, place: Place, name: &str) -> Option<&str>;
+    fn source(&self, place: ParamLocation, name: &str) -> Option<&str>;
 }
 
 impl Reader<'_> {
-    pub fn input(&mut self, wanted: &dyn Wanted) -> Result<Input, Mistake> {
+    pub fn input(&mut self, wanted: &dyn Wanted) -> Result<Input, Diagnostic> {
         let parameters = self.parameters()?;
         let mut fields = |place| match wanted.part(place) {
             true => self.fields(place, &parameters, wanted),
@@ -164,10 +165,10 @@ impl Reader<'_> {
         };
         Ok(Input {
             mapped_body: None,
-            params: fields(Place::Path)?,
-            query: fields(Place::Query)?,
-            headers: fields(Place::Headers)?,
-            bodies: match wanted.part(Place::Form) {
+            params: fields(ParamLocation::Path)?,
+            query: fields(ParamLocation::Query)?,
+            headers: fields(ParamLocation::Headers)?,
+            bodies: match wanted.part(ParamLocation::Form) {
                 true => Some(self.bodies(&parameters, wanted)?),
                 false => None,
             },
@@ -183,7 +184,11 @@ impl Reader<'_> {
             .collect()
     }
 
-    fn schema(&mut self, spot: &Spot, passed_over: &[&str]) -> Result<SchemaId, Mistake> {
+    fn schema(
+        &mut self,
+        spot: &SchemaLocation,
+        passed_over: &[&str],
+    ) -> Result<SchemaId, Diagnostic> {
         let id = self.compiler.compile_foreign(spot, passed_over);
         self.compiler
             .flaws(id)
@@ -204,7 +209,7 @@ impl Reader<'_> {
             .collect()
     }
 
-    fn warn(&mut self, warning: Mistake) {
+    fn warn(&mut self, warning: Diagnostic) {
         if !self.compiler.warnings.contains(&warning) {
             self.compiler.warnings.push(warning);
         }
@@ -212,7 +217,10 @@ impl Reader<'_> {
 }
 
 /// What an object stands for, if it is a reference.
-fn resolved(compiler: &mut Compiler, mut spot: Spot) -> Result<Spot, Mistake> {
+fn resolved(
+    compiler: &mut Compiler,
+    mut spot: SchemaLocation,
+) -> Result<SchemaLocation, Diagnostic> {
     for _ in 0..MAX_REFERENCES {
         match spot.text("$ref") {
             Some(reference) => spot = compiler.follow(&spot, reference)?.0,

@@ -1,10 +1,10 @@
 //! An operation's parameters, gathered into one object for each place.
 
 use super::{Reader, Wanted, resolved};
-use crate::interface::{Field, Fields, Layout, Place, is_json};
+use crate::interface::{Field, Fields, Layout, ParamLocation, is_json};
 use crate::json::Value;
-use crate::policy::Mistake;
-use crate::schema::{Schema, SchemaId, Schemas, Spot, Types};
+use crate::policy::Diagnostic;
+use crate::schema::{Schema, SchemaId, SchemaLocation, Schemas, Types};
 
 /// The keys of a Swagger 2 parameter that are not keywords of its schema.
 const OWN_KEYS: [&str; 5] = [
@@ -27,8 +27,8 @@ pub(super) enum Style {
 
 impl Reader<'_> {
     /// The path's and the operation's, which win.
-    pub(super) fn parameters(&mut self) -> Result<Vec<Spot>, Mistake> {
-        let (mut all, endpoint) = (Vec::<Spot>::new(), self.endpoint);
+    pub(super) fn parameters(&mut self) -> Result<Vec<SchemaLocation>, Diagnostic> {
+        let (mut all, endpoint) = (Vec::<SchemaLocation>::new(), self.endpoint);
         for listed in endpoint
             .item
             .items("parameters")
@@ -55,15 +55,15 @@ impl Reader<'_> {
     /// `None` where the place has no parameter.
     pub(super) fn fields(
         &mut self,
-        place: Place,
-        parameters: &[Spot],
+        place: ParamLocation,
+        parameters: &[SchemaLocation],
         wanted: &dyn Wanted,
-    ) -> Result<Option<Fields>, Mistake> {
+    ) -> Result<Option<Fields>, Diagnostic> {
         let word = match place {
-            Place::Path => "path",
-            Place::Query => "query",
-            Place::Headers => "header",
-            Place::Form => "formData",
+            ParamLocation::Path => "path",
+            ParamLocation::Query => "query",
+            ParamLocation::Headers => "header",
+            ParamLocation::Form => "formData",
         };
         let mut object = Schema {
             types: Types::OBJECT,
@@ -83,10 +83,11 @@ impl Reader<'_> {
             };
             let (id, style) = self.parameter(place, parameter)?;
             // A route has all of its own parameters, and may have fewer than the document's path.
-            let is_required = parameter.flag("required") == Some(true) && place != Place::Path;
+            let is_required =
+                parameter.flag("required") == Some(true) && place != ParamLocation::Path;
             let schemas = &self.compiler.schemas;
             if style == Style::Exploded
-                && place == Place::Query
+                && place == ParamLocation::Query
                 && schemas[id].admits.is_only(Types::OBJECT)
             {
                 spread(schemas, id, is_required, &mut object);
@@ -102,7 +103,7 @@ impl Reader<'_> {
         }
         if object.properties.is_empty()
             && object.other_properties.is_none()
-            && place != Place::Query
+            && place != ParamLocation::Query
         {
             return Ok(None);
         }
@@ -120,7 +121,11 @@ impl Reader<'_> {
         Ok(Some(fields))
     }
 
-    fn parameter(&mut self, place: Place, parameter: &Spot) -> Result<(SchemaId, Style), Mistake> {
+    fn parameter(
+        &mut self,
+        place: ParamLocation,
+        parameter: &SchemaLocation,
+    ) -> Result<(SchemaId, Style), Diagnostic> {
         if self.description.is_swagger {
             let style = match parameter.text("collectionFormat").unwrap_or("csv") {
                 "csv" => Style::Delimited(','),
@@ -161,7 +166,7 @@ impl Reader<'_> {
     }
 
     /// Empty text is read as null, where it cannot be a string.
-    fn or_empty(&mut self, parameter: &Spot, id: SchemaId) -> SchemaId {
+    fn or_empty(&mut self, parameter: &SchemaLocation, id: SchemaId) -> SchemaId {
         let may_be_empty = parameter.flag("allowEmptyValue") == Some(true);
         if !may_be_empty
             || self.compiler.schemas[id]
@@ -180,8 +185,8 @@ impl Reader<'_> {
 }
 
 /// Reads the `style` and `explode` of a parameter, or of a form field's encoding.
-pub(super) fn style(place: Place, spot: &Spot) -> Result<Style, Mistake> {
-    let is_form = matches!(place, Place::Query | Place::Form);
+pub(super) fn style(place: ParamLocation, spot: &SchemaLocation) -> Result<Style, Diagnostic> {
+    let is_form = matches!(place, ParamLocation::Query | ParamLocation::Form);
     let name = spot
         .text("style")
         .unwrap_or(if is_form { "form" } else { "simple" });
@@ -200,7 +205,7 @@ pub(super) fn style(place: Place, spot: &Spot) -> Result<Style, Mistake> {
 /// An error says what about the field cannot be read.
 pub(super) fn lay_out(
     schemas: &Schemas,
-    place: Place,
+    place: ParamLocation,
     field: &mut Field,
     style: Style,
 ) -> Result<(), &'static str> {

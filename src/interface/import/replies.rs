@@ -2,11 +2,11 @@
 
 use super::{Reader, resolved};
 use crate::interface::Reply;
-use crate::policy::Mistake;
-use crate::schema::{SchemaId, Spot};
+use crate::policy::Diagnostic;
+use crate::schema::{SchemaId, SchemaLocation};
 
 impl Reader<'_> {
-    pub(super) fn reply(&mut self, status: &str, reply: Spot) -> Option<Reply> {
+    pub(super) fn reply(&mut self, status: &str, reply: SchemaLocation) -> Option<Reply> {
         let status = match status.to_uppercase().as_bytes() {
             b"DEFAULT" => "default".to_owned(),
             [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9'] | [b'1'..=b'5', b'X', b'X'] => {
@@ -37,13 +37,13 @@ impl Reader<'_> {
         })
     }
 
-    fn reply_schema(&mut self, spot: &Spot) -> Option<SchemaId> {
+    fn reply_schema(&mut self, spot: &SchemaLocation) -> Option<SchemaId> {
         self.schema(spot, &[])
             .map_err(|why| self.undocumented(why))
             .ok()
     }
 
-    fn undocumented(&mut self, mut why: Mistake) {
+    fn undocumented(&mut self, mut why: Diagnostic) {
         why.message = format!(
             "a reply's schema is left out of the documents: {}",
             why.message

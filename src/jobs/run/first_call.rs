@@ -6,14 +6,14 @@ use std::time::Instant;
 use tokio::time::sleep;
 
 use super::outage::Backoff;
-use super::reply::Heard;
+use super::reply::CallResult;
 use super::{Halt, RETRY_STORE_AFTER, Run};
-use crate::backend::{Failure, Lane, Slot};
-use crate::call::{self, Attempts, Landing};
+use crate::backend::{Failure, Permit, QueueKey};
+use crate::call::{self, Attempts, BodySink};
 use crate::jobs::store::{self, Input, StoreError};
-use crate::jobs::{Program, Status, StoredCall};
+use crate::jobs::{JobPlan, Status, StoredCall};
 use crate::mapping::ReplyMapping;
-use crate::spool::{Body, Place};
+use crate::spool::{Body, BodyLocation};
 
 /// A reply of this size or less is not worth a permit.
 const SMALL_REPLY: u64 = 16 * 1024;
@@ -21,7 +21,7 @@ const SMALL_REPLY: u64 = 16 * 1024;
 /// What one attempt at the call came to.
 enum Attempt {
     /// With the variables of the job's expressions.
-    Answered(Box<Heard>, Option<String>),
+    Answered(Box<CallResult>, Option<String>),
     Failed(Failure),
     /// Nothing has left.
     StoreFailed,
@@ -31,8 +31,8 @@ impl Run {
     /// Returns the reply, and the variables of the job's expressions.
     pub(super) async fn first_call(
         &mut self,
-        program: &Arc<Program>,
-    ) -> Result<(Heard, Option<String>), Halt> {
+        program: &Arc<JobPlan>,
+    ) -> Result<(CallResult, Option<String>), Halt> {
         let (jobs, mut backoff) = (self.jobs.clone(), Backoff::new(self, program));
         loop {
             self.unless_interrupted(self.store.reachable()).await?;
@@ -40,9 +40,9 @@ impl Run {
             let concurrency = || program.upstream().backend.settings.concurrency;
             let permit = jobs.shares.acquire(&job.api, &job.caller, concurrency);
             let permit = self.unless_interrupted(permit).await?;
-            let lane = Lane::Jobs(job.caller.as_str().into());
+            let lane = QueueKey::Jobs(job.caller.as_str().into());
             let slot = self
-                .unless_interrupted(program.upstream().backend.gate.wait(lane))
+                .unless_interrupted(program.upstream().backend.limiter.wait(lane))
                 .await?;
             let attempt = Box::pin(self.attempt(program, slot, &mut backoff)).await?;
             drop(permit);
@@ -64,7 +64,7 @@ impl Run {
     async fn whole_input(&self) -> store::Result<Option<Input>> {
         let mut input = self.store.input(&self.work.job.id).await?;
         if let Some(Input { body, .. }) = &mut input
-            && let Place::Remote(_) = body.place
+            && let BodyLocation::Remote(_) = body.place
         {
             *body = body.copy_to(self.store.spool_folder()).await?;
         }
@@ -80,12 +80,12 @@ impl Run {
 
     async fn attempt(
         &mut self,
-        program: &Arc<Program>,
-        slot: Slot<'_>,
+        program: &Arc<JobPlan>,
+        slot: Permit<'_>,
         backoff: &mut Backoff<'_>,
     ) -> Result<Attempt, Halt> {
         let upstream = program.upstream();
-        if let Err(failure) = upstream.check_rest() {
+        if let Err(failure) = upstream.check_available() {
             return Ok(Attempt::Failed(failure));
         }
         // A slot is not kept while the store fails, since direct calls need it.
@@ -132,8 +132,8 @@ impl Run {
             };
         }
         let landing = match (&program.soap, &program.poll) {
-            (None, None) => self.output_landing(program),
-            _ => self.reading_landing(program),
+            (None, None) => self.output_sink(program),
+            _ => self.reading_sink(program),
         };
         let landed = tokio::select! {
             biased;
@@ -159,7 +159,7 @@ impl Run {
         }
         Ok(match landed {
             Ok(landed) => Attempt::Answered(
-                self.hear(program, soap, landed).await.into(),
+                self.read_result(program, soap, landed).await.into(),
                 call.variables,
             ),
             Err(failure) => Attempt::Failed(failure),
@@ -167,8 +167,8 @@ impl Run {
     }
 
     /// For a reply that the gateway reads.
-    pub(super) fn reading_landing(&self, program: &Program) -> Landing<'_> {
-        Landing {
+    pub(super) fn reading_sink(&self, program: &JobPlan) -> BodySink<'_> {
+        BodySink {
             folder: self.store.spool_folder(),
             limit: program.terms.response_body,
             is_read: true,
@@ -176,10 +176,10 @@ impl Run {
     }
 
     /// An output is kept as it comes, unless a mapping must read it.
-    pub(super) fn output_landing(&self, program: &Program) -> Landing<'_> {
+    pub(super) fn output_sink(&self, program: &JobPlan) -> BodySink<'_> {
         match program.response().is_some_and(ReplyMapping::needs_body) {
-            true => self.reading_landing(program),
-            false => Landing {
+            true => self.reading_sink(program),
+            false => BodySink {
                 folder: self.store.spool_folder(),
                 limit: program.terms.max_output.unwrap_or(self.jobs.quotas.bytes),
                 is_read: false,

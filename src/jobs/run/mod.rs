@@ -21,8 +21,8 @@ use self::reply::RawReply;
 pub(super) use self::share::Shares;
 use super::board::Signals;
 use super::store::{Ended, Store, StoreError, Work};
-use super::{Jobs, Program, Status, Surroundings, Verdict};
-use crate::call::Answer;
+use super::{CurrentConfig, JobOutcome, JobPlan, Jobs, Status};
+use crate::call::BufferedResponse;
 use crate::limits::JobMemory;
 use crate::problem::{Code, Outcome};
 use crate::spool::PIECE;
@@ -32,12 +32,12 @@ const RETRY_STORE_AFTER: Duration = Duration::from_millis(500);
 
 /// Why a job's task goes no further.
 enum Halt {
-    Ended(Verdict),
+    Ended(JobOutcome),
     /// The job stays in the store as it is, for another process.
     Left,
 }
 
-impl<V: Into<Verdict>> From<V> for Halt {
+impl<V: Into<JobOutcome>> From<V> for Halt {
     fn from(verdict: V) -> Self {
         Self::Ended(verdict.into())
     }
@@ -50,7 +50,7 @@ struct Run {
     signals: watch::Sender<Signals>,
     stopping: watch::Receiver<bool>,
     /// Where a job from another replica looks for its API, if that has not come here yet.
-    rollout: Option<Arc<dyn Surroundings>>,
+    rollout: Option<Arc<dyn CurrentConfig>>,
     /// Whether a write to the store has failed, which may have left it `running` with no call sent.
     may_be_stored_as_running: bool,
     /// Until when the caller who made it waits for its reply, and has had no 202.
@@ -69,9 +69,9 @@ struct Run {
 pub(super) fn spawn(
     jobs: &Arc<Jobs>,
     store: &Arc<dyn Store>,
-    program: Result<Arc<Program>, String>,
+    program: Result<Arc<JobPlan>, String>,
     work: Work,
-    rollout: Option<Arc<dyn Surroundings>>,
+    rollout: Option<Arc<dyn CurrentConfig>>,
     submitted: Option<(Duration, JobMemory)>,
 ) {
     let adopted = || {
@@ -119,7 +119,7 @@ impl Drop for Run {
 
 impl Run {
     /// The large states are boxed, so that a job which is only waiting stays small.
-    async fn drive(&mut self, program: &Arc<Program>) -> Result<Verdict, Halt> {
+    async fn drive(&mut self, program: &Arc<JobPlan>) -> Result<JobOutcome, Halt> {
         if let (Some(poll), Some(batch)) = (&program.poll, self.work.batch.clone()) {
             Box::pin(self.await_policy(program)).await?;
             let (call, _) = Box::pin(self.input()).await?;
@@ -128,7 +128,7 @@ impl Run {
                 .await;
         }
         if self.work.job.status == Status::Running && !program.terms.idempotent {
-            return Ok(Verdict::unknown(
+            return Ok(JobOutcome::unknown(
                 Code::BackendUnreachable,
                 "the gateway stopped while the call was with the backend",
             ));
@@ -146,7 +146,7 @@ impl Run {
         self.poll(program, poll, variables, &batch).await
     }
 
-    async fn end(&self, verdict: Verdict, program: Option<&Arc<Program>>) {
+    async fn end(&self, verdict: JobOutcome, program: Option<&Arc<JobPlan>>) {
         let ending = match program.filter(|program| program.reply.is_some()) {
             Some(program) => self.reshaped_ending(verdict, program).await,
             None => Ok(verdict
@@ -225,7 +225,7 @@ impl Run {
     }
 
     /// A translated reply is made in memory, and does not stay there if it is large.
-    async fn move_to_disk(&self, answer: &mut Answer) {
+    async fn move_to_disk(&self, answer: &mut BufferedResponse) {
         let body = &answer.body;
         if body.in_memory().is_some_and(|bytes| bytes.len() > PIECE) {
             let copy = || async { Ok(body.copy_to(self.store.spool_folder()).await?) };
@@ -282,10 +282,10 @@ impl Run {
         }
     }
 
-    fn cancelled(&self) -> Verdict {
+    fn cancelled(&self) -> JobOutcome {
         match self.work.job.status {
-            Status::Queued => Verdict::cancelled(Outcome::NotSent),
-            _ => Verdict::unknown(
+            Status::Queued => JobOutcome::cancelled(Outcome::NotSent),
+            _ => JobOutcome::unknown(
                 Code::JobFailed,
                 "the job was cancelled after its call had left, and the backend did not confirm that it stopped",
             ),
@@ -299,12 +299,12 @@ impl Run {
         );
         let detail = "the job's stored call cannot be read";
         match self.work.job.status {
-            Status::Queued => Verdict::Problem(
+            Status::Queued => JobOutcome::Problem(
                 Status::Failed,
                 crate::problem::Problem::new(Code::JobFailed, "job_damaged", detail)
                     .with_outcome(Outcome::NotSent),
             ),
-            _ => Verdict::unknown(Code::JobFailed, detail),
+            _ => JobOutcome::unknown(Code::JobFailed, detail),
         }
         .into()
     }

@@ -16,7 +16,7 @@ use super::{Halt, Run};
 use crate::backend::{Failure, FailureKind};
 use crate::call::login::Refusal;
 use crate::jobs::ending::was_not_acted_on;
-use crate::jobs::{Job, Program, Status, Verdict};
+use crate::jobs::{Job, JobOutcome, JobPlan, Status};
 use crate::problem::{Outcome, Problem};
 use crate::telemetry::log;
 
@@ -61,7 +61,7 @@ pub(super) struct Backoff<'p> {
 }
 
 impl<'p> Backoff<'p> {
-    pub fn new(run: &Run, program: &'p Program) -> Self {
+    pub fn new(run: &Run, program: &'p JobPlan) -> Self {
         let was_sent = run.work.job.status == Status::Running;
         Self {
             outage: &program.outage,
@@ -85,7 +85,7 @@ impl<'p> Backoff<'p> {
         let (began, opened) = (Instant::now(), self.outage.opened.load(Relaxed));
         let pause = (FIRST_PAUSE * (1 << self.failures.min(16)))
             .min(LONGEST_PAUSE)
-            .min(failure.kind.rest().unwrap_or(Duration::MAX))
+            .min(failure.kind.retry_after().unwrap_or(Duration::MAX))
             .mul_f64(rand::random_range(1.0..1.1));
         self.failures += 1;
         if self.probing.is_none() {
@@ -124,7 +124,7 @@ impl Run {
     /// the job's `timeout`.
     pub(super) async fn wait_out(
         &mut self,
-        program: &Program,
+        program: &JobPlan,
         backoff: &mut Backoff<'_>,
         failure: Failure,
     ) -> Result<(), Halt> {
@@ -134,7 +134,7 @@ impl Run {
         // A caller who is still waiting is told at once, as one without a job would be.
         if !may_pass(&failure)
             || left.is_zero()
-            || (failure.kind.rest().is_none() && !self.is_promised().await)
+            || (failure.kind.retry_after().is_none() && !self.is_promised().await)
         {
             return Err(self.give_up(backoff, failure));
         }
@@ -154,7 +154,7 @@ impl Run {
     pub(super) fn give_up(&mut self, backoff: &Backoff<'_>, failure: Failure) -> Halt {
         if backoff.was_sent {
             let problem = Problem::from(failure).with_outcome(Outcome::Unknown);
-            return Verdict::Problem(Status::Unknown, problem).into();
+            return JobOutcome::Problem(Status::Unknown, problem).into();
         }
         self.never_ran = was_not_acted_on(&failure);
         failure.into()

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::reply::Heard;
+use super::reply::CallResult;
 use super::{Halt, Run};
-use crate::backend::{Framing, Lane};
-use crate::call::{self, Attempts, Landing};
-use crate::catalog::{OwnCall, Poll};
+use crate::backend::{Framing, QueueKey};
+use crate::call::{self, Attempts, BodySink};
+use crate::catalog::{InternalCall, Poll};
 use crate::expr::Scope;
-use crate::jobs::{Program, Status, Verdict};
+use crate::jobs::{JobOutcome, JobPlan, Status};
 use crate::json::{self, Value};
 use crate::limits::Load;
 use crate::mapping::RESPONSE;
@@ -25,7 +25,7 @@ const MAX_OUTPUT_REFUSALS: u32 = 3;
 /// What a polled job's steps share.
 struct Batch<'a> {
     run: &'a Run,
-    program: &'a Arc<Program>,
+    program: &'a Arc<JobPlan>,
     poll: &'a Poll,
     variables: Option<Arc<str>>,
     /// As JSON. Empty until the backend has given it.
@@ -35,7 +35,7 @@ struct Batch<'a> {
 /// What one round of asking came to.
 enum Round {
     Running,
-    Ended(Verdict),
+    Ended(JobOutcome),
     /// It says nothing about the batch.
     Failed(String),
     OutputRefused(String),
@@ -45,11 +45,11 @@ impl Run {
     /// Reads the first reply, and returns the batch's id as JSON.
     pub(super) async fn accept(
         &self,
-        program: &Arc<Program>,
+        program: &Arc<JobPlan>,
         poll: &Poll,
         variables: Option<Arc<str>>,
-        heard: Heard,
-    ) -> Result<String, Verdict> {
+        heard: CallResult,
+    ) -> Result<String, JobOutcome> {
         let batch = Batch {
             run: self,
             program,
@@ -58,8 +58,8 @@ impl Run {
             id: "",
         };
         let status = match &heard {
-            Heard::Reply(answer) => answer.status,
-            Heard::Problem(..) => return Err(heard.into_verdict()),
+            CallResult::Reply(answer) => answer.status,
+            CallResult::Problem(..) => return Err(heard.into_verdict()),
         };
         if !status.is_success() {
             let is_refusal =
@@ -68,8 +68,8 @@ impl Run {
                 Problem::new(Code::BackendInvalidReply, "reply_status", heard.complaint())
                     .with_outcome(Outcome::Answered);
             return Err(match is_refusal {
-                true => Verdict::failed(batch.message(&heard, &heard.complaint()).await),
-                false => Verdict::Problem(Status::Failed, problem),
+                true => JobOutcome::failed(batch.message(&heard, &heard.complaint()).await),
+                false => JobOutcome::Problem(Status::Failed, problem),
             });
         }
         let id = batch.evaluate(Some(&heard), |_, poll, scope| {
@@ -87,13 +87,13 @@ impl Run {
         });
         match id
             .await
-            .map_err(|why| Verdict::Problem(Status::Unknown, why))?
+            .map_err(|why| JobOutcome::Problem(Status::Unknown, why))?
         {
             Ok(Some(id)) => Ok(id),
-            Ok(None) => Err(Verdict::failed(
+            Ok(None) => Err(JobOutcome::failed(
                 batch.message(&heard, "the backend refused the batch").await,
             )),
-            Err(error) => Err(Verdict::unknown(
+            Err(error) => Err(JobOutcome::unknown(
                 Code::MappingFailed,
                 batch.public(&format!(
                     "the backend's first reply does not say whether a batch began: {error}"
@@ -104,11 +104,11 @@ impl Run {
 
     pub(super) async fn poll(
         &self,
-        program: &Arc<Program>,
+        program: &Arc<JobPlan>,
         poll: &Poll,
         variables: Option<Arc<str>>,
         id: &str,
-    ) -> Result<Verdict, Halt> {
+    ) -> Result<JobOutcome, Halt> {
         let batch = Batch {
             run: self,
             program,
@@ -126,7 +126,7 @@ impl Run {
 }
 
 impl Batch<'_> {
-    async fn follow(&self) -> Verdict {
+    async fn follow(&self) -> JobOutcome {
         let (poll, timeout) = (self.poll, self.program.terms.timeout);
         let started = (self.run.work.job.since).map_or_else(Instant::now, Instant::from_std);
         let (mut failing_since, mut failures, mut refusals) = (None, 0, 0);
@@ -154,7 +154,7 @@ impl Batch<'_> {
                 Round::OutputRefused(why) if refusals + 1 == MAX_OUTPUT_REFUSALS => {
                     let detail =
                         format!("the batch succeeded, and its output cannot be fetched: {why}");
-                    return Verdict::Problem(
+                    return JobOutcome::Problem(
                         Status::Unknown,
                         Problem::new(Code::BackendInvalidReply, "reply_status", detail)
                             .with_outcome(Outcome::Answered),
@@ -176,13 +176,13 @@ impl Batch<'_> {
                 .map(|why| self.public(&format!("; the last status call failed: {why}")))
                 .unwrap_or_default();
             if started.elapsed() >= timeout {
-                return Verdict::unknown(
+                return JobOutcome::unknown(
                     Code::BackendTimeout,
                     format!("the batch had not ended after {timeout:?}{lately}"),
                 );
             }
             if failing_since.is_some_and(|since| since.elapsed() >= poll.patience) {
-                return Verdict::unknown(
+                return JobOutcome::unknown(
                     Code::BackendUnreachable,
                     format!(
                         "the batch could not be followed for {:?}{lately}",
@@ -203,7 +203,7 @@ impl Batch<'_> {
     }
 
     async fn round(&self) -> Round {
-        let read = self.run.reading_landing(self.program);
+        let read = self.run.reading_sink(self.program);
         let heard = match self.ask(|poll| Some(&poll.status), None, read).await {
             Ok(Some(heard)) if heard.success().is_some() => heard,
             Ok(Some(heard)) => return Round::Failed(heard.complaint()),
@@ -223,12 +223,12 @@ impl Batch<'_> {
         // A reply that is too costly to read would be so at each round.
         let succeeded = match succeeded.await {
             Ok(succeeded) => succeeded,
-            Err(why) => return Round::Ended(Verdict::Problem(Status::Unknown, why)),
+            Err(why) => return Round::Ended(JobOutcome::Problem(Status::Unknown, why)),
         };
         match (succeeded, &self.poll.output) {
             (Err(error), _) => Round::Failed(error),
             (Ok(None), _) => Round::Running,
-            (Ok(Some(false)), _) => Round::Ended(Verdict::failed(
+            (Ok(Some(false)), _) => Round::Ended(JobOutcome::failed(
                 self.message(&heard, "the batch ended badly").await,
             )),
             (Ok(Some(true)), None) => Round::Ended(heard.into_verdict()),
@@ -239,7 +239,7 @@ impl Batch<'_> {
                     if self.program.soap.is_some() {
                         read
                     } else {
-                        self.run.output_landing(self.program)
+                        self.run.output_sink(self.program)
                     },
                 )
                 .await
@@ -255,20 +255,22 @@ impl Batch<'_> {
         }
     }
 
-    async fn cancel(&self) -> Verdict {
+    async fn cancel(&self) -> JobOutcome {
         if self.poll.cancel.is_none() {
             return self.run.cancelled();
         }
-        let landing = self.run.reading_landing(self.program);
+        let landing = self.run.reading_sink(self.program);
         let heard = self.ask(|poll| poll.cancel.as_ref(), None, landing).await;
         let is_confirmed =
             heard.is_ok_and(|heard| heard.is_some_and(|heard| heard.success().is_some()));
         // The batch may have ended first, whatever the backend says to the cancelling.
         match self.round().await {
-            Round::Ended(verdict) if !is_confirmed || matches!(verdict, Verdict::Answered(_)) => {
+            Round::Ended(verdict)
+                if !is_confirmed || matches!(verdict, JobOutcome::Answered(_)) =>
+            {
                 verdict
             }
-            _ if is_confirmed => Verdict::cancelled(Outcome::Answered),
+            _ if is_confirmed => JobOutcome::cancelled(Outcome::Answered),
             _ => self.run.cancelled(),
         }
     }
@@ -276,16 +278,16 @@ impl Batch<'_> {
     /// Makes one of the poll's calls. `None` if a hole in it is null.
     async fn ask(
         &self,
-        choose: fn(&Poll) -> Option<&OwnCall>,
-        last: Option<&Heard>,
-        landing: Landing<'_>,
-    ) -> Result<Option<Heard>, String> {
+        choose: fn(&Poll) -> Option<&InternalCall>,
+        last: Option<&CallResult>,
+        landing: BodySink<'_>,
+    ) -> Result<Option<CallResult>, String> {
         let (program, request_id) = (self.program, self.run.work.job.request_id.clone());
         let call = choose(self.poll).expect("the poll has that call");
         let request = self.evaluate(last, move |program, poll, scope| {
             let call = choose(poll).expect("the poll has that call");
             let address = program.soap.as_ref().and_then(|soap| soap.address.as_ref());
-            call::prepare_own(call, scope, &program.endpoint, address, &request_id)
+            call::prepare_internal(call, scope, &program.endpoint, address, &request_id)
         });
         let Some(mut request) = request.await.map_err(|why| why.detail.to_string())?? else {
             return Ok(None);
@@ -303,7 +305,11 @@ impl Batch<'_> {
             .destination(upstream, call.soap(), timeout, true)
             .map_err(|failure| failure.to_string())?;
         let caller = self.run.work.job.caller.as_str();
-        let slot = upstream.backend.gate.wait(Lane::Polls(caller.into())).await;
+        let slot = upstream
+            .backend
+            .limiter
+            .wait(QueueKey::Polls(caller.into()))
+            .await;
         let mut attempts = Attempts::in_slot(to, &request, slot).for_caller(|| caller);
         let exchange = attempts
             .open()
@@ -312,19 +318,21 @@ impl Batch<'_> {
         let landed = call::transfer(&mut attempts, exchange, &body.into(), landing)
             .await
             .map_err(|failure| failure.to_string())?;
-        Ok(Some(self.run.hear(program, call.soap(), landed).await))
+        Ok(Some(
+            self.run.read_result(program, call.soap(), landed).await,
+        ))
     }
 
     /// The inner error is the expressions'. The outer one says why they could not be run.
     async fn evaluate<T: Send + 'static, E: ToString>(
         &self,
-        heard: Option<&Heard>,
-        evaluate: impl Fn(&Program, &Poll, &Scope) -> Result<T, E> + Send + Sync + 'static,
+        heard: Option<&CallResult>,
+        evaluate: impl Fn(&JobPlan, &Poll, &Scope) -> Result<T, E> + Send + Sync + 'static,
     ) -> Result<Result<T, String>, Problem> {
         let (job, id) = (self.run.work.job.view(), self.id.to_owned());
         let (variables, own) = (self.variables.clone().unwrap_or_default(), heard.cloned());
-        let load = Load::Reply(variables.len() + heard.map_or(0, Heard::size));
-        let work = move |program: &Program, bytes: bytes::Bytes| {
+        let load = Load::Reply(variables.len() + heard.map_or(0, CallResult::size));
+        let work = move |program: &JobPlan, bytes: bytes::Bytes| {
             let [stored, id] = [&*variables, &id]
                 .map(|text| json::parse_reply(text.as_bytes()).unwrap_or(Value::Null));
             let response = own.as_ref().map_or(Value::Null, |heard| heard.view(&bytes));
@@ -337,13 +345,13 @@ impl Batch<'_> {
             let poll = program.poll.as_deref().expect("it has a batch");
             evaluate(program, poll, &scope).map_err(|error| error.to_string())
         };
-        let body = heard.and_then(Heard::body);
+        let body = heard.and_then(CallResult::body);
         let evaluated = self.run.within_budget(self.program, load, body, work).await;
         Ok(evaluated?.0)
     }
 
     /// The backend's own words for what went wrong, or else these.
-    async fn message(&self, heard: &Heard, otherwise: &str) -> String {
+    async fn message(&self, heard: &CallResult, otherwise: &str) -> String {
         let said = self.evaluate(Some(heard), |_, poll, scope| {
             poll.error
                 .as_ref()

@@ -8,9 +8,9 @@ use pingora::http::ResponseHeader;
 use super::Run;
 use crate::backend::Reply;
 use crate::cache::Cacheability;
-use crate::call::{self, Answer, Landed};
+use crate::call::{self, BufferedResponse, ReceivedBody};
 use crate::catalog::SoapOperation;
-use crate::jobs::{Program, Status, Verdict};
+use crate::jobs::{JobOutcome, JobPlan, Status};
 use crate::json::{self, Value};
 use crate::limits::Load;
 use crate::mapping::response_view;
@@ -18,9 +18,9 @@ use crate::problem::{Code, Problem};
 use crate::spool::Body;
 
 #[derive(Clone)]
-pub(super) enum Heard {
+pub(super) enum CallResult {
     /// Whatever its status.
-    Reply(Answer),
+    Reply(BufferedResponse),
     /// A SOAP fault, or a SOAP reply that cannot be read, and what the job is if it ends so.
     Problem(Status, Problem),
 }
@@ -32,19 +32,19 @@ pub(super) struct RawReply {
 }
 
 impl RawReply {
-    pub fn into_answer(self) -> Answer {
-        Answer::relayed(&self.head, self.body).without_cookies()
+    pub fn into_answer(self) -> BufferedResponse {
+        BufferedResponse::relayed(&self.head, self.body).without_cookies()
     }
 }
 
 impl Run {
     /// Reads a reply, and keeps it in case the job ends as `unknown`.
-    pub(super) async fn hear(
+    pub(super) async fn read_result(
         &self,
-        program: &Arc<Program>,
+        program: &Arc<JobPlan>,
         soap: Option<&SoapOperation>,
-        landed: Landed,
-    ) -> Heard {
+        landed: ReceivedBody,
+    ) -> CallResult {
         let head = &landed.reply.head;
         let limits = Cacheability::of_reply(&landed.reply, soap.is_some());
         *self.last_reply.lock() = Some(Box::new(RawReply {
@@ -65,24 +65,24 @@ impl Run {
                 if program.poll.is_some() {
                     head.remove_header(&http::header::ETAG);
                 }
-                Ok(Answer::relayed(&head, landed.body))
+                Ok(BufferedResponse::relayed(&head, landed.body))
             }
         };
         match limits.restrict(result) {
-            Ok(answer) => Heard::Reply(answer),
+            Ok(answer) => CallResult::Reply(answer),
             Err(problem) if problem.code == Code::SoapFault || is_turned_away => {
-                Heard::Problem(Status::Failed, problem)
+                CallResult::Problem(Status::Failed, problem)
             }
-            Err(problem) => Heard::Problem(Status::Unknown, problem),
+            Err(problem) => CallResult::Problem(Status::Unknown, problem),
         }
     }
 
     async fn translate(
         &self,
-        program: &Arc<Program>,
+        program: &Arc<JobPlan>,
         soap: SoapOperation,
-        Landed { reply, body }: Landed,
-    ) -> Result<Answer, Problem> {
+        ReceivedBody { reply, body }: ReceivedBody,
+    ) -> Result<BufferedResponse, Problem> {
         let load = Load::Translation(body.size as usize);
         let translated = self.within_budget(program, load, Some(&body), move |program, body| {
             let (reply, terms) = (
@@ -110,7 +110,7 @@ impl Run {
     }
 }
 
-impl Heard {
+impl CallResult {
     pub fn body(&self) -> Option<&Body> {
         match self {
             Self::Reply(answer) => Some(&answer.body),
@@ -125,7 +125,7 @@ impl Heard {
         }
     }
 
-    pub fn success(&self) -> Option<&Answer> {
+    pub fn success(&self) -> Option<&BufferedResponse> {
         match self {
             Self::Reply(answer) => answer.status.is_success().then_some(answer),
             Self::Problem(..) => None,
@@ -171,10 +171,10 @@ impl Heard {
         }
     }
 
-    pub fn into_verdict(self) -> Verdict {
+    pub fn into_verdict(self) -> JobOutcome {
         match self {
-            Self::Reply(answer) => Verdict::Answered(answer.into()),
-            Self::Problem(status, problem) => Verdict::Problem(status, problem),
+            Self::Reply(answer) => JobOutcome::Answered(answer.into()),
+            Self::Problem(status, problem) => JobOutcome::Problem(status, problem),
         }
     }
 }

@@ -7,33 +7,33 @@ use http::StatusCode;
 use super::{Halt, Run};
 use crate::cache::Cacheability;
 use crate::call::{self, Reshaping};
-use crate::jobs::{Ending, Job, Program, Status, Verdict};
+use crate::jobs::{Ending, Job, JobOutcome, JobPlan, Status};
 use crate::json::{self, Value};
 use crate::limits::Load;
 use crate::mapping::{JOB, ReplyMapping};
-use crate::spool::Place;
+use crate::spool::BodyLocation;
 
 impl Run {
     pub(super) async fn reshaped_ending(
         &self,
-        verdict: Verdict,
-        program: &Arc<Program>,
+        verdict: JobOutcome,
+        program: &Arc<JobPlan>,
     ) -> Result<Ending, Halt> {
         let (job, status) = (self.work.job.clone(), self.last_status());
         let variables = self.input().await?.0.variables.unwrap_or_default();
         let needs_body = program.response().is_some_and(ReplyMapping::needs_body);
         let (body, size) = match &verdict {
-            Verdict::Answered(answer) if needs_body => {
+            JobOutcome::Answered(answer) if needs_body => {
                 (Some(&answer.body), answer.body.size as usize)
             }
-            Verdict::Problem(_, problem) => (None, problem.size()),
-            Verdict::Answered(_) | Verdict::InDoubt(_) => (None, 0),
+            JobOutcome::Problem(_, problem) => (None, problem.size()),
+            JobOutcome::Answered(_) | JobOutcome::InDoubt(_) => (None, 0),
         };
         let (load, own) = (Load::Reply(size + variables.len()), verdict.clone());
         let reshaped = self.within_budget(program, load, body, move |program, bytes| {
             let mut verdict = own.clone();
-            if let (Verdict::Answered(answer), true) = (&mut verdict, needs_body) {
-                answer.body.place = Place::Memory(bytes);
+            if let (JobOutcome::Answered(answer), true) = (&mut verdict, needs_body) {
+                answer.body.place = BodyLocation::Memory(bytes);
             }
             reshape(verdict, status, &job, &variables, program)
         });
@@ -43,7 +43,7 @@ impl Run {
                 return Ok(ending);
             }
             // A fault may hold what the mapping would have removed.
-            (Err(why), Verdict::Problem(status, problem)) => Verdict::Problem(
+            (Err(why), JobOutcome::Problem(status, problem)) => JobOutcome::Problem(
                 status,
                 if problem.fault.is_some() {
                     why
@@ -51,7 +51,7 @@ impl Run {
                     problem
                 },
             ),
-            (Err(why), _) => Verdict::Problem(Status::Unknown, why),
+            (Err(why), _) => JobOutcome::Problem(Status::Unknown, why),
         };
         Ok(unmapped
             .judged_by(status)
@@ -61,11 +61,11 @@ impl Run {
 
 /// `status` is that of the backend's last reply, and `stored` is the JSON of the job's variables.
 fn reshape(
-    verdict: Verdict,
+    verdict: JobOutcome,
     status: Option<StatusCode>,
     job: &Job,
     stored: &str,
-    program: &Program,
+    program: &JobPlan,
 ) -> Ending {
     let rules = program.reply.as_deref().expect("it has mappings");
     let mut variables = json::parse_reply(stored.as_bytes()).unwrap_or(Value::Object(Vec::new()));
@@ -78,20 +78,20 @@ fn reshape(
         host,
     });
     let verdict = match (verdict, reshaping) {
-        (Verdict::Answered(answer), Some(reshaping)) => {
+        (JobOutcome::Answered(answer), Some(reshaping)) => {
             reshaping.check_and_apply(Ok(*answer)).into()
         }
-        (Verdict::Problem(Status::Failed, problem), Some(reshaping)) => {
+        (JobOutcome::Problem(Status::Failed, problem), Some(reshaping)) => {
             reshaping.apply(Err(problem)).into()
         }
         (verdict, _) => verdict,
     };
     let verdict = verdict.judged_by(status);
     let disguised = match &verdict {
-        Verdict::Problem(_, problem) => rules
-            .for_error(problem.code)
-            .and_then(|reshape| call::disguise(reshape, problem, &job.request_id, &variables).ok()),
-        Verdict::Answered(_) | Verdict::InDoubt(_) => None,
+        JobOutcome::Problem(_, problem) => rules.for_error(problem.code).and_then(|reshape| {
+            call::map_error(reshape, problem, &job.request_id, &variables).ok()
+        }),
+        JobOutcome::Answered(_) | JobOutcome::InDoubt(_) => None,
     };
     let mut ending = verdict.into_ending(&job.request_id);
     ending.answer = disguised.unwrap_or(ending.answer);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{Halt, Run};
-use crate::jobs::Program;
+use crate::jobs::JobPlan;
 use crate::telemetry::log;
 
 const GRACE: Duration = Duration::from_secs(15 * 60);
@@ -13,7 +13,7 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 impl Run {
     /// Holds the job until this replica's policy has what its calls need, or the grace has passed.
-    pub(super) async fn await_policy(&self, program: &Program) -> Result<(), Halt> {
+    pub(super) async fn await_policy(&self, program: &JobPlan) -> Result<(), Halt> {
         let Some(policy) = self.rollout.as_deref().filter(|it| !program.equip(*it)) else {
             return Ok(());
         };

@@ -7,9 +7,9 @@ use bytes::Bytes;
 use tokio::time::sleep;
 
 use super::Run;
-use crate::jobs::Program;
+use crate::jobs::JobPlan;
 use crate::jobs::store::StoreError;
-use crate::limits::{Caller, Lease, Load, Shortage};
+use crate::limits::{Caller, Load, MemoryReservation, Shortage};
 use crate::problem::{Outcome, Problem};
 use crate::spool::Body;
 
@@ -21,11 +21,11 @@ impl Run {
     /// memory while it waits, so jobs cannot keep each other waiting for ever.
     pub(super) async fn within_budget<T: Send + 'static>(
         &self,
-        program: &Arc<Program>,
+        program: &Arc<JobPlan>,
         load: Load,
         body: Option<&Body>,
-        work: impl Fn(&Program, Bytes) -> T + Send + Sync + 'static,
-    ) -> Result<(T, Lease<'static>), Problem> {
+        work: impl Fn(&JobPlan, Bytes) -> T + Send + Sync + 'static,
+    ) -> Result<(T, MemoryReservation<'static>), Problem> {
         let (budget, caller) = (&self.jobs.budget, Caller::of_jobs(&self.work.job.caller));
         let (started, time) = (Instant::now(), program.terms.call_timeout);
         let (program, body) = (program.clone(), body.cloned());
@@ -40,7 +40,7 @@ impl Run {
                 true => Some(self.jobs.retrying.lock().await),
                 false => None,
             };
-            let (mut lease, work) = (budget.lease(&caller).with_time(time), work.clone());
+            let (mut lease, work) = (budget.reservation(&caller).with_time(time), work.clone());
             let exhausted = match lease.run(load, move || work()).await {
                 Ok(Ok(value)) => return Ok((value, lease.split_off())),
                 Ok(Err(unread)) => {

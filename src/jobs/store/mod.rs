@@ -19,10 +19,10 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-pub use self::news::{Listener, News};
+pub use self::news::{Listener, StoreEvent};
 pub use self::quotas::{NoRoom, Quotas, Usage};
 use super::{Ending, Job, Status, Time};
-use crate::call::Answer;
+use crate::call::BufferedResponse;
 use crate::spool::{Body, Digest};
 
 /// A key is kept this long at least, however soon its job is forgotten.
@@ -147,7 +147,7 @@ pub struct Work {
 #[derive(Clone)]
 pub struct Ended {
     pub job: Job,
-    pub answer: Arc<Answer>,
+    pub answer: Arc<BufferedResponse>,
 }
 
 /// Which jobs to list, newest first.
@@ -245,7 +245,7 @@ pub trait Store: Send + Sync {
     async fn batch(&self, id: &str) -> Result<Option<String>>;
     async fn ended(&self, id: &str) -> Result<Option<Ended>>;
     /// What the backend sent to a job that is `unknown`, before any translation or mapping.
-    async fn raw_reply(&self, id: &str) -> Result<Option<Answer>>;
+    async fn raw_reply(&self, id: &str) -> Result<Option<BufferedResponse>>;
     async fn list(&self, filter: Filter) -> Result<Vec<Job>>;
     /// Asks the job's holder to cancel it. False if it has ended.
     async fn request_cancel(&self, id: &str) -> Result<bool>;

@@ -7,7 +7,7 @@ use super::record::{self, JobRecord, to_json};
 use crate::jobs::Job;
 
 /// The news of one job comes in the order in which it was committed.
-pub enum News {
+pub enum StoreEvent {
     /// The job was accepted, or its status changed.
     Changed(Job),
     Forgotten(Job),
@@ -20,9 +20,9 @@ pub enum News {
 }
 
 /// It must not wait.
-pub type Listener = Arc<dyn Fn(News) + Send + Sync>;
+pub type Listener = Arc<dyn Fn(StoreEvent) + Send + Sync>;
 
-impl News {
+impl StoreEvent {
     /// A word and what it is about, as it passes between processes.
     pub(super) fn to_message(&self) -> String {
         match self {

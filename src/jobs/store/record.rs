@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{instant_in, millis};
 use crate::cache::Cacheability;
-use crate::call::Answer;
+use crate::call::BufferedResponse;
 use crate::jobs::{Access, Job, Status, Time, headers};
 use crate::spool::Body;
 
@@ -83,15 +83,15 @@ pub(super) fn job(json: &str) -> Option<Job> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct AnswerHead {
+struct ResponseHead {
     status: u16,
     headers: headers::Stored,
     /// An output that was stored without it is not reused by the cache.
     cacheability: Option<Cacheability>,
 }
 
-pub(super) fn answer_head(answer: &Answer) -> Vec<u8> {
-    let head = AnswerHead {
+pub(super) fn answer_head(answer: &BufferedResponse) -> Vec<u8> {
+    let head = ResponseHead {
         status: answer.status.as_u16(),
         headers: headers::to_stored(answer.headers.iter()),
         cacheability: Some(answer.cacheability),
@@ -99,12 +99,12 @@ pub(super) fn answer_head(answer: &Answer) -> Vec<u8> {
     to_json(&head).into_bytes()
 }
 
-pub(super) fn answer(head: &[u8], body: Body) -> Option<Answer> {
-    let head: AnswerHead = serde_json::from_slice(head).ok()?;
+pub(super) fn answer(head: &[u8], body: Body) -> Option<BufferedResponse> {
+    let head: ResponseHead = serde_json::from_slice(head).ok()?;
     let header =
         |(name, value): (String, HeaderValue)| Some((HeaderName::try_from(name).ok()?, value));
     let headers = headers::from_stored(head.headers)?.into_iter().map(header);
-    Some(Answer {
+    Some(BufferedResponse {
         status: StatusCode::from_u16(head.status).ok()?,
         headers: headers.collect::<Option<_>>()?,
         body,

@@ -3,7 +3,7 @@
 use super::schema_of;
 use super::schemas::{Components, Json, Known, anything, array_of, of_sketch, set_property, typed};
 use crate::catalog::Operation;
-use crate::expr::Sketch;
+use crate::expr::StaticShape;
 use crate::json::Value;
 use crate::mapping::{Reshape, Rule, names_items};
 use crate::openapi::json_schema::{object, text};
@@ -44,7 +44,7 @@ pub(super) fn rewrite(
     let accepted = operation.job.as_ref().and_then(|_| replies.remove("202"));
 
     let is_stated = operation
-        .interface
+        .contract
         .as_ref()
         .is_some_and(|interface| interface.describes_callers_reply);
     if !is_stated && (operation.response().is_some() || operation.paging.is_some()) {
@@ -170,10 +170,10 @@ fn resolved<'j>(reply: &'j Json, shared: &'j Json) -> &'j Json {
 }
 
 /// The texts that a rule may give. `None` stands for one that cannot be told.
-fn constants(sketch: &Sketch) -> Vec<Option<String>> {
+fn constants(sketch: &StaticShape) -> Vec<Option<String>> {
     match sketch {
-        Sketch::Constant(value) => vec![value.scalar_text().map(str::to_owned)],
-        Sketch::Either(cases) => cases.iter().flat_map(constants).collect(),
+        StaticShape::Constant(value) => vec![value.scalar_text().map(str::to_owned)],
+        StaticShape::Either(cases) => cases.iter().flat_map(constants).collect(),
         _ => vec![None],
     }
 }
@@ -300,15 +300,20 @@ impl Rewrite<'_> {
                         Some((self.merged(inner, rule), is_sure))
                     }
                     _ => {
-                        let (sketch, is_moved) =
-                            (rule.sketch(), matches!(rule.sketch(), Sketch::Moved(_)));
+                        let (sketch, is_moved) = (
+                            rule.sketch(),
+                            matches!(rule.sketch(), StaticShape::Moved(_)),
+                        );
                         let (schema, is_sure) = of_sketch(&sketch, &|path| self.moved(path, &item));
                         // A null that is worked out takes the key away.
                         Some((
                             schema,
                             is_sure
                                 && (is_moved
-                                    || !matches!(sketch, Sketch::Either(_) | Sketch::Unknown)),
+                                    || !matches!(
+                                        sketch,
+                                        StaticShape::Either(_) | StaticShape::Unknown
+                                    )),
                         ))
                     }
                 };

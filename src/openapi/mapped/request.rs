@@ -2,7 +2,7 @@
 
 use super::schemas::{Components, Json, Known, anything, set_property, typed};
 use super::{BACKEND_INPUT, Mapped, schema_of};
-use crate::catalog::Kind;
+use crate::catalog::OperationKind;
 use crate::expr::EACH;
 use crate::interface::{FORM, MULTIPART};
 use crate::json::Value;
@@ -33,7 +33,7 @@ pub(super) fn rewrite(described: &mut Json, mapped: &Mapped<'_>, schemas: Compon
     }
     let has_own_schema = mapped
         .operation
-        .interface
+        .contract
         .as_ref()
         .is_some_and(|interface| interface.input.bodies.is_some());
     if mapped.takes_body
@@ -81,7 +81,7 @@ impl Rewrite<'_> {
             self.mapped.operation.request.as_deref(),
         );
         let declared = operation
-            .interface
+            .contract
             .as_ref()
             .map(|interface| &interface.input);
         let word = |parameter: &Json, key| {
@@ -94,10 +94,10 @@ impl Rewrite<'_> {
         let is_the_callers =
             |parameter: &&Json| match (word(parameter, "in").as_str(), &operation.kind) {
                 ("query", _) if declared.is_some_and(|input| input.query.is_some()) => true,
-                ("query", Kind::Soap(_)) => {
+                ("query", OperationKind::Soap(_)) => {
                     mapping.is_none_or(|mapping| !mapping.decides(&word(parameter, "name")))
                 }
-                ("query", Kind::Http(_)) => {
+                ("query", OperationKind::Http(_)) => {
                     mapping.is_none_or(|mapping| matches!(mapping.query, None | Some(Rule::Map(_))))
                 }
                 ("path", _) if declared.is_none_or(|input| input.params.is_none()) => {
@@ -292,7 +292,7 @@ impl Rewrite<'_> {
             ) {
                 (Some(known), ..) => known,
                 (None, Some(_), _) => continue,
-                (None, None, Kind::Login(_)) => (typed("string"), true),
+                (None, None, OperationKind::Login(_)) => (typed("string"), true),
                 (None, None, _) => (anything(), false),
             };
             schema = self.schemas.put(schema, path, &known);

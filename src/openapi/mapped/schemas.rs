@@ -1,6 +1,6 @@
 //! Reading and changing the schemas of a finished document.
 
-use crate::expr::{EACH, Sketch};
+use crate::expr::{EACH, StaticShape};
 use crate::json::Value;
 use crate::openapi::json_schema::{object, text};
 
@@ -184,20 +184,20 @@ impl Components<'_> {
 }
 
 /// The schema of what an expression gives. `moved` knows the values that it takes as they are.
-pub(super) fn of_sketch(sketch: &Sketch, moved: &dyn Fn(&[String]) -> Known) -> Known {
+pub(super) fn of_sketch(sketch: &StaticShape, moved: &dyn Fn(&[String]) -> Known) -> Known {
     let schema = match sketch {
-        Sketch::Moved(path) => return moved(path),
-        Sketch::Constant(Value::Null) => typed("null"),
-        Sketch::Constant(Value::Bool(_)) => typed("boolean"),
-        Sketch::Constant(Value::Number(digits)) => typed(if digits.parse::<i64>().is_ok() {
+        StaticShape::Moved(path) => return moved(path),
+        StaticShape::Constant(Value::Null) => typed("null"),
+        StaticShape::Constant(Value::Bool(_)) => typed("boolean"),
+        StaticShape::Constant(Value::Number(digits)) => typed(if digits.parse::<i64>().is_ok() {
             "integer"
         } else {
             "number"
         }),
-        Sketch::Constant(_) => typed("string"),
-        Sketch::Typed(name) => typed(name),
-        Sketch::List(item) => array_of(of_sketch(item, moved).0),
-        Sketch::Object(members) => {
+        StaticShape::Constant(_) => typed("string"),
+        StaticShape::Typed(name) => typed(name),
+        StaticShape::List(item) => array_of(of_sketch(item, moved).0),
+        StaticShape::Object(members) => {
             members
                 .iter()
                 .fold(typed("object"), |mut schema, (key, member)| {
@@ -205,7 +205,7 @@ pub(super) fn of_sketch(sketch: &Sketch, moved: &dyn Fn(&[String]) -> Known) -> 
                     schema
                 })
         }
-        Sketch::Either(cases) => {
+        StaticShape::Either(cases) => {
             let mut forms = Vec::new();
             for (schema, _) in cases.iter().map(|case| of_sketch(case, moved)) {
                 let own = if let [(key, Value::Array(inner))] = schema.members()
@@ -227,7 +227,7 @@ pub(super) fn of_sketch(sketch: &Sketch, moved: &dyn Fn(&[String]) -> Known) -> 
                 _ => object([("anyOf", Value::Array(forms.into()))]),
             }
         }
-        Sketch::Unknown => anything(),
+        StaticShape::Unknown => anything(),
     };
     (schema, true)
 }

@@ -12,7 +12,7 @@ use utoipa::openapi::{ContentBuilder, RefOr, Required, Response, ResponseBuilder
 
 use super::operation::{Parts, parameter};
 use super::{exact, jobs};
-use crate::catalog::{Api, Entrance, Stream};
+use crate::catalog::{Api, Stream, StreamEndpoint};
 use crate::problem::Code;
 use crate::streams::{Action, Rule};
 
@@ -58,7 +58,7 @@ fn example_names(stream: &Stream, action: Action) -> Option<[String; 3]> {
     allowed.map(|names| names.map(str::to_owned))
 }
 
-pub(super) fn description(api: &Api, entrance: Entrance) -> String {
+pub(super) fn description(api: &Api, entrance: StreamEndpoint) -> String {
     let rules = api
         .stream
         .iter()
@@ -71,8 +71,8 @@ pub(super) fn description(api: &Api, entrance: Entrance) -> String {
     )
 }
 
-fn action_of(entrance: Entrance) -> Action {
-    if entrance == Entrance::Publish {
+fn action_of(entrance: StreamEndpoint) -> Action {
+    if entrance == StreamEndpoint::Publish {
         Action::Publish
     } else {
         Action::Subscribe
@@ -80,7 +80,7 @@ fn action_of(entrance: Entrance) -> Action {
 }
 
 /// `names` are those of the route's parameters.
-pub(super) fn parts(api: &Api, entrance: Entrance, names: &[String]) -> Parts {
+pub(super) fn parts(api: &Api, entrance: StreamEndpoint, names: &[String]) -> Parts {
     let example = api
         .stream
         .as_ref()
@@ -96,7 +96,7 @@ pub(super) fn parts(api: &Api, entrance: Entrance, names: &[String]) -> Parts {
         Code::Forbidden,
         "No rule allows the topic, or the token lacks a scope.",
     )]);
-    if entrance == Entrance::Publish {
+    if entrance == StreamEndpoint::Publish {
         let content = |schema: RefOr<Schema>| ContentBuilder::new().schema(Some(schema));
         let body = content(schema(&schemas::publication()))
             .example(Some(json!({"event": schemas::example_event()})));
@@ -113,7 +113,7 @@ pub(super) fn parts(api: &Api, entrance: Entrance, names: &[String]) -> Parts {
         parts.replies.insert("202".to_owned(), accepted.into());
         return parts;
     }
-    if entrance == Entrance::Query {
+    if entrance == StreamEndpoint::Query {
         let sql = parameter("sql", ParameterIn::Query, true).schema(Some(schema(&schemas::sql())));
         parts.parameters.push(
             sql.example(example.map(|[.., stream]| json!(format!("SELECT * FROM {stream}")))),

@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A server that is silent for this long is down.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-struct Heart {
+struct Heartbeat {
     database: Arc<Database>,
     notices: UnboundedSender<Notice>,
     connection: Option<Connection>,
@@ -31,7 +31,7 @@ pub(super) async fn start(
     database: Arc<Database>,
     notices: UnboundedSender<Notice>,
 ) -> Result<(), Error> {
-    let mut heart = Heart {
+    let mut heart = Heartbeat {
         database,
         notices,
         connection: None,
@@ -43,7 +43,7 @@ pub(super) async fn start(
     Ok(())
 }
 
-impl Heart {
+impl Heartbeat {
     async fn run(mut self) {
         let database = self.database.clone();
         let pause = (database.settings.lease / BEATS_PER_LEASE).min(LONGEST_PAUSE);

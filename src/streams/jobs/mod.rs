@@ -23,7 +23,7 @@ const CHANGE_BYTES: usize = 512;
 /// A frame of the jobs topic.
 #[derive(Serialize)]
 #[serde(tag = "messageType", rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum News {
+pub enum JobUpdate {
     Subscribed,
     Unsubscribed,
     /// Every job follows, up to `BaseEnd`. They replace what the subscriber has.
@@ -46,12 +46,12 @@ pub struct Event {
     value: Vec<Job>,
 }
 
-impl News {
+impl JobUpdate {
     pub fn to_json(&self) -> Vec<u8> {
         #[derive(Serialize)]
         struct Frame<'a> {
             #[serde(flatten)]
-            news: &'a News,
+            news: &'a JobUpdate,
             topic: &'a str,
         }
         serde_json::to_vec(&Frame {
@@ -129,14 +129,14 @@ impl Subscription {
         &mut self,
         jobs: &Jobs,
         owner: impl FnOnce() -> Owner,
-    ) -> store::Result<Vec<News>> {
+    ) -> store::Result<Vec<JobUpdate>> {
         if let Some(before) = self.base {
             return self.next_page(jobs, owner(), before).await;
         }
         let mut state = self.queue.state.lock();
         if std::mem::take(&mut state.needs_base) {
             self.base = Some(i64::MAX);
-            return Ok(vec![News::Base]);
+            return Ok(vec![JobUpdate::Base]);
         }
         if Instant::now() < self.next_pulse || (state.changes.is_empty() && state.lost == 0) {
             return Ok(Vec::new());
@@ -162,9 +162,9 @@ impl Subscription {
             {
                 value.push(next.job);
             }
-            frames.push(News::data(value, first.is_deletion));
+            frames.push(JobUpdate::data(value, first.is_deletion));
         }
-        frames.extend((lost > 0).then_some(News::Lost { count: lost }));
+        frames.extend((lost > 0).then_some(JobUpdate::Lost { count: lost }));
         Ok(frames)
     }
 
@@ -173,7 +173,7 @@ impl Subscription {
         jobs: &Jobs,
         owner: Owner,
         before: i64,
-    ) -> store::Result<Vec<News>> {
+    ) -> store::Result<Vec<JobUpdate>> {
         let known = self.queue.state.lock().count;
         let filter = Filter {
             owner: Some(owner),
@@ -195,10 +195,10 @@ impl Subscription {
             .last()
             .filter(|_| page.len() == PAGE)
             .map(|last| last.number);
-        let data = (!page.is_empty()).then(|| News::data(page, false));
+        let data = (!page.is_empty()).then(|| JobUpdate::data(page, false));
         Ok(data
             .into_iter()
-            .chain(self.base.is_none().then_some(News::BaseEnd))
+            .chain(self.base.is_none().then_some(JobUpdate::BaseEnd))
             .collect())
     }
 }

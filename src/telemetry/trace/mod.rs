@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use prometheus::{IntCounter, register_int_counter_vec};
 use tokio::sync::Notify;
 
-pub use self::otlp::{Kind, Span, encode};
+pub use self::otlp::{Span, SpanKind, encode};
 use super::RequestId;
 
 pub const TRACEPARENT: &str = "traceparent";

@@ -5,7 +5,7 @@ use prost::Message;
 use super::Context;
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum SpanKind {
     Server = 2,
     Client = 3,
 }
@@ -34,7 +34,7 @@ pub struct Span {
 }
 
 impl Span {
-    pub fn new(kind: Kind, name: String, context: Context, parent: Option<Context>) -> Self {
+    pub fn new(kind: SpanKind, name: String, context: Context, parent: Option<Context>) -> Self {
         Self {
             trace_id: context.trace.into(),
             span_id: context.span.into(),

@@ -1,18 +1,18 @@
 //! Types that derive from `soapenc:Array` (WSDL 1.1, section 2.2).
 
 use super::Resolver;
-use crate::xsd::index::Place;
-use crate::xsd::{ArrayType, Definition, Mistake, Particle, Term, TypeId};
+use crate::xsd::index::SchemaNode;
+use crate::xsd::{ArrayType, Definition, Diagnostic, Particle, Term, TypeId};
 
 const MAX_DIMENSIONS: usize = 16;
 
 impl<'d> Resolver<'d> {
     pub(super) fn array_type(
         &mut self,
-        derivation: &Place<'d>,
+        derivation: &SchemaNode<'d>,
         base: ArrayType,
         title: &str,
-    ) -> Result<Definition, Mistake> {
+    ) -> Result<Definition, Diagnostic> {
         let declared = derivation
             .node
             .children_named("attribute")

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use super::Resolver;
 use super::particles::wildcard;
 use crate::xml::ns;
-use crate::xsd::index::{Kind, Place};
+use crate::xsd::index::{Kind, SchemaNode};
 use crate::xsd::{
-    Attribute, ComplexType, Definition, Derivation, Mistake, Particle, Term, TypeId, Wildcard,
+    Attribute, ComplexType, Definition, Derivation, Diagnostic, Particle, Term, TypeId, Wildcard,
 };
 
 impl<'d> Resolver<'d> {
     pub(super) fn complex_type(
         &mut self,
-        place: &Place<'d>,
+        place: &SchemaNode<'d>,
         title: &str,
-    ) -> Result<Definition, Mistake> {
+    ) -> Result<Definition, Diagnostic> {
         let wrapper = place.child(&["complexContent", "simpleContent"]);
         let derivation = wrapper
             .as_ref()
@@ -93,10 +93,10 @@ impl<'d> Resolver<'d> {
 
     fn restricted_text(
         &mut self,
-        restriction: &Place<'d>,
+        restriction: &SchemaNode<'d>,
         inherited: Option<TypeId>,
         title: &str,
-    ) -> Result<TypeId, Mistake> {
+    ) -> Result<TypeId, Diagnostic> {
         let inline = restriction
             .child(&["simpleType"])
             .map(|inline| self.type_at(&inline, title));
@@ -113,9 +113,9 @@ impl<'d> Resolver<'d> {
     fn add_attributes(
         &mut self,
         complex: &mut ComplexType,
-        parent: &Place<'d>,
+        parent: &SchemaNode<'d>,
         owner: &str,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), Diagnostic> {
         for node in &parent.node.children {
             let place = parent.at(node);
             // These carry SOAP encoding's references and array sizes, which the codec deals with.
@@ -148,9 +148,9 @@ impl<'d> Resolver<'d> {
     fn add_attribute(
         &mut self,
         complex: &mut ComplexType,
-        place: &Place<'d>,
+        place: &SchemaNode<'d>,
         owner: &str,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), Diagnostic> {
         let declaration = match place.node.attribute("ref") {
             Some(reference)
                 if let Some(outside) =
@@ -206,7 +206,7 @@ fn is_one_repeating_element(particles: &[Particle], is_repeated: bool) -> bool {
     }
 }
 
-fn blocked(place: &Place) -> Vec<Derivation> {
+fn blocked(place: &SchemaNode) -> Vec<Derivation> {
     let words = place
         .node
         .attribute("block")

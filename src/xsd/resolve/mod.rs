@@ -8,10 +8,10 @@ mod simple;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::index::{Index, Kind, Place, PlaceKey};
+use super::index::{Index, Kind, SchemaNode, SchemaNodeKey};
 use super::simple::{Patterns, SimpleType, builtin, builtin_names};
 use super::{
-    ArrayType, ComplexType, Definition, Document, Documents, Element, Mistake, Model, Occurs,
+    ArrayType, ComplexType, Definition, Diagnostic, Document, Documents, Element, Model, Occurs,
     Particle, Term, Type, TypeId, Wildcard,
 };
 use crate::xml::{Node, QName, ns};
@@ -24,24 +24,24 @@ pub struct Resolver<'d> {
     index: Index<'d>,
     types: Vec<Type>,
     /// Types that have an id, and whose definition is still to be read.
-    pending: HashMap<TypeId, Place<'d>>,
-    type_ids: HashMap<PlaceKey, TypeId>,
+    pending: HashMap<TypeId, SchemaNode<'d>>,
+    type_ids: HashMap<SchemaNodeKey, TypeId>,
     built_in: HashMap<QName, TypeId>,
-    declarations: HashMap<PlaceKey, Arc<Element>>,
-    groups: HashMap<PlaceKey, Option<Term>>,
+    declarations: HashMap<SchemaNodeKey, Arc<Element>>,
+    groups: HashMap<SchemaNodeKey, Option<Term>>,
     /// The elements that may stand for each head of a substitution group.
-    substitutes: HashMap<QName, Vec<Place<'d>>>,
+    substitutes: HashMap<QName, Vec<SchemaNode<'d>>>,
     patterns: Patterns,
     /// What is being resolved, outermost first.
-    chain: Vec<PlaceKey>,
-    warnings: Vec<Mistake>,
+    chain: Vec<SchemaNodeKey>,
+    warnings: Vec<Diagnostic>,
     size: usize,
     /// How many more attributes and particles may be copied out of bases and groups.
     allowance: usize,
 }
 
 impl<'d> Resolver<'d> {
-    pub fn new(documents: &'d Documents) -> Result<Self, Mistake> {
+    pub fn new(documents: &'d Documents) -> Result<Self, Diagnostic> {
         let size: usize = documents
             .all
             .iter()
@@ -100,10 +100,10 @@ impl<'d> Resolver<'d> {
         document: &'d Document,
         node: &'d Node,
         reference: &str,
-    ) -> Result<Arc<Element>, Mistake> {
+    ) -> Result<Arc<Element>, Diagnostic> {
         let place = self.index.find(
             Kind::Element,
-            &Place::root(document, &document.root).at(node),
+            &SchemaNode::root(document, &document.root).at(node),
             reference,
         )?;
         self.declaration(&place, true, "")
@@ -120,7 +120,7 @@ impl<'d> Resolver<'d> {
         };
         let found = Vec::from_iter(all.iter().filter(|(name, _)| spelt(name) == wanted));
         let place = match found[..] {
-            [(_, place)] => Place::clone(place),
+            [(_, place)] => SchemaNode::clone(place),
             [] => {
                 let names = Vec::from_iter(all.iter().map(|(name, _)| spelt(name)));
                 let likeness =
@@ -149,7 +149,7 @@ impl<'d> Resolver<'d> {
         self.index
             .find(
                 Kind::Element,
-                &Place::root(document, &document.root).at(node),
+                &SchemaNode::root(document, &document.root).at(node),
                 reference,
             )
             .is_ok()
@@ -162,17 +162,20 @@ impl<'d> Resolver<'d> {
         node: &'d Node,
         reference: &str,
     ) -> TypeId {
-        self.type_named(&Place::root(document, &document.root).at(node), reference)
+        self.type_named(
+            &SchemaNode::root(document, &document.root).at(node),
+            reference,
+        )
     }
 
     /// An element that is known by its name alone.
-    pub fn open_element(&mut self, name: QName, undefined: Mistake) -> Arc<Element> {
+    pub fn open_element(&mut self, name: QName, undefined: Diagnostic) -> Arc<Element> {
         self.warn_untyped(undefined);
         Arc::new(Element::new(name, TypeId::OPEN))
     }
 
-    fn warn_untyped(&mut self, undefined: Mistake) {
-        self.warnings.push(Mistake {
+    fn warn_untyped(&mut self, undefined: Diagnostic) {
+        self.warnings.push(Diagnostic {
             message: format!(
                 "{}, so its content passes untyped and unchecked",
                 undefined.message
@@ -262,7 +265,7 @@ impl<'d> Resolver<'d> {
         TypeId(self.types.len() - 1)
     }
 
-    fn type_named(&mut self, from: &Place<'d>, reference: &str) -> TypeId {
+    fn type_named(&mut self, from: &SchemaNode<'d>, reference: &str) -> TypeId {
         let found = from.meanings(reference).and_then(|meanings| {
             let id = meanings.iter().find_map(|name| {
                 let (namespace, local) = super::canonical_type_name(&name.namespace, &name.local);
@@ -279,7 +282,7 @@ impl<'d> Resolver<'d> {
     }
 
     /// The same for the type of an element or attribute, which can do without a definition.
-    fn type_or_open(&mut self, from: &Place<'d>, reference: &str) -> TypeId {
+    fn type_or_open(&mut self, from: &SchemaNode<'d>, reference: &str) -> TypeId {
         match self
             .index
             .outside_name(from, reference)
@@ -297,7 +300,7 @@ impl<'d> Resolver<'d> {
     fn outside_reference(
         &mut self,
         kind: Kind,
-        from: &Place<'d>,
+        from: &SchemaNode<'d>,
         reference: &str,
     ) -> Option<Arc<Element>> {
         let name = self.index.outside_name(from, reference)?;
@@ -306,7 +309,7 @@ impl<'d> Resolver<'d> {
     }
 
     /// The id of the type defined at this place. It is read later, which is what allows recursion.
-    fn type_at(&mut self, place: &Place<'d>, title_if_anonymous: &str) -> TypeId {
+    fn type_at(&mut self, place: &SchemaNode<'d>, title_if_anonymous: &str) -> TypeId {
         if let Some(id) = self.type_ids.get(&place.key()) {
             return *id;
         }
@@ -344,9 +347,9 @@ impl<'d> Resolver<'d> {
     /// Guards each step that can lead back to itself.
     fn nested<T>(
         &mut self,
-        place: &Place<'d>,
-        resolve: impl FnOnce(&mut Self) -> Result<T, Mistake>,
-    ) -> Result<T, Mistake> {
+        place: &SchemaNode<'d>,
+        resolve: impl FnOnce(&mut Self) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
         if self.chain.contains(&place.key()) {
             return Err(place.mistake(format!(
                 "`{}` refers to itself",
@@ -364,7 +367,7 @@ impl<'d> Resolver<'d> {
         resolved
     }
 
-    fn spend(&mut self, place: &Place, amount: usize) -> Result<(), Mistake> {
+    fn spend(&mut self, place: &SchemaNode, amount: usize) -> Result<(), Diagnostic> {
         self.allowance = self.allowance.saturating_sub(amount);
         match self.allowance {
             0 => Err(place.mistake(

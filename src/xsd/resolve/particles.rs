@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use super::Resolver;
 use crate::xml::{QName, is_ncname, ns};
-use crate::xsd::index::{Kind, Place};
-use crate::xsd::{Element, Mistake, Occurs, Particle, Term, TypeId, Wildcard};
+use crate::xsd::index::{Kind, SchemaNode};
+use crate::xsd::{Diagnostic, Element, Occurs, Particle, Term, TypeId, Wildcard};
 
 impl<'d> Resolver<'d> {
     /// The particles among a node's children. `owner` goes into the titles of anonymous types.
     pub(super) fn particles(
         &mut self,
-        parent: &Place<'d>,
+        parent: &SchemaNode<'d>,
         owner: &str,
-    ) -> Result<Vec<Particle>, Mistake> {
+    ) -> Result<Vec<Particle>, Diagnostic> {
         let mut particles = Vec::new();
         for node in parent
             .node
@@ -41,14 +41,14 @@ impl<'d> Resolver<'d> {
 
     fn inner_particles(
         &mut self,
-        place: &Place<'d>,
+        place: &SchemaNode<'d>,
         owner: &str,
-    ) -> Result<Arc<[Particle]>, Mistake> {
+    ) -> Result<Arc<[Particle]>, Diagnostic> {
         self.nested(place, |resolver| resolver.particles(place, owner))
             .map(Arc::from)
     }
 
-    fn group(&mut self, reference: &Place<'d>) -> Result<Option<Term>, Mistake> {
+    fn group(&mut self, reference: &SchemaNode<'d>) -> Result<Option<Term>, Diagnostic> {
         let group = self
             .index
             .find(Kind::Group, reference, reference.required("ref")?)?;
@@ -65,10 +65,10 @@ impl<'d> Resolver<'d> {
 
     fn element_term(
         &mut self,
-        place: &Place<'d>,
+        place: &SchemaNode<'d>,
         owner: &str,
         occurs: Occurs,
-    ) -> Result<Option<Term>, Mistake> {
+    ) -> Result<Option<Term>, Diagnostic> {
         let Some(reference) = place.node.attribute("ref") else {
             return Ok(Some(Term::Element(self.declaration(place, false, owner)?)));
         };
@@ -109,7 +109,10 @@ impl<'d> Resolver<'d> {
     }
 
     /// The elements that can stand where this one is referred to, itself included unless abstract.
-    fn substitution_group(&mut self, head: &Place<'d>) -> Result<Vec<Arc<Element>>, Mistake> {
+    fn substitution_group(
+        &mut self,
+        head: &SchemaNode<'d>,
+    ) -> Result<Vec<Arc<Element>>, Diagnostic> {
         let blocked = head
             .node
             .attribute("block")
@@ -141,10 +144,10 @@ impl<'d> Resolver<'d> {
     /// Reads an `element` or `attribute` that has a name.
     pub(super) fn declaration(
         &mut self,
-        place: &Place<'d>,
+        place: &SchemaNode<'d>,
         is_global: bool,
         owner: &str,
-    ) -> Result<Arc<Element>, Mistake> {
+    ) -> Result<Arc<Element>, Diagnostic> {
         if let Some(known) = self.declarations.get(&place.key()) {
             return Ok(known.clone());
         }
@@ -199,7 +202,7 @@ impl<'d> Resolver<'d> {
         Ok(element)
     }
 
-    pub(super) fn set_default(&self, element: &mut Element, place: &Place) {
+    pub(super) fn set_default(&self, element: &mut Element, place: &SchemaNode) {
         let fixed = place.node.raw_attribute("fixed");
         if let Some(value) = fixed.or(place.node.raw_attribute("default")) {
             // Its prefix means something only in the schema.
@@ -227,7 +230,7 @@ fn nested_title(owner: &str, local: &str) -> String {
         .collect()
 }
 
-fn occurs(place: &Place) -> Result<Occurs, Mistake> {
+fn occurs(place: &SchemaNode) -> Result<Occurs, Diagnostic> {
     let count = |attribute: &str| match place.node.attribute(attribute) {
         None => Ok(1),
         Some(text)
@@ -252,7 +255,7 @@ fn occurs(place: &Place) -> Result<Occurs, Mistake> {
     Ok(Occurs { min, max })
 }
 
-pub(super) fn wildcard(place: &Place) -> Wildcard {
+pub(super) fn wildcard(place: &SchemaNode) -> Wildcard {
     let namespace = |word: &str| match word {
         "##targetNamespace" => place.target.clone(),
         "##local" => "".into(),

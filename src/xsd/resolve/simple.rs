@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::Resolver;
 use crate::xml::trim;
-use crate::xsd::index::Place;
+use crate::xsd::index::SchemaNode;
 use crate::xsd::simple::{Bound, Enumeration, Primitive, SimpleType, Variety, WhiteSpace};
-use crate::xsd::{Definition, Mistake, TypeId};
+use crate::xsd::{Definition, Diagnostic, TypeId};
 
 /// How many members a union may have, counting those of the unions and lists inside it.
 const MAX_UNION_SIZE: usize = 256;
 
 impl<'d> Resolver<'d> {
-    pub(super) fn simple_type(&mut self, place: &Place<'d>) -> Result<SimpleType, Mistake> {
+    pub(super) fn simple_type(&mut self, place: &SchemaNode<'d>) -> Result<SimpleType, Diagnostic> {
         let body = place
             .child(&["restriction", "list", "union"])
             .ok_or_else(|| {
@@ -50,9 +50,9 @@ impl<'d> Resolver<'d> {
 
     pub(super) fn simple(
         &mut self,
-        user: &Place<'d>,
+        user: &SchemaNode<'d>,
         id: TypeId,
-    ) -> Result<Arc<SimpleType>, Mistake> {
+    ) -> Result<Arc<SimpleType>, Diagnostic> {
         match self.define(if matches!(id, TypeId::ANY | TypeId::OPEN) {
             self.xsd_type("anySimpleType")
         } else {
@@ -69,9 +69,9 @@ impl<'d> Resolver<'d> {
 
     pub(super) fn restrict(
         &mut self,
-        restriction: &Place<'d>,
+        restriction: &SchemaNode<'d>,
         base: &SimpleType,
-    ) -> Result<SimpleType, Mistake> {
+    ) -> Result<SimpleType, Diagnostic> {
         let mut simple = base.clone();
         let (mut values, mut patterns) = (Vec::new(), Vec::new());
         for node in &restriction.node.children {

@@ -110,7 +110,7 @@ fn a_gateway_without_jobs_writes_nothing() {
 
 #[tokio::test]
 async fn a_holder_that_was_taken_for_dead_can_neither_start_nor_end_its_job() {
-    use foregate::jobs::Verdict;
+    use foregate::jobs::JobOutcome;
     use foregate::jobs::store::{Store, StoreError, sqlite::Sqlite};
     let (site, backend) = (Site::on(STORE), Latch::default().backend());
     submit(&site.serve(Folder::with_api(&backend.url(), RUN)), "");
@@ -123,7 +123,7 @@ async fn a_holder_that_was_taken_for_dead_can_neither_start_nor_end_its_job() {
     assert!(matches!(first.start(&stale).await, Err(StoreError::Fenced)));
     assert!(matches!(
         first
-            .end(&stale, Verdict::failed(String::new()).into_ending(""))
+            .end(&stale, JobOutcome::failed(String::new()).into_ending(""))
             .await,
         Err(StoreError::Fenced)
     ));
@@ -143,7 +143,7 @@ fn the_store_is_found_through_the_policy_folder() {
 
 #[tokio::test]
 async fn the_process_that_holds_a_job_hears_that_its_successor_was_asked_to_cancel_it() {
-    use foregate::jobs::store::{News, Store, sqlite::Sqlite};
+    use foregate::jobs::store::{Store, StoreEvent, sqlite::Sqlite};
     use std::sync::Arc;
     let (site, backend) = (Site::on(STORE), Latch::default().backend());
     let job = submit(&site.serve(Folder::with_api(&backend.url(), RUN)), "");
@@ -153,7 +153,7 @@ async fn the_process_that_holds_a_job_hears_that_its_successor_was_asked_to_canc
     old.listen(Arc::new(move |news| drop(sender.send(news))));
     assert!(new.request_cancel(id_of(&job)).await.unwrap());
     let news = tokio::time::timeout(crate::harness::PATIENCE, heard.recv()).await;
-    assert!(matches!(news, Ok(Some(News::Cancel(id))) if id == id_of(&job)));
+    assert!(matches!(news, Ok(Some(StoreEvent::Cancel(id))) if id == id_of(&job)));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use moka::sync::Cache;
 
 pub(super) use self::shared::SharedAttempt;
-use crate::auth::ledger::Ledger;
+use crate::auth::ledger::FailureLimiter;
 use crate::limits::Caller;
 
 /// How many failures may come at once, and how often one may after that.
@@ -21,10 +21,10 @@ const FAMILIAR_KEPT: u64 = 100_000;
 const FAMILIAR_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
 pub(super) struct Throttle {
-    by_pair: Ledger<Attempt>,
-    by_address: Ledger<Caller>,
+    by_pair: FailureLimiter<Attempt>,
+    by_address: FailureLimiter<Caller>,
     /// It refills faster than `by_pair` lets a few addresses drain it.
-    by_name: Ledger<u64>,
+    by_name: FailureLimiter<u64>,
     /// Pairs that have logged in. Only their own failures can stop them.
     familiar: Cache<Attempt, ()>,
     hasher: RandomState,
@@ -40,9 +40,9 @@ pub(super) struct Attempt {
 impl Throttle {
     pub fn new() -> Self {
         Self {
-            by_pair: Ledger::new(BY_PAIR.0, BY_PAIR.1),
-            by_address: Ledger::new(BY_ADDRESS.0, BY_ADDRESS.1),
-            by_name: Ledger::new(BY_NAME.0, BY_NAME.1),
+            by_pair: FailureLimiter::new(BY_PAIR.0, BY_PAIR.1),
+            by_address: FailureLimiter::new(BY_ADDRESS.0, BY_ADDRESS.1),
+            by_name: FailureLimiter::new(BY_NAME.0, BY_NAME.1),
             familiar: Cache::builder()
                 .max_capacity(FAMILIAR_KEPT)
                 .time_to_live(FAMILIAR_LIFETIME)

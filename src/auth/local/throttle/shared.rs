@@ -18,14 +18,14 @@ pub struct SharedAttempt {
 }
 
 #[derive(Default)]
-pub struct Standing {
+pub struct ThrottleState {
     own_wait: Option<Duration>,
     /// That of the address or the name.
     common_wait: Option<Duration>,
     pub is_familiar: bool,
 }
 
-impl Standing {
+impl ThrottleState {
     pub fn wait(&self) -> Option<Duration> {
         match self.own_wait.is_none() && self.is_familiar {
             true => None,
@@ -54,18 +54,18 @@ impl SharedAttempt {
         }
     }
 
-    pub async fn standing(&self) -> Standing {
+    pub async fn standing(&self) -> ThrottleState {
         let sql = "SELECT greatest(until - now_ms(), 0) FROM unnest($1::bytea[]) WITH ORDINALITY AS asked (name, place)
                    LEFT JOIN tallies USING (name) ORDER BY place";
         let Ok(rows) = self.database.query(sql, &[&&self.tallies[..]]).await else {
-            return Standing::default();
+            return ThrottleState::default();
         };
         let debt = |index: usize| Duration::from_millis(rows[index].get::<_, i64>(0) as u64);
         let wait = |index: usize| {
             let (burst, interval) = ALLOWANCES[index];
             (debt(index).checked_sub(interval * (burst - 1))).filter(|wait| !wait.is_zero())
         };
-        Standing {
+        ThrottleState {
             own_wait: wait(0),
             common_wait: wait(1).max(wait(2)),
             is_familiar: !debt(3).is_zero(),

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use super::{Issued, Setback, Stored, advice, refresh, shared};
+use super::{Issued, LoginError, Stored, advice, refresh, shared};
 use crate::catalog::OAuth2;
 use crate::replicas::database::Connection;
 use crate::spool::{Seal, write_private};
@@ -45,7 +45,7 @@ impl ConsentFile {
         }
     }
 
-    pub async fn renew(&self, settings: &OAuth2) -> Result<Issued, Setback> {
+    pub async fn renew(&self, settings: &OAuth2) -> Result<Issued, LoginError> {
         self.lock_folder();
         // The two processes of an upgrade must not both use one token.
         let _turn = self.take_turn().await;
@@ -69,7 +69,7 @@ impl ConsentFile {
         tokio::task::spawn_blocking(take).await.ok()?.ok()
     }
 
-    async fn load(&self, settings: &OAuth2) -> Result<String, Setback> {
+    async fn load(&self, settings: &OAuth2) -> Result<String, LoginError> {
         let unreadable =
             |error| advice(&format!("{} cannot be read: {error}", self.path.display()));
         let bytes = tokio::fs::read(&self.path).await.map_err(unreadable)?;

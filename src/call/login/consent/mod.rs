@@ -15,15 +15,15 @@ use self::file::ConsentFile;
 pub use self::file::Consents;
 use self::shared::SharedConsent;
 use super::credential::Issued;
-use super::{Credential, Setback, oauth2};
+use super::{Credential, LoginError, oauth2};
 use crate::catalog::OAuth2;
 use crate::replicas::Database;
 
 const FORMAT: u32 = 1;
 
-pub struct ConsentStore(Place);
+pub struct ConsentStore(ConsentBackend);
 
-enum Place {
+enum ConsentBackend {
     File(ConsentFile),
     Shared(SharedConsent),
 }
@@ -43,16 +43,16 @@ impl ConsentStore {
     /// In the `database`, or else in the folder `data`.
     pub fn new(data: &Path, database: Option<Arc<Database>>, api: &str) -> Self {
         Self(match database {
-            Some(database) => Place::Shared(SharedConsent::new(database, api)),
-            None => Place::File(ConsentFile::new(data, api)),
+            Some(database) => ConsentBackend::Shared(SharedConsent::new(database, api)),
+            None => ConsentBackend::File(ConsentFile::new(data, api)),
         })
     }
 
     pub async fn save(&self, settings: &OAuth2, token: &str) -> io::Result<()> {
         let stored = Stored::new(settings, token);
         match &self.0 {
-            Place::File(file) => file.save(&stored).await,
-            Place::Shared(shared) => shared.save(&stored).await.map_err(io::Error::other),
+            ConsentBackend::File(file) => file.save(&stored).await,
+            ConsentBackend::Shared(shared) => shared.save(&stored).await.map_err(io::Error::other),
         }
     }
 
@@ -60,10 +60,10 @@ impl ConsentStore {
         &self,
         settings: &OAuth2,
         last: Option<&Credential>,
-    ) -> Result<Issued, Setback> {
+    ) -> Result<Issued, LoginError> {
         match &self.0 {
-            Place::File(file) => file.renew(settings).await,
-            Place::Shared(shared) => shared.renew(settings, last).await,
+            ConsentBackend::File(file) => file.renew(settings).await,
+            ConsentBackend::Shared(shared) => shared.renew(settings, last).await,
         }
     }
 }
@@ -71,8 +71,8 @@ impl ConsentStore {
 impl fmt::Display for ConsentStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::File(file) => file.path.display().fmt(f),
-            Place::Shared(_) => f.write_str("the PostgreSQL store"),
+            ConsentBackend::File(file) => file.path.display().fmt(f),
+            ConsentBackend::Shared(_) => f.write_str("the PostgreSQL store"),
         }
     }
 }
@@ -88,7 +88,7 @@ impl Stored {
         }
     }
 
-    fn read(bytes: &[u8], settings: &OAuth2) -> Result<Self, Setback> {
+    fn read(bytes: &[u8], settings: &OAuth2) -> Result<Self, LoginError> {
         let stored = serde_json::from_slice::<Self>(bytes).ok();
         let stored = (stored.filter(|stored| stored.format == FORMAT))
             .ok_or_else(|| advice(&format!("the stored consent is not of format {FORMAT}")))?;
@@ -106,7 +106,7 @@ impl Stored {
 }
 
 /// No password is tried here, so a refusal cannot lock an account, and a new consent is soon seen.
-async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, Setback> {
+async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, LoginError> {
     let refreshed = oauth2::refresh(settings, token).await;
     refreshed.map_err(|setback| match setback.is_refusal {
         true => advice(&setback.cause),
@@ -114,8 +114,8 @@ async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, Setback> {
     })
 }
 
-fn advice(cause: &str) -> Setback {
-    Setback::failed(format!("{cause}; run `foregate login` for this API"))
+fn advice(cause: &str) -> LoginError {
+    LoginError::failed(format!("{cause}; run `foregate login` for this API"))
 }
 
 /// Without its query, which may hold a secret.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Credential, Issued, Setback, Stored, advice, refresh};
+use super::{Credential, Issued, LoginError, Stored, advice, refresh};
 use crate::call::login::TIMEOUT;
 use crate::catalog::OAuth2;
 use crate::replicas::database::{Error, Parameters};
@@ -59,7 +59,7 @@ impl SharedConsent {
         &self,
         settings: &OAuth2,
         last: Option<&Credential>,
-    ) -> Result<Issued, Setback> {
+    ) -> Result<Issued, LoginError> {
         let turn = rand::random();
         let renewed = self.renew_in(turn, settings, last).await;
         // Even a turn that seems not to have been given may have been.
@@ -74,7 +74,7 @@ impl SharedConsent {
         turn: i64,
         settings: &OAuth2,
         last: Option<&Credential>,
-    ) -> Result<(Issued, Option<Stored>), Setback> {
+    ) -> Result<(Issued, Option<Stored>), LoginError> {
         let (sealed, now) = self.take_turn(turn).await?;
         let mut stored = Stored::read(
             &self.database.seal.open(sealed).unwrap_or_default(),
@@ -100,7 +100,7 @@ impl SharedConsent {
     }
 
     /// Gives the sealed consent and the time. A turn lasts until it is ended, or its replica is dead.
-    async fn take_turn(&self, turn: i64) -> Result<(Vec<u8>, i64), Setback> {
+    async fn take_turn(&self, turn: i64) -> Result<(Vec<u8>, i64), LoginError> {
         let sql = "WITH taken AS (
                        UPDATE secrets SET turn = $2, turn_holder = $3
                        WHERE name = $1 AND EXISTS (SELECT FROM holders WHERE id = $3 AND expires > now_ms() + $4)
@@ -113,7 +113,7 @@ impl SharedConsent {
             let values: Parameters = &[&self.name, &turn, &holder, &(margin.as_millis() as i64)];
             let rows = self.database.query(sql, values).await;
             let row = rows
-                .map_err(|error| Setback::failed(error.to_string()))?
+                .map_err(|error| LoginError::failed(error.to_string()))?
                 .pop();
             let row = row.ok_or_else(|| advice("the store has no consent"))?;
             // A replica that froze meanwhile may have lost the turn.
@@ -125,7 +125,7 @@ impl SharedConsent {
             }
             sleep(TRY_AGAIN_AFTER).await;
         }
-        Err(Setback::failed(
+        Err(LoginError::failed(
             "another replica is still refreshing the token".to_owned(),
         ))
     }

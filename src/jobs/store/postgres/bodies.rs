@@ -10,7 +10,7 @@ use super::digest;
 use crate::jobs::store::Result;
 use crate::replicas::Database;
 use crate::replicas::database::Row;
-use crate::spool::{Body, Pieces, Place};
+use crate::spool::{Body, BodyLocation, Pieces};
 
 /// The body is cleared away if no job has it ten minutes after its last piece.
 pub(super) const ADD_PIECE: &str = "
@@ -57,11 +57,11 @@ pub(super) async fn write<'a>(database: &Database, body: &'a Body) -> Result<Col
 
 pub(super) fn read(database: &Arc<Database>, row: &Row) -> Result<Body> {
     let place = match row.get("large") {
-        Some(name) => Place::Remote(Arc::new(Large {
+        Some(name) => BodyLocation::Remote(Arc::new(Large {
             database: database.clone(),
             name,
         })),
-        None => Place::Memory(row.get::<_, Vec<u8>>("bytes").into()),
+        None => BodyLocation::Memory(row.get::<_, Vec<u8>>("bytes").into()),
     };
     Ok(Body {
         size: row.get::<_, i64>("size") as u64,

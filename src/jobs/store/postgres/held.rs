@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{Postgres, digest, job};
-use crate::jobs::store::{Lease, News, Result, Work};
+use crate::jobs::store::{Lease, Result, StoreEvent, Work};
 use crate::telemetry::metrics::METRICS;
 
 const AUDIT_EVERY: Duration = Duration::from_secs(10);
@@ -105,12 +105,12 @@ impl Postgres {
             if known != Some(None) && known != Some(Some(fence)) {
                 strays.push(Lease { id, fence });
             } else if unlisted.remove(&id).is_some() && row.get(2) {
-                self.tell(News::Cancel(id));
+                self.tell(StoreEvent::Cancel(id));
             }
         }
         for (id, fence) in unlisted {
             if let Some(fence) = fence.filter(|_| held.remove(&id, fence)) {
-                self.tell(News::Lost(Lease { id, fence }));
+                self.tell(StoreEvent::Lost(Lease { id, fence }));
             }
         }
         self.free(&strays).await

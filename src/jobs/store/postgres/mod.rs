@@ -20,10 +20,11 @@ use self::held::Held;
 pub use self::import::{ImportError, import};
 use self::spool::Spool;
 use super::{
-    Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, News, Quotas, Result,
-    Settlement, Source, Store, StoreError, Submission, Submitted, Usage, Work, millis, record,
+    Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, Quotas, Result,
+    Settlement, Source, Store, StoreError, StoreEvent, Submission, Submitted, Usage, Work, millis,
+    record,
 };
-use crate::call::Answer;
+use crate::call::BufferedResponse;
 use crate::jobs::{Ending, Job, Status, Time, notify};
 use crate::replicas::Database;
 use crate::replicas::database::{self, Notice, Row};
@@ -70,41 +71,41 @@ impl Postgres {
         Ok(self.database.query(sql, &[&id]).await?.pop())
     }
 
-    fn answer(&self, row: &Row) -> Result<Answer> {
+    fn answer(&self, row: &Row) -> Result<BufferedResponse> {
         record::answer(row.get("head"), bodies::read(&self.database, row)?)
             .ok_or_else(|| damaged("a job's output"))
     }
 
-    fn tell(&self, news: News) {
+    fn tell(&self, news: StoreEvent) {
         if let Some(listener) = self.listener.get() {
             listener(news);
         }
     }
 
-    async fn hear(&self, notice: Notice) -> Option<News> {
+    async fn event_of(&self, notice: Notice) -> Option<StoreEvent> {
         let Notice::Message(message) = notice else {
             self.held.doubt();
-            return Some(News::Gap);
+            return Some(StoreEvent::Gap);
         };
         match message.split_once(' ') {
             // It was too large to be sent.
             Some(("changed", id)) if Job::id_is_guarded(id).is_some() => {
                 let job = self.get(id).await.ok().flatten();
-                Some(job.map_or(News::Gap, News::Changed))
+                Some(job.map_or(StoreEvent::Gap, StoreEvent::Changed))
             }
             Some(("cancel", id)) => self.confirm_cancel(id).await,
-            _ => Some(News::from_message(&message)),
+            _ => Some(StoreEvent::from_message(&message)),
         }
     }
 
     /// PostgreSQL lets any role notify, so only the row is believed. An audit finds what is missed here.
-    async fn confirm_cancel(&self, id: &str) -> Option<News> {
+    async fn confirm_cancel(&self, id: &str) -> Option<StoreEvent> {
         if !self.held.has(id) {
             return None;
         }
         let row = self.row_of(id, "SELECT FROM jobs WHERE id = $1 AND cancel_requested");
         let row = row.await.inspect_err(|_| self.held.doubt()).ok()?;
-        row.map(|_| News::Cancel(id.to_owned()))
+        row.map(|_| StoreEvent::Cancel(id.to_owned()))
     }
 }
 
@@ -136,7 +137,7 @@ impl Store for Postgres {
         if let Some(mut notices) = self.database.take_notices() {
             crate::replicas::spawn(async move {
                 while let Some(notice) = notices.recv().await {
-                    if let Some(news) = self.hear(notice).await {
+                    if let Some(news) = self.event_of(notice).await {
                         self.tell(news);
                     }
                 }
@@ -248,7 +249,7 @@ impl Store for Postgres {
         }))
     }
 
-    async fn raw_reply(&self, id: &str) -> Result<Option<Answer>> {
+    async fn raw_reply(&self, id: &str) -> Result<Option<BufferedResponse>> {
         let sql = "SELECT head, size, digest, large, bytes FROM jobs JOIN bodies ON job = seq WHERE id = $1 AND kind = 'reply'";
         let row = self.row_of(id, sql).await?;
         row.map(|row| self.answer(&row)).transpose()

@@ -11,24 +11,24 @@ use super::Sqlite;
 use super::clock::Clock;
 use super::folder::Folder;
 use super::rows::Cached;
-use crate::jobs::store::{Listener, News, Result};
+use crate::jobs::store::{Listener, Result, StoreEvent};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const KEPT_FOR: Duration = Duration::from_secs(60);
 
-pub(super) struct Crier {
+pub(super) struct ChangeNotifier {
     holder: i64,
     clock: Clock,
     /// A gateway that is alone writes no news.
     has_company: AtomicBool,
     listener: OnceLock<Listener>,
     /// What the open transaction has done.
-    untold: parking_lot::Mutex<Vec<News>>,
+    untold: parking_lot::Mutex<Vec<StoreEvent>>,
     /// The last row that has been heard. It is locked while news is told, to keep that in order.
     heard: Mutex<i64>,
 }
 
-impl Crier {
+impl ChangeNotifier {
     pub fn new(folder: &Folder, holder: i64) -> Self {
         Self {
             holder,
@@ -41,13 +41,13 @@ impl Crier {
     }
 
     /// Within the transaction that makes the change.
-    pub fn record(&self, db: &Connection, news: News) -> rusqlite::Result<()> {
+    pub fn record(&self, db: &Connection, news: StoreEvent) -> rusqlite::Result<()> {
         self.pass_on(db, &news)?;
         self.untold.lock().push(news);
         Ok(())
     }
 
-    fn pass_on(&self, db: &Connection, news: &News) -> rusqlite::Result<()> {
+    fn pass_on(&self, db: &Connection, news: &StoreEvent) -> rusqlite::Result<()> {
         if self.has_company.load(SeqCst) {
             db.change(
                 "INSERT INTO news (holder, message, expires) VALUES (?, ?, ?)",
@@ -65,7 +65,7 @@ impl Crier {
         }
     }
 
-    fn tell(&self, news: News) {
+    fn tell(&self, news: StoreEvent) {
         if let Some(listener) = self.listener.get() {
             listener(news);
         }
@@ -94,10 +94,10 @@ impl Sqlite {
         };
         for (seq, holder, message) in self.reads.run(read).await? {
             if seq != *heard + 1 {
-                self.crier.tell(News::Gap);
+                self.crier.tell(StoreEvent::Gap);
             }
             if holder != self.crier.holder {
-                self.crier.tell(News::from_message(&message));
+                self.crier.tell(StoreEvent::from_message(&message));
             }
             *heard = seq;
         }
@@ -112,7 +112,7 @@ impl Sqlite {
         if !self.crier.has_company.swap(has_company, SeqCst) && has_company {
             // The newcomer has heard nothing of what was done since it came.
             let crier = self.crier.clone();
-            let record = move |db: &Connection| crier.pass_on(db, &News::Gap);
+            let record = move |db: &Connection| crier.pass_on(db, &StoreEvent::Gap);
             self.writes.run(record).await?;
         }
         Ok(())

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
 use super::clock::Clock;
-use super::holders::Seat;
+use super::holders::HolderLock;
 use super::lane::connect;
 use super::reserve::Reserve;
 use crate::spool::Seal;
@@ -94,7 +94,7 @@ pub(super) struct Folder {
     /// The news up to this row is from before the folder was opened.
     pub last_news: i64,
     /// The gateway's alone.
-    pub seat: Option<Seat>,
+    pub seat: Option<HolderLock>,
 }
 
 impl Folder {
@@ -105,7 +105,7 @@ impl Folder {
             .recursive(true)
             .mode(0o700)
             .create(&bodies)?;
-        let seat = Seat::take(path)?;
+        let seat = HolderLock::take(path)?;
         if !path.join(DATABASE).exists() {
             // SQLite would make it readable by all, and gives its other files this one's mode.
             private_file(&path.join(DATABASE))?;

@@ -12,7 +12,7 @@ use crate::lineage;
 const HOLDERS: &str = "holders";
 
 /// This process's place in a data folder.
-pub(super) struct Seat {
+pub(super) struct HolderLock {
     pub holder: i64,
     /// The lock on the folder itself, which needs no write.
     folder: File,
@@ -22,7 +22,7 @@ pub(super) struct Seat {
     _own: Option<File>,
 }
 
-impl Seat {
+impl HolderLock {
     /// The first to come has the folder to itself until it calls [`Self::share`].
     pub fn take(path: &Path) -> Result<Self, OpenError> {
         let (folder, holders) = (File::open(path)?, path.join(HOLDERS));

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tokio::sync::oneshot;
 
-use super::crier::Crier;
+use super::crier::ChangeNotifier;
 use super::reserve::{Purpose, Reserve};
 use crate::jobs::store::{Result, StoreError};
 
@@ -65,14 +65,14 @@ struct Queued {
 /// A lane's connection, which is opened when it is needed.
 type Slot = Arc<Mutex<Option<Connection>>>;
 
-pub(super) struct Lane(mpsc::Sender<Queued>);
+pub(super) struct DbThread(mpsc::Sender<Queued>);
 
-impl Lane {
+impl DbThread {
     /// The lane for writes, and that for reads.
     pub fn start_both(
         path: &Path,
         reserve: Option<Arc<Reserve>>,
-        crier: Arc<Crier>,
+        crier: Arc<ChangeNotifier>,
     ) -> std::io::Result<(Self, Self)> {
         let [writes, reads] = [(); 2].map(|()| Slot::default());
         let worker = |behaviour, reserve, crier, own: &Slot, other: &Slot| Worker {
@@ -163,7 +163,7 @@ struct Worker {
     path: PathBuf,
     behaviour: TransactionBehavior,
     reserve: Option<Arc<Reserve>>,
-    crier: Option<Arc<Crier>>,
+    crier: Option<Arc<ChangeNotifier>>,
     connection: Slot,
     other_connection: Slot,
     /// Whether a write has lacked room since room was last given back.

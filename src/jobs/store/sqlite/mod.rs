@@ -21,30 +21,30 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rusqlite::{Connection, params};
 
-use self::crier::Crier;
+use self::crier::ChangeNotifier;
 pub use self::export::{Export, Record};
 pub use self::folder::OpenError;
 use self::folder::{DATABASE, Folder};
-use self::holders::Seat;
-use self::lane::Lane;
+use self::holders::HolderLock;
+use self::lane::DbThread;
 use self::reserve::Purpose;
 use self::rows::{Cached, INPUT, OUTPUT, REPLY};
 use super::record;
 use super::{
-    Census, Document, Ended, Event, Filter, Input, Lease, Listener, News, Quotas, Result,
-    Settlement, Source, Store, StoreError, Submission, Submitted, Usage, Work,
+    Census, Document, Ended, Event, Filter, Input, Lease, Listener, Quotas, Result, Settlement,
+    Source, Store, StoreError, StoreEvent, Submission, Submitted, Usage, Work,
 };
-use crate::call::Answer;
+use crate::call::BufferedResponse;
 use crate::jobs::{Ending, Job, Time};
-use crate::spool::{Body, Digest, Place};
+use crate::spool::{Body, BodyLocation, Digest};
 
 pub struct Sqlite {
     folder: Arc<Folder>,
     holder: i64,
-    crier: Arc<Crier>,
-    writes: Lane,
+    crier: Arc<ChangeNotifier>,
+    writes: DbThread,
     /// Apart, so that a read never waits for an `fsync`.
-    reads: Lane,
+    reads: DbThread,
 }
 
 impl Sqlite {
@@ -64,9 +64,9 @@ impl Sqlite {
 
     fn start(path: &Path, folder: Folder) -> std::result::Result<Self, OpenError> {
         let holder = (folder.seat.as_ref()).map_or_else(rand::random, |seat| seat.holder);
-        let crier = Arc::new(Crier::new(&folder, holder));
+        let crier = Arc::new(ChangeNotifier::new(&folder, holder));
         let (writes, reads) =
-            Lane::start_both(&path.join(DATABASE), folder.reserve.clone(), crier.clone())?;
+            DbThread::start_both(&path.join(DATABASE), folder.reserve.clone(), crier.clone())?;
         Ok(Self {
             holder,
             crier,
@@ -109,7 +109,7 @@ fn answer(
     folder: &Folder,
     id: &str,
     kind: &str,
-) -> rusqlite::Result<Option<Answer>> {
+) -> rusqlite::Result<Option<BufferedResponse>> {
     let read = |(head, body): (Vec<u8>, Body)| {
         record::answer(&head, body).ok_or_else(|| rows::damaged("a job's output"))
     };
@@ -117,7 +117,7 @@ fn answer(
 }
 
 fn take_over(body: &Body) {
-    if let Place::File(file) = &body.place {
+    if let BodyLocation::File(file) = &body.place {
         file.keep();
     }
 }
@@ -154,7 +154,7 @@ impl Store for Sqlite {
             None if reserve.as_ref().is_none_or(|reserve| reserve.is_whole()) => {
                 let submitted = life::add(db, holder, &submission)?;
                 if let Submitted::New(job, _) = &submitted {
-                    crier.record(db, News::Changed(job.clone()))?;
+                    crier.record(db, StoreEvent::Changed(job.clone()))?;
                 }
                 Ok(Some(submitted))
             }
@@ -178,7 +178,7 @@ impl Store for Sqlite {
         // Within the transaction, so that whoever has written a job is among those that are seen.
         let adopt = move |db: &Connection| {
             let seat = folder.seat.as_ref();
-            match seat.map_or(Ok(vec![holder]), Seat::living) {
+            match seat.map_or(Ok(vec![holder]), HolderLock::living) {
                 Ok(living) => life::adopt(db, folder.clock, holder, &living, limit).map(Ok),
                 Err(error) => Ok(Err(error)),
             }
@@ -254,7 +254,7 @@ impl Store for Sqlite {
                 return Ok(None);
             }
             let job = life::start(db, clock, seq)?;
-            crier.record(db, News::Changed(job.clone()))?;
+            crier.record(db, StoreEvent::Changed(job.clone()))?;
             Ok(job.started)
         })
         .await
@@ -264,7 +264,7 @@ impl Store for Sqlite {
         let (crier, clock) = (self.crier.clone(), self.folder.clock);
         self.under(lease, 0, move |db, seq, _| {
             let changed = life::requeue(db, clock, seq, waited)?;
-            changed.map_or(Ok(()), |job| crier.record(db, News::Changed(job)))
+            changed.map_or(Ok(()), |job| crier.record(db, StoreEvent::Changed(job)))
         })
         .await
     }
@@ -297,7 +297,7 @@ impl Store for Sqlite {
         let (job, files) = self
             .under(lease, bytes, move |db, seq, _| {
                 let (job, files) = life::end(db, clock, seq, &ending)?;
-                crier.record(db, News::Changed(job.clone()))?;
+                crier.record(db, StoreEvent::Changed(job.clone()))?;
                 Ok((job, files))
             })
             .await?;
@@ -333,7 +333,7 @@ impl Store for Sqlite {
         self.reads.run(read).await
     }
 
-    async fn raw_reply(&self, id: &str) -> Result<Option<Answer>> {
+    async fn raw_reply(&self, id: &str) -> Result<Option<BufferedResponse>> {
         let (folder, id) = (self.folder.clone(), id.to_owned());
         self.reads
             .run(move |db| answer(db, &folder, &id, REPLY))
@@ -351,7 +351,7 @@ impl Store for Sqlite {
         let (id, crier) = (id.to_owned(), self.crier.clone());
         let request = move |db: &Connection| {
             let sql = "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND finished IS NULL";
-            let record = || crier.record(db, News::Cancel(id.clone()));
+            let record = || crier.record(db, StoreEvent::Cancel(id.clone()));
             (db.change(sql, [&id])? > 0).then(record).transpose()
         };
         Ok(self.writes.run(request).await?.is_some())
@@ -365,7 +365,7 @@ impl Store for Sqlite {
             let Some((job, seq)) = life::finished(db, clock, &id)? else {
                 return Ok(Vec::new());
             };
-            crier.record(db, News::Forgotten(job))?;
+            crier.record(db, StoreEvent::Forgotten(job))?;
             life::forget(db, clock, seq)
         });
         self.remove_files(files.await?).await;
@@ -375,7 +375,7 @@ impl Store for Sqlite {
     async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool> {
         let (id, crier, clock) = (id.to_owned(), self.crier.clone(), self.folder.clock);
         let settled = self.writes.run(move |db| {
-            let record = |(job, files)| crier.record(db, News::Changed(job)).map(|()| files);
+            let record = |(job, files)| crier.record(db, StoreEvent::Changed(job)).map(|()| files);
             life::settle(db, clock, &id, &settlement)?
                 .map(record)
                 .transpose()

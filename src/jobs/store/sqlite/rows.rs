@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::clock::Clock;
 use super::folder::Folder;
 use crate::jobs::{Access, Job, Status, Time};
-use crate::spool::{Body, Digest, Place, SpoolFile};
+use crate::spool::{Body, BodyLocation, Digest, SpoolFile};
 
 pub(super) const INPUT: &str = "input";
 pub(super) const OUTPUT: &str = "output";
@@ -150,8 +150,8 @@ pub(super) fn body(
     let sql = "SELECT head, size, digest, file, bytes FROM jobs JOIN bodies ON job = seq WHERE id = ? AND kind = ?";
     db.first(sql, [id, kind], |row| {
         let place = match row.get::<_, Option<String>>(3)? {
-            Some(name) => Place::File(Arc::new(SpoolFile::kept(folder.bodies.join(name)))),
-            None => Place::Memory(row.get::<_, Vec<u8>>(4)?.into()),
+            Some(name) => BodyLocation::File(Arc::new(SpoolFile::kept(folder.bodies.join(name)))),
+            None => BodyLocation::Memory(row.get::<_, Vec<u8>>(4)?.into()),
         };
         Ok((
             row.get(0)?,
