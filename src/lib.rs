@@ -1,51 +1,57 @@
 //! Foregate puts a typed, secured, documented REST API in front of legacy backends.
 //!
-//! [`policy`] files compile into a [`catalog`], which the [`gateway`] serves: a request is routed,
-//! passes [`auth`] and [`limits`], and becomes a [`call`] to a [`backend`], unless the
-//! [`cache`] answers it or it is kept among the [`jobs`].
-//!
-//! For SOAP, [`xsd`] and
-//! [`wsdl`] read the contract, and [`codec`] and [`soap`] translate by the plans compiled from it.
+//! Policy files compile into a catalog (`config`), which the `gateway` serves. A request is routed,
+//! passes `auth` and `limits`, and becomes a call to a backend (`upstream`), or one of the `jobs`.
+//! `docs/architecture.md` follows a call through the source.
 
-pub mod auth;
-pub mod backend;
-mod blocking;
-pub mod cache;
-pub mod call;
-pub mod capture;
-pub mod catalog;
+// From the top layer down. A module imports only those below it: see tests/gateway/layers.rs.
 pub mod cli;
-pub mod codec;
-pub mod deadline;
-pub mod edge;
-pub mod expr;
-pub mod face;
-pub mod framing;
-pub mod gateway;
-mod head_filter;
-pub mod hop;
-pub mod inputs;
-pub mod interface;
-pub mod jobs;
-pub mod json;
-pub mod limits;
-pub mod lineage;
-pub mod mapping;
-pub mod meter;
-pub mod moving;
-pub mod openapi;
-pub mod policy;
-pub mod problem;
-pub mod replicas;
-pub mod schema;
-pub mod soap;
-pub mod sources;
-pub mod spelled_name;
-pub mod spool;
-pub mod streams;
-pub mod telemetry;
-mod turn;
-pub mod wire;
-pub mod wsdl;
-pub mod xml;
-pub mod xsd;
+
+mod gateway;
+
+mod openapi;
+
+mod jobs;
+
+mod upstream;
+
+mod config;
+
+mod rest;
+
+mod auth;
+
+mod net;
+
+mod limits;
+
+mod storage;
+
+mod telemetry;
+
+mod problem;
+
+mod soap;
+
+mod formats;
+
+/// What the tests and benchmarks call directly. It is no public interface.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::auth::Issuer;
+    pub use crate::config::catalog::{Catalog, Network, Settings as GatewaySettings};
+    pub use crate::config::wsdl_loader::Sources;
+    pub use crate::formats::json;
+    pub use crate::formats::xml::{Shortcuts, ns};
+    pub use crate::jobs::store::sqlite::Sqlite;
+    pub use crate::jobs::store::{Quotas, Store, StoreError, StoreEvent};
+    pub use crate::jobs::{Job, JobOutcome, Jobs, Watcher};
+    pub use crate::limits::Budget;
+    pub use crate::net::Client;
+    pub use crate::problem::Code;
+    pub use crate::soap::codec::Options;
+    pub use crate::soap::xsd::{Documents, Loader};
+    pub use crate::soap::{Message, Operation, Received, Service, Settings};
+    pub use crate::storage::Database;
+    pub use crate::storage::spool::Seal;
+}

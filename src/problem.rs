@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::ops::Deref;
+use std::time::Duration;
 
+use http::header::RETRY_AFTER;
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Cacheability;
+use crate::formats::cacheability::Cacheability;
 
 /// The media type of a problem document.
 pub const CONTENT_TYPE: &str = "application/problem+json";
@@ -254,6 +256,15 @@ impl Deref for Problem {
     fn deref(&self) -> &Parts {
         &self.0
     }
+}
+
+pub fn overloaded(reason: &'static str, detail: String) -> Problem {
+    Problem::new(Code::Overloaded, reason, detail).with_header(RETRY_AFTER, HeaderValue::from(1))
+}
+
+/// Rounded up, so that a caller who waits this long is let in.
+pub fn whole_seconds(wait: Duration) -> HeaderValue {
+    HeaderValue::from((wait.as_secs_f64().ceil() as u64).max(1))
 }
 
 #[cfg(test)]

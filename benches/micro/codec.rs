@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use criterion::{Criterion, Throughput};
-use foregate::json;
-use foregate::soap::{Message, Operation, Received, Service, Settings};
-use foregate::sources::Sources;
-use foregate::xml::ns;
+use foregate::internals::{Message, Operation, Received, Service, Settings, Sources, json, ns};
 use serde_json::{Value, json};
 
 use crate::FIXTURES;

@@ -1,9 +1,7 @@
 //! Replies that real services have sent, to JSON and back.
 
 use criterion::{Criterion, Throughput};
-use foregate::soap::Received;
-use foregate::sources::Sources;
-use foregate::xml::Shortcuts;
+use foregate::internals::{Received, Shortcuts, Sources};
 
 use crate::codec::{compile, read, write};
 

@@ -4,9 +4,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use criterion::{BatchSize, Criterion, Throughput};
-use foregate::auth::Issuer;
-use foregate::catalog::{Catalog, Network};
-use foregate::edge::Client;
+use foregate::internals::{Catalog, Client, Issuer, Network};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::codec::Options;
+use crate::soap::codec::Options;
+use crate::soap::xsd::{Diagnostic, Documents, Loader};
 use crate::soap::{Headers, Operation, Service, Settings};
-use crate::xsd::{Documents, Loader, Mistake};
 
 const LITERAL: &[u8] = include_bytes!("../../tests/gateway/soap/wsdl/literal.wsdl");
 const ENCODED: &[u8] = include_bytes!("../../tests/gateway/soap/wsdl/encoded.wsdl");
@@ -36,7 +36,7 @@ pub static OPERATIONS: LazyLock<Vec<Arc<Operation>>> = LazyLock::new(|| {
 });
 
 /// Form feeds part the documents, which import each other by their index.
-pub fn compile(documents: &[u8], settings: &Settings) -> Result<Service, Mistake> {
+pub fn compile(documents: &[u8], settings: &Settings) -> Result<Service, Diagnostic> {
     Service::compile(&Documents::load("0", &mut Parted(documents))?, settings)
 }
 

@@ -23,7 +23,7 @@ pub fn valid_json(received: &Received) {
         panic!("{error} in {text}");
     }
     // serde_json lets a repeated key pass, which would hide a value.
-    if let Err(error) = crate::json::parse_translated(&bytes) {
+    if let Err(error) = crate::formats::json::parse_translated(&bytes) {
         assert!(!error.to_string().contains("twice"), "{error} in {text}");
     }
 }

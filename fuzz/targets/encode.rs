@@ -2,7 +2,8 @@
 #![no_main]
 
 use foregate_fuzz::contracts::OPERATIONS;
-use foregate_fuzz::{json, oracles};
+use foregate_fuzz::formats::json;
+use foregate_fuzz::oracles;
 
 libfuzzer_sys::fuzz_target!(|request: &[u8]| {
     let Ok(value) = json::parse(request) else {

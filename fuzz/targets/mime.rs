@@ -4,8 +4,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foregate_fuzz::contracts::OPERATIONS;
+use foregate_fuzz::formats::json;
+use foregate_fuzz::oracles;
 use foregate_fuzz::soap::Received;
-use foregate_fuzz::{json, oracles};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (first_line, body) = input.split_at(memchr::memchr(b'\n', input).map_or(0, |end| end + 1));

@@ -2,7 +2,7 @@
 #![no_main]
 
 use foregate_fuzz::soap::{Headers, Settings};
-use foregate_fuzz::{contracts, openapi};
+use foregate_fuzz::{contracts, json_schema};
 
 libfuzzer_sys::fuzz_target!(|documents: &[u8]| {
     let settings = Settings {
@@ -13,6 +13,6 @@ libfuzzer_sys::fuzz_target!(|documents: &[u8]| {
         .into_iter()
         .flat_map(|service| service.operations);
     for operation in verdicts.filter_map(|verdict| verdict.operation.ok()) {
-        openapi::check(&operation);
+        json_schema::check(&operation);
     }
 });

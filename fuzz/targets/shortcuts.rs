@@ -2,8 +2,8 @@
 #![no_main]
 
 use foregate_fuzz::contracts::OPERATIONS;
+use foregate_fuzz::formats::xml::Shortcuts;
 use foregate_fuzz::oracles::LIMIT;
-use foregate_fuzz::xml::Shortcuts;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // What stands between two form feeds comes three times, so that its layout is learnt and used.

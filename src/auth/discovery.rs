@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::backend::{Fetch, FetchError, Trust};
+use crate::net::http_client::{Fetch, FetchError};
+use crate::storage::Trust;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT_BYTES: u64 = 1024 * 1024;

@@ -11,8 +11,8 @@ use super::keyring::Keyring;
 use super::local::LocalIssuer;
 use super::token::{Token, now};
 use super::{Denied, Identity, InvalidToken, IssuerSettings, KeySource};
+use crate::formats::digest::Digest;
 use crate::limits::Caller;
-use crate::spool::Digest;
 
 const CACHE_BYTES: u64 = 32 * 1024 * 1024;
 /// What an entry takes apart from its claims, with the cache's own records of it.

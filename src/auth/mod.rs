@@ -1,17 +1,18 @@
 //! Bearer tokens (RFC 6750): signed JWTs, checked as RFC 8725 advises, and opaque ones. [`local`]
 //! issues our own.
 
-mod choice;
+mod bounded_semaphore;
 mod discovery;
+mod failure_limiter;
 mod introspection;
 mod issuer;
 mod key;
 mod keyring;
-mod ledger;
 pub mod local;
-pub mod offer;
+mod scope;
+mod select_issuer;
 mod token;
-mod turnstile;
+pub mod websocket_token;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,16 +20,17 @@ use std::time::Duration;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
-pub use choice::verify;
 pub use introspection::IntrospectionSettings;
 pub use issuer::Issuer;
-pub use key::{BadKey, Key};
+pub use key::Key;
+pub use select_issuer::verify;
 pub use token::{Identity, InvalidToken};
 
-use crate::backend::Trust;
-use crate::edge::Client;
 use crate::limits::Caller;
+use crate::net::Client;
+use crate::storage::Trust;
 use local::LocalSettings;
+pub use scope::Scope;
 
 /// An issuer as the policy describes it.
 #[derive(Debug, Clone, PartialEq)]
@@ -155,7 +157,7 @@ pub async fn identify(
 fn bearer_token(headers: &HeaderMap) -> Result<&[u8], Denied> {
     let mut values = headers.get_all(AUTHORIZATION).iter();
     let Some(value) = values.next() else {
-        let offered = offer::OfferedToken::read(headers).token;
+        let offered = websocket_token::OfferedToken::read(headers).token;
         return offered.map(str::as_bytes).ok_or(Denied::NoToken);
     };
     if values.next().is_some() {

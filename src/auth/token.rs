@@ -9,8 +9,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
 use super::{IssuerSettings, Key};
-use crate::edge::Client;
 use crate::limits::Caller;
+use crate::net::Client;
 
 /// Issuers set `nbf` to their own present, which may be a little ahead of ours. `exp` gets no
 /// such allowance.

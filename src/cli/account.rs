@@ -10,9 +10,11 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
 use super::{Exit, print};
+use crate::auth::Scope;
+use crate::auth::local::accounts_file::{AccountEntry, AccountKind, AccountsFile};
 use crate::auth::local::{accounts, new_client_secret, password};
-use crate::catalog::accounts_file;
-use crate::policy::{AccountEntry, AccountKind, AccountsFile, Scope, Secret, suggest};
+use crate::config::catalog::accounts_file;
+use crate::formats::yaml::{Secret, suggest};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

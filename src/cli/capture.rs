@@ -8,9 +8,10 @@ use clap::Subcommand;
 use serde_json::Value;
 
 use super::{Exit, print};
-use crate::capture::{CaptureRequest, Folder, KEPT, LONGEST};
-use crate::catalog::Settings;
-use crate::policy::{Period, Policies, suggest};
+use crate::config::catalog::Settings;
+use crate::config::policy::{Period, Policies};
+use crate::formats::yaml::suggest;
+use crate::telemetry::capture::{CaptureRequest, Folder, KEPT, LONGEST};
 
 /// How long a running gateway gets to take an order up.
 const PATIENCE: Duration = Duration::from_secs(5);

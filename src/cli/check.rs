@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::target::WsdlOptions;
 use super::{Exit, print};
-use crate::catalog::{Compiled, Network, OperationSupport};
+use crate::config::catalog::{Compiled, Network, OperationSupport};
 
 #[derive(clap::Args)]
 pub struct Args {

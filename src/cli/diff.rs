@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::target::{WsdlOptions, usable};
 use super::{Exit, print};
-use crate::catalog::Network;
+use crate::config::catalog::Network;
 use crate::openapi::diff::{Change, changes};
 use crate::openapi::{Selection, document};
 

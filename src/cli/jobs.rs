@@ -12,16 +12,15 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::{Exit, print};
-use crate::call::BufferedResponse;
-use crate::catalog::Settings;
+use crate::config::catalog::Settings;
 use crate::jobs::store::postgres::Postgres;
 use crate::jobs::store::sqlite::Sqlite;
 use crate::jobs::store::{Filter, Settlement, Store};
-use crate::jobs::{Job, JobOutcome, Status, Time};
-use crate::moving;
+use crate::jobs::{Job, JobOutcome, Status, Time, migrate};
 use crate::problem::Outcome;
-use crate::replicas::database::IfMissing;
-use crate::replicas::{Database, block_on};
+use crate::storage::postgres::IfMissing;
+use crate::storage::{Database, block_on};
+use crate::upstream::BufferedResponse;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -106,7 +105,7 @@ pub fn run(args: Args) -> Exit {
 
 fn open(dir: Option<PathBuf>, data: Option<PathBuf>) -> Result<Box<dyn Store>, Box<dyn Error>> {
     let is_embedded =
-        |data: &PathBuf| Sqlite::exists(data) && moving::check_not_moved(data).is_ok();
+        |data: &PathBuf| Sqlite::exists(data) && migrate::check_not_moved(data).is_ok();
     let (folder, store) = match (dir, data) {
         (None, Some(data)) if is_embedded(&data) => (data, None),
         (dir, data) => {
@@ -119,7 +118,7 @@ fn open(dir: Option<PathBuf>, data: Option<PathBuf>) -> Result<Box<dyn Store>, B
             .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?;
         return Ok(Box::new(Postgres::visit(database)));
     }
-    moving::check_not_moved(&folder)?;
+    migrate::check_not_moved(&folder)?;
     let store = Sqlite::visit(&folder).map_err(|error| {
         format!(
             "the data folder {} cannot be used: {error}",

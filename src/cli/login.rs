@@ -16,13 +16,13 @@ use url::Url;
 
 use super::Exit;
 use super::target::usable;
-use crate::call::login::{ConsentStore, redeem_code};
-use crate::catalog::{Catalog, Consent, LoginMethod, Network, OAuth2};
-use crate::moving;
-use crate::policy::suggest;
-use crate::replicas::database::IfMissing;
-use crate::replicas::{Database, block_on};
-use crate::spool::Digest;
+use crate::config::catalog::{Catalog, Consent, LoginMethod, Network, OAuth2};
+use crate::formats::digest::Digest;
+use crate::formats::yaml::suggest;
+use crate::jobs::migrate;
+use crate::storage::postgres::IfMissing;
+use crate::storage::{Database, block_on};
+use crate::upstream::login::{ConsentStore, redeem_code};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 const MAX_REQUEST_BYTES: u64 = 64 * 1024;
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Exit {
             block_on(Database::visit(store, data, IfMissing::Create))
                 .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?,
         ),
-        None => moving::check_not_moved(data).map(|()| None)?,
+        None => migrate::check_not_moved(data).map(|()| None)?,
     };
     let store = ConsentStore::new(data, database, &api.name);
     let token = block_on(ask(settings, consent))?;

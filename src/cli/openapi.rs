@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use super::target::{WsdlOptions, usable};
 use super::{Exit, print};
-use crate::catalog::Network;
+use crate::config::catalog::Network;
+use crate::formats::yaml::suggest;
 use crate::openapi::{Selection, asyncapi, document};
-use crate::policy::suggest;
 
 #[derive(clap::Args)]
 pub struct Args {

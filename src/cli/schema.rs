@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::{Exit, print};
-use crate::policy::schema;
+use crate::config::policy::schema;
 
 #[derive(clap::Args)]
 pub struct Args {

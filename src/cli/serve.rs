@@ -12,11 +12,11 @@ use clap::builder::RangedU64ValueParser;
 use super::Exit;
 use super::target::{WsdlOptions, usable};
 use crate::auth::local::accounts;
-use crate::catalog::{Catalog, Compiled, Network, Settings};
+use crate::config::catalog::{Catalog, Compiled, Network, Settings};
+use crate::config::policy::{Address, Period};
+use crate::formats::tracked_files::{Reuse, TrackedFiles};
 use crate::gateway::{Loader, Process, Server};
-use crate::inputs::{Reuse, TrackedFiles};
-use crate::lineage;
-use crate::policy::{Address, Period};
+use crate::storage::instance_id;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Exit {
 fn serve(mut args: Args, process: &mut Process) -> Exit {
     // With no policy there is no folder of its own, and it must not take up another gateway's jobs.
     let scratch = (args.wsdl.is_some() && args.data.is_none())
-        .then(|| std::env::temp_dir().join(format!("foregate-{}", lineage::id())));
+        .then(|| std::env::temp_dir().join(format!("foregate-{}", instance_id::id())));
     args.data = args.data.or(scratch.clone());
     let (compiled, inputs) =
         TrackedFiles::record(&TrackedFiles::default(), Reuse::Unreachable, || {

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{Exit, print};
-use crate::catalog::Settings;
-use crate::moving::{self, Moved};
-use crate::replicas::database::IfMissing;
-use crate::replicas::{Database, block_on};
+use crate::config::catalog::Settings;
+use crate::jobs::migrate::{self, Moved};
+use crate::storage::postgres::IfMissing;
+use crate::storage::{Database, block_on};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,12 +40,12 @@ pub fn run(args: Args) -> Exit {
     let (folder, store) = Settings::storage(&dir)?;
     let store = store.ok_or("gateway.yaml has no `store` to move into")?;
     let data = data.unwrap_or(folder);
-    if !moving::has_store(&data) {
+    if !migrate::has_store(&data) {
         return Err(format!("{} holds no jobs or logins", data.display()).into());
     }
     let database = block_on(Database::visit(&store, &data, IfMissing::Create))
         .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?;
-    let moved = block_on(moving::move_in(&data, &database, renumber))
+    let moved = block_on(migrate::move_in(&data, &database, renumber))
         .map_err(|error| format!("{} cannot be moved: {error}", data.display()))?;
     print(moved.map_or("It has been moved already.\n".to_owned(), report))?;
     Ok(ExitCode::SUCCESS)

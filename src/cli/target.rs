@@ -3,11 +3,11 @@
 use std::error::Error;
 use std::path::{Path, PathBuf};
 
-use crate::backend::Trust;
-use crate::catalog::{Catalog, Compiled, Network};
-use crate::policy::{Diagnostic, Diagnostics};
+use crate::config::catalog::{Catalog, Compiled, Network};
+use crate::config::wsdl_loader::{Sources, is_url};
+use crate::formats::yaml::{Diagnostic, Diagnostics};
 use crate::soap::{self, Headers};
-use crate::sources::{Sources, is_url};
+use crate::storage::Trust;
 
 /// Stands in for the backend where a command calls none.
 const NO_BACKEND: &str = "http://backend.invalid/";

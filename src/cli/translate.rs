@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use super::target::{WsdlOptions, usable};
 use super::{Exit, print};
-use crate::catalog::{Api, Catalog, Network, Operation, OperationKind, SoapOperation};
-use crate::json;
-use crate::policy::suggest;
+use crate::config::catalog::{Api, Catalog, Network, Operation, OperationKind, SoapOperation};
+use crate::formats::json;
+use crate::formats::yaml::suggest;
 use crate::soap::{Message, Received};
 
 #[derive(clap::Args)]

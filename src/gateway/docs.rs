@@ -7,10 +7,8 @@ use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTION
 use http::{HeaderValue, Method, StatusCode};
 use moka::sync::Cache;
 
-use super::head::reply_head;
-use super::inbound::Downstream;
-use super::refusal::RequestError;
-use crate::catalog::{Catalog, NoRoute};
+use super::transport::{Downstream, RequestError, reply_head};
+use crate::config::catalog::{Catalog, NoRoute};
 use crate::openapi::site::{self, Page};
 
 /// The browser enforces that the page asks nothing of any other site.
@@ -32,11 +30,11 @@ impl Docs {
 
     pub async fn serve(
         &self,
-        inbound: &mut Downstream<'_>,
+        downstream: &mut Downstream<'_>,
         path: &str,
     ) -> Result<(), RequestError> {
         let page = Page::at(&self.catalog, path).ok_or(NoRoute::NotFound)?;
-        if !matches!(inbound.head().method, Method::GET | Method::HEAD) {
+        if !matches!(downstream.head().method, Method::GET | Method::HEAD) {
             return Err(NoRoute::MethodNotAllowed {
                 allow: "GET, HEAD".to_owned(),
             }
@@ -62,6 +60,6 @@ impl Docs {
             head.insert_header(name, HeaderValue::from_static(value))
                 .expect("the header is valid");
         }
-        inbound.reply(head, body).await
+        downstream.reply(head, body).await
     }
 }

@@ -3,10 +3,10 @@
 use http::StatusCode;
 
 use super::{JobError, Status};
-use crate::backend::{Failure, FailureKind};
-pub use crate::cache::Reusable;
-use crate::call::BufferedResponse;
+use crate::formats::cacheability::Reusable;
+use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::{Code, Outcome, Problem};
+use crate::upstream::BufferedResponse;
 
 #[derive(Debug, Clone)]
 pub struct Ending {

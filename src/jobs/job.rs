@@ -198,8 +198,8 @@ impl Job {
     }
 
     /// Its document, for expressions.
-    pub fn view(&self) -> crate::json::Value<'static> {
-        crate::json::parse(&self.to_json())
+    pub fn view(&self) -> crate::formats::json::Value<'static> {
+        crate::formats::json::parse(&self.to_json())
             .expect("it was just written")
             .into_owned()
     }

@@ -4,18 +4,19 @@
 //! up those that another process left.
 
 mod arrival;
-mod board;
+mod cache;
 mod deliveries;
 mod ending;
 mod feed;
 mod headers;
 mod job;
+mod maintenance;
+pub mod migrate;
 mod notify;
-mod program;
+mod plan;
 mod restored;
 mod run;
 pub mod store;
-mod upkeep;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,19 +27,18 @@ use tokio::time::{Instant, timeout_at};
 
 pub use self::arrival::Arrival;
 use self::arrival::Arriving;
-use self::board::JobCache;
+use self::cache::JobCache;
 pub use self::ending::{Ending, JobOutcome};
 pub use self::feed::{Feed, Watch, Watcher};
 pub use self::job::{Access, Job, JobError, JobList, Status, Time};
-pub use self::program::{JobPlan, StoredCall};
+pub use self::maintenance::CurrentConfig;
+pub use self::plan::{JobPlan, StoredCall};
 use self::store::postgres::Postgres;
 use self::store::sqlite::{OpenError, Sqlite};
 use self::store::{Ended, Quotas, Store, StoreError, Submission, Submitted, Work};
-pub use self::upkeep::CurrentConfig;
-use crate::limits::OpenStreams;
-use crate::limits::{Budget, JobMemory};
-use crate::replicas::Database;
-use crate::spool::PIECE;
+use crate::limits::{Budget, JobMemory, OpenStreams};
+use crate::storage::Database;
+use crate::storage::spool::PIECE;
 use crate::telemetry::log;
 
 /// How often the store is asked again, in case its news has gone astray.
@@ -158,7 +158,8 @@ impl Jobs {
     /// The store, unless there has never been a job. Asking about jobs does not make one.
     pub async fn store_if_any(&self) -> store::Result<Option<&Arc<dyn Store>>> {
         // The process that this one replaces may have made it while both were running.
-        let is_inherited = || crate::lineage::is_successor() && Sqlite::exists(&self.folder);
+        let is_inherited =
+            || crate::storage::instance_id::is_successor() && Sqlite::exists(&self.folder);
         if self.is_in_use || self.store.initialized() || is_inherited() {
             self.store().await.map(Some)
         } else {

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::store::{Event, Store};
 use super::{Job, Time};
-use crate::backend::{Fetch, Request};
-use crate::catalog::Notify;
+use crate::config::catalog::Notify;
+use crate::net::http_client::{Fetch, Request};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 

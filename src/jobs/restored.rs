@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::program::StoredPlan;
+use super::plan::StoredPlan;
 use super::store::{self, Store};
 use super::{CurrentConfig, JobPlan};
-use crate::backend::{self, Endpoint};
-use crate::call::Upstream;
+use crate::formats::digest::Digest;
+use crate::net::http_client::{self, Endpoint};
 use crate::soap;
-use crate::spool::Digest;
+use crate::upstream::Upstream;
 
 #[derive(Default)]
 pub(super) struct Restored {
-    programs: HashMap<Digest, Result<Arc<JobPlan>, String>>,
+    plans: HashMap<Digest, Result<Arc<JobPlan>, String>>,
     services: HashMap<Digest, Result<Arc<soap::Service>, String>>,
     /// Those that the policy lacks, while jobs use them, so that they share a `concurrency`.
     backends: HashMap<(String, String), Arc<Upstream>>,
@@ -21,13 +21,13 @@ pub(super) struct Restored {
 
 impl Restored {
     /// It must have been loaded since the last `tidy`.
-    pub fn program(&self, digest: Digest) -> Result<Arc<JobPlan>, String> {
-        self.programs[&digest].clone()
+    pub fn plan(&self, digest: Digest) -> Result<Arc<JobPlan>, String> {
+        self.plans[&digest].clone()
     }
 
     /// Ends a round of adoption. The next may be under another policy, so no program or error is kept for it.
     pub fn tidy(&mut self) {
-        self.programs.clear();
+        self.plans.clear();
         self.services.retain(|_, service| service.is_ok());
         self.backends
             .retain(|_, backend| Arc::strong_count(backend) > 1);
@@ -42,7 +42,7 @@ impl Restored {
         store: &dyn Store,
         surroundings: &dyn CurrentConfig,
     ) -> store::Result<()> {
-        if self.programs.contains_key(&digest) {
+        if self.plans.contains_key(&digest) {
             return Ok(());
         }
         let document = store.document(digest).await?;
@@ -54,9 +54,9 @@ impl Restored {
             .and_then(|document| serde_json::from_slice(&document.content).ok())
             .ok_or_else(|| "its terms are damaged".to_owned());
         let backend_for = |terms: &StoredPlan, endpoint: &Endpoint| {
-            let settings = backend::Settings {
+            let settings = http_client::Settings {
                 concurrency: terms.concurrency,
-                ..backend::Settings::new(endpoint.clone())
+                ..http_client::Settings::new(endpoint.clone())
             };
             let earlier = self.backends.entry((terms.api.clone(), endpoint.origin()));
             let new =
@@ -65,10 +65,10 @@ impl Restored {
                 .backend(&terms.api, endpoint)
                 .unwrap_or_else(|| earlier.or_insert_with(new).clone())
         };
-        let program = terms.and_then(|terms| {
+        let plan = terms.and_then(|terms| {
             JobPlan::restore(digest, terms, service.transpose()?.as_deref(), backend_for)
         });
-        self.programs.insert(digest, program.map(Arc::new));
+        self.plans.insert(digest, plan.map(Arc::new));
         Ok(())
     }
 

@@ -114,11 +114,11 @@ impl BodyDecoder {
     pub async fn keep(
         &mut self,
         piece: &[u8],
-        lease: &mut MemoryReservation<'_>,
+        reservation: &mut MemoryReservation<'_>,
     ) -> Result<(), BodyError> {
         // The connection's read buffer fills with the body, and the piece is a copy of that.
         let buffered = READ_BUFFER.saturating_sub(self.received as usize);
-        lease.grow(2 * piece.len().min(buffered))?;
+        reservation.grow(2 * piece.len().min(buffered))?;
         for part in self.parts(piece) {
             let before = (self.kept().len(), self.kept().capacity());
             // Room is charged before it is allocated, where its size is known. It may be all of a large reply's.
@@ -126,10 +126,10 @@ impl BodyDecoder {
                 Decoder::Identity(sink) => sink.capacity_for(part.len()),
                 Decoder::Gzip(_) | Decoder::Deflate(_) => before.1,
             };
-            lease.grow(foreseen - before.1)?;
+            reservation.grow(foreseen - before.1)?;
             let kept = self.decode(part)?;
-            lease.grow(kept.capacity().saturating_sub(foreseen))?;
-            lease
+            reservation.grow(kept.capacity().saturating_sub(foreseen))?;
+            reservation
                 .turn()
                 .spend(part.len().max(kept.len() - before.0))
                 .await;
@@ -169,9 +169,13 @@ impl BodyDecoder {
     }
 
     /// The same for a body that was [kept](Self::keep), whose spare room and read buffer go back to the lease.
-    pub fn finish_kept(&mut self, lease: &mut MemoryReservation<'_>) -> Result<Bytes, BodyError> {
+    pub fn finish_kept(
+        &mut self,
+        reservation: &mut MemoryReservation<'_>,
+    ) -> Result<Bytes, BodyError> {
         let mut kept = Vec::from(self.finish()?);
-        lease.shrink(kept.capacity() - kept.len() + 2 * READ_BUFFER.min(self.received as usize));
+        reservation
+            .shrink(kept.capacity() - kept.len() + 2 * READ_BUFFER.min(self.received as usize));
         kept.shrink_to_fit();
         Ok(kept.into())
     }
@@ -239,11 +243,11 @@ mod tests {
 
     #[tokio::main(flavor = "current_thread")]
     async fn read(coding: &str, body: &[u8], limit: u64) -> Result<Bytes, BodyError> {
-        let mut lease = MemoryReservation::unlimited();
+        let mut reservation = MemoryReservation::unlimited();
         let headers = HeaderMap::from_iter([(CONTENT_ENCODING, coding.parse().unwrap())]);
         let mut intake = BodyDecoder::new(&headers, limit)?;
         for piece in body.chunks(7) {
-            intake.keep(piece, &mut lease).await?;
+            intake.keep(piece, &mut reservation).await?;
         }
         intake.finish()
     }

@@ -9,10 +9,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::job_memory::JobUsage;
 use super::threads::Threads;
-use super::{Caller, Limits, allocator};
+use super::{Caller, HIGH_WATER, Limits, YieldBudget, allocator};
 use crate::telemetry::metrics::METRICS;
-use crate::turn::YieldBudget;
-use crate::wire::HIGH_WATER;
 
 /// What a request may hold uncharged. The cap on connections bounds the sum of these, and small
 /// requests, which are most, never touch the shared ledger.
@@ -204,10 +202,10 @@ impl MemoryReservation<'_> {
         if let Some(shared) = all.get(&address).and_then(Weak::upgrade) {
             return Ok(Some(shared));
         }
-        let mut lease = self.budget.reservation(&self.caller);
-        lease.grow(bytes.len())?;
-        let shared = Arc::new(lease.split_off());
-        all.retain(|_, lease| lease.strong_count() > 0);
+        let mut reservation = self.budget.reservation(&self.caller);
+        reservation.grow(bytes.len())?;
+        let shared = Arc::new(reservation.split_off());
+        all.retain(|_, reservation| reservation.strong_count() > 0);
         all.insert(address, Arc::downgrade(&shared));
         Ok(Some(shared))
     }

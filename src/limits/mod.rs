@@ -3,30 +3,37 @@
 mod allocator;
 mod body;
 mod budget;
+mod connections;
 mod descriptors;
 mod job_memory;
-mod media;
-pub mod pace;
+pub mod min_rate;
 mod rate;
-mod room;
 mod streams;
 mod threads;
+mod timeout;
 mod work;
+mod yield_budget;
+
+pub use timeout::{within, without_waiting};
+pub use yield_budget::YieldBudget;
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::formats::media_type::MediaRange;
 pub use allocator::tune_allocator;
 pub use body::{BodyDecoder, BodyError};
 pub use budget::{Budget, MemoryReservation, OverBudget};
+pub use connections::{ConnectionLimiter, ConnectionPermit, IdleEnd};
 pub use descriptors::{Descriptors, PortCapacity};
 pub use job_memory::JobMemory;
-pub use media::{MediaRange, UnsupportedType, check_content_type};
 pub use rate::{RateLimit, RateLimited, RateLimiter};
-pub use room::{ConnectionLimiter, ConnectionPermit, IdleEnd};
 pub use streams::{OpenStreams, StreamPermit, TooManyStreams};
 pub use work::{Exhausted, Load, Shortage};
+
+/// How much a writer may queue on a socket before it must wait for the queue to drain.
+pub const HIGH_WATER: usize = 128 * 1024;
 
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;

@@ -3,15 +3,16 @@
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota};
 
 use super::Caller;
-use crate::replicas::Redis;
-use crate::spool::Hasher;
+use crate::formats::digest::Hasher;
+use crate::storage::Redis;
 
 /// The most callers that one limiter tracks singly.
 const MAX_CALLERS: usize = 250_000;

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Caller;
-use crate::blocking::Pool;
+use crate::storage::blocking::Pool;
 
 /// One caller may have a thread for each core. There are threads for this many such callers, so that one
 /// caller's slow work does not keep another's waiting.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::threads::{POOL, ThreadPermit};
 use super::{MemoryReservation, OverBudget, allocator};
-use crate::meter::{self, Allowance};
+use crate::formats::meter::{self, Allowance};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -146,15 +146,15 @@ impl MemoryReservation<'_> {
             }
         };
         // The charge goes along, since the work holds its input until it notices that no one is waiting.
-        let (mut lease, waiter) = (self.split_off(), Arc::new(()));
+        let (mut reservation, waiter) = (self.split_off(), Arc::new(()));
         let awaited = Arc::downgrade(&waiter);
         let done = POOL.run(move || {
-            let result = Offloaded::run(&mut lease, load, permit, awaited, work);
+            let result = Offloaded::run(&mut reservation, load, permit, awaited, work);
             allocator::release_threads_pages();
-            (result, lease)
+            (result, reservation)
         });
-        let (result, lease) = done.await;
-        *self = lease;
+        let (result, reservation) = done.await;
+        *self = reservation;
         result.map_err(exhausted)
     }
 
@@ -194,7 +194,7 @@ impl Allowance for Inline {
 
 /// The allowance of work on another thread.
 struct Offloaded {
-    lease: RefCell<MemoryReservation<'static>>,
+    reservation: RefCell<MemoryReservation<'static>>,
     load: Load,
     permit: RefCell<ThreadPermit>,
     /// What the lease has been charged for this work.
@@ -208,7 +208,7 @@ struct Offloaded {
 
 impl Offloaded {
     fn run<T>(
-        lease: &mut MemoryReservation<'static>,
+        reservation: &mut MemoryReservation<'static>,
         load: Load,
         permit: ThreadPermit,
         awaited: Weak<()>,
@@ -217,7 +217,7 @@ impl Offloaded {
         let allowance = Rc::new(Self {
             started: Instant::now(),
             waited: Cell::default(),
-            lease: RefCell::new(lease.split_off()),
+            reservation: RefCell::new(reservation.split_off()),
             load,
             permit: RefCell::new(permit),
             charged: Cell::new(0),
@@ -230,9 +230,9 @@ impl Offloaded {
             .then(|| meter::run(allowance.clone(), work))
             .flatten();
         let uncharged = meter::allocated() - before - allowance.charged.get() as isize;
-        *lease = allowance.lease.borrow_mut().split_off();
-        lease.time_left = lease.time_left.saturating_sub(allowance.time_spent());
-        let adjusted = lease.adjust(uncharged);
+        *reservation = allowance.reservation.borrow_mut().split_off();
+        reservation.time_left = reservation.time_left.saturating_sub(allowance.time_spent());
+        let adjusted = reservation.adjust(uncharged);
         let value = value.ok_or(allowance.shortage.get())?;
         adjusted.map(|()| value)
     }
@@ -263,7 +263,7 @@ impl Allowance for Offloaded {
             true => Err(Shortage::Memory(most as u64)),
             false => {
                 let more = isize::try_from(wanted - self.charged.get()).unwrap_or(isize::MAX);
-                self.lease.borrow_mut().adjust(more)
+                self.reservation.borrow_mut().adjust(more)
             }
         };
         granted
@@ -274,7 +274,7 @@ impl Allowance for Offloaded {
     }
 
     fn has_time(&self) -> bool {
-        let (is_awaited, allowed) = (self.takes_turn(), self.lease.borrow().time_left);
+        let (is_awaited, allowed) = (self.takes_turn(), self.reservation.borrow().time_left);
         // With the cores to itself it might have ended in time.
         if matches!(self.load, Load::Request(_)) && self.waited.get() > allowed / 2 {
             self.shortage.set(Shortage::Threads(allowed));

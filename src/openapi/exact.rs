@@ -5,7 +5,7 @@ use utoipa::openapi::extensions::Extensions;
 use utoipa::openapi::schema::{ObjectBuilder, SchemaType};
 use utoipa::openapi::{OpenApi, RefOr, Schema};
 
-use crate::json::{self, Value};
+use crate::formats::json::{self, Value};
 
 /// No name from a contract or a policy can be this.
 const MARK: &str = "\0";

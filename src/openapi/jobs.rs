@@ -8,7 +8,7 @@ use utoipa::openapi::{ContentBuilder, Ref, RefOr, Response, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 use super::{problems, streams};
-use crate::catalog::{JobSettings, Operation};
+use crate::config::catalog::{JobSettings, Operation};
 use crate::jobs::{Job, JobError, JobList, Status};
 use crate::problem::Code;
 

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use utoipa::openapi::{RefOr, Schema as Described};
 
 use super::exact;
-use crate::codec::unique;
-use crate::json::{Member, Value};
-use crate::schema::{Schema, SchemaId, Schemas, Types};
+use crate::formats::json::{Member, Value};
+use crate::rest::json_schema::{Schema, SchemaId, Schemas, Types};
+use crate::soap::codec::unique;
 
 pub(super) struct Writer<'s> {
     pub schemas: &'s Schemas,

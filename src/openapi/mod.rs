@@ -1,10 +1,9 @@
 //! OpenAPI 3.1 for a catalog, built with utoipa.
 
+mod compat;
+mod contract;
 pub mod diff;
 mod exact;
-mod example;
-mod faces;
-mod interface;
 mod jobs;
 mod json_schema;
 mod login;
@@ -12,8 +11,6 @@ mod mapped;
 mod operation;
 mod paths;
 mod problems;
-mod sample;
-mod schema;
 mod security;
 pub mod site;
 mod soap;
@@ -26,10 +23,10 @@ pub use self::exact::Document;
 use self::mapped::Mapped;
 use self::operation::Describer;
 use self::paths::PathTable;
-use self::schema::Schemas;
 use self::security::Schemes;
 pub use self::streams::asyncapi;
-use crate::catalog::{Api, Catalog, Operation, OperationKind, StreamEndpoint};
+use crate::config::catalog::{Api, Catalog, Operation, OperationKind, StreamEndpoint};
+use crate::soap::json_schema::Schemas;
 
 const DEFAULT_VERSION: &str = "1.0.0";
 

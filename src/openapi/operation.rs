@@ -14,11 +14,12 @@ use utoipa::openapi::{
     Content, ContentBuilder, Ref, RefOr, Required, Response, ResponseBuilder, Schema,
 };
 
-use super::schema::{Direction, Schemas};
 use super::security::Schemes;
-use super::{exact, faces, interface, jobs, json_schema, mapped, problems, streams};
-use crate::catalog::{Api, CacheSettings, Operation, OperationKind, Route, Segment};
+use super::{compat, contract, exact, jobs, json_schema, mapped, problems, streams};
+use crate::config::catalog::{Api, CacheSettings, Operation, OperationKind};
 use crate::limits::Limits;
+use crate::rest::route::{Route, Segment};
+use crate::soap::json_schema::{Direction, Schemas};
 
 pub(super) const JSON: &str = "application/json";
 /// A longer first line is no summary.
@@ -66,7 +67,7 @@ impl Describer<'_> {
         if operation.kind.is_local() {
             parts.parameters.truncate(names.len());
             parts.body.take_if(|_| !operation.needs_body);
-            parts.replies = faces::replies(&operation.kind);
+            parts.replies = compat::replies(&operation.kind);
         }
         let mut extensions = vec![("x-limits", limits_json(operation))];
         if let Some(index) = mapped_index {
@@ -77,12 +78,12 @@ impl Describer<'_> {
             );
         }
         if let (Some(interface), Some(writer)) = (&operation.contract, &mut self.writer) {
-            interface::describe(writer, interface, route, method, names, &mut parts);
+            contract::describe(writer, interface, route, method, names, &mut parts);
         }
         let mut replies: BTreeMap<_, _> =
             problems::replies(operation, parts.body.is_some()).collect();
         replies.extend(
-            faces::problems(operation)
+            compat::problems(operation)
                 .into_iter()
                 .chain(jobs::replies(operation)),
         );

@@ -7,8 +7,9 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use utoipa::openapi::Paths;
 use utoipa::openapi::path::{Operation, PathItem};
 
-use crate::catalog::{Api, Route, Segment};
-use crate::codec::unique;
+use crate::config::catalog::Api;
+use crate::rest::route::{Route, Segment};
+use crate::soap::codec::unique;
 
 /// The methods that stand for `ANY`.
 const ANY: [Method; 5] = [

@@ -8,9 +8,9 @@ use utoipa::openapi::{
     Components, ComponentsBuilder, ContentBuilder, Ref, RefOr, Response, ResponseBuilder,
 };
 
-use super::schema::Described;
-use crate::catalog::{Operation, OperationKind};
+use crate::config::catalog::{Operation, OperationKind};
 use crate::problem::{self, Code};
+use crate::soap::json_schema::Described;
 
 pub(super) const SCHEMA_NAMES: [&str; 3] = ["Problem", "SoapFault", "ProblemBase"];
 

@@ -6,8 +6,8 @@ use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement
 
 use super::login;
 use crate::auth::{KeySource, Rule};
-use crate::catalog::{Catalog, Operation};
-use crate::codec::unique;
+use crate::config::catalog::{Catalog, Operation};
+use crate::soap::codec::unique;
 
 const LOGIN: &str = "login";
 

@@ -10,11 +10,13 @@ use utoipa::openapi::schema::{AllOfBuilder, AnyOfBuilder, ObjectBuilder, Type};
 use utoipa::openapi::{Ref, RefOr, Required, Response, ResponseBuilder};
 
 use super::operation::{JSON, Parts, content, parameter};
-use super::schema::{Direction, Schemas};
-use super::{example, problems};
-use crate::catalog::{Route, SoapHeaders, SoapOperation, markdown};
+use super::problems;
+use crate::config::catalog::{SoapHeaders, SoapOperation};
 use crate::problem::Code;
-use crate::soap::DeclaredFault;
+use crate::rest::route::Route;
+use crate::soap::json_schema::{Direction, Schemas};
+use crate::soap::wsdl::markdown;
+use crate::soap::{DeclaredFault, example};
 
 pub(super) fn parts(
     schemas: &mut Schemas,

@@ -1,33 +1,30 @@
-//! SOAP operations as functions from JSON to HTTP bodies and back. Nothing here does I/O.
+//! SOAP contracts, and their operations as functions from JSON to HTTP bodies and back. Nothing here does I/O.
+//!
+//! `xsd` and `wsdl` read a contract, `codec` translates values by the plans compiled from it, and `envelope` wraps them.
 
-mod blank;
-mod bundle;
-mod charset;
-mod extra_headers;
-mod fault;
-mod multipart;
-mod read;
-mod scrub;
-mod serve;
+pub mod codec;
+mod envelope;
+pub mod example;
+pub mod json_schema;
 mod service;
-mod stack_trace;
-mod stray_fault;
-mod write;
+mod snapshot;
+pub mod wsdl;
+pub mod xsd;
 
 use std::sync::Arc;
 
-pub use self::blank::CredentialSlot;
-pub use self::bundle::Bundle;
-pub use self::extra_headers::{Block, ExtraHeader, Owner};
-pub use self::fault::{Fault, code_without_prefix};
-pub use self::read::Received;
-pub use self::scrub::text as without_internals;
-pub use self::serve::envelope_text;
+pub use self::envelope::credential_slot::CredentialSlot;
+pub use self::envelope::extra_headers::{Block, ExtraHeader, Owner};
+pub use self::envelope::fault::{Fault, code_without_prefix};
+pub use self::envelope::read::Received;
+pub use self::envelope::redact_fault::text as without_internals;
+pub use self::envelope::server::envelope_text;
+pub use self::envelope::write::Outgoing;
 pub use self::service::{CompiledOperation, Headers, Service, Settings};
-pub use self::write::Outgoing;
-use crate::codec::{Element, Name, Object, Plans};
-pub use crate::wsdl::Version;
-use crate::xsd::TypeId;
+pub use self::snapshot::Bundle;
+use codec::{Element, Name, Object, Plans};
+pub use wsdl::Version;
+use xsd::TypeId;
 
 /// The key that holds a message's SOAP headers.
 pub const HEADERS: &str = "$headers";
@@ -47,8 +44,8 @@ pub struct Operation {
     pub output: Option<Message>,
     pub faults: Vec<DeclaredFault>,
     /// Where its requests leave room for a login, if they do.
-    room: Option<blank::ResolvedSlot>,
-    literal_headers: Vec<extra_headers::Literal>,
+    room: Option<envelope::credential_slot::ResolvedSlot>,
+    literal_headers: Vec<envelope::extra_headers::Literal>,
     /// Ready to stand in an HTTP header.
     quoted_action: String,
     addressing: Option<Addressing>,

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::blank::ResolvedSlot;
-use super::extra_headers::{ExtraHeaders, Literal};
+use super::codec::{self, Compiler, Options, Plans, Prefixes, Shape, unique};
+use super::envelope::credential_slot::ResolvedSlot;
+use super::envelope::extra_headers::{ExtraHeaders, Literal};
+use super::wsdl::{self, Exchange, Port};
+use super::xsd::{Diagnostic, Documents, Occurs, TypeId};
 use super::{
     Addressing, Bundle, CredentialSlot, DeclaredFault, ExtraHeader, Layout, Message, MimePart,
     Operation,
 };
-use crate::codec::{self, Compiler, Options, Plans, Prefixes, Shape, unique};
-use crate::wsdl::{self, Exchange, Port};
-use crate::xml::QName;
-use crate::xsd::{Diagnostic, Documents, Occurs, TypeId};
+use crate::formats::xml::QName;
 
 /// What may not stand in a quoted HTTP parameter, and may not stand in a URI either.
 const UNQUOTABLE: &AsciiSet = &CONTROLS.add(b'"').add(b'\\');

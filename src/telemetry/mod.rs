@@ -1,5 +1,6 @@
 //! What an operator sees: metrics, the log, and the id that ties a reply to its log line.
 
+pub mod capture;
 mod drift;
 pub mod log;
 pub mod metrics;

@@ -6,7 +6,7 @@ import itertools
 import socket
 from collections import defaultdict
 
-import ailments
+import backend_faults
 import orders
 from clients import PROTOCOLS, Caller
 from lab import LOOPBACK, MIB, Lab, token
@@ -21,7 +21,7 @@ OPERATIONS = (
 )
 WAYS = list(itertools.product(PROTOCOLS, OPERATIONS))
 SIZE = 300_000
-ANSWER_WITHIN = 2 * ailments.TIMEOUT + 5
+ANSWER_WITHIN = 2 * backend_faults.TIMEOUT + 5
 PASSED_ON = ("right", "broken JSON", "broken gzip")
 
 
@@ -32,23 +32,23 @@ def run() -> dict[str, str]:
 
 
 async def _try_all(report: Report) -> None:
-    timeout = {"timeout": f"{ailments.TIMEOUT}s"}
-    limits = timeout | {"response_body": ailments.RESPONSE_BODY}
+    timeout = {"timeout": f"{backend_faults.TIMEOUT}s"}
+    limits = timeout | {"response_body": backend_faults.RESPONSE_BODY}
     # A port that is bound and not listening refuses connections, and no one else can take it.
     with socket.socket() as closed:
         closed.bind((LOOPBACK, 0))
         down = orders.apis(f"http://{LOOPBACK}:{closed.getsockname()[1]}", limits, timeout)
-        async with Mock({str(number): each.act for number, each in enumerate(ailments.ALL)}) as mock:
+        async with Mock({str(number): each.act for number, each in enumerate(backend_faults.ALL)}) as mock:
             apis = {f"{name}-down": api for name, api in down.items()}
-            # Each ailment has APIs of its own, since the gateway hardly reuses connections that it has seen closed.
-            for number in range(len(ailments.ALL)):
+            # Each case has APIs of its own, since the gateway hardly reuses connections that it has seen closed.
+            for number in range(len(backend_faults.ALL)):
                 apis |= {f"{name}-{number}": api for name, api in orders.apis(mock.url, limits, timeout).items()}
             async with Lab(report, apis, {}, True, CAP) as lab:
                 trial = Trial(lab, mock, report)
                 await trial.refuse_connections()
-                for number, ailment in enumerate(ailments.ALL):
-                    await trial.suffer(str(number), ailment)
-                faulty, reused = len(ailments.ALL) * len(WAYS), mock.faults_on_reused_connections
+                for number, case in enumerate(backend_faults.ALL):
+                    await trial.suffer(str(number), case)
+                faulty, reused = len(backend_faults.ALL) * len(WAYS), mock.faults_on_reused_connections
                 report.require(reused > faulty / 2, f"only {reused} faults were on reused connections")
                 report.figures["Faulty calls"] = (
                     f"{faulty}, of which {reused} on reused connections; {trial.sent_again} sent again"
@@ -67,19 +67,19 @@ class Trial:
         verdicts = [await self._call(protocol, operation.of_api("-down"), Order()) for protocol, operation in WAYS]
         self._judge(name, verdicts, [expected] * len(WAYS))
 
-    async def suffer(self, fault: str, ailment: ailments.Ailment) -> None:
+    async def suffer(self, fault: str, case: backend_faults.BackendFault) -> None:
         ways = [(protocol, operation.of_api(f"-{fault}")) for protocol, operation in WAYS]
         # This leaves connections open for the faulty calls, since proxies tend to resend on those.
         for verdict in await asyncio.gather(*(self._call(*way, Order(size=SIZE)) for way in ways)):
-            self._report.require(verdict == "right", f"{ailment.name}: before it began, a caller got {verdict}")
+            self._report.require(verdict == "right", f"{case.name}: before it began, a caller got {verdict}")
 
         calls = [(*way, Order(fault, SIZE)) for way in ways]
         verdicts = await asyncio.gather(*(self._call(*call) for call in calls))
-        self._judge(ailment.name, verdicts, [ailment.verdict_on(operation) for _, operation in WAYS])
+        self._judge(case.name, verdicts, [case.verdict_on(operation) for _, operation in WAYS])
         for _, operation, order in calls:
             count = self._mock.calls[order]
             self.sent_again += count > 1
-            self._report.require(count == 1, f"{ailment.name}: a {operation.name} call was sent {count} times")
+            self._report.require(count == 1, f"{case.name}: a {operation.name} call was sent {count} times")
 
         # The backend is well again. No cache may have kept the failure, and no connection a rest of it.
         repeats = [
@@ -87,7 +87,7 @@ class Trial:
             for (protocol, operation, order), verdict in zip(calls, verdicts, strict=True)
         ]
         for verdict in await asyncio.gather(*(self._call(*call) for call in repeats)):
-            self._report.require(verdict == "right", f"{ailment.name}: once it was well, a caller got {verdict}")
+            self._report.require(verdict == "right", f"{case.name}: once it was well, a caller got {verdict}")
 
     async def _call(self, protocol: type[Caller], operation: Operation, order: Order) -> str:
         with contextlib.closing(await self._lab.connect(protocol, self._token)) as caller:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 from xml.etree import ElementTree
 
-from ailments import CHUNKED, GZIP, chunk
+from backend_faults import CHUNKED, GZIP, chunk
 from mock_backend import Line, Mock, Request
 from orders import text
 

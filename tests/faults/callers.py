@@ -5,12 +5,12 @@ import contextlib
 import time
 from collections import Counter
 
-import misconduct
+import client_faults
 import orders
+from client_faults import PATIENCE, ClientFault, Turn
 from clients import PROTOCOLS, Caller, Http2
 from healthy import HEALTHY, Healthy
 from lab import MIB, Lab, token, within
-from misconduct import PATIENCE, Misconduct, Turn
 from mock_backend import Mock
 from report import Report
 
@@ -34,10 +34,10 @@ def run() -> dict[str, str]:
 async def _try_all(protocol: type[Caller], report: Report) -> None:
     async with Mock() as mock:
         # `timeout` is far off, so that it cannot stand in for the limits on callers.
-        apis = orders.apis(mock.url, {"request_body": misconduct.REQUEST_BODY, "timeout": "5m"}, {"keep": "1m"})
+        apis = orders.apis(mock.url, {"request_body": client_faults.REQUEST_BODY, "timeout": "5m"}, {"keep": "1m"})
         async with Lab(report, apis, LIMITS, protocol is Http2, CAP) as lab:
             at_rest, visits = lab.descriptors(), []
-            for case in misconduct.ALL:
+            for case in client_faults.ALL:
                 if protocol in case.answers:
                     name = f"{protocol.name}: {case.name}"
                     async with Healthy(lab, protocol, report, name) as healthy:
@@ -61,7 +61,7 @@ async def _try_all(protocol: type[Caller], report: Report) -> None:
             )
 
 
-async def _try(lab: Lab, protocol: type[Caller], case: Misconduct, report: Report, name: str) -> str:
+async def _try(lab: Lab, protocol: type[Caller], case: ClientFault, report: Report, name: str) -> str:
     """No caller closes its socket, so what is let go is let go by the gateway."""
     released, hostile = asyncio.Event(), token("hostile")
     with contextlib.ExitStack() as sockets:

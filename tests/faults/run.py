@@ -10,7 +10,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parent.parent
 sys.path += [str(TESTS), str(TESTS.parent / "examples")]
 
-PARTS = ("replicas", "callers", "crowds", "backends", "keep_alive", "budget", "combined", "soak")
+PARTS = ("replicas", "callers", "idle_connections", "backends", "keep_alive", "budget", "combined", "soak")
 
 
 def table(figures: dict[str, str]) -> str:

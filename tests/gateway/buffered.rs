@@ -1,6 +1,7 @@
 //! Calls whose replies are read whole, as SOAP's are.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::harness::{Gateway, Message, Mock, gzip};
 use crate::soap::{Contract, JSON, Service, envelope};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use foregate::problem::Code;
+use foregate::internals::Code;
 
 use crate::harness::{Authority, Folder, Gateway, Mock, SECRET, Signer};
 use crate::soap::Contract;

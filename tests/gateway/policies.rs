@@ -268,7 +268,7 @@ fn values_are_text_until_their_key_gives_them_a_type() {
         .file("api.yaml", api)
         .file("notes/a b.txt", "x: [${y}\n");
     let catalog =
-        foregate::catalog::Catalog::load(folder.path(), foregate::catalog::Network::Offline)
+        foregate::internals::Catalog::load(folder.path(), foregate::internals::Network::Offline)
             .catalog
             .unwrap();
     let api = &catalog.apis[0];

@@ -9,7 +9,7 @@ use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::IntrospectionSettings;
 use crate::auth::discovery::{BadDocument, discover, fetcher};
-use crate::backend::{Endpoint, FetchError, Request};
+use crate::net::http_client::{Endpoint, FetchError, Request};
 
 /// The messages repeat nothing of a reply, which might repeat the token.
 #[derive(Debug, thiserror::Error)]

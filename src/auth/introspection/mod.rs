@@ -13,15 +13,16 @@ use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+use super::bounded_semaphore::BoundedSemaphore;
 use super::discovery::TIMEOUT;
-use super::ledger::FailureLimiter;
+use super::failure_limiter::FailureLimiter;
 use super::token::now;
-use super::turnstile::BoundedSemaphore;
 use super::{Denied, Identity, InvalidToken, IssuerSettings};
-use crate::backend::{FetchError, Trust};
+use crate::formats::digest::Digest;
+use crate::formats::yaml::Secret;
 use crate::limits::Caller;
-use crate::policy::Secret;
-use crate::spool::Digest;
+use crate::net::http_client::FetchError;
+use crate::storage::Trust;
 use crate::telemetry::metrics::METRICS;
 use endpoint::Server;
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use aws_lc_rs::digest::{SHA256, digest};
 use parking_lot::Mutex;
 
+use super::accounts_file::{AccountEntry, AccountKind, AccountsFile};
 use super::{password, private};
-use crate::policy::{AccountEntry, AccountKind, AccountsFile, Diagnostic, Diagnostics, KeyRef};
+use crate::formats::yaml::{Diagnostic, Diagnostics, KeyRef};
 
 type Parsed = Result<Arc<AccountsFile>, Diagnostics>;
 

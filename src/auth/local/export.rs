@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{FOLDER, OpenError, refresh, signer};
-use crate::replicas::database::Connection;
-use crate::spool::Seal;
+use crate::storage::postgres::Connection;
+use crate::storage::spool::Seal;
 
 pub struct Export(PathBuf);
 

@@ -1,6 +1,7 @@
 //! The built-in issuer, for sites with no identity provider. It knows nothing of HTTP.
 
 pub mod accounts;
+pub mod accounts_file;
 mod export;
 mod grants;
 pub mod password;
@@ -23,11 +24,11 @@ pub use export::Export;
 pub use grants::{Grant, Wanted};
 
 use super::Key;
+use super::bounded_semaphore::BoundedSemaphore;
 use super::token::{claimed_issuer, now};
-use super::turnstile::BoundedSemaphore;
+use crate::formats::yaml::Diagnostics;
 use crate::limits::Caller;
-use crate::policy::Diagnostics;
-use crate::replicas::{self, Database};
+use crate::storage::{self, Database};
 use accounts::Directory;
 use refresh::{RefreshStore, StoreError};
 use signer::Signer;
@@ -69,7 +70,7 @@ pub enum OpenError {
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
     #[error(transparent)]
-    Shared(#[from] replicas::database::Error),
+    Shared(#[from] storage::postgres::Error),
 }
 
 /// Why no token is issued. The messages repeat nothing from the request, and hold no quotes.
@@ -139,7 +140,7 @@ impl LocalIssuer {
     ) -> Result<Self, OpenError> {
         let (signer, families, lock): (_, Box<dyn RefreshStore>, _) = match database {
             Some(database) => (
-                replicas::block_on(Signer::open_shared(database))?,
+                storage::block_on(Signer::open_shared(database))?,
                 Box::new(refresh::postgres::Postgres(database.clone())),
                 None,
             ),

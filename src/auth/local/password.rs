@@ -3,7 +3,7 @@
 use argon2::password_hash::phc::PasswordHash;
 use argon2::{Algorithm, Argon2, Params, PasswordHasher, PasswordVerifier};
 
-use crate::policy::AccountKind;
+use super::accounts_file::AccountKind;
 
 const MIN_CHARACTERS: usize = 8;
 const MAX_BYTES: usize = 1024;

@@ -9,7 +9,7 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::{Value, json};
 
 use super::{OpenError, private};
-use crate::replicas::Database;
+use crate::storage::Database;
 
 pub(super) const FILE: &str = "signing-key.json";
 /// Gives the key that the database has, which is this one if it had none.

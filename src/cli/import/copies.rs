@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use regex::{Captures, Regex};
 
-use crate::codec::unique;
-use crate::xml;
-use crate::xsd::{Document, Documents};
+use crate::formats::xml;
+use crate::soap::codec::unique;
+use crate::soap::xsd::{Document, Documents};
 
 const MAX_STEM: usize = 60;
 

@@ -9,8 +9,8 @@ use std::process::ExitCode;
 
 use super::Exit;
 use super::target::WsdlOptions;
-use crate::catalog::{RESERVED, unmet_demands};
-use crate::policy::{ApiPath, Policies};
+use crate::config::catalog::{RESERVED, unmet_demands};
+use crate::config::policy::{ApiPath, Policies};
 use crate::soap::Service;
 
 #[derive(clap::Args)]

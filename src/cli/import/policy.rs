@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::catalog::ports_if_apart;
+use crate::config::catalog::ports_if_apart;
 use crate::soap::{CompiledOperation, Service};
 
 pub(super) const CA_FILE: &str = "ca.pem";

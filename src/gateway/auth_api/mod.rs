@@ -1,6 +1,6 @@
 //! `/auth`: the built-in issuer's endpoints.
 
-mod face;
+mod compat;
 mod oauth;
 mod refusal;
 
@@ -10,18 +10,16 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode};
 use serde_json::{Value, json};
 
-pub(super) use self::face::issue_token;
-use super::answer::send_json;
-use super::body;
-use super::inbound::Downstream;
-use super::live::RuntimeState;
-use super::refusal::RequestError;
-use super::stages::LogContext;
+pub(super) use self::compat::issue_token;
+use super::request::respond::send_json;
+use super::request::{LogContext, body};
+use super::state::RuntimeState;
+use super::transport::{BadBody, Downstream, RequestError};
 use crate::auth;
+use crate::auth::local::accounts_file::AccountKind;
 use crate::auth::local::{Account, Grant, LocalIssuer, NotIssued};
-use crate::catalog::NoRoute;
+use crate::config::catalog::NoRoute;
 use crate::limits::{Budget, Caller, Limits};
-use crate::policy::AccountKind;
 use crate::problem::Problem;
 
 /// A body this small is not charged to the budget of buffered bytes.
@@ -59,35 +57,35 @@ impl Endpoint {
 struct AuthRequest<'a, 'i> {
     local: &'a LocalIssuer,
     budget: &'a Budget,
-    inbound: &'a mut Downstream<'i>,
+    downstream: &'a mut Downstream<'i>,
     from: Caller,
 }
 
 pub(super) async fn serve<'a>(
-    live: &'a RuntimeState,
+    runtime: &'a RuntimeState,
     budget: &Budget,
-    inbound: &mut Downstream<'_>,
+    downstream: &mut Downstream<'_>,
     endpoint: Endpoint,
-    progress: &mut LogContext<'a>,
+    log_context: &mut LogContext<'a>,
 ) -> Result<(), RequestError> {
-    let local = live.local().ok_or(NoRoute::NotFound)?;
+    let local = runtime.local().ok_or(NoRoute::NotFound)?;
     let allow = match endpoint {
         Endpoint::Keys | Endpoint::Metadata => "GET, HEAD",
         _ => "POST",
     };
-    if !allow.split(", ").any(|it| it == inbound.head().method) {
+    if !allow.split(", ").any(|it| it == downstream.head().method) {
         let allow = allow.to_owned();
         return Err(NoRoute::MethodNotAllowed { allow }.into());
     }
-    progress.api = Some("auth");
-    progress.operation = Some(Endpoint::NAMES[endpoint as usize]);
-    progress.metrics = Some(live.auth_metrics(endpoint));
+    log_context.api = Some("auth");
+    log_context.operation = Some(Endpoint::NAMES[endpoint as usize]);
+    log_context.metrics = Some(runtime.auth_metrics(endpoint));
 
-    let from = Caller::at(inbound.client.address);
+    let from = Caller::at(downstream.client.address);
     let mut visit = AuthRequest {
         local,
         budget,
-        inbound,
+        downstream,
         from,
     };
     let outcome = match endpoint {
@@ -99,16 +97,27 @@ pub(super) async fn serve<'a>(
     };
     let reply = match outcome {
         Ok(reply) => reply,
-        Err(refusal) => return Err(refusal.map_error(inbound)),
+        Err(refusal) => return Err(refusal.map_error(downstream)),
     };
     // So that the log says who logged in.
     if let Some(token) = reply["access_token"].as_str() {
-        let verified = auth::verify(live.issuers(), |_| true, token.as_bytes(), &inbound.client);
-        progress.identity = verified.await.ok();
+        let verified = auth::verify(
+            runtime.issuers(),
+            |_| true,
+            token.as_bytes(),
+            &downstream.client,
+        );
+        log_context.identity = verified.await.ok();
     }
     // RFC 6749, 5.1.
     let pragma = [("Pragma", HeaderValue::from_static("no-cache"))];
-    send_json(inbound, StatusCode::OK, reply.to_string().into(), &pragma).await
+    send_json(
+        downstream,
+        StatusCode::OK,
+        reply.to_string().into(),
+        &pragma,
+    )
+    .await
 }
 
 async fn log_in(
@@ -169,8 +178,8 @@ impl AuthRequest<'_, '_> {
         let base = if issuer.starts_with("https://") || issuer.starts_with("http://") {
             issuer.trim_end_matches('/').to_owned()
         } else {
-            let client = &self.inbound.client;
-            let host = client.host(&self.inbound.head().headers);
+            let client = &self.downstream.client;
+            let host = client.host(&self.downstream.head().headers);
             match host.and_then(|host| host.to_str().ok()) {
                 Some(host) => format!("{}://{host}/auth", client.scheme()),
                 None => "/auth".to_owned(),
@@ -204,10 +213,10 @@ impl AuthRequest<'_, '_> {
             content_types: Vec::from_iter(media_type.parse()),
             ..Limits::default()
         };
-        let mut upload = body::admit(self.inbound, &limits)?;
-        let mut lease = self.budget.reservation(&self.from);
-        let reading = upload.read_whole(self.inbound, &mut lease);
+        let mut upload = body::admit(self.downstream, &limits)?;
+        let mut reservation = self.budget.reservation(&self.from);
+        let reading = upload.read_whole(self.downstream, &mut reservation);
         let read = tokio::time::timeout(BODY_TIMEOUT, reading).await;
-        read.map_err(|_| body::BadBody::TooSlow(BODY_TIMEOUT))?
+        read.map_err(|_| BadBody::TooSlow(BODY_TIMEOUT))?
     }
 }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::AuthRequest;
 use super::refusal::Refusal;
+use crate::auth::local::accounts_file::AccountKind;
 use crate::auth::local::{Account, Grant, NotIssued, Wanted};
-use crate::policy::AccountKind;
 
 /// A request's parameters. One with no value counts as absent (RFC 6749, 3.2).
 struct Form(Vec<(String, String)>);
@@ -126,7 +126,7 @@ impl AuthRequest<'_, '_> {
     /// Clients should form-encode both parts, and many do not. Neither can hold a space or a `%`,
     /// so leaving `+` as it is reads them both ways.
     fn basic_credentials(&self) -> Result<Option<(String, String)>, Refusal> {
-        let headers = self.inbound.head().headers.get_all(AUTHORIZATION);
+        let headers = self.downstream.head().headers.get_all(AUTHORIZATION);
         let mut values = headers.iter().filter_map(|value| {
             let (scheme, encoded) = value.as_bytes().split_at_checked("Basic ".len())?;
             scheme.eq_ignore_ascii_case(b"Basic ").then_some(encoded)

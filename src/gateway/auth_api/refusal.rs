@@ -5,10 +5,9 @@ use http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
 use serde_json::json;
 
 use crate::auth::local::NotIssued;
-use crate::call::BufferedResponse;
-use crate::gateway::inbound::Downstream;
-use crate::gateway::refusal::{RequestError, overloaded, whole_seconds};
-use crate::problem::{Code, Problem};
+use crate::gateway::transport::{Downstream, RequestError};
+use crate::problem::{Code, Problem, overloaded, whole_seconds};
+use crate::upstream::BufferedResponse;
 
 impl From<NotIssued> for Problem {
     fn from(error: NotIssued) -> Self {
@@ -66,7 +65,7 @@ impl Refusal {
     }
 
     /// The problem still goes to the log and the metrics.
-    pub fn map_error(self, inbound: &mut Downstream<'_>) -> RequestError {
+    pub fn map_error(self, downstream: &mut Downstream<'_>) -> RequestError {
         let Self(error, RequestError::Problem(problem)) = self else {
             return self.1;
         };
@@ -78,7 +77,8 @@ impl Refusal {
         headers.retain(|(name, _)| name != WWW_AUTHENTICATE);
         headers.push((CACHE_CONTROL, HeaderValue::from_static("no-store")));
         // A browser would put its own login box over a page that asked by script, as Swagger UI does.
-        if error == "invalid_client" && !inbound.head().headers.contains_key("x-requested-with") {
+        if error == "invalid_client" && !downstream.head().headers.contains_key("x-requested-with")
+        {
             let challenge = HeaderValue::from_static(r#"Basic realm="foregate""#);
             headers.push((WWW_AUTHENTICATE, challenge));
         }
@@ -86,11 +86,11 @@ impl Refusal {
         let body = json!({
             "error": error,
             "error_description": problem.detail.replace(|c| !is_allowed(c), ""),
-            "request_id": inbound.id.as_str(),
+            "request_id": downstream.id.as_str(),
         });
         let mut answer = BufferedResponse::new(status, Some("application/json"), body.to_string());
         answer.headers.extend(headers);
-        inbound.disguise = Some(answer.into());
+        downstream.disguise = Some(answer.into());
         RequestError::Problem(problem)
     }
 }
@@ -114,7 +114,7 @@ impl From<NotIssued> for Refusal {
 
 /// A body that could not be read.
 impl From<RequestError> for Refusal {
-    fn from(stop: RequestError) -> Self {
-        Self("invalid_request", stop)
+    fn from(error: RequestError) -> Self {
+        Self("invalid_request", error)
     }
 }

@@ -6,10 +6,10 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::control::{ControlLoop, StopSignals};
 use super::listener::Connections;
-use super::orders::{ControlLoop, StopSignals};
 use super::upgrade::Successor;
-use crate::gateway::Gateway;
+use crate::gateway::state::Gateway;
 use crate::telemetry::log;
 
 const TIME_TO_LOG_OUT: Duration = Duration::from_secs(5);
@@ -87,7 +87,7 @@ impl Drain<'_> {
     }
 
     async fn finish(&self, end: &str) {
-        let upstreams: Vec<_> = self.gateway.live.load().upstreams().cloned().collect();
+        let upstreams: Vec<_> = self.gateway.runtime.load().upstreams().cloned().collect();
         let mut logouts = JoinSet::new();
         for upstream in upstreams {
             logouts.spawn_on(upstream.log_out(), self.worker);
@@ -98,7 +98,7 @@ impl Drain<'_> {
 
     fn drain_timeout(&self) -> Duration {
         self.gateway
-            .live
+            .runtime
             .load()
             .catalog
             .settings
@@ -108,8 +108,8 @@ impl Drain<'_> {
 
     /// The longest wait for a backend, and `drain_timeout` for the rest.
     fn longest_request(&self) -> Duration {
-        let live = self.gateway.live.load();
-        let operations = live.catalog.apis.iter().flat_map(|api| &api.operations);
+        let runtime = self.gateway.runtime.load();
+        let operations = runtime.catalog.apis.iter().flat_map(|api| &api.operations);
         let longest = operations.map(|operation| operation.limits.timeout).max();
         longest.unwrap_or_default() + self.drain_timeout()
     }

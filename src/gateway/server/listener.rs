@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::gateway::StartError;
-use crate::gateway::connection::{Handler, Port};
+use crate::gateway::transport::{Handler, Port};
 use crate::telemetry::log;
 
 const BACKLOG: u32 = 4096;
@@ -176,6 +176,6 @@ fn adopt(socket: std::net::TcpStream) -> io::Result<TcpStream> {
     socket.set_nodelay(true)?;
     // Or the system would take megabytes at once, and a slow reader would seem for minutes to take nothing.
     #[cfg(target_os = "linux")]
-    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(crate::wire::HIGH_WATER as u32)?;
+    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(crate::limits::HIGH_WATER as u32)?;
     TcpStream::from_std(socket)
 }

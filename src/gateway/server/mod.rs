@@ -5,9 +5,11 @@
 //! admin port. Pingora's own `Server` is not used: it cannot report a failed bind or a chosen
 //! port, and it sleeps out its whole grace period even when idle.
 
+pub mod admin;
+mod control;
 mod drain;
 mod listener;
-mod orders;
+pub mod reload;
 mod supervisor;
 mod upgrade;
 mod workers;
@@ -19,20 +21,20 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::control::{ControlLoop, StopSignals};
 use self::drain::Drain;
 use self::listener::Listener;
-use self::orders::{ControlLoop, StopSignals};
 use self::supervisor::Supervisor;
 use self::upgrade::Predecessor;
-use super::admin::Admin;
-use super::certificates::Certificates;
-use super::connection::Port;
-use super::{Gateway, Loader, StartError, reload};
-use crate::catalog::{Catalog, Settings};
-use crate::edge::Tls;
+use super::state::Gateway;
+use super::transport::{Certificates, Port};
+use super::{Loader, StartError};
+use crate::config::catalog::{Catalog, Settings};
 use crate::limits::{Descriptors, ServerLimits};
+use crate::net::Tls;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
+use admin::Admin;
 
 /// This process among others: the gateway that it replaces, if any, and whatever supervises it.
 pub struct Process {
@@ -202,8 +204,8 @@ impl Server {
 fn follow_certificates(tls: Tls, gateway: &Arc<Gateway>) -> Arc<Certificates> {
     let (certificates, gateway) = (Arc::new(Certificates::new(tls)), gateway.clone());
     let files = move || {
-        let live = gateway.live.load();
-        Some(live.catalog.settings.tls.as_ref()?.files.clone())
+        let runtime = gateway.runtime.load();
+        Some(runtime.catalog.settings.tls.as_ref()?.files.clone())
     };
     tokio::spawn(certificates.clone().follow(files));
     certificates

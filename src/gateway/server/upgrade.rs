@@ -23,10 +23,10 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::time::sleep;
 
-use super::orders::ControlSignal;
+use super::control::ControlSignal;
 use super::supervisor;
-use crate::gateway::Gateway;
-use crate::lineage;
+use crate::gateway::state::Gateway;
+use crate::storage::instance_id;
 use crate::telemetry::log;
 
 /// No explanation holds a NUL.
@@ -69,7 +69,7 @@ impl Candidate {
                 });
             let child = Command::new(&program)
                 .args(arguments)
-                .env(lineage::VARIABLE, lineage::id())
+                .env(instance_id::VARIABLE, instance_id::id())
                 .env("LISTEN_FDS", listeners.len().to_string())
                 .env_remove("LISTEN_PID")
                 .env_remove("LISTEN_FDS_FIRST_FD")
@@ -206,12 +206,15 @@ pub(super) struct Predecessor {
 
 impl Predecessor {
     pub fn find() -> io::Result<Option<Self>> {
-        if !lineage::is_successor() {
+        if !instance_id::is_successor() {
             return Ok(None);
         }
         let mut inherited = ListenFd::from_env();
         if inherited.len() == 0 {
-            let why = format!("{} is for upgrades, and must not be set", lineage::VARIABLE);
+            let why = format!(
+                "{} is for upgrades, and must not be set",
+                instance_id::VARIABLE
+            );
             return Err(io::Error::other(why));
         }
         let predecessor = Self {
@@ -259,7 +262,7 @@ impl Predecessor {
 
     /// Without them it would refuse the tokens that the old process accepts.
     async fn wait_for_keys(&self, gateway: &Gateway) {
-        let is_waiting = || gateway.live.load().issuers_not_ready().next().is_some();
+        let is_waiting = || gateway.runtime.load().issuers_not_ready().next().is_some();
         if is_waiting() {
             self.explain("waiting for an issuer's signing keys");
         }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::sleep;
 
-use crate::capture;
-use crate::gateway::Gateway;
+use crate::gateway::state::Gateway;
+use crate::telemetry::capture;
 
 const CLOSE_IDLE_EVERY: Duration = Duration::from_secs(1);
 const EVICT_CALLERS_EVERY: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ fn start_one(number: usize, gateway: &Arc<Gateway>) -> io::Result<Handle> {
     let work = async move {
         loop {
             sleep(CLOSE_IDLE_EVERY).await;
-            gateway.live.load().close_idle();
+            gateway.runtime.load().close_idle();
         }
     };
     let thread = std::thread::Builder::new().name(format!("worker-{number}"));
@@ -37,7 +37,7 @@ fn start_one(number: usize, gateway: &Arc<Gateway>) -> io::Result<Handle> {
 /// `worker` runs the jobs that are adopted.
 pub(super) fn start_maintenance(gateway: &Arc<Gateway>, worker: &Handle) {
     worker.spawn(gateway.jobs.clone().run_maintenance(gateway.clone()));
-    capture::follow(&gateway.live.load().catalog.settings.data);
+    capture::follow(&gateway.runtime.load().catalog.settings.data);
     let exporting = gateway.clone();
     tokio::spawn(async move {
         if let Some(exporter) = &exporting.exporter {
@@ -48,7 +48,7 @@ pub(super) fn start_maintenance(gateway: &Arc<Gateway>, worker: &Handle) {
     tokio::spawn(async move {
         loop {
             sleep(EVICT_CALLERS_EVERY).await;
-            gateway.live.load().evict_idle_callers();
+            gateway.runtime.load().evict_idle_callers();
         }
     });
 }

@@ -8,12 +8,12 @@ use tokio::time::sleep;
 use super::outage::Backoff;
 use super::reply::CallResult;
 use super::{Halt, RETRY_STORE_AFTER, Run};
-use crate::backend::{Failure, Permit, QueueKey};
-use crate::call::{self, Attempts, BodySink};
 use crate::jobs::store::{self, Input, StoreError};
 use crate::jobs::{JobPlan, Status, StoredCall};
-use crate::mapping::ReplyMapping;
-use crate::spool::{Body, BodyLocation};
+use crate::net::http_client::{Failure, Permit, QueueKey};
+use crate::rest::mapping::ReplyMapping;
+use crate::storage::spool::{Body, BodyLocation};
+use crate::upstream::{self, Attempts, BodySink};
 
 /// A reply of this size or less is not worth a permit.
 const SMALL_REPLY: u64 = 16 * 1024;
@@ -31,25 +31,25 @@ impl Run {
     /// Returns the reply, and the variables of the job's expressions.
     pub(super) async fn first_call(
         &mut self,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
     ) -> Result<(CallResult, Option<String>), Halt> {
-        let (jobs, mut backoff) = (self.jobs.clone(), Backoff::new(self, program));
+        let (jobs, mut backoff) = (self.jobs.clone(), Backoff::new(self, plan));
         loop {
             self.unless_interrupted(self.store.reachable()).await?;
             let job = &self.work.job;
-            let concurrency = || program.upstream().backend.settings.concurrency;
+            let concurrency = || plan.upstream().backend.settings.concurrency;
             let permit = jobs.shares.acquire(&job.api, &job.caller, concurrency);
             let permit = self.unless_interrupted(permit).await?;
             let lane = QueueKey::Jobs(job.caller.as_str().into());
             let slot = self
-                .unless_interrupted(program.upstream().backend.limiter.wait(lane))
+                .unless_interrupted(plan.upstream().backend.limiter.wait(lane))
                 .await?;
-            let attempt = Box::pin(self.attempt(program, slot, &mut backoff)).await?;
+            let attempt = Box::pin(self.attempt(plan, slot, &mut backoff)).await?;
             drop(permit);
             match attempt {
                 Attempt::Answered(heard, variables) => return Ok((*heard, variables)),
                 Attempt::Failed(failure) => {
-                    Box::pin(self.wait_out(program, &mut backoff, failure)).await?
+                    Box::pin(self.wait_out(plan, &mut backoff, failure)).await?
                 }
                 Attempt::StoreFailed => self.unless_interrupted(sleep(RETRY_STORE_AFTER)).await?,
             }
@@ -80,11 +80,11 @@ impl Run {
 
     async fn attempt(
         &mut self,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
         slot: Permit<'_>,
         backoff: &mut Backoff<'_>,
     ) -> Result<Attempt, Halt> {
-        let upstream = program.upstream();
+        let upstream = plan.upstream();
         if let Err(failure) = upstream.check_available() {
             return Ok(Attempt::Failed(failure));
         }
@@ -96,8 +96,8 @@ impl Run {
         let request = call
             .request(body.size)
             .ok_or_else(|| self.damaged("its call is damaged"))?;
-        let (soap, terms) = (program.soap.as_ref(), &program.terms);
-        let to = program
+        let (soap, terms) = (plan.soap.as_ref(), &plan.terms);
+        let to = plan
             .destination(upstream, soap, terms.timeout, terms.idempotent)
             .map_err(|failure| self.give_up(backoff, failure))?;
         let mut attempts = Attempts::in_slot(to, &request, slot)
@@ -131,20 +131,20 @@ impl Run {
                 Err(failure) => return Ok(Attempt::Failed(failure)),
             };
         }
-        let landing = match (&program.soap, &program.poll) {
-            (None, None) => self.output_sink(program),
-            _ => self.reading_sink(program),
+        let landing = match (&plan.soap, &plan.poll) {
+            (None, None) => self.output_sink(plan),
+            _ => self.reading_sink(plan),
         };
         let landed = tokio::select! {
             biased;
-            landed = call::transfer(&mut attempts, exchange, &body, landing) => landed,
+            landed = upstream::transfer(&mut attempts, exchange, &body, landing) => landed,
             // A batch can be stopped only by its id, which the reply brings.
-            () = self.cancel_requested(), if program.poll.as_ref().is_none_or(|poll| poll.cancel.is_none()) => return Err(self.cancelled().into()),
+            () = self.cancel_requested(), if plan.poll.as_ref().is_none_or(|poll| poll.cancel.is_none()) => return Err(self.cancelled().into()),
         };
         backoff.refusal = attempts.refusal();
         drop(attempts);
         // This waits with the caller's share of the backend, so replies come no faster than they are stored.
-        if program.poll.is_none()
+        if plan.poll.is_none()
             && landed
                 .as_ref()
                 .is_ok_and(|landed| landed.body.size > SMALL_REPLY)
@@ -159,7 +159,7 @@ impl Run {
         }
         Ok(match landed {
             Ok(landed) => Attempt::Answered(
-                self.read_result(program, soap, landed).await.into(),
+                self.read_result(plan, soap, landed).await.into(),
                 call.variables,
             ),
             Err(failure) => Attempt::Failed(failure),
@@ -167,21 +167,21 @@ impl Run {
     }
 
     /// For a reply that the gateway reads.
-    pub(super) fn reading_sink(&self, program: &JobPlan) -> BodySink<'_> {
+    pub(super) fn reading_sink(&self, plan: &JobPlan) -> BodySink<'_> {
         BodySink {
             folder: self.store.spool_folder(),
-            limit: program.terms.response_body,
+            limit: plan.terms.response_body,
             is_read: true,
         }
     }
 
     /// An output is kept as it comes, unless a mapping must read it.
-    pub(super) fn output_sink(&self, program: &JobPlan) -> BodySink<'_> {
-        match program.response().is_some_and(ReplyMapping::needs_body) {
-            true => self.reading_sink(program),
+    pub(super) fn output_sink(&self, plan: &JobPlan) -> BodySink<'_> {
+        match plan.response().is_some_and(ReplyMapping::needs_body) {
+            true => self.reading_sink(plan),
             false => BodySink {
                 folder: self.store.spool_folder(),
-                limit: program.terms.max_output.unwrap_or(self.jobs.quotas.bytes),
+                limit: plan.terms.max_output.unwrap_or(self.jobs.quotas.bytes),
                 is_read: false,
             },
         }

@@ -19,14 +19,14 @@ use tokio::time::sleep;
 pub(super) use self::outage::Outage;
 use self::reply::RawReply;
 pub(super) use self::share::Shares;
-use super::board::Signals;
+use super::cache::Signals;
 use super::store::{Ended, Store, StoreError, Work};
 use super::{CurrentConfig, JobOutcome, JobPlan, Jobs, Status};
-use crate::call::BufferedResponse;
 use crate::limits::JobMemory;
 use crate::problem::{Code, Outcome};
-use crate::spool::PIECE;
+use crate::storage::spool::PIECE;
 use crate::telemetry::log;
+use crate::upstream::BufferedResponse;
 
 const RETRY_STORE_AFTER: Duration = Duration::from_millis(500);
 
@@ -69,7 +69,7 @@ struct Run {
 pub(super) fn spawn(
     jobs: &Arc<Jobs>,
     store: &Arc<dyn Store>,
-    program: Result<Arc<JobPlan>, String>,
+    plan: Result<Arc<JobPlan>, String>,
     work: Work,
     rollout: Option<Arc<dyn CurrentConfig>>,
     submitted: Option<(Duration, JobMemory)>,
@@ -97,15 +97,12 @@ pub(super) fn spawn(
         reply_permit: None,
     };
     tokio::spawn(async move {
-        let halt = match &program {
-            Ok(program) => run
-                .drive(program)
-                .await
-                .map_or_else(|halt| halt, Halt::Ended),
+        let halt = match &plan {
+            Ok(plan) => run.drive(plan).await.map_or_else(|halt| halt, Halt::Ended),
             Err(reason) => run.damaged(reason),
         };
         match halt {
-            Halt::Ended(verdict) => Box::pin(run.end(verdict, program.as_ref().ok())).await,
+            Halt::Ended(verdict) => Box::pin(run.end(verdict, plan.as_ref().ok())).await,
             Halt::Left => Box::pin(run.leave()).await,
         }
     });
@@ -119,36 +116,36 @@ impl Drop for Run {
 
 impl Run {
     /// The large states are boxed, so that a job which is only waiting stays small.
-    async fn drive(&mut self, program: &Arc<JobPlan>) -> Result<JobOutcome, Halt> {
-        if let (Some(poll), Some(batch)) = (&program.poll, self.work.batch.clone()) {
-            Box::pin(self.await_policy(program)).await?;
+    async fn drive(&mut self, plan: &Arc<JobPlan>) -> Result<JobOutcome, Halt> {
+        if let (Some(poll), Some(batch)) = (&plan.poll, self.work.batch.clone()) {
+            Box::pin(self.await_policy(plan)).await?;
             let (call, _) = Box::pin(self.input()).await?;
             return self
-                .poll(program, poll, call.variables.map(Arc::from), &batch)
+                .poll(plan, poll, call.variables.map(Arc::from), &batch)
                 .await;
         }
-        if self.work.job.status == Status::Running && !program.terms.idempotent {
+        if self.work.job.status == Status::Running && !plan.terms.idempotent {
             return Ok(JobOutcome::unknown(
                 Code::BackendUnreachable,
                 "the gateway stopped while the call was with the backend",
             ));
         }
-        Box::pin(self.await_policy(program)).await?;
-        let (heard, variables) = self.first_call(program).await?;
-        let Some(poll) = &program.poll else {
+        Box::pin(self.await_policy(plan)).await?;
+        let (heard, variables) = self.first_call(plan).await?;
+        let Some(poll) = &plan.poll else {
             return Ok(heard.into_verdict());
         };
         let variables = variables.map(Arc::from);
-        let batch = Box::pin(self.accept(program, poll, variables.clone(), heard)).await?;
+        let batch = Box::pin(self.accept(plan, poll, variables.clone(), heard)).await?;
         // Without this a crash would make the job unknown, so it is tried even during shutdown.
         let recorded = Box::pin(self.persist(|| self.store.record_batch(&self.work.lease, &batch)));
         (recorded.await).inspect_err(|_| self.say_fenced(&format!("its batch is {batch}")))?;
-        self.poll(program, poll, variables, &batch).await
+        self.poll(plan, poll, variables, &batch).await
     }
 
-    async fn end(&self, verdict: JobOutcome, program: Option<&Arc<JobPlan>>) {
-        let ending = match program.filter(|program| program.reply.is_some()) {
-            Some(program) => self.reshaped_ending(verdict, program).await,
+    async fn end(&self, verdict: JobOutcome, plan: Option<&Arc<JobPlan>>) {
+        let ending = match plan.filter(|plan| plan.reply.is_some()) {
+            Some(plan) => self.reshaped_ending(verdict, plan).await,
             None => Ok(verdict
                 .judged_by(self.last_status())
                 .into_ending(&self.work.job.request_id)),
@@ -173,9 +170,8 @@ impl Run {
         let Ok(job) = stored.await else {
             return self.say_fenced(&format!("it ended as {}", ending.status.name()));
         };
-        if let Some(program) = program {
-            program
-                .metrics
+        if let Some(plan) = plan {
+            plan.metrics
                 .count_job(job.status.name(), job.created.elapsed());
         }
         if let Some(error) = &job.error {

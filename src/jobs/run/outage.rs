@@ -5,7 +5,8 @@
 //! login's backoff may apply to one caller alone.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -13,12 +14,12 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{sleep, timeout};
 
 use super::{Halt, Run};
-use crate::backend::{Failure, FailureKind};
-use crate::call::login::Refusal;
 use crate::jobs::ending::was_not_acted_on;
 use crate::jobs::{Job, JobOutcome, JobPlan, Status};
+use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::{Outcome, Problem};
 use crate::telemetry::log;
+use crate::upstream::login::Refusal;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -61,10 +62,10 @@ pub(super) struct Backoff<'p> {
 }
 
 impl<'p> Backoff<'p> {
-    pub fn new(run: &Run, program: &'p JobPlan) -> Self {
+    pub fn new(run: &Run, plan: &'p JobPlan) -> Self {
         let was_sent = run.work.job.status == Status::Running;
         Self {
-            outage: &program.outage,
+            outage: &plan.outage,
             probing: None,
             failures: 0,
             since: run.work.job.since.filter(|_| !was_sent),
@@ -124,13 +125,13 @@ impl Run {
     /// the job's `timeout`.
     pub(super) async fn wait_out(
         &mut self,
-        program: &JobPlan,
+        plan: &JobPlan,
         backoff: &mut Backoff<'_>,
         failure: Failure,
     ) -> Result<(), Halt> {
         let is_first = backoff.since.is_none();
         let since = *backoff.since.get_or_insert_with(Instant::now);
-        let left = program.terms.timeout.saturating_sub(since.elapsed());
+        let left = plan.terms.timeout.saturating_sub(since.elapsed());
         // A caller who is still waiting is told at once, as one without a job would be.
         if !may_pass(&failure)
             || left.is_zero()

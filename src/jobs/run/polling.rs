@@ -7,15 +7,15 @@ use tokio::time::{Instant, sleep};
 
 use super::reply::CallResult;
 use super::{Halt, Run};
-use crate::backend::{Framing, QueueKey};
-use crate::call::{self, Attempts, BodySink};
-use crate::catalog::{InternalCall, Poll};
-use crate::expr::Scope;
+use crate::config::catalog::{InternalCall, Poll};
+use crate::formats::expr::Scope;
+use crate::formats::json::{self, Value};
 use crate::jobs::{JobOutcome, JobPlan, Status};
-use crate::json::{self, Value};
 use crate::limits::Load;
-use crate::mapping::RESPONSE;
+use crate::net::http_client::{Framing, QueueKey};
 use crate::problem::{Code, Outcome, Problem};
+use crate::rest::mapping::RESPONSE;
+use crate::upstream::{self, Attempts, BodySink};
 
 /// Backing off stops here, unless `every` is longer.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -25,7 +25,7 @@ const MAX_OUTPUT_REFUSALS: u32 = 3;
 /// What a polled job's steps share.
 struct Batch<'a> {
     run: &'a Run,
-    program: &'a Arc<JobPlan>,
+    plan: &'a Arc<JobPlan>,
     poll: &'a Poll,
     variables: Option<Arc<str>>,
     /// As JSON. Empty until the backend has given it.
@@ -45,14 +45,14 @@ impl Run {
     /// Reads the first reply, and returns the batch's id as JSON.
     pub(super) async fn accept(
         &self,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
         poll: &Poll,
         variables: Option<Arc<str>>,
         heard: CallResult,
     ) -> Result<String, JobOutcome> {
         let batch = Batch {
             run: self,
-            program,
+            plan,
             poll,
             variables,
             id: "",
@@ -104,14 +104,14 @@ impl Run {
 
     pub(super) async fn poll(
         &self,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
         poll: &Poll,
         variables: Option<Arc<str>>,
         id: &str,
     ) -> Result<JobOutcome, Halt> {
         let batch = Batch {
             run: self,
-            program,
+            plan,
             poll,
             variables,
             id,
@@ -127,7 +127,7 @@ impl Run {
 
 impl Batch<'_> {
     async fn follow(&self) -> JobOutcome {
-        let (poll, timeout) = (self.poll, self.program.terms.timeout);
+        let (poll, timeout) = (self.poll, self.plan.terms.timeout);
         let started = (self.run.work.job.since).map_or_else(Instant::now, Instant::from_std);
         let (mut failing_since, mut failures, mut refusals) = (None, 0, 0);
         let mut pause = poll.every;
@@ -203,7 +203,7 @@ impl Batch<'_> {
     }
 
     async fn round(&self) -> Round {
-        let read = self.run.reading_sink(self.program);
+        let read = self.run.reading_sink(self.plan);
         let heard = match self.ask(|poll| Some(&poll.status), None, read).await {
             Ok(Some(heard)) if heard.success().is_some() => heard,
             Ok(Some(heard)) => return Round::Failed(heard.complaint()),
@@ -236,10 +236,10 @@ impl Batch<'_> {
                 .ask(
                     |poll| poll.output.as_ref(),
                     Some(&heard),
-                    if self.program.soap.is_some() {
+                    if self.plan.soap.is_some() {
                         read
                     } else {
-                        self.run.output_sink(self.program)
+                        self.run.output_sink(self.plan)
                     },
                 )
                 .await
@@ -259,7 +259,7 @@ impl Batch<'_> {
         if self.poll.cancel.is_none() {
             return self.run.cancelled();
         }
-        let landing = self.run.reading_sink(self.program);
+        let landing = self.run.reading_sink(self.plan);
         let heard = self.ask(|poll| poll.cancel.as_ref(), None, landing).await;
         let is_confirmed =
             heard.is_ok_and(|heard| heard.is_some_and(|heard| heard.success().is_some()));
@@ -282,12 +282,12 @@ impl Batch<'_> {
         last: Option<&CallResult>,
         landing: BodySink<'_>,
     ) -> Result<Option<CallResult>, String> {
-        let (program, request_id) = (self.program, self.run.work.job.request_id.clone());
+        let (plan, request_id) = (self.plan, self.run.work.job.request_id.clone());
         let call = choose(self.poll).expect("the poll has that call");
-        let request = self.evaluate(last, move |program, poll, scope| {
+        let request = self.evaluate(last, move |plan, poll, scope| {
             let call = choose(poll).expect("the poll has that call");
-            let address = program.soap.as_ref().and_then(|soap| soap.address.as_ref());
-            call::prepare_internal(call, scope, &program.endpoint, address, &request_id)
+            let address = plan.soap.as_ref().and_then(|soap| soap.address.as_ref());
+            upstream::prepare_internal(call, scope, &plan.endpoint, address, &request_id)
         });
         let Some(mut request) = request.await.map_err(|why| why.detail.to_string())?? else {
             return Ok(None);
@@ -296,12 +296,12 @@ impl Batch<'_> {
         request.framing = Framing::Stored(body.len() as u64);
         // An output may be large, so it has as long as the job had.
         let timeout = if !landing.is_read {
-            program.terms.timeout
+            plan.terms.timeout
         } else {
-            program.terms.call_timeout
+            plan.terms.call_timeout
         };
-        let upstream = program.upstream();
-        let to = program
+        let upstream = plan.upstream();
+        let to = plan
             .destination(upstream, call.soap(), timeout, true)
             .map_err(|failure| failure.to_string())?;
         let caller = self.run.work.job.caller.as_str();
@@ -315,12 +315,10 @@ impl Batch<'_> {
             .open()
             .await
             .map_err(|failure| failure.to_string())?;
-        let landed = call::transfer(&mut attempts, exchange, &body.into(), landing)
+        let landed = upstream::transfer(&mut attempts, exchange, &body.into(), landing)
             .await
             .map_err(|failure| failure.to_string())?;
-        Ok(Some(
-            self.run.read_result(program, call.soap(), landed).await,
-        ))
+        Ok(Some(self.run.read_result(plan, call.soap(), landed).await))
     }
 
     /// The inner error is the expressions'. The outer one says why they could not be run.
@@ -332,21 +330,21 @@ impl Batch<'_> {
         let (job, id) = (self.run.work.job.view(), self.id.to_owned());
         let (variables, own) = (self.variables.clone().unwrap_or_default(), heard.cloned());
         let load = Load::Reply(variables.len() + heard.map_or(0, CallResult::size));
-        let work = move |program: &JobPlan, bytes: bytes::Bytes| {
+        let work = move |plan: &JobPlan, bytes: bytes::Bytes| {
             let [stored, id] = [&*variables, &id]
                 .map(|text| json::parse_reply(text.as_bytes()).unwrap_or(Value::Null));
             let response = own.as_ref().map_or(Value::Null, |heard| heard.view(&bytes));
-            let response = program.reads.prune(&[RESPONSE.0], response);
+            let response = plan.reads.prune(&[RESPONSE.0], response);
             let of_request = ["request", "caller"]
                 .into_iter()
                 .filter_map(|name| Some((name, stored.get(name)?)));
             let scope =
                 Scope::new(of_request.chain([("job", &job), ("id", &id), (RESPONSE.0, &response)]));
-            let poll = program.poll.as_deref().expect("it has a batch");
-            evaluate(program, poll, &scope).map_err(|error| error.to_string())
+            let poll = plan.poll.as_deref().expect("it has a batch");
+            evaluate(plan, poll, &scope).map_err(|error| error.to_string())
         };
         let body = heard.and_then(CallResult::body);
-        let evaluated = self.run.within_budget(self.program, load, body, work).await;
+        let evaluated = self.run.within_budget(self.plan, load, body, work).await;
         Ok(evaluated?.0)
     }
 
@@ -366,9 +364,9 @@ impl Batch<'_> {
     }
 
     fn public(&self, text: &str) -> String {
-        call::public_message(
+        upstream::public_message(
             text,
-            self.program.endpoint.url().host_str().unwrap_or_default(),
+            self.plan.endpoint.url().host_str().unwrap_or_default(),
         )
     }
 }

@@ -6,16 +6,15 @@ use http::StatusCode;
 use pingora::http::ResponseHeader;
 
 use super::Run;
-use crate::backend::Reply;
-use crate::cache::Cacheability;
-use crate::call::{self, BufferedResponse, ReceivedBody};
-use crate::catalog::SoapOperation;
+use crate::config::catalog::SoapOperation;
+use crate::formats::json::{self, Value};
 use crate::jobs::{JobOutcome, JobPlan, Status};
-use crate::json::{self, Value};
 use crate::limits::Load;
-use crate::mapping::response_view;
+use crate::net::http_client::Reply;
 use crate::problem::{Code, Problem};
-use crate::spool::Body;
+use crate::rest::mapping::response_view;
+use crate::storage::spool::Body;
+use crate::upstream::{self, BufferedResponse, ReceivedBody};
 
 #[derive(Clone)]
 pub(super) enum CallResult {
@@ -41,12 +40,12 @@ impl Run {
     /// Reads a reply, and keeps it in case the job ends as `unknown`.
     pub(super) async fn read_result(
         &self,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
         soap: Option<&SoapOperation>,
         landed: ReceivedBody,
     ) -> CallResult {
         let head = &landed.reply.head;
-        let limits = Cacheability::of_reply(&landed.reply, soap.is_some());
+        let limits = landed.reply.cacheability(soap.is_some());
         *self.last_reply.lock() = Some(Box::new(RawReply {
             head: head.clone(),
             body: landed.body.clone(),
@@ -55,14 +54,14 @@ impl Run {
         let is_turned_away = matches!(head.status.as_u16(), 300..=302 | 305..=499 | 501 | 503);
         let result = match soap {
             Some(soap) => {
-                let answer = self.translate(program, soap.clone(), landed).await;
+                let answer = self.translate(plan, soap.clone(), landed).await;
                 answer.map(|answer| answer.with_cache_control(limits))
             }
             None => {
                 let from = landed.reply.from.endpoint.url();
-                let mut head = call::reply_head(&program.terms.api_path, from, head);
+                let mut head = upstream::reply_head(&plan.terms.api_path, from, head);
                 // Each batch is another resource at the backend, so two of them may have the same tag.
-                if program.poll.is_some() {
+                if plan.poll.is_some() {
                     head.remove_header(&http::header::ETAG);
                 }
                 Ok(BufferedResponse::relayed(&head, landed.body))
@@ -79,24 +78,24 @@ impl Run {
 
     async fn translate(
         &self,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
         soap: SoapOperation,
         ReceivedBody { reply, body }: ReceivedBody,
     ) -> Result<BufferedResponse, Problem> {
         let load = Load::Translation(body.size as usize);
-        let translated = self.within_budget(program, load, Some(&body), move |program, body| {
+        let translated = self.within_budget(plan, load, Some(&body), move |plan, body| {
             let (reply, terms) = (
                 Reply {
                     body,
                     ..reply.clone()
                 },
-                &program.terms,
+                &plan.terms,
             );
-            call::read_reply(&reply, Some(&soap), &terms.api_path, terms.response_body)
+            upstream::read_reply(&reply, Some(&soap), &terms.api_path, terms.response_body)
         });
         let (translated, _lease) = translated.await?;
         let (mut answer, drift) = translated?;
-        drift.report(&program.metrics);
+        drift.report(&plan.metrics);
         self.move_to_disk(&mut answer).await;
         Ok(answer)
     }

@@ -5,23 +5,23 @@ use std::sync::Arc;
 use http::StatusCode;
 
 use super::{Halt, Run};
-use crate::cache::Cacheability;
-use crate::call::{self, Reshaping};
+use crate::formats::cacheability::Cacheability;
+use crate::formats::json::{self, Value};
 use crate::jobs::{Ending, Job, JobOutcome, JobPlan, Status};
-use crate::json::{self, Value};
 use crate::limits::Load;
-use crate::mapping::{JOB, ReplyMapping};
-use crate::spool::BodyLocation;
+use crate::rest::mapping::{JOB, ReplyMapping};
+use crate::storage::spool::BodyLocation;
+use crate::upstream::{self, Reshaping};
 
 impl Run {
     pub(super) async fn reshaped_ending(
         &self,
         verdict: JobOutcome,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
     ) -> Result<Ending, Halt> {
         let (job, status) = (self.work.job.clone(), self.last_status());
         let variables = self.input().await?.0.variables.unwrap_or_default();
-        let needs_body = program.response().is_some_and(ReplyMapping::needs_body);
+        let needs_body = plan.response().is_some_and(ReplyMapping::needs_body);
         let (body, size) = match &verdict {
             JobOutcome::Answered(answer) if needs_body => {
                 (Some(&answer.body), answer.body.size as usize)
@@ -30,12 +30,12 @@ impl Run {
             JobOutcome::Answered(_) | JobOutcome::InDoubt(_) => (None, 0),
         };
         let (load, own) = (Load::Reply(size + variables.len()), verdict.clone());
-        let reshaped = self.within_budget(program, load, body, move |program, bytes| {
+        let reshaped = self.within_budget(plan, load, body, move |plan, bytes| {
             let mut verdict = own.clone();
             if let (JobOutcome::Answered(answer), true) = (&mut verdict, needs_body) {
                 answer.body.place = BodyLocation::Memory(bytes);
             }
-            reshape(verdict, status, &job, &variables, program)
+            reshape(verdict, status, &job, &variables, plan)
         });
         let unmapped = match (reshaped.await, verdict) {
             (Ok((mut ending, _lease)), _) => {
@@ -65,13 +65,13 @@ fn reshape(
     status: Option<StatusCode>,
     job: &Job,
     stored: &str,
-    program: &JobPlan,
+    plan: &JobPlan,
 ) -> Ending {
-    let rules = program.reply.as_deref().expect("it has mappings");
+    let rules = plan.reply.as_deref().expect("it has mappings");
     let mut variables = json::parse_reply(stored.as_bytes()).unwrap_or(Value::Object(Vec::new()));
     variables.insert(JOB.0, job.view());
 
-    let host = program.endpoint.url().host_str().unwrap_or_default();
+    let host = plan.endpoint.url().host_str().unwrap_or_default();
     let reshaping = rules.response.as_ref().map(|mapping| Reshaping {
         mapping,
         variables: &variables,
@@ -89,14 +89,14 @@ fn reshape(
     let verdict = verdict.judged_by(status);
     let disguised = match &verdict {
         JobOutcome::Problem(_, problem) => rules.for_error(problem.code).and_then(|reshape| {
-            call::map_error(reshape, problem, &job.request_id, &variables).ok()
+            upstream::map_error(reshape, problem, &job.request_id, &variables).ok()
         }),
         JobOutcome::Answered(_) | JobOutcome::InDoubt(_) => None,
     };
     let mut ending = verdict.into_ending(&job.request_id);
     ending.answer = disguised.unwrap_or(ending.answer);
     // Under `auth: none` a job's id opens it.
-    if program.reads.touches(&[JOB.0]) {
+    if plan.reads.touches(&[JOB.0]) {
         ending.answer = ending.answer.restricted(Cacheability::PRIVATE);
         ending.reusable = ending.reusable.min(ending.answer.cacheability.reusable());
     }

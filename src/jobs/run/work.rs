@@ -11,7 +11,7 @@ use crate::jobs::JobPlan;
 use crate::jobs::store::StoreError;
 use crate::limits::{Caller, Load, MemoryReservation, Shortage};
 use crate::problem::{Outcome, Problem};
-use crate::spool::Body;
+use crate::storage::spool::Body;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 const PAUSE: Duration = Duration::from_millis(100);
@@ -21,17 +21,17 @@ impl Run {
     /// memory while it waits, so jobs cannot keep each other waiting for ever.
     pub(super) async fn within_budget<T: Send + 'static>(
         &self,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
         load: Load,
         body: Option<&Body>,
         work: impl Fn(&JobPlan, Bytes) -> T + Send + Sync + 'static,
     ) -> Result<(T, MemoryReservation<'static>), Problem> {
         let (budget, caller) = (&self.jobs.budget, Caller::of_jobs(&self.work.job.caller));
-        let (started, time) = (Instant::now(), program.terms.call_timeout);
-        let (program, body) = (program.clone(), body.cloned());
+        let (started, time) = (Instant::now(), plan.terms.call_timeout);
+        let (plan, body) = (plan.clone(), body.cloned());
         let work = Arc::new(move || {
             let bytes = body.as_ref().map_or(Ok(Bytes::new()), Body::read_blocking);
-            bytes.map(|bytes| work(&program, bytes))
+            bytes.map(|bytes| work(&plan, bytes))
         });
         let mut is_retry = false;
         loop {

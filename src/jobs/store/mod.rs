@@ -7,7 +7,7 @@
 //! A store times expiry and waits by a clock of its own, which a wall clock that jumps does not
 //! move. So durations and instants pass through this interface, and a [`Time`] is only shown.
 
-mod news;
+mod event;
 pub mod postgres;
 mod quotas;
 mod record;
@@ -19,11 +19,12 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-pub use self::news::{Listener, StoreEvent};
+pub use self::event::{Listener, StoreEvent};
 pub use self::quotas::{NoRoom, Quotas, Usage};
 use super::{Ending, Job, Status, Time};
-use crate::call::BufferedResponse;
-use crate::spool::{Body, Digest};
+use crate::formats::digest::Digest;
+use crate::storage::spool::Body;
+use crate::upstream::BufferedResponse;
 
 /// A key is kept this long at least, however soon its job is forgotten.
 const MIN_KEY_LIFE: Duration = Duration::from_secs(24 * 3600);

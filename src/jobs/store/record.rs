@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{instant_in, millis};
-use crate::cache::Cacheability;
-use crate::call::BufferedResponse;
+use crate::formats::cacheability::Cacheability;
 use crate::jobs::{Access, Job, Status, Time, headers};
-use crate::spool::Body;
+use crate::storage::spool::Body;
+use crate::upstream::BufferedResponse;
 
 /// Its fields are named as the columns are.
 #[derive(Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde_json::Value;
 
 use super::items;
-use crate::json::Decimal;
+use crate::formats::json::Decimal;
 
 /// What a limit is called, how a looser one compares, and its keywords, of which the later ones exclude their value.
 const BOUNDS: [(&str, Ordering, &[&str]); 8] = [

@@ -8,8 +8,8 @@ mod request;
 mod schemas;
 
 use self::schemas::{Components, Json};
-use crate::catalog::Operation;
-use crate::json::Value;
+use crate::config::catalog::Operation;
+use crate::formats::json::Value;
 
 /// The extensions that lead from a document's operation to its [`Mapped`], and hold its backend's input.
 pub(super) const INDEX: &str = "x-mapped";

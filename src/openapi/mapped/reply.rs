@@ -2,12 +2,12 @@
 
 use super::schema_of;
 use super::schemas::{Components, Json, Known, anything, array_of, of_sketch, set_property, typed};
-use crate::catalog::Operation;
-use crate::expr::StaticShape;
-use crate::json::Value;
-use crate::mapping::{Reshape, Rule, names_items};
+use crate::config::catalog::Operation;
+use crate::formats::expr::StaticShape;
+use crate::formats::json::Value;
 use crate::openapi::json_schema::{object, text};
 use crate::problem::{self, Code};
+use crate::rest::mapping::{Reshape, Rule, names_items};
 
 const JSON: &str = "application/json";
 
@@ -64,7 +64,11 @@ pub(super) fn rewrite(
             let items = schema_of(&reply).and_then(|page| {
                 schemas.at(
                     page,
-                    &[&paging.items.0[..], &[crate::expr::EACH.to_owned()]].concat(),
+                    &[
+                        &paging.items.0[..],
+                        &[crate::formats::expr::EACH.to_owned()],
+                    ]
+                    .concat(),
                 )
             });
             reply.insert(

@@ -2,12 +2,12 @@
 
 use super::schemas::{Components, Json, Known, anything, set_property, typed};
 use super::{BACKEND_INPUT, Mapped, schema_of};
-use crate::catalog::OperationKind;
-use crate::expr::EACH;
-use crate::interface::{FORM, MULTIPART};
-use crate::json::Value;
-use crate::mapping::{REQUEST, Rule};
+use crate::config::catalog::OperationKind;
+use crate::formats::expr::EACH;
+use crate::formats::json::Value;
 use crate::openapi::json_schema::{object, text};
+use crate::rest::contract::{FORM, MULTIPART};
+use crate::rest::mapping::{REQUEST, Rule};
 
 struct Rewrite<'a> {
     mapped: &'a Mapped<'a>,

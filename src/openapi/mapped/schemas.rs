@@ -1,7 +1,7 @@
 //! Reading and changing the schemas of a finished document.
 
-use crate::expr::{EACH, StaticShape};
-use crate::json::Value;
+use crate::formats::expr::{EACH, StaticShape};
+use crate::formats::json::Value;
 use crate::openapi::json_schema::{object, text};
 
 pub(super) type Json = Value<'static>;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Selection, asyncapi, document};
-use crate::catalog::Catalog;
+use crate::config::catalog::Catalog;
 
 const JSON: &str = "application/json";
 const JAVASCRIPT: &str = "text/javascript; charset=utf-8";

@@ -5,10 +5,10 @@ use utoipa::PartialSchema;
 
 use super::{example_names, rules_table, schemas};
 use crate::auth::KeySource;
-use crate::catalog::{Api, Catalog, Stream};
+use crate::config::catalog::{Api, Catalog, Stream};
+use crate::config::topics::{Action, Topic};
 use crate::jobs::{Job, JobError, Status};
 use crate::openapi::{DEFAULT_VERSION, problems};
-use crate::streams::{Action, Topic};
 
 /// `None` for an API that has no `stream`.
 pub fn of_api(catalog: &Catalog, api: &Api) -> Option<Value> {

@@ -12,9 +12,9 @@ use utoipa::openapi::{ContentBuilder, RefOr, Required, Response, ResponseBuilder
 
 use super::operation::{Parts, parameter};
 use super::{exact, jobs};
-use crate::catalog::{Api, Stream, StreamEndpoint};
+use crate::config::catalog::{Api, Stream, StreamEndpoint};
+use crate::config::topics::{Action, Rule};
 use crate::problem::Code;
-use crate::streams::{Action, Rule};
 
 const JSON: &str = "application/json";
 
@@ -174,5 +174,7 @@ fn events(description: &str) -> RefOr<Response> {
 }
 
 fn schema(schema: &Value) -> RefOr<Schema> {
-    exact::schema(&crate::json::parse(schema.to_string().as_bytes()).expect("it was just written"))
+    exact::schema(
+        &crate::formats::json::parse(schema.to_string().as_bytes()).expect("it was just written"),
+    )
 }

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::streams::OP_CODES;
-use crate::streams::jobs::{MAX_PULSE_SECONDS, MAX_QUEUE};
+use crate::config::topics::{MAX_PULSE_SECONDS, MAX_QUEUE, OP_CODES};
 
 pub(super) fn name() -> Value {
     json!({"type": "string", "pattern": "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$", "maxLength": 255})

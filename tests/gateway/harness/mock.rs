@@ -1,7 +1,8 @@
 //! Scriptable servers on loopback.
 
 use std::net::{SocketAddr, TcpListener};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};

@@ -1,6 +1,7 @@
 //! `cache`, on plain operations and on jobs.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
 use crate::harness::{Latch, Mock, gzip, pattern, until};

@@ -110,8 +110,7 @@ fn a_gateway_without_jobs_writes_nothing() {
 
 #[tokio::test]
 async fn a_holder_that_was_taken_for_dead_can_neither_start_nor_end_its_job() {
-    use foregate::jobs::JobOutcome;
-    use foregate::jobs::store::{Store, StoreError, sqlite::Sqlite};
+    use foregate::internals::{JobOutcome, Sqlite, Store, StoreError};
     let (site, backend) = (Site::on(STORE), Latch::default().backend());
     submit(&site.serve(Folder::with_api(&backend.url(), RUN)), "");
 
@@ -143,7 +142,7 @@ fn the_store_is_found_through_the_policy_folder() {
 
 #[tokio::test]
 async fn the_process_that_holds_a_job_hears_that_its_successor_was_asked_to_cancel_it() {
-    use foregate::jobs::store::{Store, StoreEvent, sqlite::Sqlite};
+    use foregate::internals::{Sqlite, Store, StoreEvent};
     use std::sync::Arc;
     let (site, backend) = (Site::on(STORE), Latch::default().backend());
     let job = submit(&site.serve(Folder::with_api(&backend.url(), RUN)), "");

@@ -11,7 +11,7 @@ mod doubt;
 mod durability;
 mod embedded;
 mod formats;
-mod keys;
+mod idempotency;
 mod notify;
 mod on_postgres;
 mod operator;

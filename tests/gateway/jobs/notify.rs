@@ -1,6 +1,7 @@
 //! `job.notify`. A third party's library checks the signature in tests/interop.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
 use crate::harness::Mock;

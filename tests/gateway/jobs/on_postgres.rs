@@ -22,8 +22,8 @@ mod crash;
 mod doubt;
 #[path = "durability.rs"]
 mod durability;
-#[path = "keys.rs"]
-mod keys;
+#[path = "idempotency.rs"]
+mod idempotency;
 #[path = "notify.rs"]
 mod notify;
 #[path = "operator.rs"]

@@ -1,6 +1,7 @@
 //! `foregate jobs`, beside a running gateway.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
 use crate::harness::Mock;

@@ -1,7 +1,8 @@
 //! A backend that cannot be reached, and the operator's retry of the jobs that gave up on it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
 use crate::harness::{Latch, Mock, Vacancy, pattern, until};

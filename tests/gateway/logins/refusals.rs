@@ -1,7 +1,8 @@
 //! A refused call is told from refused credentials, so that one caller cannot shut others out, and a
 //! wrong password cannot lock the account.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::*;

@@ -1,8 +1,8 @@
 //! Mappings, pages, objects and faces.
 
 mod closed_headers;
+mod compat;
 mod documents;
-mod faces;
 mod large;
 mod pages;
 mod paths;

@@ -2,10 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use foregate::catalog::Settings;
-use foregate::jobs::store::Quotas;
-use foregate::jobs::{Job, Jobs, Watcher};
-use foregate::replicas::Database;
+use foregate::internals::{Database, GatewaySettings as Settings, Job, Jobs, Quotas, Watcher};
 
 use super::relay::Relay;
 use super::*;
@@ -105,6 +102,6 @@ async fn an_embedded_store_tells_of_an_operators_settlement() {
     heard.expect(&["failed", "forgotten"]);
 }
 
-fn budget() -> foregate::limits::Budget {
-    foregate::limits::Budget::new(1 << 30, 1 << 30)
+fn budget() -> foregate::internals::Budget {
+    foregate::internals::Budget::new(1 << 30, 1 << 30)
 }

@@ -2,9 +2,8 @@
 //! since each case has a contract of its own.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use foregate::json::{self, Value};
-use foregate::soap::{Received, Service, Settings};
-use foregate::xsd::{Documents, Loader};
+use foregate::internals::json::{self, Value};
+use foregate::internals::{Documents, Loader, Received, Service, Settings};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -3,10 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use foregate::codec::Options;
-use foregate::soap::{Operation, Received, Service, Settings};
-use foregate::sources::Sources;
-use foregate::xml::Shortcuts;
+use foregate::internals::{Operation, Options, Received, Service, Settings, Shortcuts, Sources};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};

@@ -1,7 +1,8 @@
 //! Jobs, while two processes have one data folder.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
 use crate::harness::{Latch, Schema, pattern};

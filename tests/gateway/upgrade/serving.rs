@@ -1,6 +1,7 @@
 //! What callers, probes and backends see of an upgrade that succeeds.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
 use crate::harness::{Latch, pattern};

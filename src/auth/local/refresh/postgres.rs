@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{Family, MAX_FAMILIES, RefreshStore, StoreError};
-use crate::replicas::Database;
-use crate::replicas::database::Parameters;
+use crate::storage::Database;
+use crate::storage::postgres::Parameters;
 
 pub struct Postgres(pub Arc<Database>);
 

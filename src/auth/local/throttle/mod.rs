@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use moka::sync::Cache;
 
 pub(super) use self::shared::SharedAttempt;
-use crate::auth::ledger::FailureLimiter;
+use crate::auth::failure_limiter::FailureLimiter;
 use crate::limits::Caller;
 
 /// How many failures may come at once, and how often one may after that.

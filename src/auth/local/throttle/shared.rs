@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Allowance, BY_ADDRESS, BY_NAME, BY_PAIR, FAMILIAR_LIFETIME};
 use crate::limits::Caller;
-use crate::replicas::Database;
+use crate::storage::Database;
 
 const ALLOWANCES: [Allowance; 3] = [BY_PAIR, BY_ADDRESS, BY_NAME];
 

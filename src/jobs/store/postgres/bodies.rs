@@ -8,9 +8,9 @@ use bytes::Bytes;
 
 use super::digest;
 use crate::jobs::store::Result;
-use crate::replicas::Database;
-use crate::replicas::database::Row;
-use crate::spool::{Body, BodyLocation, Pieces};
+use crate::storage::Database;
+use crate::storage::postgres::Row;
+use crate::storage::spool::{Body, BodyLocation, Pieces};
 
 /// The body is cleared away if no job has it ten minutes after its last piece.
 pub(super) const ADD_PIECE: &str = "

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::bodies::{ADD_PIECE, Columns};
+use crate::formats::digest::Digest;
 use crate::jobs::store::record::bytes_value;
 use crate::jobs::store::sqlite::{Export, Record};
-use crate::replicas::database::{self, Connection};
-use crate::spool::{Body, Digest, Seal};
+use crate::storage::postgres::{self, Connection};
+use crate::storage::spool::{Body, Seal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
@@ -21,7 +22,7 @@ pub enum ImportError {
     #[error("a stored body cannot be read: {0}")]
     Body(#[from] std::io::Error),
     #[error(transparent)]
-    Database(#[from] database::Error),
+    Database(#[from] postgres::Error),
 }
 
 /// Returns the number of jobs. They have no holder, so replicas adopt those that have not ended.

@@ -4,13 +4,13 @@ use serde_json::json;
 
 use super::bodies::{self, Columns};
 use super::{Postgres, damaged, job};
-use crate::jobs::ending::Reusable;
+use crate::formats::cacheability::Reusable;
 use crate::jobs::store::record::{self, JobRecord, bytes_value, to_json};
 use crate::jobs::store::{
     Lease, MIN_KEY_LIFE, NoRoom, Result, StoreError, Submission, Submitted, millis,
 };
 use crate::jobs::{Ending, Job, Time, notify};
-use crate::replicas::database::Parameters;
+use crate::storage::postgres::Parameters;
 
 impl Postgres {
     pub(super) async fn add(&self, submission: Submission) -> Result<Submitted> {

@@ -17,18 +17,19 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use self::held::Held;
-pub use self::import::{ImportError, import};
+pub use self::import::import;
 use self::spool::Spool;
 use super::{
     Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, Quotas, Result,
     Settlement, Source, Store, StoreError, StoreEvent, Submission, Submitted, Usage, Work, millis,
     record,
 };
-use crate::call::BufferedResponse;
+use crate::formats::digest::Digest;
 use crate::jobs::{Ending, Job, Status, Time, notify};
-use crate::replicas::Database;
-use crate::replicas::database::{self, Notice, Row};
-use crate::spool::{Body, Digest};
+use crate::storage::Database;
+use crate::storage::postgres::{self, Notice, Row};
+use crate::storage::spool::Body;
+use crate::upstream::BufferedResponse;
 
 pub struct Postgres {
     database: Arc<Database>,
@@ -38,8 +39,8 @@ pub struct Postgres {
     listener: OnceLock<Listener>,
 }
 
-impl From<database::Error> for StoreError {
-    fn from(error: database::Error) -> Self {
+impl From<postgres::Error> for StoreError {
+    fn from(error: postgres::Error) -> Self {
         Self::Unavailable(error.to_string())
     }
 }
@@ -135,7 +136,7 @@ impl Store for Postgres {
     fn listen(self: Arc<Self>, listener: Listener) {
         self.listener.get_or_init(|| listener);
         if let Some(mut notices) = self.database.take_notices() {
-            crate::replicas::spawn(async move {
+            crate::storage::cluster::spawn(async move {
                 while let Some(notice) = notices.recv().await {
                     if let Some(news) = self.event_of(notice).await {
                         self.tell(news);

@@ -7,11 +7,11 @@ use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
 use super::OpenError;
+use super::db_thread::connect;
 use super::folder::{DATABASE, Folder};
-use super::lane::connect;
 use super::rows::{self, Cached};
 use crate::jobs::store::record::bytes_value;
-use crate::spool::{Body, Seal};
+use crate::storage::spool::{Body, Seal};
 
 /// By column. Bytes are written as PostgreSQL reads them: `\x` and hexadecimal digits.
 pub type Record = Map<String, Value>;

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
 use super::clock::Clock;
+use super::db_thread::connect;
 use super::holders::HolderLock;
-use super::lane::connect;
 use super::reserve::Reserve;
-use crate::spool::Seal;
+use crate::storage::spool::Seal;
 
 /// Each takes the database from the version of its index to the next. A released one never changes.
 const MIGRATIONS: [&str; 3] = [

@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::OpenError;
-use crate::lineage;
+use crate::storage::instance_id;
 
 const HOLDERS: &str = "holders";
 
@@ -28,7 +28,7 @@ impl HolderLock {
         let (folder, holders) = (File::open(path)?, path.join(HOLDERS));
         let holder: i64 = rand::random();
         let sign_in = || {
-            let file = File::create(holders.join(format!("{}.{holder}", lineage::id())))?;
+            let file = File::create(holders.join(format!("{}.{holder}", instance_id::id())))?;
             file.lock().map(|()| file)
         };
         let is_first = is_taken(folder.try_lock())?;
@@ -80,7 +80,8 @@ fn is_taken(attempt: Result<(), TryLockError>) -> io::Result<bool> {
 }
 
 fn is_of_lineage(file: &Path) -> bool {
-    file.file_stem().is_some_and(|stem| stem == lineage::id())
+    file.file_stem()
+        .is_some_and(|stem| stem == instance_id::id())
 }
 
 fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {

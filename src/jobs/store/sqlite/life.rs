@@ -7,13 +7,13 @@ use rusqlite::{Connection, Result, Row, params};
 use super::clock::Clock;
 use super::rows::{self, AFTER_JOB, Cached, INPUT, OUTPUT, REPLY, job_columns};
 use super::usage;
-use crate::jobs::ending::Reusable;
+use crate::formats::cacheability::Reusable;
+use crate::formats::digest::Digest;
 use crate::jobs::store::record::{self, to_json};
 use crate::jobs::store::{
     Lease, MIN_KEY_LIFE, Reuse, Settlement, Submission, Submitted, Work, millis,
 };
 use crate::jobs::{Ending, Job, Status, Time, notify};
-use crate::spool::Digest;
 
 /// What the submission's key, or else the cache, has to say to it.
 pub(super) fn earlier(

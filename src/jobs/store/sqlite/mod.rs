@@ -1,14 +1,14 @@
 //! The embedded store: SQLite in the data folder, with large bodies in files beside it.
 
 mod clock;
-mod crier;
+mod db_thread;
 mod events;
 mod expiry;
 mod export;
 mod folder;
 mod holders;
-mod lane;
 mod life;
+mod notifier;
 mod overview;
 mod reserve;
 mod rows;
@@ -21,22 +21,22 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rusqlite::{Connection, params};
 
-use self::crier::ChangeNotifier;
+use self::db_thread::DbThread;
 pub use self::export::{Export, Record};
 pub use self::folder::OpenError;
 use self::folder::{DATABASE, Folder};
 use self::holders::HolderLock;
-use self::lane::DbThread;
+use self::notifier::ChangeNotifier;
 use self::reserve::Purpose;
 use self::rows::{Cached, INPUT, OUTPUT, REPLY};
-use super::record;
 use super::{
     Census, Document, Ended, Event, Filter, Input, Lease, Listener, Quotas, Result, Settlement,
-    Source, Store, StoreError, StoreEvent, Submission, Submitted, Usage, Work,
+    Source, Store, StoreError, StoreEvent, Submission, Submitted, Usage, Work, record,
 };
-use crate::call::BufferedResponse;
+use crate::formats::digest::Digest;
 use crate::jobs::{Ending, Job, Time};
-use crate::spool::{Body, BodyLocation, Digest};
+use crate::storage::spool::{Body, BodyLocation};
+use crate::upstream::BufferedResponse;
 
 pub struct Sqlite {
     folder: Arc<Folder>,

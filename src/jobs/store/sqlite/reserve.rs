@@ -5,9 +5,10 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::spool::PIECE;
+use crate::storage::spool::PIECE;
 
 /// Half of it holds a checkpoint: SQLite's 4MB of log, and one more transaction.
 const WHOLE: u64 = 16 * 1024 * 1024;

@@ -8,8 +8,9 @@ use serde::Deserialize;
 
 use super::clock::Clock;
 use super::folder::Folder;
+use crate::formats::digest::Digest;
 use crate::jobs::{Access, Job, Status, Time};
-use crate::spool::{Body, BodyLocation, Digest, SpoolFile};
+use crate::storage::spool::{Body, BodyLocation, SpoolFile};
 
 pub(super) const INPUT: &str = "input";
 pub(super) const OUTPUT: &str = "output";

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use foregate::spool::Seal;
+use foregate::internals::Seal;
 use rusqlite::Connection;
 
 use super::*;

@@ -1,0 +1,89 @@
+//! Which issuer a token is put to. A token is a credential, so one issuer's must never reach
+//! another's introspection endpoint.
+
+use std::sync::Arc;
+
+use super::local::is_own_secret;
+use super::token::claimed_issuer;
+use super::{Denied, Identity, InvalidToken, Issuer};
+use crate::formats::digest::Digest;
+use crate::limits::Caller;
+use crate::net::Client;
+
+/// Has the token verified by the issuer that it belongs to, if `is_allowed` takes its index.
+pub async fn verify(
+    issuers: &[Arc<Issuer>],
+    is_allowed: impl Fn(usize) -> bool,
+    token: &[u8],
+    client: &Client,
+) -> Result<Arc<Identity>, Denied> {
+    let allowed = || {
+        let numbered = issuers.iter().enumerate();
+        numbered.filter_map(|(index, issuer)| is_allowed(index).then_some(&**issuer))
+    };
+    let digest = Digest::of(token);
+    let identity = match allowed().find_map(|issuer| issuer.recall(&digest)) {
+        Some(known) => known,
+        // Boxed, so that the state of a fetch is not part of every request's future.
+        None => Box::pin(ask(issuers, allowed().collect(), token, digest, client)).await?,
+    };
+    // For each request, since the caches know only the token.
+    identity.check_possession(client)?;
+    Ok(identity)
+}
+
+async fn ask(
+    all: &[Arc<Issuer>],
+    mut owners: Vec<&Issuer>,
+    token: &[u8],
+    digest: Digest,
+    client: &Client,
+) -> Result<Arc<Identity>, Denied> {
+    let from = &Caller::at(client.address);
+    // Nothing has vouched for `iss` yet: it only chooses whom to ask.
+    let claimed = claimed_issuer(token);
+    match &claimed {
+        Some(iss) => owners.retain(|issuer| Some(&issuer.settings().issuer) == iss.as_ref()),
+        None => keep_owners_of_opaque(all, &mut owners, token)?,
+    }
+    let mut refusal = InvalidToken::Issuer.into();
+    for issuer in owners {
+        let answer = match claimed {
+            Some(_) => issuer.verify_signed(token, digest, from).await,
+            None => issuer.introspect(token, from).await,
+        };
+        match answer {
+            Ok(identity) => return Ok(identity),
+            // An issuer that could not answer might have said yes.
+            Err(denied) if matches!(refusal, Denied::Invalid(_)) => refusal = denied,
+            Err(_) => {}
+        }
+    }
+    Err(refusal)
+}
+
+/// Keeps those with the longest `prefix` that fits, or else the only one that has no prefix.
+fn keep_owners_of_opaque(
+    all: &[Arc<Issuer>],
+    owners: &mut Vec<&Issuer>,
+    token: &[u8],
+) -> Result<(), InvalidToken> {
+    let fit = |issuer: &Issuer| {
+        let prefix = &issuer.settings().introspection.as_ref()?.prefix;
+        let prefix = prefix.as_deref().unwrap_or_default().as_bytes();
+        token.starts_with(prefix).then_some(prefix.len())
+    };
+    owners.retain(|issuer| issuer.settings().introspection.is_some());
+    if owners.is_empty() {
+        return Err(InvalidToken::Malformed);
+    }
+    if is_own_secret(token) {
+        return Err(InvalidToken::Kind);
+    }
+    let best = all.iter().filter_map(|issuer| fit(issuer)).max();
+    owners.retain(|issuer| best.is_some() && fit(issuer) == best);
+    if owners.len() > 1 && owners.iter().any(|issuer| issuer.settings().lacks_prefix()) {
+        return Err(InvalidToken::Ambiguous);
+    }
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! One API's file, compiled.
+
+use std::sync::Arc;
+
+use super::contract::RestContracts;
+use super::guards::{self, Access};
+use super::internal_call::Context;
+use super::issuers::Issuers;
+use super::operation::Inherited;
+use super::router::Router;
+use super::{
+    Api, Network, Operation, OperationKind, OperationSupport, Refresh, Stream, backend, http,
+    http_headers, imported, job, library, listening, local, login, mapping, publish, reply_checks,
+    soap, soap_headers, stream,
+};
+use crate::config::policy::{ApiPath, ApiPolicy, LimitsPolicy};
+use crate::formats::yaml::{File, KeyRef};
+use crate::rest::route::Route;
+
+/// Stands for the backend of an API that calls none.
+const NO_BACKEND: &str = "http://backend.invalid/";
+
+/// What a kind of backend offers, before routes and guards are laid over it.
+#[derive(Default)]
+pub(super) struct Service {
+    /// Where to call it, if the policy does not say.
+    pub address: Option<String>,
+    /// What to say of it, if the policy does not say.
+    pub description: Option<String>,
+    /// All of a SOAP service, whose other operations a job may poll with.
+    pub contract: Option<crate::soap::Service>,
+    pub refresh: Option<Refresh>,
+    /// The operations that callers are to have.
+    pub operations: Vec<Draft>,
+}
+
+pub(super) struct Draft {
+    pub name: String,
+    /// What to say of it, if the policy does not say.
+    pub description: Option<String>,
+    pub default_route: Route,
+    /// An error says why it cannot be served, and fails the load.
+    pub kind: Result<OperationKind, String>,
+}
+
+/// `None` follows a mistake that has been reported. So may `Some`.
+pub(super) fn compile(
+    file: &File<ApiPolicy>,
+    issuers: &Issuers<'_>,
+    network: Network,
+    verdicts: &mut Vec<OperationSupport>,
+) -> Option<Api> {
+    let (policy, at, name) = (&file.policy, file.source.top(), file.source.name());
+    let path = path(&name, policy, &at);
+    let limits_at = at.key("limits");
+    let inherited = Inherited {
+        access: Access::of_api(policy.auth.as_ref(), issuers, &at.key("auth")),
+        limits: guards::override_limits(
+            (&LimitsPolicy::default(), &limits_at),
+            (policy.limits.as_ref(), &limits_at),
+        ),
+        policy,
+        issuers,
+        at: &at,
+    };
+    let mut interfaces = RestContracts::default();
+    if policy.soap.is_some() && policy.openapi.is_some() {
+        at.key("openapi")
+            .report("an API takes only one of `soap` and `openapi`");
+    }
+    let stream = policy.stream.as_ref();
+    let (entrances, rules) = stream
+        .map(|stream| stream::compile(stream, policy, &at))
+        .unzip();
+    let mut service = match (&policy.soap, &policy.openapi) {
+        _ if entrances.is_some() => entrances,
+        (Some(soap), _) => soap::service(policy, soap, &at, network),
+        (_, Some(openapi)) => imported::service(policy, openapi, &mut interfaces, &at),
+        _ if ["soap", "openapi", "stream"]
+            .iter()
+            .any(|key| at.key(*key).was_left_out()) =>
+        {
+            None
+        }
+        _ => Some(http::service(policy, &at)),
+    };
+    let library = &library::compile(policy, &at);
+    if let Some(service) = &mut service {
+        if service.operations.is_empty() {
+            service.address.get_or_insert(NO_BACKEND.to_owned());
+        }
+        service
+            .operations
+            .extend(local::drafts(policy, library, issuers.has_accounts(), &at));
+    }
+    let (backend_policy, backend_at) = (
+        policy.backend.clone().unwrap_or_default(),
+        at.key("backend"),
+    );
+    let backend = backend::compile(&backend_policy, service.as_ref(), &backend_at);
+    let (is_whole, service) = (service.is_some(), service.unwrap_or_default());
+    let context = Context {
+        library,
+        service: service.contract.as_ref(),
+        parameters: &[],
+    };
+    let login = backend_policy
+        .login
+        .as_ref()
+        .zip(backend.as_ref())
+        .filter(|_| is_whole);
+    let login = login.and_then(|(login, backend)| {
+        login::compile(login, &backend.endpoint, context, &backend_at.key("login"))
+    });
+
+    let mut operations = Vec::new();
+    for draft in service.operations {
+        verdicts.push(OperationSupport::of(&name, &draft));
+        operations.extend(inherited.operation(draft, context));
+    }
+    job::remember_requests(&mut operations);
+    interfaces.attach(policy, &mut operations, &at);
+    reply_checks::check(&operations, login.as_ref(), &at);
+    match &service.contract {
+        Some(contract) => soap_headers::assign(&mut operations, policy, contract, &at),
+        None => http_headers::close(&mut operations, policy, &at),
+    }
+    if let Some(operation) = operations.iter().find(|operation| {
+        operation.job.is_some() && login.as_ref().is_some_and(|login| login.forwards())
+    }) {
+        let message = format!(
+            "`{}` has `job`, and a job never stores the credentials that `forward` passes on",
+            operation.name
+        );
+        backend_at
+            .key("login")
+            .report_with_help(message, "give the gateway a login of its own");
+    }
+    let secrets = super::secrets::of_policy(&operations, &at);
+    let published = policy.publish.as_ref().zip(path.as_ref());
+    Some(Api {
+        soap_face: published.map(|(publish, path)| {
+            publish::compile(
+                &publish.soap,
+                &name,
+                path,
+                &operations,
+                &at.key("publish").key("soap"),
+            )
+        }),
+        stream: rules.map(|rules| Stream {
+            rules,
+            authorization: login
+                .as_ref()
+                .and_then(|login| stream::authorization(login, &backend_at.key("login"))),
+        }),
+        title: policy.title.clone().unwrap_or_else(|| name.clone()),
+        name,
+        description: policy.description.clone().or(service.description),
+        version: policy.version.clone(),
+        docs: policy.docs.unwrap_or(true),
+        cors: policy
+            .cors
+            .as_ref()
+            .map(|cors| listening::cors(cors, &at.key("cors"))),
+        routes: routes(&operations, &at),
+        operations,
+        path: path?,
+        backend: crate::net::http_client::Settings {
+            secrets,
+            ..backend?
+        },
+        login: login.map(std::sync::Arc::new),
+        refresh: service.refresh,
+        errors: mapping::errors(&at, library).map(Arc::new),
+    })
+}
+
+fn path(name: &str, policy: &ApiPolicy, at: &KeyRef<'_>) -> Option<String> {
+    let Ok(default) = format!("/{name}").parse::<ApiPath>() else {
+        at.report_with_help(
+            format!("`{name}` cannot be an API's name"),
+            "rename the file, using only letters, digits, `-`, `.` and `_`",
+        );
+        return None;
+    };
+    (!at.key("path").was_left_out()).then(|| policy.path.clone().unwrap_or(default).0)
+}
+
+pub(super) fn routes(operations: &[Operation], at: &KeyRef<'_>) -> Router<(usize, usize)> {
+    let mut router = Router::default();
+    for (index, operation) in operations.iter().enumerate() {
+        for (route_index, route) in operation.routes.iter().enumerate() {
+            if let Err((other, _)) = router.insert(route, (index, route_index)) {
+                let (name, other) = (&operation.name, &operations[other].name);
+                let message =
+                    format!("a route of `{name}` matches the same requests as one of `{other}`");
+                at.key("operations").key(name).key("route").report(message);
+            }
+        }
+    }
+    router
+}

@@ -1,0 +1,133 @@
+//! An API's `backend`, apart from its login.
+
+use std::time::Duration;
+
+use http::uri::PathAndQuery;
+
+use super::api::Service;
+use super::issuers;
+use crate::config::policy::{BackendPolicy, Balance};
+use crate::formats::yaml::KeyRef;
+use crate::net::http_client::{BreakerSettings, Endpoint, HealthSettings, Settings, Tried};
+use crate::storage::Trust;
+
+/// `service` is `None` after a mistake, and may then have had an address.
+pub(super) fn compile(
+    policy: &BackendPolicy,
+    service: Option<&Service>,
+    at: &KeyRef<'_>,
+) -> Option<Settings> {
+    let mut others = endpoints(policy, service, at)?;
+    for (key, file) in [("ca", &policy.ca), ("cert", &policy.cert)] {
+        if file.is_some() && !others.iter().any(Endpoint::is_https) {
+            at.key(key).report(format!(
+                "`{key}` has no effect, since the backend's URL is not https://"
+            ));
+        }
+    }
+    if policy.balance.is_some() && others.len() == 1 {
+        at.key("balance")
+            .report("`balance` has no effect, since the backend has one URL");
+    }
+    let health = policy
+        .health
+        .clone()
+        .or_else(|| (others.len() > 1).then(Default::default));
+    let path = health.as_ref().and_then(|health| health.path.as_ref());
+    if path.is_some_and(|path| !path.starts_with('/') || path.parse::<PathAndQuery>().is_err()) {
+        at.key("health")
+            .key("path")
+            .report("expected a percent-encoded path, such as /health");
+    }
+    let defaults = Settings::new(others.remove(0));
+    Some(Settings {
+        others,
+        prefers_first: policy.balance == Some(Balance::First),
+        health: health.map(|health| HealthSettings {
+            target: health.path,
+            every: health
+                .every
+                .map_or(Duration::from_secs(5), |period| period.0),
+        }),
+        breaker: policy.breaker.as_ref().map(|breaker| BreakerSettings {
+            failures: breaker.failures.map_or(5, |count| count.get()),
+            rest: breaker
+                .rest
+                .map_or(Duration::from_secs(10), |period| period.0),
+        }),
+        concurrency: policy
+            .concurrency
+            .map_or(defaults.concurrency, |n| n.get() as usize),
+        queue: policy.queue.map_or(defaults.queue, |n| n as usize),
+        ..defaults
+    })
+}
+
+pub(super) fn trust(policy: &BackendPolicy, at: &KeyRef<'_>) -> Trust {
+    let trust = issuers::trust(policy.ca.as_deref(), at);
+    match (&policy.cert, &policy.key) {
+        (Some(cert), Some(key)) => {
+            let with_identity =
+                trust.with_identity(&at.source.resolve(cert), &at.source.resolve(key));
+            return at.key("cert").check(with_identity).unwrap_or(trust);
+        }
+        (Some(_), None) => at
+            .key("key")
+            .report("`cert` needs `key`, the file of its private key"),
+        (None, Some(_)) => at
+            .key("cert")
+            .report("`key` needs `cert`, the file of its certificate"),
+        (None, None) => {}
+    }
+    trust
+}
+
+/// There is at least one.
+fn endpoints(
+    policy: &BackendPolicy,
+    service: Option<&Service>,
+    backend_at: &KeyRef<'_>,
+) -> Option<Vec<Endpoint>> {
+    let (trust, at) = (trust(policy, backend_at), backend_at.key("url"));
+    let help = "add `backend: { url: http://HOST:PORT/PATH }`";
+    let Some(urls) = &policy.url else {
+        let own = match &service?.address {
+            Some(address) => Endpoint::parse(address, trust)
+                .map_err(|error| format!("the service's own address cannot be used: {error}")),
+            None => Err("the API has no `backend.url`".to_owned()),
+        };
+        return own
+            .map(|own| vec![own])
+            .map_err(|message| at.report_with_help(message, help))
+            .ok();
+    };
+    let parse = |(index, url): (usize, &String)| {
+        // A WebSocket starts as an HTTP request to the same place (RFC 6455, 4.1).
+        let url = match url.split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("ws") => format!("http://{rest}"),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("wss") => format!("https://{rest}"),
+            _ => url.clone(),
+        };
+        at.key(index.to_string())
+            .check(Endpoint::parse(&url, trust.clone()))
+    };
+    let parsed: Vec<_> = urls.0.iter().enumerate().map(parse).collect();
+    let endpoints: Vec<Endpoint> = parsed.into_iter().collect::<Option<_>>()?;
+    if !(1..=Tried::MOST).contains(&endpoints.len()) {
+        at.report(format!(
+            "`url` lists {}; expected 1 to {}",
+            endpoints.len(),
+            Tried::MOST
+        ));
+        return None;
+    }
+    for (index, endpoint) in endpoints.iter().enumerate() {
+        if endpoint.target() != endpoints[0].target() {
+            at.key(index.to_string())
+                .report("a backend's URLs may differ only in scheme, host and port");
+        } else if endpoints[..index].contains(endpoint) {
+            at.key(index.to_string()).report("this URL is listed twice");
+        }
+    }
+    Some(endpoints)
+}

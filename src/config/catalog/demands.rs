@@ -1,0 +1,82 @@
+//! What an API's policy offers towards its WSDL's WS-Policy, and the warnings for what it leaves unmet.
+
+use indexmap::IndexMap;
+
+use crate::config::policy::{ApiPolicy, SoapPolicy};
+use crate::formats::yaml::Either;
+use crate::soap::CompiledOperation;
+use crate::soap::wsdl::Capabilities;
+use crate::soap::xsd::Diagnostic;
+
+/// How many operations a warning names.
+const MAX_NAMED: usize = 3;
+
+pub(super) fn capabilities(api: &ApiPolicy, soap: &SoapPolicy) -> Capabilities {
+    let backend = api.backend.clone().unwrap_or_default();
+    let (basic, token) = match backend.login {
+        None => (false, None),
+        // A caller's own `Authorization` may be Basic.
+        Some(Either::Text(_)) => (true, None),
+        Some(Either::Map(login)) => (
+            login.basic.is_some() || login.forward.is_some(),
+            login.ws_security,
+        ),
+    };
+    let token = token.as_ref();
+    let password_digest = token.is_some_and(|token| token.digest == Some(true));
+    Capabilities {
+        url: backend.url.and_then(|urls| urls.0.into_iter().next()),
+        client_certificate: backend.cert.is_some(),
+        basic,
+        username_token: token.is_some(),
+        password_digest,
+        nonce: token
+            .and_then(|token| token.nonce)
+            .unwrap_or(password_digest),
+        created: token
+            .and_then(|token| token.created)
+            .unwrap_or(password_digest),
+        timestamp: token.is_some_and(|token| token.timestamp == Some(true)),
+        refuses_mtom: soap.mtom == Some(false),
+    }
+}
+
+/// One warning for each demand of a port that these operations do not meet. They are not mistakes,
+/// since many servers enforce less than their WSDL says.
+pub fn unmet_demands(verdicts: &[&CompiledOperation]) -> Vec<Diagnostic> {
+    let mut demands = IndexMap::new();
+    for verdict in verdicts {
+        for unmet in &verdict.unmet {
+            let key = (&verdict.port, &unmet.demand.message);
+            let (_, names) = demands.entry(key).or_insert((unmet, Vec::new()));
+            names.push(format!("`{}`", verdict.name));
+        }
+    }
+    let warnings = demands.into_iter().map(|((port, what), (unmet, names))| {
+        let scope = match names.len() {
+            count
+                if count
+                    == verdicts
+                        .iter()
+                        .filter(|verdict| verdict.port == *port)
+                        .count() =>
+            {
+                String::new()
+            }
+            ..=MAX_NAMED => format!(" for {}", names.join(", ")),
+            count => format!(
+                " for {} and {} more",
+                names[..MAX_NAMED].join(", "),
+                count - MAX_NAMED
+            ),
+        };
+        Diagnostic {
+            message: format!(
+                "the WS-Policy of the port `{port}` demands {what}{scope}; {}",
+                unmet.advice
+            ),
+            ..unmet.demand.clone()
+        }
+    });
+    warnings.collect()
+}

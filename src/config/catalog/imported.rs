@@ -1,0 +1,287 @@
+//! The operations of an API that has `openapi`.
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use url::form_urlencoded;
+
+use super::api::{Draft, Service};
+use super::contract::RestContracts;
+use super::{HttpOperation, OperationKind, http};
+use crate::config::policy::{ApiPolicy, Expose, OpenApiSwitch, OperationPolicy};
+use crate::formats::json::Value;
+use crate::formats::yaml::{Diagnostic, Document, Either, KeyRef, suggest};
+use crate::rest::contract::ParamLocation as In;
+use crate::rest::contract::from_openapi::{Description, Endpoint, Wanted};
+use crate::rest::json_schema::SchemaLocation;
+use crate::rest::route::Route;
+use crate::rest::target::{Part, Target};
+
+/// OpenAPI says to ignore the first three, and the gateway sets or removes the rest.
+const NOT_THE_CALLERS: [&str; 8] = [
+    "accept",
+    "content-type",
+    "authorization",
+    "content-length",
+    "host",
+    "x-request-id",
+    "x-forwarded-for",
+    "x-http-method-override",
+];
+const NOT_IN_PATH: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'`');
+
+/// `at` is the top of the API's file. `None` follows a mistake that has been reported.
+pub(super) fn service(
+    api: &ApiPolicy,
+    policy: &OpenApiSwitch,
+    interfaces: &mut RestContracts,
+    at: &KeyRef<'_>,
+) -> Option<Service> {
+    let (file, expose) = match policy {
+        Either::Text(file) => (file, None),
+        Either::Map(policy) => (&policy.file, policy.expose),
+    };
+    let (description, endpoints) = read(file, interfaces, &at.key("openapi"))
+        .map_err(|mistake| at.source.note(mistake))
+        .ok()?;
+    let operations_at = at.key("operations");
+    let listed = |name: &str| api.operations.as_ref().and_then(|listed| listed.get(name));
+    let exposes_all = api.operations.is_none() || expose == Some(Expose::All);
+    let mut operations = Vec::new();
+    for endpoint in endpoints
+        .iter()
+        .filter(|endpoint| exposes_all || listed(&endpoint.name).is_some())
+    {
+        let unlisted = OperationPolicy::default();
+        let own = listed(&endpoint.name).unwrap_or(&unlisted);
+        operations.push(draft(
+            api,
+            own,
+            &description,
+            endpoint,
+            interfaces,
+            &operations_at.key(&endpoint.name),
+        ));
+    }
+    for (name, own) in api.operations.iter().flatten() {
+        let names = || endpoints.iter().map(|endpoint| &endpoint.name);
+        match names().any(|known| known == name) {
+            true => {}
+            false if own.is_local() => {}
+            false if own.to.is_some() => {
+                operations.push(http::draft(name, own, &operations_at.key(name)))
+            }
+            false => operations_at.key(name).report_with_help(
+                format!(
+                    "the document has no operation `{name}`; one of the policy's own needs `to`"
+                ),
+                suggest(name, names()),
+            ),
+        }
+    }
+    if endpoints.is_empty() {
+        at.key("openapi").report("the document has no operation");
+    } else if !exposes_all
+        && api.operations.iter().all(|listed| listed.is_empty())
+        && !operations_at.has_left_out_parts()
+    {
+        operations_at.report_with_help(
+            "`operations` lists none",
+            "remove the key to serve them all",
+        );
+    }
+    Some(Service {
+        address: description.address(),
+        description: description.about(),
+        operations,
+        ..Service::default()
+    })
+}
+
+fn read(
+    file: &str,
+    interfaces: &mut RestContracts,
+    at: &KeyRef<'_>,
+) -> Result<(Description, Vec<Endpoint>), Diagnostic> {
+    let here = SchemaLocation::from(std::rc::Rc::new(
+        Document::at(at).expect("the key was read"),
+    ));
+    let description = Description::new(interfaces.compiler.follow(&here, file)?.0)?;
+    let endpoints = description.endpoints(&mut interfaces.compiler)?;
+    Ok((description, endpoints))
+}
+
+fn draft(
+    api: &ApiPolicy,
+    own: &OperationPolicy,
+    description: &Description,
+    endpoint: &Endpoint,
+    interfaces: &mut RestContracts,
+    at: &KeyRef<'_>,
+) -> Draft {
+    let mut policy = own.clone();
+    let mut kind = || {
+        if own.to.is_none() && description.has_own_server(endpoint) {
+            return Err(
+                "it has `servers` of its own; give it a `to` below `backend.url`".to_owned(),
+            );
+        }
+        if own.route.is_none() {
+            let route = route(endpoint)
+                .map_err(|expected| format!("its path needs {expected}; give it a `route`"))?;
+            policy.route = Some(crate::config::policy::OneOrMany(vec![route]));
+        }
+        let to = match &own.to {
+            Some(to) => to.clone(),
+            None => target(endpoint).map_err(|expected| format!("its path is not {expected}"))?,
+        };
+        policy.to = Some(to.clone());
+        let mut reader = description.reader(endpoint, &mut interfaces.compiler);
+        let input = reader
+            .input(&Remainder::new(api, &policy, at))
+            .map_err(|flaw| {
+                let line = flaw.line.map(|line| format!(":{line}")).unwrap_or_default();
+                format!("{}{line}: {}", flaw.file, flaw.message)
+            })?;
+        let replies = reader.replies();
+        interfaces
+            .imported
+            .insert(endpoint.name.clone(), (input, replies));
+        Ok(OperationKind::Http(HttpOperation { to: Some(to) }))
+    };
+    let kind = kind();
+    let checked = http::draft(&endpoint.name, &policy, at);
+    let own_route = policy.route.and_then(|routes| routes.0.into_iter().next());
+    Draft {
+        description: endpoint.about(),
+        default_route: own_route.unwrap_or(checked.default_route.clone()),
+        kind: kind.and(checked.kind),
+        ..checked
+    }
+}
+
+/// Some documents tell two operations of one path apart by a fragment or a query.
+fn plain_path(endpoint: &Endpoint) -> &str {
+    endpoint.path.split('#').next().unwrap_or_default()
+}
+
+/// A parameter of a route fills a whole segment, so `/{id}.json` is `/{id}` and `/{id}:undo` is `/{id}/undo`.
+fn route(endpoint: &Endpoint) -> Result<Route, &'static str> {
+    let mut path = String::new();
+    for segment in plain_path(endpoint)
+        .split('?')
+        .next()
+        .unwrap_or_default()
+        .split('/')
+        .skip(1)
+    {
+        let spaced = segment.replace('{', "/{").replace('}', "}/");
+        let pieces = spaced.split('/').map(|piece| match segment.contains('{') {
+            true if piece == ".json" => "",
+            true if !piece.starts_with('{') => {
+                piece.trim_matches(|c: char| c.is_ascii_punctuation())
+            }
+            _ => piece,
+        });
+        for piece in pieces.filter(|piece| !piece.is_empty()) {
+            path.push('/');
+            path.push_str(&piece.replace(' ', "%20"));
+        }
+    }
+    format!("{} /{}", endpoint.method, path.trim_start_matches('/')).parse()
+}
+
+fn target(endpoint: &Endpoint) -> Result<Target, &'static str> {
+    let pieces = plain_path(endpoint).split_inclusive(['{', '}']);
+    let encoded = pieces.map(|piece| match piece.ends_with('}') {
+        true => piece.to_owned(),
+        false => utf8_percent_encode(piece, NOT_IN_PATH).to_string(),
+    });
+    Ok(Target {
+        method: Some(endpoint.method.clone()).filter(|method| method != ::http::Method::HEAD),
+        ..encoded.collect::<String>().parse()?
+    })
+}
+
+/// What of the document's input is left once the policy has had its say.
+struct Remainder<'a> {
+    policy: &'a OperationPolicy,
+    /// The query parameters that the gateway sets.
+    fixed: Vec<String>,
+    /// The headers that other operations' mappings set.
+    closed: Vec<String>,
+    mapping: Value<'static>,
+}
+
+impl<'a> Remainder<'a> {
+    fn new(api: &ApiPolicy, policy: &'a OperationPolicy, at: &KeyRef<'_>) -> Self {
+        let url = api
+            .backend
+            .as_ref()
+            .and_then(|backend| backend.url.as_ref()?.0.first());
+        let mut query = url
+            .and_then(|url| url.split_once('?'))
+            .unwrap_or_default()
+            .1
+            .to_owned()
+            + "&";
+        for part in policy.to.iter().flat_map(|to| &to.query) {
+            if let Part::Text(text) = part {
+                query.push_str(text);
+            }
+        }
+        let fixed = form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name.into_owned());
+        Self {
+            policy,
+            fixed: fixed.collect(),
+            closed: super::http_headers::closed(api, &at.source.top()),
+            mapping: super::mapping::source(&[at.clone(), at.source.top()], "request")
+                .unwrap_or(Value::Null),
+        }
+    }
+}
+
+impl Wanted for Remainder<'_> {
+    fn part(&self, place: In) -> bool {
+        self.policy.input.as_ref().is_none_or(|input| match place {
+            In::Path => input.params.is_none(),
+            In::Query => input.query.is_none(),
+            In::Headers => input.headers.is_none(),
+            In::Form => input.form.is_none() && input.body.is_none(),
+        })
+    }
+
+    fn source(&self, place: In, name: &str) -> Option<&str> {
+        let moved = self
+            .mapping
+            .get("query")
+            .filter(|_| place == In::Query)?
+            .get(name)?
+            .as_str()?;
+        moved
+            .strip_prefix("request.query.")
+            .filter(|own| own.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    }
+
+    fn parameter(&self, place: In, name: &str) -> bool {
+        let is_same = |other: &str| other.eq_ignore_ascii_case(name);
+        let mut routes = self.policy.route.iter().flat_map(|routes| &routes.0);
+        let is_mapped = |key| match self.mapping.get(key) {
+            Some(Value::Object(names)) => names.iter().any(|(own, _)| is_same(own)),
+            whole => whole.is_some(),
+        };
+        match place {
+            In::Query if is_mapped("query") => false,
+            In::Headers if is_mapped("headers") => false,
+            In::Headers if self.closed.iter().any(|closed| is_same(closed)) => false,
+            In::Path => routes.any(|route| route.param_names().any(|own| own == name)),
+            In::Query => !self.fixed.iter().any(|fixed| is_same(fixed)),
+            In::Headers => !NOT_THE_CALLERS.into_iter().any(is_same),
+            In::Form => true,
+        }
+    }
+}

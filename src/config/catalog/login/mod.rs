@@ -1,0 +1,337 @@
+//! `backend.login`, compiled.
+
+mod oauth2;
+mod session;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
+use http::header::AUTHORIZATION;
+use indexmap::IndexMap;
+
+pub use oauth2::{Consent, OAuth2};
+pub use session::Session;
+
+use super::internal_call::{Context, InternalCall};
+use crate::config::policy::{ApiKeyPolicy, ApiPolicy, LoginPolicy, LoginSwitch, SessionPolicy};
+use crate::formats::expr::{Expr, Library};
+use crate::formats::header_name::SpelledName;
+use crate::formats::json::{Pointer, Value};
+use crate::formats::yaml::{Either, KeyRef, Secret};
+use crate::net::http_client::Endpoint;
+use crate::rest::mapping::RESPONSE;
+use crate::soap::CredentialSlot;
+
+pub struct LoginSettings {
+    pub method: LoginMethod,
+    pub carrier: Carrier,
+    /// Whether a reply refuses the credentials, besides those that are known to.
+    pub expired: Option<Expr>,
+    /// All that it was made from. While this stays the same, a reload keeps its token.
+    pub origin: (Option<Value<'static>>, Library),
+}
+
+pub enum LoginMethod {
+    /// The caller's own `Authorization`.
+    Forward,
+    /// A value that never changes, and any other secret that can be read from it.
+    Fixed {
+        value: Secret,
+        within: Option<Secret>,
+    },
+    WsSecurity(UsernameToken),
+    OAuth2(Box<OAuth2>),
+    Session(Box<Session>),
+}
+
+/// Where a call carries its credentials.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Carrier {
+    Header { name: SpelledName, prefix: String },
+    Query(String),
+    Cookie(String),
+    Envelope(CredentialSlot),
+}
+
+#[derive(Clone)]
+pub struct UsernameToken {
+    pub username: String,
+    pub password: Secret,
+    pub digest: bool,
+    pub nonce: bool,
+    pub created: bool,
+    pub timestamp: bool,
+}
+
+impl LoginSettings {
+    /// Whether a refusal may be mended by logging in again.
+    pub fn can_expire(&self) -> bool {
+        matches!(
+            self.method,
+            LoginMethod::OAuth2(_) | LoginMethod::Session(_)
+        )
+    }
+
+    /// Whether a request would reach one of the calls that keep the session. `path` is below the backend's own.
+    pub fn is_own_call(&self, path: &str, query: &str) -> bool {
+        let LoginMethod::Session(session) = &self.method else {
+            return false;
+        };
+        let calls = [&session.open]
+            .into_iter()
+            .chain(&session.refresh)
+            .chain(&session.close);
+        calls
+            .filter_map(InternalCall::template)
+            .any(|call| call.resembles(path, query))
+    }
+
+    pub fn forwards(&self) -> bool {
+        matches!(self.method, LoginMethod::Forward)
+    }
+}
+
+impl std::fmt::Debug for LoginSettings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "LoginSettings({:?})", self.carrier)
+    }
+}
+
+impl Carrier {
+    fn authorization(prefix: &str) -> Self {
+        Self::Header {
+            name: AUTHORIZATION.into(),
+            prefix: prefix.to_owned(),
+        }
+    }
+
+    /// Whether it can carry this text as it is.
+    pub fn takes(&self, token: &str) -> bool {
+        let is_text = !token.is_empty()
+            && !token.contains(char::is_control)
+            && crate::formats::xml::write::forbidden_char(token).is_none();
+        is_text && !(matches!(self, Self::Cookie(_)) && token.contains(';'))
+    }
+
+    /// Words that a stored job knows its blank by.
+    pub fn blank_name(&self) -> Option<String> {
+        match self {
+            Self::Envelope(CredentialSlot::Security) => Some("ws_security".to_owned()),
+            Self::Envelope(CredentialSlot::Field { pointer, .. }) => Some(pointer.to_string()),
+            _ => None,
+        }
+    }
+}
+
+fn own_login(api: &ApiPolicy) -> Option<&LoginPolicy> {
+    match api.backend.as_ref()?.login.as_ref()? {
+        Either::Text(_) => None,
+        Either::Map(policy) => Some(policy),
+    }
+}
+
+/// The room that the API's envelopes must leave for its login.
+pub(super) fn blank(api: &ApiPolicy) -> Option<CredentialSlot> {
+    let login = own_login(api)?;
+    match &login.session {
+        Some(session) => field_blank(
+            session,
+            session.send.as_ref()?.field.as_ref()?.parse().ok()?,
+        )
+        .into(),
+        None => login.ws_security.as_ref().map(|_| CredentialSlot::Security),
+    }
+}
+
+fn field_blank(session: &SessionPolicy, pointer: Pointer) -> CredentialSlot {
+    let except = match &session.open {
+        Some(Either::Map(open)) => open.operation.clone(),
+        _ => None,
+    };
+    CredentialSlot::Field { pointer, except }
+}
+
+/// The SOAP operations that keep the gateway's session, which callers must not have.
+pub(super) fn own_operations(api: &ApiPolicy) -> impl Iterator<Item = &str> {
+    let sessions = own_login(api)
+        .and_then(|login| login.session.as_ref())
+        .into_iter();
+    let calls = sessions.flat_map(|session| [&session.open, &session.refresh, &session.close]);
+    calls.filter_map(|call| match call {
+        Some(Either::Map(call)) => call.operation.as_deref(),
+        _ => None,
+    })
+}
+
+/// `backend` is its first address.
+pub(super) fn compile(
+    switch: &LoginSwitch,
+    backend: &Endpoint,
+    context: Context<'_>,
+    at: &KeyRef<'_>,
+) -> Option<LoginSettings> {
+    let (expired, (method, carrier)) = match switch {
+        Either::Text(_) => (None, (LoginMethod::Forward, Carrier::authorization(""))),
+        Either::Map(policy) => (
+            expired(policy, context.library, at),
+            of_map(policy, backend, context, at)?,
+        ),
+    };
+    Some(LoginSettings {
+        method,
+        carrier,
+        expired,
+        origin: (at.json(), context.library.clone()),
+    })
+}
+
+fn expired(policy: &LoginPolicy, library: &Library, at: &KeyRef<'_>) -> Option<Expr> {
+    let sources = [
+        ("basic", policy.basic.as_ref().map(|own| &own.expired)),
+        (
+            "ws_security",
+            policy.ws_security.as_ref().map(|own| &own.expired),
+        ),
+        ("api_key", policy.api_key.as_ref().map(|own| &own.expired)),
+        ("oauth2", policy.oauth2.as_ref().map(|own| &own.expired)),
+        ("session", policy.session.as_ref().map(|own| &own.expired)),
+    ];
+    sources.into_iter().find_map(|(kind, source)| {
+        let compiled = library.compile("expired", source?.as_ref()?, &[RESPONSE]);
+        at.key(kind).key("expired").check(compiled)
+    })
+}
+
+fn of_map(
+    policy: &LoginPolicy,
+    backend: &Endpoint,
+    context: Context<'_>,
+    at: &KeyRef<'_>,
+) -> Option<(LoginMethod, Carrier)> {
+    let LoginPolicy {
+        basic,
+        ws_security,
+        api_key,
+        oauth2,
+        session,
+        forward,
+    } = policy;
+    match (basic, ws_security, api_key, oauth2, session, forward) {
+        (Some(basic), None, None, None, None, None) => {
+            let (value, within) = (
+                Secret(basic_token(
+                    &basic.username,
+                    &basic.password,
+                    &at.key("basic"),
+                )),
+                Some(basic.password.clone()),
+            );
+            Some((
+                LoginMethod::Fixed { value, within },
+                Carrier::authorization("Basic "),
+            ))
+        }
+        (None, Some(policy), None, None, None, None) => {
+            let (at, digest) = (at.key("ws_security"), policy.digest.unwrap_or(false));
+            if context.service.is_none() {
+                at.report("`ws_security` has no effect, since the API has no `soap`");
+            }
+            if [&policy.username, &policy.password.0]
+                .iter()
+                .any(|text| text.contains(char::is_control))
+            {
+                at.report("the username or password holds a control character");
+            }
+            let token = UsernameToken {
+                username: policy.username.clone(),
+                password: policy.password.clone(),
+                digest,
+                nonce: policy.nonce.unwrap_or(digest),
+                created: policy.created.unwrap_or(digest),
+                timestamp: policy.timestamp.unwrap_or(false),
+            };
+            Some((
+                LoginMethod::WsSecurity(token),
+                Carrier::Envelope(CredentialSlot::Security),
+            ))
+        }
+        (None, None, Some(key), None, None, None) => of_api_key(key, &at.key("api_key")),
+        (None, None, None, Some(policy), None, None) => {
+            let settings = oauth2::compile(policy, backend, context.library, &at.key("oauth2"))?;
+            Some((
+                LoginMethod::OAuth2(Box::new(settings)),
+                Carrier::authorization("Bearer "),
+            ))
+        }
+        (None, None, None, None, Some(policy), None) => {
+            let (settings, carrier) = session::compile(policy, context, &at.key("session"))?;
+            Some((LoginMethod::Session(Box::new(settings)), carrier))
+        }
+        (None, None, None, None, None, Some(_))
+            if at.key("forward").json() != Some(Value::Bool(false)) =>
+        {
+            Some((LoginMethod::Forward, Carrier::authorization("")))
+        }
+        _ if at.has_left_out_parts() => None,
+        _ => {
+            at.report("`login` takes exactly one of: basic, ws_security, api_key, oauth2, session, forward");
+            None
+        }
+    }
+}
+
+fn of_api_key(policy: &ApiKeyPolicy, at: &KeyRef<'_>) -> Option<(LoginMethod, Carrier)> {
+    let carrier = match (&policy.header, &policy.query) {
+        (Some(name), None) => Carrier::Header {
+            name: header_name(name, &at.key("header"))?,
+            prefix: String::new(),
+        },
+        (None, Some(name)) => Carrier::Query(name.clone()),
+        _ if at.has_left_out_parts() => return None,
+        _ => {
+            return at.check(Err(
+                "`api_key` takes one of `header` and `query`: the name that carries the key",
+            ));
+        }
+    };
+    if !carrier.takes(&policy.value.0) {
+        at.key("value")
+            .report("the key is empty, or holds a line break or another control character");
+    }
+    let (value, within) = (policy.value.clone(), None);
+    Some((LoginMethod::Fixed { value, within }, carrier))
+}
+
+/// RFC 7617, in UTF-8.
+fn basic_token(username: &str, password: &Secret, at: &KeyRef<'_>) -> String {
+    if username.contains(':') {
+        at.key("username")
+            .report("Basic authentication cannot carry a username with a colon");
+    }
+    BASE64_STANDARD.encode(format!("{username}:{}", password.0))
+}
+
+fn header_name(name: &str, at: &KeyRef<'_>) -> Option<SpelledName> {
+    let name = name.parse().map_err(|_| "expected the name of a header");
+    at.check(name.and_then(|own: SpelledName| {
+        match crate::net::hop_by_hop::is_for_one_hop(&own.name) {
+            true => Err("the gateway sets this header itself"),
+            false => Ok(own),
+        }
+    }))
+}
+
+fn headers(
+    policy: &Option<IndexMap<String, Secret>>,
+    at: &KeyRef<'_>,
+) -> Vec<(SpelledName, HeaderValue)> {
+    let header = |(name, value): (&String, &Secret)| {
+        let value = at.key(name).check(
+            value
+                .0
+                .parse()
+                .map_err(|_| "a header's value cannot hold a control character"),
+        );
+        header_name(name, &at.key(name)).zip(value)
+    };
+    policy.iter().flatten().filter_map(header).collect()
+}

@@ -1,0 +1,218 @@
+//! `backend.login.oauth2`, compiled.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
+use http::header::AUTHORIZATION;
+use url::{Host, Url, form_urlencoded};
+
+use crate::config::catalog::issuers;
+use crate::config::policy::{ClientAuth, Format, Grant, OAuth2Policy};
+use crate::formats::expr::{Expr, Library};
+use crate::formats::header_name::SpelledName;
+use crate::formats::yaml::{Either, KeyRef, Secret};
+use crate::net::http_client::Endpoint;
+use crate::rest::mapping::RESPONSE;
+
+pub struct OAuth2 {
+    pub endpoint: Endpoint,
+    pub client_id: String,
+    pub headers: Vec<(SpelledName, HeaderValue)>,
+    /// Those of every token request.
+    pub parameters: Vec<(String, String)>,
+    /// Those of the grant. With a `consent` there are none: tokens come by refreshing alone.
+    pub grant: Vec<(String, String)>,
+    pub consent: Option<Consent>,
+    pub is_json: bool,
+    /// Gives the standard reply.
+    pub map: Option<Expr>,
+    /// Each gives one key of it.
+    pub map_keys: Vec<(&'static str, Expr)>,
+}
+
+/// The one-time step of the authorization code grant.
+pub struct Consent {
+    /// With the client's id, its scope and `params`.
+    pub authorize_url: Url,
+    pub redirect_uri: Option<Url>,
+}
+
+pub(super) fn compile(
+    policy: &OAuth2Policy,
+    backend: &Endpoint,
+    library: &Library,
+    at: &KeyRef<'_>,
+) -> Option<OAuth2> {
+    check_keys(policy, at);
+    let pair = |name: &str, value: &str| (name.to_owned(), value.to_owned());
+    let client_id = policy.client_id.clone().unwrap_or_default();
+    let scope = policy
+        .scope
+        .as_ref()
+        .map(|scopes| pair("scope", &scopes.0.join(" ")));
+    let params: Vec<_> = policy
+        .params
+        .iter()
+        .flatten()
+        .map(|(name, value)| pair(name, &value.0))
+        .collect();
+    let (mut headers, mut parameters) = (
+        super::headers(&policy.headers, &at.key("headers")),
+        params.clone(),
+    );
+    match (&policy.client_secret, policy.client_auth) {
+        (Some(secret), None | Some(ClientAuth::Basic)) => {
+            headers.push((AUTHORIZATION.into(), basic(&client_id, secret)))
+        }
+        (secret, _) => {
+            parameters.extend(policy.client_id.iter().map(|id| pair("client_id", id)));
+            parameters.extend(secret.iter().map(|secret| pair("client_secret", &secret.0)));
+        }
+    }
+    let (grant, consent) = match policy.grant {
+        Grant::ClientCredentials => (vec![pair("grant_type", "client_credentials")], None),
+        Grant::Password => {
+            let (username, password) = (policy.username.as_ref()?, policy.password.as_ref()?);
+            (
+                vec![
+                    pair("grant_type", "password"),
+                    pair("username", username),
+                    pair("password", &password.0),
+                ],
+                None,
+            )
+        }
+        Grant::AuthorizationCode => {
+            let asked = [pair("client_id", &client_id)]
+                .into_iter()
+                .chain(scope.clone())
+                .chain(params);
+            (Vec::new(), Some(consent(policy, asked, at)?))
+        }
+    };
+
+    let expression = |key: &str, source: &str, at: KeyRef<'_>| {
+        at.check(library.compile(key, source, &[RESPONSE]))
+    };
+    let (map, map_keys) = match &policy.map {
+        None => (None, Vec::new()),
+        Some(Either::Text(source)) => (expression("map", source, at.key("map")), Vec::new()),
+        Some(Either::Map(keys)) => {
+            let keys = [
+                ("access_token", &keys.access_token),
+                ("expires_in", &keys.expires_in),
+                ("refresh_token", &keys.refresh_token),
+            ];
+            let compiled = keys.into_iter().filter_map(|(key, source)| {
+                Some((
+                    key,
+                    expression(key, source.as_ref()?, at.key("map").key(key))?,
+                ))
+            });
+            (None, compiled.collect())
+        }
+    };
+    let is_on_backend =
+        Url::parse(&policy.token_url).is_ok_and(|url| url.origin() == backend.url().origin());
+    let trust = match &policy.ca {
+        None if is_on_backend => backend.trust().clone(),
+        ca => issuers::trust(ca.as_deref(), at),
+    };
+    Some(OAuth2 {
+        endpoint: at
+            .key("token_url")
+            .check(Endpoint::parse(&policy.token_url, trust))?,
+        client_id,
+        headers,
+        parameters,
+        grant: grant
+            .into_iter()
+            .chain(scope.filter(|_| consent.is_none()))
+            .collect(),
+        consent,
+        is_json: policy.format == Some(Format::Json),
+        map,
+        map_keys,
+    })
+}
+
+fn check_keys(policy: &OAuth2Policy, at: &KeyRef<'_>) {
+    let (is_password, is_code) = (
+        policy.grant == Grant::Password,
+        policy.grant == Grant::AuthorizationCode,
+    );
+    for (key, is_given, is_needed, is_allowed) in [
+        (
+            "client_id",
+            policy.client_id.is_some(),
+            !is_password || policy.client_secret.is_some(),
+            true,
+        ),
+        (
+            "username",
+            policy.username.is_some(),
+            is_password,
+            is_password,
+        ),
+        (
+            "password",
+            policy.password.is_some(),
+            is_password,
+            is_password,
+        ),
+        (
+            "authorize_url",
+            policy.authorize_url.is_some(),
+            is_code,
+            is_code,
+        ),
+        (
+            "redirect_uri",
+            policy.redirect_uri.is_some(),
+            false,
+            is_code,
+        ),
+    ] {
+        if is_needed && !is_given {
+            at.key(key).report(format!("this grant needs `{key}`"));
+        } else if is_given && !is_allowed {
+            at.key(key)
+                .report(format!("`{key}` has no effect with this grant"));
+        }
+    }
+}
+
+/// RFC 6749, 2.3.1: each half is form-encoded first.
+fn basic(id: &str, secret: &Secret) -> HeaderValue {
+    let halves = [id, &secret.0]
+        .map(|half| String::from_iter(form_urlencoded::byte_serialize(half.as_bytes())));
+    format!("Basic {}", BASE64_STANDARD.encode(halves.join(":")))
+        .parse()
+        .expect("base64 is a header value")
+}
+
+fn consent(
+    policy: &OAuth2Policy,
+    asked: impl Iterator<Item = (String, String)>,
+    at: &KeyRef<'_>,
+) -> Option<Consent> {
+    let parsed = Endpoint::parse(policy.authorize_url.as_ref()?, Default::default());
+    let mut authorize_url = at.key("authorize_url").check(parsed)?.url().clone();
+    authorize_url.query_pairs_mut().extend_pairs(asked);
+    let is_loopback = |url: &Url| match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    let redirect_uri = policy.redirect_uri.as_ref().and_then(|text| {
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.scheme() == "http" && is_loopback(url));
+        at.key("redirect_uri")
+            .check(url.ok_or("expected a loopback URL, such as http://127.0.0.1:8765/callback"))
+    });
+    Some(Consent {
+        authorize_url,
+        redirect_uri,
+    })
+}

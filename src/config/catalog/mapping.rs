@@ -1,0 +1,224 @@
+//! `request`, `response` and `errors`: an operation's laid over its API's.
+
+use super::{Operation, OperationKind};
+use crate::formats::expr::{Declaration, Expr, Library};
+use crate::formats::json::{Value, pointer_segment};
+use crate::formats::yaml::{KeyRef, suggest};
+use crate::rest::mapping::{
+    CALLER, Flaws, PAGE, REQUEST, RESPONSE, ReplyRules, RequestMapping, lay_over,
+};
+use crate::rest::route::Route;
+
+/// The places whose keys an operation has, its own first.
+pub(super) type Levels<'a> = &'a [KeyRef<'a>];
+
+pub(super) fn source(levels: Levels<'_>, key: &str) -> Option<Value<'static>> {
+    combine(levels.iter().map(|at| at.key(key).json()), key)
+}
+
+/// Lays each source of `key` over the next.
+fn combine(
+    sources: impl IntoIterator<Item = Option<Value<'static>>>,
+    key: &str,
+) -> Option<Value<'static>> {
+    sources.into_iter().flatten().reduce(|own, mut inherited| {
+        make_way(&own, &mut inherited, key == RESPONSE.0);
+        lay_over(own, inherited)
+    })
+}
+
+/// Where an operation replaces the body, what its API sets or removes still holds, and applies afterwards.
+fn make_way(own: &Value<'_>, inherited: &mut Value<'_>, is_reply: bool) {
+    let replaces = |source: &Value<'_>| {
+        source.get("merge") == Some(&Value::Bool(false))
+            || source
+                .get("body")
+                .is_some_and(|body| !matches!(body, Value::Object(_)))
+    };
+    let is_raw = ["text", "base64"].iter().any(|key| own.get(key).is_some());
+    if is_raw && is_reply {
+        ["select", "body", "merge", "set"]
+            .iter()
+            .for_each(|key| drop(inherited.remove(key)));
+    } else if replaces(own) {
+        inherited.remove("select");
+        if let Some(Value::Object(members)) = (!replaces(inherited))
+            .then(|| inherited.remove("body"))
+            .flatten()
+        {
+            let set = members
+                .into_iter()
+                .map(|(key, rule)| (pointer_segment(&key).into(), rule));
+            let set = set
+                .chain(
+                    inherited
+                        .get("set")
+                        .map_or(&[][..], Value::members)
+                        .iter()
+                        .cloned(),
+                )
+                .collect();
+            inherited.insert("set", Value::Object(set));
+        }
+    }
+}
+
+/// A name that no route has would be a value that is always missing. Those of the API's mappings may be for other operations.
+pub(super) fn check_params(operation: &Operation, at: &KeyRef<'_>) {
+    let known = || operation.routes.iter().flat_map(Route::param_names);
+    for key in ["to", "request", "response", "job_action"] {
+        let written = at
+            .key(key)
+            .json()
+            .map(|source| source.to_text())
+            .unwrap_or_default();
+        let read = operation
+            .reads
+            .below(&[REQUEST.0, "params"])
+            .filter_map(<[_]>::first);
+        for name in read.filter(|name| {
+            known().all(|own| own != *name)
+                && written.contains(&format!("request.params.{name}"))
+                && !written.contains("job.request")
+        }) {
+            at.key(key).report_with_help(
+                format!("no route has the parameter `{name}`"),
+                suggest(name, known()),
+            );
+        }
+    }
+}
+
+/// Each flaw goes to the first level that has its key.
+pub(super) fn report(levels: Levels<'_>, flaws: Flaws) {
+    for (path, message) in flaws {
+        let mut places = levels
+            .iter()
+            .map(|at| path.iter().fold(at.clone(), |at, key| at.key(key)));
+        places
+            .find(KeyRef::is_given)
+            .unwrap_or(levels[0].clone())
+            .report(message);
+    }
+}
+
+/// `inherited` is as much of the API's `request` as applies to the operation.
+pub(super) fn request(
+    levels: Levels<'_>,
+    inherited: Option<Value<'static>>,
+    kind: &OperationKind,
+    routes: &[Route],
+    is_paged: bool,
+    library: &Library,
+) -> Option<RequestMapping> {
+    let variables = &[REQUEST, CALLER, PAGE][..2 + usize::from(is_paged)];
+    let holes = holes(kind, routes, library, variables, &levels[0]);
+    let source = combine([levels[0].key(REQUEST.0).json(), inherited], REQUEST.0)
+        .or((!holes.is_empty()).then_some(Value::Object(Vec::new())))?;
+    let mut flaws = Flaws::new();
+    let mapping = RequestMapping::compile(&source, holes, library, variables, &mut flaws);
+    for (key, discarded) in [
+        ("query", "query"),
+        ("headers", "headers"),
+        ("text", "body"),
+        ("base64", "body"),
+    ] {
+        let given = |at: &KeyRef<'_>, key| at.key(REQUEST.0).key(key).json();
+        let (own, inherited) = (
+            given(&levels[0], key),
+            given(&levels[levels.len() - 1], discarded),
+        );
+        if matches!(inherited, Some(Value::Object(_)))
+            && own.is_some_and(|own| !matches!(own, Value::Object(_)))
+        {
+            flaws.push((vec![REQUEST.0.to_owned(), key.to_owned()], format!("`{key}` would discard what the API's own `request` sets or removes; move that to the operations that need it")));
+        }
+    }
+    if let OperationKind::Soap(soap) = kind {
+        for key in ["query", "text", "base64"]
+            .into_iter()
+            .filter(|key| source.get(key).is_some())
+        {
+            flaws.push((
+                vec![REQUEST.0.to_owned(), key.to_owned()],
+                format!(
+                    "`{key}` has no effect, since a SOAP call takes all of its input from `body`"
+                ),
+            ));
+        }
+        super::soap_checks::check_mapping(soap, &mapping, &source, &mut flaws);
+    }
+    report(levels, flaws);
+    Some(mapping)
+}
+
+/// The holes of `to` that no route parameter fills.
+fn holes(
+    kind: &OperationKind,
+    routes: &[Route],
+    library: &Library,
+    variables: &[Declaration],
+    at: &KeyRef<'_>,
+) -> Vec<(String, Expr)> {
+    let OperationKind::Http(super::HttpOperation { to: Some(to) }) = kind else {
+        return Vec::new();
+    };
+    let compiled = to.holes().filter_map(|hole| {
+        let lacking = routes
+            .iter()
+            .find(|route| route.param_names().all(|name| name != hole))?;
+        let is_name = hole
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-".contains(c));
+        if is_name && variables.iter().all(|(variable, _)| *variable != hole) {
+            let message = format!("`to` uses {{{hole}}}, which is not a parameter of every route");
+            at.key("to")
+                .report_with_help(message, suggest(hole, lacking.param_names()));
+            return None;
+        }
+        Some((
+            hole.to_owned(),
+            at.key("to").check(library.compile("to", hole, variables))?,
+        ))
+    });
+    compiled.collect()
+}
+
+/// An operation that calls no backend takes no `response` from its API, which is written for the backend's replies.
+pub(super) fn reply(
+    levels: Levels<'_>,
+    is_local: bool,
+    variables: &[Declaration],
+    library: &Library,
+) -> Option<ReplyRules> {
+    let both = [
+        (
+            "response",
+            source(
+                &levels[..if is_local { 1 } else { levels.len() }],
+                "response",
+            ),
+        ),
+        ("errors", source(levels, "errors")),
+    ];
+    let given = Vec::from_iter(
+        both.into_iter()
+            .filter_map(|(key, source)| Some((key.into(), source?))),
+    );
+    given.first()?;
+    let mut flaws = Flaws::new();
+    let rules = ReplyRules::compile(Value::Object(given), library, variables, &mut flaws);
+    report(levels, flaws);
+    Some(rules)
+}
+
+/// An API's own `errors`, for requests that reach none of its operations.
+pub(super) fn errors(at: &KeyRef<'_>, library: &Library) -> Option<ReplyRules> {
+    let (source, mut flaws) = (
+        Value::Object(vec![("errors".into(), at.key("errors").json()?)]),
+        Flaws::new(),
+    );
+    let rules = ReplyRules::compile(source, library, &[], &mut flaws);
+    report(std::slice::from_ref(at), flaws);
+    Some(rules)
+}

@@ -1,0 +1,286 @@
+//! Policies compiled into what the gateway serves: one immutable model for routing, guards and
+//! documents. Compiling reads local files, and a WSDL whose URL a policy names.
+
+mod accounts;
+mod api;
+mod backend;
+mod contract;
+mod demands;
+mod guards;
+mod http;
+mod http_headers;
+mod imported;
+mod internal_call;
+mod issuers;
+mod job;
+mod library;
+mod listening;
+mod local;
+mod login;
+mod mapping;
+mod mounts;
+mod operation;
+mod paging;
+mod poll;
+mod publish;
+mod refresh;
+mod reply_checks;
+mod reply_shape;
+mod router;
+mod secrets;
+mod settings;
+mod single_wsdl;
+mod soap;
+mod soap_checks;
+pub mod soap_facade;
+mod soap_headers;
+mod soap_settings;
+mod stream;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ::http::Method;
+use serde::Serialize;
+
+use crate::rest::route::Route;
+pub use accounts::accounts_file;
+pub use demands::unmet_demands;
+pub use internal_call::{Callee, Context as CallContext, InternalBody, InternalCall};
+pub use job::{CacheSettings, JobSettings, Notify};
+pub use local::{IssueToken, JobAction};
+pub use login::{Carrier, Consent, LoginMethod, LoginSettings, OAuth2, Session, UsernameToken};
+pub use operation::{HttpOperation, Operation, OperationKind};
+pub use paging::Paging;
+pub use poll::Poll;
+pub use refresh::Refresh;
+pub use router::NoRoute;
+pub use settings::{Settings, Tracing};
+pub use soap::{SoapOperation, ports_if_apart};
+pub use soap_headers::SoapHeaders;
+pub use stream::{Stream, StreamEndpoint};
+
+use super::policy::Policies;
+use crate::auth::local::LocalSettings;
+use crate::auth::{IssuerSettings, KeySource};
+use crate::formats::tracked_files;
+use crate::formats::yaml::{Diagnostic, Diagnostics};
+use crate::net::Cors;
+use crate::rest::mapping::ReplyRules;
+use mounts::Mount;
+use router::Router;
+use soap_facade::SoapFacade;
+
+/// The first path segments that belong to the gateway itself.
+pub const RESERVED: [&str; 6] = [
+    "docs",
+    "openapi.json",
+    "openapi",
+    "asyncapi",
+    "jobs",
+    "auth",
+];
+
+#[derive(Debug)]
+pub struct Catalog {
+    pub settings: Settings,
+    pub issuers: Vec<IssuerSettings>,
+    /// In order of name.
+    pub apis: Vec<Api>,
+    mounts: Router<Mount>,
+    /// The origins of every API.
+    cors: Option<Cors>,
+}
+
+#[derive(Debug)]
+pub struct Api {
+    pub name: String,
+    pub title: String,
+    pub description: Option<String>,
+    pub version: Option<String>,
+    /// With no slash at its end, so the root is empty.
+    pub path: String,
+    /// Whether it appears in the documents.
+    pub docs: bool,
+    pub cors: Option<Cors>,
+    pub backend: crate::net::http_client::Settings,
+    pub login: Option<Arc<LoginSettings>>,
+    pub refresh: Option<Refresh>,
+    pub soap_face: Option<SoapFacade>,
+    pub stream: Option<Stream>,
+    /// For requests that reach none of its operations.
+    pub errors: Option<Arc<ReplyRules>>,
+    pub operations: Vec<Operation>,
+    /// Leads to an index into `operations`, and one into that operation's `routes`.
+    routes: Router<(usize, usize)>,
+}
+
+/// The operation that a request is for.
+#[derive(Debug, Clone, Copy)]
+pub struct RouteMatch<'a, 'p> {
+    pub api: &'a Api,
+    pub operation: &'a Operation,
+    pub route: &'a Route,
+    /// Their positions, for state that is kept beside the catalog.
+    pub api_index: usize,
+    pub operation_index: usize,
+    /// The request's path below the API's. It is empty or starts with a slash.
+    pub path: &'p str,
+}
+
+/// Whether an operation can be served.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct OperationSupport {
+    pub api: String,
+    pub name: String,
+    pub supported: bool,
+    pub reason: Option<String>,
+}
+
+impl OperationSupport {
+    fn of(api: &str, draft: &api::Draft) -> Self {
+        Self {
+            api: api.to_owned(),
+            name: draft.name.clone(),
+            supported: draft.kind.is_ok(),
+            reason: draft.kind.as_ref().err().cloned(),
+        }
+    }
+}
+
+/// Whether compiling may fetch a WSDL that a policy names by URL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Network {
+    Offline,
+    Online,
+}
+
+/// The result of compiling: a verdict for each operation, and a catalog if nothing is wrong.
+#[derive(Debug)]
+pub struct Compiled {
+    pub verdicts: Vec<OperationSupport>,
+    pub warnings: Vec<Diagnostic>,
+    pub catalog: Result<Catalog, Diagnostics>,
+}
+
+impl Catalog {
+    /// Reads and compiles a policy folder.
+    pub fn load(folder: &Path, network: Network) -> Compiled {
+        Self::compile(&Policies::read(folder), network)
+    }
+
+    pub fn compile(policies: &Policies, network: Network) -> Compiled {
+        tracked_files::read_for("gateway");
+        let issuers = issuers::Issuers::compile(&policies.gateway);
+        let mut verdicts = Vec::new();
+        let (mut apis, mut places) = (Vec::new(), Vec::new());
+        for file in &policies.apis {
+            tracked_files::read_for(&file.source.name());
+            if let Some(api) = api::compile(file, &issuers, network, &mut verdicts) {
+                apis.push(api);
+                places.push(file.source.top());
+            }
+        }
+        tracked_files::read_for("gateway");
+        let catalog = Self {
+            settings: Settings::compile(&policies.gateway),
+            issuers: issuers.into_settings(),
+            mounts: mounts::mount(&apis, &places),
+            cors: Cors::union(apis.iter().filter_map(|api| api.cors.as_ref())),
+            apis,
+        };
+        let mistakes = policies.mistakes();
+        let catalog = if mistakes.0.is_empty() {
+            Ok(catalog)
+        } else {
+            Err(mistakes)
+        };
+        let mut warnings = policies.gateway.source.warnings();
+        warnings.extend(policies.apis.iter().flat_map(|api| api.source.warnings()));
+        Compiled {
+            verdicts,
+            warnings,
+            catalog,
+        }
+    }
+
+    /// The built-in issuer's settings, if it is on.
+    pub fn local_issuer(&self) -> Option<&LocalSettings> {
+        self.issuers.iter().find_map(|issuer| match &issuer.keys {
+            KeySource::Local(settings) => Some(settings),
+            _ => None,
+        })
+    }
+
+    /// Whether some operation names the issuer with this index.
+    pub fn uses_issuer(&self, index: usize) -> bool {
+        let mut rules = self
+            .apis
+            .iter()
+            .flat_map(|api| &api.operations)
+            .filter_map(|operation| operation.auth.as_ref());
+        rules.any(|rule| rule.issuers.contains(&index))
+    }
+
+    /// Each operation that has `job`, with its API.
+    pub fn job_operations(&self) -> impl Iterator<Item = (&Api, &Operation)> {
+        let all = self
+            .apis
+            .iter()
+            .flat_map(|api| api.operations.iter().map(move |operation| (api, operation)));
+        all.filter(|(_, operation)| operation.job.is_some())
+    }
+
+    /// The index of the API whose SOAP endpoint is at a path.
+    pub fn soap_facade_at(&self, path: &str) -> Option<usize> {
+        match self.mounts.find(&Method::GET, path).ok()? {
+            Mount::Soap(index) => Some(index),
+            _ => None,
+        }
+    }
+
+    /// The API that owns a path.
+    pub fn api_at(&self, path: &str) -> Option<&Api> {
+        match self.mounts.find(&Method::GET, path).ok()? {
+            Mount::Api(index) => Some(&self.apis[index]),
+            _ => None,
+        }
+    }
+
+    /// Routes a request by its normalised path. The API with the longest path owns it, and no
+    /// other is tried.
+    pub fn find<'p>(&self, method: &Method, path: &'p str) -> Result<RouteMatch<'_, 'p>, NoRoute> {
+        let Mount::Api(api_index) = self.mounts.find(&Method::GET, path)? else {
+            return Err(NoRoute::Reserved);
+        };
+        let api = &self.apis[api_index];
+        let path = path.strip_prefix(&api.path).ok_or(NoRoute::NotFound)?;
+        let (operation_index, route_index) = api.routes.find(method, path)?;
+        let operation = &api.operations[operation_index];
+        Ok(RouteMatch {
+            api,
+            operation,
+            route: &operation.routes[route_index],
+            api_index,
+            operation_index,
+            path,
+        })
+    }
+}
+
+impl Api {
+    /// Whether its backend gets the caller's own `Authorization`.
+    pub fn forwards_credentials(&self) -> bool {
+        self.login.as_ref().is_some_and(|login| login.forwards())
+    }
+
+    /// A route's path as callers see it, such as `/orders/{id}`.
+    pub fn full_path(&self, route: &Route) -> String {
+        let path = format!("{}{}", self.path, route.path());
+        if path.is_empty() {
+            "/".to_owned()
+        } else {
+            path
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! `soap.refresh`: where an API's WSDL is read again, and how often.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+use crate::config::policy::{ApiPolicy, SoapPolicy};
+use crate::config::wsdl_loader::{Sources, is_url};
+use crate::formats::yaml::KeyRef;
+use crate::soap::xsd::{Diagnostic, Documents};
+use crate::storage::Trust;
+
+/// Where a WSDL and its imports come from.
+#[derive(Clone)]
+pub struct WsdlSource {
+    entry: String,
+    locations: HashMap<String, String>,
+    trust: Trust,
+}
+
+impl WsdlSource {
+    /// `at` is the top of the API's file.
+    pub(super) fn of(api: &ApiPolicy, policy: &SoapPolicy, at: &KeyRef<'_>) -> Self {
+        let locations = policy.locations.iter();
+        let resolved = |location: &String| match is_url(location) {
+            true => location.clone(),
+            false => at.source.resolve(location).display().to_string(),
+        };
+        Self {
+            entry: resolved(&policy.wsdl),
+            locations: locations
+                .map(|(url, target)| (url.clone(), resolved(target)))
+                .collect(),
+            trust: super::backend::trust(
+                &api.backend.clone().unwrap_or_default(),
+                &at.key("backend"),
+            ),
+        }
+    }
+
+    /// Blocks.
+    pub fn load(&self) -> Result<Documents, Diagnostic> {
+        let mut sources = Sources::default();
+        (sources.locations, sources.trust) = (self.locations.clone(), self.trust.clone());
+        sources.load(&self.entry)
+    }
+}
+
+/// Its URL may hold a password.
+impl fmt::Debug for WsdlSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WsdlSource").finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Refresh {
+    pub every: Duration,
+    pub source: WsdlSource,
+}

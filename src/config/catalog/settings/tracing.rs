@@ -1,0 +1,56 @@
+//! `tracing`, compiled.
+
+use http::HeaderValue;
+
+use crate::config::catalog::issuers;
+use crate::config::policy::TracingPolicy;
+use crate::formats::header_name::SpelledName;
+use crate::formats::yaml::KeyRef;
+use crate::net::hop_by_hop::is_for_one_hop;
+use crate::net::http_client::Endpoint;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tracing {
+    pub collector: Endpoint,
+    pub headers: Vec<(SpelledName, HeaderValue)>,
+    pub sample: f64,
+    pub service: String,
+}
+
+/// `None` follows a mistake that has been reported.
+pub(super) fn compile(policy: &TracingPolicy, at: &KeyRef<'_>) -> Option<Tracing> {
+    let sample = policy.sample.unwrap_or(1.0);
+    if !(0.0..=1.0).contains(&sample) {
+        at.key("sample").report("`sample` must be from 0 to 1");
+    }
+    let headers = policy.headers.iter().flatten().filter_map(|(name, value)| {
+        let name_at = at.key("headers").key(name);
+        let name = name
+            .parse()
+            .ok()
+            .filter(|own: &SpelledName| !is_for_one_hop(&own.name));
+        let (name, mut value) = name_at.check(
+            name.zip(HeaderValue::from_str(&value.0).ok())
+                .ok_or("this header cannot be sent"),
+        )?;
+        value.set_sensitive(true);
+        Some((name, value))
+    });
+    let (headers, trust) = (headers.collect(), issuers::trust(policy.ca.as_deref(), at));
+    let url = at.key("otlp").check(
+        policy
+            .otlp
+            .as_ref()
+            .ok_or("`tracing` has no `otlp`, the URL of a collector"),
+    )?;
+    let mut collector = at.key("otlp").check(Endpoint::parse(url, trust.clone()))?;
+    if collector.target() == "/" {
+        collector = Endpoint::parse(&format!("{}v1/traces", collector.url()), trust).ok()?;
+    }
+    Some(Tracing {
+        collector,
+        headers,
+        sample,
+        service: policy.service.clone().unwrap_or("foregate".to_owned()),
+    })
+}

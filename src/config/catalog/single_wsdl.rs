@@ -1,0 +1,91 @@
+//! A WSDL served with no policy: every operation that can be, open to all, at `/api`.
+
+use super::api::routes;
+use super::soap::Addresses;
+use super::{Api, Catalog, Compiled, Operation, OperationSupport, Settings, mounts};
+use crate::formats::yaml::{Diagnostic, Diagnostics, File, Source};
+use crate::net::http_client::{self, Endpoint};
+use crate::soap;
+use crate::storage::Trust;
+
+const NAME: &str = "api";
+
+impl Catalog {
+    /// `backend` replaces the WSDL's addresses. `wsdl` is what a mistake is blamed on.
+    pub fn of_wsdl(
+        wsdl: &str,
+        service: &soap::Service,
+        backend: Option<&str>,
+        trust: Trust,
+    ) -> Compiled {
+        let all: Vec<_> = service.operations.iter().collect();
+        let addresses = Addresses::new(&all, backend.is_some());
+        let (mut verdicts, mut operations) = (Vec::new(), Vec::new());
+        for draft in all.iter().map(|verdict| addresses.draft(verdict)) {
+            verdicts.push(OperationSupport::of(NAME, &draft));
+            operations.extend(draft.kind.ok().map(|kind| {
+                Operation::bare(
+                    draft.name,
+                    draft.description,
+                    vec![draft.default_route],
+                    kind,
+                )
+            }));
+        }
+        let endpoint = match (backend, &addresses.first) {
+            _ if operations.is_empty() => {
+                Err("the WSDL has no operation that can be served".to_owned())
+            }
+            (Some(url), _) => Endpoint::parse(url, trust)
+                .map_err(|error| format!("--backend cannot be used: {error}")),
+            (None, Some(address)) => Endpoint::parse(address, trust).map_err(|error| {
+                format!("the service's own address cannot be used, so give --backend: {error}")
+            }),
+            (None, None) => {
+                Err("the WSDL names no address; give one with --backend URL".to_owned())
+            }
+        };
+        let no_file = Source::default();
+        let catalog = endpoint.map(|endpoint| {
+            let apis = vec![Api {
+                name: NAME.to_owned(),
+                title: service.name.clone().unwrap_or_else(|| NAME.to_owned()),
+                description: service
+                    .documentation
+                    .as_deref()
+                    .map(crate::soap::wsdl::markdown),
+                version: None,
+                path: format!("/{NAME}"),
+                docs: true,
+                cors: None,
+                backend: http_client::Settings::new(endpoint),
+                login: None,
+                refresh: None,
+                errors: None,
+                soap_face: None,
+                stream: None,
+                routes: routes(&operations, &no_file.top()),
+                operations,
+            }];
+            Catalog {
+                settings: Settings::compile(&File::default()),
+                issuers: Vec::new(),
+                mounts: mounts::mount(&apis, &[no_file.top()]),
+                cors: None,
+                apis,
+            }
+        });
+        Compiled {
+            verdicts,
+            warnings: service
+                .warnings
+                .iter()
+                .cloned()
+                .chain(super::unmet_demands(&all))
+                .map(Diagnostic::from)
+                .collect(),
+            catalog: catalog
+                .map_err(|message| Diagnostics(vec![Diagnostic::new(wsdl.as_ref(), message)])),
+        }
+    }
+}

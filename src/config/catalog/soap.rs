@@ -1,0 +1,339 @@
+//! The operations of an API that has `soap`.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use http::StatusCode;
+use url::{Position, Url};
+
+use super::api::{Draft, Service};
+use super::refresh::{Refresh, WsdlSource};
+use super::{Network, OperationKind, login, soap_headers, soap_settings};
+use crate::config::policy::{AnyContent, ApiPolicy, Expose, Numbers, OperationPolicy, SoapPolicy};
+use crate::config::wsdl_loader::is_url;
+use crate::formats::yaml::{Diagnostic, KeyRef, suggest};
+use crate::rest::route::Route;
+use crate::soap::codec::Options;
+use crate::soap::{self, Headers, xsd};
+
+#[derive(Clone)]
+pub struct SoapOperation {
+    /// What its service calls it.
+    pub name: String,
+    pub contract: Arc<soap::Operation>,
+    /// Its port's own address, where that is not the backend's URL. The two share an origin.
+    pub address: Option<Url>,
+    /// The status for each fault name or code that the policy lists.
+    pub fault_statuses: Vec<(String, StatusCode)>,
+}
+
+impl SoapOperation {
+    pub fn status_of(&self, fault: &str) -> Option<StatusCode> {
+        self.fault_statuses
+            .iter()
+            .find(|(listed, _)| listed == fault)
+            .map(|(_, status)| *status)
+    }
+}
+
+impl fmt::Debug for SoapOperation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SoapOperation").finish_non_exhaustive()
+    }
+}
+
+impl From<xsd::Diagnostic> for Diagnostic {
+    fn from(mistake: xsd::Diagnostic) -> Self {
+        Self {
+            file: mistake.file,
+            line: mistake.line,
+            message: mistake.message,
+            source: None,
+            help: None,
+        }
+    }
+}
+
+/// `at` is the top of the API's file. `None` follows a mistake or a warning that has been reported.
+pub(super) fn service(
+    api: &ApiPolicy,
+    policy: &SoapPolicy,
+    at: &KeyRef<'_>,
+    network: Network,
+) -> Option<Service> {
+    let soap_at = at.key("soap");
+    if is_url(&policy.wsdl) && network == Network::Offline {
+        soap_at.key("wsdl").warn("the API's operations are not checked, since its WSDL is a URL; `foregate import` makes a local copy");
+        return None;
+    }
+    let source = WsdlSource::of(api, policy, at);
+    let (extra_headers, header_places) = soap_settings::extra_headers(api, policy, at);
+    let contract = match contract(api, policy, &extra_headers, &source, at) {
+        Ok(contract) => contract,
+        Err(mistake) if mistake.line.is_some() => {
+            at.source.note(mistake.into());
+            return None;
+        }
+        Err(mistake) => {
+            let key = if mistake.message.contains("SOAP port") {
+                "port"
+            } else {
+                "wsdl"
+            };
+            soap_at.key(key).report(mistake);
+            return None;
+        }
+    };
+    contract
+        .warnings
+        .iter()
+        .for_each(|warning| at.source.warn(warning.clone().into()));
+    for (index, mistake) in &contract.header_mistakes {
+        header_places[*index].report(mistake);
+    }
+    // Each mapping that sets such a header would be reported too.
+    if !contract.header_mistakes.is_empty() {
+        return None;
+    }
+    soap_settings::warn_of_unused_prefixes(&contract, &extra_headers, &soap_at);
+    for header in policy
+        .headers
+        .iter()
+        .filter(|header| !contract.header_names.contains(*header))
+    {
+        soap_at.key("headers").report_with_help(
+            format!("the WSDL declares no header `{header}`"),
+            suggest(header, &contract.header_names),
+        );
+    }
+    let names = || {
+        contract
+            .operations
+            .iter()
+            .map(|verdict| verdict.name.as_str())
+    };
+    // Each listed operation that calls the backend: its name, the WSDL's for it, and its policy.
+    let calling = api
+        .operations
+        .iter()
+        .flatten()
+        .filter(|(_, own)| !own.is_local());
+    let listed = Vec::from_iter(
+        calling.map(|(name, own)| (name, own.operation.as_ref().unwrap_or(name), own)),
+    );
+    let is_the_logins = |name: &str| login::own_operations(api).any(|own| own == name);
+    for (name, called, _) in &listed {
+        let at = at.key("operations").key(*name).key("operation");
+        if names().all(|known| known != *called) {
+            at.report_with_help(
+                format!("the WSDL has no operation `{called}`"),
+                suggest(called, names()),
+            );
+        } else if is_the_logins(called) {
+            at.report(format!(
+                "`{called}` keeps the gateway's own session, so callers cannot have it"
+            ));
+        }
+    }
+    let mut open = policy.headers.iter();
+    if let Some(header) = open.find(|header| soap_headers::is_the_logins(api, header)) {
+        soap_at.key("headers").report(format!(
+            "`{header}` carries the gateway's own session, so callers cannot have it"
+        ));
+    }
+    let exposes_all = api.operations.is_none() || policy.expose == Some(Expose::All);
+    if !exposes_all
+        && api
+            .operations
+            .as_ref()
+            .is_some_and(|listed| listed.is_empty())
+        && !at.key("operations").has_left_out_parts()
+    {
+        at.key("operations").report_with_help(
+            "`operations` lists none",
+            "remove the key to serve them all",
+        );
+    }
+    let exposed: Vec<_> = contract
+        .operations
+        .iter()
+        .filter(|verdict| {
+            exposes_all || listed.iter().any(|(_, called, _)| **called == verdict.name)
+        })
+        .filter(|verdict| !is_the_logins(&verdict.name))
+        .collect();
+
+    let is_called = |verdict: &&soap::CompiledOperation| is_the_logins(&verdict.name);
+    let called = exposed
+        .iter()
+        .copied()
+        .chain(contract.operations.iter().filter(is_called));
+    for warning in super::unmet_demands(&Vec::from_iter(called)) {
+        at.source.warn(warning.into());
+    }
+
+    let has_url = api
+        .backend
+        .as_ref()
+        .is_some_and(|backend| backend.url.is_some());
+    let addresses = Addresses::new(&exposed, has_url);
+    if has_url && let Some(ports) = ports_if_apart(&exposed) {
+        soap_at.warn(format!("the ports {ports} have different addresses, and `backend.url` replaces them all; give each port an API of its own with `soap.port`, or leave the URL out"));
+    }
+    let mut operations = Vec::new();
+    for verdict in exposed {
+        let before = operations.len();
+        for (name, _, own) in listed
+            .iter()
+            .filter(|(_, called, _)| **called == verdict.name)
+        {
+            let mut draft = Draft {
+                name: (*name).clone(),
+                default_route: Route::post(name),
+                ..addresses.draft(contract.with_own_headers.get(*name).unwrap_or(verdict))
+            };
+            if let Ok(OperationKind::Soap(operation)) = &mut draft.kind {
+                apply(own, operation, &at.key("operations").key(*name));
+            }
+            operations.push(draft);
+        }
+        // One that is listed under another name is not also open under its own, past that name's guards.
+        if operations.len() == before
+            && api
+                .operations
+                .iter()
+                .all(|all| !all.contains_key(&verdict.name))
+        {
+            operations.push(addresses.draft(verdict));
+        }
+    }
+    Some(Service {
+        operations,
+        address: addresses.first,
+        description: contract
+            .documentation
+            .as_deref()
+            .map(crate::soap::wsdl::markdown),
+        contract: Some(contract),
+        refresh: policy.refresh.map(|every| Refresh {
+            every: every.0,
+            source,
+        }),
+    })
+}
+
+fn contract(
+    api: &ApiPolicy,
+    policy: &SoapPolicy,
+    extra_headers: &[soap::ExtraHeader],
+    source: &WsdlSource,
+    at: &KeyRef<'_>,
+) -> Result<soap::Service, xsd::Diagnostic> {
+    let settings = soap::Settings {
+        port: policy.port.clone(),
+        headers: Headers::Only(policy.headers.clone()),
+        request_headers: soap_headers::opened_anywhere(api),
+        mtom: policy.mtom,
+        capabilities: super::demands::capabilities(api, policy),
+        preferred_ports: None,
+        blank: login::blank(api),
+        charset: soap_settings::charset(policy, &at.key("soap")),
+        prefixes: soap_settings::prefixes(policy, &at.key("soap")),
+        extra_headers: extra_headers.to_vec(),
+        empty_header: policy.empty_header.unwrap_or(false),
+        options: Options {
+            quote_numbers: policy.numbers == Some(Numbers::Strings),
+            any_as_fields: policy.any == Some(AnyContent::Fields),
+        },
+    };
+    soap::Service::compile(&source.load()?, &settings)
+}
+
+/// The names of the ports, if their addresses differ.
+pub fn ports_if_apart(verdicts: &[&soap::CompiledOperation]) -> Option<String> {
+    let addresses: BTreeSet<_> = verdicts
+        .iter()
+        .filter_map(|verdict| verdict.address.as_ref())
+        .collect();
+    let ports: BTreeSet<_> = verdicts
+        .iter()
+        .map(|verdict| format!("`{}`", verdict.port))
+        .collect();
+    (addresses.len() > 1).then(|| Vec::from_iter(ports).join(", "))
+}
+
+/// Decides where each operation is sent.
+pub(super) struct Addresses {
+    /// The WSDL's first address, which is the backend's unless a URL replaces it.
+    pub first: Option<String>,
+    is_replaced: bool,
+}
+
+impl Addresses {
+    pub fn new(verdicts: &[&soap::CompiledOperation], is_replaced: bool) -> Self {
+        Self {
+            first: verdicts.iter().find_map(|verdict| verdict.address.clone()),
+            is_replaced,
+        }
+    }
+
+    pub fn draft(&self, verdict: &soap::CompiledOperation) -> Draft {
+        let kind = verdict
+            .operation
+            .clone()
+            .map_err(|mistake| mistake.to_string())
+            .and_then(|contract| {
+                Ok(OperationKind::Soap(SoapOperation {
+                    name: verdict.name.clone(),
+                    contract,
+                    address: self.own_address(verdict)?,
+                    fault_statuses: Vec::new(),
+                }))
+            });
+        let documentation = verdict
+            .operation
+            .as_ref()
+            .ok()
+            .and_then(|contract| contract.documentation.as_deref());
+        Draft {
+            name: verdict.name.clone(),
+            description: documentation.map(crate::soap::wsdl::markdown),
+            default_route: Route::post(&verdict.name),
+            kind,
+        }
+    }
+
+    fn own_address(&self, verdict: &soap::CompiledOperation) -> Result<Option<Url>, String> {
+        let (Some(first), Some(own)) = (&self.first, &verdict.address) else {
+            return Ok(None);
+        };
+        match (Url::parse(first), Url::parse(own)) {
+            _ if self.is_replaced || first == own => Ok(None),
+            (Ok(first), Ok(own))
+                if first[..Position::BeforePath] == own[..Position::BeforePath] =>
+            {
+                Ok(Some(own))
+            }
+            _ => Err(format!(
+                "its port `{}` is on another host than the first; serve it as an API of its own, with `soap.port`",
+                verdict.port
+            )),
+        }
+    }
+}
+
+/// Lays an operation's own policy over it.
+fn apply(policy: &OperationPolicy, operation: &mut SoapOperation, at: &KeyRef<'_>) {
+    if policy.to.is_some() {
+        at.key("to")
+            .report("`to` has no effect, since the WSDL says how a SOAP operation is called");
+    }
+    // A code's prefix is the backend's own choice, so `soap:Client` means `Client`.
+    let statuses = policy
+        .faults
+        .iter()
+        .flatten()
+        .map(|(name, status)| (crate::soap::code_without_prefix(name), status.0));
+    operation.fault_statuses = statuses.collect();
+}

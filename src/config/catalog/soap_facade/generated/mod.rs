@@ -1,0 +1,301 @@
+//! REST operations as a document/literal contract: one element in, and one out.
+
+mod messages;
+
+pub use self::messages::RestCall;
+use http::Method;
+
+use super::Entry;
+use super::types::{Member, Record, TEXT, Type, Types, xml_name};
+use crate::config::catalog::Operation;
+use crate::formats::xml::QName;
+use crate::rest::contract::{Content, Field, Fields, Layout};
+use crate::rest::route::{Route, Segment};
+
+/// The element of a body that is no object, or whose keys are the names of parameters too.
+const BODY: &str = "body";
+const RESULT: &str = "result";
+
+/// What a policy calls the parts of its contract. `{op}` stands for an operation's name.
+#[derive(Debug)]
+pub struct Names {
+    pub service: String,
+    pub namespace: String,
+    pub input: String,
+    pub output: String,
+}
+
+#[derive(Debug)]
+pub struct Generated {
+    pub(in crate::config::catalog::soap_facade) names: Names,
+    pub(in crate::config::catalog::soap_facade) types: Types,
+    pub(in crate::config::catalog::soap_facade) entries: Vec<Entry>,
+    /// In the order of the entries.
+    pub(in crate::config::catalog::soap_facade) operations: Vec<Wrapped>,
+}
+
+#[derive(Debug)]
+pub(in crate::config::catalog::soap_facade) struct Wrapped {
+    pub name: String,
+    pub description: Option<String>,
+    pub input: Record,
+    pub output: Record,
+    route: Route,
+    method: Method,
+    /// Where each member of the input goes.
+    places: Vec<ArgumentLocation>,
+    /// Whether the body is an object that is made of members, and so is sent even if none is given.
+    has_spread_body: bool,
+    reply: Carried,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum ArgumentLocation {
+    Path,
+    /// With what stands between the items of a list, unless its name is repeated.
+    Query(Option<char>),
+    Header,
+    Body(Carried),
+}
+
+/// How a body lies in its wrapper.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Carried {
+    /// Its keys are the wrapper's members.
+    Spread,
+    Whole,
+    /// As it is, in one string.
+    Text,
+}
+
+impl Generated {
+    pub fn new(mut names: Names) -> Self {
+        names.service = xml_name(&names.service);
+        Self {
+            names,
+            types: Types::default(),
+            entries: Vec::new(),
+            operations: Vec::new(),
+        }
+    }
+
+    /// `index` is the operation's among its API's. An error says why SOAP clients cannot have it.
+    pub fn add(&mut self, index: usize, operation: &Operation) -> Result<(), String> {
+        let (name, route) = (
+            xml_name(&operation.name),
+            operation.routes.first().ok_or("it has no route")?.clone(),
+        );
+        let [input, output] = [&self.names.input, &self.names.output].map(|pattern| Record {
+            name: pattern.replace("{op}", &name),
+            ..Record::default()
+        });
+        let taken = self
+            .operations
+            .iter()
+            .flat_map(|other| [&other.input.name, &other.output.name]);
+        if let Some(twin) = taken
+            .map(String::as_str)
+            .chain(["Problem"])
+            .find(|other| *other == input.name || *other == output.name)
+        {
+            return Err(format!("the element `{twin}` is taken"));
+        }
+        let method = route.method.clone().unwrap_or(Method::POST);
+        let mut wrapped = Wrapped {
+            name,
+            description: operation.description.clone(),
+            input,
+            output,
+            route,
+            method,
+            places: Vec::new(),
+            has_spread_body: false,
+            reply: Carried::Text,
+        };
+        self.add_parameters(&mut wrapped, operation)?;
+        if wrapped.route.carries_body(&wrapped.method) {
+            self.add_body(&mut wrapped, operation)?;
+        }
+        self.add_reply(&mut wrapped, operation)?;
+        self.entries.push(Entry {
+            index,
+            element: Some(QName::new(
+                self.names.namespace.as_str(),
+                wrapped.input.name.as_str(),
+            )),
+            action: wrapped.name.clone(),
+        });
+        self.operations.push(wrapped);
+        Ok(())
+    }
+
+    fn add_parameters(
+        &mut self,
+        wrapped: &mut Wrapped,
+        operation: &Operation,
+    ) -> Result<(), String> {
+        let (interface, owner) = (operation.contract.as_deref(), wrapped.input.name.clone());
+        let mut member = |name: &str, field: Option<&Field>, is_required| match interface
+            .zip(field.and_then(|field| field.schema))
+        {
+            Some((interface, schema)) => {
+                self.types
+                    .member(&interface.schemas, &owner, name, Some(schema), is_required)
+            }
+            None => Member::new(name, TEXT, is_required),
+        };
+        let mut all = Vec::new();
+        for segment in &wrapped.route.segments {
+            if let Segment::Param(name) | Segment::Rest(name) = segment {
+                let field = interface
+                    .and_then(|interface| interface.input.params.as_ref()?.declared.get(name));
+                all.push((
+                    member(name, field, matches!(segment, Segment::Param(_))),
+                    ArgumentLocation::Path,
+                ));
+            }
+        }
+        fn declared(fields: Option<&Fields>) -> impl Iterator<Item = (&String, &Field)> {
+            fields.into_iter().flat_map(|fields| &fields.declared)
+        }
+        for (name, field) in
+            declared(interface.and_then(|interface| interface.input.query.as_ref()))
+        {
+            let between = match field.layout {
+                Layout::Repeated => None,
+                Layout::Delimited(between) => Some(between),
+                Layout::Json | Layout::Deep(_) if field.required => {
+                    return Err(format!("its query parameter `{name}` is an object"));
+                }
+                Layout::Json | Layout::Deep(_) => continue,
+            };
+            all.push((
+                member(name, Some(field), field.required),
+                ArgumentLocation::Query(between),
+            ));
+        }
+        for (name, field) in
+            declared(interface.and_then(|interface| interface.input.headers.as_ref()))
+        {
+            all.push((
+                member(name, Some(field), field.required),
+                ArgumentLocation::Header,
+            ));
+        }
+        all.into_iter()
+            .for_each(|(member, place)| wrapped.add(member, place));
+        Ok(())
+    }
+
+    fn add_body(&mut self, wrapped: &mut Wrapped, operation: &Operation) -> Result<(), String> {
+        let described = operation
+            .contract
+            .as_deref()
+            .and_then(|interface| Some((&interface.schemas, interface.input.bodies.as_ref()?)));
+        let Some((schemas, bodies)) = described else {
+            wrapped.add(
+                Member::new(BODY, Type::Json, false),
+                ArgumentLocation::Body(Carried::Whole),
+            );
+            return Ok(());
+        };
+        let Some(body) = bodies
+            .accepted
+            .iter()
+            .find(|body| matches!(body.content, Content::Json))
+        else {
+            return if bodies.accepted.is_empty() {
+                Ok(())
+            } else {
+                Err("its body is not JSON".to_owned())
+            };
+        };
+        let members = body
+            .schema
+            .and_then(|id| self.types.members(schemas, &wrapped.input.name, id));
+        match members.filter(|members| {
+            members.iter().all(|member| {
+                wrapped
+                    .input
+                    .members
+                    .iter()
+                    .all(|other| other.name != member.name)
+            })
+        }) {
+            Some(members) => {
+                members.into_iter().for_each(|member| {
+                    wrapped.add(member, ArgumentLocation::Body(Carried::Spread))
+                });
+                wrapped.has_spread_body = true;
+            }
+            None => wrapped.add(
+                self.types.member(
+                    schemas,
+                    &wrapped.input.name,
+                    BODY,
+                    body.schema,
+                    bodies.required,
+                ),
+                ArgumentLocation::Body(Carried::Whole),
+            ),
+        }
+        Ok(())
+    }
+
+    fn add_reply(&mut self, wrapped: &mut Wrapped, operation: &Operation) -> Result<(), String> {
+        let is_reshaped = operation.paging.is_some()
+            || operation
+                .response()
+                .is_some_and(|response| response.reshape.changes_body());
+        let interface = operation
+            .contract
+            .as_deref()
+            .filter(|interface| interface.describes_callers_reply || !is_reshaped);
+        let Some((schemas, reply)) =
+            interface.and_then(|interface| Some((&interface.schemas, interface.success()?)))
+        else {
+            wrapped.output.add(Member::new(RESULT, TEXT, false));
+            return Ok(());
+        };
+        match reply
+            .content
+            .iter()
+            .find(|(media_type, _)| crate::formats::media_type::is_json(media_type))
+        {
+            Some((_, schema)) => {
+                let members =
+                    schema.and_then(|id| self.types.members(schemas, &wrapped.output.name, id));
+                wrapped.reply = if members.is_some() {
+                    Carried::Spread
+                } else {
+                    Carried::Whole
+                };
+                let members = members.unwrap_or_else(|| {
+                    vec![
+                        self.types
+                            .member(schemas, &wrapped.output.name, RESULT, *schema, true),
+                    ]
+                });
+                members
+                    .into_iter()
+                    .for_each(|member| wrapped.output.add(member));
+            }
+            None if reply.content.is_empty() => wrapped.reply = Carried::Spread,
+            None if reply.content.iter().all(|(media_type, _)| {
+                media_type.starts_with("text/") || media_type.ends_with("xml")
+            }) =>
+            {
+                wrapped.output.add(Member::new(RESULT, TEXT, false))
+            }
+            None => return Err("its reply is neither JSON nor text".to_owned()),
+        }
+        Ok(())
+    }
+}
+
+impl Wrapped {
+    fn add(&mut self, member: Member, place: ArgumentLocation) {
+        self.input.add(member);
+        self.places.push(place);
+    }
+}

@@ -1,0 +1,88 @@
+//! An API as SOAP clients see it: its WSDL, and envelopes to and from the JSON of its operations.
+//! Nothing here does I/O.
+
+mod envelope;
+mod from_schemas;
+mod generated;
+mod original;
+mod types;
+mod values;
+mod wsdl;
+
+pub use envelope::{Fault, Opened};
+pub use generated::{Generated, Names, RestCall};
+pub use original::Original;
+
+/// An API's `publish.soap`.
+#[derive(Debug)]
+pub struct SoapFacade {
+    pub path: String,
+    pub contract: Contract,
+}
+
+#[derive(Debug)]
+pub enum Contract {
+    /// Made from the operations' JSON Schemas.
+    Generated(Generated),
+    /// The backend's own.
+    Original(Original),
+}
+
+/// An operation as an envelope names it.
+#[derive(Debug)]
+pub struct Entry {
+    /// Among its API's operations.
+    pub index: usize,
+    /// The Body's first child, if it has any.
+    pub element: Option<crate::formats::xml::QName>,
+    pub action: String,
+}
+
+impl Contract {
+    pub fn entries(&self) -> &[Entry] {
+        match self {
+            Self::Generated(generated) => &generated.entries,
+            Self::Original(original) => &original.entries,
+        }
+    }
+
+    /// The position among the entries. The element decides, and an action only chooses among those that share one.
+    pub fn choose(&self, opened: &Opened, actions: &[&str]) -> Result<usize, String> {
+        let named = Vec::from_iter(
+            self.entries()
+                .iter()
+                .enumerate()
+                .filter(|(_, entry)| entry.element == opened.element),
+        );
+        let element = opened
+            .element
+            .as_ref()
+            .map_or("an empty Body".to_owned(), |element| {
+                format!("`{:.200}`", element.to_string())
+            });
+        let agreeing = Vec::from_iter(
+            named
+                .iter()
+                .filter(|(_, entry)| actions.iter().all(|action| *action == entry.action)),
+        );
+        match (&named[..], &agreeing[..]) {
+            (_, [(position, _)]) => Ok(*position),
+            ([], _) => Err(format!("no operation takes {element}")),
+            ([(_, entry), ..], []) => Err(format!(
+                "the SOAP action does not agree with {element}; expected \"{}\"",
+                entry.action
+            )),
+            _ => Err(format!(
+                "several operations take {element}, and the SOAP action does not tell them apart"
+            )),
+        }
+    }
+
+    /// Document 0 is the WSDL, and the others are what it imports. `address` is the endpoint's URL.
+    pub fn document(&self, number: usize, address: &str) -> Option<String> {
+        match self {
+            Self::Generated(generated) => (number == 0).then(|| wsdl::write(generated, address)),
+            Self::Original(original) => original.document(number, address),
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! The keys of an API's file. The comments on fields are what editors show.
+//!
+//! Most required keys are options all the same, so that a file that lacks one can still be
+//! checked for its other mistakes.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::num::NonZeroU32;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::{
+    ApiPath, BackendPolicy, CacheSwitch, CorsPolicy, FaultStatus, InputPolicy, IssueTokenPolicy,
+    JobActionPolicy, JobSwitch, ObjectPolicy, OneOrMany, OpenApiSwitch, OutputPolicy,
+    PaginatePolicy, Period, PublishPolicy, Rate, ReplyKeys, RequestKeys, Size, StreamPolicy,
+};
+use crate::auth::Scope;
+use crate::formats::media_type::MediaRange;
+use crate::formats::yaml::Literal;
+use crate::rest::route::Route;
+use crate::rest::target::Target;
+
+/// One API. The file's stem is its name.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Foregate API")]
+pub struct ApiPolicy {
+    /// The API's title in its documents. Default: its name.
+    pub title: Option<String>,
+    /// What the API is for, in Markdown.
+    pub description: Option<String>,
+    /// The API's version in its documents.
+    pub version: Option<String>,
+    /// The path that it is served under. Default: /{its name}.
+    pub path: Option<ApiPath>,
+    /// Whether it appears in OpenAPI and Swagger UI. Default: true.
+    pub docs: Option<bool>,
+    /// Who may call it: `none`, or the token that a caller needs.
+    #[schemars(required)]
+    pub auth: Option<Auth>,
+    /// Lets the pages of other sites call it.
+    pub cors: Option<CorsPolicy>,
+    /// Limits for each of its operations.
+    pub limits: Option<LimitsPolicy>,
+    /// Whether a call that may have reached the backend is safe to send again. Default: false.
+    pub idempotent: Option<bool>,
+    /// Makes each call a stored job that outlives its connection.
+    pub job: Option<JobSwitch>,
+    /// Reuses the successful replies of GET and HEAD routes and of `idempotent` operations for this long.
+    pub cache: Option<CacheSwitch>,
+    /// Where calls go.
+    pub backend: Option<BackendPolicy>,
+    /// Makes the API a REST face of a SOAP service. Without it, HTTP is passed through.
+    pub soap: Option<SoapPolicy>,
+    /// Makes the API a guard of an SAP ESP provider's topics.
+    pub stream: Option<StreamPolicy>,
+    /// The backend's own OpenAPI or Swagger document, whose operations become the API's.
+    pub openapi: Option<OpenApiSwitch>,
+    /// Values that expressions read as `vars.NAME`.
+    pub vars: Option<IndexMap<String, Literal>>,
+    /// Named CEL expressions, which others use as `helpers.NAME`.
+    pub helpers: Option<IndexMap<String, String>>,
+    /// Reshapes each request for the backend.
+    #[schemars(with = "Option<RequestKeys>")]
+    pub request: Option<Literal>,
+    /// Reshapes each reply for the caller.
+    #[schemars(with = "Option<ReplyKeys>")]
+    pub response: Option<Literal>,
+    /// Reshapes problems, by their code or `default`.
+    #[schemars(with = "Option<IndexMap<String, ReplyKeys>>")]
+    pub errors: Option<Literal>,
+    /// Other ways to call the API.
+    pub publish: Option<PublishPolicy>,
+    /// REST resources by name, each a short way to write several operations.
+    pub objects: Option<IndexMap<String, ObjectPolicy>>,
+    /// Operations by name. Once this is given, only these exist.
+    pub operations: Option<IndexMap<String, OperationPolicy>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("type" = ["object", "null"]))]
+pub struct OperationPolicy {
+    /// How callers reach it, such as `GET /{id}`, or a list. Default: POST /{its name}.
+    pub route: Option<OneOrMany<Route>>,
+    /// How an HTTP backend is called, such as `POST /start/{id}`. Default: as routed.
+    pub to: Option<Target>,
+    /// The WSDL's operation that it calls. Default: the one of its own name.
+    pub operation: Option<String>,
+    /// What it takes beyond the API's `soap`.
+    pub soap: Option<OperationSoapPolicy>,
+    /// What the operation does, in Markdown.
+    pub description: Option<String>,
+    /// Overrides the API's `auth` key by key; scopes add up.
+    pub auth: Option<Auth>,
+    /// Overrides the API's `limits` key by key.
+    pub limits: Option<LimitsPolicy>,
+    /// Overrides the API's `idempotent`.
+    pub idempotent: Option<bool>,
+    /// Overrides the API's `job` key by key, or turns it off with `none`.
+    pub job: Option<JobSwitch>,
+    /// Overrides the API's `cache` key by key, or turns it off with `none`.
+    pub cache: Option<CacheSwitch>,
+    /// JSON Schemas that requests must meet.
+    pub input: Option<InputPolicy>,
+    /// A JSON Schema for its reply, for the documents.
+    pub output: Option<OutputPolicy>,
+    /// Reshapes the request. It is laid over the API's.
+    #[schemars(with = "Option<RequestKeys>")]
+    pub request: Option<Literal>,
+    /// Reshapes the reply. It is laid over the API's.
+    #[schemars(with = "Option<ReplyKeys>")]
+    pub response: Option<Literal>,
+    /// Reshapes problems, by their code or `default`.
+    #[schemars(with = "Option<IndexMap<String, ReplyKeys>>")]
+    pub errors: Option<Literal>,
+    /// Fetches every page of a list, and gives them as one array.
+    pub paginate: Option<PaginatePolicy>,
+    /// Makes it read or cancel a job, and call no backend.
+    pub job_action: Option<JobActionPolicy>,
+    /// Makes it a login to the built-in issuer.
+    pub issue_token: Option<IssueTokenPolicy>,
+    /// The HTTP status for a SOAP fault, by its name or code.
+    pub faults: Option<IndexMap<String, FaultStatus>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OperationSoapPolicy {
+    /// The SOAP headers that callers may send to this operation, even if a mapping sets them elsewhere.
+    #[serde(default)]
+    pub headers: Vec<String>,
+    /// Header blocks for this operation alone. One replaces the API's of the same name.
+    #[serde(default)]
+    pub extra_headers: IndexMap<String, ExtraHeaderPolicy>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExtraHeaderPolicy {
+    /// A global element of the WSDL's schemas, as `name` or `{namespace}name`.
+    pub element: Option<String>,
+    /// One XML element, with holes such as `{id:int}` in its text and attributes. Without holes it is always sent.
+    pub xml: Option<String>,
+}
+
+impl OperationPolicy {
+    /// Whether the gateway answers it by itself.
+    pub fn is_local(&self) -> bool {
+        self.job_action.is_some() || self.issue_token.is_some()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Auth {
+    None,
+    Token(TokenPolicy),
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenPolicy {
+    /// A name under `issuers` in gateway.yaml, or `local` for its `accounts`. A list takes any of them.
+    pub issuer: Option<OneOrMany<String>>,
+    /// A value that the token's `aud` must hold.
+    pub audience: Option<String>,
+    /// Scopes that the token must have, all of them.
+    pub scopes: Option<Vec<Scope>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LimitsPolicy {
+    /// The size of a request's body, after decompression. Default: 10MiB.
+    pub request_body: Option<Size>,
+    /// The size of a reply that is buffered, after decompression. Default: 64MiB.
+    pub response_body: Option<Size>,
+    /// Queueing and the backend call; on a streamed reply, until its headers and then between
+    /// reads. Default: 30s.
+    pub timeout: Option<Period>,
+    /// The media types that a request's body may have. Default: what the operation can read.
+    pub content_types: Option<Vec<MediaRange>>,
+    /// Requests for each caller, such as 100/s. Default: no limit.
+    pub rate: Option<Rate>,
+    /// How many of them may come at once. Default: the count in `rate`.
+    pub burst: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SoapPolicy {
+    /// The service's WSDL.
+    pub wsdl: String,
+    /// The port to use, where the WSDL has several.
+    pub port: Option<String>,
+    /// A file or URL for an import, by its URL; or a folder or URL for all imports under a URL prefix.
+    #[serde(default)]
+    pub locations: IndexMap<String, String>,
+    /// The declared SOAP headers that callers may send and see. They cannot send one that a mapping sets.
+    #[serde(default)]
+    pub headers: Vec<String>,
+    /// Header blocks that the binding does not declare, by the name that mappings set under `$headers`.
+    #[serde(default)]
+    pub extra_headers: IndexMap<String, ExtraHeaderPolicy>,
+    /// Which operations exist once `operations` is given. Default: listed.
+    pub expose: Option<Expose>,
+    /// How replies give 64-bit and decimal values. Default: numbers.
+    pub numbers: Option<Numbers>,
+    /// How wildcard content is given. Default: nodes.
+    pub any: Option<AnyContent>,
+    /// Whether requests send binary values as MTOM attachments.
+    pub mtom: Option<bool>,
+    /// The character set of replies, in place of what their Content-Type and XML declaration say.
+    pub charset: Option<String>,
+    /// The prefixes that requests use, each with its namespace.
+    #[serde(default)]
+    pub prefixes: IndexMap<String, String>,
+    /// Whether a request has a SOAP Header even with nothing in it. Default: false.
+    pub empty_header: Option<bool>,
+    /// How often to read the WSDL again, and serve it if it has changed. Default: never.
+    pub refresh: Option<Period>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Expose {
+    /// Only those under `operations`.
+    #[default]
+    Listed,
+    /// The rest of the WSDL's too.
+    All,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Numbers {
+    /// As JSON numbers, with every digit.
+    #[default]
+    Numbers,
+    /// Quoted, for clients that would round them.
+    Strings,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AnyContent {
+    /// As an array of nodes under `$any`.
+    #[default]
+    Nodes,
+    /// As ordinary keys.
+    Fields,
+}
+
+impl<'de> Deserialize<'de> for Auth {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Auth;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("`none`, or a map with keys among: issuer, audience, scopes")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Auth, E> {
+                match text {
+                    "none" => Ok(Auth::None),
+                    _ => Err(E::invalid_value(de::Unexpected::Other("text"), &self)),
+                }
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Auth, A::Error> {
+                TokenPolicy::deserialize(MapAccessDeserializer::new(map)).map(Auth::Token)
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
+}
+
+impl JsonSchema for Auth {
+    fn schema_name() -> Cow<'static, str> {
+        "Auth".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"const": "none"}, generator.subschema_for::<TokenPolicy>()]})
+    }
+}

@@ -1,0 +1,149 @@
+//! The keys of `gateway.yaml`. The comments on fields are what editors show.
+
+use std::num::NonZeroU32;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    AccountsPolicy, Address, IntrospectionPolicy, OneOrMany, Period, Size, TlsPolicy, TracingPolicy,
+};
+use crate::formats::yaml::{Either, Secret};
+use crate::net::{HostName, Subnet};
+
+/// Settings for the whole gateway.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Foregate gateway.yaml")]
+pub struct GatewayPolicy {
+    /// Where callers connect. Default: 127.0.0.1:8080. Port 0 picks a free one.
+    pub listen: Option<Address>,
+    /// Serves HTTPS and HTTP/2 there, in place of plain HTTP.
+    pub tls: Option<TlsPolicy>,
+    /// The addresses and ranges whose X-Forwarded-* headers are believed. Default: none.
+    pub trusted_proxies: Option<Vec<Subnet>>,
+    /// The names, besides localhost, under which APIs with `auth: none` are called. Default: none on loopback, and any elsewhere.
+    pub hosts: Option<OneOrMany<HostName>>,
+    /// Where /metrics, /healthz and /readyz are served. Default: 127.0.0.1:9090.
+    pub admin: Option<Address>,
+    /// The folder of the job store, and of the built-in issuer's key. Default: data.
+    pub data: Option<String>,
+    /// Keeps jobs and logins in PostgreSQL, for replicas to share: a postgres:// URL, or a map.
+    pub store: Option<Either<Secret, StorePolicy>>,
+    /// Shares rate limits and backends' `concurrency` between replicas: a redis:// or rediss:// URL, or a map.
+    pub redis: Option<Either<Secret, RedisPolicy>>,
+    /// Threads that serve requests. Default: one for each core.
+    pub threads: Option<NonZeroU32>,
+    /// Whether each request writes a JSON line to standard output. Default: true.
+    pub access_log: Option<bool>,
+    /// Exports a span for each request and backend call.
+    pub tracing: Option<TracingPolicy>,
+    /// Who may sign tokens, by the name that an API's `auth.issuer` gives.
+    pub issuers: Option<IndexMap<String, IssuerPolicy>>,
+    /// Turns on the built-in issuer, named `local`: the path of its accounts file, or a map.
+    pub accounts: Option<Either<String, AccountsPolicy>>,
+    /// Limits on connections and memory.
+    pub limits: Option<ServerLimitsPolicy>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StorePolicy {
+    /// postgres://USER:PASSWORD@HOST/DATABASE
+    #[schemars(required)]
+    pub url: Option<Secret>,
+    /// The key that encrypts stored credentials, as 64 hexadecimal digits. Default: jobs.key in the data folder.
+    pub secret: Option<Secret>,
+    /// Turns TLS on, with other authorities than the system's or a client certificate.
+    pub tls: Option<ClientTlsPolicy>,
+    /// The schema that holds the tables. Default: foregate.
+    pub schema: Option<String>,
+    /// How long a replica may be silent before others take its jobs over. Default: 15s.
+    pub lease: Option<Period>,
+    /// The most connections that a replica opens, besides one for its lease. Default: 8.
+    pub connections: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RedisPolicy {
+    /// redis://HOST:PORT or, for TLS, rediss://USER:PASSWORD@HOST:PORT/DATABASE
+    #[schemars(required)]
+    pub url: Option<Secret>,
+    /// For rediss://, other authorities than the system's or a client certificate.
+    pub tls: Option<ClientTlsPolicy>,
+    /// What the names of keys start with. Default: foregate.
+    pub prefix: Option<String>,
+    /// How long an answer may take before each replica applies the limits by itself. Default: 250ms.
+    pub timeout: Option<Period>,
+    /// How long a replica may be silent before its backend slots are free. Default: 15s.
+    pub lease: Option<Period>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClientTlsPolicy {
+    /// A PEM file of the authorities to trust, in place of the system's.
+    pub ca: Option<String>,
+    /// A PEM file of a client certificate, with its chain.
+    pub cert: Option<String>,
+    /// A PEM file of its private key.
+    pub key: Option<String>,
+}
+
+/// Keys come by OIDC discovery, unless `jwks`, `public_key`, `secret` or `introspection` is given.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IssuerPolicy {
+    /// The `iss` claim of its tokens, exactly.
+    #[schemars(required)]
+    pub issuer: Option<String>,
+    /// The URL of its JSON Web Key Set.
+    pub jwks: Option<String>,
+    /// A PEM file with its public key: RSA, P-256, P-384 or Ed25519.
+    pub public_key: Option<String>,
+    /// A shared secret of at least 32 bytes, for HS256, HS384 and HS512.
+    pub secret: Option<Secret>,
+    /// The only algorithm to accept, such as RS256. Default: those that fit the key.
+    pub algorithm: Option<String>,
+    /// The claim that names the caller; of a list, the first that a token has. Default: sub.
+    pub subject: Option<OneOrMany<String>>,
+    /// Asks the issuer about each token that cannot be verified here.
+    pub introspection: Option<IntrospectionPolicy>,
+    /// A PEM file of the authorities to trust when calling the issuer, in place of the system's.
+    pub ca: Option<String>,
+    /// How often published keys are fetched again. Default: 5m.
+    pub refresh: Option<Period>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServerLimitsPolicy {
+    /// The size of a request's line and headers. Default: 32KiB.
+    pub request_headers: Option<Size>,
+    /// The time to send them in. Default: 10s.
+    pub header_timeout: Option<Period>,
+    /// How long a caller may stall in sending a body or reading a reply. Default: 30s.
+    pub body_idle: Option<Period>,
+    /// How long a caller's connection stays open between requests. Default: 75s.
+    pub keep_alive: Option<Period>,
+    /// The time to resolve a backend's name, connect and finish TLS. Default: 5s.
+    pub connect_timeout: Option<Period>,
+    /// How long requests in flight get to finish at shutdown. Default: 30s.
+    pub drain_timeout: Option<Period>,
+    /// Open connections from callers. Default: 10000, or as many as the limit on open files allows.
+    pub connections: Option<NonZeroU32>,
+    /// WebSockets, event streams and long polls of one caller. Default: a quarter of `connections`, up to 1000.
+    pub streams_per_caller: Option<NonZeroU32>,
+    /// Bytes of memory for requests and jobs: their messages, and all that is made of them. Default: 1GiB.
+    pub buffered: Option<Size>,
+    /// The same for one caller. Default: three quarters of `buffered`, and 512MiB at most.
+    pub buffered_per_caller: Option<Size>,
+    /// Bytes of memory for cached replies, and as many again for job outputs. Default: an eighth of `buffered`, and 64MiB at most.
+    pub cached: Option<Size>,
+    /// Jobs of one caller that have not ended. Default: 10000.
+    pub jobs_per_caller: Option<NonZeroU32>,
+    /// Bytes of inputs and outputs in the job store. Default: 10GiB.
+    pub job_bytes: Option<Size>,
+}

@@ -1,0 +1,25 @@
+//! An issuer's `introspection`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Period;
+use crate::formats::yaml::Secret;
+
+/// Asks the issuer about each token (RFC 7662), so that tokens may be opaque.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IntrospectionPolicy {
+    /// The introspection endpoint. Default: found by OIDC discovery.
+    pub url: Option<String>,
+    /// The gateway's own name at the issuer.
+    #[schemars(required)]
+    pub client_id: Option<String>,
+    /// Its secret.
+    #[schemars(required)]
+    pub client_secret: Option<Secret>,
+    /// How long an answer is reused, and so how long a revoked token may still work. Default: 60s.
+    pub cache: Option<Period>,
+    /// What this issuer's opaque tokens start with. It gets no others, and no other issuer gets them.
+    pub prefix: Option<String>,
+}

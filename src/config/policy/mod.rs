@@ -1,0 +1,116 @@
+//! Policy files: a folder with an optional `gateway.yaml` and one file for each API.
+//!
+//! Reading never stops at a mistake. The part that is wrong is left out and noted in the file's
+//! [`Source`], where the catalog later notes its own findings, so that one run shows them all.
+
+mod accounts;
+mod api;
+mod backend;
+mod contract;
+mod gateway;
+mod introspection;
+mod job;
+mod listening;
+mod login;
+mod mapping;
+mod object;
+pub mod schema;
+mod stream;
+mod tracing;
+mod values;
+
+use std::path::Path;
+
+use crate::formats::tracked_files;
+use crate::formats::yaml::tree::Node;
+use crate::formats::yaml::{Diagnostic, Diagnostics, File, Source, TopLevel};
+pub use accounts::AccountsPolicy;
+pub use api::{
+    AnyContent, ApiPolicy, Auth, Expose, LimitsPolicy, Numbers, OperationPolicy, SoapPolicy,
+};
+pub use backend::{BackendPolicy, Balance};
+pub use contract::{InputPolicy, OpenApiSwitch, OutputPolicy};
+pub use gateway::{GatewayPolicy, IssuerPolicy};
+pub use introspection::IntrospectionPolicy;
+pub use job::{
+    CachePolicy, CacheSwitch, CallPolicy, JobPolicy, JobSwitch, NotifyPolicy, PollPolicy,
+};
+pub use listening::{ClientCert, CorsPolicy, TlsPolicy};
+pub use login::{
+    ApiKeyPolicy, ClientAuth, Format, Grant, LoginCallPolicy, LoginPolicy, LoginSwitch,
+    OAuth2Policy, SessionPolicy,
+};
+pub use mapping::{
+    IssueTokenPolicy, JobActionKind, JobActionPolicy, PaginatePolicy, PublishPolicy,
+    PublishSoapPolicy, ReplyKeys, RequestKeys, Scheme,
+};
+pub use object::ObjectPolicy;
+pub use stream::{AllowPolicy, StreamPolicy};
+pub use tracing::TracingPolicy;
+pub use values::{
+    Address, ApiPath, FaultStatus, Lifetime, Off, OneOrMany, Pause, Period, Rate, Size,
+};
+
+/// The policies of one folder.
+#[derive(Debug, Default)]
+pub struct Policies {
+    pub gateway: File<GatewayPolicy>,
+    /// In order of name.
+    pub apis: Vec<File<ApiPolicy>>,
+    /// Those that belong to no file's content.
+    folder_mistakes: Vec<Diagnostic>,
+}
+
+impl Policies {
+    pub fn read(folder: &Path) -> Self {
+        let mut policies = Self::default();
+        policies.gateway.source = Source::absent(&folder.join("gateway.yaml"));
+        let paths = match tracked_files::policy_files(folder) {
+            Ok(paths) => paths,
+            Err(error) => {
+                let message = format!("the policy folder cannot be read: {error}");
+                policies
+                    .folder_mistakes
+                    .push(Diagnostic::new(folder, message));
+                return policies;
+            }
+        };
+        let mut previous: Option<&Path> = None;
+        for path in &paths {
+            if let Some(twin) = previous.filter(|p| p.file_stem() == path.file_stem()) {
+                let message = format!("{} has the same name; keep one of them", twin.display());
+                policies
+                    .folder_mistakes
+                    .push(Diagnostic::new(path, message));
+            } else if path.file_stem().is_some_and(|stem| stem == "gateway") {
+                policies.gateway = File::read(path);
+            } else {
+                policies.apis.push(File::read(path));
+            }
+            previous = Some(path);
+        }
+        if policies.apis.is_empty() {
+            let message = "the folder holds no API; expected a file such as orders.yaml";
+            policies
+                .folder_mistakes
+                .push(Diagnostic::new(folder, message));
+        }
+        policies
+    }
+
+    /// Every mistake noted so far, by file and line.
+    pub fn mistakes(&self) -> Diagnostics {
+        let mut all = self.folder_mistakes.clone();
+        all.extend(self.gateway.source.mistakes());
+        all.extend(self.apis.iter().flat_map(|api| api.source.mistakes()));
+        Diagnostics(all)
+    }
+}
+
+impl TopLevel for GatewayPolicy {}
+
+impl TopLevel for ApiPolicy {
+    fn rewrite(root: &mut Node) {
+        object::spell_out(root);
+    }
+}

@@ -1,0 +1,284 @@
+//! Where a contract's documents come from: files, the origin that its URL names, and `locations`.
+
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use http::header::CONTENT_TYPE;
+use percent_encoding::percent_decode_str;
+use quick_xml::events::Event;
+use url::{Origin, Url};
+
+use crate::formats::{tracked_files, xml};
+use crate::net::http_client::Fetch;
+use crate::soap::xsd::{Diagnostic, Documents, Loader};
+use crate::storage::Trust;
+
+/// For one document, and for all of a contract's.
+const DOCUMENT_TIMEOUT: Duration = Duration::from_secs(30);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Told of each document that has been read: its location and its bytes.
+pub type Observer<'a> = Box<dyn FnMut(&str, &[u8]) + 'a>;
+
+#[derive(Default)]
+pub struct Sources<'a> {
+    /// The paths or URLs that stand for imports, by the URL that imports them or a prefix of it.
+    pub locations: HashMap<String, String>,
+    /// A user name and password for the WSDL's own origin.
+    pub basic: Option<(String, String)>,
+    pub trust: Trust,
+    pub observer: Option<Observer<'a>>,
+    deadline: Option<Instant>,
+    /// The origin of the WSDL's URL.
+    origin: Option<Origin>,
+    has_read_entry: bool,
+}
+
+pub fn is_url(location: &str) -> bool {
+    web_url(location).is_some()
+}
+
+fn web_url(location: &str) -> Option<Url> {
+    Url::parse(location)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+impl Sources<'_> {
+    /// Reads the WSDL at a path or URL, with its imports. It blocks, so it must not run on a runtime's thread.
+    pub fn load(mut self, entry: &str) -> Result<Documents, Diagnostic> {
+        let Some(mut url) = web_url(entry) else {
+            // It may hold a password, so the mistake does not repeat it.
+            if let (Some((scheme @ ("http" | "https"), _)), Err(error)) =
+                (entry.split_once("://"), Url::parse(entry))
+            {
+                return Err(Diagnostic {
+                    file: format!("{scheme}://..."),
+                    line: None,
+                    message: format!("the URL is not valid: {error}"),
+                });
+            }
+            return Documents::load(&tidy(Path::new(entry)), &mut self);
+        };
+        // Credentials leave the URL here, so that no message shows them.
+        if !url.username().is_empty() {
+            let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+            self.basic = Some((
+                decoded(url.username()),
+                decoded(url.password().unwrap_or_default()),
+            ));
+            url.set_password(None)
+                .and(url.set_username(""))
+                .expect("an HTTP URL has a host");
+        }
+        url.set_fragment(None);
+        self.origin = Some(url.origin());
+        Documents::load(url.as_str(), &mut self)
+    }
+
+    fn fetch(&mut self, url: &str, limit: usize) -> Result<Vec<u8>, String> {
+        let deadline = *self
+            .deadline
+            .get_or_insert_with(|| Instant::now() + TOTAL_TIMEOUT);
+        let left = deadline
+            .checked_duration_since(Instant::now())
+            .ok_or(format!(
+                "fetching the contract took longer than {TOTAL_TIMEOUT:?}"
+            ))?;
+        let fetch = Fetch {
+            basic: self
+                .basic
+                .clone()
+                .filter(|_| web_url(url).map(|url| url.origin()) == self.origin),
+            trust: self.trust.clone(),
+            max_bytes: limit as u64,
+            timeout: left.min(DOCUMENT_TIMEOUT),
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| error.to_string())?;
+        let fetched = runtime.block_on(fetch.get_reply(url));
+        runtime.shutdown_background();
+        let reply = fetched.map_err(|error| error.to_string())?;
+        let media_type = (reply.head.headers.get(CONTENT_TYPE))
+            .and_then(|value| value.to_str().ok()?.parse::<mime::Mime>().ok());
+        let recoded = media_type.and_then(|media_type| {
+            as_utf8(&reply.body, media_type.get_param(mime::CHARSET)?.as_str())
+        });
+        Ok(recoded.unwrap_or_else(|| reply.body.into()))
+    }
+
+    /// What the longest prefix in `locations` makes of a URL.
+    fn mapped_by_prefix(&self, url: &Url) -> Option<Result<String, String>> {
+        let url = &url[..url::Position::AfterQuery];
+        let matches = self.locations.iter().filter_map(|(prefix, target)| {
+            // Parsing gives a host's case and a default port the spelling that `url` has.
+            let rest = (url.strip_prefix(prefix.as_str()))
+                .or_else(|| url.strip_prefix(Url::parse(prefix).ok()?.as_str()))?;
+            let is_below = url[..url.len() - rest.len()].ends_with('/') || rest.starts_with('/');
+            let applies = match is_url(target) {
+                true => is_below || prefix.ends_with(['?', '=']) || rest.starts_with('?'),
+                false => is_below && !tracked_files::is_file(target.as_ref()),
+            };
+            applies.then_some((rest, is_below, target))
+        });
+        let (rest, is_below, target) =
+            matches.min_by_key(|(rest, _, target)| (rest.len(), *target))?;
+        let rest = rest.trim_start_matches('/');
+        let mapped = match web_url(target) {
+            Some(base) => web_url(&match is_below {
+                true => format!("{}/{rest}", base.as_str().trim_end_matches('/')),
+                false => format!("{base}{rest}"),
+            })
+            .map(String::from),
+            None => Some(PathBuf::from(
+                &*percent_decode_str(rest).decode_utf8_lossy(),
+            ))
+            .filter(|path| {
+                path.components()
+                    .all(|part| matches!(part, Component::Normal(_)))
+            })
+            .map(|path| tidy(&Path::new(target).join(path))),
+        };
+        Some(
+            mapped
+                .ok_or_else(|| "it leads out of the place that its prefix is mapped to".to_owned()),
+        )
+    }
+}
+
+impl Loader for Sources<'_> {
+    fn locate(&self, base: &str, reference: &str) -> Result<String, String> {
+        const MAP_IT: &str = "save it as a file, and name that in `soap.locations` or with --location, which can also map a URL prefix";
+        let base_url = web_url(base);
+        let absolute = base_url
+            .as_ref()
+            .map_or_else(|| Url::parse(reference), |base| base.join(reference));
+        if let Some(target) = self
+            .locations
+            .get(reference)
+            .or_else(|| self.locations.get(absolute.as_ref().ok()?.as_str()))
+        {
+            return Ok(web_url(target).map_or_else(|| tidy(target.as_ref()), String::from));
+        }
+        if let Some(mapped) = absolute
+            .as_ref()
+            .ok()
+            .and_then(|url| self.mapped_by_prefix(url))
+        {
+            return mapped;
+        }
+        match (base_url, absolute) {
+            (Some(base), Ok(mut url)) if url.origin() == base.origin() => {
+                url.set_fragment(None);
+                Ok(url.into())
+            }
+            (Some(_), _) => Err(format!("it is not on the WSDL's own origin; {MAP_IT}")),
+            (None, Ok(_)) => Err(format!(
+                "a WSDL in a file may import only by relative path; {MAP_IT}"
+            )),
+            (None, Err(_)) => {
+                let written = reference.replace('\\', "/");
+                if written.starts_with('/') {
+                    return Err(format!(
+                        "a WSDL in a file may import only by relative path; {MAP_IT}"
+                    ));
+                }
+                // A reference is a URI, though people also write plain file names there.
+                let beside =
+                    |name: &str| Path::new(base).with_file_name(name.trim_start_matches('/'));
+                let mut paths = [
+                    beside(&percent_decode_str(&written).decode_utf8_lossy()),
+                    beside(&written),
+                ]
+                .into_iter();
+                paths
+                    .find(|path| tracked_files::is_file(path))
+                    .map(|path| tidy(&path))
+                    .ok_or_else(|| format!("there is no file {}", tidy(&beside(&written))))
+            }
+        }
+    }
+
+    fn read(&mut self, location: &str, limit: usize) -> Result<Vec<u8>, String> {
+        let is_import = std::mem::replace(&mut self.has_read_entry, true);
+        let bytes = match is_url(location) {
+            // Checked as part of the fetch, so that a reload keeps its last good copy.
+            true => tracked_files::fetch(location, || {
+                checked(self.fetch(location, limit)?, is_import)
+            })?,
+            false => tracked_files::read_at_most(location.as_ref(), limit as u64 + 1)
+                .map_err(|error| format!("the file cannot be read: {error}"))
+                .and_then(|bytes| checked(bytes, is_import))?,
+        };
+        self.observer
+            .iter_mut()
+            .for_each(|observer| observer(location, &bytes));
+        Ok(bytes)
+    }
+}
+
+/// A document in UTF-8, if its character set is the one in its HTTP header. Copies and stored jobs
+/// have no header, so the bytes must be readable without it. A declaration that fits them stands.
+fn as_utf8(bytes: &[u8], charset: &str) -> Option<Vec<u8>> {
+    let declaration =
+        regex::bytes::Regex::new(r"(?-u)^\s*<\?xml\s[^>]*encoding").expect("a valid pattern");
+    let is_declared = declaration.is_match(bytes);
+    if is_declared && xml::decode(bytes, None).is_ok() {
+        return None;
+    }
+    // A byte order mark outranks the declaration.
+    let mark = if is_declared { "\u{feff}" } else { "" };
+    let text = xml::decode(bytes, Some(charset)).ok()?;
+    (is_declared || text.as_bytes() != bytes).then(|| [mark, &text].concat().into())
+}
+
+/// Refuses a login page or an error message that came in place of a document. It looks no further
+/// than the first tag, since HTML is seldom well-formed.
+fn checked(bytes: Vec<u8>, is_import: bool) -> Result<Vec<u8>, String> {
+    let text = xml::decode(&bytes, None).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+    let mut reader = quick_xml::Reader::from_str(&text);
+    let root = loop {
+        match reader.read_event() {
+            Ok(Event::DocType(name)) if name.to_ascii_lowercase().starts_with("html") => {
+                break "html".to_owned();
+            }
+            Ok(Event::Start(tag) | Event::Empty(tag)) => {
+                break tag.local_name().as_ref().to_owned();
+            }
+            Ok(Event::Eof) | Err(_) => break String::new(),
+            Ok(_) => {}
+        }
+    };
+    match (root.to_ascii_lowercase().as_str(), is_import) {
+        ("html", false) => Err(
+            "this is a web page; expected a WSDL, which servers usually publish at `?wsdl`"
+                .to_owned(),
+        ),
+        ("html", true) => Err(
+            "it is an HTML web page, such as a login page; expected a schema or a WSDL".to_owned(),
+        ),
+        // The parser says what is wrong with a document that has no tag.
+        ("schema" | "definitions" | "policy" | "", _) | (_, false) => Ok(bytes),
+        _ => Err(format!(
+            "its root element is `{root:.80}`; expected a schema or a WSDL"
+        )),
+    }
+}
+
+/// One spelling for each file, so that documents which import each other are read once.
+fn tidy(path: &Path) -> String {
+    let mut tidy = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() && !tidy.is_symlink() => {
+                tidy.pop();
+            }
+            other => tidy.push(other),
+        }
+    }
+    tidy.display().to_string()
+}

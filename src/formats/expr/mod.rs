@@ -1,0 +1,369 @@
+//! CEL expressions over JSON: checked at load, and bounded in cost when they run.
+
+mod analysis;
+mod calls;
+mod library;
+mod names;
+mod value;
+
+use std::cell::OnceCell;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use cel::common::types::{DYN_TYPE, STRING_TYPE};
+use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, Interrupt, RuntimeOptions};
+
+pub use analysis::{EACH, Path, StaticShape};
+pub use library::{Excerpt, Library};
+
+use super::json::Value;
+use super::meter;
+
+const MAX_ITERATIONS: u64 = 100_000;
+/// For an evaluation that is not part of a request's work, such as a login's. The [`meter`] bounds the others.
+const MAX_TIME: Duration = Duration::from_millis(250);
+
+/// Building the standard library is costly, so every expression shares one.
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib();
+    env.add_extension(cel::extensions::strings)
+        .expect("the extension fits the standard library");
+    env.add_extension(cel::extensions::lists)
+        .expect("the extension fits the standard library");
+    env.add_overload(
+        value::AS_WRITTEN,
+        value::AS_WRITTEN,
+        vec![DYN_TYPE],
+        value::as_written,
+    )
+    .expect("no one else has that name");
+    env.add_overload(
+        value::CAPTURE,
+        value::CAPTURE,
+        vec![DYN_TYPE],
+        value::capture,
+    )
+    .and_then(|()| {
+        env.add_overload(
+            "parseJson",
+            "parseJson",
+            vec![STRING_TYPE],
+            value::parse_json,
+        )
+    })
+    .and_then(|()| env.add_overload("toJson", "toJson", vec![DYN_TYPE], value::write_json))
+    .and_then(|()| calls::register(&mut env))
+    .expect("no one else has those names");
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
+    Arc::new(env)
+});
+
+/// A variable that an expression may use, and its fields. None listed means that any may exist.
+pub type Declaration = (&'static str, &'static [&'static str]);
+
+pub type Local<'v> = Option<(&'v str, &'v Value<'v>)>;
+
+pub struct Expr {
+    name: String,
+    /// The expression inside a call of [`value::capture`].
+    captured: IdedExpr,
+    uses: Vec<names::Use>,
+    /// All that it may read.
+    pub paths: Vec<Path>,
+    pub sketch: StaticShape,
+    /// Its library's, if it reads them.
+    vars: Option<Arc<Value<'static>>>,
+}
+
+/// It holds neither the expression nor a value, since either may be a secret.
+#[derive(Debug, thiserror::Error)]
+#[error("`{name}` {cause}")]
+pub struct EvalError {
+    name: String,
+    cause: String,
+}
+
+/// The values of the variables.
+pub struct Scope<'v> {
+    variables: Vec<(&'v str, &'v Value<'v>)>,
+    /// Made when first needed. An expression that is only a path does without.
+    context: OnceCell<Context<'v, 'v>>,
+}
+
+impl<'v> Scope<'v> {
+    pub fn new(variables: impl IntoIterator<Item = (&'v str, &'v Value<'v>)>) -> Self {
+        Self {
+            variables: variables.into_iter().collect(),
+            context: OnceCell::new(),
+        }
+    }
+
+    /// The members of an object, each as a variable.
+    pub fn of(variables: &'v Value<'v>) -> Self {
+        Self::new(
+            variables
+                .members()
+                .iter()
+                .map(|(name, value)| (&**name, value)),
+        )
+    }
+
+    /// The same with one more. It must come before any expression has run.
+    pub fn and(mut self, name: &'v str, value: &'v Value<'v>) -> Self {
+        self.variables.push((name, value));
+        self
+    }
+
+    fn context(&self) -> &Context<'v, 'v> {
+        self.context.get_or_init(|| {
+            let mut context = Context::with_env(ENV.clone());
+            for (name, json) in &self.variables {
+                context.add_variable_as_val(*name, value::to_cel(json));
+            }
+            context
+        })
+    }
+}
+
+impl Expr {
+    pub fn uses(&self, variable: &str) -> bool {
+        self.uses.iter().any(|(name, _)| name == variable)
+    }
+
+    pub fn may_read(&self, variable: &str, field: &str) -> bool {
+        self.uses.iter().any(|(name, selected)| {
+            name == variable && selected.as_ref().is_none_or(|selected| selected == field)
+        })
+    }
+
+    pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Value<'static>, EvalError> {
+        self.evaluate_with(scope, None)
+    }
+
+    /// The same, but `None` for an expression that is only a path, and leads nowhere.
+    /// `local` is one more variable.
+    pub fn find(
+        &self,
+        scope: &Scope<'_>,
+        local: Local<'_>,
+    ) -> Result<Option<Value<'static>>, EvalError> {
+        let StaticShape::Moved(path) = &self.sketch else {
+            return self.evaluate_with(scope, local).map(Some);
+        };
+        let own = self.vars.as_deref().map(|vars| (library::VARS, vars));
+        let variables = scope
+            .variables
+            .iter()
+            .map(|(name, value)| (&**name, &**value));
+        let root = local
+            .into_iter()
+            .chain(own)
+            .chain(variables)
+            .find(|(name, _)| *name == path[0]);
+        let found =
+            root.and_then(|(_, root)| path[1..].iter().try_fold(root, |value, key| value.get(key)));
+        Ok(found.map(Value::to_owned_value))
+    }
+
+    fn evaluate_with(
+        &self,
+        scope: &Scope<'_>,
+        local: Local<'_>,
+    ) -> Result<Value<'static>, EvalError> {
+        let outer = scope.context();
+        let deadline = (!meter::is_running()).then(|| Deadline::after(MAX_TIME));
+        let interrupt = || {
+            meter::check_time();
+            deadline.as_ref().is_some_and(Deadline::is_interrupted)
+        };
+        meter::check_time();
+        let mut context = outer.new_inner_scope();
+        context.set_interrupt(&interrupt);
+        if let Some(vars) = &self.vars {
+            context.add_variable_as_val(library::VARS, value::to_cel(vars));
+        }
+        if let Some((name, json)) = local.filter(|(name, _)| self.uses(name)) {
+            context.add_variable_as_val(name, value::to_cel(json));
+        }
+        let result = context
+            .resolve(&self.captured)
+            .map_err(|error| self.error(format!("failed: {}", without_values(&error))))?;
+        value::captured(&result)
+            .map_err(|kind| self.error(format!("gave {kind}, which JSON cannot hold")))
+    }
+
+    /// A condition must give a real boolean: nothing is taken for true or false.
+    pub fn test(&self, scope: &Scope<'_>) -> Result<bool, EvalError> {
+        match self.evaluate(scope)? {
+            Value::Bool(holds) => Ok(holds),
+            other => Err(self.error(format!("gave {}; expected true or false", other.kind()))),
+        }
+    }
+
+    /// The text of a string, number or boolean, or `None` for null.
+    pub fn text(&self, scope: &Scope<'_>) -> Result<Option<String>, EvalError> {
+        match self.evaluate(scope)? {
+            Value::Null => Ok(None),
+            Value::Bool(flag) => Ok(Some(flag.to_string())),
+            Value::Number(text) | Value::String(text) => Ok(Some(text.into_owned())),
+            other => Err(self.error(format!(
+                "gave {}; expected a string or a number",
+                other.kind()
+            ))),
+        }
+    }
+
+    pub fn error(&self, cause: impl Into<String>) -> EvalError {
+        EvalError {
+            name: self.name.clone(),
+            cause: cause.into(),
+        }
+    }
+}
+
+fn without_values(error: &ExecutionError) -> String {
+    use ExecutionError::*;
+    match error {
+        NoSuchKey(_)
+        | NoSuchOverload(_)
+        | UnexpectedType { .. }
+        | Interrupted
+        | IterationBudgetExceeded { .. } => format!("{error:.200}"),
+        FunctionError { function, .. } => format!("`{function}` cannot take its argument"),
+        DivisionByZero(_) | RemainderByZero(_) => "division by zero".to_owned(),
+        Overflow(..) => "a number overflowed".to_owned(),
+        IndexOutOfBounds(_) => "an index is out of bounds".to_owned(),
+        _ => "a value is of the wrong type".to_owned(),
+    }
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VARIABLES: [Declaration; 1] = [("response", &["status", "body"])];
+
+    fn library() -> Library {
+        let helpers = [
+            ("first", "response.body[0]"),
+            ("scaled", "helpers.first * vars.scale"),
+            ("endless", "helpers.endless"),
+        ];
+        let vars = crate::formats::json::parse(br#"{"scale":3,"secret":"hunter2"}"#).unwrap();
+        Library::new(
+            vars,
+            helpers
+                .map(|(name, source)| (name.to_owned(), source.to_owned()))
+                .into(),
+        )
+    }
+
+    #[test]
+    fn a_helper_is_worked_out_only_where_it_is_reached() {
+        let source = "size(response.body) > 0 ? helpers.scaled : 0";
+        assert_eq!(
+            [run(source, "[2]").unwrap(), run(source, "[]").unwrap()],
+            ["6", "0"]
+        );
+    }
+
+    #[test]
+    fn an_excerpt_and_an_error_hold_no_more_than_they_must() {
+        let expression = library()
+            .compile("it", "helpers.scaled", &VARIABLES)
+            .unwrap();
+        let excerpt = library().excerpt([&expression].into_iter());
+        assert!(!serde_json::to_string(&excerpt).unwrap().contains("hunter2"));
+        Library::from(&excerpt)
+            .compile("it", "helpers.scaled", &VARIABLES)
+            .unwrap();
+        for source in [
+            "int(vars.secret)",
+            "vars.secret + 1",
+            "vars.secret < 1",
+            "'hunter2'.a",
+            "'hunter2' 1",
+        ] {
+            let error = run(source, "1").unwrap_err();
+            assert!(!error.contains("hunter2"), "{error}");
+        }
+    }
+
+    fn run(source: &str, body: &str) -> Result<String, String> {
+        let text = format!(r#"{{"status":200,"body":{body}}}"#);
+        let response = crate::formats::json::parse(text.as_bytes()).unwrap();
+        let value = library()
+            .compile("it", source, &VARIABLES)?
+            .evaluate(&Scope::new([("response", &response)]));
+        Ok(String::from_utf8(value.map_err(|error| error.to_string())?.to_vec()).unwrap())
+    }
+
+    #[test]
+    fn a_number_that_is_only_moved_keeps_its_digits() {
+        for number in [
+            "9007199254740993",
+            "18446744073709551615",
+            "123456789012345678901234567890",
+            "1.10",
+            "1e-7",
+        ] {
+            assert_eq!(
+                run("true ? {'n': [response.body][0]} : null", number).unwrap(),
+                format!(r#"{{"n":{number}}}"#)
+            );
+        }
+    }
+
+    #[test]
+    fn a_decimal_still_compares_and_adds() {
+        assert_eq!(
+            run(
+                "[response.body > 1, 1.1 == response.body, response.body + 0.15]",
+                "1.10"
+            )
+            .unwrap(),
+            "[true,true,1.25]"
+        );
+    }
+
+    #[test]
+    fn unknown_names_are_found_at_load() {
+        for (source, message) in [
+            ("respons.status", "did you mean `response`?"),
+            ("response.bdy.x", "did you mean `body`?"),
+            ("response.body.startWith('a')", "no function `startWith`"),
+            ("response.status ==", "not valid CEL"),
+            ("vars.scael", "did you mean `scale`?"),
+            ("helpers.frist", "did you mean `first`?"),
+            ("helpers.endless", "uses itself"),
+        ] {
+            let error = library().compile("it", source, &VARIABLES).unwrap_err();
+            assert!(error.contains(message), "{error}");
+        }
+        assert_eq!(
+            run(
+                "response.body.exists(x, type(x) == string && x.lowerAscii() in ['a'])",
+                r#"["A"]"#
+            )
+            .unwrap(),
+            "true"
+        );
+    }
+
+    #[test]
+    fn work_is_bounded() {
+        let list = format!("[{}0]", "0,".repeat(999));
+        assert!(
+            run("response.body.all(a, response.body.all(b, a == b))", &list)
+                .unwrap_err()
+                .contains("failed")
+        );
+    }
+}

@@ -1,0 +1,246 @@
+//! JSON as CEL values and back. CEL has only 64-bit numbers, so any other carries its digits along.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use cel::ExecutionError;
+use cel::common::traits::{Adder, Comparer, Divider, Indexer, Multiplier, Negator, Subtractor};
+use cel::common::types::{
+    CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt, Type,
+};
+use cel::common::value::{CowVal, FromVal, Val};
+use cel::objects::Opaque;
+use parking_lot::Mutex;
+
+use crate::formats::json::Value;
+use crate::formats::meter;
+
+/// The field of an [`Exact`] that holds its digits.
+const DIGITS: &str = "digits";
+
+pub(super) fn to_cel<'v>(json: &'v Value<'_>) -> Box<dyn Val + 'v> {
+    convert(json, CelString::from)
+}
+
+fn to_owned_cel(json: &Value<'_>) -> Box<dyn Val> {
+    convert(json, |text| CelString::from(text.to_owned()))
+}
+
+fn convert<'j, 'v>(json: &'j Value<'_>, string: fn(&'j str) -> CelString<'v>) -> Box<dyn Val + 'v> {
+    meter::check();
+    match json {
+        Value::Null => Box::new(CelNull),
+        Value::Bool(flag) => Box::new(CelBool::from(*flag)),
+        Value::String(text) => Box::new(string(text)),
+        Value::Number(digits) => match (digits.parse::<i64>(), digits.parse::<u64>()) {
+            (Ok(number), _) => Box::new(CelInt::from(number)),
+            (_, Ok(number)) => Box::new(CelUInt::from(number)),
+            _ => Box::new(Exact {
+                double: CelDouble::from(digits.parse().unwrap_or(f64::NAN)),
+                digits: CelString::from(digits.to_string()),
+            }),
+        },
+        Value::Array(items) => {
+            let converted = items.each().map(|item| match item {
+                Cow::Borrowed(item) => convert(item, string),
+                Cow::Owned(item) => to_owned_cel(&item),
+            });
+            Box::new(CelList::from(Vec::from_iter(converted)))
+        }
+        Value::Object(members) => {
+            let entries = members
+                .iter()
+                .map(|(key, member)| (CelMapKey::String(string(key)), convert(member, string)));
+            Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
+        }
+    }
+}
+
+pub(super) fn parse_json<'b, 'v>(
+    arguments: Vec<CowVal<'b, 'v>>,
+) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let text = CelString::from_val(arguments[0].as_ref()).map_or("", CelString::inner);
+    let json = crate::formats::json::parse_message(text.as_bytes())
+        .map_err(|error| ExecutionError::function_error("parseJson", error))?;
+    Ok(CowVal::Owned(to_owned_cel(&json)))
+}
+
+pub(super) fn write_json<'b, 'v>(
+    arguments: Vec<CowVal<'b, 'v>>,
+) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let json = to_json(arguments[0].as_ref())
+        .map_err(|kind| ExecutionError::function_error("toJson", kind))?;
+    Ok(CowVal::Owned(Box::new(CelString::from(json.to_text()))))
+}
+
+/// A number that CEL would round, as the text of its digits. Any other value is left as it is.
+pub(super) fn as_written<'b, 'v>(
+    mut arguments: Vec<CowVal<'b, 'v>>,
+) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let value = arguments.remove(0);
+    Ok(
+        match CelDouble::from_val(value.as_ref()).and_then(|_| digits_of(value.as_ref())) {
+            Some(digits) => CowVal::Owned(Box::new(CelString::from(digits))),
+            None => value,
+        },
+    )
+}
+
+fn digits_of(double: &dyn Val) -> Option<String> {
+    let digits = double.as_indexer()?.get(&CelString::from(DIGITS)).ok()?;
+    Some(CelString::from_val(digits.as_ref())?.inner().to_owned())
+}
+
+/// Names that no expression can write.
+pub(super) const AS_WRITTEN: &str = "@as_written";
+pub(super) const CAPTURE: &str = "@capture";
+
+/// A result on its way out of an evaluation. It is taken once, and so is never copied.
+#[derive(Debug)]
+struct Captured(Mutex<Option<Result<Value<'static>, String>>>);
+
+impl PartialEq for Captured {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Captured {}
+
+impl Opaque for Captured {
+    fn runtime_type_name(&self) -> &str {
+        CAPTURE
+    }
+}
+
+/// Takes a result as JSON from inside the evaluation. The only entry point that enforces CEL's
+/// limits converts its result on the way out, which would round an [`Exact`].
+pub(super) fn capture<'b, 'v>(
+    arguments: Vec<CowVal<'b, 'v>>,
+) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let json = Captured(Mutex::new(Some(to_json(arguments[0].as_ref()))));
+    <Box<dyn Val>>::try_from(cel::Value::Opaque(Arc::new(json))).map(CowVal::Owned)
+}
+
+/// The error names what JSON has no form for.
+pub(super) fn captured(result: &cel::Value) -> Result<Value<'static>, String> {
+    let cel::Value::Opaque(opaque) = result else {
+        unreachable!("`capture` made it")
+    };
+    let captured = opaque.downcast_ref::<Captured>();
+    (captured.and_then(|captured| captured.0.lock().take())).expect("`capture` made it")
+}
+
+fn to_json(value: &dyn Val) -> Result<Value<'static>, String> {
+    // A list may hold one large string many times over, at no cost until it is copied out.
+    meter::check();
+    let number = |digits: String| Ok(Value::Number(digits.into()));
+    if let Some(text) = CelString::from_val(value) {
+        Ok(Value::String(text.inner().to_owned().into()))
+    } else if let Some(flag) = CelBool::from_val(value) {
+        Ok(Value::Bool(**flag))
+    } else if let Some(whole) = CelInt::from_val(value) {
+        number(whole.to_string())
+    } else if let Some(whole) = CelUInt::from_val(value) {
+        number(whole.to_string())
+    } else if let Some(double) = CelDouble::from_val(value) {
+        match digits_of(value) {
+            Some(digits) => number(digits),
+            None if double.is_finite() => number(double.to_string()),
+            None => Err(double.to_string()),
+        }
+    } else if CelNull::from_val(value).is_some() {
+        Ok(Value::Null)
+    } else if let Some(list) = CelList::from_val(value) {
+        list.inner()
+            .iter()
+            .map(|item| to_json(item.as_ref()))
+            .collect::<Result<_, _>>()
+            .map(Value::Array)
+    } else if let Some(map) = CelMap::from_val(value) {
+        let mut members = Vec::new();
+        for (key, member) in map.inner() {
+            let key = CelString::from_val(key.inner()).ok_or("a map whose keys are not strings")?;
+            members.push((key.inner().to_owned().into(), to_json(member.as_ref())?));
+        }
+        // A CEL map has no order, and the result must not vary from run to run.
+        members.sort_by(|first: &crate::formats::json::Member, second| first.0.cmp(&second.0));
+        Ok(Value::Object(members))
+    } else {
+        Err(format!("a value of the type {}", value.get_type().name()))
+    }
+}
+
+/// A double to every operator, which still knows how it was written.
+#[derive(Debug, Clone)]
+struct Exact {
+    double: CelDouble,
+    digits: CelString<'static>,
+}
+
+macro_rules! operators_of_the_double {
+    ($($accessor:ident: $operator:ident),*) => {$(
+        fn $accessor<'b, 'v>(&'b self) -> Option<&'b (dyn $operator + 'v)> where Self: 'v {
+            Some(&self.double)
+        }
+    )*};
+}
+
+impl Val for Exact {
+    operators_of_the_double!(as_adder: Adder, as_subtractor: Subtractor, as_multiplier: Multiplier, as_divider: Divider, as_negator: Negator);
+
+    fn get_type(&self) -> &Type {
+        Self::cel_type()
+    }
+
+    fn cel_type() -> &'static Type {
+        CelDouble::cel_type()
+    }
+
+    fn as_comparer(&self) -> Option<&dyn Comparer> {
+        Some(&self.double)
+    }
+
+    fn as_indexer<'b, 'v>(&'b self) -> Option<&'b (dyn Indexer + 'v)>
+    where
+        Self: 'v,
+    {
+        Some(self)
+    }
+
+    fn equals(&self, other: &dyn Val) -> bool {
+        self.double.equals(other)
+    }
+
+    fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v>
+    where
+        Self: 'v,
+    {
+        Box::new(self.clone())
+    }
+
+    fn as_any(&self) -> Option<&dyn Any> {
+        Some(&self.double)
+    }
+}
+
+impl Indexer for Exact {
+    fn get<'b, 'v>(&'b self, field: &dyn Val) -> Result<CowVal<'b, 'v>, ExecutionError>
+    where
+        Self: 'v,
+    {
+        match CelString::from_val(field).map(CelString::inner) {
+            Some(DIGITS) => Ok(CowVal::Owned(Box::new(self.digits.clone()))),
+            other => Err(ExecutionError::no_such_key(other.unwrap_or_default())),
+        }
+    }
+
+    fn steal<'v>(self: Box<Self>, field: &dyn Val) -> Result<Box<dyn Val + 'v>, ExecutionError>
+    where
+        Self: 'v,
+    {
+        self.get(field).map(CowVal::into_owned)
+    }
+}

@@ -1,0 +1,17 @@
+//! Data formats: JSON, XML, YAML, CEL, HTTP header values, forms and WebSocket frames.
+//!
+//! Nothing here opens a socket, and only `tracked_files` reads a file.
+
+pub mod cacheability;
+pub mod digest;
+pub mod expr;
+pub mod form_part;
+pub mod header_name;
+pub mod json;
+pub mod media_type;
+pub mod meter;
+pub mod tracked_files;
+pub mod urlencoded;
+pub mod websocket;
+pub mod xml;
+pub mod yaml;

@@ -1,0 +1,73 @@
+//! Appends text to an XML document so that a parser reads the same text back.
+
+use crate::formats::json::scan::plain_length;
+
+/// The byte that U+FFFE and U+FFFF start with.
+const LAST_BLOCK: u8 = 0xef;
+
+/// The first character that XML 1.0 cannot carry in any form.
+pub fn forbidden_char(text: &str) -> Option<char> {
+    let rest = &text[plain_length(text.as_bytes(), [LAST_BLOCK])..];
+    rest.chars().find(|c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}'))
+}
+
+/// Whether the text is sure to be allowed, needs no escapes, and has no control character.
+#[inline]
+pub fn is_verbatim(text: &str) -> bool {
+    plain_length(text.as_bytes(), [b'&', b'<', b'>', LAST_BLOCK]) == text.len()
+}
+
+pub fn text(out: &mut String, text: &str) {
+    escape(out, text, |byte| matches!(byte, b'&' | b'<' | b'>' | b'\r'));
+}
+
+/// ` name="value"`
+#[inline]
+pub fn attribute(out: &mut String, name: &str, value: &str) {
+    out.push(' ');
+    out.push_str(name);
+    out.push_str("=\"");
+    attribute_value(out, value);
+    out.push('"');
+}
+
+/// What stands between double quotes. Tabs and line breaks are escaped too, or a parser would read spaces.
+#[inline]
+pub fn attribute_value(out: &mut String, value: &str) {
+    escape(out, value, |byte| {
+        matches!(byte, b'&' | b'<' | b'>' | b'"' | b'\r' | b'\n' | b'\t')
+    });
+}
+
+fn escape(out: &mut String, mut text: &str, is_special: impl Fn(u8) -> bool) {
+    let mut index = 0;
+    loop {
+        index += plain_length(&text.as_bytes()[index..], *b"&<>\"");
+        match text.as_bytes().get(index) {
+            None => return out.push_str(text),
+            Some(byte) if is_special(*byte) => {}
+            Some(_) => {
+                index += 1;
+                continue;
+            }
+        }
+        out.push_str(&text[..index]);
+        out.push_str(match text.as_bytes()[index] {
+            b'&' => "&amp;",
+            b'<' => "&lt;",
+            b'>' => "&gt;",
+            b'"' => "&quot;",
+            b'\r' => "&#13;",
+            b'\n' => "&#10;",
+            _ => "&#9;",
+        });
+        (text, index) = (&text[index + 1..], 0);
+    }
+}
+
+/// Puts markup around the content in its own buffer, so that a large message is not held twice.
+pub fn enclose(start: &str, mut content: String, end: &str) -> String {
+    content.reserve_exact(start.len() + end.len());
+    content.insert_str(0, start);
+    content + end
+}

@@ -1,0 +1,310 @@
+//! Pass-through: both bodies streamed at once, in constant memory.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use pingora::http::ResponseHeader;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use crate::gateway::request::Admitted;
+use crate::gateway::request::body::Upload;
+use crate::gateway::request::offload::Variables;
+use crate::gateway::transport::{BadBody, Downstream, Reply, RequestError, left, reply_head};
+use crate::limits::{HIGH_WATER, min_rate};
+use crate::net::http_client::{Exchange, Failure, FailureKind, Framing, Piece, Request};
+use crate::storage::spool::BodyCopy;
+use crate::upstream::login::ENOUGH_TO_JUDGE;
+use crate::upstream::{self, Attempts};
+
+/// The caller's side of a relay, which outlasts one attempt.
+struct Source {
+    upload: Upload,
+    /// What has come since the request's start, where a new login may need it again.
+    copy: Option<Box<BodyCopy>>,
+}
+
+/// What makes the head of the caller's reply from the backend's.
+struct Head<'c, 'a> {
+    call: &'c mut Admitted<'a>,
+    /// Set where there is a mapping, which then changes only headers.
+    variables: Option<&'c Variables>,
+}
+
+impl Head<'_, '_> {
+    async fn start(
+        &mut self,
+        downstream: &mut Downstream<'_>,
+        exchange: &Exchange,
+    ) -> Result<(), RequestError> {
+        let head = exchange.head();
+        if let Some(headers) = upstream::reply_headers(head).filter(|_| self.variables.is_none()) {
+            return downstream.start_borrowed(Reply {
+                reason: head.get_reason_phrase(),
+                ..Reply::new(head.status, headers)
+            });
+        }
+        let head = Box::pin(self.of(downstream, exchange)).await?;
+        downstream.start_reply(head)
+    }
+
+    async fn of(
+        &mut self,
+        downstream: &mut Downstream<'_>,
+        exchange: &Exchange,
+    ) -> Result<ResponseHeader, RequestError> {
+        let api_path = &self.call.matched.api.path;
+        let head = upstream::reply_head(api_path, exchange.endpoint().url(), exchange.head());
+        let Some(variables) = self.variables else {
+            return Ok(head);
+        };
+        let plain = Ok((head.status, head.headers.clone(), Bytes::new()).into());
+        let answer = (self.call).reshape(downstream, variables, plain, |reshaping, plain| {
+            reshaping.apply(plain)
+        });
+        let answer = answer.await??;
+        let mut mapped = reply_head(head.status, None);
+        answer
+            .headers
+            .iter()
+            .try_for_each(|(name, value)| mapped.append_header(name, value).map(drop))
+            .map_err(left)?;
+        Ok(mapped)
+    }
+}
+
+/// If the backend switches protocols, it gives the exchange and the head for the caller, which it has not sent.
+pub async fn run(
+    downstream: &mut Downstream<'_>,
+    call: &mut Admitted<'_>,
+    variables: Option<&Variables>,
+    mut attempts: Attempts<'_>,
+    request: &Request,
+) -> Result<Option<Box<(Exchange, ResponseHeader)>>, RequestError> {
+    let mut source = Source {
+        upload: std::mem::take(&mut call.upload),
+        copy: attempts.wants_copy().then(Box::default),
+    };
+    let mut head = Head { call, variables };
+    loop {
+        let mut exchange = attempts.open().await?;
+        exchange.write(&request.body, request.framing == Framing::Whole)?;
+        match pump(
+            downstream,
+            &mut source,
+            &mut head,
+            &mut exchange,
+            &mut attempts,
+        )
+        .await
+        {
+            Ok(Ok(())) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
+                let head = Box::pin(head.of(downstream, &exchange)).await?;
+                return Ok(Some(Box::new((exchange, head))));
+            }
+            Ok(Ok(())) => {
+                exchange.release().await;
+                return Ok(None);
+            }
+            Ok(Err(failure)) => attempts.try_again_after(failure)?,
+            Err(error) => {
+                // The backend goes on working, so the call keeps its slot. Else hanging up would get round the cap.
+                let _ = Box::pin(timeout_at(attempts.deadline(), exchange.drain())).await;
+                return Err(error);
+            }
+        }
+        if let Some(copy) = &mut source.copy {
+            Box::pin(copy.rewind())
+                .await
+                .map_err(|error| lost(&exchange, error))?;
+        }
+    }
+}
+
+/// Moves bytes both ways until the whole reply is queued for the caller. Each side is read only
+/// while the other's queue has room. The inner error is the backend's.
+async fn pump(
+    downstream: &mut Downstream<'_>,
+    source: &mut Source,
+    head: &mut Head<'_, '_>,
+    exchange: &mut Exchange,
+    attempts: &mut Attempts<'_>,
+) -> Result<Result<(), Failure>, RequestError> {
+    let (wire, mut clock) = (
+        downstream.wire,
+        Clock::new(attempts, downstream.stall_timeout),
+    );
+    // The start of a reply that is yet to be judged, since it may refuse the gateway's login.
+    let mut held: Option<Vec<u8>> = None;
+    loop {
+        let is_enough = |start: &mut Vec<u8>| {
+            exchange.is_done()
+                || start.len() >= ENOUGH_TO_JUDGE
+                || !attempts.reads_body_of(exchange.head().status)
+        };
+        if let Some(start) = held.take_if(is_enough) {
+            if let Err(refusal) = attempts.observe_response(exchange.head(), &start) {
+                return Ok(Err(refusal));
+            }
+            head.start(downstream, exchange).await?;
+            clock.reply_began();
+            if !start.is_empty() {
+                downstream.write(start.into()).await?;
+            }
+        }
+        if exchange.is_done() {
+            return Ok(Ok(()));
+        }
+        if let Some(copy) = source
+            .copy
+            .as_mut()
+            .filter(|copy| copy.has_unsent() && exchange.wants_body())
+        {
+            let piece = Box::pin(copy.next())
+                .await
+                .map_err(|error| lost(exchange, error))?;
+            exchange.write(&piece, copy.has_ended())?;
+            continue;
+        }
+        let (queued, sent) = (wire.queued(), wire.sent());
+        let waits = Waits {
+            for_body: exchange.wants_body(),
+            for_reader: queued >= HIGH_WATER,
+        };
+        // The backend is read before the caller is written to, so that whatever of the reply has
+        // come leaves in one write.
+        tokio::select! {
+            biased;
+            piece = exchange.next(!waits.for_reader) => match (piece, &mut held) {
+                (Ok(Piece::Sent), _) => clock.log_context(),
+                (Ok(Piece::Head), _) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
+                    return Ok(attempts.observe_response(exchange.head(), &[]));
+                }
+                (Ok(Piece::Head), _) => held = Some(Vec::new()),
+                (Ok(Piece::Body(bytes)), Some(start)) => start.extend_from_slice(&bytes),
+                (Ok(Piece::Body(bytes)), None) => {
+                    downstream.yield_budget.spend(bytes.len()).await;
+                    downstream.write(bytes).await?;
+                    clock.log_context();
+                }
+                (Err(failure), _) => return Ok(Err(failure)),
+            },
+            drained = wire.drain(), if queued > 0 => {
+                drained.map_err(|_| RequestError::CallerLeft)?;
+                clock.log_context();
+            }
+            piece = downstream.read_body_or_hang_up(waits.for_body) => {
+                let piece = piece?;
+                // A body that keeps coming would never let the timer below be polled.
+                clock.check_upload()?;
+                downstream.yield_budget.spend(piece.len()).await;
+                source.send(piece, downstream.is_body_done(), exchange).await?;
+                clock.log_context();
+            }
+            () = async { sleep_until(clock.expiry(waits)).await } => match clock.blame(waits) {
+                Late::Reader if min_rate::time_for(wire.sent() - sent) >= downstream.stall_timeout => {
+                    clock.log_context();
+                }
+                Late::Reader => return Err(RequestError::CallerStalled),
+                Late::Body(bad) => return Err(bad.into()),
+                Late::Backend(kind) => return Ok(Err(exchange.failure(kind))),
+            },
+        }
+    }
+}
+
+impl Source {
+    async fn send(
+        &mut self,
+        piece: Bytes,
+        is_last: bool,
+        exchange: &mut Exchange,
+    ) -> Result<(), RequestError> {
+        self.upload.check(&piece, is_last)?;
+        if let Some(copy) = &mut self.copy {
+            Box::pin(copy.push(&piece, is_last))
+                .await
+                .map_err(|error| lost(exchange, error))?;
+        }
+        Ok(exchange.write(&piece, is_last)?)
+    }
+}
+
+fn lost(exchange: &Exchange, error: std::io::Error) -> Failure {
+    exchange.failure(FailureKind::InputLost).because(error)
+}
+
+/// What the relay needs from the caller just now. If neither, it is waiting for the backend.
+#[derive(Clone, Copy)]
+struct Waits {
+    for_body: bool,
+    for_reader: bool,
+}
+
+/// Who took too long.
+enum Late {
+    Reader,
+    Body(BadBody),
+    Backend(FailureKind),
+}
+
+/// Until the reply's head there is one deadline. After it, only silence counts.
+struct Clock {
+    head_deadline: Option<Instant>,
+    /// It is read from the clock only once there is a wait.
+    last_progress: Option<Instant>,
+    backend_timeout: Duration,
+    caller_patience: Duration,
+}
+
+impl Clock {
+    fn new(attempts: &Attempts<'_>, caller_patience: Duration) -> Self {
+        Self {
+            head_deadline: Some(attempts.deadline()),
+            last_progress: None,
+            backend_timeout: attempts.timeout(),
+            caller_patience,
+        }
+    }
+
+    fn log_context(&mut self) {
+        self.last_progress = None;
+    }
+
+    fn reply_began(&mut self) {
+        self.head_deadline = None;
+        self.log_context();
+    }
+
+    fn expiry(&mut self, waits: Waits) -> Instant {
+        let last_progress = *self.last_progress.get_or_insert_with(Instant::now);
+        let caller = last_progress + self.caller_patience;
+        match (self.head_deadline, waits.for_body || waits.for_reader) {
+            (Some(deadline), true) => deadline.min(caller),
+            (Some(deadline), false) => deadline,
+            (None, true) => caller,
+            (None, false) => last_progress + self.backend_timeout,
+        }
+    }
+
+    fn check_upload(&self) -> Result<(), BadBody> {
+        match self.head_deadline {
+            Some(deadline) if Instant::now() >= deadline => {
+                Err(BadBody::TooSlow(self.backend_timeout))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn blame(&mut self, waits: Waits) -> Late {
+        if waits.for_reader {
+            Late::Reader
+        } else if !waits.for_body {
+            Late::Backend(FailureKind::TimedOut(self.backend_timeout))
+        } else if Some(self.expiry(waits)) == self.head_deadline {
+            Late::Body(BadBody::TooSlow(self.backend_timeout))
+        } else {
+            Late::Body(BadBody::Stalled(self.caller_patience))
+        }
+    }
+}

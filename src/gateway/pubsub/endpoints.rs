@@ -1,0 +1,236 @@
+//! The requests that lead to topics: a handshake, a subscription to events, or a publication.
+
+use http::header::CACHE_CONTROL;
+use http::{Method, StatusCode};
+use percent_encoding::percent_decode_str;
+
+use super::guard::{Guard, JOB_EVENTS_METRICS};
+use super::jobs::{JobUpdate, Options, Subscription};
+use super::message::{BadMessage, Envelope};
+use super::refusal::Refusal;
+use super::{Handshake, OpenStream, Transport, provider, publish};
+use crate::config::catalog::{NoRoute, RouteMatch, StreamEndpoint};
+use crate::formats::json::{Member, Value};
+use crate::formats::websocket::TEXT;
+use crate::gateway::request::LogContext;
+use crate::gateway::state::{Gateway, RuntimeState};
+use crate::gateway::transport::{Downstream, RequestError, left, reply_head};
+
+/// The route of the jobs topic.
+pub const JOB_EVENTS: &str = "/jobs/events";
+
+/// A request to an API that has `stream`.
+pub async fn serve(
+    gateway: &Gateway,
+    runtime: &RuntimeState,
+    downstream: &mut Downstream<'_>,
+    (matched, entrance): (RouteMatch<'_, '_>, StreamEndpoint),
+    log_context: &mut LogContext<'_>,
+) -> Result<(), RequestError> {
+    let mut guard = admit(
+        runtime,
+        downstream,
+        Some(matched),
+        entrance == StreamEndpoint::Socket,
+        log_context,
+    )
+    .await?;
+    let names = matched
+        .route
+        .params(matched.path)
+        .map(|(_, name)| percent_decode_str(name).decode_utf8_lossy());
+    let topic: String = names.map(|name| format!("/{name}")).collect();
+    match entrance {
+        StreamEndpoint::Socket => accept_socket(runtime, downstream, guard),
+        StreamEndpoint::Publish => {
+            publish::serve(&gateway.budget, runtime, downstream, &mut guard, topic).await
+        }
+        StreamEndpoint::Subscribe | StreamEndpoint::Query => {
+            subscribe(runtime, downstream, guard, topic).await
+        }
+    }
+}
+
+/// A request to [`JOB_EVENTS`], for a WebSocket or for events.
+pub async fn serve_jobs(
+    gateway: &Gateway,
+    runtime: &RuntimeState,
+    downstream: &mut Downstream<'_>,
+    log_context: &mut LogContext<'_>,
+) -> Result<(), RequestError> {
+    if runtime.issuers().is_empty() {
+        // Open jobs are never listed, and there can be no others.
+        return Err(NoRoute::NotFound.into());
+    } else if !matches!(downstream.head().method, Method::GET | Method::HEAD) {
+        return Err(NoRoute::MethodNotAllowed {
+            allow: "GET, HEAD".to_owned(),
+        }
+        .into());
+    }
+    (log_context.api, log_context.operation, log_context.metrics) =
+        (Some("jobs"), Some("events"), Some(&*JOB_EVENTS_METRICS));
+    let is_socket = Handshake::is_asked(downstream);
+    let mut guard = admit(runtime, downstream, None, is_socket, log_context).await?;
+    let Some(identity) = guard.identity().filter(|_| !is_socket).cloned() else {
+        return accept_socket(runtime, downstream, guard);
+    };
+    let options = Options::read(&query(downstream)?)?;
+    guard.stay_open(runtime)?;
+    let jobs = Some(Subscription::start(
+        &gateway.jobs,
+        &identity.lasting_name,
+        options,
+    ));
+    start_events(
+        downstream,
+        OpenStream {
+            transport: Transport::Events,
+            guard,
+            backend: None,
+            jobs,
+        },
+    )?;
+    let subscribed = [b"data: ", &*JobUpdate::Subscribed.to_json(), b"\n\n"].concat();
+    downstream.write(subscribed.into()).await
+}
+
+/// Authenticates and counts a request. A socket may leave its credentials to its messages.
+async fn admit(
+    runtime: &RuntimeState,
+    downstream: &Downstream<'_>,
+    matched: Option<RouteMatch<'_, '_>>,
+    is_socket: bool,
+    log_context: &mut LogContext<'_>,
+) -> Result<Guard, RequestError> {
+    let mut guard = Guard::new(matched, &downstream.client);
+    guard.read(runtime, &downstream.head().headers).await?;
+    log_context.identity = guard.identity().cloned();
+    if !is_socket && !guard.is_let_in(runtime) {
+        return Err(crate::auth::Denied::NoToken.into());
+    }
+    guard.count(runtime).await?;
+    Ok(guard)
+}
+
+fn accept_socket(
+    runtime: &RuntimeState,
+    downstream: &mut Downstream<'_>,
+    mut guard: Guard,
+) -> Result<(), RequestError> {
+    if !Handshake::is_asked(downstream) {
+        return Err(Refusal::NoHandshake.into());
+    }
+    let handshake = Handshake::read(downstream)?;
+    guard.await_credentials(runtime)?;
+    guard.stay_open(runtime)?;
+    handshake.accept(
+        downstream,
+        reply_head(StatusCode::SWITCHING_PROTOCOLS, None),
+    )?;
+    downstream.open_stream = Some(Box::new(OpenStream {
+        transport: Transport::Socket,
+        guard,
+        backend: None,
+        jobs: None,
+    }));
+    Ok(())
+}
+
+async fn subscribe(
+    runtime: &RuntimeState,
+    downstream: &mut Downstream<'_>,
+    mut guard: Guard,
+    topic: String,
+) -> Result<(), RequestError> {
+    let mut options = Value::Object(query(downstream)?);
+    options.members().iter().try_for_each(check_type)?;
+    let sql = options.remove("sql").map(|sql| sql.to_text());
+    let options = options.to_text();
+    let members = [("subscribeOptions", &*options)]
+        .into_iter()
+        .chain(sql.as_deref().map(|sql| ("sql", sql)));
+    let composed = Envelope::compose("SUBSCRIBE", &topic, members);
+    let envelope = Envelope::parse(&composed)?;
+    let (message, mut text) = (envelope.check()?, Vec::new());
+    guard.authorize(runtime, &message)?;
+    message.write(
+        guard.for_backend(runtime),
+        guard.subscriber(runtime),
+        &mut text,
+    );
+    guard.stay_open(runtime)?;
+
+    let backend = provider::open(runtime, &guard, downstream, async |peer| Ok(peer)).await?;
+    backend.send(TEXT, &text);
+    start_events(
+        downstream,
+        OpenStream {
+            transport: Transport::Events,
+            guard,
+            backend: Some(backend),
+            jobs: None,
+        },
+    )
+}
+
+/// The types that OpenAPI gives them. The provider could only refuse one after the reply has begun.
+fn check_type((name, value): &Member<'_>) -> Result<(), BadMessage> {
+    let text = value.as_str().unwrap_or_default();
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let expected = match &**name {
+        "base" | "lossy" | "droppable" | "shineThrough" | "preserveBlocks"
+            if text.parse::<bool>().is_err() =>
+        {
+            "true or false"
+        }
+        "pulseInterval" | "queueSize" | "baseDrainTimeout"
+            if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) =>
+        {
+            "an integer"
+        }
+        _ => return Ok(()),
+    };
+    Err(BadMessage::at(
+        format!("/subscribeOptions/{name}"),
+        format!("`{name}` must be {expected}"),
+    ))
+}
+
+/// Values stay text, since the protocol takes integers and booleans quoted.
+fn query(downstream: &Downstream<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
+    let query = downstream.head().uri.query().unwrap_or_default();
+    let mut members = indexmap::IndexMap::new();
+    for (name, value) in url::form_urlencoded::parse(query.as_bytes()).into_owned() {
+        if name == "access_token" {
+            return Err(BadMessage::at(
+                "",
+                "a token is not taken from the query; send it as `Authorization: Bearer <token>`",
+            ));
+        } else if members.insert(name.clone(), value).is_some() {
+            return Err(BadMessage::at(
+                "",
+                format!("the query parameter `{name:.64}` is given twice"),
+            ));
+        }
+    }
+    Ok(members
+        .into_iter()
+        .map(|(name, value)| (name.into(), Value::String(value.into())))
+        .collect())
+}
+
+fn start_events(
+    downstream: &mut Downstream<'_>,
+    open_stream: OpenStream,
+) -> Result<(), RequestError> {
+    let mut head = reply_head(StatusCode::OK, Some("text/event-stream"));
+    head.insert_header(CACHE_CONTROL, "no-store")
+        .map_err(left)?;
+    // Or an nginx in front would hold the events back.
+    head.insert_header("X-Accel-Buffering", "no")
+        .map_err(left)?;
+    downstream.start_reply(head)?;
+    downstream.open_stream =
+        (downstream.head().method != Method::HEAD).then(|| Box::new(open_stream));
+    Ok(())
+}

@@ -1,0 +1,382 @@
+//! Who is at the other end of a connection, for as long as it lasts, and what they may do.
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use tokio::time::Instant;
+
+use super::message::Message;
+use super::refusal::Refusal;
+use super::unauthenticated::UnauthenticatedPermit;
+use crate::auth::local::Grant;
+use crate::auth::websocket_token::OfferedToken;
+use crate::auth::{self, Denied, Identity, InvalidToken, KeySource};
+use crate::config::catalog::RouteMatch;
+use crate::config::topics::Topic;
+use crate::gateway::state::RuntimeState;
+use crate::limits::{Caller, RateLimiter, StreamPermit, TooManyStreams};
+use crate::net::Client;
+use crate::problem::{Code, Problem};
+use crate::telemetry::metrics::OperationMetrics;
+
+pub(super) static JOB_EVENTS_METRICS: LazyLock<OperationMetrics> =
+    LazyLock::new(|| OperationMetrics::new("jobs", "events"));
+
+/// Longer than any connection lasts, and short enough to add to an `Instant`.
+const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+pub(super) struct Guard {
+    /// The API and the operation, by position in the catalog. `None` is the gateway's own route for jobs.
+    post: Option<(usize, usize)>,
+    client: Client,
+    address: Caller,
+    pass: Option<Authorization>,
+    /// What the caller last gave, where the backend is to get that.
+    forwarded: Option<String>,
+    /// The scopes that subscriptions were allowed for. A later token needs them too.
+    relied_on: Vec<String>,
+    stranger: Option<UnauthenticatedPermit>,
+    /// Held from the moment that the connection is to stay open.
+    pub permit: Option<StreamPermit>,
+}
+
+/// Credentials that have been verified.
+struct Authorization {
+    authorization: String,
+    /// For Basic credentials, one that the built-in issuer gave for them.
+    token: String,
+    identity: Arc<Identity>,
+    expires: Instant,
+}
+
+impl Guard {
+    pub fn new(matched: Option<RouteMatch<'_, '_>>, client: &Client) -> Self {
+        Self {
+            post: matched.map(|matched| (matched.api_index, matched.operation_index)),
+            client: client.clone(),
+            address: Caller::at(client.address),
+            pass: None,
+            forwarded: None,
+            relied_on: Vec::new(),
+            stranger: None,
+            permit: None,
+        }
+    }
+
+    pub fn matched<'a>(&self, runtime: &'a RuntimeState) -> Option<RouteMatch<'a, 'static>> {
+        let (api_index, operation_index) = self.post?;
+        let api = &runtime.catalog.apis[api_index];
+        let operation = &api.operations[operation_index];
+        Some(RouteMatch {
+            api,
+            operation,
+            route: &operation.routes[0],
+            api_index,
+            operation_index,
+            path: "",
+        })
+    }
+
+    pub fn metrics<'a>(&self, runtime: &'a RuntimeState) -> &'a OperationMetrics {
+        self.matched(runtime)
+            .map_or(&JOB_EVENTS_METRICS, |matched| {
+                &runtime.state_of(&matched).1.metrics
+            })
+    }
+
+    pub fn identity(&self) -> Option<&Arc<Identity>> {
+        self.pass.as_ref().map(|pass| &pass.identity)
+    }
+
+    pub fn caller(&self) -> &Caller {
+        self.identity()
+            .map_or(&self.address, |identity| &identity.caller)
+    }
+
+    pub fn expires(&self) -> Option<Instant> {
+        self.pass.as_ref().map(|pass| pass.expires)
+    }
+
+    pub fn needs_token(&self, runtime: &RuntimeState) -> bool {
+        self.matched(runtime)
+            .is_none_or(|matched| matched.operation.auth.is_some())
+    }
+
+    fn forwards(&self, runtime: &RuntimeState) -> bool {
+        self.matched(runtime)
+            .is_some_and(|matched| matched.api.forwards_credentials())
+    }
+
+    /// Whether the caller has given what the API asks for.
+    pub fn is_let_in(&self, runtime: &RuntimeState) -> bool {
+        match self.needs_token(runtime) {
+            true => self.pass.is_some(),
+            false => self.forwarded.is_some() || !self.forwards(runtime),
+        }
+    }
+
+    /// Lets a socket wait for its credentials, if it has none and there is room.
+    pub fn await_credentials(&mut self, runtime: &RuntimeState) -> Result<(), Refusal> {
+        if !self.is_let_in(runtime) {
+            let stranger = UnauthenticatedPermit::admit(
+                runtime.catalog.settings.descriptors().public.connections,
+            );
+            self.stranger = Some(stranger.ok_or(Refusal::TooManyStrangers)?);
+        }
+        Ok(())
+    }
+
+    /// Counts the connection among its caller's streams, or among its address's until it has authenticated.
+    pub fn stay_open(&mut self, runtime: &RuntimeState) -> Result<(), TooManyStreams> {
+        self.permit = Some(runtime.admit_stream(self.caller())?);
+        Ok(())
+    }
+
+    /// Whose guaranteed-delivery sessions its messages name. `None` where only the provider knows the caller.
+    pub fn subscriber(&self, runtime: &RuntimeState) -> Option<&str> {
+        match self.identity() {
+            Some(identity) => Some(&identity.lasting_name),
+            None => (!self.forwards(runtime)).then(|| self.client.as_str()),
+        }
+    }
+
+    /// What a message carries to the backend.
+    pub fn for_backend<'a>(&'a self, runtime: &'a RuntimeState) -> Option<&'a str> {
+        let own = || {
+            Some(
+                &*self
+                    .matched(runtime)?
+                    .api
+                    .stream
+                    .as_ref()?
+                    .authorization
+                    .as_ref()?
+                    .0,
+            )
+        };
+        self.forwarded.as_deref().or_else(own)
+    }
+
+    /// Takes the credentials of a request, if it has any.
+    pub async fn read(
+        &mut self,
+        runtime: &RuntimeState,
+        headers: &HeaderMap,
+    ) -> Result<(), Problem> {
+        let mut values = headers.get_all(AUTHORIZATION).iter();
+        let authorization = match (values.next(), values.next()) {
+            (Some(value), None) => Some(String::from_utf8_lossy(value.as_bytes()).into_owned()),
+            (None, _) => OfferedToken::read(headers)
+                .token
+                .map(|token| format!("Bearer {token}")),
+            _ => return Err(Denied::from(InvalidToken::Several).into()),
+        };
+        match authorization {
+            Some(authorization) => self.present(runtime, &authorization).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Takes credentials. If they are refused, those given before still stand.
+    pub async fn present(
+        &mut self,
+        runtime: &RuntimeState,
+        authorization: &str,
+    ) -> Result<(), Problem> {
+        let forwards = self.forwards(runtime);
+        let is_settled = match &self.pass {
+            Some(pass) if pass.authorization == authorization => true,
+            // With a token for the gateway, Basic credentials are for the backend alone.
+            Some(pass) => forwards && is_basic(authorization) && !is_basic(&pass.authorization),
+            None => !self.needs_token(runtime),
+        };
+        if !is_settled {
+            let pass = Box::pin(self.verify(runtime, authorization)).await?;
+            if let Some(permit) = &mut self.permit {
+                let per_caller = runtime.catalog.settings.streams_per_caller();
+                permit.transfer(&pass.identity.caller, per_caller)?;
+            }
+            self.pass = Some(pass);
+        }
+        if forwards && self.forwarded.as_deref() != Some(authorization) {
+            self.forwarded = Some(authorization.to_owned());
+        }
+        self.stranger = None;
+        Ok(())
+    }
+
+    /// Counts a request or a message against the caller's rate.
+    pub async fn count(&self, runtime: &RuntimeState) -> Result<(), Problem> {
+        match self.limiter(runtime) {
+            Some(limiter) => Ok(limiter.admit(self.caller()).await?),
+            None => Ok(()),
+        }
+    }
+
+    /// The jobs topic has the rate of an API that takes the token: one with jobs if there is any.
+    fn limiter<'a>(&'a self, runtime: &'a RuntimeState) -> Option<&'a RateLimiter> {
+        if let Some(matched) = self.matched(runtime) {
+            return runtime.state_of(&matched).1.limiter.as_deref();
+        }
+        let operations = runtime.operations_for(self.identity()?);
+        let (_, state) = operations.min_by_key(|(operation, state)| {
+            (
+                operation.job.is_none(),
+                state.limiter.is_none(),
+                operation.has_own_rate,
+            )
+        })?;
+        state.limiter.as_deref()
+    }
+
+    pub fn authorize(
+        &mut self,
+        runtime: &RuntimeState,
+        message: &Message<'_>,
+    ) -> Result<(), Problem> {
+        let scopes = self
+            .pass
+            .as_ref()
+            .map_or(&[][..], |pass| &pass.identity.scopes);
+        match self
+            .matched(runtime)
+            .and_then(|matched| matched.api.stream.as_ref())
+        {
+            Some(stream) => Ok(message.authorize(&stream.rules, scopes, &mut self.relied_on)?),
+            None if message.topic == Topic::Jobs => {
+                Ok(message.authorize(&Default::default(), scopes, &mut self.relied_on)?)
+            }
+            None => Err(Refusal::OnlyJobs.into()),
+        }
+    }
+
+    /// Fails once the token has expired, or its issuer no longer stands by it. Basic credentials
+    /// are put to the accounts again whenever a token for them would have expired.
+    pub async fn recheck(&mut self, runtime: &RuntimeState) -> Result<(), Problem> {
+        let Some(pass) = &self.pass else {
+            return Ok(());
+        };
+        match (
+            pass.expires <= Instant::now(),
+            is_basic(&pass.authorization),
+        ) {
+            (true, true) => self.pass = Some(self.verify(runtime, &pass.authorization).await?),
+            (true, false) => return Err(Denied::from(InvalidToken::Expired).into()),
+            (false, _) => match self.identify(runtime, &pass.token).await {
+                // An issuer that cannot be asked has taken nothing back.
+                Err(problem) if problem.code != Code::Overloaded => return Err(problem),
+                _ => {}
+            },
+        }
+        Ok(())
+    }
+
+    /// Moves to a new catalog, unless that has changed or removed the API.
+    pub fn follow(&mut self, old: &RuntimeState, new: &RuntimeState) -> bool {
+        let Some(matched) = self.matched(old) else {
+            return true;
+        };
+        let name = &matched.api.name;
+        let index = new.catalog.apis.iter().position(|api| api.name == *name);
+        let index = index.filter(|_| old.revision(name) == new.revision(name));
+        index
+            .map(|index| self.post = Some((index, matched.operation_index)))
+            .is_some()
+    }
+
+    async fn verify(
+        &self,
+        runtime: &RuntimeState,
+        authorization: &str,
+    ) -> Result<Authorization, Problem> {
+        let token = match (
+            after_scheme(authorization, "Bearer"),
+            after_scheme(authorization, "Basic"),
+        ) {
+            (Some(token), _) => token.to_owned(),
+            (_, Some(credentials)) => self.log_in(runtime, credentials).await?,
+            _ => return Err(Refusal::Anonymous.into()),
+        };
+        let identity = self.identify(runtime, &token).await?;
+        if self
+            .identity()
+            .is_some_and(|known| known.lasting_name != identity.lasting_name)
+        {
+            return Err(Refusal::OtherCaller.into());
+        }
+        let now = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs_f64();
+        let left = (identity.expires - now).clamp(0.0, FOREVER.as_secs_f64());
+        Ok(Authorization {
+            authorization: authorization.to_owned(),
+            token,
+            identity,
+            expires: Instant::now() + Duration::from_secs_f64(left),
+        })
+    }
+
+    fn takes_issuer(&self, runtime: &RuntimeState, index: usize) -> bool {
+        let rule = self
+            .matched(runtime)
+            .and_then(|matched| matched.operation.auth.as_ref());
+        rule.is_none_or(|rule| rule.issuers.contains(&index))
+    }
+
+    async fn identify(
+        &self,
+        runtime: &RuntimeState,
+        token: &str,
+    ) -> Result<Arc<Identity>, Problem> {
+        let is_named = |index| self.takes_issuer(runtime, index);
+        let identity =
+            auth::verify(runtime.issuers(), is_named, token.as_bytes(), &self.client).await?;
+        if let Some(rule) = self
+            .matched(runtime)
+            .and_then(|matched| matched.operation.auth.as_ref())
+        {
+            identity.check_audience(&rule.audience)?;
+            rule.authorize(&identity)?;
+        } else if runtime.operations_for(&identity).next().is_none() {
+            return Err(Denied::from(InvalidToken::Audience).into());
+        }
+        identity.check_scopes(&self.relied_on)?;
+        Ok(identity)
+    }
+
+    /// The token that a login with these credentials would give.
+    async fn log_in(&self, runtime: &RuntimeState, credentials: &str) -> Result<String, Problem> {
+        let index = runtime
+            .catalog
+            .issuers
+            .iter()
+            .position(|issuer| matches!(issuer.keys, KeySource::Local(_)));
+        let local = runtime
+            .local()
+            .filter(|_| index.is_some_and(|index| self.takes_issuer(runtime, index)));
+        let local = local.ok_or(Refusal::NoAccounts)?;
+        let decoded = BASE64_STANDARD
+            .decode(credentials)
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok());
+        let (name, password) = decoded
+            .as_deref()
+            .and_then(|text| text.split_once(':'))
+            .ok_or(Refusal::BadBasic)?;
+        let account = local.check_password(name, password, &self.address).await?;
+        Ok(local.issue(&Grant::from(&account), local.settings.access_ttl))
+    }
+}
+
+fn after_scheme<'t>(authorization: &'t str, scheme: &str) -> Option<&'t str> {
+    let (given, rest) = authorization.trim_start().split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then(|| rest.trim())
+}
+
+fn is_basic(authorization: &str) -> bool {
+    after_scheme(authorization, "Basic").is_some()
+}

@@ -1,0 +1,31 @@
+//! What a request's log line and metrics say of it.
+
+use std::sync::Arc;
+
+use crate::auth::Identity;
+use crate::config::catalog::Api;
+use crate::gateway::transport::Downstream;
+use crate::limits::Caller;
+use crate::rest::route::Route;
+use crate::telemetry::metrics::OperationMetrics;
+
+/// What is known of a request so far, for its metrics and its log line.
+#[derive(Default)]
+pub struct LogContext<'a> {
+    pub api: Option<&'a str>,
+    pub operation: Option<&'a str>,
+    pub route: Option<(&'a Api, &'a Route)>,
+    pub metrics: Option<&'a OperationMetrics>,
+    pub identity: Option<Arc<Identity>>,
+}
+
+impl LogContext<'_> {
+    /// Whom the request counts against, as far as that is known.
+    pub fn caller(&self, downstream: &Downstream<'_>) -> Caller {
+        let known = self
+            .identity
+            .as_ref()
+            .map(|identity| identity.caller.clone());
+        known.unwrap_or_else(|| Caller::at(downstream.client.address))
+    }
+}

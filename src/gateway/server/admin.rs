@@ -1,0 +1,91 @@
+//! The admin port: metrics, health and readiness.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::{Method, StatusCode};
+use tokio::runtime::Handle;
+
+use crate::config::catalog::NoRoute;
+use crate::gateway::request::cross_site;
+use crate::gateway::state::Gateway;
+use crate::gateway::transport::{BadHead, Downstream, Handler, RequestError, reply_head};
+use crate::telemetry::metrics;
+
+const TEXT: &str = "text/plain; charset=utf-8";
+
+pub struct Admin {
+    gateway: Arc<Gateway>,
+    runtimes: Vec<Handle>,
+    draining: AtomicBool,
+}
+
+impl Admin {
+    pub fn new(gateway: Arc<Gateway>, runtimes: Vec<Handle>) -> Self {
+        let draining = AtomicBool::new(false);
+        Self {
+            gateway,
+            runtimes,
+            draining,
+        }
+    }
+
+    pub fn start_draining(&self) {
+        self.draining.store(true, Relaxed);
+    }
+
+    async fn serve(&self, downstream: &mut Downstream<'_>) -> Result<(), RequestError> {
+        let (status, content_type, body) = match downstream.head().uri.path() {
+            "/metrics" => {
+                let runtime = self.gateway.runtime.load_full();
+                downstream.apply_forwarded(&runtime.catalog.settings.trusted_proxies);
+                cross_site::admit_to_admin(&runtime.catalog.settings, downstream)?;
+                self.gateway.refresh_gauges().await;
+                let tasks = self
+                    .runtimes
+                    .iter()
+                    .map(|runtime| runtime.metrics().num_alive_tasks());
+                metrics::METRICS.tasks.set(tasks.sum::<usize>() as i64);
+                (
+                    StatusCode::OK,
+                    metrics::CONTENT_TYPE,
+                    metrics::render().into(),
+                )
+            }
+            "/healthz" => (StatusCode::OK, TEXT, "ok\n".into()),
+            "/readyz" => match self.why_not_ready() {
+                None => (StatusCode::OK, TEXT, "ready\n".into()),
+                Some(why) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, why.into()),
+            },
+            _ => return Err(NoRoute::NotFound.into()),
+        };
+        if !matches!(downstream.head().method, Method::GET | Method::HEAD) {
+            let allow = "GET, HEAD".to_owned();
+            return Err(NoRoute::MethodNotAllowed { allow }.into());
+        }
+        downstream
+            .reply(reply_head(status, Some(content_type)), body)
+            .await
+    }
+
+    fn why_not_ready(&self) -> Option<&'static str> {
+        if self.draining.load(Relaxed) {
+            return Some("shutting down\n");
+        }
+        let runtime = self.gateway.runtime.load();
+        let is_waiting = runtime.issuers_not_ready().next().is_some();
+        is_waiting.then_some("waiting for an issuer's signing keys\n")
+    }
+}
+
+impl Handler for Admin {
+    async fn handle(&self, downstream: &mut Downstream<'_>, head: Result<(), BadHead>) {
+        let served = match head {
+            Ok(()) => self.serve(downstream).await,
+            Err(bad) => Err(bad.into()),
+        };
+        // Probes and scrapes are neither counted nor logged.
+        let _ = downstream.conclude(served).await;
+    }
+}

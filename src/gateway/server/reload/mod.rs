@@ -1,0 +1,268 @@
+//! Replaces the catalog while it serves, all or nothing. One thread does it, and serves no requests.
+
+mod changes;
+
+use std::collections::HashMap;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use crate::config::catalog::{Catalog, Compiled, Refresh};
+use crate::formats::tracked_files::{Reuse, Stamps, TrackedFiles};
+use crate::gateway::state::{Gateway, RuntimeState};
+use crate::telemetry::metrics::METRICS;
+use crate::telemetry::{log, streams};
+
+/// How often files are looked at. They are loaded once they have stayed the same for this long.
+const TICK: Duration = Duration::from_millis(250);
+
+/// How often a load starts over because its files changed under it.
+const ATTEMPTS: usize = 5;
+
+/// How long the old catalog goes on serving while a new issuer's keys are fetched.
+const WAIT_FOR_KEYS: Duration = Duration::from_secs(5);
+
+/// That of the main thread, so that whatever compiled at the start compiles here.
+const STACK_SIZE: usize = 8 * 1024 * 1024;
+
+/// Where catalogs come from.
+pub struct Loader {
+    pub compile: Box<dyn Fn() -> Result<Compiled, String> + Send>,
+    /// What the first catalog was compiled from.
+    pub inputs: TrackedFiles,
+    /// Whether a change to any of it reloads.
+    pub watch: bool,
+}
+
+struct Reloader {
+    gateway: Arc<Gateway>,
+    /// Its inputs are those of the catalog that is serving.
+    loader: Loader,
+    /// What the last load read, whether or not it succeeded.
+    watched: TrackedFiles,
+    /// How those files stood at the last look, if they had changed.
+    changing: Option<Stamps>,
+    /// When each API's WSDL was last read.
+    refreshed: HashMap<String, Instant>,
+    /// Catalogs that requests may still be using, oldest first.
+    retired: Vec<Arc<RuntimeState>>,
+    /// Its runtime drives connections to backends.
+    worker: Handle,
+}
+
+/// Asks for a reload, and is told whether it succeeded.
+pub type Ask = oneshot::Sender<bool>;
+
+/// Reloading ends when the sender is dropped.
+pub fn start(gateway: Arc<Gateway>, loader: Loader, worker: Handle) -> io::Result<SyncSender<Ask>> {
+    for result in ["ok", "failed"] {
+        METRICS.reloads.with_label_values(&[result]);
+    }
+    let ((ask, asked), runtime) = (mpsc::sync_channel(1), Handle::current());
+    let reloader = Reloader {
+        gateway,
+        watched: loader.inputs.clone(),
+        loader,
+        changing: None,
+        refreshed: HashMap::new(),
+        retired: Vec::new(),
+        worker,
+    };
+    let thread = std::thread::Builder::new().name("reload".into());
+    thread.stack_size(STACK_SIZE).spawn(move || {
+        let _for_new_tasks = runtime.enter();
+        reloader.run(&asked);
+    })?;
+    Ok(ask)
+}
+
+impl Reloader {
+    fn run(mut self, asked: &Receiver<Ask>) {
+        loop {
+            match asked.recv_timeout(TICK) {
+                Ok(ask) => {
+                    let _ =
+                        ask.send(self.attempt("SIGHUP", |this| this.reload(Reuse::Unreachable)));
+                }
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {
+                    if self.loader.watch && self.has_settled_change() {
+                        self.attempt("--watch", |this| this.reload(Reuse::Urls));
+                    }
+                }
+            }
+            for (api, refresh) in self.due_for_refresh() {
+                self.attempt(&format!("soap.refresh of {api}"), |this| {
+                    this.refresh(&refresh)
+                });
+                self.refreshed.insert(api, Instant::now());
+            }
+            self.let_go();
+        }
+    }
+
+    /// `change` says what it changed, unless there was nothing to do. False if it failed.
+    fn attempt(
+        &mut self,
+        cause: &str,
+        change: impl FnOnce(&mut Self) -> Result<Option<String>, String>,
+    ) -> bool {
+        let outcome = catch_unwind(AssertUnwindSafe(|| change(self)));
+        let (result, event, message) = match outcome.unwrap_or(Err("compiling panicked".into())) {
+            Ok(None) => return true,
+            Ok(Some(summary)) => ("ok", "reloaded", summary),
+            Err(why) => (
+                "failed",
+                "reload_failed",
+                format!("the old policies still serve: {why}"),
+            ),
+        };
+        log::event(event, &format!("{cause}: {message}"));
+        METRICS.reloads.with_label_values(&[result]).inc();
+        result == "ok"
+    }
+
+    fn has_settled_change(&mut self) -> bool {
+        let now =
+            Some(self.watched.stamps_now()).filter(|now| *now != self.watched.stamps_when_read());
+        let before = std::mem::replace(&mut self.changing, now);
+        before.is_some() && before == self.changing
+    }
+
+    fn reload(&mut self, reuse: Reuse) -> Result<Option<String>, String> {
+        // If compiling panics, it is not tried again until the files next change.
+        self.watched.restamp();
+        for _ in 0..ATTEMPTS {
+            let (compiled, inputs) =
+                TrackedFiles::record(&self.loader.inputs, reuse, &self.loader.compile);
+            // Otherwise it might be made of two versions of the folder.
+            if inputs.stamps_now() == inputs.stamps_when_read() {
+                self.watched = inputs.clone();
+                return self.install(usable(compiled?)?, inputs).map(Some);
+            }
+        }
+        Err("the files kept changing while they were read".into())
+    }
+
+    fn due_for_refresh(&mut self) -> Vec<(String, Refresh)> {
+        let (runtime, mut before) = (
+            self.gateway.runtime.load_full(),
+            std::mem::take(&mut self.refreshed),
+        );
+        let due = runtime.catalog.apis.iter().filter_map(|api| {
+            let refresh = api.refresh.as_ref()?;
+            let last = before.remove(&api.name).unwrap_or_else(Instant::now);
+            self.refreshed.insert(api.name.clone(), last);
+            (last.elapsed() >= refresh.every).then(|| (api.name.clone(), refresh.clone()))
+        });
+        due.collect()
+    }
+
+    /// Takes up a changed WSDL and nothing else: a policy that has been edited waits for its reload.
+    fn refresh(&mut self, refresh: &Refresh) -> Result<Option<String>, String> {
+        let serving = &self.loader.inputs;
+        let (loaded, documents) =
+            TrackedFiles::record(serving, Reuse::Unreachable, || refresh.source.load());
+        loaded.map_err(|mistake| mistake.to_string())?;
+        if let Some(why) = documents.stale.first() {
+            return Err(why.clone());
+        }
+        let Some(updated) = serving.updated_by(documents) else {
+            return Ok(None);
+        };
+        let (compiled, inputs) = TrackedFiles::record(&updated, Reuse::All, &self.loader.compile);
+        let catalog = usable(compiled?)?;
+        // Callers' data and the gateway's credentials go nowhere new on a document's word alone.
+        if let Some(api) =
+            changes::moved_backend(&self.gateway.runtime.load_full().catalog, &catalog)
+        {
+            return Err(format!(
+                "the WSDL moves the backend of `{api}` to another host; accept that with SIGHUP, or set `backend.url`"
+            ));
+        }
+        self.install(catalog, inputs).map(Some)
+    }
+
+    fn install(&mut self, catalog: Catalog, inputs: TrackedFiles) -> Result<String, String> {
+        let old = self.gateway.runtime.load_full();
+        let keys = changes::needing_restart(&old.catalog.settings, &catalog.settings);
+        if !keys.is_empty() {
+            return Err(format!(
+                "a change to `{}` needs a restart",
+                keys.join("`, `")
+            ));
+        }
+        if catalog.job_operations().next().is_some()
+            && old.catalog.job_operations().next().is_none()
+        {
+            let opened = Handle::current().block_on(self.gateway.jobs.store());
+            opened.map_err(|error| format!("the job store cannot be used: {error}"))?;
+        }
+        let earlier: Vec<&RuntimeState> = [&old]
+            .into_iter()
+            .chain(self.retired.iter().rev())
+            .map(|runtime| &**runtime)
+            .collect();
+        let new = Arc::new(
+            RuntimeState::new(catalog, &inputs, &earlier).map_err(|error| error.to_string())?,
+        );
+        let deadline = Instant::now() + WAIT_FOR_KEYS;
+        let is_new = |issuer| {
+            !old.issuers_not_ready()
+                .any(|known| Arc::ptr_eq(known, issuer))
+        };
+        while new.issuers_not_ready().any(is_new) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+
+        self.gateway.runtime.store(new.clone());
+        self.gateway.reloaded.send_replace(());
+        for why in &inputs.stale {
+            log::event("reload_warning", &format!("the last copy stands for {why}"));
+        }
+        self.loader.inputs = inputs;
+        let summary = changes::summary(&old, &new);
+        self.retired.push(old);
+        Ok(summary)
+    }
+
+    /// Frees the catalogs that are no longer used, with the series and sessions that only they had. This thread
+    /// alone makes catalogs, so no series is removed just as a new one takes hold of it.
+    fn let_go(&mut self) {
+        let unused: Vec<_> = self
+            .retired
+            .extract_if(.., |runtime| {
+                Arc::strong_count(runtime) == 1 && !runtime.runs_jobs()
+            })
+            .collect();
+        if unused.is_empty() {
+            return;
+        }
+        let runtime = self.gateway.runtime.load_full();
+        let in_use = || self.retired.iter().chain([&runtime]);
+        let subjects = in_use().flat_map(|runtime| runtime.subjects()).collect();
+        METRICS.keep_only(&subjects);
+        streams::keep_only(&subjects);
+        for upstream in unused.iter().flat_map(|runtime| runtime.upstreams()) {
+            if !in_use()
+                .flat_map(|runtime| runtime.upstreams())
+                .any(|kept| kept.has_session_of(upstream))
+            {
+                self.worker.spawn(upstream.clone().log_out());
+            }
+        }
+    }
+}
+
+fn usable(compiled: Compiled) -> Result<Catalog, String> {
+    let catalog = compiled.catalog.map_err(|mistakes| mistakes.to_string())?;
+    for warning in compiled.warnings {
+        log::event("reload_warning", &warning.to_string());
+    }
+    Ok(catalog)
+}

@@ -1,0 +1,148 @@
+//! A request from its start to its end, and what is recorded of it.
+
+use std::time::Instant;
+
+use super::request::LogContext;
+use super::state::Gateway;
+use super::transport::{BadHead, Downstream, Handler, RequestError};
+use super::{pipeline, pubsub};
+use crate::problem::Code;
+use crate::telemetry::log::{self, Access};
+use crate::telemetry::trace::{self, Context, Span, SpanKind};
+
+/// The status that is recorded for a caller that left before any reply, as nginx has it.
+const CALLER_LEFT: u16 = 499;
+
+impl Handler for Gateway {
+    async fn handle(&self, downstream: &mut Downstream<'_>, head: Result<(), BadHead>) {
+        let started = Instant::now();
+        let runtime = self.runtime.load_full();
+        downstream.apply_forwarded(&runtime.catalog.settings.trusted_proxies);
+        let context = downstream
+            .try_head()
+            .and_then(|head| Context::of_request(&head.headers, &downstream.id));
+        let parent = context.and_then(|_| Context::of_caller(&downstream.head().headers));
+        let mut log_context = LogContext::default();
+        let served = match head {
+            Ok(()) => pipeline::run(self, &runtime, downstream, &mut log_context).await,
+            Err(bad) => Err(bad.into()),
+        };
+        let open_stream = downstream.open_stream.take().filter(|_| served.is_ok());
+        let error = match open_stream {
+            Some(_) => None,
+            None => downstream.conclude(served).await.err(),
+        };
+
+        let duration = started.elapsed();
+        let status = downstream
+            .status()
+            .map_or(CALLER_LEFT, |status| status.as_u16());
+        let problem = error.as_ref().and_then(RequestError::problem);
+        let metrics = log_context.metrics.unwrap_or(&self.unrouted);
+        metrics.count_request(status, duration);
+        let (code, outcome) = problem
+            .map(|problem| (problem.code, problem.outcome))
+            .or(downstream.stored_problem)
+            .unzip();
+        if let Some(code) = code {
+            metrics.count_refusal(code);
+        }
+        let (is_logged, sampled) = (
+            runtime.catalog.settings.access_log,
+            context.filter(|context| context.is_sampled),
+        );
+        if is_logged || sampled.is_some() {
+            let trace_id = context.map(|context| hex::encode(context.trace));
+            let (issuer, subject) = log_context
+                .identity
+                .as_ref()
+                .and_then(|who| who.names())
+                .unzip();
+            let (bytes_in, bytes_out) = downstream.body_sizes();
+            let access = Access {
+                trace_id: trace_id.as_deref(),
+                request_id: downstream.id.as_str(),
+                client: downstream.client.as_str(),
+                client_cert: downstream
+                    .client
+                    .certificate
+                    .as_ref()
+                    .map(|cert| &*cert.subject),
+                method: downstream.try_head().map(|head| head.method.as_str()),
+                path: downstream.try_head().map(|head| head.uri.path()),
+                api: log_context.api,
+                operation: log_context.operation,
+                issuer,
+                subject,
+                status,
+                duration_ms: duration.as_micros() as f64 / 1000.0,
+                bytes_in,
+                bytes_out,
+                code: code.map(Code::name),
+                reason: error.as_ref().map(RequestError::reason),
+                outcome: outcome.flatten(),
+                cause: problem.and_then(|problem| problem.cause.as_deref()),
+            };
+            if is_logged {
+                log::access(&access);
+            }
+            if let Some(context) = sampled {
+                let route = log_context.route.map(|(api, route)| api.full_path(route));
+                trace::finish(
+                    span(&access, downstream.client.scheme(), route, context, parent),
+                    duration,
+                );
+            }
+        }
+        if let Some(open_stream) = open_stream {
+            Box::pin(pubsub::run_session(self, runtime, downstream, open_stream)).await;
+        }
+    }
+}
+
+/// With the attributes of OpenTelemetry's conventions for HTTP servers.
+fn span(
+    access: &Access<'_>,
+    scheme: &str,
+    route: Option<String>,
+    context: Context,
+    parent: Option<Context>,
+) -> Span {
+    const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+    let method = access.method.filter(|method| METHODS.contains(method));
+    let name = format!(
+        "{} {}",
+        method.unwrap_or("HTTP"),
+        route.as_deref().unwrap_or_default()
+    );
+    let mut span = Span::new(
+        SpanKind::Server,
+        name.trim_end().to_owned(),
+        context,
+        parent,
+    );
+    span.text("http.request.method", method.unwrap_or("_OTHER"))
+        .text("http.route", route.as_deref())
+        .text("url.scheme", scheme)
+        // The id of an open job is all that it takes to read the job.
+        .text(
+            "url.path",
+            access.path.filter(|path| !path.contains("open_")),
+        )
+        .text("client.address", access.client)
+        .number("http.response.status_code", access.status)
+        .text("foregate.request_id", access.request_id)
+        .text("foregate.api", access.api)
+        .text("foregate.operation", access.operation)
+        .text("foregate.code", access.code)
+        .text("foregate.reason", access.reason);
+    // A reply that was cut short has a problem behind its good status.
+    if access.status >= 500 || (access.status < 400 && access.code.is_some()) {
+        span.fail(
+            &access
+                .code
+                .map_or_else(|| access.status.to_string(), str::to_owned),
+        );
+    }
+    span
+}

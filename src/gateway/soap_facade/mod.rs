@@ -1,0 +1,296 @@
+//! A SOAP client's request. It becomes the REST request of its operation, and takes the same stages.
+
+mod reply;
+mod request;
+
+use std::sync::Arc;
+
+use self::request::{bad_envelope, inner_head};
+use http::header::{AGE, CACHE_CONTROL, CACHE_STATUS, CONTENT_TYPE};
+use http::{HeaderMap, Method, StatusCode};
+
+use super::pipeline;
+use super::request::{LogContext, body, cross_site, path};
+use super::state::{Gateway, RuntimeState};
+use super::transport::{BadBody, Downstream, RequestError, in_memory, left, reply_head};
+use crate::config::catalog::soap_facade::{Contract, SoapFacade};
+use crate::config::catalog::{Api, Catalog, NoRoute, Operation, RouteMatch};
+use crate::limits::{Caller, Limits, Load};
+use crate::problem::Problem;
+use crate::soap::Version;
+
+const MEDIA_TYPES: [&str; 4] = [
+    "text/xml",
+    "application/soap+xml",
+    "application/xml",
+    "multipart/related",
+];
+/// One request to an API's SOAP endpoint.
+struct SoapRequest<'a, 'g> {
+    gateway: &'g Gateway,
+    runtime: &'a RuntimeState,
+    api: &'a Api,
+    face: &'a SoapFacade,
+    translator: Translator,
+}
+
+/// Reads one request's envelope, and writes its reply. It borrows nothing, so that it can work on another thread.
+#[derive(Clone)]
+struct Translator {
+    catalog: Arc<Catalog>,
+    api_index: usize,
+    version: Version,
+    /// Among the contract's entries, once the envelope has named it.
+    position: Option<usize>,
+}
+
+impl Translator {
+    fn contract(&self) -> &Contract {
+        let face = self.catalog.apis[self.api_index].soap_face.as_ref();
+        &face.expect("it has an endpoint").contract
+    }
+
+    fn operation(&self, position: usize) -> &Operation {
+        &self.catalog.apis[self.api_index].operations[self.contract().entries()[position].index]
+    }
+}
+
+pub(super) async fn serve<'a>(
+    gateway: &Gateway,
+    runtime: &'a RuntimeState,
+    downstream: &mut Downstream<'_>,
+    api_index: usize,
+    log_context: &mut LogContext<'a>,
+) -> Result<(), RequestError> {
+    let api = &runtime.catalog.apis[api_index];
+    let is_soap12 = content_type(&downstream.head().headers)
+        .to_lowercase()
+        .contains("application/soap+xml");
+    let (face, version) = (
+        api.soap_face.as_ref().expect("it has an endpoint"),
+        if is_soap12 {
+            Version::Soap12
+        } else {
+            Version::Soap11
+        },
+    );
+    let mut visit = SoapRequest {
+        gateway,
+        runtime,
+        api,
+        face,
+        translator: Translator {
+            catalog: runtime.catalog.clone(),
+            api_index,
+            version,
+            position: None,
+        },
+    };
+    log_context.api = Some(&api.name);
+    let served = match downstream.head().method {
+        Method::GET | Method::HEAD => return visit.send_document(downstream).await,
+        Method::POST => visit.call(downstream, log_context).await,
+        _ => Err(NoRoute::MethodNotAllowed {
+            allow: "GET, HEAD, POST".to_owned(),
+        }
+        .into()),
+    };
+    let Err(RequestError::Problem(problem)) = served else {
+        return served;
+    };
+    let caller = log_context.caller(downstream);
+    let (mut reservation, load) = (
+        gateway.budget.reservation(&caller),
+        Load::Reply(problem.size()),
+    );
+    let (translator, id, own) = (
+        visit.translator.clone(),
+        downstream.id.clone(),
+        problem.clone(),
+    );
+    let (problem, fault) = match reservation
+        .run(load, move || translator.fault_of(&own, id.as_str()))
+        .await
+    {
+        Ok(fault) => (problem, fault),
+        Err(exhausted) => {
+            let problem = Problem::from(exhausted);
+            let fault = visit.translator.fault_of(&problem, downstream.id.as_str());
+            (problem, fault)
+        }
+    };
+    downstream.disguise = Some(fault.into());
+    downstream.reservation = Some(Box::new(reservation.split_off()));
+    Err(problem.into())
+}
+
+fn content_type(headers: &HeaderMap) -> &str {
+    headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
+}
+
+impl<'a> SoapRequest<'a, '_> {
+    fn operations(&self) -> impl Iterator<Item = &'a Operation> + use<'a> {
+        let api = self.api;
+        self.face
+            .contract
+            .entries()
+            .iter()
+            .map(|entry| &api.operations[entry.index])
+    }
+
+    /// The operation is not known until the body is read, so the token need only be good for one of them.
+    async fn authenticate(&self, downstream: &Downstream<'_>) -> Result<Caller, RequestError> {
+        let (anonymous, mut denied) = (Caller::at(downstream.client.address), None);
+        let mut rules = Vec::from_iter(self.operations().map(|operation| operation.auth.as_ref()));
+        rules.dedup_by_key(|rule| rule.map(|rule| (&rule.issuers, &rule.audience)));
+        for rule in rules.iter().flatten().filter(|_| !rules.contains(&None)) {
+            match rule
+                .authenticate(
+                    self.runtime.issuers(),
+                    &downstream.head().headers,
+                    &downstream.client,
+                )
+                .await
+            {
+                Ok(identity) => return Ok(identity.caller.clone()),
+                Err(why) => denied = denied.or(Some(why)),
+            }
+        }
+        denied.map_or(Ok(anonymous), |denied| Err(denied.into()))
+    }
+
+    /// The WSDL is as open as the API's other documents are.
+    async fn send_document(&self, downstream: &mut Downstream<'_>) -> Result<(), RequestError> {
+        let (settings, api) = (
+            &self.runtime.catalog.settings,
+            std::slice::from_ref(self.api),
+        );
+        cross_site::admit_to_documents(settings, api, downstream)?;
+        if !self.api.docs {
+            self.authenticate(downstream).await?;
+        }
+        let (head, client) = (downstream.head(), &downstream.client);
+        let query = head.uri.query().unwrap_or_default().to_lowercase();
+        let number = query.strip_prefix("wsdl").and_then(|rest| {
+            rest.strip_prefix('=')
+                .filter(|number| !number.is_empty())
+                .map_or(Some(0), |number| number.parse().ok())
+        });
+        let host = client
+            .host(&head.headers)
+            .and_then(|host| host.to_str().ok())
+            .unwrap_or("localhost");
+        let address = format!("{}://{host}{}", client.scheme(), self.face.path);
+        let document = number
+            .and_then(|number| self.face.contract.document(number, &address))
+            .ok_or(NoRoute::NotFound)?;
+        downstream
+            .reply(
+                reply_head(StatusCode::OK, Some("text/xml; charset=utf-8")),
+                document.into(),
+            )
+            .await
+    }
+
+    async fn call(
+        &mut self,
+        downstream: &mut Downstream<'_>,
+        log_context: &mut LogContext<'a>,
+    ) -> Result<(), RequestError> {
+        let caller = self.authenticate(downstream).await?;
+        let request_body = self
+            .operations()
+            .map(|operation| operation.limits.request_body)
+            .max()
+            .unwrap_or_default();
+        let limits = Limits {
+            request_body,
+            content_types: MEDIA_TYPES.iter().flat_map(|name| name.parse()).collect(),
+            ..Limits::default()
+        };
+        let mut reservation = self.gateway.budget.reservation(&caller);
+        let envelope = body::admit(downstream, &limits)?
+            .read_whole(downstream, &mut reservation)
+            .await?;
+        let (size, headers) = (envelope.len(), downstream.head().headers.clone());
+        let translator = self.translator.clone();
+        let read = reservation.run(Load::Request(size), move || {
+            let mut translator = translator.clone();
+            let read = translator.read(&headers, &envelope);
+            (translator, read)
+        });
+        let (translator, read) = downstream.unless_caller_leaves(read).await??;
+        self.translator = translator;
+        let (position, rest) = read?;
+        let (operation_index, api) = (self.face.contract.entries()[position].index, self.api);
+        let operation = &api.operations[operation_index];
+        if size as u64 > operation.limits.request_body {
+            return Err(BadBody::Refused(crate::limits::BodyError::TooLarge {
+                limit: operation.limits.request_body,
+            })
+            .into());
+        }
+
+        let whole_path = Some(format!("{}{}", api.path, rest.path))
+            .filter(|path| !path.is_empty())
+            .unwrap_or("/".to_owned());
+        let normal = path::normalise(&whole_path)?;
+        let matched = match &self.face.contract {
+            Contract::Original(original) => RouteMatch {
+                api,
+                operation,
+                route: &original.route,
+                api_index: self.translator.api_index,
+                operation_index,
+                path: "",
+            },
+            // A value must not lead to another operation's path, and so past that one's guards.
+            Contract::Generated(_) => (self.runtime.catalog.find(&rest.method, &normal).ok())
+                .filter(|matched| {
+                    std::ptr::eq(matched.operation, operation)
+                        && normal.matches('/').count() == whole_path.matches('/').count()
+                        && !whole_path
+                            .split('/')
+                            .any(|segment| matches!(segment, "." | ".."))
+                })
+                .ok_or_else(|| bad_envelope("a value cannot stand in the operation's path"))?,
+        };
+        let head = inner_head(&downstream.head().headers, &rest, &normal)?;
+        // The inner request is charged for its own copy of the body, and this one is dropped as that is made.
+        reservation.shrink(rest.body.capacity());
+        let max_reply = operation.limits.response_body;
+        let mut channel =
+            in_memory::Channel::new(head, rest.body.into(), max_reply, reservation.split_off());
+        let mut inner = downstream.inner(&mut channel);
+        let served = Box::pin(pipeline::serve(
+            self.gateway,
+            self.runtime,
+            &mut inner,
+            matched,
+            log_context,
+        ))
+        .await;
+        (downstream.id, downstream.stored_problem) = (inner.id.clone(), inner.stored_problem);
+        served?;
+        let body = channel.take_reply_body()?;
+        let head = channel.reply.expect("a request that is served has a reply");
+        let (load, translator) = (Load::Reply(body.len()), self.translator.clone());
+        let (status, headers) = (head.status, head.headers.clone());
+        let written = (channel.reservation).run(load, move || {
+            translator.answer(position, (status, &headers, &body))
+        });
+        let (answer, left_out) = downstream.unless_caller_leaves(written).await???;
+        (log_context.metrics.iter())
+            .for_each(|metrics| metrics.count_drift([("unknown_element", left_out)]));
+        let of_caching = (head.headers.iter())
+            .filter(|(name, _)| matches!(**name, AGE | CACHE_CONTROL | CACHE_STATUS));
+        let mut head = reply_head(answer.status, None);
+        (answer.headers.iter().chain(of_caching))
+            .try_for_each(|(name, value)| head.append_header(name, value).map(drop))
+            .map_err(left)?;
+        downstream.reply(head, answer.parts().2).await
+    }
+}

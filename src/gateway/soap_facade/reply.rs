@@ -1,0 +1,127 @@
+//! From the reply that a REST caller would have had to an envelope or a fault.
+
+use bytes::Bytes;
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use crate::config::catalog::soap_facade::{Contract, Fault};
+use crate::formats::json::{self, Value};
+use crate::problem::{self, Code, Outcome, Problem};
+use crate::rest::mapping::reply_text;
+use crate::upstream::BufferedResponse;
+
+use super::{Translator, content_type};
+
+/// How much of a backend's own error goes into a fault.
+const MAX_ERROR_CHARS: usize = 8192;
+
+impl Translator {
+    /// What the client gets for the reply that a REST caller would have had, and how many of that
+    /// reply's keys the contract has no place for.
+    pub(super) fn answer(
+        &self,
+        position: usize,
+        (status, headers, body): (StatusCode, &HeaderMap, &[u8]),
+    ) -> Result<(BufferedResponse, u64), Problem> {
+        let (operation, text) = (self.operation(position), reply_text(headers, body));
+        let is_own_202 = operation.job.as_ref().is_none_or(|job| {
+            job.pending.is_none() || matches!(self.contract(), Contract::Original(_))
+        });
+        let job = headers
+            .get("location")
+            .and_then(|location| location.to_str().ok())
+            .filter(|location| location.starts_with("/jobs/") && is_own_202);
+        if let Some(job) = job.filter(|_| operation.job.is_some() || status == StatusCode::ACCEPTED)
+        {
+            let detail =
+                format!("the call goes on as a job, and must not be sent again; see {job}");
+            return Err(
+                Problem::new(Code::JobNotFinished, "job_not_finished", detail)
+                    .with_status(StatusCode::GATEWAY_TIMEOUT)
+                    .with_outcome(Outcome::Unknown),
+            );
+        }
+        if !status.is_success() {
+            let stored = json::parse_reply(body).ok().filter(|document| {
+                content_type(headers) == problem::CONTENT_TYPE
+                    && document.get("request_id").is_some()
+            });
+            let members = [
+                ("status", Value::Number(status.as_str().to_owned().into())),
+                (
+                    "detail",
+                    Value::String(
+                        format!("the backend answered with HTTP status {}", status.as_u16()).into(),
+                    ),
+                ),
+                ("outcome", Value::String("answered".into())),
+                (
+                    "body",
+                    Value::String(format!("{:.MAX_ERROR_CHARS$}", text.unwrap_or_default()).into()),
+                ),
+            ];
+            let own = || Value::Object(members.map(|(key, value)| (key.into(), value)).into());
+            return Ok((self.fault(status, stored.unwrap_or_else(own)), 0));
+        }
+        let text = text.ok_or_else(|| untranslatable("it is not text"))?;
+        let (envelope, left_out) = match self.contract() {
+            Contract::Generated(generated) => generated
+                .write_reply(position, self.version, &text)
+                .map_err(untranslatable)?,
+            Contract::Original(original) => {
+                match original.operations[position]
+                    .contract
+                    .write_reply(json::parse_reply(body).unwrap_or(Value::Null), self.version)
+                {
+                    Some(written) => written
+                        .map(|written| ((written.content_type, written.body), 0))
+                        .map_err(|violations| untranslatable(&violations[0]))?,
+                    None => {
+                        return Ok((
+                            BufferedResponse::new(StatusCode::ACCEPTED, None, Bytes::new()),
+                            0,
+                        ));
+                    }
+                }
+            }
+        };
+        Ok((with_status(StatusCode::OK, envelope), left_out))
+    }
+
+    /// The fault that stands for one of the gateway's own problems.
+    pub(super) fn fault_of(&self, problem: &Problem, request_id: &str) -> BufferedResponse {
+        let document = problem.to_json(request_id);
+        let parsed = json::parse_reply(&document).expect("it was just written");
+        let mut fault = self.fault(problem.status, parsed);
+        let headers = problem.headers.iter().cloned();
+        (fault.headers).extend(
+            headers.filter(|(name, _)| [ALLOW, RETRY_AFTER, WWW_AUTHENTICATE].contains(name)),
+        );
+        fault
+    }
+
+    fn fault(&self, status: StatusCode, problem: Value<'_>) -> BufferedResponse {
+        let fault = Fault { status, problem };
+        let envelope = match self.contract() {
+            Contract::Generated(generated) => generated.write_fault(&fault, self.version),
+            Contract::Original(original) => {
+                original.write_fault(self.position, &fault, self.version)
+            }
+        };
+        with_status(fault.http_status(self.version), envelope)
+    }
+}
+
+fn untranslatable(why: impl std::fmt::Display) -> Problem {
+    Problem::new(
+        Code::BackendInvalidReply,
+        "reply_untranslatable",
+        format!("the reply does not fit the WSDL: {why}"),
+    )
+    .with_outcome(Outcome::Answered)
+}
+
+fn with_status(status: StatusCode, (content_type, body): (String, Vec<u8>)) -> BufferedResponse {
+    let headers = HeaderValue::try_from(content_type).map(|value| (CONTENT_TYPE, value));
+    (status, headers.into_iter().collect(), body.into()).into()
+}

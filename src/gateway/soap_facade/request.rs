@@ -1,0 +1,134 @@
+//! From a client's envelope to the REST request of its operation.
+
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, Method, StatusCode};
+use pingora::http::RequestHeader;
+
+use crate::config::catalog::soap_facade::{Contract, Opened, RestCall};
+use crate::formats::media_type::parameter;
+use crate::formats::xml::Reader;
+use crate::problem::Problem;
+use crate::soap::{self, Received};
+
+use super::{Translator, content_type};
+
+pub(super) fn bad_envelope(why: impl ToString) -> Problem {
+    Problem::invalid("bad_envelope", why.to_string())
+}
+
+impl Translator {
+    pub(super) fn read(
+        &mut self,
+        headers: &HeaderMap,
+        envelope: &[u8],
+    ) -> Result<(usize, RestCall), Problem> {
+        let media_type = content_type(headers);
+        let text = soap::envelope_text(media_type, envelope).map_err(bad_envelope)?;
+        let mut reader = Reader::new(&text);
+        let opened = Opened::read(&mut reader).map_err(bad_envelope)?;
+        self.version = opened.version;
+        let in_header = headers
+            .get_all("soapaction")
+            .iter()
+            .map(|value| value.to_str().unwrap_or("?").trim().trim_matches('"'));
+        let actions = Vec::from_iter(
+            in_header
+                .chain(parameter(media_type, "action").unwrap_or_default())
+                .filter(|action| !action.is_empty()),
+        );
+        let position = self.contract().choose(&opened, &actions);
+        let position = *self.position.insert(position.map_err(bad_envelope)?);
+
+        let contract = if let Contract::Original(original) = self.contract() {
+            Some(&original.operations[position].contract)
+        } else {
+            None
+        };
+        if let Some(header) = opened.demands.iter().find(|header| {
+            !contract.is_some_and(|contract| contract.header_elements().any(|own| own == *header))
+        }) {
+            let problem = bad_envelope(format!(
+                "the header `{:.200}` must be understood, and is not one that this operation takes",
+                header.to_string()
+            ));
+            return Err(problem.with_fault(
+                StatusCode::BAD_REQUEST,
+                br#"{"code":"MustUnderstand"}"#.to_vec(),
+            ));
+        }
+        let rest = match (self.contract(), contract) {
+            (Contract::Generated(generated), _) => generated
+                .read_request(position, &mut reader)
+                .map_err(bad_envelope)?,
+            (_, contract) => {
+                let limit = self.operation(position).limits.request_body as usize;
+                let Some(Received::Json { bytes, .. }) = contract
+                    .map(|contract| {
+                        contract.read(Some(&contract.input), media_type, envelope, limit)
+                    })
+                    .transpose()
+                    .map_err(bad_envelope)?
+                else {
+                    return Err(bad_envelope("expected a request, found a fault"));
+                };
+                RestCall {
+                    method: Method::POST,
+                    path: String::new(),
+                    query: String::new(),
+                    headers: Vec::new(),
+                    body: bytes,
+                }
+            }
+        };
+        Ok((position, rest))
+    }
+}
+
+/// The client's own headers go along, but for those that are about its envelope.
+pub(super) fn inner_head(
+    outer: &HeaderMap,
+    rest: &RestCall,
+    path: &str,
+) -> Result<RequestHeader, Problem> {
+    let unusable = |_| bad_envelope("a value cannot stand in a URL or a header");
+    let target = [path, &rest.query].join("?");
+    let mut head = RequestHeader::build(
+        rest.method.clone(),
+        target.trim_end_matches('?').as_bytes(),
+        None,
+    )
+    .map_err(unusable)?;
+    let is_about_envelope = |name: &str| {
+        ["accept", "content-", "if-"]
+            .iter()
+            .any(|start| name.starts_with(start))
+            || matches!(
+                name,
+                "expect" | "range" | "soapaction" | "transfer-encoding"
+            )
+    };
+    for (name, value) in outer
+        .iter()
+        .filter(|(name, _)| !is_about_envelope(name.as_str()))
+    {
+        head.append_header(name, value).map_err(unusable)?;
+    }
+    let of_body = [
+        (CONTENT_TYPE.to_string(), "application/json".to_owned()),
+        (CONTENT_LENGTH.to_string(), rest.body.len().to_string()),
+    ];
+    let accept = (
+        "accept".to_owned(),
+        "application/json, */*;q=0.9".to_owned(),
+    );
+    for (name, value) in rest
+        .headers
+        .iter()
+        .cloned()
+        .chain([accept])
+        .chain(of_body.into_iter().filter(|_| !rest.body.is_empty()))
+    {
+        head.insert_header(name, value).map_err(unusable)?;
+    }
+    Ok(head)
+}

@@ -1,0 +1,366 @@
+//! A catalog, and the state that runs beside it: pools, limiters, keys and metric handles. All of
+//! it is found by position, never by name.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use tokio::task::AbortHandle;
+
+use crate::auth::local::{self, LocalIssuer};
+use crate::auth::{Identity, Issuer, KeySource, Rule};
+use crate::config::catalog::{Api, Catalog, Operation, RouteMatch};
+use crate::formats::digest::Digest;
+use crate::formats::tracked_files::TrackedFiles;
+use crate::gateway::docs::Docs;
+use crate::gateway::jobs::api::Action;
+use crate::gateway::{StartError, auth_api};
+use crate::jobs::JobPlan;
+use crate::limits::{Caller, OpenStreams, RateLimiter, StreamPermit, TooManyStreams};
+use crate::net::http_client::Endpoint;
+use crate::storage::Shared;
+use crate::telemetry::metrics::{OperationMetrics, Subject};
+use crate::upstream::Upstream;
+use crate::upstream::cache::Cache;
+
+pub struct RuntimeState {
+    pub catalog: Arc<Catalog>,
+    pub docs: Docs,
+    /// Shared with earlier catalogs. An API's revision is part of each key.
+    pub cache: Arc<Cache>,
+    /// Made when first used, since most gateways have no jobs.
+    jobs_metrics: [OnceLock<OperationMetrics>; 4],
+    auth_metrics: [OnceLock<OperationMetrics>; auth_api::Endpoint::NAMES.len()],
+    issuers: Vec<Arc<Issuer>>,
+    /// What fetches the keys of each one that an operation names. The others are never fetched or waited for.
+    fetchers: Vec<Option<Arc<Task>>>,
+    local: Option<LocalIssuer>,
+    apis: Vec<ApiState>,
+    limiters: Limiters,
+    /// Shared with earlier catalogs.
+    streams: Arc<OpenStreams>,
+    shared: Shared,
+}
+
+/// By API, and by operation where that has a rate of its own.
+type Limiters = HashMap<(String, Option<String>), Arc<RateLimiter>>;
+
+/// It ends when it is dropped.
+struct Task(AbortHandle);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+struct ApiState {
+    revision: Digest,
+    upstream: Arc<Upstream>,
+    operations: Vec<OperationState>,
+}
+
+pub struct OperationState {
+    pub metrics: Arc<OperationMetrics>,
+    plan: OnceLock<Arc<JobPlan>>,
+    pub limiter: Option<Arc<RateLimiter>>,
+    /// Whether some reload has changed its `response`, so that one `ETag` of the backend's has named two bodies.
+    pub is_remapped: bool,
+}
+
+impl RuntimeState {
+    pub fn first(
+        catalog: Catalog,
+        inputs: &TrackedFiles,
+        shared: Shared,
+    ) -> Result<Self, StartError> {
+        Self::build(catalog, inputs, &[], shared)
+    }
+
+    /// `earlier` are the catalogs that are still in use, newest first. What they have that still fits is kept.
+    pub fn new(
+        catalog: Catalog,
+        inputs: &TrackedFiles,
+        earlier: &[&Self],
+    ) -> Result<Self, StartError> {
+        Self::build(catalog, inputs, earlier, earlier[0].shared.clone())
+    }
+
+    fn build(
+        catalog: Catalog,
+        inputs: &TrackedFiles,
+        earlier: &[&Self],
+        shared: Shared,
+    ) -> Result<Self, StartError> {
+        let (catalog, last) = (Arc::new(catalog), earlier.first());
+        let local = local_issuer(&catalog, last.and_then(|last| last.local()), &shared)?;
+        // Nothing fails past this point, since a backend takes up its new settings at once.
+        let (settings, mut limiters) = (&catalog.settings, Limiters::new());
+        let apis = catalog.apis.iter().map(|api| {
+            let upstream = earlier
+                .iter()
+                .find_map(|runtime| Some(&*runtime.api(&api.name)?.upstream));
+            ApiState {
+                revision: inputs.revision(&api.name),
+                upstream: Upstream::new(
+                    api,
+                    settings.limits.connect_timeout,
+                    &settings.data,
+                    &shared,
+                    upstream,
+                ),
+                operations: operation_states(api, &mut limiters, last.copied(), &shared),
+            }
+        });
+        let issuers = catalog.issuers.iter().enumerate().map(|(index, settings)| {
+            let mut known = last
+                .iter()
+                .flat_map(|last| last.issuers.iter().zip(&last.fetchers));
+            let (issuer, fetcher) = match (
+                known.find(|(issuer, _)| issuer.settings() == settings),
+                &settings.keys,
+                &local,
+            ) {
+                (Some((issuer, fetcher)), ..) => (issuer.clone(), fetcher.clone()),
+                (None, KeySource::Local(_), Some(local)) => {
+                    (Arc::new(Issuer::of_local(settings.clone(), local)), None)
+                }
+                _ => (Arc::new(Issuer::new(settings.clone())), None),
+            };
+            let fetcher = catalog
+                .uses_issuer(index)
+                .then(|| fetcher.unwrap_or_else(|| fetch_keys(issuer.clone())));
+            (issuer, fetcher)
+        });
+        let (issuers, fetchers) = issuers.unzip();
+        Ok(Self {
+            apis: apis.collect(),
+            issuers,
+            fetchers,
+            local,
+            auth_metrics: Default::default(),
+            limiters,
+            cache: last.map_or_else(
+                || Arc::new(Cache::new(settings.limits.cached)),
+                |last| last.cache.clone(),
+            ),
+            streams: last.map_or_else(
+                || OpenStreams::new(settings.descriptors().streams),
+                |last| last.streams.clone(),
+            ),
+            jobs_metrics: Default::default(),
+            docs: Docs::new(catalog.clone()),
+            catalog,
+            shared,
+        })
+    }
+
+    fn api(&self, name: &str) -> Option<&ApiState> {
+        let index = self.catalog.apis.iter().position(|api| api.name == name)?;
+        Some(&self.apis[index])
+    }
+
+    /// Whether an operation of the next catalog has, or has ever had, another `response` here.
+    fn is_remapped(&self, api: &str, next: &Operation) -> bool {
+        fn mapping(operation: &Operation) -> Option<impl PartialEq> {
+            let rules = operation.reply.as_ref()?;
+            Some((rules.source.get("response")?, &rules.library))
+        }
+        let apis = self.catalog.apis.iter().zip(&self.apis);
+        apis.filter(|(own, _)| own.name == api)
+            .flat_map(|(own, state)| own.operations.iter().zip(&state.operations))
+            .find(|(own, _)| own.name == next.name)
+            .is_some_and(|(own, state)| state.is_remapped || mapping(own) != mapping(next))
+    }
+
+    /// It differs whenever the API's file, or anything that the file refers to, does.
+    pub fn revision(&self, api: &str) -> Option<Digest> {
+        self.api(api).map(|api| api.revision)
+    }
+
+    pub fn revision_of(&self, matched: &RouteMatch<'_, '_>) -> &Digest {
+        &self.apis[matched.api_index].revision
+    }
+
+    pub fn state_of(&self, matched: &RouteMatch<'_, '_>) -> (&Upstream, &OperationState) {
+        let api = &self.apis[matched.api_index];
+        (&api.upstream, &api.operations[matched.operation_index])
+    }
+
+    /// How the operation's jobs run.
+    pub fn plan(&self, matched: &RouteMatch<'_, '_>) -> &Arc<JobPlan> {
+        let api = &self.apis[matched.api_index];
+        let state = &api.operations[matched.operation_index];
+        state.plan.get_or_init(|| {
+            Arc::new(JobPlan::of(
+                matched.api,
+                matched.operation,
+                api.upstream.clone(),
+                state.metrics.clone(),
+            ))
+        })
+    }
+
+    /// The API's backend, if it is at the same origin as `endpoint`.
+    pub fn upstream_at(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>> {
+        Some(self.api(api)?.upstream.clone()).filter(|upstream| upstream.backend.is_at(endpoint))
+    }
+
+    pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        self.apis.iter().map(|api| &api.upstream)
+    }
+
+    pub fn jobs_metrics(&self, action: Action) -> &OperationMetrics {
+        self.jobs_metrics[action as usize]
+            .get_or_init(|| OperationMetrics::new("jobs", Action::NAMES[action as usize]))
+    }
+
+    pub fn auth_metrics(&self, endpoint: auth_api::Endpoint) -> &OperationMetrics {
+        let name = auth_api::Endpoint::NAMES[endpoint as usize];
+        self.auth_metrics[endpoint as usize].get_or_init(|| OperationMetrics::new("auth", name))
+    }
+
+    /// Counts a stream against its caller, for as long as the permit is kept.
+    pub fn admit_stream(&self, caller: &Caller) -> Result<StreamPermit, TooManyStreams> {
+        let per_caller = self.catalog.settings.streams_per_caller();
+        self.streams.admit(caller, per_caller)
+    }
+
+    /// The operations that take a token's issuer and audience.
+    pub fn operations_for<'a>(
+        &'a self,
+        identity: &'a Identity,
+    ) -> impl Iterator<Item = (&'a Operation, &'a OperationState)> {
+        let takes_token = |rule: &Rule| {
+            let mut issuers = rule
+                .issuers
+                .iter()
+                .map(|index| &self.catalog.issuers[*index]);
+            issuers.any(|issuer| {
+                identity
+                    .names()
+                    .is_some_and(|(own, _)| own == &*issuer.name)
+            }) && identity.check_audience(&rule.audience).is_ok()
+        };
+        let apis = self.catalog.apis.iter().zip(&self.apis);
+        apis.flat_map(|(api, state)| api.operations.iter().zip(&state.operations))
+            .filter(move |(operation, _)| operation.auth.as_ref().is_some_and(takes_token))
+    }
+
+    pub fn issuers(&self) -> &[Arc<Issuer>] {
+        &self.issuers
+    }
+
+    pub fn local(&self) -> Option<&LocalIssuer> {
+        self.local.as_ref()
+    }
+
+    /// The issuers that some operation names, and whose keys have never come.
+    pub fn issuers_not_ready(&self) -> impl Iterator<Item = &Arc<Issuer>> {
+        let all = self.issuers.iter().zip(&self.fetchers);
+        all.filter_map(|(issuer, fetcher)| {
+            (fetcher.is_some() && !issuer.is_ready()).then_some(issuer)
+        })
+    }
+
+    pub fn runs_jobs(&self) -> bool {
+        let mut programs = self
+            .apis
+            .iter()
+            .flat_map(|api| &api.operations)
+            .filter_map(|state| state.plan.get());
+        programs.any(|plan| Arc::strong_count(plan) > 1)
+    }
+
+    /// All that its metrics may be about.
+    pub fn subjects(&self) -> Vec<Subject> {
+        let issuers = self.catalog.issuers.iter();
+        let mut subjects: Vec<_> = issuers
+            .map(|issuer| vec![("issuer", issuer.name.to_string())])
+            .collect();
+        for api in &self.catalog.apis {
+            let name = || ("api", api.name.clone());
+            subjects.push(vec![name()]);
+            subjects.extend(
+                api.backend
+                    .endpoints()
+                    .map(|endpoint| vec![("address", endpoint.origin()), name()]),
+            );
+            subjects.extend(
+                api.operations
+                    .iter()
+                    .map(|operation| vec![name(), ("operation", operation.name.clone())]),
+            );
+        }
+        subjects
+    }
+
+    /// Closes this thread's idle backend connections.
+    pub fn close_idle(&self) {
+        self.upstreams().for_each(|upstream| upstream.close_idle());
+    }
+
+    pub fn evict_idle_callers(&self) {
+        self.limiters.values().for_each(|limiter| limiter.evict());
+    }
+}
+
+/// The catalog's built-in issuer. One that is `running` hands on its key and its throttle.
+fn local_issuer(
+    catalog: &Catalog,
+    running: Option<&LocalIssuer>,
+    shared: &Shared,
+) -> Result<Option<LocalIssuer>, StartError> {
+    let data = &catalog.settings.data;
+    let opened = catalog
+        .local_issuer()
+        .cloned()
+        .map(|settings| match running {
+            Some(running) => Ok(running.with_settings(settings)),
+            None => LocalIssuer::open(settings, data, shared.database.as_ref()),
+        });
+    opened.transpose().map_err(|error| match error {
+        local::OpenError::Shared(error) => StartError::Database(error.into()),
+        error => StartError::Issuer {
+            folder: data.join(local::FOLDER),
+            error,
+        },
+    })
+}
+
+fn fetch_keys(issuer: Arc<Issuer>) -> Arc<Task> {
+    let task = tokio::spawn(async move { issuer.keep_keys_fresh().await });
+    Arc::new(Task(task.abort_handle()))
+}
+
+fn operation_states(
+    api: &Api,
+    limiters: &mut Limiters,
+    last: Option<&RuntimeState>,
+    shared: &Shared,
+) -> Vec<OperationState> {
+    let states = api.operations.iter().map(|operation| {
+        let limiter = operation.limits.rate.map(|rate| {
+            let key = (
+                api.name.clone(),
+                operation.has_own_rate.then(|| operation.name.clone()),
+            );
+            let kept = last
+                .and_then(|last| last.limiters.get(&key))
+                .filter(|limiter| limiter.limit == rate);
+            let limiter = limiters.entry(key).or_insert_with_key(|(api, operation)| {
+                let name = format!("{api}/{}", operation.as_deref().unwrap_or_default());
+                let new = || RateLimiter::new(rate).shared(shared.redis.clone(), &name);
+                kept.cloned().unwrap_or_else(|| Arc::new(new()))
+            });
+            limiter.clone()
+        });
+        let metrics = Arc::new(OperationMetrics::new(&api.name, &operation.name));
+        OperationState {
+            metrics,
+            limiter,
+            is_remapped: last.is_some_and(|last| last.is_remapped(&api.name, operation)),
+            plan: OnceLock::new(),
+        }
+    });
+    states.collect()
+}

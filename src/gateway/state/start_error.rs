@@ -1,0 +1,32 @@
+//! Why a gateway cannot start, or take up a catalog.
+
+use std::io;
+use std::net::SocketAddr;
+
+use crate::jobs::store::sqlite::OpenError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address}: {error}; change it with --{key} or in gateway.yaml")]
+    Bind {
+        key: &'static str,
+        address: SocketAddr,
+        error: io::Error,
+    },
+    #[error("the data folder {} cannot be used: {error}", folder.display())]
+    Store {
+        folder: std::path::PathBuf,
+        error: OpenError,
+    },
+    #[error("the PostgreSQL store cannot be used: {0}")]
+    Database(#[from] crate::storage::postgres::OpenError),
+    #[error(transparent)]
+    Misplaced(#[from] crate::jobs::migrate::Misplaced),
+    #[error("the built-in issuer's folder {} cannot be used: {error}", folder.display())]
+    Issuer {
+        folder: std::path::PathBuf,
+        error: crate::auth::local::OpenError,
+    },
+    #[error("cannot start: {0}")]
+    System(#[from] io::Error),
+}

@@ -1,0 +1,118 @@
+//! Sends spans to the collector, by OTLP over HTTP. No request ever waits for it.
+
+use std::time::Duration;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method};
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
+
+use crate::config::catalog::Tracing;
+use crate::net::http_client::{Fetch, Request};
+use crate::storage::instance_id;
+use crate::telemetry::log;
+use crate::telemetry::trace::{self, BATCH, HAS_BATCH, SPANS, Span};
+
+const EVERY: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// After each failure that may pass.
+const PAUSES: [Duration; 3] = [
+    Duration::from_millis(500),
+    Duration::from_secs(2),
+    Duration::from_secs(5),
+];
+const TIME_AT_THE_END: Duration = Duration::from_secs(2);
+
+pub struct Exporter {
+    settings: Tracing,
+    /// Whether the last export failed. It is held during one.
+    is_failing: Mutex<bool>,
+}
+
+impl Exporter {
+    pub fn start(settings: Tracing) -> Self {
+        trace::turn_on(settings.sample);
+        Self {
+            settings,
+            is_failing: Mutex::new(false),
+        }
+    }
+
+    pub async fn run(&self) {
+        loop {
+            let _ = timeout(EVERY, HAS_BATCH.notified()).await;
+            self.send_all().await;
+        }
+    }
+
+    /// For the end of the process.
+    pub async fn flush(&self) {
+        let _ = timeout(TIME_AT_THE_END, self.send_all()).await;
+    }
+
+    async fn send_all(&self) {
+        let mut is_failing = self.is_failing.lock().await;
+        loop {
+            let spans = trace::take_batch();
+            let count = spans.len();
+            if count == 0 {
+                return;
+            }
+            let sent = self.send(spans).await;
+            SPANS[usize::from(sent.is_err())].inc_by(count as u64);
+            if let (false, Err(why)) = (std::mem::replace(&mut *is_failing, sent.is_err()), sent) {
+                log::event("export_failed", &format!("spans are being dropped: {why}"));
+            }
+            if count < BATCH {
+                return;
+            }
+        }
+    }
+
+    async fn send(&self, spans: Vec<Span>) -> Result<(), String> {
+        let Tracing {
+            collector,
+            headers,
+            service,
+            ..
+        } = &self.settings;
+        let resource = [
+            ("service.name", &**service),
+            ("service.version", env!("CARGO_PKG_VERSION")),
+            ("service.instance.id", instance_id::id()),
+        ];
+        let mut request = Request::new(Method::POST, collector.target())
+            .map_err(|failure| failure.to_string())?;
+        request.add_user_agent();
+        request.add_header(
+            CONTENT_TYPE,
+            HeaderValue::from_static("application/x-protobuf"),
+        );
+        request.replace_headers(headers);
+        request.body = trace::encode(&resource, spans).into();
+        let fetch = Fetch {
+            basic: None,
+            trust: collector.trust().clone(),
+            max_bytes: 1 << 20,
+            timeout: TIMEOUT,
+        };
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            // The statuses that OTLP has tried again.
+            let (why, may_pass) = match fetch
+                .send(collector, &request)
+                .await
+                .map(|reply| reply.head.status)
+            {
+                Ok(status) if status.is_success() => return Ok(()),
+                Ok(status) => (
+                    format!("the collector answered {status}"),
+                    matches!(status.as_u16(), 429 | 502..=504),
+                ),
+                Err(error) => (error.to_string(), true),
+            };
+            let pause = pauses.next().filter(|_| may_pass).ok_or(why)?;
+            sleep(pause.mul_f64(rand::random_range(0.8..1.2))).await;
+        }
+    }
+}

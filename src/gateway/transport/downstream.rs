@@ -1,0 +1,393 @@
+//! One request from a caller, and the way back to it.
+
+use std::borrow::Cow;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode};
+use pingora::http::{RequestHeader, ResponseHeader};
+use pingora::server::ShutdownWatch;
+use tokio::time::Instant;
+
+use super::{BadBody, Reply, RequestError, WriteQueue, http1, http2, in_memory, left, reply_head};
+use crate::auth::Identity;
+use crate::config::catalog::RouteMatch;
+use crate::gateway::pubsub::OpenStream;
+use crate::limits::{
+    HIGH_WATER, MemoryReservation, YieldBudget, min_rate, within, without_waiting,
+};
+use crate::net::{BufferedSocket, Client, Cors, Grant, TrustedProxies};
+use crate::problem::{self, Code, Outcome, Problem};
+use crate::telemetry::RequestId;
+use crate::upstream::{BufferedResponse, Input};
+
+/// More of a reply than this is sent while the request still has its lease, since a slow reader keeps it in memory.
+const SMALL_REPLY: usize = 16 * 1024;
+/// A client may close its sending side and still read its reply, so short work goes on in spite of that.
+const WATCH_CALLER_AFTER: Duration = Duration::from_millis(500);
+
+pub struct Downstream<'a> {
+    pub id: RequestId,
+    pub client: Cow<'a, Client>,
+    pub wire: WriteQueue<'a>,
+    /// How long the caller may stall.
+    pub stall_timeout: Duration,
+    /// Set on a path that is open to other origins, with what the request's own origin may do.
+    pub cors: Option<Option<Grant>>,
+    /// Set where an expression may read its claims.
+    pub identity: Option<Arc<Identity>>,
+    /// What is sent in place of the request's problem.
+    pub disguise: Option<Box<BufferedResponse>>,
+    /// Set where the reply is the problem that a job ended in.
+    pub stored_problem: Option<(Code, Option<Outcome>)>,
+    /// Set where a reload has changed the reply's mapping, so that the backend's `ETag` may name an older body.
+    pub is_remapped: bool,
+    /// What goes on once the reply's head has been sent.
+    pub open_stream: Option<Box<OpenStream>>,
+    /// What the request's problem is charged to, until it has been sent.
+    pub reservation: Option<Box<MemoryReservation<'static>>>,
+    /// Its caller's, once that is known.
+    pub yield_budget: YieldBudget,
+    protocol: Protocol<'a>,
+    shutdown: &'a ShutdownWatch,
+    is_broken: bool,
+    was_invited: bool,
+    /// How far the body has fallen behind the least speed.
+    lag: Duration,
+}
+
+pub enum Protocol<'a> {
+    Http1(&'a mut http1::Channel, &'a BufferedSocket),
+    Http2(&'a mut http2::Channel, &'a http2::Backlog),
+    Inner(&'a mut in_memory::Channel),
+}
+
+/// Does the same with any protocol's channel.
+macro_rules! on_channel {
+    ($protocol:expr, $channel:ident => $action:expr) => {
+        match $protocol {
+            Protocol::Http1($channel, _) => $action,
+            Protocol::Http2($channel, _) => $action,
+            Protocol::Inner($channel) => $action,
+        }
+    };
+}
+
+impl<'a> Downstream<'a> {
+    pub fn new(
+        protocol: Protocol<'a>,
+        client: &'a Client,
+        stall_timeout: Duration,
+        shutdown: &'a ShutdownWatch,
+    ) -> Self {
+        Self {
+            id: RequestId::random(),
+            client: Cow::Borrowed(client),
+            wire: match protocol {
+                Protocol::Http1(_, wire) => WriteQueue::Http1(wire),
+                Protocol::Http2(_, backlog) => WriteQueue::Http2(backlog),
+                Protocol::Inner(_) => WriteQueue::Inner,
+            },
+            stall_timeout,
+            cors: None,
+            identity: None,
+            disguise: None,
+            stored_problem: None,
+            is_remapped: false,
+            open_stream: None,
+            reservation: None,
+            yield_budget: YieldBudget::default(),
+            is_broken: !on_channel!(&protocol, channel => channel.has_head()),
+            protocol,
+            shutdown,
+            was_invited: false,
+            lag: Duration::ZERO,
+        }
+    }
+
+    /// A request that the gateway makes of itself for this one, as the same client.
+    pub fn inner<'i>(&'i self, channel: &'i mut in_memory::Channel) -> Downstream<'i> {
+        Downstream {
+            id: self.id.clone(),
+            ..Downstream::new(
+                Protocol::Inner(channel),
+                &self.client,
+                self.stall_timeout,
+                self.shutdown,
+            )
+        }
+    }
+
+    /// Takes a trusted proxy's word for who the client is.
+    pub fn apply_forwarded(&mut self, proxies: &TrustedProxies) {
+        let head = self.try_head();
+        if let Some(client) =
+            head.and_then(|head| proxies.client_behind(&self.client, &head.headers))
+        {
+            self.client = Cow::Owned(client);
+        }
+    }
+
+    /// Whether we cannot tell where the next message on the connection would start.
+    pub fn is_broken(&self) -> bool {
+        self.is_broken
+    }
+
+    /// It changes when this process is to stop serving.
+    pub fn shutdown(&self) -> ShutdownWatch {
+        self.shutdown.clone()
+    }
+
+    /// Whether the connection can leave HTTP: it is this request's alone, and nothing has followed the head.
+    pub fn can_switch(&self) -> bool {
+        matches!(&self.protocol, Protocol::Http1(channel, _) if !channel.has_more)
+    }
+
+    /// The connection, after a 101. The request is gone then.
+    pub fn take_over(&mut self) -> BufferedSocket {
+        let Protocol::Http1(channel, wire) = &mut self.protocol else {
+            unreachable!("only HTTP/1 can switch");
+        };
+        **channel = http1::Channel::new(wire);
+        self.is_broken = true;
+        wire.clone()
+    }
+
+    /// Panics if the head was refused.
+    pub fn head(&self) -> &RequestHeader {
+        on_channel!(&self.protocol, channel => channel.head())
+    }
+
+    pub fn try_head(&self) -> Option<&RequestHeader> {
+        on_channel!(&self.protocol, channel => channel.has_head()).then(|| self.head())
+    }
+
+    pub fn input<'i>(&'i self, matched: RouteMatch<'i, 'i>, body: Bytes) -> Input<'i> {
+        Input {
+            matched,
+            head: self.head(),
+            client: &self.client,
+            id: &self.id,
+            body,
+            claims: self.identity.as_ref().map(|identity| &*identity.claims),
+            page: None,
+        }
+    }
+
+    /// The reply's status, once it has one.
+    pub fn status(&self) -> Option<StatusCode> {
+        on_channel!(&self.protocol, channel => channel.status())
+    }
+
+    /// The bytes of body that were read, and that were written.
+    pub fn body_sizes(&self) -> (usize, usize) {
+        on_channel!(&self.protocol, channel => channel.body_sizes())
+    }
+
+    pub fn is_body_done(&mut self) -> bool {
+        on_channel!(&mut self.protocol, channel => channel.is_body_done())
+    }
+
+    /// Answers `Expect: 100-continue`, once.
+    pub async fn send_continue(&mut self) -> Result<(), RequestError> {
+        let was_waiting = match &mut self.protocol {
+            _ if self.was_invited => false,
+            Protocol::Http1(channel, wire) => channel.send_continue(wire),
+            Protocol::Http2(channel, _) => channel.send_continue().await?,
+            Protocol::Inner(_) => false,
+        };
+        self.was_invited = true;
+        if was_waiting {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    /// The next piece of the body, which may be empty. Safe to cancel.
+    pub async fn read_body(&mut self) -> Result<Bytes, RequestError> {
+        let stall_timeout = self.stall_timeout;
+        let piece = within(
+            || Instant::now() + stall_timeout,
+            pin!(self.read_body_or_hang_up(true)),
+        )
+        .await;
+        piece.ok_or(BadBody::Stalled(stall_timeout))?
+    }
+
+    /// Ends when the caller hangs up or, if `wanted`, with the next piece of its body. Safe to
+    /// cancel.
+    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, RequestError> {
+        let began = wanted.then(Instant::now);
+        let piece =
+            on_channel!(&mut self.protocol, channel => channel.read_body_or_hang_up(wanted).await);
+        self.is_broken |= piece.is_err();
+        let piece = piece?;
+        let waited = began.map_or(Duration::ZERO, |began| began.elapsed());
+        self.lag = (self.lag + waited).saturating_sub(min_rate::time_for(piece.len() as u64));
+        if self.lag > self.stall_timeout && !self.is_body_done() {
+            return Err(BadBody::Trickled.into());
+        }
+        Ok(piece)
+    }
+
+    /// Waits for work whose result is of no use once the caller has hung up.
+    pub async fn unless_caller_leaves<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, RequestError> {
+        let hang_up = async {
+            tokio::time::sleep(WATCH_CALLER_AFTER).await;
+            self.read_body_or_hang_up(false).await
+        };
+        tokio::select! {
+            biased;
+            value = work => Ok(value),
+            Err(error) = hang_up => Err(error),
+        }
+    }
+
+    /// Queues the reply's head, which need not have a `Content-Length`.
+    pub fn start_reply(&mut self, mut head: ResponseHeader) -> Result<(), RequestError> {
+        head.insert_header(RequestId::HEADER, self.id.header_value())
+            .map_err(left)?;
+        if let Some(grant) = &self.cors {
+            Cors::mark(&mut head, grant.as_ref()).map_err(left)?;
+        }
+        let must_close = self.must_close();
+        match &mut self.protocol {
+            Protocol::Http1(channel, wire) => {
+                let headers = head
+                    .case_header_iter()
+                    .map(|(name, value)| (name.as_slice(), value));
+                let reply = Reply {
+                    reason: head.get_reason_phrase(),
+                    ..Reply::new(head.status, headers)
+                };
+                channel.start_reply(wire, reply, &self.id, must_close);
+            }
+            Protocol::Http2(channel, _) => channel.start_reply(head)?,
+            Protocol::Inner(channel) => channel.reply = Some(head),
+        }
+        Ok(())
+    }
+
+    /// The same, with no copy of the head where that can be helped.
+    pub fn start_borrowed<'h>(
+        &mut self,
+        reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
+    ) -> Result<(), RequestError> {
+        let must_close = self.must_close();
+        match (&mut self.protocol, &self.cors) {
+            (Protocol::Http1(channel, wire), None) => {
+                channel.start_reply(wire, reply, &self.id, must_close)
+            }
+            _ => self.start_reply(reply.into_owned().map_err(left)?)?,
+        }
+        Ok(())
+    }
+
+    fn must_close(&self) -> bool {
+        self.is_broken || self.shutdown.has_changed().unwrap_or(true)
+    }
+
+    /// Queues a piece of the reply's body.
+    pub async fn write(&mut self, piece: Bytes) -> Result<(), RequestError> {
+        match &mut self.protocol {
+            Protocol::Http1(channel, wire) => channel.write(wire, &piece),
+            Protocol::Http2(channel, _) => channel.write(piece).await,
+            Protocol::Inner(channel) => channel.write(piece).await,
+        }
+    }
+
+    /// Queues the reply's body, and sends it as it goes if it is large.
+    pub async fn write_whole(&mut self, mut body: Bytes) -> Result<(), RequestError> {
+        while body.len() > HIGH_WATER {
+            self.write(body.split_to(HIGH_WATER)).await?;
+            self.flush().await?;
+            self.yield_budget.spend(HIGH_WATER).await;
+        }
+        let is_small = body.len() <= SMALL_REPLY;
+        self.write(body).await?;
+        if is_small { Ok(()) } else { self.flush().await }
+    }
+
+    /// Gives a whole reply. `head` is from [`reply_head`].
+    pub async fn reply(
+        &mut self,
+        mut head: ResponseHeader,
+        body: Bytes,
+    ) -> Result<(), RequestError> {
+        if head.status != StatusCode::NO_CONTENT {
+            head.set_content_length(body.len()).map_err(left)?;
+        }
+        self.start_reply(head)?;
+        self.write_whole(body).await
+    }
+
+    /// Sends the rest of the reply, or the problem that took its place. A reply that had begun is
+    /// cut off with no end mark, so that it cannot pass for whole.
+    pub async fn conclude(&mut self, served: Result<(), RequestError>) -> Result<(), RequestError> {
+        let ended = match &served {
+            Ok(()) => match &mut self.protocol {
+                Protocol::Http1(channel, wire) => channel.end_reply(wire),
+                Protocol::Http2(channel, _) => channel.end_reply().await,
+                Protocol::Inner(_) => Ok(()),
+            },
+            Err(RequestError::Problem(problem)) if self.status().is_none() => {
+                Box::pin(self.refuse(problem)).await
+            }
+            Err(RequestError::Problem(_)) => {
+                self.is_broken = true;
+                Ok(())
+            }
+            Err(RequestError::CallerLeft | RequestError::CallerStalled) => {
+                self.is_broken = true;
+                return served;
+            }
+        };
+        let sent = ended.and(self.flush().await);
+        self.is_broken |= sent.is_err();
+        served.and(sent)
+    }
+
+    async fn refuse(&mut self, problem: &Problem) -> Result<(), RequestError> {
+        // If the rest of a refused body is already here, skipping it saves the connection.
+        let mut skipped = 0;
+        while !self.is_broken && !self.is_body_done() && skipped < HIGH_WATER {
+            match without_waiting(self.read_body_or_hang_up(true)) {
+                Some(Ok(piece)) => skipped += piece.len() + 1,
+                _ => break,
+            }
+        }
+        if let Some(answer) = self.disguise.take() {
+            return Box::pin(crate::gateway::request::respond::send(self, &answer, &[])).await;
+        }
+        let mut head = reply_head(problem.status, Some(problem::CONTENT_TYPE));
+        for (name, value) in &problem.headers {
+            head.append_header(name, value).map_err(left)?;
+        }
+        self.reply(head, problem.to_json(self.id.as_str()).into())
+            .await
+    }
+
+    /// Sends what is queued, for as long as the caller keeps up.
+    pub async fn flush(&self) -> Result<(), RequestError> {
+        loop {
+            let before = self.wire.sent();
+            match within(
+                || Instant::now() + self.stall_timeout,
+                pin!(self.wire.drain()),
+            )
+            .await
+            {
+                Some(sent) => return sent.map_err(left),
+                None if min_rate::time_for(self.wire.sent() - before) < self.stall_timeout => {
+                    return Err(RequestError::CallerStalled);
+                }
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! A request that the gateway makes of itself. It has no connection: its reply is kept in memory.
+
+use bytes::Bytes;
+use http::StatusCode;
+use pingora::http::{RequestHeader, ResponseHeader};
+
+use super::RequestError;
+use crate::limits::{BodyDecoder, BodyError, MemoryReservation};
+use crate::net::http_client::{Failure, FailureKind};
+use crate::problem::Outcome;
+
+pub struct Channel {
+    head: RequestHeader,
+    /// What is still to be read.
+    body: Bytes,
+    max_reply: u64,
+    pub reply: Option<ResponseHeader>,
+    reply_body: Option<BodyDecoder>,
+    written: usize,
+    /// What the reply's body is charged to.
+    pub reservation: MemoryReservation<'static>,
+}
+
+impl Channel {
+    pub fn new(
+        head: RequestHeader,
+        body: Bytes,
+        max_reply: u64,
+        reservation: MemoryReservation<'static>,
+    ) -> Self {
+        Self {
+            head,
+            body,
+            max_reply,
+            reply: None,
+            reply_body: None,
+            written: 0,
+            reservation,
+        }
+    }
+
+    pub fn has_head(&self) -> bool {
+        true
+    }
+
+    pub fn head(&self) -> &RequestHeader {
+        &self.head
+    }
+
+    pub fn status(&self) -> Option<StatusCode> {
+        self.reply.as_ref().map(|head| head.status)
+    }
+
+    pub fn body_sizes(&self) -> (usize, usize) {
+        (0, self.written)
+    }
+
+    pub fn is_body_done(&self) -> bool {
+        self.body.is_empty()
+    }
+
+    pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, RequestError> {
+        match wanted && !self.body.is_empty() {
+            true => Ok(std::mem::take(&mut self.body)),
+            false => std::future::pending().await,
+        }
+    }
+
+    pub async fn write(&mut self, piece: Bytes) -> Result<(), RequestError> {
+        let head = self.reply.as_ref().expect("a head comes before its body");
+        let intake = match &mut self.reply_body {
+            Some(intake) => intake,
+            none => {
+                none.insert(BodyDecoder::of_reply(&head.headers, self.max_reply).map_err(refused)?)
+            }
+        };
+        self.written += piece.len();
+        intake
+            .keep(&piece, &mut self.reservation)
+            .await
+            .map_err(refused)
+    }
+
+    pub fn take_reply_body(&mut self) -> Result<Bytes, RequestError> {
+        let body =
+            (self.reply_body.as_mut()).map(|intake| intake.finish_kept(&mut self.reservation));
+        Ok(body.transpose().map_err(refused)?.unwrap_or_default())
+    }
+}
+
+fn refused(error: BodyError) -> RequestError {
+    Failure::new(FailureKind::Body(error), Outcome::Answered).into()
+}

@@ -1,0 +1,19 @@
+//! Connections from callers. HTTP/1, HTTP/2 and in-memory requests all become a [`Downstream`].
+
+mod certificates;
+mod connection;
+mod downstream;
+mod error;
+mod head;
+mod http1;
+mod http2;
+pub mod in_memory;
+pub mod linger;
+mod write_queue;
+
+pub use certificates::Certificates;
+pub use connection::{Handler, Port};
+pub use downstream::{Downstream, Protocol};
+pub use error::{BadBody, BadHead, RequestError, left};
+pub use head::{Reply, reply_head};
+pub use write_queue::WriteQueue;

@@ -1,0 +1,40 @@
+//! Where a reply's bytes wait for the caller to take them.
+
+use std::io;
+
+use super::http2;
+use crate::net::BufferedSocket;
+
+/// The methods are those of [`Wire`].
+#[derive(Clone, Copy)]
+pub enum WriteQueue<'a> {
+    Http1(&'a BufferedSocket),
+    Http2(&'a http2::Backlog),
+    Inner,
+}
+
+impl WriteQueue<'_> {
+    pub fn queued(self) -> usize {
+        match self {
+            Self::Http1(wire) => wire.queued(),
+            Self::Http2(backlog) => backlog.queued(),
+            Self::Inner => 0,
+        }
+    }
+
+    pub fn sent(self) -> u64 {
+        match self {
+            Self::Http1(wire) => wire.sent(),
+            Self::Http2(backlog) => backlog.sent(),
+            Self::Inner => 0,
+        }
+    }
+
+    pub async fn drain(self) -> io::Result<()> {
+        match self {
+            Self::Http1(wire) => wire.drain().await,
+            Self::Http2(backlog) => backlog.drain().await,
+            Self::Inner => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Moves a data folder's jobs and logins into PostgreSQL, in one transaction.
+//!
+//! A mark is written to the folder just before the commit, and no gateway runs a marked folder's
+//! jobs. So wherever a move is cut short, each job can run in one place at most.
+
+use std::error::Error;
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::store::postgres;
+use super::store::sqlite::{Export, OpenError, Sqlite};
+use crate::auth::local;
+use crate::storage::spool::write_private;
+use crate::storage::{self, Database};
+use crate::upstream::login::Consents;
+
+const MARK: &str = "moved.json";
+const IN_USE: &str = "a gateway is using the folder; stop it first";
+
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    /// The database's `moves` has it once the move is committed.
+    id: String,
+    /// The id of the store that it went to.
+    store: String,
+}
+
+impl Mark {
+    fn read(data: &Path) -> io::Result<Option<Self>> {
+        match std::fs::read(data.join(MARK)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => Ok(serde_json::from_slice(&bytes?)?),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Misplaced {
+    #[error(
+        "the store in {} has been moved into PostgreSQL; set `store` in gateway.yaml, or use another data folder",
+        .0.display()
+    )]
+    Moved(PathBuf),
+    #[error(
+        "{} holds jobs or logins that `store` would leave behind; run `foregate store move`, or use another data folder",
+        .0.display()
+    )]
+    NotMoved(PathBuf),
+    #[error(transparent)]
+    Database(#[from] storage::postgres::Error),
+}
+
+/// What a move did.
+pub struct Moved {
+    pub jobs: u64,
+    pub logins: u64,
+    /// `None` if there was no key, and false if the database has another.
+    pub signing_key: Option<bool>,
+    /// By API. False if the database has another.
+    pub consents: Vec<(String, bool)>,
+}
+
+/// For whatever is about to use the folder's own store.
+pub fn check_not_moved(data: &Path) -> Result<(), Misplaced> {
+    match data.join(MARK).exists() {
+        true => Err(Misplaced::Moved(data.to_owned())),
+        false => Ok(()),
+    }
+}
+
+/// For a gateway that is about to use the database in the folder's place.
+pub async fn check_nothing_is_left(data: &Path, database: &Database) -> Result<(), Misplaced> {
+    if !has_store(data) {
+        return Ok(());
+    }
+    let id = Mark::read(data).ok().flatten().map(|mark| mark.id);
+    let committed = database
+        .query("SELECT FROM moves WHERE id = $1", &[&id])
+        .await;
+    match committed?.is_empty() {
+        true => Err(Misplaced::NotMoved(data.to_owned())),
+        false => Ok(()),
+    }
+}
+
+pub fn has_store(data: &Path) -> bool {
+    let (issuer, consents) = (local::Export::new(data), Consents::new(data));
+    Sqlite::exists(data) || issuer.folder().exists() || consents.folder().exists()
+}
+
+/// `None` if it had been moved already.
+pub async fn move_in(
+    data: &Path,
+    database: &Database,
+    may_renumber: bool,
+) -> Result<Option<Moved>, Box<dyn Error>> {
+    let (issuer, consents) = (local::Export::new(data), Consents::new(data));
+    let _locks = (lock(issuer.folder())?, lock(consents.folder())?);
+    let jobs = match Sqlite::exists(data).then(|| Export::open(data)) {
+        Some(Err(OpenError::Locked)) => return Err(IN_USE.into()),
+        opened => opened.transpose()?,
+    };
+    let mark = Mark::read(data)?.unwrap_or_else(|| Mark {
+        id: hex::encode(rand::random::<[u8; 16]>()),
+        store: database.id.clone(),
+    });
+    if mark.store != database.id {
+        return Err("it has been moved into another database".into());
+    }
+
+    let (mut to, seal) = (database.connect().await?, &database.seal);
+    to.script("BEGIN; SET LOCAL statement_timeout = 0").await?;
+    let sql = "INSERT INTO moves VALUES ($1) ON CONFLICT DO NOTHING RETURNING id";
+    if to.query(sql, &[&mark.id]).await?.is_empty() {
+        return Ok(None);
+    }
+    let moved = Moved {
+        jobs: match &jobs {
+            Some(jobs) => postgres::import(jobs, &mut to, seal, may_renumber).await?,
+            None => 0,
+        },
+        logins: issuer.copy_families(&mut to).await?,
+        signing_key: issuer.copy_key(&mut to, seal).await?,
+        consents: consents.copy(&mut to, seal).await?,
+    };
+    write_private(&data.join(MARK), &serde_json::to_vec(&mark)?)?;
+    to.script("COMMIT").await?;
+    Ok(Some(moved))
+}
+
+fn lock(folder: &Path) -> Result<Option<File>, Box<dyn Error>> {
+    if !folder.try_exists()? {
+        return Ok(None);
+    }
+    let file = File::open(folder)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Err(IN_USE.into()),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}

@@ -1,0 +1,407 @@
+//! How an operation's jobs run. It is stored with them, so that they keep the backend, the contract
+//! and the polling that they were accepted under, whatever becomes of the policy.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::run::Outage;
+use super::store::Document;
+use super::{CurrentConfig, headers};
+use crate::config::catalog::{Api, CallContext, Operation, Poll, SoapOperation};
+use crate::config::policy::PollPolicy;
+use crate::formats::digest::Digest;
+use crate::formats::expr::{Excerpt, Expr, Library};
+use crate::formats::json;
+use crate::net::http_client::{Endpoint, Failure, FailureKind, Framing, Request};
+use crate::rest::mapping::{
+    CALLER, Flaws, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules,
+};
+use crate::soap;
+use crate::storage::Trust;
+use crate::telemetry::metrics::OperationMetrics;
+use crate::upstream::{Destination, Upstream};
+
+/// A store may drop documents that have not been saved for a day, and that no job needs.
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(3600);
+
+/// A stored format: a field may be added with a default, and none may change.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredPlan {
+    pub api: String,
+    pub operation: String,
+    pub api_path: String,
+    pub url: String,
+    pub ca: Option<PathBuf>,
+    /// The files of a client certificate and its key.
+    pub identity: Option<[PathBuf; 2]>,
+    pub login: Option<StoredLogin>,
+    pub concurrency: usize,
+    pub idempotent: bool,
+    /// For the whole job, and for each call that polls it.
+    pub timeout: Duration,
+    pub call_timeout: Duration,
+    pub response_body: u64,
+    pub max_output: Option<u64>,
+    pub poll: Option<PollPolicy>,
+    /// The JSON of `response` and `errors`.
+    pub reply: Option<String>,
+    #[serde(default)]
+    pub library: Excerpt,
+    pub route_parameters: Vec<String>,
+    pub soap: Option<StoredSoap>,
+}
+
+/// The credentials themselves are always those of the policy in force.
+#[derive(Serialize, Deserialize, PartialEq)]
+pub(super) struct StoredLogin {
+    /// Where the stored envelopes have room for them.
+    blank: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredSoap {
+    /// The digest of its stored WSDL.
+    contract: String,
+    /// Its name in the WSDL. Without one, it is that in the policy.
+    operation: Option<String>,
+    address: Option<String>,
+    fault_statuses: Vec<(String, u16)>,
+}
+
+pub struct JobPlan {
+    pub digest: Digest,
+    pub(super) terms: StoredPlan,
+    pub(super) endpoint: Endpoint,
+    upstream: Arc<Upstream>,
+    /// Takes its place, if the policy came to have the API only after this was restored.
+    late_upstream: OnceLock<Arc<Upstream>>,
+    /// Whether the TLS files that its terms name could not be read on this machine.
+    lacks_files: bool,
+    pub(super) soap: Option<SoapOperation>,
+    pub(super) poll: Option<Arc<Poll>>,
+    pub(super) reply: Option<Arc<ReplyRules>>,
+    /// What its expressions read, of which a job must store the request's part.
+    pub reads: Reads,
+    pub(super) metrics: Arc<OperationMetrics>,
+    pub(super) outage: Outage,
+    /// When its documents were last stored.
+    saved: Mutex<Option<Instant>>,
+}
+
+impl JobPlan {
+    /// An operation without `job` has one too, for calls that come with an idempotency key.
+    pub fn of(
+        api: &Api,
+        operation: &Operation,
+        upstream: Arc<Upstream>,
+        metrics: Arc<OperationMetrics>,
+    ) -> Self {
+        let (job, endpoint) = (operation.job.as_ref(), &api.backend.endpoint);
+        let soap = operation.kind.soap().cloned();
+        let poll = job.and_then(|job| job.poll.clone());
+        let reply = operation.reply.clone();
+        let library = poll
+            .as_ref()
+            .map(|poll| &poll.library)
+            .or(reply.as_ref().map(|rules| &rules.library));
+        let terms = StoredPlan {
+            api: api.name.clone(),
+            operation: operation.name.clone(),
+            api_path: api.path.clone(),
+            url: endpoint.url().to_string(),
+            ca: endpoint.trust().file().map(Into::into),
+            identity: endpoint.trust().identity_files().cloned(),
+            login: StoredLogin::of(&upstream),
+            concurrency: api.backend.concurrency,
+            idempotent: operation.idempotent,
+            timeout: job.map_or(operation.limits.timeout, |job| job.timeout),
+            call_timeout: operation.limits.timeout,
+            response_body: operation.limits.response_body,
+            max_output: job.and_then(|job| job.max_output),
+            poll: poll.as_ref().map(|poll| poll.policy.clone()),
+            reply: reply.as_ref().map(|rules| rules.source.to_text()),
+            library: library
+                .map(|library| library.excerpt(expressions(&poll, &reply)))
+                .unwrap_or_default(),
+            route_parameters: operation
+                .routes
+                .iter()
+                .take(1)
+                .flat_map(|route| route.param_names())
+                .map(str::to_owned)
+                .collect(),
+            soap: soap.as_ref().map(|soap| StoredSoap {
+                contract: contract_digest(&soap.contract.source).to_string(),
+                operation: Some(soap.name.clone()),
+                address: soap.address.as_ref().map(ToString::to_string),
+                fault_statuses: soap
+                    .fault_statuses
+                    .iter()
+                    .map(|(name, status)| (name.clone(), status.as_u16()))
+                    .collect(),
+            }),
+        };
+        Self {
+            digest: Digest::of(&terms.to_bytes()),
+            reads: expressions(&poll, &reply).collect(),
+            terms,
+            endpoint: endpoint.clone(),
+            upstream,
+            late_upstream: OnceLock::new(),
+            lacks_files: false,
+            soap,
+            poll,
+            reply,
+            metrics,
+            outage: Outage::default(),
+            saved: Mutex::default(),
+        }
+    }
+
+    /// `service` is the contract that the stored terms need, if they are a SOAP operation's.
+    pub(super) fn restore(
+        digest: Digest,
+        terms: StoredPlan,
+        service: Option<&soap::Service>,
+        upstream_for: impl FnOnce(&StoredPlan, &Endpoint) -> Arc<Upstream>,
+    ) -> Result<Self, String> {
+        // With the CA file gone, the system's authorities decide. Verification is never off.
+        let trust = terms
+            .ca
+            .as_deref()
+            .and_then(|file| Trust::from_ca_file(file).ok())
+            .unwrap_or_default();
+        let with_identity = terms
+            .identity
+            .as_ref()
+            .and_then(|[cert, key]| trust.with_identity(cert, key).ok());
+        let lacks_files = (terms.ca.is_some() && trust.file().is_none())
+            || (terms.identity.is_some() && with_identity.is_none());
+        let trust = with_identity.unwrap_or(trust);
+        let endpoint = Endpoint::parse(&terms.url, trust).map_err(|error| error.to_string())?;
+        let soap = terms.soap.as_ref().map(|stored| {
+            let name = stored.operation.as_ref().unwrap_or(&terms.operation);
+            let verdict = service
+                .and_then(|service| service.operation(name))
+                .ok_or("its WSDL has lost the operation")?;
+            let status = |(name, status): &(String, u16)| {
+                Some((name.clone(), StatusCode::from_u16(*status).ok()?))
+            };
+            Ok::<_, String>(SoapOperation {
+                name: name.clone(),
+                contract: verdict
+                    .operation
+                    .clone()
+                    .map_err(|mistake| mistake.to_string())?,
+                address: stored
+                    .address
+                    .as_ref()
+                    .and_then(|address| address.parse().ok()),
+                fault_statuses: stored.fault_statuses.iter().filter_map(status).collect(),
+            })
+        });
+        let parameters: Vec<&str> = terms.route_parameters.iter().map(String::as_str).collect();
+        let library = &Library::from(&terms.library);
+        let poll = terms.poll.as_ref().map(|policy| {
+            Poll::compile(
+                policy,
+                CallContext {
+                    library,
+                    service,
+                    parameters: &parameters,
+                },
+            )
+            .map(Arc::new)
+            .map_err(|mistakes| format!("{mistakes:?}"))
+        });
+        let reply = terms.reply.as_ref().map(|source| {
+            let (source, mut flaws) = (
+                json::parse(source.as_bytes()).map_err(|error| error.to_string())?,
+                Flaws::new(),
+            );
+            let rules = ReplyRules::compile(
+                source.into_owned(),
+                library,
+                &[REQUEST, RESPONSE, CALLER, JOB],
+                &mut flaws,
+            );
+            flaws
+                .pop()
+                .map_or(Ok(Arc::new(rules)), |(_, flaw)| Err(flaw))
+        });
+        let (soap, poll, reply) = (soap.transpose()?, poll.transpose()?, reply.transpose()?);
+        Ok(Self {
+            reads: expressions(&poll, &reply).collect(),
+            reply,
+            digest,
+            upstream: upstream_for(&terms, &endpoint),
+            late_upstream: OnceLock::new(),
+            lacks_files,
+            endpoint,
+            soap,
+            poll,
+            metrics: Arc::new(OperationMetrics::new(&terms.api, &terms.operation)),
+            terms,
+            outage: Outage::default(),
+            saved: Mutex::default(),
+        })
+    }
+
+    pub(super) fn response(&self) -> Option<&ReplyMapping> {
+        self.reply.as_ref()?.response.as_ref()
+    }
+
+    pub(super) fn unsaved_documents(&self) -> Vec<Document> {
+        if self
+            .saved
+            .lock()
+            .is_some_and(|saved| saved.elapsed() < SAVE_AGAIN_AFTER)
+        {
+            return Vec::new();
+        }
+        let source = self.soap.as_ref().map(|soap| &*soap.contract.source);
+        let terms = Document {
+            digest: self.digest,
+            content: self.terms.to_bytes(),
+            needs: source.map(contract_digest),
+        };
+        let contract = source.map(|source| Document {
+            digest: contract_digest(source),
+            content: source.to_bytes(),
+            needs: None,
+        });
+        contract.into_iter().chain([terms]).collect()
+    }
+
+    pub(super) fn mark_saved(&self) {
+        *self.saved.lock() = Some(Instant::now());
+    }
+
+    pub(super) fn upstream(&self) -> &Upstream {
+        self.late_upstream.get().unwrap_or(&self.upstream).latest()
+    }
+
+    /// Whether it has the login and the TLS files that its calls need, taking them from today's policy if it must.
+    pub(super) fn equip(&self, surroundings: &dyn CurrentConfig) -> bool {
+        if !self.lacks_files && self.can_log_in(self.upstream()) {
+            return true;
+        }
+        let found = surroundings.backend(&self.terms.api, &self.endpoint);
+        let Some(found) = found.filter(|found| self.can_log_in(found)) else {
+            return false;
+        };
+        self.late_upstream.get_or_init(|| found);
+        true
+    }
+
+    fn can_log_in(&self, upstream: &Upstream) -> bool {
+        self.terms.login.is_none() || self.terms.login == StoredLogin::of(upstream)
+    }
+
+    /// It fails if the job needs a login that no policy gives any more.
+    pub(super) fn destination<'a>(
+        &'a self,
+        upstream: &'a Upstream,
+        soap: Option<&'a SoapOperation>,
+        timeout: Duration,
+        idempotent: bool,
+    ) -> Result<Destination<'a>, Failure> {
+        if !self.can_log_in(upstream) {
+            return Err(Failure::not_sent(FailureKind::NoLogin).because(
+                "the policy no longer has the kind of login that the job was accepted under",
+            ));
+        }
+        Ok(Destination {
+            backend: &upstream.backend,
+            login: upstream.login.as_ref(),
+            soap,
+            timeout,
+            response_body: self.terms.response_body,
+            idempotent,
+            duration: Some(&self.metrics.backend_duration),
+        })
+    }
+}
+
+fn expressions<'a>(
+    poll: &'a Option<Arc<Poll>>,
+    reply: &'a Option<Arc<ReplyRules>>,
+) -> impl Iterator<Item = &'a Expr> {
+    let of_reply = reply.iter().flat_map(|rules| rules.expressions());
+    poll.iter()
+        .flat_map(|poll| poll.expressions())
+        .chain(of_reply)
+}
+
+impl StoredLogin {
+    fn of(upstream: &Upstream) -> Option<Self> {
+        let login = upstream
+            .login
+            .as_ref()
+            .filter(|login| !login.settings.forwards())?;
+        Some(Self {
+            blank: login.settings.carrier.blank_name(),
+        })
+    }
+}
+
+impl StoredPlan {
+    fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("the CA's path came from a policy, so it is text")
+    }
+}
+
+fn contract_digest(source: &soap::Bundle) -> Digest {
+    Digest(
+        *source
+            .digest
+            .get_or_init(|| Digest::of(&source.to_bytes()).0),
+    )
+}
+
+/// A job's own call, apart from its body. A stored format, as [`Terms`] is.
+#[derive(Serialize, Deserialize)]
+pub struct StoredCall {
+    method: String,
+    target: String,
+    headers: headers::Stored,
+    /// The JSON of `request` and `caller`, as far as the job's expressions use them.
+    pub(super) variables: Option<String>,
+    blank: Option<u64>,
+}
+
+impl StoredCall {
+    pub fn to_bytes(request: &Request, variables: Option<String>) -> Vec<u8> {
+        let head = request.head();
+        let named = head
+            .case_header_iter()
+            .map(|(name, value)| (name.as_slice(), value));
+        let headers = headers::to_stored(named);
+        let call = Self {
+            method: head.method.to_string(),
+            target: String::from_utf8_lossy(head.raw_path()).into_owned(),
+            headers,
+            variables,
+            blank: request.blank,
+        };
+        serde_json::to_vec(&call).expect("strings serialise")
+    }
+
+    pub(super) fn read(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok()
+    }
+
+    pub(super) fn request(&self, body_size: u64) -> Option<Request> {
+        let mut request = Request::new(self.method.parse().ok()?, &self.target).ok()?;
+        for (name, value) in headers::from_stored(self.headers.clone())? {
+            request.add_header(name, value);
+        }
+        (request.framing, request.blank) = (Framing::Stored(body_size), self.blank);
+        Some(request)
+    }
+}

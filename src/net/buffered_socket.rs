@@ -1,0 +1,293 @@
+//! A connection whose writes wait in a queue until its owner sends them.
+//!
+//! Pingora's HTTP/1 session reads from one handle. The owner keeps a second, queues what it writes,
+//! and decides when bytes leave. So a small message is one system call, and a peer that replies while
+//! it is still being written to cannot deadlock the exchange.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use pingora::protocols::raw_connect::ProxyDigest;
+use pingora::protocols::tls::TlsStream;
+use pingora::protocols::{
+    GetProxyDigest, GetSocketDigest, GetTimingDigest, Peek, Shutdown, SocketDigest, Ssl, Stream,
+    TimingDigest, UniqueID, UniqueIDType, l4,
+};
+use pingora::tls::ServerTlsStream;
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use super::header_filter::HeadFilter;
+use crate::limits::without_waiting;
+
+/// A queue that grew past this is freed once sent, so that idle connections stay small.
+const KEPT_CAPACITY: usize = 8 * 1024;
+
+/// A socket, with or without TLS.
+pub trait Transport: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug {
+    /// Only a caller's connection need have one.
+    fn socket(&self) -> Option<&TcpStream> {
+        None
+    }
+}
+
+impl Transport for TcpStream {
+    fn socket(&self) -> Option<&TcpStream> {
+        Some(self)
+    }
+}
+
+impl Transport for Box<ServerTlsStream<TcpStream>> {
+    fn socket(&self) -> Option<&TcpStream> {
+        Some(self.get_ref().0)
+    }
+}
+
+impl Transport for TlsStream<l4::stream::Stream> {}
+
+/// A handle to a connection. Clones share it.
+#[derive(Debug, Clone)]
+pub struct BufferedSocket(Arc<Mutex<State>>);
+
+#[derive(Debug)]
+struct State {
+    stream: Box<dyn Transport>,
+    queue: Vec<u8>,
+    /// How much of `queue` has left.
+    position: usize,
+    sent: u64,
+    read_allowance: Option<usize>,
+    is_unfinished: bool,
+    head_filter: HeadFilter,
+}
+
+impl BufferedSocket {
+    pub fn new(stream: impl Transport + 'static) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            stream: Box::new(stream),
+            queue: Vec::new(),
+            position: 0,
+            sent: 0,
+            read_allowance: None,
+            is_unfinished: false,
+            head_filter: HeadFilter::default(),
+        })))
+    }
+
+    /// A handle for a Pingora session to own.
+    pub fn stream(&self) -> Stream {
+        Box::new(self.clone())
+    }
+
+    /// The bytes that the queue holds. It falls to zero only when all of them have left.
+    pub fn queued(&self) -> usize {
+        self.0.lock().queue.len()
+    }
+
+    /// The bytes that have left since the connection opened.
+    pub fn sent(&self) -> u64 {
+        self.0.lock().sent
+    }
+
+    /// Adds to the queue.
+    pub fn append<T>(&self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        write(&mut self.0.lock().queue)
+    }
+
+    /// Sends the queue, or empties it and fails. Safe to cancel.
+    pub async fn drain(&self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_drain(cx)).await
+    }
+
+    pub fn poll_drain(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut state = self.0.lock();
+        let result = ready!(state.poll_send(cx));
+        state.position = 0;
+        state.queue.clear();
+        if state.queue.capacity() > KEPT_CAPACITY {
+            state.queue = Vec::new();
+        }
+        Poll::Ready(result)
+    }
+
+    /// Tells the peer that nothing more will be sent.
+    pub async fn close(&self) -> io::Result<()> {
+        if self.0.lock().is_unfinished {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        poll_fn(|cx| Pin::new(&mut self.0.lock().stream).poll_shutdown(cx)).await
+    }
+
+    /// While this is set, the connection can end only with a reset, even if the process is killed.
+    /// Nothing else shows that a message which runs until the close was cut short.
+    pub fn set_unfinished(&self, is_unfinished: bool) {
+        let mut state = self.0.lock();
+        if std::mem::replace(&mut state.is_unfinished, is_unfinished) != is_unfinished
+            && let Some(socket) = state.stream.socket()
+        {
+            // It fails only on a socket that has been reset already.
+            let _ = SockRef::from(socket).set_linger(is_unfinished.then_some(Duration::ZERO));
+        }
+    }
+
+    /// Makes reads fail once `allowance` more bytes have come; `None` lifts the limit.
+    /// Returns what was left of the last allowance.
+    pub fn limit_reads(&self, allowance: Option<usize>) -> Option<usize> {
+        std::mem::replace(&mut self.0.lock().read_allowance, allowance)
+    }
+
+    /// Has the head of the next reply filtered as it is read.
+    pub fn expect_reply(&self) {
+        self.0.lock().head_filter.expect_reply();
+    }
+
+    /// Whether the peer has neither closed nor sent anything, as befits an idle connection.
+    pub fn is_quiet(&mut self) -> bool {
+        without_waiting(self.read(&mut [0])).is_none() && self.0.lock().head_filter.is_empty()
+    }
+}
+
+impl State {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buf.filled().len();
+        loop {
+            if let Some(filtered) = self.head_filter.take(buf.remaining()) {
+                buf.put_slice(&filtered);
+                return Poll::Ready(Ok(()));
+            }
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
+            if self.head_filter.passes(&buf.filled()[before..]) {
+                return Poll::Ready(Ok(()));
+            }
+            buf.set_filled(before);
+        }
+    }
+
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.position < self.queue.len() {
+            let rest = &self.queue[self.position..];
+            let written = ready!(Pin::new(&mut self.stream).poll_write(cx, rest))?;
+            if written == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+            self.position += written;
+            self.sent += written as u64;
+        }
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+}
+
+impl AsyncRead for BufferedSocket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let mut state = self.0.lock();
+        if state.read_allowance == Some(0) {
+            return Poll::Ready(Err(io::ErrorKind::QuotaExceeded.into()));
+        }
+        let before = buf.filled().len();
+        ready!(state.poll_receive(cx, buf))?;
+        let length = buf.filled().len() - before;
+        if let Some(allowance) = &mut state.read_allowance {
+            *allowance = allowance.saturating_sub(length);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Flushing and closing are the owner's to do, by [`Wire::drain`] and [`Wire::close`].
+impl AsyncWrite for BufferedSocket {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.0.lock().queue.extend_from_slice(buf);
+        Poll::Ready(Ok(buf.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+// The rest of what Pingora asks of a stream. Sessions copy the digests for every request and we
+// read none of them, so they are empty. The id is for Pingora's pools, which we do not use.
+
+#[async_trait]
+impl Shutdown for BufferedSocket {
+    async fn shutdown(&mut self) {}
+}
+
+impl UniqueID for BufferedSocket {
+    fn id(&self) -> UniqueIDType {
+        UniqueIDType::default()
+    }
+}
+
+impl GetTimingDigest for BufferedSocket {
+    fn get_timing_digest(&self) -> Vec<Option<TimingDigest>> {
+        Vec::new()
+    }
+}
+
+impl GetProxyDigest for BufferedSocket {
+    fn get_proxy_digest(&self) -> Option<Arc<ProxyDigest>> {
+        None
+    }
+}
+
+impl GetSocketDigest for BufferedSocket {
+    fn get_socket_digest(&self) -> Option<Arc<SocketDigest>> {
+        None
+    }
+}
+
+impl Ssl for BufferedSocket {}
+
+impl Peek for BufferedSocket {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tokio::io::AsyncWriteExt;
+
+    impl Transport for tokio::io::DuplexStream {}
+
+    #[tokio::test]
+    async fn writes_leave_together_and_only_when_drained() {
+        let (near, mut far) = tokio::io::duplex(64);
+        let mut wire = BufferedSocket::new(near);
+        wire.write_all(b"head ").await.unwrap();
+        wire.flush().await.unwrap();
+        wire.write_all(b"body").await.unwrap();
+        let mut received = [0; 64];
+        assert!(without_waiting(far.read(&mut received)).is_none());
+
+        wire.drain().await.unwrap();
+        let length = far.read(&mut received).await.unwrap();
+        assert_eq!(&received[..length], b"head body");
+        assert_eq!((wire.queued(), wire.sent()), (0, 9));
+
+        assert!(wire.is_quiet());
+        drop(far);
+        assert!(!wire.is_quiet());
+    }
+}

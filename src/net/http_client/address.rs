@@ -1,0 +1,64 @@
+//! One place where a backend listens, with the connections to it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::dial::Dialer;
+use super::pool::Pool;
+use super::{Endpoint, Exchange, Failure, Request};
+use crate::net::BufferedSocket;
+
+/// How long a new connection waits for its reply before the pool's probe is closed.
+const PROBE_PATIENCE: Duration = Duration::from_millis(200);
+
+pub struct Address {
+    pub endpoint: Endpoint,
+    pub(super) dialer: Dialer,
+    pub(super) pool: Pool,
+}
+
+impl Address {
+    pub fn new(endpoint: Endpoint, connect_timeout: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            dialer: Dialer::new(&endpoint, connect_timeout),
+            pool: Pool::default(),
+            endpoint,
+        })
+    }
+
+    /// Starts an exchange, on an idle connection if `may_reuse` and there is one. Nothing is sent yet.
+    pub async fn open(
+        self: &Arc<Self>,
+        request: &Request,
+        may_reuse: bool,
+    ) -> Result<Exchange, Failure> {
+        let (wire, idle) = match may_reuse.then(|| self.pool.take()).flatten() {
+            Some((wire, idle)) => (wire, Some(idle)),
+            // Boxed, to keep the future of every call small.
+            None => (Box::pin(self.connect()).await?, None),
+        };
+        Exchange::start(self.clone(), wire, idle, request).await
+    }
+
+    async fn connect(self: &Arc<Self>) -> Result<BufferedSocket, Failure> {
+        if self.pool.note_dial() {
+            let address = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(PROBE_PATIENCE).await;
+                address.pool.close_probe_if_blocking();
+            });
+        }
+        self.dialer.connect().await
+    }
+
+    /// Closes this thread's connections that have been idle too long.
+    pub fn close_idle(&self) {
+        self.pool.close_idle();
+    }
+}
+
+impl std::fmt::Debug for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.endpoint.host().fmt(f)
+    }
+}

@@ -1,0 +1,444 @@
+//! One request and its reply, on one connection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderValue, Method, StatusCode};
+use pingora::ErrorType;
+use pingora::http::{RequestHeader, ResponseHeader};
+use pingora::protocols::http::v1::client::HttpSession;
+
+use super::redact::SecretRedactor;
+use super::truncation::{End, TruncationDetector};
+use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets, keep_alive};
+use crate::formats::cacheability::Cacheability;
+use crate::limits::{BodyDecoder, BodyError, HIGH_WATER, MemoryReservation, without_waiting};
+use crate::net::http1_writer::{Body, WrongLength};
+use crate::net::{BufferedSocket, hop_by_hop};
+use crate::problem::Outcome;
+use crate::telemetry::capture::{Part, Tap};
+
+/// More 1xx replies than this, and the backend is taken to be broken.
+const MAX_INTERIM_REPLIES: u8 = 16;
+
+#[derive(Debug, Clone)]
+pub struct Reply {
+    pub head: ResponseHeader,
+    pub body: Bytes,
+    pub from: Arc<Address>,
+    /// Whether only the connection's close ended it, in a format that would not show a cut.
+    pub may_be_cut: bool,
+}
+
+/// What happened next in an exchange.
+#[derive(Debug)]
+pub enum Piece {
+    /// All that was written has left, or the backend has stopped reading.
+    Sent,
+    /// The reply's head came: see [`Exchange::head`].
+    Head,
+    /// Part of the reply's body came. It may be empty.
+    Body(Bytes),
+}
+
+/// An exchange in progress. Writes are queued, and [`Exchange::next`] moves both directions on,
+/// so the backend may reply at any time.
+pub struct Exchange {
+    /// It sees neither what a login puts into the body, nor the secrets in the reply.
+    pub tap: Option<Box<Tap>>,
+    /// Boxed, since it is large and an exchange is moved often.
+    session: Box<HttpSession>,
+    address: Arc<Address>,
+    wire: BufferedSocket,
+    /// How long the connection had been idle. `None` for a new one.
+    idle: Option<Duration>,
+    body: Body,
+    /// What is still to be put into the body, and after how many more of its bytes.
+    insertion: Option<(u64, Bytes)>,
+    screen: Option<Box<SecretRedactor>>,
+    closure: Option<Box<TruncationDetector>>,
+    may_be_cut: bool,
+    sent_before: u64,
+    upload: Upload,
+    interim_replies: u8,
+    answered: bool,
+}
+
+#[derive(PartialEq)]
+enum Upload {
+    Open,
+    Ended,
+    /// The backend closed its side. It may have replied first, so reading goes on.
+    Refused,
+}
+
+impl Exchange {
+    pub(super) async fn start(
+        address: Arc<Address>,
+        wire: BufferedSocket,
+        idle: Option<Duration>,
+        request: &Request,
+    ) -> Result<Self, Failure> {
+        let mut session = Box::new(HttpSession::new(wire.stream()));
+        let (method, upgrade) = (&request.head().method, request.head().header("upgrade"));
+        if method == Method::HEAD || upgrade.is_some() {
+            Box::pin(forewarn(&mut session, &wire, method, upgrade)).await;
+        }
+        wire.expect_reply();
+        let body = wire.append(|queue| {
+            queue.reserve(1024 + request.body.len().min(HIGH_WATER));
+            request.write_head(&address.endpoint, queue)
+        });
+        Ok(Self {
+            tap: None,
+            session,
+            body,
+            address,
+            insertion: request.insertion(),
+            screen: request
+                .signed
+                .as_ref()
+                .and_then(|signed| signed.secrets.clone())
+                .map(|secrets| Box::new(SecretRedactor::new(secrets))),
+            closure: None,
+            may_be_cut: false,
+            idle,
+            sent_before: wire.sent(),
+            wire,
+            upload: Upload::Open,
+            interim_replies: 0,
+            answered: false,
+        })
+    }
+
+    /// Whether the backend has kept the connection, before anything has been sent on it.
+    pub fn is_still_open(&mut self) -> bool {
+        self.wire.is_quiet()
+    }
+
+    /// Whether more of the request's body should be written now.
+    pub fn wants_body(&self) -> bool {
+        self.upload == Upload::Open && self.wire.queued() < HIGH_WATER
+    }
+
+    /// Queues part of the request's body. Until `last`, the request cannot look whole.
+    pub fn write(&mut self, mut bytes: &[u8], last: bool) -> Result<(), Failure> {
+        if let Some(tap) = &mut self.tap {
+            tap.request.extend(bytes, last);
+        }
+        let written = self.wire.append(|queue| {
+            match self.insertion.take() {
+                Some((after, filling)) if after < bytes.len() as u64 => {
+                    let (before, rest) = bytes.split_at(after as usize);
+                    self.body.write(before, queue)?;
+                    self.body.write(&filling, queue)?;
+                    bytes = rest;
+                }
+                later => {
+                    self.insertion =
+                        later.map(|(after, filling)| (after - bytes.len() as u64, filling))
+                }
+            }
+            self.body.write(bytes, queue)?;
+            if last {
+                self.body.end(queue)?;
+                self.upload = Upload::Ended;
+            }
+            Ok(())
+        });
+        written.map_err(|WrongLength| Failure::new(FailureKind::Unwritable, Outcome::Unknown))
+    }
+
+    /// Sends what is queued and, if `read`, reads the reply meanwhile. Safe to cancel.
+    pub async fn next(&mut self, read: bool) -> Result<Piece, Failure> {
+        let Self { session, wire, .. } = self;
+        let answered = self.answered;
+        let interim_replies = &mut self.interim_replies;
+        let reading = async {
+            if answered {
+                return session
+                    .read_body_bytes()
+                    .await
+                    .map(Option::unwrap_or_default)
+                    .map(Piece::Body);
+            }
+            read_final_head(session, interim_replies)
+                .await
+                .map(|()| Piece::Head)
+        };
+        let piece = tokio::select! {
+            biased;
+            sent = wire.drain(), if wire.queued() > 0 => {
+                if sent.is_err() {
+                    self.upload = Upload::Refused;
+                }
+                Ok(Piece::Sent)
+            }
+            piece = reading, if read => piece,
+            else => std::future::pending().await,
+        };
+        self.answered |= matches!(piece, Ok(Piece::Head));
+        let piece = piece.map_err(|error| self.failure_to_read(&error));
+        let piece = piece.inspect_err(|failure| {
+            if let (FailureKind::HungUp, Some(idle)) = (&failure.kind, self.idle) {
+                self.address.pool.note_closed(idle);
+            }
+        })?;
+        self.check_end(&piece)?;
+        let piece = self.screened(piece);
+        if let Some(mut tap) = self.tap.take() {
+            self.tell(&mut tap, &piece);
+            self.tap = Some(tap);
+        }
+        Ok(piece)
+    }
+
+    fn tell(&mut self, tap: &mut Tap, piece: &Piece) {
+        if let Piece::Head = piece {
+            let headers = self
+                .head()
+                .headers
+                .iter()
+                .map(|(name, value)| (name.as_ref(), value));
+            tap.reply = Some(Part::new(self.head().status.as_str().to_owned(), headers));
+        }
+        if let Some(reply) = &mut tap.reply {
+            reply.extend(
+                if let Piece::Body(bytes) = piece {
+                    bytes
+                } else {
+                    &[]
+                },
+                self.is_done(),
+            );
+        }
+    }
+
+    /// Fails if a reply that ends with its connection has ended too soon.
+    fn check_end(&mut self, piece: &Piece) -> Result<(), Failure> {
+        match (piece, &mut self.closure) {
+            (Piece::Head, _) => self.closure = TruncationDetector::of(&self.head().headers),
+            (Piece::Body(bytes), Some(closure)) => {
+                closure.follow(bytes);
+                match self.session.is_body_done().then(|| closure.end()) {
+                    Some(End::Cut) => return Err(self.failure(FailureKind::Truncated)),
+                    Some(End::Unsure) => self.may_be_cut = true,
+                    Some(End::Whole) | None => {}
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn screened(&mut self, piece: Piece) -> Piece {
+        match (self.screen.as_deref_mut(), piece) {
+            (Some(screen), Piece::Head) => {
+                screen.take_head(self.session.resp_header().expect("it was just read"));
+                Piece::Head
+            }
+            (Some(screen), Piece::Body(bytes)) => {
+                Piece::Body(screen.take_piece(bytes, self.session.is_body_done()))
+            }
+            (_, piece) => piece,
+        }
+    }
+
+    /// Where it was sent.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.address.endpoint
+    }
+
+    /// The reply's head. Panics before [`Piece::Head`].
+    pub fn head(&self) -> &ResponseHeader {
+        let screened = self.screen.as_ref().and_then(|screen| screen.head());
+        screened
+            .or(self.session.resp_header())
+            .expect("the head has been read")
+    }
+
+    pub fn reply_as_it_came(&self, body: Bytes) -> Reply {
+        Reply {
+            head: self.head().clone(),
+            body,
+            from: self.address.clone(),
+            may_be_cut: self.may_be_cut,
+        }
+    }
+
+    /// The reply with this body, which has been decompressed if it was compressed, and then masked.
+    pub fn decoded_reply(&self, body: Bytes) -> Reply {
+        let mut reply = self.reply_as_it_came(body);
+        if reply.head.remove_header(&CONTENT_ENCODING).is_some() {
+            reply.head.remove_header(&CONTENT_LENGTH);
+        }
+        reply
+    }
+
+    /// Masks the secrets that a compressed body shows once it is decompressed, piece by piece.
+    pub fn mask_decoded(&mut self, piece: Bytes, is_last: bool) -> Bytes {
+        let is_compressed = self.head().headers.contains_key(CONTENT_ENCODING);
+        match self.screen.as_deref_mut().filter(|_| is_compressed) {
+            Some(screen) => screen.decoded().take_piece(piece, is_last),
+            None => piece,
+        }
+    }
+
+    /// Waits until the backend has answered a request that it has whole, or has hung up.
+    pub async fn drain(&mut self) {
+        let is_with_backend = self.upload == Upload::Ended && self.wire.sent() > self.sent_before;
+        while is_with_backend && !self.answered && self.next(true).await.is_ok() {}
+    }
+
+    /// Whether the whole reply has been read.
+    pub fn is_done(&mut self) -> bool {
+        self.answered && self.session.is_body_done()
+    }
+
+    /// A failure at the point that this exchange has reached.
+    pub fn failure(&self, kind: FailureKind) -> Failure {
+        let outcome = if self.answered {
+            Outcome::Answered
+        } else if self.wire.sent() > self.sent_before {
+            Outcome::Unknown
+        } else {
+            Outcome::NotSent
+        };
+        Failure::new(kind, outcome)
+    }
+
+    /// Sends the whole of `body` and reads the whole reply, of `limit` bytes at most.
+    pub async fn complete(
+        &mut self,
+        mut body: &[u8],
+        limit: u64,
+        reservation: &mut MemoryReservation<'_>,
+    ) -> Result<Reply, Failure> {
+        let refused = |error: BodyError| Failure::new(FailureKind::Body(error), Outcome::Answered);
+        let mut intake = None;
+        while !self.is_done() {
+            if self.wants_body() {
+                let (now, later) = body.split_at(body.len().min(HIGH_WATER));
+                self.write(now, later.is_empty())?;
+                body = later;
+                reservation.turn().spend(now.len()).await;
+            }
+            match (self.next(true).await?, &mut intake) {
+                (Piece::Head, _) if !self.is_done() => {
+                    intake =
+                        Some(BodyDecoder::of_reply(&self.head().headers, limit).map_err(refused)?);
+                }
+                (Piece::Body(bytes), Some(intake)) => {
+                    intake.keep(&bytes, reservation).await.map_err(refused)?;
+                }
+                _ => {}
+            }
+        }
+        let body = intake.map(|mut intake| intake.finish_kept(reservation));
+        let body = body.transpose().map_err(refused)?.unwrap_or_default();
+        let screen = self.screen.as_ref();
+        let body = match screen.filter(|_| self.head().headers.contains_key(CONTENT_ENCODING)) {
+            Some(screen) => screen.whole_body(body),
+            None => body,
+        };
+        Ok(self.decoded_reply(body))
+    }
+
+    /// After a 101: the connection, what came with the head, and what the rest must not show.
+    pub fn take_over(mut self) -> (BufferedSocket, Bytes, Option<Arc<Secrets>>) {
+        let start = without_waiting(self.session.read_body_bytes()).and_then(|read| read.ok()?);
+        (
+            self.wire,
+            start.unwrap_or_default(),
+            self.screen.map(|screen| screen.secrets()),
+        )
+    }
+
+    /// Ends it, and keeps its connection if that is fit for another.
+    pub async fn release(mut self) {
+        let Some(head) = self.session.resp_header() else {
+            return;
+        };
+        if self.upload != Upload::Ended
+            || self.wire.queued() > 0
+            || hop_by_hop::says_close(&head.headers)
+        {
+            return;
+        }
+        let stated_timeout = keep_alive::stated_timeout(&head.headers);
+        self.session.respect_keepalive();
+        if self.session.reuse().await.is_some() {
+            let is_new = self.idle.is_none();
+            self.address.pool.put(self.wire, stated_timeout, is_new);
+        }
+    }
+
+    fn failure_to_read(&self, error: &pingora::Error) -> Failure {
+        let kind = match error.etype() {
+            ErrorType::ConnectionClosed | ErrorType::ReadError if self.answered => {
+                FailureKind::Truncated
+            }
+            ErrorType::ConnectionClosed | ErrorType::ReadError => FailureKind::HungUp,
+            _ => FailureKind::Malformed,
+        };
+        // Pingora's full message quotes the reply, which must stay out of the log.
+        self.failure(kind).because(error.etype().as_str())
+    }
+}
+
+/// A session learns that a reply will have no body, or may switch protocols, only by writing such a
+/// request. That one is not sent.
+async fn forewarn(
+    session: &mut HttpSession,
+    wire: &BufferedSocket,
+    method: &Method,
+    upgrade: Option<&HeaderValue>,
+) {
+    let mut head = RequestHeader::build(method, b"/", None).expect("the path is valid");
+    if let Some(protocol) = upgrade {
+        head.insert_header(UPGRADE, protocol)
+            .expect("it was a header before");
+    }
+    session
+        .write_request_header(Box::new(head))
+        .await
+        .expect("a wire takes every write");
+    wire.append(Vec::clear);
+}
+
+/// Reads past 1xx replies to the final one.
+async fn read_final_head(session: &mut HttpSession, interim: &mut u8) -> pingora::Result<()> {
+    loop {
+        session.read_response().await?;
+        let head = session.resp_header().expect("it was just read");
+        // Pingora undoes no transfer coding but chunked.
+        let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();
+        let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
+        if (switches && !session.is_upgrade_req())
+            || codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
+            || *interim > MAX_INTERIM_REPLIES
+        {
+            return Err(pingora::Error::new(ErrorType::InvalidHTTPHeader));
+        }
+        if switches || !head.status.is_informational() {
+            return Ok(());
+        }
+        *interim += 1;
+    }
+}
+
+impl Reply {
+    /// The limits on its reuse. Every backend reply that may be cached, stored or shared is judged here.
+    pub fn cacheability(&self, is_soap: bool) -> Cacheability {
+        let limits = match is_soap {
+            true => Cacheability::of_soap_headers(&self.head.headers),
+            false => Cacheability::of_headers(&self.head.headers),
+        };
+        match self.may_be_cut {
+            true => limits.and(Cacheability::NEVER),
+            false => limits,
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Connections to backends: finding them, sharing them out, and one HTTP exchange on each.
+//!
+//! Pingora supplies the streams, the TLS handshake, the HTTP sessions and the balancer. The pool is
+//! ours, and belongs to a thread: Pingora's spawns a task and makes a system call for each reuse,
+//! and hands sockets to threads whose reactors do not poll them.
+
+mod address;
+mod balancer;
+mod breaker;
+mod challenge;
+mod concurrency;
+mod dial;
+mod endpoint;
+mod exchange;
+mod failure;
+mod fetch;
+mod keep_alive;
+mod pool;
+mod redact;
+mod request;
+mod secrets;
+mod truncation;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use address::Address;
+pub use balancer::{HealthSettings, Tried};
+pub use breaker::{Breaker, BreakerSettings};
+pub use challenge::UnsupportedSchemes;
+pub use concurrency::{ConcurrencyLimiter, Permit, QueueKey};
+pub use endpoint::{BadUrl, Endpoint};
+pub use exchange::{Exchange, Piece, Reply};
+pub use failure::{Failure, FailureKind};
+pub use fetch::{Fetch, FetchError};
+pub use request::{Framing, Request, Signed};
+pub use secrets::{Masked, Secrets, names_a_credential};
+
+use balancer::Balancer;
+
+/// A backend as its policy describes it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    /// The first address, which requests are made for.
+    pub endpoint: Endpoint,
+    /// They differ from it in their origins alone.
+    pub others: Vec<Endpoint>,
+    /// Whether the first healthy address takes every call.
+    pub prefers_first: bool,
+    pub health: Option<HealthSettings>,
+    pub breaker: Option<BreakerSettings>,
+    pub concurrency: usize,
+    pub queue: usize,
+    /// Those that mappings send it, which its replies must not show.
+    pub secrets: Option<Arc<Secrets>>,
+}
+
+impl Settings {
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            others: Vec::new(),
+            prefers_first: false,
+            health: None,
+            breaker: None,
+            concurrency: 256,
+            queue: 1024,
+            secrets: None,
+        }
+    }
+
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        std::iter::once(&self.endpoint).chain(&self.others)
+    }
+}
+
+/// A backend at run time.
+pub struct Backend {
+    pub api: String,
+    pub settings: Settings,
+    pub connect_timeout: Duration,
+    pub limiter: Arc<ConcurrencyLimiter>,
+    pub breaker: Option<Breaker>,
+    addresses: Vec<Arc<Address>>,
+    balancer: Option<Balancer>,
+}
+
+impl Backend {
+    /// `earlier` is the API's backend under the last policy. It is kept if nothing has changed, and
+    /// otherwise its calls still count against the cap.
+    pub fn new(
+        api: &str,
+        settings: &Settings,
+        connect_timeout: Duration,
+        earlier: Option<&Arc<Self>>,
+    ) -> Arc<Self> {
+        if let Some(same) = earlier.filter(|earlier| {
+            earlier.settings == *settings && earlier.connect_timeout == connect_timeout
+        }) {
+            return same.clone();
+        }
+        let gate = earlier.map_or_else(
+            || Arc::new(ConcurrencyLimiter::new(api)),
+            |earlier| earlier.limiter.clone(),
+        );
+        gate.resize(settings.concurrency, settings.queue);
+        let addresses: Vec<_> = settings
+            .endpoints()
+            .map(|endpoint| Address::new(endpoint.clone(), connect_timeout))
+            .collect();
+        Arc::new(Self {
+            api: api.to_owned(),
+            settings: settings.clone(),
+            connect_timeout,
+            breaker: settings.breaker.map(|breaker| Breaker::new(api, breaker)),
+            balancer: settings
+                .health
+                .as_ref()
+                .map(|health| Balancer::start(api, &addresses, &gate, settings, health)),
+            limiter: gate,
+            addresses,
+        })
+    }
+
+    /// Whether one of its addresses has this endpoint's origin.
+    pub fn is_at(&self, endpoint: &Endpoint) -> bool {
+        self.settings
+            .endpoints()
+            .any(|own| own.url().origin() == endpoint.url().origin())
+    }
+
+    /// Starts an exchange with an address that takes the connection, preferring one not yet `tried`.
+    pub async fn open(
+        &self,
+        request: &Request,
+        may_reuse: bool,
+        tried: &mut Tried,
+    ) -> Result<Exchange, Failure> {
+        if let Some(address) = request
+            .signed
+            .as_ref()
+            .and_then(|signed| signed.address.as_ref())
+        {
+            return address.open(request, may_reuse).await;
+        }
+        let Some(balancer) = &self.balancer else {
+            return self.addresses[0].open(request, may_reuse).await;
+        };
+        let mut index = balancer
+            .choose(*tried)
+            .or_else(|| balancer.choose(Tried::default()))
+            .expect("there is an address");
+        loop {
+            tried.add(index);
+            match self.addresses[index].open(request, may_reuse).await {
+                Err(failure) if failure.kind != FailureKind::Unwritable => {
+                    balancer.suspend(index);
+                    index = balancer.choose(*tried).ok_or(failure)?;
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    /// Closes this thread's connections that have been idle too long.
+    pub fn close_idle(&self) {
+        self.addresses
+            .iter()
+            .for_each(|address| address.close_idle());
+    }
+}

@@ -1,0 +1,213 @@
+//! A request to a backend, before it is sent.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, USER_AGENT};
+use http::uri::PathAndQuery;
+use http::{HeaderValue, Method};
+use pingora::http::IntoCaseHeaderName;
+
+use super::{Address, Endpoint, Failure, FailureKind, Secrets};
+use crate::formats::header_name::SpelledName;
+use crate::net::http1_writer::{self, Body};
+use crate::telemetry::capture::Part;
+
+/// Until it is signed it is plain data, which holds no credentials and can be stored.
+#[derive(Debug, Clone)]
+pub struct Request {
+    head: Head,
+    /// The body, or as much of it as is at hand.
+    pub body: Bytes,
+    pub framing: Framing,
+    /// Where in the body a login puts its credentials.
+    pub blank: Option<u64>,
+    pub signed: Option<Box<Signed>>,
+}
+
+/// A request line and headers, but for `Host` and those of framing, which are added on sending.
+#[derive(Debug, Clone)]
+pub struct Head {
+    pub method: Method,
+    target: PathAndQuery,
+    headers: Vec<(Vec<u8>, HeaderValue)>,
+}
+
+impl Head {
+    pub fn raw_path(&self) -> &[u8] {
+        self.target.as_str().as_bytes()
+    }
+
+    /// In their order, and in the case that their names were given in.
+    pub fn case_header_iter(&self) -> impl Iterator<Item = (&Vec<u8>, &HeaderValue)> {
+        self.headers.iter().map(|(name, value)| (name, value))
+    }
+
+    pub fn header(&self, wanted: &str) -> Option<&HeaderValue> {
+        let mut all = self.case_header_iter();
+        all.find_map(|(name, value)| {
+            name.as_slice()
+                .eq_ignore_ascii_case(wanted.as_bytes())
+                .then_some(value)
+        })
+    }
+}
+
+/// What a login adds to a request, besides headers and a query.
+#[derive(Debug, Clone, Default)]
+pub struct Signed {
+    pub filling: Bytes,
+    /// Where the session lives, if the backend has named another place for it.
+    pub address: Option<Arc<Address>>,
+    /// What the reply must not show.
+    pub secrets: Option<Arc<Secrets>>,
+}
+
+/// How much of a request's body is known before it is sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Framing {
+    /// All of it. It leaves with an exact `Content-Length`.
+    Whole,
+    /// Its length. The body is elsewhere, and can be read from there again.
+    Stored(u64),
+    /// Its start and its length.
+    Sized(u64),
+    /// Its start alone.
+    Chunked,
+}
+
+impl Request {
+    /// A request with no body. `target` is a path and query.
+    pub fn new(method: Method, target: &str) -> Result<Self, Failure> {
+        Ok(Self {
+            head: Head {
+                method,
+                target: parse_target(target)?,
+                headers: Vec::with_capacity(12),
+            },
+            body: Bytes::new(),
+            framing: Framing::Whole,
+            blank: None,
+            signed: None,
+        })
+    }
+
+    pub fn head(&self) -> &Head {
+        &self.head
+    }
+
+    /// Adds a header, in the case that its name is given in.
+    pub fn add_header(&mut self, name: impl IntoCaseHeaderName, value: HeaderValue) {
+        self.head
+            .headers
+            .push((name.into_case_header_name().as_slice().to_vec(), value));
+    }
+
+    pub fn add_user_agent(&mut self) {
+        self.add_header(
+            USER_AGENT,
+            HeaderValue::from_static(concat!("foregate/", env!("CARGO_PKG_VERSION"))),
+        );
+    }
+
+    pub fn remove_header(&mut self, name: &str) {
+        self.remove_headers(|other| other.eq_ignore_ascii_case(name.as_bytes()));
+    }
+
+    /// Removes those whose names match. They are in any case.
+    pub fn remove_headers(&mut self, matches: impl Fn(&[u8]) -> bool) {
+        self.head
+            .headers
+            .retain(|(name, _)| !matches(name.as_slice()));
+    }
+
+    /// Sets these in place of any of the same names.
+    pub fn replace_headers(&mut self, headers: &[(SpelledName, HeaderValue)]) {
+        headers
+            .iter()
+            .for_each(|(own, _)| self.remove_header(own.name.as_str()));
+        headers
+            .iter()
+            .for_each(|(own, value)| self.add_header(own.spelling(), value.clone()));
+    }
+
+    /// For a body that has been decompressed since its headers were copied.
+    pub fn forget_coding(&mut self) {
+        self.remove_header(CONTENT_ENCODING.as_str());
+    }
+
+    pub fn set_method(&mut self, method: Method) {
+        self.head.method = method;
+    }
+
+    pub fn set_target(&mut self, target: &str) -> Result<(), Failure> {
+        self.head.target = parse_target(target)?;
+        Ok(())
+    }
+
+    /// Has these masked in the reply, which must then not be compressed.
+    pub fn mask_in_reply(&mut self, secrets: &Arc<Secrets>) {
+        self.replace_headers(&[(ACCEPT_ENCODING.into(), HeaderValue::from_static("identity"))]);
+        let signed = self.signed.get_or_insert_default();
+        signed.secrets = Some(match &signed.secrets {
+            Some(others) => Arc::new(others.and(secrets)),
+            None => secrets.clone(),
+        });
+    }
+
+    /// Its head, for a capture.
+    pub fn describe(&self) -> Part {
+        let headers = self
+            .head
+            .case_header_iter()
+            .map(|(name, value)| (&name[..], value));
+        Part::new(
+            format!("{} {}", self.head.method, self.head.target),
+            headers,
+        )
+    }
+
+    /// What is put into the body as it leaves, and where.
+    pub(super) fn insertion(&self) -> Option<(u64, Bytes)> {
+        Some((self.blank?, self.signed.as_ref()?.filling.clone()))
+    }
+
+    /// Writes its head, and says how its body is to follow.
+    pub(super) fn write_head(&self, to: &Endpoint, out: &mut Vec<u8>) -> Body {
+        let head = &self.head;
+        for part in [
+            head.method.as_str(),
+            " ",
+            head.target.as_str(),
+            " HTTP/1.1\r\n",
+        ] {
+            out.extend_from_slice(part.as_bytes());
+        }
+        http1_writer::header(out, b"Host", to.host().as_bytes());
+        for (name, value) in &head.headers {
+            http1_writer::header(out, name.as_slice(), value.as_bytes());
+        }
+        let inserted = self
+            .insertion()
+            .map_or(0, |(_, filling)| filling.len() as u64);
+        // RFC 9110, 8.6: a length of zero is stated only where the method expects a body.
+        let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
+        let body = match self.framing {
+            Framing::Whole if self.body.is_empty() && !expects_body => Body::None,
+            Framing::Whole => Body::Sized(self.body.len() as u64 + inserted),
+            Framing::Stored(0) if !expects_body => Body::None,
+            Framing::Sized(length) | Framing::Stored(length) => Body::Sized(length + inserted),
+            Framing::Chunked => Body::Chunked,
+        };
+        if let Body::Sized(length) = body {
+            http1_writer::content_length(out, length);
+        }
+        body.begin(out);
+        body
+    }
+}
+
+/// It refuses whatever could end the request line.
+fn parse_target(target: &str) -> Result<PathAndQuery, Failure> {
+    PathAndQuery::try_from(target).map_err(|_| Failure::not_sent(FailureKind::Unwritable))
+}

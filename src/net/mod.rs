@@ -1,0 +1,20 @@
+//! Sockets and HTTP: buffered connections, TLS, what is known of a client, and the client for backends.
+
+pub mod buffered_socket;
+mod client_info;
+mod cors;
+mod header_filter;
+pub mod hop_by_hop;
+mod hosts;
+pub mod http1_writer;
+pub mod http_client;
+mod server_tls;
+mod trusted_proxies;
+
+pub use buffered_socket::{BufferedSocket, Transport};
+
+pub use client_info::{Client, ClientCertificate};
+pub use cors::{Cors, Grant, Origin, is_cross_site};
+pub use hosts::{HostName, is_local_host};
+pub use server_tls::{Tls, TlsFiles};
+pub use trusted_proxies::{Subnet, TrustedProxies};

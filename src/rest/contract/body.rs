@@ -1,0 +1,214 @@
+//! The bodies that an operation takes: which are read whole to be checked, and which as they stream.
+
+use std::sync::Arc;
+
+use encoding_rs::{Encoding, UTF_8};
+use http::HeaderMap;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+
+use super::multipart::Multipart;
+use super::{Fields, Invalid, RestContract};
+use crate::formats::json;
+use crate::formats::media_type::{MediaRange, check_content_type};
+use crate::rest::json_schema::{Count, SchemaId, Schemas, Types, Validator};
+
+pub const FORM: &str = "application/x-www-form-urlencoded";
+pub const MULTIPART: &str = "multipart/form-data";
+
+#[derive(Debug, Default)]
+pub struct Bodies {
+    /// Empty for an operation that takes no body.
+    pub accepted: Vec<Body>,
+    pub required: bool,
+    pub description: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Body {
+    pub types: Vec<MediaRange>,
+    pub schema: Option<SchemaId>,
+    pub content: Content,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    Json,
+    /// The whole body is one string.
+    Text,
+    Form(Box<Fields>),
+    /// Only its size is checked.
+    Bytes(Count),
+}
+
+impl Content {
+    /// How a body that is neither JSON nor a form is checked, if its schema is a string's.
+    pub fn of_string(schemas: &Schemas, id: SchemaId) -> Option<Self> {
+        let says_more = |part: &crate::rest::json_schema::Schema| {
+            part.pattern.is_some()
+                || part.values.is_some()
+                || part.format.is_some()
+                || part.length != Count::default()
+                || part.not.or(part.condition).is_some()
+                || part.branches().next().is_some()
+        };
+        match schemas[id].admits.is_only(Types::STRING) {
+            _ if schemas.is_binary(id) => Some(Self::Bytes(schemas.length(id))),
+            true if schemas.parts(id).any(says_more) => Some(Self::Text),
+            true => Some(Self::Bytes(Count::default())),
+            false => None,
+        }
+    }
+}
+
+impl RestContract {
+    /// The body that the headers announce, by its position. `None` where bodies are not described.
+    pub fn choose_body(&self, headers: &HeaderMap) -> Result<Option<usize>, Invalid> {
+        let Some(Bodies { accepted, .. }) = &self.input.bodies else {
+            return Ok(None);
+        };
+        let fits = |body: &Body| check_content_type(headers, &body.types).is_ok();
+        if let Some(index) = accepted.iter().position(fits) {
+            return Ok(Some(index));
+        }
+        let all: Vec<_> = accepted
+            .iter()
+            .flat_map(|body| body.types.clone())
+            .collect();
+        check_content_type(headers, &all)?;
+        Err(Invalid::whole("the operation takes no body"))
+    }
+
+    /// `is_expected` is whether the request's method is one that carries the body.
+    pub fn check_no_body(&self, is_expected: bool) -> Result<(), Invalid> {
+        let required = self.input.bodies.as_ref().filter(|bodies| bodies.required);
+        let Some(bodies) = required.filter(|_| is_expected) else {
+            return Ok(());
+        };
+        if let [
+            Body {
+                content: Content::Form(fields),
+                ..
+            },
+            ..,
+        ] = &bodies.accepted[..]
+        {
+            Invalid::unless_none(fields.check(&self.schemas, Default::default())?)?;
+        }
+        Err(Invalid::whole("a body is required"))
+    }
+
+    /// What checks the body as it streams. `None` is one that must be read whole.
+    pub fn watch(
+        self: &Arc<Self>,
+        body: usize,
+        headers: &HeaderMap,
+    ) -> Result<Option<Watch>, Invalid> {
+        let how = match &self.body(body).content {
+            Content::Bytes(size) => How::Size {
+                size: *size,
+                seen: 0,
+            },
+            Content::Form(_) if !is_url_encoded(headers) => {
+                How::Form(Box::new(Multipart::new(headers)?))
+            }
+            _ => return Ok(None),
+        };
+        let is_plain = (headers.get_all(CONTENT_ENCODING).iter())
+            .all(|coding| coding.is_empty() || coding.as_bytes().eq_ignore_ascii_case(b"identity"));
+        if !is_plain && !matches!(how, How::Size { size, .. } if size == Count::default()) {
+            return Err(Invalid::Compressed);
+        }
+        Ok(Some(Watch {
+            interface: self.clone(),
+            body,
+            how,
+        }))
+    }
+
+    /// Checks a body that has no [watch](Self::watch), once it is decompressed.
+    pub fn check_body(
+        &self,
+        body: usize,
+        headers: &HeaderMap,
+        bytes: &[u8],
+    ) -> Result<(), Invalid> {
+        let (body, charset) = (self.body(body), charset(headers)?);
+        let validate = |value| match body.schema {
+            Some(id) => Validator::new(&self.schemas, bytes.len()).run(id, &value),
+            None => Ok(Vec::new()),
+        };
+        let (utf8, text);
+        let violations = match &body.content {
+            Content::Text => {
+                let named = headers
+                    .get(CONTENT_TYPE)
+                    .map_or(&[][..], |value| value.as_bytes());
+                text = crate::formats::media_type::text(named, bytes).ok_or(Invalid::Charset)?;
+                validate(json::Value::String(text.as_ref().into()))?
+            }
+            // The backend would read other characters than those that were checked.
+            _ if !charset.is_ascii_compatible()
+                && Encoding::for_bom(bytes).is_none_or(|(marked, _)| marked == UTF_8) =>
+            {
+                return Err(Invalid::Charset);
+            }
+            Content::Form(_) if !charset.is_ascii_compatible() => return Err(Invalid::Charset),
+            Content::Form(fields) => fields.check(&self.schemas, fields.read_pairs(bytes))?,
+            Content::Json | Content::Bytes(_) => {
+                utf8 = json::as_utf8(bytes);
+                validate(json::parse_message(&utf8)?)?
+            }
+        };
+        Invalid::unless_none(violations)
+    }
+
+    fn body(&self, index: usize) -> &Body {
+        let bodies = self.input.bodies.as_ref().expect("a body was chosen");
+        &bodies.accepted[index]
+    }
+}
+
+fn is_url_encoded(headers: &HeaderMap) -> bool {
+    let start = headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.as_bytes().get(..FORM.len()));
+    start.is_some_and(|start| start.eq_ignore_ascii_case(FORM.as_bytes()))
+}
+
+fn charset(headers: &HeaderMap) -> Result<&'static Encoding, Invalid> {
+    let written = headers
+        .get(CONTENT_TYPE)
+        .map_or(&[][..], |value| value.as_bytes());
+    crate::formats::media_type::charset(written).ok_or(Invalid::Charset)
+}
+
+/// Checks a body piece by piece, in constant memory.
+pub struct Watch {
+    interface: Arc<RestContract>,
+    body: usize,
+    how: How,
+}
+
+enum How {
+    Size { size: Count, seen: u64 },
+    Form(Box<Multipart>),
+}
+
+impl Watch {
+    /// A piece that fails must be withheld. A form is judged by the piece that ends it, whatever follows.
+    pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), Invalid> {
+        match (&mut self.how, &self.interface.body(self.body).content) {
+            (How::Form(form), Content::Form(fields)) => {
+                form.read(&self.interface.schemas, fields, piece, is_last)
+            }
+            (How::Size { size, seen }, _) => {
+                *seen += piece.len() as u64;
+                let fault = size
+                    .fault(*seen, "bytes")
+                    .filter(|_| is_last || *seen > size.max);
+                fault.map_or(Ok(()), |fault| Err(Invalid::whole(fault)))
+            }
+            (How::Form(_), _) => unreachable!("only a form is read as one"),
+        }
+    }
+}

@@ -1,0 +1,412 @@
+//! Named texts, as in a path, a query or a form, read into an object whose schema gives them types.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use percent_encoding::percent_decode;
+
+use super::spelling::{folded, stem};
+use crate::formats::json::{self, Decimal, Value, pointer_segment};
+use crate::formats::media_type::MediaRange;
+use crate::formats::meter;
+use crate::rest::json_schema::{
+    Count, FILE, Pattern, SchemaId, Schemas, TooCostly, Types, Validator,
+};
+use crate::soap::codec::Violation;
+
+const MAX_VALUES: usize = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ParamLocation {
+    Path,
+    Query,
+    Headers,
+    Form,
+}
+
+#[derive(Debug)]
+pub struct Fields {
+    pub place: ParamLocation,
+    /// That of the whole object.
+    pub schema: SchemaId,
+    pub declared: IndexMap<String, Field>,
+    pub patterned: Vec<(Pattern, Field)>,
+    /// Any other name.
+    pub others: Field,
+    /// The index of each declared name, by its [`folded`] form.
+    by_folded: HashMap<String, usize>,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub schema: Option<SchemaId>,
+    pub required: bool,
+    pub layout: Layout,
+    pub file: Option<File>,
+    /// Those of the field.
+    pub types: Types,
+    /// Those of each text, which in a list is an item.
+    pub text_types: Types,
+}
+
+#[derive(Debug)]
+pub enum Layout {
+    /// A list repeats its name: `a=1&a=2`.
+    Repeated,
+    /// `a=1,2`
+    Delimited(char),
+    /// `a={"b":1}`
+    Json,
+    /// `a[b]=1`
+    Deep(Box<Fields>),
+}
+
+#[derive(Debug)]
+pub struct File {
+    pub size: Count,
+    /// Empty allows any.
+    pub types: Vec<MediaRange>,
+}
+
+/// The values that have come so far.
+#[derive(Default)]
+pub(super) struct Given {
+    values: IndexMap<String, Vec<Value<'static>>>,
+    deep: IndexMap<String, Given>,
+    pub faults: Vec<Violation>,
+    count: usize,
+    size: usize,
+}
+
+impl Given {
+    pub fn refuse(&mut self, name: &str, detail: impl Into<String>) {
+        if self.faults.len() < Violation::MOST_REPORTED {
+            self.faults.push(Violation {
+                pointer: pointer_segment(&format!("{name:.200}")),
+                detail: detail.into(),
+            });
+        }
+    }
+
+    pub fn add_file(&mut self, name: &str) {
+        self.push(name, Value::String(FILE.into()));
+    }
+
+    fn push(&mut self, name: &str, value: Value<'static>) {
+        self.count += 1;
+        match self.count {
+            ..=MAX_VALUES => self.values.entry(name.to_owned()).or_default().push(value),
+            _ if self.faults.is_empty() => self.refuse(name, "is past the limit of 10,000 values"),
+            _ => {}
+        }
+    }
+}
+
+impl Field {
+    fn new(
+        schemas: &Schemas,
+        place: ParamLocation,
+        schema: Option<SchemaId>,
+        required: bool,
+    ) -> Self {
+        let admits = |id: Option<SchemaId>| id.map_or(Types::ALL, |id| schemas[id].admits);
+        let types = admits(schema);
+        let is_list = types.is_only(Types::ARRAY);
+        let each = if is_list {
+            schema.and_then(|id| schemas.items(id))
+        } else {
+            schema
+        };
+        let file = each.filter(|id| place == ParamLocation::Form && schemas.is_binary(*id));
+        let file = file.map(|id| {
+            let listed = schemas
+                .plain(id, "contentMediaType")
+                .and_then(Value::as_str);
+            File {
+                size: schemas.length(id),
+                types: File::types(listed.unwrap_or_default()),
+            }
+        });
+        let layout = match place {
+            _ if types.is_only(Types::OBJECT) => Layout::Json,
+            ParamLocation::Path | ParamLocation::Headers if is_list => Layout::Delimited(','),
+            _ => Layout::Repeated,
+        };
+        Self {
+            schema,
+            required,
+            layout,
+            file,
+            types,
+            text_types: admits(each),
+        }
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.types.is_only(Types::ARRAY)
+    }
+
+    /// Text that cannot have any of the types stays text, and the validator says what was expected.
+    fn typed(&self, text: &str) -> Result<Value<'static>, String> {
+        let types = self.text_types;
+        let takes = |wanted| types != Types::ALL && types.meets(wanted);
+        let is_structure = takes(Types::OBJECT | Types::ARRAY) && text.starts_with(['{', '[']);
+        if matches!(self.layout, Layout::Json) || (is_structure && !takes(Types::STRING)) {
+            let value = json::parse(text.as_bytes()).map(Value::into_owned);
+            return value.map_err(|error| format!("is not valid JSON: {error}"));
+        }
+        // A backend that reads an integer would not take `1.0` or `1e3` for one.
+        let is_number =
+            takes(Types::FRACTION) || takes(Types::INTEGER) && !text.contains(['.', 'e', 'E']);
+        Ok(match text {
+            "true" | "false" if takes(Types::BOOLEAN) => Value::Bool(text == "true"),
+            "" if takes(Types::NULL) && !takes(Types::STRING) => Value::Null,
+            _ if is_number && json::is_number(text) => Value::Number(text.to_owned().into()),
+            // Such as the month `03`.
+            _ if is_number && !takes(Types::STRING) && is_padded_number(text) => {
+                let number = Decimal::parse(text).map_err(|error| error.to_string())?;
+                Value::Number(number.to_string().into())
+            }
+            _ => Value::String(text.to_owned().into()),
+        })
+    }
+}
+
+impl File {
+    /// `application/octet-stream` is how OpenAPI says any file.
+    pub fn types(listed: &str) -> Vec<MediaRange> {
+        let types = listed.split(',').map(str::trim);
+        match types.clone().any(|name| name == "application/octet-stream") {
+            true => Vec::new(),
+            false => types.flat_map(str::parse).collect(),
+        }
+    }
+}
+
+fn is_padded_number(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    digits.starts_with('0') && digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+impl Fields {
+    pub fn new(schemas: &Schemas, place: ParamLocation, schema: SchemaId) -> Self {
+        let field = |id, required| Field::new(schemas, place, id, required);
+        let declared: IndexMap<_, _> = (schemas.properties(schema).into_iter())
+            .map(|(name, property)| (name.to_owned(), field(property.schema, property.required)))
+            .collect();
+        let patterned = schemas
+            .parts(schema)
+            .flat_map(|part| &part.pattern_properties);
+        let patterned = patterned.map(|(pattern, id)| (pattern.clone(), field(Some(*id), false)));
+        Self {
+            place,
+            schema,
+            by_folded: declared.keys().map(|name| folded(name)).zip(0..).collect(),
+            declared,
+            patterned: patterned.collect(),
+            others: field(schemas.other_properties(schema), false),
+        }
+    }
+
+    pub fn has_files(&self) -> bool {
+        let mut all = self.declared.values().chain([&self.others]);
+        all.any(|field| field.file.is_some())
+    }
+
+    /// The field of a name. `None` follows a fault.
+    pub(super) fn field(&self, given: &mut Given, name: &str) -> Option<&Field> {
+        if let Some(field) = self.declared.get(name) {
+            return Some(field);
+        }
+        if let Some(meant) = self.resembled(name) {
+            given.refuse(
+                name,
+                format!("could be taken for `{meant}`; write it just so"),
+            );
+            return None;
+        }
+        let patterned = self
+            .patterned
+            .iter()
+            .find(|(pattern, _)| pattern.is_match(name));
+        Some(patterned.map_or(&self.others, |(_, field)| field))
+    }
+
+    pub(super) fn add(&self, given: &mut Given, name: &str, bytes: &[u8]) {
+        given.size += name.len() + bytes.len();
+        if let Some((outer, inner, key)) = self.deep_name(name) {
+            return inner.add(given.deep.entry(outer.to_owned()).or_default(), key, bytes);
+        }
+        let Some(field) = self.field(given, name) else {
+            return;
+        };
+        let text = match std::str::from_utf8(bytes) {
+            Ok(text) => text,
+            // Nothing reads it, so it may be in the backend's own charset.
+            Err(_) if field.schema.is_none() => "",
+            Err(_) => return given.refuse(name, "is not UTF-8 text"),
+        };
+        let texts: &mut dyn Iterator<Item = &str> = match field.layout {
+            Layout::Deep(_) => return given.refuse(name, format!("expected `{name}[key]`")),
+            Layout::Delimited(_) if text.is_empty() => {
+                given.values.entry(name.to_owned()).or_default();
+                return;
+            }
+            Layout::Delimited(_) if self.place == ParamLocation::Headers => {
+                &mut text.split(',').map(str::trim)
+            }
+            Layout::Delimited(delimiter) => &mut text.split(delimiter),
+            Layout::Repeated | Layout::Json => &mut std::iter::once(text),
+        };
+        for text in texts {
+            match field.typed(text) {
+                Ok(value) => given.push(name, value),
+                Err(detail) => given.refuse(name, detail),
+            }
+        }
+    }
+
+    /// Reads a query, or a form of type `application/x-www-form-urlencoded`.
+    pub(super) fn read_pairs(&self, encoded: &[u8]) -> Given {
+        let mut given = Given::default();
+        for pair in encoded
+            .split(|byte| *byte == b'&')
+            .filter(|pair| !pair.is_empty())
+        {
+            meter::check();
+            let (name, text) = split_pair(pair);
+            // Some backends split at a semicolon too.
+            let mut hidden = pair.split(|byte| *byte == b';').skip(1);
+            match hidden.find_map(|pair| {
+                self.resembled(&split_pair(pair).0)
+                    .filter(|_| pair.contains(&b'='))
+            }) {
+                Some(other) => given.refuse(
+                    &name,
+                    format!("could be taken to give `{other}`; write `;` as %3B"),
+                ),
+                None => self.add(&mut given, &name, &text),
+            }
+        }
+        given
+    }
+
+    pub(super) fn check(
+        &self,
+        schemas: &Schemas,
+        given: Given,
+    ) -> Result<Vec<Violation>, TooCostly> {
+        let (size, mut faults) = (given.size, Vec::new());
+        let object = self.object(given, &mut faults);
+        let mut others = Validator::new(schemas, size).run(self.schema, &object)?;
+        // A value that was refused is not missing as well.
+        others.retain(|new| faults.iter().all(|known| known.pointer != new.pointer));
+        faults.extend(others);
+        Ok(self.placed(faults))
+    }
+
+    /// Checks a single value that has just come, before the rest of its form has.
+    pub(super) fn check_early(
+        &self,
+        schemas: &Schemas,
+        given: &Given,
+        name: &str,
+    ) -> Result<Vec<Violation>, TooCostly> {
+        let field = self.declared.get(name).unwrap_or(&self.others);
+        let is_decided = self.declared.contains_key(name) || self.patterned.is_empty();
+        let schema = field
+            .schema
+            .filter(|_| is_decided && !field.types.meets(Types::ARRAY));
+        let (Some(schema), Some([value])) = (schema, given.values.get(name).map(Vec::as_slice))
+        else {
+            return Ok(Vec::new());
+        };
+        let mut found = Validator::new(schemas, given.size).run(schema, value)?;
+        for violation in &mut found {
+            violation
+                .pointer
+                .insert_str(0, &pointer_segment(&format!("{name:.200}")));
+        }
+        Ok(found)
+    }
+
+    pub(super) fn placed(&self, mut violations: Vec<Violation>) -> Vec<Violation> {
+        let place = match self.place {
+            ParamLocation::Path => " (in the path)",
+            ParamLocation::Query => " (in the query)",
+            ParamLocation::Headers => " (in the headers)",
+            ParamLocation::Form => " (in the form)",
+        };
+        for violation in &mut violations {
+            violation.detail.push_str(place);
+        }
+        violations
+    }
+
+    fn object(&self, mut given: Given, faults: &mut Vec<Violation>) -> Value<'static> {
+        let mut members = Vec::new();
+        for (name, mut values) in std::mem::take(&mut given.values) {
+            let field = self.field(&mut given, &name).unwrap_or(&self.others);
+            let is_whole = matches!(field.layout, Layout::Json) || !field.is_list();
+            let value = match values.len() {
+                1 if is_whole => values.remove(0),
+                // A form's part may hold a list of objects as one JSON array.
+                1 if matches!(values[0], Value::Array(_))
+                    && !field.text_types.meets(Types::ARRAY) =>
+                {
+                    values.remove(0)
+                }
+                _ if field.types.meets(Types::ARRAY) || field.types == Types::NONE => {
+                    Value::Array(values.into())
+                }
+                // Backends differ on which of the two wins.
+                _ => {
+                    given.refuse(&name, "is given twice");
+                    continue;
+                }
+            };
+            members.push((name.into(), value));
+        }
+        for (name, inner) in given.deep {
+            if let Layout::Deep(fields) = &self.declared[&name].layout {
+                let known = faults.len();
+                let object = fields.object(inner, faults);
+                for fault in &mut faults[known..] {
+                    fault.pointer.insert_str(0, &pointer_segment(&name));
+                }
+                members.push((name.into(), object));
+            }
+        }
+        faults.extend(given.faults);
+        Value::Object(members)
+    }
+
+    /// The parts of a name such as `filter[year]`, and the fields within.
+    fn deep_name<'n>(&self, name: &'n str) -> Option<(&'n str, &Self, &'n str)> {
+        let (outer, key) = name.strip_suffix(']')?.split_once('[')?;
+        match &self.declared.get(outer)?.layout {
+            Layout::Deep(inner) => Some((outer, inner, key)),
+            _ => None,
+        }
+    }
+
+    /// The declared name that some backend would read this one as, which would get it past its schema.
+    fn resembled(&self, name: &str) -> Option<&str> {
+        let mut forms = [name, stem(name)].into_iter();
+        let index = forms.find_map(|form| self.by_folded.get(&folded(form)))?;
+        self.declared
+            .get_index(*index)
+            .map(|(name, _)| name.as_str())
+    }
+}
+
+fn split_pair(pair: &[u8]) -> (String, Vec<u8>) {
+    let mut halves = pair.splitn(2, |byte| *byte == b'=').map(|half| {
+        let spaced = half
+            .iter()
+            .map(|&byte| if byte == b'+' { b' ' } else { byte });
+        Vec::from_iter(percent_decode(&Vec::from_iter(spaced)))
+    });
+    let name = String::from_utf8_lossy(&halves.next().unwrap_or_default()).into_owned();
+    (name, halves.next().unwrap_or_default())
+}

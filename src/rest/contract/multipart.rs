@@ -1,0 +1,336 @@
+//! Checks `multipart/form-data` (RFC 7578) as it streams. Files are counted, and never held.
+
+use encoding_rs::UTF_8;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use memchr::memmem::{self, Finder};
+
+use super::fields::Given;
+use super::{Fields, Invalid};
+use crate::formats::form_part::PartHead;
+use crate::rest::json_schema::{Count, Schemas, Types};
+use crate::soap::codec::Violation;
+
+const MAX_PARTS: usize = 1000;
+const MAX_HEAD: usize = 8 << 10;
+/// Of all the fields that are not files.
+const MAX_TEXT: usize = 1 << 20;
+
+pub(super) struct Multipart {
+    /// From its line feed on, since some parsers ask for no carriage return.
+    delimiter: Finder<'static>,
+    /// What has come and is not settled: part of a head, or what may be the start of a delimiter.
+    unsettled: Vec<u8>,
+    state: State,
+    given: Given,
+    /// Found in single fields. The verdict on the whole form finds them again.
+    early: Vec<Violation>,
+    parts: usize,
+    text_bytes: usize,
+}
+
+enum State {
+    Preamble,
+    AfterDelimiter,
+    Head,
+    Content(Part),
+    Epilogue,
+}
+
+struct Part {
+    head: PartHead,
+    size: u64,
+    kind: Kind,
+}
+
+enum Kind {
+    Text(Vec<u8>),
+    File(Count),
+    /// It has been refused, and the form is read on for its other faults.
+    Refused,
+}
+
+impl Multipart {
+    pub fn new(headers: &HeaderMap) -> Result<Self, Invalid> {
+        let content_type = headers
+            .get(CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok());
+        let boundaries =
+            content_type.and_then(|text| crate::formats::media_type::parameter(text, "boundary"));
+        let boundary = match boundaries.as_deref() {
+            Some([boundary])
+                if (1..=200).contains(&boundary.len()) && !boundary.contains(['\\', ',']) =>
+            {
+                *boundary
+            }
+            _ => return Err(Invalid::Form("its Content-Type needs one `boundary`")),
+        };
+        Ok(Self {
+            delimiter: Finder::new(&format!("\n--{boundary}")).into_owned(),
+            unsettled: b"\r\n".to_vec(),
+            state: State::Preamble,
+            given: Given::default(),
+            early: Vec::new(),
+            parts: 0,
+            text_bytes: 0,
+        })
+    }
+
+    pub fn read(
+        &mut self,
+        schemas: &Schemas,
+        fields: &Fields,
+        piece: &[u8],
+        is_last: bool,
+    ) -> Result<(), Invalid> {
+        let mut buffer = std::mem::take(&mut self.unsettled);
+        buffer.extend_from_slice(piece);
+        let mut settled = 0;
+        while let Some(length) = self.step(schemas, fields, &buffer[settled..])? {
+            settled += length;
+        }
+        buffer.drain(..settled);
+        self.unsettled = buffer;
+        if matches!(self.state, State::Epilogue) {
+            return Ok(());
+        } else if is_last {
+            return Err(Invalid::Form("it ends before its closing boundary"));
+        }
+        self.early.append(&mut self.given.faults);
+        Invalid::unless_none(fields.placed(std::mem::take(&mut self.early)))
+    }
+
+    /// Settles the start of `rest`, and says how much. `None` waits for more.
+    fn step(
+        &mut self,
+        schemas: &Schemas,
+        fields: &Fields,
+        rest: &[u8],
+    ) -> Result<Option<usize>, Invalid> {
+        match self.state {
+            State::Preamble | State::Content(_) => self.until_delimiter(schemas, fields, rest),
+            State::AfterDelimiter => match rest {
+                [] | [b'-' | b'\r'] => Ok(None),
+                [b'\r', b'\n', ..] => {
+                    self.state = State::Head;
+                    Ok(Some(2))
+                }
+                [b'-', b'-', ..] => {
+                    self.state = State::Epilogue;
+                    Invalid::unless_none(fields.check(schemas, std::mem::take(&mut self.given))?)?;
+                    Ok(Some(2))
+                }
+                _ => Err(Invalid::Form(
+                    "a line starts with its boundary, and goes on",
+                )),
+            },
+            State::Head => match memmem::find(&rest[..rest.len().min(MAX_HEAD)], b"\r\n\r\n") {
+                Some(end)
+                    if self.delimiter.find(&rest[..end]).is_none() && !rest.starts_with(b"--") =>
+                {
+                    self.begin(
+                        fields,
+                        PartHead::parse(&rest[..end + 4]).map_err(Invalid::Form)?,
+                    )?;
+                    Ok(Some(end + 4))
+                }
+                None if rest.len() < MAX_HEAD => Ok(None),
+                _ => Err(Invalid::Form("a part's headers do not end within 8KiB")),
+            },
+            State::Epilogue if rest.trim_ascii().is_empty() => {
+                Ok((!rest.is_empty()).then_some(rest.len()))
+            }
+            State::Epilogue => Err(Invalid::Form("something follows its closing boundary")),
+        }
+    }
+
+    fn until_delimiter(
+        &mut self,
+        schemas: &Schemas,
+        fields: &Fields,
+        rest: &[u8],
+    ) -> Result<Option<usize>, Invalid> {
+        let delimiter = self.delimiter.needle();
+        let length = delimiter.len();
+        // The line break that ends a head must not serve as a delimiter's too.
+        if matches!(self.state, State::Content(Part { size: 0, .. }))
+            && rest.starts_with(&delimiter[1..])
+        {
+            return Err(Invalid::Form("a part has no line break after its content"));
+        }
+        let Some(start) = self.delimiter.find(rest) else {
+            let certain = rest.len().saturating_sub(length);
+            self.content(&rest[..certain])?;
+            return Ok((certain > 0).then_some(certain));
+        };
+        let content = rest[..start].strip_suffix(b"\r");
+        self.content(content.ok_or(Invalid::Form("its lines must end in CR LF"))?)?;
+        if let State::Content(part) = std::mem::replace(&mut self.state, State::AfterDelimiter) {
+            self.end(schemas, fields, part)?;
+        }
+        Ok(Some(start + length))
+    }
+
+    fn begin(&mut self, fields: &Fields, head: PartHead) -> Result<(), Invalid> {
+        self.parts += 1;
+        if self.parts > MAX_PARTS {
+            return Err(Invalid::Form("it has more than 1,000 parts"));
+        }
+        let is_deep = head.name.ends_with(']') && head.file_name.is_none();
+        let field = match is_deep && !fields.declared.contains_key(&head.name) {
+            true => Some(&fields.others),
+            false => fields.field(&mut self.given, &head.name),
+        };
+        let kind = match field.map(|field| (field, &field.file)) {
+            None => Kind::Refused,
+            Some((_, Some(file))) => {
+                let found = head.media_type.as_deref().unwrap_or("text/plain");
+                let fits =
+                    file.types.is_empty() || file.types.iter().any(|range| range.contains(found));
+                // A part that turns out to be empty and nameless is no file at all.
+                if fits || head.file_name.is_none() {
+                    Kind::File(if fits {
+                        file.size
+                    } else {
+                        Count { min: 0, max: 0 }
+                    })
+                } else {
+                    let expected: Vec<_> = file.types.iter().map(ToString::to_string).collect();
+                    let detail = format!(
+                        "is of type `{found:.100}`; expected {}",
+                        expected.join(" or ")
+                    );
+                    self.given.refuse(&head.name, detail);
+                    Kind::Refused
+                }
+            }
+            Some((field, None)) if field.types == Types::NONE && !is_deep => {
+                self.given.refuse(&head.name, "is not a field of the form");
+                Kind::Refused
+            }
+            Some((field, None)) if field.schema.is_none() && !is_deep => {
+                Kind::File(Count::default())
+            }
+            Some(_) => Kind::Text(Vec::new()),
+        };
+        self.state = State::Content(Part {
+            head,
+            size: 0,
+            kind,
+        });
+        Ok(())
+    }
+
+    fn content(&mut self, bytes: &[u8]) -> Result<(), Invalid> {
+        let State::Content(part) = &mut self.state else {
+            return Ok(());
+        };
+        part.size += bytes.len() as u64;
+        match &mut part.kind {
+            Kind::Text(_) if self.text_bytes + bytes.len() > MAX_TEXT => {
+                return Err(Invalid::Form(
+                    "its fields that are not files hold more than 1MiB",
+                ));
+            }
+            Kind::Text(text) => {
+                self.text_bytes += bytes.len();
+                text.extend_from_slice(bytes);
+            }
+            Kind::File(size) if part.size > size.max => {
+                let detail = match size.max {
+                    0 => "is not a file of a type that is allowed".to_owned(),
+                    max => format!("is larger than the limit of {max} bytes"),
+                };
+                self.given.refuse(&part.head.name, detail);
+                part.kind = Kind::Refused;
+            }
+            Kind::File(_) | Kind::Refused => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, schemas: &Schemas, fields: &Fields, part: Part) -> Result<(), Invalid> {
+        let Part { head, size, kind } = part;
+        match kind {
+            Kind::Refused => {}
+            // This is how a browser says that no file was chosen.
+            Kind::File(_) if size == 0 && head.file_name.is_none() => {}
+            Kind::File(limits) => match limits.fault(size, "bytes") {
+                Some(fault) => self.given.refuse(&head.name, fault),
+                None => self.given.add_file(&head.name),
+            },
+            Kind::Text(text) => {
+                match head.charset {
+                    Some(charset) if charset == UTF_8 => {
+                        fields.add(&mut self.given, &head.name, &text)
+                    }
+                    Some(charset) if charset.is_ascii_compatible() => {
+                        let (decoded, _) = charset.decode_without_bom_handling(&text);
+                        fields.add(&mut self.given, &head.name, decoded.as_bytes());
+                    }
+                    _ => self
+                        .given
+                        .refuse(&head.name, "has a charset that cannot be read"),
+                }
+                if self.early.is_empty() {
+                    self.early = fields.check_early(schemas, &self.given, &head.name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use super::*;
+    use crate::formats::yaml::{Document, Source};
+    use crate::rest::contract::ParamLocation;
+    use crate::rest::json_schema::Compiler;
+
+    const SCHEMA: &str = "{required: [n, f], properties: {n: {type: integer}, f: {format: binary, minLength: 9, maxLength: 9}}}";
+    const NUMBER: &str = "--b\r\nContent-Disposition: form-data; name=n\r\n\r\n";
+    const UPLOAD: &str =
+        "\r\n--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a;\\\"name=n\"\r\n\r\n";
+
+    /// How many bytes were let through, if the form was refused.
+    fn refused_after(form: &str, piece: usize) -> Option<usize> {
+        let source = Source::parse("a.yaml".as_ref(), SCHEMA);
+        let mut compiler = Compiler::default();
+        let id = compiler.compile(&Rc::new(Document::at(&source.top()).unwrap()).into());
+        let fields = Fields::new(&compiler.schemas, ParamLocation::Form, id);
+        let content_type = "multipart/form-data; boundary=b".parse().unwrap();
+        let mut reader =
+            Multipart::new(&HeaderMap::from_iter([(CONTENT_TYPE, content_type)])).unwrap();
+        let mut pieces = form.as_bytes().chunks(piece).chain([&b""[..]]);
+        let failed = pieces.position(|bytes| {
+            reader
+                .read(&compiler.schemas, &fields, bytes, bytes.is_empty())
+                .is_err()
+        });
+        failed.map(|index| index * piece)
+    }
+
+    #[test]
+    fn the_verdict_is_the_same_wherever_pieces_end_and_comes_before_the_form_does() {
+        let form =
+            |number: &str, file: &str| format!("{NUMBER}{number}{UPLOAD}{file}\r\n--b--\r\n");
+        for piece in 1..=200 {
+            assert_eq!(refused_after(&form("7", "\r\n--a\r\n-\r"), piece), None);
+            for (number, file) in [
+                ("x", "123456789"),
+                ("7", "12345678"),
+                ("7", "1234567890"),
+                ("7", "1234\n--b\r"),
+            ] {
+                let form = form(number, file);
+                assert!(
+                    refused_after(&form, piece).unwrap() < form.len() - "\r\n".len(),
+                    "{form}"
+                );
+            }
+        }
+    }
+}

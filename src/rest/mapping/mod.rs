@@ -1,0 +1,24 @@
+//! Rules that reshape a request or a reply, what their expressions see, and the templates that they fill.
+//! Nothing here does I/O.
+
+mod form;
+mod message;
+mod reads;
+mod removal;
+mod reply;
+mod request;
+mod rule;
+mod template;
+mod view;
+
+pub use form::MalformedForm;
+pub use message::{Content, HeaderChanges, Headers};
+pub use reads::{BODY_FIELDS, Reads};
+pub use reply::{Parts, ReplyMapping, ReplyRules, Reshape, heeds_errors};
+pub use request::{Conflict, RequestMapping};
+pub use rule::{Flaws, ITEM, MappingError, Rule, lay_over, names_items, require_claim};
+pub use template::{Template, segment};
+pub use view::{
+    ANY_JOB, CALLER, JOB, PAGE, REQUEST, RESPONSE, Sent, Unclear, cookies, pairs_view, reply_text,
+    response_view,
+};

@@ -1,0 +1,459 @@
+//! `response`, `errors` and `job.pending`: how a reply becomes the one that the caller gets.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::message::{Content, HeaderChanges, Headers, Keys, stale_headers};
+use super::removal::Removal;
+use super::rule::{Flaws, MappingError, Rule, Site, unusable};
+use super::view::reply_json;
+use super::{RESPONSE, Reads, response_view};
+use crate::formats::expr::{Declaration, Expr, Library, Scope};
+use crate::formats::header_name::SpelledName;
+use crate::formats::json::{self, Pointer, Value};
+use crate::formats::media_type::is_json;
+use crate::formats::yaml::suggest;
+use crate::problem::Code;
+
+/// A new status, headers and body for a reply.
+#[derive(Debug, Default)]
+pub struct Reshape {
+    pub status: Option<Rule>,
+    pub headers: Option<Headers>,
+    pub select: Option<Pointer>,
+    pub content: Content,
+    pub reads: Reads,
+    /// Whether the new body depends on more than the backend's body and the URL, so that the backend's `ETag` does not identify it.
+    pub body_varies: bool,
+}
+
+/// An operation's `response`.
+#[derive(Debug)]
+pub struct ReplyMapping {
+    pub reshape: Reshape,
+    pub failed: Option<Expr>,
+    failed_reads: Reads,
+}
+
+/// All that an operation does to its replies. A job stores its source, and compiles that again.
+#[derive(Debug)]
+pub struct ReplyRules {
+    /// A map of `response` and `errors`.
+    pub source: Value<'static>,
+    pub library: Library,
+    pub response: Option<ReplyMapping>,
+    /// `None` is for every code that is not listed.
+    pub errors: Vec<(Option<Code>, Reshape)>,
+}
+
+/// The status, headers and body of a reply.
+pub type Parts = (StatusCode, HeaderMap, Bytes);
+
+impl Reshape {
+    const KEYS: [&str; 8] = [
+        "status", "headers", "select", "body", "merge", "set", "text", "base64",
+    ];
+
+    /// `path` leads to it in its policy.
+    pub fn compile(
+        source: &Value<'_>,
+        path: &[&str],
+        library: &Library,
+        variables: &[Declaration],
+        flaws: &mut Flaws,
+    ) -> Self {
+        let site = &mut Site {
+            library,
+            variables,
+            path: path.iter().map(ToString::to_string).collect(),
+            flaws,
+        };
+        Self::of(&Keys::check(source, &Self::KEYS, site), site)
+    }
+
+    fn of(keys: &Keys<'_, '_>, site: &mut Site<'_>) -> Self {
+        let status = keys.rule("status", site);
+        if let Some(rule) = &status
+            && !matches!(keys.0.get("status"), Some(Value::String(_)))
+            && let Err(error) = status_of(rule, &Scope::new([]))
+        {
+            site.key("status").report(error.to_string());
+        }
+        let select = keys.0.get("select").and_then(|pointer| {
+            site.key("select")
+                .pointer(pointer.as_str().unwrap_or_default())
+        });
+        let mut reshape = Self {
+            status,
+            select,
+            headers: Headers::compile(keys, "connection", site),
+            content: Content::compile(keys, site),
+            ..Self::default()
+        };
+        if reshape.select.is_some() && reshape.content.replaces {
+            site.key("select")
+                .report("`select` has no effect, since the body is replaced whole");
+        }
+        reshape.reads = reshape.expressions().collect();
+        let of_body = Reads::from_iter(
+            reshape
+                .content
+                .expressions()
+                .map(|(_, expression)| expression),
+        );
+        let varying: [&[&str]; 5] = [
+            &[super::CALLER.0],
+            &[super::JOB.0],
+            &[super::REQUEST.0, "headers"],
+            &[RESPONSE.0, "headers"],
+            &[RESPONSE.0, "cookies"],
+        ];
+        reshape.body_varies = varying.iter().any(|path| of_body.touches(path));
+        reshape
+    }
+
+    fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let of_head = self
+            .status
+            .iter()
+            .chain(self.headers.iter().map(|headers| &headers.0));
+        of_head
+            .flat_map(Rule::expressions)
+            .chain(self.content.expressions())
+            .map(|(_, expression)| expression)
+    }
+
+    pub fn changes_body(&self) -> bool {
+        self.select.is_some() || !self.content.is_empty()
+    }
+
+    /// `variables` is an object of those that expressions see besides `response`. For a reply that is an
+    /// error, `is_error` leaves out the rules that were written with a success in mind, but for removals.
+    pub fn apply(
+        &self,
+        (status, headers, body): Parts,
+        fault: Option<&[u8]>,
+        variables: &Value<'_>,
+        is_error: bool,
+    ) -> Result<Parts, MappingError> {
+        let view = view(&self.reads, status, &headers, &body, fault);
+        let scope = Scope::of(variables).and(RESPONSE.0, &view);
+        let reads_json_alone =
+            self.reads.touches(&[RESPONSE.0, "body"]) && !self.reads.touches(&[RESPONSE.0, "text"]);
+        if !is_error && reads_json_alone && is_unread(&view, &body) {
+            return Err(not_json());
+        }
+        let applies = |rule: &Rule| {
+            !is_error
+                || rule
+                    .expressions()
+                    .iter()
+                    .any(|(_, expression)| heeds_errors(expression))
+        };
+        let new_status = self
+            .status
+            .as_ref()
+            .filter(|rule| applies(rule))
+            .map(|rule| status_of(rule, &scope))
+            .transpose()?;
+        let own = self.headers.as_ref().filter(|headers| {
+            !headers.replaces_all() || applies(&headers.0) || matches!(headers.0, Rule::Remove)
+        });
+        let mut changes = own.map_or(Ok(HeaderChanges::new()), |own| {
+            own.changes(&scope, |rule| applies(rule) || matches!(rule, Rule::Remove))
+        })?;
+        let mut rules = self.content.rules();
+        let new_body = match self.changes_body()
+            && (!is_error || (rules.any(applies) && (fault.is_none() || self.content.replaces)))
+        {
+            true => Some(
+                self.content
+                    .bytes(
+                        self.base(&headers, &body, is_error, &scope)?,
+                        &scope,
+                        &mut changes,
+                    )?
+                    .into(),
+            ),
+            false if is_error => self.error_without_removed(&headers, &body, &scope, &mut changes),
+            false => None,
+        };
+        let mut new_headers = match own.is_some_and(Headers::replaces_all) {
+            true => headers
+                .iter()
+                .filter(|(name, _)| name.as_str().starts_with("content-"))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+            false => headers.clone(),
+        };
+        for (SpelledName { name, .. }, values) in changes {
+            new_headers.remove(&name);
+            for value in values {
+                new_headers.append(&name, value);
+            }
+        }
+        let status = new_status.unwrap_or(status);
+        let has_none = matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
+        Ok((
+            status,
+            new_headers,
+            if has_none {
+                Bytes::new()
+            } else {
+                new_body.unwrap_or_else(|| body.clone())
+            },
+        ))
+    }
+
+    /// An error's body without the fields that this removes. `None` if it has none of them.
+    fn error_without_removed(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        scope: &Scope<'_>,
+        changes: &mut HeaderChanges,
+    ) -> Option<Bytes> {
+        let mut removal = Removal::of(&self.content, scope)?;
+        let (bytes, media_type) = match reply_json(headers, body) {
+            Some(mut error) => {
+                removal.apply(&mut error);
+                removal.has_changed.then_some(())?;
+                // The new text is UTF-8, whatever charset the old one named.
+                let named = headers.get(CONTENT_TYPE).and_then(|named| {
+                    HeaderValue::from_str(named.to_str().ok()?.split(';').next()?).ok()
+                });
+                (error.to_vec(), named)
+            }
+            // Broken JSON cannot be edited, so the caller gets the status alone.
+            None if starts_as_json(body) && removal.is_named_in(body) => (Vec::new(), None),
+            None => return None,
+        };
+        let described = stale_headers().chain([(CONTENT_TYPE.into(), Vec::from_iter(media_type))]);
+        changes.splice(0..0, described);
+        Some(bytes.into())
+    }
+
+    /// A SOAP fault's JSON without the fields that this removes. `None` if it has none of them.
+    pub fn fault_without_removed(&self, fault: &[u8], variables: &Value<'_>) -> Option<Vec<u8>> {
+        let scope = Scope::of(variables);
+        let mut removal = Removal::of(&self.content, &scope)?;
+        let mut fault = json::parse_translated(fault).ok()?;
+        // The top level is the gateway's own: `code`, `message` and so on.
+        removal.apply_within(&mut fault);
+        removal.has_changed.then(|| fault.to_vec())
+    }
+
+    /// What `body` and `set` are laid over.
+    fn base<'b>(
+        &self,
+        headers: &HeaderMap,
+        body: &'b [u8],
+        is_error: bool,
+        scope: &Scope<'_>,
+    ) -> Result<Option<Value<'b>>, MappingError> {
+        if self.content.replaces || body.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        let mut whole = reply_json(headers, body).ok_or_else(not_json)?;
+        if is_error && let Some(mut removal) = Removal::of(&self.content, scope) {
+            removal.apply_within(&mut whole);
+        }
+        match self.select.as_ref().filter(|_| !is_error) {
+            Some(pointer) => pointer
+                .take(whole)
+                .map(Some)
+                .ok_or_else(|| unusable("select", format!("found nothing at {pointer}"))),
+            None => Ok(Some(whole)),
+        }
+    }
+}
+
+fn view<'r>(
+    reads: &Reads,
+    status: StatusCode,
+    headers: &'r HeaderMap,
+    body: &'r [u8],
+    fault: Option<&'r [u8]>,
+) -> Value<'r> {
+    let shown = if reads.needs_body(RESPONSE.0) {
+        body
+    } else {
+        &[]
+    };
+    let mut view = response_view(
+        status,
+        headers,
+        shown,
+        fault.and_then(|fault| json::parse_translated(fault).ok()),
+    );
+    if reads.touches(&[RESPONSE.0, "base64"]) {
+        view.insert("base64", Value::String(BASE64_STANDARD.encode(body).into()));
+    }
+    reads.prune(&[RESPONSE.0], view)
+}
+
+/// Whether `response.body` is null for want of JSON, so that a path into it would pass for a missing value.
+fn is_unread(view: &Value<'_>, body: &[u8]) -> bool {
+    view.get("body") == Some(&Value::Null) && !matches!(body.trim_ascii(), b"" | b"null")
+}
+
+fn starts_as_json(body: &[u8]) -> bool {
+    matches!(body.trim_ascii_start().first(), Some(b'{' | b'['))
+}
+
+fn not_json() -> MappingError {
+    unusable("response", "needs a reply that is valid JSON")
+}
+
+/// Whether an expression was written with errors in mind, and so applies to them too.
+pub fn heeds_errors(expression: &Expr) -> bool {
+    ["status", "fault"]
+        .iter()
+        .any(|field| expression.may_read(RESPONSE.0, field))
+}
+
+fn status_of(rule: &Rule, scope: &Scope<'_>) -> Result<StatusCode, MappingError> {
+    let given = rule
+        .build(scope)?
+        .and_then(|value| value.scalar_text()?.parse::<StatusCode>().ok());
+    given
+        .filter(|status| (200..600).contains(&status.as_u16()))
+        .ok_or_else(|| unusable("status", "must be a number from 200 to 599"))
+}
+
+impl ReplyMapping {
+    /// Whether it can be worked out only from a whole reply.
+    pub fn needs_body(&self) -> bool {
+        let Reshape { status, reads, .. } = &self.reshape;
+        self.failed.is_some()
+            || status.is_some()
+            || self.reshape.changes_body()
+            || reads.needs_body(RESPONSE.0)
+    }
+
+    /// The message of an error that a reply hides.
+    pub fn failure(
+        &self,
+        (status, headers, body): &Parts,
+        variables: &Value<'_>,
+    ) -> Result<Option<String>, MappingError> {
+        let Some(failed) = self
+            .failed
+            .as_ref()
+            .filter(|failed| status.is_success() || heeds_errors(failed))
+        else {
+            return Ok(None);
+        };
+        let view = view(&self.failed_reads, *status, headers, body, None);
+        // Other replies, such as files, hide no error in their JSON.
+        let seems_json = starts_as_json(body)
+            && headers
+                .get(CONTENT_TYPE)
+                .is_none_or(|named| is_json(named.to_str().unwrap_or_default()));
+        if status.is_success() && seems_json && is_unread(&view, body) {
+            return Err(not_json());
+        }
+        Ok(
+            match failed.find(&Scope::of(variables).and(RESPONSE.0, &view), None)? {
+                None | Some(Value::Null | Value::Bool(false)) => None,
+                Some(Value::Bool(true)) => {
+                    Some("the backend's reply says that the call failed".to_owned())
+                }
+                Some(Value::String(message)) => {
+                    Some(message.into_owned()).filter(|message| !message.is_empty())
+                }
+                Some(other) => Some(other.to_text()),
+            },
+        )
+    }
+}
+
+impl ReplyRules {
+    /// `variables` are those of `response`. Of them, `errors` does not see `job`.
+    pub fn compile(
+        source: Value<'static>,
+        library: &Library,
+        variables: &[Declaration],
+        flaws: &mut Flaws,
+    ) -> Self {
+        let top = &mut Site {
+            library,
+            variables,
+            path: Vec::new(),
+            flaws,
+        };
+        let response = source.get("response").map(|source| {
+            let site = &mut top.key("response");
+            let keys = Keys::check(source, &[&Reshape::KEYS[..], &["failed"]].concat(), site);
+            let failed = source.get("failed").and_then(|failed| {
+                site.key("failed")
+                    .expression(failed.scalar_text().unwrap_or_default())
+            });
+            ReplyMapping {
+                reshape: Reshape::of(&keys, site),
+                failed_reads: failed.iter().collect(),
+                failed,
+            }
+        });
+        let of_errors = [super::REQUEST, super::CALLER, RESPONSE];
+        let (mut errors, mut top) = (Vec::new(), top.with(&of_errors));
+        if source
+            .get("errors")
+            .is_some_and(|errors| !matches!(errors, Value::Object(_)))
+        {
+            top.key("errors")
+                .report("`errors` must be a map whose keys are codes");
+        }
+        for (name, source) in source
+            .get("errors")
+            .iter()
+            .flat_map(|errors| errors.members())
+        {
+            let mut all = top.key("errors");
+            let site = &mut all.key(name);
+            let code = Code::ALL.into_iter().find(|code| code.name() == name);
+            if code.is_none() && name != "default" {
+                site.report(format!(
+                    "there is no code `{name}`; {}",
+                    suggest(name, Code::ALL.map(Code::name))
+                ));
+            }
+            let reshape = Reshape::of(&Keys::check(source, &Reshape::KEYS, site), site);
+            if reshape.reads.needs_body(super::REQUEST.0) {
+                site.report(
+                    "`errors` cannot read the request's body, since a refused one is not read",
+                );
+            }
+            errors.push((code, reshape));
+        }
+        Self {
+            source,
+            library: library.clone(),
+            response,
+            errors,
+        }
+    }
+
+    pub fn for_error(&self, code: Code) -> Option<&Reshape> {
+        let listed = |wanted| self.errors.iter().find(|(own, _)| *own == wanted);
+        listed(Some(code))
+            .or_else(|| listed(None))
+            .map(|(_, reshape)| reshape)
+    }
+
+    pub fn response_expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.response
+            .iter()
+            .flat_map(|response| response.reshape.expressions().chain(&response.failed))
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.response_expressions().chain(
+            self.errors
+                .iter()
+                .flat_map(|(_, reshape)| reshape.expressions()),
+        )
+    }
+}

@@ -1,0 +1,265 @@
+//! An operation's `request`: how a caller's query, headers and body become the backend's.
+
+use url::form_urlencoded;
+
+use super::message::{Content, HeaderChanges, Headers, Keys, encode_pairs, texts};
+use super::rule::{Flaws, ITEM, MappingError, Rule, Site, names_items};
+use super::{REQUEST, Reads};
+use crate::formats::expr::{Declaration, EACH, Expr, Library, Path, Scope};
+use crate::formats::json::{Pointer, Value, pointer_segment};
+use crate::rest::contract::may_give;
+use crate::soap::codec::Violation;
+
+const BODY: [&str; 2] = [REQUEST.0, "body"];
+
+#[derive(Debug, Default)]
+pub struct RequestMapping {
+    pub query: Option<Rule>,
+    pub headers: Option<Headers>,
+    pub content: Content,
+    /// The holes of `to` that are expressions, by their text.
+    pub holes: Vec<(String, Expr)>,
+    pub reads: Reads,
+    /// Each value that goes into the body as it is: where to, and where from.
+    pub moves: Vec<(Path, Path)>,
+}
+
+/// A caller gave what the gateway fills in.
+#[derive(Debug, thiserror::Error)]
+#[error("the query parameter `{0:.64}` is set by the gateway, and cannot be given")]
+pub struct Conflict(String);
+
+impl RequestMapping {
+    pub const KEYS: [&str; 7] = ["query", "headers", "body", "merge", "set", "text", "base64"];
+
+    pub fn compile(
+        source: &Value<'_>,
+        holes: Vec<(String, Expr)>,
+        library: &Library,
+        variables: &[Declaration],
+        flaws: &mut Flaws,
+    ) -> Self {
+        let site = &mut Site {
+            library,
+            variables,
+            path: vec![REQUEST.0.to_owned()],
+            flaws,
+        };
+        let keys = Keys::check(source, &Self::KEYS, site);
+        let (query, headers, content) = (
+            keys.pairs("query", site),
+            Headers::compile(&keys, "", site),
+            Content::compile(&keys, site),
+        );
+        let of_head = query
+            .iter()
+            .chain(headers.iter().map(|headers| &headers.0))
+            .flat_map(Rule::expressions);
+        let mut reads: Reads = of_head
+            .map(|(_, expression)| expression)
+            .chain(holes.iter().map(|(_, hole)| hole))
+            .collect();
+        let mut moves = Vec::new();
+        content
+            .steps
+            .iter()
+            .for_each(|rule| rule.sketch().moves(&[], &mut moves));
+        moves
+            .iter_mut()
+            .for_each(|(to, from)| *from = anchored(to, from));
+        for (at, expression) in content.expressions() {
+            reads
+                .0
+                .extend(expression.paths.iter().map(|path| anchored(&at, path)));
+        }
+        Self {
+            query,
+            headers,
+            content,
+            holes,
+            reads,
+            moves,
+        }
+    }
+
+    /// Whether the body must be at hand.
+    pub fn needs_body(&self) -> bool {
+        !self.content.is_empty() || self.reads.needs_body(REQUEST.0)
+    }
+
+    /// Whether it sets or removes this key of the body, or replaces them all.
+    pub fn decides(&self, key: &str) -> bool {
+        let names = |rule: &Rule| matches!(rule, Rule::Map(entries) if entries.iter().any(|(own, _)| own == key));
+        self.content.replaces || self.content.steps.iter().any(names)
+    }
+
+    /// The query for the backend. What is left of the caller's keeps its spelling.
+    pub fn query(
+        &self,
+        given: &str,
+        scope: &Scope<'_>,
+    ) -> Result<Result<String, Conflict>, MappingError> {
+        let Some(rule) = &self.query else {
+            return Ok(Ok(given.to_owned()));
+        };
+        let own = encode_pairs(&texts("query", rule.build(scope)?)?);
+        let Rule::Map(entries) = rule else {
+            return Ok(Ok(own));
+        };
+        let mut kept = Vec::new();
+        for pair in given.split('&').filter(|pair| !pair.is_empty()) {
+            let name = form_urlencoded::parse(pair.as_bytes())
+                .next()
+                .unwrap_or_default()
+                .0
+                .into_owned();
+            match entries.iter().find(|(own, _)| *own == name) {
+                Some((_, Rule::Remove)) => {}
+                Some(_) if self.reads.touches(&[REQUEST.0, "query", &name]) => {}
+                None if !entries.iter().any(|(own, _)| may_give(pair, own)) => kept.push(pair),
+                _ => return Ok(Err(Conflict(name))),
+            }
+        }
+        kept.extend(Some(own.as_str()).filter(|own| !own.is_empty()));
+        Ok(Ok(kept.join("&")))
+    }
+
+    pub fn header_changes(&self, scope: &Scope<'_>) -> Result<HeaderChanges, MappingError> {
+        self.headers
+            .as_ref()
+            .map_or(Ok(Vec::new()), |headers| headers.changes(scope, |_| true))
+    }
+
+    /// The bytes for an HTTP backend. The headers that go with them are added to `headers`.
+    pub fn body(
+        &self,
+        given: Option<Value<'_>>,
+        scope: &Scope<'_>,
+        headers: &mut HeaderChanges,
+    ) -> Result<Vec<u8>, MappingError> {
+        self.content.bytes(given, scope, headers)
+    }
+
+    /// The fields of a caller's body that the gateway fills in, or that a backend might take for those.
+    pub fn conflicts(&self, given: &Value<'_>) -> Vec<Violation> {
+        let mut found = Vec::new();
+        for rule in self.content.steps.iter().filter(|_| !self.content.replaces) {
+            self.find_conflicts(rule, given, &BODY, "", &mut found);
+        }
+        found.truncate(Violation::MOST_REPORTED);
+        found
+    }
+
+    fn find_conflicts(
+        &self,
+        rule: &Rule,
+        given: &Value<'_>,
+        path: &[&str],
+        pointer: &str,
+        found: &mut Vec<Violation>,
+    ) {
+        let Rule::Map(entries) = rule else { return };
+        if found.len() >= Violation::MOST_REPORTED {
+            return;
+        }
+        if let Some(each) = rule.for_each() {
+            let path = [path, &[EACH]].concat();
+            return given.each_item().enumerate().for_each(|(index, item)| {
+                self.find_conflicts(each, &item, &path, &format!("{pointer}/{index}"), found)
+            });
+        }
+        for (index, item) in given
+            .each_item()
+            .enumerate()
+            .filter(|_| !names_items(entries))
+        {
+            self.find_conflicts(rule, &item, path, &format!("{pointer}/{index}"), found);
+        }
+        for (key, member) in given.members() {
+            let (path, pointer) = ([path, &[key]].concat(), || {
+                format!("{pointer}{}", pointer_segment(key))
+            });
+            match entries.iter().find(|(own, _)| own == key) {
+                Some((_, inner @ Rule::Map(_))) => {
+                    self.find_conflicts(inner, member, &path, &pointer(), found)
+                }
+                Some((_, Rule::Remove)) => {}
+                Some(_) if self.reads.touches(&path) => {}
+                None if !entries.iter().any(|(own, _)| same_but_for_case(own, key)) => {}
+                _ => found.push(Violation {
+                    pointer: pointer(),
+                    detail: "is set by the gateway, and cannot be given".to_owned(),
+                }),
+            }
+        }
+    }
+
+    /// A fault of the mapped body, told of the place where the caller gave the value.
+    pub fn in_callers_terms(&self, mut violation: Violation) -> Violation {
+        let keys = violation
+            .pointer
+            .parse::<Pointer>()
+            .map_or(Vec::new(), |pointer| pointer.0);
+        let is_index = |key: &&String| *key == EACH || key.parse::<usize>().is_ok();
+        let named =
+            |path: &[String]| Vec::from_iter(path.iter().filter(|key| !is_index(key)).cloned());
+        for (to, from) in self
+            .moves
+            .iter()
+            .filter(|(_, from)| from[0] == REQUEST.0 && from.len() > 1)
+        {
+            let Some(length) = (0..=keys.len()).find(|length| named(&keys[..*length]) == named(to))
+            else {
+                continue;
+            };
+            let source = &from[2..];
+            let start = match source.split_last() {
+                Some((last, parent))
+                    if !to.is_empty() && named(parent) == named(&to[..to.len() - 1]) =>
+                {
+                    [&keys[..length - 1], std::slice::from_ref(last)].concat()
+                }
+                _ => {
+                    let mut indexes = keys[..length].iter().filter(is_index);
+                    source
+                        .iter()
+                        .map(|key| {
+                            if key == EACH {
+                                indexes.next().unwrap_or(key)
+                            } else {
+                                key
+                            }
+                        })
+                        .cloned()
+                        .collect()
+                }
+            };
+            violation.pointer = Pointer([start, keys[length..].to_vec()].concat()).to_string();
+            if from[1] != "body" {
+                violation.detail += &format!(" (in the {})", from[1].replace("params", "path"));
+            }
+            break;
+        }
+        violation
+    }
+}
+
+/// As Go's and .NET's JSON readers compare keys.
+fn same_but_for_case(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|key| {
+        key.chars()
+            .flat_map(char::to_lowercase)
+            .flat_map(char::to_uppercase)
+    });
+    one.eq(other)
+}
+
+/// A path that starts at `item`, as one that starts at the body. `at` is the key that it stands under.
+fn anchored(at: &[String], path: &[String]) -> Path {
+    match at.split_last() {
+        Some((_, parent)) if path[0] == ITEM => {
+            [&BODY.map(str::to_owned), parent, &path[1..]].concat()
+        }
+        _ => path.to_vec(),
+    }
+}

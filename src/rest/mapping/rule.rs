@@ -1,0 +1,377 @@
+//! A value in a mapping: text is an expression, a map merges, and null removes.
+
+use crate::formats::expr::{
+    Declaration, EACH, EvalError, Expr, Library, Local, Path, Scope, StaticShape,
+};
+use crate::formats::json::{Array, Pointer, Value};
+use crate::formats::meter;
+
+/// The object that a map is being laid over.
+pub const ITEM: &str = "item";
+
+#[derive(Debug)]
+pub enum Rule {
+    Remove,
+    Constant(Value<'static>),
+    Expr(Expr),
+    Map(Vec<(String, Rule)>),
+    List(Vec<Rule>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MappingError {
+    #[error(transparent)]
+    Eval(#[from] EvalError),
+    #[error("the token lacks the claim `{0}`")]
+    NoClaim(String),
+    #[error("`{key}` {complaint}")]
+    Unusable {
+        key: &'static str,
+        complaint: String,
+    },
+}
+
+pub(super) fn unusable(key: &'static str, complaint: impl Into<String>) -> MappingError {
+    MappingError::Unusable {
+        key,
+        complaint: complaint.into(),
+    }
+}
+
+/// What is wrong with a mapping, each by the keys that lead to it.
+pub type Flaws = Vec<(Path, String)>;
+
+/// One place in a mapping's source.
+pub(super) struct Site<'a> {
+    pub library: &'a Library,
+    pub variables: &'a [Declaration],
+    pub path: Path,
+    pub flaws: &'a mut Flaws,
+}
+
+impl Site<'_> {
+    pub fn key(&mut self, key: &str) -> Site<'_> {
+        Site {
+            library: self.library,
+            variables: self.variables,
+            path: [&self.path[..], &[key.to_owned()]].concat(),
+            flaws: self.flaws,
+        }
+    }
+
+    /// The same place, where expressions see other variables.
+    pub fn with<'s>(&'s mut self, variables: &'s [Declaration]) -> Site<'s> {
+        Site {
+            library: self.library,
+            variables,
+            path: self.path.clone(),
+            flaws: self.flaws,
+        }
+    }
+
+    pub fn report(&mut self, message: impl Into<String>) {
+        self.flaws.push((self.path.clone(), message.into()));
+    }
+
+    pub fn expression(&mut self, source: &str) -> Option<Expr> {
+        let compiled = self
+            .library
+            .compile(&self.path.join("."), source, self.variables);
+        compiled.map_err(|message| self.report(message)).ok()
+    }
+
+    pub fn pointer(&mut self, text: &str) -> Option<Pointer> {
+        text.parse()
+            .map_err(|expected| self.report(format!("expected {expected}")))
+            .ok()
+    }
+
+    pub fn rule(&mut self, source: &Value<'_>) -> Rule {
+        match source {
+            Value::Null => Rule::Remove,
+            Value::String(source)
+                if source.contains(['-', '/'])
+                    && !source.starts_with('-')
+                    && source
+                        .chars()
+                        .all(|c| c.is_ascii_digit() || "-/".contains(c)) =>
+            {
+                self.report("this would be worked out as a sum; text needs quotes of its own, as in \"'2024-03-01'\"");
+                Rule::Remove
+            }
+            Value::String(source) => self.expression(source).map_or(Rule::Remove, Rule::Expr),
+            Value::Bool(_) | Value::Number(_) => Rule::Constant(source.clone().into_owned()),
+            Value::Array(items) => Rule::List(
+                items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, item)| self.key(&index.to_string()).rule(item))
+                    .collect(),
+            ),
+            Value::Object(members) => Rule::Map(
+                members
+                    .iter()
+                    .map(|(key, member)| (key.to_string(), self.key(key).rule(member)))
+                    .collect(),
+            ),
+        }
+    }
+}
+
+/// Lays an operation's mapping over its API's.
+pub fn lay_over<'v>(own: Value<'v>, mut inherited: Value<'v>) -> Value<'v> {
+    let (Value::Object(_), Value::Object(members)) = (&inherited, own.clone()) else {
+        return own;
+    };
+    for (key, member) in members {
+        let merged = lay_over(member, inherited.get(&key).cloned().unwrap_or(Value::Null));
+        inherited.insert(&key, merged);
+    }
+    inherited
+}
+
+impl Rule {
+    /// Every expression in it, with the keys that lead there.
+    pub fn expressions(&self) -> Vec<(Path, &Expr)> {
+        match self {
+            Self::Remove | Self::Constant(_) => Vec::new(),
+            Self::Expr(expression) => vec![(Path::new(), expression)],
+            Self::List(items) => items.iter().flat_map(Self::expressions).collect(),
+            Self::Map(entries) => {
+                let inner = entries.iter().flat_map(|(key, rule)| {
+                    rule.expressions()
+                        .into_iter()
+                        .map(move |(path, expression)| {
+                            ([vec![key.clone()], path].concat(), expression)
+                        })
+                });
+                inner.collect()
+            }
+        }
+    }
+
+    /// The outline of what it makes from nothing.
+    pub fn sketch(&self) -> StaticShape {
+        match self {
+            Self::Remove => StaticShape::Constant(Value::Null),
+            Self::Constant(value) => StaticShape::Constant(value.clone()),
+            Self::Expr(expression) => expression.sketch.clone(),
+            Self::List(items) => StaticShape::List(
+                StaticShape::Either(items.iter().map(Self::sketch).collect()).into(),
+            ),
+            Self::Map(entries) => StaticShape::Object(
+                entries
+                    .iter()
+                    .map(|(key, rule)| (key.clone(), rule.sketch()))
+                    .collect(),
+            ),
+        }
+    }
+
+    /// What it makes from nothing. `None` is no value, which a path that leads nowhere gives.
+    pub fn build(&self, scope: &Scope<'_>) -> Result<Option<Value<'static>>, MappingError> {
+        self.build_with(scope, None)
+    }
+
+    fn build_with(
+        &self,
+        scope: &Scope<'_>,
+        item: Local<'_>,
+    ) -> Result<Option<Value<'static>>, MappingError> {
+        Ok(Some(match self {
+            Self::Remove => Value::Null,
+            Self::Constant(value) => value.clone(),
+            Self::Expr(expression) => {
+                require_claim(expression, scope)?;
+                return Ok(expression.find(scope, item)?);
+            }
+            Self::List(items) => Value::Array(
+                items
+                    .iter()
+                    .filter_map(|rule| rule.build_with(scope, item).transpose())
+                    .collect::<Result<_, _>>()?,
+            ),
+            Self::Map(entries) => {
+                let mut members = Vec::new();
+                for (key, rule) in entries {
+                    members.extend(
+                        rule.build_with(scope, item)?
+                            .map(|value| (key.clone().into(), value)),
+                    );
+                }
+                Value::Object(members)
+            }
+        }))
+    }
+
+    /// What it makes of `base`. A map is laid over an object or, where it can mean nothing else, over each item of an array.
+    pub fn merge<'v>(
+        &self,
+        base: Option<Value<'v>>,
+        scope: &Scope<'_>,
+        item: Local<'_>,
+    ) -> Result<Option<Value<'v>>, MappingError> {
+        meter::check();
+        let Self::Map(entries) = self else {
+            let is_moved = matches!(
+                self,
+                Self::Expr(Expr {
+                    sketch: StaticShape::Moved(_),
+                    ..
+                })
+            );
+            return Ok(self
+                .build_with(scope, item)?
+                .filter(|value| is_moved || *value != Value::Null));
+        };
+        let appends = entries.iter().all(|(key, _)| key == "-");
+        match base {
+            Some(Value::Array(items)) => self.merge_items(entries, items, scope).map(Some),
+            None | Some(Value::Null) if appends && !entries.is_empty() => {
+                self.merge_items(entries, Array::default(), scope).map(Some)
+            }
+            Some(Value::Object(_))
+                if self.for_each().is_some() || (appends && !entries.is_empty()) =>
+            {
+                Err(unusable("body", "expected an array, and found an object"))
+            }
+            Some(object @ Value::Object(_)) => merge_members(entries, object, scope).map(Some),
+            _ if self.only_removes() => Ok(base),
+            None | Some(Value::Null) if self.for_each().is_some() => Ok(base),
+            None | Some(Value::Null) if names_items(entries) => {
+                Err(unusable("body", "has no array whose item it could change"))
+            }
+            // What only renames makes no object where there was none.
+            None | Some(Value::Null) => {
+                Ok(
+                    Some(merge_members(entries, Value::Object(Vec::new()), scope)?)
+                        .filter(|made| !made.members().is_empty())
+                        .or(base),
+                )
+            }
+            Some(other) => Err(unusable(
+                "body",
+                format!("expected an object, and found {}", other.kind()),
+            )),
+        }
+    }
+
+    /// The rule for each item of an array, if that is all that it is.
+    pub fn for_each(&self) -> Option<&Self> {
+        match self {
+            Self::Map(entries)
+                if let [(key, each)] = &entries[..]
+                    && key == EACH =>
+            {
+                Some(each)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn only_removes(&self) -> bool {
+        match self {
+            Self::Map(entries) => entries.iter().all(|(_, rule)| rule.only_removes()),
+            other => matches!(other, Self::Remove),
+        }
+    }
+
+    /// Whether all that it sets comes from the object that it is laid over. Any other value might be one that
+    /// the backend must get, and an empty array in the object's place would get round it.
+    pub fn suits_any_item(&self) -> bool {
+        match self {
+            Self::Remove => true,
+            Self::Map(entries) => entries.iter().all(|(_, rule)| rule.suits_any_item()),
+            Self::Expr(expression) => {
+                expression.uses(ITEM)
+                    && !["caller", "request", "response"]
+                        .iter()
+                        .any(|other| expression.uses(other))
+            }
+            Self::Constant(_) | Self::List(_) => false,
+        }
+    }
+
+    fn merge_items<'v>(
+        &self,
+        entries: &[(String, Self)],
+        items: Array<'v>,
+        scope: &Scope<'_>,
+    ) -> Result<Value<'v>, MappingError> {
+        if !names_items(entries) {
+            let each = self
+                .for_each()
+                .or(self.suits_any_item().then_some(self))
+                .ok_or_else(|| unusable("body", "expected an object, and found an array"))?;
+            let merged = items.try_map(|item| match each {
+                Self::Map(_) => each.merge(Some(item), scope, None),
+                _ => each.merge(None, scope, Some((ITEM, &item))),
+            });
+            return merged.map(Value::Array);
+        }
+        let mut items: Vec<_> = items.into_iter().map(Some).collect();
+        for (key, rule) in entries {
+            let place = match key.parse::<usize>() {
+                Ok(index) => items
+                    .get_mut(index)
+                    .ok_or_else(|| unusable("body", format!("has no item {index} to change")))?,
+                Err(_) => items.push_mut(None),
+            };
+            *place = rule.merge(place.take(), scope, None)?;
+        }
+        Ok(Value::Array(items.into_iter().flatten().collect()))
+    }
+}
+
+/// A claim that is taken as it is may not be missing: it might be what keeps a caller from another's data.
+pub fn require_claim(expression: &Expr, scope: &Scope<'_>) -> Result<(), MappingError> {
+    match &expression.sketch {
+        StaticShape::Moved(path)
+            if path[0] == super::CALLER.0
+                && expression
+                    .find(scope, None)?
+                    .is_none_or(|claim| claim == Value::Null) =>
+        {
+            Err(MappingError::NoClaim(path[1..].join(".")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether the keys are those by which a JSON pointer names the items of an array.
+pub fn names_items(entries: &[(String, Rule)]) -> bool {
+    entries
+        .iter()
+        .all(|(key, _)| key == "-" || key.parse::<usize>().is_ok())
+}
+
+fn merge_members<'v>(
+    entries: &[(String, Rule)],
+    mut object: Value<'v>,
+    scope: &Scope<'_>,
+) -> Result<Value<'v>, MappingError> {
+    // Values come first, so that each is worked out from the object as it was.
+    let mut changes = Vec::new();
+    for (key, rule) in entries
+        .iter()
+        .filter(|(_, rule)| !matches!(rule, Rule::Map(_)))
+    {
+        changes.push((key, rule.merge(None, scope, Some((ITEM, &object)))?));
+    }
+    for (key, rule) in entries
+        .iter()
+        .filter(|(_, rule)| matches!(rule, Rule::Map(_)))
+    {
+        let base = object
+            .get_mut(key)
+            .map(|member| std::mem::replace(member, Value::Null));
+        changes.push((key, rule.merge(base, scope, None)?));
+    }
+    for (key, change) in changes {
+        match change {
+            Some(value) => object.insert(key, value),
+            None => drop(object.remove(key)),
+        }
+    }
+    Ok(object)
+}

@@ -1,0 +1,487 @@
+//! XML to JSON in one pass. What the schema did not expect is kept in `$any`, and never dropped.
+
+mod ahead;
+mod array;
+mod drift;
+mod error_names;
+mod layouts;
+mod long_text;
+mod members;
+mod namespaces;
+mod nodes;
+mod object;
+mod references;
+mod repeats;
+mod rpc;
+mod scalar;
+
+use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
+use std::fmt;
+
+pub use self::drift::Drift;
+use self::drift::{At, Kind};
+pub use self::error_names::names_an_error;
+use super::{Attachment, Element, Plans, Shape, key};
+use crate::formats::json::{self, write};
+use crate::formats::meter;
+use crate::formats::xml::{self, Attribute, Reader, Tag, ns, split_prefix};
+use crate::soap::xsd::TypeId;
+
+type Result<T> = std::result::Result<T, Box<Unreadable>>;
+
+const LARGE: usize = 1 << 20;
+
+/// Why a message cannot become JSON.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub struct Unreadable {
+    /// Where the value would have stood in the JSON, as an RFC 6901 pointer.
+    pub pointer: String,
+    pub cause: String,
+}
+
+impl Unreadable {
+    pub fn new(cause: impl Into<String>) -> Box<Self> {
+        Box::new(Self {
+            pointer: String::new(),
+            cause: cause.into(),
+        })
+    }
+
+    #[cold]
+    pub fn within(mut self: Box<Self>, key: impl ToString) -> Box<Self> {
+        self.pointer
+            .insert_str(0, &json::pointer_segment(&key.to_string()));
+        self
+    }
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.pointer.as_str() {
+            "" => f.write_str(&self.cause),
+            pointer => write!(f, "at {pointer}: {}", self.cause),
+        }
+    }
+}
+
+impl From<Box<xml::SyntaxError>> for Box<Unreadable> {
+    fn from(error: Box<xml::SyntaxError>) -> Self {
+        Unreadable::new(error.to_string())
+    }
+}
+
+pub struct Decoder<'p, 'a> {
+    plans: &'p Plans,
+    pub reader: Reader<'a>,
+    pub out: Vec<u8>,
+    /// The message uses SOAP encoding, so that `href` is a reference.
+    pub encoded: bool,
+    pub drift: Drift,
+    /// Room for the path of the latest drift.
+    drift_path: String,
+    /// The namespace of the message's own element, if that is not the declared one.
+    moved_to: Option<String>,
+    /// The position of an rpc message's return value, if it lacks its part's name.
+    return_value: Option<usize>,
+    /// The name of the latest encoded item that was checked, which nearly all others have too.
+    harmless_item_name: &'a str,
+    /// The last element that gave no value had children, and was not merely empty.
+    had_structure: bool,
+    /// A child, or the end of an element, that has been read and is for the next caller.
+    held: Option<Option<Tag<'a>>>,
+    /// Nodes on their way to the `$any` of the nearest object around them.
+    strays: Vec<u8>,
+    /// For each field of each open object: where its value ends in `out`, or 0 if it has none yet.
+    ends: Vec<usize>,
+    attachments: &'a [Attachment<'a>],
+    used_attachments: Vec<bool>,
+    targets: Option<references::Targets<'a>>,
+    /// The ids that a literal message refers to.
+    referred_ids: OnceCell<HashSet<&'a str>>,
+    expanding: Vec<references::Expansion<'a>>,
+    limit: usize,
+    /// How many more bytes references may add to the message.
+    allowance: usize,
+    max_output: usize,
+    /// The bytes of namespaces and zeros that have been spelled out so far.
+    growth: Cell<usize>,
+    repeats: repeats::Repeats<'p, 'a>,
+}
+
+/// The attributes that say how to read an element.
+#[derive(Default)]
+struct Marks {
+    nil: bool,
+    /// `Some(None)` for an `xsi:type` that the contract lacks.
+    named_type: Option<Option<TypeId>>,
+    /// That type was looked for by its local name alone.
+    is_guessed: bool,
+    /// It has attributes that are data.
+    has_data: bool,
+}
+
+impl<'p, 'a> Decoder<'p, 'a> {
+    /// `limit` is the size that the message may reach with its references expanded.
+    pub fn new(
+        plans: &'p Plans,
+        text: &'a str,
+        attachments: &'a [Attachment<'a>],
+        limit: usize,
+    ) -> Self {
+        let attached: usize = attachments.iter().map(|part| part.bytes.len()).sum();
+        // A large message has room made for all that it is likely to become, since a buffer that grows doubles.
+        let room = match text.len() + attached {
+            size @ ..LARGE => size * 3 / 4,
+            _ => text.len() + attached.div_ceil(3) * 4,
+        };
+        meter::reserve(room);
+        Self {
+            plans,
+            reader: Reader::new(text),
+            out: Vec::with_capacity(room),
+            encoded: false,
+            drift: Drift::default(),
+            drift_path: String::new(),
+            moved_to: None,
+            return_value: None,
+            harmless_item_name: "item",
+            had_structure: false,
+            referred_ids: OnceCell::new(),
+            held: None,
+            strays: Vec::new(),
+            ends: Vec::with_capacity(64),
+            attachments,
+            used_attachments: vec![false; attachments.len()],
+            targets: None,
+            expanding: Vec::new(),
+            limit,
+            growth: Cell::new(0),
+            repeats: repeats::Repeats::default(),
+            allowance: limit.saturating_sub(text.len()),
+            // Keys and namespaces are repeated in JSON, which a hostile message could multiply.
+            max_output: limit
+                .max(text.len().saturating_mul(4))
+                .saturating_add(attached * 2),
+        }
+    }
+
+    /// A reply is read with more tolerance than a client's request, whose sender can mend it.
+    pub fn is_reply(&self) -> bool {
+        self.reader.tolerant
+    }
+
+    /// An element as a value of its own. Says whether it had one: an empty number has none.
+    pub fn element(&mut self, element: &Element, tag: Tag<'a>) -> Result<bool> {
+        let default = element.declared.default.as_deref();
+        // Most elements are of this kind, for which the general way would find nothing more to do.
+        if let Some(scalar) = self.plans.scalar(element.type_id)
+            && let Some(text) = self.reader.plain_text()
+        {
+            return self.text_or_default(scalar, text, default);
+        }
+        self.value(element.type_id, tag, default)
+    }
+
+    /// The type that the open element names with `xsi:type`.
+    pub fn named_type(&self) -> Option<TypeId> {
+        self.marks().named_type.flatten()
+    }
+
+    /// Tries one reading of the open element. If that fails, the element is open again, as the inner error.
+    pub fn attempt<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<std::result::Result<T, Tag<'a>>> {
+        let depth = self.reader.depth();
+        let start = self.reader.element_start(depth);
+        let lengths = (
+            self.out.len(),
+            self.strays.len(),
+            self.ends.len(),
+            self.expanding.len(),
+        );
+        if let Ok(value) = read(self) {
+            return Ok(Ok(value));
+        }
+        self.out.truncate(lengths.0);
+        self.strays.truncate(lengths.1);
+        self.ends.truncate(lengths.2);
+        self.expanding.truncate(lengths.3);
+        self.held = None;
+        Ok(Err(self.reader.reopen(start, depth)?))
+    }
+
+    /// The nodes, each with its comma, that no object was around to take.
+    pub fn take_strays(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.strays)
+    }
+
+    fn value(&mut self, type_id: TypeId, tag: Tag<'a>, default: Option<&str>) -> Result<bool> {
+        if self.reader.attributes().is_empty() {
+            return self.marked_value(type_id, tag, &Marks::default(), default);
+        }
+        if let Some(reference) = self.reference_as(type_id)? {
+            return self.follow(&reference, |decoder, target| {
+                decoder.value(type_id, target, default)
+            });
+        }
+        self.marked_value(type_id, tag, &self.marks(), default)
+    }
+
+    fn marked_value(
+        &mut self,
+        type_id: TypeId,
+        tag: Tag<'a>,
+        marks: &Marks,
+        default: Option<&str>,
+    ) -> Result<bool> {
+        let is_plain_array = self.plans.sole_array(type_id).is_some();
+        match &self.plans[type_id].shape {
+            Shape::Object(_) if !is_plain_array && (marks.has_data || !marks.nil) => {
+                self.typed_object(type_id, marks, default, false)?
+            }
+            Shape::Any if marks.has_data || !marks.nil => return self.any(tag, marks, None),
+            _ if marks.nil => {
+                self.keep_attributes(tag, marks)?;
+                self.nil()?;
+            }
+            Shape::Scalar(scalar) => return self.scalar_element(scalar, tag, marks, default),
+            Shape::Object(object) => {
+                self.wrapped(tag, marks, |decoder| decoder.plain_array(object))?
+            }
+            Shape::Array(array) => {
+                self.wrapped(tag, marks, |decoder| decoder.encoded_array(*array))?
+            }
+            Shape::Any | Shape::Broken => {
+                return Err(Unreadable::new(
+                    "its type is not defined properly in the contract",
+                ));
+            }
+        }
+        Ok(true)
+    }
+
+    fn nil(&mut self) -> Result<()> {
+        self.out.extend_from_slice(b"null");
+        self.end_of_nil()
+    }
+
+    fn end_of_nil(&mut self) -> Result<()> {
+        match self.reader.text()? {
+            (text, None) if xml::trim(&text).is_empty() => Ok(()),
+            _ => Err(Unreadable::new(
+                "the element is marked nil, and has content too",
+            )),
+        }
+    }
+
+    /// An `anyType`, read as the type that it or the array around it names.
+    fn any(&mut self, tag: Tag<'a>, marks: &Marks, implied: Option<TypeId>) -> Result<bool> {
+        let is_array = self.encoded
+            && ["arrayType", "itemType", "arraySize"]
+                .iter()
+                .any(|name| self.reader.attribute(ns::is_encoding, name).is_some());
+        self.check_guess(marks, marks.named_type.flatten())?;
+        let named = marks
+            .named_type
+            .unwrap_or(implied)
+            .filter(|id| *id != TypeId::ANY && self.plans[*id].flaw.is_none());
+        let Some(type_id) =
+            named.or_else(|| self.plans.labelled("soapenc:Array").filter(|_| is_array))
+        else {
+            return self.untyped(marks).map(|()| true);
+        };
+        let plan = &self.plans[type_id];
+        if let Shape::Object(object) = &plan.shape {
+            return self
+                .object(object, Some(&plan.label), marks, None, false)
+                .map(|()| true);
+        }
+        let start = self.out.len();
+        if !self.marked_value(type_id, tag, marks, None)? {
+            return Ok(false);
+        }
+        let is_natural = match self.out[start] {
+            b'n' => true,
+            b'[' => self.encoded && matches!(plan.shape, Shape::Array(_)),
+            b'"' => plan.label == "xsd:string",
+            _ => json::parse(&self.out[start..])
+                .is_ok_and(|value| super::natural_type(&value) == Some(&plan.label)),
+        };
+        if !is_natural {
+            let mut head = vec![b'{'];
+            write::member(&mut head, key::TYPE, &plan.label);
+            write::key(&mut head, key::VALUE);
+            self.repeats.upset();
+            self.out.splice(start..start, head);
+            self.out.push(b'}');
+        }
+        Ok(true)
+    }
+
+    /// Without a type, bare text is a string and anything more is an object of nodes.
+    fn untyped(&mut self, marks: &Marks) -> Result<()> {
+        if self.encoded && self.attached_content()? {
+            return Ok(());
+        }
+        if !marks.has_data && marks.named_type != Some(None) {
+            let depth = self.reader.depth();
+            match self.reader.text()? {
+                (text, None) => {
+                    write::string(&mut self.out, &text);
+                    return Ok(());
+                }
+                (text, Some(child)) if self.is_include(child) => return self.sole_include(&text),
+                _ => self.rewind(depth)?,
+            };
+        }
+        self.typed_object(TypeId::UNTYPED, marks, None, false)
+    }
+
+    /// Goes back to the start of the element that is open at this depth.
+    fn rewind(&mut self, depth: usize) -> Result<Tag<'a>> {
+        let start = self.reader.element_start(depth);
+        Ok(self.reader.reopen(start, depth)?)
+    }
+
+    fn marks(&self) -> Marks {
+        let mut marks = Marks::default();
+        for attribute in self.reader.attributes() {
+            let (namespace, value) = (
+                self.reader.namespace(attribute.name),
+                xml::trim(&attribute.value),
+            );
+            match attribute.name.local {
+                "nil" | "null" if ns::is_xsi(namespace) => {
+                    marks.nil = value == "1" || value.eq_ignore_ascii_case("true")
+                }
+                "type" if ns::is_xsi(namespace) => {
+                    let (named, is_guessed) = self.type_named(value);
+                    (marks.named_type, marks.is_guessed) = (Some(named), is_guessed);
+                }
+                _ => marks.has_data |= self.is_data(attribute),
+            }
+        }
+        marks
+    }
+
+    /// The type of a name, and whether it was looked for by its local name alone. That is done where
+    /// the prefix is undeclared, or the name has lost its namespace along with the message.
+    fn type_named(&self, name: &str) -> (Option<TypeId>, bool) {
+        let (prefix, local) = split_prefix(name);
+        let only = || match self.plans.by_local_name.get(local).map(Vec::as_slice) {
+            Some([only]) if self.is_reply() => Some(*only),
+            _ => None,
+        };
+        let Some(namespace) = self.reader.resolve(prefix) else {
+            return (only(), true);
+        };
+        match self.plans.named(namespace, local) {
+            None if namespace.is_empty() || self.has_moved_to(namespace) => {
+                (only(), only().is_some())
+            }
+            named => (named, false),
+        }
+    }
+
+    /// Refuses a guess at the open element's type that has found none that fits.
+    fn check_guess(&mut self, marks: &Marks, found: Option<TypeId>) -> Result<()> {
+        match found {
+            _ if !marks.is_guessed => {}
+            Some(_) => self.note(Kind::OtherNamespace, At::Attribute("type")),
+            None => {
+                return Err(self.bad_type(
+                    "has no declared namespace, and is not the name of just one type that fits",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn bad_type(&self, complaint: &str) -> Box<Unreadable> {
+        let name = self.reader.attribute(ns::is_xsi, "type");
+        let name = name.map_or("", |name| name);
+        Unreadable::new(format!("the xsi:type `{name:.64}` {complaint}"))
+    }
+
+    /// False for the attributes that only steer XML Schema, SOAP and references.
+    fn is_data(&self, attribute: &Attribute) -> bool {
+        match (self.reader.namespace(attribute.name), attribute.name.local) {
+            ("", "id") => !self.encoded && !self.is_referred_to(&attribute.value),
+            ("", "href") => !self.encoded,
+            ("", _) => true,
+            (ns::WCF, "Id" | "Size") => false,
+            (namespace, _) => {
+                !ns::is_xsi(namespace) && !ns::is_envelope(namespace) && !ns::is_encoding(namespace)
+            }
+        }
+    }
+
+    /// Writes `null` for an item that had no value, since places count in an array.
+    #[cold]
+    fn empty_item(&mut self) -> Result<()> {
+        if self.had_structure {
+            return Err(Unreadable::new("expected a simple value, found elements"));
+        }
+        if !self.is_reply() && !self.encoded {
+            return Err(Unreadable::new(
+                "the item is empty, which its type does not allow",
+            ));
+        }
+        self.note(Kind::UnknownValue, At::Closed);
+        self.out.extend_from_slice(b"null");
+        Ok(())
+    }
+
+    /// For an element that has closed without a child. Text in it, which is among the strays from
+    /// `strays` on, is likely to be an error message, and must not pass for an empty result.
+    fn check_no_text(&self, strays: usize) -> Result<()> {
+        match self.strays.len() > strays {
+            true => Err(Unreadable::new("expected elements, found only text")),
+            false => Ok(()),
+        }
+    }
+
+    fn check_output_size(&self) -> Result<()> {
+        self.check_size(self.out.len() + self.strays.len())
+    }
+
+    /// Counts what is far longer in JSON than in XML, wherever it is held until its object ends.
+    fn grow(&self, bytes: usize) -> Result<()> {
+        self.growth.set(self.growth.get() + bytes);
+        self.check_size(self.growth.get())
+    }
+
+    /// A namespace that is about to be copied for its prefix.
+    fn spelled_out<'n>(&self, namespace: &'n str) -> Result<&'n str> {
+        self.grow(namespace.len()).map(|()| namespace)
+    }
+
+    fn check_size(&self, size: usize) -> Result<()> {
+        meter::check();
+        match size > self.max_output {
+            true => Err(Unreadable::new(format!(
+                "as JSON it is larger than {} bytes",
+                self.max_output
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// Puts pieces into the output, each at its position. Pieces at one position keep their order.
+    fn insert(&mut self, mut pieces: Vec<(usize, Vec<u8>)>) {
+        self.repeats.upset();
+        pieces.sort_by_key(|(position, _)| *position);
+        let mut unmoved = self.out.len();
+        let mut end = unmoved + pieces.iter().map(|(_, piece)| piece.len()).sum::<usize>();
+        self.out.resize(end, 0);
+        for (position, piece) in pieces.into_iter().rev() {
+            end -= unmoved - position;
+            self.out.copy_within(position..unmoved, end);
+            self.out[end - piece.len()..end].copy_from_slice(&piece);
+            (unmoved, end) = (position, end - piece.len());
+        }
+    }
+}

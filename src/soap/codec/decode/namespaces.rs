@@ -1,0 +1,72 @@
+//! Elements that have a declared name in another namespace. Each is read as the declared one, is
+//! plainly something else, or makes the message unreadable. None may pass for an absent value.
+
+use super::{Decoder, Unreadable};
+use crate::formats::xml::{QName, Tag};
+use crate::soap::codec::{Field, Member, Object};
+
+/// No longer namespace stands for another, since it would be compared for each element.
+const MAX_NAMESPACE: usize = 2048;
+
+fn is_same(found: &str, other: &str) -> bool {
+    found.len() <= MAX_NAMESPACE && found == other
+}
+
+impl Decoder<'_, '_> {
+    /// Whether the open element's namespace may stand for the declared one. Backends often disagree
+    /// with their schema on `form`, or write an element in the namespace of its parent.
+    pub(super) fn may_stand_for(&self, declared: &str, found: &str) -> bool {
+        let is_parents = || is_same(found, self.reader.namespace_at(self.reader.depth() - 1));
+        let is_in_contract = || self.plans.namespaces.iter().any(|(_, own)| **own == *found);
+        match declared {
+            _ if self.encoded || found.is_empty() => true,
+            "" => is_parents() || is_in_contract(),
+            _ => self.is_reply() && is_parents(),
+        }
+    }
+
+    /// Whether the message's own element is in this namespace, in place of its declared one.
+    pub(super) fn has_moved_to(&self, namespace: &str) -> bool {
+        (self.moved_to.as_deref()).is_some_and(|moved| is_same(namespace, moved))
+    }
+
+    /// The declared attribute that the open element has with the wrong `form`: in the element's
+    /// namespace where it should have none, or the reverse.
+    pub(super) fn attribute_by_form(&self, object: &Object, name: Tag) -> Option<usize> {
+        if !self.is_reply() || object.any_attribute.is_some() {
+            return None;
+        }
+        let found = self.reader.namespace(name);
+        let own = self.reader.namespace_at(self.reader.depth());
+        object.attributes.iter().position(|attribute| {
+            let QName { namespace, local } = &attribute.declaration.name.xml;
+            **local == *name.local
+                && (is_same(found, own) || (found.is_empty() && **namespace == *own))
+                && (self.reader.attribute(|it| it == &**namespace, local)).is_none()
+        })
+    }
+
+    /// The field that has the local name of an element in some other namespace.
+    pub(super) fn namesake(&self, object: &Object, tag: Tag) -> Option<usize> {
+        let mut namesakes = object.by_element.get(tag.local)?.iter().copied();
+        let first = namesakes.clone().next();
+        first.filter(|_| !namesakes.any(|index| self.is_field(&object.fields[index], tag, true)))
+    }
+
+    #[cold]
+    pub(super) fn wrong_namespace(
+        &self,
+        field: &Field,
+        found: &str,
+        local: &str,
+    ) -> Box<Unreadable> {
+        let found = format!("{{{found:.200}}}{local}");
+        Unreadable::new(match &field.member {
+            Member::Element(element) => format!(
+                "expected `{}`, found `{found}` in another namespace",
+                element.name.xml
+            ),
+            Member::Group(_) => format!("`{found}` is not in its declared namespace"),
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! SOAP envelopes: writing requests, and reading replies, faults and attachments.
+
+pub mod charset;
+pub mod credential_slot;
+pub mod extra_headers;
+pub mod fault;
+pub mod multipart;
+pub mod read;
+pub mod redact_fault;
+pub mod server;
+pub mod stack_trace;
+pub mod stray_fault;
+pub mod write;

@@ -1,0 +1,344 @@
+//! An HTTP body to JSON, or to the fault that it carries.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use percent_encoding::percent_decode_str;
+
+use super::{charset, multipart};
+use crate::formats::json::write;
+use crate::formats::meter;
+use crate::formats::xml::{QName, Shortcuts, Tag, ns};
+use crate::soap::codec::{Attachment, Decoder, Drift, Object, Unreadable, key};
+use crate::soap::xsd::TypeId;
+use crate::soap::{ATTACHMENTS, Fault, HEADERS, Layout, Message, Operation};
+
+type Result<T> = std::result::Result<T, Box<Unreadable>>;
+
+const BODY_DEPTH: usize = 2;
+
+#[derive(Debug, PartialEq)]
+pub enum Received {
+    Json {
+        bytes: Vec<u8>,
+        drift: Drift,
+    },
+    Fault(Fault),
+    /// The answer to a one-way operation.
+    Nothing,
+}
+
+impl Operation {
+    /// `limit` is the size that the reply may reach with its references expanded.
+    pub fn read_reply(&self, content_type: &str, body: &[u8], limit: usize) -> Result<Received> {
+        let (message, charset) = (self.output.as_ref(), self.charset.as_deref());
+        self.read_as(
+            message,
+            content_type,
+            charset,
+            body,
+            limit,
+            Shortcuts::WhereTheyPay,
+        )
+    }
+
+    /// Reads either of the operation's messages. `None` is the reply of a one-way operation.
+    pub fn read(
+        &self,
+        message: Option<&Message>,
+        content_type: &str,
+        body: &[u8],
+        limit: usize,
+    ) -> Result<Received> {
+        self.read_with(message, content_type, body, limit, Shortcuts::WhereTheyPay)
+    }
+
+    /// The same, with a say in when shortcuts are taken.
+    pub fn read_with(
+        &self,
+        message: Option<&Message>,
+        content_type: &str,
+        body: &[u8],
+        limit: usize,
+        shortcuts: Shortcuts,
+    ) -> Result<Received> {
+        self.read_as(message, content_type, None, body, limit, shortcuts)
+    }
+
+    /// `forced_charset` overrides the message's own labels.
+    fn read_as(
+        &self,
+        message: Option<&Message>,
+        content_type: &str,
+        forced_charset: Option<&str>,
+        body: &[u8],
+        limit: usize,
+        shortcuts: Shortcuts,
+    ) -> Result<Received> {
+        if body.trim_ascii().is_empty() {
+            return message.map_or(Ok(Received::Nothing), |message| {
+                self.without_content(message, "the message is empty")
+            });
+        }
+        let is_multipart = content_type
+            .get(..10)
+            .is_some_and(|start| start.eq_ignore_ascii_case("multipart/"));
+        let (root, attachments) = match is_multipart {
+            true => multipart::read(content_type, body)
+                .map(|(root, others)| (Some(root), others))
+                .map_err(Unreadable::new)?,
+            false => (None, Vec::new()),
+        };
+        let (content_type, bytes) = root.as_ref().map_or((content_type, body), |root| {
+            (&root.content_type, &root.bytes)
+        });
+        let text = charset::text(content_type, bytes, forced_charset).map_err(Unreadable::new)?;
+        let mut decoder = Decoder::new(&self.plans, &text, &attachments, limit);
+        decoder.encoded = message.unwrap_or(&self.input).encoded;
+        decoder.reader.shortcuts = shortcuts;
+        decoder.reader.tolerant = !message.is_some_and(|it| std::ptr::eq(it, &self.input));
+        let received = self.read_envelope(&mut decoder, message)?;
+        // A message that was cut short must not pass for a whole one.
+        while decoder.reader.depth() > 0 {
+            decoder.reader.skip()?;
+        }
+        decoder.reader.finish()?;
+        Ok(received)
+    }
+
+    fn read_envelope(&self, decoder: &mut Decoder, message: Option<&Message>) -> Result<Received> {
+        let root = decoder.reader.root()?;
+        let namespace = decoder.reader.namespace(root);
+        if root.local == "Envelope" && !ns::is_envelope(namespace) {
+            let found = match namespace {
+                "" => "no namespace".to_owned(),
+                _ => format!("the namespace `{namespace:.200}`"),
+            };
+            return Err(Unreadable::new(format!(
+                "expected a SOAP envelope in `{}` or `{}`, found one in {found}",
+                ns::SOAP11,
+                ns::SOAP12
+            )));
+        }
+        if root.local != "Envelope" {
+            return Err(Unreadable::new(format!(
+                "expected a SOAP envelope, found `<{:.64}>`",
+                root.local
+            )));
+        }
+        let is_reply = decoder.is_reply();
+        let (mut headers, mut received) = (Ok(None), None);
+        while let Some(tag) = decoder.reader.child()? {
+            meter::check();
+            match (tag.local, message.and_then(|message| message.headers)) {
+                ("Body", _) if received.is_none() => {
+                    let headers = std::mem::replace(&mut headers, Ok(None));
+                    received = Some(match is_reply {
+                        true => self.read_reply_body(decoder, message, headers)?,
+                        false => self.read_body(decoder, message, headers)?,
+                    });
+                    if matches!(received, Some(Received::Fault(_))) {
+                        break;
+                    }
+                    while decoder.reader.depth() >= BODY_DEPTH {
+                        decoder.reader.skip()?;
+                    }
+                }
+                ("Header", Some(record)) if received.is_none() => {
+                    headers = self.read_headers(decoder, record)?
+                }
+                ("Header", _) => decoder.reader.skip()?,
+                _ if is_reply => {
+                    if let Some(fault) = self.stray_fault(decoder, tag)? {
+                        return Ok(Received::Fault(fault));
+                    }
+                }
+                _ => decoder.reader.skip()?,
+            }
+        }
+        received.ok_or_else(|| Unreadable::new("the envelope has no Body"))
+    }
+
+    /// A fault outranks whatever else the open Body gives, wherever it stands.
+    fn read_reply_body(
+        &self,
+        decoder: &mut Decoder,
+        message: Option<&Message>,
+        headers: Result<Option<Vec<u8>>>,
+    ) -> Result<Received> {
+        let start = decoder.reader.element_start(BODY_DEPTH);
+        let read = attempt(decoder, |decoder| self.read_body(decoder, message, headers))?;
+        let needs_search = match (&read, message) {
+            (Ok(Received::Fault(_)), _) => false,
+            (Ok(Received::Json { bytes, .. }), Some(message)) => {
+                !self.is_all_declared(decoder, message, bytes)
+            }
+            _ => true,
+        };
+        if !needs_search || !self.may_hold_fault(decoder.reader.document().as_bytes()) {
+            return read;
+        }
+        let body = decoder.reader.reopen(start, BODY_DEPTH)?;
+        match self.stray_fault(decoder, body) {
+            Ok(Some(fault)) => Ok(Received::Fault(fault)),
+            Ok(None) => read,
+            Err(error) => read.and(Err(error)),
+        }
+    }
+
+    /// Whether each element that gave this JSON had a declared name, so that none can be a fault.
+    fn is_all_declared(&self, decoder: &Decoder, message: &Message, json: &[u8]) -> bool {
+        static NODES: LazyLock<Finder> = LazyLock::new(|| Finder::new(key::ANY));
+        let goes_by_name = !message.encoded && !matches!(message.layout, Layout::Rpc(_));
+        goes_by_name
+            && !self.plans.options.any_as_fields
+            && decoder.drift == Drift::default()
+            && NODES.find(json).is_none()
+    }
+
+    fn read_body(
+        &self,
+        decoder: &mut Decoder,
+        message: Option<&Message>,
+        headers: Result<Option<Vec<u8>>>,
+    ) -> Result<Received> {
+        let first = first_entry(decoder)?;
+        if first.is_some_and(|tag| {
+            tag.local.ends_with("Fault") && ns::is_envelope(decoder.reader.namespace(tag))
+        }) {
+            return self.read_fault(decoder, true).map(Received::Fault);
+        }
+        let Some(message) = message else {
+            return Ok(Received::Nothing);
+        };
+        match (&message.layout, first) {
+            (Layout::Parts, _) => decoder.parts(self.record(message.content), first)?,
+            (_, None) => return self.without_content(message, "the Body is empty"),
+            (Layout::Rpc(wrapper), Some(tag)) => {
+                decoder.wrapped_parts(wrapper, message.content, tag)?
+            }
+            (Layout::Element(element), Some(tag)) if tag.local == &*element.name.xml.local => {
+                decoder.root(element)?
+            }
+            (Layout::Element(element), Some(tag)) => {
+                let found = QName::new(decoder.reader.namespace(tag), tag.local).to_string();
+                return Err(Unreadable::new(format!(
+                    "expected `{}` in the Body, found `{found:.200}`",
+                    element.name.xml
+                )));
+            }
+        }
+        write::reopen(&mut decoder.out);
+        if let Some(headers) = headers.map_err(|error| error.within(HEADERS))? {
+            write::key(&mut decoder.out, HEADERS);
+            decoder.out.extend(headers.into_iter().chain([b',']));
+        }
+        write_attachments(decoder, message);
+        write::close(&mut decoder.out, b'}');
+        Ok(Received::Json {
+            bytes: std::mem::take(&mut decoder.out),
+            drift: decoder.drift.clone(),
+        })
+    }
+
+    /// A header that breaks its type must not hide a fault, so it gives the inner error.
+    fn read_headers(
+        &self,
+        decoder: &mut Decoder,
+        record: TypeId,
+    ) -> Result<Result<Option<Vec<u8>>>> {
+        let read = attempt(decoder, |decoder| decoder.only_parts(self.record(record)))?;
+        if read.is_err() {
+            decoder.reader.skip()?;
+        }
+        let json = Some(decoder.out.drain(..).collect()).filter(|json: &Vec<u8>| json != b"{}");
+        Ok(read.map(|()| json))
+    }
+
+    /// Some toolkits leave out an element that could hold nothing anyway.
+    fn without_content(&self, message: &Message, complaint: &str) -> Result<Received> {
+        match self.record(message.content).keys().next() {
+            None if message.attachments.is_empty() => Ok(Received::Json {
+                bytes: b"{}".to_vec(),
+                drift: Drift::default(),
+            }),
+            _ => Err(Unreadable::new(complaint)),
+        }
+    }
+
+    fn record(&self, type_id: TypeId) -> &Object {
+        self.plans.object(type_id).expect("a message is an object")
+    }
+}
+
+/// Tries one reading of the open element. If that fails, the element is open again, and the inner error says why.
+fn attempt<'p, 'a, T>(
+    decoder: &mut Decoder<'p, 'a>,
+    read: impl FnOnce(&mut Decoder<'p, 'a>) -> Result<T>,
+) -> Result<Result<T>> {
+    let mut cause = None;
+    let read = decoder.attempt(|decoder| {
+        read(decoder).map_err(|error| Unreadable::new(&cause.insert(error).cause))
+    })?;
+    Ok(read.map_err(|_| cause.expect("it failed")))
+}
+
+/// The Body's first child, apart from the multi-reference values that some toolkits put before it.
+fn first_entry<'a>(decoder: &mut Decoder<'_, 'a>) -> Result<Option<Tag<'a>>> {
+    loop {
+        let entry = decoder.reader.child()?;
+        if entry.is_none()
+            || decoder
+                .reader
+                .attribute(ns::is_encoding, "root")
+                .is_none_or(|root| root != "0")
+        {
+            return Ok(entry);
+        }
+        decoder.reader.skip()?;
+    }
+}
+
+/// Gives each declared MIME part its key, and keeps any other that the envelope did not refer to.
+fn write_attachments(decoder: &mut Decoder, message: &Message) {
+    let mut unused = decoder.unused_attachments();
+    let named = |attachment: &Attachment, name: &str| {
+        attachment
+            .id
+            .split_once('=')
+            .is_some_and(|(start, _)| percent_decode_str(start).decode_utf8_lossy() == name)
+    };
+    // Toolkits older than the WS-I profile do not name their parts, and send them in order.
+    let by_order = unused.len() == message.attachments.len()
+        && !unused.iter().any(|attachment| {
+            message
+                .attachments
+                .iter()
+                .any(|part| named(attachment, &part.name))
+        });
+    for part in &message.attachments {
+        if let Some(index) = unused
+            .iter()
+            .position(|attachment| by_order || named(attachment, &part.name))
+        {
+            write::key(&mut decoder.out, &part.key);
+            write::base64(&mut decoder.out, &unused.remove(index).bytes);
+            decoder.out.push(b',');
+        }
+    }
+    if unused.is_empty() {
+        return;
+    }
+    write::key(&mut decoder.out, ATTACHMENTS);
+    decoder.out.push(b'[');
+    for attachment in unused {
+        decoder.out.push(b'{');
+        write::member(&mut decoder.out, "id", &attachment.id);
+        write::member(&mut decoder.out, "contentType", &attachment.content_type);
+        write::key(&mut decoder.out, "value");
+        write::base64(&mut decoder.out, &attachment.bytes);
+        write::close(&mut decoder.out, b'}');
+        decoder.out.push(b',');
+    }
+    write::close(&mut decoder.out, b']');
+}

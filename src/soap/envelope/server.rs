@@ -1,0 +1,96 @@
+//! An operation from the server's side, for SOAP clients that call the gateway.
+
+use super::{charset, multipart};
+use crate::formats::json::Value;
+use crate::formats::xml::QName;
+use crate::soap::codec::{Encoder, Encoding, Violation, key};
+use crate::soap::{Layout, Operation, Outgoing, Version};
+
+/// The XML of a message, which may be the first part of several.
+pub fn envelope_text(content_type: &str, body: &[u8]) -> Result<String, String> {
+    let root = content_type
+        .to_lowercase()
+        .starts_with("multipart/")
+        .then(|| multipart::read(content_type, body))
+        .transpose()?;
+    let (content_type, bytes) = root.as_ref().map_or((content_type, body), |(root, _)| {
+        (&root.content_type, &root.bytes)
+    });
+    charset::text(content_type, bytes, None).map(Into::into)
+}
+
+impl Operation {
+    /// The first element in a request's Body.
+    pub fn request_element(&self) -> Option<&QName> {
+        match &self.input.layout {
+            Layout::Element(element) => Some(&element.name.xml),
+            Layout::Rpc(wrapper) => Some(&wrapper.xml),
+            Layout::Parts => Some(
+                &self
+                    .plans
+                    .object(self.input.content)?
+                    .fields
+                    .first()?
+                    .element()?
+                    .name
+                    .xml,
+            ),
+        }
+    }
+
+    pub fn action(&self) -> &str {
+        &self.quoted_action[1..self.quoted_action.len() - 1]
+    }
+
+    /// The header blocks that the policy lists for callers.
+    pub fn header_elements(&self) -> impl Iterator<Item = &QName> {
+        let fields = self
+            .callers_headers()
+            .into_iter()
+            .flat_map(|record| &record.fields);
+        fields.filter_map(|field| Some(&field.element()?.name.xml))
+    }
+
+    /// `None` for a one-way operation.
+    pub fn write_reply(
+        &self,
+        value: Value<'_>,
+        version: Version,
+    ) -> Option<Result<Outgoing, Vec<Violation>>> {
+        let output = self.output.as_ref()?;
+        Some(self.write_as(output, output.headers, value, None, Some(version)))
+    }
+
+    /// The detail of a fault that has been read as JSON: the `xmlns` attributes for its element, and its content.
+    pub fn write_detail(&self, fault: &Value<'_>, version: Version) -> Option<(String, String)> {
+        let mut encoder = Encoder::new(&self.plans, fault);
+        encoder.tolerant = true;
+        encoder.encoding = self.input.encoded.then_some(if version == Version::Soap11 {
+            Encoding::Soap11
+        } else {
+            Encoding::Soap12
+        });
+        let declared = self
+            .faults
+            .iter()
+            .find(|declared| fault.get("name").and_then(Value::as_str) == Some(&declared.name));
+        if let Some((declared, detail)) = declared.zip(fault.get("detail")) {
+            encoder.element(&declared.detail, detail);
+        }
+        let untyped = if declared.is_some() {
+            Some(fault)
+        } else {
+            fault.get("detail")
+        };
+        encoder.nodes(
+            untyped
+                .and_then(|holder| holder.get(key::ANY))
+                .map_or(&[], Value::items),
+        );
+        let encoded = encoder
+            .finish()
+            .ok()
+            .filter(|encoded| !encoded.xml.is_empty())?;
+        Some((encoded.declarations, encoded.xml))
+    }
+}

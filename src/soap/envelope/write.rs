@@ -1,0 +1,269 @@
+//! JSON to an envelope, with the HTTP headers that go with it.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use uuid::Uuid;
+
+use super::credential_slot::{self, ResolvedSlot};
+use super::extra_headers::Literal;
+use super::multipart;
+use crate::formats::json::Value;
+use crate::formats::xml::{ns, write};
+use crate::soap::codec::{BLANK, Encoder, Encoding, Violation};
+use crate::soap::xsd::TypeId;
+use crate::soap::xsd::simple::decode_base64;
+use crate::soap::{Addressing, HEADERS, Layout, Message, Operation, Version};
+
+const NOT_IN_CONTENT_ID: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+#[derive(Debug)]
+pub struct Outgoing {
+    pub content_type: String,
+    /// The `SOAPAction` header, which SOAP 1.1 requires even when it is empty.
+    pub soap_action: Option<String>,
+    pub body: Vec<u8>,
+    /// Where in it a login puts its credentials.
+    pub blank: Option<usize>,
+}
+
+impl Operation {
+    /// A request for the backend, with any header that it declares: the caller's have been checked before.
+    /// `to` is the address that WS-Addressing names, if the binding asks for it.
+    pub fn write_request(&self, input: Value, to: &str) -> Result<Outgoing, Vec<Violation>> {
+        self.write_as(&self.input, self.input.all_headers, input, Some(to), None)
+    }
+
+    /// Writes either of the operation's messages, as callers have them. Only a request has `to`.
+    pub fn write(
+        &self,
+        message: &Message,
+        value: Value,
+        to: Option<&str>,
+    ) -> Result<Outgoing, Vec<Violation>> {
+        self.write_as(message, message.headers, value, to, None)
+    }
+
+    /// `relayed` is the version of a client that is to get a backend's reply.
+    pub(super) fn write_as(
+        &self,
+        message: &Message,
+        headers: Option<TypeId>,
+        mut value: Value,
+        to: Option<&str>,
+        relayed: Option<Version>,
+    ) -> Result<Outgoing, Vec<Violation>> {
+        let version = relayed.unwrap_or(self.version);
+        let (envelope_namespace, encoding, encoding_namespace) = match version {
+            Version::Soap11 => (ns::SOAP11, Encoding::Soap11, ns::SOAP11_ENCODING),
+            Version::Soap12 => (ns::SOAP12, Encoding::Soap12, ns::SOAP12_ENCODING),
+        };
+        let room = self.room.as_ref().filter(|_| to.is_some());
+        if let Some(ResolvedSlot::Argument(pointer)) = room {
+            credential_slot::put(pointer, &mut value)?;
+        }
+        let mut encoder = Encoder::new(&self.plans, &value);
+        (encoder.encoding, encoder.mtom) = (message.encoded.then_some(encoding), self.mtom);
+        encoder.tolerant = relayed.is_some();
+        self.write_header(&mut encoder, headers, &mut value, to, room);
+        attach_parts(&mut encoder, message, &mut value);
+
+        let soap = &*self.envelope_prefix;
+        encoder.out.extend(["<", soap, ":Body>"]);
+        match &message.layout {
+            Layout::Element(element) => encoder.root(element, &value),
+            Layout::Parts => encoder.members(message.whole, &value),
+            Layout::Rpc(wrapper) => {
+                encoder.open(wrapper);
+                if message.encoded {
+                    encoder
+                        .out
+                        .extend([" ", soap, ":encodingStyle=\"", encoding_namespace, "\""]);
+                }
+                encoder.out.push('>');
+                encoder.members(message.whole, &value);
+                encoder.close(&wrapper.prefixed);
+            }
+        }
+        let encoded = encoder.finish()?;
+        let start = format!(
+            r#"<?xml version="1.0" encoding="utf-8"?><{soap}:Envelope xmlns:{soap}="{envelope_namespace}"{}>"#,
+            encoded.declarations
+        );
+        let end = ["</", soap, ":Body></", soap, ":Envelope>"].concat();
+        let envelope = write::enclose(&start, encoded.xml, &end);
+
+        let (media_type, action) = match version {
+            Version::Soap11 => ("text/xml", String::new()),
+            Version::Soap12 if relayed.is_some() || self.quoted_action == "\"\"" => {
+                ("application/soap+xml", String::new())
+            }
+            Version::Soap12 => (
+                "application/soap+xml",
+                format!("; action={}", self.quoted_action),
+            ),
+        };
+        let (content_type, mut body) = match self.mtom || !encoded.attachments.is_empty() {
+            true => multipart::write(
+                &envelope,
+                media_type,
+                &action,
+                self.mtom,
+                &encoded.attachments,
+            ),
+            false => (
+                [media_type, "; charset=utf-8", &action].concat(),
+                envelope.into_bytes(),
+            ),
+        };
+        // The envelope comes before any attachment.
+        let blank = room.and_then(|_| memchr::memmem::find(&body, BLANK.as_bytes()));
+        if let Some(start) = blank {
+            body.drain(start..start + BLANK.len());
+        }
+        Ok(Outgoing {
+            blank,
+            content_type,
+            soap_action: (self.version == Version::Soap11).then(|| self.quoted_action.clone()),
+            body,
+        })
+    }
+
+    fn write_header(
+        &self,
+        encoder: &mut Encoder,
+        headers: Option<TypeId>,
+        value: &mut Value,
+        to: Option<&str>,
+        room: Option<&ResolvedSlot>,
+    ) {
+        let given = headers.and_then(|record| Some((record, value.remove(HEADERS)?)));
+        let soap = &*self.envelope_prefix;
+        let addressing = self.addressing.as_ref().zip(to);
+        let literals = to.map_or(&[][..], |_| &self.literal_headers);
+        let has_fixed = literals.iter().any(|own| own.template.holes.is_empty());
+        if given.is_none()
+            && addressing.is_none()
+            && !has_fixed
+            && matches!(room, None | Some(ResolvedSlot::Argument(_)))
+        {
+            if self.empty_header && to.is_some() {
+                encoder.out.extend(["<", soap, ":Header/>"]);
+            }
+            return;
+        }
+        encoder.out.extend(["<", soap, ":Header>"]);
+        match room {
+            Some(ResolvedSlot::Security) => encoder.out.push_str(BLANK),
+            Some(ResolvedSlot::Header(record, pointer)) => {
+                let mut header = Value::Null;
+                pointer.set(&mut header, Value::String(BLANK.into()));
+                let own = literals.iter().filter(|own| own.key == pointer.0[0]);
+                write_blocks(encoder, Some((*record, header)), own);
+            }
+            Some(ResolvedSlot::Argument(_)) | None => {}
+        }
+        if let Some((addressing, to)) = addressing {
+            // A WSDL may declare these as ordinary headers too. Then the caller's own stand, and are not doubled.
+            let is_given = |local: &str| {
+                let fields = given
+                    .iter()
+                    .flat_map(|(record, _)| self.plans.object(*record))
+                    .flat_map(|record| &record.fields);
+                let mut declared = fields.filter(|field| {
+                    field
+                        .element()
+                        .is_some_and(|element| element.name.xml.is(addressing.namespace, local))
+                });
+                declared.any(|field| {
+                    given
+                        .as_ref()
+                        .is_some_and(|(_, headers)| headers.get(&field.key).is_some())
+                })
+            };
+            write_addressing(&mut encoder.out, addressing, to, is_given);
+        }
+        write_blocks(encoder, given, literals.iter());
+        encoder.out.extend(["</", soap, ":Header>"]);
+    }
+}
+
+/// Writes a record of headers, and then the literal ones that have a value in it or need none.
+fn write_blocks<'l>(
+    encoder: &mut Encoder,
+    mut given: Option<(TypeId, Value)>,
+    literals: impl Iterator<Item = &'l Literal>,
+) {
+    let literals = Vec::from_iter(literals.filter_map(|literal| {
+        let value = match literal.template.holes.is_empty() {
+            true => Value::Object(Vec::new()),
+            false => given.as_mut()?.1.remove(&literal.key)?,
+        };
+        Some((literal, value))
+    }));
+    encoder.within(HEADERS, |encoder| {
+        if let Some((record, headers)) = &given {
+            encoder.members(*record, headers);
+        }
+        for (literal, value) in &literals {
+            encoder.within(&literal.key, |encoder| {
+                encoder.template(&literal.template, literal.holes, value)
+            });
+        }
+    });
+}
+
+fn write_addressing(
+    out: &mut String,
+    addressing: &Addressing,
+    to: &str,
+    is_given: impl Fn(&str) -> bool,
+) {
+    let (namespace, wsa) = (addressing.namespace, &*addressing.prefix);
+    let anonymous = [
+        namespace,
+        if namespace == ns::ADDRESSING {
+            "/anonymous"
+        } else {
+            "/role/anonymous"
+        },
+    ]
+    .concat();
+    let message_id = Uuid::new_v4().urn().to_string();
+    for (name, text) in [
+        ("Action", &*addressing.action),
+        ("MessageID", &message_id),
+        ("ReplyTo", &anonymous),
+        ("To", to),
+    ] {
+        if !is_given(name) {
+            out.extend(["<", wsa, ":", name, " xmlns:", wsa, "=\"", namespace, "\">"]);
+            match name {
+                "ReplyTo" => out.extend(["<", wsa, ":Address>", text, "</", wsa, ":Address>"]),
+                _ => write::text(out, text),
+            }
+            out.extend(["</", wsa, ":", name, ">"]);
+        }
+    }
+}
+
+/// WS-I Attachments Profile 1.0, R2933: a part's `Content-ID` starts with its name and `=`.
+fn attach_parts(encoder: &mut Encoder, message: &Message, value: &mut Value) {
+    for part in &message.attachments {
+        encoder.within(&part.key, |encoder| {
+            match value
+                .remove(&part.key)
+                .map(|given| given.as_str().and_then(decode_base64))
+            {
+                Some(Some(bytes)) => {
+                    let id = format!(
+                        "{}={}@foregate",
+                        utf8_percent_encode(&part.name, NOT_IN_CONTENT_ID),
+                        Uuid::new_v4()
+                    );
+                    encoder.attach(id, &part.content_type, bytes);
+                }
+                Some(None) => encoder.refuse("expected a string of base64"),
+                None => encoder.refuse("is required"),
+            }
+        });
+    }
+}

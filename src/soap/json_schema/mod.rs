@@ -1,0 +1,366 @@
+//! JSON Schemas for a SOAP contract, from the plans that the codec runs on.
+//!
+//! A request's schema is as strict as the encoder, and a reply's as open as the decoder, so a type
+//! that goes both ways has two: `Order` and `OrderInput`.
+
+mod choices;
+mod facets;
+mod object;
+mod open;
+mod pattern;
+mod scalar;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::{Value, json};
+use utoipa::openapi::extensions::Extensions;
+use utoipa::openapi::schema::{
+    AllOfBuilder, AnyOfBuilder, ArrayBuilder, ArrayItems, Discriminator, Object, ObjectBuilder,
+    OneOfBuilder, SchemaType, Type,
+};
+use utoipa::openapi::{Ref, RefOr, Schema};
+
+use super::Operation;
+use super::codec::{self, Member, Plans, Shape, key, unique};
+use super::wsdl::markdown;
+use super::xsd::{Occurs, TypeId};
+
+pub type Described = RefOr<Schema>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Direction {
+    Request,
+    Reply,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Component {
+    /// The type itself.
+    Own(TypeId, Direction),
+    /// The choice among the types that can stand for it.
+    Variants(TypeId, Direction),
+    Node,
+}
+
+pub struct Schemas<'p> {
+    plans: &'p Plans,
+    prefix: &'p str,
+    in_replies: HashSet<TypeId>,
+    /// SOAP encoding lets a reply make any value null.
+    has_encoded_replies: bool,
+    names: HashMap<Component, String>,
+    taken: HashSet<String>,
+    pending: Vec<Component>,
+}
+
+impl<'p> Schemas<'p> {
+    /// `reserved` are the names that the document has a use for already.
+    pub fn new(
+        plans: &'p Plans,
+        operations: &[&Operation],
+        prefix: &'p str,
+        reserved: &[&str],
+    ) -> Self {
+        let outputs = || {
+            operations
+                .iter()
+                .filter_map(|operation| operation.output.as_ref())
+        };
+        let faults = operations
+            .iter()
+            .flat_map(|operation| &operation.faults)
+            .map(|fault| fault.detail.type_id);
+        let mut pending: Vec<TypeId> = outputs()
+            .flat_map(|output| output.headers.into_iter().chain([output.content]))
+            .chain(faults)
+            .collect();
+        let mut in_replies = HashSet::new();
+        while let Some(type_id) = pending.pop() {
+            if in_replies.insert(type_id) {
+                pending.extend(plans[type_id].held_types());
+            }
+        }
+        Self {
+            plans,
+            prefix,
+            in_replies,
+            has_encoded_replies: outputs().any(|output| output.encoded),
+            names: HashMap::new(),
+            taken: reserved.iter().map(|name| (*name).to_owned()).collect(),
+            pending: Vec::new(),
+        }
+    }
+
+    /// Every component that the schemas handed out so far refer to.
+    pub fn into_components(mut self) -> BTreeMap<String, Described> {
+        let mut components = BTreeMap::new();
+        let mut next = 0;
+        while let Some(&component) = self.pending.get(next) {
+            let schema = match component {
+                Component::Own(type_id, direction) => self.own(type_id, direction),
+                Component::Variants(type_id, direction) => self.variants(type_id, direction),
+                Component::Node => self.node(),
+            };
+            components.insert(self.names[&component].clone(), schema);
+            next += 1;
+        }
+        components
+    }
+
+    /// An element's value, with its documentation, default and nil.
+    pub fn element(&mut self, element: &codec::Element, direction: Direction) -> Described {
+        let declared = &element.declared;
+        let mut schema = match self
+            .plans
+            .scalar(element.type_id)
+            .zip(declared.default.as_deref())
+        {
+            Some((scalar, default)) => scalar::with_default(
+                scalar,
+                default,
+                declared.fixed,
+                direction,
+                self.plans.options,
+            ),
+            None => self.value(element.type_id, direction),
+        };
+        if let Some(text) = self
+            .plans
+            .object(element.type_id)
+            .and_then(|object| self.plans.scalar(object.text?))
+            && let (Some(fixed), true, Direction::Request) =
+                (&declared.default, declared.fixed, direction)
+        {
+            let value = scalar::with_default(text, fixed, true, direction, self.plans.options);
+            schema = AllOfBuilder::new()
+                .item(schema)
+                .item(ObjectBuilder::new().property(key::VALUE, value))
+                .into();
+        }
+        if declared.nillable || (direction == Direction::Reply && self.has_encoded_replies) {
+            schema = self.nillable(schema, element.type_id, direction);
+        }
+        described(schema, declared.documentation.as_deref())
+    }
+
+    fn value(&mut self, type_id: TypeId, direction: Direction) -> Described {
+        let plan = &self.plans[type_id];
+        let is_array = |id: TypeId| {
+            self.plans.sole_array(id).is_some() || matches!(self.plans[id].shape, Shape::Array(_))
+        };
+        // An array of arrays may hold itself, so only a plain one is written out in place.
+        let holds_arrays = plan.held_types().into_iter().any(is_array);
+        match &plan.shape {
+            Shape::Scalar(scalar)
+                if plan.name.is_none() || scalar.simple.facets.enumeration.is_none() =>
+            {
+                self.own(type_id, direction)
+            }
+            Shape::Any | Shape::Broken => self.own(type_id, direction),
+            _ if self.plans.sole_array(type_id).is_some() && holds_arrays => {
+                self.reference(Component::Variants(type_id, direction))
+            }
+            _ if is_array(type_id) && !holds_arrays => self.array_of(type_id, direction),
+            _ => self.object_reference(type_id, direction),
+        }
+    }
+
+    fn object_reference(&mut self, type_id: TypeId, direction: Direction) -> Described {
+        match self.plans[type_id].variants.is_empty() {
+            true => self.reference(Component::Own(type_id, direction)),
+            false => self.reference(Component::Variants(type_id, direction)),
+        }
+    }
+
+    fn own(&mut self, type_id: TypeId, direction: Direction) -> Described {
+        let plan = &self.plans[type_id];
+        let schema = match &plan.shape {
+            Shape::Scalar(scalar) => scalar::schema(scalar, direction, self.plans.options),
+            Shape::Object(_) => self.object(type_id, direction, &[]).into(),
+            Shape::Array(_) => self.array_of(type_id, direction),
+            Shape::Any | Shape::Broken => self.any(direction),
+        };
+        described(schema, plan.documentation.as_deref())
+    }
+
+    fn array_of(&mut self, type_id: TypeId, direction: Direction) -> Described {
+        match (&self.plans[type_id].shape, self.plans.sole_array(type_id)) {
+            (_, Some(field)) => {
+                let occurs = Occurs {
+                    min: if field.conditional {
+                        0
+                    } else {
+                        field.occurs.min
+                    },
+                    ..field.occurs
+                };
+                array(self.item(field, direction), occurs, direction)
+            }
+            (Shape::Array(declared), _) => {
+                let item = or_null(self.value(declared.item, direction));
+                (1..declared.dimensions).fold(
+                    array(item, Occurs::ANY_NUMBER, direction),
+                    |row, _| {
+                        described(
+                            array(row, Occurs::ANY_NUMBER, direction),
+                            Some("Every row has the same length."),
+                        )
+                    },
+                )
+            }
+            _ => unreachable!("asked only of arrays"),
+        }
+    }
+
+    fn item(&mut self, field: &codec::Field, direction: Direction) -> Described {
+        match &field.member {
+            Member::Element(element) => {
+                let (schema, declared) = (self.element(element, direction), &element.declared);
+                // An empty item keeps its place in a reply's array, as null.
+                let can_be_empty = direction == Direction::Reply
+                    && field.repeats()
+                    && declared.default.is_none()
+                    && (self.plans.scalar(element.type_id)).is_some_and(codec::Scalar::needs_text);
+                match can_be_empty && !declared.nillable && !self.has_encoded_replies {
+                    true => or_null(schema),
+                    false => schema,
+                }
+            }
+            Member::Group(item) => self.reference(Component::Own(*item, direction)),
+        }
+    }
+
+    /// The other forms of a type: its variants or, for an `ArrayOfX`, the plain array.
+    fn variants(&mut self, declared: TypeId, direction: Direction) -> Described {
+        let plan = &self.plans[declared];
+        if plan.variants.is_empty() {
+            return self.array_of(declared, direction);
+        }
+        let mut choice = OneOfBuilder::new()
+            .description(plan.documentation.as_deref().map(markdown))
+            .build();
+        let mut discriminator = Discriminator::new(key::TYPE);
+        for &variant in &plan.variants {
+            let location = self.location(Component::Own(variant, direction));
+            discriminator
+                .mapping
+                .insert(self.plans[variant].label.clone(), location.clone());
+            choice.items.push(Ref::new(location).into());
+        }
+        choice.discriminator = Some(discriminator);
+        choice.extensions = Some([("required", json!([key::TYPE]))].into_iter().collect());
+        Schema::OneOf(choice).into()
+    }
+
+    fn reference(&mut self, component: Component) -> Described {
+        Ref::new(self.location(component)).into()
+    }
+
+    fn location(&mut self, component: Component) -> String {
+        if !self.names.contains_key(&component) {
+            let name = unique(&self.preferred_name(component), |name| {
+                self.taken.contains(name)
+            });
+            self.taken.insert(name.clone());
+            self.names.insert(component, name);
+            self.pending.push(component);
+        }
+        format!("#/components/schemas/{}", self.names[&component])
+    }
+
+    fn preferred_name(&self, component: Component) -> String {
+        let (Component::Own(type_id, direction) | Component::Variants(type_id, direction)) =
+            component
+        else {
+            return format!("{}XmlNode", self.prefix);
+        };
+        let plan = &self.plans[type_id];
+        let any = if matches!(component, Component::Variants(..)) && !plan.variants.is_empty() {
+            "Any"
+        } else {
+            ""
+        };
+        let input = if direction == Direction::Request && self.in_replies.contains(&type_id) {
+            "Input"
+        } else {
+            ""
+        };
+        // OpenAPI 3.1, section 4.8.7.1, allows these characters only.
+        let label = plan.label.replace(
+            |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c),
+            "_",
+        );
+        format!("{}{any}{label}{input}", self.prefix)
+    }
+}
+
+pub fn typed(kind: Type) -> Object {
+    Object::with_type(kind)
+}
+
+/// Sets a keyword that utoipa has no field for.
+fn extend(extensions: &mut Option<Extensions>, keyword: &str, value: Value) {
+    extensions
+        .get_or_insert_default()
+        .insert(keyword.to_owned(), value);
+}
+
+fn array(item: Described, occurs: Occurs, direction: Direction) -> Described {
+    let is_request = direction == Direction::Request;
+    let array = ArrayBuilder::new()
+        .items(ArrayItems::from(item))
+        .min_items((is_request && occurs.min > 0).then_some(occurs.min))
+        .max_items((is_request && occurs.max < Occurs::UNBOUNDED).then_some(occurs.max))
+        .build();
+    array.into()
+}
+
+fn any_of(items: Vec<Described>) -> Described {
+    items
+        .into_iter()
+        .fold(AnyOfBuilder::new(), AnyOfBuilder::item)
+        .into()
+}
+
+fn or_null(mut schema: Described) -> Described {
+    let kinds = match &mut schema {
+        RefOr::T(Schema::Object(object)) => {
+            object
+                .enum_values
+                .iter_mut()
+                .for_each(|values| values.push(json!(null)));
+            &mut object.schema_type
+        }
+        RefOr::T(Schema::Array(array)) => &mut array.schema_type,
+        _ => return any_of(vec![schema, typed(Type::Null).into()]),
+    };
+    match kinds {
+        SchemaType::Type(kind) => *kinds = SchemaType::Array(vec![kind.clone(), Type::Null]),
+        SchemaType::Array(kinds) => kinds.push(Type::Null),
+        SchemaType::AnyValue => {}
+    }
+    schema
+}
+
+/// Puts the contract's own words before whatever the schema says already.
+fn described(mut schema: Described, documentation: Option<&str>) -> Described {
+    let Some(documentation) = documentation.map(markdown) else {
+        return schema;
+    };
+    let description = match &mut schema {
+        RefOr::Ref(reference) => {
+            reference.description = documentation;
+            return schema;
+        }
+        RefOr::T(Schema::Object(object)) => &mut object.description,
+        RefOr::T(Schema::Array(array)) => &mut array.description,
+        RefOr::T(Schema::AnyOf(choice)) => &mut choice.description,
+        RefOr::T(Schema::AllOf(all)) => &mut all.description,
+        RefOr::T(_) => return schema,
+    };
+    *description = Some(match description.take() {
+        Some(rest) if rest != documentation => format!("{documentation}\n\n{rest}"),
+        _ => documentation,
+    });
+    schema
+}

@@ -1,0 +1,198 @@
+//! A contract's documents and settings as one value, so that a stored call can outlive their files.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::codec::{Options, Prefixes};
+use super::xsd::{Documents, Loader};
+use super::{Block, CredentialSlot, ExtraHeader, Headers, Service, Settings};
+
+pub struct Bundle {
+    /// The entry document comes first.
+    documents: Vec<Original>,
+    settings: Settings,
+    /// For whoever stores it, so that its many operations work this out once.
+    pub digest: OnceLock<[u8; 32]>,
+}
+
+struct Original {
+    bytes: Arc<[u8]>,
+    /// Each reference, and the index of the document that it names.
+    links: BTreeMap<String, usize>,
+}
+
+impl Bundle {
+    pub(super) fn new(documents: &Documents, settings: &Settings) -> Self {
+        let original = |document: &crate::soap::xsd::Document| Original {
+            bytes: document.bytes.clone(),
+            links: document.links.clone().into_iter().collect(),
+        };
+        Self {
+            documents: documents.all.iter().map(original).collect(),
+            settings: settings.clone(),
+            digest: OnceLock::new(),
+        }
+    }
+
+    /// Each document's bytes, and the index of the one that each of its references names. The entry comes first.
+    pub fn documents(&self) -> impl Iterator<Item = (&[u8], &BTreeMap<String, usize>)> {
+        self.documents
+            .iter()
+            .map(|original| (&*original.bytes, &original.links))
+    }
+
+    /// This is a stored format: keys may be added, and none may change.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let Settings {
+            port,
+            // Only their effect on the choice of ports is stored, so that it outlasts a change of the rules.
+            capabilities: _,
+            preferred_ports,
+            headers,
+            // They are for reading a caller's request, which has been done by the time that a call is stored.
+            request_headers: _,
+            mtom,
+            options,
+            blank,
+            charset,
+            prefixes,
+            empty_header,
+            extra_headers,
+        } = &self.settings;
+        let documents = self.documents.iter().map(|original| json!({"bytes": BASE64_STANDARD.encode(&original.bytes), "links": original.links}));
+        let mut stored = json!({
+            "documents": Value::from_iter(documents),
+            "port": port,
+            "preferred_ports": preferred_ports,
+            "headers": if let Headers::Only(names) = headers { Some(names) } else { None },
+            "mtom": mtom,
+            "quote_numbers": options.quote_numbers,
+            "any_as_fields": options.any_as_fields,
+            "blank": blank.as_ref().map(|blank| match blank {
+                CredentialSlot::Security => json!({}),
+                CredentialSlot::Field { pointer, except } => json!({"field": pointer.to_string(), "except": except}),
+            }),
+        });
+        // An operation's own are in its stored envelope, and polls do not have them.
+        let of_api = extra_headers.iter().filter(|header| header.owner.is_none());
+        let extra_headers = Vec::from_iter(of_api.map(|header| match &header.block {
+            Block::Element(element) => json!({"name": header.name, "element": element}),
+            Block::Xml(xml) => json!({"name": header.name, "xml": xml}),
+        }));
+        // These are left out unless they are set, so that a contract without them keeps its digest.
+        for (key, is_set, value) in [
+            ("charset", charset.is_some(), json!(charset)),
+            ("prefixes", !prefixes.0.is_empty(), json!(prefixes.0)),
+            ("empty_header", *empty_header, json!(true)),
+            (
+                "extra_headers",
+                !extra_headers.is_empty(),
+                json!(extra_headers),
+            ),
+        ] {
+            if is_set {
+                stored[key] = value;
+            }
+        }
+        stored.to_string().into_bytes()
+    }
+
+    /// Compiles the contract that [`to_bytes`](Self::to_bytes) wrote.
+    pub fn restore(bytes: &[u8]) -> Result<Service, String> {
+        let bundle = Self::read(bytes).ok_or("the stored contract is damaged")?;
+        let documents = Documents::load("0", &mut &bundle);
+        documents
+            .and_then(|documents| Service::compile(&documents, &bundle.settings))
+            .map_err(|mistake| mistake.to_string())
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
+        let stored: Value = serde_json::from_slice(bytes).ok()?;
+        let original = |stored: &Value| {
+            Some(Original {
+                bytes: BASE64_STANDARD
+                    .decode(stored["bytes"].as_str()?)
+                    .ok()?
+                    .into(),
+                links: serde_json::from_value(stored["links"].clone()).ok()?,
+            })
+        };
+        let extra_header = |stored: &Value| {
+            let text = |key: &str| stored[key].as_str().map(str::to_owned);
+            Some(ExtraHeader {
+                name: text("name")?,
+                block: text("element")
+                    .map(Block::Element)
+                    .or(text("xml").map(Block::Xml))?,
+                owner: None,
+            })
+        };
+        let extra_headers = stored["extra_headers"].as_array().into_iter().flatten();
+        let settings = Settings {
+            capabilities: Default::default(),
+            preferred_ports: Some(
+                serde_json::from_value(stored["preferred_ports"].clone()).unwrap_or_default(),
+            ),
+            port: stored["port"].as_str().map(str::to_owned),
+            headers: serde_json::from_value(stored["headers"].clone())
+                .map_or(Headers::All, Headers::Only),
+            request_headers: Vec::new(),
+            blank: match &stored["blank"] {
+                Value::Null => None,
+                blank => Some(match blank["field"].as_str() {
+                    None => CredentialSlot::Security,
+                    Some(field) => CredentialSlot::Field {
+                        pointer: field.parse().ok()?,
+                        except: blank["except"].as_str().map(str::to_owned),
+                    },
+                }),
+            },
+            mtom: stored["mtom"].as_bool(),
+            charset: stored["charset"].as_str().map(str::to_owned),
+            prefixes: Prefixes(
+                serde_json::from_value(stored["prefixes"].clone()).unwrap_or_default(),
+            ),
+            empty_header: stored["empty_header"] == true,
+            extra_headers: extra_headers.map(extra_header).collect::<Option<_>>()?,
+            options: Options {
+                quote_numbers: stored["quote_numbers"] == true,
+                any_as_fields: stored["any_as_fields"] == true,
+            },
+        };
+        Some(Self {
+            documents: stored["documents"]
+                .as_array()?
+                .iter()
+                .map(original)
+                .collect::<Option<_>>()?,
+            settings,
+            digest: OnceLock::new(),
+        })
+    }
+
+    fn at(&self, location: &str) -> Result<&Original, String> {
+        location
+            .parse()
+            .ok()
+            .and_then(|index: usize| self.documents.get(index))
+            .ok_or_else(|| "it was not stored".to_owned())
+    }
+}
+
+/// A document's location is its index.
+impl Loader for &Bundle {
+    fn locate(&self, base: &str, reference: &str) -> Result<String, String> {
+        self.at(base)?
+            .links
+            .get(reference)
+            .map(usize::to_string)
+            .ok_or_else(|| "it could not be read when it was stored".to_owned())
+    }
+
+    fn read(&mut self, location: &str, _limit: usize) -> Result<Vec<u8>, String> {
+        Ok(self.at(location)?.bytes.to_vec())
+    }
+}

@@ -1,0 +1,113 @@
+//! Renews a replica's lease and advances the store's clock.
+//!
+//! It uses the connection that listens, so that one which has broken is noticed.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::{sleep, timeout};
+
+use super::{Connection, Database, Error, Notice, TRY_AGAIN_AFTER};
+use crate::telemetry::log;
+use crate::telemetry::metrics::METRICS;
+
+const BEATS_PER_LEASE: u32 = 5;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A server that is silent for this long is down.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+struct Heartbeat {
+    database: Arc<Database>,
+    notices: UnboundedSender<Notice>,
+    connection: Option<Connection>,
+    began: Instant,
+    /// What the store's clock read at `began`, at least.
+    clock_offset: Option<i64>,
+}
+
+pub(super) async fn start(
+    database: Arc<Database>,
+    notices: UnboundedSender<Notice>,
+) -> Result<(), Error> {
+    let mut heart = Heartbeat {
+        database,
+        notices,
+        connection: None,
+        began: Instant::now(),
+        clock_offset: None,
+    };
+    heart.beat().await?;
+    crate::storage::cluster::spawn(heart.run());
+    Ok(())
+}
+
+impl Heartbeat {
+    async fn run(mut self) {
+        let database = self.database.clone();
+        let pause = (database.settings.lease / BEATS_PER_LEASE).min(LONGEST_PAUSE);
+        let is_up = METRICS.store_up.with_label_values(&[""; 0]);
+        is_up.set(1);
+        loop {
+            if self.connection.is_some() {
+                let _ = timeout(pause, database.beat_now.notified()).await;
+            }
+            // A connection that broke says nothing of the server, until a new one fails too.
+            let was_connected = self.connection.is_some();
+            match self.beat().await {
+                Ok(()) if !database.is_up.send_replace(true) => {
+                    log::event("store_recovered", "PostgreSQL answers again");
+                    is_up.set(1);
+                }
+                Ok(()) => {}
+                Err(_) if was_connected => database.idle.lock().clear(),
+                Err(error) => {
+                    if database.is_up.send_replace(false) {
+                        log::event("store_failed", &error.to_string());
+                        is_up.set(0);
+                    }
+                    sleep(TRY_AGAIN_AFTER).await;
+                }
+            }
+            sleep(TRY_AGAIN_AFTER).await;
+        }
+    }
+
+    async fn beat(&mut self) -> Result<(), Error> {
+        let renewed = timeout(PATIENCE, self.renew()).await;
+        renewed.unwrap_or_else(|_| Err(Error::silence(PATIENCE)))
+    }
+
+    async fn renew(&mut self) -> Result<(), Error> {
+        let (database, is_new) = (&self.database, self.connection.is_none());
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => Connection::open(&database.settings, Some(self.notices.clone())).await?,
+        };
+        let (last, lease) = (
+            database.holder(),
+            database.settings.lease.as_millis() as i64,
+        );
+        let age = || self.began.elapsed().as_millis() as i64;
+        let reading = self.clock_offset.map(|offset| offset + age());
+        let sql = "SELECT beat($1, $2), reading FROM tick($3) reading";
+        let rows = connection.query(sql, &[&last, &lease, &reading]).await?;
+        let offset = rows[0].get::<_, i64>(1) - age();
+        self.clock_offset = self.clock_offset.max(Some(offset));
+        let holder: i64 = rows[0].get(0);
+        database.holder.store(holder, SeqCst);
+        if last != 0 && holder != last {
+            log::event(
+                "lease_lost",
+                "this replica was taken for dead, and its jobs were taken over",
+            );
+            METRICS.leases_lost.inc();
+        }
+        if last != 0 && (is_new || holder != last) {
+            let _ = self.notices.send(Notice::Gap);
+        }
+        self.connection = Some(connection);
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! The PostgreSQL database that replicas share.
+//!
+//! A running replica sends single statements, and never opens a transaction, so one that freezes
+//! holds no lock. What takes several steps is a function in the schema.
+
+mod connection;
+mod heartbeat;
+mod schema;
+mod settings;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::{Instant, sleep, timeout};
+pub use tokio_postgres::Row;
+
+use self::connection::PATIENCE;
+pub use self::connection::{Connection, Error, Parameters};
+pub use self::schema::{IfMissing, OpenError};
+pub use self::settings::DatabaseSettings;
+use super::spool::Seal;
+
+const TRY_AGAIN_AFTER: Duration = Duration::from_millis(100);
+
+/// What a replica hears, in the order of the commits.
+pub enum Notice {
+    Message(String),
+    /// Messages may have been lost, or the replica taken for dead.
+    Gap,
+}
+
+pub struct Database {
+    pub settings: DatabaseSettings,
+    pub seal: Seal,
+    /// Tells this store from any other.
+    pub id: String,
+    idle: Mutex<Vec<Connection>>,
+    turns: Semaphore,
+    /// This replica's row in `holders`. One that was taken for dead goes on under another.
+    holder: AtomicI64,
+    /// While heartbeats fail, statements are refused at once, so that no caller waits for them.
+    is_up: watch::Sender<bool>,
+    beat_now: Notify,
+    notices: Mutex<Option<UnboundedReceiver<Notice>>>,
+}
+
+impl Database {
+    /// Opens it for a replica, which holds its lease from now on.
+    pub async fn join(settings: &DatabaseSettings, data: &Path) -> Result<Arc<Self>, OpenError> {
+        let database = Self::visit(settings, data, IfMissing::Create).await?;
+        let (sender, receiver) = mpsc::unbounded_channel();
+        *database.notices.lock() = Some(receiver);
+        heartbeat::start(database.clone(), sender).await?;
+        Ok(database)
+    }
+
+    /// Opens it for an operator's command. `data` is where the key is, if the settings have none.
+    pub async fn visit(
+        settings: &DatabaseSettings,
+        data: &Path,
+        if_missing: IfMissing,
+    ) -> Result<Arc<Self>, OpenError> {
+        let mut connection = Connection::open(settings, None).await?;
+        let (id, seal) = schema::open(&mut connection, settings, data, if_missing).await?;
+        Ok(Arc::new(Self {
+            settings: settings.clone(),
+            seal,
+            id,
+            idle: Mutex::new(vec![connection]),
+            turns: Semaphore::new(settings.connections),
+            holder: AtomicI64::new(0),
+            is_up: watch::Sender::new(true),
+            beat_now: Notify::new(),
+            notices: Mutex::default(),
+        }))
+    }
+
+    pub fn holder(&self) -> i64 {
+        self.holder.load(SeqCst)
+    }
+
+    /// Waits while heartbeats fail.
+    pub async fn reachable(&self) {
+        let _ = self.is_up.subscribe().wait_for(|is_up| *is_up).await;
+    }
+
+    /// They have one reader, and a visitor has none.
+    pub fn take_notices(&self) -> Option<UnboundedReceiver<Notice>> {
+        self.notices.lock().take()
+    }
+
+    /// A connection outside the pool, for a command that needs a transaction.
+    pub async fn connect(&self) -> Result<Connection, Error> {
+        Connection::open(&self.settings, None).await
+    }
+
+    /// Runs and commits one statement.
+    pub async fn query(
+        &self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>, Error> {
+        Ok(self.timed_query(sql, parameters).await?.0)
+    }
+
+    /// The same, with a time just before the statement was sent, and after any wait for a connection.
+    pub async fn timed_query(
+        &self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<(Vec<Row>, Instant), Error> {
+        let Ok(_turn) = timeout(PATIENCE, self.turns.acquire()).await else {
+            return Err(Error::silence(PATIENCE).not_sent());
+        };
+        if !*self.is_up.borrow() {
+            return Err(Error::new("PostgreSQL cannot be reached"));
+        }
+        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|idle| !idle.is_closed());
+        let mut connection = match idle {
+            Some(idle) => idle,
+            None => self.connect().await.inspect_err(|_| self.suspect())?,
+        };
+        let sent = Instant::now();
+        let rows = timeout(PATIENCE, connection.query(sql, parameters)).await;
+        let rows = rows.unwrap_or_else(|_| Err(Error::silence(PATIENCE)));
+        match rows {
+            Ok(_) => self.idle.lock().push(connection),
+            // It is closed, since it may lead to a server that has become a standby.
+            Err(_) => self.suspect(),
+        }
+        Ok((rows?, sent))
+    }
+
+    /// The same, for a statement that is safe to repeat. If its fate is in doubt, it is repeated
+    /// for a while, which sees a restart of the server through.
+    pub async fn insist(
+        &self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>, Error> {
+        let deadline = Instant::now() + PATIENCE;
+        let doubt = match self.query(sql, parameters).await {
+            Err(error) if error.is_in_doubt => error,
+            known => return known,
+        };
+        while Instant::now() < deadline {
+            sleep(TRY_AGAIN_AFTER).await;
+            if let Ok(rows) = self.query(sql, parameters).await {
+                return Ok(rows);
+            }
+        }
+        Err(doubt)
+    }
+
+    fn suspect(&self) {
+        self.beat_now.notify_one();
+    }
+}

@@ -1,0 +1,138 @@
+//! Redis, for limits that replicas share. It holds nothing that must last: while it does not
+//! answer, nothing waits for it, and each replica applies the limits by itself.
+
+mod settings;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, RedisResult, Script, ScriptInvocation};
+use tokio::time::{sleep, timeout};
+
+pub use self::settings::RedisSettings;
+use crate::telemetry::log;
+use crate::telemetry::metrics::METRICS;
+
+const PROBE_EVERY: Duration = Duration::from_millis(500);
+const TIME_TO_CONNECT: Duration = Duration::from_secs(2);
+
+static RATE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rate.lua")));
+static SLOTS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("slots.lua")));
+/// A script that writes, so that a server which is full or read-only counts as down.
+static PROBE: LazyLock<Script> =
+    LazyLock::new(|| Script::new("redis.call('SET', KEYS[1], 1, 'PX', 1000) return 1"));
+
+pub struct Redis {
+    pub settings: RedisSettings,
+    /// Absent while the server is down.
+    connection: ArcSwapOption<MultiplexedConnection>,
+    replica: String,
+}
+
+/// How one replica stands with one backend.
+pub struct Demand {
+    pub concurrency: usize,
+    pub in_flight: usize,
+    pub waiting: usize,
+}
+
+impl Redis {
+    pub(super) async fn connect(settings: &RedisSettings) -> Arc<Self> {
+        let redis = Arc::new(Self {
+            settings: settings.clone(),
+            connection: ArcSwapOption::empty(),
+            replica: format!("{:016x}", rand::random::<u64>()),
+        });
+        if let Err(why) = redis.reconnect().await {
+            say_down(&why);
+        }
+        super::cluster::spawn(redis.clone().probe());
+        redis
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.connection.load().is_some()
+    }
+
+    /// Counts a request against a bucket, and gives the time until it may be made, which is zero if
+    /// it was counted. `None` if Redis cannot say.
+    pub async fn admit(&self, bucket: &str, interval: Duration, burst: u32) -> Option<Duration> {
+        let mut call = RATE.key(self.key("rate", bucket));
+        call.arg(interval.as_secs_f64() * 1e6).arg(burst);
+        self.run(&call).await.map(Duration::from_micros)
+    }
+
+    /// Reports the demand, and gives the number of waiting calls that may start.
+    pub async fn claim_slots(&self, api: &str, demand: &Demand) -> Option<usize> {
+        let mut call = SLOTS.key(self.key("slots", api));
+        call.arg(&self.replica)
+            .arg(&[demand.concurrency, demand.in_flight, demand.waiting])
+            .arg(self.settings.lease.as_millis() as u64);
+        self.run(&call).await.map(|granted| granted as usize)
+    }
+
+    fn key(&self, kind: &str, name: &str) -> String {
+        format!("{}:{kind}:{name}", self.settings.prefix)
+    }
+
+    async fn run(&self, call: &ScriptInvocation<'_>) -> Option<u64> {
+        let shared = self.connection.load_full()?;
+        let mut connection = MultiplexedConnection::clone(&shared);
+        let answer = within(self.settings.timeout, call.invoke_async(&mut connection)).await;
+        let give_up = |why: String| {
+            let last = self.connection.compare_and_swap(&shared, None);
+            if last.as_ref().is_some_and(|last| Arc::ptr_eq(last, &shared)) {
+                say_down(&why);
+            }
+        };
+        answer.map_err(give_up).ok()
+    }
+
+    async fn probe(self: Arc<Self>) {
+        loop {
+            sleep(PROBE_EVERY).await;
+            if self.is_up() {
+                self.run(&PROBE.key(self.key("probe", ""))).await;
+            } else if self.reconnect().await.is_ok() {
+                log::event("redis_recovered", "limits are shared again");
+            }
+        }
+    }
+
+    async fn reconnect(&self) -> Result<(), String> {
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(None)
+            .set_response_timeout(None);
+        let client = &self.settings.client;
+        let connecting = client.get_multiplexed_async_connection_with_config(&config);
+        let mut connection = within(TIME_TO_CONNECT.max(self.settings.timeout), connecting).await?;
+        let probe = PROBE.key(self.key("probe", ""));
+        within(
+            self.settings.timeout,
+            probe.invoke_async::<u64>(&mut connection),
+        )
+        .await?;
+        self.connection.store(Some(Arc::new(connection)));
+        METRICS.redis_up.with_label_values(&[""; 0]).set(1);
+        Ok(())
+    }
+}
+
+async fn within<T>(
+    time: Duration,
+    call: impl Future<Output = RedisResult<T>>,
+) -> Result<T, String> {
+    match timeout(time, call).await {
+        Ok(answer) => answer.map_err(|error| error.to_string()),
+        Err(_) => Err(format!("no answer came within {time:?}")),
+    }
+}
+
+fn say_down(why: &str) {
+    METRICS.redis_up.with_label_values(&[""; 0]).set(0);
+    METRICS.redis_failures.inc();
+    let message = format!("each replica applies the limits by itself: {why}");
+    log::event("redis_failed", &message);
+}

@@ -1,0 +1,333 @@
+//! Leaves a message its structure, and each value only its shape: `Ab-12` becomes `Xx-99`.
+//!
+//! That shows most of what goes wrong in translation. It works on messages that are broken or cut
+//! short, since those are the ones that get captured: what cannot be read is masked whole.
+
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+
+use crate::formats::xml::is_ncname;
+
+pub(super) const HIDDEN: &str = "[redacted]";
+
+/// A name with one of these in it holds a secret, of which not even the shape is kept.
+const SECRET_WORDS: [&str; 13] = [
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+    "key",
+    "session",
+    "credential",
+    "auth",
+    "signature",
+    "nonce",
+    "cookie",
+    "security",
+    "assertion",
+];
+/// The attributes that are about the message, and not its data.
+const STRUCTURAL: [&str; 6] = [
+    "xsi:type",
+    "xsi:nil",
+    "xml:lang",
+    "arrayType",
+    "encodingStyle",
+    "mustUnderstand",
+];
+
+/// It has the names whose values are kept.
+#[derive(Clone, Copy)]
+pub(super) struct Redactor<'r>(pub &'r [String]);
+
+/// What a value keeps. It passes down to whatever lies within, and the greatest wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Treatment {
+    Shape,
+    Reveal,
+    Hide,
+}
+
+impl Treatment {
+    fn apply(self, text: &str) -> String {
+        match self {
+            Self::Hide if !text.trim().is_empty() => HIDDEN.to_owned(),
+            Self::Reveal => text.to_owned(),
+            _ => shape(text),
+        }
+    }
+}
+
+fn shape(text: &str) -> String {
+    let mask = |c: char| match c {
+        _ if c.is_numeric() => '9',
+        _ if c.is_uppercase() => 'X',
+        _ if c.is_ascii_punctuation() || c.is_ascii_whitespace() => c,
+        _ => 'x',
+    };
+    text.chars().map(mask).collect()
+}
+
+impl Redactor<'_> {
+    fn treatment(self, name: &str, around: Treatment) -> Treatment {
+        let lower = name.to_lowercase();
+        let own = match self
+            .0
+            .iter()
+            .any(|revealed| revealed == "*" || revealed == name)
+        {
+            _ if SECRET_WORDS.iter().any(|word| lower.contains(word)) => Treatment::Hide,
+            true => Treatment::Reveal,
+            false => Treatment::Shape,
+        };
+        own.max(around)
+    }
+
+    /// A query may carry the gateway's own key, under any name.
+    pub fn line(self, line: &str) -> String {
+        let Some((start, query)) = line.split_once('?') else {
+            return line.to_owned();
+        };
+        let pairs = query.split('&').map(|pair| match pair.split_once('=') {
+            Some((name, _)) => format!("{name}={HIDDEN}"),
+            None => HIDDEN.to_owned(),
+        });
+        format!("{start}?{}", Vec::from_iter(pairs).join("&"))
+    }
+
+    /// `None` for a kind of body that has no structure to show.
+    pub fn body(self, content_type: &str, text: &str) -> Option<String> {
+        let essence = content_type.split(';').next().unwrap_or_default().trim();
+        match essence.rsplit(['/', '+']).next() {
+            Some("json") => Some(self.json(text)),
+            Some("xml" | "html") => Some(self.xml(text)),
+            Some("related") => first_part(text).map(|root| self.xml(root)),
+            _ => None,
+        }
+    }
+
+    /// Token by token, so that it needs no end.
+    fn json(self, mut rest: &str) -> String {
+        let (mut out, mut open, mut now) = (String::new(), Vec::new(), Treatment::Shape);
+        while let Some(first) = rest.chars().next() {
+            let is_sign = |c: char| "{}[],:\"".contains(c) || c.is_ascii_whitespace();
+            let length = match first {
+                '"' => string_length(rest),
+                _ if is_sign(first) => 1,
+                _ => rest.find(is_sign).unwrap_or(rest.len()),
+            };
+            let token;
+            (token, rest) = rest.split_at(length);
+            let around = open.last().copied().unwrap_or(Treatment::Shape);
+            match first {
+                '"' if rest.trim_start().starts_with(':') => {
+                    now = self.treatment(token.trim_matches('"'), around)
+                }
+                '{' | '[' => open.push(now),
+                '}' | ']' => _ = open.pop(),
+                ',' => now = around,
+                _ if token == "null" || (first != '"' && is_sign(first)) => {}
+                _ => {
+                    out += &now.apply(token);
+                    continue;
+                }
+            }
+            out += token;
+        }
+        out
+    }
+
+    /// It ends with the root element.
+    fn xml(self, text: &str) -> String {
+        let (mut reader, mut out, mut open) = (Reader::from_str(text), String::new(), Vec::new());
+        reader.config_mut().check_end_names = false;
+        loop {
+            let (start, around) = (
+                reader.buffer_position() as usize,
+                open.last().copied().unwrap_or(Treatment::Shape),
+            );
+            let event = reader.read_event();
+            let (rest, raw) = (
+                text.get(start..),
+                text.get(start..reader.buffer_position() as usize),
+            );
+            let (rest, raw) = (rest.unwrap_or_default(), raw.unwrap_or_default());
+            match event {
+                // Text between angle brackets, such as an address.
+                Ok(Event::Start(_) | Event::Empty(_) | Event::End(_)) if !is_tag(raw) => {
+                    out += &around.apply(raw)
+                }
+                Ok(Event::Start(tag)) => {
+                    open.push(self.tag(&tag, around, open.len(), ">", &mut out))
+                }
+                Ok(Event::Empty(tag)) => _ = self.tag(&tag, around, open.len(), "/>", &mut out),
+                Ok(Event::End(_)) => {
+                    out += raw;
+                    if open.pop().is_none() || open.is_empty() {
+                        return out;
+                    }
+                }
+                Ok(Event::Decl(_)) => out += raw,
+                Ok(Event::Eof) => return out,
+                Ok(_) if around == Treatment::Hide && out.ends_with(HIDDEN) => {}
+                Ok(_) => out += &around.apply(raw),
+                Err(_) => return out + &shape(rest),
+            }
+        }
+    }
+
+    /// Writes a start tag, and gives the treatment of the element's content.
+    fn tag(
+        self,
+        tag: &BytesStart<'_>,
+        around: Treatment,
+        depth: usize,
+        end: &str,
+        out: &mut String,
+    ) -> Treatment {
+        let name = text_of(tag.name().as_ref());
+        let own = match local(&name) {
+            // Sessions and signatures travel there, under names of any kind.
+            "Header" if depth == 1 => Treatment::Hide,
+            "Envelope" | "Body" if depth < 2 => around,
+            "faultcode" => Treatment::Reveal.max(around),
+            local => self.treatment(local, around),
+        };
+        *out += &format!("<{name}");
+        for attribute in tag.attributes().map_while(Result::ok) {
+            let (name, value) = (
+                text_of(attribute.key.as_ref()),
+                text_of(attribute.value.as_ref()),
+            );
+            let is_structural = name.starts_with("xmlns")
+                || STRUCTURAL.contains(&&*name)
+                || STRUCTURAL.contains(&local(&name));
+            let value = if is_structural {
+                value
+            } else {
+                self.treatment(local(&name), own).apply(&value)
+            };
+            *out += &format!(" {name}=\"{}\"", value.replace('"', "&quot;"));
+        }
+        *out += end;
+        own
+    }
+}
+
+/// The envelope of a message with attachments, where it comes first, as it nearly always does.
+fn first_part(text: &str) -> Option<&str> {
+    let delimiter = text.lines().find(|line| line.starts_with("--"))?;
+    let (_headers, root) = text.split(delimiter).nth(1)?.split_once("\r\n\r\n")?;
+    root.contains("Envelope").then_some(root)
+}
+
+/// Of the JSON string that starts the text, or of all of it if that has no end.
+fn string_length(text: &str) -> usize {
+    let mut is_escaped = false;
+    let is_end = |byte: u8| {
+        let ends = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        ends
+    };
+    text.bytes()
+        .skip(1)
+        .position(is_end)
+        .map_or(text.len(), |end| end + 2)
+}
+
+fn is_tag(raw: &str) -> bool {
+    let inner = raw.trim_matches(['<', '/', '>']);
+    let name = inner.split_ascii_whitespace().next().unwrap_or_default();
+    name.split(':').all(is_ncname)
+}
+
+fn text_of(bytes: &(impl AsRef<[u8]> + ?Sized)) -> String {
+    String::from_utf8_lossy(bytes.as_ref()).into_owned()
+}
+
+fn local(name: &str) -> &str {
+    name.rsplit(':').next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redact(reveal: &[&str], content_type: &str, text: &str) -> String {
+        let reveal: Vec<_> = reveal.iter().map(|name| name.to_string()).collect();
+        Redactor(&reveal).body(content_type, text).unwrap()
+    }
+
+    #[test]
+    fn an_envelope_keeps_its_structure_and_only_the_values_that_are_asked_for() {
+        let envelope = |header: &str, order: &str| {
+            format!(
+                "<s:Envelope xmlns:s=\"urn:s\"><s:Header>{header}</s:Header><s:Body>{order}</s:Body></s:Envelope>"
+            )
+        };
+        let text = envelope(
+            "<who>Ann</who>",
+            "<o no=\"A7\" xsi:type=\"o:Big\"><name>Zoë 1<!--c--></name><userPassword>a&amp;b</userPassword></o>",
+        );
+        let expected = |no, name| {
+            envelope(
+                "<who>[redacted]</who>",
+                &format!(
+                    "<o no=\"{no}\" xsi:type=\"o:Big\"><name>{name}</name><userPassword>[redacted]</userPassword></o>"
+                ),
+            )
+        };
+        assert_eq!(
+            redact(&[], "text/xml", &text),
+            expected("X9", "Xxx 9<!--x-->")
+        );
+        assert_eq!(
+            redact(&["no"], "text/xml", &text),
+            expected("A7", "Xxx 9<!--x-->")
+        );
+        assert_eq!(
+            redact(&["*"], "text/xml", &(text + "an attachment")),
+            expected("A7", "Zoë 1<!--c-->")
+        );
+    }
+
+    #[test]
+    fn no_value_shows_wherever_a_message_is_cut() {
+        for (content_type, text) in [
+            (
+                "text/xml",
+                "<a b='QQ' c=QQ><![CDATA[QQ]]><?pi QQ?><d>QQ &QQ; & QQ</d><e f=\"QQ>\"/></a>",
+            ),
+            ("application/json", r#"{"a":["QQ",{"b":"QQ"}],"c":-1.5e3}"#),
+        ] {
+            for end in 1..=text.len() {
+                let redacted = redact(&[], content_type, &text[..end]);
+                assert!(!redacted.contains('Q'), "{redacted}");
+            }
+        }
+        let json =
+            r#"{"id":1.10,"n":-1.5e3,"apiKey":{"a":[1,"b\":"]},"ok":true,"no":null,"pwd":"cut"#;
+        let expected = r#"{"id":1.10,"n":-9.9x9,"apiKey":{"a":[[redacted],[redacted]]},"ok":xxxx,"no":null,"pwd":[redacted]"#;
+        assert_eq!(redact(&["id"], "application/json", json), expected);
+    }
+
+    #[test]
+    fn only_the_envelope_of_a_message_with_attachments_is_shown() {
+        let text = "--b\r\nContent-ID: <root@QQ>\r\n\r\n\
+            <Envelope><Header>QQ</Header><Body><a>1</a></Body></Envelope>\r\n--b\r\n\r\n<QQ/>";
+        let expected = "<Envelope><Header>[redacted]</Header><Body><a>1</a></Body></Envelope>";
+        assert_eq!(
+            redact(
+                &["*"],
+                "multipart/related; type=\"application/xop+xml\"",
+                text
+            ),
+            expected
+        );
+        assert_eq!(
+            redact(&[], "text/html", "<p>Ann <ann@example.com></p>"),
+            "<p>Xxx <xxx@xxxxxxx.xxx></p>"
+        );
+        assert_eq!(Redactor(&[]).body("application/yaml", "<ann>"), None);
+    }
+}

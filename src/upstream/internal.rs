@@ -1,0 +1,82 @@
+//! Calls that the gateway makes by itself, such as those that poll a batch or open a session.
+
+use http::HeaderValue;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use url::Url;
+
+use super::soap_request;
+use crate::config::catalog::{Callee, InternalBody, InternalCall};
+use crate::formats::expr::Scope;
+use crate::formats::json::Value;
+use crate::net::http_client::{Endpoint, Request};
+use crate::telemetry::RequestId;
+
+/// `address` is a SOAP port's own. `None` means that a hole is null, so there is no call to make.
+pub fn prepare_internal(
+    call: &InternalCall,
+    scope: &Scope<'_>,
+    endpoint: &Endpoint,
+    address: Option<&Url>,
+    request_id: &str,
+) -> Result<Option<Request>, String> {
+    let body = match &call.body {
+        Some(InternalBody::Computed(body)) => {
+            Some(body.evaluate(scope).map_err(|error| error.to_string())?)
+        }
+        Some(InternalBody::Json(json)) => Some(json.clone()),
+        Some(InternalBody::Form(_)) | None => None,
+    };
+    let mut request = match &call.callee {
+        Callee::Soap(soap) => soap_request::envelope(
+            soap,
+            body.unwrap_or(Value::Object(Vec::new())),
+            endpoint,
+            address,
+        )
+        .map_err(|error| error.to_string())?,
+        Callee::Http(template) => {
+            let Some((path, query)) = template.fill(scope).map_err(|error| error.to_string())?
+            else {
+                return Ok(None);
+            };
+            let queries: Vec<&str> = endpoint
+                .url()
+                .query()
+                .into_iter()
+                .chain([query.as_str()])
+                .filter(|query| !query.is_empty())
+                .collect();
+            let target = [
+                endpoint.url().path().trim_end_matches('/'),
+                &path,
+                if queries.is_empty() { "" } else { "?" },
+                &queries.join("&"),
+            ]
+            .concat();
+            let mut request = Request::new(template.method.clone(), &target)
+                .map_err(|failure| failure.to_string())?;
+            request.add_header(
+                ACCEPT,
+                HeaderValue::from_static("application/json, */*;q=0.9"),
+            );
+            request.add_user_agent();
+            if let Some(body) = body {
+                request.add_header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                request.body = body.to_vec().into();
+            } else if let Some(InternalBody::Form(form)) = &call.body {
+                request.add_header(
+                    CONTENT_TYPE,
+                    HeaderValue::from_static("application/x-www-form-urlencoded"),
+                );
+                request.body = form.clone().into();
+            }
+            request
+        }
+    };
+    request.add_header(
+        RequestId::HEADER,
+        HeaderValue::from_str(request_id).map_err(|error| error.to_string())?,
+    );
+    request.replace_headers(&call.headers);
+    Ok(Some(request))
+}

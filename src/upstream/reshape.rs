@@ -1,0 +1,189 @@
+//! An operation's `response` and `errors`, applied to what its call came to.
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http::header::{CACHE_CONTROL, ETAG};
+
+use super::BufferedResponse;
+use crate::config::catalog::RouteMatch;
+use crate::formats::cacheability::Cacheability;
+use crate::formats::json::Value;
+use crate::limits::Load;
+use crate::problem::{Code, Outcome, Problem};
+use crate::rest::mapping::{MappingError, Parts, ReplyMapping, Reshape};
+use crate::soap::without_internals;
+
+const MAX_MESSAGE_CHARS: usize = 2000;
+
+/// One request's use of a `response`.
+#[derive(Clone, Copy)]
+pub struct Reshaping<'a> {
+    pub mapping: &'a ReplyMapping,
+    /// An object of the variables besides `response`.
+    pub variables: &'a Value<'a>,
+    /// The backend's, which no message may show.
+    pub host: &'a str,
+}
+
+impl<'a> Reshaping<'a> {
+    /// `None` for an operation without `response`.
+    pub fn of(matched: RouteMatch<'a, '_>, variables: &'a Value<'a>) -> Option<Self> {
+        Some(Self {
+            mapping: matched.operation.response()?,
+            variables,
+            host: matched
+                .api
+                .backend
+                .endpoint
+                .url()
+                .host_str()
+                .unwrap_or_default(),
+        })
+    }
+
+    /// How much a mapping of this result may have to read.
+    pub fn load(result: &Result<BufferedResponse, Problem>, variables: &Value<'_>) -> Load {
+        let size = result
+            .as_ref()
+            .map_or_else(Problem::size, BufferedResponse::size);
+        Load::Reply(size + variables.size())
+    }
+
+    /// Both steps: [`check`](Self::check), and then [`apply`](Self::apply).
+    pub fn check_and_apply(
+        self,
+        result: Result<BufferedResponse, Problem>,
+    ) -> Result<BufferedResponse, Problem> {
+        self.apply(result.and_then(|answer| self.check(answer)))
+    }
+
+    /// Fails for a reply that hides an error.
+    pub fn check(self, answer: BufferedResponse) -> Result<BufferedResponse, Problem> {
+        match self
+            .mapping
+            .failure(&answer.parts(), self.variables)
+            .map_err(|error| self.failed(&error))?
+        {
+            Some(message) => {
+                Err(
+                    Problem::new(Code::BackendFailed, "backend_failed", self.public(&message))
+                        .with_outcome(Outcome::Answered),
+                )
+            }
+            None => Ok(answer),
+        }
+    }
+
+    /// The body must be in memory, if the mapping needs it.
+    pub fn apply(
+        self,
+        result: Result<BufferedResponse, Problem>,
+    ) -> Result<BufferedResponse, Problem> {
+        let reshape = &self.mapping.reshape;
+        let header = |result: &Result<BufferedResponse, _>, name| {
+            result.as_ref().ok()?.headers.get(name).cloned()
+        };
+        let (backend_etag, cache_control) = (header(&result, ETAG), header(&result, CACHE_CONTROL));
+        let mut limits = Cacheability::of_result(&result);
+        let mut mapped = self.map(result);
+        if let (Ok(answer), Some(_)) = (&mut mapped, &reshape.headers) {
+            limits = limits.mapped(cache_control.as_ref(), &answer.headers);
+            answer.cacheability = limits;
+        }
+        if backend_etag.is_some() && backend_etag == header(&mapped, ETAG) && reshape.body_varies {
+            limits.etag_identifies_body = false;
+        }
+        limits.restrict(mapped)
+    }
+
+    fn map(self, result: Result<BufferedResponse, Problem>) -> Result<BufferedResponse, Problem> {
+        let apply = |parts: Parts, fault| {
+            let is_error = !parts.0.is_success();
+            self.mapping
+                .reshape
+                .apply(parts, fault, self.variables, is_error)
+                .map_err(|error| self.failed(&error))
+        };
+        match result {
+            Ok(answer) if self.mapping.needs_body() => {
+                apply(answer.parts(), None).map(BufferedResponse::from)
+            }
+            Ok(answer) => Ok(BufferedResponse {
+                headers: apply((answer.status, answer.headers, Bytes::new()), None)?.1,
+                ..answer
+            }),
+            Err(problem) if problem.code == Code::SoapFault => match apply(
+                (problem.status, HeaderMap::new(), Bytes::new()),
+                problem.fault.as_deref(),
+            )? {
+                (status, headers, body) if body.is_empty() && status.as_u16() >= 400 => {
+                    let fault = problem.fault.as_deref().unwrap_or_default();
+                    let problem = match self
+                        .mapping
+                        .reshape
+                        .fault_without_removed(fault, self.variables)
+                    {
+                        Some(fault) => problem.with_fault(status, fault),
+                        None => problem.with_status(status),
+                    };
+                    Err(headers.iter().fold(problem, |problem, (name, value)| {
+                        problem.with_header(name.clone(), value.clone())
+                    }))
+                }
+                parts => Ok(parts.into()),
+            },
+            Err(problem) => Err(problem),
+        }
+    }
+
+    fn failed(self, error: &MappingError) -> Problem {
+        cannot_map(self.public(&error.to_string()))
+    }
+
+    fn public(self, text: &str) -> String {
+        public_message(text, self.host)
+    }
+}
+
+/// A backend's own words as a caller may see them: short, and without its `host`.
+pub fn public_message(text: &str, host: &str) -> String {
+    // It is shortened last, since half of a frame or of an address would not be recognised.
+    let public = without_internals(&format!("{text:.0$}", 8 * MAX_MESSAGE_CHARS), host);
+    format!("{public:.MAX_MESSAGE_CHARS$}")
+}
+
+pub fn cannot_map(why: impl std::fmt::Display) -> Problem {
+    Problem::new(
+        Code::MappingFailed,
+        "reply_mapping",
+        format!("the reply cannot be mapped: {why}"),
+    )
+    .with_outcome(Outcome::Answered)
+}
+
+/// A problem as an entry of `errors` would have it.
+pub fn map_error(
+    reshape: &Reshape,
+    problem: &Problem,
+    request_id: &str,
+    variables: &Value<'_>,
+) -> Result<BufferedResponse, MappingError> {
+    let mut plain = BufferedResponse::of_problem(problem, request_id);
+    plain.headers.extend(problem.headers.iter().cloned());
+    let (status, mut headers, mut body) =
+        reshape.apply(plain.parts(), problem.fault.as_deref(), variables, false)?;
+    if !reshape.changes_body() && !body.is_empty() {
+        body = problem
+            .clone()
+            .with_status(status)
+            .to_json(request_id)
+            .into();
+    }
+    headers.extend(
+        plain
+            .headers
+            .remove("x-request-id")
+            .map(|id| (http::HeaderName::from_static("x-request-id"), id)),
+    );
+    Ok((status, headers, body).into())
+}

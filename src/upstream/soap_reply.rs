@@ -1,0 +1,150 @@
+//! From a SOAP backend's reply to what the caller gets.
+
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+
+use super::{BufferedResponse, reply_head};
+use crate::config::catalog::SoapOperation;
+use crate::net::http_client::{Reply, UnsupportedSchemes};
+use crate::soap::codec::{Drift, Unreadable};
+use crate::soap::{Fault, Received};
+use crate::telemetry::metrics::OperationMetrics;
+
+/// The fault codes by which WS-Security refuses a sender (SOAP Message Security 1.1, section 12).
+const SECURITY_CODES: [&str; 8] = [
+    "FailedAuthentication",
+    "FailedCheck",
+    "InvalidSecurity",
+    "InvalidSecurityToken",
+    "MessageExpired",
+    "SecurityTokenUnavailable",
+    "UnsupportedAlgorithm",
+    "UnsupportedSecurityToken",
+];
+
+pub enum Output {
+    Json {
+        bytes: Vec<u8>,
+        drift: Drift,
+    },
+    /// A one-way operation was accepted.
+    Nothing,
+}
+
+impl Drift {
+    /// Counts and logs it. That is a side effect, so it cannot be part of the translation.
+    pub fn report(&self, metrics: &OperationMetrics) {
+        metrics.count_drift(self.by_kind());
+        metrics.log_drift(self.places());
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadReply {
+    #[error("{message}")]
+    Fault {
+        status: StatusCode,
+        message: String,
+        json: Vec<u8>,
+    },
+    #[error("the backend refused the gateway's credentials, with HTTP status {}{}", .0.as_u16(), .1)]
+    Credentials(StatusCode, UnsupportedSchemes),
+    #[error("the backend answered with HTTP status {} and no SOAP fault", .0.as_u16())]
+    Status(StatusCode),
+    #[error("the backend answered with HTTP status {} and no SOAP fault that can be read: {}", .0.as_u16(), .1)]
+    UnreadableError(StatusCode, Box<Unreadable>),
+    #[error("the backend's reply cannot be translated: {0}")]
+    Unreadable(Box<Unreadable>),
+}
+
+/// A backend's whole reply as the caller's, before any mapping. `api_path` is where the caller finds the API.
+pub fn read_reply(
+    reply: &Reply,
+    soap: Option<&SoapOperation>,
+    api_path: &str,
+    limit: u64,
+) -> Result<(BufferedResponse, Drift), BadReply> {
+    let Some(soap) = soap else {
+        let head = reply_head(api_path, reply.from.endpoint.url(), &reply.head);
+        let answer = BufferedResponse::relayed(&head, reply.body.clone().into());
+        return Ok((answer, Drift::default()));
+    };
+    let mut output = translate(soap, reply, limit)?;
+    let drift = match &mut output {
+        Output::Json { drift, .. } => std::mem::take(drift),
+        Output::Nothing => Drift::default(),
+    };
+    Ok((output.into(), drift))
+}
+
+pub fn translate(operation: &SoapOperation, reply: &Reply, limit: u64) -> Result<Output, BadReply> {
+    let content_type = reply.head.headers.get(CONTENT_TYPE);
+    let content_type = content_type.map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+    let received =
+        (operation.contract).read_reply(&content_type.unwrap_or_default(), &reply.body, limit);
+    let status = reply.head.status;
+    let host = reply.from.endpoint.url().host_str().unwrap_or_default();
+    let received = received.map_err(|mut unreadable| {
+        unreadable.cause = crate::soap::without_internals(&unreadable.cause, host);
+        unreadable
+    });
+    let may_be_envelope = || memchr::memmem::find(&reply.body, b"Envelope").is_some();
+    match received {
+        Ok(Received::Fault(fault)) => {
+            let message = fault.public_message(host);
+            Err(BadReply::Fault {
+                status: fault_status(operation, &fault, status),
+                message: if message.is_empty() {
+                    "the backend answered with a fault".to_owned()
+                } else {
+                    message
+                },
+                json: fault.to_json(host),
+            })
+        }
+        _ if refuses_credentials(status) => Err(BadReply::Credentials(
+            status,
+            UnsupportedSchemes::of(&reply.head),
+        )),
+        Err(unreadable) if !status.is_success() && may_be_envelope() => {
+            Err(BadReply::UnreadableError(status, unreadable))
+        }
+        _ if !status.is_success() => Err(BadReply::Status(status)),
+        Ok(Received::Json { mut bytes, drift }) => {
+            bytes.shrink_to_fit();
+            Ok(Output::Json { bytes, drift })
+        }
+        Ok(Received::Nothing) => Ok(Output::Nothing),
+        Err(unreadable) => Err(BadReply::Unreadable(unreadable)),
+    }
+}
+
+fn refuses_credentials(status: StatusCode) -> bool {
+    matches!(
+        status,
+        StatusCode::UNAUTHORIZED
+            | StatusCode::FORBIDDEN
+            | StatusCode::PROXY_AUTHENTICATION_REQUIRED
+    )
+}
+
+/// The caller's request is not at fault for these, whatever the code says.
+pub(super) fn is_about_credentials(fault: &Fault) -> bool {
+    fault
+        .identifiers()
+        .any(|word| SECURITY_CODES.contains(&word))
+}
+
+fn fault_status(operation: &SoapOperation, fault: &Fault, carried_by: StatusCode) -> StatusCode {
+    match fault
+        .identifiers()
+        .find_map(|word| operation.status_of(word))
+    {
+        _ if carried_by == StatusCode::UNAUTHORIZED => StatusCode::BAD_GATEWAY,
+        Some(listed) => listed,
+        None if fault.name.is_some() => StatusCode::UNPROCESSABLE_ENTITY,
+        None if fault.blames_sender() && !is_about_credentials(fault) => StatusCode::BAD_REQUEST,
+        None => StatusCode::BAD_GATEWAY,
+    }
+}

@@ -1,0 +1,200 @@
+//! From a caller's JSON, path and query to an envelope.
+
+use std::borrow::Cow;
+
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE};
+use http::{HeaderValue, Method};
+use percent_encoding::percent_decode_str;
+use url::{Position, Url};
+
+use super::headers::identify;
+use super::mapped::Mapped;
+use super::{Input, InvalidInput, soap_headers};
+use crate::config::catalog::SoapOperation;
+use crate::formats::json::{self, Value, pointer_segment};
+use crate::net::http_client::{Endpoint, Request};
+use crate::soap::codec::Violation;
+
+pub(super) fn prepare(
+    operation: &SoapOperation,
+    input: &Input<'_>,
+    mapped: Option<&Mapped<'_>>,
+) -> Result<Request, InvalidInput> {
+    with_value(operation, input, |mut value, mut violations| {
+        let headers = &input.matched.operation.soap_headers;
+        if let Some(mapped) = mapped {
+            value = mapped.soap_input(operation, headers, value)?;
+        }
+        soap_headers::admit(headers, operation, &mut value)?;
+        let mut request = match envelope(
+            operation,
+            value,
+            &input.matched.api.backend.endpoint,
+            operation.address.as_ref(),
+        ) {
+            Ok(request) if violations.is_empty() => request,
+            Ok(_) => return Err(InvalidInput::Schema(violations)),
+            Err(InvalidInput::Schema(mut others)) => {
+                if let Some(mapped) = mapped {
+                    others = mapped.in_callers_terms(others);
+                }
+                // A parameter that was refused is not missing as well.
+                others.retain(|new| violations.iter().all(|known| known.pointer != new.pointer));
+                violations.extend(others);
+                return Err(InvalidInput::Schema(violations));
+            }
+            Err(other) => return Err(other),
+        };
+        identify(input, &mut request);
+        mapped
+            .into_iter()
+            .try_for_each(|mapped| mapped.finish_soap(&mut request))?;
+        Ok(request)
+    })
+}
+
+/// Gives `then` the whole input as one value, and what was wrong with its parameters.
+pub(super) fn with_value<T>(
+    operation: &SoapOperation,
+    input: &Input<'_>,
+    then: impl FnOnce(Value<'_>, Vec<Violation>) -> Result<T, InvalidInput>,
+) -> Result<T, InvalidInput> {
+    let mapping = input.matched.operation.request.as_ref();
+    if mapping.is_some_and(|mapping| mapping.content.replaces) {
+        return then(Value::Null, Vec::new());
+    }
+    let body = json::as_utf8(&input.body);
+    let mut value = if body.trim_ascii().is_empty() {
+        Value::Object(Vec::new())
+    } else {
+        json::parse_message(&body)?
+    };
+    let mut violations = mapping.map_or(Vec::new(), |mapping| mapping.conflicts(&value));
+    violations.extend(add_parameters(operation, input, &mut value));
+    then(value, violations)
+}
+
+/// `address` is the port's own, where that is not the backend's URL.
+pub(super) fn envelope(
+    operation: &SoapOperation,
+    value: Value<'_>,
+    endpoint: &Endpoint,
+    address: Option<&Url>,
+) -> Result<Request, InvalidInput> {
+    let url = address.unwrap_or(endpoint.url());
+    let outgoing = operation
+        .contract
+        .write_request(value, url.as_str())
+        .map_err(InvalidInput::Schema)?;
+    let header =
+        |text: String| HeaderValue::try_from(text).expect("the action was made safe at load");
+    let mut request = Request::new(
+        Method::POST,
+        &url[Position::BeforePath..Position::AfterQuery],
+    )
+    .map_err(|_| InvalidInput::TooLong)?;
+    request.add_header(CONTENT_TYPE, header(outgoing.content_type));
+    if let Some(action) = outgoing.soap_action {
+        // In this case, since some servers look for no other.
+        request.add_header("SOAPAction", header(action));
+    }
+    // Not deflate, which old IIS sends without the zlib wrapper that RFC 9110 requires.
+    request.add_header(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+    request.add_user_agent();
+    request.body = outgoing.body.into();
+    request.blank = outgoing.blank.map(|offset| offset as u64);
+    Ok(request)
+}
+
+/// Path and query parameters fill the input's fields of the same name.
+fn add_parameters<'a>(
+    operation: &'a SoapOperation,
+    input: &Input<'a>,
+    value: &mut Value<'a>,
+) -> Vec<Violation> {
+    let Value::Object(members) = value else {
+        return Vec::new();
+    };
+    let (plans, object) = (&operation.contract.plans, operation.contract.input.content);
+    let from_path = input.params().map(|(name, text)| {
+        (
+            Some(Cow::Borrowed(name)),
+            percent_decode_str(text).decode_utf8().ok(),
+        )
+    });
+    let pairs = input
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !pair.is_empty());
+    let from_query = pairs
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+        .map(|(name, text)| (form_decoded(name), form_decoded(text)));
+
+    let (own, in_body, mut violations) = (input.matched.operation, members.len(), Vec::new());
+    for (name, text) in from_path.chain(from_query) {
+        let name = name.unwrap_or_default();
+        let is_decided = own
+            .request
+            .as_ref()
+            .is_some_and(|mapping| mapping.decides(&name));
+        let is_read = || {
+            ["params", "query"]
+                .iter()
+                .any(|part| own.reads.touches(&["request", part, &name]))
+        };
+        let added = match (plans.parameter(object, &name).filter(|_| !is_decided), text) {
+            (None, _) if is_read() => Ok(()),
+            (None, _) if is_decided => Err("is set by the gateway, and cannot be given".to_owned()),
+            (None, _) => Err(plans.why_no_parameter(object, &name)),
+            (Some(_), None) => Err("is not percent-encoded UTF-8".to_owned()),
+            (Some(parameter), Some(text)) => match members
+                .iter_mut()
+                .enumerate()
+                .find(|(_, (key, _))| key == parameter.key)
+            {
+                Some((index, (_, Value::Array(items)))) if index >= in_body => {
+                    items.push(parameter.value(text));
+                    Ok(())
+                }
+                Some(_) => Err(
+                    "is given twice; give it once, in the path, the query or the body".to_owned(),
+                ),
+                None => {
+                    let value = parameter.value(text);
+                    members.push((
+                        parameter.key.into(),
+                        if parameter.is_array {
+                            Value::Array(vec![value].into())
+                        } else {
+                            value
+                        },
+                    ));
+                    Ok(())
+                }
+            },
+        };
+        violations.extend(added.err().map(|detail| Violation {
+            pointer: pointer_segment(&name),
+            detail,
+        }));
+        if violations.len() == Violation::MOST_REPORTED {
+            break;
+        }
+    }
+    violations
+}
+
+/// `None` where the bytes are not UTF-8, which must not turn into other characters.
+fn form_decoded(text: &str) -> Option<Cow<'_, str>> {
+    match text.contains('+') {
+        true => Some(
+            percent_decode_str(&text.replace('+', " "))
+                .decode_utf8()
+                .ok()?
+                .into_owned()
+                .into(),
+        ),
+        false => percent_decode_str(text).decode_utf8().ok(),
+    }
+}
