@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::Method;
-use pingora::lb::health_check::HealthCheck;
-use pingora::lb::selection::RoundRobin;
-use pingora::lb::{Backend as Label, LoadBalancer};
+use pingora_load_balancing::health_check::HealthCheck;
+use pingora_load_balancing::selection::RoundRobin;
+use pingora_load_balancing::{Backend as Label, LoadBalancer};
 use prometheus::IntGauge;
 use tokio::time::{sleep, timeout};
 
