@@ -13,7 +13,7 @@ use crate::formats::cacheability::Cacheability;
 /// The media type of a problem document.
 pub const CONTENT_TYPE: &str = "application/problem+json";
 
-/// What went wrong, in the words that callers may depend on.
+/// The stable error code of a problem, which callers may depend on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Code {
     InvalidRequest,
@@ -107,13 +107,13 @@ impl Code {
 pub enum Outcome {
     /// No byte of the call left the gateway.
     NotSent,
-    /// The call left and no reply came: the backend may have acted on it.
+    /// The call was sent and no reply came: the backend may have acted on it.
     Unknown,
     /// The backend replied.
     Answered,
 }
 
-/// One fault in a request's input.
+/// One error in a request's input.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct FieldError {
     /// A JSON pointer (RFC 6901) into the input; empty for the request as a whole.
@@ -121,7 +121,7 @@ pub struct FieldError {
     pub detail: String,
 }
 
-/// A request that ends in an error. It is boxed, so that a `Result` stays small on the good path.
+/// An error response. It is boxed, so that a `Result` stays small on the success path.
 #[derive(Debug, Clone)]
 pub struct Problem(Box<Parts>);
 
@@ -130,7 +130,7 @@ pub struct Problem(Box<Parts>);
 pub struct Parts {
     pub code: Code,
     pub status: StatusCode,
-    /// A finer word than `code`, for the access log.
+    /// A more specific code than `code`, for the access log.
     pub reason: &'static str,
     pub detail: Cow<'static, str>,
     pub errors: Vec<FieldError>,
@@ -138,9 +138,10 @@ pub struct Parts {
     /// The `fault` member, as JSON text.
     pub fault: Option<Vec<u8>>,
     pub headers: Vec<(HeaderName, HeaderValue)>,
-    /// For the access log alone, so it may name the backend.
+    /// The underlying error. It goes only to the access log, so it may name the backend.
     pub cause: Option<String>,
-    /// Of the backend reply that it was made from, since merged requests share an error.
+    /// The cacheability of the backend reply that it was made from, since merged requests share an
+    /// error.
     pub cacheability: Cacheability,
 }
 
@@ -201,13 +202,13 @@ impl Problem {
         self
     }
 
-    /// The same, under further limits on its reuse.
+    /// Adds further limits on its reuse.
     pub fn restricted(mut self, limits: Cacheability) -> Self {
         self.0.cacheability = self.0.cacheability.and(limits);
         self
     }
 
-    /// The bytes of it that a backend's fault can make many.
+    /// The size of its variable parts, which a backend's fault can make large.
     pub fn size(&self) -> usize {
         self.detail.len() + self.fault.as_ref().map_or(0, Vec::len)
     }
@@ -258,11 +259,13 @@ impl Deref for Problem {
     }
 }
 
+/// A 503 with `Retry-After: 1`.
 pub fn overloaded(reason: &'static str, detail: String) -> Problem {
     Problem::new(Code::Overloaded, reason, detail).with_header(RETRY_AFTER, HeaderValue::from(1))
 }
 
-/// Rounded up, so that a caller who waits this long is let in.
+/// A wait as a `Retry-After` value. It is rounded up, so that a caller who waits that long is
+/// admitted.
 pub fn whole_seconds(wait: Duration) -> HeaderValue {
     HeaderValue::from((wait.as_secs_f64().ceil() as u64).max(1))
 }

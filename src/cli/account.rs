@@ -22,7 +22,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const MAX_INPUT_BYTES: u64 = 4096;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The policy folder, whose gateway.yaml names the accounts file.
     #[arg(long, global = true, default_value = "policies")]
     dir: PathBuf,
@@ -80,7 +80,7 @@ struct Rights {
     scope: Option<Vec<Scope>>,
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let path = accounts_file(&args.dir)?;
     match args.command.unwrap_or(Command::List { json: false }) {
         Command::List { json } => print(list(&accounts::read(&path)?, json))?,
@@ -108,10 +108,10 @@ pub fn run(args: Args) -> Exit {
         }
         Command::Password { name, stdin } => {
             let kind = find(&mut accounts::read(&path)?, &name)?.kind;
-            let (hash, made) = new_password(kind, stdin)?;
+            let (hash, generated) = new_password(kind, stdin)?;
             accounts::edit(&path, |file| find(file, &name).map(|it| it.password = hash))?;
             eprintln!("changed the password of {name}");
-            show(made)?;
+            show(generated)?;
         }
         Command::Remove { name } => {
             accounts::edit(&path, |file| -> Result<()> {
@@ -133,9 +133,9 @@ fn add(path: &Path, name: String, kind: AccountKind, rights: Rights, stdin: bool
         )),
         false => Ok(()),
     };
-    // Before anyone types a password in vain.
+    // Check first, so that no one types a password in vain.
     check_free(&accounts::read(path)?)?;
-    let (password, made) = new_password(kind, stdin)?;
+    let (password, generated) = new_password(kind, stdin)?;
     let entry = AccountEntry {
         kind,
         password,
@@ -146,7 +146,7 @@ fn add(path: &Path, name: String, kind: AccountKind, rights: Rights, stdin: bool
         check_free(file).map(|()| drop(file.accounts.insert(name.clone(), entry)))
     })?;
     eprintln!("added the {} {name} to {}", kind.name(), path.display());
-    Ok(show(made)?)
+    Ok(show(generated)?)
 }
 
 fn find<'a>(file: &'a mut AccountsFile, name: &str) -> Result<&'a mut AccountEntry> {
@@ -155,11 +155,11 @@ fn find<'a>(file: &'a mut AccountsFile, name: &str) -> Result<&'a mut AccountEnt
     Ok(found.ok_or(format!("there is no account `{name}`; {help}"))?)
 }
 
-/// Its hash, and the secret itself if it was made here.
+/// Reads or generates a password. Returns its hash, and the secret itself if it was generated.
 fn new_password(kind: AccountKind, is_given: bool) -> Result<(Secret, Option<String>)> {
-    let made = (kind == AccountKind::Client && !is_given).then(new_client_secret);
-    let password = made.clone().map_or_else(read_password, Ok)?;
-    Ok((Secret(password::hash(&password, kind)?), made))
+    let generated = (kind == AccountKind::Client && !is_given).then(new_client_secret);
+    let password = generated.clone().map_or_else(read_password, Ok)?;
+    Ok((Secret(password::hash(&password, kind)?), generated))
 }
 
 fn read_password() -> Result<String> {

@@ -11,13 +11,13 @@ use super::{Exit, print};
 use crate::config::catalog::Settings;
 use crate::config::policy::{Period, Policies};
 use crate::formats::yaml::suggest;
-use crate::telemetry::capture::{CaptureRequest, Folder, KEPT, LONGEST};
+use crate::telemetry::capture::{CaptureRequest, Folder, MAX_DURATION, RETENTION};
 
-/// How long a running gateway gets to take an order up.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for a running gateway to start the capture.
+const START_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The policy folder, whose gateway.yaml says where the data folder is.
     #[arg(long, global = true, default_value = "policies")]
     dir: PathBuf,
@@ -56,7 +56,7 @@ enum Command {
     },
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let data = args
         .data
         .clone()
@@ -64,11 +64,11 @@ pub fn run(args: Args) -> Exit {
     let folder = Folder::within(&data);
     let calls = || {
         folder
-            .orders()
+            .requests()
             .into_iter()
             .flat_map(|(api, _)| folder.calls(&api))
     };
-    let is_known = |api: &str| folder.orders().iter().any(|(known, _)| known == api);
+    let is_known = |api: &str| folder.requests().iter().any(|(known, _)| known == api);
     match args.command.unwrap_or(Command::List) {
         Command::Start {
             api,
@@ -101,11 +101,15 @@ pub fn run(args: Args) -> Exit {
         Command::Delete { api } if is_known(&api) => folder.delete(&api)?,
         Command::Delete { api } => return Err(format!("there is no capture of `{api}`").into()),
         Command::List => {
-            for (api, order) in folder.orders() {
+            for (api, request) in folder.requests() {
                 eprintln!(
                     "{api}: {} {}",
-                    if order.is_over() { "ended at" } else { "until" },
-                    order.end()
+                    if request.is_over() {
+                        "ended at"
+                    } else {
+                        "until"
+                    },
+                    request.end()
                 );
             }
             calls().try_for_each(|call| print(summary(&call)))?;
@@ -120,7 +124,7 @@ pub fn run(args: Args) -> Exit {
                 print(if json {
                     format!("{call}\n")
                 } else {
-                    in_full(call)
+                    details(call)
                 })
             })?;
         }
@@ -131,16 +135,16 @@ pub fn run(args: Args) -> Exit {
 fn start(
     folder: &Folder,
     api: &str,
-    order: &CaptureRequest,
+    request: &CaptureRequest,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    folder.start(api, order)?;
+    folder.start(api, request)?;
     let step = Duration::from_millis(50);
-    for _ in 0..PATIENCE.as_millis() / step.as_millis() {
-        if folder.is_taken_up(api) {
+    for _ in 0..START_TIMEOUT.as_millis() / step.as_millis() {
+        if folder.has_started(api) {
             eprintln!(
                 "Capturing {api} until {}. Its calls are deleted {} hours after that.",
-                order.end(),
-                KEPT.as_secs() / 3600
+                request.end(),
+                RETENTION.as_secs() / 3600
             );
             return Ok(());
         }
@@ -154,13 +158,13 @@ fn duration(text: &str) -> Result<Duration, String> {
     let period = text
         .parse::<Period>()
         .map_err(|expected| format!("expected {expected}"))?;
-    let is_allowed = (Duration::from_secs(1)..=LONGEST).contains(&period.0);
+    let is_allowed = (Duration::from_secs(1)..=MAX_DURATION).contains(&period.0);
     is_allowed
         .then_some(period.0)
         .ok_or("expected 1s to 24h".to_owned())
 }
 
-/// A backend's text must not steer the terminal.
+/// A JSON string without its control characters: a backend's text must not control the terminal.
 fn text(value: &Value) -> String {
     value
         .as_str()
@@ -183,7 +187,7 @@ fn summary(call: &Value) -> String {
     )
 }
 
-fn in_full(call: &Value) -> String {
+fn details(call: &Value) -> String {
     let mut out = summary(call);
     for (mark, part) in [(">", &call["request"]), ("<", &call["reply"])]
         .into_iter()

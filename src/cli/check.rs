@@ -10,7 +10,7 @@ use super::{Exit, print};
 use crate::config::catalog::{Compiled, Network, OperationSupport};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// A policy folder, or a WSDL.
     #[arg(default_value = "policies", value_name = "DIR or WSDL")]
     target: String,
@@ -21,13 +21,13 @@ pub struct Args {
     wsdl: WsdlOptions,
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let Compiled {
         verdicts,
         warnings,
         catalog,
     } = args.wsdl.compile(&args.target, Network::Offline)?;
-    let unsupported = verdicts.iter().filter(|verdict| !verdict.supported).count();
+    let unsupported = verdicts.iter().filter(|support| !support.supported).count();
     if args.json {
         let code = ExitCode::from(u8::from(catalog.is_err() || unsupported > 0));
         let mut report =

@@ -12,11 +12,11 @@ use crate::config::catalog::Network;
 use crate::openapi::diff::{Change, changes};
 use crate::openapi::{Selection, document};
 
-/// As with diff(1), 1 means that there are differences and 2 that it could not tell.
-const TROUBLE: u8 = 2;
+/// The exit code for an error. As with diff(1), 1 means that there are differences.
+const EXIT_ERROR: u8 = 2;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The policy folder or WSDL that callers use now.
     old: String,
     /// The one that is to replace it.
@@ -28,14 +28,14 @@ pub struct Args {
     wsdl: WsdlOptions,
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let (old, new) = match contract(&args.old, &args.wsdl)
         .and_then(|old| Ok((old, contract(&args.new, &args.wsdl)?)))
     {
         Ok(both) => both,
         Err(error) => {
             eprintln!("{error}");
-            return Ok(ExitCode::from(TROUBLE));
+            return Ok(ExitCode::from(EXIT_ERROR));
         }
     };
     let mut changes = changes(&old, &new);
@@ -55,11 +55,11 @@ pub fn run(args: Args) -> Exit {
             detail,
         } in &changes
         {
-            let (verdict, colon) = (
+            let (label, colon) = (
                 if *breaking { "breaking" } else { "compatible" },
                 if place.is_empty() { "" } else { ": " },
             );
-            writeln!(text, "{verdict:<10}  {operation}: {place}{colon}{detail}")?;
+            writeln!(text, "{label:<10}  {operation}: {place}{colon}{detail}")?;
         }
         print(
             text + &format!(
@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Exit {
     Ok(ExitCode::from(u8::from(breaking > 0)))
 }
 
-/// All that callers can reach, whether or not it is documented.
+/// The OpenAPI document of all that callers can reach, including APIs whose docs are off.
 fn contract(target: &str, wsdl: &WsdlOptions) -> Result<Value, Box<dyn Error>> {
     let mut catalog = usable(wsdl.compile(target, Network::Online)?)?;
     catalog.apis.iter_mut().for_each(|api| api.docs = true);

@@ -23,7 +23,7 @@ use crate::storage::{Database, block_on};
 use crate::upstream::BufferedResponse;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The policy folder, whose gateway.yaml says where the store is. Default: policies.
     #[arg(long, global = true)]
     dir: Option<PathBuf>,
@@ -91,7 +91,7 @@ enum Settled {
     Retry,
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let store = open(args.dir, args.data)?;
     let command = args.command.unwrap_or(Command::List {
         status: None,
@@ -99,7 +99,7 @@ pub fn run(args: Args) -> Exit {
         limit: DEFAULT_LIMIT,
         json: false,
     });
-    block_on(carry_out(&*store, command))?;
+    block_on(execute(&*store, command))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -116,10 +116,10 @@ fn open(dir: Option<PathBuf>, data: Option<PathBuf>) -> Result<Box<dyn Store>, B
     if let Some(store) = store {
         let database = block_on(Database::visit(&store, &folder, IfMissing::Refuse))
             .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?;
-        return Ok(Box::new(Postgres::visit(database)));
+        return Ok(Box::new(Postgres::open_for_operator(database)));
     }
     migrate::check_not_moved(&folder)?;
-    let store = Sqlite::visit(&folder).map_err(|error| {
+    let store = Sqlite::open_for_operator(&folder).map_err(|error| {
         format!(
             "the data folder {} cannot be used: {error}",
             folder.display()
@@ -128,7 +128,7 @@ fn open(dir: Option<PathBuf>, data: Option<PathBuf>) -> Result<Box<dyn Store>, B
     Ok(Box::new(store))
 }
 
-async fn carry_out(store: &dyn Store, command: Command) -> Result<(), Box<dyn Error>> {
+async fn execute(store: &dyn Store, command: Command) -> Result<(), Box<dyn Error>> {
     match command {
         Command::List {
             status,
@@ -145,13 +145,13 @@ async fn carry_out(store: &dyn Store, command: Command) -> Result<(), Box<dyn Er
                 })
                 .await?;
             print(if json {
-                format!("{:#}\n", Value::from_iter(jobs.iter().map(in_full)))
+                format!("{:#}\n", Value::from_iter(jobs.iter().map(to_document)))
             } else {
                 table(&jobs)?
             })?;
         }
         Command::Show { id } => {
-            let mut document = in_full(&find(store, &id).await?);
+            let mut document = to_document(&find(store, &id).await?);
             // As text, which keeps every digit of a number.
             document["batch"] = json!(
                 store
@@ -229,7 +229,7 @@ async fn summary(reply: &BufferedResponse) -> std::io::Result<Value> {
     }))
 }
 
-/// It settles those that it can, and fails if there are others.
+/// Settles the jobs that it can, and fails if there are others.
 async fn settle_named(
     store: &dyn Store,
     ids: &[String],
@@ -254,7 +254,7 @@ async fn settle_named(
     }
 }
 
-/// Oldest first, which is the order in which they were accepted.
+/// Settles every job that has this status, oldest first.
 async fn settle_all(
     store: &dyn Store,
     status: Status,
@@ -283,14 +283,14 @@ async fn settle_all(
     Ok(())
 }
 
-/// False if the job cannot be settled so.
+/// Settles one job. False if its state does not allow that.
 async fn settle(
     store: &dyn Store,
     job: &Job,
     outcome: Settled,
     message: Option<&str>,
 ) -> Result<bool, Box<dyn Error>> {
-    let verdict = match outcome {
+    let ending = match outcome {
         Settled::Succeeded => Some(JobOutcome::Answered(
             BufferedResponse::new(StatusCode::NO_CONTENT, None, Bytes::new()).into(),
         )),
@@ -302,8 +302,8 @@ async fn settle(
         Settled::Cancelled => Some(JobOutcome::cancelled(Outcome::Unknown)),
         Settled::Retry => None,
     };
-    let settlement = verdict.map_or(Settlement::Retry, |verdict| {
-        Settlement::End(verdict.into_ending(&job.request_id).not_reusable().into())
+    let settlement = ending.map_or(Settlement::Retry, |ending| {
+        Settlement::End(ending.into_ending(&job.request_id).not_reusable().into())
     });
     let is_settled = store.settle(&job.id, settlement).await?;
     if is_settled && let Some(job) = store.get(&job.id).await? {
@@ -312,7 +312,7 @@ async fn settle(
     Ok(is_settled)
 }
 
-fn in_full(job: &Job) -> Value {
+fn to_document(job: &Job) -> Value {
     let mut document = json!(job);
     document["caller"] =
         serde_json::from_str(&job.caller).unwrap_or_else(|_| json!({"address": job.caller}));

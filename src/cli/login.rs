@@ -24,11 +24,11 @@ use crate::storage::postgres::IfMissing;
 use crate::storage::{Database, block_on};
 use crate::upstream::login::{ConsentStore, redeem_code};
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const REDIRECT_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_REQUEST_BYTES: u64 = 64 * 1024;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The API whose backend to log in to.
     api: String,
     /// The policy folder.
@@ -41,7 +41,7 @@ pub struct Args {
 
 type Parameters = HashMap<String, String>;
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let catalog = usable(Catalog::load(&args.dir, Network::Online))?;
     let names = catalog.apis.iter().map(|api| &api.name);
     let api = catalog.apis.iter().find(|api| api.name == args.api);
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Exit {
             .into()),
         };
     let data = args.data.as_ref().unwrap_or(&catalog.settings.data);
-    // Before anyone is sent to a browser.
+    // Check the store before the user is sent to a browser.
     let database = match &catalog.settings.store {
         Some(store) => Some(
             block_on(Database::visit(store, data, IfMissing::Create))
@@ -73,14 +73,14 @@ pub fn run(args: Args) -> Exit {
         None => migrate::check_not_moved(data).map(|()| None)?,
     };
     let store = ConsentStore::new(data, database, &api.name);
-    let token = block_on(ask(settings, consent))?;
+    let token = block_on(authorize(settings, consent))?;
     block_on(store.save(settings, &token))
         .map_err(|error| format!("{store} cannot be written: {error}"))?;
     eprintln!("Logged in. The gateway keeps its refresh token in {store}.");
     Ok(ExitCode::SUCCESS)
 }
 
-async fn ask(settings: &OAuth2, consent: &Consent) -> Result<String, Box<dyn Error>> {
+async fn authorize(settings: &OAuth2, consent: &Consent) -> Result<String, Box<dyn Error>> {
     let mut redirect = consent
         .redirect_uri
         .clone()
@@ -109,8 +109,8 @@ async fn ask(settings: &OAuth2, consent: &Consent) -> Result<String, Box<dyn Err
     );
     super::print(format!("{url}\n"))?;
 
-    let answer = tokio::time::timeout(PATIENCE, answer(listener, &state)).await;
-    let answer = answer.map_err(|_| format!("no answer came within {PATIENCE:?}"))?;
+    let answer = tokio::time::timeout(REDIRECT_TIMEOUT, await_redirect(listener, &state)).await;
+    let answer = answer.map_err(|_| format!("no answer came within {REDIRECT_TIMEOUT:?}"))?;
     match (answer.get("code"), answer.get("error")) {
         (Some(code), None) => Ok(redeem_code(settings, code, redirect.as_str(), &verifier).await?),
         (_, error) => {
@@ -126,8 +126,9 @@ async fn ask(settings: &OAuth2, consent: &Consent) -> Result<String, Box<dyn Err
     }
 }
 
-/// The first redirect that has our `state`, whether the browser brings it or it is pasted.
-async fn answer(listener: TcpListener, state: &str) -> Parameters {
+/// Waits for the first redirect that has our `state`, whether it comes from the browser or is
+/// pasted.
+async fn await_redirect(listener: TcpListener, state: &str) -> Parameters {
     let (found, mut answers) = mpsc::unbounded_channel();
     let (pasted, expected) = (found.clone(), state.to_owned());
     std::thread::spawn(move || {
@@ -142,12 +143,12 @@ async fn answer(listener: TcpListener, state: &str) -> Parameters {
         tokio::select! {
             Some(answer) = answers.recv() => return answer,
             // Each in a task, since browsers open connections that they never use.
-            Ok((socket, _)) = listener.accept() => drop(tokio::spawn(greet(socket, state.to_owned(), found.clone()))),
+            Ok((socket, _)) = listener.accept() => drop(tokio::spawn(serve_redirect(socket, state.to_owned(), found.clone()))),
         }
     }
 }
 
-async fn greet(
+async fn serve_redirect(
     mut socket: TcpStream,
     state: String,
     found: mpsc::UnboundedSender<Parameters>,

@@ -55,6 +55,7 @@ enum Command {
     Completions(completions::Args),
 }
 
+/// Parses the command line and runs the command.
 pub fn run() -> ExitCode {
     let exit = match Command::parse() {
         Command::Serve(args) => serve::run(args),
@@ -77,7 +78,7 @@ pub fn run() -> ExitCode {
     })
 }
 
-/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+/// Writes to standard output. A closed pipe, as after `head`, is not an error.
 fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
     match io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

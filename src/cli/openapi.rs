@@ -9,7 +9,7 @@ use crate::formats::yaml::suggest;
 use crate::openapi::{Selection, asyncapi, document};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// A policy folder, or a WSDL.
     #[arg(default_value = "policies", value_name = "DIR or WSDL")]
     target: String,
@@ -23,7 +23,7 @@ pub struct Args {
     wsdl: WsdlOptions,
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let catalog = usable(args.wsdl.compile(&args.target, Network::Online)?)?;
     let names = || catalog.apis.iter().map(|api| &api.name);
     let selection = match &args.api {

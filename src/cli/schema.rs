@@ -6,7 +6,7 @@ use super::{Exit, print};
 use crate::config::policy::schema;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The kind of file.
     #[arg(default_value = "api")]
     file: File,
@@ -20,7 +20,7 @@ enum File {
     Gateway,
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     print(&match args.file {
         File::Api => schema::api(),
         File::Gateway => schema::gateway(),

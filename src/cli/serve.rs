@@ -19,7 +19,7 @@ use crate::gateway::{Loader, Process, Server};
 use crate::storage::instance_id;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The policy folder.
     #[arg(default_value = "policies", value_hint = ValueHint::DirPath)]
     dir: PathBuf,
@@ -55,7 +55,7 @@ pub struct Args {
 }
 
 impl Args {
-    /// The catalog, with the command line laid over its settings.
+    /// Compiles the catalog, with the command line's options overriding its settings.
     fn compile(&self) -> Result<Compiled, String> {
         let compiled = match &self.wsdl {
             Some(wsdl) => self.options.compile_wsdl(wsdl, self.backend.as_deref()),
@@ -77,13 +77,13 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let mut process = Process::new(args.pid_file.clone(), args.upgrade_timeout.0)?;
     serve(args, &mut process).inspect_err(|error| process.give_up(&error.to_string()))
 }
 
 fn serve(mut args: Args, process: &mut Process) -> Exit {
-    // With no policy there is no folder of its own, and it must not take up another gateway's jobs.
+    // With no policy there is no data folder, and it must not adopt another gateway's jobs.
     let scratch = (args.wsdl.is_some() && args.data.is_none())
         .then(|| std::env::temp_dir().join(format!("foregate-{}", instance_id::id())));
     args.data = args.data.or(scratch.clone());
@@ -157,7 +157,7 @@ fn endpoints(catalog: &Catalog) -> String {
         text.extend(
             api.soap_face
                 .iter()
-                .map(|face| format!("  SOAP    {}?wsdl\n", face.path)),
+                .map(|facade| format!("  SOAP    {}?wsdl\n", facade.path)),
         );
         text.push('\n');
     }

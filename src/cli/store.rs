@@ -10,7 +10,7 @@ use crate::storage::postgres::IfMissing;
 use crate::storage::{Database, block_on};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     command: Command,
 }
@@ -31,7 +31,7 @@ enum Command {
     },
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let Command::Move {
         dir,
         data,

@@ -14,7 +14,7 @@ const NO_BACKEND: &str = "http://backend.invalid/";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "For a WSDL without a policy")]
-pub struct WsdlOptions {
+pub(super) struct WsdlOptions {
     /// The port to use. Default: one for each port type.
     #[arg(long, value_name = "NAME")]
     pub port: Option<String>,
@@ -125,32 +125,32 @@ impl WsdlOptions {
                 trust,
             ))
         });
-        Ok(compiled.unwrap_or_else(|mistake| Compiled {
+        Ok(compiled.unwrap_or_else(|error| Compiled {
             verdicts: Vec::new(),
             warnings: Vec::new(),
-            catalog: Err(Diagnostics(vec![Diagnostic::from(mistake)])),
+            catalog: Err(Diagnostics(vec![Diagnostic::from(error)])),
         }))
     }
 }
 
-/// The catalog, after telling of what it leaves out or serves untyped.
-pub fn usable(compiled: Compiled) -> Result<Catalog, Diagnostics> {
+/// Prints warnings about what the catalog leaves out or serves untyped, and returns it.
+pub(super) fn usable(compiled: Compiled) -> Result<Catalog, Diagnostics> {
     for warning in &compiled.warnings {
         eprintln!("warning: {warning}");
     }
     let left_out = compiled
         .verdicts
         .iter()
-        .filter_map(|verdict| Some((&verdict.name, verdict.reason.as_ref()?)));
+        .filter_map(|support| Some((&support.name, support.reason.as_ref()?)));
     for (name, reason) in left_out.filter(|_| {
-        compiled.verdicts.iter().all(|verdict| !verdict.supported) || compiled.catalog.is_ok()
+        compiled.verdicts.iter().all(|support| !support.supported) || compiled.catalog.is_ok()
     }) {
         eprintln!("warning: `{name}` is left out: {reason}");
     }
     compiled.catalog
 }
 
-/// The URL may hold `=` itself, as in `Service.svc?xsd=1`.
+/// Parses `URL=FILE`. The URL may hold `=` itself, as in `Service.svc?xsd=1`.
 fn location(text: &str) -> Result<(String, String), &'static str> {
     let before_url = text
         .match_indices('=')

@@ -13,7 +13,7 @@ use crate::formats::yaml::suggest;
 use crate::soap::{Message, Received};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// A policy folder, or a WSDL.
     #[arg(value_name = "DIR or WSDL")]
     target: String,
@@ -34,13 +34,13 @@ pub struct Args {
     wsdl: WsdlOptions,
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let compiled = args.wsdl.compile(&args.target, Network::Online)?;
     if let Some(reason) = compiled
         .verdicts
         .iter()
-        .find(|verdict| verdict.name == args.operation)
-        .and_then(|verdict| verdict.reason.as_ref())
+        .find(|support| support.name == args.operation)
+        .and_then(|support| support.reason.as_ref())
     {
         return Err(format!("`{}` cannot be served: {reason}", args.operation).into());
     }
@@ -117,7 +117,7 @@ fn find<'c>(
     }
 }
 
-/// A saved multipart body starts with its boundary.
+/// Infers the Content-Type of a saved multipart body, which starts with its boundary.
 fn implied_content_type(bytes: &[u8]) -> String {
     let first_line = bytes
         .trim_ascii_start()

@@ -1,4 +1,4 @@
-//! Where a contract's documents come from: files, the origin that its URL names, and `locations`.
+//! Loads a WSDL and its imports: from files, from the origin of its URL, and from `locations`.
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
@@ -14,13 +14,14 @@ use crate::net::http_client::Fetch;
 use crate::soap::xsd::{Diagnostic, Documents, Loader};
 use crate::storage::Trust;
 
-/// For one document, and for all of a contract's.
+/// The time limits for one document, and for a WSDL with all its imports.
 const DOCUMENT_TIMEOUT: Duration = Duration::from_secs(30);
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Told of each document that has been read: its location and its bytes.
+/// A callback for each document that has been read, with its location and its bytes.
 pub type Observer<'a> = Box<dyn FnMut(&str, &[u8]) + 'a>;
 
+/// A [`Loader`] for files and URLs.
 #[derive(Default)]
 pub struct Sources<'a> {
     /// The paths or URLs that stand for imports, by the URL that imports them or a prefix of it.
@@ -49,7 +50,7 @@ impl Sources<'_> {
     /// Reads the WSDL at a path or URL, with its imports. It blocks, so it must not run on a runtime's thread.
     pub fn load(mut self, entry: &str) -> Result<Documents, Diagnostic> {
         let Some(mut url) = web_url(entry) else {
-            // It may hold a password, so the mistake does not repeat it.
+            // The URL may hold a password, so the error does not repeat it.
             if let (Some((scheme @ ("http" | "https"), _)), Err(error)) =
                 (entry.split_once("://"), Url::parse(entry))
             {
@@ -59,9 +60,9 @@ impl Sources<'_> {
                     message: format!("the URL is not valid: {error}"),
                 });
             }
-            return Documents::load(&tidy(Path::new(entry)), &mut self);
+            return Documents::load(&normalise(Path::new(entry)), &mut self);
         };
-        // Credentials leave the URL here, so that no message shows them.
+        // Strip the credentials from the URL, so that no message shows them.
         if !url.username().is_empty() {
             let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
             self.basic = Some((
@@ -110,11 +111,11 @@ impl Sources<'_> {
         Ok(recoded.unwrap_or_else(|| reply.body.into()))
     }
 
-    /// What the longest prefix in `locations` makes of a URL.
+    /// Maps a URL by the longest matching prefix in `locations`.
     fn mapped_by_prefix(&self, url: &Url) -> Option<Result<String, String>> {
         let url = &url[..url::Position::AfterQuery];
         let matches = self.locations.iter().filter_map(|(prefix, target)| {
-            // Parsing gives a host's case and a default port the spelling that `url` has.
+            // Parsing normalises the host's case and a default port, as in `url`.
             let rest = (url.strip_prefix(prefix.as_str()))
                 .or_else(|| url.strip_prefix(Url::parse(prefix).ok()?.as_str()))?;
             let is_below = url[..url.len() - rest.len()].ends_with('/') || rest.starts_with('/');
@@ -140,7 +141,7 @@ impl Sources<'_> {
                 path.components()
                     .all(|part| matches!(part, Component::Normal(_)))
             })
-            .map(|path| tidy(&Path::new(target).join(path))),
+            .map(|path| normalise(&Path::new(target).join(path))),
         };
         Some(
             mapped
@@ -161,7 +162,7 @@ impl Loader for Sources<'_> {
             .get(reference)
             .or_else(|| self.locations.get(absolute.as_ref().ok()?.as_str()))
         {
-            return Ok(web_url(target).map_or_else(|| tidy(target.as_ref()), String::from));
+            return Ok(web_url(target).map_or_else(|| normalise(target.as_ref()), String::from));
         }
         if let Some(mapped) = absolute
             .as_ref()
@@ -196,8 +197,8 @@ impl Loader for Sources<'_> {
                 .into_iter();
                 paths
                     .find(|path| tracked_files::is_file(path))
-                    .map(|path| tidy(&path))
-                    .ok_or_else(|| format!("there is no file {}", tidy(&beside(&written))))
+                    .map(|path| normalise(&path))
+                    .ok_or_else(|| format!("there is no file {}", normalise(&beside(&written))))
             }
         }
     }
@@ -207,11 +208,11 @@ impl Loader for Sources<'_> {
         let bytes = match is_url(location) {
             // Checked as part of the fetch, so that a reload keeps its last good copy.
             true => tracked_files::fetch(location, || {
-                checked(self.fetch(location, limit)?, is_import)
+                reject_non_wsdl(self.fetch(location, limit)?, is_import)
             })?,
             false => tracked_files::read_at_most(location.as_ref(), limit as u64 + 1)
                 .map_err(|error| format!("the file cannot be read: {error}"))
-                .and_then(|bytes| checked(bytes, is_import))?,
+                .and_then(|bytes| reject_non_wsdl(bytes, is_import))?,
         };
         self.observer
             .iter_mut()
@@ -220,8 +221,9 @@ impl Loader for Sources<'_> {
     }
 }
 
-/// A document in UTF-8, if its character set is the one in its HTTP header. Copies and stored jobs
-/// have no header, so the bytes must be readable without it. A declaration that fits them stands.
+/// Converts a document to UTF-8 from the character set in its HTTP header, or returns `None` if it
+/// can stay. Copies and stored jobs have no header, so the bytes must be readable without it. An
+/// XML declaration that fits the bytes takes precedence.
 fn as_utf8(bytes: &[u8], charset: &str) -> Option<Vec<u8>> {
     let declaration =
         regex::bytes::Regex::new(r"(?-u)^\s*<\?xml\s[^>]*encoding").expect("a valid pattern");
@@ -237,7 +239,7 @@ fn as_utf8(bytes: &[u8], charset: &str) -> Option<Vec<u8>> {
 
 /// Refuses a login page or an error message that came in place of a document. It looks no further
 /// than the first tag, since HTML is seldom well-formed.
-fn checked(bytes: Vec<u8>, is_import: bool) -> Result<Vec<u8>, String> {
+fn reject_non_wsdl(bytes: Vec<u8>, is_import: bool) -> Result<Vec<u8>, String> {
     let text = xml::decode(&bytes, None).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
     let mut reader = quick_xml::Reader::from_str(&text);
     let root = loop {
@@ -268,17 +270,17 @@ fn checked(bytes: Vec<u8>, is_import: bool) -> Result<Vec<u8>, String> {
     }
 }
 
-/// One spelling for each file, so that documents which import each other are read once.
-fn tidy(path: &Path) -> String {
-    let mut tidy = PathBuf::new();
+/// Normalises a path, so that documents which import each other are read once.
+fn normalise(path: &Path) -> String {
+    let mut normal = PathBuf::new();
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir if tidy.file_name().is_some() && !tidy.is_symlink() => {
-                tidy.pop();
+            Component::ParentDir if normal.file_name().is_some() && !normal.is_symlink() => {
+                normal.pop();
             }
-            other => tidy.push(other),
+            other => normal.push(other),
         }
     }
-    tidy.display().to_string()
+    normal.display().to_string()
 }

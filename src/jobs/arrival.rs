@@ -8,7 +8,7 @@ use super::store::{self, NoRoom, Usage};
 /// The store is asked once for each step of an upload.
 const STEP: u64 = 1024 * 1024;
 
-/// The bytes of uploads that are on their way to the store, by caller.
+/// Bytes of the uploads in progress, by caller.
 pub(super) type Arriving = parking_lot::Mutex<HashMap<String, u64>>;
 
 /// One upload, counted until dropped.
@@ -19,6 +19,7 @@ pub struct Arrival<'j> {
 }
 
 impl Jobs {
+    /// Starts counting an upload towards the caller's quota.
     pub fn arrival(&self, caller: String) -> Arrival<'_> {
         Arrival {
             jobs: self,
@@ -29,7 +30,7 @@ impl Jobs {
 }
 
 impl Arrival<'_> {
-    /// Says that the upload has reached, or will reach, this size. What does not fit is not counted.
+    /// Raises the upload's counted size to `size`. Bytes that would exceed a quota are not counted.
     pub async fn grow_to(&mut self, size: u64) -> store::Result<Result<(), NoRoom>> {
         if size < self.bytes + STEP {
             return Ok(Ok(()));

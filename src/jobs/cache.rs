@@ -1,4 +1,5 @@
-//! What this process knows of jobs without asking the store, kept true by the store's news.
+//! In-memory state of jobs: local tasks, waiting requests and cached outputs. Store events keep it
+//! current.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use tokio::sync::watch;
 use super::store::{self, Ended, Lease, StoreEvent};
 use super::{Feed, Status};
 
-/// An output that no one asks for leaves memory after this long.
+/// How long an unread output stays in the cache.
 const OUTPUT_IDLE: Duration = Duration::from_secs(300);
 
 pub(super) struct JobCache {
@@ -26,20 +27,20 @@ pub(super) struct JobCache {
     deletions: AtomicU64,
 }
 
-/// What passes between a job's task and the requests that concern it.
+/// State shared between a job's task and the requests that wait for it or cancel it.
 pub(super) struct Signals {
     fence: i64,
     pub cancel: bool,
-    /// Whether another task has the job now, here or elsewhere.
+    /// Whether another task, in this process or another, has taken the job over.
     pub is_lost: bool,
     pub ended: Option<Arc<Ended>>,
 }
 
-/// A request's interest in a job's end.
-pub(super) struct Awaiting<'a> {
-    board: &'a JobCache,
+/// A request's subscription to the end of a job that has no task in this process.
+pub(super) struct EndSubscription<'a> {
+    owner: &'a JobCache,
     id: &'a str,
-    news: watch::Receiver<()>,
+    receiver: watch::Receiver<()>,
 }
 
 impl JobCache {
@@ -56,8 +57,8 @@ impl JobCache {
         }
     }
 
-    pub fn apply(&self, news: StoreEvent) {
-        match news {
+    pub fn apply(&self, event: StoreEvent) {
+        match event {
             StoreEvent::Changed(job) => {
                 self.feed.changed(&job);
                 if job.status.has_ended()
@@ -86,7 +87,8 @@ impl JobCache {
         }
     }
 
-    /// Notes that a job's task has begun.
+    /// Registers a job's task. Of two tasks for one job, the one with the older fence is marked
+    /// lost.
     pub fn enter(&self, lease: &Lease, cancel: bool) -> watch::Sender<Signals> {
         let signals = watch::Sender::new(Signals {
             fence: lease.fence,
@@ -114,7 +116,7 @@ impl JobCache {
         }
     }
 
-    /// Those of the job's task, if it is here.
+    /// Subscribes to the signals of the job's task, if it runs in this process.
     pub fn signals(&self, id: &str) -> Option<watch::Receiver<Signals>> {
         Some(self.running_here.lock().get(id)?.subscribe())
     }
@@ -125,12 +127,12 @@ impl JobCache {
         }
     }
 
-    pub fn await_end<'a>(&'a self, id: &'a str) -> Awaiting<'a> {
+    pub fn await_end<'a>(&'a self, id: &'a str) -> EndSubscription<'a> {
         let mut awaited = self.awaited.lock();
-        Awaiting {
-            board: self,
+        EndSubscription {
+            owner: self,
             id,
-            news: awaited.entry(id.to_owned()).or_default().subscribe(),
+            receiver: awaited.entry(id.to_owned()).or_default().subscribe(),
         }
     }
 
@@ -166,18 +168,19 @@ impl JobCache {
     }
 }
 
-impl Awaiting<'_> {
-    /// Ends when the job may have.
-    pub async fn news(&mut self) {
-        let _ = self.news.changed().await;
+impl EndSubscription<'_> {
+    /// Waits until the job may have ended. The caller must check the store.
+    pub async fn changed(&mut self) {
+        let _ = self.receiver.changed().await;
     }
 }
 
-impl Drop for Awaiting<'_> {
+impl Drop for EndSubscription<'_> {
     fn drop(&mut self) {
-        // The receiver goes under the lock, so that the last of several sees that it is the last.
-        let mut awaited = self.board.awaited.lock();
-        self.news = watch::Sender::default().subscribe();
+        // Drop the receiver under the lock, so that the last of several waiters sees the channel
+        // closed.
+        let mut awaited = self.owner.awaited.lock();
+        self.receiver = watch::Sender::default().subscribe();
         if awaited.get(self.id).is_some_and(watch::Sender::is_closed) {
             awaited.remove(self.id);
         }

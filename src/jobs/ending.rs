@@ -8,30 +8,33 @@ use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::{Code, Outcome, Problem};
 use crate::upstream::BufferedResponse;
 
+/// A job's final state, ready to be stored.
 #[derive(Debug, Clone)]
 pub struct Ending {
     pub status: Status,
     pub error: Option<JobError>,
     pub answer: BufferedResponse,
-    /// Those of its problem, for the log alone.
+    /// The `reason` and `cause` of its problem. They are only logged.
     pub reason: Option<&'static str>,
     pub cause: Option<String>,
-    /// Whether the cache may give the answer to its own caller again, and to others.
+    /// Whether the cache may reuse the response, and for which callers.
     pub reusable: Reusable,
-    /// Whether an operator may send its call again.
+    /// Whether the input stays stored, so that an operator can retry the job.
     pub keeps_input: bool,
     /// What the backend sent, for the operator who settles an `unknown` job.
     pub raw_reply: Option<BufferedResponse>,
 }
 
 impl Ending {
-    /// The caller is told that a call which never left is safe to try again, so its key must let it.
+    /// Whether the idempotency key may be used again. The caller is told that a call which was
+    /// never sent is safe to retry, so the key must allow that.
     pub(super) fn frees_key(&self) -> bool {
         let outcome = self.error.as_ref().and_then(|error| error.outcome);
         self.status == Status::Failed && outcome == Some(Outcome::NotSent)
     }
 
-    /// A key that is free still says whether it has made another job, which rules out a retry.
+    /// Whether the key's record stays stored. A freed key still shows whether it has made another
+    /// job since, which rules out an operator's retry.
     pub(super) fn keeps_key(&self) -> bool {
         self.keeps_input || !self.frees_key()
     }
@@ -44,11 +47,12 @@ impl Ending {
     }
 }
 
-/// An ending that is still to be written out for the request that made the job.
+/// The result of running a job. It becomes an [`Ending`] once the request id is known.
 #[derive(Clone)]
 pub enum JobOutcome {
     Answered(Box<BufferedResponse>),
-    /// A proxy's reply, which does not say whether the work was done. The caller gets it all the same.
+    /// A proxy's error reply, which does not say whether the work was done. The caller still gets
+    /// it.
     InDoubt(Box<BufferedResponse>),
     Problem(Status, Problem),
 }
@@ -76,8 +80,9 @@ impl JobOutcome {
         )
     }
 
-    /// A job has `failed` only if the work is known not to be done. `status` is the backend's own,
-    /// before any translation or mapping.
+    /// Makes the outcome `unknown` if the HTTP status leaves the result in doubt: a job has
+    /// `failed` only if the work is known not to be done. `status` is the backend's own, before any
+    /// translation or mapping.
     pub(super) fn judged_by(self, status: Option<StatusCode>) -> Self {
         let Some(status) = status else { return self };
         match self {
@@ -90,7 +95,7 @@ impl JobOutcome {
             {
                 Self::Problem(Status::Unknown, problem)
             }
-            verdict => verdict,
+            outcome => outcome,
         }
     }
 
@@ -170,8 +175,8 @@ impl From<Failure> for JobOutcome {
     }
 }
 
-/// Whether the call never left, or was refused for its credentials. A reply that is cut short, too
-/// large or unreadable does not say how the work went.
+/// Whether the call was never sent, or was refused for its credentials. A reply that is cut short,
+/// too large or unreadable does not say whether the work was done.
 pub(super) fn was_not_acted_on(failure: &Failure) -> bool {
     use FailureKind::*;
     match failure.outcome {
@@ -192,8 +197,8 @@ pub(super) fn was_not_acted_on(failure: &Failure) -> bool {
     }
 }
 
-/// The statuses by which a proxy says that it lost the call or gave up on it. The backend may have
-/// gone on. 520 and 524 are Cloudflare's.
+/// Whether this is a status by which a proxy reports a lost or timed-out call. The backend may have
+/// carried on. 520 and 524 are Cloudflare's.
 fn is_from_a_proxy(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 502 | 504 | 520 | 524)
 }

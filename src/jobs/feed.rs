@@ -1,4 +1,4 @@
-//! Changes to jobs, told as they happen to those who watch a caller.
+//! Broadcasts changes to jobs to the watchers of their caller.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,22 +7,24 @@ use parking_lot::RwLock;
 
 use super::Job;
 
-/// Its methods are called on any thread, in order for each job, and must not wait.
+/// A subscriber to one caller's jobs. Its methods are called on any thread, in order for each job,
+/// and must not block.
 pub trait Watcher: Send + Sync {
     /// The job was accepted, or its status changed.
     fn changed(&self, job: &Job);
     /// Its caller deleted the job.
     fn forgotten(&self, job: &Job);
-    /// Changes may have gone untold.
+    /// Some changes may have been missed.
     fn missed(&self);
 }
 
+/// The registered watchers, by caller.
 #[derive(Default)]
 pub struct Feed {
     by_caller: RwLock<HashMap<String, Vec<Arc<dyn Watcher>>>>,
 }
 
-/// The watching ends when this is dropped.
+/// A watcher's subscription. Dropping it unsubscribes.
 pub struct Watch {
     feed: Arc<Feed>,
     caller: String,
@@ -42,11 +44,11 @@ impl Feed {
     }
 
     pub(super) fn changed(&self, job: &Job) {
-        self.tell(&job.caller, |watcher| watcher.changed(job));
+        self.broadcast(&job.caller, |watcher| watcher.changed(job));
     }
 
     pub(super) fn forgotten(&self, job: &Job) {
-        self.tell(&job.caller, |watcher| watcher.forgotten(job));
+        self.broadcast(&job.caller, |watcher| watcher.forgotten(job));
     }
 
     pub(super) fn missed(&self) {
@@ -57,9 +59,9 @@ impl Feed {
             .for_each(|watcher| watcher.missed());
     }
 
-    fn tell(&self, caller: &str, news: impl Fn(&dyn Watcher)) {
+    fn broadcast(&self, caller: &str, deliver: impl Fn(&dyn Watcher)) {
         for watcher in self.by_caller.read().get(caller).into_iter().flatten() {
-            news(&**watcher);
+            deliver(&**watcher);
         }
     }
 }

@@ -12,7 +12,8 @@ use crate::problem::{Outcome, Problem};
 const GUARDED: &str = "job_";
 const OPEN: &str = "open_";
 
-/// Milliseconds since the Unix epoch, by the wall clock. It may jump, so it is shown and times nothing.
+/// Wall-clock time in milliseconds since the Unix epoch. It may jump, so it is only displayed and
+/// never drives a timer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
@@ -28,7 +29,7 @@ impl Time {
         )
     }
 
-    /// Zero if it is still to come.
+    /// The time since this one, or zero if it is in the future.
     pub fn elapsed(self) -> Duration {
         Duration::from_millis((Self::now().0 - self.0).try_into().unwrap_or(0))
     }
@@ -129,6 +130,7 @@ pub struct Job {
     pub request_id: String,
 }
 
+/// The audience and scopes that a token needs to see a job.
 #[derive(Debug, Clone)]
 pub struct Access {
     pub audience: String,
@@ -166,8 +168,8 @@ pub struct JobList {
 }
 
 impl Job {
-    /// 128 random bits. The prefix says whether a token is needed, so that asking for one tells
-    /// a stranger nothing about whether the job exists.
+    /// Generates an id of 128 random bits. The prefix says whether a token is needed, so that a 401
+    /// does not reveal whether the job exists.
     pub fn new_id(is_guarded: bool) -> String {
         [
             if is_guarded { GUARDED } else { OPEN },
@@ -176,7 +178,7 @@ impl Job {
         .concat()
     }
 
-    /// `None` for text that is no job's id.
+    /// Whether the id's prefix says that a token is needed. `None` if the text is not a job id.
     pub fn id_is_guarded(id: &str) -> Option<bool> {
         [(GUARDED, true), (OPEN, false)]
             .into_iter()
@@ -197,7 +199,7 @@ impl Job {
         self.since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
-    /// Its document, for expressions.
+    /// The job's JSON document, as a value for expressions.
     pub fn view(&self) -> crate::formats::json::Value<'static> {
         crate::formats::json::parse(&self.to_json())
             .expect("it was just written")

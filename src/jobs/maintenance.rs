@@ -1,4 +1,4 @@
-//! What goes on beside requests: adopting jobs, expiry and the gauges.
+//! Background work: adopting orphaned jobs, expiry and the gauges.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,12 +13,12 @@ use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 use crate::upstream::Upstream;
 
-const EVERY: Duration = Duration::from_secs(1);
-/// A scrape must show that the store is down, and not wait for it.
-const TIME_TO_COUNT: Duration = Duration::from_secs(2);
-const ADOPTED_AT_ONCE: usize = 1000;
+const INTERVAL: Duration = Duration::from_secs(1);
+/// Bounds the query for the gauges: a scrape must show that the store is down, not wait for it.
+const STATS_TIMEOUT: Duration = Duration::from_secs(2);
+const ADOPT_BATCH: usize = 1000;
 
-/// What today's policy has for jobs that an earlier one accepted.
+/// Looks up the policy in force, for jobs that were accepted under an earlier one.
 pub trait CurrentConfig: Send + Sync + 'static {
     /// The API's backend if it is still at this origin, so that old and new jobs share its `concurrency` and login.
     fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>>;
@@ -27,31 +27,32 @@ pub trait CurrentConfig: Send + Sync + 'static {
 }
 
 impl Jobs {
-    /// Runs until shutdown.
-    pub async fn run_maintenance(self: Arc<Self>, surroundings: Arc<dyn CurrentConfig>) {
+    /// Adopts and expires jobs and delivers notifications, until shutdown.
+    pub async fn run_maintenance(self: Arc<Self>, config: Arc<dyn CurrentConfig>) {
         tokio::select! {
             () = self.stopping() => {}
-            _ = async { tokio::join!(self.tend(&surroundings), self.send_events(&*surroundings)) } => {}
+            _ = async { tokio::join!(self.adopt_and_expire(&config), self.send_events(&*config)) } => {}
         }
     }
 
-    async fn tend(self: &Arc<Self>, surroundings: &Arc<dyn CurrentConfig>) {
+    async fn adopt_and_expire(self: &Arc<Self>, config: &Arc<dyn CurrentConfig>) {
         let (mut restored, mut was_failing) = (Restored::default(), false);
         let mut adopted = Vec::new();
         loop {
-            let tended = async {
+            let round = async {
                 let Some(store) = self.store_if_any().await? else {
                     return Ok(());
                 };
                 loop {
-                    // What was adopted stays here through a failure, since no one else will take it now.
-                    adopted.extend(store.adopt(ADOPTED_AT_ONCE).await?);
-                    let is_last = adopted.len() < ADOPTED_AT_ONCE;
+                    // Adopted jobs stay in `adopted` across a failure, since no other process will
+                    // take them now.
+                    adopted.extend(store.adopt(ADOPT_BATCH).await?);
+                    let is_last = adopted.len() < ADOPT_BATCH;
                     for work in &adopted {
-                        restored.load(work.terms, &**store, &**surroundings).await?;
+                        restored.load(work.terms, &**store, &**config).await?;
                     }
                     adopted.drain(..).for_each(|work| {
-                        let rollout = self.is_shared.then(|| surroundings.clone());
+                        let rollout = self.is_shared.then(|| config.clone());
                         run::spawn(self, store, restored.plan(work.terms), work, rollout, None)
                     });
                     if is_last {
@@ -60,16 +61,16 @@ impl Jobs {
                 }
                 // A long expiry must not hold up the next adoption.
                 let started = Instant::now();
-                while store.expire().await? && started.elapsed() < 5 * EVERY {}
+                while store.expire().await? && started.elapsed() < 5 * INTERVAL {}
                 store::Result::Ok(())
             };
-            let failure = tended.await.err();
+            let failure = round.await.err();
             if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
                 log::event("store_failed", &error.to_string());
             }
             was_failing = failure.is_some();
-            restored.tidy();
-            sleep(EVERY).await;
+            restored.end_round();
+            sleep(INTERVAL).await;
         }
     }
 
@@ -78,7 +79,7 @@ impl Jobs {
         let Some(store) = self.store.get() else {
             return;
         };
-        let Ok(Ok(census)) = timeout(TIME_TO_COUNT, store.census()).await else {
+        let Ok(Ok(stats)) = timeout(STATS_TIMEOUT, store.stats()).await else {
             return;
         };
         METRICS.jobs.reset();
@@ -95,14 +96,14 @@ impl Jobs {
                 .into_iter()
                 .for_each(|status| set([api, operation, status], 0, Duration::ZERO));
         }
-        census.groups.iter().for_each(|group| {
+        stats.groups.iter().for_each(|group| {
             set(
                 [&group.api, &group.operation, group.status.name()],
                 group.count,
                 group.oldest.elapsed(),
             )
         });
-        METRICS.stored_job_bytes.set(census.bytes as i64);
-        METRICS.notifications_pending.set(census.events as i64);
+        METRICS.stored_job_bytes.set(stats.bytes as i64);
+        METRICS.notifications_pending.set(stats.events as i64);
     }
 }

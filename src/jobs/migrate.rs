@@ -1,7 +1,7 @@
 //! Moves a data folder's jobs and logins into PostgreSQL, in one transaction.
 //!
-//! A mark is written to the folder just before the commit, and no gateway runs a marked folder's
-//! jobs. So wherever a move is cut short, each job can run in one place at most.
+//! A marker file is written to the folder just before the commit, and no gateway runs a marked
+//! folder's jobs. So wherever a move is interrupted, each job can run in at most one store.
 
 use std::error::Error;
 use std::fs::{File, TryLockError};
@@ -17,26 +17,28 @@ use crate::storage::spool::write_private;
 use crate::storage::{self, Database};
 use crate::upstream::login::Consents;
 
-const MARK: &str = "moved.json";
+const MARKER_FILE: &str = "moved.json";
 const IN_USE: &str = "a gateway is using the folder; stop it first";
 
+/// The contents of the marker file.
 #[derive(Serialize, Deserialize)]
-struct Mark {
-    /// The database's `moves` has it once the move is committed.
+struct Marker {
+    /// The move's id, which is in the table `moves` once the move is committed.
     id: String,
-    /// The id of the store that it went to.
+    /// The id of the destination store.
     store: String,
 }
 
-impl Mark {
+impl Marker {
     fn read(data: &Path) -> io::Result<Option<Self>> {
-        match std::fs::read(data.join(MARK)) {
+        match std::fs::read(data.join(MARKER_FILE)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             bytes => Ok(serde_json::from_slice(&bytes?)?),
         }
     }
 }
 
+/// The data is not in the store that the settings name.
 #[derive(Debug, thiserror::Error)]
 pub enum Misplaced {
     #[error(
@@ -57,26 +59,28 @@ pub enum Misplaced {
 pub struct Moved {
     pub jobs: u64,
     pub logins: u64,
-    /// `None` if there was no key, and false if the database has another.
+    /// Whether the issuer's key was copied: `None` if there was none, false if the database has
+    /// another.
     pub signing_key: Option<bool>,
-    /// By API. False if the database has another.
+    /// Whether each API's consent was copied: false if the database has another.
     pub consents: Vec<(String, bool)>,
 }
 
-/// For whatever is about to use the folder's own store.
+/// Fails if the folder's store has been moved. Call it before using the embedded store.
 pub fn check_not_moved(data: &Path) -> Result<(), Misplaced> {
-    match data.join(MARK).exists() {
+    match data.join(MARKER_FILE).exists() {
         true => Err(Misplaced::Moved(data.to_owned())),
         false => Ok(()),
     }
 }
 
-/// For a gateway that is about to use the database in the folder's place.
+/// Fails if the folder holds a store that has not been moved. Call it before using the database in
+/// its place.
 pub async fn check_nothing_is_left(data: &Path, database: &Database) -> Result<(), Misplaced> {
     if !has_store(data) {
         return Ok(());
     }
-    let id = Mark::read(data).ok().flatten().map(|mark| mark.id);
+    let id = Marker::read(data).ok().flatten().map(|marker| marker.id);
     let committed = database
         .query("SELECT FROM moves WHERE id = $1", &[&id])
         .await;
@@ -91,7 +95,7 @@ pub fn has_store(data: &Path) -> bool {
     Sqlite::exists(data) || issuer.folder().exists() || consents.folder().exists()
 }
 
-/// `None` if it had been moved already.
+/// Performs the move. Returns `None` if it had been done already.
 pub async fn move_in(
     data: &Path,
     database: &Database,
@@ -103,18 +107,18 @@ pub async fn move_in(
         Some(Err(OpenError::Locked)) => return Err(IN_USE.into()),
         opened => opened.transpose()?,
     };
-    let mark = Mark::read(data)?.unwrap_or_else(|| Mark {
+    let marker = Marker::read(data)?.unwrap_or_else(|| Marker {
         id: hex::encode(rand::random::<[u8; 16]>()),
         store: database.id.clone(),
     });
-    if mark.store != database.id {
+    if marker.store != database.id {
         return Err("it has been moved into another database".into());
     }
 
     let (mut to, seal) = (database.connect().await?, &database.seal);
     to.script("BEGIN; SET LOCAL statement_timeout = 0").await?;
     let sql = "INSERT INTO moves VALUES ($1) ON CONFLICT DO NOTHING RETURNING id";
-    if to.query(sql, &[&mark.id]).await?.is_empty() {
+    if to.query(sql, &[&marker.id]).await?.is_empty() {
         return Ok(None);
     }
     let moved = Moved {
@@ -126,7 +130,7 @@ pub async fn move_in(
         signing_key: issuer.copy_key(&mut to, seal).await?,
         consents: consents.copy(&mut to, seal).await?,
     };
-    write_private(&data.join(MARK), &serde_json::to_vec(&mark)?)?;
+    write_private(&data.join(MARKER_FILE), &serde_json::to_vec(&marker)?)?;
     to.script("COMMIT").await?;
     Ok(Some(moved))
 }

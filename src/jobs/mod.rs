@@ -1,7 +1,8 @@
-//! Durable jobs. A job is on disk before its caller hears of it, and `running` before its call leaves.
+//! Durable jobs. A job is on disk before its caller gets a reply, and `running` before its call is
+//! sent.
 //!
-//! [`Jobs`] takes them in and answers for them, `run` carries one to its end, and `upkeep` picks
-//! up those that another process left.
+//! [`Jobs`] accepts jobs and answers queries about them, `run` executes one, and `maintenance`
+//! adopts those that another process left.
 
 mod arrival;
 mod cache;
@@ -29,7 +30,8 @@ pub use self::arrival::Arrival;
 use self::arrival::Arriving;
 use self::cache::JobCache;
 pub use self::ending::{Ending, JobOutcome};
-pub use self::feed::{Feed, Watch, Watcher};
+use self::feed::Feed;
+pub use self::feed::{Watch, Watcher};
 pub use self::job::{Access, Job, JobError, JobList, Status, Time};
 pub use self::maintenance::CurrentConfig;
 pub use self::plan::{JobPlan, StoredCall};
@@ -41,9 +43,10 @@ use crate::storage::Database;
 use crate::storage::spool::PIECE;
 use crate::telemetry::log;
 
-/// How often the store is asked again, in case its news has gone astray.
-const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// How often the store is polled, in case one of its events was lost.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The job system of one gateway process: its store, its cache and its running tasks.
 pub struct Jobs {
     folder: PathBuf,
     pub quotas: Quotas,
@@ -51,9 +54,9 @@ pub struct Jobs {
     /// Counts the calls that wait for the jobs they have made, each of which holds a connection.
     pub waiters: Arc<OpenStreams>,
     store: OnceCell<Arc<dyn Store>>,
-    /// Whether there is a store to look into before any call has needed one.
+    /// Whether a store exists or is needed, even before any call has opened it.
     is_in_use: bool,
-    /// Whether replicas, whose policies may differ for a while, have the same store.
+    /// Whether the store is shared with replicas, whose policies may differ for a while.
     is_shared: bool,
     board: Arc<JobCache>,
     arriving: Arriving,
@@ -61,7 +64,7 @@ pub struct Jobs {
     pub budget: Budget,
     /// A permit for each job that has a sizeable reply in memory, and is still to store its end.
     replies_in_memory: Arc<Semaphore>,
-    /// Held by a job whose work has run short of memory, while it tries again.
+    /// Held by a job that retries after running out of memory, so that only one does so at a time.
     retrying: tokio::sync::Mutex<()>,
     has_events: Notify,
     /// Each job's task holds a receiver, so the channel closes with the last of them.
@@ -83,7 +86,7 @@ impl Jobs {
             .transpose()
         {
             // Other APIs can be served meanwhile, and jobs get 503 until the disk is mended.
-            Err(error) if exists && error.is_the_disk() => {
+            Err(error) if exists && error.is_disk_fault() => {
                 log::event("store_failed", &error.to_string());
                 None
             }
@@ -110,7 +113,8 @@ impl Jobs {
     }
 
     fn new(folder: PathBuf, quotas: Quotas, budget: Budget, cache_bytes: Option<u64>) -> Self {
-        // Each may have a piece as it came and a piece as it leaves. Together they take an eighth of the budget.
+        // Each reply may hold one piece as received and one as converted. Together they may take an
+        // eighth of the budget.
         let replies = (budget.limits().0 / 8 / (2 * PIECE as u64)).clamp(1, u32::MAX.into());
         let feed = Arc::<Feed>::default();
         Self {
@@ -136,7 +140,7 @@ impl Jobs {
         let (store, board) = (Arc::new(store), self.board.clone());
         store
             .clone()
-            .listen(Arc::new(move |news| board.apply(news)));
+            .listen(Arc::new(move |event| board.apply(event)));
         store
     }
 
@@ -155,7 +159,7 @@ impl Jobs {
         self.store.get_or_try_init(|| Box::pin(open())).await
     }
 
-    /// The store, unless there has never been a job. Asking about jobs does not make one.
+    /// Returns the store, unless there has never been a job. Queries about jobs do not create one.
     pub async fn store_if_any(&self) -> store::Result<Option<&Arc<dyn Store>>> {
         // The process that this one replaces may have made it while both were running.
         let is_inherited =
@@ -167,23 +171,23 @@ impl Jobs {
         }
     }
 
-    /// Stores a job and starts it. The future must be run to its end, or the job waits for a restart.
-    /// `wait` is how long its caller waits before it gets 202.
+    /// Stores a job and starts it. The future must be run to completion, or the job waits for a
+    /// restart. `wait` is how long its caller waits before it gets 202.
     pub async fn submit(
         self: &Arc<Self>,
-        program: &Arc<JobPlan>,
+        plan: &Arc<JobPlan>,
         mut submission: Submission,
         wait: Duration,
     ) -> store::Result<Submitted> {
         let store = self.store().await?;
-        submission.documents = program.unsaved_documents();
+        submission.documents = plan.unsaved_documents();
         let saves_documents = !submission.documents.is_empty();
         let memory = JobMemory::admit(
             &self.budget,
             &submission.job.caller,
             submission.input.head.len(),
         );
-        // With no room for a new job, the store may still know this call's key or its output.
+        // With no memory for a new job, the store may still know this call's key or its output.
         if memory.is_err() {
             submission.quotas.unfinished_per_caller = 0;
         }
@@ -193,19 +197,19 @@ impl Jobs {
         }
         if let (Submitted::New(job, lease), Ok(memory)) = (&submitted, memory) {
             if saves_documents {
-                program.mark_saved();
+                plan.mark_saved();
             }
             let work = Work {
                 job: job.clone(),
                 lease: lease.clone(),
-                terms: program.digest,
+                terms: plan.digest,
                 batch: None,
                 cancel_requested: false,
             };
             run::spawn(
                 self,
                 store,
-                Ok(program.clone()),
+                Ok(plan.clone()),
                 work,
                 None,
                 Some((wait, memory)),
@@ -240,7 +244,7 @@ impl Jobs {
         }
     }
 
-    /// The same, after waiting up to the deadline for it to end.
+    /// Like [`Self::ended`], but waits up to the deadline for the job to end.
     pub async fn wait(&self, id: &str, deadline: Instant) -> store::Result<Option<Arc<Ended>>> {
         if let Some(mut signals) = self.board.signals(id) {
             let settled = signals.wait_for(|signals| signals.ended.is_some() || signals.is_lost);
@@ -250,23 +254,23 @@ impl Jobs {
                 Err(_) => return Ok(None),
             }
         }
-        let mut awaiting = self.board.await_end(id);
+        let mut subscription = self.board.await_end(id);
         loop {
             match self.ended(id).await? {
                 None if Instant::now() < deadline => {}
                 ended => return Ok(ended),
             }
-            let pause = deadline.min(Instant::now() + 5 * ASK_AGAIN_AFTER);
-            let _ = timeout_at(pause, awaiting.news()).await;
+            let pause = deadline.min(Instant::now() + 5 * POLL_INTERVAL);
+            let _ = timeout_at(pause, subscription.changed()).await;
         }
     }
 
     /// Asks for a job to be cancelled, and waits up to the deadline for it to end.
     pub async fn cancel(&self, id: &str, deadline: Instant) -> store::Result<Option<Arc<Ended>>> {
         loop {
-            // Asked each time, since the job may be between holders.
+            // Repeated each time, since the job may be passing from one holder to another.
             self.store().await?.request_cancel(id).await?;
-            let pause = deadline.min(Instant::now() + ASK_AGAIN_AFTER);
+            let pause = deadline.min(Instant::now() + POLL_INTERVAL);
             match self.wait(id, pause).await? {
                 None if Instant::now() < deadline => {}
                 ended => return Ok(ended),
@@ -274,6 +278,7 @@ impl Jobs {
         }
     }
 
+    /// Deletes a job that has ended.
     pub async fn forget(&self, job: &Job) -> store::Result<()> {
         self.store().await?.forget(&job.id).await
     }
@@ -282,7 +287,7 @@ impl Jobs {
         self.board.cached_bytes()
     }
 
-    /// Ends when shutdown begins.
+    /// Completes when shutdown begins.
     pub async fn stopping(&self) {
         let _ = self
             .stopping
@@ -291,7 +296,8 @@ impl Jobs {
             .await;
     }
 
-    /// Leaves queued and polled jobs for another process, and ends once the calls in flight are stored.
+    /// Leaves queued and polled jobs for another process, and returns once the results of the calls
+    /// in flight are stored.
     pub async fn stop(&self) {
         self.stopping.send_replace(true);
         self.stopping.closed().await;

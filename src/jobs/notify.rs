@@ -1,4 +1,4 @@
-//! Posts an event when a job ends, as the Standard Webhooks specification lays down.
+//! Posts a webhook when a job ends, following the Standard Webhooks specification.
 
 use std::time::Duration;
 
@@ -16,12 +16,12 @@ use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
-/// Seconds before each further attempt: about three days in all.
-const PAUSES: [u64; 11] = [
+/// Backoff before each further attempt, in seconds: about three days in all.
+const BACKOFF_SECONDS: [u64; 11] = [
     1, 5, 30, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400,
 ];
 
-/// It stays the same over an event's attempts.
+/// Generates an event's id, which stays the same across its attempts.
 pub(super) fn event_id() -> String {
     format!("msg_{}", hex::encode(rand::random::<[u8; 16]>()))
 }
@@ -31,10 +31,11 @@ pub(super) fn payload(job: &Job) -> Vec<u8> {
     payload.to_string().into_bytes()
 }
 
-/// Makes one attempt. `to` is where the policy says now, so that a secret is never stored and can be changed.
+/// Makes one delivery attempt. `to` comes from the current policy, so that the secret is never
+/// stored and can be rotated.
 pub(super) async fn deliver(store: &dyn Store, event: Event, to: Option<Notify>) {
     let (failure, is_final) = match to {
-        // Another replica's policy may have it, or this one's next.
+        // Retry: another replica's policy may have it, or this one's after a reload.
         None => (Some("its operation has no `notify` here".to_owned()), false),
         Some(to) => match post(&event, &to).await {
             Ok(status) if status.is_success() => (None, true),
@@ -45,7 +46,9 @@ pub(super) async fn deliver(store: &dyn Store, event: Event, to: Option<Notify>)
             Err(why) => (Some(why), false),
         },
     };
-    let pause = PAUSES.get(event.attempts - 1).filter(|_| !is_final);
+    let pause = BACKOFF_SECONDS
+        .get(event.attempts - 1)
+        .filter(|_| !is_final);
     let result = match (&failure, pause) {
         (None, _) => "delivered",
         (Some(_), Some(_)) => "failed",
@@ -63,7 +66,7 @@ pub(super) async fn deliver(store: &dyn Store, event: Event, to: Option<Notify>)
     }
     let pause =
         pause.map(|seconds| Duration::from_secs(*seconds).mul_f64(rand::random_range(1.0..1.1)));
-    // If this is lost the event is sent again, and the receiver knows it by its id.
+    // If this write is lost the event is sent again, and the receiver can deduplicate it by its id.
     let _ = store.reschedule_event(&event.id, pause).await;
 }
 

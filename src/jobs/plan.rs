@@ -1,5 +1,5 @@
-//! How an operation's jobs run. It is stored with them, so that they keep the backend, the contract
-//! and the polling that they were accepted under, whatever becomes of the policy.
+//! The plan by which an operation's jobs run. It is stored with them, so that they keep the
+//! backend, the contract and the polling that they were accepted under, however the policy changes.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -29,7 +29,8 @@ use crate::upstream::{Destination, Upstream};
 /// A store may drop documents that have not been saved for a day, and that no job needs.
 const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 
-/// A stored format: a field may be added with a default, and none may change.
+/// The serialised form of a [`JobPlan`]. A stored format: a field may be added with a default, and
+/// none may change.
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredPlan {
     pub api: String,
@@ -42,7 +43,7 @@ pub(super) struct StoredPlan {
     pub login: Option<StoredLogin>,
     pub concurrency: usize,
     pub idempotent: bool,
-    /// For the whole job, and for each call that polls it.
+    /// The timeout of the whole job. `call_timeout` is that of each call that polls it.
     pub timeout: Duration,
     pub call_timeout: Duration,
     pub response_body: u64,
@@ -56,10 +57,11 @@ pub(super) struct StoredPlan {
     pub soap: Option<StoredSoap>,
 }
 
-/// The credentials themselves are always those of the policy in force.
+/// The kind of login that a job was accepted under. The credentials always come from the policy in
+/// force.
 #[derive(Serialize, Deserialize, PartialEq)]
 pub(super) struct StoredLogin {
-    /// Where the stored envelopes have room for them.
+    /// The name of the credential slot in the stored envelopes.
     blank: Option<String>,
 }
 
@@ -67,25 +69,27 @@ pub(super) struct StoredLogin {
 pub(super) struct StoredSoap {
     /// The digest of its stored WSDL.
     contract: String,
-    /// Its name in the WSDL. Without one, it is that in the policy.
+    /// The operation's name in the WSDL. Defaults to its name in the policy.
     operation: Option<String>,
     address: Option<String>,
     fault_statuses: Vec<(String, u16)>,
 }
 
+/// Everything needed to run one operation's jobs, compiled from the policy or restored from the
+/// store.
 pub struct JobPlan {
     pub digest: Digest,
     pub(super) terms: StoredPlan,
     pub(super) endpoint: Endpoint,
     upstream: Arc<Upstream>,
-    /// Takes its place, if the policy came to have the API only after this was restored.
+    /// Replaces `upstream`, if the policy gained the API only after this plan was restored.
     late_upstream: OnceLock<Arc<Upstream>>,
-    /// Whether the TLS files that its terms name could not be read on this machine.
+    /// Whether the TLS files that the stored plan names could not be read on this machine.
     lacks_files: bool,
     pub(super) soap: Option<SoapOperation>,
     pub(super) poll: Option<Arc<Poll>>,
     pub(super) reply: Option<Arc<ReplyRules>>,
-    /// What its expressions read, of which a job must store the request's part.
+    /// The variables that its expressions read. A job must store those that come from the request.
     pub reads: Reads,
     pub(super) metrics: Arc<OperationMetrics>,
     pub(super) outage: Outage,
@@ -94,7 +98,8 @@ pub struct JobPlan {
 }
 
 impl JobPlan {
-    /// An operation without `job` has one too, for calls that come with an idempotency key.
+    /// Builds the plan from the current policy. An operation without `job` has one too, for calls
+    /// with an idempotency key.
     pub fn of(
         api: &Api,
         operation: &Operation,
@@ -163,14 +168,14 @@ impl JobPlan {
         }
     }
 
-    /// `service` is the contract that the stored terms need, if they are a SOAP operation's.
+    /// Compiles a stored plan. `service` is its WSDL, if it is for a SOAP operation.
     pub(super) fn restore(
         digest: Digest,
         terms: StoredPlan,
         service: Option<&soap::Service>,
         upstream_for: impl FnOnce(&StoredPlan, &Endpoint) -> Arc<Upstream>,
     ) -> Result<Self, String> {
-        // With the CA file gone, the system's authorities decide. Verification is never off.
+        // If the CA file is gone, the system's roots are used. Verification is never off.
         let trust = terms
             .ca
             .as_deref()
@@ -186,7 +191,7 @@ impl JobPlan {
         let endpoint = Endpoint::parse(&terms.url, trust).map_err(|error| error.to_string())?;
         let soap = terms.soap.as_ref().map(|stored| {
             let name = stored.operation.as_ref().unwrap_or(&terms.operation);
-            let verdict = service
+            let compiled = service
                 .and_then(|service| service.operation(name))
                 .ok_or("its WSDL has lost the operation")?;
             let status = |(name, status): &(String, u16)| {
@@ -194,10 +199,10 @@ impl JobPlan {
             };
             Ok::<_, String>(SoapOperation {
                 name: name.clone(),
-                contract: verdict
+                contract: compiled
                     .operation
                     .clone()
-                    .map_err(|mistake| mistake.to_string())?,
+                    .map_err(|error| error.to_string())?,
                 address: stored
                     .address
                     .as_ref()
@@ -217,7 +222,7 @@ impl JobPlan {
                 },
             )
             .map(Arc::new)
-            .map_err(|mistakes| format!("{mistakes:?}"))
+            .map_err(|errors| format!("{errors:?}"))
         });
         let reply = terms.reply.as_ref().map(|source| {
             let (source, mut flaws) = (
@@ -286,12 +291,13 @@ impl JobPlan {
         self.late_upstream.get().unwrap_or(&self.upstream).latest()
     }
 
-    /// Whether it has the login and the TLS files that its calls need, taking them from today's policy if it must.
-    pub(super) fn equip(&self, surroundings: &dyn CurrentConfig) -> bool {
+    /// Whether the plan has the login and the TLS files that its calls need. If not, it tries to
+    /// take them from the current policy.
+    pub(super) fn equip(&self, config: &dyn CurrentConfig) -> bool {
         if !self.lacks_files && self.can_log_in(self.upstream()) {
             return true;
         }
-        let found = surroundings.backend(&self.terms.api, &self.endpoint);
+        let found = config.backend(&self.terms.api, &self.endpoint);
         let Some(found) = found.filter(|found| self.can_log_in(found)) else {
             return false;
         };
@@ -303,7 +309,7 @@ impl JobPlan {
         self.terms.login.is_none() || self.terms.login == StoredLogin::of(upstream)
     }
 
-    /// It fails if the job needs a login that no policy gives any more.
+    /// Where to send a call. Fails if the job needs a kind of login that the policy no longer has.
     pub(super) fn destination<'a>(
         &'a self,
         upstream: &'a Upstream,
@@ -364,7 +370,7 @@ fn contract_digest(source: &soap::Bundle) -> Digest {
     )
 }
 
-/// A job's own call, apart from its body. A stored format, as [`Terms`] is.
+/// A job's upstream request, apart from its body. A stored format, like [`StoredPlan`].
 #[derive(Serialize, Deserialize)]
 pub struct StoredCall {
     method: String,

@@ -1,4 +1,4 @@
-//! Rebuilds the programs of adopted jobs from the store, so that many jobs share one.
+//! Rebuilds the plans of adopted jobs from the store, so that many jobs share one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,22 +11,25 @@ use crate::net::http_client::{self, Endpoint};
 use crate::soap;
 use crate::upstream::Upstream;
 
+/// The plans, WSDLs and backends that have been restored so far.
 #[derive(Default)]
 pub(super) struct Restored {
     plans: HashMap<Digest, Result<Arc<JobPlan>, String>>,
     services: HashMap<Digest, Result<Arc<soap::Service>, String>>,
-    /// Those that the policy lacks, while jobs use them, so that they share a `concurrency`.
+    /// Backends that the policy no longer has. They are kept while jobs use them, so that those
+    /// share one `concurrency`.
     backends: HashMap<(String, String), Arc<Upstream>>,
 }
 
 impl Restored {
-    /// It must have been loaded since the last `tidy`.
+    /// Returns a plan, which must have been loaded since the last `end_round`.
     pub fn plan(&self, digest: Digest) -> Result<Arc<JobPlan>, String> {
         self.plans[&digest].clone()
     }
 
-    /// Ends a round of adoption. The next may be under another policy, so no program or error is kept for it.
-    pub fn tidy(&mut self) {
+    /// Ends a round of adoption. The next may run under another policy, so no plan or error is kept
+    /// for it.
+    pub fn end_round(&mut self) {
         self.plans.clear();
         self.services.retain(|_, service| service.is_ok());
         self.backends
@@ -40,7 +43,7 @@ impl Restored {
         &mut self,
         digest: Digest,
         store: &dyn Store,
-        surroundings: &dyn CurrentConfig,
+        config: &dyn CurrentConfig,
     ) -> store::Result<()> {
         if self.plans.contains_key(&digest) {
             return Ok(());
@@ -50,23 +53,22 @@ impl Restored {
             Some(contract) => Some(self.service(contract, store).await?),
             None => None,
         };
-        let terms = document
+        let stored = document
             .and_then(|document| serde_json::from_slice(&document.content).ok())
             .ok_or_else(|| "its terms are damaged".to_owned());
-        let backend_for = |terms: &StoredPlan, endpoint: &Endpoint| {
+        let backend_for = |stored: &StoredPlan, endpoint: &Endpoint| {
             let settings = http_client::Settings {
-                concurrency: terms.concurrency,
+                concurrency: stored.concurrency,
                 ..http_client::Settings::new(endpoint.clone())
             };
-            let earlier = self.backends.entry((terms.api.clone(), endpoint.origin()));
-            let new =
-                || Upstream::without_login(&terms.api, &settings, surroundings.connect_timeout());
-            surroundings
-                .backend(&terms.api, endpoint)
+            let earlier = self.backends.entry((stored.api.clone(), endpoint.origin()));
+            let new = || Upstream::without_login(&stored.api, &settings, config.connect_timeout());
+            config
+                .backend(&stored.api, endpoint)
                 .unwrap_or_else(|| earlier.or_insert_with(new).clone())
         };
-        let plan = terms.and_then(|terms| {
-            JobPlan::restore(digest, terms, service.transpose()?.as_deref(), backend_for)
+        let plan = stored.and_then(|stored| {
+            JobPlan::restore(digest, stored, service.transpose()?.as_deref(), backend_for)
         });
         self.plans.insert(digest, plan.map(Arc::new));
         Ok(())

@@ -10,19 +10,24 @@ use mimalloc::{option_set, sys};
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;
 
-/// Sets the allocator up for a budget of this size.
+/// Tunes the allocator for a budget of `buffered` bytes.
 pub fn tune_allocator(buffered: u64) {
-    option_set(sys::mi_option_remap_threshold, kib(largest_kept(buffered)));
+    option_set(
+        sys::mi_option_remap_threshold,
+        kib(max_arena_block(buffered)),
+    );
     set_pressure(buffered, false);
 }
 
-/// Under pressure, freed memory goes back to the system at once.
+/// Switches the allocator's mode. Under high pressure, freed memory goes back to the system at
+/// once.
 pub(super) fn set_pressure(buffered: u64, is_high: bool) {
     let (delay_ms, largest) = match is_high {
         true => (0, 512 * KIB),
-        false => (10, largest_kept(buffered)),
+        false => (10, max_arena_block(buffered)),
     };
-    // An arena counts against `ulimit -d` for good, and the first one is enough for a small budget.
+    // An arena counts against `ulimit -d` permanently, and the first one is enough for a small
+    // budget.
     let next_arena = if is_high && buffered <= 512 * MIB {
         0
     } else {
@@ -33,13 +38,13 @@ pub(super) fn set_pressure(buffered: u64, is_high: bool) {
     option_set(sys::mi_option_arena_max_object_size, kib(largest));
 }
 
-/// Gives back the pages that this thread has emptied, which it would otherwise keep while it is idle.
+/// Releases the pages that this thread has emptied, which it would otherwise keep while it is idle.
 pub(super) fn release_threads_pages() {
     mimalloc::collect(false);
 }
 
 /// The largest block that goes into an arena.
-fn largest_kept(buffered: u64) -> u64 {
+fn max_arena_block(buffered: u64) -> u64 {
     (buffered / 32).max(4 * MIB)
 }
 

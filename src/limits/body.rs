@@ -1,4 +1,4 @@
-//! The size of a body, counted as it arrives and after decompression.
+//! Decompresses a body and enforces its size limit, both as received and as decoded.
 
 use std::io::{self, Write};
 
@@ -15,6 +15,7 @@ const READ_BUFFER: usize = 64 * 1024;
 /// Compressed bytes are decoded this many at a time, since each can stand for a thousand.
 const COMPRESSED_STEP: usize = 1024;
 
+/// Why a body is refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BodyError {
     #[error("the body is larger than the limit of {limit} bytes")]
@@ -27,10 +28,10 @@ pub enum BodyError {
     OverBudget(#[from] OverBudget),
 }
 
-/// Takes a body in piece by piece, and stops at the first piece that passes the limit.
+/// Decodes a body piece by piece, and stops at the first piece that exceeds the limit.
 pub struct BodyDecoder {
     decoder: Decoder,
-    /// Bytes as they came. These count too, since gzip can be padded without end.
+    /// Bytes received, before decoding. These count too, since gzip can be padded indefinitely.
     received: u64,
     declared: Option<u64>,
 }
@@ -41,18 +42,20 @@ enum Decoder {
     Deflate(Box<ZlibDecoder<Sink>>),
 }
 
+/// Counts the decoded bytes, and buffers them if `kept` is set.
 struct Sink {
     size: u64,
     limit: u64,
     kept: Option<Vec<u8>>,
-    /// The most that `kept` can need.
-    largest: usize,
-    /// The least that is allocated for it.
-    least: usize,
+    /// The largest capacity that `kept` can need.
+    max_capacity: usize,
+    /// The smallest capacity that is allocated for `kept`.
+    min_capacity: usize,
 }
 
 impl BodyDecoder {
-    /// Refuses a body whose headers already say that it is too large or cannot be measured.
+    /// Creates a decoder, unless the headers already say that the body is too large or has an
+    /// unsupported encoding.
     pub fn new(headers: &HeaderMap, limit: u64) -> Result<Self, BodyError> {
         let declared = header_value_content_length(headers.get(CONTENT_LENGTH)).map(|n| n as u64);
         if declared.is_some_and(|length| length > limit) {
@@ -62,14 +65,14 @@ impl BodyDecoder {
             size: 0,
             limit,
             kept: None,
-            largest: usize::try_from(limit).unwrap_or(usize::MAX),
-            least: 0,
+            max_capacity: usize::try_from(limit).unwrap_or(usize::MAX),
+            min_capacity: 0,
         };
         let mut codings = headers.get_all(CONTENT_ENCODING).iter();
         let coding = codings.next().map(|c| c.as_bytes().to_ascii_lowercase());
         let decoder = match (coding.as_deref(), codings.next()) {
             (None | Some(b"" | b"identity"), None) => Decoder::Identity(Sink {
-                largest: declared.map_or(sink.largest, |length| length as usize),
+                max_capacity: declared.map_or(sink.max_capacity, |length| length as usize),
                 ..sink
             }),
             (Some(b"gzip" | b"x-gzip"), None) => Decoder::Gzip(MultiGzDecoder::new(sink).into()),
@@ -83,14 +86,14 @@ impl BodyDecoder {
         })
     }
 
-    /// The same for a backend's reply. Room is made for all of its `Content-Length` at once, so that
-    /// large replies do not each take a part of the budget and then all run out.
+    /// Like [`Self::new`], for a backend's reply. Its whole `Content-Length` is reserved at once,
+    /// so that several large replies do not each take a part of the budget and then all run out.
     pub fn of_reply(headers: &HeaderMap, limit: u64) -> Result<Self, BodyError> {
-        let mut intake = Self::new(headers, limit)?;
-        if let (Decoder::Identity(sink), Some(_)) = (&mut intake.decoder, intake.declared) {
-            sink.least = sink.largest;
+        let mut body = Self::new(headers, limit)?;
+        if let (Decoder::Identity(sink), Some(_)) = (&mut body.decoder, body.declared) {
+            sink.min_capacity = sink.max_capacity;
         }
-        Ok(intake)
+        Ok(body)
     }
 
     /// The body's `Content-Length`.
@@ -98,7 +101,7 @@ impl BodyDecoder {
         self.declared
     }
 
-    /// Counts a piece of a body that is passing through.
+    /// Counts a piece of a body that is streamed through.
     pub fn count(&mut self, piece: &[u8]) -> Result<(), BodyError> {
         self.received += piece.len() as u64;
         let writer: &mut dyn Write = match &mut self.decoder {
@@ -107,10 +110,10 @@ impl BodyDecoder {
             Decoder::Deflate(decoder) => decoder,
         };
         let written = writer.write_all(piece).and_then(|()| writer.flush());
-        self.verdict(written)
+        self.check_result(written)
     }
 
-    /// Counts a piece, and keeps what it decodes to at the lease's expense.
+    /// Counts a piece and buffers what it decodes to, charging the reservation.
     pub async fn keep(
         &mut self,
         piece: &[u8],
@@ -121,14 +124,15 @@ impl BodyDecoder {
         reservation.grow(2 * piece.len().min(buffered))?;
         for part in self.parts(piece) {
             let before = (self.kept().len(), self.kept().capacity());
-            // Room is charged before it is allocated, where its size is known. It may be all of a large reply's.
-            let foreseen = match &self.decoder {
+            // Memory is charged before it is allocated, where its size is known. It may be all of a
+            // large reply's.
+            let expected = match &self.decoder {
                 Decoder::Identity(sink) => sink.capacity_for(part.len()),
                 Decoder::Gzip(_) | Decoder::Deflate(_) => before.1,
             };
-            reservation.grow(foreseen - before.1)?;
+            reservation.grow(expected - before.1)?;
             let kept = self.decode(part)?;
-            reservation.grow(kept.capacity().saturating_sub(foreseen))?;
+            reservation.grow(kept.capacity().saturating_sub(expected))?;
             reservation
                 .turn()
                 .spend(part.len().max(kept.len() - before.0))
@@ -137,7 +141,7 @@ impl BodyDecoder {
         Ok(())
     }
 
-    /// A piece in parts that each decode to a megabyte at most.
+    /// Splits a piece into parts that each decode to a megabyte at most.
     pub fn parts<'p>(&self, piece: &'p [u8]) -> std::slice::Chunks<'p, u8> {
         piece.chunks(match self.decoder {
             Decoder::Identity(_) => usize::MAX,
@@ -145,7 +149,7 @@ impl BodyDecoder {
         })
     }
 
-    /// Counts one of a piece's [parts](Self::parts), and gives all that has been kept, with what it decodes to.
+    /// Decodes one of a piece's [parts](Self::parts) into the buffer, and returns the whole buffer.
     pub fn decode(&mut self, part: &[u8]) -> Result<&mut Vec<u8>, BodyError> {
         // The sink keeps nothing until it has a buffer.
         self.kept();
@@ -157,18 +161,19 @@ impl BodyDecoder {
         self.sink().kept.get_or_insert_default()
     }
 
-    /// Checks that the body ended whole, and returns what was kept of it.
+    /// Checks that the body is complete, and returns what was buffered.
     pub fn finish(&mut self) -> Result<Bytes, BodyError> {
         let finished = match &mut self.decoder {
             Decoder::Gzip(decoder) if self.received > 0 => decoder.try_finish(),
             Decoder::Deflate(decoder) if self.received > 0 => decoder.try_finish(),
             _ => Ok(()),
         };
-        self.verdict(finished)?;
+        self.check_result(finished)?;
         Ok(self.sink().kept.take().unwrap_or_default().into())
     }
 
-    /// The same for a body that was [kept](Self::keep), whose spare room and read buffer go back to the lease.
+    /// Like [`Self::finish`], after [`Self::keep`]. Spare capacity and the read buffer are credited
+    /// to the reservation.
     pub fn finish_kept(
         &mut self,
         reservation: &mut MemoryReservation<'_>,
@@ -180,7 +185,7 @@ impl BodyDecoder {
         Ok(kept.into())
     }
 
-    fn verdict(&mut self, decoded: io::Result<()>) -> Result<(), BodyError> {
+    fn check_result(&mut self, decoded: io::Result<()>) -> Result<(), BodyError> {
         let Sink { size, limit, .. } = *self.sink();
         if size.max(self.received) > limit {
             return Err(BodyError::TooLarge { limit });
@@ -201,7 +206,7 @@ impl BodyDecoder {
 }
 
 impl Sink {
-    /// The capacity that `kept` has once it has taken so many more bytes.
+    /// The capacity that `kept` will have after taking `more` bytes.
     fn capacity_for(&self, more: usize) -> usize {
         let (length, capacity) =
             (self.kept.as_ref()).map_or((0, 0), |it| (it.len(), it.capacity()));
@@ -209,9 +214,11 @@ impl Sink {
         if needed <= capacity || needed as u64 > self.limit {
             return capacity;
         }
-        // Spare room is charged too, so it grows by less than a `Vec` would.
-        let roomy = (needed + length / 2).max(self.least).min(self.largest);
-        roomy.max(needed)
+        // Spare capacity is charged too, so it grows by less than a `Vec` would.
+        let padded = (needed + length / 2)
+            .max(self.min_capacity)
+            .min(self.max_capacity);
+        padded.max(needed)
     }
 }
 
@@ -245,11 +252,11 @@ mod tests {
     async fn read(coding: &str, body: &[u8], limit: u64) -> Result<Bytes, BodyError> {
         let mut reservation = MemoryReservation::unlimited();
         let headers = HeaderMap::from_iter([(CONTENT_ENCODING, coding.parse().unwrap())]);
-        let mut intake = BodyDecoder::new(&headers, limit)?;
+        let mut decoder = BodyDecoder::new(&headers, limit)?;
         for piece in body.chunks(7) {
-            intake.keep(piece, &mut reservation).await?;
+            decoder.keep(piece, &mut reservation).await?;
         }
-        intake.finish()
+        decoder.finish()
     }
 
     #[test]

@@ -13,12 +13,13 @@ use super::{Caller, HIGH_WATER, Limits, YieldBudget, allocator};
 use crate::telemetry::metrics::METRICS;
 
 /// What a request may hold uncharged. The cap on connections bounds the sum of these, and small
-/// requests, which are most, never touch the shared ledger.
-const FREE: u64 = 16 * 1024;
+/// requests, which are most, never take the shared lock.
+const UNCHARGED: u64 = 16 * 1024;
 /// A caller that holds more than this must leave an eighth of the budget to those that hold less.
-const LARGE: u64 = 1024 * 1024;
-const TRY_AGAIN_AFTER: Duration = Duration::from_millis(50);
+const HEAVY_CALLER: u64 = 1024 * 1024;
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Which memory limit a charge would exceed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum OverBudget {
     #[error("the gateway holds as many bytes of messages as it may")]
@@ -27,15 +28,15 @@ pub enum OverBudget {
     Caller,
 }
 
-/// A handle to the process's budget.
+/// A handle to the process's memory budget.
 #[derive(Clone)]
 pub struct Budget(Arc<Shared>);
 
 struct Shared {
     total: u64,
     per_caller: u64,
-    ledger: Mutex<Usage>,
-    /// The lease of each large cached reply that is being sent, by the address of its bytes.
+    usage: Mutex<Usage>,
+    /// The reservation of each large cached reply that is being sent, by the address of its bytes.
     being_sent: Mutex<HashMap<usize, Weak<MemoryReservation<'static>>>>,
     threads: Threads,
 }
@@ -50,15 +51,15 @@ pub(super) struct Usage {
 
 impl Usage {
     pub fn add(&mut self, bytes: i64) {
-        let was_pressed = self.is_pressed();
+        let was_under_pressure = self.is_under_pressure();
         self.total = self.total.saturating_add_signed(bytes);
-        if self.is_pressed() != was_pressed {
-            allocator::set_pressure(self.limit, !was_pressed);
+        if self.is_under_pressure() != was_under_pressure {
+            allocator::set_pressure(self.limit, !was_under_pressure);
         }
         METRICS.buffered_bytes.add(bytes);
     }
 
-    fn is_pressed(&self) -> bool {
+    fn is_under_pressure(&self) -> bool {
         self.total > self.limit / 4
     }
 }
@@ -68,7 +69,7 @@ impl Budget {
         Self(Arc::new(Shared {
             total,
             per_caller,
-            ledger: Mutex::new(Usage {
+            usage: Mutex::new(Usage {
                 limit: total,
                 ..Usage::default()
             }),
@@ -77,6 +78,7 @@ impl Budget {
         }))
     }
 
+    /// Starts an empty reservation for one of the caller's requests.
     pub fn reservation<'a>(&'a self, caller: &'a Caller) -> MemoryReservation<'a> {
         MemoryReservation {
             budget: Cow::Borrowed(self),
@@ -86,23 +88,23 @@ impl Budget {
         }
     }
 
-    /// In all, and for one caller.
+    /// The limit for the process, and the limit for one caller.
     pub fn limits(&self) -> (u64, u64) {
         (self.0.total, self.0.per_caller)
     }
 
-    pub(super) fn ledger(&self) -> MutexGuard<'_, Usage> {
-        self.0.ledger.lock()
+    pub(super) fn usage(&self) -> MutexGuard<'_, Usage> {
+        self.0.usage.lock()
     }
 
     pub(super) fn threads(&self) -> &Threads {
         &self.0.threads
     }
 
-    /// How full the budget may be, with a caller that holds this much.
+    /// How full the budget may get on behalf of a caller that holds `held` bytes.
     fn total_for(&self, held: u64) -> u64 {
         let total = self.0.total;
-        if held > LARGE {
+        if held > HEAVY_CALLER {
             total - total / 8
         } else {
             total
@@ -110,7 +112,8 @@ impl Budget {
     }
 }
 
-/// One request's share of the [`Budget`], given back on drop, and the time that its work may still take.
+/// One request's share of the [`Budget`], released on drop, and the time that its work may still
+/// take.
 pub struct MemoryReservation<'a> {
     pub(super) budget: Cow<'a, Budget>,
     pub(super) caller: Cow<'a, Caller>,
@@ -119,7 +122,8 @@ pub struct MemoryReservation<'a> {
 }
 
 impl MemoryReservation<'static> {
-    /// For the gateway's own calls, which are few and have size limits of their own.
+    /// A reservation outside the budget, for the gateway's own calls. They are few, and have size
+    /// limits of their own.
     pub fn unlimited() -> Self {
         static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(u64::MAX, u64::MAX));
         BUDGET.reservation(&Caller::at([0; 4].into())).split_off()
@@ -127,6 +131,7 @@ impl MemoryReservation<'static> {
 }
 
 impl MemoryReservation<'_> {
+    /// The handle through which the caller's bulk work yields to small calls.
     pub fn turn(&self) -> YieldBudget {
         YieldBudget::of(&self.caller)
     }
@@ -137,41 +142,44 @@ impl MemoryReservation<'_> {
         self
     }
 
+    /// Charges `bytes` more, unless that would exceed a limit.
     pub fn grow(&mut self, bytes: usize) -> Result<(), OverBudget> {
         let held = self.held.saturating_add(bytes as u64);
         let more = charge(held) - charge(self.held);
         if more > 0 {
-            let mut ledger = self.budget.ledger();
-            let callers = ledger.by_caller.get(&*self.caller).copied().unwrap_or(0);
-            if callers.saturating_add(more) > self.budget.0.per_caller {
+            let mut usage = self.budget.usage();
+            let by_this_caller = usage.by_caller.get(&*self.caller).copied().unwrap_or(0);
+            if by_this_caller.saturating_add(more) > self.budget.0.per_caller {
                 return Err(OverBudget::Caller);
             }
-            if ledger.total + more > self.budget.total_for(callers + more) {
+            if usage.total + more > self.budget.total_for(by_this_caller + more) {
                 return Err(OverBudget::Process);
             }
-            ledger.add(more as i64);
+            usage.add(more as i64);
             let caller = Caller::clone(&self.caller);
-            ledger.by_caller.insert(caller, callers + more);
+            usage.by_caller.insert(caller, by_this_caller + more);
         }
         self.held = held;
         Ok(())
     }
 
-    /// The same, but it waits for room until the request's time is up. It is for what is safe on disk meanwhile.
+    /// Like [`Self::grow`], but waits for memory until the request's time is up. For data that is
+    /// safe on disk meanwhile.
     pub async fn wait_to_grow(&mut self, bytes: usize) -> Result<(), OverBudget> {
-        let asked = Instant::now();
+        let started = Instant::now();
         loop {
             match self.grow(bytes) {
                 // A budget that is too small for one such request must not make a stored reply unreadable.
-                Err(_) if bytes as u64 > self.most() => return Ok(()),
-                Err(_) if asked.elapsed() < self.time_left => {
-                    tokio::time::sleep(TRY_AGAIN_AFTER).await
+                Err(_) if bytes as u64 > self.max_alone() => return Ok(()),
+                Err(_) if started.elapsed() < self.time_left => {
+                    tokio::time::sleep(RETRY_INTERVAL).await
                 }
                 grown => return grown,
             }
         }
     }
 
+    /// Releases up to `bytes` of the charge.
     pub fn shrink(&mut self, bytes: usize) {
         let held = self.held.saturating_sub(bytes as u64);
         let less = charge(self.held) - charge(held);
@@ -179,18 +187,18 @@ impl MemoryReservation<'_> {
         if less == 0 {
             return;
         }
-        let mut ledger = self.budget.ledger();
-        ledger.add(-(less as i64));
-        if let Some(callers) = ledger.by_caller.get_mut(&*self.caller) {
-            *callers -= less;
-            if *callers == 0 {
-                ledger.by_caller.remove(&*self.caller);
+        let mut usage = self.budget.usage();
+        usage.add(-(less as i64));
+        if let Some(by_this_caller) = usage.by_caller.get_mut(&*self.caller) {
+            *by_this_caller -= less;
+            if *by_this_caller == 0 {
+                usage.by_caller.remove(&*self.caller);
             }
         }
     }
 
-    /// Charges large bytes once for all the requests that are sending them. A cached reply needs this,
-    /// since slow readers keep it in memory after the cache has let it go.
+    /// Charges a large buffer once for all the requests that are sending it. A cached reply needs
+    /// this, since slow readers keep it in memory after the cache has evicted it.
     pub fn share(
         &self,
         bytes: &[u8],
@@ -211,12 +219,12 @@ impl MemoryReservation<'_> {
     }
 
     /// The most that one request could hold if it were alone.
-    pub(super) fn most(&self) -> u64 {
+    pub(super) fn max_alone(&self) -> u64 {
         let total = self.budget.total_for(self.budget.0.total);
         total.min(self.budget.0.per_caller)
     }
 
-    /// Moves all that it holds to a lease that can go to another thread.
+    /// Moves the whole charge to an owned reservation, which can go to another thread.
     pub fn split_off(&mut self) -> MemoryReservation<'static> {
         MemoryReservation {
             budget: Cow::Owned(Budget::clone(&self.budget)),
@@ -234,7 +242,7 @@ impl Drop for MemoryReservation<'_> {
 }
 
 fn charge(held: u64) -> u64 {
-    if held > FREE { held } else { 0 }
+    if held > UNCHARGED { held } else { 0 }
 }
 
 #[cfg(test)]
@@ -259,8 +267,8 @@ mod tests {
         );
 
         drop(first);
-        let ledger = budget.ledger();
-        assert_eq!((ledger.total, ledger.by_caller.len()), (0, 0));
+        let usage = budget.usage();
+        assert_eq!((usage.total, usage.by_caller.len()), (0, 0));
     }
 
     #[test]

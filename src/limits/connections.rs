@@ -1,5 +1,5 @@
-//! The places of open connections. When all are taken, a newcomer gets the place of the connection
-//! that has gone longest without a request, so that idle ones cannot shut callers out.
+//! Caps open connections. At the cap, a new connection displaces the one that has been idle
+//! longest, so that idle connections cannot shut callers out.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,91 +9,94 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
-/// A connection keeps its place for this long whatever happens. So a request that is on its way is
-/// not cut off, and a busy connection never touches the shared queue.
+/// An idle connection cannot be displaced for this long. So a request that is on its way is not cut
+/// off, and a busy connection never touches the shared queue.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// How long a newcomer waits for a place that is being given up.
+/// How long a new connection waits for the permit of the one that it displaces.
 const HANDOVER: Duration = Duration::from_secs(2);
 
+/// Counts one connection until dropped.
 pub type ConnectionPermit = OwnedSemaphorePermit;
 
+/// The connection permits of one port.
 pub struct ConnectionLimiter {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     waiting: Semaphore,
-    idle: Mutex<Queue>,
+    idle: Mutex<IdleQueue>,
 }
 
-/// Why a connection may wait no longer.
+/// Why an idle connection must close.
 pub enum IdleEnd {
     TimedOut,
-    /// It must give up its [`Place`] at once.
+    /// A new connection needs its [`ConnectionPermit`], which it must drop at once.
     Displaced,
 }
 
-/// Idle connections, oldest first. Each leaves when its sender is dropped.
+/// Idle connections, oldest first. Dropping a connection's sender tells it to close.
 #[derive(Default)]
-struct Queue {
-    by_turn: BTreeMap<u64, oneshot::Sender<()>>,
-    next_turn: u64,
+struct IdleQueue {
+    by_seq: BTreeMap<u64, oneshot::Sender<()>>,
+    next_seq: u64,
 }
 
 impl ConnectionLimiter {
-    /// `waiting` newcomers at most may wait for others' grace to end.
-    pub fn new(places: usize, waiting: usize) -> Self {
+    /// Allows `max` connections. Up to `waiting` more may wait for a grace period to end.
+    pub fn new(max: usize, waiting: usize) -> Self {
         Self {
-            places: Arc::new(Semaphore::new(places)),
+            permits: Arc::new(Semaphore::new(max)),
             waiting: Semaphore::new(waiting),
             idle: Mutex::default(),
         }
     }
 
-    /// `None` if every place is in use. A crowd can take them all within its grace, so that is waited out.
+    /// Acquires a permit, or returns `None` if every connection is busy. A burst of connections can
+    /// hold all permits within their grace period, so that is waited out.
     pub async fn enter(&self) -> Option<ConnectionPermit> {
-        if let Some(place) = self.enter_now().await {
-            return Some(place);
+        if let Some(permit) = self.enter_now().await {
+            return Some(permit);
         }
-        let _seat = self.waiting.try_acquire().ok()?;
-        // Twice, since a crowd also makes timers late.
+        let _waiting = self.waiting.try_acquire().ok()?;
+        // Twice the period, since a burst also makes timers late.
         Box::pin(sleep(2 * GRACE)).await;
         self.enter_now().await
     }
 
-    /// `None` if every place is in use or within its grace.
+    /// Acquires a permit, or returns `None` if every connection is busy or within its grace period.
     pub async fn enter_now(&self) -> Option<ConnectionPermit> {
-        if let Ok(place) = self.places.clone().try_acquire_owned() {
-            return Some(place);
+        if let Ok(permit) = self.permits.clone().try_acquire_owned() {
+            return Some(permit);
         }
         self.close_oldest_idle().then_some(())?;
-        let place = Box::pin(timeout(HANDOVER, self.places.clone().acquire_owned()));
-        place.await.ok()?.ok()
+        let permit = Box::pin(timeout(HANDOVER, self.permits.clone().acquire_owned()));
+        permit.await.ok()?.ok()
     }
 
-    /// Has the connection that has been idle longest close. False if none is idle.
+    /// Tells the connection that has been idle longest to close. False if none is idle.
     pub fn close_oldest_idle(&self) -> bool {
-        self.idle.lock().by_turn.pop_first().is_some()
+        self.idle.lock().by_seq.pop_first().is_some()
     }
 
-    /// Runs `step`, by which a connection with no request in flight gets nearer to one.
+    /// Runs `step`, such as a handshake or a read, during which the connection counts as idle.
     pub async fn wait_for<T>(
         &self,
-        patience: Duration,
+        limit: Duration,
         step: impl Future<Output = T>,
     ) -> Result<T, IdleEnd> {
         tokio::select! {
             biased;
             output = step => Ok(output),
-            ousted = self.idle_for(patience) => Err(ousted),
+            end = self.idle_for(limit) => Err(end),
         }
     }
 
-    /// Offers a connection's place to newcomers, until one takes it or `patience` runs out.
-    pub async fn idle_for(&self, patience: Duration) -> IdleEnd {
-        sleep(patience.min(GRACE)).await;
-        let Some(rest) = patience.checked_sub(GRACE) else {
+    /// Marks a connection idle, until it is displaced or `limit` has passed.
+    pub async fn idle_for(&self, limit: Duration) -> IdleEnd {
+        sleep(limit.min(GRACE)).await;
+        let Some(remaining) = limit.checked_sub(GRACE) else {
             return IdleEnd::TimedOut;
         };
-        match Box::pin(timeout(rest, self.displacement())).await {
+        match Box::pin(timeout(remaining, self.displacement())).await {
             Ok(()) => IdleEnd::Displaced,
             Err(_) => IdleEnd::TimedOut,
         }
@@ -101,36 +104,36 @@ impl ConnectionLimiter {
 
     async fn displacement(&self) {
         let (sender, dropped) = oneshot::channel();
-        let mut offer = Offer {
+        let mut entry = IdleEntry {
             idle: &self.idle,
-            turn: Some(self.idle.lock().push(sender)),
+            seq: Some(self.idle.lock().push(sender)),
         };
         let _ = dropped.await;
-        offer.turn = None;
+        entry.seq = None;
     }
 }
 
-impl Queue {
+impl IdleQueue {
     fn push(&mut self, sender: oneshot::Sender<()>) -> u64 {
-        self.next_turn += 1;
-        self.by_turn.insert(self.next_turn, sender);
-        self.next_turn
+        self.next_seq += 1;
+        self.by_seq.insert(self.next_seq, sender);
+        self.next_seq
     }
 }
 
-/// A connection's entry in the queue, which is withdrawn on drop.
-struct Offer<'a> {
-    idle: &'a Mutex<Queue>,
-    turn: Option<u64>,
+/// A connection's entry in the idle queue, removed on drop.
+struct IdleEntry<'a> {
+    idle: &'a Mutex<IdleQueue>,
+    seq: Option<u64>,
 }
 
-impl Drop for Offer<'_> {
+impl Drop for IdleEntry<'_> {
     fn drop(&mut self) {
-        let Some(turn) = self.turn else { return };
-        let by_turn = &mut self.idle.lock().by_turn;
-        // A newcomer chose it just as its request came, so the next in line leaves instead.
-        if by_turn.remove(&turn).is_none() {
-            by_turn.pop_first();
+        let Some(seq) = self.seq else { return };
+        let by_seq = &mut self.idle.lock().by_seq;
+        // It was displaced just as its request came, so the next in line closes instead.
+        if by_seq.remove(&seq).is_none() {
+            by_seq.pop_first();
         }
     }
 }

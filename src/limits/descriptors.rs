@@ -3,11 +3,13 @@
 
 use std::sync::LazyLock;
 
-/// Standard streams, listeners, signals, the job store, name look-ups, and calls to issuers and Redis.
+/// Descriptors for standard streams, listeners, signals, the job store, DNS look-ups, and calls to
+/// issuers and Redis.
 const FIXED: usize = 80;
-/// A worker's runtime.
+/// Descriptors for one worker's runtime.
 const PER_THREAD: usize = 4;
-/// The most that is taken from `connections` for backends and files. Smaller limits are split in half.
+/// The most that is set aside for backends and files. A smaller limit is split in half between
+/// those and callers.
 const BACKENDS_AND_FILES: usize = 4096;
 const ADMIN_CONNECTIONS: usize = 256;
 const MAX_WAITING: usize = 1024;
@@ -24,9 +26,9 @@ static LIMIT: LazyLock<usize> = LazyLock::new(|| {
 #[derive(Debug, Clone, Copy)]
 pub struct PortCapacity {
     pub connections: usize,
-    /// Newcomers that wait for one of the connections to be idle.
+    /// New connections that wait for an existing one to become idle.
     pub waiting: usize,
-    /// Newcomers that are being told that the port is full. Any more are just closed.
+    /// New connections that are being told that the port is full. Any more are just closed.
     pub refused: usize,
 }
 
@@ -36,6 +38,7 @@ impl PortCapacity {
     }
 }
 
+/// The process's limit on open files, and each use's share of it.
 #[derive(Debug, Clone, Copy)]
 pub struct Descriptors {
     pub limit: usize,
@@ -46,7 +49,8 @@ pub struct Descriptors {
 }
 
 impl Descriptors {
-    /// `connections` is what the policy asks for, and `to_store` the connections to PostgreSQL.
+    /// Divides the limit. `connections` is what the policy asks for, and `to_store` the number of
+    /// connections to PostgreSQL.
     pub fn divide(connections: usize, threads: usize, to_store: usize) -> Self {
         Self::divide_limit(*LIMIT, connections, FIXED + PER_THREAD * threads + to_store)
     }

@@ -42,10 +42,10 @@ const MIB: u64 = 1024 * KIB;
 #[derive(Debug, Clone)]
 pub struct Limits {
     pub request_body: u64,
-    /// For replies that are buffered; a streamed one has no limit.
+    /// Applies to buffered replies; a streamed one has no limit.
     pub response_body: u64,
     pub timeout: Duration,
-    /// Empty allows any.
+    /// The allowed request media types. Empty allows any.
     pub content_types: Vec<MediaRange>,
     pub rate: Option<RateLimit>,
 }
@@ -76,7 +76,7 @@ pub struct ServerLimits {
     pub keep_alive: Duration,
     pub connect_timeout: Duration,
     pub drain_timeout: Duration,
-    /// What the policy asks for. [`Descriptors`] has what the process can have.
+    /// What the policy asks for. [`Descriptors`] has the number that the process can afford.
     pub connections: usize,
     pub streams_per_caller: Option<usize>,
     pub buffered: u64,
@@ -114,7 +114,8 @@ pub enum Caller {
 }
 
 impl Caller {
-    /// A caller's jobs, by the name that the job store has for it. No issuer has an empty name.
+    /// The caller under which jobs are counted, from its name in the job store. The empty issuer
+    /// keeps it apart from any token's.
     pub fn of_jobs(name: &str) -> Self {
         Self::Subject {
             issuer: "".into(),

@@ -1,4 +1,4 @@
-//! Requests per caller per unit of time.
+//! Per-caller rate limits, counted locally or shared through Redis.
 
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU32;
@@ -14,7 +14,7 @@ use super::Caller;
 use crate::formats::digest::Hasher;
 use crate::storage::Redis;
 
-/// The most callers that one limiter tracks singly.
+/// The most callers that one limiter tracks individually.
 const MAX_CALLERS: usize = 250_000;
 
 /// `count` requests in each `period`, of which `burst` may come at once.
@@ -31,6 +31,7 @@ impl RateLimit {
     }
 }
 
+/// A request over its caller's rate limit.
 #[derive(Debug, thiserror::Error)]
 #[error("the caller is past its rate of {} requests in {:?}", limit.count, limit.period)]
 pub struct RateLimited {
@@ -38,13 +39,15 @@ pub struct RateLimited {
     pub retry_after: Duration,
 }
 
+/// Enforces one [`RateLimit`], with a bucket for each caller.
 pub struct RateLimiter {
     pub limit: RateLimit,
     buckets: DefaultKeyedRateLimiter<Bucket>,
-    /// Set while there are too many callers to give each a bucket.
-    crowded: AtomicBool,
+    /// Set while there are too many callers to give each a bucket. They are then hashed into shared
+    /// ones.
+    has_too_many_callers: AtomicBool,
     hasher: RandomState,
-    /// Where replicas count together, and what the names of its buckets start with.
+    /// The Redis in which replicas count together, and the prefix of this limiter's keys.
     shared: Option<(Arc<Redis>, String)>,
 }
 
@@ -60,27 +63,28 @@ impl RateLimiter {
         Self {
             limit,
             buckets: governor::RateLimiter::keyed(quota.allow_burst(limit.burst)),
-            crowded: AtomicBool::new(false),
+            has_too_many_callers: AtomicBool::new(false),
             hasher: RandomState::new(),
             shared: None,
         }
     }
 
-    /// Counts together with every replica's limiter of this name and this rate.
+    /// Shares the count with every replica's limiter of the same name and rate.
     pub fn shared(mut self, redis: Option<Arc<Redis>>, name: &str) -> Self {
         let (interval, burst) = (self.limit.interval().as_nanos(), self.limit.burst);
         self.shared = redis.map(|redis| (redis, format!("{name}:{interval}:{burst}")));
         self
     }
 
+    /// Counts one request, or refuses it.
     pub async fn admit(&self, caller: &Caller) -> Result<(), RateLimited> {
         match &self.shared {
             None => self.check(caller),
-            Some((redis, name)) => Box::pin(self.check_together(redis, name, caller)).await,
+            Some((redis, name)) => Box::pin(self.check_shared(redis, name, caller)).await,
         }
     }
 
-    async fn check_together(
+    async fn check_shared(
         &self,
         redis: &Redis,
         name: &str,
@@ -109,7 +113,7 @@ impl RateLimiter {
     }
 
     fn check(&self, caller: &Caller) -> Result<(), RateLimited> {
-        let bucket = if self.crowded.load(Relaxed) {
+        let bucket = if self.has_too_many_callers.load(Relaxed) {
             Bucket::Shared(self.hasher.hash_one(caller) as u16)
         } else {
             Bucket::Own(caller.clone())
@@ -120,11 +124,11 @@ impl RateLimiter {
         })
     }
 
-    /// Forgets callers whose buckets have refilled, which governor never does unasked.
+    /// Drops the buckets that have refilled, which governor does not do by itself.
     pub fn evict(&self) {
         self.buckets.retain_recent();
         self.buckets.shrink_to_fit();
-        self.crowded
+        self.has_too_many_callers
             .store(self.buckets.len() > MAX_CALLERS, Relaxed);
     }
 }
@@ -156,7 +160,7 @@ mod tests {
     }
 
     #[test]
-    fn a_crowd_shares_buckets_and_is_still_limited() {
+    fn too_many_callers_share_buckets_and_are_still_limited() {
         let limiter = limiter(Duration::from_secs(3600));
         for number in 0..=MAX_CALLERS {
             limiter.check(&caller(number)).unwrap();

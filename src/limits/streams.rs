@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::Caller;
 
+/// Which cap a new stream would exceed.
 #[derive(Debug, thiserror::Error)]
 pub enum TooManyStreams {
     #[error("the gateway has as many streams open as it may")]
@@ -18,7 +19,7 @@ pub enum TooManyStreams {
 
 /// The count of open streams, in all and by caller.
 pub struct OpenStreams {
-    most: usize,
+    max: usize,
     counts: Mutex<Counts>,
 }
 
@@ -35,9 +36,9 @@ pub struct StreamPermit {
 }
 
 impl OpenStreams {
-    pub fn new(most: usize) -> Arc<Self> {
+    pub fn new(max: usize) -> Arc<Self> {
         let counts = Mutex::default();
-        Arc::new(Self { most, counts })
+        Arc::new(Self { max, counts })
     }
 
     pub fn admit(
@@ -47,7 +48,7 @@ impl OpenStreams {
     ) -> Result<StreamPermit, TooManyStreams> {
         let mut counts = self.counts.lock();
         counts.check(caller, per_caller)?;
-        if counts.total >= self.most {
+        if counts.total >= self.max {
             return Err(TooManyStreams::Process);
         }
         counts.add(caller);
@@ -78,9 +79,9 @@ impl Drop for StreamPermit {
 }
 
 impl Counts {
-    fn check(&self, caller: &Caller, most: usize) -> Result<(), TooManyStreams> {
+    fn check(&self, caller: &Caller, max: usize) -> Result<(), TooManyStreams> {
         match self.by_caller.get(caller) {
-            Some(&open) if open >= most => Err(TooManyStreams::Caller(open)),
+            Some(&open) if open >= max => Err(TooManyStreams::Caller(open)),
             _ => Ok(()),
         }
     }

@@ -15,8 +15,8 @@ use crate::storage::blocking::Pool;
 /// One caller may have a thread for each core. There are threads for this many such callers, so that one
 /// caller's slow work does not keep another's waiting.
 const CALLERS_AT_ONCE: usize = 4;
-/// Only one thread for each core runs at a time, or they would crowd out the workers. Each runs for this
-/// long while others wait.
+/// Only one thread for each core runs at a time, or they would starve the workers. Each runs for
+/// this long while others wait.
 const TIME_SLICE: Duration = Duration::from_millis(10);
 
 pub(super) static POOL: Pool = Pool::new(|| cores() * CALLERS_AT_ONCE);
@@ -25,6 +25,7 @@ fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
+/// The permits for offloaded work: to have a thread, in all and by caller, and to run on a core.
 pub(super) struct Threads {
     cores: usize,
     all: Arc<Semaphore>,
@@ -32,19 +33,20 @@ pub(super) struct Threads {
     by_caller: Mutex<HashMap<Caller, Weak<Semaphore>>>,
 }
 
-/// The right to one thread, until dropped.
+/// Holds one thread until dropped.
 pub(super) struct ThreadPermit {
     _permits: [OwnedSemaphorePermit; 2],
     running: Arc<Semaphore>,
-    /// The right to run, and until when.
+    /// The permit to run on a core, and the end of its time slice.
     slice: Option<(OwnedSemaphorePermit, Instant)>,
 }
 
 impl ThreadPermit {
-    /// Blocks the thread until it may run, unless its time slice is still going. Says how long it waited.
+    /// Blocks the thread until it may run, unless its time slice has time left. Returns how long it
+    /// waited.
     pub fn wait_for_core(&mut self) -> Duration {
-        let asked = Instant::now();
-        if self.slice.as_ref().is_some_and(|(_, end)| asked < *end) {
+        let started = Instant::now();
+        if self.slice.as_ref().is_some_and(|(_, end)| started < *end) {
             return Duration::ZERO;
         }
         self.slice = None;
@@ -53,7 +55,7 @@ impl ThreadPermit {
             permit.expect("it is never closed"),
             Instant::now() + TIME_SLICE,
         ));
-        asked.elapsed()
+        started.elapsed()
     }
 }
 

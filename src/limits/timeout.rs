@@ -1,4 +1,4 @@
-//! A time limit that costs nothing unless there is a wait. Most steps of a request have none.
+//! A timeout that sets no timer unless the future has to wait. Most steps of a request do not.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -7,8 +7,8 @@ use std::task::{Context, Poll, Waker};
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep_until};
 
-/// The future's output, unless the deadline comes first. That is worked out when the future first waits.
-/// The future is pinned by the caller, since moving a large one in here would copy it.
+/// Awaits the future, or returns `None` at the deadline, which is computed when the future first
+/// waits. The caller pins the future, since moving a large one in here would copy it.
 pub async fn within<F: Future>(
     deadline: impl FnOnce() -> Instant,
     mut future: Pin<&mut F>,
@@ -22,9 +22,10 @@ pub async fn within<F: Future>(
     .await
 }
 
-/// The future's output, if it is ready now.
+/// Polls the future once, and returns its output if it is ready.
 pub fn without_waiting<F: Future>(future: F) -> Option<F::Output> {
-    // A task that has used up its turn would otherwise see every socket as not ready.
+    // A task that has used up Tokio's cooperative budget would otherwise see every socket as not
+    // ready.
     let future = pin!(unconstrained(future));
     match future.poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => Some(output),

@@ -19,15 +19,15 @@ const MIB: usize = 1024 * KIB;
 const INLINE_MEMORY: usize = 4 * MIB;
 const INLINE_TIME: Duration = Duration::from_millis(2);
 
-/// Work on a message may take this much memory, and this many times the message's size. So a small
-/// request that a mapping would make vast is refused early.
+/// Work on a message may take this much memory, plus `MAX_GROWTH` times the message's size. So a
+/// small request that a mapping would blow up is refused early.
 const BASE_MEMORY: usize = 32 * MIB;
 const MAX_GROWTH: usize = 64;
 
-/// Memory is charged in steps of this size, which spares the budget's lock.
+/// Memory is charged in steps of this size, to take the budget's lock less often.
 const CHARGE_STEP: usize = 64 * KIB;
 
-/// What a piece of work reads, with its size in bytes.
+/// The input of a piece of work, with its size in bytes.
 #[derive(Debug, Clone, Copy)]
 pub enum Load {
     Request(usize),
@@ -44,7 +44,7 @@ impl Load {
         }
     }
 
-    /// How many bytes could be copied in the time that it takes.
+    /// The work's estimated time, as the number of bytes that could be copied in it.
     fn cost(self) -> usize {
         match self {
             Self::Request(size) | Self::Reply(size) => 8 * size,
@@ -52,7 +52,7 @@ impl Load {
         }
     }
 
-    fn most_memory(self) -> usize {
+    fn max_memory(self) -> usize {
         match self {
             Self::Request(size) | Self::Reply(size) => BASE_MEMORY + MAX_GROWTH * size,
             Self::Translation(_) => usize::MAX,
@@ -74,6 +74,7 @@ pub enum Shortage {
     Time,
 }
 
+/// Work that was stopped for lack of memory, threads or time.
 #[derive(Debug, thiserror::Error)]
 #[error("the {} cannot be served: {shortage}", if self.is_request() { "request" } else { "reply" })]
 pub struct Exhausted {
@@ -88,8 +89,8 @@ impl Exhausted {
 }
 
 impl MemoryReservation<'_> {
-    /// Does the work, and charges the lease with what it leaves allocated. Work may be stopped at any
-    /// point and started again, so it must have no side effects.
+    /// Runs the work, and charges the reservation with what it leaves allocated. Work may be
+    /// stopped at any point and started again, so it must have no side effects.
     pub async fn run<T: Send + 'static>(
         &mut self,
         load: Load,
@@ -102,7 +103,7 @@ impl MemoryReservation<'_> {
         result
     }
 
-    /// Drops a value, and gives back the memory that this frees.
+    /// Drops a value, and credits the memory that this frees.
     pub fn free<T>(&mut self, value: T) {
         let before = meter::allocated();
         drop(value);
@@ -134,18 +135,19 @@ impl MemoryReservation<'_> {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Exhausted> {
         let exhausted = |shortage| Exhausted { load, shortage };
-        let (asked, permit) = (Instant::now(), self.budget.threads().acquire(&self.caller));
-        // A reply waits for as long as it takes, since its backend has done the work.
+        let (started, permit) = (Instant::now(), self.budget.threads().acquire(&self.caller));
+        // A reply waits without a time limit, since its backend has already done the work.
         let permit = match load {
             Load::Reply(_) | Load::Translation(_) => permit.await,
             Load::Request(_) => {
                 let permit = tokio::time::timeout(self.time_left, permit).await;
                 let permit = permit.map_err(|_| exhausted(Shortage::Threads(self.time_left)))?;
-                self.time_left = self.time_left.saturating_sub(asked.elapsed());
+                self.time_left = self.time_left.saturating_sub(started.elapsed());
                 permit
             }
         };
-        // The charge goes along, since the work holds its input until it notices that no one is waiting.
+        // The charge moves to the thread, since the work holds its input until it notices that it
+        // has been cancelled.
         let (mut reservation, waiter) = (self.split_off(), Arc::new(()));
         let awaited = Arc::downgrade(&waiter);
         let done = POOL.run(move || {
@@ -165,19 +167,19 @@ impl MemoryReservation<'_> {
             self.shrink(size);
             return Ok(());
         }
-        self.grow(size).map_err(
-            |over| match self.held.saturating_add(size as u64) > self.most() {
-                true => Shortage::Memory(self.most()),
+        self.grow(size).map_err(|over| {
+            match self.held.saturating_add(size as u64) > self.max_alone() {
+                true => Shortage::Memory(self.max_alone()),
                 false => Shortage::Budget(over),
-            },
-        )
+            }
+        })
     }
 }
 
-/// The allowance of work on the worker. It is not charged, since a worker does one piece at a time.
+/// The allowance of work on the worker. It is not charged, since a worker runs one piece at a time.
 #[derive(Default)]
 struct Inline {
-    /// Set at the first check, since most work has none.
+    /// Set at the first check, since most work ends before any check.
     deadline: std::cell::OnceCell<Instant>,
 }
 
@@ -197,7 +199,7 @@ struct Offloaded {
     reservation: RefCell<MemoryReservation<'static>>,
     load: Load,
     permit: RefCell<ThreadPermit>,
-    /// What the lease has been charged for this work.
+    /// What the reservation has been charged for this work.
     charged: Cell<usize>,
     started: Instant,
     /// How long it has waited for a core.
@@ -226,7 +228,7 @@ impl Offloaded {
         });
         let before = meter::allocated();
         let value = allowance
-            .takes_turn()
+            .await_time_slice()
             .then(|| meter::run(allowance.clone(), work))
             .flatten();
         let uncharged = meter::allocated() - before - allowance.charged.get() as isize;
@@ -237,14 +239,15 @@ impl Offloaded {
         adjusted.map(|()| value)
     }
 
-    /// Waits for a core if its turn is over. False if no one wants the result any more.
-    fn takes_turn(&self) -> bool {
+    /// Waits for a core if the time slice is over. False if nothing awaits the result any more.
+    fn await_time_slice(&self) -> bool {
         let waited = self.permit.borrow_mut().wait_for_core();
         self.waited.set(self.waited.get() + waited);
         self.awaited.strong_count() > 0
     }
 
-    /// A reply is not charged for waiting, since its backend has done the work.
+    /// The time that counts towards the timeout. A reply's waits do not, since its backend has
+    /// already done the work.
     fn time_spent(&self) -> Duration {
         match self.load {
             Load::Request(_) => self.started.elapsed(),
@@ -258,9 +261,9 @@ impl Offloaded {
 impl Allowance for Offloaded {
     fn grant(&self, needed: usize) -> Option<usize> {
         let wanted = needed.saturating_add(CHARGE_STEP);
-        let most = self.load.most_memory();
-        let granted = match needed > most {
-            true => Err(Shortage::Memory(most as u64)),
+        let max = self.load.max_memory();
+        let granted = match needed > max {
+            true => Err(Shortage::Memory(max as u64)),
             false => {
                 let more = isize::try_from(wanted - self.charged.get()).unwrap_or(isize::MAX);
                 self.reservation.borrow_mut().adjust(more)
@@ -270,12 +273,12 @@ impl Allowance for Offloaded {
             .map_err(|shortage| self.shortage.set(shortage))
             .ok()?;
         self.charged.set(wanted);
-        self.takes_turn().then_some(wanted)
+        self.await_time_slice().then_some(wanted)
     }
 
     fn has_time(&self) -> bool {
-        let (is_awaited, allowed) = (self.takes_turn(), self.reservation.borrow().time_left);
-        // With the cores to itself it might have ended in time.
+        let (is_awaited, allowed) = (self.await_time_slice(), self.reservation.borrow().time_left);
+        // Report contention, not slowness: without the waits it might have ended in time.
         if matches!(self.load, Load::Request(_)) && self.waited.get() > allowed / 2 {
             self.shortage.set(Shortage::Threads(allowed));
         }

@@ -17,10 +17,10 @@ use crate::problem::Outcome;
 
 const CAPACITY: usize = 4 * 1024 * 1024;
 
-/// The pause after each write, in which lines gather for the next.
+/// The pause after each write, which lets lines accumulate into a batch.
 const BATCH: Duration = Duration::from_millis(10);
 
-/// One request. It holds no header, body or query.
+/// The access log's line for one request. It holds no header, body or query.
 #[derive(Debug, Serialize)]
 pub struct Access<'a> {
     pub request_id: &'a str,
@@ -137,10 +137,10 @@ pub fn event(name: &'static str, message: &str) {
     append(name, &Event { message });
 }
 
-/// Waits, for `patience` at most, until every line has been written.
-pub fn flush(patience: Duration) {
+/// Waits until every line has been written, or `timeout` has passed.
+pub fn flush(timeout: Duration) {
     let unwritten = |buffer: &mut Buffer| buffer.writing || !buffer.lines.is_empty();
-    WRITTEN.wait_while_for(&mut BUFFER.lock(), unwritten, patience);
+    WRITTEN.wait_while_for(&mut BUFFER.lock(), unwritten, timeout);
 }
 
 struct Buffer {
@@ -157,7 +157,8 @@ static WRITTEN: Condvar = Condvar::new();
 static WRITER: Once = Once::new();
 
 thread_local! {
-    /// Room for a line, which starts with the time of the thread's last one, and that time.
+    /// The line buffer, the length of the timestamp prefix that it starts with, and that timestamp.
+    /// The prefix is reused within a millisecond.
     static LINE: RefCell<(Vec<u8>, usize, i64)> = const { RefCell::new((Vec::new(), 0, 0)) };
 }
 
@@ -182,7 +183,7 @@ fn append<T: Serialize>(event: &'static str, fields: &T) {
         line.push(b'"');
         let opening = line.len();
         serde_json::to_writer(&mut *line, fields).expect("strings and numbers serialise");
-        // The fields' object goes on from ours.
+        // Replace the fields' opening brace, so that they continue our object.
         line[opening] = b',';
         line.push(b'\n');
 
@@ -196,7 +197,8 @@ fn append<T: Serialize>(event: &'static str, fields: &T) {
     });
 }
 
-/// As many as a pipe takes in one piece, or one. During an upgrade two processes share the output.
+/// The first lines of `text`: as many as a pipe writes atomically, or else one. During an upgrade
+/// two processes share the output.
 fn whole_lines(text: &[u8]) -> Option<&[u8]> {
     let last = memchr::memrchr(b'\n', &text[..text.len().min(libc::PIPE_BUF)]);
     Some(&text[..=last.or_else(|| memchr::memchr(b'\n', text))?])

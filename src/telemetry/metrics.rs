@@ -1,5 +1,5 @@
-//! Prometheus metrics. Labels come from the policy, never from a request, and whoever counts
-//! holds a handle, so that no request looks a label up.
+//! Prometheus metrics. Labels come from the policy, never from a request, and callers hold handles,
+//! so that no request looks a label up.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{LazyLock, OnceLock};
@@ -42,7 +42,8 @@ pub struct Metrics {
     pub stored_job_bytes: IntGauge,
     pub jobs_adopted: IntCounter,
     pub leases_lost: IntCounter,
-    /// Families with no labels, so that there is a series only where there is a server.
+    /// This and `redis_up` are families with no labels, so that a series exists only if the server
+    /// is configured.
     pub store_up: IntGaugeVec,
     pub redis_up: IntGaugeVec,
     pub redis_failures: IntCounter,
@@ -227,11 +228,12 @@ impl Metrics {
     }
 }
 
-/// What a series is about: its labels that come from the policy, in the order of their names.
+/// What a series is about: those of its labels that come from the policy, sorted by name.
 pub type Subject = Vec<(&'static str, String)>;
 
 impl Metrics {
-    /// Removes the series of what no policy has any more. Those of the gateway's own routes stay.
+    /// Removes the series whose subject is in no policy any more. Those of the gateway's own routes
+    /// stay.
     pub fn keep_only(&self, subjects: &HashSet<Subject>) {
         for family in [
             &self.requests,
@@ -293,7 +295,7 @@ pub fn render() -> String {
         .expect("gathered families are named and not empty")
 }
 
-/// The handles of one operation.
+/// The metric handles of one operation.
 pub struct OperationMetrics {
     api: String,
     operation: String,
@@ -346,8 +348,8 @@ impl OperationMetrics {
     }
 
     /// Logs those kinds of drift and their paths that this operation has not logged lately.
-    pub fn log_drift<'p>(&self, places: impl Iterator<Item = (&'static str, &'p str)>) {
-        super::drift::log_new(&self.api, &self.operation, places);
+    pub fn log_drift<'p>(&self, locations: impl Iterator<Item = (&'static str, &'p str)>) {
+        super::drift::log_new(&self.api, &self.operation, locations);
     }
 
     pub fn count_lookup(&self, result: &'static str) {

@@ -16,7 +16,7 @@ impl RequestId {
         }))
     }
 
-    /// One that the gateway made earlier.
+    /// Parses an id that the gateway generated earlier.
     pub fn stored(id: &HeaderValue) -> Option<Self> {
         let digits: [u8; 32] = id.as_bytes().try_into().ok()?;
         digits

@@ -48,7 +48,7 @@ pub fn keep_only(subjects: &HashSet<Subject>) {
     prune(&FAMILIES.closes, subjects);
 }
 
-/// The handles of one connection, which counts as open for as long as they live.
+/// The metric handles of one stream, which counts as open until they are dropped.
 pub struct StreamMetrics {
     api: String,
     open: IntGauge,

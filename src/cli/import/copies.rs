@@ -1,4 +1,5 @@
-//! A contract's documents as files of one folder, with their imports pointing at each other.
+//! Copies a WSDL and its imports into one folder, with the imports rewritten to point at the
+//! copies.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,7 +17,7 @@ pub(super) fn files(
     mut originals: HashMap<String, Vec<u8>>,
     name: &str,
 ) -> Vec<(String, Vec<u8>)> {
-    // Compared in lower case, since some file systems do.
+    // Names are compared in lower case, since some file systems ignore case.
     let mut taken = HashSet::new();
     let mut names = Vec::new();
     for document in &documents.all {
@@ -72,7 +73,7 @@ fn stem(location: &str) -> String {
         .to_owned()
 }
 
-/// `None` if the document can stay as it is, byte for byte.
+/// Rewrites a document's import locations. `None` if it can stay as it is, byte for byte.
 fn relinked(document: &Document, original: &[u8], names: &[String]) -> Option<Vec<u8>> {
     if document
         .links

@@ -14,7 +14,7 @@ use crate::config::policy::{ApiPath, Policies};
 use crate::soap::Service;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[arg(value_name = "FILE_OR_URL")]
     source: String,
     /// The API's name, which is also its path and the stem of its policy file.
@@ -30,7 +30,7 @@ pub struct Args {
     wsdl: WsdlOptions,
 }
 
-pub fn run(args: Args) -> Exit {
+pub(super) fn run(args: Args) -> Exit {
     let name = &args.name;
     if name.contains('/')
         || name.starts_with(['.', '#', '~'])
@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Exit {
         let reasons: Vec<String> = documents
             .unread
             .iter()
-            .map(|(_, mistake)| mistake.to_string())
+            .map(|(_, error)| error.to_string())
             .collect();
         return Err(format!(
             "{}\nnothing was written, since the copy would not be whole",
@@ -98,14 +98,14 @@ pub fn run(args: Args) -> Exit {
     let supported = service
         .operations
         .iter()
-        .filter(|verdict| verdict.operation.is_ok())
+        .filter(|compiled| compiled.operation.is_ok())
         .count();
-    for (name, mistake) in service
+    for (name, error) in service
         .operations
         .iter()
-        .filter_map(|verdict| Some((&verdict.name, verdict.operation.as_ref().err()?)))
+        .filter_map(|compiled| Some((&compiled.name, compiled.operation.as_ref().err()?)))
     {
-        eprintln!("warning: `{name}` cannot be served: {mistake}");
+        eprintln!("warning: `{name}` cannot be served: {error}");
     }
     if supported == 0 {
         return Err("the WSDL has no operation that can be served, so nothing was written".into());
@@ -152,7 +152,8 @@ pub fn run(args: Args) -> Exit {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Writes every file beside its place first, so that a full disk leaves an earlier copy whole.
+/// Writes every file under a temporary name first, so that a full disk leaves an earlier copy
+/// intact.
 fn write_files(folder: &Path, files: &[(String, Vec<u8>)]) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let staged = |name: &str| folder.join(format!(".{name}.new"));

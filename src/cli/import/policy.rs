@@ -1,4 +1,4 @@
-//! The policy that an import starts its user off with.
+//! Writes the starter policy for an imported WSDL.
 
 use url::Url;
 
@@ -10,7 +10,7 @@ pub(super) const CA_FILE: &str = "ca.pem";
 pub(super) struct Draft<'a> {
     pub name: &'a str,
     pub service: &'a Service,
-    /// One that the folder's gateway.yaml has.
+    /// An issuer that the folder's gateway.yaml has.
     pub issuer: Option<&'a str>,
     pub port: Option<&'a str>,
     pub has_ca: bool,
@@ -56,19 +56,19 @@ impl Draft<'_> {
     }
 
     /// Why the policy leaves an operation out. An API has one backend, so all that it serves share an origin.
-    fn obstacle(&self, verdict: &CompiledOperation) -> Option<String> {
-        let origin = |verdict: &CompiledOperation| address(verdict).map(|url| url.origin());
+    fn reason_left_out(&self, compiled: &CompiledOperation) -> Option<String> {
+        let origin = |compiled: &CompiledOperation| address(compiled).map(|url| url.origin());
         let mut supported = self
             .service
             .operations
             .iter()
-            .filter(|verdict| verdict.operation.is_ok());
-        match (&verdict.operation, origin(verdict)) {
-            (Err(mistake), _) => Some(mistake.message.clone()),
+            .filter(|compiled| compiled.operation.is_ok());
+        match (&compiled.operation, origin(compiled)) {
+            (Err(error), _) => Some(error.message.clone()),
             (Ok(_), Some(own)) if supported.find_map(origin).is_some_and(|first| first != own) => {
                 Some(format!(
                     "its port is on another host; import it under another name, with --port {}",
-                    verdict.port
+                    compiled.port
                 ))
             }
             (Ok(_), _) => None,
@@ -79,20 +79,20 @@ impl Draft<'_> {
         self.service
             .operations
             .iter()
-            .filter(|verdict| self.obstacle(verdict).is_none())
+            .filter(|compiled| self.reason_left_out(compiled).is_none())
             .collect()
     }
 
     fn backend(&self) -> Vec<String> {
-        let verdicts = self.served();
-        let first = verdicts.iter().find_map(|verdict| address(verdict));
+        let operations = self.served();
+        let first = operations.iter().find_map(|compiled| address(compiled));
         let ca = (self.has_ca && first.as_ref().is_some_and(|url| url.scheme() == "https"))
             .then(|| format!("  ca: wsdl/{}/{CA_FILE}", self.name));
-        let lines = match (first, ports_if_apart(&verdicts)) {
+        let lines = match (first, ports_if_apart(&operations)) {
             (Some(_), Some(_))
-                if verdicts
+                if operations
                     .iter()
-                    .all(|verdict| verdict.address.is_none() || address(verdict).is_some()) =>
+                    .all(|compiled| compiled.address.is_none() || address(compiled).is_some()) =>
             {
                 let note = "# Each operation goes to its own port's address in the WSDL. A `backend.url` would replace them all.";
                 [note]
@@ -143,7 +143,8 @@ impl Draft<'_> {
         lines
     }
 
-    /// Commented out, unless the list is needed to leave out what cannot be served.
+    /// The `operations` key. It is commented out, unless it is needed to leave out what cannot be
+    /// served.
     fn operations(&self) -> Vec<String> {
         let all = &self.service.operations;
         let comment = if self.served().len() == all.len() {
@@ -151,14 +152,16 @@ impl Draft<'_> {
         } else {
             ""
         };
-        let entries = all.iter().map(|verdict| match self.obstacle(verdict) {
-            None => format!("{comment}  {}: {{}}", scalar(&verdict.name)),
-            Some(obstacle) => format!(
-                "  # {} is left out: {}",
-                scalar(&verdict.name),
-                obstacle.replace(char::is_control, " ")
-            ),
-        });
+        let entries = all
+            .iter()
+            .map(|compiled| match self.reason_left_out(compiled) {
+                None => format!("{comment}  {}: {{}}", scalar(&compiled.name)),
+                Some(reason_left_out) => format!(
+                    "  # {} is left out: {}",
+                    scalar(&compiled.name),
+                    reason_left_out.replace(char::is_control, " ")
+                ),
+            });
         let intro = "# Each operation is at POST /{its name}. Once `operations` is given only those exist, and each may\n# have its own `route`, `auth`, `limits`, `idempotent` and `faults`.";
         [intro.to_owned(), format!("{comment}operations:")]
             .into_iter()
@@ -167,13 +170,13 @@ impl Draft<'_> {
     }
 }
 
-fn address(verdict: &CompiledOperation) -> Option<Url> {
-    Url::parse(verdict.address.as_ref()?)
+fn address(compiled: &CompiledOperation) -> Option<Url> {
+    Url::parse(compiled.address.as_ref()?)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-/// Text from a WSDL as one YAML scalar, which can neither add keys nor read the environment.
+/// Quotes text from a WSDL as one YAML scalar, which can neither add keys nor read the environment.
 fn scalar(text: &str) -> String {
     let is_word = text.starts_with(char::is_alphabetic)
         && text

@@ -1,7 +1,7 @@
 //! The keys of an API's file. The comments on fields are what editors show.
 //!
-//! Most required keys are options all the same, so that a file that lacks one can still be
-//! checked for its other mistakes.
+//! Most required keys are `Option`s too, so that a file that lacks one can still be checked for its
+//! other errors.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -42,7 +42,7 @@ pub struct ApiPolicy {
     /// Who may call it: `none`, or the token that a caller needs.
     #[schemars(required)]
     pub auth: Option<Auth>,
-    /// Lets the pages of other sites call it.
+    /// Lets web pages from other origins call it (CORS).
     pub cors: Option<CorsPolicy>,
     /// Limits for each of its operations.
     pub limits: Option<LimitsPolicy>,
@@ -54,9 +54,9 @@ pub struct ApiPolicy {
     pub cache: Option<CacheSwitch>,
     /// Where calls go.
     pub backend: Option<BackendPolicy>,
-    /// Makes the API a REST face of a SOAP service. Without it, HTTP is passed through.
+    /// Serves a SOAP service as a REST API. Without it, HTTP is passed through.
     pub soap: Option<SoapPolicy>,
-    /// Makes the API a guard of an SAP ESP provider's topics.
+    /// Makes the API a secured proxy for an SAP ESP provider's topics.
     pub stream: Option<StreamPolicy>,
     /// The backend's own OpenAPI or Swagger document, whose operations become the API's.
     pub openapi: Option<OpenApiSwitch>,
@@ -91,7 +91,7 @@ pub struct OperationPolicy {
     pub to: Option<Target>,
     /// The WSDL's operation that it calls. Default: the one of its own name.
     pub operation: Option<String>,
-    /// What it takes beyond the API's `soap`.
+    /// SOAP settings for this operation, in addition to the API's `soap`.
     pub soap: Option<OperationSoapPolicy>,
     /// What the operation does, in Markdown.
     pub description: Option<String>,
@@ -109,10 +109,10 @@ pub struct OperationPolicy {
     pub input: Option<InputPolicy>,
     /// A JSON Schema for its reply, for the documents.
     pub output: Option<OutputPolicy>,
-    /// Reshapes the request. It is laid over the API's.
+    /// Reshapes the request. It is merged over the API's.
     #[schemars(with = "Option<RequestKeys>")]
     pub request: Option<Literal>,
-    /// Reshapes the reply. It is laid over the API's.
+    /// Reshapes the reply. It is merged over the API's.
     #[schemars(with = "Option<ReplyKeys>")]
     pub response: Option<Literal>,
     /// Reshapes problems, by their code or `default`.
@@ -144,7 +144,7 @@ pub struct OperationSoapPolicy {
 pub struct ExtraHeaderPolicy {
     /// A global element of the WSDL's schemas, as `name` or `{namespace}name`.
     pub element: Option<String>,
-    /// One XML element, with holes such as `{id:int}` in its text and attributes. Without holes it is always sent.
+    /// One XML element, with placeholders such as `{id:int}` in its text and attributes. Without any it is always sent.
     pub xml: Option<String>,
 }
 
@@ -179,14 +179,13 @@ pub struct LimitsPolicy {
     pub request_body: Option<Size>,
     /// The size of a reply that is buffered, after decompression. Default: 64MiB.
     pub response_body: Option<Size>,
-    /// Queueing and the backend call; on a streamed reply, until its headers and then between
-    /// reads. Default: 30s.
+    /// The timeout for queueing and the backend call; on a streamed reply, until its headers and then between reads. Default: 30s.
     pub timeout: Option<Period>,
     /// The media types that a request's body may have. Default: what the operation can read.
     pub content_types: Option<Vec<MediaRange>>,
-    /// Requests for each caller, such as 100/s. Default: no limit.
+    /// The rate limit for each caller, such as 100/s. Default: no limit.
     pub rate: Option<Rate>,
-    /// How many of them may come at once. Default: the count in `rate`.
+    /// How many requests may come at once. Default: the count in `rate`.
     pub burst: Option<NonZeroU32>,
 }
 

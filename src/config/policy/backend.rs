@@ -12,7 +12,7 @@ use super::{LoginSwitch, OneOrMany, Period};
 pub struct BackendPolicy {
     /// An http:// or https:// URL, or several with the same path. It replaces a WSDL's address whole.
     pub url: Option<OneOrMany<String>>,
-    /// A PEM file of the authorities to trust for HTTPS, in place of the system's.
+    /// A PEM file of the CAs to trust for HTTPS, in place of the system's.
     pub ca: Option<String>,
     /// A PEM file of a client certificate, and then its chain.
     pub cert: Option<String>,
@@ -22,13 +22,13 @@ pub struct BackendPolicy {
     pub login: Option<LoginSwitch>,
     /// Calls in flight at once, at all of its URLs together. Default: 256.
     pub concurrency: Option<NonZeroU32>,
-    /// Calls that may wait for their turn. Default: 1024.
+    /// Calls that may wait once `concurrency` is reached. Default: 1024.
     pub queue: Option<u32>,
     /// How calls are shared among several URLs. Default: round_robin.
     pub balance: Option<Balance>,
     /// How each URL is checked. Default, where there are several: by connecting, every 5s.
     pub health: Option<HealthPolicy>,
-    /// Stops calling it for a while when it keeps failing. Default: off.
+    /// A circuit breaker: stops calling the backend for a while when it keeps failing. Default: off.
     pub breaker: Option<BreakerPolicy>,
 }
 
@@ -55,6 +55,6 @@ pub struct HealthPolicy {
 pub struct BreakerPolicy {
     /// How many calls in a row must fail. Default: 5.
     pub failures: Option<NonZeroU32>,
-    /// How long calls then get 503, before one is tried. Default: 10s.
+    /// How long the circuit stays open: calls get 503, and then one is tried. Default: 10s.
     pub rest: Option<Period>,
 }

@@ -45,7 +45,8 @@ pub struct OpenApiPolicy {
     pub expose: Option<Expose>,
 }
 
-/// Says only that a schema is there. It is read from the file's tree, which knows its lines.
+/// Marks that a schema is present. The schema itself is read from the file's tree, which has line
+/// numbers.
 #[derive(Debug, Clone)]
 pub struct SchemaPolicy;
 

@@ -21,7 +21,7 @@ pub struct GatewayPolicy {
     pub listen: Option<Address>,
     /// Serves HTTPS and HTTP/2 there, in place of plain HTTP.
     pub tls: Option<TlsPolicy>,
-    /// The addresses and ranges whose X-Forwarded-* headers are believed. Default: none.
+    /// The addresses and ranges whose X-Forwarded-* headers are trusted. Default: none.
     pub trusted_proxies: Option<Vec<Subnet>>,
     /// The names, besides localhost, under which APIs with `auth: none` are called. Default: none on loopback, and any elsewhere.
     pub hosts: Option<OneOrMany<HostName>>,
@@ -55,11 +55,11 @@ pub struct StorePolicy {
     pub url: Option<Secret>,
     /// The key that encrypts stored credentials, as 64 hexadecimal digits. Default: jobs.key in the data folder.
     pub secret: Option<Secret>,
-    /// Turns TLS on, with other authorities than the system's or a client certificate.
+    /// Turns TLS on, with custom CAs or a client certificate.
     pub tls: Option<ClientTlsPolicy>,
     /// The schema that holds the tables. Default: foregate.
     pub schema: Option<String>,
-    /// How long a replica may be silent before others take its jobs over. Default: 15s.
+    /// How long a replica may miss its heartbeat before others take its jobs over. Default: 15s.
     pub lease: Option<Period>,
     /// The most connections that a replica opens, besides one for its lease. Default: 8.
     pub connections: Option<NonZeroU32>,
@@ -71,20 +71,20 @@ pub struct RedisPolicy {
     /// redis://HOST:PORT or, for TLS, rediss://USER:PASSWORD@HOST:PORT/DATABASE
     #[schemars(required)]
     pub url: Option<Secret>,
-    /// For rediss://, other authorities than the system's or a client certificate.
+    /// For rediss://: custom CAs or a client certificate.
     pub tls: Option<ClientTlsPolicy>,
-    /// What the names of keys start with. Default: foregate.
+    /// The prefix of the gateway's keys. Default: foregate.
     pub prefix: Option<String>,
     /// How long an answer may take before each replica applies the limits by itself. Default: 250ms.
     pub timeout: Option<Period>,
-    /// How long a replica may be silent before its backend slots are free. Default: 15s.
+    /// How long a replica may miss its heartbeat before its backend permits are released. Default: 15s.
     pub lease: Option<Period>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClientTlsPolicy {
-    /// A PEM file of the authorities to trust, in place of the system's.
+    /// A PEM file of the CAs to trust, in place of the system's.
     pub ca: Option<String>,
     /// A PEM file of a client certificate, with its chain.
     pub cert: Option<String>,
@@ -92,7 +92,7 @@ pub struct ClientTlsPolicy {
     pub key: Option<String>,
 }
 
-/// Keys come by OIDC discovery, unless `jwks`, `public_key`, `secret` or `introspection` is given.
+/// An issuer of tokens. Its keys come by OIDC discovery, unless `jwks`, `public_key`, `secret` or `introspection` is given.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct IssuerPolicy {
@@ -111,7 +111,7 @@ pub struct IssuerPolicy {
     pub subject: Option<OneOrMany<String>>,
     /// Asks the issuer about each token that cannot be verified here.
     pub introspection: Option<IntrospectionPolicy>,
-    /// A PEM file of the authorities to trust when calling the issuer, in place of the system's.
+    /// A PEM file of the CAs to trust when calling the issuer, in place of the system's.
     pub ca: Option<String>,
     /// How often published keys are fetched again. Default: 5m.
     pub refresh: Option<Period>,
@@ -122,7 +122,7 @@ pub struct IssuerPolicy {
 pub struct ServerLimitsPolicy {
     /// The size of a request's line and headers. Default: 32KiB.
     pub request_headers: Option<Size>,
-    /// The time to send them in. Default: 10s.
+    /// The time that a caller has to send a request's line and headers. Default: 10s.
     pub header_timeout: Option<Period>,
     /// How long a caller may stall in sending a body or reading a reply. Default: 30s.
     pub body_idle: Option<Period>,
@@ -138,7 +138,7 @@ pub struct ServerLimitsPolicy {
     pub streams_per_caller: Option<NonZeroU32>,
     /// Bytes of memory for requests and jobs: their messages, and all that is made of them. Default: 1GiB.
     pub buffered: Option<Size>,
-    /// The same for one caller. Default: three quarters of `buffered`, and 512MiB at most.
+    /// The part of `buffered` that one caller may hold. Default: three quarters, and 512MiB at most.
     pub buffered_per_caller: Option<Size>,
     /// Bytes of memory for cached replies, and as many again for job outputs. Default: an eighth of `buffered`, and 64MiB at most.
     pub cached: Option<Size>,

@@ -12,14 +12,14 @@ use crate::formats::yaml::Secret;
 pub struct IntrospectionPolicy {
     /// The introspection endpoint. Default: found by OIDC discovery.
     pub url: Option<String>,
-    /// The gateway's own name at the issuer.
+    /// The gateway's client id at the issuer.
     #[schemars(required)]
     pub client_id: Option<String>,
-    /// Its secret.
+    /// The gateway's client secret.
     #[schemars(required)]
     pub client_secret: Option<Secret>,
     /// How long an answer is reused, and so how long a revoked token may still work. Default: 60s.
     pub cache: Option<Period>,
-    /// What this issuer's opaque tokens start with. It gets no others, and no other issuer gets them.
+    /// The prefix of this issuer's opaque tokens. It is asked about no others, and no other issuer is asked about these.
     pub prefix: Option<String>,
 }

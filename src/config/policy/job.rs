@@ -26,13 +26,13 @@ pub struct JobPolicy {
     /// Reshapes the 202.
     #[schemars(with = "Option<ReplyKeys>")]
     pub pending: Option<Literal>,
-    /// For a backend that starts a batch and must be asked how it went.
+    /// For a backend that starts a batch, whose status must then be polled.
     pub poll: Option<PollPolicy>,
     /// Where to post a signed event when the job ends.
     pub notify: Option<NotifyPolicy>,
 }
 
-/// Conditions are CEL. A job stores these as they are written here.
+/// How a backend's batch is polled. Conditions are CEL. A job stores these keys as they are written here.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PollPolicy {
@@ -51,7 +51,7 @@ pub struct PollPolicy {
     /// Whether a status reply says that the batch has ended.
     #[schemars(required)]
     pub done: Option<String>,
-    /// Whether it ended well. Default: true.
+    /// Whether the batch succeeded. Default: true.
     pub succeeded: Option<String>,
     /// The backend's message, from a refusal or from the last status reply.
     pub error: Option<String>,
@@ -82,7 +82,7 @@ pub struct NotifyPolicy {
     /// The Standard Webhooks signing secret: `whsec_` and the base64 of 24 bytes or more.
     #[schemars(required)]
     pub secret: Option<Secret>,
-    /// A PEM file of the authorities to trust for HTTPS, in place of the system's.
+    /// A PEM file of the CAs to trust for HTTPS, in place of the system's.
     pub ca: Option<String>,
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{OneOrMany, Pause};
 use crate::net::Origin;
 
-/// The files are read again whenever they change.
+/// TLS for callers. The files are read again whenever they change.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TlsPolicy {
@@ -16,7 +16,7 @@ pub struct TlsPolicy {
     /// A PEM file with its private key.
     #[schemars(required)]
     pub key: Option<String>,
-    /// A PEM file of the authorities that sign callers' certificates. Default: none is asked for.
+    /// A PEM file of the CAs that sign callers' certificates. Default: no certificate is asked for.
     pub client_ca: Option<String>,
     /// Whether a caller must show a certificate, once `client_ca` is given. Default: required.
     pub client_cert: Option<ClientCert>,
@@ -32,10 +32,10 @@ pub enum ClientCert {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CorsPolicy {
-    /// The sites whose pages may call, such as `https://app.example.com`.
+    /// The origins whose pages may call, such as `https://app.example.com`.
     #[schemars(required)]
     pub origins: Option<OneOrMany<Origin>>,
-    /// Whether they may send cookies and client certificates. A token needs no such leave. Default: false.
+    /// Whether they may send cookies and client certificates. A bearer token does not need this. Default: false.
     pub credentials: Option<bool>,
     /// How long a browser may remember a preflight. Default: 10m.
     pub max_age: Option<Pause>,

@@ -16,7 +16,7 @@ pub enum Forward {
     Forward,
 }
 
-/// Exactly one of these.
+/// How the gateway logs in to a backend. Give exactly one of these keys.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LoginPolicy {
@@ -105,7 +105,7 @@ pub struct OAuth2Policy {
     pub format: Option<Format>,
     /// For a reply that breaks the standard: CEL for the standard one, or for each of its keys.
     pub map: Option<Either<String, TokenMapPolicy>>,
-    /// A PEM file of the authorities to trust at `token_url`.
+    /// A PEM file of the CAs to trust at `token_url`.
     pub ca: Option<String>,
     /// CEL for whether a reply outside 2xx, or a fault, refuses the credentials. A 401 always does.
     pub expired: Option<String>,
@@ -150,7 +150,7 @@ pub struct SessionPolicy {
     /// The call that opens a session.
     #[schemars(required)]
     pub open: Option<Either<String, LoginCallPolicy>>,
-    /// The call that prolongs it. Default: a new one is opened.
+    /// The call that extends it. Default: a new one is opened.
     pub refresh: Option<Either<String, LoginCallPolicy>>,
     /// The call that ends it.
     pub close: Option<Either<String, LoginCallPolicy>>,
@@ -186,12 +186,12 @@ pub struct LoginCallPolicy {
     pub basic: Option<BasicPolicy>,
 }
 
-/// One of `header`, `query`, `cookie` and `field`.
+/// Where calls carry a session's token: one of `header`, `query`, `cookie` and `field`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendPolicy {
     pub header: Option<String>,
-    /// What stands before the token in the header, such as `Bearer `.
+    /// The text before the token in the header, such as `Bearer `.
     pub prefix: Option<String>,
     pub query: Option<String>,
     pub cookie: Option<String>,

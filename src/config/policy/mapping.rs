@@ -1,7 +1,8 @@
-//! The keys of mappings and faces. The comments on fields are what editors show.
+//! The keys of mappings, paging, job actions and `publish`. The comments on fields are what editors
+//! show.
 //!
-//! A mapping is read from the file's tree, so that its numbers keep their digits and a job can store it.
-//! Its structs here serve the editors' schema alone.
+//! A mapping is read from the file's tree, so that its numbers keep their digits and a job can
+//! store it. Its structs here serve only the editors' schema.
 
 use std::num::NonZeroU32;
 
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use super::{ApiPath, Period};
 use crate::formats::yaml::Literal;
 
-/// Text is a CEL expression, a map merges, and null removes.
+/// A request mapping. Text is a CEL expression, a map merges, and null removes.
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields)]
 #[expect(dead_code, reason = "it only describes the keys to editors")]
@@ -21,9 +22,9 @@ pub struct RequestKeys {
     pub query: Option<Literal>,
     /// Headers by name, or one expression for them all.
     pub headers: Option<Literal>,
-    /// A map that is laid over the body, or one expression for all of it.
+    /// A map that is merged over the body, or one expression for all of it.
     pub body: Option<Literal>,
-    /// False makes `body` start from nothing.
+    /// If false, `body` replaces the original body and is not merged over it.
     pub merge: Option<bool>,
     /// Values to put into the body, by JSON pointer.
     pub set: Option<IndexMap<String, Literal>>,
@@ -33,7 +34,7 @@ pub struct RequestKeys {
     pub base64: Option<String>,
 }
 
-/// Text is a CEL expression, a map merges, and null removes.
+/// A reply mapping. Text is a CEL expression, a map merges, and null removes.
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields)]
 #[expect(dead_code, reason = "it only describes the keys to editors")]
@@ -44,9 +45,9 @@ pub struct ReplyKeys {
     pub headers: Option<Literal>,
     /// A JSON pointer to the part of the body that is kept.
     pub select: Option<String>,
-    /// A map that is laid over the body, or one expression for all of it.
+    /// A map that is merged over the body, or one expression for all of it.
     pub body: Option<Literal>,
-    /// False makes `body` start from nothing.
+    /// If false, `body` replaces the original body and is not merged over it.
     pub merge: Option<bool>,
     /// Values to put into the body, by JSON pointer.
     pub set: Option<IndexMap<String, Literal>>,

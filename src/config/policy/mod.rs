@@ -1,6 +1,6 @@
 //! Policy files: a folder with an optional `gateway.yaml` and one file for each API.
 //!
-//! Reading never stops at a mistake. The part that is wrong is left out and noted in the file's
+//! Reading never stops at an error. The part that is wrong is left out and noted in the file's
 //! [`Source`], where the catalog later notes its own findings, so that one run shows them all.
 
 mod accounts;
@@ -55,10 +55,10 @@ pub use values::{
 #[derive(Debug, Default)]
 pub struct Policies {
     pub gateway: File<GatewayPolicy>,
-    /// In order of name.
+    /// The APIs' files, sorted by name.
     pub apis: Vec<File<ApiPolicy>>,
-    /// Those that belong to no file's content.
-    folder_mistakes: Vec<Diagnostic>,
+    /// Errors of the folder itself, as opposed to a file's content.
+    folder_errors: Vec<Diagnostic>,
 }
 
 impl Policies {
@@ -70,18 +70,19 @@ impl Policies {
             Err(error) => {
                 let message = format!("the policy folder cannot be read: {error}");
                 policies
-                    .folder_mistakes
+                    .folder_errors
                     .push(Diagnostic::new(folder, message));
                 return policies;
             }
         };
         let mut previous: Option<&Path> = None;
         for path in &paths {
-            if let Some(twin) = previous.filter(|p| p.file_stem() == path.file_stem()) {
-                let message = format!("{} has the same name; keep one of them", twin.display());
-                policies
-                    .folder_mistakes
-                    .push(Diagnostic::new(path, message));
+            if let Some(duplicate) = previous.filter(|p| p.file_stem() == path.file_stem()) {
+                let message = format!(
+                    "{} has the same name; keep one of them",
+                    duplicate.display()
+                );
+                policies.folder_errors.push(Diagnostic::new(path, message));
             } else if path.file_stem().is_some_and(|stem| stem == "gateway") {
                 policies.gateway = File::read(path);
             } else {
@@ -92,15 +93,15 @@ impl Policies {
         if policies.apis.is_empty() {
             let message = "the folder holds no API; expected a file such as orders.yaml";
             policies
-                .folder_mistakes
+                .folder_errors
                 .push(Diagnostic::new(folder, message));
         }
         policies
     }
 
-    /// Every mistake noted so far, by file and line.
+    /// Every error noted so far, by file and line.
     pub fn mistakes(&self) -> Diagnostics {
-        let mut all = self.folder_mistakes.clone();
+        let mut all = self.folder_errors.clone();
         all.extend(self.gateway.source.mistakes());
         all.extend(self.apis.iter().flat_map(|api| api.source.mistakes()));
         Diagnostics(all)
@@ -111,6 +112,6 @@ impl TopLevel for GatewayPolicy {}
 
 impl TopLevel for ApiPolicy {
     fn rewrite(root: &mut Node) {
-        object::spell_out(root);
+        object::expand(root);
     }
 }

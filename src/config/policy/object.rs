@@ -39,8 +39,9 @@ pub struct ObjectPolicy {
     pub delete: Verb,
 }
 
-/// Moves each verb to `operations`, as `NAME.VERB`. It keeps its lines, so a mistake in it is found there.
-pub(super) fn spell_out(root: &mut Node) {
+/// Expands `objects`: moves each verb to `operations`, as `NAME.VERB`. It keeps its line numbers,
+/// so errors point at what was written.
+pub(super) fn expand(root: &mut Node) {
     let callee = if root.child("soap").is_some() {
         "operation"
     } else {
@@ -60,7 +61,7 @@ pub(super) fn spell_out(root: &mut Node) {
     else {
         return;
     };
-    let (line, spelt) = (
+    let (line, expanded) = (
         *line,
         Vec::from_iter(
             objects
@@ -75,9 +76,9 @@ pub(super) fn spell_out(root: &mut Node) {
                 ..
             },
             ..
-        }) => listed.extend(spelt),
+        }) => listed.extend(expanded),
         Some(_) => {}
-        None => top.push(entry("operations", line, Value::Map(spelt))),
+        None => top.push(entry("operations", line, Value::Map(expanded))),
     }
 }
 
@@ -95,7 +96,7 @@ fn operations(object: &mut Entry, callee: &str) -> Vec<Entry> {
     let Value::Map(keys) = &mut object.node.value else {
         return Vec::new();
     };
-    let spelt = VERBS.iter().filter_map(|(verb, method, below)| {
+    let expanded = VERBS.iter().filter_map(|(verb, method, below)| {
         let Entry { line, node, .. } =
             keys.remove(keys.iter().position(|entry| entry.key == *verb)?);
         let mut keys = match node.value {
@@ -116,7 +117,7 @@ fn operations(object: &mut Entry, callee: &str) -> Vec<Entry> {
             Value::Map(keys),
         ))
     });
-    spelt.collect()
+    expanded.collect()
 }
 
 fn entry(key: &str, line: usize, value: Value) -> Entry {

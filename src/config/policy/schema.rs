@@ -26,7 +26,8 @@ fn render<T: JsonSchema>() -> String {
     format!("{:#}\n", schema.as_value())
 }
 
-/// An optional key may be absent but not null, and `${...}` may stand for a number or a boolean.
+/// Adjusts a schema to how policies are read: an optional key may be absent but not null, and
+/// `${...}` may stand for a number or a boolean.
 fn as_policies_are_read(schema: &mut Schema) {
     if let Some(Value::Array(choices)) = schema.get_mut("anyOf") {
         choices.retain(|choice| choice["type"] != "null");

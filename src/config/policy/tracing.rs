@@ -14,9 +14,9 @@ pub struct TracingPolicy {
     pub otlp: Option<String>,
     /// Headers for the collector, such as its API key.
     pub headers: Option<IndexMap<String, Secret>>,
-    /// A PEM file of the authorities to trust for it, in place of the system's.
+    /// A PEM file of the CAs to trust for the collector, in place of the system's.
     pub ca: Option<String>,
-    /// The share of new traces to record, from 0 to 1. A caller's own decision stands. Default: 1.
+    /// The share of new traces to record, from 0 to 1. A caller's own sampling decision is kept. Default: 1.
     pub sample: Option<f64>,
     /// The `service.name` of spans. Default: foregate.
     pub service: Option<String>,

@@ -21,7 +21,7 @@ use crate::rest::target::Target;
 
 type Expected = &'static str;
 
-/// Lets a type with a `FromStr` stand in a policy, under the given JSON Schema.
+/// Implements `Deserialize` through `FromStr`, and `JsonSchema` as given.
 macro_rules! scalar {
     ($($name:ident: $schema:tt),* $(,)?) => {$(
         impl<'de> Deserialize<'de> for $name {
@@ -61,7 +61,7 @@ scalar! {
     Target: {"type": "string", "pattern": r"^([A-Z-]+ +)?/|\$\{"},
 }
 
-/// A number and a unit, as a multiple of the smallest unit.
+/// Parses a number and a unit, as a multiple of the smallest unit.
 fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.');
     let (number, unit) = text.split_at(digits.unwrap_or(text.len()));
@@ -170,7 +170,7 @@ impl FromStr for Off {
     }
 }
 
-/// So many requests in so much time.
+/// A number of requests per period.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Rate {
     pub count: NonZeroU32,

@@ -1,7 +1,8 @@
-//! Guarded publish and subscribe, in the REST-like protocol of SAP ESP's WebSocket provider.
+//! Topics and access rules for publish and subscribe, in the protocol of SAP ESP's WebSocket
+//! provider.
 //!
-//! [`frames`] yields a [`Message`], which names a [`Topic`] that [`Rules`] must allow. The one
-//! topic that the gateway provides itself is [`jobs`]. Sockets are `gateway/stream`'s.
+//! A message names a [`Topic`] that [`Rules`] must allow. `gateway/pubsub` has the sockets and
+//! messages.
 
 mod rules;
 mod topic;
@@ -9,8 +10,11 @@ mod topic;
 pub use rules::{Action, Forbidden, Rule, Rules};
 pub use topic::{BadTopic, Pattern, Topic, is_name};
 
+/// The values of a published event's `opCode`.
 pub const OP_CODES: [&str; 5] = ["INSERT", "UPDATE", "DELETE", "UPSERT", "SAFEDELETE"];
 
+/// The largest `queueSize` on the jobs topic.
 pub const MAX_QUEUE: u64 = 10_000;
 
+/// The largest `pulseInterval` on the jobs topic.
 pub const MAX_PULSE_SECONDS: u64 = 3600;

@@ -22,17 +22,20 @@ impl Action {
     }
 }
 
+/// One entry of `stream.allow`.
 #[derive(Debug, Clone)]
 pub struct Rule {
     pub topics: Vec<Pattern>,
     pub actions: Vec<Action>,
-    /// A caller needs all of them.
+    /// The required scopes. A caller needs all of them.
     pub scopes: Vec<String>,
 }
 
+/// An API's `stream.allow`.
 #[derive(Debug, Clone, Default)]
 pub struct Rules(pub Vec<Rule>);
 
+/// Why the rules refuse an action.
 #[derive(Debug, thiserror::Error)]
 pub enum Forbidden {
     #[error("no rule lets anyone {} to {topic}", action.name())]
@@ -46,7 +49,8 @@ pub enum Forbidden {
 }
 
 impl Rules {
-    /// The first rule that lets a caller with these scopes act on a stream, or on some stream of a project.
+    /// Finds the first rule that lets a caller with these scopes act on a stream, or on some stream
+    /// of a project.
     pub fn allow(
         &self,
         action: Action,
@@ -73,6 +77,7 @@ impl Rules {
         })
     }
 
+    /// The rules that cover an action.
     pub fn with(&self, action: Action) -> impl Iterator<Item = &Rule> {
         self.0
             .iter()

@@ -1,4 +1,4 @@
-//! Topics, in both of their spellings, and the patterns that rules have for them.
+//! Topics, in their short and URL forms, and the patterns by which rules match them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,6 +7,7 @@ const LONG_FORM: &str = "/espws/restservice/workspaces/";
 const MAX_BYTES: usize = 1024;
 const MAX_NAME: usize = 255;
 
+/// What a message subscribes or publishes to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Topic<'a> {
     Jobs,
@@ -31,7 +32,8 @@ pub enum BadTopic {
 impl<'a> Topic<'a> {
     pub const JOBS: &'static str = "/jobs";
 
-    /// The backend gets the text as it was sent, so whatever it could read in another way is refused.
+    /// Parses a topic. The backend gets the text as it was sent, so anything that it could read
+    /// differently is refused.
     pub fn parse(text: &'a str) -> Result<Self, BadTopic> {
         let topic = Self::split(text)?;
         let is_plain = match topic {
@@ -93,7 +95,7 @@ pub fn is_name(name: &str) -> bool {
     (1..=MAX_NAME).contains(&name.len()) && !name.starts_with('.') && name.chars().all(is_allowed)
 }
 
-/// A scheme, a host and perhaps a path, in which no second topic could be read.
+/// Whether this is a scheme, a host and perhaps a path, in which no second topic could be read.
 fn is_base_url(text: &str) -> bool {
     let Some(("http" | "https" | "ws" | "wss", rest)) = text.split_once("://") else {
         return false;
@@ -109,7 +111,7 @@ fn is_base_url(text: &str) -> bool {
     parts.next().is_some_and(is_host) && parts.all(|part| is_name(part) && !is_keyword(part))
 }
 
-/// A stream's topic, in each of whose names one `*` may stand for any text.
+/// A pattern for streams' topics. In each of its three names, one `*` may stand for any text.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pattern([Glob; 3]);
 
@@ -121,13 +123,13 @@ struct Glob {
 }
 
 impl Pattern {
-    /// Its names, if it has no `*`.
+    /// The names of the one topic that it matches, if it has no `*`.
     pub fn only_match(&self) -> Option<[&str; 3]> {
         let is_literal = self.0.iter().all(|glob| glob.end.is_none());
         is_literal.then(|| self.0.each_ref().map(|glob| glob.start.as_str()))
     }
 
-    /// With two names, whether it matches some stream of that project.
+    /// Whether it matches a stream or, given two names, some stream of that project.
     pub fn matches(&self, names: &[&str]) -> bool {
         self.0
             .iter()

@@ -10,6 +10,7 @@ use crate::formats::websocket::{Close, Role, TEXT};
 use crate::gateway::transport::{Downstream, RequestError};
 use crate::limits::HIGH_WATER;
 
+/// The caller's end, with one interface for both transports.
 pub(super) struct ClientEnd<'s, 'i> {
     pub downstream: &'s mut Downstream<'i>,
     end: End,
@@ -17,12 +18,12 @@ pub(super) struct ClientEnd<'s, 'i> {
 
 enum End {
     Socket(Peer),
-    /// With the events that are still to be written to the reply.
+    /// An event stream, with the events that are still to be written.
     Events(Vec<u8>, Health),
 }
 
 impl<'s, 'i> ClientEnd<'s, 'i> {
-    /// The reply's head has been sent.
+    /// Takes over a connection whose response head has been sent.
     pub fn new(downstream: &'s mut Downstream<'i>, transport: Transport) -> Self {
         let stall_timeout = downstream.stall_timeout;
         let end = match transport {
@@ -58,7 +59,7 @@ impl<'s, 'i> ClientEnd<'s, 'i> {
     pub fn send_problem(&mut self, json: &[u8]) {
         match &mut self.end {
             End::Socket(socket) => socket.send(TEXT, json),
-            // `error` is what EventSource calls a lost connection.
+            // Not `error`, which is EventSource's name for a lost connection.
             End::Events(unwritten, _) => {
                 write_event(Some("problem"), &String::from_utf8_lossy(json), unwritten)
             }
@@ -79,7 +80,7 @@ impl<'s, 'i> ClientEnd<'s, 'i> {
         }
     }
 
-    /// Queues the events that have gathered.
+    /// Writes the buffered events to the response.
     pub async fn write(&mut self) -> Result<(), RequestError> {
         match &mut self.end {
             End::Events(unwritten, _) if !unwritten.is_empty() => {
@@ -91,16 +92,16 @@ impl<'s, 'i> ClientEnd<'s, 'i> {
         }
     }
 
-    /// Sends what is queued and, if `listens`, reads. Safe to cancel.
-    pub async fn stir(&mut self, listens: bool) -> ReadOutcome {
+    /// Sends what is queued and, if `may_read`, reads. Safe to cancel.
+    pub async fn stir(&mut self, may_read: bool) -> ReadOutcome {
         if let End::Socket(socket) = &mut self.end {
-            return socket.stir(listens).await;
+            return socket.stir(may_read).await;
         }
-        let outlet = self.downstream.wire;
+        let queue = self.downstream.wire;
         tokio::select! {
             biased;
-            sent = outlet.drain(), if outlet.queued() > 0 => sent.map_or(ReadOutcome::Gone, |()| ReadOutcome::Moved),
-            read = self.downstream.read_body_or_hang_up(false) => read.map_or(ReadOutcome::Gone, |_| ReadOutcome::Moved),
+            sent = queue.drain(), if queue.queued() > 0 => sent.map_or(ReadOutcome::Gone, |()| ReadOutcome::Progress),
+            read = self.downstream.read_body_or_hang_up(false) => read.map_or(ReadOutcome::Gone, |_| ReadOutcome::Progress),
         }
     }
 
@@ -110,13 +111,14 @@ impl<'s, 'i> ClientEnd<'s, 'i> {
             End::Events(unwritten, health) => {
                 // A comment keeps proxies from closing it, and fails if the caller has gone.
                 unwritten.extend_from_slice(b":\n\n");
-                health.is_excused = true;
+                health.is_active = true;
                 health.check(self.downstream.wire.queued(), self.downstream.wire.sent())
             }
         }
     }
 
-    /// `None` is for a caller that is past being told.
+    /// Closes the stream. `None` is for a caller that is gone or unresponsive, and gets no close
+    /// frame.
     pub async fn close(&mut self, close: Option<&Close>) {
         let written = self.write().await;
         match (&mut self.end, close) {
@@ -131,7 +133,8 @@ impl<'s, 'i> ClientEnd<'s, 'i> {
     }
 }
 
-/// Each line is a field of its own, so no message can end its event or start another.
+/// Writes one event. Each line is a field of its own, so no message can end its event or start
+/// another.
 fn write_event(name: Option<&str>, text: &str, out: &mut Vec<u8>) {
     if let Some(name) = name {
         out.extend_from_slice(format!("event: {name}\n").as_bytes());

@@ -1,4 +1,4 @@
-//! The way of a message through a session: the caller's, the backend's, or one about jobs.
+//! Handles a session's messages: from the caller, from the backend, and from the jobs topic.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -18,32 +18,33 @@ use crate::gateway::jobs::api::owner;
 use crate::problem::Problem;
 use crate::telemetry::log::{self, StreamRefusal};
 
-/// The size of a stranger's message, and of any on the socket that has the jobs topic alone.
-const SMALL_MESSAGE: u64 = 1024 * 1024;
+/// The size limit for a message before authentication, and for any on the socket that has only the
+/// jobs topic.
+const SMALL_MESSAGE_LIMIT: u64 = 1024 * 1024;
 
 impl Session<'_, '_> {
-    /// Takes what has been read, for as long as there is room to answer it. True if it has stopped after a
-    /// message that had to wait, since much may have happened meanwhile.
-    pub(super) async fn take_from_caller(&mut self) -> Result<bool, Ending> {
-        let own = self
+    /// Handles the messages that have been read, while there is buffer space for replies. Returns
+    /// true if it stopped after a message that had to wait, since much may have happened meanwhile.
+    pub(super) async fn handle_caller(&mut self) -> Result<bool, Ending> {
+        let configured = self
             .guard
             .matched(&self.runtime)
-            .map_or(SMALL_MESSAGE, |matched| {
+            .map_or(SMALL_MESSAGE_LIMIT, |matched| {
                 matched.operation.limits.request_body
             });
         let mut text = Vec::new();
         loop {
             let limit = if self.is_let_in() {
-                own
+                configured
             } else {
-                own.min(SMALL_MESSAGE)
+                configured.min(SMALL_MESSAGE_LIMIT)
             };
             let Some(socket) = self.caller.socket().filter(|socket| socket.has_room()) else {
                 return Ok(false);
             };
             socket.reader.limit = limit;
             match (
-                socket.next_event().map_err(Ending::CallerBroke)?,
+                socket.next_event().map_err(Ending::CallerBadFrame)?,
                 &self.backend,
             ) {
                 (None, _) => return Ok(false),
@@ -54,10 +55,10 @@ impl Session<'_, '_> {
                 }
                 (Some(Event::TooLarge), _) => {
                     self.metrics.count_in();
-                    let refusal = if limit == own {
+                    let refusal = if limit == configured {
                         Refusal::TooLarge
                     } else {
-                        Refusal::TooLargeYet
+                        Refusal::TooLargeBeforeAuth
                     };
                     self.refuse(&refusal(limit).into(), None);
                 }
@@ -71,9 +72,10 @@ impl Session<'_, '_> {
                     self.metrics.count_in();
                     let envelope = Envelope::parse(&message).map_err(Problem::from);
                     let topic = envelope.as_ref().ok().and_then(Envelope::topic);
-                    let taking = self.take(envelope.as_ref().map_err(Problem::clone), &mut text);
-                    let (taken, has_waited) = noting_waits(pin!(taking)).await;
-                    if let Err(problem) = taken {
+                    let handling =
+                        self.handle_message(envelope.as_ref().map_err(Problem::clone), &mut text);
+                    let (handled, has_waited) = detect_wait(pin!(handling)).await;
+                    if let Err(problem) = handled {
                         self.refuse(&problem, topic);
                     }
                     if has_waited {
@@ -84,8 +86,9 @@ impl Session<'_, '_> {
         }
     }
 
-    /// The stages of a message, in the order of a request's. `text` is room to write it in.
-    async fn take(
+    /// Authenticates, rate-limits, checks and forwards one message, in the same order as a request.
+    /// `text` is a scratch buffer.
+    async fn handle_message(
         &mut self,
         envelope: Result<&Envelope<'_>, Problem>,
         text: &mut Vec<u8>,
@@ -106,7 +109,7 @@ impl Session<'_, '_> {
         let message = envelope.check()?;
         self.guard.authorize(&self.runtime, &message)?;
         if message.topic == Topic::Jobs {
-            return self.take_for_jobs(&message);
+            return self.handle_jobs_message(&message);
         }
 
         let backend = match &mut self.backend {
@@ -131,13 +134,13 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    fn take_for_jobs(&mut self, message: &Message<'_>) -> Result<(), Problem> {
+    fn handle_jobs_message(&mut self, message: &Message<'_>) -> Result<(), Problem> {
         let caller = &self
             .guard
             .identity()
             .ok_or(Refusal::NoOwnJobs)?
             .lasting_name;
-        let news = match (message.verb, &self.jobs) {
+        let update = match (message.verb, &self.jobs) {
             (Verb::Subscribe, Some(_)) => return Err(Refusal::Subscribed.into()),
             (Verb::Subscribe, None) => {
                 let options = Options::read(message.subscribe_options())?;
@@ -149,19 +152,19 @@ impl Session<'_, '_> {
                 JobUpdate::Unsubscribed
             }
         };
-        self.caller.send(TEXT, &news.to_json());
+        self.caller.send(TEXT, &update.to_json());
         Ok(())
     }
 
-    /// Relays all that has been read.
-    pub(super) fn take_from_backend(&mut self) -> Result<(), Ending> {
+    /// Relays all that has been read from the backend.
+    pub(super) fn relay_backend(&mut self) -> Result<(), Ending> {
         let Some(backend) = &mut self.backend else {
             return Ok(());
         };
         if let Some(socket) = self.caller.socket() {
-            self.metrics.count_out(backend.pass_run_to(socket));
+            self.metrics.count_out(backend.forward_run_to(socket));
         }
-        while let Some(event) = backend.next_event().map_err(Ending::BackendBroke)? {
+        while let Some(event) = backend.next_event().map_err(Ending::BackendBadFrame)? {
             match event {
                 Event::Message(opcode, message) => {
                     self.caller.send(opcode, &message);
@@ -175,15 +178,17 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    pub(super) async fn take_from_jobs(&mut self) -> Result<(), Ending> {
+    pub(super) async fn relay_jobs(&mut self) -> Result<(), Ending> {
         let (Some(subscription), Some(identity)) = (&mut self.jobs, self.guard.identity()) else {
             return Ok(());
         };
         if subscription.is_dropped() {
             return Err(Ending::Behind);
         } else if self.caller.has_room() {
-            for news in Box::pin(subscription.take(&self.gateway.jobs, || owner(identity))).await? {
-                self.caller.send(TEXT, &news.to_json());
+            for update in
+                Box::pin(subscription.take(&self.gateway.jobs, || owner(identity))).await?
+            {
+                self.caller.send(TEXT, &update.to_json());
                 self.metrics.count_out(1);
             }
         }
@@ -204,11 +209,16 @@ impl Session<'_, '_> {
                 cause: problem.cause.as_deref(),
             });
         }
-        self.tell(problem, "ERROR", topic);
+        self.send_problem(problem, "ERROR", topic);
     }
 
-    /// Sends a problem document, with the number of the caller's last message that was looked at.
-    pub(super) fn tell(&mut self, problem: &Problem, message_type: &str, topic: Option<&str>) {
+    /// Sends a problem document, with the sequence number of the last message that was handled.
+    pub(super) fn send_problem(
+        &mut self,
+        problem: &Problem,
+        message_type: &str,
+        topic: Option<&str>,
+    ) {
         let mut json = problem.to_json(self.caller.downstream.id.as_str());
         write::reopen(&mut json);
         write::member(&mut json, "messageType", message_type);
@@ -227,12 +237,12 @@ impl Session<'_, '_> {
     }
 }
 
-async fn noting_waits<F: Future>(mut future: Pin<&mut F>) -> (F::Output, bool) {
+async fn detect_wait<F: Future>(mut future: Pin<&mut F>) -> (F::Output, bool) {
     let mut has_waited = false;
-    let noting = poll_fn(|cx| {
+    let polled = poll_fn(|cx| {
         let poll = future.as_mut().poll(cx);
         has_waited |= poll.is_pending();
         poll
     });
-    (noting.await, has_waited)
+    (polled.await, has_waited)
 }

@@ -14,22 +14,23 @@ const INTERNAL_ERROR: u16 = 1011;
 const SERVICE_RESTART: u16 = 1012;
 const TRY_AGAIN_LATER: u16 = 1013;
 
+/// Why a stream ends.
 pub(super) enum Ending {
     CallerClosed(Close),
     CallerLeft,
     CallerStalled,
     CallerSilent,
-    CallerBroke(Violation),
-    /// Its credentials, a message's size, or the gateway's own resources.
+    CallerBadFrame(Violation),
+    /// The gateway ends it, over credentials, a message's size, or its own resources.
     Refused(Problem),
-    /// It is `droppable`.
+    /// A `droppable` subscriber's queue is full.
     Behind,
     BackendClosed(Close),
     BackendLeft,
     BackendUnresponsive(Duration),
-    BackendBroke(Violation),
+    BackendBadFrame(Violation),
     BackendTooLarge(u64),
-    /// The time that `Prefer: wait` gave.
+    /// The time given in `Prefer: wait` has passed.
     WaitIsOver,
     Reload,
     Shutdown,
@@ -42,20 +43,20 @@ impl<E: Into<Problem>> From<E> for Ending {
 }
 
 impl Ending {
-    /// For the log and the metrics.
+    /// The reason code, for the log and the metrics.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::CallerClosed(_) => "caller_closed",
             Self::CallerLeft => "caller_left",
             Self::CallerStalled => "caller_stalled",
             Self::CallerSilent => "caller_silent",
-            Self::CallerBroke(_) => "bad_frame",
+            Self::CallerBadFrame(_) => "bad_frame",
             Self::Refused(problem) => problem.reason,
             Self::Behind => "caller_behind",
             Self::BackendClosed(_) => "backend_closed",
             Self::BackendLeft => "backend_hung_up",
             Self::BackendUnresponsive(_) => "backend_timeout",
-            Self::BackendBroke(_) => "reply_malformed",
+            Self::BackendBadFrame(_) => "reply_malformed",
             Self::BackendTooLarge(_) => "reply_too_large",
             Self::WaitIsOver => "wait_over",
             Self::Reload => "reload",
@@ -63,7 +64,7 @@ impl Ending {
         }
     }
 
-    /// What the caller is told before the close.
+    /// The problem that the caller is sent before the close frame.
     pub fn problem(&self) -> Option<Problem> {
         let own = |code, detail: &str| Problem::new(code, self.reason(), detail.to_owned());
         let backends = |code, detail: &str| own(code, detail).with_outcome(Outcome::Unknown);
@@ -75,7 +76,9 @@ impl Ending {
             | Self::CallerSilent => {
                 return None;
             }
-            Self::CallerBroke(violation) => Problem::invalid(self.reason(), violation.to_string()),
+            Self::CallerBadFrame(violation) => {
+                Problem::invalid(self.reason(), violation.to_string())
+            }
             Self::Refused(problem) => problem.clone(),
             Self::Behind => own(
                 Code::Overloaded,
@@ -89,7 +92,7 @@ impl Ending {
                 Code::BackendTimeout,
                 &format!("the backend has not responded for {limit:?}"),
             ),
-            Self::BackendBroke(violation) => backends(
+            Self::BackendBadFrame(violation) => backends(
                 Code::BackendInvalidReply,
                 &format!("from the backend, {violation}"),
             ),
@@ -105,20 +108,20 @@ impl Ending {
         })
     }
 
-    /// `None` is for a caller that is past being told.
+    /// The caller's close frame. `None` if it is gone or unresponsive.
     pub fn for_caller(&self) -> Option<Close> {
         let code = match self {
             Self::CallerClosed(close) | Self::BackendClosed(close) => return Some(close.clone()),
             Self::CallerLeft | Self::CallerStalled | Self::CallerSilent => return None,
             Self::WaitIsOver => return Some(Close::default()),
-            Self::CallerBroke(_) => PROTOCOL_ERROR,
+            Self::CallerBadFrame(_) => PROTOCOL_ERROR,
             Self::Refused(problem) if problem.code == Code::PayloadTooLarge => TOO_BIG,
             Self::Refused(problem) if problem.code == Code::Overloaded => TRY_AGAIN_LATER,
             Self::Refused(_) => POLICY_VIOLATION,
             Self::Behind => TRY_AGAIN_LATER,
             Self::BackendLeft
             | Self::BackendUnresponsive(_)
-            | Self::BackendBroke(_)
+            | Self::BackendBadFrame(_)
             | Self::BackendTooLarge(_) => INTERNAL_ERROR,
             Self::Reload => SERVICE_RESTART,
             Self::Shutdown => GOING_AWAY,
@@ -126,12 +129,12 @@ impl Ending {
         Some(Close::new(code, &self.problem()?.detail))
     }
 
-    /// `None` is for a backend that is past being told.
+    /// The backend's close frame. `None` if it is gone or unresponsive.
     pub fn for_backend(&self) -> Option<Close> {
         match self {
             Self::CallerClosed(close) | Self::BackendClosed(close) => Some(close.clone()),
             Self::BackendLeft | Self::BackendUnresponsive(_) => None,
-            Self::BackendBroke(_) => Some(Close::new(PROTOCOL_ERROR, "")),
+            Self::BackendBadFrame(_) => Some(Close::new(PROTOCOL_ERROR, "")),
             Self::BackendTooLarge(_) => Some(Close::new(TOO_BIG, "")),
             _ => Some(Close::new(GOING_AWAY, "")),
         }

@@ -1,4 +1,4 @@
-//! Who is at the other end of a connection, for as long as it lasts, and what they may do.
+//! Authentication, authorization and rate limiting for a stream, for as long as it stays open.
 
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
@@ -28,25 +28,27 @@ pub(super) static JOB_EVENTS_METRICS: LazyLock<OperationMetrics> =
 /// Longer than any connection lasts, and short enough to add to an `Instant`.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
+/// One stream's caller: its credentials, and the route whose rules apply to it.
 pub(super) struct Guard {
-    /// The API and the operation, by position in the catalog. `None` is the gateway's own route for jobs.
-    post: Option<(usize, usize)>,
+    /// The API and the operation, by index in the catalog. `None` is the gateway's own route for
+    /// jobs.
+    route_index: Option<(usize, usize)>,
     client: Client,
     address: Caller,
-    pass: Option<Authorization>,
-    /// What the caller last gave, where the backend is to get that.
+    verified: Option<Authorization>,
+    /// The caller's latest credentials, if they are forwarded to the backend.
     forwarded: Option<String>,
-    /// The scopes that subscriptions were allowed for. A later token needs them too.
-    relied_on: Vec<String>,
-    stranger: Option<UnauthenticatedPermit>,
-    /// Held from the moment that the connection is to stay open.
+    /// The scopes that allowed its subscriptions. A later token needs them too.
+    scopes_in_use: Vec<String>,
+    unauthenticated: Option<UnauthenticatedPermit>,
+    /// The stream's permit, once the connection is to stay open.
     pub permit: Option<StreamPermit>,
 }
 
 /// Credentials that have been verified.
 struct Authorization {
     authorization: String,
-    /// For Basic credentials, one that the built-in issuer gave for them.
+    /// The bearer token. For Basic credentials, one that the built-in issuer gave for them.
     token: String,
     identity: Arc<Identity>,
     expires: Instant,
@@ -55,19 +57,19 @@ struct Authorization {
 impl Guard {
     pub fn new(matched: Option<RouteMatch<'_, '_>>, client: &Client) -> Self {
         Self {
-            post: matched.map(|matched| (matched.api_index, matched.operation_index)),
+            route_index: matched.map(|matched| (matched.api_index, matched.operation_index)),
             client: client.clone(),
             address: Caller::at(client.address),
-            pass: None,
+            verified: None,
             forwarded: None,
-            relied_on: Vec::new(),
-            stranger: None,
+            scopes_in_use: Vec::new(),
+            unauthenticated: None,
             permit: None,
         }
     }
 
     pub fn matched<'a>(&self, runtime: &'a RuntimeState) -> Option<RouteMatch<'a, 'static>> {
-        let (api_index, operation_index) = self.post?;
+        let (api_index, operation_index) = self.route_index?;
         let api = &runtime.catalog.apis[api_index];
         let operation = &api.operations[operation_index];
         Some(RouteMatch {
@@ -88,7 +90,7 @@ impl Guard {
     }
 
     pub fn identity(&self) -> Option<&Arc<Identity>> {
-        self.pass.as_ref().map(|pass| &pass.identity)
+        self.verified.as_ref().map(|verified| &verified.identity)
     }
 
     pub fn caller(&self) -> &Caller {
@@ -97,7 +99,7 @@ impl Guard {
     }
 
     pub fn expires(&self) -> Option<Instant> {
-        self.pass.as_ref().map(|pass| pass.expires)
+        self.verified.as_ref().map(|verified| verified.expires)
     }
 
     pub fn needs_token(&self, runtime: &RuntimeState) -> bool {
@@ -110,21 +112,21 @@ impl Guard {
             .is_some_and(|matched| matched.api.forwards_credentials())
     }
 
-    /// Whether the caller has given what the API asks for.
+    /// Whether the caller has given the credentials that the API requires.
     pub fn is_let_in(&self, runtime: &RuntimeState) -> bool {
         match self.needs_token(runtime) {
-            true => self.pass.is_some(),
+            true => self.verified.is_some(),
             false => self.forwarded.is_some() || !self.forwards(runtime),
         }
     }
 
-    /// Lets a socket wait for its credentials, if it has none and there is room.
+    /// Lets a socket without credentials wait for them, unless too many are waiting.
     pub fn await_credentials(&mut self, runtime: &RuntimeState) -> Result<(), Refusal> {
         if !self.is_let_in(runtime) {
-            let stranger = UnauthenticatedPermit::admit(
+            let unauthenticated = UnauthenticatedPermit::admit(
                 runtime.catalog.settings.descriptors().public.connections,
             );
-            self.stranger = Some(stranger.ok_or(Refusal::TooManyStrangers)?);
+            self.unauthenticated = Some(unauthenticated.ok_or(Refusal::TooManyUnauthenticated)?);
         }
         Ok(())
     }
@@ -135,7 +137,8 @@ impl Guard {
         Ok(())
     }
 
-    /// Whose guaranteed-delivery sessions its messages name. `None` where only the provider knows the caller.
+    /// The name that scopes the caller's guaranteed-delivery sessions. `None` where only the
+    /// provider knows the caller.
     pub fn subscriber(&self, runtime: &RuntimeState) -> Option<&str> {
         match self.identity() {
             Some(identity) => Some(&identity.lasting_name),
@@ -143,7 +146,7 @@ impl Guard {
         }
     }
 
-    /// What a message carries to the backend.
+    /// The `authorization` that messages carry to the backend.
     pub fn for_backend<'a>(&'a self, runtime: &'a RuntimeState) -> Option<&'a str> {
         let own = || {
             Some(
@@ -160,7 +163,7 @@ impl Guard {
         self.forwarded.as_deref().or_else(own)
     }
 
-    /// Takes the credentials of a request, if it has any.
+    /// Verifies a request's credentials, if it has any.
     pub async fn read(
         &mut self,
         runtime: &RuntimeState,
@@ -180,35 +183,37 @@ impl Guard {
         }
     }
 
-    /// Takes credentials. If they are refused, those given before still stand.
+    /// Verifies new credentials. If they are refused, the earlier ones stay in force.
     pub async fn present(
         &mut self,
         runtime: &RuntimeState,
         authorization: &str,
     ) -> Result<(), Problem> {
         let forwards = self.forwards(runtime);
-        let is_settled = match &self.pass {
-            Some(pass) if pass.authorization == authorization => true,
+        let skips_verification = match &self.verified {
+            Some(verified) if verified.authorization == authorization => true,
             // With a token for the gateway, Basic credentials are for the backend alone.
-            Some(pass) => forwards && is_basic(authorization) && !is_basic(&pass.authorization),
+            Some(verified) => {
+                forwards && is_basic(authorization) && !is_basic(&verified.authorization)
+            }
             None => !self.needs_token(runtime),
         };
-        if !is_settled {
-            let pass = Box::pin(self.verify(runtime, authorization)).await?;
+        if !skips_verification {
+            let verified = Box::pin(self.verify(runtime, authorization)).await?;
             if let Some(permit) = &mut self.permit {
                 let per_caller = runtime.catalog.settings.streams_per_caller();
-                permit.transfer(&pass.identity.caller, per_caller)?;
+                permit.transfer(&verified.identity.caller, per_caller)?;
             }
-            self.pass = Some(pass);
+            self.verified = Some(verified);
         }
         if forwards && self.forwarded.as_deref() != Some(authorization) {
             self.forwarded = Some(authorization.to_owned());
         }
-        self.stranger = None;
+        self.unauthenticated = None;
         Ok(())
     }
 
-    /// Counts a request or a message against the caller's rate.
+    /// Counts a request or a message against the caller's rate limit.
     pub async fn count(&self, runtime: &RuntimeState) -> Result<(), Problem> {
         match self.limiter(runtime) {
             Some(limiter) => Ok(limiter.admit(self.caller()).await?),
@@ -216,7 +221,8 @@ impl Guard {
         }
     }
 
-    /// The jobs topic has the rate of an API that takes the token: one with jobs if there is any.
+    /// The route's rate limiter. The jobs topic uses that of an API that accepts the token,
+    /// preferring one with jobs.
     fn limiter<'a>(&'a self, runtime: &'a RuntimeState) -> Option<&'a RateLimiter> {
         if let Some(matched) = self.matched(runtime) {
             return runtime.state_of(&matched).1.limiter.as_deref();
@@ -238,35 +244,39 @@ impl Guard {
         message: &Message<'_>,
     ) -> Result<(), Problem> {
         let scopes = self
-            .pass
+            .verified
             .as_ref()
-            .map_or(&[][..], |pass| &pass.identity.scopes);
+            .map_or(&[][..], |verified| &verified.identity.scopes);
         match self
             .matched(runtime)
             .and_then(|matched| matched.api.stream.as_ref())
         {
-            Some(stream) => Ok(message.authorize(&stream.rules, scopes, &mut self.relied_on)?),
+            Some(stream) => {
+                Ok(message.authorize(&stream.rules, scopes, &mut self.scopes_in_use)?)
+            }
             None if message.topic == Topic::Jobs => {
-                Ok(message.authorize(&Default::default(), scopes, &mut self.relied_on)?)
+                Ok(message.authorize(&Default::default(), scopes, &mut self.scopes_in_use)?)
             }
             None => Err(Refusal::OnlyJobs.into()),
         }
     }
 
-    /// Fails once the token has expired, or its issuer no longer stands by it. Basic credentials
-    /// are put to the accounts again whenever a token for them would have expired.
+    /// Fails once the token has expired or its issuer no longer accepts it. Basic credentials are
+    /// checked again whenever a token for them would have expired.
     pub async fn recheck(&mut self, runtime: &RuntimeState) -> Result<(), Problem> {
-        let Some(pass) = &self.pass else {
+        let Some(verified) = &self.verified else {
             return Ok(());
         };
         match (
-            pass.expires <= Instant::now(),
-            is_basic(&pass.authorization),
+            verified.expires <= Instant::now(),
+            is_basic(&verified.authorization),
         ) {
-            (true, true) => self.pass = Some(self.verify(runtime, &pass.authorization).await?),
+            (true, true) => {
+                self.verified = Some(self.verify(runtime, &verified.authorization).await?)
+            }
             (true, false) => return Err(Denied::from(InvalidToken::Expired).into()),
-            (false, _) => match self.identify(runtime, &pass.token).await {
-                // An issuer that cannot be asked has taken nothing back.
+            (false, _) => match self.identify(runtime, &verified.token).await {
+                // An issuer that cannot be reached has not revoked anything.
                 Err(problem) if problem.code != Code::Overloaded => return Err(problem),
                 _ => {}
             },
@@ -274,7 +284,7 @@ impl Guard {
         Ok(())
     }
 
-    /// Moves to a new catalog, unless that has changed or removed the API.
+    /// Moves to a reloaded catalog. False if that has changed or removed the API.
     pub fn follow(&mut self, old: &RuntimeState, new: &RuntimeState) -> bool {
         let Some(matched) = self.matched(old) else {
             return true;
@@ -283,7 +293,7 @@ impl Guard {
         let index = new.catalog.apis.iter().position(|api| api.name == *name);
         let index = index.filter(|_| old.revision(name) == new.revision(name));
         index
-            .map(|index| self.post = Some((index, matched.operation_index)))
+            .map(|index| self.route_index = Some((index, matched.operation_index)))
             .is_some()
     }
 
@@ -320,7 +330,7 @@ impl Guard {
         })
     }
 
-    fn takes_issuer(&self, runtime: &RuntimeState, index: usize) -> bool {
+    fn accepts_issuer(&self, runtime: &RuntimeState, index: usize) -> bool {
         let rule = self
             .matched(runtime)
             .and_then(|matched| matched.operation.auth.as_ref());
@@ -332,7 +342,7 @@ impl Guard {
         runtime: &RuntimeState,
         token: &str,
     ) -> Result<Arc<Identity>, Problem> {
-        let is_named = |index| self.takes_issuer(runtime, index);
+        let is_named = |index| self.accepts_issuer(runtime, index);
         let identity =
             auth::verify(runtime.issuers(), is_named, token.as_bytes(), &self.client).await?;
         if let Some(rule) = self
@@ -344,11 +354,11 @@ impl Guard {
         } else if runtime.operations_for(&identity).next().is_none() {
             return Err(Denied::from(InvalidToken::Audience).into());
         }
-        identity.check_scopes(&self.relied_on)?;
+        identity.check_scopes(&self.scopes_in_use)?;
         Ok(identity)
     }
 
-    /// The token that a login with these credentials would give.
+    /// Exchanges Basic credentials for a token from the built-in issuer.
     async fn log_in(&self, runtime: &RuntimeState, credentials: &str) -> Result<String, Problem> {
         let index = runtime
             .catalog
@@ -357,7 +367,7 @@ impl Guard {
             .position(|issuer| matches!(issuer.keys, KeySource::Local(_)));
         let local = runtime
             .local()
-            .filter(|_| index.is_some_and(|index| self.takes_issuer(runtime, index)));
+            .filter(|_| index.is_some_and(|index| self.accepts_issuer(runtime, index)));
         let local = local.ok_or(Refusal::NoAccounts)?;
         let decoded = BASE64_STANDARD
             .decode(credentials)

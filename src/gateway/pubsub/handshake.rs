@@ -15,9 +15,10 @@ use crate::gateway::request::cross_site::CrossSite;
 use crate::gateway::transport::{Downstream, RequestError, left};
 use crate::net::is_cross_site;
 
+/// A valid handshake that has not been answered yet.
 pub struct Handshake {
     accept: String,
-    /// The subprotocols that it offers, but for its token.
+    /// The subprotocols that it offers, apart from its token.
     pub(super) protocols: Vec<String>,
     offers_token: bool,
 }
@@ -27,15 +28,15 @@ impl Handshake {
         let head = downstream.head();
         head.method == Method::GET
             && head.version == Version::HTTP_11
-            && lists(&head.headers, UPGRADE, "websocket")
+            && has_token(&head.headers, UPGRADE, "websocket")
     }
 
     pub fn read(downstream: &mut Downstream<'_>) -> Result<Self, RequestError> {
-        let is_alone = downstream.is_body_done() && downstream.can_switch();
+        let has_no_early_data = downstream.is_body_done() && downstream.can_switch();
         let headers = &downstream.head().headers;
         if !Self::is_asked(downstream)
-            || !lists(headers, CONNECTION, "upgrade")
-            || !lists(headers, SEC_WEBSOCKET_VERSION, "13")
+            || !has_token(headers, CONNECTION, "upgrade")
+            || !has_token(headers, SEC_WEBSOCKET_VERSION, "13")
         {
             return Err(Refusal::NoHandshake.into());
         }
@@ -48,7 +49,7 @@ impl Handshake {
         let key = key.ok_or(Refusal::BadHandshake(
             "its Sec-WebSocket-Key is not 16 bytes in base64",
         ))?;
-        if !is_alone {
+        if !has_no_early_data {
             return Err(Refusal::BadHandshake("more was sent before it was answered").into());
         }
         // Browsers apply no CORS to sockets, so the origins that `cors` leaves out are refused here.
@@ -63,7 +64,7 @@ impl Handshake {
         })
     }
 
-    /// `head` is a 101, which may have chosen a subprotocol.
+    /// Completes the handshake. `head` is a 101, which may have chosen a subprotocol.
     pub(super) fn accept(
         self,
         downstream: &mut Downstream<'_>,
@@ -81,7 +82,7 @@ impl Handshake {
     }
 }
 
-fn lists(headers: &HeaderMap, name: HeaderName, word: &str) -> bool {
+fn has_token(headers: &HeaderMap, name: HeaderName, word: &str) -> bool {
     let values = headers.get_all(name).into_iter();
     let mut words = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
     words.any(|listed| listed.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))

@@ -1,4 +1,4 @@
-//! Whether the other end is still there. It is judged now and then from counts of bytes, so that no
+//! Liveness checks for one end of a stream. They run periodically on byte counts, so that no
 //! message has to read the clock.
 
 use std::time::Duration;
@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 pub(super) struct Health {
-    /// How long it may take nothing, or leave a ping unanswered.
+    /// How long the peer may read nothing, or leave a ping unanswered.
     pub stall_timeout: Duration,
-    /// Whether it has sent anything, or could not be listened to, since the last check.
-    pub is_excused: bool,
+    /// Whether the peer has sent anything, or was not being read, since the last check.
+    pub is_active: bool,
     sent: u64,
     blocked_since: Option<Instant>,
     pinged_at: Option<Instant>,
@@ -17,8 +17,8 @@ pub(super) struct Health {
 
 #[derive(PartialEq)]
 pub(super) enum Liveness {
-    Well,
-    /// It is to be pinged.
+    Healthy,
+    /// It has been idle, and should be pinged.
     Quiet,
     /// It has stopped reading.
     Stalled,
@@ -30,21 +30,21 @@ impl Health {
     pub fn new(stall_timeout: Duration) -> Self {
         Self {
             stall_timeout,
-            is_excused: true,
+            is_active: true,
             sent: 0,
             blocked_since: None,
             pinged_at: None,
         }
     }
 
-    /// `queued` bytes wait for it, and it has been `sent` so many in all.
+    /// Judges the peer from the bytes `queued` for it, and the total `sent` to it.
     pub fn check(&mut self, queued: usize, sent: u64) -> Liveness {
-        let has_taken_some = std::mem::replace(&mut self.sent, sent) != sent;
-        if queued == 0 || has_taken_some {
+        let has_read_some = std::mem::replace(&mut self.sent, sent) != sent;
+        if queued == 0 || has_read_some {
             self.blocked_since = None;
         }
         // A ping would wait behind what is queued.
-        if std::mem::take(&mut self.is_excused) || queued > 0 {
+        if std::mem::take(&mut self.is_active) || queued > 0 {
             self.pinged_at = None;
             let blocked = (queued > 0).then(|| {
                 self.blocked_since
@@ -54,7 +54,7 @@ impl Health {
             return if blocked >= Some(self.stall_timeout) {
                 Liveness::Stalled
             } else {
-                Liveness::Well
+                Liveness::Healthy
             };
         }
         match self.pinged_at.map(|at| at.elapsed() >= self.stall_timeout) {

@@ -1,11 +1,12 @@
-//! A client's SUBSCRIBE, PUBLISH or UNSUBSCRIBE. Its values are relayed in the very text that was checked.
+//! A client's SUBSCRIBE, PUBLISH or UNSUBSCRIBE. Its values are relayed in exactly the text that
+//! was checked.
 
 use super::sql::{self, BadQuery};
 use crate::config::topics::{Action, BadTopic, Forbidden, OP_CODES, Rules, Topic};
 use crate::formats::digest::Digest;
 use crate::formats::json::{self, Outline, SyntaxError, Value, write};
 
-/// Any other key might mean something to the backend that no rule has judged.
+/// The allowed keys. Any other might mean something to the backend that no rule has checked.
 const KEYS: [&str; 7] = [
     "messageType",
     "topic",
@@ -45,11 +46,11 @@ impl BadMessage {
         }
     }
 
-    fn expected(pointer: &str, what: &str, matched: Option<&Value<'_>>) -> Self {
+    fn expected(pointer: &str, what: &str, found: Option<&Value<'_>>) -> Self {
         let name = pointer.rsplit('/').next().unwrap_or_default();
         Self::at(
             pointer,
-            match matched {
+            match found {
                 None => format!("`{name}` is missing; expected {what}"),
                 Some(Value::String(text)) => format!("`{name}` is `{text:.64}`; expected {what}"),
                 Some(other) => format!("`{name}` is {}; expected {what}", other.kind()),
@@ -58,7 +59,7 @@ impl BadMessage {
     }
 }
 
-/// A JSON object, read as far as it takes to say who sent it.
+/// A message that is parsed but not yet validated, so that its sender can be authenticated first.
 pub struct Envelope<'a>(Outline<'a>);
 
 impl<'a> Envelope<'a> {
@@ -73,7 +74,7 @@ impl<'a> Envelope<'a> {
         }
     }
 
-    /// The text of the message that an HTTP request stands for. The values of `more` are JSON.
+    /// Builds the message that an HTTP request stands for. The values of `more` are JSON.
     pub fn compose<'m>(
         message_type: &str,
         topic: &str,
@@ -87,7 +88,8 @@ impl<'a> Envelope<'a> {
         out
     }
 
-    /// Clients that have no credentials leave it out, or make it null or empty.
+    /// The message's credentials. Clients that have none leave the key out, or make it null or
+    /// empty.
     pub fn authorization(&self) -> Result<Option<&str>, BadMessage> {
         match self.0.value.get("authorization") {
             None | Some(Value::Null) => Ok(None),
@@ -108,11 +110,11 @@ impl<'a> Envelope<'a> {
             Some("PUBLISH") => Verb::Publish,
             Some("UNSUBSCRIBE") => Verb::Unsubscribe,
             _ => {
-                let matched = message.get("messageType");
+                let found = message.get("messageType");
                 return Err(BadMessage::expected(
                     "/messageType",
                     "SUBSCRIBE, PUBLISH or UNSUBSCRIBE",
-                    matched,
+                    found,
                 ));
             }
         };
@@ -186,7 +188,8 @@ fn check_keys(object: &Value<'_>, pointer: &str, known: &[&str]) -> Result<(), B
     }
 }
 
-/// Their meaning is the provider's, but none may pass for a key of the message itself.
+/// Checks a map of options. Their meaning is up to the provider, but none may have the name of a
+/// key of the message itself.
 fn check_options(message: &Value<'_>, key: &str) -> Result<(), BadMessage> {
     let options = match message.get(key) {
         None | Some(Value::Null) => return Ok(()),
@@ -241,7 +244,7 @@ fn check_event(event: Option<&Value<'_>>) -> Result<(), BadMessage> {
     }
 }
 
-/// One that is well formed.
+/// A validated message.
 pub struct Message<'m> {
     pub verb: Verb,
     pub topic: Topic<'m>,
@@ -258,7 +261,8 @@ impl Message<'_> {
             .map_or(&[], Value::members)
     }
 
-    /// Puts it to the rules. `used` gets the scopes that a subscription rests on.
+    /// Checks the message against the rules, and adds to `used` the scopes that a subscription
+    /// depends on.
     pub fn authorize(
         &self,
         rules: &Rules,
@@ -298,8 +302,8 @@ impl Message<'_> {
         Ok(())
     }
 
-    /// Appends it as the backend is to get it: with this `authorization`, with a `gd` session that is the
-    /// `subscriber`'s own, and with every other value as it came.
+    /// Appends the message as the backend gets it: with this `authorization`, with a `gd` session
+    /// that is the `subscriber`'s own, and with every other value as it came.
     pub fn write(&self, authorization: Option<&str>, subscriber: Option<&str>, out: &mut Vec<u8>) {
         out.push(b'{');
         for ((key, value), text) in self.outline.value.members().iter().zip(&self.outline.texts) {
@@ -320,8 +324,9 @@ impl Message<'_> {
     }
 }
 
-/// The options with a suffix for the subscriber on the name of their guaranteed-delivery session, or `None` if they
-/// name none. All callers are one user to the provider, so the name alone would give one caller another's events.
+/// Adds a per-subscriber suffix to the name of the guaranteed-delivery session, or returns `None`
+/// if the options name none. All callers are one user to the provider, so the name alone would give
+/// one caller another's events.
 fn with_own_session<'v>(options: &Value<'v>, subscriber: &str) -> Option<Value<'v>> {
     let mut changed = None;
     for (key, value) in options.members() {

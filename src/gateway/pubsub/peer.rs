@@ -21,12 +21,13 @@ use crate::net::http_client::Secrets;
 /// The most that is read at once.
 const PIECE: usize = 64 * 1024;
 
+/// An open WebSocket, with its frame reader and its write queue.
 pub(super) struct Peer {
     wire: BufferedSocket,
     role: Role,
     pub reader: Reader,
     pub health: Health,
-    /// What its messages must not show.
+    /// Secrets to mask in its messages.
     secrets: Option<Arc<Secrets>>,
     /// Whether a write has failed, so that what was queued is lost.
     pub is_broken: bool,
@@ -34,17 +35,17 @@ pub(super) struct Peer {
     has_closed: bool,
 }
 
-/// What came of waiting.
+/// The result of waiting for I/O.
 #[derive(PartialEq)]
 pub(super) enum ReadOutcome {
-    Moved,
-    /// So much came that more is likely to follow at once.
-    Flooded,
+    Progress,
+    /// The read filled the buffer, so more is likely to follow at once.
+    BufferFull,
     Gone,
 }
 
 impl Peer {
-    /// `role` is ours, and `limit` is that of its messages.
+    /// `role` is the gateway's, and `limit` bounds the size of the peer's messages.
     pub fn new(
         wire: BufferedSocket,
         role: Role,
@@ -77,19 +78,19 @@ impl Peer {
         self.wire.queued() + self.reader.held()
     }
 
-    /// Queues for another the whole messages that come next, in one copy, and counts them.
-    pub fn pass_run_to(&mut self, other: &Self) -> u64 {
-        let is_fit = |run: &[u8]| {
+    /// Forwards the next run of whole messages to `other` in one copy, and returns their number.
+    pub fn forward_run_to(&mut self, other: &Self) -> u64 {
+        let has_no_secret = |run: &[u8]| {
             self.secrets
                 .as_ref()
                 .is_none_or(|secrets| !secrets.are_in(run))
         };
-        let (run, count) = self.reader.next_run(is_fit).unwrap_or_default();
+        let (run, count) = self.reader.next_run(has_no_secret).unwrap_or_default();
         other.wire.append(|queue| queue.extend_from_slice(&run));
         count
     }
 
-    /// The next thing among what has been read. Pings are answered here.
+    /// Returns the next event among what has been read. Pings are answered here.
     pub fn next_event(&mut self) -> Result<Option<Event>, Violation> {
         let mut event = self.reader.next_event()?;
         match (&mut event, &self.secrets) {
@@ -108,21 +109,21 @@ impl Peer {
         Ok(event)
     }
 
-    /// Sends what is queued and, if `listens`, reads. Safe to cancel.
-    pub async fn stir(&mut self, listens: bool) -> ReadOutcome {
-        self.health.is_excused |= !listens;
+    /// Sends what is queued and, if `may_read`, reads. Safe to cancel.
+    pub async fn stir(&mut self, may_read: bool) -> ReadOutcome {
+        self.health.is_active |= !may_read;
         poll_fn(|cx| {
             let was_full = !self.has_room();
             if self.wire.queued() > 0
                 && let Poll::Ready(sent) = self.wire.poll_drain(cx)
             {
-                // What it said before it left is still to be read.
+                // After a failed write, what the peer sent earlier can still be read.
                 self.is_broken |= sent.is_err();
-                if was_full || !listens {
-                    return Poll::Ready(ReadOutcome::Moved);
+                if was_full || !may_read {
+                    return Poll::Ready(ReadOutcome::Progress);
                 }
             }
-            if listens {
+            if may_read {
                 self.poll_read(cx)
             } else {
                 Poll::Pending
@@ -140,38 +141,38 @@ impl Peer {
             return Poll::Ready(ReadOutcome::Gone);
         }
         self.reader.feed(piece.filled());
-        self.health.is_excused = true;
+        self.health.is_active = true;
         Poll::Ready(if piece.remaining() == 0 {
-            ReadOutcome::Flooded
+            ReadOutcome::BufferFull
         } else {
-            ReadOutcome::Moved
+            ReadOutcome::Progress
         })
     }
 
-    /// Pings it if it has been quiet.
+    /// Checks liveness, and pings the peer if it has been quiet.
     pub fn check_health(&mut self) -> Liveness {
-        let verdict = self.health.check(self.wire.queued(), self.wire.sent());
-        if verdict == Liveness::Quiet {
+        let liveness = self.health.check(self.wire.queued(), self.wire.sent());
+        if liveness == Liveness::Quiet {
             self.send(PING, b"");
         }
-        verdict
+        liveness
     }
 
-    /// Sends what is queued and then a close frame, and gives it a moment to send its own. What it says
-    /// meanwhile is dropped. False if some of what was queued did not leave.
+    /// Sends what is queued and then a close frame, and waits briefly for the peer's own. Its
+    /// messages meanwhile are dropped. False if some of what was queued was not sent.
     pub async fn close(&mut self, close: &Close) -> bool {
         let has_messages = self.wire.queued() > 0;
         let was_whole = !self.is_broken;
         self.wire.append(|queue| close.write(self.role, queue));
-        let (mut is_listening, stall_timeout) = (!self.has_closed, self.health.stall_timeout);
+        let (mut is_reading, stall_timeout) = (!self.has_closed, self.health.stall_timeout);
         while self.wire.queued() > 0 {
             let (wire, before) = (self.wire.clone(), self.wire.sent());
             let sending = async {
                 tokio::select! {
                     biased;
                     sent = wire.drain() => self.is_broken |= sent.is_err(),
-                    // It may not read on until it has been heard.
-                    () = self.hear_out(), if is_listening => is_listening = false,
+                    // The peer may not read until its own writes have been read.
+                    () = self.discard_until_close(), if is_reading => is_reading = false,
                 }
             };
             if timeout(stall_timeout, sending).await.is_err() && wire.sent() == before {
@@ -179,13 +180,13 @@ impl Peer {
             }
         }
         let is_whole = was_whole && !(has_messages && self.is_broken);
-        if is_listening {
-            linger(self.hear_out()).await;
+        if is_reading {
+            linger(self.discard_until_close()).await;
         }
         is_whole
     }
 
-    async fn hear_out(&mut self) {
+    async fn discard_until_close(&mut self) {
         // Nothing that it sends now is kept.
         self.reader.limit = 0;
         loop {

@@ -1,4 +1,4 @@
-//! Why a message or a handshake is refused, as problems.
+//! Why a message or a handshake is refused, and the problem for each reason.
 
 use http::header::{SEC_WEBSOCKET_VERSION, UPGRADE};
 use http::{HeaderValue, StatusCode};
@@ -26,7 +26,7 @@ pub(super) enum Refusal {
     #[error(
         "too many sockets are waiting to authenticate; try again, or give credentials at the handshake"
     )]
-    TooManyStrangers,
+    TooManyUnauthenticated,
     #[error("the socket belongs to another caller; open one for each")]
     OtherCaller,
     #[error("under `auth: none` a caller has no jobs of its own")]
@@ -40,7 +40,7 @@ pub(super) enum Refusal {
     #[error(
         "the message is larger than {0} bytes, which is the limit until a socket has authenticated"
     )]
-    TooLargeYet(u64),
+    TooLargeBeforeAuth(u64),
 }
 
 impl From<Refusal> for Problem {
@@ -59,13 +59,13 @@ impl From<Refusal> for Problem {
             Refusal::BadHandshake(_) => Self::invalid("bad_handshake", detail),
             Refusal::Anonymous => unauthenticated("token_missing", detail),
             Refusal::NoAccounts | Refusal::BadBasic => unauthenticated("token_malformed", detail),
-            Refusal::TooManyStrangers => overloaded("too_many_connections", detail),
+            Refusal::TooManyUnauthenticated => overloaded("too_many_connections", detail),
             Refusal::OtherCaller => Self::new(Code::Forbidden, "other_caller", detail),
             Refusal::NoOwnJobs | Refusal::OnlyJobs => {
                 Self::new(Code::Forbidden, "topic_not_allowed", detail)
             }
             Refusal::Subscribed => Self::invalid("bad_message", detail),
-            Refusal::TooLarge(_) | Refusal::TooLargeYet(_) => {
+            Refusal::TooLarge(_) | Refusal::TooLargeBeforeAuth(_) => {
                 Self::new(Code::PayloadTooLarge, "message_too_large", detail)
             }
         }

@@ -1,5 +1,5 @@
-//! An open connection, from its first byte to its last. Each side is read only while the other's
-//! queue has room, so a slow reader holds back its own backend connection and nothing else.
+//! The event loop of an open stream. Each side is read only while the other's queue has space, so a
+//! slow reader holds back its own backend connection and nothing else.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -22,15 +22,17 @@ use crate::limits::MemoryReservation;
 use crate::telemetry::log::{self, StreamEnd};
 use crate::telemetry::streams::StreamMetrics;
 
-/// How often both ends are checked, and pinged if they are quiet. It is shorter where their patience is.
-const CHECK_EVERY: Duration = Duration::from_secs(15);
+/// How often both ends are checked, and pinged if they are quiet. Shorter timeouts shorten it.
+const CHECK_INTERVAL: Duration = Duration::from_secs(15);
 
-/// Memory is charged to the caller in steps of this size, so that most messages never touch the ledger.
+/// Memory is charged to the caller in steps of this size, so that most messages never take the
+/// budget's lock.
 const CHARGE_STEP: usize = 128 * 1024;
 
+/// The state of one open stream.
 pub(super) struct Session<'s, 'i> {
     pub gateway: &'s Gateway,
-    /// It moves on with each reload, so that no old catalog is kept for a socket.
+    /// Replaced at each reload, so that a socket does not keep an old catalog alive.
     pub runtime: Arc<RuntimeState>,
     pub transport: Transport,
     pub guard: Guard,
@@ -42,14 +44,16 @@ pub(super) struct Session<'s, 'i> {
 }
 
 /// What interrupts the flow of messages.
-enum Alarm {
+enum Interrupt {
     Time,
     Reload,
-    /// They may expire at another time, and name another caller.
+    /// The caller has sent new credentials, which may expire at another time and name another
+    /// caller.
     NewCredentials,
     Shutdown,
 }
 
+/// Relays a stream's messages until it ends, and then closes both sides.
 pub async fn run_session(
     gateway: &Gateway,
     runtime: Arc<RuntimeState>,
@@ -88,13 +92,13 @@ impl Session<'_, '_> {
         );
         reloads.mark_changed();
         let limits = self.runtime.catalog.settings.limits;
-        let backend_patience = self
+        let backend_timeout = self
             .guard
             .matched(&self.runtime)
             .map(|matched| matched.operation.limits.timeout);
-        let every = CHECK_EVERY
+        let every = CHECK_INTERVAL
             .min(limits.body_idle / 2)
-            .min(backend_patience.unwrap_or(CHECK_EVERY));
+            .min(backend_timeout.unwrap_or(CHECK_INTERVAL));
         let mut next_check = Instant::now() + every;
         // So that a client which shows only whole replies, such as Swagger UI, can show some events.
         let wait = self
@@ -104,58 +108,58 @@ impl Session<'_, '_> {
             .and_then(|head| Preferences::read(&head.headers).wait);
         let end = wait.and_then(|wait| self.started.checked_add(wait));
         loop {
-            let introduce_by = (!self.is_let_in()).then(|| self.started + limits.header_timeout);
-            let due = [self.guard.expires(), introduce_by, end]
+            let auth_deadline = (!self.is_let_in()).then(|| self.started + limits.header_timeout);
+            let due = [self.guard.expires(), auth_deadline, end]
                 .into_iter()
                 .flatten()
                 .fold(next_check, Instant::min);
-            let alarm = pin!(async {
+            let interrupt = pin!(async {
                 tokio::select! {
-                    _ = shutdown.changed() => Alarm::Shutdown,
-                    _ = reloads.changed() => Alarm::Reload,
-                    () = sleep_until(due) => Alarm::Time,
+                    _ = shutdown.changed() => Interrupt::Shutdown,
+                    _ = reloads.changed() => Interrupt::Reload,
+                    () = sleep_until(due) => Interrupt::Time,
                 }
             });
-            match self.relay(alarm).await? {
-                Alarm::NewCredentials => continue,
-                Alarm::Shutdown => return Err(Ending::Shutdown),
-                Alarm::Reload => self.follow_reload()?,
-                Alarm::Time if Some(due) == end => return Err(Ending::WaitIsOver),
-                Alarm::Time if due == next_check => {
+            match self.relay(interrupt).await? {
+                Interrupt::NewCredentials => continue,
+                Interrupt::Shutdown => return Err(Ending::Shutdown),
+                Interrupt::Reload => self.follow_reload()?,
+                Interrupt::Time if Some(due) == end => return Err(Ending::WaitIsOver),
+                Interrupt::Time if due == next_check => {
                     self.check_health()?;
                     next_check = Instant::now() + every;
                 }
-                Alarm::Time if !self.is_let_in() => return Err(Refusal::Anonymous.into()),
-                Alarm::Time => {}
+                Interrupt::Time if !self.is_let_in() => return Err(Refusal::Anonymous.into()),
+                Interrupt::Time => {}
             }
             Box::pin(self.guard.recheck(&self.runtime)).await?;
         }
     }
 
-    /// A tunnel's handshake has settled that.
+    /// Whether the caller has authenticated. A tunnel's did so at the handshake.
     pub fn is_let_in(&self) -> bool {
         self.transport == Transport::Tunnel || self.guard.is_let_in(&self.runtime)
     }
 
-    /// Moves messages until the alarm goes off, which it can only do between them.
+    /// Relays messages until `interrupt` completes, which is checked only between messages.
     async fn relay(
         &mut self,
-        mut alarm: Pin<&mut impl Future<Output = Alarm>>,
-    ) -> Result<Alarm, Ending> {
-        let (payer, expires) = (self.guard.caller().clone(), self.guard.expires());
+        mut interrupt: Pin<&mut impl Future<Output = Interrupt>>,
+    ) -> Result<Interrupt, Ending> {
+        let (charged_to, expires) = (self.guard.caller().clone(), self.guard.expires());
         let mut charge: Option<(usize, MemoryReservation<'_>)> = None;
         loop {
-            let may_have_more = self.take_from_caller().await?;
-            self.take_from_backend()?;
-            self.take_from_jobs().await?;
+            let may_have_more = self.handle_caller().await?;
+            self.relay_backend()?;
+            self.relay_jobs().await?;
             self.caller.write().await.map_err(|_| Ending::CallerLeft)?;
             if self.guard.expires() != expires {
-                return Ok(Alarm::NewCredentials);
+                return Ok(Interrupt::NewCredentials);
             }
             let held = self.held() / CHARGE_STEP * CHARGE_STEP;
             if charge.as_ref().is_none_or(|(charged, _)| *charged != held) {
                 charge
-                    .insert((held, self.gateway.budget.reservation(&payer)))
+                    .insert((held, self.gateway.budget.reservation(&charged_to)))
                     .1
                     .grow(held)?;
             }
@@ -164,20 +168,20 @@ impl Session<'_, '_> {
             let takes_more =
                 has_room && !may_have_more && self.backend.as_ref().is_none_or(Peer::has_room);
             let (backend, jobs) = (self.backend.as_mut(), self.jobs.as_ref());
-            let news = async {
+            let io = async {
                 tokio::select! {
-                    stir = self.caller.stir(takes_more) => (stir, Ending::CallerLeft),
-                    Some(stir) = async { Some(backend?.stir(has_room).await) } => (stir, Ending::BackendLeft),
-                    Some(()) = async { jobs?.stirs(has_room).await; Some(()) } => (ReadOutcome::Moved, Ending::CallerLeft),
+                    outcome = self.caller.stir(takes_more) => (outcome, Ending::CallerLeft),
+                    Some(outcome) = async { Some(backend?.stir(has_room).await) } => (outcome, Ending::BackendLeft),
+                    Some(()) = async { jobs?.wait(has_room).await; Some(()) } => (ReadOutcome::Progress, Ending::CallerLeft),
                 }
             };
-            let stir = tokio::select! {
+            let outcome = tokio::select! {
                 biased;
-                alarm = &mut alarm => return Ok(alarm),
-                (stir, if_gone) = news => if stir == ReadOutcome::Gone { return Err(if_gone) } else { stir },
-                () = async {}, if may_have_more => ReadOutcome::Moved,
+                interrupt = &mut interrupt => return Ok(interrupt),
+                (outcome, if_gone) = io => if outcome == ReadOutcome::Gone { return Err(if_gone) } else { outcome },
+                () = async {}, if may_have_more => ReadOutcome::Progress,
             };
-            if stir == ReadOutcome::Flooded {
+            if outcome == ReadOutcome::BufferFull {
                 tokio::task::yield_now().await;
             }
         }
@@ -207,11 +211,12 @@ impl Session<'_, '_> {
         match self.caller.check_health() {
             Liveness::Stalled => Err(Ending::CallerStalled),
             Liveness::Silent => Err(Ending::CallerSilent),
-            Liveness::Well | Liveness::Quiet => Ok(()),
+            Liveness::Healthy | Liveness::Quiet => Ok(()),
         }
     }
 
-    /// The backend comes first, so that a caller's clean close means that its messages were handed over.
+    /// Closes both sides. The backend comes first, so that a clean close tells the caller that its
+    /// messages were delivered.
     async fn end(&mut self, mut ending: Ending) {
         self.jobs = None;
         if let (Some(mut backend), Some(close)) = (self.backend.take(), ending.for_backend())
@@ -228,7 +233,7 @@ impl Session<'_, '_> {
             .as_ref()
             .filter(|_| self.transport != Transport::Tunnel)
         {
-            self.tell(problem, "CLOSING", None);
+            self.send_problem(problem, "CLOSING", None);
         }
         self.metrics.count_close(ending.reason());
         if self.runtime.catalog.settings.access_log {

@@ -1,7 +1,7 @@
-//! The tables that a query reads. It is parsed, and never evaluated.
+//! Finds the tables that a query reads. The query is parsed, and never evaluated.
 //!
 //! The backend has a parser of its own, so only what every SQL dialect splits into the same tokens
-//! is taken: no comment, escape or special quote can hide a table from one of them.
+//! is accepted: no comment, escape or special quote can hide a table from one of them.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -49,7 +49,7 @@ impl Dialect for Plain {
     }
 }
 
-/// There is at least one.
+/// Returns the tables that the query reads, of which there is at least one.
 pub(super) fn tables(sql: &str) -> Result<Vec<String>, BadQuery> {
     if sql.len() > MAX_BYTES {
         return Err(BadQuery::TooLong);
@@ -89,11 +89,11 @@ pub(super) fn tables(sql: &str) -> Result<Vec<String>, BadQuery> {
         }
         _ => return Err(BadQuery::NotOneSelect("other statement")),
     };
-    let mut matched = Tables(Vec::new());
-    match query.visit(&mut matched) {
+    let mut found = Tables(Vec::new());
+    match query.visit(&mut found) {
         Break(refusal) => Err(refusal),
-        Continue(()) if matched.0.is_empty() => Err(BadQuery::Table("none".into())),
-        Continue(()) => Ok(matched.0),
+        Continue(()) if found.0.is_empty() => Err(BadQuery::Table("none".into())),
+        Continue(()) => Ok(found.0),
     }
 }
 

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 static OPEN: AtomicUsize = AtomicUsize::new(0);
 
-/// It counts for as long as it lives.
+/// Counts one unauthenticated socket until dropped.
 pub(super) struct UnauthenticatedPermit(());
 
 impl UnauthenticatedPermit {
-    /// `connections` is the limit on all of them.
+    /// Takes a permit, if one is free. `connections` is the port's limit on all connections.
     pub fn admit(connections: usize) -> Option<Self> {
         let has_room = |open: usize| (open < connections.div_ceil(4)).then_some(open + 1);
         OPEN.fetch_update(Relaxed, Relaxed, has_room)

@@ -1,4 +1,4 @@
-//! What a store tells its process of, whichever process did it.
+//! Events by which a store reports changes to jobs, whichever process made them.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use super::Lease;
 use super::record::{self, JobRecord, to_json};
 use crate::jobs::Job;
 
-/// The news of one job comes in the order in which it was committed.
+/// A change in the store. One job's events arrive in commit order.
 pub enum StoreEvent {
     /// The job was accepted, or its status changed.
     Changed(Job),
@@ -15,15 +15,15 @@ pub enum StoreEvent {
     Cancel(String),
     /// Another process has the job now.
     Lost(Lease),
-    /// News may have gone untold.
+    /// Some events may have been missed.
     Gap,
 }
 
-/// It must not wait.
+/// The callback for a store's events. It must not block.
 pub type Listener = Arc<dyn Fn(StoreEvent) + Send + Sync>;
 
 impl StoreEvent {
-    /// A word and what it is about, as it passes between processes.
+    /// Encodes the event for other processes: a keyword, a space and a payload.
     pub(super) fn to_message(&self) -> String {
         match self {
             Self::Changed(job) => format!("changed {}", to_json(&JobRecord::from(job))),
@@ -33,14 +33,14 @@ impl StoreEvent {
         }
     }
 
-    /// What cannot be read is a gap.
+    /// Decodes an event. A message that cannot be read becomes [`Self::Gap`].
     pub(super) fn from_message(message: &str) -> Self {
-        let news = match message.split_once(' ') {
+        let event = match message.split_once(' ') {
             Some(("changed", job)) => record::job(job).map(Self::Changed),
             Some(("forgotten", job)) => record::job(job).map(Self::Forgotten),
             Some(("cancel", id)) => Some(Self::Cancel(id.to_owned())),
             _ => None,
         };
-        news.unwrap_or(Self::Gap)
+        event.unwrap_or(Self::Gap)
     }
 }

@@ -1,11 +1,12 @@
-//! Where jobs are kept. Every method is one transaction, and is on disk when it returns.
+//! The job store's interface. Every method is one transaction, and is on disk when it returns.
 //!
 //! An open store is a *holder*: it holds the jobs that it was given or has adopted, for as long as
-//! it is alive. Each adoption raises a job's fence, and a write under an older [`Lease`] is
-//! refused, so a holder that was taken for dead cannot start or end a job behind its heir's back.
+//! it is alive. Each adoption raises a job's fence (a fencing token), and a write under an older
+//! [`Lease`] is refused, so a holder that was presumed dead cannot start or end a job that another
+//! has adopted.
 //!
-//! A store times expiry and waits by a clock of its own, which a wall clock that jumps does not
-//! move. So durations and instants pass through this interface, and a [`Time`] is only shown.
+//! A store times expiry and waits by a clock of its own, which jumps of the wall clock do not
+//! affect. So durations and instants pass through this interface, and a [`Time`] is only displayed.
 
 mod event;
 pub mod postgres;
@@ -26,7 +27,7 @@ use crate::formats::digest::Digest;
 use crate::storage::spool::Body;
 use crate::upstream::BufferedResponse;
 
-/// A key is kept this long at least, however soon its job is forgotten.
+/// The minimum lifetime of an idempotency key, however soon its job is deleted.
 const MIN_KEY_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 fn millis(duration: Duration) -> i64 {
@@ -43,9 +44,10 @@ fn instant_in(base: Instant, millis: i64) -> Option<Instant> {
     }
 }
 
+/// A failed operation on the store.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
-    /// The message is for the operator.
+    /// The store cannot be used. The message is for the operator.
     #[error("{0}")]
     Unavailable(String),
     /// The store failed as a job was submitted, and may have kept it. If so, the job will run.
@@ -63,13 +65,15 @@ impl From<std::io::Error> for StoreError {
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
+/// The right to write to a job. It is valid until another holder adopts the job and raises its
+/// fence.
 #[derive(Debug, Clone)]
 pub struct Lease {
     pub id: String,
     pub fence: i64,
 }
 
-/// Something that many jobs share: the terms of their operation, or its WSDL.
+/// Content-addressed data that many jobs share: their operation's stored plan, or its WSDL.
 #[derive(Clone)]
 pub struct Document {
     pub digest: Digest,
@@ -78,17 +82,18 @@ pub struct Document {
     pub needs: Option<Digest>,
 }
 
+/// A new job, with everything that is stored beside it.
 #[derive(Clone)]
 pub struct Submission {
-    /// Its `number` is the store's to give.
+    /// The job. The store assigns its `number`.
     pub job: Job,
     pub keep: Duration,
     pub notifies: bool,
     pub terms: Digest,
-    /// Those that the store may lack.
+    /// The documents that the store may not have yet.
     pub documents: Vec<Document>,
     pub input: Input,
-    /// What is kept of the request for as long as the job is.
+    /// The parts of the request that are kept for as long as the job is.
     pub memo: Option<Vec<u8>>,
     pub key: Option<IdempotencyKey>,
     pub reuse: Option<Reuse>,
@@ -103,26 +108,28 @@ pub struct Input {
     pub body: Body,
 }
 
+/// A call's idempotency key, and the digest of its input.
 #[derive(Clone, Copy)]
 pub struct IdempotencyKey {
-    /// Of the caller, the operation and the key.
+    /// The digest of the caller, the operation and the key.
     pub name: Digest,
     pub input: Digest,
     /// Earlier forms of the same input. A key that was stored with one of them matches too.
     pub older_inputs: [Digest; 3],
 }
 
-/// Lets an earlier job with the same key answer: one that succeeded within `ttl`, or the caller's
-/// own that has not ended yet.
+/// Lets an earlier job with the same cache key answer: one that succeeded within `ttl`, or the
+/// caller's own that has not ended yet.
 #[derive(Clone, Copy)]
 pub struct Reuse {
     pub key: Digest,
     pub ttl: Option<Duration>,
 }
 
+/// The result of a [`Submission`].
 pub enum Submitted {
     New(Job, Lease),
-    /// The job of the same idempotency key.
+    /// The earlier job with the same idempotency key.
     Repeated(Job),
     Reused(Job),
     /// The key's job has been deleted.
@@ -130,12 +137,12 @@ pub enum Submitted {
     /// The key was used with another input.
     Conflict,
     TooManyJobs,
-    /// The process has no memory for another job. No store gives this.
+    /// The process has no memory for another job. Stores never return this.
     NoMemory(crate::limits::OverBudget),
     NoRoom(NoRoom),
 }
 
-/// A job that is to be carried on.
+/// A job that this process holds and must run or resume.
 pub struct Work {
     pub job: Job,
     pub lease: Lease,
@@ -145,6 +152,7 @@ pub struct Work {
     pub cancel_requested: bool,
 }
 
+/// A job that has ended, with its output.
 #[derive(Clone)]
 pub struct Ended {
     pub job: Job,
@@ -162,7 +170,7 @@ pub struct Filter {
     pub limit: usize,
 }
 
-/// A caller, and what its token opens.
+/// A caller, with the audiences and scopes of its token.
 #[derive(Debug, Clone)]
 pub struct Owner {
     pub caller: String,
@@ -170,7 +178,8 @@ pub struct Owner {
     pub scopes: Vec<String>,
 }
 
-/// An operator's word on an `unknown` job. One that failed and kept its input can be retried too.
+/// An operator's decision on an `unknown` job. One that failed and kept its input can be retried
+/// too.
 #[derive(Clone)]
 pub enum Settlement {
     End(Box<Ending>),
@@ -194,8 +203,9 @@ pub struct Event {
     pub attempts: usize,
 }
 
+/// The counts behind the job gauges.
 #[derive(Default)]
-pub struct Census {
+pub struct StoreStats {
     pub groups: Vec<Group>,
     pub bytes: u64,
     pub events: u64,
@@ -210,27 +220,28 @@ pub struct Group {
     pub oldest: Time,
 }
 
+/// Durable storage for jobs, their idempotency keys and their notifications.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Where large bodies are written before they are handed over.
     fn spool_folder(&self) -> &Path;
-    /// Starts telling of what happens to jobs. A store has one listener.
+    /// Starts sending [`StoreEvent`]s to the listener. A store has only one.
     fn listen(self: Arc<Self>, listener: Listener);
     /// Waits while the store is known to be down.
     async fn reachable(&self);
 
     /// Checks the key, the cache and the quotas, and adds the job as `queued` and held by this store.
     async fn submit(&self, submission: Submission) -> Result<Submitted>;
-    /// Takes over jobs that have not ended and have no living holder, oldest first.
+    /// Takes over unfinished jobs that have no live holder, oldest first.
     async fn adopt(&self, limit: usize) -> Result<Vec<Work>>;
-    /// Gives a job up, so that another process can adopt it while this one still lives.
+    /// Releases a job, so that another process can adopt it while this one is still running.
     async fn release(&self, lease: &Lease) -> Result<()>;
     async fn document(&self, digest: Digest) -> Result<Option<Document>>;
     async fn input(&self, id: &str) -> Result<Option<Input>>;
 
     async fn memo(&self, id: &str) -> Result<Option<Vec<u8>>>;
 
-    /// Marks the job `running`. No byte of its call may leave before this has returned `Some`;
+    /// Marks the job `running`. No byte of its call may be sent before this has returned `Some`;
     /// `None` means that it has been cancelled.
     async fn start(&self, lease: &Lease) -> Result<Option<Time>>;
     /// Marks as `queued` a job whose call the backend has not acted on, and notes how long it has `waited` for the backend.
@@ -238,7 +249,7 @@ pub trait Store: Send + Sync {
     /// Decides whether callers may get 202 for the job. The first decision stands, and is returned.
     async fn promise(&self, id: &str, is_promised: bool) -> Result<bool>;
     async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()>;
-    /// Stores the answer, and the event if the job notifies.
+    /// Ends the job: stores its output, and a notification if it has `notify`.
     async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job>;
 
     async fn get(&self, id: &str) -> Result<Option<Job>>;
@@ -252,14 +263,15 @@ pub trait Store: Send + Sync {
     async fn request_cancel(&self, id: &str) -> Result<bool>;
     /// Removes a job that has ended. Its idempotency key stays.
     async fn forget(&self, id: &str) -> Result<()>;
-    /// False if the job cannot be settled so.
+    /// Applies an operator's decision. False if the job's state does not allow it.
     async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool>;
     /// Removes some of the jobs and keys that have expired, and says whether more may be left.
     async fn expire(&self) -> Result<bool>;
 
     /// The operations that have events due, the longest overdue first.
     async fn event_sources(&self) -> Result<Vec<Source>>;
-    /// One operation's events that are due. Each is put off by `retry_after`, in case its sender dies.
+    /// Takes one operation's due events. Each is postponed by `retry_after`, in case its sender
+    /// dies.
     async fn take_events(
         &self,
         source: &Source,
@@ -270,5 +282,5 @@ pub trait Store: Send + Sync {
     async fn reschedule_event(&self, id: &str, pause: Option<Duration>) -> Result<()>;
 
     async fn usage(&self, caller: &str, quotas: Quotas) -> Result<Usage>;
-    async fn census(&self) -> Result<Census>;
+    async fn stats(&self) -> Result<StoreStats>;
 }

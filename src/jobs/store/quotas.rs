@@ -1,15 +1,16 @@
-//! The limits on what a store takes in, and each caller's share of them.
+//! Quotas on what a store accepts, and each caller's share of them.
 
+/// The limits on one caller's unfinished jobs, and on the bytes in the whole store.
 #[derive(Debug, Clone, Copy)]
 pub struct Quotas {
     pub unfinished_per_caller: u64,
     pub bytes: u64,
 }
 
-/// The bytes in a store, as one caller's new job finds them.
+/// The stored bytes that a caller's new job is checked against.
 #[derive(Debug, Clone, Copy)]
 pub struct Usage {
-    /// Everyone's, less what callers have beyond the largest share. Outputs are stored whatever
+    /// All callers' bytes, less what any has beyond the largest share. Outputs are stored whatever
     /// their size, and one caller's must not shut the others out.
     pub counted: u64,
     pub own: u64,
@@ -27,13 +28,14 @@ pub enum NoRoom {
 }
 
 impl Quotas {
-    /// That of a caller who is alone in the store.
+    /// The share of a caller who is alone in the store.
     pub fn largest_share(self) -> u64 {
         share_of(self.bytes)
     }
 
-    /// A caller may fill two thirds of the room that the others leave, so some is always left for
-    /// the next. One who has nothing stored needs only to find room.
+    /// Checks that `size` more bytes fit. A caller may fill two thirds of the space that the others
+    /// leave, so some is always left for the next. One who has nothing stored may use any free
+    /// space, up to the largest share.
     pub fn check(self, usage: Usage, size: u64) -> Result<(), NoRoom> {
         if usage.counted.saturating_add(size) > self.bytes {
             return Err(NoRoom::Store);
@@ -52,6 +54,6 @@ impl Quotas {
     }
 }
 
-fn share_of(room: u64) -> u64 {
-    room / 3 * 2
+fn share_of(space: u64) -> u64 {
+    space / 3 * 2
 }

@@ -12,7 +12,7 @@ use crate::jobs::{Access, Job, Status, Time, headers};
 use crate::storage::spool::Body;
 use crate::upstream::BufferedResponse;
 
-/// Its fields are named as the columns are.
+/// A job as JSON. Its fields have the names of the columns.
 #[derive(Serialize, Deserialize)]
 pub(super) struct JobRecord {
     id: String,

@@ -1,4 +1,5 @@
-//! `captures/` in the data folder: `API.order` asks for a capture, and `API.jsonl` has its calls.
+//! `captures/` in the data folder: `API.request` holds a capture request, and `API.jsonl` the
+//! captured calls.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
@@ -11,14 +12,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The longest that a capture may run.
-pub const LONGEST: Duration = Duration::from_secs(24 * 3600);
+pub const MAX_DURATION: Duration = Duration::from_secs(24 * 3600);
 /// How long its calls are kept after it has ended.
-pub const KEPT: Duration = Duration::from_secs(24 * 3600);
-const MOST_BYTES: u64 = 100_000_000;
+pub const RETENTION: Duration = Duration::from_secs(24 * 3600);
+const MAX_FILE_BYTES: u64 = 100_000_000;
 
+/// An operator's request to capture one API's calls.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CaptureRequest {
-    /// Milliseconds since the Unix epoch.
+    /// When it ends, in milliseconds since the Unix epoch.
     until: i64,
     /// The names whose values are kept. `*` is all but those of secrets.
     pub reveal: Vec<String>,
@@ -27,7 +29,7 @@ pub struct CaptureRequest {
 impl CaptureRequest {
     pub fn new(duration: Duration, reveal: Vec<String>) -> Self {
         Self {
-            until: Utc::now().timestamp_millis() + duration.min(LONGEST).as_millis() as i64,
+            until: Utc::now().timestamp_millis() + duration.min(MAX_DURATION).as_millis() as i64,
             reveal,
         }
     }
@@ -47,6 +49,7 @@ impl CaptureRequest {
     }
 }
 
+/// The folder through which `foregate capture` and the gateway communicate.
 pub struct Folder(PathBuf);
 
 impl Folder {
@@ -54,8 +57,9 @@ impl Folder {
         Self(data.join("captures"))
     }
 
-    /// Starts a capture afresh. After `sudo`, its files still belong to the owner of the data folder.
-    pub fn start(&self, api: &str, order: &CaptureRequest) -> io::Result<()> {
+    /// Starts a capture, and deletes any earlier one. Under `sudo`, its files still belong to the
+    /// owner of the data folder.
+    pub fn start(&self, api: &str, request: &CaptureRequest) -> io::Result<()> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -63,18 +67,18 @@ impl Folder {
         let data = fs::metadata(self.0.join(".."))?;
         let _ = lchown(&self.0, Some(data.uid()), Some(data.gid()));
         self.delete(api)?;
-        self.write_order(api, order)
+        self.write_request(api, request)
     }
 
-    /// False if none is running.
+    /// Ends a capture. False if none is running.
     pub fn stop(&self, api: &str) -> io::Result<bool> {
         match self
-            .orders()
+            .requests()
             .into_iter()
-            .find(|(name, order)| name == api && !order.is_over())
+            .find(|(name, request)| name == api && !request.is_over())
         {
-            Some((_, order)) => self
-                .write_order(api, &CaptureRequest::new(Duration::ZERO, order.reveal))
+            Some((_, request)) => self
+                .write_request(api, &CaptureRequest::new(Duration::ZERO, request.reveal))
                 .map(|()| true),
             None => Ok(false),
         }
@@ -89,12 +93,12 @@ impl Folder {
         })
     }
 
-    /// A gateway makes the file of calls when it takes an order up.
-    pub fn is_taken_up(&self, api: &str) -> bool {
+    /// Whether a gateway has started the capture, which it shows by creating the file of calls.
+    pub fn has_started(&self, api: &str) -> bool {
         self.file(api, "jsonl").exists()
     }
 
-    pub fn orders(&self) -> Vec<(String, CaptureRequest)> {
+    pub fn requests(&self) -> Vec<(String, CaptureRequest)> {
         let paths = self
             .0
             .read_dir()
@@ -113,18 +117,22 @@ impl Folder {
         paths.filter_map(read).collect()
     }
 
-    /// It also deletes the captures that have been kept long enough.
-    pub(super) fn orders_in_force(&self) -> Vec<(String, CaptureRequest)> {
-        let mut orders = self.orders();
-        for (api, _) in orders.iter().filter(|(_, order)| order.is_over_by(KEPT)) {
+    /// Returns the captures that are running, and deletes those whose retention has passed.
+    pub(super) fn active_requests(&self) -> Vec<(String, CaptureRequest)> {
+        let mut requests = self.requests();
+        for (api, _) in requests
+            .iter()
+            .filter(|(_, request)| request.is_over_by(RETENTION))
+        {
             let _ = self.delete(api);
         }
-        orders.retain(|(_, order)| !order.is_over());
-        orders
+        requests.retain(|(_, request)| !request.is_over());
+        requests
     }
 
     pub(super) fn append(&self, api: &str, line: &[u8]) -> io::Result<()> {
-        // A call that outlasts a deletion must not bring the file back, with no order to end its keeping.
+        // A call that outlasts a deletion must not create the file again, since nothing would
+        // expire it.
         let may_create = line.is_empty();
         let mut file = OpenOptions::new()
             .append(true)
@@ -132,12 +140,12 @@ impl Folder {
             .mode(0o600)
             .open(self.file(api, "jsonl"))?;
         match file.metadata()?.len() + line.len() as u64 {
-            ..=MOST_BYTES => file.write_all(line),
+            ..=MAX_FILE_BYTES => file.write_all(line),
             _ => Err(io::ErrorKind::FileTooLarge.into()),
         }
     }
 
-    /// Oldest first. A line that is still being written is left out.
+    /// Reads the captured calls, oldest first. A line that is still being written is left out.
     pub fn calls(&self, api: &str) -> impl Iterator<Item = Value> + use<> {
         let lines = File::open(self.file(api, "jsonl"))
             .into_iter()
@@ -147,12 +155,12 @@ impl Folder {
             .filter_map(|line| serde_json::from_str(&line).ok())
     }
 
-    fn write_order(&self, api: &str, order: &CaptureRequest) -> io::Result<()> {
+    fn write_request(&self, api: &str, request: &CaptureRequest) -> io::Result<()> {
         let (mut draft, folder) = (
             tempfile::NamedTempFile::new_in(&self.0)?,
             fs::metadata(&self.0)?,
         );
-        serde_json::to_writer(&mut draft, order)?;
+        serde_json::to_writer(&mut draft, request)?;
         let _ = fchown(&draft, Some(folder.uid()), Some(folder.gid()));
         draft.persist(self.file(api, "order"))?;
         Ok(())

@@ -1,7 +1,8 @@
-//! What an API's backend is sent and answers, kept for a limited time at an operator's order.
+//! Captures an API's backend requests and replies for a limited time, at an operator's request.
 //!
-//! Orders and records are files in the data folder, so whoever may use them could read the jobs too,
-//! and the admin port gives nothing away. Calls only copy bytes; a thread of its own redacts and writes.
+//! Requests and records are files in the data folder, so whoever can use them could read the jobs
+//! too, and the admin port exposes nothing. A call only copies bytes; a separate thread redacts and
+//! writes them.
 
 mod folder;
 mod record;
@@ -16,15 +17,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
-pub use self::folder::{CaptureRequest, Folder, KEPT, LONGEST};
+pub use self::folder::{CaptureRequest, Folder, MAX_DURATION, RETENTION};
 use self::record::Call;
 pub use self::record::Part;
 use super::log;
 
-/// How often the folder is looked at.
-const TICK: Duration = Duration::from_millis(500);
-/// Calls that wait to be written. Any more are counted, and left out.
-const MOST_WAITING: usize = 64;
+/// How often the folder is polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// The most calls that may wait to be written. Any more are counted and dropped.
+const MAX_QUEUED: usize = 64;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static RUNNING: RwLock<Vec<Arc<Capture>>> = RwLock::new(Vec::new());
@@ -32,11 +33,11 @@ static WRITER: OnceLock<SyncSender<(Arc<Capture>, Call)>> = OnceLock::new();
 
 struct Capture {
     api: String,
-    order: CaptureRequest,
-    left_out: AtomicU64,
+    request: CaptureRequest,
+    dropped: AtomicU64,
 }
 
-/// One call that is being captured. It is recorded when it is dropped, as far as it got.
+/// One call that is being captured. It is recorded on drop, as far as it got.
 pub struct Tap {
     capture: Arc<Capture>,
     started: Instant,
@@ -44,12 +45,12 @@ pub struct Tap {
     pub reply: Option<Part>,
 }
 
-/// `None` unless the API is being captured.
+/// Starts capturing a call, if its API is being captured.
 pub fn tap(api: &str, request: impl FnOnce() -> Part) -> Option<Box<Tap>> {
     if !IS_ON.load(Relaxed) {
         return None;
     }
-    let is_wanted = |capture: &&Arc<Capture>| capture.api == api && !capture.order.is_over();
+    let is_wanted = |capture: &&Arc<Capture>| capture.api == api && !capture.request.is_over();
     let capture = RUNNING.read().iter().find(is_wanted)?.clone();
     Some(Box::new(Tap {
         capture,
@@ -70,38 +71,41 @@ impl Drop for Tap {
             .get()
             .is_none_or(|writer| writer.try_send((self.capture.clone(), call)).is_err())
         {
-            self.capture.left_out.fetch_add(1, Relaxed);
+            self.capture.dropped.fetch_add(1, Relaxed);
         }
     }
 }
 
-/// Follows the orders in a data folder from now on.
+/// Starts the thread that watches a data folder for capture requests, and writes their records.
 pub fn follow(data: &Path) {
-    let (folder, (writer, calls)) = (Folder::within(data), sync_channel(MOST_WAITING));
+    let (folder, (writer, calls)) = (Folder::within(data), sync_channel(MAX_QUEUED));
     if WRITER.set(writer).is_ok() {
         std::thread::spawn(move || {
             loop {
-                take_orders(&folder);
-                write_until(Instant::now() + TICK, &folder, &calls);
+                sync_captures(&folder);
+                write_until(Instant::now() + POLL_INTERVAL, &folder, &calls);
             }
         });
     }
 }
 
-fn take_orders(folder: &Folder) {
+fn sync_captures(folder: &Folder) {
     let (before, mut now) = (RUNNING.read().clone(), Vec::new());
-    for (api, order) in folder.orders_in_force() {
+    for (api, request) in folder.active_requests() {
         match before
             .iter()
-            .find(|known| known.api == api && known.order == order)
+            .find(|known| known.api == api && known.request == request)
         {
             Some(known) => now.push(known.clone()),
             None if folder.append(&api, b"").is_ok() => {
-                log::event("capture_started", &format!("{api}, until {}", order.end()));
+                log::event(
+                    "capture_started",
+                    &format!("{api}, until {}", request.end()),
+                );
                 now.push(Arc::new(Capture {
                     api,
-                    order,
-                    left_out: 0.into(),
+                    request,
+                    dropped: 0.into(),
                 }));
             }
             None => {}
@@ -116,7 +120,7 @@ fn take_orders(folder: &Folder) {
             &format!(
                 "{}, with {} calls left out",
                 ended.api,
-                ended.left_out.load(Relaxed)
+                ended.dropped.load(Relaxed)
             ),
         );
     }
@@ -128,9 +132,9 @@ fn write_until(deadline: Instant, folder: &Folder, calls: &Receiver<(Arc<Capture
     while let Some(left) = deadline.checked_duration_since(Instant::now())
         && let Ok((capture, call)) = calls.recv_timeout(left)
     {
-        let line = format!("{}\n", call.to_json(&capture.api, &capture.order.reveal));
+        let line = format!("{}\n", call.to_json(&capture.api, &capture.request.reveal));
         if folder.append(&capture.api, line.as_bytes()).is_err() {
-            capture.left_out.fetch_add(1, Relaxed);
+            capture.dropped.fetch_add(1, Relaxed);
         }
     }
 }

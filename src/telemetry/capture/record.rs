@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::redact::{HIDDEN, Redactor};
 use crate::formats::xml;
 
-/// Of each body.
-const MOST_BYTES: usize = 256 * 1024;
+/// How much of each body is kept.
+const MAX_BODY_BYTES: usize = 256 * 1024;
 
-/// Any other header may hold a credential, or a caller's data.
+/// The headers whose values are kept. Any other may hold a credential, or a caller's data.
 const PLAIN_HEADERS: [&str; 13] = [
     "accept",
     "accept-encoding",
@@ -65,7 +65,7 @@ impl Part {
 
     pub fn extend(&mut self, piece: &[u8], is_last: bool) {
         self.start
-            .extend_from_slice(&piece[..piece.len().min(MOST_BYTES - self.start.len())]);
+            .extend_from_slice(&piece[..piece.len().min(MAX_BODY_BYTES - self.start.len())]);
         self.size += piece.len() as u64;
         self.has_ended |= is_last;
     }
@@ -85,7 +85,7 @@ impl Part {
             _ => Box::new(coded),
         };
         // What has been read before an error is kept.
-        let _ = reader.take(MOST_BYTES as u64).read_to_end(&mut plain);
+        let _ = reader.take(MAX_BODY_BYTES as u64).read_to_end(&mut plain);
         let content_type = self.header("content-type").to_lowercase();
         let parsed = content_type.parse::<mime::Mime>().ok();
         let named = parsed
@@ -98,7 +98,7 @@ impl Part {
             "headers": Vec::from_iter(self.headers.iter().map(|(name, value)| format!("{name}: {value}"))),
             "body": redactor.body(&content_type, &text),
             "bytes": self.size,
-            "shortened": plain.len() == MOST_BYTES || self.size > MOST_BYTES as u64,
+            "shortened": plain.len() == MAX_BODY_BYTES || self.size > MAX_BODY_BYTES as u64,
             "ended": self.has_ended,
         })
     }

@@ -1,4 +1,5 @@
-//! Leaves a message its structure, and each value only its shape: `Ab-12` becomes `Xx-99`.
+//! Redacts a message, keeping its structure and only the shape of each value: `Ab-12` becomes
+//! `Xx-99`.
 //!
 //! That shows most of what goes wrong in translation. It works on messages that are broken or cut
 //! short, since those are the ones that get captured: what cannot be read is masked whole.
@@ -36,11 +37,11 @@ const STRUCTURAL: [&str; 6] = [
     "mustUnderstand",
 ];
 
-/// It has the names whose values are kept.
+/// Redacts messages. It holds the names whose values are revealed.
 #[derive(Clone, Copy)]
 pub(super) struct Redactor<'r>(pub &'r [String]);
 
-/// What a value keeps. It passes down to whatever lies within, and the greatest wins.
+/// How much of a value is shown. Nested values inherit it, and the greatest wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Treatment {
     Shape,
@@ -69,7 +70,7 @@ fn shape(text: &str) -> String {
 }
 
 impl Redactor<'_> {
-    fn treatment(self, name: &str, around: Treatment) -> Treatment {
+    fn treatment(self, name: &str, inherited: Treatment) -> Treatment {
         let lower = name.to_lowercase();
         let own = match self
             .0
@@ -80,10 +81,10 @@ impl Redactor<'_> {
             true => Treatment::Reveal,
             false => Treatment::Shape,
         };
-        own.max(around)
+        own.max(inherited)
     }
 
-    /// A query may carry the gateway's own key, under any name.
+    /// Redacts a request line. Every query value is hidden, since any may be the gateway's own key.
     pub fn line(self, line: &str) -> String {
         let Some((start, query)) = line.split_once('?') else {
             return line.to_owned();
@@ -95,7 +96,7 @@ impl Redactor<'_> {
         format!("{start}?{}", Vec::from_iter(pairs).join("&"))
     }
 
-    /// `None` for a kind of body that has no structure to show.
+    /// Redacts a body. `None` for a media type that has no structure to show.
     pub fn body(self, content_type: &str, text: &str) -> Option<String> {
         let essence = content_type.split(';').next().unwrap_or_default().trim();
         match essence.rsplit(['/', '+']).next() {
@@ -106,29 +107,29 @@ impl Redactor<'_> {
         }
     }
 
-    /// Token by token, so that it needs no end.
+    /// Redacts JSON token by token, so that truncated input works.
     fn json(self, mut rest: &str) -> String {
-        let (mut out, mut open, mut now) = (String::new(), Vec::new(), Treatment::Shape);
+        let (mut out, mut open, mut current) = (String::new(), Vec::new(), Treatment::Shape);
         while let Some(first) = rest.chars().next() {
-            let is_sign = |c: char| "{}[],:\"".contains(c) || c.is_ascii_whitespace();
+            let is_delimiter = |c: char| "{}[],:\"".contains(c) || c.is_ascii_whitespace();
             let length = match first {
                 '"' => string_length(rest),
-                _ if is_sign(first) => 1,
-                _ => rest.find(is_sign).unwrap_or(rest.len()),
+                _ if is_delimiter(first) => 1,
+                _ => rest.find(is_delimiter).unwrap_or(rest.len()),
             };
             let token;
             (token, rest) = rest.split_at(length);
-            let around = open.last().copied().unwrap_or(Treatment::Shape);
+            let inherited = open.last().copied().unwrap_or(Treatment::Shape);
             match first {
                 '"' if rest.trim_start().starts_with(':') => {
-                    now = self.treatment(token.trim_matches('"'), around)
+                    current = self.treatment(token.trim_matches('"'), inherited)
                 }
-                '{' | '[' => open.push(now),
+                '{' | '[' => open.push(current),
                 '}' | ']' => _ = open.pop(),
-                ',' => now = around,
-                _ if token == "null" || (first != '"' && is_sign(first)) => {}
+                ',' => current = inherited,
+                _ if token == "null" || (first != '"' && is_delimiter(first)) => {}
                 _ => {
-                    out += &now.apply(token);
+                    out += &current.apply(token);
                     continue;
                 }
             }
@@ -137,12 +138,12 @@ impl Redactor<'_> {
         out
     }
 
-    /// It ends with the root element.
+    /// Redacts XML, up to the end of the root element.
     fn xml(self, text: &str) -> String {
         let (mut reader, mut out, mut open) = (Reader::from_str(text), String::new(), Vec::new());
         reader.config_mut().check_end_names = false;
         loop {
-            let (start, around) = (
+            let (start, inherited) = (
                 reader.buffer_position() as usize,
                 open.last().copied().unwrap_or(Treatment::Shape),
             );
@@ -155,12 +156,12 @@ impl Redactor<'_> {
             match event {
                 // Text between angle brackets, such as an address.
                 Ok(Event::Start(_) | Event::Empty(_) | Event::End(_)) if !is_tag(raw) => {
-                    out += &around.apply(raw)
+                    out += &inherited.apply(raw)
                 }
                 Ok(Event::Start(tag)) => {
-                    open.push(self.tag(&tag, around, open.len(), ">", &mut out))
+                    open.push(self.tag(&tag, inherited, open.len(), ">", &mut out))
                 }
-                Ok(Event::Empty(tag)) => _ = self.tag(&tag, around, open.len(), "/>", &mut out),
+                Ok(Event::Empty(tag)) => _ = self.tag(&tag, inherited, open.len(), "/>", &mut out),
                 Ok(Event::End(_)) => {
                     out += raw;
                     if open.pop().is_none() || open.is_empty() {
@@ -169,8 +170,8 @@ impl Redactor<'_> {
                 }
                 Ok(Event::Decl(_)) => out += raw,
                 Ok(Event::Eof) => return out,
-                Ok(_) if around == Treatment::Hide && out.ends_with(HIDDEN) => {}
-                Ok(_) => out += &around.apply(raw),
+                Ok(_) if inherited == Treatment::Hide && out.ends_with(HIDDEN) => {}
+                Ok(_) => out += &inherited.apply(raw),
                 Err(_) => return out + &shape(rest),
             }
         }
@@ -180,18 +181,18 @@ impl Redactor<'_> {
     fn tag(
         self,
         tag: &BytesStart<'_>,
-        around: Treatment,
+        inherited: Treatment,
         depth: usize,
         end: &str,
         out: &mut String,
     ) -> Treatment {
         let name = text_of(tag.name().as_ref());
         let own = match local(&name) {
-            // Sessions and signatures travel there, under names of any kind.
+            // SOAP headers carry sessions and signatures, under arbitrary names.
             "Header" if depth == 1 => Treatment::Hide,
-            "Envelope" | "Body" if depth < 2 => around,
-            "faultcode" => Treatment::Reveal.max(around),
-            local => self.treatment(local, around),
+            "Envelope" | "Body" if depth < 2 => inherited,
+            "faultcode" => Treatment::Reveal.max(inherited),
+            local => self.treatment(local, inherited),
         };
         *out += &format!("<{name}");
         for attribute in tag.attributes().map_while(Result::ok) {
@@ -221,7 +222,8 @@ fn first_part(text: &str) -> Option<&str> {
     root.contains("Envelope").then_some(root)
 }
 
-/// Of the JSON string that starts the text, or of all of it if that has no end.
+/// The length of the JSON string that starts the text, or of all the text if the string is
+/// unterminated.
 fn string_length(text: &str) -> usize {
     let mut is_escaped = false;
     let is_end = |byte: u8| {

@@ -1,7 +1,8 @@
 //! W3C trace context, and the spans that wait to be exported.
 //!
-//! A request's span takes its id from the request's, and so does a trace that starts here. So the
-//! context needs no state: a stored call carries it in its `traceparent`, through any restart.
+//! A request's span id is derived from the request id, and so is the id of a trace that starts
+//! here. So the context needs no state: a stored call carries it in its `traceparent`, through any
+//! restart.
 
 mod otlp;
 
@@ -21,14 +22,15 @@ pub const TRACESTATE: &str = "tracestate";
 
 /// The most spans in one export.
 pub const BATCH: usize = 512;
-const MOST_WAITING: usize = 16 * BATCH;
+const MAX_QUEUED: usize = 16 * BATCH;
 
 /// The share of new traces that is recorded. It is set only if spans are exported.
 static SAMPLE: OnceLock<f64> = OnceLock::new();
 static WAITING: Mutex<Vec<Span>> = Mutex::new(Vec::new());
+/// Wakes the exporter when a full batch is queued.
 pub static HAS_BATCH: Notify = Notify::const_new();
 
-/// Spans that were exported, and those that were dropped.
+/// The counters of spans that were exported, and of those that were dropped.
 pub static SPANS: LazyLock<[IntCounter; 2]> = LazyLock::new(|| {
     let family = register_int_counter_vec!(
         "foregate_spans_total",
@@ -39,6 +41,7 @@ pub static SPANS: LazyLock<[IntCounter; 2]> = LazyLock::new(|| {
     ["exported", "dropped"].map(|result| family.with_label_values(&[result]))
 });
 
+/// Enables tracing, with the share of new traces that is recorded.
 pub fn turn_on(sample: f64) {
     LazyLock::force(&SPANS);
     SAMPLE.get_or_init(|| sample);
@@ -48,7 +51,7 @@ pub fn is_on() -> bool {
     SAMPLE.get().is_some()
 }
 
-/// A span's place in its trace.
+/// A span's trace context: its ids, and whether it is sampled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Context {
     pub trace: [u8; 16],
@@ -57,7 +60,7 @@ pub struct Context {
 }
 
 impl Context {
-    /// Trace Context, 3.2. A later version may have more fields.
+    /// Parses `traceparent` (Trace Context, 3.2). A later version may have more fields.
     pub fn parse(traceparent: &HeaderValue) -> Option<Self> {
         let mut fields = traceparent.to_str().ok()?.splitn(5, '-');
         let ([version], trace) = (digits(fields.next())?, digits(fields.next())?);
@@ -70,7 +73,7 @@ impl Context {
         })
     }
 
-    /// The caller's, if it has sent one that is valid.
+    /// The caller's context, if it has sent exactly one and that is valid.
     pub fn of_caller(headers: &HeaderMap) -> Option<Self> {
         let mut values = headers.get_all(TRACEPARENT).iter();
         values
@@ -79,7 +82,7 @@ impl Context {
             .and_then(Self::parse)
     }
 
-    /// That of the gateway's span for a request. `None` if tracing is off.
+    /// The context of the gateway's span for a request. `None` if tracing is off.
     pub fn of_request(headers: &HeaderMap, id: &RequestId) -> Option<Self> {
         let sample = *SAMPLE.get()?;
         let own: [u8; 16] = digits(Some(id.as_str()))?;
@@ -118,7 +121,7 @@ fn digits<const BYTES: usize>(field: Option<&str>) -> Option<[u8; BYTES]> {
     (is_lower && hex::decode_to_slice(field, &mut bytes).is_ok()).then_some(bytes)
 }
 
-/// Ends a span that has lasted this long. It is dropped if the collector has fallen too far behind.
+/// Ends a span and queues it for export. It is dropped if the collector has fallen too far behind.
 pub fn finish(mut span: Span, duration: Duration) {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     (span.start, span.end) = (
@@ -126,7 +129,7 @@ pub fn finish(mut span: Span, duration: Duration) {
         now.as_nanos() as u64,
     );
     let mut waiting = WAITING.lock();
-    if waiting.len() == MOST_WAITING {
+    if waiting.len() == MAX_QUEUED {
         return SPANS[1].inc();
     }
     waiting.push(span);
@@ -135,7 +138,7 @@ pub fn finish(mut span: Span, duration: Duration) {
     }
 }
 
-/// The oldest that wait.
+/// Takes the oldest queued spans, up to one batch.
 pub fn take_batch() -> Vec<Span> {
     let mut waiting = WAITING.lock();
     let count = waiting.len().min(BATCH);

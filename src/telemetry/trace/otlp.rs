@@ -4,12 +4,14 @@ use prost::Message;
 
 use super::Context;
 
+/// OTLP's `Span.SpanKind`.
 #[derive(Clone, Copy)]
 pub enum SpanKind {
     Server = 2,
     Client = 3,
 }
 
+/// OTLP's `Span`.
 #[derive(Message)]
 pub struct Span {
     #[prost(bytes, tag = "1")]
@@ -86,7 +88,8 @@ struct KeyValue {
 }
 
 impl KeyValue {
-    /// A caller's text could be long, and many spans may wait.
+    /// A string attribute. It is truncated, since a caller's text could be long and many spans may
+    /// be queued.
     fn text(key: &str, text: &str) -> Self {
         let value = AnyValue {
             text: Some(text[..text.floor_char_boundary(512)].to_owned()),
@@ -141,7 +144,7 @@ struct Scope {
     name: String,
 }
 
-/// An `ExportTraceServiceRequest`.
+/// Encodes an `ExportTraceServiceRequest`.
 pub fn encode(resource: &[(&str, &str)], spans: Vec<Span>) -> Vec<u8> {
     let attributes = resource
         .iter()

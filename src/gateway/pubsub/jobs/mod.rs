@@ -1,4 +1,4 @@
-//! The topic of a caller's own jobs, of which the gateway is the provider.
+//! The `/jobs` topic: changes to a caller's own jobs. The gateway itself is its provider.
 
 mod options;
 mod queue;
@@ -17,7 +17,7 @@ use crate::jobs::{Job, Jobs, Time, Watch};
 
 /// The most jobs in one frame.
 const PAGE: usize = 100;
-/// About what a waiting change takes in memory.
+/// The estimated memory of one queued change.
 const CHANGE_BYTES: usize = 512;
 
 /// A frame of the jobs topic.
@@ -26,7 +26,8 @@ const CHANGE_BYTES: usize = 512;
 pub enum JobUpdate {
     Subscribed,
     Unsubscribed,
-    /// Every job follows, up to `BaseEnd`. They replace what the subscriber has.
+    /// Starts the base, ESP's word for a snapshot: every job follows, up to `BaseEnd`. They replace
+    /// what the subscriber has.
     Base,
     BaseEnd,
     Data {
@@ -51,11 +52,11 @@ impl JobUpdate {
         #[derive(Serialize)]
         struct Frame<'a> {
             #[serde(flatten)]
-            news: &'a JobUpdate,
+            update: &'a JobUpdate,
             topic: &'a str,
         }
         serde_json::to_vec(&Frame {
-            news: self,
+            update: self,
             topic: Topic::JOBS,
         })
         .expect("strings and numbers serialise")
@@ -74,6 +75,7 @@ impl JobUpdate {
     }
 }
 
+/// One caller's subscription to the jobs topic.
 pub struct Subscription {
     options: Options,
     queue: Arc<Queue>,
@@ -100,13 +102,13 @@ impl Subscription {
         self.queue.state.lock().is_dropped
     }
 
-    /// The bytes that it holds.
+    /// The estimated memory of its queue, in bytes.
     pub fn held(&self) -> usize {
         self.queue.state.lock().changes.len() * CHANGE_BYTES
     }
 
-    /// Ends when something has changed or, if the subscriber `has_room`, when there are frames for it.
-    pub async fn stirs(&self, has_room: bool) {
+    /// Waits until something has changed or, if the subscriber `has_room`, until frames are due.
+    pub async fn wait(&self, has_room: bool) {
         let due = {
             let state = self.queue.state.lock();
             match () {
@@ -118,13 +120,13 @@ impl Subscription {
             Some(due) if due <= Instant::now() => {}
             Some(due) => tokio::select! {
                 () = sleep_until(due) => {}
-                () = self.queue.has_news.notified() => {}
+                () = self.queue.changed.notified() => {}
             },
-            None => self.queue.has_news.notified().await,
+            None => self.queue.changed.notified().await,
         }
     }
 
-    /// The frames that are due: those for one page of the base, or for all the changes that wait.
+    /// Takes the frames that are due: one page of the base, or all the queued changes.
     pub async fn take(
         &mut self,
         jobs: &Jobs,
@@ -151,7 +153,7 @@ impl Subscription {
 
         let mut changes = changes
             .into_values()
-            .filter(|change| opens(&owner, &change.job))
+            .filter(|change| may_see(&owner, &change.job))
             .peekable();
         let mut frames = Vec::new();
         while let Some(first) = changes.next() {
@@ -185,7 +187,8 @@ impl Subscription {
             Some(store) => store.list(filter).await?,
             None => Vec::new(),
         };
-        // The page has these changes in it, and they would take its jobs back in time.
+        // Drop the changes that the page already reflects: they would revert its jobs to an older
+        // state.
         let listed: HashSet<&str> = page.iter().map(|job| job.id.as_str()).collect();
         let changes = &mut self.queue.state.lock().changes;
         changes
@@ -203,8 +206,8 @@ impl Subscription {
     }
 }
 
-/// A job needs the audience and the scopes that it was accepted under.
-fn opens(owner: &Owner, job: &Job) -> bool {
+/// Whether the caller's token has the audience and the scopes that the job was accepted under.
+fn may_see(owner: &Owner, job: &Job) -> bool {
     job.access.as_ref().is_some_and(|access| {
         owner.audiences.contains(&access.audience)
             && access

@@ -8,18 +8,18 @@ use crate::gateway::pubsub::message::BadMessage;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
-    /// Whether the jobs that there are come first.
+    /// Whether a snapshot of the existing jobs is sent first.
     pub base: bool,
-    /// How long changes gather, merged by job, before they are sent.
+    /// How long changes accumulate, merged by job, before they are sent.
     pub pulse: Option<Duration>,
     /// How many changes may wait for a subscriber.
     pub queue_size: usize,
-    pub when_behind: Behind,
+    pub(super) when_behind: Behind,
 }
 
-/// What becomes of a subscriber whose queue is full. A job never waits for one.
+/// What happens to a subscriber whose queue is full. A job never waits for one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Behind {
+pub(super) enum Behind {
     /// It gets the base again, in place of the changes.
     CatchUp,
     Lose,
@@ -48,12 +48,12 @@ impl Options {
                 text.parse::<bool>()
                     .map_err(|_| bad("must be true or false".into()))
             };
-            let number = |least, most| {
+            let number = |min, max| {
                 let number = text
                     .parse::<u64>()
                     .ok()
-                    .filter(|number| (least..=most).contains(number));
-                number.ok_or_else(|| bad(format!("must be a whole number from {least} to {most}")))
+                    .filter(|number| (min..=max).contains(number));
+                number.ok_or_else(|| bad(format!("must be a whole number from {min} to {max}")))
             };
             match &**name {
                 "base" => options.base = flag()?,

@@ -1,4 +1,4 @@
-//! The changes that wait for one subscriber.
+//! The queue of job changes for one subscriber.
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -10,12 +10,12 @@ use crate::jobs::{Job, Watcher};
 pub(super) struct Queue {
     options: Options,
     pub state: Mutex<State>,
-    pub has_news: Notify,
+    pub changed: Notify,
 }
 
 #[derive(Default)]
 pub(super) struct State {
-    /// By job where changes are merged, and otherwise each by its own number.
+    /// Keyed by job if changes are merged, and otherwise by their own numbers.
     pub changes: IndexMap<Key, Change>,
     pub lost: u64,
     pub needs_base: bool,
@@ -45,7 +45,7 @@ impl Queue {
         Self {
             options,
             state: Mutex::new(state),
-            has_news: Notify::new(),
+            changed: Notify::new(),
         }
     }
 
@@ -73,7 +73,7 @@ impl Queue {
                 },
             );
         }
-        self.has_news.notify_one();
+        self.changed.notify_one();
     }
 }
 
@@ -95,6 +95,6 @@ impl Watcher for Queue {
 
     fn missed(&self) {
         self.state.lock().start_over();
-        self.has_news.notify_one();
+        self.changed.notify_one();
     }
 }

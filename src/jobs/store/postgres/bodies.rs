@@ -1,4 +1,4 @@
-//! Bodies as rows. A large one goes in and comes out a piece at a time.
+//! Stores bodies as rows. A large one is written and read a piece at a time.
 
 use std::io;
 use std::sync::Arc;
@@ -12,14 +12,15 @@ use crate::storage::Database;
 use crate::storage::postgres::Row;
 use crate::storage::spool::{Body, BodyLocation, Pieces};
 
-/// The body is cleared away if no job has it ten minutes after its last piece.
+/// Adds one piece of a large body. The body is deleted if no job refers to it ten minutes after its
+/// last piece.
 pub(super) const ADD_PIECE: &str = "
     WITH kept AS (
         INSERT INTO large_bodies AS old VALUES ($1, store_ms() + 600000)
         ON CONFLICT (name) DO UPDATE SET expires = excluded.expires WHERE old.expires IS NOT NULL)
     INSERT INTO pieces VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
 
-/// Those of the table `bodies`.
+/// A body's columns in the table `bodies`.
 pub(super) struct Columns<'a> {
     pub size: i64,
     pub digest: &'a [u8],
@@ -28,7 +29,8 @@ pub(super) struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    /// A large body has its file's name, which is random, so that writing it again adds nothing.
+    /// A large body is named after its spool file, whose name is random, so writing it again is
+    /// idempotent.
     pub fn of(body: &'a Body) -> Self {
         Self {
             size: body.size as i64,
@@ -39,7 +41,7 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// Writes the pieces of a large body, which a job must then be given.
+/// Writes the pieces of a large body, which must then be attached to a job.
 pub(super) async fn write<'a>(database: &Database, body: &'a Body) -> Result<Columns<'a>> {
     let columns = Columns::of(body);
     if let Some(name) = columns.large {
@@ -57,7 +59,7 @@ pub(super) async fn write<'a>(database: &Database, body: &'a Body) -> Result<Col
 
 pub(super) fn read(database: &Arc<Database>, row: &Row) -> Result<Body> {
     let place = match row.get("large") {
-        Some(name) => BodyLocation::Remote(Arc::new(Large {
+        Some(name) => BodyLocation::Remote(Arc::new(LargeBody {
             database: database.clone(),
             name,
         })),
@@ -70,14 +72,14 @@ pub(super) fn read(database: &Arc<Database>, row: &Row) -> Result<Body> {
     })
 }
 
-/// A slow reader holds no connection between two pieces.
-struct Large {
+/// A large body in the database. Each piece is one query, so a slow reader holds no connection.
+struct LargeBody {
     database: Arc<Database>,
     name: String,
 }
 
 #[async_trait]
-impl Pieces for Large {
+impl Pieces for LargeBody {
     async fn piece(&self, start: u64) -> io::Result<Bytes> {
         let sql = "SELECT bytes FROM pieces WHERE body = $1 AND start = $2";
         let rows = self

@@ -1,4 +1,4 @@
-//! The jobs that this replica holds: taking them over, giving them up, and checking the database's
+//! The jobs that this replica holds: adopting them, releasing them, and auditing the database's
 //! list of them against its own.
 
 use std::collections::HashMap;
@@ -12,31 +12,33 @@ use super::{Postgres, digest, job};
 use crate::jobs::store::{Lease, Result, StoreEvent, Work};
 use crate::telemetry::metrics::METRICS;
 
-const AUDIT_EVERY: Duration = Duration::from_secs(10);
-const TIDY_EVERY: Duration = Duration::from_secs(60);
+const AUDIT_INTERVAL: Duration = Duration::from_secs(10);
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 /// Few enough for the rows to fit in a socket's buffers, so that a replica which freezes as they
 /// are sent does not keep them locked.
-const ADOPTED_AT_ONCE: usize = 100;
+const ADOPT_BATCH: usize = 100;
 
+/// This replica's own record of the jobs that it holds.
 #[derive(Default)]
 pub(super) struct Held {
     /// Each job's fence, or `None` while it is being submitted.
     fences: Mutex<HashMap<String, Option<i64>>>,
-    is_in_doubt: AtomicBool,
-    audits: Chore,
-    tidying: Chore,
-    /// Those that are to be given up, and the turn of whoever sends them all.
-    leaving: Mutex<Vec<Lease>>,
+    is_audit_requested: AtomicBool,
+    audits: Periodic,
+    tidying: Periodic,
+    /// Leases that wait to be released, and the lock of the task that sends them as one batch.
+    to_release: Mutex<Vec<Lease>>,
     sending: tokio::sync::Mutex<()>,
 }
 
-/// Keeps an audit from giving up a job that is being submitted.
+/// Keeps an audit from releasing a job that is being submitted.
 pub(super) struct Claim<'a>(&'a Held, &'a Lease);
 
+/// When a periodic task last ran.
 #[derive(Default)]
-struct Chore(Mutex<Option<Instant>>);
+struct Periodic(Mutex<Option<Instant>>);
 
-impl Chore {
+impl Periodic {
     fn is_due(&self, every: Duration) -> bool {
         let mut last = self.0.lock();
         last.take_if(|last| last.elapsed() >= every);
@@ -59,12 +61,12 @@ impl Held {
     }
 
     /// Brings the next audit forward.
-    pub fn doubt(&self) {
-        self.is_in_doubt.store(true, SeqCst);
+    pub fn request_audit(&self) {
+        self.is_audit_requested.store(true, SeqCst);
     }
 
     pub fn is_time_to_tidy(&self) -> bool {
-        self.tidying.is_due(TIDY_EVERY)
+        self.tidying.is_due(TIDY_INTERVAL)
     }
 
     fn remove(&self, id: &str, fence: Option<i64>) -> bool {
@@ -88,36 +90,36 @@ impl Drop for Claim<'_> {
 }
 
 impl Postgres {
-    /// Stops the jobs that others have taken, frees those that came by a commit which was never
-    /// acknowledged, and passes on any cancelling that went unheard.
+    /// Stops the jobs that other replicas have adopted, releases those acquired by a commit that
+    /// was never acknowledged, and passes on cancellations whose notification was missed.
     pub(super) async fn audit(&self) -> Result<()> {
         let held = &self.held;
-        if !(held.is_in_doubt.swap(false, SeqCst) | held.audits.is_due(AUDIT_EVERY)) {
+        if !(held.is_audit_requested.swap(false, SeqCst) | held.audits.is_due(AUDIT_INTERVAL)) {
             return Ok(());
         }
         let mut unlisted = held.fences.lock().clone();
         let sql =
             "SELECT id, fence, cancel_requested FROM jobs WHERE holder = $1 AND finished IS NULL";
         let rows = self.database.query(sql, &[&self.database.holder()]).await;
-        let mut strays = Vec::new();
-        for row in rows.inspect_err(|_| held.doubt())? {
+        let mut untracked = Vec::new();
+        for row in rows.inspect_err(|_| held.request_audit())? {
             let (id, fence): (String, i64) = (row.get(0), row.get(1));
             let known = held.fences.lock().get(&id).copied();
             if known != Some(None) && known != Some(Some(fence)) {
-                strays.push(Lease { id, fence });
+                untracked.push(Lease { id, fence });
             } else if unlisted.remove(&id).is_some() && row.get(2) {
-                self.tell(StoreEvent::Cancel(id));
+                self.emit(StoreEvent::Cancel(id));
             }
         }
         for (id, fence) in unlisted {
             if let Some(fence) = fence.filter(|_| held.remove(&id, fence)) {
-                self.tell(StoreEvent::Lost(Lease { id, fence }));
+                self.emit(StoreEvent::Lost(Lease { id, fence }));
             }
         }
-        self.free(&strays).await
+        self.free(&untracked).await
     }
 
-    pub(super) async fn take_orphans(&self, limit: usize) -> Result<Vec<Work>> {
+    pub(super) async fn adopt_orphans(&self, limit: usize) -> Result<Vec<Work>> {
         // `+ 0` keeps the planner from walking through every job that has ended.
         let sql = "WITH adopted AS (
                        UPDATE jobs SET holder = $1, fence = fence + 1
@@ -129,10 +131,10 @@ impl Postgres {
                    SELECT * FROM adopted ORDER BY seq";
         let mut adopted = Vec::new();
         while adopted.len() < limit {
-            let wanted = (limit - adopted.len()).min(ADOPTED_AT_ONCE);
+            let wanted = (limit - adopted.len()).min(ADOPT_BATCH);
             let values = (self.database.holder(), wanted as i64);
             let rows = self.database.query(sql, &[&values.0, &values.1]).await;
-            let rows = rows.inspect_err(|_| self.held.doubt())?;
+            let rows = rows.inspect_err(|_| self.held.request_audit())?;
             for row in &rows {
                 let job = job(row.get(1))?;
                 adopted.push(Work {
@@ -155,19 +157,20 @@ impl Postgres {
             let fences = leases.map(|lease| (lease.id.clone(), Some(lease.fence)));
             self.held.fences.lock().extend(fences);
             METRICS.jobs_adopted.inc_by(adopted.len() as u64);
-            // A cancelling may come before their tasks can hear of it.
-            self.held.doubt();
+            // A cancellation may arrive before their tasks are listening.
+            self.held.request_audit();
         }
         Ok(adopted)
     }
 
-    /// At shutdown thousands come at once, and share a few statements.
-    pub(super) async fn give_up(&self, lease: &Lease) -> Result<()> {
+    /// Releases a job. At shutdown thousands are released at once, so concurrent calls share a
+    /// statement.
+    pub(super) async fn release_batched(&self, lease: &Lease) -> Result<()> {
         self.held.forget(lease);
-        self.held.leaving.lock().push(lease.clone());
-        let _turn = self.held.sending.lock().await;
-        let leaving = std::mem::take(&mut *self.held.leaving.lock());
-        self.free(&leaving).await
+        self.held.to_release.lock().push(lease.clone());
+        let _guard = self.held.sending.lock().await;
+        let to_release = std::mem::take(&mut *self.held.to_release.lock());
+        self.free(&to_release).await
     }
 
     async fn free(&self, leases: &[Lease]) -> Result<()> {
@@ -178,6 +181,6 @@ impl Postgres {
                    WHERE jobs.id = given.id AND jobs.fence = given.fence AND finished IS NULL";
         let (ids, fences): (Vec<_>, Vec<_>) = leases.iter().map(|it| (&it.id, it.fence)).unzip();
         let freed = self.database.query(sql, &[&ids, &fences]).await;
-        Ok(freed.map(drop).inspect_err(|_| self.held.doubt())?)
+        Ok(freed.map(drop).inspect_err(|_| self.held.request_audit())?)
     }
 }

@@ -25,7 +25,8 @@ pub enum ImportError {
     Database(#[from] postgres::Error),
 }
 
-/// Returns the number of jobs. They have no holder, so replicas adopt those that have not ended.
+/// Copies everything, and returns the number of jobs. They have no holder, so replicas adopt the
+/// unfinished ones.
 pub async fn import(
     from: &Export,
     to: &mut Connection,

@@ -6,7 +6,7 @@
 mod bodies;
 mod held;
 mod import;
-mod life;
+mod lifecycle;
 mod spool;
 
 use std::io;
@@ -20,8 +20,8 @@ use self::held::Held;
 pub use self::import::import;
 use self::spool::Spool;
 use super::{
-    Census, Document, Ended, Event, Filter, Group, Input, Lease, Listener, Quotas, Result,
-    Settlement, Source, Store, StoreError, StoreEvent, Submission, Submitted, Usage, Work, millis,
+    Document, Ended, Event, Filter, Group, Input, Lease, Listener, Quotas, Result, Settlement,
+    Source, Store, StoreError, StoreEvent, StoreStats, Submission, Submitted, Usage, Work, millis,
     record,
 };
 use crate::formats::digest::Digest;
@@ -31,9 +31,10 @@ use crate::storage::postgres::{self, Notice, Row};
 use crate::storage::spool::Body;
 use crate::upstream::BufferedResponse;
 
+/// A [`Store`] in the replicas' database.
 pub struct Postgres {
     database: Arc<Database>,
-    /// A replica's alone.
+    /// `None` when opened for an operator.
     spool: Option<Spool>,
     held: Held,
     listener: OnceLock<Listener>,
@@ -46,16 +47,16 @@ impl From<postgres::Error> for StoreError {
 }
 
 impl Postgres {
-    /// Opens it for a replica. Large bodies pass through the folder `data`.
+    /// Opens the store for a replica. Large bodies pass through the folder `data`.
     pub fn open(database: Arc<Database>, data: &Path) -> io::Result<Self> {
         Ok(Self {
             spool: Some(Spool::open(data)?),
-            ..Self::visit(database)
+            ..Self::open_for_operator(database)
         })
     }
 
-    /// Opens it for an operator. It must take in and adopt no job.
-    pub fn visit(database: Arc<Database>) -> Self {
+    /// Opens the store for an operator's command, which must not submit or adopt jobs.
+    pub fn open_for_operator(database: Arc<Database>) -> Self {
         Self {
             database,
             spool: None,
@@ -64,7 +65,7 @@ impl Postgres {
         }
     }
 
-    /// The row that a statement gives for a job's id.
+    /// Runs a statement whose one parameter is a job's id, and returns its row.
     async fn row_of(&self, id: &str, sql: &'static str) -> Result<Option<Row>> {
         if !can_be_stored(id) {
             return Ok(None);
@@ -77,19 +78,19 @@ impl Postgres {
             .ok_or_else(|| damaged("a job's output"))
     }
 
-    fn tell(&self, news: StoreEvent) {
+    fn emit(&self, event: StoreEvent) {
         if let Some(listener) = self.listener.get() {
-            listener(news);
+            listener(event);
         }
     }
 
     async fn event_of(&self, notice: Notice) -> Option<StoreEvent> {
         let Notice::Message(message) = notice else {
-            self.held.doubt();
+            self.held.request_audit();
             return Some(StoreEvent::Gap);
         };
         match message.split_once(' ') {
-            // It was too large to be sent.
+            // The job was too large for a notification, so only its id was sent.
             Some(("changed", id)) if Job::id_is_guarded(id).is_some() => {
                 let job = self.get(id).await.ok().flatten();
                 Some(job.map_or(StoreEvent::Gap, StoreEvent::Changed))
@@ -99,18 +100,19 @@ impl Postgres {
         }
     }
 
-    /// PostgreSQL lets any role notify, so only the row is believed. An audit finds what is missed here.
+    /// Checks a cancellation against the job's row, since PostgreSQL lets any role notify. An audit
+    /// finds those that are missed here.
     async fn confirm_cancel(&self, id: &str) -> Option<StoreEvent> {
         if !self.held.has(id) {
             return None;
         }
         let row = self.row_of(id, "SELECT FROM jobs WHERE id = $1 AND cancel_requested");
-        let row = row.await.inspect_err(|_| self.held.doubt()).ok()?;
+        let row = row.await.inspect_err(|_| self.held.request_audit()).ok()?;
         row.map(|_| StoreEvent::Cancel(id.to_owned()))
     }
 }
 
-/// PostgreSQL's text cannot hold NUL, so what has one matches nothing.
+/// PostgreSQL's text cannot hold NUL, so a string that has one matches nothing.
 fn can_be_stored(text: &str) -> bool {
     !text.contains('\0')
 }
@@ -130,7 +132,11 @@ fn digest(bytes: &[u8]) -> Result<Digest> {
 #[async_trait]
 impl Store for Postgres {
     fn spool_folder(&self) -> &Path {
-        &self.spool.as_ref().expect("a visitor runs no job").path
+        &self
+            .spool
+            .as_ref()
+            .expect("an operator's command runs no job")
+            .path
     }
 
     fn listen(self: Arc<Self>, listener: Listener) {
@@ -138,8 +144,8 @@ impl Store for Postgres {
         if let Some(mut notices) = self.database.take_notices() {
             crate::storage::cluster::spawn(async move {
                 while let Some(notice) = notices.recv().await {
-                    if let Some(news) = self.event_of(notice).await {
-                        self.tell(news);
+                    if let Some(event) = self.event_of(notice).await {
+                        self.emit(event);
                     }
                 }
             });
@@ -156,11 +162,11 @@ impl Store for Postgres {
 
     async fn adopt(&self, limit: usize) -> Result<Vec<Work>> {
         self.audit().await?;
-        self.take_orphans(limit).await
+        self.adopt_orphans(limit).await
     }
 
     async fn release(&self, lease: &Lease) -> Result<()> {
-        self.give_up(lease).await
+        self.release_batched(lease).await
     }
 
     async fn document(&self, wanted: Digest) -> Result<Option<Document>> {
@@ -382,7 +388,7 @@ impl Store for Postgres {
         Ok(Usage { counted, own })
     }
 
-    async fn census(&self) -> Result<Census> {
+    async fn stats(&self) -> Result<StoreStats> {
         let sql = "SELECT api, operation, status, count(*), min(created) FROM jobs
                    WHERE finished IS NULL OR status = 'unknown' GROUP BY api, operation, status";
         let group = |row: &Row| {
@@ -397,7 +403,7 @@ impl Store for Postgres {
         let groups = self.database.query(sql, &[]).await?;
         let sql = "SELECT stored_bytes(), count(*) FROM events";
         let totals = self.database.query(sql, &[]).await?.remove(0);
-        Ok(Census {
+        Ok(StoreStats {
             groups: groups.iter().map(group).collect::<Result<_>>()?,
             bytes: totals.get::<_, i64>(0) as u64,
             events: totals.get::<_, i64>(1) as u64,

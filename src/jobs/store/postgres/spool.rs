@@ -1,5 +1,5 @@
-//! Where large bodies wait on their way to and from the database. Replicas on one machine may have
-//! the same data folder, so each has a folder of its own there, and locks it.
+//! Temporary files for large bodies on their way to and from the database. Replicas on one machine
+//! may share a data folder, so each locks a subfolder of its own.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -12,12 +12,12 @@ pub(super) struct Spool {
 }
 
 impl Spool {
-    /// Also removes the folders of processes that have ended.
+    /// Creates this process's subfolder, and removes those of processes that have ended.
     pub fn open(data: &Path) -> io::Result<Self> {
         let (all, mut private) = (data.join("spool"), DirBuilder::new());
         private.recursive(true).mode(0o700).create(&all)?;
-        let turn = File::open(&all)?;
-        turn.lock()?;
+        let parent_lock = File::open(&all)?;
+        parent_lock.lock()?;
         for entry in fs::read_dir(&all)? {
             let path = entry?.path();
             if File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {

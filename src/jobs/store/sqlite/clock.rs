@@ -18,12 +18,12 @@ const SAVE_EVERY: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy)]
 pub(super) struct Clock {
     opened: Instant,
-    /// The reading at that instant, in milliseconds.
+    /// The reading at `opened`, in milliseconds.
     start: i64,
 }
 
 impl Clock {
-    /// Carries on from the reading that was saved last.
+    /// Resumes from the last saved reading.
     pub fn resume(db: &Connection) -> Result<Self> {
         let (time, wall, saved_boot, saved_uptime): (i64, i64, Option<String>, i64) = db
             .query_row("SELECT time, wall, boot, uptime FROM clock", [], |row| {
@@ -70,7 +70,7 @@ impl Clock {
     }
 }
 
-/// The id of this boot and the milliseconds since it, on a system that tells them.
+/// The boot id and the uptime in milliseconds, on systems that report them.
 fn boot() -> Option<(String, i64)> {
     let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     let uptime = std::fs::read_to_string("/proc/uptime").ok()?;

@@ -1,5 +1,5 @@
-//! A thread with one connection. Whatever is waiting when it wakes shares one transaction, so one
-//! `fsync` serves many callers.
+//! A thread that owns one SQLite connection. All queued work shares one transaction (group commit),
+//! so one `fsync` serves many callers.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -14,9 +14,9 @@ use super::reserve::{Purpose, Reserve};
 use crate::jobs::store::{Result, StoreError};
 
 const MAX_BATCH: usize = 512;
-/// Keeps the log short enough for the reserve to hold its checkpoint.
+/// Keeps the write-ahead log short enough for the reserve to hold its checkpoint.
 const MAX_BATCH_BYTES: usize = 2 * 1024 * 1024;
-const PAGES_AT_ONCE: u32 = 1024;
+const VACUUM_PAGES: u32 = 1024;
 /// How long to wait for `foregate jobs`, which is the only other writer.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -50,7 +50,7 @@ impl<T: Send, F: Fn(&Connection) -> rusqlite::Result<T> + Send> Task for Pending
     }
 
     fn reply(self: Box<Self>, committed: Result<()>) {
-        // Whoever asked may have left, which changes nothing that was written.
+        // The caller may be gone, which does not undo the write.
         let Self { value, reply, .. } = *self;
         let _ = reply.send(committed.map(|()| value.expect("it ran before the commit")));
     }
@@ -62,35 +62,37 @@ struct Queued {
     bytes: usize,
 }
 
-/// A lane's connection, which is opened when it is needed.
-type Slot = Arc<Mutex<Option<Connection>>>;
+/// A thread's connection, opened on demand.
+type LazyConnection = Arc<Mutex<Option<Connection>>>;
 
+/// The handle through which work is queued for the thread.
 pub(super) struct DbThread(mpsc::Sender<Queued>);
 
 impl DbThread {
-    /// The lane for writes, and that for reads.
+    /// Starts the thread for writes and the thread for reads.
     pub fn start_both(
         path: &Path,
         reserve: Option<Arc<Reserve>>,
-        crier: Arc<ChangeNotifier>,
+        notifier: Arc<ChangeNotifier>,
     ) -> std::io::Result<(Self, Self)> {
-        let [writes, reads] = [(); 2].map(|()| Slot::default());
-        let worker = |behaviour, reserve, crier, own: &Slot, other: &Slot| Worker {
-            path: path.to_owned(),
-            behaviour,
-            reserve,
-            crier,
-            connection: own.clone(),
-            other_connection: other.clone(),
-            was_full: false,
-        };
+        let [writes, reads] = [(); 2].map(|()| LazyConnection::default());
+        let worker =
+            |behaviour, reserve, notifier, own: &LazyConnection, other: &LazyConnection| Worker {
+                path: path.to_owned(),
+                behaviour,
+                reserve,
+                notifier,
+                connection: own.clone(),
+                other_connection: other.clone(),
+                was_full: false,
+            };
         Ok((
             Self::start(
                 "store-writes",
                 worker(
                     TransactionBehavior::Immediate,
                     reserve,
-                    Some(crier),
+                    Some(notifier),
                     &writes,
                     &reads,
                 ),
@@ -119,23 +121,24 @@ impl DbThread {
                     let frees = batch.iter().any(|queued| queued.purpose == Purpose::Free);
                     worker.serve(batch);
                     if frees {
-                        worker.give_back_room();
+                        worker.reclaim_space();
                     }
                 }
             })?;
         Ok(Self(sender))
     }
 
-    /// `work` is run again if another's failure undoes the transaction that they shared.
+    /// Runs `work` in a transaction. It is run again if other work fails and rolls back the
+    /// transaction that they shared.
     pub async fn run<T: Send + 'static>(
         &self,
         work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run_to(Purpose::CarryOn, 0, work).await
+        self.run_for(Purpose::Update, 0, work).await
     }
 
-    /// The same for work that takes a job in, removes some, or stores a body of so many bytes.
-    pub async fn run_to<T: Send + 'static>(
+    /// Like [`Self::run`], for work that admits a job, deletes jobs, or stores a body of `bytes`.
+    pub async fn run_for<T: Send + 'static>(
         &self,
         purpose: Purpose,
         bytes: usize,
@@ -163,29 +166,30 @@ struct Worker {
     path: PathBuf,
     behaviour: TransactionBehavior,
     reserve: Option<Arc<Reserve>>,
-    crier: Option<Arc<ChangeNotifier>>,
-    connection: Slot,
-    other_connection: Slot,
-    /// Whether a write has lacked room since room was last given back.
+    notifier: Option<Arc<ChangeNotifier>>,
+    connection: LazyConnection,
+    other_connection: LazyConnection,
+    /// Whether a write has found the disk full since space was last reclaimed.
     was_full: bool,
 }
 
 impl Worker {
     fn serve(&mut self, mut batch: Vec<Queued>) {
         let committed = self.transact(&mut batch);
-        if let Some(crier) = &self.crier {
-            crier.transaction_ended(committed.is_ok());
+        if let Some(notifier) = &self.notifier {
+            notifier.transaction_ended(committed.is_ok());
         }
         let code = committed
             .as_ref()
             .err()
             .and_then(rusqlite::Error::sqlite_error_code);
         if code == Some(ErrorCode::ReadOnly) {
-            // What was opened on a read-only disk stays so, and the two share their index of the log.
+            // A connection opened on a read-only disk stays read-only, and the two share the log's
+            // index. Reopen both.
             self.connection.lock().take();
             self.other_connection.lock().take();
         }
-        let is_full = committed.as_ref().is_err_and(lacks_room);
+        let is_full = committed.as_ref().is_err_and(is_disk_full);
         self.was_full |= is_full;
         match committed {
             // On a nearly full disk a small write may pass where the whole batch did not.
@@ -227,45 +231,47 @@ impl Worker {
             .is_some_and(|reserve| reserve.release(purpose))
     }
 
-    /// Shortens the database if it is mostly empty or the disk is short of room, and refills the reserve.
-    fn give_back_room(&mut self) {
+    /// Shrinks the database if it is mostly empty or the disk is nearly full, and refills the
+    /// reserve.
+    fn reclaim_space(&mut self) {
         let Some(reserve) = &self.reserve else {
             return;
         };
-        let is_needed = std::mem::take(&mut self.was_full) || !reserve.is_whole();
+        let is_needed = std::mem::take(&mut self.was_full) || !reserve.is_filled();
         if let Some(db) = &*self.connection.lock()
-            && shorten(db, is_needed).is_err_and(|error| lacks_room(&error))
+            && shrink(db, is_needed).is_err_and(|error| is_disk_full(&error))
             && reserve.release(Purpose::Free)
         {
-            let _ = shorten(db, is_needed);
+            let _ = shrink(db, is_needed);
         }
         reserve.refill();
     }
 }
 
-/// A quota, or the log's index failing to grow, comes as an I/O error.
-fn lacks_room(error: &rusqlite::Error) -> bool {
+/// Whether the error may mean a full disk. An exceeded quota, or the log's index failing to grow,
+/// comes as an I/O error.
+fn is_disk_full(error: &rusqlite::Error) -> bool {
     matches!(
         error.sqlite_error_code(),
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure)
     )
 }
 
-/// One step, since writes are waiting behind it.
-fn shorten(db: &Connection, is_needed: bool) -> rusqlite::Result<()> {
+/// Runs one step of an incremental vacuum. Only one, since writes are waiting behind it.
+fn shrink(db: &Connection, is_needed: bool) -> rusqlite::Result<()> {
     let count = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0));
     let (free, all) = (count("freelist_count")?, count("page_count")?);
     if free
         > if is_needed {
             0
         } else {
-            PAGES_AT_ONCE.max(all / 2)
+            VACUUM_PAGES.max(all / 2)
         }
     {
         // The first checkpoint lets the log be written from its start, and the second shortens the file.
         let checkpoint = || db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()));
         checkpoint()?;
-        db.pragma(None, "incremental_vacuum", PAGES_AT_ONCE, |_| Ok(()))?;
+        db.pragma(None, "incremental_vacuum", VACUUM_PAGES, |_| Ok(()))?;
         checkpoint()?;
     }
     Ok(())

@@ -8,7 +8,8 @@ use super::clock::Clock;
 use super::rows::Cached;
 use crate::jobs::store::{Event, Source};
 
-/// Reads only each operation's first event, however many are waiting behind it.
+/// Lists the operations that have events due. It reads only each one's first event, however many
+/// are waiting behind it.
 pub(super) fn sources(db: &Connection, clock: Clock) -> Result<Vec<Source>> {
     let sql = "WITH RECURSIVE firsts (event) AS (
                    SELECT (SELECT rowid FROM events ORDER BY api, operation, due LIMIT 1)

@@ -13,10 +13,10 @@ use super::rows::{self, Cached};
 use crate::jobs::store::record::bytes_value;
 use crate::storage::spool::{Body, Seal};
 
-/// By column. Bytes are written as PostgreSQL reads them: `\x` and hexadecimal digits.
+/// A row, by column name. Bytes are written as PostgreSQL reads them: `\x` and hexadecimal digits.
 pub type Record = Map<String, Value>;
 
-/// No gateway can open the folder while this lives.
+/// A store that is open for export. No gateway can open the folder until this is dropped.
 pub struct Export {
     folder: Folder,
     db: Connection,
@@ -25,7 +25,7 @@ pub struct Export {
 impl Export {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         Ok(Self {
-            folder: Folder::own(path)?,
+            folder: Folder::open_for_gateway(path)?,
             db: connect(&path.join(DATABASE))?,
         })
     }
@@ -64,13 +64,14 @@ impl Export {
         self.folder.clock.now()
     }
 
-    /// The highest number that each caller has had.
+    /// The highest job number of each caller.
     pub fn last_numbers(&self) -> rusqlite::Result<Vec<(String, i64)>> {
         let sql = "SELECT caller, last_number FROM callers WHERE last_number > 0";
         self.db.all(sql, [], |row| row.try_into())
     }
 
-    /// What the folder's key cannot open is left as it is, and is as unreadable as it was.
+    /// Re-encrypts data under `seal`. What the folder's key cannot decrypt is left as it is, and
+    /// stays unreadable.
     pub fn reseal(&self, sealed: Vec<u8>, seal: &Seal) -> Vec<u8> {
         let plain = self.folder.seal.open(sealed.clone());
         plain.map_or(sealed, |plain| seal.close(&plain))

@@ -22,7 +22,8 @@ const MIGRATIONS: [&str; 3] = [
     include_str!("schema_3.sql"),
 ];
 
-/// The format that needs a column, its table, its name and its type. SQL cannot ask whether it is there already.
+/// Columns that migrations add, as (format, table, name, type). They are not in the scripts because
+/// SQLite has no `ADD COLUMN IF NOT EXISTS`.
 const ADDED_COLUMNS: [(usize, &str, &str, &str); 6] = [
     (2, "jobs", "memo", "BLOB"),
     (3, "jobs", "since", "INTEGER"),
@@ -42,6 +43,7 @@ pub(super) const BODIES: &str = "bodies";
 const KEY: &str = Seal::FILE;
 const RESERVE: &str = "reserve";
 
+/// Why the embedded store cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("another gateway is using it; give each its own folder with --data or `data`")]
@@ -63,8 +65,8 @@ pub enum OpenError {
 }
 
 impl OpenError {
-    /// Whether the disk is at fault, which may pass, and not the set-up.
-    pub fn is_the_disk(&self) -> bool {
+    /// Whether the fault is the disk's, and may pass, as opposed to the set-up's.
+    pub fn is_disk_fault(&self) -> bool {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         match self {
             Self::Io(error) => matches!(
@@ -85,38 +87,43 @@ impl OpenError {
     }
 }
 
+/// An open data folder.
 pub(super) struct Folder {
     pub bodies: PathBuf,
-    /// The gateway's alone.
+    /// `None` when opened for an operator.
     pub reserve: Option<Arc<Reserve>>,
     pub seal: Seal,
     pub clock: Clock,
-    /// The news up to this row is from before the folder was opened.
-    pub last_news: i64,
-    /// The gateway's alone.
-    pub seat: Option<HolderLock>,
+    /// The last row of the table `news` from before the folder was opened.
+    pub last_event_row: i64,
+    /// `None` when opened for an operator.
+    pub holder_lock: Option<HolderLock>,
 }
 
 impl Folder {
-    /// Opens it for the gateway that runs its jobs, or its successor, and brings it up to date.
-    pub fn own(path: &Path) -> Result<Self, OpenError> {
+    /// Opens the folder for the gateway that runs its jobs, or its successor, and migrates the
+    /// database.
+    pub fn open_for_gateway(path: &Path) -> Result<Self, OpenError> {
         let bodies = path.join(BODIES);
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&bodies)?;
-        let seat = HolderLock::take(path)?;
+        let holder_lock = HolderLock::take(path)?;
         if !path.join(DATABASE).exists() {
             // SQLite would make it readable by all, and gives its other files this one's mode.
             private_file(&path.join(DATABASE))?;
         }
         let mut connection = connect(&path.join(DATABASE))?;
-        if !seat.is_first && version(&connection)? < MIGRATIONS.len() {
+        if !holder_lock.is_first && version(&connection)? < MIGRATIONS.len() {
             return Err(OpenError::Shared);
         }
         migrate(&mut connection)?;
-        let needed = needed_sample(&connection)?;
-        if seat.is_first && needed.is_none() && matches!(read_key(path), Err(OpenError::WrongKey)) {
+        let needed = sealed_sample(&connection)?;
+        if holder_lock.is_first
+            && needed.is_none()
+            && matches!(read_key(path), Err(OpenError::WrongKey))
+        {
             Seal::make(path)?;
         }
         let mut folder = Self {
@@ -124,26 +131,26 @@ impl Folder {
             reserve: None,
             seal: read_key(path)?,
             clock: Clock::resume(&connection)?,
-            last_news: last_news(&connection)?,
-            seat: None,
+            last_event_row: last_event_row(&connection)?,
+            holder_lock: None,
         };
         if needed.is_some_and(|sealed| folder.seal.open(sealed).is_none()) {
             return Err(OpenError::WrongKey);
         }
         // What looks left over may be another process's work in progress.
-        if seat.is_first {
+        if holder_lock.is_first {
             folder.clear_leftovers(&connection)?;
         }
-        // Upkeep saves it too, and reports a disk that takes no write.
+        // Maintenance saves it too, and reports a disk that cannot be written.
         let _ = folder.clock.save(&connection);
-        seat.share()?;
-        folder.seat = Some(seat);
+        holder_lock.share()?;
+        folder.holder_lock = Some(holder_lock);
         folder.reserve = Some(Reserve::open(path.join(RESERVE)).into());
         Ok(folder)
     }
 
-    /// Opens it beside a gateway that may be running.
-    pub fn visit(path: &Path) -> Result<Self, OpenError> {
+    /// Opens the folder for an operator's command. A gateway may be running.
+    pub fn open_for_operator(path: &Path) -> Result<Self, OpenError> {
         if !path.join(DATABASE).exists() {
             return Err(OpenError::Missing);
         }
@@ -154,8 +161,8 @@ impl Folder {
                 reserve: None,
                 seal: read_key(path)?,
                 clock: Clock::resume(&connection)?,
-                last_news: 0,
-                seat: None,
+                last_event_row: 0,
+                holder_lock: None,
             }),
             other => Err(OpenError::Version(other)),
         }
@@ -170,7 +177,7 @@ impl Folder {
         for entry in std::fs::read_dir(&self.bodies)? {
             let entry = entry?;
             if !in_use.contains(&*entry.file_name().to_string_lossy()) {
-                // Tidying is not worth failing for: on a read-only disk, jobs can still be read.
+                // Not worth failing for: on a read-only disk, jobs can still be read.
                 let _ = std::fs::remove_file(entry.path());
             }
         }
@@ -210,8 +217,8 @@ fn migrate(connection: &mut Connection) -> Result<(), OpenError> {
     Ok(transaction.commit()?)
 }
 
-/// Something sealed that a job will need, if there is any.
-fn needed_sample(connection: &Connection) -> rusqlite::Result<Option<Vec<u8>>> {
+/// Returns some encrypted data that an unfinished job needs, to test the key on.
+fn sealed_sample(connection: &Connection) -> rusqlite::Result<Option<Vec<u8>>> {
     let query = "SELECT head FROM jobs JOIN bodies ON job = seq AND kind = 'input' WHERE finished IS NULL LIMIT 1";
     connection.query_row(query, [], |row| row.get(0)).optional()
 }
@@ -225,7 +232,7 @@ fn private_file(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-fn last_news(connection: &Connection) -> rusqlite::Result<i64> {
+fn last_event_row(connection: &Connection) -> rusqlite::Result<i64> {
     let query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'news'";
     connection.query_row(query, [], |row| row.get(0))
 }

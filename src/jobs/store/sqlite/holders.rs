@@ -1,6 +1,8 @@
-//! Who is running the folder's jobs. During an upgrade that is several processes of one lineage.
+//! Tracks which processes run the folder's jobs. During an upgrade there are several, with one
+//! instance id.
 //!
-//! Each keeps a lock on an empty file, `LINEAGE.HOLDER`, which the system lifts however it ends.
+//! Each locks an empty file, `INSTANCE.HOLDER`. The system releases the lock however the process
+//! ends.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -11,35 +13,37 @@ use crate::storage::instance_id;
 
 const HOLDERS: &str = "holders";
 
-/// This process's place in a data folder.
+/// This process's locks in a data folder.
 pub(super) struct HolderLock {
     pub holder: i64,
     /// The lock on the folder itself, which needs no write.
     folder: File,
-    /// Whether no other process had the folder when this one came.
+    /// Whether no other process had the folder open when this one opened it.
     pub is_first: bool,
     holders: PathBuf,
     _own: Option<File>,
 }
 
 impl HolderLock {
-    /// The first to come has the folder to itself until it calls [`Self::share`].
+    /// Locks the folder. The first process holds it exclusively until it calls [`Self::share`].
     pub fn take(path: &Path) -> Result<Self, OpenError> {
         let (folder, holders) = (File::open(path)?, path.join(HOLDERS));
         let holder: i64 = rand::random();
-        let sign_in = || {
+        let register = || {
             let file = File::create(holders.join(format!("{}.{holder}", instance_id::id())))?;
             file.lock().map(|()| file)
         };
-        let is_first = is_taken(folder.try_lock())?;
+        let is_first = was_acquired(folder.try_lock())?;
         let own = if is_first {
-            // On a disk that takes no write there is no file, and so no successor is let in.
+            // On a disk that cannot be written there is no file, and so no successor is let in.
             let _ = fs::remove_dir_all(&holders);
-            fs::create_dir(&holders).and_then(|()| sign_in()).ok()
-        } else if is_taken(folder.try_lock_shared())?
-            && files(&holders)?.iter().any(|file| is_of_lineage(file))
+            fs::create_dir(&holders).and_then(|()| register()).ok()
+        } else if was_acquired(folder.try_lock_shared())?
+            && files(&holders)?
+                .iter()
+                .any(|file| is_of_this_instance(file))
         {
-            Some(sign_in()?)
+            Some(register()?)
         } else {
             return Err(OpenError::Locked);
         };
@@ -63,7 +67,7 @@ impl HolderLock {
             let holder = file
                 .extension()
                 .and_then(|text| text.to_str()?.parse::<i64>().ok());
-            if holder.is_some() && !is_taken(File::open(&file)?.try_lock_shared())? {
+            if holder.is_some() && !was_acquired(File::open(&file)?.try_lock_shared())? {
                 living.extend(holder);
             }
         }
@@ -71,7 +75,7 @@ impl HolderLock {
     }
 }
 
-fn is_taken(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+fn was_acquired(attempt: Result<(), TryLockError>) -> io::Result<bool> {
     match attempt {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
@@ -79,7 +83,7 @@ fn is_taken(attempt: Result<(), TryLockError>) -> io::Result<bool> {
     }
 }
 
-fn is_of_lineage(file: &Path) -> bool {
+fn is_of_this_instance(file: &Path) -> bool {
     file.file_stem()
         .is_some_and(|stem| stem == instance_id::id())
 }

@@ -7,7 +7,7 @@ mod expiry;
 mod export;
 mod folder;
 mod holders;
-mod life;
+mod lifecycle;
 mod notifier;
 mod overview;
 mod reserve;
@@ -30,20 +30,21 @@ use self::notifier::ChangeNotifier;
 use self::reserve::Purpose;
 use self::rows::{Cached, INPUT, OUTPUT, REPLY};
 use super::{
-    Census, Document, Ended, Event, Filter, Input, Lease, Listener, Quotas, Result, Settlement,
-    Source, Store, StoreError, StoreEvent, Submission, Submitted, Usage, Work, record,
+    Document, Ended, Event, Filter, Input, Lease, Listener, Quotas, Result, Settlement, Source,
+    Store, StoreError, StoreEvent, StoreStats, Submission, Submitted, Usage, Work, record,
 };
 use crate::formats::digest::Digest;
 use crate::jobs::{Ending, Job, Time};
 use crate::storage::spool::{Body, BodyLocation};
 use crate::upstream::BufferedResponse;
 
+/// A [`Store`] in the data folder.
 pub struct Sqlite {
     folder: Arc<Folder>,
     holder: i64,
-    crier: Arc<ChangeNotifier>,
+    notifier: Arc<ChangeNotifier>,
     writes: DbThread,
-    /// Apart, so that a read never waits for an `fsync`.
+    /// A separate thread, so that a read never waits for an `fsync`.
     reads: DbThread,
 }
 
@@ -52,40 +53,47 @@ impl Sqlite {
         folder.join(DATABASE).exists()
     }
 
-    /// Opens or creates the store for a gateway, which shares it only with its own lineage.
+    /// Opens or creates the store for a gateway, which shares it only with the processes that
+    /// replace it in upgrades.
     pub fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
-        Self::start(folder, Folder::own(folder)?)
+        Self::start(folder, Folder::open_for_gateway(folder)?)
     }
 
-    /// Opens it for an operator, whether or not a gateway is running. It must adopt no job.
-    pub fn visit(folder: &Path) -> std::result::Result<Self, OpenError> {
-        Self::start(folder, Folder::visit(folder)?)
+    /// Opens the store for an operator's command, which must not adopt jobs. A gateway may be
+    /// running.
+    pub fn open_for_operator(folder: &Path) -> std::result::Result<Self, OpenError> {
+        Self::start(folder, Folder::open_for_operator(folder)?)
     }
 
     fn start(path: &Path, folder: Folder) -> std::result::Result<Self, OpenError> {
-        let holder = (folder.seat.as_ref()).map_or_else(rand::random, |seat| seat.holder);
-        let crier = Arc::new(ChangeNotifier::new(&folder, holder));
-        let (writes, reads) =
-            DbThread::start_both(&path.join(DATABASE), folder.reserve.clone(), crier.clone())?;
+        let holder = (folder.holder_lock.as_ref())
+            .map_or_else(rand::random, |holder_lock| holder_lock.holder);
+        let notifier = Arc::new(ChangeNotifier::new(&folder, holder));
+        let (writes, reads) = DbThread::start_both(
+            &path.join(DATABASE),
+            folder.reserve.clone(),
+            notifier.clone(),
+        )?;
         Ok(Self {
             holder,
-            crier,
+            notifier,
             folder: Arc::new(folder),
             writes,
             reads,
         })
     }
 
-    /// Writes to a job's row, if the lease still holds. `write` is also told whether to cancel.
-    async fn under<T: Send + 'static>(
+    /// Writes to a job's row, if the lease is still valid. `write` gets the row's `seq`, and
+    /// whether the job is to be cancelled.
+    async fn write_leased<T: Send + 'static>(
         &self,
         lease: &Lease,
         bytes: usize,
         write: impl Fn(&Connection, i64, bool) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         let lease = lease.clone();
-        let written = self.writes.run_to(Purpose::CarryOn, bytes, move |db| {
-            life::held(db, &lease)?
+        let written = self.writes.run_for(Purpose::Update, bytes, move |db| {
+            lifecycle::held(db, &lease)?
                 .map(|(seq, is_cancelled)| write(db, seq, is_cancelled))
                 .transpose()
         });
@@ -94,7 +102,7 @@ impl Sqlite {
 
     async fn remove_files(&self, names: Vec<String>) {
         for name in names {
-            // One that stays behind is cleared away when the store is next opened.
+            // A file that stays behind is removed when the store is next opened.
             let _ = tokio::fs::remove_file(self.folder.bodies.join(name)).await;
         }
     }
@@ -116,7 +124,7 @@ fn answer(
     rows::body(db, folder, id, kind)?.map(read).transpose()
 }
 
-fn take_over(body: &Body) {
+fn keep_file(body: &Body) {
     if let BodyLocation::File(file) = &body.place {
         file.keep();
     }
@@ -149,12 +157,12 @@ impl Store for Sqlite {
                 + submission.memo.as_ref().map_or(0, Vec::len)
                 + bytes_in_row(&body),
         );
-        let (crier, clock) = (self.crier.clone(), self.folder.clock);
-        let submit = move |db: &Connection| match life::earlier(db, clock, &submission)? {
-            None if reserve.as_ref().is_none_or(|reserve| reserve.is_whole()) => {
-                let submitted = life::add(db, holder, &submission)?;
+        let (notifier, clock) = (self.notifier.clone(), self.folder.clock);
+        let submit = move |db: &Connection| match lifecycle::find_earlier(db, clock, &submission)? {
+            None if reserve.as_ref().is_none_or(|reserve| reserve.is_filled()) => {
+                let submitted = lifecycle::add(db, holder, &submission)?;
                 if let Submitted::New(job, _) = &submitted {
-                    crier.record(db, StoreEvent::Changed(job.clone()))?;
+                    notifier.record(db, StoreEvent::Changed(job.clone()))?;
                 }
                 Ok(Some(submitted))
             }
@@ -162,29 +170,31 @@ impl Store for Sqlite {
         };
         let submitted = self
             .writes
-            .run_to(Purpose::Admit, bytes, submit)
+            .run_for(Purpose::Admit, bytes, submit)
             .await?
             .ok_or_else(|| {
                 StoreError::Unavailable("the data folder's reserve cannot be filled".to_owned())
             })?;
         if let Submitted::New(..) = submitted {
-            take_over(&body);
+            keep_file(&body);
         }
         Ok(submitted)
     }
 
     async fn adopt(&self, limit: usize) -> Result<Vec<Work>> {
         let (folder, holder) = (self.folder.clone(), self.holder);
-        // Within the transaction, so that whoever has written a job is among those that are seen.
+        // Holders are listed within the transaction, so that every process that has written a job
+        // is seen.
         let adopt = move |db: &Connection| {
-            let seat = folder.seat.as_ref();
-            match seat.map_or(Ok(vec![holder]), HolderLock::living) {
-                Ok(living) => life::adopt(db, folder.clock, holder, &living, limit).map(Ok),
+            let holder_lock = folder.holder_lock.as_ref();
+            match holder_lock.map_or(Ok(vec![holder]), HolderLock::living) {
+                Ok(living) => lifecycle::adopt(db, folder.clock, holder, &living, limit).map(Ok),
                 Err(error) => Ok(Err(error)),
             }
         };
         let adopted = self.writes.run(adopt).await??;
-        // What their last holders did comes first. If that cannot be read now, it is told late.
+        // Emit their last holders' changes first. If those cannot be read now, they are emitted
+        // late.
         if !adopted.is_empty() {
             let _ = self.catch_up().await;
         }
@@ -192,7 +202,7 @@ impl Store for Sqlite {
     }
 
     async fn release(&self, lease: &Lease) -> Result<()> {
-        self.under(lease, 0, |db, seq, _| {
+        self.write_leased(lease, 0, |db, seq, _| {
             db.change("UPDATE jobs SET holder = NULL WHERE seq = ?", [seq])
                 .map(drop)
         })
@@ -248,23 +258,23 @@ impl Store for Sqlite {
     }
 
     async fn start(&self, lease: &Lease) -> Result<Option<Time>> {
-        let (crier, clock) = (self.crier.clone(), self.folder.clock);
-        self.under(lease, 0, move |db, seq, is_cancelled| {
+        let (notifier, clock) = (self.notifier.clone(), self.folder.clock);
+        self.write_leased(lease, 0, move |db, seq, is_cancelled| {
             if is_cancelled {
                 return Ok(None);
             }
-            let job = life::start(db, clock, seq)?;
-            crier.record(db, StoreEvent::Changed(job.clone()))?;
+            let job = lifecycle::start(db, clock, seq)?;
+            notifier.record(db, StoreEvent::Changed(job.clone()))?;
             Ok(job.started)
         })
         .await
     }
 
     async fn requeue(&self, lease: &Lease, waited: Option<Duration>) -> Result<()> {
-        let (crier, clock) = (self.crier.clone(), self.folder.clock);
-        self.under(lease, 0, move |db, seq, _| {
-            let changed = life::requeue(db, clock, seq, waited)?;
-            changed.map_or(Ok(()), |job| crier.record(db, StoreEvent::Changed(job)))
+        let (notifier, clock) = (self.notifier.clone(), self.folder.clock);
+        self.write_leased(lease, 0, move |db, seq, _| {
+            let changed = lifecycle::requeue(db, clock, seq, waited)?;
+            changed.map_or(Ok(()), |job| notifier.record(db, StoreEvent::Changed(job)))
         })
         .await
     }
@@ -279,7 +289,7 @@ impl Store for Sqlite {
 
     async fn record_batch(&self, lease: &Lease, batch: &str) -> Result<()> {
         let batch = batch.to_owned();
-        self.under(lease, batch.len(), move |db, seq, _| {
+        self.write_leased(lease, batch.len(), move |db, seq, _| {
             db.change(
                 "UPDATE jobs SET batch = ? WHERE seq = ?",
                 params![batch, seq],
@@ -290,25 +300,27 @@ impl Store for Sqlite {
     }
 
     async fn end(&self, lease: &Lease, ending: Ending) -> Result<Job> {
-        let (crier, clock) = (self.crier.clone(), self.folder.clock);
+        let (notifier, clock) = (self.notifier.clone(), self.folder.clock);
         let answers = ending.raw_reply.iter().chain([&ending.answer]);
         let bodies = Vec::from_iter(answers.map(|answer| answer.body.clone()));
         let bytes = bodies.iter().map(bytes_in_row).sum();
         let (job, files) = self
-            .under(lease, bytes, move |db, seq, _| {
-                let (job, files) = life::end(db, clock, seq, &ending)?;
-                crier.record(db, StoreEvent::Changed(job.clone()))?;
+            .write_leased(lease, bytes, move |db, seq, _| {
+                let (job, files) = lifecycle::end(db, clock, seq, &ending)?;
+                notifier.record(db, StoreEvent::Changed(job.clone()))?;
                 Ok((job, files))
             })
             .await?;
-        bodies.iter().for_each(take_over);
+        bodies.iter().for_each(keep_file);
         self.remove_files(files).await;
         Ok(job)
     }
 
     async fn get(&self, id: &str) -> Result<Option<Job>> {
         let (id, clock) = (id.to_owned(), self.folder.clock);
-        self.reads.run(move |db| life::get(db, clock, &id)).await
+        self.reads
+            .run(move |db| lifecycle::get(db, clock, &id))
+            .await
     }
 
     async fn batch(&self, id: &str) -> Result<Option<String>> {
@@ -324,7 +336,8 @@ impl Store for Sqlite {
     async fn ended(&self, id: &str) -> Result<Option<Ended>> {
         let (folder, id) = (self.folder.clone(), id.to_owned());
         let read = move |db: &Connection| {
-            let found = life::get(db, folder.clock, &id)?.zip(answer(db, &folder, &id, OUTPUT)?);
+            let found =
+                lifecycle::get(db, folder.clock, &id)?.zip(answer(db, &folder, &id, OUTPUT)?);
             Ok(found.map(|(job, answer)| Ended {
                 job,
                 answer: Arc::new(answer),
@@ -348,35 +361,39 @@ impl Store for Sqlite {
     }
 
     async fn request_cancel(&self, id: &str) -> Result<bool> {
-        let (id, crier) = (id.to_owned(), self.crier.clone());
+        let (id, notifier) = (id.to_owned(), self.notifier.clone());
         let request = move |db: &Connection| {
             let sql = "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND finished IS NULL";
-            let record = || crier.record(db, StoreEvent::Cancel(id.clone()));
+            let record = || notifier.record(db, StoreEvent::Cancel(id.clone()));
             (db.change(sql, [&id])? > 0).then(record).transpose()
         };
         Ok(self.writes.run(request).await?.is_some())
     }
 
     async fn forget(&self, id: &str) -> Result<()> {
-        // Another process may just have ended or settled it, which is to be told first.
+        // Another process may just have ended or settled the job, and that event must come first.
         self.catch_up().await?;
-        let (id, crier, clock) = (id.to_owned(), self.crier.clone(), self.folder.clock);
-        let files = self.writes.run_to(Purpose::Free, 0, move |db| {
-            let Some((job, seq)) = life::finished(db, clock, &id)? else {
+        let (id, notifier, clock) = (id.to_owned(), self.notifier.clone(), self.folder.clock);
+        let files = self.writes.run_for(Purpose::Free, 0, move |db| {
+            let Some((job, seq)) = lifecycle::finished(db, clock, &id)? else {
                 return Ok(Vec::new());
             };
-            crier.record(db, StoreEvent::Forgotten(job))?;
-            life::forget(db, clock, seq)
+            notifier.record(db, StoreEvent::Forgotten(job))?;
+            lifecycle::forget(db, clock, seq)
         });
         self.remove_files(files.await?).await;
         Ok(())
     }
 
     async fn settle(&self, id: &str, settlement: Settlement) -> Result<bool> {
-        let (id, crier, clock) = (id.to_owned(), self.crier.clone(), self.folder.clock);
+        let (id, notifier, clock) = (id.to_owned(), self.notifier.clone(), self.folder.clock);
         let settled = self.writes.run(move |db| {
-            let record = |(job, files)| crier.record(db, StoreEvent::Changed(job)).map(|()| files);
-            life::settle(db, clock, &id, &settlement)?
+            let record = |(job, files)| {
+                notifier
+                    .record(db, StoreEvent::Changed(job))
+                    .map(|()| files)
+            };
+            lifecycle::settle(db, clock, &id, &settlement)?
                 .map(record)
                 .transpose()
         });
@@ -390,7 +407,7 @@ impl Store for Sqlite {
     async fn expire(&self) -> Result<bool> {
         let clock = self.folder.clock;
         let sweep = move |db: &Connection| expiry::sweep(db, clock);
-        let (files, has_more) = self.writes.run_to(Purpose::Free, 0, sweep).await?;
+        let (files, has_more) = self.writes.run_for(Purpose::Free, 0, sweep).await?;
         self.remove_files(files).await;
         Ok(has_more)
     }
@@ -425,7 +442,7 @@ impl Store for Sqlite {
             .await
     }
 
-    async fn census(&self) -> Result<Census> {
-        self.reads.run(overview::census).await
+    async fn stats(&self) -> Result<StoreStats> {
+        self.reads.run(overview::stats).await
     }
 }

@@ -1,4 +1,5 @@
-//! Tells this process of changes, and passes them to any other that has the folder, through a table.
+//! Sends store events to this process's listener, and through the table `event` to other processes
+//! that have the folder open.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,19 +15,20 @@ use super::folder::Folder;
 use super::rows::Cached;
 use crate::jobs::store::{Listener, Result, StoreEvent};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const KEPT_FOR: Duration = Duration::from_secs(60);
 
 pub(super) struct ChangeNotifier {
     holder: i64,
     clock: Clock,
-    /// A gateway that is alone writes no news.
-    has_company: AtomicBool,
+    /// Whether another process has the folder open. If none has, the table is not written.
+    has_peers: AtomicBool,
     listener: OnceLock<Listener>,
-    /// What the open transaction has done.
-    untold: parking_lot::Mutex<Vec<StoreEvent>>,
-    /// The last row that has been heard. It is locked while news is told, to keep that in order.
-    heard: Mutex<i64>,
+    /// The events of the open transaction.
+    uncommitted: parking_lot::Mutex<Vec<StoreEvent>>,
+    /// The last row of `event` that has been read. It is locked while events are emitted, to keep
+    /// them in order.
+    last_read: Mutex<i64>,
 }
 
 impl ChangeNotifier {
@@ -34,86 +36,96 @@ impl ChangeNotifier {
         Self {
             holder,
             clock: folder.clock,
-            has_company: (!folder.seat.as_ref().is_some_and(|seat| seat.is_first)).into(),
+            has_peers: (!folder
+                .holder_lock
+                .as_ref()
+                .is_some_and(|holder_lock| holder_lock.is_first))
+            .into(),
             listener: OnceLock::new(),
-            untold: Default::default(),
-            heard: Mutex::new(folder.last_news),
+            uncommitted: Default::default(),
+            last_read: Mutex::new(folder.last_event_row),
         }
     }
 
-    /// Within the transaction that makes the change.
-    pub fn record(&self, db: &Connection, news: StoreEvent) -> rusqlite::Result<()> {
-        self.pass_on(db, &news)?;
-        self.untold.lock().push(news);
+    /// Records an event. Call it within the transaction that makes the change.
+    pub fn record(&self, db: &Connection, event: StoreEvent) -> rusqlite::Result<()> {
+        self.write_for_peers(db, &event)?;
+        self.uncommitted.lock().push(event);
         Ok(())
     }
 
-    fn pass_on(&self, db: &Connection, news: &StoreEvent) -> rusqlite::Result<()> {
-        if self.has_company.load(SeqCst) {
+    fn write_for_peers(&self, db: &Connection, event: &StoreEvent) -> rusqlite::Result<()> {
+        if self.has_peers.load(SeqCst) {
             db.change(
                 "INSERT INTO news (holder, message, expires) VALUES (?, ?, ?)",
-                params![self.holder, news.to_message(), self.clock.after(KEPT_FOR)],
+                params![self.holder, event.to_message(), self.clock.after(KEPT_FOR)],
             )?;
         }
         Ok(())
     }
 
-    /// On the thread that writes, so that news is told in the order of the commits.
+    /// Emits the transaction's events if it committed. Called on the writer thread, so that events
+    /// are in commit order.
     pub fn transaction_ended(&self, is_committed: bool) {
-        let news = std::mem::take(&mut *self.untold.lock());
+        let events = std::mem::take(&mut *self.uncommitted.lock());
         if is_committed {
-            news.into_iter().for_each(|news| self.tell(news));
+            events.into_iter().for_each(|event| self.emit(event));
         }
     }
 
-    fn tell(&self, news: StoreEvent) {
+    fn emit(&self, event: StoreEvent) {
         if let Some(listener) = self.listener.get() {
-            listener(news);
+            listener(event);
         }
     }
 }
 
 impl Sqlite {
     pub(super) fn start_listening(self: Arc<Self>, listener: Listener) {
-        self.crier.listener.get_or_init(|| listener);
+        self.notifier.listener.get_or_init(|| listener);
         tokio::spawn(async move {
             loop {
-                tokio::time::sleep(LOOK_EVERY).await;
-                // Upkeep reports a store that fails.
-                let _ = (self.catch_up().await, self.look_for_company().await);
+                tokio::time::sleep(POLL_INTERVAL).await;
+                // The maintenance loop logs store failures.
+                let _ = (self.catch_up().await, self.detect_peers().await);
             }
         });
     }
 
-    /// Tells what other processes have done.
+    /// Emits the events that other processes have written.
     pub(super) async fn catch_up(&self) -> Result<()> {
-        let mut heard = self.crier.heard.lock().await;
-        let last = *heard;
+        let mut last_read = self.notifier.last_read.lock().await;
+        let last = *last_read;
         let read = move |db: &Connection| {
             let sql = "SELECT seq, holder, message FROM news WHERE seq > ? ORDER BY seq";
             db.all(sql, [last], |row| <(i64, i64, String)>::try_from(row))
         };
         for (seq, holder, message) in self.reads.run(read).await? {
-            if seq != *heard + 1 {
-                self.crier.tell(StoreEvent::Gap);
+            if seq != *last_read + 1 {
+                self.notifier.emit(StoreEvent::Gap);
             }
-            if holder != self.crier.holder {
-                self.crier.tell(StoreEvent::from_message(&message));
+            if holder != self.notifier.holder {
+                self.notifier.emit(StoreEvent::from_message(&message));
             }
-            *heard = seq;
+            *last_read = seq;
         }
         Ok(())
     }
 
-    async fn look_for_company(&self) -> Result<()> {
+    async fn detect_peers(&self) -> Result<()> {
         let folder = self.folder.clone();
-        let living = move |_: &Connection| Ok(folder.seat.as_ref().map(|seat| seat.living()));
+        let living = move |_: &Connection| {
+            Ok(folder
+                .holder_lock
+                .as_ref()
+                .map(|holder_lock| holder_lock.living()))
+        };
         let living = self.reads.run(living).await?.transpose()?;
-        let has_company = living.is_none_or(|living| living.iter().any(|it| *it != self.holder));
-        if !self.crier.has_company.swap(has_company, SeqCst) && has_company {
-            // The newcomer has heard nothing of what was done since it came.
-            let crier = self.crier.clone();
-            let record = move |db: &Connection| crier.pass_on(db, &StoreEvent::Gap);
+        let has_peers = living.is_none_or(|living| living.iter().any(|it| *it != self.holder));
+        if !self.notifier.has_peers.swap(has_peers, SeqCst) && has_peers {
+            // The new process has missed every change since it opened the folder.
+            let notifier = self.notifier.clone();
+            let record = move |db: &Connection| notifier.write_for_peers(db, &StoreEvent::Gap);
             self.writes.run(record).await?;
         }
         Ok(())

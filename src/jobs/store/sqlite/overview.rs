@@ -6,7 +6,7 @@ use super::clock::Clock;
 use super::rows::{self, Cached, job_columns};
 use super::usage;
 use crate::jobs::store::record::to_json;
-use crate::jobs::store::{Census, Filter, Group};
+use crate::jobs::store::{Filter, Group, StoreStats};
 use crate::jobs::{Job, Time};
 
 macro_rules! jobs_where {
@@ -51,7 +51,7 @@ pub(super) fn list(db: &Connection, clock: Clock, filter: &Filter) -> Result<Vec
     db.all(sql, values, |row| rows::job(row, clock))
 }
 
-pub(super) fn census(db: &Connection) -> Result<Census> {
+pub(super) fn stats(db: &Connection) -> Result<StoreStats> {
     let sql = "SELECT api, operation, status, count(*), min(created) FROM (
                    SELECT api, operation, status, created FROM jobs WHERE finished IS NULL
                    UNION ALL
@@ -67,7 +67,7 @@ pub(super) fn census(db: &Connection) -> Result<Census> {
         })
     };
     let events: Option<i64> = db.first("SELECT count(*) FROM events", [], |row| row.get(0))?;
-    Ok(Census {
+    Ok(StoreStats {
         groups: db.all(sql, [], group)?,
         bytes: usage::total(db)?,
         events: events.unwrap_or(0) as u64,

@@ -1,5 +1,5 @@
-//! Room on the disk that is held back. SQLite must write in order to delete, so without it a store
-//! that had filled its disk could never end, expire or forget a job, and would stay full.
+//! A file that reserves disk space. SQLite must write in order to delete, so without it a store
+//! that had filled its disk could never end, expire or delete a job, and would stay full.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -10,14 +10,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::storage::spool::PIECE;
 
-/// Half of it holds a checkpoint: SQLite's 4MB of log, and one more transaction.
-const WHOLE: u64 = 16 * 1024 * 1024;
+/// The reserve's full size. Half of it holds a checkpoint: SQLite's 4MB of log, and one more
+/// transaction.
+const FULL_SIZE: u64 = 16 * 1024 * 1024;
 
 /// What a write is for, which decides how much of the reserve it may have.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Admit,
-    CarryOn,
+    Update,
     Free,
 }
 
@@ -34,15 +35,15 @@ impl Reserve {
         reserve
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.size.load(Relaxed) >= WHOLE
+    pub fn is_filled(&self) -> bool {
+        self.size.load(Relaxed) >= FULL_SIZE
     }
 
-    /// False if there is no more to give for this purpose.
+    /// Frees as much of the reserve as this purpose may use. False if there is no more to free.
     pub fn release(&self, purpose: Purpose) -> bool {
         let kept = match purpose {
             Purpose::Admit => return false,
-            Purpose::CarryOn => WHOLE / 2,
+            Purpose::Update => FULL_SIZE / 2,
             Purpose::Free => 0,
         };
         let shorten = || {
@@ -58,7 +59,7 @@ impl Reserve {
         is_released
     }
 
-    /// Takes back as much as there is room for.
+    /// Grows the file back, as far as the disk allows.
     pub fn refill(&self) {
         let fill = || -> io::Result<()> {
             let mut file = OpenOptions::new()
@@ -67,15 +68,15 @@ impl Reserve {
                 .mode(0o600)
                 .open(&self.path)?;
             self.size.store(file.metadata()?.len(), Relaxed);
-            // Zeros would take no room on a disk that compresses.
+            // Zeros would take no space on a disk that compresses.
             let mut noise = vec![0; PIECE];
             aws_lc_rs::rand::fill(&mut noise).map_err(|_| io::ErrorKind::Other)?;
-            while !self.is_whole() {
+            while !self.is_filled() {
                 self.size.fetch_add(file.write(&noise)? as u64, Relaxed);
             }
             Ok(())
         };
-        if !self.is_whole() {
+        if !self.is_filled() {
             let _ = fill();
         }
     }

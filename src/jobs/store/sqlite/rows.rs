@@ -16,7 +16,7 @@ pub(super) const INPUT: &str = "input";
 pub(super) const OUTPUT: &str = "output";
 pub(super) const REPLY: &str = "reply";
 
-/// Every statement is prepared once for each connection.
+/// Query helpers that prepare each statement once for each connection.
 pub(super) trait Cached {
     fn change(&self, sql: &str, parameters: impl Params) -> Result<usize>;
     fn first<T>(
@@ -165,7 +165,7 @@ pub(super) fn body(
     })
 }
 
-/// Returns the names of the files that can go once this is committed.
+/// Deletes a job's bodies, and returns the files to remove after the commit.
 pub(super) fn delete_bodies(db: &Connection, job: i64, kinds: &[&str]) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for kind in kinds {

@@ -1,4 +1,4 @@
-//! The statements that take a job in, start it and end it.
+//! The statements that submit, start and end a job.
 
 use serde_json::json;
 
@@ -31,7 +31,8 @@ impl Postgres {
         let body = bodies::write(database, &input.body).await?;
 
         let mut row = json!(JobRecord::from(&submission.job));
-        // An open job keeps this number, which says nothing of others' work.
+        // A job without `auth` keeps this random number, which reveals nothing about other callers'
+        // jobs.
         row["number"] = rand::random_range(1..=i32::MAX).into();
         row["keep"] = millis(submission.keep).into();
         row["terms"] = bytes_value(&submission.terms.0);
@@ -57,8 +58,8 @@ impl Postgres {
             large,
             bytes,
         } = body;
-        let [most_unfinished, most_bytes] = [quotas.unfinished_per_caller, quotas.bytes]
-            .map(|most| i64::try_from(most).unwrap_or(i64::MAX));
+        let [max_unfinished, max_bytes] = [quotas.unfinished_per_caller, quotas.bytes]
+            .map(|max| i64::try_from(max).unwrap_or(i64::MAX));
         let values: Parameters = &[
             &row.to_string(),
             &seal.close(&input.head),
@@ -72,15 +73,15 @@ impl Postgres {
                 Vec::from_iter(inputs.map(|input| &input.0[..]))
             }),
             &reuse.and_then(|reuse| reuse.ttl).map(millis),
-            &most_unfinished,
-            &most_bytes,
+            &max_unfinished,
+            &max_bytes,
         ];
         let sql = "SELECT * FROM submit($1, (0, '', $2, $3, $4, $5, $6)::bodies, $7, $8, $9, $10)";
         let rows = database.insist(sql, values).await.map_err(|error| {
             if !error.is_in_doubt {
                 return error.into();
             }
-            self.held.doubt();
+            self.held.request_audit();
             StoreError::InDoubt(error.to_string())
         })?;
         let found = rows[0].get::<_, Option<&str>>(1).map(job).transpose()?;
@@ -100,7 +101,8 @@ impl Postgres {
         })
     }
 
-    /// It succeeds only while the lease has time left, so a replica that froze meanwhile must ask again.
+    /// Marks the job `running`, but only while the replica's lease has time left. A replica that
+    /// froze meanwhile must ask again.
     pub(super) async fn mark_running(&self, lease: &Lease) -> Result<Option<Time>> {
         let sql = "UPDATE jobs SET status = CASE WHEN cancel_requested THEN status ELSE 'running' END,
                                    started = CASE WHEN cancel_requested THEN started ELSE now_ms() END,
@@ -131,7 +133,7 @@ impl Postgres {
         )
     }
 
-    /// With no fence, it settles an unknown job.
+    /// Ends a job. With no fence, it settles an `unknown` job instead.
     pub(super) async fn end_job(
         &self,
         id: &str,

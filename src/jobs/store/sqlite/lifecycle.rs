@@ -1,4 +1,4 @@
-//! The statements that take a job through its life.
+//! The statements of a job's lifecycle: submit, adopt, start, end, settle and delete.
 
 use std::time::Duration;
 
@@ -15,8 +15,9 @@ use crate::jobs::store::{
 };
 use crate::jobs::{Ending, Job, Status, Time, notify};
 
-/// What the submission's key, or else the cache, has to say to it.
-pub(super) fn earlier(
+/// Looks for an earlier job under the submission's idempotency key or, if it has none, its cache
+/// key.
+pub(super) fn find_earlier(
     db: &Connection,
     clock: Clock,
     submission: &Submission,
@@ -40,7 +41,8 @@ pub(super) fn earlier(
     })
 }
 
-/// The submission's head and documents are sealed already.
+/// Checks the quotas and inserts the job. The submission's head and documents must be encrypted
+/// already.
 pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Result<Submitted> {
     let Submission {
         job,
@@ -62,7 +64,8 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
         return Ok(Submitted::NoRoom(full));
     }
 
-    // Each caller counts its own jobs, and an open one has a random number, so that a number says nothing of others' work.
+    // Each caller counts its own jobs, and a job without `auth` has a random number, so that a
+    // number reveals nothing about other callers' jobs.
     let sql = "INSERT INTO callers VALUES (?1, ?2, 1) ON CONFLICT DO UPDATE SET last_number = last_number + ?2, unfinished = unfinished + 1 RETURNING last_number";
     let counted: Option<i64> = db.first(sql, params![job.caller, job.access.is_some()], |row| {
         row.get(0)
@@ -122,7 +125,8 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
     ))
 }
 
-/// Two queries, so that neither reads the many jobs that are kept and are too old to reuse.
+/// Finds a job that the cache may reuse. It takes two queries, so that neither reads the many jobs
+/// that are too old to reuse.
 fn reusable(db: &Connection, clock: Clock, job: &Job, reuse: Reuse) -> Result<Option<Job>> {
     let ended = concat!(
         "SELECT ", job_columns!(), " FROM jobs WHERE cache_key = ? AND finished IS NOT NULL AND since > ?2 - ?3 AND expires > ?2
@@ -155,7 +159,7 @@ pub(super) fn get(db: &Connection, clock: Clock, id: &str) -> Result<Option<Job>
         .filter(|job| !job.has_expired()))
 }
 
-/// The job and its row, if it has ended.
+/// Returns the job and its `seq`, if it has ended.
 pub(super) fn finished(db: &Connection, clock: Clock, id: &str) -> Result<Option<(Job, i64)>> {
     let sql = concat!(
         "SELECT ",
@@ -167,7 +171,7 @@ pub(super) fn finished(db: &Connection, clock: Clock, id: &str) -> Result<Option
     })
 }
 
-/// Takes the jobs that none of the `living` holds.
+/// Takes the unfinished jobs whose holder is not among `living`.
 pub(super) fn adopt(
     db: &Connection,
     clock: Clock,
@@ -204,7 +208,7 @@ pub(super) fn adopt(
     Ok(adopted.into_iter().map(|(_, work)| work).collect())
 }
 
-/// The job's row and whether it is to be cancelled, if the lease still holds.
+/// Returns the job's `seq` and whether it is to be cancelled, if the lease is still valid.
 pub(super) fn held(db: &Connection, lease: &Lease) -> Result<Option<(i64, bool)>> {
     let sql =
         "SELECT seq, cancel_requested FROM jobs WHERE id = ? AND fence = ? AND finished IS NULL";
@@ -224,7 +228,7 @@ pub(super) fn start(db: &Connection, clock: Clock, seq: i64) -> Result<Job> {
     .ok_or(rusqlite::Error::QueryReturnedNoRows)
 }
 
-/// Returns the job if its status has changed.
+/// Marks the job `queued` again, and returns it if its status has changed.
 pub(super) fn requeue(
     db: &Connection,
     clock: Clock,
@@ -240,7 +244,7 @@ pub(super) fn requeue(
     db.first(sql, [seq], |row| rows::job(row, clock))
 }
 
-/// Returns the job, and the files that can go.
+/// Ends the job. Returns it, and the files to remove after the commit.
 pub(super) fn end(
     db: &Connection,
     clock: Clock,
@@ -278,7 +282,7 @@ pub(super) fn end(
             rows::insert_body(db, seq, kind, &record::answer_head(answer), &answer.body)?;
         }
     }
-    // It lasts as long as the job at least, which has no end while that is unknown.
+    // The key lasts at least as long as the job, and an `unknown` job never expires.
     db.change(
         "UPDATE idempotency_keys SET is_free = ?2, expires = iif(?4 IS NULL, 0, max(?3 + ?4, jobs.expires))
          FROM jobs WHERE seq = ?1 AND name = idempotency_key AND job = id",
@@ -294,7 +298,8 @@ pub(super) fn end(
     Ok((job, files))
 }
 
-/// `None` if the job cannot be settled so; otherwise the job, and the files that can go.
+/// Applies an operator's decision. Returns the job and the files to remove, or `None` if its state
+/// does not allow it.
 pub(super) fn settle(
     db: &Connection,
     clock: Clock,
@@ -313,7 +318,8 @@ pub(super) fn settle(
     }
 }
 
-/// `None` if the job has not kept its input, or if its key has made another job since.
+/// Makes an ended job runnable again. `None` if it has not kept its input, or if its key has made
+/// another job since.
 fn retry(db: &Connection, clock: Clock, seq: i64) -> Result<Option<(Job, Vec<String>)>> {
     let sql = concat!(
         "UPDATE jobs SET status = iif(batch IS NULL, 'queued', 'running'), started = iif(batch IS NULL, NULL, ?2),
@@ -334,9 +340,9 @@ fn retry(db: &Connection, clock: Clock, seq: i64) -> Result<Option<(Job, Vec<Str
     Ok(Some((job, rows::delete_bodies(db, seq, &[OUTPUT, REPLY])?)))
 }
 
-/// Deletes a job before its time, and returns the files that can go.
+/// Deletes a job before it expires, and returns the files to remove.
 pub(super) fn forget(db: &Connection, clock: Clock, seq: i64) -> Result<Vec<String>> {
-    // The key of an unknown job has no end yet.
+    // The key of an `unknown` job has no expiry yet.
     db.change(
         "UPDATE idempotency_keys SET expires = ?2 + max(?3, keep)
          FROM jobs WHERE seq = ?1 AND status = 'unknown' AND name = idempotency_key AND job = id",
@@ -345,7 +351,7 @@ pub(super) fn forget(db: &Connection, clock: Clock, seq: i64) -> Result<Vec<Stri
     delete(db, &[seq])
 }
 
-/// Returns the files that can go.
+/// Deletes jobs, and returns the files to remove.
 pub(super) fn delete(db: &Connection, jobs: &[i64]) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for seq in jobs {
