@@ -4,44 +4,20 @@ use std::sync::Arc;
 
 use super::contract::RestContracts;
 use super::guards::{self, Access};
+use super::inherit::Inherited;
 use super::internal_call::Context;
-use super::issuers::Issuers;
-use super::operation::Inherited;
 use super::router::Router;
+use super::settings::issuers::Issuers;
+use super::settings::listening;
 use super::{
-    Api, Network, Operation, OperationKind, OperationSupport, Refresh, Stream, backend, http,
-    http_headers, imported, job, library, listening, local, login, mapping, publish, reply_checks,
-    soap, soap_headers, stream,
+    Api, Network, Operation, OperationSupport, Stream, backend, http, job, local, login, mapping,
+    publish, soap, stream,
 };
 use crate::config::policy::{ApiPath, ApiPolicy, LimitsPolicy};
 use crate::formats::yaml::{File, KeyRef};
-use crate::rest::route::Route;
 
 /// Stands for the backend of an API that calls none.
 const NO_BACKEND: &str = "http://backend.invalid/";
-
-/// What a kind of backend offers, before routes and guards are laid over it.
-#[derive(Default)]
-pub(super) struct Service {
-    /// Where to call it, if the policy does not say.
-    pub address: Option<String>,
-    /// What to say of it, if the policy does not say.
-    pub description: Option<String>,
-    /// All of a SOAP service, whose other operations a job may poll with.
-    pub contract: Option<crate::soap::Service>,
-    pub refresh: Option<Refresh>,
-    /// The operations that callers are to have.
-    pub operations: Vec<Draft>,
-}
-
-pub(super) struct Draft {
-    pub name: String,
-    /// What to say of it, if the policy does not say.
-    pub description: Option<String>,
-    pub default_route: Route,
-    /// An error says why it cannot be served, and fails the load.
-    pub kind: Result<OperationKind, String>,
-}
 
 /// `None` follows a mistake that has been reported. So may `Some`.
 pub(super) fn compile(
@@ -75,7 +51,7 @@ pub(super) fn compile(
     let mut service = match (&policy.soap, &policy.openapi) {
         _ if entrances.is_some() => entrances,
         (Some(soap), _) => soap::service(policy, soap, &at, network),
-        (_, Some(openapi)) => imported::service(policy, openapi, &mut interfaces, &at),
+        (_, Some(openapi)) => http::imported::service(policy, openapi, &mut interfaces, &at),
         _ if ["soap", "openapi", "stream"]
             .iter()
             .any(|key| at.key(*key).was_left_out()) =>
@@ -84,7 +60,7 @@ pub(super) fn compile(
         }
         _ => Some(http::service(policy, &at)),
     };
-    let library = &library::compile(policy, &at);
+    let library = &mapping::library::compile(policy, &at);
     if let Some(service) = &mut service {
         if service.operations.is_empty() {
             service.address.get_or_insert(NO_BACKEND.to_owned());
@@ -120,10 +96,10 @@ pub(super) fn compile(
     }
     job::remember_requests(&mut operations);
     interfaces.attach(policy, &mut operations, &at);
-    reply_checks::check(&operations, login.as_ref(), &at);
+    mapping::reply_checks::check(&operations, login.as_ref(), &at);
     match &service.contract {
-        Some(contract) => soap_headers::assign(&mut operations, policy, contract, &at),
-        None => http_headers::close(&mut operations, policy, &at),
+        Some(contract) => soap::headers::assign(&mut operations, policy, contract, &at),
+        None => http::headers::close(&mut operations, policy, &at),
     }
     if let Some(operation) = operations.iter().find(|operation| {
         operation.job.is_some() && login.as_ref().is_some_and(|login| login.forwards())

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use http::uri::PathAndQuery;
 
-use super::api::Service;
-use super::issuers;
+use super::draft::Service;
+use super::settings::issuers;
 use crate::config::policy::{BackendPolicy, Balance};
 use crate::formats::yaml::KeyRef;
 use crate::net::http_client::{BreakerSettings, Endpoint, HealthSettings, Settings, Tried};

@@ -1,6 +1,6 @@
 //! `auth` and `limits`: an operation's over its API's, key by key.
 
-use super::issuers::Issuers;
+use super::settings::issuers::Issuers;
 use crate::auth::Rule;
 use crate::config::policy::{Auth, LimitsPolicy};
 use crate::formats::yaml::KeyRef;

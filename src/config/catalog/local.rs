@@ -1,11 +1,9 @@
 //! Operations that the gateway answers by itself: `job_action` and `issue_token`.
 
-use std::time::Duration;
-
-use super::OperationKind;
-use super::api::Draft;
-use crate::config::policy::{ApiPolicy, JobActionKind, OperationPolicy};
-use crate::formats::expr::{Expr, Library};
+use super::draft::Draft;
+use super::operation::{IssueToken, JobAction, OperationKind};
+use crate::config::policy::{ApiPolicy, OperationPolicy};
+use crate::formats::expr::Library;
 use crate::formats::yaml::KeyRef;
 use crate::rest::mapping::{CALLER, REQUEST};
 use crate::rest::route::Route;
@@ -22,21 +20,6 @@ const FOR_A_BACKEND: [&str; 9] = [
     "idempotent",
     "faults",
 ];
-
-#[derive(Debug)]
-pub struct JobAction {
-    pub deed: JobActionKind,
-    /// Gives the job's id or its number.
-    pub job: Expr,
-    pub is_by_number: bool,
-}
-
-#[derive(Debug)]
-pub struct IssueToken {
-    pub username: Expr,
-    pub password: Expr,
-    pub ttl: Option<Duration>,
-}
 
 /// `at` is the top of the API's file.
 pub(super) fn drafts(

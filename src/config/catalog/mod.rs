@@ -1,40 +1,27 @@
 //! Policies compiled into what the gateway serves: one immutable model for routing, guards and
 //! documents. Compiling reads local files, and a WSDL whose URL a policy names.
 
-mod accounts;
 mod api;
 mod backend;
 mod contract;
-mod demands;
+mod draft;
 mod guards;
 mod http;
-mod http_headers;
-mod imported;
+mod inherit;
 mod internal_call;
-mod issuers;
 mod job;
-mod library;
-mod listening;
 mod local;
 mod login;
 mod mapping;
 mod mounts;
 mod operation;
-mod paging;
-mod poll;
 mod publish;
-mod refresh;
-mod reply_checks;
-mod reply_shape;
 mod router;
 mod secrets;
 mod settings;
 mod single_wsdl;
 mod soap;
-mod soap_checks;
 pub mod soap_facade;
-mod soap_headers;
-mod soap_settings;
 mod stream;
 
 use std::path::Path;
@@ -44,21 +31,18 @@ use ::http::Method;
 use serde::Serialize;
 
 use crate::rest::route::Route;
-pub use accounts::accounts_file;
-pub use demands::unmet_demands;
 pub use internal_call::{Callee, Context as CallContext, InternalBody, InternalCall};
-pub use job::{CacheSettings, JobSettings, Notify};
-pub use local::{IssueToken, JobAction};
+pub use job::{CacheSettings, JobSettings, Notify, Poll};
 pub use login::{Carrier, Consent, LoginMethod, LoginSettings, OAuth2, Session, UsernameToken};
-pub use operation::{HttpOperation, Operation, OperationKind};
-pub use paging::Paging;
-pub use poll::Poll;
-pub use refresh::Refresh;
+pub use operation::{
+    HttpOperation, IssueToken, JobAction, Operation, OperationKind, Paging, SoapHeaders,
+    StreamEndpoint,
+};
 pub use router::NoRoute;
+pub use settings::accounts::accounts_file;
 pub use settings::{Settings, Tracing};
-pub use soap::{SoapOperation, ports_if_apart};
-pub use soap_headers::SoapHeaders;
-pub use stream::{Stream, StreamEndpoint};
+pub use soap::{Refresh, SoapOperation, ports_if_apart, unmet_demands};
+pub use stream::Stream;
 
 use super::policy::Policies;
 use crate::auth::local::LocalSettings;
@@ -138,7 +122,7 @@ pub struct OperationSupport {
 }
 
 impl OperationSupport {
-    fn of(api: &str, draft: &api::Draft) -> Self {
+    fn of(api: &str, draft: &draft::Draft) -> Self {
         Self {
             api: api.to_owned(),
             name: draft.name.clone(),
@@ -171,7 +155,7 @@ impl Catalog {
 
     pub fn compile(policies: &Policies, network: Network) -> Compiled {
         tracked_files::read_for("gateway");
-        let issuers = issuers::Issuers::compile(&policies.gateway);
+        let issuers = settings::issuers::Issuers::compile(&policies.gateway);
         let mut verdicts = Vec::new();
         let (mut apis, mut places) = (Vec::new(), Vec::new());
         for file in &policies.apis {

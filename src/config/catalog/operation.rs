@@ -1,27 +1,20 @@
 //! An operation, with all that it inherits from its API filled in.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::Method;
 
-use super::api::Draft;
-use super::guards::{self, Access};
-use super::internal_call::Context;
-use super::issuers::Issuers;
-use super::{
-    CacheSettings, IssueToken, JobAction, JobSettings, Paging, SoapHeaders, SoapOperation,
-    StreamEndpoint, job, mapping, soap_checks, soap_headers,
-};
+use super::job::{CacheSettings, JobSettings};
+use super::soap::SoapOperation;
 use crate::auth::Rule;
-use crate::config::policy::{ApiPolicy, LimitsPolicy, OperationPolicy};
+use crate::config::policy::{JobActionKind, Scheme};
+use crate::formats::expr::Expr;
+use crate::formats::json::Pointer;
 use crate::formats::media_type::MediaRange;
-use crate::formats::yaml::KeyRef;
 use crate::limits::Limits;
 use crate::rest::contract::RestContract;
-use crate::rest::mapping::{
-    ANY_JOB, BODY_FIELDS, CALLER, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules,
-    RequestMapping,
-};
+use crate::rest::mapping::{BODY_FIELDS, REQUEST, Reads, ReplyMapping, ReplyRules, RequestMapping};
 use crate::rest::route::Route;
 use crate::rest::target::Target;
 
@@ -73,6 +66,60 @@ pub enum OperationKind {
 pub struct HttpOperation {
     /// `None` calls the backend as the caller called us.
     pub to: Option<Target>,
+}
+
+#[derive(Debug)]
+pub struct JobAction {
+    pub deed: JobActionKind,
+    /// Gives the job's id or its number.
+    pub job: Expr,
+    pub is_by_number: bool,
+}
+
+#[derive(Debug)]
+pub struct IssueToken {
+    pub username: Expr,
+    pub password: Expr,
+    pub ttl: Option<Duration>,
+}
+
+/// A way to an API's topics.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StreamEndpoint {
+    Socket,
+    /// Server-Sent Events of one stream.
+    Subscribe,
+    /// Server-Sent Events of a query.
+    Query,
+    Publish,
+}
+
+/// One operation's request headers, by their keys under `$headers`.
+#[derive(Debug, Default)]
+pub struct SoapHeaders {
+    /// Those that the contract has among the callers' own, and that this operation does not take from them.
+    pub closed: Vec<String>,
+    /// Those that its mappings set.
+    pub mapped: Vec<String>,
+    /// The mapped ones of which a caller may give no part.
+    pub reserved: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Paging {
+    pub scheme: Scheme,
+    pub items: Pointer,
+    pub first: u64,
+    pub next: Option<Expr>,
+    pub more: Option<Expr>,
+    pub total: Option<Expr>,
+    pub max_pages: u32,
+}
+
+impl Paging {
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.next.iter().chain(&self.more).chain(&self.total)
+    }
 }
 
 impl OperationKind {
@@ -141,7 +188,7 @@ impl Operation {
     }
 
     /// Empty is any.
-    fn readable_types(&self) -> Vec<MediaRange> {
+    pub(super) fn readable_types(&self) -> Vec<MediaRange> {
         let reads_others = BODY_FIELDS[1..]
             .iter()
             .any(|field| self.reads.touches(&[REQUEST.0, field]));
@@ -200,153 +247,5 @@ impl Operation {
                 .request
                 .as_ref()
                 .is_some_and(|request| !request.content.is_empty());
-    }
-}
-
-/// What an API's operations start from.
-pub(super) struct Inherited<'a> {
-    pub access: Access,
-    pub limits: LimitsPolicy,
-    pub policy: &'a ApiPolicy,
-    pub issuers: &'a Issuers<'a>,
-    pub at: &'a KeyRef<'a>,
-}
-
-impl Inherited<'_> {
-    pub fn operation(&self, draft: Draft, context: Context<'_>) -> Option<Operation> {
-        let name = draft.name;
-        let listed = self
-            .policy
-            .operations
-            .as_ref()
-            .and_then(|all| all.get(&name));
-        let (at, unlisted) = (
-            self.at.key("operations").key(&name),
-            OperationPolicy::default(),
-        );
-        let own = listed.unwrap_or(&unlisted);
-
-        // A login is what gives a token, so it asks for none.
-        let inherited = if own.issue_token.is_some() {
-            &Access::Open
-        } else {
-            &self.access
-        };
-        let access = inherited.overridden(own.auth.as_ref(), self.issuers, &at.key("auth"));
-        let limits = guards::override_limits(
-            (&self.limits, &self.at.key("limits")),
-            (own.limits.as_ref(), &at.key("limits")),
-        );
-        let routes = match &own.route {
-            Some(routes) => routes.0.clone(),
-            None if at.key("route").was_left_out() => Vec::new(),
-            None => vec![draft.default_route],
-        };
-        if routes.is_empty() && !at.key("route").has_left_out_parts() {
-            at.key("route").report("`route` lists none");
-        }
-        let (mut job, mut cache) = (None, None);
-        if !own.is_local() {
-            let levels = [
-                (own.job.as_ref(), at.key("job")),
-                (self.policy.job.as_ref(), self.at.key("job")),
-            ];
-            job = job::job(
-                levels,
-                &routes,
-                context,
-                limits.response_body.map(|size| size.0),
-            );
-            let levels = [
-                (own.cache.as_ref(), at.key("cache")),
-                (self.policy.cache.as_ref(), self.at.key("cache")),
-            ];
-            cache = job::cache(levels, matches!(access, Access::Open));
-        }
-        let blamed = if listed.is_some() {
-            at.clone()
-        } else {
-            self.at.key("soap")
-        };
-        let kind = blamed.check(
-            draft
-                .kind
-                .map_err(|why| format!("`{name}` cannot be served: {why}")),
-        )?;
-        if matches!((&kind, &access), (OperationKind::Job(action), Access::Open) if action.is_by_number)
-        {
-            at.key("job_action").key("number").report(
-                "under `auth: none` only its id opens a job, since a number can be guessed",
-            );
-        }
-
-        let mut operation = Operation {
-            auth: access.into_rule(),
-            has_own_rate: own
-                .limits
-                .as_ref()
-                .is_some_and(|l| l.rate.is_some() || l.burst.is_some()),
-            idempotent: own.idempotent.or(self.policy.idempotent).unwrap_or(false),
-            job,
-            cache,
-            ..Operation::bare(
-                name,
-                own.description.clone().or(draft.description),
-                routes,
-                kind,
-            )
-        };
-        self.add_mappings(&mut operation, own, context, &at);
-        operation.limits = guards::limits(
-            limits,
-            Limits {
-                content_types: operation.readable_types(),
-                ..Limits::default()
-            },
-        );
-        soap_checks::check_routes(&operation, &at);
-        mapping::check_params(&operation, &at);
-        Some(operation)
-    }
-
-    fn add_mappings(
-        &self,
-        operation: &mut Operation,
-        own: &OperationPolicy,
-        context: Context<'_>,
-        at: &KeyRef<'_>,
-    ) {
-        let (levels, library) = ([at.clone(), self.at.clone()], context.library);
-        if !own.is_local() {
-            let mut inherited = self.at.key(REQUEST.0).json();
-            if let (Some(request), Some(soap), Some(service)) =
-                (&mut inherited, operation.kind.soap(), context.service)
-            {
-                let opened = soap_headers::opened(self.policy, &operation.name);
-                soap_headers::skip_rules(request, soap, service, opened);
-            }
-            operation.request = mapping::request(
-                &levels,
-                inherited,
-                &operation.kind,
-                &operation.routes,
-                at.key("paginate").is_given(),
-                library,
-            )
-            .map(Box::new);
-        }
-        let job = own
-            .job_action
-            .as_ref()
-            .map(|_| ANY_JOB)
-            .or(operation.job.as_ref().map(|_| JOB));
-        let variables = Vec::from_iter([REQUEST, RESPONSE, CALLER].into_iter().chain(job));
-        operation.reply =
-            mapping::reply(&levels, own.is_local(), &variables, library).map(Arc::new);
-        operation.paging = own
-            .paginate
-            .as_ref()
-            .map(|policy| Paging::compile(policy, operation, library, &at.key("paginate")).into());
-        operation.gather_reads();
     }
 }

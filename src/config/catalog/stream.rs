@@ -3,8 +3,8 @@
 use http::Method;
 use http::header::AUTHORIZATION;
 
-use super::api::{Draft, Service};
-use super::{Carrier, LoginMethod, LoginSettings, OperationKind};
+use super::draft::{Draft, Service};
+use super::{Carrier, LoginMethod, LoginSettings, OperationKind, StreamEndpoint};
 use crate::config::policy::{AllowPolicy, ApiPolicy, Auth, StreamPolicy};
 use crate::config::topics::{Action, Pattern, Rule, Rules};
 use crate::formats::yaml::{KeyRef, Secret};
@@ -30,17 +30,6 @@ pub struct Stream {
     pub rules: Rules,
     /// The gateway's own, which each message is given.
     pub authorization: Option<Secret>,
-}
-
-/// A way to an API's topics.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum StreamEndpoint {
-    Socket,
-    /// Server-Sent Events of one stream.
-    Subscribe,
-    /// Server-Sent Events of a query.
-    Query,
-    Publish,
 }
 
 /// `at` is the top of the API's file.

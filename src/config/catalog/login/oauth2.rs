@@ -5,7 +5,7 @@ use http::HeaderValue;
 use http::header::AUTHORIZATION;
 use url::{Host, Url, form_urlencoded};
 
-use crate::config::catalog::issuers;
+use crate::config::catalog::settings::issuers;
 use crate::config::policy::{ClientAuth, Format, Grant, OAuth2Policy};
 use crate::formats::expr::{Expr, Library};
 use crate::formats::header_name::SpelledName;

@@ -1,5 +1,8 @@
 //! The gateway's own settings, with their defaults.
 
+pub mod accounts;
+pub mod issuers;
+pub mod listening;
 mod shared;
 mod tracing;
 
@@ -8,7 +11,6 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 pub use self::tracing::Tracing;
-use super::listening;
 use crate::config::policy::{GatewayPolicy, Period, Policies, Size};
 use crate::formats::yaml::File;
 use crate::limits::{Descriptors, ServerLimits};

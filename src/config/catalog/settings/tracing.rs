@@ -2,7 +2,7 @@
 
 use http::HeaderValue;
 
-use crate::config::catalog::issuers;
+use super::issuers;
 use crate::config::policy::TracingPolicy;
 use crate::formats::header_name::SpelledName;
 use crate::formats::yaml::KeyRef;

@@ -2,14 +2,14 @@
 
 use http::Method;
 
-use super::{Operation, SoapOperation};
+use crate::config::catalog::{Operation, SoapOperation};
 use crate::formats::json::{Pointer, Value};
 use crate::formats::yaml::{KeyRef, suggest};
 use crate::rest::mapping::{Flaws, RequestMapping};
 use crate::soap::HEADERS;
 
 /// A route's parameters must have somewhere to go, and a route with no body must need none.
-pub(super) fn check_routes(operation: &Operation, at: &KeyRef<'_>) {
+pub fn check_routes(operation: &Operation, at: &KeyRef<'_>) {
     let Some(SoapOperation { contract, .. }) = operation.kind.soap() else {
         return;
     };
@@ -67,7 +67,7 @@ pub(super) fn check_routes(operation: &Operation, at: &KeyRef<'_>) {
 }
 
 /// Finds the keys that a mapping sets, and that the operation's input does not have.
-pub(super) fn check_mapping(
+pub fn check_mapping(
     soap: &SoapOperation,
     mapping: &RequestMapping,
     source: &Value<'_>,
@@ -119,10 +119,7 @@ pub(super) fn check_mapping(
 }
 
 /// A paged operation needs a reply, and a pointer to the array in it.
-pub(super) fn check_items(
-    soap: &SoapOperation,
-    items: Option<&Pointer>,
-) -> Result<(), &'static str> {
+pub fn check_items(soap: &SoapOperation, items: Option<&Pointer>) -> Result<(), &'static str> {
     items.ok_or("a SOAP reply is an object, so `paginate` needs `items`")?;
     let output = soap.contract.output.as_ref();
     output.map(drop).ok_or("the operation has no reply")

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use http::Method;
 
-use super::Catalog;
-use super::mounts::Mount;
+use crate::config::catalog::Catalog;
+use crate::config::catalog::mounts::Mount;
 use crate::config::policy::{ClientCert, CorsPolicy, TlsPolicy};
 use crate::formats::yaml::KeyRef;
 use crate::net::{Cors, Grant, Tls, TlsFiles};
@@ -13,7 +13,7 @@ use crate::net::{Cors, Grant, Tls, TlsFiles};
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(600);
 
 /// `None` follows a mistake that has been reported.
-pub(super) fn tls(policy: &TlsPolicy, at: &KeyRef<'_>) -> Option<Tls> {
+pub fn tls(policy: &TlsPolicy, at: &KeyRef<'_>) -> Option<Tls> {
     let required = |key: &str, path: &Option<String>| {
         if path.is_none() {
             at.key(key).report(format!("`tls` has no `{key}`"));
@@ -44,7 +44,7 @@ pub(super) fn tls(policy: &TlsPolicy, at: &KeyRef<'_>) -> Option<Tls> {
     Some(tls)
 }
 
-pub(super) fn cors(policy: &CorsPolicy, at: &KeyRef<'_>) -> Cors {
+pub fn cors(policy: &CorsPolicy, at: &KeyRef<'_>) -> Cors {
     let origins = policy.origins.as_ref().map_or(&[][..], |all| &all.0);
     if origins.is_empty() && !at.has_left_out_parts() {
         at.key("origins").report_with_help(

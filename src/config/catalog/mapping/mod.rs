@@ -1,5 +1,10 @@
 //! `request`, `response` and `errors`: an operation's laid over its API's.
 
+pub mod library;
+mod paging;
+pub mod reply_checks;
+mod reply_shape;
+
 use super::{Operation, OperationKind};
 use crate::formats::expr::{Declaration, Expr, Library};
 use crate::formats::json::{Value, pointer_segment};
@@ -10,9 +15,9 @@ use crate::rest::mapping::{
 use crate::rest::route::Route;
 
 /// The places whose keys an operation has, its own first.
-pub(super) type Levels<'a> = &'a [KeyRef<'a>];
+pub type Levels<'a> = &'a [KeyRef<'a>];
 
-pub(super) fn source(levels: Levels<'_>, key: &str) -> Option<Value<'static>> {
+pub fn source(levels: Levels<'_>, key: &str) -> Option<Value<'static>> {
     combine(levels.iter().map(|at| at.key(key).json()), key)
 }
 
@@ -64,7 +69,7 @@ fn make_way(own: &Value<'_>, inherited: &mut Value<'_>, is_reply: bool) {
 }
 
 /// A name that no route has would be a value that is always missing. Those of the API's mappings may be for other operations.
-pub(super) fn check_params(operation: &Operation, at: &KeyRef<'_>) {
+pub fn check_params(operation: &Operation, at: &KeyRef<'_>) {
     let known = || operation.routes.iter().flat_map(Route::param_names);
     for key in ["to", "request", "response", "job_action"] {
         let written = at
@@ -90,7 +95,7 @@ pub(super) fn check_params(operation: &Operation, at: &KeyRef<'_>) {
 }
 
 /// Each flaw goes to the first level that has its key.
-pub(super) fn report(levels: Levels<'_>, flaws: Flaws) {
+pub fn report(levels: Levels<'_>, flaws: Flaws) {
     for (path, message) in flaws {
         let mut places = levels
             .iter()
@@ -103,7 +108,7 @@ pub(super) fn report(levels: Levels<'_>, flaws: Flaws) {
 }
 
 /// `inherited` is as much of the API's `request` as applies to the operation.
-pub(super) fn request(
+pub fn request(
     levels: Levels<'_>,
     inherited: Option<Value<'static>>,
     kind: &OperationKind,
@@ -146,7 +151,7 @@ pub(super) fn request(
                 ),
             ));
         }
-        super::soap_checks::check_mapping(soap, &mapping, &source, &mut flaws);
+        super::soap::checks::check_mapping(soap, &mapping, &source, &mut flaws);
     }
     report(levels, flaws);
     Some(mapping)
@@ -185,7 +190,7 @@ fn holes(
 }
 
 /// An operation that calls no backend takes no `response` from its API, which is written for the backend's replies.
-pub(super) fn reply(
+pub fn reply(
     levels: Levels<'_>,
     is_local: bool,
     variables: &[Declaration],
@@ -213,7 +218,7 @@ pub(super) fn reply(
 }
 
 /// An API's own `errors`, for requests that reach none of its operations.
-pub(super) fn errors(at: &KeyRef<'_>, library: &Library) -> Option<ReplyRules> {
+pub fn errors(at: &KeyRef<'_>, library: &Library) -> Option<ReplyRules> {
     let (source, mut flaws) = (
         Value::Object(vec![("errors".into(), at.key("errors").json()?)]),
         Flaws::new(),

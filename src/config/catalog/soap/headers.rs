@@ -2,7 +2,7 @@
 //!
 //! A header that any mapping sets may say who is calling, so it is closed to callers in the whole API.
 
-use super::{Operation, SoapOperation, login};
+use crate::config::catalog::{Operation, SoapOperation, login};
 use crate::config::policy::ApiPolicy;
 use crate::formats::expr::StaticShape;
 use crate::formats::json::{Pointer, Value};
@@ -12,31 +12,20 @@ use crate::rest::mapping::{REQUEST, Rule};
 use crate::soap::codec::Object;
 use crate::soap::{self, CredentialSlot, HEADERS};
 
-/// One operation's request headers, by their keys under `$headers`.
-#[derive(Debug, Default)]
-pub struct SoapHeaders {
-    /// Those that the contract has among the callers' own, and that this operation does not take from them.
-    pub closed: Vec<String>,
-    /// Those that its mappings set.
-    pub mapped: Vec<String>,
-    /// The mapped ones of which a caller may give no part.
-    pub reserved: Vec<String>,
-}
-
 /// The headers that operations open by name.
-pub(super) fn opened_anywhere(api: &ApiPolicy) -> Vec<String> {
+pub fn opened_anywhere(api: &ApiPolicy) -> Vec<String> {
     let names = api.operations.iter().flat_map(|all| all.keys());
     names.flat_map(|name| opened(api, name)).cloned().collect()
 }
 
-pub(super) fn opened<'p>(api: &'p ApiPolicy, operation: &str) -> &'p [String] {
+pub fn opened<'p>(api: &'p ApiPolicy, operation: &str) -> &'p [String] {
     let own = api.operations.as_ref().and_then(|all| all.get(operation));
     own.and_then(|own| own.soap.as_ref())
         .map_or(&[], |soap| &soap.headers)
 }
 
 /// Takes out of an API's `request` the rules for headers that this operation lacks, or leaves to its callers.
-pub(super) fn skip_rules(
+pub fn skip_rules(
     request: &mut Value<'_>,
     operation: &SoapOperation,
     service: &soap::Service,
@@ -120,8 +109,8 @@ fn remove_rules(request: &mut Value<'_>, path: &[&str]) {
     }
 }
 
-/// Decides each operation's [`SoapHeaders`], once all of the API's mappings are known. `at` is the top of its file.
-pub(super) fn assign(
+/// Decides each operation's `soap_headers`, once all of the API's mappings are known. `at` is the top of its file.
+pub fn assign(
     operations: &mut [Operation],
     api: &ApiPolicy,
     service: &soap::Service,
@@ -302,7 +291,7 @@ fn check(
 }
 
 /// Whether the API's login puts its session into this header.
-pub(super) fn is_the_logins(api: &ApiPolicy, name: &str) -> bool {
+pub fn is_the_logins(api: &ApiPolicy, name: &str) -> bool {
     matches!(login::blank(api), Some(CredentialSlot::Field { pointer, .. })
         if matches!(&pointer.0[..], [first, header, ..] if first == HEADERS && header == name))
 }

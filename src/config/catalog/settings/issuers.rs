@@ -15,7 +15,7 @@ use crate::storage::Trust;
 const DEFAULT_REFRESH: Duration = Duration::from_secs(300);
 const DEFAULT_ANSWER_CACHE: Duration = Duration::from_secs(60);
 
-pub(super) struct Issuers<'a> {
+pub struct Issuers<'a> {
     /// `None` for one that has a mistake.
     by_name: IndexMap<&'a str, Option<IssuerSettings>>,
     at: KeyRef<'a>,
@@ -86,7 +86,7 @@ impl<'a> Issuers<'a> {
 }
 
 /// The authorities in the `ca` key under `at`, or else the system's.
-pub(super) fn trust(ca: Option<&str>, at: &KeyRef<'_>) -> Trust {
+pub fn trust(ca: Option<&str>, at: &KeyRef<'_>) -> Trust {
     let private = ca.and_then(|ca| {
         at.key("ca")
             .check(Trust::from_ca_file(&at.source.resolve(ca)))

@@ -1,6 +1,9 @@
 //! The operations of an API that passes HTTP through.
 
-use super::api::{Draft, Service};
+pub mod headers;
+pub mod imported;
+
+use super::draft::{Draft, Service};
 use super::{HttpOperation, OperationKind};
 use crate::config::policy::{ApiPolicy, OperationPolicy};
 use crate::formats::yaml::KeyRef;
@@ -10,7 +13,7 @@ use crate::rest::route::{Route, Segment};
 const PASS_THROUGH: &str = "pass_through";
 
 /// `at` is the top of the API's file.
-pub(super) fn service(api: &ApiPolicy, at: &KeyRef<'_>) -> Service {
+pub fn service(api: &ApiPolicy, at: &KeyRef<'_>) -> Service {
     let at = at.key("operations");
     let operations = match &api.operations {
         Some(listed) => {
@@ -39,7 +42,7 @@ pub(super) fn service(api: &ApiPolicy, at: &KeyRef<'_>) -> Service {
     }
 }
 
-pub(super) fn draft(name: &str, policy: &OperationPolicy, at: &KeyRef<'_>) -> Draft {
+pub fn draft(name: &str, policy: &OperationPolicy, at: &KeyRef<'_>) -> Draft {
     for key in ["faults", "operation", "soap"]
         .into_iter()
         .filter(|key| at.key(*key).is_given())

@@ -19,7 +19,7 @@ const ANYWHERE: [Declaration; 8] = [
 ];
 
 /// `at` is the top of the API's file.
-pub(super) fn compile(api: &ApiPolicy, at: &KeyRef<'_>) -> Library {
+pub fn compile(api: &ApiPolicy, at: &KeyRef<'_>) -> Library {
     let vars = api.vars.as_ref().and_then(|_| at.key("vars").json());
     let helpers = api.helpers.clone().unwrap_or_default();
     let library = Library::new(vars.unwrap_or(Value::Object(Vec::new())), helpers.clone());

@@ -4,7 +4,9 @@
 use indexmap::IndexMap;
 
 use super::reply_shape::{Lookup, Missing, Shape};
-use super::{InternalCall, LoginMethod, LoginSettings, Operation, Poll};
+use crate::config::catalog::{
+    InternalCall, LoginMethod, LoginSettings, Operation, Poll, SoapOperation,
+};
 use crate::formats::expr::{EACH, Expr};
 use crate::formats::json::Value;
 use crate::formats::yaml::{KeyRef, suggest};
@@ -12,7 +14,7 @@ use crate::rest::mapping::{ITEM, RESPONSE, Reshape, Rule, heeds_errors, names_it
 use crate::soap::HEADERS;
 
 /// `at` is the top of the API's file.
-pub(super) fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &KeyRef<'_>) {
+pub fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &KeyRef<'_>) {
     let mut findings = Findings::new();
     for operation in operations {
         let own = at.key("operations").key(&operation.name);
@@ -97,7 +99,7 @@ impl<'a> Seen<'a> {
         }
     }
 
-    fn of_soap(soap: &'a super::SoapOperation) -> Self {
+    fn of_soap(soap: &'a SoapOperation) -> Self {
         Self {
             body: Shape::of_soap(&soap.contract),
             error: Shape::default(),

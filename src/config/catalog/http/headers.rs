@@ -1,7 +1,7 @@
 //! The HTTP headers that an API's mappings set. A backend believes such a header on each of its routes, so a
 //! caller's own is dropped from all of the API's operations.
 
-use super::{Operation, OperationKind};
+use crate::config::catalog::{Operation, OperationKind};
 use crate::config::policy::ApiPolicy;
 use crate::formats::expr::StaticShape;
 use crate::formats::json::Value;
@@ -27,7 +27,7 @@ const DESCRIPTIVE: [&str; 12] = [
 
 /// The names, in lower case, to which some operation gives a value that is not simply its caller's.
 /// `at` is the top of the API's file.
-pub(super) fn closed(api: &ApiPolicy, at: &KeyRef<'_>) -> Vec<String> {
+pub fn closed(api: &ApiPolicy, at: &KeyRef<'_>) -> Vec<String> {
     let is_callers = |rule: &Value<'_>| {
         let others = ["caller", "vars", "helpers", " "];
         rule.as_str().is_some_and(|text| {
@@ -69,7 +69,7 @@ fn set_by_expression(operation: &Operation) -> Vec<String> {
 }
 
 /// Has each operation remove the [`closed`] headers, but for those that its own mapping or `input.headers` names.
-pub(super) fn close(operations: &mut [Operation], api: &ApiPolicy, at: &KeyRef<'_>) {
+pub fn close(operations: &mut [Operation], api: &ApiPolicy, at: &KeyRef<'_>) {
     let mut closed = closed(api, at);
     closed.extend(operations.iter().flat_map(set_by_expression));
     let passing = operations

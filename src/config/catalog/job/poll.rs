@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::InternalCall;
-use super::internal_call::Context;
+use crate::config::catalog::internal_call::{Context, InternalCall};
 use crate::config::policy::{CallPolicy, PollPolicy};
 use crate::formats::expr::{Declaration, Expr, Library};
 use crate::formats::yaml::Either;

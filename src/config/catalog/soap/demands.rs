@@ -11,7 +11,7 @@ use crate::soap::xsd::Diagnostic;
 /// How many operations a warning names.
 const MAX_NAMED: usize = 3;
 
-pub(super) fn capabilities(api: &ApiPolicy, soap: &SoapPolicy) -> Capabilities {
+pub fn capabilities(api: &ApiPolicy, soap: &SoapPolicy) -> Capabilities {
     let backend = api.backend.clone().unwrap_or_default();
     let (basic, token) = match backend.login {
         None => (false, None),

@@ -24,7 +24,7 @@ const PROBLEM_KEYS: [&str; 8] = [
 
 /// All that a value may be.
 #[derive(Clone, Default)]
-pub(super) struct Shape<'a>(Vec<Form<'a>>);
+pub struct Shape<'a>(Vec<Form<'a>>);
 
 /// One thing that a value may be. It is opened one level at a time, since types may hold themselves.
 #[derive(Clone)]
@@ -55,13 +55,13 @@ struct Level<'a> {
 }
 
 /// What a shape says of a key.
-pub(super) enum Lookup<'a> {
+pub enum Lookup<'a> {
     Found(Shape<'a>),
     Unknown,
     Missing(Missing),
 }
 
-pub(super) struct Missing {
+pub struct Missing {
     pub key: String,
     pub known: Vec<String>,
     /// The declared key that it differs from by a slip, if there is one.

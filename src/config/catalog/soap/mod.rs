@@ -1,47 +1,28 @@
 //! The operations of an API that has `soap`.
 
-use std::collections::BTreeSet;
-use std::fmt;
-use std::sync::Arc;
+pub mod checks;
+mod demands;
+pub mod headers;
+mod operation;
+mod refresh;
+mod settings;
 
-use http::StatusCode;
+use std::collections::BTreeSet;
+
 use url::{Position, Url};
 
-use super::api::{Draft, Service};
-use super::refresh::{Refresh, WsdlSource};
-use super::{Network, OperationKind, login, soap_headers, soap_settings};
+pub use self::demands::unmet_demands;
+pub use self::operation::SoapOperation;
+pub use self::refresh::Refresh;
+use self::refresh::WsdlSource;
+use super::draft::{Draft, Service};
+use super::{Network, OperationKind, login};
 use crate::config::policy::{AnyContent, ApiPolicy, Expose, Numbers, OperationPolicy, SoapPolicy};
 use crate::config::wsdl_loader::is_url;
 use crate::formats::yaml::{Diagnostic, KeyRef, suggest};
 use crate::rest::route::Route;
 use crate::soap::codec::Options;
 use crate::soap::{self, Headers, xsd};
-
-#[derive(Clone)]
-pub struct SoapOperation {
-    /// What its service calls it.
-    pub name: String,
-    pub contract: Arc<soap::Operation>,
-    /// Its port's own address, where that is not the backend's URL. The two share an origin.
-    pub address: Option<Url>,
-    /// The status for each fault name or code that the policy lists.
-    pub fault_statuses: Vec<(String, StatusCode)>,
-}
-
-impl SoapOperation {
-    pub fn status_of(&self, fault: &str) -> Option<StatusCode> {
-        self.fault_statuses
-            .iter()
-            .find(|(listed, _)| listed == fault)
-            .map(|(_, status)| *status)
-    }
-}
-
-impl fmt::Debug for SoapOperation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SoapOperation").finish_non_exhaustive()
-    }
-}
 
 impl From<xsd::Diagnostic> for Diagnostic {
     fn from(mistake: xsd::Diagnostic) -> Self {
@@ -56,7 +37,7 @@ impl From<xsd::Diagnostic> for Diagnostic {
 }
 
 /// `at` is the top of the API's file. `None` follows a mistake or a warning that has been reported.
-pub(super) fn service(
+pub fn service(
     api: &ApiPolicy,
     policy: &SoapPolicy,
     at: &KeyRef<'_>,
@@ -68,7 +49,7 @@ pub(super) fn service(
         return None;
     }
     let source = WsdlSource::of(api, policy, at);
-    let (extra_headers, header_places) = soap_settings::extra_headers(api, policy, at);
+    let (extra_headers, header_places) = settings::extra_headers(api, policy, at);
     let contract = match contract(api, policy, &extra_headers, &source, at) {
         Ok(contract) => contract,
         Err(mistake) if mistake.line.is_some() => {
@@ -96,7 +77,7 @@ pub(super) fn service(
     if !contract.header_mistakes.is_empty() {
         return None;
     }
-    soap_settings::warn_of_unused_prefixes(&contract, &extra_headers, &soap_at);
+    settings::warn_of_unused_prefixes(&contract, &extra_headers, &soap_at);
     for header in policy
         .headers
         .iter()
@@ -137,7 +118,7 @@ pub(super) fn service(
         }
     }
     let mut open = policy.headers.iter();
-    if let Some(header) = open.find(|header| soap_headers::is_the_logins(api, header)) {
+    if let Some(header) = open.find(|header| headers::is_the_logins(api, header)) {
         soap_at.key("headers").report(format!(
             "`{header}` carries the gateway's own session, so callers cannot have it"
         ));
@@ -169,7 +150,7 @@ pub(super) fn service(
         .iter()
         .copied()
         .chain(contract.operations.iter().filter(is_called));
-    for warning in super::unmet_demands(&Vec::from_iter(called)) {
+    for warning in unmet_demands(&Vec::from_iter(called)) {
         at.source.warn(warning.into());
     }
 
@@ -233,13 +214,13 @@ fn contract(
     let settings = soap::Settings {
         port: policy.port.clone(),
         headers: Headers::Only(policy.headers.clone()),
-        request_headers: soap_headers::opened_anywhere(api),
+        request_headers: headers::opened_anywhere(api),
         mtom: policy.mtom,
-        capabilities: super::demands::capabilities(api, policy),
+        capabilities: demands::capabilities(api, policy),
         preferred_ports: None,
         blank: login::blank(api),
-        charset: soap_settings::charset(policy, &at.key("soap")),
-        prefixes: soap_settings::prefixes(policy, &at.key("soap")),
+        charset: settings::charset(policy, &at.key("soap")),
+        prefixes: settings::prefixes(policy, &at.key("soap")),
         extra_headers: extra_headers.to_vec(),
         empty_header: policy.empty_header.unwrap_or(false),
         options: Options {
@@ -264,7 +245,7 @@ pub fn ports_if_apart(verdicts: &[&soap::CompiledOperation]) -> Option<String> {
 }
 
 /// Decides where each operation is sent.
-pub(super) struct Addresses {
+pub struct Addresses {
     /// The WSDL's first address, which is the backend's unless a URL replaces it.
     pub first: Option<String>,
     is_replaced: bool,

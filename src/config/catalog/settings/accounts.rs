@@ -38,7 +38,7 @@ pub fn accounts_file(folder: &Path) -> Result<PathBuf, String> {
 }
 
 /// `None` if it is off, and `Some(None)` if it has a mistake.
-pub(super) fn compile(file: &File<GatewayPolicy>) -> Option<Option<IssuerSettings>> {
+pub fn compile(file: &File<GatewayPolicy>) -> Option<Option<IssuerSettings>> {
     let at = file.source.top().key("accounts");
     let Some(policy) = policy(file) else {
         return at.was_left_out().then_some(None);

@@ -9,7 +9,7 @@ use crate::soap::codec::Prefixes;
 use crate::soap::{self, Block, ExtraHeader, Owner};
 
 /// `at` is the API's `soap`, here and below.
-pub(super) fn charset(policy: &SoapPolicy, at: &KeyRef<'_>) -> Option<String> {
+pub fn charset(policy: &SoapPolicy, at: &KeyRef<'_>) -> Option<String> {
     let label = policy.charset.as_ref()?;
     if Encoding::for_label_no_replacement(label.as_bytes()).is_none() {
         at.key("charset").report_with_help(
@@ -20,7 +20,7 @@ pub(super) fn charset(policy: &SoapPolicy, at: &KeyRef<'_>) -> Option<String> {
     Some(label.clone())
 }
 
-pub(super) fn prefixes(policy: &SoapPolicy, at: &KeyRef<'_>) -> Prefixes {
+pub fn prefixes(policy: &SoapPolicy, at: &KeyRef<'_>) -> Prefixes {
     let mut valid = Vec::<(String, String)>::new();
     for (prefix, namespace) in &policy.prefixes {
         let is_same =
@@ -49,7 +49,7 @@ pub(super) fn prefixes(policy: &SoapPolicy, at: &KeyRef<'_>) -> Prefixes {
 }
 
 /// The API's and then each operation's, with the place of each. `top` is the top of the file.
-pub(super) fn extra_headers<'a>(
+pub fn extra_headers<'a>(
     api: &ApiPolicy,
     policy: &SoapPolicy,
     top: &KeyRef<'a>,
@@ -95,11 +95,7 @@ pub(super) fn extra_headers<'a>(
 }
 
 /// Warns of each prefix whose namespace is likely to be misspelt.
-pub(super) fn warn_of_unused_prefixes(
-    service: &soap::Service,
-    headers: &[ExtraHeader],
-    at: &KeyRef<'_>,
-) {
+pub fn warn_of_unused_prefixes(service: &soap::Service, headers: &[ExtraHeader], at: &KeyRef<'_>) {
     let of_soap = [
         ns::SOAP11,
         ns::SOAP12,

@@ -1,18 +1,22 @@
 //! `job` and `cache`: an operation's over its API's, key by key.
 
-use std::fmt;
+mod poll;
+mod settings;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+pub use self::poll::Poll;
+pub use self::settings::{CacheSettings, JobSettings, Notify};
 use super::internal_call::Context;
-use super::{Operation, Poll, issuers, mapping};
+use super::settings::issuers;
+use super::{Operation, mapping};
 use crate::config::policy::{
     CachePolicy, CacheSwitch, JobPolicy, JobSwitch, Lifetime, NotifyPolicy,
 };
-use crate::formats::expr::Expr;
 use crate::formats::yaml::{Either, KeyRef};
 use crate::net::http_client::Endpoint;
 use crate::rest::mapping::{ANY_JOB, CALLER, Flaws, REQUEST, RESPONSE, Reads, Reshape};
@@ -22,52 +26,11 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// The Standard Webhooks specification's lower bound.
 const MIN_SECRET_BYTES: usize = 24;
 
-#[derive(Debug)]
-pub struct JobSettings {
-    pub wait: Duration,
-    pub timeout: Duration,
-    pub keep: Duration,
-    /// A stored reply is not held in memory, so `response_body` bounds it only where a policy says so.
-    pub max_output: Option<u64>,
-    pub poll: Option<Arc<Poll>>,
-    pub notify: Option<Notify>,
-    pub is_async: Option<Expr>,
-    pub pending: Option<Reshape>,
-    /// What is kept of the request, for `job.request`.
-    pub remembered: Reads,
-    /// That, and what `async` and `pending` read.
-    pub face_reads: Reads,
-}
-
-impl JobSettings {
-    pub const DEFAULT_KEEP: Duration = HOUR.saturating_mul(24);
-}
-
-#[derive(Clone)]
-pub struct Notify {
-    pub endpoint: Endpoint,
-    pub key: hmac::Key,
-}
-
-impl fmt::Debug for Notify {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Notify(..)")
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct CacheSettings {
-    pub ttl: Duration,
-    pub shared: bool,
-    /// Whether the operation has a `cache` key, and does not only inherit its API's.
-    pub is_own: bool,
-}
-
 /// A key's value and place at one level.
-pub(super) type Level<'a, T> = (Option<&'a T>, KeyRef<'a>);
+pub type Level<'a, T> = (Option<&'a T>, KeyRef<'a>);
 
 /// `levels` are the operation's and then the API's.
-pub(super) fn job(
+pub fn job(
     levels: [Level<'_, JobSwitch>; 2],
     routes: &[Route],
     context: Context<'_>,
@@ -163,7 +126,7 @@ pub(super) fn job(
 }
 
 /// Makes an API's jobs keep whatever any of its expressions reads of `job.request`.
-pub(super) fn remember_requests(operations: &mut [Operation]) {
+pub fn remember_requests(operations: &mut [Operation]) {
     let all = operations
         .iter()
         .fold(Reads::default(), |all, operation| all.and(&operation.reads));
@@ -208,7 +171,7 @@ fn notify(policy: &NotifyPolicy, at: &KeyRef<'_>) -> Option<Notify> {
 }
 
 /// `levels` are the operation's and then the API's. `is_open` is for `auth: none`.
-pub(super) fn cache(levels: [Level<'_, CacheSwitch>; 2], is_open: bool) -> Option<CacheSettings> {
+pub fn cache(levels: [Level<'_, CacheSwitch>; 2], is_open: bool) -> Option<CacheSettings> {
     let as_map = |switch: &CacheSwitch| match switch {
         Either::Text(Lifetime(ttl)) => ttl.map(|ttl| CachePolicy {
             ttl: Some(ttl),

@@ -1,26 +1,15 @@
 //! `paginate`, compiled.
 
 use crate::config::policy::{PaginatePolicy, Scheme};
-use crate::formats::expr::{Expr, Library};
+use crate::formats::expr::Library;
 use crate::formats::json::Pointer;
 use crate::formats::yaml::KeyRef;
 use crate::rest::mapping::{CALLER, PAGE, REQUEST, RESPONSE};
 
-use super::{Operation, OperationKind};
-
-#[derive(Debug)]
-pub struct Paging {
-    pub scheme: Scheme,
-    pub items: Pointer,
-    pub first: u64,
-    pub next: Option<Expr>,
-    pub more: Option<Expr>,
-    pub total: Option<Expr>,
-    pub max_pages: u32,
-}
+use crate::config::catalog::{Operation, OperationKind, Paging, soap};
 
 impl Paging {
-    pub(super) fn compile(
+    pub(in crate::config::catalog) fn compile(
         policy: &PaginatePolicy,
         operation: &Operation,
         library: &Library,
@@ -80,7 +69,7 @@ impl Paging {
         });
         if let Some(soap) = operation.kind.soap() {
             at.key("items")
-                .check(super::soap_checks::check_items(soap, items.as_ref()));
+                .check(soap::checks::check_items(soap, items.as_ref()));
         }
         Self {
             scheme: policy.by,
@@ -93,9 +82,5 @@ impl Paging {
             total: expression("total", &policy.total),
             max_pages: policy.max_pages.map_or(100, |count| count.get()),
         }
-    }
-
-    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        self.next.iter().chain(&self.more).chain(&self.total)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
+use crate::config::catalog::backend;
 use crate::config::policy::{ApiPolicy, SoapPolicy};
 use crate::config::wsdl_loader::{Sources, is_url};
 use crate::formats::yaml::KeyRef;
@@ -20,7 +21,11 @@ pub struct WsdlSource {
 
 impl WsdlSource {
     /// `at` is the top of the API's file.
-    pub(super) fn of(api: &ApiPolicy, policy: &SoapPolicy, at: &KeyRef<'_>) -> Self {
+    pub(in crate::config::catalog) fn of(
+        api: &ApiPolicy,
+        policy: &SoapPolicy,
+        at: &KeyRef<'_>,
+    ) -> Self {
         let locations = policy.locations.iter();
         let resolved = |location: &String| match is_url(location) {
             true => location.clone(),
@@ -31,10 +36,7 @@ impl WsdlSource {
             locations: locations
                 .map(|(url, target)| (url.clone(), resolved(target)))
                 .collect(),
-            trust: super::backend::trust(
-                &api.backend.clone().unwrap_or_default(),
-                &at.key("backend"),
-            ),
+            trust: backend::trust(&api.backend.clone().unwrap_or_default(), &at.key("backend")),
         }
     }
 

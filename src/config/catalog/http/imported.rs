@@ -3,9 +3,9 @@
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::form_urlencoded;
 
-use super::api::{Draft, Service};
-use super::contract::RestContracts;
-use super::{HttpOperation, OperationKind, http};
+use crate::config::catalog::contract::RestContracts;
+use crate::config::catalog::draft::{Draft, Service};
+use crate::config::catalog::{HttpOperation, OperationKind, http};
 use crate::config::policy::{ApiPolicy, Expose, OpenApiSwitch, OperationPolicy};
 use crate::formats::json::Value;
 use crate::formats::yaml::{Diagnostic, Document, Either, KeyRef, suggest};
@@ -35,7 +35,7 @@ const NOT_IN_PATH: &AsciiSet = &CONTROLS
     .add(b'`');
 
 /// `at` is the top of the API's file. `None` follows a mistake that has been reported.
-pub(super) fn service(
+pub fn service(
     api: &ApiPolicy,
     policy: &OpenApiSwitch,
     interfaces: &mut RestContracts,
@@ -238,9 +238,12 @@ impl<'a> Remainder<'a> {
         Self {
             policy,
             fixed: fixed.collect(),
-            closed: super::http_headers::closed(api, &at.source.top()),
-            mapping: super::mapping::source(&[at.clone(), at.source.top()], "request")
-                .unwrap_or(Value::Null),
+            closed: super::headers::closed(api, &at.source.top()),
+            mapping: crate::config::catalog::mapping::source(
+                &[at.clone(), at.source.top()],
+                "request",
+            )
+            .unwrap_or(Value::Null),
         }
     }
 }
