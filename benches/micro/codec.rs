@@ -178,7 +178,7 @@ fn orders(count: usize) -> Vec<Value> {
     (0..count).map(order).collect()
 }
 
-/// `layout` stands before each start tag.
+/// Writes an element. `layout` is the whitespace before each start tag.
 fn element(name: &str, value: &Value, prefix: &str, layout: &str) -> String {
     format!(
         "{layout}<{prefix}{name}>{}</{prefix}{name}>",

@@ -77,7 +77,7 @@ pub fn routing(criterion: &mut Criterion) {
     }
 }
 
-/// Its backend is never called.
+/// An API's policy, with a backend that is never called.
 fn policy(auth: &str) -> String {
     format!(
         "auth: {auth}\nbackend: {{ url: 'http://127.0.0.1:9/' }}\nsoap: {{ wsdl: '{FIXTURES}/literal.wsdl' }}\n"

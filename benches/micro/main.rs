@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use criterion::Criterion;
 
-/// As in the gateway.
+/// The same allocator as in the gateway.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

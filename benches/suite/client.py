@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-from .lab import FIXTURES, LOAD_CORE, LOOPBACK, PATIENCE_SECONDS, Broken, Server, pinned
+from .lab import FIXTURES, LOAD_CORE, LOOPBACK, TIMEOUT_SECONDS, Broken, Server, pinned
 
 CONNECTIONS = 32
 
@@ -33,7 +33,7 @@ class Call:
     def send(self, times: int = 1, status: int = 200) -> bytes:
         """Returns the last reply's body. Each reply must have the status."""
         method = "GET" if self.body is None else "POST"
-        with closing(HTTPConnection(LOOPBACK, self.server.port, timeout=PATIENCE_SECONDS)) as connection:
+        with closing(HTTPConnection(LOOPBACK, self.server.port, timeout=TIMEOUT_SECONDS)) as connection:
             for _ in range(times):
                 try:
                     connection.request(method, self.path, self.body, dict(self.headers))
@@ -65,7 +65,7 @@ class Call:
         command += [f"http://{LOOPBACK}:{self.server.port}{self.path}"]
         command += ["--", (self.body or b"").decode(), str(self.tokens or ""), "once" * self.sends_each_once]
         wrk = subprocess.run(
-            pinned(LOAD_CORE, *command), capture_output=True, text=True, timeout=seconds + PATIENCE_SECONDS, check=False
+            pinned(LOAD_CORE, *command), capture_output=True, text=True, timeout=seconds + TIMEOUT_SECONDS, check=False
         )
         if wrk.returncode != 0:
             raise Broken(f"wrk failed on {self}: {wrk.stderr}")
@@ -80,7 +80,7 @@ class Call:
         head += [f"{name}: {value}" for name, value in self.headers.items()]
         head += [] if self.body is None else [f"Content-Length: {len(self.body)}"]
         request, taken = "\r\n".join([*head, "", ""]).encode() + (self.body or b""), []
-        with socket.create_connection((LOOPBACK, self.server.port), PATIENCE_SECONDS) as connection:
+        with socket.create_connection((LOOPBACK, self.server.port), TIMEOUT_SECONDS) as connection:
             replies, due = connection.makefile("rb"), time.perf_counter()
             for _ in range(rate * seconds):
                 due += 1 / rate

@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tempfile import mkdtemp
 
 from .client import Call
-from .lab import LOAD_CORE, LOOPBACK, PATIENCE_SECONDS, Broken, Lab, Server
+from .lab import LOAD_CORE, LOOPBACK, TIMEOUT_SECONDS, Broken, Lab, Server
 from .peers import PLAIN, start_nginx
 from .table import Table
 
@@ -32,7 +32,7 @@ def measure(lab: Lab) -> Iterator[Table]:
     backend = start_nginx(lab, "backend", LOAD_CORE).port
 
     def gateway(slow: int = backend) -> Server:
-        """One with an empty store."""
+        """Starts a gateway with an empty store."""
         for policy in ("gateway", "files", "slow"):
             lab.configure(f"jobs/{policy}.yaml", backend=backend, slow=slow, data=mkdtemp(dir=lab.folder))
         return lab.foregate("jobs")
@@ -115,11 +115,11 @@ def _waiting(server: Server, path: str) -> float:
 
 
 def _large(server: Server) -> float:
-    with closing(HTTPConnection(LOOPBACK, server.port, timeout=PATIENCE_SECONDS)) as connection:
+    with closing(HTTPConnection(LOOPBACK, server.port, timeout=TIMEOUT_SECONDS)) as connection:
         length = {"Content-Length": str(LARGE_MEGABYTES * len(MEGABYTE))}
         connection.request("POST", "/slow", (MEGABYTE for _ in range(LARGE_MEGABYTES)), ASYNC | length)
         job = json.load(connection.getresponse())["id"]
-        connection.request("GET", f"/jobs/{job}/output", headers={"Prefer": f"wait={PATIENCE_SECONDS - 1}"})
+        connection.request("GET", f"/jobs/{job}/output", headers={"Prefer": f"wait={TIMEOUT_SECONDS - 1}"})
         reply = connection.getresponse()
         if not reply.getheader("X-Upload") == hashlib.file_digest(reply, "sha256").hexdigest() == _large_digest():
             raise Broken("the large upload or its output did not arrive whole")

@@ -15,7 +15,7 @@ from typing import TypeVar
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "benches/fixtures"
 LOOPBACK = "127.0.0.1"
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 CORES = sorted(os.sched_getaffinity(0))
 # What is measured has a core to itself. Load and backends share another.
@@ -61,7 +61,7 @@ class Lab:
     _ports: set[int] = field(default_factory=set)
 
     def free_port(self) -> int:
-        """One that has not been given out before, since its server may be yet to start."""
+        """A port that has not been given out before, since its server may be yet to start."""
         while True:
             with socket.create_server((LOOPBACK, 0)) as probe:
                 port: int = probe.getsockname()[1]
@@ -89,7 +89,7 @@ class Lab:
             )
         self.cleanup.callback(_stop, process)
         while not _is_listening(port):
-            if process.poll() is not None or time.perf_counter() - started > PATIENCE_SECONDS:
+            if process.poll() is not None or time.perf_counter() - started > TIMEOUT_SECONDS:
                 raise Broken(f"{name} did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.001)
         return Server(name, port, process, time.perf_counter() - started)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
-from .lab import LOOPBACK, MEASURED_CORE, PATIENCE_SECONDS, Broken, Lab, Server, on_load_core
+from .lab import LOOPBACK, MEASURED_CORE, TIMEOUT_SECONDS, Broken, Lab, Server, on_load_core
 from .peers import start_nginx
 from .table import Table
 from .tokens import Issuer
@@ -31,7 +31,7 @@ class End:
 
     @classmethod
     def of(cls, connection: socket.socket) -> "End":
-        connection.settimeout(PATIENCE_SECONDS)
+        connection.settimeout(TIMEOUT_SECONDS)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return cls(connection, connection.makefile("rb"))
 
@@ -56,7 +56,7 @@ def measure(lab: Lab) -> Iterator[Table]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     provider = lab.cleanup.enter_context(socket.create_server((LOOPBACK, 0)))
-    provider.settimeout(PATIENCE_SECONDS)
+    provider.settimeout(TIMEOUT_SECONDS)
     token, backend = Issuer(lab.folder).token(), provider.getsockname()[1]
     for policy in ("gateway", "events"):
         lab.configure(f"streams/{policy}.yaml", backend=backend)

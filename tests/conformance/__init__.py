@@ -1,1 +1,1 @@
-"""Tools that we did not write decide whether a WSDL is served exactly."""
+"""Conformance tests: tools that we did not write, the judges, decide whether a WSDL is served exactly."""

@@ -248,7 +248,7 @@ def another_namespace_for_the_envelope(draft: Draft) -> Answer:
 
 
 def _is_number(element: Element, value: Any) -> bool:
-    """Or a boolean."""
+    """Whether the value is a number or a boolean."""
     return isinstance(value, int | Decimal) and not data_attributes(element)
 
 

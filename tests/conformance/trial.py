@@ -1,4 +1,4 @@
-"""Puts every operation of one WSDL before the judges."""
+"""Checks every operation of one WSDL with each judge."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager

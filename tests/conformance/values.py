@@ -21,18 +21,18 @@ TOKENS = {"language": "en|de-CH|x-klingon"} | dict.fromkeys(
 
 
 @lru_cache(maxsize=1024)
-def lineage(simple: XsdSimpleType) -> list[XsdSimpleType]:
+def derivation_chain(simple: XsdSimpleType) -> list[XsdSimpleType]:
     """The type, and those that it restricts."""
     if simple.is_complex():
-        return lineage(simple.content)
+        return derivation_chain(simple.content)
     base = None if isinstance(simple, XsdList) else simple.base_type
-    return [simple, *(lineage(base) if base is not None and base.has_simple_content() else [])]
+    return [simple, *(derivation_chain(base) if base is not None and base.has_simple_content() else [])]
 
 
 @lru_cache(maxsize=1024)
 def primitive(simple: XsdSimpleType) -> str:
     """A union has the kind that its members share, or else is a string."""
-    root = lineage(simple)[-1]
+    root = derivation_chain(simple)[-1]
     if isinstance(root, XsdUnion):
         kinds = {primitive(member) for member in root.member_types}
         if kinds <= {*NUMBERS} or (len(kinds) == 1 and kinds != {"list"}):
@@ -44,7 +44,7 @@ def primitive(simple: XsdSimpleType) -> str:
 def meaning(simple: XsdSimpleType, text: str, prefixes: dict[str, str]) -> Any:
     match primitive(simple):
         case "list":
-            return [meaning(lineage(simple)[-1].item_type, it, prefixes) for it in text.split()]
+            return [meaning(derivation_chain(simple)[-1].item_type, it, prefixes) for it in text.split()]
         case "boolean":
             return text.strip() in ("true", "1")
         case kind if kind in NUMBERS:
@@ -56,7 +56,7 @@ def meaning(simple: XsdSimpleType, text: str, prefixes: dict[str, str]) -> Any:
         case "QName":
             prefix, _, name = text.strip().rpartition(":")
             return expanded(prefixes.get(prefix), name)
-    return text if isinstance(lineage(simple)[-1], XsdUnion) else simple.normalize(text)
+    return text if isinstance(derivation_chain(simple)[-1], XsdUnion) else simple.normalize(text)
 
 
 def valid_text(random: Random, simple: XsdSimpleType, prefixes: dict[str, str]) -> str:
@@ -67,12 +67,12 @@ def valid_text(random: Random, simple: XsdSimpleType, prefixes: dict[str, str]) 
 
 
 def _has_names(simple: XsdSimpleType) -> bool:
-    root = lineage(simple)[-1]
+    root = derivation_chain(simple)[-1]
     return primitive(root.item_type if isinstance(root, XsdList) else root) == "QName"
 
 
 def _candidates(random: Random, simple: XsdSimpleType, prefixes: dict[str, str]) -> Iterator[str]:
-    types, kind = lineage(simple), primitive(simple)
+    types, kind = derivation_chain(simple), primitive(simple)
     facets = {local(name or ""): it for step in types[::-1] for name, it in step.facets.items()}
     builtins = [local(it.name) for it in types if isinstance(it, XsdAtomicBuiltin)]
     patterns = [

@@ -81,7 +81,7 @@ class Trial:
             self.sent_again += count > 1
             self._report.require(count == 1, f"{case.name}: a {operation.name} call was sent {count} times")
 
-        # The backend is well again. No cache may have kept the failure, and no connection a rest of it.
+        # The backend is healthy again. No cache may have kept the failure, and no connection any leftover bytes.
         repeats = [
             (protocol, operation, Order() if verdict in PASSED_ON else order)
             for (protocol, operation, order), verdict in zip(calls, verdicts, strict=True)

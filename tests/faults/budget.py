@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import bulk
 import orders
-from bulk import Warehouse
+from bulk import BulkBackend
 from bystander import Bystander, Experience
 from clients import Headers, Http1, Reply
 from lab import MIB, Lab, token, within
@@ -31,7 +31,7 @@ SLOWEST_P99 = 0.05
 ROUND_SECONDS = 1.5
 # One round for each.
 CALLERS = (1, 12)
-PATIENCE = 90
+CALL_TIMEOUT = 90
 
 TOO_COSTLY, BUSY = "too costly", "503 overloaded"
 MEDIA_TYPES = {"fields": "application/x-www-form-urlencoded", "file": f"multipart/form-data; boundary={bulk.BOUNDARY}"}
@@ -74,10 +74,10 @@ def run(*names: str) -> dict[str, str]:
 
 
 async def _try(name: str, bystander: Bystander, report: Report, alone: dict[Call, str]) -> None:
-    async with Warehouse() as warehouse:
-        apis = bulk.apis(warehouse.url) | orders.apis(bystander.backend, {}, {})
+    async with BulkBackend() as bulk_backend:
+        apis = bulk.apis(bulk_backend.url) | orders.apis(bystander.backend, {}, {})
         async with Lab(report, apis, {"buffered": BUFFERED}, False, CAP) as lab:
-            trial = Trial(name, lab, warehouse, report, alone)
+            trial = Trial(name, lab, bulk_backend, report, alone)
             bystander.start(lab.port)
             try:
                 await trial.conduct(MIXES[name])
@@ -92,8 +92,8 @@ async def _try(name: str, bystander: Bystander, report: Report, alone: dict[Call
 
 
 class Trial:
-    def __init__(self, name: str, lab: Lab, warehouse: Warehouse, report: Report, alone: dict[Call, str]) -> None:
-        self._name, self._lab, self._warehouse, self._report = name, lab, warehouse, report
+    def __init__(self, name: str, lab: Lab, bulk_backend: BulkBackend, report: Report, alone: dict[Call, str]) -> None:
+        self._name, self._lab, self._warehouse, self._report = name, lab, bulk_backend, report
         # Each call's verdict when it had the gateway to itself.
         self._alone = alone
         self._random = random.Random(1)
@@ -114,7 +114,7 @@ class Trial:
             await self._round(mix, calls, [token(f"heavy-{number}") for number in range(callers)])
 
     async def judge(self, experience: Experience) -> str:
-        self.require(await within(PATIENCE / 3, self._holds_nothing), "buffered bytes did not return to 0")
+        self.require(await within(CALL_TIMEOUT / 3, self._holds_nothing), "buffered bytes did not return to 0")
         peak, p99 = self._lab.peak_memory(), experience.percentile(0.99)
         self.require(peak <= MOST_RESIDENT, f"peak RSS was {peak // MIB}MiB, past {MOST_RESIDENT // MIB}MiB")
         self.require(p99 < SLOWEST_P99, f"the healthy caller's p99 was {p99 * 1000:.0f} ms")
@@ -140,7 +140,7 @@ class Trial:
 
     async def _round(self, mix: Mix, calls: list[Call], tokens: list[str]) -> None:
         turns = itertools.islice(itertools.cycle(self._random.sample(calls, len(calls))), mix.calls)
-        end = time.monotonic() + (PATIENCE if mix.calls else ROUND_SECONDS)
+        end = time.monotonic() + (CALL_TIMEOUT if mix.calls else ROUND_SECONDS)
 
         async def keep_sending(own_token: str) -> None:
             while time.monotonic() < end and (call := next(turns, None)):
@@ -184,7 +184,7 @@ class Trial:
         with contextlib.closing(await self._lab.connect(Http1, own_token)) as caller:
             caller.start(method, path, headers, bool(body))
             try:
-                async with asyncio.timeout(self._random.uniform(0, 0.3) if manner is Manner.HANGS_UP else PATIENCE):
+                async with asyncio.timeout(self._random.uniform(0, 0.3) if manner is Manner.HANGS_UP else CALL_TIMEOUT):
                     if manner is Manner.READS_LATE and call.load.is_reply:
                         caller.shrink_buffer()
                         await pour()
@@ -201,9 +201,9 @@ class Trial:
     async def _collect(self, call: Call, own_token: str, job: str) -> str:
         """Reading an output may meet a shortage too. A job that ended with one is told apart by its status."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(CALL_TIMEOUT):
                 with contextlib.closing(await self._lab.connect(Http1, own_token)) as caller:
-                    ended = json.loads((await caller.request("GET", job, [("prefer", f"wait={PATIENCE}")])).body)
+                    ended = json.loads((await caller.request("GET", job, [("prefer", f"wait={CALL_TIMEOUT}")])).body)
                     while (verdict := self._verdict(call, await caller.request("GET", f"{job}/output"))) == BUSY:
                         if ended["status"] != "succeeded":
                             return f"a job that is {ended['status']} with {BUSY}"

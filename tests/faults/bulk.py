@@ -22,7 +22,7 @@ def _array(item: bytes, size: int) -> bytes:
 
 
 def _rows(first: int, count: int) -> bytes:
-    """Each is 100 bytes as XML."""
+    """Rows that are 100 bytes each as XML."""
     return b'{"row":[%b]}' % b",".join(b'{"id":%d,"name":"%061d"}' % (n, n) for n in range(first, first + count))
 
 
@@ -58,7 +58,7 @@ def envelope(element: str, content: bytes) -> bytes:
 
 
 def as_xml(message: bytes) -> bytes:
-    """By replacing text, since a parser would take seconds."""
+    """Converts JSON to XML by replacing text, since a parser would take seconds."""
     for old, new in [
         *[(b'{"text":"', b"<text>"), (b'{"row":[', b""), (b'{"id":1}', b"<row><id>1</id></row>")],
         *[(b'{"id":', b"<row><id>"), (b',"name":"', b"</id><name>"), (b'"},', b"</name></row>")],
@@ -104,7 +104,7 @@ def parse(body: bytes) -> Any:
     return value
 
 
-class Warehouse(Mock):
+class BulkBackend(Mock):
     """An order names the reply's shape and how it is sent. A call with none is kept, and answered with a receipt."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from clients import Http1
-from healthy import HEALTHY, PATIENCE
+from healthy import CALL_TIMEOUT, HEALTHY
 from lab import LOOPBACK, token
 from mock_backend import Mock
 from orders import MAPPED, PASS, SOAP, Operation, Order
@@ -69,7 +69,7 @@ async def _keep_calling(port: int, pipe: Connection) -> Experience:
     async def call(operation: Operation, size: int) -> None:
         order, began = Order(HEALTHY, size), time.monotonic()
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(CALL_TIMEOUT):
                 # Several connections take turns, so that each of the gateway's threads has some.
                 caller = (
                     idle.popleft()

@@ -7,7 +7,7 @@ from collections import Counter
 
 import client_faults
 import orders
-from client_faults import PATIENCE, ClientFault, Turn
+from client_faults import IDLE_TIMEOUT, ClientFault, Turn
 from clients import PROTOCOLS, Caller, Http2
 from healthy import HEALTHY, Healthy
 from lab import MIB, Lab, token, within
@@ -15,12 +15,12 @@ from mock_backend import Mock
 from report import Report
 
 CAP = 512 * MIB
-LIMITS = {name: f"{PATIENCE}s" for name in ("header_timeout", "body_idle", "keep_alive")} | {
+LIMITS = {name: f"{IDLE_TIMEOUT}s" for name in ("header_timeout", "body_idle", "keep_alive")} | {
     "buffered": "128MiB",
     "buffered_per_caller": "64MiB",
 }
-# The longest way out is a reader's on HTTP/2: twice `body_idle`, `keep_alive`, and 4 seconds of leave-taking.
-RELEASE_WITHIN = 3 * PATIENCE + 4 + 10
+# The slowest release is an HTTP/2 reader's: twice `body_idle`, `keep_alive`, and 4 seconds of graceful close.
+RELEASE_WITHIN = 3 * IDLE_TIMEOUT + 4 + 10
 OPERATIONS = (orders.PASS, orders.SOAP, orders.JOB)
 
 
@@ -36,7 +36,7 @@ async def _try_all(protocol: type[Caller], report: Report) -> None:
         # `timeout` is far off, so that it cannot stand in for the limits on callers.
         apis = orders.apis(mock.url, {"request_body": client_faults.REQUEST_BODY, "timeout": "5m"}, {"keep": "1m"})
         async with Lab(report, apis, LIMITS, protocol is Http2, CAP) as lab:
-            at_rest, visits = lab.descriptors(), []
+            baseline, visits = lab.descriptors(), []
             for case in client_faults.ALL:
                 if protocol in case.answers:
                     name = f"{protocol.name}: {case.name}"
@@ -47,22 +47,22 @@ async def _try_all(protocol: type[Caller], report: Report) -> None:
                     report.require(not strays, f"{name}: {len(strays)} refused requests reached the backend whole")
                     mock.calls.clear()
 
-            async def is_at_rest() -> bool:
+            async def is_back_to_baseline() -> bool:
                 # The store opens a few files when it is first used.
-                return lab.descriptors() <= at_rest + 8
+                return lab.descriptors() <= baseline + 8
 
-            report.require(await within(10, is_at_rest), f"{protocol.name}: descriptors were left open")
+            report.require(await within(10, is_back_to_baseline), f"{protocol.name}: descriptors were left open")
             report.figures[f"{protocol.name}: the healthy caller"] = (
                 f"{sum(each.served for each in visits):,} of {sum(each.calls for each in visits):,} calls served; "
                 f"slowest visit {max(each.slowest for each in visits):.2f} s"
             )
             report.figures[f"{protocol.name}: the gateway"] = (
-                f"peak RSS {lab.peak_memory() // MIB}MiB; {at_rest} descriptors before, {lab.descriptors()} after"
+                f"peak RSS {lab.peak_memory() // MIB}MiB; {baseline} descriptors before, {lab.descriptors()} after"
             )
 
 
 async def _try(lab: Lab, protocol: type[Caller], case: ClientFault, report: Report, name: str) -> str:
-    """No caller closes its socket, so what is let go is let go by the gateway."""
+    """No caller closes its socket, so any that is closed was closed by the gateway."""
     released, hostile = asyncio.Event(), token("hostile")
     with contextlib.ExitStack() as sockets:
         turns = []

@@ -14,7 +14,7 @@ from lab import MIB
 from orders import Operation, Order
 
 # `header_timeout`, `body_idle` and `keep_alive`, in seconds.
-PATIENCE = 2
+IDLE_TIMEOUT = 2
 REQUEST_BODY = MIB
 # More than the kernel's buffers hold.
 LARGE_REPLY = 8_000_000
@@ -78,7 +78,7 @@ async def trickle_body(headers: Headers, turn: Turn) -> Reply:
     async def trickle() -> None:
         for _ in range(DRIPS):
             await turn.caller.send(b" ")
-            await asyncio.sleep(PATIENCE / 5)
+            await asyncio.sleep(IDLE_TIMEOUT / 5)
 
     turn.post(*headers)
     return await turn.caller.while_sending(trickle())
@@ -106,7 +106,7 @@ async def read_slowly(turn: Turn) -> Reply:
     await ask_for_much(turn)
     while not turn.released.is_set() and not turn.caller.has_ended:
         await turn.caller.sip(16)
-        await asyncio.sleep(PATIENCE / 5)
+        await asyncio.sleep(IDLE_TIMEOUT / 5)
     return await turn.caller.read_reply()
 
 

@@ -64,7 +64,7 @@ class Caller:
         raise NotImplementedError
 
     async def send(self, piece: bytes, is_last: bool = False) -> None:
-        """Something must be reading the reply meanwhile."""
+        """Sends a piece of the body. Something must be reading the reply meanwhile."""
         raise NotImplementedError
 
     async def read_some(self) -> None:
@@ -83,7 +83,7 @@ class Caller:
             self._writer.write(data)
 
     def shrink_buffer(self) -> None:
-        """Or the kernel may take megabytes for a caller that reads nothing."""
+        """Shrinks the receive buffer, or the kernel may take megabytes for a caller that reads nothing."""
         self._writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 18)
 
     def close(self) -> None:
@@ -180,7 +180,7 @@ class Http2(Caller):
         super().__init__(reader, writer, token)
         self._h2 = H2Connection(H2Configuration(header_encoding="latin-1", validate_outbound_headers=False))
         self._h2.initiate_connection()
-        self._stream, self._heard, self._unread = 0, asyncio.Event(), bytearray()
+        self._stream, self._received, self._unread = 0, asyncio.Event(), bytearray()
         self._flush()
 
     def open_windows(self) -> None:
@@ -203,8 +203,8 @@ class Http2(Caller):
                 rest = rest[size:]
                 await self._drain()
             else:
-                self._heard.clear()
-                await self._heard.wait()
+                self._received.clear()
+                await self._received.wait()
 
     async def sip(self, size: int) -> None:
         # h2 refuses once the stream or the connection has ended.
@@ -225,7 +225,7 @@ class Http2(Caller):
                 if getattr(event, "stream_id", None) == self._stream:
                     self._note(event)
         self._flush()
-        self._heard.set()
+        self._received.set()
 
     def _note(self, event: events.Event) -> None:
         match event:

@@ -26,14 +26,14 @@ from report import Report
 CAP = 512 * MIB
 OWNERS = ("ann", "bob", "cyd", "dee", "eve")
 # Makes the same calls as the others, and asks for what the backend forbids too.
-TRESPASSER = OWNERS[-1]
+FORBIDDEN_CALLER = OWNERS[-1]
 TENANTS = ("north", "south")
 JOB_PATHS = ("/bank/pay", "/soap/pay")
 # Seconds for which the port is closed. After every other outage the backend has forgotten its sessions.
 OUTAGES = (2, 0.2, 6, 2, 0.5, 3)
 CALM = 8
 RELOAD_EVERY = 3
-PATIENCE = 120
+CALL_TIMEOUT = 120
 
 
 class Job(NamedTuple):
@@ -83,7 +83,7 @@ class Trial:
         async with asyncio.TaskGroup() as tasks:
             for owner, habit in itertools.product(OWNERS, habits):
                 tasks.create_task(self._repeat(habit, owner))
-            tasks.create_task(self._repeat(self._trespass, TRESPASSER))
+            tasks.create_task(self._repeat(self._call_forbidden, FORBIDDEN_CALLER))
             tasks.create_task(self._keep_reloading())
             await self._cause_outages()
             self._is_over = True
@@ -122,7 +122,7 @@ class Trial:
         fields: Headers = [(name.replace("_", "-"), value) for name, value in headers.items()]
         with contextlib.closing(await self._lab.connect(Http1, self._tokens[owner])) as caller:
             request = caller.request("POST" if order else "GET", path, fields, order.request() if order else b"")
-            return await asyncio.wait_for(request, PATIENCE + 5)
+            return await asyncio.wait_for(request, CALL_TIMEOUT + 5)
 
     async def _submit(self, owner: str, path: str, key: str, order: Order, tenant: str = TENANTS[0]) -> Reply:
         return await self._call(owner, path, order, idempotency_key=key, x_tenant=tenant, prefer="respond-async")
@@ -191,8 +191,8 @@ class Trial:
             verdict = (await self._call(owner, job.location + self._random.choice(["", "/output"]))).verdict()
             self._require(verdict == "404 not_found", f"another caller's job gave {verdict}")
 
-    async def _trespass(self, owner: str) -> None:
-        """Several in a row, with no good call of its own between them."""
+    async def _call_forbidden(self, owner: str) -> None:
+        """Makes several forbidden calls in a row, with no allowed call between them."""
         for _ in range(4):
             order, path = Order("forbidden"), self._random.choice(["/bank/accounts/", "/bank/payNow", *JOB_PATHS])
             is_read = path.endswith("/")
@@ -224,7 +224,7 @@ class Trial:
                 self._require(False, f"{job.owner}'s job at {job.path} was {status}: {reply.body[:300].decode()}")
 
     async def audit(self) -> None:
-        jobs, deadline = iter(self._jobs), time.monotonic() + PATIENCE
+        jobs, deadline = iter(self._jobs), time.monotonic() + CALL_TIMEOUT
         await asyncio.gather(*(self._collect(jobs, deadline) for _ in range(8)))
         bank, counts, require = self._bank, self._counts, self._require
         doubled = sum(bank.ledger[call] >= runs.stop for call, runs in self._runs.items())

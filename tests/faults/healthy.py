@@ -10,7 +10,7 @@ from lab import Lab, token
 from orders import JOB, PASS, SOAP, Order
 from report import Report
 
-PATIENCE = 5
+CALL_TIMEOUT = 5
 HEALTHY = "healthy"
 
 
@@ -34,7 +34,7 @@ class Healthy:
         own_token = token(HEALTHY)
         while not self._is_done:
             try:
-                async with asyncio.timeout(PATIENCE):
+                async with asyncio.timeout(CALL_TIMEOUT):
                     await self._visit(own_token)
             except OSError as error:
                 self._note(repr(error))

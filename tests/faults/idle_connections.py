@@ -20,9 +20,9 @@ from report import Report
 CAP = 1024 * MIB
 CONNECTIONS = 10_000
 SURPLUS = 500
-# With fewer, the gateway lowers its cap: it keeps descriptors for backends, files and newcomers.
+# With fewer, the gateway lowers its cap: it keeps descriptors for backends, files and waiting connections.
 OPEN_FILES = 16_500
-# The default cap stands. The timeouts are put off, or they would make the room.
+# The default cap stands. The timeouts are long, or they would free the connections.
 LIMITS = {"header_timeout": "10m", "keep_alive": "10m"}
 
 
@@ -34,7 +34,7 @@ def _http2_request() -> bytes:
     return connection.data_to_send()
 
 
-class Crowd(NamedTuple):
+class IdleGroup(NamedTuple):
     name: str
     protocol: type[Caller]
     # What each sends before it falls silent.
@@ -42,11 +42,11 @@ class Crowd(NamedTuple):
     is_answered: bool = False
 
 
-CROWDS = [
-    Crowd("idle after a request", Http1, b"GET /nowhere HTTP/1.1\r\nhost: gateway\r\n\r\n", is_answered=True),
-    Crowd("with unfinished headers", Http1, b"GET /nowhere HTTP/1.1\r\nhost: gate"),
-    Crowd("idle after a request", Http2, _http2_request(), is_answered=True),
-    Crowd("with an unfinished TLS handshake", Http2, b"\x16\x03\x01"),
+GROUPS = [
+    IdleGroup("idle after a request", Http1, b"GET /nowhere HTTP/1.1\r\nhost: gateway\r\n\r\n", is_answered=True),
+    IdleGroup("with unfinished headers", Http1, b"GET /nowhere HTTP/1.1\r\nhost: gate"),
+    IdleGroup("idle after a request", Http2, _http2_request(), is_answered=True),
+    IdleGroup("with an unfinished TLS handshake", Http2, b"\x16\x03\x01"),
 ]
 
 
@@ -54,36 +54,36 @@ def run() -> dict[str, str]:
     if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < OPEN_FILES:
         raise RuntimeError(f"this part needs a limit of {OPEN_FILES:,} open files: see `ulimit -Hn`")
     report = Report()
-    for crowd in CROWDS:
-        asyncio.run(_try(crowd, report))
+    for group in GROUPS:
+        asyncio.run(_try(group, report))
     return report.close()
 
 
-async def _try(crowd: Crowd, report: Report) -> None:
-    name = f"{crowd.protocol.name}: {CONNECTIONS + SURPLUS:,} {crowd.name}"
-    async with Mock() as mock, Lab(report, orders.apis(mock.url, {}, {}), LIMITS, crowd.protocol is Http2, CAP) as lab:
-        at_rest, memory = lab.descriptors(), lab.memory()
+async def _try(group: IdleGroup, report: Report) -> None:
+    name = f"{group.protocol.name}: {CONNECTIONS + SURPLUS:,} {group.name}"
+    async with Mock() as mock, Lab(report, orders.apis(mock.url, {}, {}), LIMITS, group.protocol is Http2, CAP) as lab:
+        baseline, memory = lab.descriptors(), lab.memory()
         with contextlib.ExitStack() as sockets:
-            async with Healthy(lab, crowd.protocol, report, name) as healthy:
-                await asyncio.to_thread(_gather, lab, crowd, sockets.enter_context)
+            async with Healthy(lab, group.protocol, report, name) as healthy:
+                await asyncio.to_thread(_gather, lab, group, sockets.enter_context)
                 await asyncio.sleep(3)
                 held, descriptors = await lab.metric("foregate_connections"), lab.descriptors()
                 each = (lab.memory() - memory) / held
         report.require(CONNECTIONS - 10 <= held <= CONNECTIONS, f"{name}: {held:.0f} were held")
-        report.require(descriptors < at_rest + CONNECTIONS + 30, f"{name}: {descriptors} descriptors were open")
+        report.require(descriptors < baseline + CONNECTIONS + 30, f"{name}: {descriptors} descriptors were open")
 
-        async def is_at_rest() -> bool:
-            return lab.descriptors() <= at_rest + 8
+        async def is_back_to_baseline() -> bool:
+            return lab.descriptors() <= baseline + 8
 
-        report.require(await within(20, is_at_rest), f"{name}: descriptors were left open")
+        report.require(await within(20, is_back_to_baseline), f"{name}: descriptors were left open")
         report.figures[name] = (
             f"{held:,.0f} held, at {each / 1024:.0f}KiB each; peak RSS {lab.peak_memory() // MIB}MiB; "
             f"{healthy.served} of {healthy.calls} healthy calls served"
         )
 
 
-def _gather(lab: Lab, crowd: Crowd, keep: Callable[[socket.socket], socket.socket]) -> None:
-    tls = lab.tls(crowd.protocol) if crowd.is_answered else None
+def _gather(lab: Lab, group: IdleGroup, keep: Callable[[socket.socket], socket.socket]) -> None:
+    tls = lab.tls(group.protocol) if group.is_answered else None
     for _ in range(CONNECTIONS + SURPLUS):
         member = keep(socket.create_connection((LOOPBACK, lab.port), timeout=20))
         member.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -91,7 +91,7 @@ def _gather(lab: Lab, crowd: Crowd, keep: Callable[[socket.socket], socket.socke
         with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
             if tls:
                 member = keep(tls.wrap_socket(member, server_hostname=LOOPBACK))
-            member.sendall(crowd.opening)
-            heard = b""
-            while crowd.is_answered and b'"code"' not in heard and (more := member.recv(4096)):
-                heard += more
+            member.sendall(group.opening)
+            received = b""
+            while group.is_answered and b'"code"' not in received and (more := member.recv(4096)):
+                received += more

@@ -79,7 +79,7 @@ class Mix:
     calls: int | None = None
 
 
-FACES = ("/json-face/soap", "/xml-face/soap")
+SOAP_FACADES = ("/json-face/soap", "/xml-face/soap")
 TREES = ("nested", "empty", "tiny", "keys")
 FAILS_SCHEMA = {"nested": INVALID}
 FAILS_WSDL = FAILS_SCHEMA | {"keys": INVALID}
@@ -115,7 +115,12 @@ MIXES = {
         ]
     ),
     "trees-mapped": Mix([*(Load("/json/mapIn", shape, marked) for shape in TREES), Load("/xml/mapIn", "rows", marked)]),
-    "envelopes": Mix([*(Load(face, "rows") for face in FACES), *(Load(face, "tiny", sizes=GROWING) for face in FACES)]),
+    "envelopes": Mix(
+        [
+            *(Load(facade, "rows") for facade in SOAP_FACADES),
+            *(Load(facade, "tiny", sizes=GROWING) for facade in SOAP_FACADES),
+        ]
+    ),
     "forms": Mix(
         [
             Load("/json/form", "fields", made(dict, lambda message: parse_qsl(message.decode()))),
@@ -141,7 +146,7 @@ MIXES = {
     ),
     "paged": Mix([reply("/json/paged/", "rows", lambda message: json.loads(message)["row"], how="paged")]),
     "cached": Mix([reply("/json/cached", "rows"), reply("/xml/cached", "text"), Load("/json/cached", "rows")]),
-    "published": Mix([reply(face, "rows") for face in FACES]),
+    "published": Mix([reply(facade, "rows") for facade in SOAP_FACADES]),
     "errors": Mix(
         [
             *(reply("/xml/plain", shape, how="error", answer=FAULT) for shape in ("rows", "text")),

@@ -36,7 +36,7 @@ class Request(NamedTuple):
 
 
 class Line:
-    """The way back for one call."""
+    """Writes the reply to one call."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: Request) -> None:
         self._reader, self._writer = reader, writer

@@ -19,7 +19,7 @@ SERVER_USER = 65534 if os.getuid() == 0 else None
 
 
 def postgres_program(name: str) -> str:
-    """Debian keeps them off the path, by version."""
+    """Finds one of PostgreSQL's programs. Debian keeps them off the path, by version."""
     return str(max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=name))
 
 

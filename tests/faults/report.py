@@ -1,4 +1,4 @@
-"""What a part has measured, and where the gateway broke its word."""
+"""What a part has measured, and which guarantees the gateway broke."""
 
 from collections import Counter
 

@@ -46,14 +46,14 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-async def publish_and_hear(lab: Lab, token: str) -> None:
-    """Has one message refused, and hears its own row come back. Half of the sockets end with no closing handshake."""
+async def publish_and_receive(lab: Lab, token: str) -> None:
+    """Has one message refused, and gets its own row back. Half of the sockets end with no closing handshake."""
     async with _subscribe(lab, "/events", token) as socket:
         await socket.send(json.dumps({"messageType": "SUBSCRIBE", "topic": f"{PROJECT}/prices"}))
-        await _hear(socket, '"forbidden"')
+        await _receive(socket, '"forbidden"')
         event = {"opCode": "UPSERT", "value": [{"id": 1, "symbol": (symbol := str(Order()))}]}
         await socket.send(json.dumps({"messageType": "PUBLISH", "topic": TOPIC, "event": event}))
-        await _hear(socket, symbol)
+        await _receive(socket, symbol)
         if random.getrandbits(1):
             socket.transport.abort()
 
@@ -63,7 +63,7 @@ async def stay_for(seconds: float, lab: Lab, token: str) -> bool:
     try:
         async with _subscribe(lab, "/fleeting", token) as socket:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(_hear(socket, "what is never said"), seconds)
+                await asyncio.wait_for(_receive(socket, "what is never said"), seconds)
     except ConnectionClosed as closed:
         if not closed.rcvd or closed.rcvd.code != CloseCode.SERVICE_RESTART:
             raise
@@ -76,10 +76,10 @@ async def _subscribe(lab: Lab, path: str, token: str) -> AsyncIterator[ClientCon
     url, headers = f"wss://{LOOPBACK}:{lab.port}{path}", {"Authorization": f"Bearer {token}"}
     async with connect(url, additional_headers=headers, ssl=lab.tls(Http1), proxy=None) as socket:
         await socket.send(json.dumps({"messageType": "SUBSCRIBE", "topic": TOPIC}))
-        await _hear(socket, '"subscribed"')
+        await _receive(socket, '"subscribed"')
         yield socket
 
 
-async def _hear(socket: ClientConnection, text: str) -> None:
+async def _receive(socket: ClientConnection, text: str) -> None:
     while text not in await socket.recv():
         pass

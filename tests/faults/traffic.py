@@ -21,7 +21,7 @@ from report import Report
 FORM = [("content-type", "application/x-www-form-urlencoded")]
 SUBJECTS = 500
 CALLS_PER_CONNECTION = 20
-PATIENCE = 20
+CALL_TIMEOUT = 20
 
 
 class Unexpected(Exception):
@@ -57,7 +57,7 @@ class Traffic:
             "rate-limited": (40, self._hurry),
             "failing backend": (20, self._meet_failure),
             "hang-up": (20, self._hang_up),
-            "WebSocket": (20, lambda caller: subscribers.publish_and_hear(lab, caller.token)),
+            "WebSocket": (20, lambda caller: subscribers.publish_and_receive(lab, caller.token)),
             "WebSocket across a reload": (5, self._meet_reload),
             "event stream": (10, self._follow_events),
             "document": (5, self._read_document),
@@ -68,7 +68,7 @@ class Traffic:
         [name] = self._random.choices(list(self._mix), [weight for weight, _ in self._mix.values()])
         self.counts[name] += 1
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(CALL_TIMEOUT):
                 caller = await self._take_caller()
                 await self._mix[name][1](caller)
         except (Unexpected, OSError, WebSocketException) as error:

@@ -1,4 +1,4 @@
-//! What a token must be, and what it opens.
+//! Which tokens are valid, and what they give access to.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::Algorithm::*;
@@ -105,7 +105,7 @@ fn each_claim_is_required_and_checked() {
 
 #[test]
 fn a_token_cannot_choose_its_algorithm_its_key_or_its_purpose() {
-    let (backend, signer, stranger) = (Mock::echo(), Signer::new(RS256), Signer::new(ES256));
+    let (backend, signer, other_signer) = (Mock::echo(), Signer::new(RS256), Signer::new(ES256));
     let folder = guarded(&backend, "public_key: key.pem, algorithm: RS256", "");
     let pinned = folder.file("key.pem", &signer.public_pem).serve();
     assert_refused(
@@ -136,7 +136,7 @@ fn a_token_cannot_choose_its_algorithm_its_key_or_its_purpose() {
     assert_refused(&gateway, &logout.token(json!({})), "token_kind");
 
     let gateway_ec = guarded(&backend, "public_key: key.pem", "")
-        .file("key.pem", stranger.public_pem)
+        .file("key.pem", other_signer.public_pem)
         .serve();
     let mut own_key = Signer::new(ES256);
     own_key.header.jku = Some(backend.url());

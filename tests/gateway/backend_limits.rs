@@ -1,4 +1,5 @@
-//! What shields a fragile backend: its cap and queue, several addresses, and the breaker.
+//! What protects a fragile backend: its concurrency limit and queue, several addresses, and the
+//! circuit breaker.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -10,7 +11,7 @@ use serde_json::json;
 
 use crate::harness::{Authority, Folder, ISSUER, Latch, Mock, SECRET, Signer, closed_port, until};
 
-fn before(backend: &str, more: &str) -> Folder {
+fn folder_for(backend: &str, more: &str) -> Folder {
     Folder::new().file(
         "api.yaml",
         format!("auth: none\nbackend: {{ {backend} }}\n{more}"),
@@ -28,7 +29,7 @@ fn a_backend_capped_at_four_never_sees_five_under_ten_times_that() {
         connection.reply(200, &[], "");
     });
     let operations = "operations: { direct: {}, stored: { job: {} } }";
-    let gateway = before(
+    let gateway = folder_for(
         &format!("url: '{}', concurrency: 4, queue: 8", backend.url()),
         operations,
     )
@@ -120,7 +121,7 @@ fn one_caller_cannot_keep_the_queue_to_itself_nor_slow_another_api() {
 fn calls_are_shared_among_the_addresses_that_take_connections() {
     let (first, second, (closed, _held)) = (Mock::echo(), Mock::echo(), closed_port());
     let urls = format!("url: ['{closed}', '{}', '{}']", first.url(), second.url());
-    let gateway = before(&urls, "").serve();
+    let gateway = folder_for(&urls, "").serve();
     assert!((0..20).all(|_| gateway.request("POST /api", &[], b"work").text() == "work"));
     assert!(first.calls().len() >= 5 && second.calls().len() >= 5);
     assert_eq!(
@@ -144,7 +145,7 @@ fn a_call_that_was_sent_fails_over_only_if_it_is_idempotent() {
         broken.url(),
         good.url()
     );
-    let gateway = before(
+    let gateway = folder_for(
         &urls,
         "operations: { once: {}, again: { idempotent: true } }",
     )
@@ -162,29 +163,33 @@ fn a_call_that_was_sent_fails_over_only_if_it_is_idempotent() {
     );
 }
 
-/// It answers 503 while the flag is set.
-fn ailing(is_ill: &Arc<AtomicBool>) -> Mock {
-    let is_ill = is_ill.clone();
+/// A backend that answers 503 while the flag is set.
+fn failing_while(is_failing: &Arc<AtomicBool>) -> Mock {
+    let is_failing = is_failing.clone();
     Mock::start(move |_, connection| {
-        connection.reply(if is_ill.load(SeqCst) { 503 } else { 200 }, &[], "ailing")
+        connection.reply(
+            if is_failing.load(SeqCst) { 503 } else { 200 },
+            &[],
+            "ailing",
+        )
     })
 }
 
 #[test]
 fn an_address_that_fails_its_check_is_left_out_until_it_passes() {
-    let is_ill = Arc::new(AtomicBool::new(true));
-    let (first, second) = (ailing(&is_ill), Mock::echo());
+    let is_failing = Arc::new(AtomicBool::new(true));
+    let (first, second) = (failing_while(&is_failing), Mock::echo());
     let keys = format!(
         "url: ['{}', '{}'], balance: first, health: {{ path: /health, every: 20ms }}",
         first.url(),
         second.url()
     );
-    let gateway = before(&keys, "").serve();
+    let gateway = folder_for(&keys, "").serve();
     gateway.logged("event", "backend_down");
     until("the second takes the calls", || {
         gateway.get("/api").status() == 200
     });
-    is_ill.store(false, SeqCst);
+    is_failing.store(false, SeqCst);
     until("the first takes them again", || {
         gateway.get("/api").text() == "ailing"
     });
@@ -192,10 +197,10 @@ fn an_address_that_fails_its_check_is_left_out_until_it_passes() {
 }
 
 #[test]
-fn the_breaker_gives_a_failing_backend_a_rest() {
-    let is_ill = Arc::new(AtomicBool::new(true));
-    let backend = ailing(&is_ill);
-    let gateway = before(
+fn the_circuit_breaker_stops_calls_to_a_failing_backend() {
+    let is_failing = Arc::new(AtomicBool::new(true));
+    let backend = failing_while(&is_failing);
+    let gateway = folder_for(
         &format!(
             "url: '{}', breaker: {{ failures: 3, rest: 2s }}",
             backend.url()
@@ -214,7 +219,7 @@ fn the_breaker_gives_a_failing_backend_a_rest() {
         gateway.metric(r#"foregate_backend_breaker_open{api="api"}"#),
         Some(1.0)
     );
-    is_ill.store(false, SeqCst);
+    is_failing.store(false, SeqCst);
     until("a trial call closes it", || {
         gateway.get("/api").status() == 200
     });
@@ -230,7 +235,7 @@ fn a_client_certificate_opens_a_backend_that_asks_for_one() {
     );
     let (cert, key) = authority.client();
     let url = format!("url: 'https://{}', ca: ca.pem", backend.address);
-    let gateway = before(&format!("{url}, cert: own.pem, key: own.key"), "")
+    let gateway = folder_for(&format!("{url}, cert: own.pem, key: own.key"), "")
         .file("bare.yaml", format!("auth: none\nbackend: {{ {url} }}"))
         .file("ca.pem", authority.pem())
         .file("own.pem", cert)

@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::harness::{
-    Authority, Folder, Gateway, Latch, Mock, PATIENCE, closed_port, pattern, until,
+    Authority, Folder, Gateway, Latch, Mock, TEST_TIMEOUT, closed_port, pattern, until,
 };
 
 /// Hangs up on the requests with these indexes, after reading them.
@@ -277,7 +277,7 @@ fn without_a_ca_the_systems_authorities_are_trusted() {
 
 #[test]
 fn a_handshake_that_hangs_meets_the_connect_timeout() {
-    let backend = Mock::raw(|_| sleep(PATIENCE));
+    let backend = Mock::raw(|_| sleep(TEST_TIMEOUT));
     let folder = Folder::new().file("gateway.yaml", "limits: { connect_timeout: 200ms }");
     let gateway = folder
         .file("api.yaml", https_api("127.0.0.1", &backend, ""))

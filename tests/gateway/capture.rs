@@ -8,7 +8,7 @@ use crate::soap::Contract;
 
 const PASSWORD: &str = "the backend's own password";
 
-/// It gives standard output on success, and else standard error.
+/// Runs `foregate capture`. Returns standard output on success, and otherwise standard error.
 fn capture(gateway: &Gateway, args: &str) -> Result<String, String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_foregate"));
     command
@@ -146,7 +146,7 @@ fn a_capture_ends_by_itself_shows_calls_that_broke_and_is_deleted_in_the_end() {
 }
 
 #[test]
-fn an_order_that_no_gateway_takes_up_is_withdrawn() {
+fn a_capture_that_no_gateway_starts_is_withdrawn() {
     let folder = Folder::with_api("http://backend.test", "");
     let output = folder.run(&["capture", "--dir", ".", "start", "api"]);
     assert!(String::from_utf8_lossy(&output.stderr).contains("no gateway is running"));

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread::{sleep, spawn};
 use std::time::Duration;
 
-use crate::harness::{Folder, Gateway, Latch, Mock, PATIENCE, gzip, pattern, until};
+use crate::harness::{Folder, Gateway, Latch, Mock, TEST_TIMEOUT, gzip, pattern, until};
 
 const CHUNKED: &str = "Transfer-Encoding: chunked";
 const CHUNKED_OK: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
@@ -75,7 +75,7 @@ fn an_early_reply_gets_through_an_upload_that_the_backend_never_reads() {
             connection.read_head().unwrap();
             connection.reply(403, &[], "no uploads");
             if !hangs_up {
-                sleep(PATIENCE);
+                sleep(TEST_TIMEOUT);
             }
         });
         let gateway = Gateway::before(&backend, "limits: { request_body: 1GiB }");
@@ -155,7 +155,7 @@ fn a_caller_that_stops_reading_is_dropped_and_frees_the_backend() {
     let mut connection = gateway.connect();
     connection.send_head("GET /api", &[]);
     gateway.logged("reason", "caller_stalled");
-    assert_eq!(end.recv_timeout(PATIENCE), Ok(false));
+    assert_eq!(end.recv_timeout(TEST_TIMEOUT), Ok(false));
 }
 
 #[test]

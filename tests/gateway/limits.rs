@@ -101,7 +101,7 @@ fn a_body_must_have_an_allowed_type_and_a_refusal_keeps_the_connection() {
 }
 
 #[test]
-fn continue_is_said_only_after_the_token_and_the_size_have_passed() {
+fn continue_is_sent_only_after_the_token_and_the_size_have_passed() {
     let backend = Mock::echo();
     let gateway = guarded(&backend, BY_SECRET, "limits: { request_body: 4 }").serve();
     let token = format!(
@@ -257,7 +257,7 @@ fn a_body_that_trickles_is_refused_though_it_never_stalls() {
 }
 
 #[test]
-fn a_full_gateway_gives_a_newcomer_the_place_of_a_connection_with_no_request() {
+fn at_the_cap_a_new_connection_displaces_an_idle_one() {
     let backend = Mock::echo();
     let limits = "limits: { connections: 1, header_timeout: 1h, keep_alive: 1h }";
     let gateway = Folder::with_api(&backend.url(), "")
@@ -275,7 +275,7 @@ fn a_full_gateway_gives_a_newcomer_the_place_of_a_connection_with_no_request() {
             assert_eq!(idle.read_reply().status(), 200);
         }
         gateway.await_metric("foregate_connections", 1.0);
-        // It comes while the other is still within its grace.
+        // This request comes while the idle connection is still within its grace period.
         assert_eq!(gateway.get("/api").status(), 200);
         assert!(idle.is_closed());
     }

@@ -1,4 +1,4 @@
-"""What each runtime's callers do. A script knows only a URL and a login, so it cannot tell a face from the runtime."""
+"""What each runtime's callers do. A script knows only a URL and a login, so it also runs against the gateway."""
 
 import json
 from decimal import Decimal
@@ -8,13 +8,13 @@ import pytest
 import zeep
 
 import requests
-from waiting import PATIENCE_SECONDS, until
+from waiting import TIMEOUT_SECONDS, until
 
 SHEET = b"country,cases\r\nC\xf4te,007\r\n"
 
 
 def client_of(url, token):
-    return httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE_SECONDS)
+    return httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=TIMEOUT_SECONDS)
 
 
 def xmart(url, token, odata_token):

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 
 from binary import ROOT
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 MODULES = Path(os.environ.get("FOREGATE_NODE_MODULES", ROOT / "target/node/node_modules"))
 
@@ -48,7 +48,7 @@ class OidcProvider:
             # Any port matches (RFC 8252, 7.3).
             "redirect_uris": ["http://127.0.0.1/callback", "http://127.0.0.1/"],
         }
-        self.http = httpx.Client(timeout=PATIENCE_SECONDS, headers={"Connection": "close"})
+        self.http = httpx.Client(timeout=TIMEOUT_SECONDS, headers={"Connection": "close"})
         self.start(**settings)
         self.url = f"http://127.0.0.1:{self.settings['port']}"
         found = self.http.get(f"{self.url}/.well-known/openid-configuration").json()
@@ -107,7 +107,7 @@ class OidcProvider:
 
     def follow(self, authorization_url):
         """Does what the user's browser would, and returns the callback's URL without calling it."""
-        with httpx.Client(timeout=PATIENCE_SECONDS) as browser:
+        with httpx.Client(timeout=TIMEOUT_SECONDS) as browser:
             url = httpx.URL(authorization_url)
             while url.port == self.settings["port"]:
                 reply = browser.get(url)

@@ -18,7 +18,7 @@ def postgres():
     # Debian keeps the programs off the path, by version.
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path())
     with TemporaryDirectory() as folder, socket.socket() as reserved:
-        # It refuses to run as root.
+        # PostgreSQL refuses to run as root.
         options = {"cwd": folder, "user": "postgres" if os.geteuid() == 0 else None}
         if options["user"]:
             shutil.chown(folder, options["user"])

@@ -6,7 +6,7 @@ import subprocess
 
 import httpx
 
-from waiting import PATIENCE_SECONDS, until
+from waiting import TIMEOUT_SECONDS, until
 
 GROUPING = re.compile(r"\b(?:by|on|without|ignoring) ?\(([^)]*)\)")
 # A name that is no function, keyword or unit of time, with its matchers.
@@ -46,7 +46,7 @@ class Prometheus:
             return re.search(r'"Listening on" .*address=(\S+)', self.log.read_text())
 
         until(is_ready)
-        self.client = httpx.Client(base_url=f"http://{address()[1]}/api/v1", timeout=PATIENCE_SECONDS)
+        self.client = httpx.Client(base_url=f"http://{address()[1]}/api/v1", timeout=TIMEOUT_SECONDS)
         return self
 
     def __exit__(self, *_):

@@ -1,6 +1,6 @@
 """Swagger UI, used as a person would."""
 
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 
 class SwaggerPage:
@@ -9,7 +9,7 @@ class SwaggerPage:
         self.origin = None
         # Console errors (those of the Content Security Policy too), exceptions, dialogs, and requests to other sites.
         self.complaints = []
-        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.set_default_timeout(TIMEOUT_SECONDS * 1000)
         page.on("console", lambda message: message.type == "error" and self.complaints.append(message.text))
         page.on("pageerror", lambda error: self.complaints.append(str(error)))
         page.on("dialog", lambda dialog: (self.complaints.append(f"dialog: {dialog.message}"), dialog.dismiss()))

@@ -1,4 +1,4 @@
-"""The demo, as a newcomer meets it."""
+"""The demo, as a new user meets it."""
 
 import json
 import os
@@ -17,7 +17,7 @@ import pytest
 from backend import POLICIES
 from binary import BINARY, ROOT, run
 from recipes import RECIPES, SECRETS
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 DEMO = [sys.executable, ROOT / "examples/demo.py", BINARY]
 
@@ -44,7 +44,7 @@ def started():
 @pytest.fixture
 def client(demo):
     with httpx.Client(
-        base_url=demo.url, headers={"Authorization": f"Bearer {demo.token()}"}, timeout=PATIENCE_SECONDS
+        base_url=demo.url, headers={"Authorization": f"Bearer {demo.token()}"}, timeout=TIMEOUT_SECONDS
     ) as client:
         yield client
 
@@ -61,7 +61,7 @@ def test_the_printed_curl_line_and_docs_url_work(started):
         "payment": {"invoice": {"due": "2026-03-31", "paid": False}},
         "total": "13.50",
     }
-    assert "swagger-ui" in httpx.get(re.search(r"Docs: +(\S+)", printed)[1], timeout=PATIENCE_SECONDS).text
+    assert "swagger-ui" in httpx.get(re.search(r"Docs: +(\S+)", printed)[1], timeout=TIMEOUT_SECONDS).text
 
 
 def test_the_printed_line_follows_a_stream(started):
@@ -84,7 +84,7 @@ def test_the_printed_lines_show_a_slow_call_turning_into_a_job(started):
 def test_a_signal_stops_everything_cleanly(started, send, number):
     demo, printed = started
     send(demo.pid, number)
-    rest, _ = demo.communicate(timeout=PATIENCE_SECONDS)
+    rest, _ = demo.communicate(timeout=TIMEOUT_SECONDS)
     assert (demo.returncode, "Traceback" in rest) == (0, False), rest
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", urlsplit(re.search(r"Docs: +(\S+)", printed)[1]).port))
@@ -97,7 +97,7 @@ def test_a_busy_port_is_named():
         with suppress(OSError):
             holder.bind(("127.0.0.1", 8080))
             holder.listen()
-        done = subprocess.run(DEMO, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+        done = subprocess.run(DEMO, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
     assert done.returncode == 1
     assert done.stderr == "Port 8080 is busy. Stop what uses it, or run: make demo PORTS=free\n"
 

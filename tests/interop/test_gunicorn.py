@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from gunicorn_server import Gunicorn
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 CALLERS, CALLS_EACH = 60, 4
 
 
 def test_calls_at_the_keep_alive_boundary_succeed_and_arrive_once(serve, tmp_path):
-    with Gunicorn(keep_alive=1) as gunicorn, httpx.Client(timeout=PATIENCE_SECONDS) as client:
+    with Gunicorn(keep_alive=1) as gunicorn, httpx.Client(timeout=TIMEOUT_SECONDS) as client:
         # An API for each caller, so that no other call uses its backend connection meanwhile.
         for index in range(CALLERS):
             (tmp_path / f"api{index}.yaml").write_text(f"auth: none\nbackend: {{ url: '{gunicorn.url}' }}")

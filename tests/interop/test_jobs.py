@@ -15,7 +15,7 @@ from binary import run
 from recipes import RECIPES, SECRETS, copy_recipe
 from runtimes.actian import Actian
 from runtimes.xmart import XMart
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 ASYNC = {"Prefer": "respond-async"}
 WAIT = {"Prefer": "wait=15"}
@@ -30,7 +30,7 @@ def front(guarded, tmp_path):
             runtime = running.enter_context(stand_in())
             copy_recipe(name, tmp_path, runtime.url)
             url, token = guarded(SECRETS)
-            client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE_SECONDS)
+            client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=TIMEOUT_SECONDS)
             return runtime, running.enter_context(client)
 
         yield start
@@ -139,7 +139,7 @@ def test_a_notification_passes_the_standards_own_check(backend, host, serve, tmp
         f"job: {{ notify: {{ url: '{host(receiver)}', secret: '${{SECRET}}' }} }}"
     )
     job = httpx.get(f"{serve(tmp_path, env={'SECRET': secret}).url}/stock/items", headers=ASYNC).json()
-    body, headers = deliveries.get(timeout=PATIENCE_SECONDS)
+    body, headers = deliveries.get(timeout=TIMEOUT_SECONDS)
     event = Webhook(secret).verify(body, headers)
     assert (event["type"], event["data"]["id"]) == ("job.succeeded", job["id"])
     with pytest.raises(WebhookVerificationError):

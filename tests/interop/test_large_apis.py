@@ -9,7 +9,7 @@ from functools import cache
 import httpx
 import pytest
 
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 WSDLS = ["vmware-vim25/vimService.wsdl", "netsuite/netsuite.wsdl", "e-conomic/economic.wsdl", "workday/workday.wsdl"]
 
@@ -59,7 +59,7 @@ def test_the_heaviest_operation_is_found_opened_and_called(corpus, ui, serve, ho
 
     calls = []
     gateway = serve("--wsdl", corpus / wsdl, "--backend", host(unavailable))
-    weight = weights(httpx.get(f"{gateway.url}/openapi/api.json", timeout=PATIENCE_SECONDS).json())
+    weight = weights(httpx.get(f"{gateway.url}/openapi/api.json", timeout=TIMEOUT_SECONDS).json())
     heaviest = max(weight, key=weight.get)
 
     print(f"\n{wsdl}: the heaviest of {len(weight)} operations is {heaviest}")

@@ -204,7 +204,7 @@ def test_a_body_that_belies_its_length_or_is_abandoned_is_not_sent(https, legacy
     assert [line for line, *_ in legacy.seen] == ["GET /last HTTP/1.1"]
 
 
-def test_a_body_is_invited_only_once_its_size_has_passed(https):
+def test_continue_is_sent_only_once_the_size_has_passed(https):
     client = https(limits={"request_body": 5}).connect()
     stream = client.start("POST", "/api", [("expect", "100-continue"), ("content-length", "5")], end=False)
     client.until(lambda: client.replies[stream].invited)
@@ -249,7 +249,7 @@ def test_a_reader_that_trickles_loses_its_stream(https):
     assert reply.reset == ErrorCodes.INTERNAL_ERROR
 
 
-def test_an_idle_connection_gives_its_place_to_a_newcomer_or_to_a_stream(https, legacy):
+def test_an_idle_connection_is_displaced_by_a_new_connection_or_stream(https, legacy):
     gateway = https({"connections": 2, "header_timeout": "1h", "keep_alive": "1h"})
     busy, idle = gateway.connect(), gateway.connect()
     held = busy.start("GET", "/api/held")
@@ -275,7 +275,7 @@ def test_unfinished_headers_end_a_connection_that_is_busy(https):
     client.until_closed()
 
 
-def test_an_idle_connection_is_told_to_go_and_a_busy_one_is_not(https, legacy):
+def test_an_idle_connection_gets_goaway_and_a_busy_one_does_not(https, legacy):
     gateway = https({"header_timeout": "500ms", "keep_alive": "200ms"})
     busy = gateway.connect()
     stream = busy.start("GET", "/api/held")

@@ -15,7 +15,7 @@ from binary import BINARY, ROOT
 from orders import FIRST_ID
 from postgres_server import postgres
 from prometheus_server import Prometheus, grouping_labels, selectors
-from waiting import PATIENCE_SECONDS, until
+from waiting import TIMEOUT_SECONDS, until
 
 MONITORING = ROOT / "monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
@@ -49,13 +49,13 @@ def healthy(backend, serve, tmp_path):
     policies = backend.policies(tmp_path)
     account, gateway = Account(BINARY, policies), serve(policies)
     headers = {"Authorization": f"Bearer {account.token(gateway.url)}"}
-    with httpx.Client(base_url=gateway.url, headers=headers, timeout=PATIENCE_SECONDS) as client:
+    with httpx.Client(base_url=gateway.url, headers=headers, timeout=TIMEOUT_SECONDS) as client:
         client.get("/events/default/trades/prices", headers={"Prefer": "wait=1"}).raise_for_status()
         gateway.call = lambda: client.get(f"/orders/{FIRST_ID}")
         yield gateway
 
 
-def neighbours(request, start):
+def mock_services(request, start):
     """The backends, issuers and webhook receivers of the troubled gateway."""
     namespace = re.search(r'targetNamespace="(.*?)"', (ROOT / "policies/wsdl/orders.xsd").read_text())[1]
     request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
@@ -105,11 +105,11 @@ def troubled(serve, host, tmp_path_factory):
         closed = stack.enter_context(socket.socket())
         closed.bind(("127.0.0.1", 0))
         down = f"http://127.0.0.1:{closed.getsockname()[1]}/"
-        for name, policy in troubled_policies(host(neighbours), down, stack.enter_context(postgres())).items():
+        for name, policy in troubled_policies(host(mock_services), down, stack.enter_context(postgres())).items():
             (folder / f"{name}.yaml").write_text(json.dumps(policy))
         gateway = serve(folder)
         trust = ssl.create_default_context(cafile=folder / "cert.pem")
-        client = stack.enter_context(httpx.Client(base_url=gateway.url, verify=trust, timeout=PATIENCE_SECONDS))
+        client = stack.enter_context(httpx.Client(base_url=gateway.url, verify=trust, timeout=TIMEOUT_SECONDS))
         for path in ["/guarded", "/down", "/refusing", "/cached"]:
             client.get(path, headers={"Authorization": "Bearer opaque"})
         for path in ["/drifted/listOrders", "/heard/run", "/unheard/run"]:
@@ -137,7 +137,7 @@ def expand(query):
     return re.sub(r"\$(\w+)", lambda name: (values | {"__rate_interval": "5m"})[name[1]], query)
 
 
-def flaws(prometheus, query, text, must_have_results):
+def missing_names(prometheus, query, text, must_have_results):
     """What the query, or the text about its results, names and Prometheus does not have."""
     wanted, results = set(LABEL_IN_TEXT.findall(text)), prometheus.series(query)
     for selector in selectors(query):
@@ -164,10 +164,10 @@ def test_every_query_finds_its_series_in_a_real_prometheus(healthy, troubled, tm
 
         queries = [(*query, True) for query in [*panel_queries(), *variable_queries()]]
         queries += [(rule["query"], rule["annotations"]["summary"], False) for rule in prometheus.rules()]
-        assert [flaw for query in queries for flaw in flaws(prometheus, *query)] == []
+        assert [name for query in queries for name in missing_names(prometheus, *query)] == []
 
         for misspelt in ["forgate_tasks", 'foregate_jobs{state="queued"}', "sum by (apis) (foregate_jobs)"]:
-            assert list(flaws(prometheus, misspelt, "", False)), misspelt
+            assert list(missing_names(prometheus, misspelt, "", False)), misspelt
 
         raised = {rule["name"] for rule in prometheus.rules() if prometheus.series(rule["query"])}
         assert raised >= {"ForegateCertificateExpiring", "ForegateBackendDown", "ForegateRedisDown"}

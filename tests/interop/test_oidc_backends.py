@@ -9,7 +9,7 @@ import pytest
 
 from binary import BINARY
 from oidc_provider import CLIENT_ID, CLIENT_SECRET, PASSWORD, PUBLIC_CLIENT_ID, USERNAME
-from waiting import PATIENCE_SECONDS, until
+from waiting import TIMEOUT_SECONDS, until
 
 CLIENT = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
 
@@ -39,7 +39,7 @@ def policy(provider, host, tmp_path):
 
 
 def call(gateway):
-    return httpx.get(f"{gateway.url}/api", timeout=PATIENCE_SECONDS)
+    return httpx.get(f"{gateway.url}/api", timeout=TIMEOUT_SECONDS)
 
 
 def test_client_credentials_are_used_again_once_the_token_is_revoked(provider, policy, serve):
@@ -91,7 +91,7 @@ def test_one_consent_lasts_through_rotations_and_restarts(provider, policy, serv
                 print(callback, file=login.stdin, flush=True)
             else:
                 httpx.get(callback).raise_for_status()
-            assert login.wait(PATIENCE_SECONDS) == 0
+            assert login.wait(TIMEOUT_SECONDS) == 0
         until(lambda: call(gateway).status_code == 200)
 
     # The server ends the grant if an old refresh token is used.

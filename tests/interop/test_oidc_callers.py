@@ -8,7 +8,7 @@ from authlib.common.security import generate_token
 from authlib.integrations.requests_client import OAuth2Session
 
 from oidc_provider import CLIENT_ID, CLIENT_SECRET, PASSWORD, USERNAME
-from waiting import PATIENCE_SECONDS, until, until_ready
+from waiting import TIMEOUT_SECONDS, until, until_ready
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def front(backend, serve, tmp_path):
         gateway = until_ready(serve(tmp_path))
         return lambda token: client.get(f"{gateway.url}/api/items", headers={"Authorization": f"Bearer {token}"})
 
-    with httpx.Client(timeout=PATIENCE_SECONDS) as client:
+    with httpx.Client(timeout=TIMEOUT_SECONDS) as client:
         yield start
 
 
@@ -85,7 +85,7 @@ def test_keys_rotate_and_outlast_an_outage(oidc, front):
 
 
 def test_two_providers_share_an_api_and_no_token_is_for_another_audience(oidc, front):
-    first, second, stranger = oidc(), oidc(algorithm="EdDSA"), oidc()
+    first, second, unlisted = oidc(), oidc(algorithm="EdDSA"), oidc()
     call = front(first={"issuer": first.url}, second={"issuer": second.url})
-    tokens = [first.token(), second.token(), stranger.token(), first.token("urn:jwt:other-api")]
+    tokens = [first.token(), second.token(), unlisted.token(), first.token("urn:jwt:other-api")]
     assert [call(token).status_code for token in tokens] == [200, 200, 401, 401]

@@ -9,11 +9,11 @@ import httpx
 import pytest
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 
 def fetch(url):
-    return httpx.get(url, timeout=PATIENCE_SECONDS).raise_for_status().json()
+    return httpx.get(url, timeout=TIMEOUT_SECONDS).raise_for_status().json()
 
 
 @pytest.mark.parametrize(

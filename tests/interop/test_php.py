@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from backend import POLICIES
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 
 @pytest.fixture(params=["soap", "soap12"])
@@ -42,7 +42,7 @@ def behind_gateway(script, wsdl, binding, serve):
         try:
             url = re.search(r"http://[\d.:]+", php.stderr.readline())[0]
             gateway = serve("--wsdl", wsdl, "--backend", url)
-            with httpx.Client(base_url=f"{gateway.url}/api", timeout=PATIENCE_SECONDS) as client:
+            with httpx.Client(base_url=f"{gateway.url}/api", timeout=TIMEOUT_SECONDS) as client:
                 yield client
         finally:
             php.kill()

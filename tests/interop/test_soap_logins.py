@@ -10,7 +10,7 @@ from lxml import etree
 from zeep.wsse.username import UsernameToken
 
 from backend import POLICIES
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 ENVELOPE = '<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body>{}</s:Body></s:Envelope>'
 FAULT = "<s:Fault><faultcode>{}</faultcode><faultstring>{}</faultstring></s:Fault>"
@@ -48,12 +48,12 @@ def front(host, serve, tmp_path):
 
 
 def post(gateway, operation, body):
-    return httpx.post(f"{gateway.url}/api/{operation}", json=body, timeout=PATIENCE_SECONDS)
+    return httpx.post(f"{gateway.url}/api/{operation}", json=body, timeout=TIMEOUT_SECONDS)
 
 
 def stop(gateway):
     gateway.process.terminate()
-    assert gateway.process.wait(PATIENCE_SECONDS) == 0
+    assert gateway.process.wait(TIMEOUT_SECONDS) == 0
 
 
 class Salesforce(Service):
@@ -91,7 +91,7 @@ def test_salesforces_session_goes_in_a_soap_header_to_the_server_that_it_names(c
         404,
         404,
     ]
-    spec = httpx.get(f"{gateway.url}/openapi.json", timeout=PATIENCE_SECONDS).text
+    spec = httpx.get(f"{gateway.url}/openapi.json", timeout=TIMEOUT_SECONDS).text
     assert ('"/api/query"' in spec, '"/api/login"' in spec, '"SessionHeader"' in spec) == (True, False, False)
     stop(gateway)
     work = "/instance getServerTimestamp"
@@ -127,7 +127,7 @@ def test_jiras_session_goes_in_the_first_argument(corpus, front):
         assert post(gateway, "getIssue", {"in1": "TST-1"}).json()["getIssueReturn"]["key"] == "TST-1"
         jira.session = "expired"
     assert post(gateway, "getIssue", {"in0": "mine", "in1": "TST-1"}).status_code == 400
-    assert '"in0"' not in httpx.get(f"{gateway.url}/openapi.json", timeout=PATIENCE_SECONDS).text
+    assert '"in0"' not in httpx.get(f"{gateway.url}/openapi.json", timeout=TIMEOUT_SECONDS).text
     stop(gateway)
     assert jira.calls == [f"/ {name}" for name in ["login", "getIssue", "getIssue", "login", "getIssue", "logout"]]
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import httpx
 import pytest
 
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 spyne = pytest.importorskip("spyne", reason="Spyne needs Python 3.11 or earlier")
 
@@ -54,7 +54,7 @@ def bank(request, host, serve):
     )
     url = host(WsgiApplication(application))
     gateway = serve("--wsdl", f"{url}?wsdl", "--backend", url)
-    with httpx.Client(base_url=f"{gateway.url}/api", timeout=PATIENCE_SECONDS) as client:
+    with httpx.Client(base_url=f"{gateway.url}/api", timeout=TIMEOUT_SECONDS) as client:
         client.backend, client.protocol = url, protocol
         yield client
 

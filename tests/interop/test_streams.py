@@ -17,7 +17,7 @@ from account import Account
 from binary import BINARY, ROOT, run
 from recipes import SECRETS, copy_recipe
 from runtimes.esp import AUTHORIZATION
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 ORDERS = "/default/trades/orders"
 ROW = {"id": 7, "symbol": "Zoë", "price": 0.5}
@@ -65,7 +65,7 @@ def converse(url, authorization=None, **options):
     with connect(ws(url), proxy=None, **options) as socket:
         for message, frames in CONVERSATION:
             socket.send(json.dumps(message | {"authorization": authorization}))
-            assert [json.loads(socket.recv(PATIENCE_SECONDS)) for _ in frames] == frames
+            assert [json.loads(socket.recv(TIMEOUT_SECONDS)) for _ in frames] == frames
     assert socket.close_code == 1000
 
 
@@ -141,7 +141,7 @@ def test_tls_on_both_sides_with_fragments_and_events_over_http2(serve, tmp_path)
         url = serve(tmp_path).url
         with connect(ws(f"{url}/chat"), ssl=trusting, proxy=None) as socket:
             socket.send(["é" * 100_000, "!"])
-            assert socket.recv(PATIENCE_SECONDS) == "é" * 100_000 + "!"
+            assert socket.recv(TIMEOUT_SECONDS) == "é" * 100_000 + "!"
         with httpx.Client(http2=True, verify=trusting) as client, client.stream("GET", f"{url}/topics/a/b/c") as reply:
             event = json.loads(next(reply.iter_lines()).removeprefix("data: "))
             assert (reply.http_version, event["topic"]) == ("HTTP/2", "/a/b/c")
@@ -170,7 +170,7 @@ def test_the_asyncapi_documents_are_valid_and_true(demo):
         socket.send("{")
         socket.send(json.dumps({"messageType": "SUBSCRIBE", "topic": "/jobs", "subscribeOptions": {"base": True}}))
         while "BASE_END" not in seen:
-            frame = json.loads(socket.recv(PATIENCE_SECONDS))
+            frame = json.loads(socket.recv(TIMEOUT_SECONDS))
             check("sendFrames", frame)
             seen.append(frame["messageType"])
     assert seen == ["ERROR", "SUBSCRIBED", "BASE", "DATA", "BASE_END"]

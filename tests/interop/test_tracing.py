@@ -12,7 +12,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from backend import POLICIES
 from runtimes.server import Reply, StandIn
-from waiting import PATIENCE_SECONDS
+from waiting import TIMEOUT_SECONDS
 
 TRACE, PARENT = "4b" * 16, "0f" * 8
 CALLERS = {"traceparent": f"00-{TRACE}-{PARENT}-01", "tracestate": "vendor=a"}
@@ -31,7 +31,7 @@ class Recorder(StandIn):
         return Reply(status)
 
     def next(self):
-        return self.requests.get(timeout=PATIENCE_SECONDS)
+        return self.requests.get(timeout=TIMEOUT_SECONDS)
 
     def context(self):
         headers = {name.lower(): value for name, value in self.next().headers.items()}
@@ -133,7 +133,7 @@ def test_spans_outlast_a_busy_collector_and_leave_at_shutdown_but_not_after_a_re
     assert collector.spans(1) == collector.spans(1)
     httpx.get(f"{gateway.url}/two")
     collector.next()
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while 'foregate_spans_total{result="dropped"} 1' not in httpx.get(f"{gateway.admin_url}/metrics").text:
         assert time.monotonic() < deadline
     httpx.get(f"{gateway.url}/three")

@@ -15,7 +15,7 @@ import pytest
 from h2.errors import ErrorCodes
 
 from h2_client import Client
-from waiting import PATIENCE_SECONDS, until
+from waiting import TIMEOUT_SECONDS, until
 
 
 @pytest.fixture
@@ -63,12 +63,12 @@ def test_http2_gets_goaway_and_its_streams_end(site):
         assert [client.reply(stream).body for stream in (held, crossing)] == [b"done", b"done"]
         client.until_closed()
     assert set(client.goaways) == {ErrorCodes.NO_ERROR}
-    assert site.gateway.process.wait(PATIENCE_SECONDS) == 0
+    assert site.gateway.process.wait(TIMEOUT_SECONDS) == 0
 
 
 def test_an_idle_tls_connection_gets_its_next_reply(site):
     context = ssl.create_default_context(cafile=site.ca)
-    connection = HTTPSConnection(urlsplit(site.gateway.url).netloc, context=context, timeout=PATIENCE_SECONDS)
+    connection = HTTPSConnection(urlsplit(site.gateway.url).netloc, context=context, timeout=TIMEOUT_SECONDS)
     connection.connect()
     site.upgrade()
     # The first reply may leave before the old process has stopped accepting.

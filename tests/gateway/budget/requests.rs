@@ -11,7 +11,7 @@ fn operations(keys: &str) -> String {
 const GIFTS: &str =
     "request: { body: { lines: { '*': { gift: item.sku in request.body.gifts } } } }";
 
-/// Under [`GIFTS`] it takes the square of `count` comparisons.
+/// An order for which the mapping [`GIFTS`] takes `count` squared comparisons.
 fn order(count: usize) -> String {
     let lines = joined(count, ",", |_| r#"{"sku":1}"#.to_owned());
     let gifts = joined(count, ",", |_| "0".to_owned());

@@ -13,7 +13,7 @@ const NO_CHANGE: &str = "0 breaking, 0 compatible\n";
 /// Whether the request breaks, and whether the reply does.
 type Broken = (bool, bool);
 
-/// Both messages change alike. There must be some change.
+/// Whether the request and the reply break, when both change alike. There must be some change.
 #[track_caller]
 fn breaks(old: &Contract, new: &Contract) -> Broken {
     let folder = Folder::new()
@@ -367,6 +367,6 @@ fn no_corpus_wsdl_differs_from_itself() {
             ),
         }
     }
-    // It has HTTP bindings only.
+    // That WSDL has only HTTP bindings.
     assert_eq!(unreadable, ["amazon-sqs"]);
 }

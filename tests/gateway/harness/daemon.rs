@@ -21,9 +21,9 @@ pub struct Home {
     path: PathBuf,
     is_for_nobody: bool,
     pub port: u16,
-    /// Keeps the port from others, while the server may bind it too.
+    /// Reserves the port, while still letting the server bind it.
     _socket: TcpSocket,
-    /// It signed `cert.pem`, which is for 127.0.0.1. `ca.pem` has it.
+    /// The CA that signed `cert.pem`, which is for 127.0.0.1. Its own certificate is `ca.pem`.
     pub authority: Authority,
 }
 
@@ -64,7 +64,7 @@ impl Home {
         &self.path
     }
 
-    /// It runs here, as the server's user.
+    /// A command that runs in this folder, as the server's user.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.path).env("LC_ALL", "C");
@@ -74,14 +74,15 @@ impl Home {
         command
     }
 
-    /// `signal` is what ends it at once. It has started when its log has `ready`.
+    /// Starts the server, and waits until its log has `ready`. `signal` is the one that ends it at
+    /// once.
     pub fn start(self, signal: &str, command: &[&str], ready: &str) -> Daemon {
         let mut watchdog = (self.command("sh"))
             .args(["-c", WATCHDOG, "sh", signal])
             .args(command)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            // Ctrl-C must leave it to clear up.
+            // Its own process group, so that Ctrl-C leaves the watchdog to clean up.
             .process_group(0)
             .spawn()
             .unwrap();
@@ -118,7 +119,7 @@ impl Daemon {
         );
     }
 
-    /// Its port stays reserved.
+    /// Stops the server. Its port stays reserved.
     pub fn stop(&mut self) {
         // Waiting closes the watchdog's standard input.
         let _ = self.watchdog.wait();

@@ -202,7 +202,7 @@ impl Gateway {
         Connection::to(self.address)
     }
 
-    /// `call` is a method and a target.
+    /// Sends a request and reads its reply. `call` is a method and a target.
     pub fn request(&self, call: &str, headers: &[&str], body: &[u8]) -> Message {
         self.connect().request(call, headers, body)
     }
@@ -278,7 +278,7 @@ impl Gateway {
         rlimit::prlimit(process, rlimit::Resource::NOFILE, limits, None).unwrap();
     }
 
-    /// The most bytes that it has had in memory.
+    /// Its peak resident memory, in bytes.
     pub fn peak_memory(&self) -> usize {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 
 use serde_json::Value;
 
-use super::PATIENCE;
+use super::TEST_TIMEOUT;
 
 pub trait Transport: Read + Write + Send {}
 
@@ -91,8 +91,8 @@ impl Connection {
 
     pub fn over(socket: TcpStream, wrap: impl FnOnce(TcpStream) -> Box<dyn Transport>) -> Self {
         socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.set_write_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
+        socket.set_write_timeout(Some(TEST_TIMEOUT)).unwrap();
         let stream = BufReader::new(wrap(socket.try_clone().unwrap()));
         Self { stream, socket }
     }
@@ -102,7 +102,7 @@ impl Connection {
         Self::over(self.socket.try_clone().unwrap(), |socket| Box::new(socket))
     }
 
-    /// Says whether the peer took the bytes.
+    /// Writes bytes, and returns whether the peer accepted them.
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> bool {
         let stream = self.stream.get_mut();
         stream
@@ -123,7 +123,7 @@ impl Connection {
         self.send(format!("{call} HTTP/1.1\r\n{headers}\r\n"));
     }
 
-    /// An empty chunk ends the body.
+    /// Sends one chunk. An empty one ends the body.
     pub fn send_chunk(&mut self, bytes: &[u8]) -> bool {
         self.send([format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat())
     }
@@ -154,7 +154,7 @@ impl Connection {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
     }
 
-    /// Waits for the peer to close, and says whether it did so with nothing more to say.
+    /// Waits for the peer to close, and returns whether it did so without sending more.
     pub fn is_closed(&mut self) -> bool {
         match self.stream.fill_buf() {
             Ok(bytes) => bytes.is_empty(),
@@ -205,7 +205,7 @@ impl Connection {
         }
     }
 
-    /// `None` if the connection ends first.
+    /// Reads one chunk. `None` if the connection ends first.
     pub fn read_chunk(&mut self) -> Option<Vec<u8>> {
         let length = usize::from_str_radix(&self.read_line()?, 16).unwrap();
         let chunk = self.read_up_to(length);

@@ -19,7 +19,7 @@ pub fn now() -> u64 {
     jsonwebtoken::get_current_timestamp()
 }
 
-/// Good claims for the audience `api`, with `changes` laid over them. A null removes one.
+/// Valid claims for the audience `api`, with `changes` merged over them. A null removes one.
 pub fn claims(changes: Value) -> Value {
     let mut claims = json!({"iss": ISSUER, "aud": "api", "sub": "caller-1", "exp": now() + 600});
     let all = claims.as_object_mut().unwrap();
@@ -112,7 +112,7 @@ impl Authority {
         self.server_with(name, |_| WebPkiClientVerifier::no_client_auth())
     }
 
-    /// The same, for callers that have a [`client`](Self::client) certificate.
+    /// Like [`Self::server`], but requiring a [`client`](Self::client) certificate.
     pub fn server_for_its_clients(&self, name: &str) -> ServerConfig {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
@@ -123,12 +123,12 @@ impl Authority {
         })
     }
 
-    /// A certificate and its key, as PEM.
+    /// A client certificate and its key, as PEM.
     pub fn client(&self) -> (String, String) {
         self.certificate("client.test")
     }
 
-    /// The same for a name or an IP address.
+    /// A server certificate and its key, as PEM, for a name or an IP address.
     pub fn certificate(&self, name: &str) -> (String, String) {
         let key = KeyPair::generate().unwrap();
         let params = CertificateParams::new([name.to_owned()]).unwrap();

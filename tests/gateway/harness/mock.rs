@@ -125,12 +125,12 @@ pub fn closed_port() -> (String, tokio::net::TcpSocket) {
 }
 
 /// A port that refuses connections until a mock takes it.
-pub struct Vacancy {
+pub struct ReservedPort {
     pub url: String,
     _socket: tokio::net::TcpSocket,
 }
 
-impl Vacancy {
+impl ReservedPort {
     pub fn new() -> Self {
         let (url, socket) = closed_port();
         socket.set_reuseaddr(true).unwrap();

@@ -1,4 +1,4 @@
-//! What a test needs to hold a conversation: a gateway, a backend, and plain HTTP between them.
+//! The test harness: a gateway, mock backends, and plain HTTP between them.
 
 mod daemon;
 mod gateway;
@@ -13,16 +13,16 @@ use std::time::{Duration, Instant};
 pub use gateway::{Folder, Gateway};
 pub use http::{Connection, Message};
 pub use keys::{Authority, ISSUER, SECRET, Signer, claims, now};
-pub use mock::{Latch, Mock, Vacancy, closed_port};
+pub use mock::{Latch, Mock, ReservedPort, closed_port};
 pub use servers::{Redis, STORE_KEY, Schema};
 
 /// How long anything may take before a test fails. No test waits this long when it passes.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Polls until `probe` gives a value.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TEST_TIMEOUT;
     loop {
         if let Some(value) = probe() {
             return value;
@@ -38,7 +38,7 @@ pub fn until(what: &str, mut probe: impl FnMut() -> bool) {
     eventually(what, || probe().then_some(()));
 }
 
-/// Bytes in which a lost, doubled or moved piece shows.
+/// Test data in which a lost, doubled or moved piece shows.
 pub fn pattern(length: usize) -> Vec<u8> {
     let period: Vec<u8> = (0..251).collect();
     let mut bytes = period.repeat(length / period.len() + 1);

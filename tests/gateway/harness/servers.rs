@@ -36,7 +36,7 @@ static POSTGRES: LazyLock<Daemon> = LazyLock::new(|| {
     server
 });
 
-/// Debian keeps PostgreSQL's programs off the path, by version.
+/// Finds one of PostgreSQL's programs. Debian keeps them off the path, by version.
 fn program(name: &str) -> PathBuf {
     let versions = std::fs::read_dir("/usr/lib/postgresql")
         .into_iter()
@@ -82,7 +82,7 @@ impl Schema {
         }
     }
 
-    /// What signed the server's certificate, and signs those of its clients.
+    /// The CA that signed the server's certificate, and signs those of its clients.
     pub fn authority(&self) -> &'static Authority {
         &POSTGRES.home.authority
     }
@@ -109,7 +109,7 @@ impl Schema {
         succeed(psql.env("PGOPTIONS", options).args(["-XqAtc", sql]))
     }
 
-    /// Whether a backup has this text, as it is or as bytes.
+    /// Whether a dump of the schema contains this text, as it is or as bytes.
     pub fn holds(&self, text: &str) -> bool {
         let dump =
             succeed(client("pg_dump", self.port).args(["--data-only", "--schema", &self.name]));
@@ -124,7 +124,7 @@ impl Redis {
         Self::with(|port| format!("port {port}"))
     }
 
-    /// It needs TLS, a client certificate and this password.
+    /// A Redis that requires TLS, a client certificate and this password.
     pub fn guarded(password: &str) -> Self {
         Self::with(|port| {
             format!(

@@ -40,8 +40,8 @@ fn another_callers_job_looks_like_one_that_never_was() {
             assert_eq!((real.0, &real), (status, &absent));
         }
     }
-    let disguised = job.replace("job_", "open_");
-    gateway.get(&disguised).problem(404, "not_found");
+    let with_open_prefix = job.replace("job_", "open_");
+    gateway.get(&with_open_prefix).problem(404, "not_found");
     assert_eq!(
         gateway.request("GET /jobs", &[&bob], b"").json(),
         json!({"jobs": [], "next": null})

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 
 use super::*;
-use crate::harness::{Mock, Vacancy, until};
+use crate::harness::{Mock, ReservedPort, until};
 
 const DAY: i64 = 86_400;
 const KEY: &str = "Idempotency-Key: k";
@@ -77,7 +77,7 @@ fn count(backend: &Mock, call: &str) -> usize {
 fn keeps_everything_through(
     jump: impl FnOnce(&WallClock, Gateway, &dyn Fn() -> Folder) -> Gateway,
 ) {
-    let (site, backend, port) = (Site::on(STORE), Mock::echo(), Vacancy::new());
+    let (site, backend, port) = (Site::on(STORE), Mock::echo(), ReservedPort::new());
     let down = format!("auth: none\nbackend: {{ url: '{}' }}\n{RUN}", port.url);
     let (clock, policy) = (WallClock::of(&site), || {
         folder(&backend).file("down.yaml", &down)

@@ -11,7 +11,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::harness::{Mock, PATIENCE, pattern};
+use crate::harness::{Mock, TEST_TIMEOUT, pattern};
 
 const CALLERS: usize = 6;
 const OPERATIONS: [&str; 3] = ["once", "again", "batch"];
@@ -58,7 +58,7 @@ fn backend() -> Mock {
 /// The status and body of a whole reply. `None` if the gateway died first.
 fn exchange(address: SocketAddr, head: &str, body: &[u8]) -> Option<(u16, Vec<u8>)> {
     let mut socket = TcpStream::connect(address).ok()?;
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
     socket
         .write_all(
             &[

@@ -1,4 +1,4 @@
-//! The room that the store takes. `make disk` runs the tests that mount a real disk to fill.
+//! The store's disk space. `make disk` runs the tests that mount a real disk to fill.
 
 use std::process::Command;
 
@@ -60,7 +60,7 @@ fn fill(gateway: &Gateway) -> Vec<String> {
     }
 }
 
-fn await_room(gateway: &Gateway) {
+fn await_space(gateway: &Gateway) {
     let body = pattern(IN_A_ROW);
     until("a new job is taken", || {
         gateway.request("POST /api/run", &[], &body).body == body
@@ -84,7 +84,7 @@ fn a_queue_that_has_filled_the_disk_is_worked_off_and_deleted() {
             204
         );
     }
-    await_room(&gateway);
+    await_space(&gateway);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn outputs_that_have_filled_the_disk_expire() {
     let gateway = serve(&disk.0, &backend, "{ keep: 5s }");
     fill(&gateway);
     gateway.await_metric("foregate_stored_job_bytes", 0.0);
-    await_room(&gateway);
+    await_space(&gateway);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_disk_that_something_else_has_filled_loses_nothing() {
             .all(|(job, body)| output(&gateway, job).body == *body)
     );
     assert_eq!(backend.requests().len(), jobs.len());
-    await_room(&gateway);
+    await_space(&gateway);
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_read_only_disk_gives_503_until_it_can_be_written() {
 
     disk.mount(&["-o", "remount,rw"]);
     assert_eq!(output(&gateway, &queued).text(), "queued");
-    await_room(&gateway);
+    await_space(&gateway);
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn a_gateway_without_jobs_writes_nothing() {
 }
 
 #[tokio::test]
-async fn a_holder_that_was_taken_for_dead_can_neither_start_nor_end_its_job() {
+async fn a_holder_that_was_presumed_dead_can_neither_start_nor_end_its_job() {
     use foregate::internals::{JobOutcome, Sqlite, Store, StoreError};
     let (site, backend) = (Site::on(STORE), Latch::default().backend());
     submit(&site.serve(Folder::with_api(&backend.url(), RUN)), "");
@@ -141,22 +141,22 @@ fn the_store_is_found_through_the_policy_folder() {
 }
 
 #[tokio::test]
-async fn the_process_that_holds_a_job_hears_that_its_successor_was_asked_to_cancel_it() {
+async fn a_cancel_sent_to_the_successor_reaches_the_process_that_holds_the_job() {
     use foregate::internals::{Sqlite, Store, StoreEvent};
     use std::sync::Arc;
     let (site, backend) = (Site::on(STORE), Latch::default().backend());
     let job = submit(&site.serve(Folder::with_api(&backend.url(), RUN)), "");
 
     let [old, new] = [(); 2].map(|()| Arc::new(Sqlite::open(site.path()).unwrap()));
-    let (sender, mut heard) = tokio::sync::mpsc::unbounded_channel();
-    old.listen(Arc::new(move |news| drop(sender.send(news))));
+    let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
+    old.listen(Arc::new(move |event| drop(sender.send(event))));
     assert!(new.request_cancel(id_of(&job)).await.unwrap());
-    let news = tokio::time::timeout(crate::harness::PATIENCE, heard.recv()).await;
-    assert!(matches!(news, Ok(Some(StoreEvent::Cancel(id))) if id == id_of(&job)));
+    let event = tokio::time::timeout(crate::harness::TEST_TIMEOUT, events.recv()).await;
+    assert!(matches!(event, Ok(Some(StoreEvent::Cancel(id))) if id == id_of(&job)));
 }
 
 #[test]
-fn a_gateway_that_is_alone_writes_no_news() {
+fn a_gateway_that_is_alone_writes_no_change_records() {
     let (site, backend) = (Site::on(STORE), Mock::echo());
     let policy = "operations: { run: { job: { keep: 1s } } }";
     let gateway = site.serve(Folder::with_api(&backend.url(), policy));

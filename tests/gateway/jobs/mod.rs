@@ -7,7 +7,6 @@ mod cacheability;
 mod clock;
 mod crash;
 mod disk;
-mod doubt;
 mod durability;
 mod embedded;
 mod formats;
@@ -21,6 +20,7 @@ mod polling;
 mod shares;
 mod site;
 mod soap;
+mod unknown;
 
 use jsonwebtoken::Algorithm::HS256;
 use serde_json::{Value, json};

@@ -18,8 +18,6 @@ mod cacheability;
 mod clock;
 #[path = "crash.rs"]
 mod crash;
-#[path = "doubt.rs"]
-mod doubt;
 #[path = "durability.rs"]
 mod durability;
 #[path = "idempotency.rs"]
@@ -36,3 +34,5 @@ mod polling;
 mod shares;
 #[path = "soap.rs"]
 mod soap;
+#[path = "unknown.rs"]
+mod unknown;

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
-use crate::harness::{Latch, Mock, Vacancy, pattern, until};
+use crate::harness::{Latch, Mock, ReservedPort, pattern, until};
 
 const BRIEF: &str = "operations: { run: { job: { timeout: 300ms } } }";
 
@@ -24,7 +24,7 @@ fn accepted_jobs_wait_for_a_closed_port_and_are_each_sent_once() {
         "concurrency: 2, queue: 0",
         "breaker: { failures: 2, rest: 200ms }",
     ] {
-        let port = Vacancy::new();
+        let port = ReservedPort::new();
         let gateway = with_backend(&port.url, keys, RUN).serve_on(STORE);
         let jobs = Vec::from_iter((0..40).map(|number| submit(&gateway, &number.to_string())));
         gateway.logged("event", "job_waiting");
@@ -72,7 +72,7 @@ fn a_job_waits_for_a_login_and_for_a_session_that_cannot_be_renewed_yet() {
 
 #[test]
 fn a_waiting_job_outlasts_a_reload_and_a_crash() {
-    let (site, port) = (Site::on(STORE), Vacancy::new());
+    let (site, port) = (Site::on(STORE), ReservedPort::new());
     let gateway = site.serve(Folder::with_api(&port.url, RUN));
     let job = submit(&gateway, "kept");
     gateway.logged("event", "job_waiting");
@@ -91,7 +91,7 @@ fn a_waiting_job_outlasts_a_reload_and_a_crash() {
 
 #[test]
 fn restarts_do_not_begin_the_wait_anew() {
-    let (site, port) = (Site::on(STORE), Vacancy::new());
+    let (site, port) = (Site::on(STORE), ReservedPort::new());
     let policy = "operations: { run: { job: { timeout: 3s } } }";
     let serve = || site.serve(Folder::with_api(&port.url, policy));
     let mut gateway = serve();
@@ -109,7 +109,7 @@ fn restarts_do_not_begin_the_wait_anew() {
 
 #[test]
 fn a_caller_who_is_still_waiting_is_told_at_once_and_no_operator_can_send_its_call() {
-    let (site, port) = (Site::on(STORE), Vacancy::new());
+    let (site, port) = (Site::on(STORE), ReservedPort::new());
     let gateway = site.serve(Folder::with_api(&port.url, RUN));
     let reply = gateway.request("POST /api/run", &[], b"");
     assert_eq!(
@@ -153,7 +153,7 @@ fn a_name_that_never_resolves_fails_the_job_after_its_timeout() {
 
 #[test]
 fn jobs_that_gave_up_keep_their_inputs_and_are_retried_in_bulk_after_a_restart() {
-    let (site, port) = (Site::on(STORE), Vacancy::new());
+    let (site, port) = (Site::on(STORE), ReservedPort::new());
     let other = format!("auth: none\nbackend: {{ url: '{}' }}\n{BRIEF}", port.url);
     let gateway = site.serve(Folder::with_api(&port.url, BRIEF).file("other.yaml", other));
     let send = |api: &str, size| {
@@ -170,7 +170,7 @@ fn jobs_that_gave_up_keep_their_inputs_and_are_retried_in_bulk_after_a_restart()
     }
     drop(gateway);
 
-    // The policy has lost both APIs, so the jobs need the terms that were stored with them.
+    // The policy has lost both APIs, so the jobs need the plans that were stored with them.
     let backend = port.echo();
     let gateway = site.serve(Folder::with_api(&port.url, "path: /elsewhere"));
     output(&gateway, &jobs[0].0).problem(502, "backend_unreachable");
@@ -193,7 +193,7 @@ fn jobs_that_gave_up_keep_their_inputs_and_are_retried_in_bulk_after_a_restart()
 
 #[test]
 fn a_key_runs_once_whether_its_caller_or_the_operator_tries_again_first() {
-    let (site, port) = (Site::on(STORE), Vacancy::new());
+    let (site, port) = (Site::on(STORE), ReservedPort::new());
     let gateway = site.serve(Folder::with_api(&port.url, BRIEF));
     let send = |key: &str| {
         let header = format!("Idempotency-Key: {key}");

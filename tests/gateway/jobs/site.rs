@@ -1,4 +1,4 @@
-//! A store that stays while gateways come and go, of either kind.
+//! A job store of either kind, which outlives the gateways that a test starts on it.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use crate::harness::{Folder, Gateway, Mock, Schema};
 
-/// What a job waits after its gateway is killed.
+/// How long a killed gateway's jobs wait to be adopted.
 const LEASE: &str = "1s";
 
 #[derive(Clone, Copy, PartialEq)]

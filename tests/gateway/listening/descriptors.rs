@@ -8,7 +8,7 @@ fn idle_callers(gateway: &Gateway, count: usize) -> Vec<Connection> {
     Vec::from_iter((0..count).map(|_| gateway.connect()))
 }
 
-/// A newcomer may be turned away while a crowd is still arriving, but is never left hanging.
+/// A new connection may be refused while many others are still arriving, but is never left hanging.
 fn is_served(gateway: &Gateway) -> bool {
     let mut connection = gateway.connect();
     connection.send_head("GET /api", &[]);
@@ -17,13 +17,13 @@ fn is_served(gateway: &Gateway) -> bool {
         .is_some_and(|reply| reply.status() == 200)
 }
 
-const PATIENT: &str = "limits: { header_timeout: 10m, keep_alive: 10m }";
+const LONG_TIMEOUTS: &str = "limits: { header_timeout: 10m, keep_alive: 10m }";
 const OPERATIONS: &str = "operations: { get: { route: GET / }, run: { job: {} } }";
 
 #[test]
 fn idle_callers_leave_descriptors_for_calls_jobs_and_the_admin_port() {
     let backend = Mock::echo();
-    let folder = Folder::with_api(&backend.url(), OPERATIONS).setting(PATIENT);
+    let folder = Folder::with_api(&backend.url(), OPERATIONS).setting(LONG_TIMEOUTS);
     let gateway = folder.open_files(1024).serve();
     assert!(
         gateway.banner.contains("may open 1024 files"),
@@ -47,7 +47,7 @@ fn idle_callers_leave_descriptors_for_calls_jobs_and_the_admin_port() {
 fn every_caller_that_is_let_in_has_a_descriptor_for_its_backend() {
     let latch = Latch::default();
     let backend = latch.backend();
-    let folder = Folder::with_api(&backend.url(), "").setting(PATIENT);
+    let folder = Folder::with_api(&backend.url(), "").setting(LONG_TIMEOUTS);
     let gateway = folder.open_files(256).serve();
     let (_, rest) = gateway.banner.split_once("Serving up to ").unwrap();
     let fitted: usize = rest.split(' ').next().unwrap().parse().unwrap();
@@ -79,7 +79,7 @@ fn every_caller_that_is_let_in_has_a_descriptor_for_its_backend() {
 fn both_ports_answer_when_descriptors_run_out_all_the_same() {
     let backend = Mock::echo();
     let gateway = Folder::with_api(&backend.url(), "")
-        .setting(PATIENT)
+        .setting(LONG_TIMEOUTS)
         .serve();
     assert_eq!(gateway.admin("/healthz").status(), 200);
     gateway.limit_open_files(128);

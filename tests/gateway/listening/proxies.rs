@@ -23,7 +23,7 @@ fn forwarded(backend: &Mock, index: usize) -> [String; 3] {
 }
 
 #[test]
-fn only_a_trusted_proxy_is_believed() {
+fn forwarded_headers_count_only_from_a_trusted_proxy() {
     let backend = Mock::echo();
     behind("10.0.0.0/8", &backend, "").request("GET /api", &CLAIMS, b"");
     assert_eq!(

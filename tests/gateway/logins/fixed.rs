@@ -57,7 +57,7 @@ fn an_api_key_goes_in_a_header_or_the_query_and_a_caller_cannot_give_one() {
 }
 
 #[test]
-fn refused_credentials_are_a_bad_gateway_and_are_soon_left_alone() {
+fn refused_credentials_are_a_bad_gateway_and_cause_a_backoff() {
     let backend =
         Mock::start(|_, connection| connection.reply(401, &["WWW-Authenticate: Basic"], "who?"));
     let gateway = folder(
@@ -87,7 +87,7 @@ fn refused_credentials_are_a_bad_gateway_and_are_soon_left_alone() {
 }
 
 #[test]
-fn a_crowd_of_first_calls_does_not_try_a_wrong_password_all_at_once() {
+fn concurrent_first_calls_do_not_all_try_a_wrong_password() {
     let backend = Mock::start(|_, connection| connection.reply(401, &[], ""));
     let gateway = folder(
         &backend.url(),

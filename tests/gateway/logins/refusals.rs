@@ -1,5 +1,5 @@
-//! A refused call is told from refused credentials, so that one caller cannot shut others out, and a
-//! wrong password cannot lock the account.
+//! A forbidden call is distinguished from refused credentials, so that one caller cannot shut
+//! others out, and a wrong password cannot lock the account.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -16,7 +16,7 @@ const SESSION: &str = "{ session: { open: POST /login, close: POST /logout, toke
 const OAUTH2: &str =
     "{ oauth2: { grant: client_credentials, token_url: URL/login, client_id: gw } }";
 
-/// It answers 401 for whatever has `secret` in its path, and for a token that is not the last.
+/// A backend that answers 401 for any path with `secret` in it, and for any token but the latest.
 fn backend(tokens: &Tokens) -> Mock {
     let tokens = tokens.clone();
     Mock::start(move |request, connection| match request.call() {
@@ -138,7 +138,7 @@ fn forbidden_posts_are_not_doubled_and_leave_one_session_open() {
         until("the first session is closed", || {
             count(&backend, "POST /logout") == usize::from(login == SESSION)
         });
-        // A real expiry is still mended, for the same caller too.
+        // A real expiry still causes a new login, for the same caller too.
         tokens.expire();
         assert_eq!(status(&gateway, "eve", "POST /api/run"), 200);
         assert_eq!(tokens.issued(), 3);
@@ -146,7 +146,7 @@ fn forbidden_posts_are_not_doubled_and_leave_one_session_open() {
 }
 
 #[test]
-fn a_crowd_of_forbidden_posts_is_not_doubled() {
+fn concurrent_forbidden_posts_are_not_doubled() {
     let tokens = Tokens::default();
     let backend = backend(&tokens);
     let gateway = folder(&backend.url(), SESSION, "").serve();
@@ -353,7 +353,7 @@ fn a_wrong_password_is_sent_four_times_however_callers_and_calls_vary() {
 }
 
 #[test]
-fn a_password_that_stops_working_is_soon_left_alone_whoever_calls() {
+fn a_password_that_stops_working_causes_a_backoff_whoever_calls() {
     let has_changed = Arc::new(AtomicBool::new(false));
     let backend = Mock::start({
         let has_changed = has_changed.clone();

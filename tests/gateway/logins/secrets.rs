@@ -19,8 +19,9 @@ const LOGINS: [&str; 8] = [
     "session: { open: { to: POST /refuse, body: \"{'pin': vars.pin}\" }, token: response.text, send: { header: X-Token } }",
 ];
 
-/// It echoes whatever it gets, in its body and its headers, as error pages and links do.
-fn indiscreet_backend() -> Mock {
+/// A backend that echoes whatever it gets, in its body and its headers, as error pages and links
+/// do.
+fn leaky_backend() -> Mock {
     let tokens = Tokens::default();
     Mock::start(move |request, connection| {
         let echo = format!("{} {:?} {}", request.line, request.headers, request.text());
@@ -94,7 +95,7 @@ fn everything_shown(mut gateway: Gateway, replies: Vec<Message>) -> String {
 }
 
 #[track_caller]
-fn assert_discreet(shown: &str, login: &str) {
+fn assert_no_leak(shown: &str, login: &str) {
     for secret in ["MARKED", &BASE64_STANDARD.encode(format!("gw:{PASSWORD}"))] {
         if let Some((before, _)) = shown.split_once(secret) {
             panic!(
@@ -107,7 +108,7 @@ fn assert_discreet(shown: &str, login: &str) {
 
 #[test]
 fn no_secret_shows_in_a_reply_the_log_a_metric_the_spec_or_a_job() {
-    let backend = indiscreet_backend();
+    let backend = leaky_backend();
     let operations = "vars: { pin: MARKED-pin }
 operations:
   direct: { route: 'GET /direct/{what}', to: 'GET /{what}' }
@@ -135,7 +136,7 @@ operations:
                             .all(|reply| reply.text().contains("************")),
                     "{replies:?}"
                 );
-                assert_discreet(&everything_shown(gateway, replies), &login);
+                assert_no_leak(&everything_shown(gateway, replies), &login);
             });
         }
     });
@@ -163,7 +164,7 @@ fn no_secret_shows_in_a_soap_fault_or_a_stored_envelope() {
             .iter()
             .all(|request| request.text().contains(PASSWORD))
     );
-    assert_discreet(&everything_shown(gateway, replies.into()), login);
+    assert_no_leak(&everything_shown(gateway, replies.into()), login);
 }
 
 #[test]
@@ -187,7 +188,7 @@ fn no_secret_shows_in_a_mistake() {
             for args in [&["check", "."][..], &["check", "--json", "."]] {
                 let output = folder.run(args);
                 assert!(!output.status.success());
-                assert_discreet(
+                assert_no_leak(
                     &String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
                     &broken,
                 );

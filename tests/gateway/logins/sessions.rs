@@ -3,7 +3,8 @@
 use super::*;
 use crate::harness::until;
 
-/// Its token may stand anywhere in a request's head. A call without a good one gets a 404 that says so.
+/// A backend that takes its token anywhere in a request's head. A call without a valid one gets a
+/// 404 that says so.
 fn backend(tokens: &Tokens) -> Mock {
     let tokens = tokens.clone();
     Mock::start(

@@ -34,7 +34,7 @@ fn call(gateway: &Gateway, user: &str, call: &str) -> Message {
 }
 
 #[test]
-fn a_job_wears_an_older_contract() {
+fn a_job_can_be_served_under_an_older_contract() {
     let latch = Latch::default();
     let backend = latch.backend();
     let gateway = guarded(&backend.url(), POLICY, "").serve();

@@ -1,4 +1,4 @@
-//! Mappings, pages, objects and faces.
+//! Mappings, paging, objects, older client contracts and the SOAP facade.
 
 mod closed_headers;
 mod compat;

@@ -66,9 +66,10 @@ fn own(keys: &str) -> String {
     format!("operations: {{ call: {{ {keys} }} }}")
 }
 
-/// `~` in a policy marks a slip: it loads with `meant` there, and is refused with a letter of that left out.
+/// `~` in the policy marks a name: the policy loads with `meant` there, and is refused with a
+/// letter of that left out.
 #[track_caller]
-fn refuses_a_slip(folder: impl Fn(&str) -> Folder, policy: &str, meant: &str) {
+fn refuses_a_typo(folder: impl Fn(&str) -> Folder, policy: &str, meant: &str) {
     loads(folder(&policy.replace('~', meant)));
     let slip = [&meant[..2], &meant[3..]].concat();
     let output = folder(&policy.replace('~', &slip)).run(&["check", "."]);
@@ -92,7 +93,7 @@ fn loads(folder: Folder) {
 }
 
 #[test]
-fn a_slip_in_a_path_into_a_soap_reply_is_a_mistake() {
+fn a_typo_in_a_path_into_a_soap_reply_is_a_mistake() {
     let poll = |keys: &str| format!("job: {{ poll: {{ status: {{ operation: call }}, {keys} }} }}");
     for (keys, meant) in [
         ("response: { failed: response.body.~ }", "HighestSeverity"),
@@ -147,17 +148,17 @@ fn a_slip_in_a_path_into_a_soap_reply_is_a_mistake() {
         (&poll("id: response.body.~, done: 'true'"), "Loose"),
         (&poll("id: '1', done: response.body.~ == 1"), "Loose"),
     ] {
-        refuses_a_slip(|policy| soap("", policy), &own(keys), meant);
+        refuses_a_typo(|policy| soap("", policy), &own(keys), meant);
     }
     for policy in [
         "response: { failed: response.body.~ }",
         "helpers: { body: response.body }\nresponse: { failed: helpers.body.~ }",
         "backend: { login: { session: { open: { operation: call }, token: response.body.~, send: { header: X-Session } } } }",
     ] {
-        refuses_a_slip(|policy| soap("", policy), policy, "HighestSeverity");
+        refuses_a_typo(|policy| soap("", policy), policy, "HighestSeverity");
     }
     let login = "backend: { login: { basic: { username: a, password: b, expired: response.fault.~ == 'no' } } }";
-    refuses_a_slip(|policy| soap("", policy), login, "message");
+    refuses_a_typo(|policy| soap("", policy), login, "message");
 }
 
 #[test]
@@ -205,7 +206,7 @@ fn a_path_that_a_soap_reply_may_have_is_no_mistake() {
 }
 
 #[test]
-fn a_slip_in_a_path_into_a_documented_reply_is_a_mistake() {
+fn a_typo_in_a_path_into_a_documented_reply_is_a_mistake() {
     for (keys, meant) in [
         ("response: { failed: response.body.~ }", "severity"),
         ("response: { body: { rows: { ~: null } } }", "weight"),
@@ -215,14 +216,14 @@ fn a_slip_in_a_path_into_a_documented_reply_is_a_mistake() {
             "total",
         ),
     ] {
-        refuses_a_slip(imported, &own(keys), meant);
+        refuses_a_typo(imported, &own(keys), meant);
     }
     // An API's rule need only fit one of its operations.
-    refuses_a_slip(imported, "response: { failed: response.body.~ }", "problem");
+    refuses_a_typo(imported, "response: { failed: response.body.~ }", "problem");
 
     let stated = |policy: &str| Folder::with_api("http://backend.test", policy);
     let output = "output: { body: { properties: { severity: {} }, additionalProperties: false } }";
-    refuses_a_slip(
+    refuses_a_typo(
         stated,
         &own(&format!(
             "{output}, response: {{ failed: response.body.~ }}"

@@ -6,7 +6,7 @@ use crate::jobs::{as_user, bearer, guarded};
 use crate::soap::{Contract, JSON};
 
 /// Answers with the status that the query names, and the request's body.
-fn obedient() -> Mock {
+fn echo_with_status() -> Mock {
     Mock::start(|request, connection| {
         let status = request
             .call()
@@ -23,7 +23,7 @@ fn obedient() -> Mock {
 #[test]
 fn a_reply_gets_its_status_headers_and_body_and_an_error_is_left_alone() {
     let keys = "response:\n  status: 201\n  select: /data\n  headers: { Location: \"'/api/' + string(response.body.data.Id)\", X-Internal: null }\n  body: { id: item.Id, Id: null }";
-    let gateway = Gateway::before(&obedient(), &operation(keys));
+    let gateway = Gateway::before(&echo_with_status(), &operation(keys));
     let reply = post(
         &gateway,
         "/api",
@@ -66,7 +66,10 @@ fn a_removed_field_is_in_no_error_reply() {
     let error = r#"{"message":"stale","notes":1,"phone":2,"current":[{"notes":3,"owner":{"phone":4,"n":1.10},"salary":5,"card":"1234"}]}"#;
     let public = r#"{"message":"stale","phone":2,"current":[{"owner":{"n":1.10},"card":"*4"}]}"#;
     for way in ["", "job: {}", "cache: { ttl: 1h, shared: true }"] {
-        let gateway = Gateway::before(&obedient(), &operation(&format!("{way}\n{response}")));
+        let gateway = Gateway::before(
+            &echo_with_status(),
+            &operation(&format!("{way}\n{response}")),
+        );
         for status in [409, 500] {
             let reply = gateway.request(&format!("GET /api?{status}"), &[], error.as_bytes());
             assert_eq!((reply.status(), reply.text()), (status, public), "{way}");
@@ -85,7 +88,7 @@ fn a_removed_field_is_in_no_error_reply() {
 #[test]
 fn a_removed_field_is_not_in_an_error_that_the_mapping_reshapes() {
     let keys = "response: { select: /data, body: { notes: null, code: response.status } }";
-    let gateway = Gateway::before(&obedient(), &operation(keys));
+    let gateway = Gateway::before(&echo_with_status(), &operation(keys));
     let reply = post(&gateway, "/api?409", r#"{"notes":1,"data":{"notes":2}}"#);
     assert_eq!(reply.json(), json!({"data": {}, "code": 409}));
 }
@@ -97,7 +100,7 @@ fn set_keeps_a_field_out_of_errors_beside_select_or_a_replaced_body() {
         "merge: false, body: { id: response.body.data.id }",
     ] {
         let keys = format!("response: {{ {success}, set: {{ /audit: null }} }}");
-        let gateway = Gateway::before(&obedient(), &operation(&keys));
+        let gateway = Gateway::before(&echo_with_status(), &operation(&keys));
         let record = r#"{"data":{"id":1},"audit":"ann"}"#;
         assert_eq!(post(&gateway, "/api", record).text(), r#"{"id":1}"#);
         assert_eq!(
@@ -164,7 +167,7 @@ fn a_mapped_reply_keeps_the_backends_etag() {
 #[test]
 fn the_backends_etag_gives_no_304_for_a_body_that_depends_on_the_caller() {
     let keys = "response: { body: { role: caller.role } }";
-    let gateway = guarded(&obedient().url(), &operation(keys), "").serve();
+    let gateway = guarded(&echo_with_status().url(), &operation(keys), "").serve();
     let headers = [&bearer(json!({"role": "new"})), "If-None-Match: \"old\""];
     let reply = gateway.request("GET /api", &headers, b"{}");
     assert_eq!(
@@ -176,7 +179,7 @@ fn the_backends_etag_gives_no_304_for_a_body_that_depends_on_the_caller() {
 #[test]
 fn a_rule_that_reads_the_status_sees_errors_too() {
     let gateway = Gateway::before(
-        &obedient(),
+        &echo_with_status(),
         &operation(
             "response: { status: 'response.status == 404 ? 204 : response.status', select: /a }",
         ),

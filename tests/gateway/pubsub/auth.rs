@@ -1,4 +1,4 @@
-//! Who a socket belongs to.
+//! Authentication of sockets.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -68,7 +68,7 @@ fn a_browser_offers_its_token_as_a_subprotocol() {
 }
 
 #[test]
-fn another_sites_page_needs_a_token_or_the_policys_word() {
+fn another_sites_page_needs_a_token_or_an_allowed_origin() {
     let (provider, rules) = (
         Provider::start(),
         "stream: { allow: [{ topics: /a/b/c, actions: publish }] }\n",
@@ -102,13 +102,13 @@ fn a_socket_that_never_authenticates_is_closed_however_much_it_says() {
     let gateway = provider
         .folder("", "limits: { header_timeout: 1s }")
         .serve();
-    let (mut silent, mut stranger) = (
+    let (mut silent, mut anonymous) = (
         Socket::open(&gateway, "/api"),
         Socket::open(&gateway, "/api"),
     );
     let frame = loop {
-        stranger.send(subscribe(PRICES));
-        let frame = stranger.json();
+        anonymous.send(subscribe(PRICES));
+        let frame = anonymous.json();
         assert_eq!(frame["code"], "unauthenticated");
         if frame["messageType"] != "ERROR" {
             break frame;
@@ -116,7 +116,7 @@ fn a_socket_that_never_authenticates_is_closed_however_much_it_says() {
         std::thread::sleep(std::time::Duration::from_millis(50));
     };
     assert_eq!(
-        (&frame["messageType"], stranger.closed().0),
+        (&frame["messageType"], anonymous.closed().0),
         (&json!("CLOSING"), 1008)
     );
     silent.told("unauthenticated", 1008);
@@ -124,7 +124,7 @@ fn a_socket_that_never_authenticates_is_closed_however_much_it_says() {
 }
 
 #[test]
-fn a_strangers_message_has_a_lower_limit() {
+fn an_unauthenticated_sockets_message_has_a_lower_limit() {
     let provider = Provider::start();
     let gateway = provider.guarded();
     let (mut caller, large) = (
@@ -261,7 +261,7 @@ fn credentials_are_forwarded_where_the_policy_says_so() {
 
 #[test]
 fn messages_that_wait_for_a_backend_do_not_outlast_their_token() {
-    // It takes connections, and answers no handshake.
+    // A backend that accepts connections, and answers no handshake.
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("ws://{}", silent.local_addr().unwrap());
     let gateway = Provider {
@@ -309,10 +309,10 @@ fn sockets_that_have_not_authenticated_leave_room_for_others() {
     let gateway = Provider::start()
         .folder("", "limits: { connections: 8 }")
         .serve();
-    let mut strangers = [(); 2].map(|()| Socket::open(&gateway, "/jobs/events"));
+    let mut anonymous_sockets = [(); 2].map(|()| Socket::open(&gateway, "/jobs/events"));
     assert_eq!(Socket::try_open(&gateway, "/api", &[]).err(), Some(503));
     Socket::as_caller(&gateway, "/api", &bearer(""));
-    strangers[0].send(with(subscribe("/jobs"), "authorization", bearer("")));
-    strangers[0].json();
+    anonymous_sockets[0].send(with(subscribe("/jobs"), "authorization", bearer("")));
+    anonymous_sockets[0].json();
     Socket::open(&gateway, "/api");
 }

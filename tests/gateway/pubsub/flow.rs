@@ -22,7 +22,7 @@ fn fill(socket: &mut Socket, message: impl Fn(u64) -> String) -> u64 {
     socket
         .inner
         .get_ref()
-        .set_write_timeout(Some(PATIENCE))
+        .set_write_timeout(Some(TEST_TIMEOUT))
         .unwrap();
     last as u64 + 1
 }

@@ -2,10 +2,10 @@
 
 mod auth;
 mod callers;
+mod closing;
 mod flow;
 mod http;
 mod jobs;
-mod life;
 mod messages;
 mod tunnel;
 
@@ -19,12 +19,12 @@ use tungstenite::client::IntoClientRequest;
 use tungstenite::handshake::server::{Request, Response};
 use tungstenite::{Message, WebSocket};
 
-use crate::harness::{Folder, Gateway, ISSUER, PATIENCE, SECRET, Signer};
+use crate::harness::{Folder, Gateway, ISSUER, SECRET, Signer, TEST_TIMEOUT};
 
 const PRICES: &str = "/default/trades/prices";
 const ORDERS: &str = "/default/trades/orders";
 const BACKEND_PASSWORD: &str = "the provider's password";
-/// Of `gw` and that password.
+/// The Basic credentials of `gw` with that password.
 const BACKEND_BASIC: &str = "Basic Z3c6dGhlIHByb3ZpZGVyJ3MgcGFzc3dvcmQ=";
 
 const RULES: &str = "
@@ -53,7 +53,7 @@ impl Provider {
                 let mut head = Default::default();
 
                 let socket = tungstenite::accept_hdr(
-                    patient(stream),
+                    with_timeouts(stream),
                     |request: &Request, mut reply: Response| {
                         head = request.headers().clone();
                         head.insert("target", request.uri().to_string().parse().unwrap());
@@ -73,7 +73,7 @@ impl Provider {
     }
 
     fn accept(&self) -> Socket {
-        self.accepted.recv_timeout(PATIENCE).unwrap()
+        self.accepted.recv_timeout(TEST_TIMEOUT).unwrap()
     }
 
     fn is_untouched(&self) -> bool {
@@ -132,10 +132,10 @@ fn with(mut message: Value, key: &str, value: impl Into<Value>) -> Value {
     message
 }
 
-fn patient(stream: TcpStream) -> TcpStream {
+fn with_timeouts(stream: TcpStream) -> TcpStream {
     stream.set_nodelay(true).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.set_write_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
+    stream.set_write_timeout(Some(TEST_TIMEOUT)).unwrap();
     stream
 }
 
@@ -160,7 +160,7 @@ impl Socket {
         }
         match tungstenite::client(
             request,
-            patient(TcpStream::connect(gateway.address).unwrap()),
+            with_timeouts(TcpStream::connect(gateway.address).unwrap()),
         ) {
             Ok((inner, reply)) => Ok(Self {
                 inner,
@@ -252,7 +252,7 @@ struct Events(BufReader<TcpStream>);
 impl Events {
     #[track_caller]
     fn open(gateway: &Gateway, target: &str, authorization: &str) -> Self {
-        let mut stream = patient(TcpStream::connect(gateway.address).unwrap());
+        let mut stream = with_timeouts(TcpStream::connect(gateway.address).unwrap());
         write!(
             stream,
             "GET {target} HTTP/1.0\r\nAuthorization: {authorization}\r\n\r\n"

@@ -1,6 +1,6 @@
 //! Reloading by SIGHUP, `--watch` and `soap.refresh`.
 
-mod kept;
+mod kept_state;
 mod refresh;
 mod watch;
 
@@ -193,7 +193,7 @@ fn a_hundred_reloads_under_load_drop_nothing_and_leave_nothing_behind() {
     let tasks_before = tasks();
 
     let (is_over, answered) = (AtomicBool::new(false), AtomicUsize::new(0));
-    let deadline = std::time::Instant::now() + 6 * crate::harness::PATIENCE;
+    let deadline = std::time::Instant::now() + 6 * crate::harness::TEST_TIMEOUT;
     std::thread::scope(|scope| {
         for (call, reconnects) in [
             ("POST /api/a", false),

@@ -1,11 +1,11 @@
-//! What the database's other users can hear and say, and what text it must hold.
+//! What the database's other users can listen to and notify, and what text it must hold.
 
 use super::*;
 use crate::harness::STORE_KEY;
 use crate::jobs::{as_user, ended_as, guarded};
 
 #[test]
-fn news_goes_on_a_channel_that_only_the_schema_names() {
+fn notifications_go_on_a_channel_that_only_the_schema_names() {
     let (schema, backend) = (Schema::new(), Mock::echo());
     let [gateway] = replicas(&schema, LONG, || narrow(&backend));
     let job = submit(&gateway, "");
@@ -30,7 +30,7 @@ fn a_notification_alone_cancels_nothing() {
     schema.query(&format!(
         "SELECT pg_notify(channel, 'cancel {id}') FROM store"
     ));
-    // News is heard in order, so this comes after it.
+    // Notifications arrive in order, so this one comes after the forged one.
     assert_eq!(delete(&gateway, &queued).json()["status"], "cancelled");
     latch.open();
     assert_eq!(output(&gateway, &held).text(), "held");

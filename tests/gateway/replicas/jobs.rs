@@ -68,19 +68,19 @@ fn a_killed_or_frozen_replicas_jobs_are_taken_over_and_none_runs_twice() {
     for signal in ["KILL", "STOP"] {
         let latch = Latch::default();
         let backend = backend(&latch);
-        let [lost, heir] = replicas(&Schema::new(), SHORT, || narrow(&backend));
+        let [lost, successor] = replicas(&Schema::new(), SHORT, || narrow(&backend));
         let jobs = load(&lost, &backend);
         let mut waiting = lost.connect();
         waiting.send_head(&format!("GET {}", jobs[2]), &["Prefer: wait=15"]);
         lost.signal(signal);
-        assert_eq!(output(&heir, &jobs[2]).text(), "queued");
+        assert_eq!(output(&successor, &jobs[2]).text(), "queued");
         latch.open();
         let statuses = || {
             jobs.each_ref()
-                .map(|job| ended(&heir, job)["status"].clone())
+                .map(|job| ended(&successor, job)["status"].clone())
         };
         assert_eq!(statuses(), ["succeeded", "unknown", "succeeded"]);
-        assert_eq!(heir.metric("foregate_jobs_adopted_total"), Some(3.0));
+        assert_eq!(successor.metric("foregate_jobs_adopted_total"), Some(3.0));
 
         if signal == "STOP" {
             lost.signal("CONT");
@@ -102,13 +102,16 @@ fn a_killed_or_frozen_replicas_jobs_are_taken_over_and_none_runs_twice() {
 fn a_replica_that_shuts_down_hands_over_at_once_and_finishes_its_call() {
     let latch = Latch::default();
     let backend = backend(&latch);
-    let [mut leaving, heir] = replicas(&Schema::new(), LONG, || narrow(&backend));
+    let [mut leaving, successor] = replicas(&Schema::new(), LONG, || narrow(&backend));
     let [polled, held, queued] = load(&leaving, &backend);
     leaving.terminate();
-    assert_eq!(output(&heir, &queued).text(), "queued");
+    assert_eq!(output(&successor, &queued).text(), "queued");
     latch.open();
     assert_eq!(
-        [output(&heir, &polled).text(), output(&heir, &held).text()],
+        [
+            output(&successor, &polled).text(),
+            output(&successor, &held).text()
+        ],
         ["done", "held"]
     );
     assert!(leaving.exit_status().success());

@@ -10,7 +10,7 @@ use crate::harness::{Connection, Redis};
 use crate::jobs::{as_user, guarded};
 
 /// A busy machine must not make Redis seem to be down.
-const PATIENT: &str = "timeout: 10s";
+const LONG_TIMEOUT: &str = "timeout: 10s";
 const QUEUE: &str = r#"foregate_backend_queue{api="api"}"#;
 
 fn capped(backend: &Mock, keys: &str) -> Folder {
@@ -25,7 +25,7 @@ fn capped(backend: &Mock, keys: &str) -> Folder {
 fn a_callers_rate_is_counted_across_replicas() {
     let (redis, backend) = (Redis::start(), Mock::echo());
     let folder = || guarded(&backend.url(), "limits: { rate: 1/h, burst: 5 }", "");
-    let all = [(); 3].map(|()| redis.attach(folder(), PATIENT).serve());
+    let all = [(); 3].map(|()| redis.attach(folder(), LONG_TIMEOUT).serve());
     for name in ["ann", "bob"] {
         let send = |index: usize| all[index % 3].request("GET /api", &[&as_user(name)], b"");
         let statuses = Vec::from_iter((0..8).map(|index| send(index).status()));
@@ -39,7 +39,7 @@ fn a_callers_rate_is_counted_across_replicas() {
 fn a_shared_rate_refills() {
     let (redis, backend) = (Redis::start(), Mock::echo());
     let folder = Folder::with_api(&backend.url(), "limits: { rate: 1/s, burst: 1 }");
-    let gateway = redis.attach(folder, PATIENT).serve();
+    let gateway = redis.attach(folder, LONG_TIMEOUT).serve();
     until("it is refused", || gateway.get("/api").status() == 429);
     until("it is admitted again", || {
         gateway.get("/api").status() == 200
@@ -59,7 +59,7 @@ fn replicas_together_keep_to_a_backends_cap_and_all_are_served() {
     });
     let all = [(); 3].map(|()| {
         redis
-            .attach(capped(&backend, "concurrency: 2"), PATIENT)
+            .attach(capped(&backend, "concurrency: 2"), LONG_TIMEOUT)
             .serve()
     });
     let mut callers = Vec::from_iter((0..60).map(|index| all[index % 3].connect()));
@@ -104,7 +104,7 @@ fn slots_in_use_are_counted_again_after_redis_has_lost_everything() {
     let (redis, backend) = (Redis::start(), Latch::default().backend());
     let serve = || {
         redis
-            .attach(capped(&backend, "concurrency: 1, queue: 0"), PATIENT)
+            .attach(capped(&backend, "concurrency: 1, queue: 0"), LONG_TIMEOUT)
             .serve()
     };
     let (holder, other) = (serve(), serve());

@@ -1,4 +1,4 @@
-//! The built-in issuer and a backend's consent are one, whichever replica is asked.
+//! Replicas share the built-in issuer and a backend's consent.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;

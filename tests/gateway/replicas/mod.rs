@@ -5,12 +5,12 @@ mod jobs;
 mod limits;
 mod logins;
 mod moving;
-mod news;
 mod outages;
 mod relay;
 mod rollouts;
 mod setup;
 mod slowness;
+mod store_events;
 
 use serde_json::{Value, json};
 

@@ -30,7 +30,7 @@ fn a_commit_that_is_never_acknowledged_neither_loses_a_job_nor_repeats_it() {
 fn jobs_whose_adoption_is_never_acknowledged_are_adopted_again() {
     let (schema, latch) = (Schema::new(), Latch::default());
     let backend = backend(&latch);
-    let (heir, relay) = behind_relay(&schema, narrow(&backend), LONG);
+    let (successor, relay) = behind_relay(&schema, narrow(&backend), LONG);
     let leaving = schema.attach(narrow(&backend), LONG).serve();
     submit(&leaving, "held");
     backend.request(0);
@@ -38,7 +38,7 @@ fn jobs_whose_adoption_is_never_acknowledged_are_adopted_again() {
     relay.lose_answer(QUEUED, false);
     leaving.terminate();
     assert_eq!(backend.request(1).text(), "queued");
-    assert!(relay.has_lost_it() && ended(&heir, &queued)["status"] == "succeeded");
+    assert!(relay.has_lost_it() && ended(&successor, &queued)["status"] == "succeeded");
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn an_outage_longer_than_the_lease_costs_no_job_and_stops_no_direct_call() {
         schema.query("SELECT max(expires) < now_ms() FROM holders") == "t"
     });
 
-    // The first to come back must not take the other for dead.
+    // The first replica to reconnect must not presume the other dead.
     quick_relay.mend();
     quick.logged("event", "store_recovered");
     slow_relay.mend();

@@ -1,4 +1,4 @@
-//! Stands between a replica and PostgreSQL, and fails as a restart of the server would.
+//! A TCP proxy between a replica and PostgreSQL, which fails as a restart of the server would.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -14,9 +14,9 @@ pub struct Relay {
 struct State {
     is_cut: bool,
     sockets: Vec<TcpStream>,
-    /// What the next answer to be lost has in it, and whether the relay is then cut.
+    /// Text that marks the next answer to drop, and whether the relay then stays cut.
     fatal: Option<(&'static str, bool)>,
-    /// What the answers to be delayed have in them, and by how long.
+    /// Text that marks the answers to delay, and the delay.
     slow: Option<(&'static str, Duration)>,
 }
 

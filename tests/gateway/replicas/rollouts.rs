@@ -16,7 +16,7 @@ fn without_the_api(backend: &Mock) -> Folder {
 }
 
 #[test]
-fn jobs_and_events_wait_for_the_policy_that_their_heir_lacks() {
+fn jobs_and_events_wait_for_the_policy_that_their_new_replica_lacks() {
     let (schema, latch, receiver) = (Schema::new(), Latch::default(), Mock::echo());
     let (backend, url, secret) = (backend(&latch), receiver.url(), "A".repeat(32));
     let notify = format!("job: {{ notify: {{ url: '{url}', secret: whsec_{secret} }} }}");
@@ -26,7 +26,7 @@ fn jobs_and_events_wait_for_the_policy_that_their_heir_lacks() {
             .attach(Folder::new().file("api.yaml", &policy), LONG)
             .serve()
     };
-    let (leaving, heir) = (
+    let (leaving, successor) = (
         new(),
         schema.attach(without_the_api(&backend), LONG).serve(),
     );
@@ -37,22 +37,26 @@ fn jobs_and_events_wait_for_the_policy_that_their_heir_lacks() {
     let [queued, unwanted] = ["queued", "unwanted"].map(|body| submit(&leaving, body));
     leaving.terminate();
     until("all three are held", || {
-        heir.log()
+        successor
+            .log()
             .iter()
             .filter(|line| line["event"] == "job_held")
             .count()
             == 3
     });
-    assert_eq!(delete(&heir, &unwanted).json()["status"], "cancelled");
-    heir.logged("event", "notify_failed");
-    assert_eq!(heir.get(&queued).json()["status"], "queued");
+    assert_eq!(delete(&successor, &unwanted).json()["status"], "cancelled");
+    successor.logged("event", "notify_failed");
+    assert_eq!(successor.get(&queued).json()["status"], "queued");
 
-    heir.save("api.yaml", &policy);
-    heir.signal("HUP");
-    assert_eq!(output(&heir, &queued).text(), "queued");
+    successor.save("api.yaml", &policy);
+    successor.signal("HUP");
+    assert_eq!(output(&successor, &queued).text(), "queued");
     latch.open();
     assert_eq!(
-        [output(&heir, &polled).text(), output(&heir, &held).text()],
+        [
+            output(&successor, &polled).text(),
+            output(&successor, &held).text()
+        ],
         ["done", "held"]
     );
     until("every event has come", || receiver.requests().len() == 4);

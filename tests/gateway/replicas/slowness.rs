@@ -9,7 +9,7 @@ use super::*;
 const STARTED: &str = "UPDATE 1";
 
 #[test]
-fn jobs_are_sent_though_the_line_for_a_connection_is_longer_than_the_lease_allows() {
+fn jobs_are_sent_though_the_wait_for_a_connection_is_longer_than_the_lease_allows() {
     const JOBS: usize = 60;
     let backend = Mock::echo();
     let folder = Folder::with_api(&backend.url(), RUN);
@@ -39,7 +39,7 @@ fn a_job_that_cannot_start_in_time_says_so_and_is_handed_over_unsent() {
     slow.terminate();
     assert!(slow.exit_status().success() && backend.requests().is_empty());
 
-    let heir = schema.attach(narrow(&backend), LONG).serve();
-    assert_eq!(output(&heir, &job).text(), "once");
+    let successor = schema.attach(narrow(&backend), LONG).serve();
+    assert_eq!(output(&successor, &job).text(), "once");
     assert_eq!(posted(&backend), ["once"]);
 }

@@ -1,11 +1,11 @@
 //! `input`, `output` and `openapi`.
 
 mod documents;
+mod forward_modes;
 mod imported;
 mod keywords;
 mod parameters;
 mod uploads;
-mod ways;
 
 use serde_json::Value;
 

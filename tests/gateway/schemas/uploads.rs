@@ -1,7 +1,7 @@
 //! Files stream, and a form that is refused never reaches the backend whole.
 
+use super::forward_modes::{MODES, in_chunks, in_every_mode};
 use super::pointers;
-use super::ways::{WAYS, in_chunks, on_every_way};
 use crate::harness::{Folder, Gateway, Mock, gzip, pattern};
 
 const MULTIPART: &str = "Content-Type: multipart/form-data; boundary=\"cut\"";
@@ -28,8 +28,8 @@ fn form(parts: &[Vec<u8>]) -> Vec<u8> {
 #[test]
 fn a_valid_form_arrives_byte_for_byte() {
     let backend = Mock::echo();
-    let gateway = Gateway::before(&backend, &on_every_way(INPUT));
-    for call in WAYS.map(|way| format!("POST /api/{way}")) {
+    let gateway = Gateway::before(&backend, &in_every_mode(INPUT));
+    for call in MODES.map(|way| format!("POST /api/{way}")) {
         for size in [1, 700_000] {
             let body = |year| {
                 form(&[
@@ -47,9 +47,9 @@ fn a_valid_form_arrives_byte_for_byte() {
 #[test]
 fn a_small_form_is_refused_before_the_backend_is_touched() {
     let backend = Mock::echo();
-    let gateway = Gateway::before(&backend, &on_every_way(INPUT));
+    let gateway = Gateway::before(&backend, &in_every_mode(INPUT));
     let (year, csv) = (|| field("year", "1"), || file("text/csv", 9));
-    for call in WAYS.map(|way| format!("POST /api/{way}")) {
+    for call in MODES.map(|way| format!("POST /api/{way}")) {
         for (parts, pointer) in [
             (vec![year()], "/file"),
             (vec![year(), field("file", "")], "/file"),
@@ -102,7 +102,7 @@ fn a_small_form_is_refused_before_the_backend_is_touched() {
 #[test]
 fn a_large_upload_is_not_held_and_loses_its_end_if_it_is_refused() {
     let backend = Mock::start(|_, connection| connection.reply(200, &[], ""));
-    let folder = Folder::with_api(&backend.url(), &on_every_way(INPUT));
+    let folder = Folder::with_api(&backend.url(), &in_every_mode(INPUT));
     let gateway = folder
         .file("gateway.yaml", "limits: { buffered: 1MiB }")
         .serve();

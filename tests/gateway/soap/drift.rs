@@ -5,8 +5,8 @@ use super::{Contract, Service};
 const FIELDS: &str =
     r#"<element name="v" type="int" maxOccurs="unbounded"/><element name="flag" type="boolean"/>"#;
 
-/// Each place as `kind path`, once the lines of the calls so far have been written.
-fn places(service: &Service) -> Vec<String> {
+/// Each logged location as `kind path`, once the lines of the calls so far have been written.
+fn locations(service: &Service) -> Vec<String> {
     service.gateway.get("/last");
     service.gateway.logged("path", "/last");
     let log = service.gateway.log();
@@ -18,7 +18,7 @@ fn places(service: &Service) -> Vec<String> {
 }
 
 #[test]
-fn each_place_is_logged_once_with_no_values_however_the_call_is_made() {
+fn each_location_is_logged_once_with_no_values_however_the_call_is_made() {
     for policy in [
         "",
         "operations: { call: { job: {} } }",
@@ -37,7 +37,7 @@ fn each_place_is_logged_once_with_no_values_however_the_call_is_made() {
             "unknown_value /Body/m/flag",
             "unknown_element /Body/m/new",
         ];
-        assert_eq!(places(&service), expected, "{policy}");
+        assert_eq!(locations(&service), expected, "{policy}");
         let log = service.gateway.log();
         assert!(log.iter().all(|line| !line.to_string().contains("secret")));
     }
@@ -47,7 +47,7 @@ fn each_place_is_logged_once_with_no_values_however_the_call_is_made() {
 fn a_required_element_that_is_missing_is_drift() {
     let service = Contract::of(r#"<element name="a"><complexType><sequence><element name="b" type="int"/></sequence></complexType></element>"#).serve();
     service.reads("<a/>", r#"{"a":{}}"#);
-    assert_eq!(places(&service), ["missing_element /Body/m/a/b"]);
+    assert_eq!(locations(&service), ["missing_element /Body/m/a/b"]);
 }
 
 #[test]
@@ -57,6 +57,6 @@ fn a_backend_that_makes_up_names_cannot_fill_the_log() {
         let names = String::from_iter((0..100).map(|index| format!("<n{call}_{index}/>")));
         service.given_body(200, &format!("<t:m>{names}</t:m>"));
     }
-    assert_eq!(places(&service).len(), 256);
+    assert_eq!(locations(&service).len(), 256);
     assert_eq!(service.drift("unknown_element"), Some(800.0));
 }

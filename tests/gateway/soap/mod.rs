@@ -3,6 +3,7 @@
 mod attachments;
 pub mod bindings;
 mod contract;
+mod deviations;
 mod drift;
 mod encoded;
 mod faults;
@@ -15,7 +16,6 @@ mod references;
 mod routes;
 mod scalars;
 mod shortcuts;
-mod straying;
 mod structure;
 mod wire;
 

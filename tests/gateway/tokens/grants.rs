@@ -181,15 +181,15 @@ fn mistaken_requests_get_the_errors_of_rfc_6749() {
 fn guessing_is_throttled_alike_for_any_name_and_does_not_lock_the_owner_out() {
     let site = Site::new();
     let gateway = site.serve();
-    let stranger = ["X-Forwarded-For: 192.0.2.1"];
+    let other_address = ["X-Forwarded-For: 192.0.2.1"];
     let [known, unknown] = ["ops", "nobody"].map(|name| {
-        let replies = (0..11).map(|_| log_in_by_json(&gateway, &stranger, name, "wrong"));
+        let replies = (0..11).map(|_| log_in_by_json(&gateway, &other_address, name, "wrong"));
         Vec::from_iter(replies.map(|reply| (reply.status(), reply.json()["detail"].clone())))
     });
     assert_eq!(known, unknown);
     assert_eq!((known[9].0, known[10].0), (401, 429));
 
-    let right = log_in(&gateway, &stranger, &[]);
+    let right = log_in(&gateway, &other_address, &[]);
     assert_oauth_error(&right, 429, "slow_down");
     let wait: u32 = right.header("retry-after").unwrap().parse().unwrap();
     assert!((1..=60).contains(&wait));

@@ -113,7 +113,7 @@ fn an_answer_is_reused_but_not_past_the_expiry_or_the_cache_time() {
 }
 
 #[test]
-fn callers_with_one_token_share_one_question() {
+fn callers_with_one_token_share_one_introspection() {
     let release = Latch::default();
     let latch = release.clone();
     let server = server(move |_| {
@@ -127,7 +127,7 @@ fn callers_with_one_token_share_one_question() {
     }
     server.request(0);
     gateway.await_metric("foregate_connections", 50.0);
-    // The one that asked may be the one that leaves.
+    // The caller whose request started the introspection may be the one that leaves.
     callers.remove(0);
     release.open();
     assert!(

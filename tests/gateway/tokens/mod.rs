@@ -20,7 +20,8 @@ use crate::harness::{Folder, Gateway, Message, Mock};
 const PASSWORD: &str = "MARKED pass+wörd&=%41";
 const FORM: &str = "Content-Type: application/x-www-form-urlencoded";
 
-/// Accounts and a data folder, which stay while gateways come and go. It has the user `ops`.
+/// Accounts and a data folder, which outlive the gateways that a test starts. It has the user
+/// `ops`.
 struct Site {
     home: TempDir,
     backend: Mock,
@@ -41,7 +42,7 @@ impl Site {
         self.home.path().join(name)
     }
 
-    /// Runs `foregate account`. It gives standard output on success, and else standard error.
+    /// Runs `foregate account`. Returns standard output on success, and otherwise standard error.
     fn try_account(&self, args: &str, input: &str) -> Result<String, String> {
         let mut process = Command::new(env!("CARGO_BIN_EXE_foregate"))
             .args(["account", "--dir", "."])

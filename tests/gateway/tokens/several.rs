@@ -1,4 +1,4 @@
-//! Several issuers on one API, and whose eyes a token may reach.
+//! Several issuers on one API, and which of them may be sent a token.
 
 use jsonwebtoken::Algorithm::{ES256, HS256};
 
@@ -8,8 +8,8 @@ use crate::auth::assert_refused;
 use crate::harness::{SECRET, Signer};
 use crate::policies::assert_mistakes;
 
-/// One that calls every token active, and its own.
-fn credulous() -> Mock {
+/// An introspection endpoint that reports every token as active, and as its own.
+fn accepting_all() -> Mock {
     server(|_| active(json!({"iss": null, "scope": "read"})))
 }
 
@@ -36,7 +36,7 @@ fn submit(gateway: &Gateway, api: &str, token: &str) -> String {
 #[test]
 fn each_token_is_checked_by_its_own_issuer_alone() {
     let (site, partner) = (Site::new(), Signer::new(ES256));
-    let [general, marked, elsewhere] = [(); 3].map(|()| credulous());
+    let [general, marked, elsewhere] = [(); 3].map(|()| accepting_all());
     let issuers = format!(
         "issuers:
   corp: {{ issuer: corp, secret: '{SECRET}' }}
@@ -97,7 +97,7 @@ fn each_token_is_checked_by_its_own_issuer_alone() {
 
 #[test]
 fn opaque_tokens_that_cannot_be_told_apart_need_the_operators_consent() {
-    let (backend, second) = (Mock::echo(), credulous());
+    let (backend, second) = (Mock::echo(), accepting_all());
     let first = server(|_| super::introspection::inactive());
     let folder = |a, b| {
         let (a, b) = (asking(&first, a), asking(&second, b));

@@ -7,14 +7,14 @@ use super::*;
 use crate::harness::{ISSUER, Latch, Signer};
 
 /// The id of the process that the last upgrade started.
-fn candidate(gateway: &Lineage) -> u32 {
+fn candidate(gateway: &Upgradable) -> u32 {
     let message = eventually("it starts", || gateway.events("upgrading").pop());
     message.rsplit(' ').next().unwrap().parse().unwrap()
 }
 
 #[test]
 fn a_bad_binary_or_policy_is_logged_and_costs_no_request() {
-    let gateway = Lineage::before(&Mock::echo(), "");
+    let gateway = Upgradable::before(&Mock::echo(), "");
     let caller = Box::new(|| assert_eq!(gateway.get("/api").status(), 200));
     let fails_with = |expected: &[&str]| {
         let why = gateway.fail_to_upgrade();
@@ -49,7 +49,7 @@ fn a_bad_binary_or_policy_is_logged_and_costs_no_request() {
 #[test]
 fn a_new_process_that_hangs_is_killed() {
     let folder = Folder::with_api(&Mock::echo().url(), "");
-    let gateway = Lineage::serve(folder, &["--upgrade-timeout", "200ms"]);
+    let gateway = Upgradable::serve(folder, &["--upgrade-timeout", "200ms"]);
     for script in ["exec sleep 60", "exec sleep 60 <&-"] {
         gateway.install(Some(script));
         let why = gateway.fail_to_upgrade();
@@ -63,14 +63,14 @@ fn a_new_process_that_hangs_is_killed() {
 }
 
 /// A gateway whose upgrade has begun, and waits for a new issuer's keys until the latch opens.
-fn waiting_for_keys(latch: &Latch, signer: &Signer) -> Lineage {
+fn waiting_for_keys(latch: &Latch, signer: &Signer) -> Upgradable {
     let (latch, keys) = (latch.clone(), json!({"keys": [signer.jwk()]}).to_string());
     let issuer = Mock::start(move |_, connection| {
         latch.wait();
         connection.reply(200, &[], &keys);
     });
     let backend = Mock::echo();
-    let gateway = Lineage::before(&backend, "");
+    let gateway = Upgradable::before(&backend, "");
     let issuers = format!(
         "issuers: {{ corp: {{ issuer: '{ISSUER}', jwks: '{}' }} }}",
         issuer.url()

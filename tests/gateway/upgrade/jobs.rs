@@ -16,7 +16,7 @@ fn accepted(reply: &Message) -> String {
     reply.header("location").unwrap().to_owned()
 }
 
-fn output(gateway: &Lineage, job: &str) -> Message {
+fn output(gateway: &Upgradable, job: &str) -> Message {
     let call = format!("GET {job}/output");
     gateway.connect().request(&call, &["Prefer: wait=15"], b"")
 }
@@ -34,7 +34,7 @@ fn every_job_runs_once_under_load_on_postgres() {
 fn run_jobs_under_load(with_store: impl Fn(Folder) -> Folder) {
     let backend = Mock::echo();
     let folder = Folder::with_api(&backend.url(), "operations: { run: { job: {} } }");
-    let gateway = Lineage::serve(with_store(folder), &[]);
+    let gateway = Upgradable::serve(with_store(folder), &[]);
     let (numbers, jobs) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     let callers = (0..3).map(|_| {
         let (mut send, numbers, jobs) = (keeping_alive(gateway.address), &numbers, &jobs);
@@ -95,7 +95,7 @@ fn hold_a_call_through_upgrades(with_store: impl Fn(Folder) -> Folder) {
     let folder = Folder::new()
         .file("api.yaml", policy)
         .file("gateway.yaml", "limits: { drain_timeout: 1ms }");
-    let gateway = Lineage::serve(with_store(folder), &[]);
+    let gateway = Upgradable::serve(with_store(folder), &[]);
     let submit = |body: &str| {
         let key = format!("Idempotency-Key: {body}");
         accepted(
@@ -123,7 +123,7 @@ fn hold_a_call_through_upgrades(with_store: impl Fn(Folder) -> Folder) {
 #[test]
 fn the_call_of_an_old_process_that_dies_is_unknown() {
     let backend = Latch::default().backend();
-    let gateway = Lineage::before(&backend, "operations: { run: { job: {} } }");
+    let gateway = Upgradable::before(&backend, "operations: { run: { job: {} } }");
     let job = accepted(&gateway.connect().request("POST /api/run", &[ASYNC], b""));
     backend.request(0);
     signal(gateway.upgrade(), "KILL");
@@ -145,7 +145,7 @@ fn polling_goes_on_in_the_new_process() {
         );
     });
     let poll = "{ id: response.body.id, status: 'GET /batch/{id}', every: 20ms, done: response.body.done, succeeded: response.body.done }";
-    let gateway = Lineage::before(
+    let gateway = Upgradable::before(
         &backend,
         &format!("operations: {{ run: {{ job: {{ poll: {poll} }} }} }}"),
     );
@@ -166,7 +166,7 @@ fn polling_goes_on_in_the_new_process() {
 
 #[test]
 fn the_folder_stays_closed_to_any_other_gateway() {
-    let gateway = Lineage::before(&Mock::echo(), "operations: { run: { job: {} } }");
+    let gateway = Upgradable::before(&Mock::echo(), "operations: { run: { job: {} } }");
     await_end(gateway.upgrade());
     let other = gateway.folder.run(&[
         "serve",

@@ -20,7 +20,7 @@ use crate::harness::{Connection, Folder, Message, Mock, eventually, until};
 const BINARY: &str = env!("CARGO_BIN_EXE_foregate");
 
 /// A gateway that runs from a link in its folder, with its successors. All are killed on drop.
-struct Lineage {
+struct Upgradable {
     address: SocketAddr,
     admin: SocketAddr,
     first: Child,
@@ -30,7 +30,7 @@ struct Lineage {
 
 type Lines = Arc<Mutex<Vec<String>>>;
 
-impl Lineage {
+impl Upgradable {
     fn before(backend: &Mock, more: &str) -> Self {
         Self::serve(Folder::with_api(&backend.url(), more), &[])
     }
@@ -93,13 +93,13 @@ impl Lineage {
         symlink(target, self.file("foregate")).unwrap();
     }
 
-    /// Of the process that serves.
+    /// The id of the process that serves.
     fn pid(&self) -> u32 {
         let text = std::fs::read_to_string(self.file("pid")).unwrap();
         text.trim().parse().unwrap()
     }
 
-    /// Returns the id of the old process.
+    /// Upgrades, and returns the id of the old process.
     #[track_caller]
     fn upgrade(&self) -> u32 {
         let (old, count) = (self.pid(), self.events("upgraded").len());
@@ -109,7 +109,7 @@ impl Lineage {
         old
     }
 
-    /// Returns what the log says of it.
+    /// Starts an upgrade that must fail, and returns what the log says of it.
     #[track_caller]
     fn fail_to_upgrade(&self) -> String {
         let (old, count) = (self.pid(), self.events("upgrade_failed").len());
@@ -119,7 +119,8 @@ impl Lineage {
         why
     }
 
-    /// Their messages. Every line must be whole, whichever process wrote it.
+    /// The messages of the log events of this name. Every line must be whole, whichever process
+    /// wrote it.
     fn events(&self, name: &str) -> Vec<String> {
         let lines = self.log.lock().unwrap().clone();
         let lines = lines
@@ -149,7 +150,7 @@ impl Lineage {
     }
 }
 
-impl Drop for Lineage {
+impl Drop for Upgradable {
     fn drop(&mut self) {
         // Under systemd, each successor leads a group of its own.
         let serving = std::fs::read_to_string(self.file("pid")).unwrap_or_default();
@@ -182,7 +183,7 @@ fn signal(pid: u32, name: &str) {
     );
 }
 
-/// A zombie is not.
+/// Whether the process is running. A zombie is not.
 fn is_running(pid: u32) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }

@@ -9,7 +9,7 @@ use crate::harness::{Latch, pattern};
 #[test]
 fn no_request_or_probe_fails_under_load() {
     let backend = Mock::echo();
-    let gateway = Lineage::before(&backend, "");
+    let gateway = Upgradable::before(&backend, "");
     let (answered, body) = (AtomicUsize::new(0), pattern(5_000));
     let check = |reply: Message| {
         assert!(reply.status() == 200 && reply.body == body, "{reply:?}");
@@ -48,7 +48,7 @@ fn no_request_or_probe_fails_under_load() {
 
 #[test]
 fn a_connection_that_was_idle_or_silent_gets_its_next_reply() {
-    let mut gateway = Lineage::before(&Mock::echo(), "");
+    let mut gateway = Upgradable::before(&Mock::echo(), "");
     let mut probe = Connection::to(gateway.admin);
     probe.request("GET /readyz", &[], b"");
     // The second one's reply shows that the first has been accepted.
@@ -80,7 +80,7 @@ fn a_request_in_flight_outlasts_drain_timeout_and_two_upgrades() {
     let backend = latch.backend();
     let folder = Folder::with_api(&backend.url(), "");
     let limits = "limits: { drain_timeout: 1ms, keep_alive: 1ms }";
-    let gateway = Lineage::serve(folder.file("gateway.yaml", limits), &[]);
+    let gateway = Upgradable::serve(folder.file("gateway.yaml", limits), &[]);
     let mut busy = gateway.connect();
     busy.send_head("GET /api", &[]);
     backend.request(0);
@@ -94,7 +94,7 @@ fn a_request_in_flight_outlasts_drain_timeout_and_two_upgrades() {
 #[test]
 fn the_old_process_stops_on_sigterm_or_when_its_successor_dies() {
     for is_terminated in [true, false] {
-        let gateway = Lineage::before(&Mock::echo(), "");
+        let gateway = Upgradable::before(&Mock::echo(), "");
         let mut idle = gateway.connect();
         idle.request("GET /api", &[], b"");
         let old = gateway.upgrade();
@@ -110,7 +110,7 @@ fn the_old_process_stops_on_sigterm_or_when_its_successor_dies() {
 
 #[test]
 fn the_binary_at_the_path_runs_and_takes_up_what_a_reload_cannot() {
-    let gateway = Lineage::before(&Mock::echo(), "");
+    let gateway = Upgradable::before(&Mock::echo(), "");
     gateway.install(Some(&format!(r#"echo "$@" >ran; exec {BINARY} "$@""#)));
     std::fs::write(
         gateway.file("gateway.yaml"),
@@ -129,7 +129,7 @@ fn the_binary_at_the_path_runs_and_takes_up_what_a_reload_cannot() {
 
 #[test]
 fn a_changed_address_is_bound_and_the_old_one_closed() {
-    let gateway = Lineage::before(&Mock::echo(), "");
+    let gateway = Upgradable::before(&Mock::echo(), "");
     let moved = "serve . --listen 127.0.0.2:0 --admin 127.0.0.1:0";
     gateway.install(Some(&format!("exec {BINARY} {moved} 2>banner")));
     await_end(gateway.upgrade());
@@ -145,7 +145,7 @@ fn a_changed_address_is_bound_and_the_old_one_closed() {
 
 #[test]
 fn a_reload_that_comes_during_an_upgrade_is_left_to_the_new_process() {
-    let gateway = Lineage::before(&Mock::echo(), "");
+    let gateway = Upgradable::before(&Mock::echo(), "");
     gateway.install(Some(&format!(r#"kill -HUP $PPID; exec {BINARY} "$@""#)));
     await_end(gateway.upgrade());
     gateway.event("reloaded", 0);
@@ -172,7 +172,7 @@ fn each_process_closes_its_own_backend_session() {
         "auth: none\nbackend: {{ url: '{}', login: {{ session: {session} }} }}",
         backend.url()
     );
-    let gateway = Lineage::serve(Folder::new().file("api.yaml", policy), &[]);
+    let gateway = Upgradable::serve(Folder::new().file("api.yaml", policy), &[]);
     let mut kept = gateway.connect();
     kept.request("GET /api/old", &[], b"");
     let old = gateway.upgrade();
@@ -195,7 +195,7 @@ fn each_process_closes_its_own_backend_session() {
 #[test]
 fn a_websocket_is_told_to_connect_again_and_the_new_process_takes_it() {
     let rules = "stream: { allow: [{ topics: /a/b/c, actions: subscribe }] }";
-    let gateway = Lineage::serve(Folder::with_api("ws://esp.test", rules), &[]);
+    let gateway = Upgradable::serve(Folder::with_api("ws://esp.test", rules), &[]);
     let open = || {
         tungstenite::connect(format!("ws://{}/api", gateway.address))
             .unwrap()

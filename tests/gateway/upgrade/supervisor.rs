@@ -4,17 +4,17 @@ use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use super::*;
-use crate::harness::{Latch, PATIENCE};
+use crate::harness::{Latch, TEST_TIMEOUT};
 
-fn under_systemd(backend: &Mock, args: &[&str]) -> (Lineage, UnixDatagram) {
+fn under_systemd(backend: &Mock, args: &[&str]) -> (Upgradable, UnixDatagram) {
     let folder = Folder::with_api(&backend.url(), "");
     let socket = UnixDatagram::bind(folder.path().join("notify")).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    (Lineage::serve(folder, args), socket)
+    socket.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
+    (Upgradable::serve(folder, args), socket)
 }
 
 #[test]
-fn systemd_hears_of_every_step() {
+fn systemd_is_notified_of_every_step() {
     let (gateway, socket) = under_systemd(&Mock::echo(), &[]);
     let hear = |expected: &str| {
         let mut message = [0; 256];
@@ -103,7 +103,7 @@ fn the_sigterm_that_follows_the_end_of_the_new_process_cuts_nothing_short() {
 
 #[test]
 fn the_pid_file_names_the_process_that_serves_while_there_is_one() {
-    let gateway = Lineage::before(&Mock::echo(), "");
+    let gateway = Upgradable::before(&Mock::echo(), "");
     assert_eq!(gateway.pid(), gateway.first.id());
     await_end(gateway.upgrade());
     let new = gateway.pid();

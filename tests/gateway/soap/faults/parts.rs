@@ -1,4 +1,4 @@
-//! No part of a fault is lost because it is unknown, repeated or flawed.
+//! No part of a fault is lost because it is unknown, repeated or invalid.
 
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ fn the_message_is_found_where_it_stands() {
 }
 
 #[test]
-fn a_flaw_in_the_detail_does_not_hide_the_fault() {
+fn an_error_in_the_detail_does_not_hide_the_fault() {
     let service = service("");
     let link = json!({"name": "x", "attributes": {"href": "#ref9"}, "value": ""});
     for (detail, node) in [

@@ -1,4 +1,4 @@
-//! Faults that are not written, or do not stand, as SOAP prescribes.
+//! Faults that are not written or placed as SOAP prescribes.
 
 use serde_json::json;
 

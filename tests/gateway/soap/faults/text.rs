@@ -1,4 +1,4 @@
-//! A fault's words reach the caller whole. Only stack traces and the backend's address do not.
+//! A fault's text reaches the caller whole, except for stack traces and the backend's address.
 
 use serde_json::{Value, json};
 

@@ -43,7 +43,7 @@ fn when_the_backend_drops_the_caller_gets_all_that_came_and_is_told() {
 }
 
 #[test]
-fn a_backend_that_cannot_be_had_refuses_the_message_and_not_the_socket() {
+fn an_unreachable_backend_fails_the_message_and_not_the_socket() {
     let (url, _port) = closed_port();
     let (refusing, plain) = (Mock::start(|_, it| it.reply(401, &[], "")), Mock::echo());
     let lying = Mock::start(|_, it| {
@@ -75,7 +75,7 @@ fn a_backend_that_cannot_be_had_refuses_the_message_and_not_the_socket() {
 }
 
 #[test]
-fn whoever_does_not_answer_pings_is_taken_for_dead() {
+fn a_peer_that_does_not_answer_pings_is_disconnected() {
     let provider = Provider::start();
     let gateway = provider.folder("limits: { timeout: 300ms }", "").serve();
     let (mut caller, _frozen) = provider.subscriber(&gateway);

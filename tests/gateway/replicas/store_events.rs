@@ -1,4 +1,5 @@
-//! Watchers hear of what other processes do to a caller's jobs. Here the test is the watching process.
+//! Watchers are told what other processes do to a caller's jobs. Here the test is the watching
+//! process.
 
 use std::sync::{Arc, Mutex};
 
@@ -14,9 +15,9 @@ const QUOTAS: Quotas = Quotas {
 };
 
 #[derive(Default)]
-struct Heard(Mutex<Vec<&'static str>>);
+struct Recorder(Mutex<Vec<&'static str>>);
 
-impl Watcher for Heard {
+impl Watcher for Recorder {
     fn changed(&self, job: &Job) {
         self.0.lock().unwrap().push(job.status.name());
     }
@@ -30,13 +31,13 @@ impl Watcher for Heard {
     }
 }
 
-impl Heard {
+impl Recorder {
     #[track_caller]
-    fn expect(&self, news: &[&str]) {
-        until("the news has come", || {
-            self.0.lock().unwrap().len() >= news.len()
+    fn expect(&self, events: &[&str]) {
+        until("the events have come", || {
+            self.0.lock().unwrap().len() >= events.len()
         });
-        assert_eq!(std::mem::take(&mut *self.0.lock().unwrap()), news);
+        assert_eq!(std::mem::take(&mut *self.0.lock().unwrap()), events);
     }
 }
 
@@ -45,7 +46,7 @@ fn hangs_up() -> Mock {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn every_change_reaches_another_replica_in_order_and_a_gap_is_told() {
+async fn every_change_reaches_another_replica_in_order_and_a_gap_is_reported() {
     let (site, backend) = (Site::on(Kind::Postgres), hangs_up());
     let schema = site.schema.as_ref().unwrap();
     let gateway = schema
@@ -56,36 +57,37 @@ async fn every_change_reaches_another_replica_in_order_and_a_gap_is_told() {
     let (data, store) = Settings::storage(folder.path()).unwrap();
     let database = Database::join(&store.unwrap(), &data).await.unwrap();
     let jobs = Jobs::shared(data, database, QUOTAS, budget()).unwrap();
-    let heard = Arc::<Heard>::default();
+    let recorder = Arc::<Recorder>::default();
     let caller = |subject: &str| json!({"iss": crate::harness::ISSUER, "sub": subject}).to_string();
     let long = "a".repeat(9000);
-    let _watches = ["ann", &long].map(|subject| jobs.feed.watch(&caller(subject), heard.clone()));
+    let _watches =
+        ["ann", &long].map(|subject| jobs.feed.watch(&caller(subject), recorder.clone()));
 
     let ann = as_user("ann");
     gateway.request("POST /api/run", &[&as_user("bob")], b"");
     let job = accepted(&gateway.request("POST /api/run", &[&ann, ASYNC], b""));
-    heard.expect(&["queued", "running", "unknown"]);
+    recorder.expect(&["queued", "running", "unknown"]);
     assert!(site.operate(&["settle", id_of(&job), "--as", "retry"]).1);
-    heard.expect(&["queued", "running", "unknown"]);
+    recorder.expect(&["queued", "running", "unknown"]);
     assert!(site.operate(&["settle", id_of(&job), "--as", "failed"]).1);
     gateway.request(&format!("DELETE {job}"), &[&ann], b"");
-    heard.expect(&["failed", "forgotten"]);
+    recorder.expect(&["failed", "forgotten"]);
 
     // A job that is too large for a notification is read, as it is by then.
     let job = accepted(&gateway.request("POST /api/run", &[&as_user(&long), ASYNC], b""));
     ended_as(&gateway, &job, &[&as_user(&long)]);
     until("its end is told", || {
-        heard.0.lock().unwrap().get(2) == Some(&"unknown")
+        recorder.0.lock().unwrap().get(2) == Some(&"unknown")
     });
-    heard.0.lock().unwrap().clear();
+    recorder.0.lock().unwrap().clear();
 
     relay.cut();
     relay.mend();
-    heard.expect(&["missed", "missed"]);
+    recorder.expect(&["missed", "missed"]);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn an_embedded_store_tells_of_an_operators_settlement() {
+async fn an_embedded_store_reports_an_operators_settlement() {
     let (site, backend) = (Site::on(Kind::Embedded), hangs_up());
     let gateway = site.serve(Folder::with_api(&backend.url(), RUN));
     let job = submit(&gateway, "");
@@ -93,13 +95,13 @@ async fn an_embedded_store_tells_of_an_operators_settlement() {
     drop(gateway);
 
     let jobs = Jobs::open(site.path().to_owned(), true, QUOTAS, budget(), 0).unwrap();
-    let heard = Arc::<Heard>::default();
-    let _watch = jobs.feed.watch("127.0.0.1", heard.clone());
+    let recorder = Arc::<Recorder>::default();
+    let _watch = jobs.feed.watch("127.0.0.1", recorder.clone());
     assert!(site.operate(&["settle", id_of(&job), "--as", "failed"]).1);
     jobs.forget(&jobs.get(id_of(&job)).await.unwrap().unwrap())
         .await
         .unwrap();
-    heard.expect(&["failed", "forgotten"]);
+    recorder.expect(&["failed", "forgotten"]);
 }
 
 fn budget() -> foregate::internals::Budget {

@@ -1,4 +1,4 @@
-"""Each runtime's script, against its stand-in and then, unchanged, against its face over a SOAP service."""
+"""Each runtime's script, against its stand-in and, unchanged, against its `-face` recipe over a SOAP service."""
 
 import base64
 from contextlib import ExitStack
@@ -47,10 +47,10 @@ def test_xmart_itself():
         assert list(xmart.batches.values())[-1].file == contracts.SHEET
 
 
-def test_xmarts_face(before, tmp_path):
-    face = before(Legacy, "xmart-face")
-    contracts.xmart(face.url, face.token, Account(BINARY, tmp_path, "reader", "odata").token(face.url))
-    _, load = face.backend.calls[-1]
+def test_xmarts_contract_over_soap(before, tmp_path):
+    compat = before(Legacy, "xmart-face")
+    contracts.xmart(compat.url, compat.token, Account(BINARY, tmp_path, "reader", "odata").token(compat.url))
+    _, load = compat.backend.calls[-1]
     assert (load["table"], base64.b64decode(load["file"]), "variable" in load) == ("CASES", contracts.SHEET, False)
 
 
@@ -59,10 +59,12 @@ def test_actian_itself():
         contracts.actian(actian.url, USERNAME, PASSWORD, lambda: None)
 
 
-def test_actians_face(before):
-    face = before(Legacy, "actian-face", wait="3s")
-    late = contracts.actian(face.url, face.account.name, face.account.password, lambda: face.backend.release("slow"))
-    face.backend.release("endless")
+def test_actians_contract_over_soap(before):
+    compat = before(Legacy, "actian-face", wait="3s")
+    late = contracts.actian(
+        compat.url, compat.account.name, compat.account.password, lambda: compat.backend.release("slow")
+    )
+    compat.backend.release("endless")
     told = [late.headers[name] for name in ["Connection", "Retry-After", "Location"]]
     assert told == ["close", "1", f"/v2/api/jobs/{late.json()['id']}"]
 
@@ -73,14 +75,14 @@ def test_stambia_itself():
         contracts.stambia_by_soap(stambia.url, "unused")
 
 
-def test_stambias_face(before):
-    face = before(Legacy, "stambia-face")
-    contracts.stambia_by_rest(face.url + DELIVERIES, face.token, lambda: len(face.backend.calls))
+def test_stambias_contract_over_soap(before):
+    compat = before(Legacy, "stambia-face")
+    contracts.stambia_by_rest(compat.url + DELIVERIES, compat.token, lambda: len(compat.backend.calls))
 
 
-def test_stambias_soap_face(before):
-    face = before(Legacy, "stambia-soap-face")
-    contracts.stambia_by_soap(face.url, face.token)
+def test_stambias_soap_contract_over_soap(before):
+    compat = before(Legacy, "stambia-soap-face")
+    contracts.stambia_by_soap(compat.url, compat.token)
 
 
 def test_stambias_front_keeps_the_output_of_an_asynchronous_call(before):

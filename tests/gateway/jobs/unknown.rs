@@ -1,4 +1,4 @@
-//! Which replies leave a job `unknown`, and what the operator then has to go by.
+//! Which replies leave a job `unknown`, and what the operator can then inspect.
 
 use super::*;
 use crate::harness::{Mock, pattern, until};

@@ -1,11 +1,11 @@
-//! A schema holds on every way to the backend, however the body comes.
+//! A schema is enforced in every forwarding mode, however the body comes.
 
 use super::{JSON, pointers};
 use crate::harness::{Gateway, Message, Mock, gzip};
 
-pub const WAYS: [&str; 3] = ["direct", "cached", "stored"];
+pub const MODES: [&str; 3] = ["direct", "cached", "stored"];
 
-pub fn on_every_way(input: &str) -> String {
+pub fn in_every_mode(input: &str) -> String {
     format!(
         "limits: {{ request_body: 1GB }}\noperations:\n  direct: {{ input: &input {input} }}\n  \
          cached: {{ input: *input, cache: {{ ttl: 1m, shared: true }} }}\n  stored: {{ input: *input, job: {{}} }}"
@@ -25,11 +25,11 @@ pub fn in_chunks(gateway: &Gateway, call: &str, content_type: &str, body: &[u8])
 fn a_body_is_checked_whole_whether_it_is_large_chunked_or_compressed() {
     let backend = Mock::echo();
     let input = "{ query: { properties: { n: { type: integer } } }, body: { type: object, properties: { last: { type: integer } } } }";
-    let gateway = Gateway::before(&backend, &on_every_way(input));
+    let gateway = Gateway::before(&backend, &in_every_mode(input));
     let body = |size: usize, last: &str| {
         format!(r#"{{"pad":"{}","last":{last}}}"#, "a".repeat(size)).into_bytes()
     };
-    let calls = WAYS.map(|way| format!("POST /api/{way}"));
+    let calls = MODES.map(|way| format!("POST /api/{way}"));
     let zipped = [JSON, "Content-Encoding: gzip"];
     for call in &calls {
         for invalid in [body(1, "1.5"), body(600_000, "1.5")] {
@@ -78,13 +78,13 @@ fn a_body_is_checked_whole_whether_it_is_large_chunked_or_compressed() {
 }
 
 #[test]
-fn a_body_is_invited_once_and_only_after_the_head_has_passed() {
+fn continue_is_sent_once_and_only_after_the_head_has_passed() {
     let backend = Mock::echo();
     let gateway = Gateway::before(
         &backend,
-        &on_every_way("{ query: { required: [n] }, body: { type: object } }"),
+        &in_every_mode("{ query: { required: [n] }, body: { type: object } }"),
     );
-    for way in WAYS {
+    for way in MODES {
         let headers = [JSON, "Expect: 100-continue", "Transfer-Encoding: chunked"];
         let mut connection = gateway.connect();
         connection.send_head(&format!("POST /api/{way}"), &headers);

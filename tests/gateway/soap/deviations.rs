@@ -1,4 +1,5 @@
-//! Replies that stray from their schema give what their writer meant, or an error that names the cause.
+//! Replies that deviate from their schema give what their writer meant, or an error that names the
+//! cause.
 
 use super::{Contract, ENCODED, Service, XML, assert_holds, assert_unreadable, envelope};
 
