@@ -6,25 +6,14 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
 use super::restored::Restored;
-use super::{Jobs, run, store};
-use crate::config::catalog::Notify;
-use crate::net::http_client::Endpoint;
+use super::{CurrentConfig, Jobs, run, store};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
-use crate::upstream::Upstream;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Bounds the query for the gauges: a scrape must show that the store is down, not wait for it.
 const STATS_TIMEOUT: Duration = Duration::from_secs(2);
 const ADOPT_BATCH: usize = 1000;
-
-/// Looks up the policy in force, for jobs that were accepted under an earlier one.
-pub trait CurrentConfig: Send + Sync + 'static {
-    /// The API's backend if it is still at this origin, so that old and new jobs share its `concurrency` and login.
-    fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>>;
-    fn connect_timeout(&self) -> Duration;
-    fn notify(&self, api: &str, operation: &str) -> Option<Notify>;
-}
 
 impl Jobs {
     /// Adopts and expires jobs and delivers notifications, until shutdown.

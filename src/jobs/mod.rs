@@ -6,6 +6,7 @@
 
 mod arrival;
 mod cache;
+mod current_config;
 mod deliveries;
 mod ending;
 mod feed;
@@ -29,11 +30,11 @@ use tokio::time::{Instant, timeout_at};
 pub use self::arrival::Arrival;
 use self::arrival::Arriving;
 use self::cache::JobCache;
+pub use self::current_config::CurrentConfig;
 pub use self::ending::{Ending, JobOutcome};
 use self::feed::Feed;
 pub use self::feed::{Watch, Watcher};
 pub use self::job::{Access, Job, JobError, JobList, Status, Time};
-pub use self::maintenance::CurrentConfig;
 pub use self::plan::{JobPlan, StoredCall};
 use self::store::postgres::Postgres;
 use self::store::sqlite::{OpenError, Sqlite};

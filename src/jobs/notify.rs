@@ -6,10 +6,9 @@ use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
-use serde_json::json;
 
+use super::Time;
 use super::store::{Event, Store};
-use super::{Job, Time};
 use crate::config::catalog::Notify;
 use crate::net::http_client::{Fetch, Request};
 use crate::telemetry::log;
@@ -20,16 +19,6 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
 const BACKOFF_SECONDS: [u64; 11] = [
     1, 5, 30, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400,
 ];
-
-/// Generates an event's id, which stays the same across its attempts.
-pub(super) fn event_id() -> String {
-    format!("msg_{}", hex::encode(rand::random::<[u8; 16]>()))
-}
-
-pub(super) fn payload(job: &Job) -> Vec<u8> {
-    let payload = json!({"type": format!("job.{}", job.status.name()), "timestamp": job.finished, "data": job});
-    payload.to_string().into_bytes()
-}
 
 /// Makes one delivery attempt. `to` comes from the current policy, so that the secret is never
 /// stored and can be rotated.

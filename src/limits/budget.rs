@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::job_memory::JobUsage;
 use super::threads::Threads;
 use super::{Caller, HIGH_WATER, Limits, YieldBudget, allocator};
 use crate::telemetry::metrics::METRICS;
@@ -47,6 +46,13 @@ pub(super) struct Usage {
     total: u64,
     by_caller: HashMap<Caller, u64>,
     pub jobs: JobUsage,
+}
+
+/// The part of [`Usage`] that unfinished jobs hold.
+#[derive(Default)]
+pub(super) struct JobUsage {
+    pub total: u64,
+    pub by_caller: HashMap<Arc<str>, u64>,
 }
 
 impl Usage {

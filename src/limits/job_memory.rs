@@ -1,19 +1,12 @@
 //! The memory that unfinished jobs hold while they wait. They may take half of the budget, and each
 //! caller's may take half of its share, so that the rest is left for the work that lets them end.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Budget, OverBudget};
 
 /// The memory of a job's task, without its stored call.
 const TASK_BYTES: u64 = 6 * 1024;
-
-#[derive(Default)]
-pub(super) struct JobUsage {
-    total: u64,
-    by_caller: HashMap<Arc<str>, u64>,
-}
 
 /// One job's share of the [`Budget`], released on drop.
 pub struct JobMemory {

@@ -1,10 +1,11 @@
-//! A job and the head of its output as JSON, which both stores keep and pass between processes.
+//! The JSON that both stores keep and pass between processes: a job, the head of its output, and
+//! its notification.
 
 use std::time::Instant;
 
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{instant_in, millis};
 use crate::formats::cacheability::Cacheability;
@@ -119,4 +120,15 @@ pub(super) fn to_json(value: &impl Serialize) -> String {
 /// Bytes in JSON, as PostgreSQL reads them.
 pub(super) fn bytes_value(bytes: &[u8]) -> Value {
     format!("\\x{}", hex::encode(bytes)).into()
+}
+
+/// Generates a notification's id, which stays the same across its attempts.
+pub(super) fn notification_id() -> String {
+    format!("msg_{}", hex::encode(rand::random::<[u8; 16]>()))
+}
+
+/// The body of the notification that a job has ended.
+pub(super) fn notification_payload(job: &Job) -> Vec<u8> {
+    let payload = json!({"type": format!("job.{}", job.status.name()), "timestamp": job.finished, "data": job});
+    payload.to_string().into_bytes()
 }

@@ -9,7 +9,7 @@ use crate::jobs::store::record::{self, JobRecord, bytes_value, to_json};
 use crate::jobs::store::{
     Lease, MIN_KEY_LIFE, NoRoom, Result, StoreError, Submission, Submitted, millis,
 };
-use crate::jobs::{Ending, Job, Time, notify};
+use crate::jobs::{Ending, Job, Time};
 use crate::storage::postgres::Parameters;
 
 impl Postgres {
@@ -160,7 +160,7 @@ impl Postgres {
             &(ending.reusable > Reusable::No),
             &(ending.reusable == Reusable::ByAll),
             &ending.keeps_key().then_some(millis(MIN_KEY_LIFE)),
-            &notify::event_id(),
+            &record::notification_id(),
             &record::answer_head(&ending.answer),
             &size,
             &digest,

@@ -25,7 +25,7 @@ use super::{
     record,
 };
 use crate::formats::digest::Digest;
-use crate::jobs::{Ending, Job, Status, Time, notify};
+use crate::jobs::{Ending, Job, Status, Time};
 use crate::storage::Database;
 use crate::storage::postgres::{self, Notice, Row};
 use crate::storage::spool::Body;
@@ -357,7 +357,7 @@ impl Store for Postgres {
                 source: source.clone(),
                 payload: match row.get(1) {
                     Some(payload) => payload,
-                    None => notify::payload(&job(row.get(2))?),
+                    None => record::notification_payload(&job(row.get(2))?),
                 },
                 attempts: row.get::<_, i32>(3) as usize,
             })

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, Result, params};
 
-use super::rows::Cached;
+use super::connection::Cached;
 use crate::jobs::Time;
 use crate::jobs::store::{instant_in, millis};
 

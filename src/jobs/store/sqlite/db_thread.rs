@@ -3,12 +3,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use tokio::sync::oneshot;
 
+use super::connection::connect;
 use super::notifier::ChangeNotifier;
 use super::reserve::{Purpose, Reserve};
 use crate::jobs::store::{Result, StoreError};
@@ -17,20 +17,6 @@ const MAX_BATCH: usize = 512;
 /// Keeps the write-ahead log short enough for the reserve to hold its checkpoint.
 const MAX_BATCH_BYTES: usize = 2 * 1024 * 1024;
 const VACUUM_PAGES: u32 = 1024;
-/// How long to wait for `foregate jobs`, which is the only other writer.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
-
-pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open_with_flags(
-        path,
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-    )?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(64);
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY")?;
-    Ok(connection)
-}
-
 trait Task: Send {
     fn run(&mut self, connection: &Connection) -> rusqlite::Result<()>;
     /// Called once the transaction has ended.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::{Connection, Result, Row, params};
 
 use super::clock::Clock;
-use super::rows::Cached;
+use super::connection::Cached;
 use crate::jobs::store::{Event, Source};
 
 /// Lists the operations that have events due. It reads only each one's first event, however many

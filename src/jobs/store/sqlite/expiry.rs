@@ -3,8 +3,8 @@
 use rusqlite::{Connection, Result};
 
 use super::clock::Clock;
+use super::connection::Cached;
 use super::lifecycle;
-use super::rows::Cached;
 
 /// How many jobs and keys are deleted in one transaction, since other writes wait behind it.
 const BATCH: i64 = 500;

@@ -7,9 +7,9 @@ use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
 use super::OpenError;
-use super::db_thread::connect;
+use super::connection::{Cached, connect};
 use super::folder::{DATABASE, Folder};
-use super::rows::{self, Cached};
+use super::rows;
 use crate::jobs::store::record::bytes_value;
 use crate::storage::spool::{Body, Seal};
 

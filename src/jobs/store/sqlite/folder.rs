@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
 use super::clock::Clock;
-use super::db_thread::connect;
+use super::connection::connect;
 use super::holders::HolderLock;
 use super::reserve::Reserve;
 use crate::storage::spool::Seal;
@@ -109,7 +109,7 @@ impl Folder {
             .recursive(true)
             .mode(0o700)
             .create(&bodies)?;
-        let holder_lock = HolderLock::take(path)?;
+        let holder_lock = HolderLock::take(path)?.ok_or(OpenError::Locked)?;
         if !path.join(DATABASE).exists() {
             // SQLite would make it readable by all, and gives its other files this one's mode.
             private_file(&path.join(DATABASE))?;

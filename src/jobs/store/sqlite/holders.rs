@@ -8,7 +8,6 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::OpenError;
 use crate::storage::instance_id;
 
 const HOLDERS: &str = "holders";
@@ -25,8 +24,9 @@ pub(super) struct HolderLock {
 }
 
 impl HolderLock {
-    /// Locks the folder. The first process holds it exclusively until it calls [`Self::share`].
-    pub fn take(path: &Path) -> Result<Self, OpenError> {
+    /// Locks the folder, or returns `None` if another gateway has it. The first process holds it
+    /// exclusively until it calls [`Self::share`].
+    pub fn take(path: &Path) -> io::Result<Option<Self>> {
         let (folder, holders) = (File::open(path)?, path.join(HOLDERS));
         let holder: i64 = rand::random();
         let register = || {
@@ -45,15 +45,15 @@ impl HolderLock {
         {
             Some(register()?)
         } else {
-            return Err(OpenError::Locked);
+            return Ok(None);
         };
-        Ok(Self {
+        Ok(Some(Self {
             holder,
             folder,
             is_first,
             holders,
             _own: own,
-        })
+        }))
     }
 
     pub fn share(&self) -> io::Result<()> {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use rusqlite::{Connection, Result, Row, params};
 
 use super::clock::Clock;
-use super::rows::{self, AFTER_JOB, Cached, INPUT, OUTPUT, REPLY, job_columns};
+use super::connection::Cached;
+use super::rows::{self, AFTER_JOB, INPUT, OUTPUT, REPLY, job_columns};
 use super::usage;
 use crate::formats::cacheability::Reusable;
 use crate::formats::digest::Digest;
@@ -13,7 +14,7 @@ use crate::jobs::store::record::{self, to_json};
 use crate::jobs::store::{
     Lease, MIN_KEY_LIFE, Reuse, Settlement, Submission, Submitted, Work, millis,
 };
-use crate::jobs::{Ending, Job, Status, Time, notify};
+use crate::jobs::{Ending, Job, Status, Time};
 
 /// Looks for an earlier job under the submission's idempotency key or, if it has none, its cache
 /// key.
@@ -289,7 +290,10 @@ pub(super) fn end(
         params![seq, ending.frees_key(), now, ending.keeps_key().then_some(millis(MIN_KEY_LIFE))],
     )?;
     if notifies {
-        let (id, payload) = (notify::event_id(), notify::payload(&job));
+        let (id, payload) = (
+            record::notification_id(),
+            record::notification_payload(&job),
+        );
         db.change(
             "INSERT INTO events (id, api, operation, payload, due, caller) VALUES (?, ?, ?, ?, ?, ?)",
             params![id, job.api, job.operation, payload, now, job.caller],

@@ -1,6 +1,7 @@
 //! The embedded store: SQLite in the data folder, with large bodies in files beside it.
 
 mod clock;
+mod connection;
 mod db_thread;
 mod events;
 mod expiry;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rusqlite::{Connection, params};
 
+use self::connection::Cached;
 use self::db_thread::DbThread;
 pub use self::export::{Export, Record};
 pub use self::folder::OpenError;
@@ -28,7 +30,7 @@ use self::folder::{DATABASE, Folder};
 use self::holders::HolderLock;
 use self::notifier::ChangeNotifier;
 use self::reserve::Purpose;
-use self::rows::{Cached, INPUT, OUTPUT, REPLY};
+use self::rows::{INPUT, OUTPUT, REPLY};
 use super::{
     Document, Ended, Event, Filter, Input, Lease, Listener, Quotas, Result, Settlement, Source,
     Store, StoreError, StoreEvent, StoreStats, Submission, Submitted, Usage, Work, record,

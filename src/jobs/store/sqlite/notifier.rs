@@ -11,8 +11,8 @@ use tokio::sync::Mutex;
 
 use super::Sqlite;
 use super::clock::Clock;
+use super::connection::Cached;
 use super::folder::Folder;
-use super::rows::Cached;
 use crate::jobs::store::{Listener, Result, StoreEvent};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);

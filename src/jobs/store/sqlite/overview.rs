@@ -3,7 +3,8 @@
 use rusqlite::{Connection, Result, Row, params};
 
 use super::clock::Clock;
-use super::rows::{self, Cached, job_columns};
+use super::connection::Cached;
+use super::rows::{self, job_columns};
 use super::usage;
 use crate::jobs::store::record::to_json;
 use crate::jobs::store::{Filter, Group, StoreStats};

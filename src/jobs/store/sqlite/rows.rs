@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use rusqlite::types::Type;
-use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
+use rusqlite::{Connection, Result, Row, params};
 use serde::Deserialize;
 
 use super::clock::Clock;
+use super::connection::Cached;
 use super::folder::Folder;
 use crate::formats::digest::Digest;
 use crate::jobs::{Access, Job, Status, Time};
@@ -15,51 +16,6 @@ use crate::storage::spool::{Body, BodyLocation, SpoolFile};
 pub(super) const INPUT: &str = "input";
 pub(super) const OUTPUT: &str = "output";
 pub(super) const REPLY: &str = "reply";
-
-/// Query helpers that prepare each statement once for each connection.
-pub(super) trait Cached {
-    fn change(&self, sql: &str, parameters: impl Params) -> Result<usize>;
-    fn first<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnOnce(&Row) -> Result<T>,
-    ) -> Result<Option<T>>;
-    fn all<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnMut(&Row) -> Result<T>,
-    ) -> Result<Vec<T>>;
-}
-
-impl Cached for Connection {
-    fn change(&self, sql: &str, parameters: impl Params) -> Result<usize> {
-        self.prepare_cached(sql)?.execute(parameters)
-    }
-
-    fn first<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnOnce(&Row) -> Result<T>,
-    ) -> Result<Option<T>> {
-        self.prepare_cached(sql)?
-            .query_row(parameters, read)
-            .optional()
-    }
-
-    fn all<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnMut(&Row) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        self.prepare_cached(sql)?
-            .query_map(parameters, read)?
-            .collect()
-    }
-}
 
 /// The columns that [`job`] reads, which a query lists first.
 macro_rules! job_columns {

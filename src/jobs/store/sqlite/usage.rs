@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, Result, params};
 
-use super::rows::Cached;
+use super::connection::Cached;
 use crate::jobs::store::{Quotas, Usage};
 
 pub(super) fn total(db: &Connection) -> Result<u64> {

@@ -1,0 +1,16 @@
+//! What jobs need from the running gateway.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::catalog::Notify;
+use crate::net::http_client::Endpoint;
+use crate::upstream::Upstream;
+
+/// Looks up the policy in force, for jobs that were accepted under an earlier one.
+pub trait CurrentConfig: Send + Sync + 'static {
+    /// The API's backend if it is still at this origin, so that old and new jobs share its `concurrency` and login.
+    fn backend(&self, api: &str, endpoint: &Endpoint) -> Option<Arc<Upstream>>;
+    fn connect_timeout(&self) -> Duration;
+    fn notify(&self, api: &str, operation: &str) -> Option<Notify>;
+}
