@@ -6,8 +6,7 @@ use cel::common::types::{CelList, CelMap, CelString, DYN_TYPE};
 use cel::common::value::{CowVal, FromVal, Val};
 use cel::{Env, ExecutionError, IdedExpr};
 
-use super::library::VARS;
-use super::{analysis, names, value};
+use super::{VARS, analysis, names, value};
 use crate::formats::meter;
 
 /// Names that no expression can write. Each takes a value and the other arguments of a call, and gives the value.

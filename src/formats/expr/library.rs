@@ -8,10 +8,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::{self, Use};
-use super::{Declaration, ENV, Expr, StaticShape, analysis, calls, value};
+use super::{Declaration, ENV, Expr, StaticShape, VARS, analysis, calls, value};
 use crate::formats::json::{self, Value};
 
-pub(super) const VARS: &str = "vars";
 const HELPERS: &str = "helpers";
 
 const MAX_SOURCE: usize = 4096;

@@ -20,6 +20,9 @@ pub use library::{Excerpt, Library};
 use super::json::Value;
 use super::meter;
 
+/// The variable that holds a policy's `vars`.
+const VARS: &str = "vars";
+
 const MAX_ITERATIONS: u64 = 100_000;
 /// For an evaluation that is not part of a request's work, such as a login's. The [`meter`] bounds the others.
 const MAX_TIME: Duration = Duration::from_millis(250);
@@ -151,7 +154,7 @@ impl Expr {
         let StaticShape::Moved(path) = &self.sketch else {
             return self.evaluate_with(scope, local).map(Some);
         };
-        let own = self.vars.as_deref().map(|vars| (library::VARS, vars));
+        let own = self.vars.as_deref().map(|vars| (VARS, vars));
         let variables = scope
             .variables
             .iter()
@@ -181,7 +184,7 @@ impl Expr {
         let mut context = outer.new_inner_scope();
         context.set_interrupt(&interrupt);
         if let Some(vars) = &self.vars {
-            context.add_variable_as_val(library::VARS, value::to_cel(vars));
+            context.add_variable_as_val(VARS, value::to_cel(vars));
         }
         if let Some((name, json)) = local.filter(|(name, _)| self.uses(name)) {
             context.add_variable_as_val(name, value::to_cel(json));
