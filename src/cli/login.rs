@@ -18,6 +18,7 @@ use super::Exit;
 use super::target::usable;
 use crate::config::catalog::{Catalog, Consent, LoginMethod, Network, OAuth2};
 use crate::formats::digest::Digest;
+use crate::formats::urlencoded;
 use crate::formats::yaml::suggest;
 use crate::jobs::migrate;
 use crate::storage::postgres::IfMissing;
@@ -189,8 +190,6 @@ async fn serve_redirect(
 
 fn parameters(address: &str, state: &str) -> Option<Parameters> {
     let query = address.split('#').next()?.split_once('?')?.1;
-    let parameters: Parameters = url::form_urlencoded::parse(query.as_bytes())
-        .into_owned()
-        .collect();
+    let parameters: Parameters = urlencoded::parse_owned(query.as_bytes()).collect();
     (parameters.get("state")? == state).then_some(parameters)
 }

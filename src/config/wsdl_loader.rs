@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use http::header::CONTENT_TYPE;
 use percent_encoding::percent_decode_str;
 use quick_xml::events::Event;
 use url::{Origin, Url};
 
-use crate::formats::{tracked_files, xml};
+use crate::formats::{media_type, tracked_files, xml};
 use crate::net::http_client::Fetch;
 use crate::soap::xsd::{Diagnostic, Documents, Loader};
 use crate::storage::Trust;
@@ -103,11 +102,9 @@ impl Sources<'_> {
         let fetched = runtime.block_on(fetch.get_reply(url));
         runtime.shutdown_background();
         let reply = fetched.map_err(|error| error.to_string())?;
-        let media_type = (reply.head.headers.get(CONTENT_TYPE))
-            .and_then(|value| value.to_str().ok()?.parse::<mime::Mime>().ok());
-        let recoded = media_type.and_then(|media_type| {
-            as_utf8(&reply.body, media_type.get_param(mime::CHARSET)?.as_str())
-        });
+        let charset =
+            media_type::tolerant_parameter(media_type::of(&reply.head.headers), "charset");
+        let recoded = charset.and_then(|charset| as_utf8(&reply.body, charset));
         Ok(recoded.unwrap_or_else(|| reply.body.into()))
     }
 

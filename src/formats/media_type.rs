@@ -1,4 +1,7 @@
-//! The media types that a request body may have.
+//! Media types (RFC 9110, 8.3.1): the only code that takes a `Content-Type` apart.
+//!
+//! Parameters are read in two ways, over one tokenizer. [`strict_parameter`] is for callers' requests, where
+//! anything that two parsers could read differently is refused. [`tolerant_parameter`] is for backends' replies.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,6 +10,9 @@ use std::str::FromStr;
 use encoding_rs::{Encoding, UTF_8};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
+
+pub const FORM: &str = "application/x-www-form-urlencoded";
+pub const MULTIPART: &str = "multipart/form-data";
 
 /// A media type, or a range of them: `text/csv`, `image/*` or `application/*+json`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,7 +24,7 @@ impl MediaRange {
         self.contains(&other.0) || other.contains(&self.0)
     }
 
-    /// `media_type` is in lower case, with no parameters.
+    /// Whether the range includes `media_type`, which is an [`essence`].
     pub fn contains(&self, media_type: &str) -> bool {
         match self.0.split_once('*') {
             Some(("", _)) => true,
@@ -56,6 +62,7 @@ impl fmt::Display for MediaRange {
     }
 }
 
+/// A request's `Content-Type` that is missing, repeated or not allowed.
 #[derive(Debug, thiserror::Error)]
 #[error("found {found}; expected a Content-Type of {expected}")]
 pub struct UnsupportedType {
@@ -76,9 +83,7 @@ pub fn check_content_type(
         (None, _) => "a body with no Content-Type".to_owned(),
         (Some(_), Some(_)) => "several Content-Type headers".to_owned(),
         (Some(value), None) => {
-            let value = String::from_utf8_lossy(value.as_bytes());
-            let media_type = value.split(';').next().unwrap_or_default();
-            let media_type = media_type.trim().to_ascii_lowercase();
+            let media_type = essence(&String::from_utf8_lossy(value.as_bytes()));
             // A backend might read the last of a list where we had read the first.
             let is_single = !media_type.contains([',', ' ']);
             if is_single && allowed.iter().any(|range| range.contains(&media_type)) {
@@ -94,9 +99,86 @@ pub fn check_content_type(
     })
 }
 
-/// The charset that a `Content-Type` names, or UTF-8. `None` is one that is unknown or in doubt.
+/// A message's `Content-Type`. It is empty if the header is missing or not ASCII.
+pub fn of(headers: &HeaderMap) -> &str {
+    let value = headers.get(CONTENT_TYPE);
+    value.and_then(|it| it.to_str().ok()).unwrap_or_default()
+}
+
+/// The type and subtype, as they are written.
+pub fn without_parameters(content_type: &str) -> &str {
+    content_type.split(';').next().unwrap_or_default()
+}
+
+/// The type and subtype, trimmed and in lower case.
+pub fn essence(content_type: &str) -> String {
+    without_parameters(content_type).trim().to_ascii_lowercase()
+}
+
+/// The structured syntax suffix (RFC 6838, 4.2.8), or else the subtype, in lower case: `xml` for both
+/// `text/xml` and `application/soap+xml`.
+pub fn syntax(content_type: &str) -> String {
+    let mut names = without_parameters(content_type).trim().rsplit(['/', '+']);
+    names.next().unwrap_or_default().to_ascii_lowercase()
+}
+
+/// Whether the subtype or its suffix is `json`. Case counts: pass the [`essence`] to ignore it.
+pub fn is_json(content_type: &str) -> bool {
+    let media_type = without_parameters(content_type).trim();
+    media_type.ends_with("/json") || media_type.ends_with("+json")
+}
+
+/// Whether a media type, in lower case and with no parameters, is that of text or XML.
+pub fn is_text_or_xml(media_type: &str) -> bool {
+    media_type.starts_with("text/") || media_type.ends_with("xml")
+}
+
+/// Whether it names SOAP 1.2's type, either itself or in a parameter, as `multipart/related` does.
+pub fn is_soap12(content_type: &str) -> bool {
+    (content_type.to_ascii_lowercase()).contains("application/soap+xml")
+}
+
+/// Whether it is a URL-encoded form.
+pub fn is_form(content_type: impl AsRef<[u8]>) -> bool {
+    starts_with(content_type.as_ref(), FORM)
+}
+
+/// Whether it is `multipart/form-data`.
+pub fn is_form_data(content_type: &str) -> bool {
+    starts_with(content_type.as_bytes(), MULTIPART)
+}
+
+/// Whether it is any of the `multipart` types.
+pub fn is_multipart(content_type: &str) -> bool {
+    starts_with(content_type.as_bytes(), "multipart/")
+}
+
+fn starts_with(content_type: &[u8], prefix: &str) -> bool {
+    let start = content_type.get(..prefix.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+}
+
+/// Whether it has the grammar of RFC 9110, 8.3.1, with no space between a token and a `;`.
+pub fn is_well_formed(content_type: &str) -> bool {
+    // RFC 9110, 5.6.2.
+    let is_token = |text: &str| {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+        !text.is_empty() && text.chars().all(allowed)
+    };
+    let media_type = without_parameters(content_type).split_once('/');
+    media_type.is_some_and(|(kind, subtype)| is_token(kind) && is_token(subtype))
+        && !content_type.contains(char::is_control)
+        && raw_parameters(content_type).all(|parameter| {
+            parameter.split_once('=').is_some_and(|(name, value)| {
+                is_token(name.trim_start_matches(' '))
+                    && (is_token(value) || unquoted(value).is_some())
+            })
+        })
+}
+
+/// The charset that a `Content-Type` names, or else UTF-8. `None` if it is unknown or ambiguous.
 pub fn charset(content_type: &[u8]) -> Option<&'static Encoding> {
-    match parameter(&String::from_utf8_lossy(content_type), "charset")?[..] {
+    match strict_parameter(&String::from_utf8_lossy(content_type), "charset")?[..] {
         [] => Some(UTF_8),
         [label] => Encoding::for_label_no_replacement(label.as_bytes()),
         _ => None,
@@ -111,55 +193,107 @@ pub fn text<'b>(content_type: &[u8], body: &'b [u8]) -> Option<Cow<'b, str>> {
     encoding.decode_without_bom_handling_and_without_replacement(&body[mark..])
 }
 
-/// Every value that a header gives a parameter. `None` if the header cannot be read.
-pub fn parameter<'a>(header: &'a str, wanted: &str) -> Option<Vec<&'a str>> {
-    let parameters = with_parameters(header)?.1.into_iter();
+/// Every value of the parameters whose names start with `wanted`, so that `charset*` (RFC 2231) cannot hide
+/// beside `charset`. `None` if the header is malformed.
+pub fn strict_parameter<'h>(header: &'h str, wanted: &str) -> Option<Vec<&'h str>> {
+    let parameters = strict_parameters(header)?.into_iter();
     let found = parameters.filter(|(name, _)| name.starts_with(wanted));
     Some(found.map(|(_, value)| value).collect())
 }
 
-/// Splits `value; a=b; c="d"`. The value and the names come in lower case.
-pub(super) fn with_parameters(header: &str) -> Option<(String, Vec<(String, &str)>)> {
-    let (first, mut rest) = header.split_once(';').unwrap_or((header, ""));
-    let mut parameters = Vec::new();
-    while !rest.trim().is_empty() {
-        let (name, after) = rest
-            .split_once('=')
-            .filter(|(name, _)| !name.contains([';', '"']))?;
-        let (value, after) = match after.strip_prefix('"') {
-            Some(quoted) => {
-                let (value, after) = quoted.split_at(closing_quote(quoted)?);
-                let (between, after) = after[1..].split_once(';').unwrap_or((&after[1..], ""));
-                between.trim().is_empty().then_some((value, after))?
-            }
-            None => {
-                let (value, after) = after.split_once(';').unwrap_or((after, ""));
-                (!value.contains('"')).then_some((value.trim(), after))?
-            }
+/// The parameters of `value; a=b; c="d"`, with their names in lower case. `None` if one is malformed.
+pub(super) fn strict_parameters(header: &str) -> Option<Vec<(String, &str)>> {
+    let parsed = raw_parameters(header).map(|parameter| {
+        let (name, value) = (parameter.split_once('=')).filter(|(name, _)| !name.contains('"'))?;
+        let value = match value.contains('"') {
+            true => unquoted(value)?,
+            false => value.trim(),
         };
-        parameters.push((name.trim().to_ascii_lowercase(), value));
-        rest = after;
-    }
-    Some((first.trim().to_ascii_lowercase(), parameters))
+        Some((name.trim().to_ascii_lowercase(), value))
+    });
+    parsed.collect()
 }
 
-fn closing_quote(quoted: &str) -> Option<usize> {
-    let mut is_escaped = false;
-    quoted.find(|c| {
-        let is_end = c == '"' && !is_escaped;
-        is_escaped = c == '\\' && !is_escaped;
-        is_end
+/// The first value of a parameter, whatever is wrong with the others. SOAP stacks leave `/` and `:` unquoted,
+/// and nest quotes in `start-info`, so a strict parser would refuse real replies.
+pub fn tolerant_parameter<'h>(header: &'h str, wanted: &str) -> Option<&'h str> {
+    let (_, value) = (segments(header).skip(1))
+        .filter_map(|parameter| parameter.split_once('='))
+        .find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted))?;
+    Some(value.trim().trim_matches('"'))
+}
+
+/// Each `name=value` as it is written. The header may end in a `;`.
+fn raw_parameters(header: &str) -> impl Iterator<Item = &str> {
+    let mut all = segments(header.split_once(';').unwrap_or_default().1).peekable();
+    std::iter::from_fn(move || {
+        (all.next()).filter(|segment| !segment.trim().is_empty() || all.peek().is_some())
     })
 }
 
-pub fn is_json(media_type: &str) -> bool {
-    let essence = media_type.split(';').next().unwrap_or_default().trim();
-    essence.ends_with("/json") || essence.ends_with("+json")
+/// The tokenizer: splits at each `;` that is not in a quoted string.
+fn segments(text: &str) -> impl Iterator<Item = &str> {
+    let (mut is_quote, mut is_quoted) = (quote_matcher(), false);
+    text.split(move |c| {
+        is_quoted ^= is_quote(c);
+        c == ';' && !is_quoted
+    })
+}
+
+/// The content of a quoted string, with its escapes as they are. `None` if anything but space follows it.
+fn unquoted(value: &str) -> Option<&str> {
+    let (content, after) = value.strip_prefix('"')?.split_once(quote_matcher())?;
+    after.trim().is_empty().then_some(content)
+}
+
+/// Given each character in turn, says whether it is a `"` that no backslash escapes.
+fn quote_matcher() -> impl FnMut(char) -> bool {
+    let mut is_escaped = false;
+    move |c| {
+        let is_quote = c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        is_quote
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_is_ambiguous_is_read_only_tolerantly() {
+        for (header, strict, tolerant) in [
+            ("a/b; charset=x ; a=b", Some(vec!["x"]), Some("x")),
+            (
+                r#"a/b; a=";charset=y"; CHARSET="x" ;"#,
+                Some(vec!["x"]),
+                Some("x"),
+            ),
+            (r#"a/b; a="\";charset=y""#, Some(vec![]), None),
+            (
+                "a/b; charset*=y; charset=x",
+                Some(vec!["y", "x"]),
+                Some("x"),
+            ),
+            ("a/b;; charset=x", None, Some("x")),
+            (r#"a/b; charset= "x""#, None, Some("x")),
+            (r#"a/b; charset="x"#, None, Some("x")),
+            (r#"a/b; a="b; c="d""; charset=x"#, None, Some("x")),
+        ] {
+            assert_eq!(strict_parameter(header, "charset"), strict, "{header}");
+            assert_eq!(tolerant_parameter(header, "charset"), tolerant, "{header}");
+        }
+    }
+
+    #[test]
+    fn a_well_formed_type_has_only_tokens_and_quoted_strings() {
+        for good in ["a/b+c", "a/b;", r#"a/b;c=d; e="f; g" "#] {
+            assert!(is_well_formed(good), "{good}");
+        }
+        for bad in ["a", "a/b c", "a/b; c", "a/b; c=d/e", "a/b; c=\"\r\n\""] {
+            assert!(!is_well_formed(bad), "{bad}");
+        }
+    }
 
     #[test]
     fn ranges_ignore_case_and_parameters() {

@@ -5,7 +5,7 @@
 pub mod cacheability;
 pub mod digest;
 pub mod expr;
-pub mod form_part;
+pub mod form_data;
 pub mod header_name;
 pub mod json;
 pub mod media_type;

@@ -5,14 +5,13 @@ use http::header::AUTHORIZATION;
 use http::{HeaderName, Method};
 use percent_encoding::percent_decode_str;
 use pingora::http::RequestHeader;
-use url::form_urlencoded;
 
 use super::headers::{forward_headers, is_same_to_cgi};
 use super::mapped::Mapped;
 use crate::config::catalog::{Carrier, HttpOperation, LoginSettings, OperationKind, RouteMatch};
 use crate::formats::header_name::SpelledName;
 use crate::formats::json::Value;
-use crate::formats::urlencoded::encode_value;
+use crate::formats::urlencoded::{self, encode_value};
 use crate::net::Client;
 use crate::net::http_client::Request;
 use crate::rest::contract::may_give;
@@ -292,7 +291,7 @@ fn fill(
 
 /// Backends differ on which of two values wins.
 fn refuse_repeats(fixed: &str, given: &str) -> Result<(), InvalidInput> {
-    let repeated = form_urlencoded::parse(fixed.as_bytes()).find(|(name, _)| may_give(given, name));
+    let repeated = urlencoded::parse(fixed.as_bytes()).find(|(name, _)| may_give(given, name));
     repeated.map_or(Ok(()), |(name, _)| {
         Err(InvalidInput::FixedParameter(name.into_owned()))
     })

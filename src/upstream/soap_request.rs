@@ -12,6 +12,7 @@ use super::mapped::Mapped;
 use super::{Input, InvalidInput, soap_headers};
 use crate::config::catalog::SoapOperation;
 use crate::formats::json::{self, Value, pointer_segment};
+use crate::formats::urlencoded::{self, Pair};
 use crate::net::http_client::{Endpoint, Request};
 use crate::soap::codec::Violation;
 
@@ -122,14 +123,8 @@ fn add_parameters<'a>(
             percent_decode_str(text).decode_utf8().ok(),
         )
     });
-    let pairs = input
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter(|pair| !pair.is_empty());
-    let from_query = pairs
-        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
-        .map(|(name, text)| (form_decoded(name), form_decoded(text)));
+    let from_query =
+        urlencoded::pairs(input.query().unwrap_or_default().as_bytes()).map(Pair::text);
 
     let (own, in_body, mut violations) = (input.matched.operation, members.len(), Vec::new());
     for (name, text) in from_path.chain(from_query) {
@@ -183,18 +178,4 @@ fn add_parameters<'a>(
         }
     }
     violations
-}
-
-/// `None` where the bytes are not UTF-8, which must not turn into other characters.
-fn form_decoded(text: &str) -> Option<Cow<'_, str>> {
-    match text.contains('+') {
-        true => Some(
-            percent_decode_str(&text.replace('+', " "))
-                .decode_utf8()
-                .ok()?
-                .into_owned()
-                .into(),
-        ),
-        false => percent_decode_str(text).decode_utf8().ok(),
-    }
 }

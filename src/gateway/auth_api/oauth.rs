@@ -9,6 +9,7 @@ use super::AuthRequest;
 use super::refusal::Refusal;
 use crate::auth::local::accounts_file::AccountKind;
 use crate::auth::local::{Account, Grant, NotIssued, Wanted};
+use crate::formats::{media_type, urlencoded};
 
 /// A request's parameters. One with no value counts as absent (RFC 6749, 3.2).
 struct Form(Vec<(String, String)>);
@@ -99,9 +100,8 @@ impl AuthRequest<'_, '_> {
     }
 
     async fn form(&mut self) -> Result<Form, Refusal> {
-        let body = self.read("application/x-www-form-urlencoded").await?;
-        let pairs = url::form_urlencoded::parse(&body);
-        Ok(Form(pairs.into_owned().collect()))
+        let body = self.read(media_type::FORM).await?;
+        Ok(Form(urlencoded::parse_owned(&body).collect()))
     }
 
     /// The client that authenticated. One that gives no secret is public, whatever it calls itself.

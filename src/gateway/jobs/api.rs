@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::prefer::Preferences;
 use crate::auth::{self, Identity};
 use crate::config::catalog::NoRoute;
+use crate::formats::urlencoded;
 use crate::gateway::request::respond::{self, send_json};
 use crate::gateway::request::{LogContext, cross_site};
 use crate::gateway::state::RuntimeState;
@@ -275,8 +276,7 @@ async fn list(
         ..Filter::default()
     };
     let query: Vec<(String, String)> =
-        url::form_urlencoded::parse(downstream.head().uri.query().unwrap_or_default().as_bytes())
-            .into_owned()
+        urlencoded::parse_owned(downstream.head().uri.query().unwrap_or_default().as_bytes())
             .collect();
     for (name, value) in &query {
         let bad = || BadListQuery(name.clone());

@@ -11,6 +11,7 @@ use super::refusal::Refusal;
 use super::{Handshake, OpenStream, Transport, provider, publish};
 use crate::config::catalog::{NoRoute, RouteMatch, StreamEndpoint};
 use crate::formats::json::{Member, Value};
+use crate::formats::urlencoded;
 use crate::formats::websocket::TEXT;
 use crate::gateway::request::LogContext;
 use crate::gateway::state::{Gateway, RuntimeState};
@@ -200,7 +201,7 @@ fn check_type((name, value): &Member<'_>) -> Result<(), BadMessage> {
 fn query(downstream: &Downstream<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
     let query = downstream.head().uri.query().unwrap_or_default();
     let mut members = indexmap::IndexMap::new();
-    for (name, value) in url::form_urlencoded::parse(query.as_bytes()).into_owned() {
+    for (name, value) in urlencoded::parse_owned(query.as_bytes()) {
         if name == "access_token" {
             return Err(BadMessage::at(
                 "",

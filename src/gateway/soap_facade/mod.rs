@@ -15,6 +15,7 @@ use super::state::{Gateway, RuntimeState};
 use super::transport::{BadBody, Downstream, RequestError, in_memory, left, reply_head};
 use crate::config::catalog::soap_facade::{Contract, SoapFacade};
 use crate::config::catalog::{Api, Catalog, NoRoute, Operation, RouteMatch};
+use crate::formats::media_type;
 use crate::limits::{Caller, Limits, Load};
 use crate::problem::Problem;
 use crate::soap::Version;
@@ -63,9 +64,7 @@ pub(super) async fn serve<'a>(
     log_context: &mut LogContext<'a>,
 ) -> Result<(), RequestError> {
     let api = &runtime.catalog.apis[api_index];
-    let is_soap12 = content_type(&downstream.head().headers)
-        .to_lowercase()
-        .contains("application/soap+xml");
+    let is_soap12 = media_type::is_soap12(content_type(&downstream.head().headers));
     let (face, version) = (
         api.soap_face.as_ref().expect("it has an endpoint"),
         if is_soap12 {

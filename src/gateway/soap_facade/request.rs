@@ -5,7 +5,7 @@ use http::{HeaderMap, Method, StatusCode};
 use pingora::http::RequestHeader;
 
 use crate::config::catalog::soap_facade::{Contract, Opened, RestCall};
-use crate::formats::media_type::parameter;
+use crate::formats::media_type::strict_parameter;
 use crate::formats::xml::Reader;
 use crate::problem::Problem;
 use crate::soap::{self, Received};
@@ -33,7 +33,7 @@ impl Translator {
             .map(|value| value.to_str().unwrap_or("?").trim().trim_matches('"'));
         let actions = Vec::from_iter(
             in_header
-                .chain(parameter(media_type, "action").unwrap_or_default())
+                .chain(strict_parameter(media_type, "action").unwrap_or_default())
                 .filter(|action| !action.is_empty()),
         );
         let position = self.contract().choose(&opened, &actions);

@@ -9,11 +9,8 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use super::multipart::Multipart;
 use super::{Fields, Invalid, RestContract};
 use crate::formats::json;
-use crate::formats::media_type::{MediaRange, check_content_type};
+use crate::formats::media_type::{self, MediaRange, check_content_type};
 use crate::rest::json_schema::{Count, SchemaId, Schemas, Types, Validator};
-
-pub const FORM: &str = "application/x-www-form-urlencoded";
-pub const MULTIPART: &str = "multipart/form-data";
 
 #[derive(Debug, Default)]
 pub struct Bodies {
@@ -108,7 +105,7 @@ impl RestContract {
                 size: *size,
                 seen: 0,
             },
-            Content::Form(_) if !is_url_encoded(headers) => {
+            Content::Form(_) if !media_type::is_form(content_type(headers)) => {
                 How::Form(Box::new(Multipart::new(headers)?))
             }
             _ => return Ok(None),
@@ -132,7 +129,8 @@ impl RestContract {
         headers: &HeaderMap,
         bytes: &[u8],
     ) -> Result<(), Invalid> {
-        let (body, charset) = (self.body(body), charset(headers)?);
+        let (body, content_type) = (self.body(body), content_type(headers));
+        let charset = media_type::charset(content_type).ok_or(Invalid::Charset)?;
         let validate = |value| match body.schema {
             Some(id) => Validator::new(&self.schemas, bytes.len()).run(id, &value),
             None => Ok(Vec::new()),
@@ -140,10 +138,7 @@ impl RestContract {
         let (utf8, text);
         let violations = match &body.content {
             Content::Text => {
-                let named = headers
-                    .get(CONTENT_TYPE)
-                    .map_or(&[][..], |value| value.as_bytes());
-                text = crate::formats::media_type::text(named, bytes).ok_or(Invalid::Charset)?;
+                text = media_type::text(content_type, bytes).ok_or(Invalid::Charset)?;
                 validate(json::Value::String(text.as_ref().into()))?
             }
             // The backend would read other characters than those that were checked.
@@ -168,18 +163,10 @@ impl RestContract {
     }
 }
 
-fn is_url_encoded(headers: &HeaderMap) -> bool {
-    let start = headers
+fn content_type(headers: &HeaderMap) -> &[u8] {
+    headers
         .get(CONTENT_TYPE)
-        .and_then(|value| value.as_bytes().get(..FORM.len()));
-    start.is_some_and(|start| start.eq_ignore_ascii_case(FORM.as_bytes()))
-}
-
-fn charset(headers: &HeaderMap) -> Result<&'static Encoding, Invalid> {
-    let written = headers
-        .get(CONTENT_TYPE)
-        .map_or(&[][..], |value| value.as_bytes());
-    crate::formats::media_type::charset(written).ok_or(Invalid::Charset)
+        .map_or(&[], |value| value.as_bytes())
 }
 
 /// Checks a body piece by piece, in constant memory.

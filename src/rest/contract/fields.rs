@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
-use percent_encoding::percent_decode;
 
 use super::spelling::{folded, stem};
 use crate::formats::json::{self, Decimal, Value, pointer_segment};
 use crate::formats::media_type::MediaRange;
 use crate::formats::meter;
+use crate::formats::urlencoded::{self, Pair};
 use crate::rest::json_schema::{
     Count, FILE, Pattern, SchemaId, Schemas, TooCostly, Types, Validator,
 };
@@ -269,18 +269,14 @@ impl Fields {
     /// Reads a query, or a form of type `application/x-www-form-urlencoded`.
     pub(super) fn read_pairs(&self, encoded: &[u8]) -> Given {
         let mut given = Given::default();
-        for pair in encoded
-            .split(|byte| *byte == b'&')
-            .filter(|pair| !pair.is_empty())
-        {
+        for pair in urlencoded::pairs(encoded) {
             meter::check();
-            let (name, text) = split_pair(pair);
+            let (name, text) = pair.bytes();
+            let name = String::from_utf8_lossy(&name);
             // Some backends split at a semicolon too.
-            let mut hidden = pair.split(|byte| *byte == b';').skip(1);
-            match hidden.find_map(|pair| {
-                self.resembled(&split_pair(pair).0)
-                    .filter(|_| pair.contains(&b'='))
-            }) {
+            let hidden = pair.0.split(|byte| *byte == b';').skip(1);
+            let mut hidden = hidden.filter(|pair| pair.contains(&b'='));
+            match hidden.find_map(|pair| self.resembled(&Pair(pair).lossy().0)) {
                 Some(other) => given.refuse(
                     &name,
                     format!("could be taken to give `{other}`; write `;` as %3B"),
@@ -398,15 +394,4 @@ impl Fields {
             .get_index(*index)
             .map(|(name, _)| name.as_str())
     }
-}
-
-fn split_pair(pair: &[u8]) -> (String, Vec<u8>) {
-    let mut halves = pair.splitn(2, |byte| *byte == b'=').map(|half| {
-        let spaced = half
-            .iter()
-            .map(|&byte| if byte == b'+' { b' ' } else { byte });
-        Vec::from_iter(percent_decode(&Vec::from_iter(spaced)))
-    });
-    let name = String::from_utf8_lossy(&halves.next().unwrap_or_default()).into_owned();
-    (name, halves.next().unwrap_or_default())
 }

@@ -2,39 +2,29 @@
 
 use encoding_rs::UTF_8;
 use http::HeaderMap;
-use http::header::CONTENT_TYPE;
-use memchr::memmem::{self, Finder};
 
 use super::fields::Given;
 use super::{Fields, Invalid};
-use crate::formats::form_part::PartHead;
+use crate::formats::form_data::{Event, Mode, Parser, PartHead, UNFINISHED};
+use crate::formats::media_type;
 use crate::rest::json_schema::{Count, Schemas, Types};
 use crate::soap::codec::Violation;
 
 const MAX_PARTS: usize = 1000;
-const MAX_HEAD: usize = 8 << 10;
-/// Of all the fields that are not files.
+/// The most bytes in all the fields that are not files.
 const MAX_TEXT: usize = 1 << 20;
 
 pub(super) struct Multipart {
-    /// From its line feed on, since some parsers ask for no carriage return.
-    delimiter: Finder<'static>,
-    /// What has come and is not settled: part of a head, or what may be the start of a delimiter.
-    unsettled: Vec<u8>,
-    state: State,
+    parser: Parser,
+    /// Input that the parser has not consumed: part of a head, or what may be the start of a delimiter.
+    pending: Vec<u8>,
+    /// The part whose content is being read.
+    part: Option<Part>,
     given: Given,
     /// Found in single fields. The verdict on the whole form finds them again.
     early: Vec<Violation>,
     parts: usize,
     text_bytes: usize,
-}
-
-enum State {
-    Preamble,
-    AfterDelimiter,
-    Head,
-    Content(Part),
-    Epilogue,
 }
 
 struct Part {
@@ -52,23 +42,10 @@ enum Kind {
 
 impl Multipart {
     pub fn new(headers: &HeaderMap) -> Result<Self, Invalid> {
-        let content_type = headers
-            .get(CONTENT_TYPE)
-            .and_then(|value| value.to_str().ok());
-        let boundaries =
-            content_type.and_then(|text| crate::formats::media_type::parameter(text, "boundary"));
-        let boundary = match boundaries.as_deref() {
-            Some([boundary])
-                if (1..=200).contains(&boundary.len()) && !boundary.contains(['\\', ',']) =>
-            {
-                *boundary
-            }
-            _ => return Err(Invalid::Form("its Content-Type needs one `boundary`")),
-        };
         Ok(Self {
-            delimiter: Finder::new(&format!("\n--{boundary}")).into_owned(),
-            unsettled: b"\r\n".to_vec(),
-            state: State::Preamble,
+            parser: Parser::new(media_type::of(headers), Mode::Strict).map_err(Invalid::Form)?,
+            pending: Vec::new(),
+            part: None,
             given: Given::default(),
             early: Vec::new(),
             parts: 0,
@@ -83,92 +60,32 @@ impl Multipart {
         piece: &[u8],
         is_last: bool,
     ) -> Result<(), Invalid> {
-        let mut buffer = std::mem::take(&mut self.unsettled);
+        let mut buffer = std::mem::take(&mut self.pending);
         buffer.extend_from_slice(piece);
-        let mut settled = 0;
-        while let Some(length) = self.step(schemas, fields, &buffer[settled..])? {
-            settled += length;
+        let mut rest = &buffer[..];
+        while let Some(event) = self.parser.read(&mut rest).map_err(Invalid::Form)? {
+            match event {
+                Event::Head(head) => self.begin(fields, head)?,
+                Event::Content { bytes, is_last } => {
+                    self.content(bytes)?;
+                    if let Some(part) = self.part.take_if(|_| is_last) {
+                        self.end(schemas, fields, part)?;
+                    }
+                }
+                Event::End => {
+                    Invalid::unless_none(fields.check(schemas, std::mem::take(&mut self.given))?)?
+                }
+            }
         }
-        buffer.drain(..settled);
-        self.unsettled = buffer;
-        if matches!(self.state, State::Epilogue) {
+        buffer.drain(..buffer.len() - rest.len());
+        self.pending = buffer;
+        if self.parser.has_ended() {
             return Ok(());
         } else if is_last {
-            return Err(Invalid::Form("it ends before its closing boundary"));
+            return Err(Invalid::Form(UNFINISHED));
         }
         self.early.append(&mut self.given.faults);
         Invalid::unless_none(fields.placed(std::mem::take(&mut self.early)))
-    }
-
-    /// Settles the start of `rest`, and says how much. `None` waits for more.
-    fn step(
-        &mut self,
-        schemas: &Schemas,
-        fields: &Fields,
-        rest: &[u8],
-    ) -> Result<Option<usize>, Invalid> {
-        match self.state {
-            State::Preamble | State::Content(_) => self.until_delimiter(schemas, fields, rest),
-            State::AfterDelimiter => match rest {
-                [] | [b'-' | b'\r'] => Ok(None),
-                [b'\r', b'\n', ..] => {
-                    self.state = State::Head;
-                    Ok(Some(2))
-                }
-                [b'-', b'-', ..] => {
-                    self.state = State::Epilogue;
-                    Invalid::unless_none(fields.check(schemas, std::mem::take(&mut self.given))?)?;
-                    Ok(Some(2))
-                }
-                _ => Err(Invalid::Form(
-                    "a line starts with its boundary, and goes on",
-                )),
-            },
-            State::Head => match memmem::find(&rest[..rest.len().min(MAX_HEAD)], b"\r\n\r\n") {
-                Some(end)
-                    if self.delimiter.find(&rest[..end]).is_none() && !rest.starts_with(b"--") =>
-                {
-                    self.begin(
-                        fields,
-                        PartHead::parse(&rest[..end + 4]).map_err(Invalid::Form)?,
-                    )?;
-                    Ok(Some(end + 4))
-                }
-                None if rest.len() < MAX_HEAD => Ok(None),
-                _ => Err(Invalid::Form("a part's headers do not end within 8KiB")),
-            },
-            State::Epilogue if rest.trim_ascii().is_empty() => {
-                Ok((!rest.is_empty()).then_some(rest.len()))
-            }
-            State::Epilogue => Err(Invalid::Form("something follows its closing boundary")),
-        }
-    }
-
-    fn until_delimiter(
-        &mut self,
-        schemas: &Schemas,
-        fields: &Fields,
-        rest: &[u8],
-    ) -> Result<Option<usize>, Invalid> {
-        let delimiter = self.delimiter.needle();
-        let length = delimiter.len();
-        // The line break that ends a head must not serve as a delimiter's too.
-        if matches!(self.state, State::Content(Part { size: 0, .. }))
-            && rest.starts_with(&delimiter[1..])
-        {
-            return Err(Invalid::Form("a part has no line break after its content"));
-        }
-        let Some(start) = self.delimiter.find(rest) else {
-            let certain = rest.len().saturating_sub(length);
-            self.content(&rest[..certain])?;
-            return Ok((certain > 0).then_some(certain));
-        };
-        let content = rest[..start].strip_suffix(b"\r");
-        self.content(content.ok_or(Invalid::Form("its lines must end in CR LF"))?)?;
-        if let State::Content(part) = std::mem::replace(&mut self.state, State::AfterDelimiter) {
-            self.end(schemas, fields, part)?;
-        }
-        Ok(Some(start + length))
     }
 
     fn begin(&mut self, fields: &Fields, head: PartHead) -> Result<(), Invalid> {
@@ -213,7 +130,7 @@ impl Multipart {
             }
             Some(_) => Kind::Text(Vec::new()),
         };
-        self.state = State::Content(Part {
+        self.part = Some(Part {
             head,
             size: 0,
             kind,
@@ -222,7 +139,7 @@ impl Multipart {
     }
 
     fn content(&mut self, bytes: &[u8]) -> Result<(), Invalid> {
-        let State::Content(part) = &mut self.state else {
+        let Some(part) = &mut self.part else {
             return Ok(());
         };
         part.size += bytes.len() as u64;
@@ -284,6 +201,8 @@ impl Multipart {
 #[cfg(test)]
 mod tests {
     use std::rc::Rc;
+
+    use http::header::CONTENT_TYPE;
 
     use super::*;
     use crate::formats::yaml::{Document, Source};

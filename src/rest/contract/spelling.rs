@@ -1,5 +1,7 @@
 //! The other names that some backend may take a parameter's name for.
 
+use crate::formats::urlencoded;
+
 /// ASP.NET ignores case. PHP reads a dot, a space or an unclosed bracket as `_`, and stops at a NUL.
 pub(super) fn folded(name: &str) -> String {
     name.split('\0')
@@ -18,7 +20,7 @@ pub(super) fn stem(name: &str) -> &str {
 /// Whether a query, or one pair of it, may give a backend a value under this name. Some split it at `;` too.
 pub fn may_give(query: &str, own: &str) -> bool {
     let (query, whole, own_stem) = (query.replace(';', "&"), folded(own), folded(stem(own)));
-    url::form_urlencoded::parse(query.as_bytes()).any(|(given, _)| {
+    urlencoded::parse(query.as_bytes()).any(|(given, _)| {
         [&whole, &own_stem].contains(&&folded(&given)) || folded(stem(&given)) == whole
     })
 }

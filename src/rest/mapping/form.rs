@@ -2,11 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::UTF_8;
-use memchr::memmem;
 
-use crate::formats::form_part::PartHead;
+use crate::formats::form_data::{Event, Mode, Parser, PartHead, UNFINISHED};
 use crate::formats::json::{Member, Value};
-use crate::formats::media_type::parameter;
 use crate::formats::meter;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,37 +18,27 @@ pub(super) struct Form {
 }
 
 impl Form {
-    pub fn read(content_type: &str, body: &[u8]) -> Result<Self, MalformedForm> {
-        let Some([boundary]) =
-            parameter(content_type, "boundary").and_then(|all| <[_; 1]>::try_from(all).ok())
-        else {
-            return Err(MalformedForm("its Content-Type needs one `boundary`"));
-        };
-        let (delimiter, mut form) = (format!("\r\n--{boundary}"), Self::default());
-        let unfinished = || MalformedForm("it ends before its closing boundary");
-        let mut rest = match body.strip_prefix(&delimiter.as_bytes()[2..]) {
-            Some(rest) => rest,
-            None => {
-                &body[memmem::find(body, delimiter.as_bytes()).ok_or_else(unfinished)?
-                    + delimiter.len()..]
-            }
-        };
-        while !rest.starts_with(b"--") {
+    pub fn read(content_type: &str, mut body: &[u8]) -> Result<Self, MalformedForm> {
+        let mut parser = Parser::new(content_type, Mode::Tolerant).map_err(MalformedForm)?;
+        let mut next = || parser.read(&mut body).map_err(MalformedForm);
+        let mut form = Self::default();
+        loop {
             meter::check();
-            let end = memmem::find(rest, delimiter.as_bytes()).ok_or_else(unfinished)?;
-            form.add(rest[..end].strip_prefix(b"\r\n").ok_or(MalformedForm(
-                "a line starts with its boundary, and goes on",
-            ))?)?;
-            rest = &rest[end + delimiter.len()..];
+            match next()? {
+                Some(Event::End) => return Ok(form),
+                Some(Event::Head(head)) => match next()? {
+                    Some(Event::Content {
+                        bytes,
+                        is_last: true,
+                    }) => form.add(head, bytes)?,
+                    _ => return Err(MalformedForm(UNFINISHED)),
+                },
+                _ => return Err(MalformedForm(UNFINISHED)),
+            }
         }
-        Ok(form)
     }
 
-    fn add(&mut self, part: &[u8]) -> Result<(), MalformedForm> {
-        let end =
-            memmem::find(part, b"\r\n\r\n").ok_or(MalformedForm("a part's headers do not end"))?;
-        let (head, content) = part.split_at(end + 4);
-        let head = PartHead::parse(head).map_err(MalformedForm)?;
+    fn add(&mut self, head: PartHead, content: &[u8]) -> Result<(), MalformedForm> {
         let Some(file_name) = head.file_name else {
             let text = head
                 .charset

@@ -8,10 +8,10 @@ use super::rule::{ITEM, MappingError, Rule, Site, unusable};
 use crate::formats::expr::{Expr, Path, Scope};
 use crate::formats::header_name::SpelledName;
 use crate::formats::json::Value;
-use crate::formats::media_type::{charset, is_json};
+use crate::formats::media_type::{FORM, charset, is_json, without_parameters};
+use crate::formats::urlencoded::encode_pairs;
 use crate::formats::yaml::suggest;
 use crate::net::hop_by_hop::is_for_one_hop;
-use crate::rest::contract::FORM;
 
 /// A mapping's source, which is a map of known keys.
 pub(super) struct Keys<'s, 'v>(pub &'s Value<'v>);
@@ -358,10 +358,8 @@ impl Content {
         if let Some(other) =
             named.filter(|named| is_text && charset(named.as_bytes()) != Some(encoding_rs::UTF_8))
         {
-            let mended = HeaderValue::try_from(format!(
-                "{}; charset=utf-8",
-                other.split(';').next().unwrap_or_default()
-            ));
+            let mended =
+                HeaderValue::try_from(format!("{}; charset=utf-8", without_parameters(other)));
             headers.push((CONTENT_TYPE.into(), mended.into_iter().collect()));
         } else if named.is_none() {
             headers.push((
@@ -387,18 +385,4 @@ pub(super) fn stale_headers() -> impl Iterator<Item = (SpelledName, Vec<HeaderVa
     names
         .into_iter()
         .map(|name| (HeaderName::from_static(name).into(), Vec::new()))
-}
-
-pub(super) fn encode_pairs(pairs: &[(String, Vec<String>)]) -> String {
-    let each = pairs
-        .iter()
-        .flat_map(|(name, texts)| texts.iter().map(move |text| (name, text)));
-    let written = each.map(|(name, text)| {
-        format!(
-            "{}={}",
-            crate::formats::urlencoded::encode_value(name.as_bytes()),
-            crate::formats::urlencoded::encode_value(text.as_bytes())
-        )
-    });
-    written.collect::<Vec<_>>().join("&")
 }

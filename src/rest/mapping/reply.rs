@@ -13,7 +13,7 @@ use super::{RESPONSE, Reads, response_view};
 use crate::formats::expr::{Declaration, Expr, Library, Scope};
 use crate::formats::header_name::SpelledName;
 use crate::formats::json::{self, Pointer, Value};
-use crate::formats::media_type::is_json;
+use crate::formats::media_type::{is_json, without_parameters};
 use crate::formats::yaml::suggest;
 use crate::problem::Code;
 
@@ -222,7 +222,7 @@ impl Reshape {
                 removal.has_changed.then_some(())?;
                 // The new text is UTF-8, whatever charset the old one named.
                 let named = headers.get(CONTENT_TYPE).and_then(|named| {
-                    HeaderValue::from_str(named.to_str().ok()?.split(';').next()?).ok()
+                    HeaderValue::from_str(without_parameters(named.to_str().ok()?)).ok()
                 });
                 (error.to_vec(), named)
             }

@@ -1,12 +1,11 @@
 //! An operation's `request`: how a caller's query, headers and body become the backend's.
 
-use url::form_urlencoded;
-
-use super::message::{Content, HeaderChanges, Headers, Keys, encode_pairs, texts};
+use super::message::{Content, HeaderChanges, Headers, Keys, texts};
 use super::rule::{Flaws, ITEM, MappingError, Rule, Site, names_items};
 use super::{REQUEST, Reads};
 use crate::formats::expr::{Declaration, EACH, Expr, Library, Path, Scope};
 use crate::formats::json::{Pointer, Value, pointer_segment};
+use crate::formats::urlencoded::{self, encode_pairs};
 use crate::rest::contract::may_give;
 use crate::soap::codec::Violation;
 
@@ -107,20 +106,16 @@ impl RequestMapping {
             return Ok(Ok(own));
         };
         let mut kept = Vec::new();
-        for pair in given.split('&').filter(|pair| !pair.is_empty()) {
-            let name = form_urlencoded::parse(pair.as_bytes())
-                .next()
-                .unwrap_or_default()
-                .0
-                .into_owned();
+        for pair in urlencoded::pairs(given.as_bytes()) {
+            let (name, pair) = (pair.lossy().0.into_owned(), String::from_utf8_lossy(pair.0));
             match entries.iter().find(|(own, _)| *own == name) {
                 Some((_, Rule::Remove)) => {}
                 Some(_) if self.reads.touches(&[REQUEST.0, "query", &name]) => {}
-                None if !entries.iter().any(|(own, _)| may_give(pair, own)) => kept.push(pair),
+                None if !entries.iter().any(|(own, _)| may_give(&pair, own)) => kept.push(pair),
                 _ => return Ok(Err(Conflict(name))),
             }
         }
-        kept.extend(Some(own.as_str()).filter(|own| !own.is_empty()));
+        kept.extend((!own.is_empty()).then_some(own.into()));
         Ok(Ok(kept.join("&")))
     }
 

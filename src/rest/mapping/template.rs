@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use http::Method;
 use percent_encoding::percent_decode_str;
-use url::form_urlencoded;
 
 use crate::formats::expr::{Declaration, EvalError, Expr, Library, Scope};
-use crate::formats::urlencoded::encode_value;
+use crate::formats::urlencoded::{self, encode_value};
 use crate::rest::target::{Part, Target};
 
 #[derive(Debug)]
@@ -67,12 +66,12 @@ impl Template {
         let query = query.replace(';', "&");
         let is_given = |(name, value): (Cow<str>, Cow<str>)| {
             value.contains(HOLE)
-                || form_urlencoded::parse(query.as_bytes())
+                || urlencoded::parse(query.as_bytes())
                     .any(|given| fits(&name, &given.0) && fits(&value, &given.1))
         };
         own.len() == given.len()
             && own.iter().zip(&given).all(|(own, given)| fits(own, given))
-            && form_urlencoded::parse(own_query.as_bytes()).all(is_given)
+            && urlencoded::parse(own_query.as_bytes()).all(is_given)
     }
 
     /// The path and the query. `None` if a hole is null, which says that there is no call to make.

@@ -6,15 +6,14 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use percent_encoding::{percent_decode, percent_decode_str};
+use percent_encoding::percent_decode_str;
 
 use super::form::Form;
 use super::{MalformedForm, Reads};
 use crate::formats::expr::Declaration;
 use crate::formats::json::{self, Value};
 use crate::formats::media_type::{self, charset, is_json};
-use crate::formats::meter;
-use crate::rest::contract::{FORM, MULTIPART};
+use crate::formats::{meter, urlencoded};
 
 pub const REQUEST: Declaration = (
     "request",
@@ -108,7 +107,7 @@ impl<'a> Sent<'a> {
         match parsed {
             Err(_)
                 if self.body.trim_ascii().is_empty()
-                    || !is_json(&self.content_type().to_lowercase()) =>
+                    || !is_json(&media_type::essence(self.content_type())) =>
             {
                 Ok(None)
             }
@@ -117,16 +116,12 @@ impl<'a> Sent<'a> {
     }
 
     fn content_type(&self) -> &'a str {
-        self.headers
-            .get(CONTENT_TYPE)
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default()
+        media_type::of(self.headers)
     }
 
     fn field(&self, field: &str, reads: &Reads) -> Result<Value<'a>, Unclear> {
-        let is_of_type = |name: &str| self.content_type().to_lowercase().starts_with(name);
         let multipart = || {
-            is_of_type(MULTIPART)
+            media_type::is_form_data(self.content_type())
                 .then(|| Form::read(self.content_type(), self.body))
                 .transpose()
                 .map(Option::unwrap_or_default)
@@ -154,7 +149,7 @@ impl<'a> Sent<'a> {
                     .ok_or(Unclear::NotText("the path"))?
             }
             "query" => decode_pairs(self.query.as_bytes()).ok_or(Unclear::NotText("the query"))?,
-            "form" if is_of_type(FORM) => {
+            "form" if media_type::is_form(self.content_type()) => {
                 decode_pairs(self.body).ok_or(Unclear::NotText("the form"))?
             }
             _ => multipart()?.fields,
@@ -176,9 +171,12 @@ impl<'a> Sent<'a> {
 
 /// `None` where the bytes are not UTF-8, which must not turn into other characters.
 fn decode_pairs(encoded: &[u8]) -> Option<Vec<(String, String)>> {
-    percent_decode(encoded).decode_utf8().ok()?;
-    let pairs = url::form_urlencoded::parse(encoded).into_owned();
-    Some(pairs.inspect(|_| meter::check()).collect())
+    let decoded = urlencoded::pairs(encoded).map(|pair| {
+        meter::check();
+        let (name, value) = pair.text();
+        Some((name?.into_owned(), value?.into_owned()))
+    });
+    decoded.collect()
 }
 
 /// Names and values as an object. The values of a repeated name are joined by commas.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::Encoding;
 
-use super::multipart;
+use crate::formats::media_type::tolerant_parameter;
 use crate::formats::xml;
 
 /// A message's XML as text. `forced` takes the place of the labels in its `Content-Type` and its XML declaration.
@@ -13,7 +13,7 @@ pub(super) fn text<'a>(
     bytes: &'a [u8],
     forced: Option<&str>,
 ) -> Result<Cow<'a, str>, String> {
-    let in_header = multipart::parameter(content_type, "charset").filter(|label| !label.is_empty());
+    let in_header = tolerant_parameter(content_type, "charset").filter(|label| !label.is_empty());
     xml::decode(bytes, forced.or(in_header)).map_err(|error| {
         let named = |label: &str| Encoding::for_label(label.as_bytes());
         match (forced, in_header, xml::declared_charset(bytes)) {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use memchr::memmem;
 use uuid::Uuid;
 
+use crate::formats::media_type::tolerant_parameter;
 use crate::soap::codec::Attachment;
 use crate::soap::xsd::simple::decode_base64;
 
@@ -68,7 +69,7 @@ pub(super) fn read<'a>(
     content_type: &str,
     body: &'a [u8],
 ) -> Result<(Attachment<'a>, Vec<Attachment<'a>>), String> {
-    let boundary = parameter(content_type, "boundary")
+    let boundary = tolerant_parameter(content_type, "boundary")
         .filter(|boundary| !boundary.is_empty())
         .ok_or("the multipart content type has no boundary")?;
     let delimiter = ["--", boundary].concat();
@@ -100,7 +101,7 @@ pub(super) fn read<'a>(
             return Err(format!("the message has more than {MAX_PARTS} MIME parts"));
         }
         if is_last && !parts.is_empty() {
-            let start_id = parameter(content_type, "start");
+            let start_id = tolerant_parameter(content_type, "start");
             let root = parts
                 .iter()
                 .position(|part| start_id.map(bare_id) == Some(&part.id));
@@ -161,20 +162,4 @@ fn part(raw: &[u8]) -> Result<Attachment<'_>, String> {
 
 fn bare_id(id: &str) -> &str {
     id.trim_start_matches('<').trim_end_matches('>')
-}
-
-/// A parameter of a content type. SOAP stacks leave `/` and `:` unquoted, and nest quotes in
-/// `start-info`, so a strict parser would refuse real replies.
-pub(super) fn parameter<'t>(content_type: &'t str, name: &str) -> Option<&'t str> {
-    let (mut quoted, mut escaped) = (false, false);
-    let pieces = content_type.split(|c| {
-        quoted ^= c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        c == ';' && !quoted
-    });
-    let (_, value) = pieces
-        .skip(1)
-        .filter_map(|piece| piece.split_once('='))
-        .find(|(key, _)| key.trim().eq_ignore_ascii_case(name))?;
-    Some(value.trim().trim_matches('"'))
 }

@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{charset, multipart};
 use crate::formats::json::write;
+use crate::formats::media_type::is_multipart;
 use crate::formats::meter;
 use crate::formats::xml::{QName, Shortcuts, Tag, ns};
 use crate::soap::codec::{Attachment, Decoder, Drift, Object, Unreadable, key};
@@ -80,10 +81,7 @@ impl Operation {
                 self.without_content(message, "the message is empty")
             });
         }
-        let is_multipart = content_type
-            .get(..10)
-            .is_some_and(|start| start.eq_ignore_ascii_case("multipart/"));
-        let (root, attachments) = match is_multipart {
+        let (root, attachments) = match is_multipart(content_type) {
             true => multipart::read(content_type, body)
                 .map(|(root, others)| (Some(root), others))
                 .map_err(Unreadable::new)?,

@@ -2,15 +2,14 @@
 
 use super::{charset, multipart};
 use crate::formats::json::Value;
+use crate::formats::media_type::is_multipart;
 use crate::formats::xml::QName;
 use crate::soap::codec::{Encoder, Encoding, Violation, key};
 use crate::soap::{Layout, Operation, Outgoing, Version};
 
 /// The XML of a message, which may be the first part of several.
 pub fn envelope_text(content_type: &str, body: &[u8]) -> Result<String, String> {
-    let root = content_type
-        .to_lowercase()
-        .starts_with("multipart/")
+    let root = is_multipart(content_type)
         .then(|| multipart::read(content_type, body))
         .transpose()?;
     let (content_type, bytes) = root.as_ref().map_or((content_type, body), |(root, _)| {

@@ -7,6 +7,7 @@ use super::definitions::{Definitions, Item};
 use super::policy::PolicyReader;
 use super::port::Candidate;
 use super::{Exchange, Message, Operation, Part};
+use crate::formats::media_type::is_well_formed;
 use crate::formats::xml::{Node, QName, is_ncname};
 use crate::soap::xsd::{Diagnostic, Element, Resolver};
 
@@ -328,9 +329,7 @@ impl<'d> OperationReader<'_, 'd> {
 
 /// A range such as `image/*` cannot label a part.
 fn content_type(content: &Node) -> Arc<str> {
-    let is_usable = |text: &&str| {
-        text.parse::<mime::Mime>().is_ok() && !text.contains(|c: char| c == '*' || c.is_control())
-    };
+    let is_usable = |text: &&str| is_well_formed(text) && !text.contains('*');
     content
         .attribute("type")
         .filter(is_usable)

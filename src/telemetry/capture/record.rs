@@ -9,7 +9,7 @@ use http::HeaderValue;
 use serde_json::{Value, json};
 
 use super::redact::{HIDDEN, Redactor};
-use crate::formats::xml;
+use crate::formats::{media_type, xml};
 
 /// How much of each body is kept.
 const MAX_BODY_BYTES: usize = 256 * 1024;
@@ -86,17 +86,16 @@ impl Part {
         };
         // What has been read before an error is kept.
         let _ = reader.take(MAX_BODY_BYTES as u64).read_to_end(&mut plain);
-        let content_type = self.header("content-type").to_lowercase();
-        let parsed = content_type.parse::<mime::Mime>().ok();
-        let named = parsed
-            .as_ref()
-            .and_then(|parsed| parsed.get_param(mime::CHARSET));
-        let text = xml::decode(&plain, named.map(|name| name.as_str()))
-            .unwrap_or_else(|_| String::from_utf8_lossy(&plain));
+        let content_type = self.header("content-type");
+        let text = xml::decode(
+            &plain,
+            media_type::tolerant_parameter(content_type, "charset"),
+        )
+        .unwrap_or_else(|_| String::from_utf8_lossy(&plain));
         json!({
             "line": redactor.line(&self.line),
             "headers": Vec::from_iter(self.headers.iter().map(|(name, value)| format!("{name}: {value}"))),
-            "body": redactor.body(&content_type, &text),
+            "body": redactor.body(content_type, &text),
             "bytes": self.size,
             "shortened": plain.len() == MAX_BODY_BYTES || self.size > MAX_BODY_BYTES as u64,
             "ended": self.has_ended,

@@ -7,6 +7,7 @@
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
+use crate::formats::media_type;
 use crate::formats::xml::is_ncname;
 
 pub(super) const HIDDEN: &str = "[redacted]";
@@ -98,11 +99,10 @@ impl Redactor<'_> {
 
     /// Redacts a body. `None` for a media type that has no structure to show.
     pub fn body(self, content_type: &str, text: &str) -> Option<String> {
-        let essence = content_type.split(';').next().unwrap_or_default().trim();
-        match essence.rsplit(['/', '+']).next() {
-            Some("json") => Some(self.json(text)),
-            Some("xml" | "html") => Some(self.xml(text)),
-            Some("related") => first_part(text).map(|root| self.xml(root)),
+        match media_type::syntax(content_type).as_str() {
+            "json" => Some(self.json(text)),
+            "xml" | "html" => Some(self.xml(text)),
+            "related" => first_part(text).map(|root| self.xml(root)),
             _ => None,
         }
     }

@@ -14,6 +14,7 @@ use crate::config::catalog::SoapOperation;
 use crate::formats::cacheability::PER_SENDING;
 use crate::formats::digest::{Digest, Hasher};
 use crate::formats::json::Value;
+use crate::formats::media_type;
 use crate::net::hop_by_hop::is_for_one_hop;
 use crate::net::http_client::Request;
 
@@ -207,17 +208,9 @@ impl HttpFingerprint {
                 .get(name)
                 .map_or(&b""[..], |value| value.as_bytes())
         };
-        let content_type = std::str::from_utf8(header(CONTENT_TYPE))
-            .ok()
-            .and_then(|text| text.parse::<mime::Mime>().ok());
-        let form = content_type.as_ref().and_then(|parsed| {
-            Some((
-                parsed.essence_str(),
-                parsed
-                    .get_param(mime::BOUNDARY)
-                    .filter(|boundary| !boundary.as_str().is_empty())?,
-            ))
-        });
+        let content_type = std::str::from_utf8(header(CONTENT_TYPE)).unwrap_or_default();
+        let boundary = media_type::tolerant_parameter(content_type, "boundary")
+            .filter(|boundary| !boundary.is_empty() && media_type::is_well_formed(content_type));
         let method = if input.head.method == Method::HEAD {
             "GET"
         } else {
@@ -229,8 +222,11 @@ impl HttpFingerprint {
             .field(input.matched.path)
             .field(input.query().unwrap_or_default())
             .field(header(CONTENT_ENCODING));
-        hasher.field(form.map_or(header(CONTENT_TYPE), |(essence, _)| essence.as_bytes()));
-        let boundary = form.map(|(_, boundary)| format!("--{boundary}").into_bytes());
+        match boundary {
+            Some(_) => hasher.field(media_type::essence(content_type)),
+            None => hasher.field(header(CONTENT_TYPE)),
+        };
+        let boundary = boundary.map(|boundary| format!("--{boundary}").into_bytes());
         Self {
             hasher,
             boundary,

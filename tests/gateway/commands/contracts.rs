@@ -193,6 +193,19 @@ fn a_character_set_in_the_http_header_holds_for_copies_and_refreshes() {
 }
 
 #[test]
+fn a_character_set_is_read_when_a_space_follows_it() {
+    let wsdl = Contract::of(r#"<element name="größe" type="int"/>"#).wsdl();
+    let latin = Vec::from_iter(wsdl.chars().map(|c| c as u8));
+    let server = Mock::start(move |_, connection| {
+        let content_type = "Content-Type: text/xml; charset=ISO-8859-1 ; a=b";
+        connection.reply(200, &[content_type], &latin)
+    });
+    let folder = Folder::new();
+    run(&folder, &format!("import {} --name a", server.url()), 0);
+    assert_holds(&run(&folder, "openapi policies", 0).output, "größe");
+}
+
+#[test]
 fn a_url_prefix_maps_to_a_folder() {
     let policy = "auth: none\nsoap:\n  wsdl: api.wsdl\n  locations: { 'http://internal.invalid/': other, 'http://internal.invalid/xsd/': copies }";
     let folder = |location: &str| {

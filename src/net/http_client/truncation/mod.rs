@@ -11,6 +11,7 @@ use flate2::write::{GzDecoder, ZlibDecoder};
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderName, TRANSFER_ENCODING};
 
+use crate::formats::media_type;
 use json::Brackets;
 use trailer::Trailer;
 use xml::Root;
@@ -109,9 +110,7 @@ impl TruncationDetector {
 
 impl Format {
     fn of_type(content_type: &str) -> Self {
-        let media = content_type.split(';').next().unwrap_or_default();
-        let media = media.trim().to_ascii_lowercase();
-        match media.rsplit(['/', '+']).next().unwrap_or_default() {
+        match media_type::syntax(content_type).as_str() {
             "json" => Self::Json(Brackets::default()),
             "ndjson" | "x-ndjson" | "jsonl" | "jsonlines" | "x-jsonlines" => {
                 Self::JsonLines(Brackets::default())
@@ -119,8 +118,8 @@ impl Format {
             "xml" => Self::Xml(Root::default()),
             // A stream of images, which need not end.
             "x-mixed-replace" => Self::Unknown,
-            _ if media.starts_with("multipart/") => {
-                let boundary = crate::formats::media_type::parameter(content_type, "boundary");
+            _ if media_type::is_multipart(content_type) => {
+                let boundary = media_type::strict_parameter(content_type, "boundary");
                 match boundary.as_deref() {
                     Some([boundary]) => Self::Trailer(Trailer::of_multipart(boundary)),
                     _ => Self::Unknown,

@@ -2,9 +2,9 @@
 
 use super::parameters::{lay_out, style};
 use super::{Reader, Wanted, resolved};
-use crate::formats::media_type::{MediaRange, is_json};
+use crate::formats::media_type::{FORM, MULTIPART, MediaRange, essence, is_json};
 use crate::formats::yaml::Diagnostic;
-use crate::rest::contract::{Bodies, Body, Content, FORM, Fields, File, MULTIPART, ParamLocation};
+use crate::rest::contract::{Bodies, Body, Content, Fields, File, ParamLocation};
 use crate::rest::json_schema::{Count, SchemaId, SchemaLocation, Types};
 
 /// A media type as the document has it, its schema, and what holds its `encoding`.
@@ -44,13 +44,7 @@ impl Reader<'_> {
             };
         let (mut accepted, mut unchecked) = (Vec::new(), Vec::new());
         for (name, schema, media) in offers {
-            let essence = name
-                .split(';')
-                .next()
-                .unwrap_or_default()
-                .trim()
-                .to_ascii_lowercase();
-            let range: MediaRange = (essence.parse())
+            let range: MediaRange = (essence(&name).parse())
                 .map_err(|_| body.mistake(format!("`{name}` is not a media type")))?;
             let schema = schema.map(|spot| self.schema(&spot, &[])).transpose()?;
             match self.body(range, schema, media.as_ref())? {

@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::Encoder;
 use crate::formats::json::{Decimal, NumberError, Value};
+use crate::formats::media_type::is_well_formed;
 use crate::formats::xml::{ns, split_expanded, write};
 use crate::soap::codec::{BLANK, Element, Form, Scalar, is_blank};
 use crate::soap::xsd::simple::{Primitive, decode_base64};
@@ -54,11 +55,8 @@ impl Encoder<'_> {
         }
         self.out.push('>');
         if self.mtom && is_base64 && !text.is_empty() {
-            let is_valid = |text: &&str| {
-                text.parse::<mime::Mime>().is_ok() && !text.contains(char::is_control)
-            };
-            let reference =
-                self.attachment(&text, content_type.filter(is_valid).unwrap_or(OCTET_STREAM));
+            let content_type = content_type.filter(|text| is_well_formed(text));
+            let reference = self.attachment(&text, content_type.unwrap_or(OCTET_STREAM));
             return self.out.extend([
                 r#"<xop:Include xmlns:xop=""#,
                 ns::XOP,

@@ -8,6 +8,7 @@ use http::Method;
 use super::Entry;
 use super::types::{Member, Record, TEXT, Type, Types, xml_name};
 use crate::config::catalog::Operation;
+use crate::formats::media_type;
 use crate::formats::xml::QName;
 use crate::rest::contract::{Content, Field, Fields, Layout};
 use crate::rest::route::{Route, Segment};
@@ -260,7 +261,7 @@ impl Generated {
         match reply
             .content
             .iter()
-            .find(|(media_type, _)| crate::formats::media_type::is_json(media_type))
+            .find(|(name, _)| media_type::is_json(name))
         {
             Some((_, schema)) => {
                 let members =
@@ -281,9 +282,10 @@ impl Generated {
                     .for_each(|member| wrapped.output.add(member));
             }
             None if reply.content.is_empty() => wrapped.reply = Carried::Spread,
-            None if reply.content.iter().all(|(media_type, _)| {
-                media_type.starts_with("text/") || media_type.ends_with("xml")
-            }) =>
+            None if reply
+                .content
+                .iter()
+                .all(|(name, _)| media_type::is_text_or_xml(name)) =>
             {
                 wrapped.output.add(Member::new(RESULT, TEXT, false))
             }
