@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use crate::formats::json::Value;
 
 pub use compile::{Compiler, Part, unique};
-pub use decode::{Decoder, Drift, Unreadable, names_an_error};
+pub use decode::{Decoder, Drift, ERROR_STEMS, Unreadable, names_an_error};
 pub use encode::{Encoder, Encoding, Violation, suggestion};
 pub use plan::{
     Attribute, Content, Element, Field, Form, Group, Member, Name, Object, Options, Plans, Scalar,

@@ -192,6 +192,8 @@ pub struct Object {
     pub(super) by_key: FxHashMap<String, usize>,
     /// The fields that an element of this local name could belong to.
     pub(super) by_element: FxHashMap<Arc<str>, Vec<usize>>,
+    /// The indexes of the fields that repeat, in order.
+    pub(super) repeating: Vec<usize>,
 }
 
 impl Object {
@@ -230,6 +232,14 @@ impl Object {
             || Some(&self.attributes[index - self.fields.len()].declaration),
             Field::element,
         )
+    }
+
+    /// The first repeating field whose key differs from `name` only in case.
+    pub(super) fn repeating_in_other_case(&self, name: &str) -> Option<usize> {
+        self.repeating.iter().copied().find(|index| {
+            let key = &self.fields[*index].key;
+            key.eq_ignore_ascii_case(name) && key != name
+        })
     }
 
     pub fn has_wildcard_for(&self, namespace: &str) -> bool {

@@ -164,8 +164,9 @@ impl Operation {
         message: Option<&Message>,
         headers: Result<Option<Vec<u8>>>,
     ) -> Result<Received> {
-        let start = decoder.reader.element_start(BODY_DEPTH);
-        let read = attempt(decoder, |decoder| self.read_body(decoder, message, headers))?;
+        let checkpoint = decoder.checkpoint();
+        let read = decoder.attempt(|decoder| self.read_body(decoder, message, headers))?;
+        let read = read.map_err(|failed| failed.error);
         let needs_search = match (&read, message) {
             (Ok(Received::Fault(_)), _) => false,
             (Ok(Received::Json { bytes, .. }), Some(message)) => {
@@ -176,7 +177,7 @@ impl Operation {
         if !needs_search || !self.may_hold_fault(decoder.reader.document().as_bytes()) {
             return read;
         }
-        let body = decoder.reader.reopen(start, BODY_DEPTH)?;
+        let body = decoder.restore(checkpoint)?;
         match self.stray_fault(decoder, body) {
             Ok(Some(fault)) => Ok(Received::Fault(fault)),
             Ok(None) => read,
@@ -245,12 +246,12 @@ impl Operation {
         decoder: &mut Decoder,
         record: TypeId,
     ) -> Result<Result<Option<Vec<u8>>>> {
-        let read = attempt(decoder, |decoder| decoder.only_parts(self.record(record)))?;
+        let read = decoder.attempt(|decoder| decoder.only_parts(self.record(record)))?;
         if read.is_err() {
             decoder.reader.skip()?;
         }
         let json = Some(decoder.out.drain(..).collect()).filter(|json: &Vec<u8>| json != b"{}");
-        Ok(read.map(|()| json))
+        Ok(read.map(|()| json).map_err(|failed| failed.error))
     }
 
     /// Some toolkits leave out an element that could hold nothing anyway.
@@ -267,18 +268,6 @@ impl Operation {
     fn record(&self, type_id: TypeId) -> &Object {
         self.plans.object(type_id).expect("a message is an object")
     }
-}
-
-/// Tries one reading of the open element. If that fails, the element is open again, and the inner error says why.
-fn attempt<'p, 'a, T>(
-    decoder: &mut Decoder<'p, 'a>,
-    read: impl FnOnce(&mut Decoder<'p, 'a>) -> Result<T>,
-) -> Result<Result<T>> {
-    let mut cause = None;
-    let read = decoder.attempt(|decoder| {
-        read(decoder).map_err(|error| Unreadable::new(&cause.insert(error).cause))
-    })?;
-    Ok(read.map_err(|_| cause.expect("it failed")))
 }
 
 /// The Body's first child, apart from the multi-reference values that some toolkits put before it.

@@ -8,25 +8,32 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::bytes::{Match, Regex};
 
-use super::fault::Part;
+use super::read_fault::Part;
 use crate::formats::meter;
 use crate::formats::xml::{Bookmark, Tag, ns, split_prefix, trim};
 use crate::soap::codec::{
-    Decoder, Element, Member, Object, Plans, Shape, Unreadable, names_an_error,
+    Decoder, ERROR_STEMS, Element, Member, Object, Plans, Shape, Unreadable, names_an_error,
 };
 use crate::soap::xsd::TypeId;
 use crate::soap::{Fault, Layout, Operation};
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
 
-/// The words of which a fault has one in some element's name. `default` is matched to be passed over.
+/// Matches the words of which every fault has one in some element's name, capitalised in any usual way.
+/// `default` is matched only so that its `fault` can be ignored.
 static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-    let words = "[Dd]efault|[Ff]ault|FAULT|[Rr]eason|REASON|[Ee]rr|ERR|[Ee]xception|EXCEPTION|[Ff]ail|FAIL\
-        |[Dd]enied|DENIED|[Pp]roblem|PROBLEM|[Rr]efus|REFUS|[Rr]eject|REJECT";
-    Regex::new(words).expect("a valid pattern")
+    let spellings = ERROR_STEMS.into_iter().chain(["reason"]).map(|stem| {
+        let upper = stem.to_ascii_uppercase();
+        format!("|[{}{}]{}|{upper}", &upper[..1], &stem[..1], &stem[1..])
+    });
+    Regex::new(&format!("[Dd]efault{}", String::from_iter(spellings))).expect("a valid pattern")
 });
 /// How far before such a word its tag may start.
 const LONGEST_NAME: usize = 256;
+
+/// The last words that make an undeclared entry of the Body a fault. They are fewer than [`ERROR_STEMS`], since
+/// an entry's name is the only evidence, and a result may well be called `RejectedOrders`.
+const ERROR_ENTRY_ENDINGS: [&str; 3] = ["Error", "Errors", "Exception"];
 
 /// Levels count from the Body, which is 0.
 const ENTRY: usize = 1;
@@ -218,7 +225,7 @@ impl<'a> Search<'_, '_, 'a> {
             _ if place.is_declared => false,
             _ if is_soaps && ends_with_word(name, "Fault") => true,
             ENTRY => {
-                let mut words = ["Error", "Errors", "Exception"].iter();
+                let mut words = ERROR_ENTRY_ENDINGS.iter();
                 is_detail
                     || ends_with_word(name, "Fault")
                     || (says_something && words.any(|word| ends_with_word(name, word)))

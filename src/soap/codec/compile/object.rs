@@ -309,6 +309,7 @@ impl Draft {
             is_array: false,
             by_key: FxHashMap::default(),
             by_element: FxHashMap::default(),
+            repeating: Vec::new(),
         };
         Self {
             object,
@@ -347,7 +348,19 @@ impl Draft {
             min: widest.min.min(occurs.min),
             max: widest.max.max(occurs.max),
         };
+        self.note_if_repeating(index);
         index
+    }
+
+    fn note_if_repeating(&mut self, index: usize) {
+        let Object {
+            fields, repeating, ..
+        } = &mut self.object;
+        if fields[index].repeats()
+            && let Err(position) = repeating.binary_search(&index)
+        {
+            repeating.insert(position, index);
+        }
     }
 
     fn add_field(
@@ -375,6 +388,7 @@ impl Draft {
             occurs,
             conditional,
         });
+        self.note_if_repeating(index);
         index
     }
 }

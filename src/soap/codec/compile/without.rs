@@ -66,7 +66,11 @@ fn remove(object: &mut Object, index: usize) {
         None => drop(object.fields.remove(index)),
     }
     object.by_key.retain(|_, other| renumber(other, index));
-    for fields in object.by_element.values_mut() {
+    for fields in object
+        .by_element
+        .values_mut()
+        .chain([&mut object.repeating])
+    {
         fields.retain_mut(|other| renumber(other, index));
     }
     remove_from(&mut object.content, index);

@@ -1,7 +1,7 @@
 //! Tells from an undeclared element's name that it reports an error, so that it never passes for a value.
 
 /// How the words start that name an error.
-const ERRORS: [&str; 8] = [
+pub const ERROR_STEMS: [&str; 8] = [
     "denied",
     "err",
     "exception",
@@ -12,7 +12,7 @@ const ERRORS: [&str; 8] = [
     "reject",
 ];
 /// The same for what accompanies a result or an error, and is not the result.
-const REMARKS: [&str; 9] = [
+const REMARK_STEMS: [&str; 9] = [
     "code", "debug", "desc", "message", "msg", "notice", "reason", "status", "warn",
 ];
 /// How much of a name is looked at.
@@ -21,11 +21,11 @@ const LONGEST_NAME: usize = 256;
 /// `expected` are the names of what should stand there. Their words do not count, since
 /// `getErrors` may well return `errors`.
 pub fn names_an_error(name: &str, expected: &[&str]) -> bool {
-    has_new_word(name, expected, &ERRORS)
+    has_new_word(name, expected, &ERROR_STEMS)
 }
 
 pub(super) fn names_an_error_or_remark(name: &str, expected: &[&str]) -> bool {
-    names_an_error(name, expected) || has_new_word(name, expected, &REMARKS)
+    names_an_error(name, expected) || has_new_word(name, expected, &REMARK_STEMS)
 }
 
 fn has_new_word(name: &str, expected: &[&str], stems: &[&str]) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::drift::{At, Kind};
+use super::namespaces::DisplacedFields;
 use super::rpc::is_rpc_result;
 use super::{Decoder, Result, Unreadable};
 use crate::formats::json::write;
@@ -27,16 +28,7 @@ pub(super) struct Progress<'a> {
     loose: Option<Box<Loose<'a>>>,
     /// The fields that have taken an element from another namespace.
     inexact: Vec<usize>,
-    displaced: Vec<Displaced>,
-}
-
-/// A field whose name has come in another namespace or case, on an element that it did not take.
-struct Displaced {
-    index: usize,
-    /// The element may be one of the field's items, so that no other item makes up for it.
-    is_lost_item: bool,
-    /// The error if nothing else fills the field.
-    error: Box<Unreadable>,
+    displaced: DisplacedFields,
 }
 
 #[derive(Default)]
@@ -93,10 +85,9 @@ impl<'a> Decoder<'_, 'a> {
         if progress.last.is_none() && progress.wildcard_elements == 0 && !object.fields.is_empty() {
             self.check_no_text(strays)?;
         }
-        for displaced in progress.displaced {
-            if self.ends[progress.base + displaced.index] == 0 || displaced.is_lost_item {
-                return Err(displaced.error.within(&object.fields[displaced.index].key));
-            }
+        let is_filled = |index| self.ends[progress.base + index] > 0;
+        if let Some(error) = progress.displaced.errors(object, is_filled).next() {
+            return Err(error);
         }
         for (index, field) in object.fields.iter().enumerate() {
             if self.ends[progress.base + index] > 0 || field.conditional {
@@ -438,31 +429,22 @@ impl<'a> Decoder<'_, 'a> {
         let namesakes = object.by_element.get(tag.local).filter(|_| !object.is_rpc);
         for &index in namesakes.into_iter().flatten() {
             let field = &object.fields[index];
-            if progress.displaced.iter().all(|other| other.index != index)
-                && !self.is_field(field, tag, false)
+            if !self.is_field(field, tag, false)
                 && (!is_allowed || object.content.requires_beside_wildcards(index))
             {
-                progress.displaced.push(Displaced {
-                    index,
-                    is_lost_item: field.repeats() && !is_allowed,
-                    error: self.wrong_namespace(field, namespace, tag.local),
-                });
+                progress
+                    .displaced
+                    .add(index, field.repeats() && !is_allowed, || {
+                        self.wrong_namespace(field, namespace, tag.local)
+                    });
             }
         }
         if !is_allowed {
-            let is_misspelt = |field: &Field| {
-                field.repeats()
-                    && field.key != tag.local
-                    && field.key.eq_ignore_ascii_case(tag.local)
-            };
-            if let Some(index) = object.fields.iter().position(is_misspelt)
-                && namesakes.is_none()
-                && progress.displaced.iter().all(|other| other.index != index)
+            if namesakes.is_none()
+                && let Some(index) = object.repeating_in_other_case(tag.local)
             {
-                progress.displaced.push(Displaced {
-                    index,
-                    is_lost_item: true,
-                    error: Unreadable::new(format!("found `{}`, in another case", tag.local)),
+                progress.displaced.add(index, true, || {
+                    Unreadable::new(format!("found `{}`, in another case", tag.local))
                 });
             }
             let is_exactly = |index: &&usize| self.is_field(&object.fields[**index], tag, false);

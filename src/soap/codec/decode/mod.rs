@@ -21,11 +21,11 @@ use std::fmt;
 
 pub use self::drift::Drift;
 use self::drift::{At, Kind};
-pub use self::error_names::names_an_error;
+pub use self::error_names::{ERROR_STEMS, names_an_error};
 use super::{Attachment, Element, Plans, Shape, key};
 use crate::formats::json::{self, write};
 use crate::formats::meter;
-use crate::formats::xml::{self, Attribute, Reader, Tag, ns, split_prefix};
+use crate::formats::xml::{self, Attribute, Bookmark, Reader, Tag, ns, split_prefix};
 use crate::soap::xsd::TypeId;
 
 type Result<T> = std::result::Result<T, Box<Unreadable>>;
@@ -38,6 +38,8 @@ pub struct Unreadable {
     /// Where the value would have stood in the JSON, as an RFC 6901 pointer.
     pub pointer: String,
     pub cause: String,
+    /// The message broke a size limit, so no other reading of it may be tried.
+    pub is_too_large: bool,
 }
 
 impl Unreadable {
@@ -45,7 +47,15 @@ impl Unreadable {
         Box::new(Self {
             pointer: String::new(),
             cause: cause.into(),
+            is_too_large: false,
         })
+    }
+
+    #[cold]
+    fn too_large(cause: String) -> Box<Self> {
+        let mut error = Self::new(cause);
+        error.is_too_large = true;
+        error
     }
 
     #[cold]
@@ -71,6 +81,21 @@ impl From<Box<xml::SyntaxError>> for Box<Unreadable> {
     }
 }
 
+/// The start of an element, to read it again from.
+#[derive(Clone, Copy)]
+pub struct Checkpoint {
+    start: Bookmark,
+    depth: usize,
+}
+
+/// An [attempt](Decoder::attempt) that failed.
+pub struct FailedAttempt<'a> {
+    pub error: Box<Unreadable>,
+    /// The element, which is open again.
+    pub tag: Tag<'a>,
+}
+
+/// Translates one XML message to JSON, by the plans of its contract.
 pub struct Decoder<'p, 'a> {
     plans: &'p Plans,
     pub reader: Reader<'a>,
@@ -188,28 +213,41 @@ impl<'p, 'a> Decoder<'p, 'a> {
         self.marks().named_type.flatten()
     }
 
-    /// Tries one reading of the open element. If that fails, the element is open again, as the inner error.
+    /// Tries one reading of the open element. If that fails, its output is undone and the element is open again.
     pub fn attempt<T>(
         &mut self,
         read: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<std::result::Result<T, Tag<'a>>> {
-        let depth = self.reader.depth();
-        let start = self.reader.element_start(depth);
+    ) -> Result<std::result::Result<T, FailedAttempt<'a>>> {
+        let checkpoint = self.checkpoint();
         let lengths = (
             self.out.len(),
             self.strays.len(),
             self.ends.len(),
             self.expanding.len(),
         );
-        if let Ok(value) = read(self) {
-            return Ok(Ok(value));
-        }
+        let error = match read(self) {
+            Ok(value) => return Ok(Ok(value)),
+            Err(error) => error,
+        };
         self.out.truncate(lengths.0);
         self.strays.truncate(lengths.1);
         self.ends.truncate(lengths.2);
         self.expanding.truncate(lengths.3);
         self.held = None;
-        Ok(Err(self.reader.reopen(start, depth)?))
+        let tag = self.restore(checkpoint)?;
+        Ok(Err(FailedAttempt { error, tag }))
+    }
+
+    /// Marks the open element, so that it can be [restored](Self::restore) even after it has closed.
+    pub fn checkpoint(&mut self) -> Checkpoint {
+        let depth = self.reader.depth();
+        let start = self.reader.element_start(depth);
+        Checkpoint { start, depth }
+    }
+
+    /// Opens a marked element again. The output is left as it is.
+    pub fn restore(&mut self, checkpoint: Checkpoint) -> Result<Tag<'a>> {
+        Ok(self.reader.reopen(checkpoint.start, checkpoint.depth)?)
     }
 
     /// The nodes, each with its comma, that no object was around to take.
@@ -462,7 +500,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
     fn check_size(&self, size: usize) -> Result<()> {
         meter::check();
         match size > self.max_output {
-            true => Err(Unreadable::new(format!(
+            true => Err(Unreadable::too_large(format!(
                 "as JSON it is larger than {} bytes",
                 self.max_output
             ))),

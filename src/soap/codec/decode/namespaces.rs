@@ -12,6 +12,48 @@ fn is_same(found: &str, other: &str) -> bool {
     found.len() <= MAX_NAMESPACE && found == other
 }
 
+/// The fields whose names have come in another namespace or case, on elements that they did not take.
+#[derive(Default)]
+pub(super) struct DisplacedFields(Vec<Displaced>);
+
+struct Displaced {
+    index: usize,
+    /// The element may be one of the field's items, so that no other item makes up for it.
+    is_lost_item: bool,
+    /// The error if nothing else fills the field.
+    error: Box<Unreadable>,
+}
+
+impl DisplacedFields {
+    /// Records the field at `index`, unless it has been recorded already.
+    pub fn add(
+        &mut self,
+        index: usize,
+        is_lost_item: bool,
+        error: impl FnOnce() -> Box<Unreadable>,
+    ) {
+        if self.0.iter().all(|other| other.index != index) {
+            self.0.push(Displaced {
+                index,
+                is_lost_item,
+                error: error(),
+            });
+        }
+    }
+
+    /// The errors of those that lost an item or were never filled, in document order.
+    #[inline]
+    pub fn errors(
+        self,
+        object: &Object,
+        is_filled: impl Fn(usize) -> bool,
+    ) -> impl DoubleEndedIterator<Item = Box<Unreadable>> {
+        (self.0.into_iter())
+            .filter(move |field| field.is_lost_item || !is_filled(field.index))
+            .map(|field| field.error.within(&object.fields[field.index].key))
+    }
+}
+
 impl Decoder<'_, '_> {
     /// Whether the open element's namespace may stand for the declared one. Backends often disagree
     /// with their schema on `form`, or write an element in the namespace of its parent.

@@ -1,6 +1,7 @@
 //! Elements as JSON objects: their type, attributes and text.
 
 use super::drift::{At, Kind};
+use super::namespaces::DisplacedFields;
 use super::scalar::Origin;
 use super::{Decoder, LARGE, Marks, Result, Unreadable};
 use crate::formats::json::write;
@@ -37,19 +38,17 @@ impl<'a> Decoder<'_, 'a> {
     pub fn only_parts(&mut self, record: &Object) -> Result<()> {
         let strays = self.begin_object();
         let mut wanted: Vec<&Field> = record.fields.iter().collect();
-        let mut displaced: Vec<(&Field, Box<Unreadable>)> = Vec::new();
+        let mut displaced = DisplacedFields::default();
         while let Some(tag) = self.reader.child()? {
             let Some(index) = wanted
                 .iter()
                 .position(|field| self.is_field(field, tag, true))
             else {
-                if let Some(field) = self
-                    .namesake(record, tag)
-                    .map(|index| &record.fields[index])
-                    && displaced.iter().all(|(other, _)| other.key != field.key)
-                {
-                    let found = self.reader.namespace(tag);
-                    displaced.push((field, self.wrong_namespace(field, found, tag.local)));
+                if let Some(index) = self.namesake(record, tag) {
+                    let (field, found) = (&record.fields[index], self.reader.namespace(tag));
+                    displaced.add(index, false, || {
+                        self.wrong_namespace(field, found, tag.local)
+                    });
                 }
                 self.reader.skip()?;
                 continue;
@@ -66,11 +65,15 @@ impl<'a> Decoder<'_, 'a> {
                 false => self.out.truncate(start),
             }
         }
-        displaced.retain(|(field, _)| wanted.iter().any(|absent| absent.key == field.key));
-        if let Some((field, error)) = displaced.pop().filter(|_| self.is_reply()) {
-            return Err(error.within(&field.key));
+        let is_filled = |index: usize| {
+            wanted
+                .iter()
+                .all(|absent| absent.key != record.fields[index].key)
+        };
+        match displaced.errors(record, is_filled).next_back() {
+            Some(error) if self.is_reply() => Err(error),
+            _ => self.end_object(strays, false),
         }
-        self.end_object(strays, false)
     }
 
     pub(super) fn typed_object(
@@ -227,8 +230,7 @@ impl<'a> Decoder<'_, 'a> {
         if object.fields.is_empty() && !self.plans.options.any_as_fields {
             return Ok(true);
         }
-        let depth = self.reader.depth();
-        let start = self.reader.element_start(depth);
+        let checkpoint = self.checkpoint();
         let has_text = loop {
             match self.reader.event()? {
                 Event::Open(_) => self.reader.skip()?,
@@ -237,7 +239,7 @@ impl<'a> Decoder<'_, 'a> {
                 Event::Close => break false,
             }
         };
-        self.reader.reopen(start, depth)?;
+        self.restore(checkpoint)?;
         Ok(has_text)
     }
 

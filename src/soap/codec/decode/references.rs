@@ -225,7 +225,7 @@ impl<'a> Decoder<'_, 'a> {
 
     pub(super) fn spend(&mut self, bytes: usize) -> Result<()> {
         let too_large = || {
-            Unreadable::new(format!(
+            Unreadable::too_large(format!(
                 "with its references expanded it is larger than {} bytes",
                 self.limit
             ))
