@@ -124,7 +124,7 @@ fn serve(mut args: Args, process: &mut Process) -> Exit {
          Docs on {scheme}://{listen}/docs\n\
          Listening on {scheme}://{listen}"
     );
-    let serves_on = server.run(process)?;
+    let serves_on = server.run()?;
     if let Some(folder) = scratch.filter(|folder| !serves_on && folder.exists()) {
         std::fs::remove_dir_all(folder)?;
     }

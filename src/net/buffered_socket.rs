@@ -9,48 +9,22 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use pingora::protocols::raw_connect::ProxyDigest;
-use pingora::protocols::tls::TlsStream;
 use pingora::protocols::{
     GetProxyDigest, GetSocketDigest, GetTimingDigest, Peek, Shutdown, SocketDigest, Ssl, Stream,
-    TimingDigest, UniqueID, UniqueIDType, l4,
+    TimingDigest, UniqueID, UniqueIDType,
 };
-use pingora::tls::ServerTlsStream;
-use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 
+use super::SharedSocket;
 use super::header_filter::HeadFilter;
 use crate::limits::without_waiting;
 
 /// A queue that grew past this is freed once sent, so that idle connections stay small.
 const KEPT_CAPACITY: usize = 8 * 1024;
-
-/// A socket, with or without TLS.
-pub trait Transport: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug {
-    /// Only a caller's connection need have one.
-    fn socket(&self) -> Option<&TcpStream> {
-        None
-    }
-}
-
-impl Transport for TcpStream {
-    fn socket(&self) -> Option<&TcpStream> {
-        Some(self)
-    }
-}
-
-impl Transport for Box<ServerTlsStream<TcpStream>> {
-    fn socket(&self) -> Option<&TcpStream> {
-        Some(self.get_ref().0)
-    }
-}
-
-impl Transport for TlsStream<l4::stream::Stream> {}
 
 /// A handle to a connection. Clones share it.
 #[derive(Debug, Clone)]
@@ -58,7 +32,9 @@ pub struct BufferedSocket(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
-    stream: Box<dyn Transport>,
+    stream: Stream,
+    /// The TCP socket beneath a downstream connection.
+    tcp: Option<SharedSocket>,
     queue: Vec<u8>,
     /// How much of `queue` has left.
     position: usize,
@@ -69,9 +45,15 @@ struct State {
 }
 
 impl BufferedSocket {
-    pub fn new(stream: impl Transport + 'static) -> Self {
+    pub fn new(stream: Stream) -> Self {
+        Self::with_tcp(stream, None)
+    }
+
+    /// A connection that can be reset through `tcp`: see [`Self::set_unfinished`].
+    pub fn with_tcp(stream: Stream, tcp: Option<SharedSocket>) -> Self {
         Self(Arc::new(Mutex::new(State {
-            stream: Box::new(stream),
+            stream,
+            tcp,
             queue: Vec::new(),
             position: 0,
             sent: 0,
@@ -130,10 +112,9 @@ impl BufferedSocket {
     pub fn set_unfinished(&self, is_unfinished: bool) {
         let mut state = self.0.lock();
         if std::mem::replace(&mut state.is_unfinished, is_unfinished) != is_unfinished
-            && let Some(socket) = state.stream.socket()
+            && let Some(tcp) = &state.tcp
         {
-            // It fails only on a socket that has been reset already.
-            let _ = SockRef::from(socket).set_linger(is_unfinished.then_some(Duration::ZERO));
+            tcp.set_reset_on_close(is_unfinished);
         }
     }
 
@@ -269,12 +250,10 @@ mod tests {
     use super::*;
     use tokio::io::AsyncWriteExt;
 
-    impl Transport for tokio::io::DuplexStream {}
-
     #[tokio::test]
     async fn writes_leave_together_and_only_when_drained() {
         let (near, mut far) = tokio::io::duplex(64);
-        let mut wire = BufferedSocket::new(near);
+        let mut wire = BufferedSocket::new(Box::new(near));
         wire.write_all(b"head ").await.unwrap();
         wire.flush().await.unwrap();
         wire.write_all(b"body").await.unwrap();

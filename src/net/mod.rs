@@ -9,12 +9,14 @@ mod hosts;
 pub mod http1_writer;
 pub mod http_client;
 mod server_tls;
+mod shared_socket;
 mod trusted_proxies;
 
-pub use buffered_socket::{BufferedSocket, Transport};
+pub use buffered_socket::BufferedSocket;
 
 pub use client_info::{Client, ClientCertificate};
 pub use cors::{Cors, Grant, Origin, is_cross_site};
 pub use hosts::{HostName, is_local_host};
 pub use server_tls::{Tls, TlsFiles};
+pub use shared_socket::SharedSocket;
 pub use trusted_proxies::{Subnet, TrustedProxies};

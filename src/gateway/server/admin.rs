@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::{Method, StatusCode};
 use tokio::runtime::Handle;
 
+use super::workers::Workers;
 use crate::config::catalog::NoRoute;
 use crate::gateway::request::cross_site;
 use crate::gateway::state::Gateway;
@@ -15,22 +16,27 @@ use crate::telemetry::metrics;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
-pub struct Admin {
+/// The handler of the admin port.
+pub(super) struct Admin {
     gateway: Arc<Gateway>,
-    runtimes: Vec<Handle>,
+    /// Their tasks, and those of `background`, are counted in `foregate_tasks`.
+    workers: Workers,
+    background: Handle,
     draining: AtomicBool,
 }
 
 impl Admin {
-    pub fn new(gateway: Arc<Gateway>, runtimes: Vec<Handle>) -> Self {
+    pub fn new(gateway: Arc<Gateway>, workers: Workers, background: Handle) -> Self {
         let draining = AtomicBool::new(false);
         Self {
             gateway,
-            runtimes,
+            workers,
+            background,
             draining,
         }
     }
 
+    /// Makes `/readyz` fail from now on.
     pub fn start_draining(&self) {
         self.draining.store(true, Relaxed);
     }
@@ -42,8 +48,9 @@ impl Admin {
                 downstream.apply_forwarded(&runtime.catalog.settings.trusted_proxies);
                 cross_site::admit_to_admin(&runtime.catalog.settings, downstream)?;
                 self.gateway.refresh_gauges().await;
-                let tasks = self
-                    .runtimes
+                let mut runtimes = self.workers.all().await;
+                runtimes.extend([self.background.clone(), Handle::current()]);
+                let tasks = runtimes
                     .iter()
                     .map(|runtime| runtime.metrics().num_alive_tasks());
                 metrics::METRICS.tasks.set(tasks.sum::<usize>() as i64);

@@ -1,15 +1,18 @@
-//! The end of a process that no longer accepts callers: its requests, its jobs and its backend sessions.
+//! Draining: once the process has stopped accepting, it finishes its requests and jobs, and logs
+//! out of its backends.
 
 use std::time::Duration;
 
+use pingora::server::ShutdownWatch;
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::control::{ControlLoop, StopSignals};
-use super::listener::Connections;
+use super::signals::{ControlSignals, StopSignals};
 use super::upgrade::Successor;
 use crate::gateway::state::Gateway;
+use crate::limits::ServerLimits;
 use crate::telemetry::log;
 
 const TIME_TO_LOG_OUT: Duration = Duration::from_secs(5);
@@ -19,50 +22,50 @@ const TIME_FOR_QUICK_JOBS: Duration = Duration::from_secs(2);
 
 const ALL_ENDED: &str = "every request has ended";
 
+/// A process that no longer accepts on its public port.
 pub(super) struct Drain<'a> {
     pub gateway: &'a Gateway,
-    /// Its runtime drives connections to backends.
+    /// The runtime that makes the logout calls.
     pub worker: &'a Handle,
-    pub stops: StopSignals,
+    pub stop_signals: StopSignals,
     pub public: Connections,
 }
 
 impl Drain<'_> {
+    /// The longest that [`Self::shut_down`] can take, with a margin.
     pub fn longest_shutdown(&self) -> Duration {
         self.drain_timeout() + 2 * TIME_TO_LOG_OUT
     }
 
+    /// Drains after a stop signal, within `drain_timeout`.
     pub async fn shut_down(&mut self) {
         let drain_timeout = self.drain_timeout();
-        self.public.hurry();
+        self.public.close_idle();
         log::event("draining", "finishing the requests in flight");
         let end = tokio::select! {
             _ = async { tokio::join!(self.public.ended(), self.gateway.jobs.stop()) } => ALL_ENDED,
             () = sleep(drain_timeout) => "`drain_timeout` cut requests short",
-            () = self.stops.second() => "a second signal cut requests short",
+            () = self.stop_signals.second() => "a second signal cut requests short",
         };
         self.finish(end).await;
     }
 
-    /// There is no hurry, since the successor serves. A job's call has all of its own timeout.
+    /// Drains after an upgrade. The successor serves meanwhile, so each request and each job's call
+    /// gets all of its own timeout.
     pub async fn after_upgrade(
         &mut self,
         admin: Connections,
         mut successor: Successor,
-        mut orders: ControlLoop,
+        mut control_signals: ControlSignals,
     ) {
         let (public, pid, longest) = (&self.public, successor.pid, self.longest_request());
-        let see_out = async |connections: &Connections| {
-            connections.drain().await;
-            let _ = timeout(longest, connections.ended()).await;
-        };
         let jobs = async {
             let _ = timeout(TIME_FOR_QUICK_JOBS, public.ended()).await;
             self.gateway.jobs.stop().await;
         };
-        let redirect = async {
+        let ignore_signals = async {
             loop {
-                let signal = orders.next().await.signal();
+                let signal = control_signals.next().await.name();
                 log::event(
                     "signal_ignored",
                     &format!("{signal}: process {pid} has taken over"),
@@ -70,11 +73,11 @@ impl Drain<'_> {
             }
         };
         let is_done = tokio::select! {
-            _ = async { tokio::join!(see_out(public), see_out(&admin), jobs) } => true,
-            () = self.stops.first() => false,
+            _ = async { tokio::join!(public.drain(longest), admin.drain(longest), jobs) } => true,
+            () = self.stop_signals.first() => false,
             // A supervisor cannot restart the gateway until we have ended too.
             () = successor.lost() => false,
-            never = redirect => never,
+            never = ignore_signals => never,
         };
         match (is_done, public.have_ended()) {
             (true, true) => self.finish(ALL_ENDED).await,
@@ -86,6 +89,7 @@ impl Drain<'_> {
         }
     }
 
+    /// Logs out of every backend session, and logs how the drain ended.
     async fn finish(&self, end: &str) {
         let upstreams: Vec<_> = self.gateway.runtime.load().upstreams().cloned().collect();
         let mut logouts = JoinSet::new();
@@ -112,5 +116,48 @@ impl Drain<'_> {
         let operations = runtime.catalog.apis.iter().flat_map(|api| &api.operations);
         let longest = operations.map(|operation| operation.limits.timeout).max();
         longest.unwrap_or_default() + self.drain_timeout()
+    }
+}
+
+/// The open connections of a port.
+pub(super) struct Connections {
+    /// Any change makes each reply its connection's last, and `true` also closes those that are idle.
+    closing: watch::Sender<bool>,
+    longest_idle: Duration,
+}
+
+impl Connections {
+    /// Returns them with the watch of which each connection must hold a clone.
+    pub fn new(limits: &ServerLimits) -> (Self, ShutdownWatch) {
+        let (closing, shutdown) = watch::channel(false);
+        let connections = Self {
+            closing,
+            longest_idle: limits.keep_alive.max(limits.header_timeout),
+        };
+        (connections, shutdown)
+    }
+
+    /// Closes the idle ones now, and the others after their replies.
+    fn close_idle(&self) {
+        self.closing.send_replace(true);
+    }
+
+    /// Closes each after its next reply. An idle one keeps its usual timeout, since a request may be
+    /// on its way. Then waits for the last requests, for `longest_request` at most.
+    async fn drain(&self, longest_request: Duration) {
+        self.closing.send_replace(false);
+        if timeout(self.longest_idle, self.ended()).await.is_err() {
+            self.close_idle();
+        }
+        let _ = timeout(longest_request, self.ended()).await;
+    }
+
+    /// Waits until all have closed, which is when the watch loses its last receiver.
+    async fn ended(&self) {
+        self.closing.closed().await;
+    }
+
+    fn have_ended(&self) -> bool {
+        self.closing.is_closed()
     }
 }

@@ -1,4 +1,4 @@
-//! What the process tells whoever started it: by systemd's `NOTIFY_SOCKET`, and by a file with its id.
+//! Reports the process's state to its supervisor, by systemd's `NOTIFY_SOCKET` and by a PID file.
 
 use std::fs::Permissions;
 use std::io::{self, Write};
@@ -10,6 +10,8 @@ use sd_notify::NotifyState;
 
 use crate::telemetry::log;
 
+/// Whatever started the gateway. Each method reports one change of state.
+#[derive(Clone)]
 pub(super) struct Supervisor {
     pid_file: Option<PathBuf>,
 }
@@ -20,12 +22,12 @@ impl Supervisor {
     }
 
     pub fn started(&self) -> io::Result<()> {
-        self.record(std::process::id())?;
+        self.write_pid_file(std::process::id())?;
         self.serving("Serving");
         Ok(())
     }
 
-    /// A reload or an upgrade has begun.
+    /// Reports that a reload or an upgrade has begun.
     pub fn reloading(&self, status: &str) {
         let mut states = vec![NotifyState::Reloading, NotifyState::Status(status)];
         states.extend(NotifyState::monotonic_usec_now());
@@ -36,9 +38,10 @@ impl Supervisor {
         notify(&[NotifyState::Ready, NotifyState::Status(status)]);
     }
 
-    /// This must be its last word, since systemd listens to the main process alone.
+    /// Names the new main process. This must be the last report, since systemd listens to the main
+    /// process alone.
     pub fn replaced_by(&self, pid: u32) {
-        report(self.record(pid));
+        log_failure(self.write_pid_file(pid));
         notify(&[
             NotifyState::MainPid(pid),
             NotifyState::Ready,
@@ -46,7 +49,7 @@ impl Supervisor {
         ]);
     }
 
-    /// Asks not to be killed `within` this time.
+    /// Reports a drain, and asks not to be killed `within` this time.
     pub fn stopping(&self, within: Duration) {
         let within = within.as_micros().try_into().unwrap_or(u32::MAX);
         notify(&[
@@ -56,16 +59,16 @@ impl Supervisor {
         ]);
     }
 
-    /// The file stays if a gateway that was started meanwhile has written it.
+    /// Removes the PID file, unless a gateway that was started meanwhile has rewritten it.
     pub fn stopped(&self) {
         let own = format!("{}\n", std::process::id());
         let is_own = |path: &&PathBuf| std::fs::read_to_string(path).is_ok_and(|pid| pid == own);
         if let Some(path) = self.pid_file.as_ref().filter(is_own) {
-            report(std::fs::remove_file(path));
+            log_failure(std::fs::remove_file(path));
         }
     }
 
-    fn record(&self, pid: u32) -> io::Result<()> {
+    fn write_pid_file(&self, pid: u32) -> io::Result<()> {
         let Some(path) = &self.pid_file else {
             return Ok(());
         };
@@ -79,7 +82,7 @@ pub(super) fn is_systemd() -> bool {
     std::env::var_os("NOTIFY_SOCKET").is_some()
 }
 
-/// In one step, so that a script never reads half of it.
+/// Replaces a file atomically, so that a script never reads half of it.
 fn replace(path: &Path, content: &str) -> io::Result<()> {
     let mut file = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o644))
@@ -90,12 +93,12 @@ fn replace(path: &Path, content: &str) -> io::Result<()> {
 }
 
 fn notify(states: &[NotifyState<'_>]) {
-    let told = sd_notify::notify(states);
-    report(told.map_err(|error| io::Error::other(format!("NOTIFY_SOCKET: {error}"))));
+    let result = sd_notify::notify(states);
+    log_failure(result.map_err(|error| io::Error::other(format!("NOTIFY_SOCKET: {error}"))));
 }
 
-fn report(told: io::Result<()>) {
-    if let Err(error) = told {
+fn log_failure(result: io::Result<()>) {
+    if let Err(error) = result {
         log::event("supervisor_failed", &error.to_string());
     }
 }

@@ -1,12 +1,12 @@
-//! Both sides of the hand-over from a running gateway to a new process.
+//! Binary upgrades: both sides of the handover from a running gateway to a new process.
 //!
 //! The new one inherits the listening sockets as `LISTEN_FDS`, and its standard input is a socket to
-//! the old. Two versions of Foregate hold this conversation over it, so it must stay compatible:
+//! the old. Different versions of Foregate speak this protocol over it, so it must stay compatible:
 //!
 //! 1. New: [`MOVED`] and its id, if it has forked. Any lines on why it is not serving, and then [`READY`].
-//! 2. Old: a line with the names of the signals that it has left undone. Only then does the new one
+//! 2. Old: a line with the names of the signals that it has not acted on. Only then does the new one
 //!    accept a connection or adopt a job, so until then it can be killed with nothing lost.
-//! 3. New: [`REPLACED`], if it is replaced in its turn.
+//! 3. New: [`REPLACED`], if it is replaced in turn.
 
 use std::io::{self, Write};
 use std::net::TcpListener;
@@ -23,31 +23,33 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::time::sleep;
 
-use super::control::ControlSignal;
+use super::signals::ControlSignal;
 use super::supervisor;
 use crate::gateway::state::Gateway;
 use crate::storage::instance_id;
 use crate::telemetry::log;
 
-/// No explanation holds a NUL.
+// These start with a NUL, which no explanation contains.
 const MOVED: &str = "\0moved ";
 const READY: &str = "\0ready\n";
 const REPLACED: &str = "\0replaced\n";
 
 const FIRST_LISTENER: i32 = 3;
 const MAX_EXPLANATION: usize = 64 * 1024;
-const LOOK_EVERY: Duration = Duration::from_millis(10);
+const POLL_EVERY: Duration = Duration::from_millis(10);
 
 /// A new process that does not serve yet. It is killed on drop.
 pub(super) struct Candidate {
     processes: KilledOnDrop,
     pid: u32,
     channel: UnixStream,
-    said: Vec<u8>,
+    /// What it has written to the channel.
+    received: Vec<u8>,
 }
 
 impl Candidate {
-    /// Runs this process's command line again. Its first word is followed anew, as a link may have moved.
+    /// Runs this process's command line again. The program's path is resolved anew, since a link
+    /// may now point to another binary.
     pub fn start(listeners: [BorrowedFd<'_>; 2]) -> Result<Self, String> {
         if std::process::id() == 1 {
             return Err("it is process 1, and its container would end with it".into());
@@ -93,59 +95,61 @@ impl Candidate {
             },
             pid,
             channel,
-            said: Vec::new(),
+            received: Vec::new(),
         })
     }
 
+    /// Waits until it reports [`READY`]. The error says why it never will.
     pub async fn ready(&mut self) -> Result<(), String> {
-        while let Ok(1..) = self.channel.read_buf(&mut self.said).await {
-            self.follow_move();
-            if self.said.ends_with(READY.as_bytes()) {
+        while let Ok(1..) = self.channel.read_buf(&mut self.received).await {
+            self.note_fork();
+            if self.received.ends_with(READY.as_bytes()) {
                 if self.processes.fork.is_some() {
                     // Only then has the supervisor adopted the fork.
-                    self.end_of_child().await;
+                    self.child_exit().await;
                 }
                 return Ok(());
             }
-            if self.said.len() > 2 * MAX_EXPLANATION {
+            if self.received.len() > 2 * MAX_EXPLANATION {
                 return Err(self.failure("said too much, and was killed"));
             }
         }
         if self.processes.fork.take().is_some() {
             return Err(self.failure("ended"));
         }
-        let status = self.end_of_child().await;
+        let status = self.child_exit().await;
         Err(self.failure(&format!("ended with {status}")))
     }
 
-    fn follow_move(&mut self) {
-        let said = String::from_utf8_lossy(&self.said);
-        if let Some((digits, _)) = said
+    /// Takes note of its new process id, if it has reported [`MOVED`].
+    fn note_fork(&mut self) {
+        let received = String::from_utf8_lossy(&self.received);
+        if let Some((digits, _)) = received
             .strip_prefix(MOVED)
             .and_then(|rest| rest.split_once('\n'))
             && let Ok(pid @ 1..) = digits.parse::<i32>()
         {
             self.pid = pid.unsigned_abs();
             self.processes.fork = Some(Pid::from_raw(pid));
-            self.said.drain(..MOVED.len() + digits.len() + 1);
+            self.received.drain(..MOVED.len() + digits.len() + 1);
         }
     }
 
-    async fn end_of_child(&mut self) -> ExitStatus {
+    async fn child_exit(&mut self) -> ExitStatus {
         loop {
             if let Some(Ok(Some(status))) = self.processes.child.as_mut().map(Child::try_wait) {
                 return status;
             }
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_EVERY).await;
         }
     }
 
-    /// Tells it to serve, and to carry out the orders that are `left`.
-    pub async fn appoint(mut self, left: &[ControlSignal]) -> Result<Successor, String> {
-        let signals: Vec<_> = left.iter().map(|order| order.signal()).collect();
+    /// Tells it to serve, and to act on the `pending` signals.
+    pub async fn promote(mut self, pending: &[ControlSignal]) -> Result<Successor, String> {
+        let signals: Vec<_> = pending.iter().map(|signal| signal.name()).collect();
         let line = signals.join(" ") + "\n";
         if self.channel.write_all(line.as_bytes()).await.is_err() {
-            self.said.clear();
+            self.received.clear();
             return Err(self.failure("ended as soon as it was ready"));
         }
         // It is never waited for, so that its exit status is left for the supervisor.
@@ -156,15 +160,16 @@ impl Candidate {
         })
     }
 
-    /// What became of it, with its own explanation if it gave one.
+    /// Describes its failure for the log, with its own explanation if it gave one.
     pub fn failure(&self, what: &str) -> String {
-        match String::from_utf8_lossy(&self.said).trim() {
+        match String::from_utf8_lossy(&self.received).trim() {
             "" => format!("process {} {what}", self.pid),
-            said => format!("process {} {what}: {said}", self.pid),
+            why => format!("process {} {what}: {why}", self.pid),
         }
     }
 }
 
+/// A candidate's processes: our child, and the fork that it may have made.
 struct KilledOnDrop {
     child: Option<Child>,
     fork: Option<Pid>,
@@ -178,19 +183,20 @@ impl Drop for KilledOnDrop {
         }
         if let Some(mut child) = self.child.take() {
             let _ = child.kill();
-            tokio::task::spawn_blocking(move || child.wait());
+            // Not on the blocking pool, which Pingora waits for before it returns.
+            let _ = std::thread::Builder::new().spawn(move || child.wait());
         }
     }
 }
 
-/// The process that has taken this one's place.
+/// The process that has replaced this one.
 pub(super) struct Successor {
     pub pid: u32,
     channel: UnixStream,
 }
 
 impl Successor {
-    /// Ends when it stops or dies, unless it has been replaced first.
+    /// Waits until it stops or dies, unless it has been replaced first.
     pub async fn lost(&mut self) {
         if self.channel.read_u8().await.is_ok() {
             std::future::pending().await
@@ -198,14 +204,14 @@ impl Successor {
     }
 }
 
-/// The gateway that started this process to take its place.
+/// The gateway that started this process as its replacement.
 pub(super) struct Predecessor {
     channel: BlockingStream,
-    listeners: [Option<TcpListener>; 2],
 }
 
 impl Predecessor {
-    pub fn find() -> io::Result<Option<Self>> {
+    /// Returns the predecessor, if there is one, with its public and admin sockets.
+    pub fn find() -> io::Result<Option<(Self, [Option<TcpListener>; 2])>> {
         if !instance_id::is_successor() {
             return Ok(None);
         }
@@ -219,32 +225,27 @@ impl Predecessor {
         }
         let predecessor = Self {
             channel: io::stdin().as_fd().try_clone_to_owned()?.into(),
-            listeners: [
-                inherited.take_tcp_listener(0)?,
-                inherited.take_tcp_listener(1)?,
-            ],
         };
+        let listeners = [
+            inherited.take_tcp_listener(0)?,
+            inherited.take_tcp_listener(1)?,
+        ];
         if supervisor::is_systemd() {
             // At a stop, systemd waits only for a main process that was its own child when it was
             // named. Any other gets SIGKILL straight after SIGTERM.
             daemon(true, true)?;
-            predecessor.say(&format!("{MOVED}{}\n", std::process::id()));
+            predecessor.send(&format!("{MOVED}{}\n", std::process::id()));
         }
-        Ok(Some(predecessor))
+        Ok(Some((predecessor, listeners)))
     }
 
-    /// That for callers, and that of the admin port.
-    pub fn take_listeners(&mut self) -> [Option<TcpListener>; 2] {
-        std::mem::take(&mut self.listeners)
-    }
-
-    /// Ends when this process is to serve, with the orders that are left to it.
+    /// Reports [`READY`], and waits until this process is to serve. Returns the signals to act on.
     pub async fn take_over(&self, gateway: &Gateway) -> io::Result<Vec<ControlSignal>> {
         let mut channel = BufReader::new(into_async(self.channel.try_clone()?)?);
         let mut line = String::new();
         let announce = async {
             self.wait_for_keys(gateway).await;
-            self.say(READY);
+            self.send(READY);
             std::future::pending().await
         };
         tokio::select! {
@@ -256,31 +257,33 @@ impl Predecessor {
                 "the gateway that was to be replaced has ended",
             ));
         }
-        let left = ControlSignal::ALL.into_iter();
-        Ok(left.filter(|order| line.contains(order.signal())).collect())
+        let all = ControlSignal::ALL.into_iter();
+        Ok(all.filter(|signal| line.contains(signal.name())).collect())
     }
 
-    /// Without them it would refuse the tokens that the old process accepts.
+    /// Waits for the issuers' signing keys. Without them this process would refuse tokens that
+    /// the old one accepts.
     async fn wait_for_keys(&self, gateway: &Gateway) {
         let is_waiting = || gateway.runtime.load().issuers_not_ready().next().is_some();
         if is_waiting() {
             self.explain("waiting for an issuer's signing keys");
         }
         while is_waiting() {
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_EVERY).await;
         }
     }
 
+    /// Says why this process is not serving.
     pub fn explain(&self, why: &str) {
         let why = &why[..why.floor_char_boundary(MAX_EXPLANATION)];
-        self.say(&(why.replace('\0', "") + "\n"));
+        self.send(&(why.replace('\0', "") + "\n"));
     }
 
-    pub fn say_replaced(&self) {
-        self.say(REPLACED);
+    pub fn report_replaced(&self) {
+        self.send(REPLACED);
     }
 
-    fn say(&self, text: &str) {
+    fn send(&self, text: &str) {
         // A predecessor that has ended needs to know nothing.
         let _ = (&self.channel).write_all(text.as_bytes());
     }

@@ -1,54 +1,68 @@
-//! The threads that serve requests, and the chores that run beside them.
+//! The threads that serve requests.
+//!
+//! Each is a Pingora service of its own. One service with many threads would give no way to address
+//! them, and each has upstream pools that only it can sweep.
 
-use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle};
+use async_trait::async_trait;
+use pingora::server::{Server, ShutdownWatch};
+use pingora::services::background::{BackgroundService, GenBackgroundService};
+use tokio::runtime::Handle;
+use tokio::sync::SetOnce;
 use tokio::time::sleep;
 
 use crate::gateway::state::Gateway;
-use crate::telemetry::capture;
 
 const CLOSE_IDLE_EVERY: Duration = Duration::from_secs(1);
-const EVICT_CALLERS_EVERY: Duration = Duration::from_secs(5);
 
-pub(super) fn start(count: NonZeroUsize, gateway: &Arc<Gateway>) -> io::Result<Vec<Handle>> {
-    (0..count.get())
-        .map(|number| start_one(number, gateway))
-        .collect()
+/// All the workers. Their runtimes become known as Pingora starts them.
+#[derive(Clone)]
+pub(super) struct Workers(Vec<Arc<Worker>>);
+
+impl Workers {
+    pub fn add_to(server: &mut Server, count: NonZeroUsize, gateway: &Arc<Gateway>) -> Self {
+        let add = |number| {
+            let worker = Arc::new(Worker {
+                gateway: gateway.clone(),
+                runtime: SetOnce::new(),
+            });
+            let name = format!("worker-{number}");
+            server.add_service(GenBackgroundService::new(name, worker.clone()));
+            worker
+        };
+        Self((0..count.get()).map(add).collect())
+    }
+
+    /// The runtime for upstream calls that belong to no connection, such as logouts.
+    pub async fn first(&self) -> &Handle {
+        self.0[0].runtime.wait().await
+    }
+
+    pub async fn all(&self) -> Vec<Handle> {
+        let mut runtimes = Vec::new();
+        for worker in &self.0 {
+            runtimes.push(worker.runtime.wait().await.clone());
+        }
+        runtimes
+    }
 }
 
-fn start_one(number: usize, gateway: &Arc<Gateway>) -> io::Result<Handle> {
-    let runtime = Builder::new_current_thread().enable_all().build()?;
-    let (handle, gateway) = (runtime.handle().clone(), gateway.clone());
-    let work = async move {
+struct Worker {
+    gateway: Arc<Gateway>,
+    runtime: SetOnce<Handle>,
+}
+
+#[async_trait]
+impl BackgroundService for Worker {
+    async fn start(&self, _: ShutdownWatch) {
+        let published = self.runtime.set(Handle::current());
+        published.expect("Pingora starts a service once");
         loop {
             sleep(CLOSE_IDLE_EVERY).await;
-            gateway.runtime.load().close_idle();
+            self.gateway.runtime.load().close_idle();
         }
-    };
-    let thread = std::thread::Builder::new().name(format!("worker-{number}"));
-    thread.spawn(move || runtime.block_on(work))?;
-    Ok(handle)
-}
-
-/// `worker` runs the jobs that are adopted.
-pub(super) fn start_maintenance(gateway: &Arc<Gateway>, worker: &Handle) {
-    worker.spawn(gateway.jobs.clone().run_maintenance(gateway.clone()));
-    capture::follow(&gateway.runtime.load().catalog.settings.data);
-    let exporting = gateway.clone();
-    tokio::spawn(async move {
-        if let Some(exporter) = &exporting.exporter {
-            exporter.run().await;
-        }
-    });
-    let gateway = gateway.clone();
-    tokio::spawn(async move {
-        loop {
-            sleep(EVICT_CALLERS_EVERY).await;
-            gateway.runtime.load().evict_idle_callers();
-        }
-    });
+    }
 }

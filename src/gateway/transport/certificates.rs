@@ -1,10 +1,10 @@
-//! The TLS settings in force, which follow their files.
+//! The public port's TLS settings, which are reloaded when their files change.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use pingora::tls::TlsAcceptor;
+use pingora::listeners::tls::Acceptor;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -12,9 +12,10 @@ use crate::net::{Tls, TlsFiles};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
-/// Reading them sees every way of replacing a file, on every file system.
+/// The files are polled, since that notices every way of replacing them, on every file system.
 const READ_EVERY: Duration = Duration::from_millis(500);
 
+/// The TLS settings that new connections get.
 pub struct Certificates(ArcSwap<Tls>);
 
 impl Certificates {
@@ -23,43 +24,47 @@ impl Certificates {
         Self(ArcSwap::from_pointee(tls))
     }
 
-    pub fn acceptor(&self) -> TlsAcceptor {
-        self.0.load().config.clone().into()
+    pub(super) fn acceptor(&self) -> Acceptor {
+        Acceptor::from_server_config(self.0.load().config.clone())
     }
 
-    /// Takes up what the `files` hold whenever it changes, and can serve. Never ends.
-    pub async fn follow(self: Arc<Self>, files: impl Fn() -> Option<TlsFiles>) {
-        let (mut last_flaw, mut times_seen) = (None, 0_u64);
+    /// Reloads the `files` whenever they change and are usable. It never returns.
+    pub async fn watch(self: Arc<Self>, files: impl Fn() -> Option<TlsFiles>) {
+        let (mut last_error, mut times_seen) = (None, 0_u64);
         loop {
             sleep(READ_EVERY).await;
             let (this, files) = (self.clone(), files());
             let renewed = spawn_blocking(move || this.renew(files?).err()).await;
-            let flaw = renewed.unwrap_or_else(|panic| Some(panic.to_string()));
-            times_seen = if flaw == last_flaw { times_seen + 1 } else { 1 };
-            // A flaw that is seen only once was a pair caught between its two writes.
-            if let (Some(flaw), 2) = (&flaw, times_seen) {
+            let error = renewed.unwrap_or_else(|panic| Some(panic.to_string()));
+            times_seen = if error == last_error {
+                times_seen + 1
+            } else {
+                1
+            };
+            // An error seen only once may be a certificate and key caught between their two writes.
+            if let (Some(error), 2) = (&error, times_seen) {
                 METRICS
                     .certificate_reloads
                     .with_label_values(&["failed"])
                     .inc();
                 log::event(
                     "certificate_refused",
-                    &format!("{flaw}; the old one still serves"),
+                    &format!("{error}; the old one still serves"),
                 );
             }
-            last_flaw = flaw;
+            last_error = error;
         }
     }
 
     fn renew(&self, files: TlsFiles) -> Result<(), String> {
         let old = self.0.load();
-        let pems = files.read().map_err(|bad| bad.to_string())?;
+        let pems = files.read().map_err(|error| error.to_string())?;
         if pems == old.pems {
             return Ok(());
         }
-        let new = Tls::new(files, pems).map_err(|bad| bad.to_string())?;
-        if let (Some(flaw), None) = (new.out_of_date(), old.out_of_date()) {
-            return Err(flaw);
+        let new = Tls::new(files, pems).map_err(|error| error.to_string())?;
+        if let (Some(error), None) = (new.out_of_date(), old.out_of_date()) {
+            return Err(error);
         }
         let new = Arc::new(new);
         self.0.store(new.clone());

@@ -1,27 +1,22 @@
-//! A caller's connection: its place among the open ones, its TLS, and the protocol that it speaks.
+//! A port as a Pingora application: it admits each connection, does its TLS handshake, and serves
+//! it as HTTP/1 or HTTP/2.
 
-use std::io;
-use std::net::IpAddr;
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use pingora::apps::ServerApp;
+use pingora::protocols::{ALPN, Stream};
 use pingora::server::ShutdownWatch;
-use pingora::tls::ServerTlsStream;
 use prometheus::IntGauge;
-use tokio::net::TcpStream;
 
-use super::linger::close_gently;
+use super::tls::{self, Opening};
 use super::{BadHead, Certificates, Downstream};
 use crate::limits::{ConnectionLimiter, PortCapacity, ServerLimits, without_waiting};
-use crate::net::{BufferedSocket, Client, ClientCertificate, Tls};
-use crate::telemetry::log;
-use crate::telemetry::metrics::METRICS;
-
-/// The first byte of a TLS handshake.
-const HANDSHAKE_RECORD: u8 = 22;
+use crate::net::{BufferedSocket, Client, ClientCertificate, SharedSocket};
 
 /// What answers the requests of a port.
 pub trait Handler: Send + Sync + 'static {
-    /// Ends by calling [`Inbound::conclude`].
+    /// Answers one request, and ends by calling [`Downstream::conclude`].
     fn handle(
         &self,
         downstream: &mut Downstream<'_>,
@@ -29,25 +24,21 @@ pub trait Handler: Send + Sync + 'static {
     ) -> impl Future<Output = ()> + Send;
 }
 
-/// A listening port.
+/// The application behind a listening port: its handler, its limits and its certificates.
 pub struct Port<H> {
-    pub handler: Arc<H>,
+    pub(super) handler: Arc<H>,
     pub limits: ServerLimits,
     pub capacity: PortCapacity,
-    pub room: ConnectionLimiter,
-    room_to_refuse: ConnectionLimiter,
+    /// Limits the connections that are served.
+    pub limiter: ConnectionLimiter,
+    /// Limits the connections that are kept only to be told that the port is full.
+    refusal_limiter: ConnectionLimiter,
     certificates: Option<Arc<Certificates>>,
     open: Option<IntGauge>,
 }
 
-/// How a connection to a TLS port began.
-enum Greeting {
-    Secure(Box<ServerTlsStream<TcpStream>>),
-    Plain(TcpStream),
-}
-
 impl<H: Handler> Port<H> {
-    /// `open` counts its connections.
+    /// A port that speaks TLS if it has `certificates`, and counts its connections in `open`.
     pub fn new(
         handler: Arc<H>,
         limits: ServerLimits,
@@ -59,114 +50,75 @@ impl<H: Handler> Port<H> {
             handler,
             limits,
             capacity,
-            room: ConnectionLimiter::new(capacity.connections, capacity.waiting),
-            room_to_refuse: ConnectionLimiter::new(capacity.refused, 0),
+            limiter: ConnectionLimiter::new(capacity.connections, capacity.waiting),
+            refusal_limiter: ConnectionLimiter::new(capacity.refused, 0),
             certificates,
             open,
         })
     }
 
-    pub async fn serve(
-        self: &Arc<Self>,
-        socket: TcpStream,
-        peer: IpAddr,
-        shutdown: &ShutdownWatch,
-    ) {
-        let mut place = self.room.enter().await;
-        let has_room = place.is_some();
-        if !has_room {
-            place = self.room_to_refuse.enter_now().await;
+    /// The limiter from which a connection has its permit.
+    pub(super) fn limiter_of(&self, is_admitted: bool) -> &ConnectionLimiter {
+        match is_admitted {
+            true => &self.limiter,
+            false => &self.refusal_limiter,
         }
-        let Some(_place) = place else { return };
-        let _counted = self.open.as_ref().filter(|_| has_room).map(Counted::new);
-        let mut client = Client::new(peer);
-        let mut refusal = (!has_room).then_some(BadHead::TooManyConnections);
-
-        // What plain HTTP/1 does not need is boxed, to keep its connections small.
-        let greeting = match &self.certificates {
-            None => Some(Greeting::Plain(socket)),
-            Some(certificates) => {
-                Box::pin(self.greet(certificates, socket, &client, has_room, shutdown)).await
-            }
-        };
-        let mut wire = match greeting {
-            None => return,
-            Some(Greeting::Plain(socket)) => {
-                if self.certificates.is_some() {
-                    refusal = Some(BadHead::NotTls);
-                }
-                BufferedSocket::new(socket)
-            }
-            Some(Greeting::Secure(stream)) => {
-                let (_, session) = stream.get_ref();
-                let certificate = session.peer_certificates().and_then(<[_]>::first);
-                client.certificate = certificate.map(|der| Arc::new(ClientCertificate::new(der)));
-                client.is_secure = true;
-                if session.alpn_protocol() == Some(Tls::HTTP2) {
-                    return Box::pin(self.serve_http2(stream, client, has_room, shutdown)).await;
-                }
-                BufferedSocket::new(stream)
-            }
-        };
-        match refusal {
-            None => self.serve_http1(&mut wire, &client, shutdown).await,
-            Some(why) => Box::pin(self.turn_away(why, &mut wire, &client, shutdown)).await,
-        }
-        if client.is_secure {
-            // Without TLS's closing alert, a reply that ends with its connection looks cut short.
-            without_waiting(wire.close());
-        }
-    }
-
-    /// The room in which a connection has its place.
-    pub fn room_of(&self, has_room: bool) -> &ConnectionLimiter {
-        match has_room {
-            true => &self.room,
-            false => &self.room_to_refuse,
-        }
-    }
-
-    /// `None` if the handshake fails, or takes too long.
-    async fn greet(
-        &self,
-        certificates: &Certificates,
-        socket: TcpStream,
-        client: &Client,
-        has_room: bool,
-        shutdown: &ShutdownWatch,
-    ) -> Option<Greeting> {
-        let handshake = async {
-            let mut first = [0];
-            let mut shutdown = shutdown.clone();
-            tokio::select! {
-                biased;
-                peeked = socket.peek(&mut first) => peeked.ok().filter(|&length| length > 0)?,
-                _ = shutdown.wait_for(|is_due| *is_due) => return None,
-            };
-            if first != [HANDSHAKE_RECORD] {
-                return Some(Greeting::Plain(socket));
-            }
-            match certificates.acceptor().accept(socket).into_fallible().await {
-                Ok(stream) => Some(Greeting::Secure(Box::new(stream))),
-                Err((error, mut socket)) => {
-                    // Any other kind of error is a caller that left.
-                    if error.kind() == io::ErrorKind::InvalidData {
-                        METRICS.handshakes_failed.inc();
-                        log::event("handshake_failed", &format!("{}: {error}", client.as_str()));
-                        close_gently(&mut socket).await;
-                    }
-                    None
-                }
-            }
-        };
-        let greeting = self
-            .room_of(has_room)
-            .wait_for(self.limits.header_timeout, handshake);
-        greeting.await.ok()?
     }
 }
 
-/// Raises a gauge for as long as it lives, so that a panic cannot leave it raised.
+#[async_trait]
+impl<H: Handler> ServerApp for Port<H> {
+    /// Serves a connection to its end, so it never returns the stream for reuse.
+    async fn process_new(
+        self: &Arc<Self>,
+        mut stream: Stream,
+        shutdown: &ShutdownWatch,
+    ) -> Option<Stream> {
+        let mut permit = self.limiter.enter().await;
+        let is_admitted = permit.is_some();
+        if !is_admitted {
+            permit = self.refusal_limiter.enter_now().await;
+        }
+        let _permit = permit?;
+        let _counted = self.open.as_ref().filter(|_| is_admitted).map(Counted::new);
+        let mut client = Client::new(stream.get_socket_digest()?.peer_addr()?.as_inet()?.ip());
+        let mut refusal = (!is_admitted).then_some(BadHead::TooManyConnections);
+        let tcp = stream.as_any().downcast_ref::<SharedSocket>().cloned();
+
+        // What plain HTTP/1 does not need is boxed, to keep its connections small.
+        if let Some(certificates) = &self.certificates {
+            // A TLS port fails closed on a stream that it cannot secure.
+            let handshake = Box::pin(tls::accept(certificates, tcp.clone()?, &client, shutdown));
+            let (limiter, timeout) = (self.limiter_of(is_admitted), self.limits.header_timeout);
+            match limiter.wait_for(timeout, handshake).await.ok()?? {
+                Opening::Plain => refusal = Some(BadHead::NotTls),
+                Opening::Tls(secured) => {
+                    let certificate = secured.get_ssl().and_then(|tls| tls.peer_certificate_der());
+                    client.certificate = certificate.map(ClientCertificate::new).map(Arc::new);
+                    client.is_secure = true;
+                    stream = secured;
+                }
+            }
+        }
+        if stream.selected_alpn_proto() == Some(ALPN::H2) {
+            drop(tcp);
+            Box::pin(self.serve_http2(stream, client, is_admitted, shutdown)).await;
+            return None;
+        }
+        let mut socket = BufferedSocket::with_tcp(stream, tcp);
+        match refusal {
+            None => self.serve_http1(&mut socket, &client, shutdown).await,
+            Some(why) => Box::pin(self.refuse_http1(why, &mut socket, &client, shutdown)).await,
+        }
+        if client.is_secure {
+            // Without TLS's closing alert, a reply that ends with its connection looks cut short.
+            without_waiting(socket.close());
+        }
+        None
+    }
+}
+
+/// Raises a gauge until dropped, so that a panic cannot leave it raised.
 struct Counted<'a>(&'a IntGauge);
 
 impl<'a> Counted<'a> {

@@ -9,7 +9,7 @@ use pingora::http::ResponseHeader;
 pub struct Reply<'h, H> {
     pub status: StatusCode,
     pub reason: Option<&'h str>,
-    /// It stands in place of any `Content-Length` among the headers.
+    /// Replaces any `Content-Length` among the headers.
     pub length: Option<u64>,
     pub headers: H,
 }
@@ -24,6 +24,7 @@ impl<'h, H: Iterator<Item = (&'h [u8], &'h HeaderValue)>> Reply<'h, H> {
         }
     }
 
+    /// Copies it into Pingora's form.
     pub fn into_owned(self) -> pingora::Result<ResponseHeader> {
         let mut head = ResponseHeader::build(self.status, Some(12))?;
         head.set_reason_phrase(self.reason)?;

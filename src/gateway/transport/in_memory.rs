@@ -9,9 +9,10 @@ use crate::limits::{BodyDecoder, BodyError, MemoryReservation};
 use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::Outcome;
 
+/// One in-memory request and its reply. [`Downstream`](super::Downstream) documents the methods.
 pub struct Channel {
     head: RequestHeader,
-    /// What is still to be read.
+    /// The unread part of the request's body.
     body: Bytes,
     max_reply: u64,
     pub reply: Option<ResponseHeader>,
@@ -68,22 +69,23 @@ impl Channel {
 
     pub async fn write(&mut self, piece: Bytes) -> Result<(), RequestError> {
         let head = self.reply.as_ref().expect("a head comes before its body");
-        let intake = match &mut self.reply_body {
-            Some(intake) => intake,
+        let decoder = match &mut self.reply_body {
+            Some(decoder) => decoder,
             none => {
                 none.insert(BodyDecoder::of_reply(&head.headers, self.max_reply).map_err(refused)?)
             }
         };
         self.written += piece.len();
-        intake
+        decoder
             .keep(&piece, &mut self.reservation)
             .await
             .map_err(refused)
     }
 
+    /// The reply's whole body, with its content coding removed.
     pub fn take_reply_body(&mut self) -> Result<Bytes, RequestError> {
         let body =
-            (self.reply_body.as_mut()).map(|intake| intake.finish_kept(&mut self.reservation));
+            (self.reply_body.as_mut()).map(|decoder| decoder.finish_kept(&mut self.reservation));
         Ok(body.transpose().map_err(refused)?.unwrap_or_default())
     }
 }

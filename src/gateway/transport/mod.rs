@@ -1,4 +1,4 @@
-//! Connections from callers. HTTP/1, HTTP/2 and in-memory requests all become a [`Downstream`].
+//! Downstream connections. HTTP/1, HTTP/2 and in-memory requests all become a [`Downstream`].
 
 mod certificates;
 mod connection;
@@ -9,6 +9,7 @@ mod http1;
 mod http2;
 pub mod in_memory;
 pub mod linger;
+mod tls;
 mod write_queue;
 
 pub use certificates::Certificates;

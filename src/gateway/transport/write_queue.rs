@@ -5,7 +5,7 @@ use std::io;
 use super::http2;
 use crate::net::BufferedSocket;
 
-/// The methods are those of [`Wire`].
+/// The unsent part of a reply, on any protocol. The methods are those of [`BufferedSocket`].
 #[derive(Clone, Copy)]
 pub enum WriteQueue<'a> {
     Http1(&'a BufferedSocket),
@@ -16,7 +16,7 @@ pub enum WriteQueue<'a> {
 impl WriteQueue<'_> {
     pub fn queued(self) -> usize {
         match self {
-            Self::Http1(wire) => wire.queued(),
+            Self::Http1(socket) => socket.queued(),
             Self::Http2(backlog) => backlog.queued(),
             Self::Inner => 0,
         }
@@ -24,7 +24,7 @@ impl WriteQueue<'_> {
 
     pub fn sent(self) -> u64 {
         match self {
-            Self::Http1(wire) => wire.sent(),
+            Self::Http1(socket) => socket.sent(),
             Self::Http2(backlog) => backlog.sent(),
             Self::Inner => 0,
         }
@@ -32,7 +32,7 @@ impl WriteQueue<'_> {
 
     pub async fn drain(self) -> io::Result<()> {
         match self {
-            Self::Http1(wire) => wire.drain().await,
+            Self::Http1(socket) => socket.drain().await,
             Self::Http2(backlog) => backlog.drain().await,
             Self::Inner => Ok(()),
         }

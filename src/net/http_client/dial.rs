@@ -64,7 +64,7 @@ impl Dialer {
             .await
             .map_err(|error| Failure::not_sent(FailureKind::Connect).because(error))?;
         let Some(tls) = &self.tls else {
-            return Ok(BufferedSocket::new(socket));
+            return Ok(BufferedSocket::new(Box::new(TcpWire::from(socket))));
         };
         let secured = async {
             let stream = handshake(tls, &self.host, TcpWire::from(socket)).await;
@@ -73,7 +73,7 @@ impl Dialer {
         let stream = within(deadline, secured)
             .await
             .map_err(|error| Failure::not_sent(FailureKind::Tls).because(error))?;
-        Ok(BufferedSocket::new(stream))
+        Ok(BufferedSocket::new(Box::new(stream)))
     }
 
     async fn addresses(&self, deadline: Instant) -> io::Result<Vec<SocketAddr>> {

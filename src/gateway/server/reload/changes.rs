@@ -8,8 +8,8 @@ use crate::limits::ServerLimits;
 pub(super) fn needing_restart(old: &Settings, new: &Settings) -> Vec<&'static str> {
     // Every limit is named, so that a new one cannot be left out.
     macro_rules! limits {
-        ($($fixed:ident),*; $($runtime:ident),*) => {{
-            let ServerLimits { $($fixed,)* $($runtime: _,)* } = old.limits;
+        ($($fixed:ident),*; $($reloadable:ident),*) => {{
+            let ServerLimits { $($fixed,)* $($reloadable: _,)* } = old.limits;
             [$((concat!("limits.", stringify!($fixed)), $fixed != new.limits.$fixed)),*]
         }};
     }

@@ -1,4 +1,4 @@
-//! Replaces the catalog while it serves, all or nothing. One thread does it, and serves no requests.
+//! Reloading: replaces the catalog while the gateway serves, all or nothing, on a thread of its own.
 
 mod changes;
 
@@ -18,7 +18,7 @@ use crate::gateway::state::{Gateway, RuntimeState};
 use crate::telemetry::metrics::METRICS;
 use crate::telemetry::{log, streams};
 
-/// How often files are looked at. They are loaded once they have stayed the same for this long.
+/// How often files are polled. They are loaded once they have stayed the same for this long.
 const TICK: Duration = Duration::from_millis(250);
 
 /// How often a load starts over because its files changed under it.
@@ -27,43 +27,50 @@ const ATTEMPTS: usize = 5;
 /// How long the old catalog goes on serving while a new issuer's keys are fetched.
 const WAIT_FOR_KEYS: Duration = Duration::from_secs(5);
 
-/// That of the main thread, so that whatever compiled at the start compiles here.
+/// The main thread's stack size, so that whatever compiled at the start compiles here.
 const STACK_SIZE: usize = 8 * 1024 * 1024;
 
-/// Where catalogs come from.
+/// The source of catalogs: how to compile one, and which files that reads.
 pub struct Loader {
     pub compile: Box<dyn Fn() -> Result<Compiled, String> + Send>,
     /// What the first catalog was compiled from.
     pub inputs: TrackedFiles,
-    /// Whether a change to any of it reloads.
+    /// Whether a change to any of the inputs starts a reload.
     pub watch: bool,
 }
 
+/// The state of the reload thread.
 struct Reloader {
     gateway: Arc<Gateway>,
     /// Its inputs are those of the catalog that is serving.
     loader: Loader,
     /// What the last load read, whether or not it succeeded.
     watched: TrackedFiles,
-    /// How those files stood at the last look, if they had changed.
+    /// Those files' stamps at the last poll, if they had changed.
     changing: Option<Stamps>,
     /// When each API's WSDL was last read.
     refreshed: HashMap<String, Instant>,
     /// Catalogs that requests may still be using, oldest first.
     retired: Vec<Arc<RuntimeState>>,
-    /// Its runtime drives connections to backends.
+    /// The runtime that makes the logout calls.
     worker: Handle,
 }
 
-/// Asks for a reload, and is told whether it succeeded.
-pub type Ask = oneshot::Sender<bool>;
+/// A request for a reload, which is answered with whether it succeeded.
+pub(super) type ReloadRequest = oneshot::Sender<bool>;
 
-/// Reloading ends when the sender is dropped.
-pub fn start(gateway: Arc<Gateway>, loader: Loader, worker: Handle) -> io::Result<SyncSender<Ask>> {
+/// Starts the reload thread, which ends when the sender is dropped. A new catalog's tasks run on
+/// `background`.
+pub(super) fn start(
+    gateway: Arc<Gateway>,
+    loader: Loader,
+    background: &Handle,
+    worker: &Handle,
+) -> io::Result<SyncSender<ReloadRequest>> {
     for result in ["ok", "failed"] {
         METRICS.reloads.with_label_values(&[result]);
     }
-    let ((ask, asked), runtime) = (mpsc::sync_channel(1), Handle::current());
+    let ((sender, requests), runtime) = (mpsc::sync_channel(1), background.clone());
     let reloader = Reloader {
         gateway,
         watched: loader.inputs.clone(),
@@ -71,23 +78,23 @@ pub fn start(gateway: Arc<Gateway>, loader: Loader, worker: Handle) -> io::Resul
         changing: None,
         refreshed: HashMap::new(),
         retired: Vec::new(),
-        worker,
+        worker: worker.clone(),
     };
     let thread = std::thread::Builder::new().name("reload".into());
     thread.stack_size(STACK_SIZE).spawn(move || {
         let _for_new_tasks = runtime.enter();
-        reloader.run(&asked);
+        reloader.run(&requests);
     })?;
-    Ok(ask)
+    Ok(sender)
 }
 
 impl Reloader {
-    fn run(mut self, asked: &Receiver<Ask>) {
+    fn run(mut self, requests: &Receiver<ReloadRequest>) {
         loop {
-            match asked.recv_timeout(TICK) {
-                Ok(ask) => {
-                    let _ =
-                        ask.send(self.attempt("SIGHUP", |this| this.reload(Reuse::Unreachable)));
+            match requests.recv_timeout(TICK) {
+                Ok(request) => {
+                    let _ = request
+                        .send(self.attempt("SIGHUP", |this| this.reload(Reuse::Unreachable)));
                 }
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {
@@ -102,11 +109,12 @@ impl Reloader {
                 });
                 self.refreshed.insert(api, Instant::now());
             }
-            self.let_go();
+            self.free_retired();
         }
     }
 
-    /// `change` says what it changed, unless there was nothing to do. False if it failed.
+    /// Runs `change`, and logs and counts its result. `change` returns a summary, or `None` if there
+    /// was nothing to do. Returns false if it failed.
     fn attempt(
         &mut self,
         cause: &str,
@@ -127,6 +135,7 @@ impl Reloader {
         result == "ok"
     }
 
+    /// Whether files have changed, and have then stayed the same for a tick.
     fn has_settled_change(&mut self) -> bool {
         let now =
             Some(self.watched.stamps_now()).filter(|now| *now != self.watched.stamps_when_read());
@@ -163,12 +172,12 @@ impl Reloader {
         due.collect()
     }
 
-    /// Takes up a changed WSDL and nothing else: a policy that has been edited waits for its reload.
+    /// Applies a changed WSDL and nothing else: a policy that has been edited waits for its reload.
     fn refresh(&mut self, refresh: &Refresh) -> Result<Option<String>, String> {
         let serving = &self.loader.inputs;
         let (loaded, documents) =
             TrackedFiles::record(serving, Reuse::Unreachable, || refresh.source.load());
-        loaded.map_err(|mistake| mistake.to_string())?;
+        loaded.map_err(|error| error.to_string())?;
         if let Some(why) = documents.stale.first() {
             return Err(why.clone());
         }
@@ -177,7 +186,7 @@ impl Reloader {
         };
         let (compiled, inputs) = TrackedFiles::record(&updated, Reuse::All, &self.loader.compile);
         let catalog = usable(compiled?)?;
-        // Callers' data and the gateway's credentials go nowhere new on a document's word alone.
+        // A fetched document alone must not send callers' data and our credentials to a new host.
         if let Some(api) =
             changes::moved_backend(&self.gateway.runtime.load_full().catalog, &catalog)
         {
@@ -188,6 +197,7 @@ impl Reloader {
         self.install(catalog, inputs).map(Some)
     }
 
+    /// Swaps `catalog` in, and returns a summary of what changed.
     fn install(&mut self, catalog: Catalog, inputs: TrackedFiles) -> Result<String, String> {
         let old = self.gateway.runtime.load_full();
         let keys = changes::needing_restart(&old.catalog.settings, &catalog.settings);
@@ -231,9 +241,10 @@ impl Reloader {
         Ok(summary)
     }
 
-    /// Frees the catalogs that are no longer used, with the series and sessions that only they had. This thread
-    /// alone makes catalogs, so no series is removed just as a new one takes hold of it.
-    fn let_go(&mut self) {
+    /// Frees the catalogs that are no longer used, with the metric series and backend sessions that
+    /// only they had. This thread alone makes catalogs, so no series is removed just as a new
+    /// catalog starts to use it.
+    fn free_retired(&mut self) {
         let unused: Vec<_> = self
             .retired
             .extract_if(.., |runtime| {
@@ -259,8 +270,9 @@ impl Reloader {
     }
 }
 
+/// The catalog, if it compiled. Its warnings are logged.
 fn usable(compiled: Compiled) -> Result<Catalog, String> {
-    let catalog = compiled.catalog.map_err(|mistakes| mistakes.to_string())?;
+    let catalog = compiled.catalog.map_err(|errors| errors.to_string())?;
     for warning in compiled.warnings {
         log::event("reload_warning", &warning.to_string());
     }

@@ -1,4 +1,4 @@
-//! One request and its reply. [`Inbound`](crate::gateway::transport::downstream::Inbound) says what each method is for.
+//! One HTTP/1 request and its reply.
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderValue, Method, StatusCode, Version};
@@ -13,10 +13,12 @@ use crate::net::http1_writer::{self, Body};
 use crate::net::{BufferedSocket, hop_by_hop};
 use crate::telemetry::RequestId;
 
+/// A Pingora session that reads the request, and the state of the reply that we write.
+/// [`Downstream`](crate::gateway::transport::Downstream) documents the methods.
 pub struct Channel {
     pub session: HttpSession,
     pub has_head: bool,
-    /// Whether bytes came with the head that are not of it.
+    /// Whether further bytes arrived together with the head.
     pub has_more: bool,
     status: Option<StatusCode>,
     body: Body,
@@ -25,10 +27,10 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// It has no head until its session has read one that is fit.
-    pub fn new(wire: &BufferedSocket) -> Self {
+    /// A channel that has no head until its session has read a valid one.
+    pub fn new(socket: &BufferedSocket) -> Self {
         Self {
-            session: HttpSession::new(wire.stream()),
+            session: HttpSession::new(socket.stream()),
             has_head: false,
             has_more: false,
             status: None,
@@ -58,11 +60,11 @@ impl Channel {
         self.session.is_body_done()
     }
 
-    pub fn send_continue(&mut self, wire: &BufferedSocket) -> bool {
+    pub fn send_continue(&mut self, socket: &BufferedSocket) -> bool {
         let is_waiting =
             self.head().version == Version::HTTP_11 && is_expect_continue_req(self.head());
         if is_waiting {
-            wire.append(|queue| queue.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n"));
+            socket.append(|queue| queue.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n"));
         }
         is_waiting
     }
@@ -80,10 +82,10 @@ impl Channel {
             })
     }
 
-    /// Without a length, the body is chunked.
+    /// Queues the reply's head. Without a length, the body is chunked.
     pub fn start_reply<'h>(
         &mut self,
-        wire: &BufferedSocket,
+        socket: &BufferedSocket,
         reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
         id: &RequestId,
         must_close: bool,
@@ -101,7 +103,7 @@ impl Channel {
             || hop_by_hop::says_close(&self.head().headers)
             || !self.is_body_done();
         let switches = status == StatusCode::SWITCHING_PROTOCOLS;
-        wire.append(|out| {
+        socket.append(|out| {
             out.reserve(2048);
             let reason = reason.or(status.canonical_reason()).unwrap_or_default();
             for part in ["HTTP/1.1 ", status.as_str(), " ", reason, "\r\n"] {
@@ -145,24 +147,25 @@ impl Channel {
             self.body.begin(out);
         });
         if self.body == Body::UntilClose {
-            wire.set_unfinished(true);
+            socket.set_unfinished(true);
         }
         self.status = Some(status);
     }
 
-    pub fn write(&mut self, wire: &BufferedSocket, piece: &[u8]) -> Result<(), RequestError> {
+    pub fn write(&mut self, socket: &BufferedSocket, piece: &[u8]) -> Result<(), RequestError> {
         if self.body != Body::None {
             self.written += piece.len();
         }
-        wire.append(|queue| self.body.write(piece, queue))
+        socket
+            .append(|queue| self.body.write(piece, queue))
             .map_err(left)
     }
 
-    pub fn end_reply(&mut self, wire: &BufferedSocket) -> Result<(), RequestError> {
-        wire.append(|queue| self.body.end(queue)).map_err(left)
+    pub fn end_reply(&mut self, socket: &BufferedSocket) -> Result<(), RequestError> {
+        socket.append(|queue| self.body.end(queue)).map_err(left)
     }
 
-    /// What has come of the next request, if the connection is fit for one.
+    /// Returns the bytes already read of the next request, or `None` if the connection must close.
     pub async fn reuse(self) -> Option<BytesMut> {
         if self.must_close {
             return None;

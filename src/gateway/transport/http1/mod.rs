@@ -20,27 +20,28 @@ use crate::limits::{IdleEnd, ServerLimits};
 use crate::net::{BufferedSocket, Client};
 
 impl<H: Handler> Port<H> {
-    pub async fn serve_http1(
+    /// Serves requests until the connection closes, times out or cannot be reused.
+    pub(super) async fn serve_http1(
         &self,
-        wire: &mut BufferedSocket,
+        socket: &mut BufferedSocket,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) {
         let mut watch = shutdown.clone();
-        // After an upgrade only a reply says "close", since closing in silence races the next request.
+        // After an upgrade only a reply says "close", since a silent close races the next request.
         let mut shutting_down = pin!(async { drop(watch.wait_for(|is_due| *is_due).await) });
-        let mut stall_timeout = self.limits.header_timeout;
+        let mut idle_timeout = self.limits.header_timeout;
         let (mut start, mut follows_request) = (BytesMut::new(), false);
         loop {
-            // Until a request's first byte the connection is idle, and may be closed with no word.
+            // Until a request's first byte the connection is idle, and may be closed without a reply.
             if start.is_empty() {
                 start.reserve(4096);
                 tokio::select! {
                     biased;
-                    read = wire.read_buf(&mut start) => {
+                    read = socket.read_buf(&mut start) => {
                         let Ok(1..) = read else { return };
                     }
-                    _ = self.room.idle_for(stall_timeout) => return,
+                    _ = self.limiter.idle_for(idle_timeout) => return,
                     _ = &mut shutting_down => return,
                 }
             }
@@ -51,12 +52,12 @@ impl<H: Handler> Port<H> {
                 start.clear();
                 continue;
             }
-            let mut channel = Channel::new(wire);
-            let Some(head) = self.read_head(&mut channel, wire, start).await else {
+            let mut channel = Channel::new(socket);
+            let Some(head) = self.read_head(&mut channel, socket, start).await else {
                 return;
             };
             let is_whole = self
-                .answer(&mut channel, head, wire, client, shutdown)
+                .answer(&mut channel, head, socket, client, shutdown)
                 .await;
             let next = if is_whole {
                 channel.reuse().await
@@ -65,49 +66,55 @@ impl<H: Handler> Port<H> {
             };
             let Some(next) = next else {
                 // The caller may still be sending.
-                return close_gently(wire).await;
+                return close_gently(socket).await;
             };
-            (start, stall_timeout, follows_request) = (next, self.limits.keep_alive, true);
+            (start, idle_timeout, follows_request) = (next, self.limits.keep_alive, true);
         }
     }
 
-    /// Answers with a problem before any request is read.
-    pub async fn turn_away(
+    /// Answers with a problem before any request is read, and closes.
+    pub(super) async fn refuse_http1(
         &self,
         why: BadHead,
-        wire: &mut BufferedSocket,
+        socket: &mut BufferedSocket,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) {
-        self.answer(&mut Channel::new(wire), Err(why), wire, client, shutdown)
-            .await;
-        close_gently(wire).await;
+        self.answer(
+            &mut Channel::new(socket),
+            Err(why),
+            socket,
+            client,
+            shutdown,
+        )
+        .await;
+        close_gently(socket).await;
     }
 
-    /// False if the request was not read to its end.
+    /// Runs the handler. Returns false if the exchange broke off, or the request was not read to its end.
     async fn answer(
         &self,
         channel: &mut Channel,
         head: Result<(), BadHead>,
-        wire: &BufferedSocket,
+        socket: &BufferedSocket,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) -> bool {
-        let protocol = Protocol::Http1(channel, wire);
+        let protocol = Protocol::Http1(channel, socket);
         let mut downstream = Downstream::new(protocol, client, self.limits.body_idle, shutdown);
         self.handler.handle(&mut downstream, head).await;
         if downstream.is_broken() {
             return false;
         }
-        wire.set_unfinished(false);
+        socket.set_unfinished(false);
         downstream.is_body_done()
     }
 
-    /// Reads the head that begins with `start`. `None` means that the caller left, or lost its place.
+    /// Reads the head that begins with `start`. `None` means that the caller left, or was evicted as idle.
     async fn read_head(
         &self,
         channel: &mut Channel,
-        wire: &BufferedSocket,
+        socket: &BufferedSocket,
         start: BytesMut,
     ) -> Option<Result<(), BadHead>> {
         let ServerLimits {
@@ -115,28 +122,28 @@ impl<H: Handler> Port<H> {
             header_timeout,
             ..
         } = self.limits;
-        let at_hand = start.len();
-        let allowance = (limit as usize).saturating_sub(at_hand);
-        wire.limit_reads(Some(allowance));
+        let buffered = start.len();
+        let allowance = (limit as usize).saturating_sub(buffered);
+        socket.limit_reads(Some(allowance));
         let session = &mut channel.session;
-        // Pingora's timeouts are for each read; ours are for the whole.
+        // Pingora's timeouts are for each read; ours is for the whole head.
         session.set_read_timeout(None);
         session.set_pipelining_enabled(true);
         session.set_pipelined_prefix(start);
         let read = tokio::select! {
             biased;
             read = session.read_request() => read,
-            ousted = self.room.idle_for(header_timeout) => {
-                wire.limit_reads(None);
-                return matches!(ousted, IdleEnd::TimedOut).then_some(Err(BadHead::TooSlow(header_timeout)));
+            idle_end = self.limiter.idle_for(header_timeout) => {
+                socket.limit_reads(None);
+                return matches!(idle_end, IdleEnd::TimedOut).then_some(Err(BadHead::TooSlow(header_timeout)));
             }
         };
-        let unused = wire.limit_reads(None).unwrap_or_default();
+        let unused = socket.limit_reads(None).unwrap_or_default();
 
         let checked = match read {
             Ok(Some(length)) if length as u64 > limit => Err(BadHead::TooLarge(limit)),
             Ok(Some(length)) => {
-                channel.has_more = at_hand + allowance - unused > length;
+                channel.has_more = buffered + allowance - unused > length;
                 check_head(session.req_header())
             }
             Ok(None) => return None,
@@ -154,7 +161,7 @@ impl<H: Handler> Port<H> {
     }
 }
 
-/// What Pingora lets through and we cannot pass on faithfully.
+/// Refuses what Pingora lets through and we cannot forward faithfully.
 fn check_head(head: &RequestHeader) -> Result<(), BadHead> {
     let target = head.raw_path();
     let length = head.headers.get(CONTENT_LENGTH);
@@ -162,7 +169,7 @@ fn check_head(head: &RequestHeader) -> Result<(), BadHead> {
     let coding = codings
         .next()
         .map_or(&b"chunked"[..], |coding| coding.as_bytes());
-    let flaw = if !head.raw_path_is_utf8() {
+    let reason = if !head.raw_path_is_utf8() {
         "its target has bytes that are not percent-encoded"
     } else if ![&b"/"[..], b"http://", b"https://"]
         .iter()
@@ -178,13 +185,14 @@ fn check_head(head: &RequestHeader) -> Result<(), BadHead> {
     } else {
         return Ok(());
     };
-    Err(BadHead::Malformed(flaw))
+    Err(BadHead::Malformed(reason))
 }
 
-async fn close_gently(wire: &mut BufferedSocket) {
+/// A lingering close. On a [`BufferedSocket`], only `close` shuts the sending side down.
+async fn close_gently(socket: &mut BufferedSocket) {
     linger(async {
-        wire.close().await?;
-        tokio::io::copy(wire, &mut tokio::io::sink()).await
+        socket.close().await?;
+        tokio::io::copy(socket, &mut tokio::io::sink()).await
     })
     .await;
 }

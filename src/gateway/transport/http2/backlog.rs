@@ -1,5 +1,5 @@
-//! How much of a reply is still on our side. `h2` queues whatever it is given and does not say
-//! when it has left, so each piece reports that itself.
+//! Counts the unsent bytes of a reply. `h2` queues whatever it is given and does not say when it
+//! has been sent, so each chunk reports that itself.
 
 use std::io;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 /// About what a queued frame costs beside its bytes.
 const OVERHEAD: usize = 256;
 
+/// The write queue of one stream.
 #[derive(Default)]
 pub struct Backlog {
     state: Mutex<State>,
@@ -45,7 +46,7 @@ impl Backlog {
     }
 }
 
-/// A piece of a reply, which counts towards its backlog for as long as it lives.
+/// A chunk of a reply, which counts towards its backlog until dropped.
 pub struct TrackedChunk {
     bytes: Bytes,
     cost: usize,

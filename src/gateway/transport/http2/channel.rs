@@ -1,4 +1,4 @@
-//! One stream: a request and its reply. `Inbound` says what each method is for.
+//! One HTTP/2 stream: a request and its reply.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ use crate::gateway::transport::linger::linger;
 use crate::gateway::transport::{RequestError, left};
 use crate::limits::without_waiting;
 
+/// The two halves of a stream. [`Downstream`](crate::gateway::transport::Downstream) documents the methods.
 pub struct Channel {
     head: RequestHeader,
     body: RecvStream,
@@ -56,7 +57,7 @@ impl Channel {
         }
     }
 
-    /// Even a head that is refused was read whole.
+    /// Always true: even a head that is refused was read whole.
     pub fn has_head(&self) -> bool {
         true
     }
@@ -85,9 +86,9 @@ impl Channel {
         let is_waiting =
             expect.is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"));
         if is_waiting {
-            let mut invitation = Response::new(());
-            *invitation.status_mut() = StatusCode::CONTINUE;
-            self.respond.send_informational(invitation).map_err(left)?;
+            let mut interim = Response::new(());
+            *interim.status_mut() = StatusCode::CONTINUE;
+            self.respond.send_informational(interim).map_err(left)?;
         }
         Ok(is_waiting)
     }
@@ -144,14 +145,11 @@ impl Channel {
         };
         reply.written += piece.len();
         reply.has_ended = reply.declared == Some(reply.written);
-        let parcel = TrackedChunk::new(piece, self.backlog.clone());
-        reply
-            .stream
-            .send_data(parcel, reply.has_ended)
-            .map_err(left)
+        let chunk = TrackedChunk::new(piece, self.backlog.clone());
+        reply.stream.send_data(chunk, reply.has_ended).map_err(left)
     }
 
-    /// A reply that is short of its declared length is left open, to be reset.
+    /// Ends the reply. One that is short of its declared length is left open, to be reset.
     pub async fn end_reply(&mut self) -> Result<(), RequestError> {
         let Some(reply) = self
             .reply
@@ -186,7 +184,7 @@ impl Channel {
         Ok(piece)
     }
 
-    /// Ends when the stream or its connection does.
+    /// Waits until the stream is reset or its connection ends.
     async fn until_reset(&mut self) {
         let _ = poll_fn(|cx| match &mut self.reply {
             Some(reply) => reply.stream.poll_reset(cx),

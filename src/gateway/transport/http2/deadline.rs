@@ -1,5 +1,5 @@
 //! The deadline for a request's headers. `h2` says nothing of a request until they are all there,
-//! so the frames are followed as they pass beneath it.
+//! so we track the frames in the bytes that it reads.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -38,9 +38,10 @@ impl<T> HeadDeadline<T> {
     }
 }
 
+/// Tracks frame boundaries, and when an unfinished header block began.
 #[derive(Default)]
 struct Frames {
-    /// What has come of the next frame's header.
+    /// The bytes so far of the next frame's header.
     header: Vec<u8>,
     /// What is left of the current frame.
     to_skip: usize,
@@ -49,7 +50,7 @@ struct Frames {
 }
 
 impl Frames {
-    fn follow(&mut self, mut bytes: &[u8]) {
+    fn track(&mut self, mut bytes: &[u8]) {
         loop {
             let skipped = self.to_skip.min(bytes.len());
             (self.to_skip, bytes) = (self.to_skip - skipped, &bytes[skipped..]);
@@ -81,7 +82,7 @@ impl<T: AsyncRead + Unpin> AsyncRead for HeadDeadline<T> {
     ) -> Poll<io::Result<()>> {
         let (this, before) = (self.get_mut(), buf.filled().len());
         let read = Pin::new(&mut this.stream).poll_read(cx, buf);
-        this.frames.follow(&buf.filled()[before..]);
+        this.frames.track(&buf.filled()[before..]);
         if let (Poll::Pending, Some(began)) = (&read, this.frames.block_began) {
             this.timer.as_mut().reset(began + this.limit);
             ready!(this.timer.as_mut().poll(cx));
@@ -138,7 +139,7 @@ mod tests {
         for step in [1, 4, 11, 13] {
             let (mut frames, mut seen) = (Frames::default(), 0);
             for piece in bytes.chunks(step) {
-                frames.follow(piece);
+                frames.track(piece);
                 seen += piece.len();
                 assert_eq!(
                     frames.block_began.is_some(),

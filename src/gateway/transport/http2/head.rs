@@ -7,9 +7,10 @@ use http::{HeaderValue, Uri};
 
 use crate::gateway::transport::BadHead;
 
-/// As many as Pingora reads of HTTP/1.
+/// The most headers in a request, as in Pingora's HTTP/1 parser.
 pub(super) const MAX_HEADERS: usize = 256;
 
+/// Rewrites `head` as HTTP/1.1 would have it, and checks its size against `limit`.
 pub(super) fn as_http1(head: &mut Parts, limit: u64) -> Result<(), BadHead> {
     // RFC 9113, 8.2.3.
     let cookies: Vec<_> = head
@@ -52,7 +53,7 @@ pub(super) fn as_http1(head: &mut Parts, limit: u64) -> Result<(), BadHead> {
     }
 }
 
-/// RFC 9113, 8.3.1.
+/// The request's host, from `:authority` and `Host`, which must agree (RFC 9113, 8.3.1).
 fn host(head: &Parts) -> Result<HeaderValue, &'static str> {
     let authority = head
         .uri

@@ -1,7 +1,7 @@
 //! HTTP/2: a connection that carries many requests at once, each in a task of its own.
 //!
 //! This uses `h2` directly. Pingora's session over it cannot send `100 Continue`, tell how much of
-//! a reply has left, or answer a bad head with a problem.
+//! a reply has been sent, or answer a bad head with a problem.
 
 mod backlog;
 mod channel;
@@ -15,6 +15,7 @@ use std::time::Duration;
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
 use http::Request;
+use pingora::protocols::Stream;
 use pingora::server::ShutdownWatch;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -26,16 +27,17 @@ pub use channel::Channel;
 use super::linger::close_gently;
 use super::{BadHead, Downstream, Handler, Port, Protocol};
 use crate::limits::{ConnectionPermit, IdleEnd, ServerLimits, without_waiting};
-use crate::net::{Client, Transport};
+use crate::net::Client;
 use backlog::TrackedChunk;
 use deadline::HeadDeadline;
 
-type Connection<'a, T> = h2::server::Connection<HeadDeadline<&'a mut T>, TrackedChunk>;
+type Connection<'a> = h2::server::Connection<HeadDeadline<&'a mut Stream>, TrackedChunk>;
 
 const MAX_STREAMS: usize = 100;
 
-/// A stream that is reset frees its place at once, while its request may still be at work.
-const MAX_AT_WORK: usize = 2 * MAX_STREAMS;
+/// The most requests of one connection that may be running. A reset stream stops counting towards
+/// `MAX_STREAMS` at once, while its request may still run.
+const MAX_RUNNING: usize = 2 * MAX_STREAMS;
 
 /// By how many a connection's abandoned streams may outnumber its answered ones.
 const MAX_ABANDONED: usize = 500;
@@ -44,23 +46,23 @@ const MAX_ABANDONED: usize = 500;
 const STREAM_WINDOW: u32 = 256 * 1024;
 
 /// How long an idle connection is kept after GOAWAY, for requests that crossed it on their way.
-const FAREWELL: Duration = Duration::from_secs(1);
+const GOAWAY_GRACE: Duration = Duration::from_secs(1);
 
 /// How a connection ends.
 enum End {
     Broken,
     GoAway(Reason),
-    /// A newcomer is waiting for its place.
+    /// Evicted while idle: a new connection is waiting for its permit.
     Displaced,
 }
 
 impl<H: Handler> Port<H> {
-    /// A connection that has no room is served only so that it can be told so.
-    pub async fn serve_http2(
+    /// Serves a connection to its end. One that is not admitted is served only to answer 503.
+    pub(super) async fn serve_http2(
         self: &Arc<Self>,
-        mut stream: impl Transport,
+        mut stream: Stream,
         client: Client,
-        has_room: bool,
+        is_admitted: bool,
         shutdown: &ShutdownWatch,
     ) {
         let ServerLimits { header_timeout, .. } = self.limits;
@@ -68,17 +70,22 @@ impl<H: Handler> Port<H> {
         let handshake =
             options(&self.limits).handshake(HeadDeadline::new(&mut stream, header_timeout));
         match self
-            .room_of(has_room)
+            .limiter_of(is_admitted)
             .wait_for(header_timeout, handshake)
             .await
         {
             Ok(Ok(mut connection)) => {
-                let accepting =
-                    self.accept(&mut connection, &mut requests, client, has_room, shutdown);
+                let accepting = self.accept(
+                    &mut connection,
+                    &mut requests,
+                    client,
+                    is_admitted,
+                    shutdown,
+                );
                 match accepting.await {
                     End::Broken => {}
                     End::GoAway(reason) => {
-                        drop(timeout(FAREWELL, go_away(&mut connection, reason)).await)
+                        drop(timeout(GOAWAY_GRACE, go_away(&mut connection, reason)).await)
                     }
                     End::Displaced => {
                         without_waiting(go_away(&mut connection, Reason::NO_ERROR));
@@ -96,27 +103,27 @@ impl<H: Handler> Port<H> {
     }
 
     /// Runs the connection until it ends, or until there is a reason to end it.
-    async fn accept<T: Transport>(
+    async fn accept(
         self: &Arc<Self>,
-        connection: &mut Connection<'_, T>,
+        connection: &mut Connection<'_>,
         requests: &mut JoinSet<bool>,
         client: Client,
-        has_room: bool,
+        is_admitted: bool,
         shutdown: &ShutdownWatch,
     ) -> End {
         let (client, mut watch) = (Arc::new(client), shutdown.clone());
-        // One request has the connection's own place, and each further one counts as a connection.
-        let own_room = Arc::new(Semaphore::new(has_room.into()));
-        let keep_alive = if has_room {
+        // One request uses the connection's own permit, and each further one counts as a connection.
+        let own_permit = Arc::new(Semaphore::new(is_admitted.into()));
+        let keep_alive = if is_admitted {
             self.limits.keep_alive
         } else {
-            FAREWELL
+            GOAWAY_GRACE
         };
         let mut idle_until = Instant::now() + self.limits.header_timeout;
         let (mut abandoned, mut is_closing) = (0_usize, false);
         while abandoned <= MAX_ABANDONED {
             let mut must_close = false;
-            let stall_timeout = idle_until.saturating_duration_since(Instant::now());
+            let idle_timeout = idle_until.saturating_duration_since(Instant::now());
             tokio::select! {
                 biased;
                 _ = watch.changed(), if !is_closing => must_close = true,
@@ -125,24 +132,24 @@ impl<H: Handler> Port<H> {
                         Ok(true) => abandoned.saturating_sub(1),
                         _ => abandoned + 1,
                     };
-                    idle_until = Instant::now() + if is_closing { FAREWELL } else { keep_alive };
+                    idle_until = Instant::now() + if is_closing { GOAWAY_GRACE } else { keep_alive };
                 }
                 accepted = connection.accept() => {
                     let Some(Ok((request, mut respond))) = accepted else {
                         return End::Broken;
                     };
-                    if requests.len() >= MAX_AT_WORK || channel::is_reset(&mut respond) {
+                    if requests.len() >= MAX_RUNNING || channel::is_reset(&mut respond) {
                         respond.send_reset(Reason::REFUSED_STREAM);
                         abandoned += 1;
                         continue;
                     }
-                    let place = own_room.clone().try_acquire_owned().ok();
+                    let permit = own_permit.clone().try_acquire_owned().ok();
                     let (port, client, shutdown) = (self.clone(), client.clone(), shutdown.clone());
                     requests.spawn(async move {
-                        port.answer_stream(request, respond, place, &client, &shutdown).await
+                        port.answer_stream(request, respond, permit, &client, &shutdown).await
                     });
                 }
-                ousted = self.room_of(has_room).idle_for(stall_timeout), if requests.is_empty() => match ousted {
+                idle_end = self.limiter_of(is_admitted).idle_for(idle_timeout), if requests.is_empty() => match idle_end {
                     IdleEnd::Displaced => return End::Displaced,
                     IdleEnd::TimedOut if is_closing => return End::GoAway(Reason::NO_ERROR),
                     IdleEnd::TimedOut => must_close = true,
@@ -150,26 +157,26 @@ impl<H: Handler> Port<H> {
             }
             if must_close {
                 connection.graceful_shutdown();
-                (is_closing, idle_until) = (true, Instant::now() + FAREWELL);
+                (is_closing, idle_until) = (true, Instant::now() + GOAWAY_GRACE);
             }
         }
         End::GoAway(Reason::ENHANCE_YOUR_CALM)
     }
 
-    /// Returns whether the caller waited for its answer.
+    /// Serves one stream. Returns whether the caller waited for its answer.
     async fn answer_stream(
         &self,
         request: Request<RecvStream>,
         respond: SendResponse<TrackedChunk>,
-        mut place: Option<ConnectionPermit>,
+        mut permit: Option<ConnectionPermit>,
         client: &Client,
         shutdown: &ShutdownWatch,
     ) -> bool {
-        if place.is_none() {
-            place = self.room.enter().await;
+        if permit.is_none() {
+            permit = self.limiter.enter().await;
         }
         let (mut parts, body) = request.into_parts();
-        let head = match place {
+        let head = match permit {
             Some(_) => head::as_http1(&mut parts, self.limits.request_headers),
             None => Err(BadHead::TooManyConnections),
         };
@@ -182,8 +189,8 @@ impl<H: Handler> Port<H> {
     }
 }
 
-/// GOAWAY names the last stream that was taken up, so a caller may send any later one again.
-async fn go_away<T: Transport>(connection: &mut Connection<'_, T>, reason: Reason) {
+/// Sends GOAWAY. It names the last stream that was accepted, so a caller may send any later one again.
+async fn go_away(connection: &mut Connection<'_>, reason: Reason) {
     connection.abrupt_shutdown(reason);
     let _ = poll_fn(|cx| connection.poll_closed(cx)).await;
 }
@@ -200,7 +207,7 @@ fn options(limits: &ServerLimits) -> h2::server::Builder {
         .max_concurrent_streams(MAX_STREAMS as u32)
         .max_pending_accept_reset_streams(MAX_STREAMS)
         .initial_window_size(STREAM_WINDOW)
-        // Uploads that wait for a backend must leave room for the one that they are waiting behind.
-        .initial_connection_window_size(STREAM_WINDOW * MAX_AT_WORK as u32);
+        // Uploads that are queued for a backend must not use up the window of the one ahead of them.
+        .initial_connection_window_size(STREAM_WINDOW * MAX_RUNNING as u32);
     options
 }
