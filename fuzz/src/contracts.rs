@@ -35,7 +35,7 @@ pub static OPERATIONS: LazyLock<Vec<Arc<Operation>>> = LazyLock::new(|| {
         .into()
 });
 
-/// Form feeds part the documents, which import each other by their index.
+/// Compiles a contract. Form feeds separate its documents, which import each other by their index.
 pub fn compile(documents: &[u8], settings: &Settings) -> Result<Service, Diagnostic> {
     Service::compile(&Documents::load("0", &mut Parted(documents))?, settings)
 }

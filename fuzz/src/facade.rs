@@ -64,7 +64,7 @@ static TYPES: LazyLock<Types> = LazyLock::new(|| {
     }
 });
 
-/// A client's request becomes valid JSON.
+/// Checks that a client's request becomes valid JSON.
 pub fn generated_request(envelope: &[u8]) {
     if let Some(value) = read(envelope) {
         let bytes = value.to_vec();
@@ -74,7 +74,7 @@ pub fn generated_request(envelope: &[u8]) {
     }
 }
 
-/// A JSON reply becomes well-formed XML. A problem becomes a well-formed fault.
+/// Checks that a JSON reply becomes well-formed XML, and a problem a well-formed fault.
 pub fn generated_reply(reply: &[u8]) {
     let Ok(value) = json::parse(reply) else {
         return;
@@ -89,7 +89,7 @@ pub fn generated_reply(reply: &[u8]) {
     }
 }
 
-/// What is read from a backend can be written for a client, as well-formed XML, or is refused.
+/// Checks that what is read from a backend is written for a client as well-formed XML, or is refused.
 pub fn original_message(message: &[u8]) {
     for (operation, version) in OPERATIONS.iter().zip(VERSIONS.iter().cycle().copied()) {
         if let Ok(request) = operation.read(Some(&operation.input), "text/xml", message, LIMIT) {

@@ -12,6 +12,7 @@ use crate::soap::{Outgoing, Received};
 /// How large a reply may grow with its references expanded.
 pub const LIMIT: usize = 256 * 1024;
 
+/// Panics unless a translated reply or fault is valid JSON.
 pub fn valid_json(received: &Received) {
     let bytes = match received {
         Received::Json { bytes, .. } => bytes.clone(),
@@ -28,6 +29,7 @@ pub fn valid_json(received: &Received) {
     }
 }
 
+/// Panics unless a written envelope is well-formed XML.
 pub fn well_formed(outgoing: &Outgoing) {
     let body = &outgoing.body;
     let find = |mark: &str| memchr::memmem::find(body, mark.as_bytes()).expect("an envelope");

@@ -1,4 +1,4 @@
-//! Any documents either fail with a mistake, or compile to operations that can be described and called.
+//! Any documents either fail with a diagnostic, or compile to operations that can be described and called.
 #![no_main]
 
 use foregate_fuzz::soap::{Headers, Settings};
@@ -9,10 +9,10 @@ libfuzzer_sys::fuzz_target!(|documents: &[u8]| {
         headers: Headers::All,
         ..Settings::default()
     };
-    let verdicts = contracts::compile(documents, &settings)
+    let results = contracts::compile(documents, &settings)
         .into_iter()
         .flat_map(|service| service.operations);
-    for operation in verdicts.filter_map(|verdict| verdict.operation.ok()) {
+    for operation in results.filter_map(|result| result.operation.ok()) {
         json_schema::check(&operation);
     }
 });

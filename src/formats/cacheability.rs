@@ -7,7 +7,7 @@ use http::header::{AGE, CACHE_CONTROL, DATE, EXPIRES, PRAGMA, SET_COOKIE, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
-/// Headers that never reach a backend, or that differ between two sendings of one request.
+/// The headers that never reach a backend, or that differ between two attempts of one request.
 pub const PER_SENDING: [&str; 13] = [
     "accept-encoding",
     "authorization",
@@ -133,7 +133,7 @@ impl Cacheability {
         }
     }
 
-    /// The limits of a reply that is made from two.
+    /// The combined limits, for a reply that is made from two.
     pub fn and(self, other: Self) -> Self {
         Self {
             scope: self.scope.min(other.scope),

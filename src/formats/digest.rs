@@ -4,6 +4,7 @@ use std::fmt;
 
 use sha2::{Digest as _, Sha256};
 
+/// A SHA-256 digest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Digest(pub [u8; 32]);
 
@@ -21,6 +22,7 @@ impl fmt::Display for Digest {
     }
 }
 
+/// An incremental SHA-256 hasher.
 #[derive(Clone, Default)]
 pub struct Hasher(Sha256);
 
@@ -29,7 +31,7 @@ impl Hasher {
         self.0.update(bytes);
     }
 
-    /// Adds a value with its length, so that no two lists of values run together alike.
+    /// Adds a value with its length, so that different lists of values never hash the same bytes.
     pub fn field(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
         self.update(&(value.as_ref().len() as u64).to_le_bytes());
         self.update(value.as_ref());

@@ -158,16 +158,16 @@ impl Parser {
 /// The headers of a part. In either mode, what two parsers could read differently is refused.
 pub struct PartHead {
     pub name: String,
-    /// A browser sends an empty one where no file was chosen, which counts as none.
+    /// The file's name. A browser sends an empty one where no file was chosen, which counts as none.
     pub file_name: Option<String>,
-    /// In lower case, with no parameters.
+    /// The part's media type, in lower case and with no parameters.
     pub media_type: Option<String>,
     /// UTF-8 unless the part names another. `None` if that is unknown.
     pub charset: Option<&'static Encoding>,
 }
 
 impl PartHead {
-    /// `block` ends with its empty line.
+    /// Parses a block of headers that ends with its empty line.
     fn parse(block: &[u8]) -> Result<Self, &'static str> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let headers = match httparse::parse_headers(block, &mut headers) {

@@ -4,15 +4,16 @@ use bytes::Bytes;
 use http::HeaderName;
 use http::header::InvalidHeaderName;
 
+/// A header name, with the case to send it in.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct SpelledName {
     pub name: HeaderName,
-    /// `None` for lower case, which leaves the choice to the gateway.
+    /// The name as written. `None` for lower case, which leaves the choice to the gateway.
     spelling: Option<Bytes>,
 }
 
 impl SpelledName {
-    /// As it is sent. With no case of its own it has the usual one.
+    /// The name as it is sent: in the policy's case, or else in the conventional one.
     pub fn spelling(&self) -> Bytes {
         use pingora::http::IntoCaseHeaderName;
         match &self.spelling {

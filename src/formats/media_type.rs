@@ -307,8 +307,8 @@ mod tests {
             ("*/*", "text/csv", true),
         ] {
             let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
-            let verdict = check_content_type(&headers, &[range.parse().unwrap()]);
-            assert_eq!(verdict.is_ok(), allowed, "{content_type} in {range}");
+            let result = check_content_type(&headers, &[range.parse().unwrap()]);
+            assert_eq!(result.is_ok(), allowed, "{content_type} in {range}");
         }
     }
 }

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
-/// Decides whether work may go on.
+/// A source of memory and time for metered work.
 pub trait Allowance {
     /// How many bytes the work may hold before it asks again. `None` if it may not have `needed`.
     fn grant(&self, needed: usize) -> Option<usize>;
@@ -32,7 +32,7 @@ pub fn allocated() -> isize {
     alloc_metrics::thread_metrics().allocated_bytes
 }
 
-/// What the work gives, or `None` if its allowance stopped it. Calls do not nest.
+/// Runs metered work. `None` if its allowance stopped it. Calls do not nest.
 pub fn run<T>(allowance: Rc<dyn Allowance>, work: impl FnOnce() -> T) -> Option<T> {
     let start = allocated();
     RUNNING.set(Some((allowance, start)));

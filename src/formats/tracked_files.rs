@@ -1,8 +1,7 @@
-//! The files and URLs that a catalog is compiled from. Whatever compiling reads, it reads through
-//! here. So a reload knows what to watch and which APIs have changed, and can compile again with one
-//! document replaced and all else as it was.
+//! Tracks the files and URLs that a catalog is compiled from. All reads go through here, so a reload knows what to
+//! watch and which APIs have changed, and can compile again with one document replaced and all else as it was.
 //!
-//! Outside [`Inputs::record`] these are plain reads.
+//! Outside [`TrackedFiles::record`] these are plain reads.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -34,7 +33,7 @@ enum Content {
 #[derive(Clone)]
 struct Reading {
     content: Content,
-    /// Taken just before it was read.
+    /// A hash of the file's metadata, taken just before it was read.
     stamp: u64,
 }
 
@@ -44,11 +43,11 @@ pub struct TrackedFiles {
     readings: BTreeMap<Name, Reading>,
     /// A digest of all that was read for each policy file, by its stem.
     revisions: BTreeMap<String, Digest>,
-    /// The URLs that could not be fetched, and for which the earlier copy stands. Each says why.
+    /// A message for each URL that could not be fetched, and whose earlier copy was used instead.
     pub stale: Vec<String>,
 }
 
-/// Which of the earlier readings stand in for new ones.
+/// Which earlier reads are reused in place of new ones.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reuse {
     /// Only those of URLs that cannot be fetched now.
@@ -57,7 +56,7 @@ pub enum Reuse {
     All,
 }
 
-/// The state of the files at one moment, good only for comparing.
+/// The state of the files at one moment. It is only for comparing.
 #[derive(PartialEq)]
 pub struct Stamps(Vec<u64>);
 
@@ -88,7 +87,7 @@ impl TrackedFiles {
         )
     }
 
-    /// It differs whenever the API's file, or anything that the file refers to, does.
+    /// A digest that changes whenever the API's file, or anything that the file refers to, does.
     pub fn revision(&self, api: &str) -> Digest {
         self.revisions
             .get(api)
@@ -109,14 +108,14 @@ impl TrackedFiles {
         Stamps(self.readings.keys().map(Name::stamp).collect())
     }
 
-    /// Takes the files as they stand now for those that were read.
+    /// Accepts the files' present state as the one that was read.
     pub fn restamp(&mut self) {
         self.readings
             .iter_mut()
             .for_each(|(name, reading)| reading.stamp = name.stamp());
     }
 
-    /// These with `newer` laid over them, unless that changes nothing.
+    /// These files, updated from `newer`. `None` if that changes nothing.
     pub fn updated_by(&self, newer: Self) -> Option<Self> {
         let is_known = |(name, new): (&Name, &Reading)| {
             self.readings
@@ -133,7 +132,7 @@ impl TrackedFiles {
 }
 
 impl Name {
-    /// It follows links, so a swapped link shows as much as a write or a rename does.
+    /// A hash of the metadata. It follows links, so a swapped link shows as a write or a rename does.
     fn stamp(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         match self {
@@ -189,15 +188,15 @@ impl Recording {
         let (stamp, content) = (name.stamp(), read());
         if let (Content::Failed(_, why), Some(copy), Name::Url(url)) = (&content, copy, name) {
             // A query may hold a key.
-            let place = url.split('?').next().unwrap_or_default();
-            self.inputs.stale.push(format!("{place}: {why}"));
+            let address = url.split('?').next().unwrap_or_default();
+            self.inputs.stale.push(format!("{address}: {why}"));
             return copy.clone();
         }
         Reading { content, stamp }
     }
 }
 
-/// What is read from now on is read for the policy file with this stem.
+/// Attributes the reads that follow to the policy file with this stem.
 pub fn read_for(owner: &str) {
     RECORDING.with_borrow_mut(|recording| {
         if let Some(recording) = recording {
@@ -206,10 +205,12 @@ pub fn read_for(owner: &str) {
     });
 }
 
+/// Reads a file, and tracks it.
 pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     read_at_most(path.as_ref(), u64::MAX)
 }
 
+/// Reads up to `limit` bytes of a file, and tracks it.
 pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     obtain_bytes(Name::File(path.to_owned()), || {
         let mut bytes = Vec::new();
@@ -220,6 +221,7 @@ pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     })
 }
 
+/// Whether a file exists. The answer is tracked.
 pub fn is_file(path: &Path) -> bool {
     let look = || {
         path.is_file()
@@ -229,7 +231,7 @@ pub fn is_file(path: &Path) -> bool {
     obtain_bytes(Name::Presence(path.to_owned()), look).is_ok()
 }
 
-/// `fetch` is called unless a copy will do.
+/// Gets a URL's content, and tracks it. `fetch` is called unless an earlier copy can be reused.
 pub fn fetch(
     url: &str,
     fetch: impl FnOnce() -> Result<Vec<u8>, String>,

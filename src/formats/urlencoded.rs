@@ -62,7 +62,7 @@ pub fn parse(encoded: &[u8]) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>
     pairs(encoded).map(Pair::lossy)
 }
 
-/// The same, as owned strings.
+/// The pairs that [`parse`] gives, as owned strings.
 pub fn parse_owned(encoded: &[u8]) -> impl Iterator<Item = (String, String)> {
     parse(encoded).map(|(name, value)| (name.into_owned(), value.into_owned()))
 }

@@ -24,9 +24,10 @@ pub enum Role {
     Client,
 }
 
+/// What the reader has found next.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Text or binary, and whole.
+    /// A whole text or binary message.
     Message(OpCode, BytesMut),
     /// A message is past the limit. The rest of it is skipped as it comes.
     TooLarge,
@@ -35,20 +36,22 @@ pub enum Event {
     Close(Close),
 }
 
+/// The code and reason of a close frame.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Close {
     pub code: Option<u16>,
     pub reason: String,
 }
 
-/// After one, there is no telling where the next frame starts.
+/// A protocol violation. It is fatal, since the start of the next frame is then unknown.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a WebSocket frame {0}")]
 pub struct Violation(&'static str);
 
+/// Assembles incoming bytes into messages and control frames.
 pub struct Reader {
     role: Role,
-    /// The bytes that a message may have.
+    /// The most bytes that a message may have.
     pub limit: u64,
     unread: BytesMut,
     /// What is still to come of a frame that is being skipped.
@@ -77,7 +80,7 @@ impl Reader {
         self.unread.extend_from_slice(bytes);
     }
 
-    /// The bytes that it holds.
+    /// How many bytes it has buffered.
     pub fn held(&self) -> usize {
         match &self.fragments {
             Fragments::Gathering(_, start) => start.len() + self.unread.len(),
@@ -85,9 +88,9 @@ impl Reader {
         }
     }
 
-    /// Takes the whole messages that come next from a server, as the frames that they are, and counts
-    /// them. A client can be sent them as they stand. Nothing is taken unless `is_fit` accepts them.
-    pub fn next_run(&mut self, is_fit: impl FnOnce(&[u8]) -> bool) -> Option<(BytesMut, u64)> {
+    /// Takes the next complete messages from a server as raw frames, and counts them, so that they can be sent to a
+    /// client unchanged. Nothing is taken unless `accepts` returns true for them.
+    pub fn next_run(&mut self, accepts: impl FnOnce(&[u8]) -> bool) -> Option<(BytesMut, u64)> {
         if self.to_skip > 0
             || !matches!(self.fragments, Fragments::None)
             || self.role != Role::Client
@@ -109,10 +112,10 @@ impl Reader {
             }
             (end, count) = (end + start + length, count + 1);
         }
-        (count > 0 && is_fit(&self.unread[..end])).then(|| (self.unread.split_to(end), count))
+        (count > 0 && accepts(&self.unread[..end])).then(|| (self.unread.split_to(end), count))
     }
 
-    /// `None` means that it needs more bytes.
+    /// Reads the next event. `None` means that it needs more bytes.
     pub fn next_event(&mut self) -> Result<Option<Event>, Violation> {
         loop {
             let skipped = self.to_skip.min(self.unread.len() as u64);
@@ -132,9 +135,10 @@ impl Reader {
             let start = cursor.position() as usize;
             self.check(&header, length)?;
 
-            if let (OpCode::Data(_), None) =
-                (header.opcode, self.room().filter(|room| length <= *room))
-            {
+            if let (OpCode::Data(_), None) = (
+                header.opcode,
+                self.bytes_left().filter(|bytes_left| length <= *bytes_left),
+            ) {
                 self.unread.advance(start);
                 self.to_skip = length;
                 let next = if header.is_final {
@@ -180,8 +184,8 @@ impl Reader {
         }))
     }
 
-    /// How much more the current message may have. `None` if it is being skipped.
-    fn room(&self) -> Option<u64> {
+    /// How many more bytes the current message may have. `None` if it is being skipped.
+    fn bytes_left(&self) -> Option<u64> {
         match &self.fragments {
             Fragments::None => Some(self.limit),
             Fragments::Gathering(_, start) => self.limit.checked_sub(start.len() as u64),

@@ -6,17 +6,18 @@ use std::str::FromStr;
 use http::Method;
 use percent_encoding::percent_decode_str;
 
-/// Such as `GET /orders/{id}` or `ANY /files/{path...}`, below the API's own path.
+/// A route such as `GET /orders/{id}` or `ANY /files/{path...}`, below the API's own path.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Route {
-    /// `None` is `ANY`.
+    /// The method. `None` is `ANY`.
     pub method: Option<Method>,
     pub segments: Vec<Segment>,
 }
 
+/// One segment of a route's path.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Segment {
-    /// Percent-decoded.
+    /// Fixed text, percent-decoded.
     Literal(String),
     /// `{name}`: one segment.
     Param(String),

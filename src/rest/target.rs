@@ -6,19 +6,20 @@ use http::Method;
 
 use super::route::parse_method;
 
-/// Such as `POST /batch/{id}/start?mode=full`, below the path of `backend.url`.
+/// A target such as `POST /batch/{id}/start?mode=full`, below the path of `backend.url`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Target {
-    /// `None` keeps the caller's.
+    /// The method. `None` keeps the caller's.
     pub method: Option<Method>,
     pub path: Vec<Part>,
     pub query: Vec<Part>,
 }
 
+/// A piece of a target's path or query.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Part {
     Text(String),
-    /// Filled by the route's parameter of this name or else by this expression.
+    /// A placeholder, filled by the route's parameter of this name or else by this expression.
     Hole(String),
 }
 

@@ -31,8 +31,9 @@ pub const HEADERS: &str = "$headers";
 /// The key that holds the MIME parts of a reply that the contract does not mention.
 pub const ATTACHMENTS: &str = "$attachments";
 
+/// A compiled SOAP operation, which writes requests and reads replies.
 pub struct Operation {
-    /// As its port type has it.
+    /// Its name in the port type.
     pub name: String,
     pub plans: Arc<Plans>,
     /// What the plans were compiled from.
@@ -40,20 +41,20 @@ pub struct Operation {
     pub documentation: Option<String>,
     pub version: Version,
     pub input: Message,
-    /// None for a one-way operation.
+    /// The reply. `None` for a one-way operation.
     pub output: Option<Message>,
     pub faults: Vec<DeclaredFault>,
-    /// Where its requests leave room for a login, if they do.
-    room: Option<envelope::credential_slot::ResolvedSlot>,
+    /// The slot for a login's credentials in its requests, if they have one.
+    credential_slot: Option<envelope::credential_slot::ResolvedSlot>,
     literal_headers: Vec<envelope::extra_headers::Literal>,
-    /// Ready to stand in an HTTP header.
+    /// The SOAP action, quoted for an HTTP header.
     quoted_action: String,
     addressing: Option<Addressing>,
     mtom: bool,
-    /// The label that replies are read by, whatever their own say.
+    /// The charset that replies are read in, whatever their own labels say.
     charset: Option<String>,
     envelope_prefix: String,
-    /// A request has a Header even with nothing in it.
+    /// Whether a request has a Header even with nothing in it.
     empty_header: bool,
 }
 
@@ -64,14 +65,15 @@ struct Addressing {
     action: String,
 }
 
+/// The JSON form of an operation's request or reply.
 pub struct Message {
     /// The object that the message is in JSON, before `$headers` and attachments are added.
     pub content: TypeId,
-    /// The same with what a login fills in.
+    /// `content`, with what a login fills in.
     whole: TypeId,
     /// The object under `$headers`, if the policy lets callers at any.
     pub headers: Option<TypeId>,
-    /// The same with all that the gateway itself can send in a request.
+    /// `headers`, with all that the gateway itself can send in a request.
     pub all_headers: Option<TypeId>,
     /// Every header that it declares.
     pub header_names: Vec<String>,
@@ -94,10 +96,12 @@ pub struct MimePart {
     pub content_type: Arc<str>,
 }
 
+/// A fault that the WSDL declares for an operation.
 pub struct DeclaredFault {
     pub name: String,
     pub detail: Element,
-    /// Otherwise it is declared by its type, and the name of its element means little.
+    /// Whether it is declared by an element. Otherwise it is declared by its type, and the name of its element
+    /// means little.
     has_element: bool,
 }
 
@@ -126,7 +130,7 @@ impl Operation {
     }
 
     pub fn has_blank(&self) -> bool {
-        self.room.is_some()
+        self.credential_slot.is_some()
     }
 
     /// Whether the operation has a fault of this name.

@@ -1,4 +1,4 @@
-//! Compiles a WSDL's operations, each to a verdict of its own.
+//! Compiles a WSDL's operations. Each succeeds or fails by itself.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -19,12 +19,13 @@ use crate::formats::xml::QName;
 /// What may not stand in a quoted HTTP parameter, and may not stand in a URI either.
 const UNQUOTABLE: &AsciiSet = &CONTROLS.add(b'"').add(b'\\');
 
+/// What a policy says about how its contract is compiled.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub port: Option<String>,
-    /// What calls have, to meet the WSDL's WS-Policy and to choose ports by.
+    /// The security that the API's calls have, to meet the WSDL's WS-Policy and to choose ports by.
     pub capabilities: wsdl::Capabilities,
-    /// The ports that were chosen that way, once a contract has been compiled.
+    /// The ports that were chosen by `capabilities`, once a contract has been compiled.
     pub preferred_ports: Option<Vec<usize>>,
     pub headers: Headers,
     /// More headers that callers may send, to some operations.
@@ -53,6 +54,7 @@ impl Default for Headers {
     }
 }
 
+/// A compiled contract.
 pub struct Service {
     pub name: Option<String>,
     pub documentation: Option<String>,
@@ -62,7 +64,7 @@ pub struct Service {
     pub with_own_headers: HashMap<String, CompiledOperation>,
     /// The extra headers that take a value, which are among `header_names` too.
     pub extra_header_names: BTreeSet<String>,
-    /// The elements of those that take none.
+    /// The elements of the extra headers that take no value.
     pub fixed_headers: Vec<QName>,
     /// What is wrong with an extra header, and its index in the settings.
     pub header_mistakes: Vec<(usize, String)>,
@@ -70,10 +72,11 @@ pub struct Service {
     pub port_names: Vec<String>,
     /// Every header that an operation declares, listed or not.
     pub header_names: BTreeSet<String>,
-    /// What is amiss without stopping an operation by itself.
+    /// Problems that do not by themselves stop an operation.
     pub warnings: Vec<Diagnostic>,
 }
 
+/// The result of compiling one operation.
 pub struct CompiledOperation {
     /// The WSDL's name, with its port's or a number added if an earlier operation has it too.
     pub name: String,
@@ -88,13 +91,15 @@ struct Draft {
     input: Message,
     output: Option<Message>,
     faults: Vec<DeclaredFault>,
-    room: Option<ResolvedSlot>,
+    credential_slot: Option<ResolvedSlot>,
     literal_headers: Vec<Literal>,
 }
 
 impl Service {
     pub fn operation(&self, name: &str) -> Option<&CompiledOperation> {
-        self.operations.iter().find(|verdict| verdict.name == name)
+        self.operations
+            .iter()
+            .find(|compiled_operation| compiled_operation.name == name)
     }
 
     pub fn compile(documents: &Documents, settings: &Settings) -> Result<Self, Diagnostic> {
@@ -150,7 +155,7 @@ impl Service {
             let compiled = draft.and_then(|(draft, exchange)| {
                 draft.finish(&plans, &source, port, operation, exchange, settings)
             });
-            let verdict = CompiledOperation {
+            let compiled_operation = CompiledOperation {
                 name: name.clone(),
                 port: port.name.clone(),
                 address: port.address.clone(),
@@ -158,8 +163,10 @@ impl Service {
                 unmet: operation.unmet.clone(),
             };
             match owner {
-                Some(owner) => drop(with_own_headers.insert(owner.name.clone(), verdict)),
-                None => operations.push(verdict),
+                Some(owner) => {
+                    drop(with_own_headers.insert(owner.name.clone(), compiled_operation))
+                }
+                None => operations.push(compiled_operation),
             }
         }
         let header_names = declared
@@ -173,7 +180,7 @@ impl Service {
         let mut warnings: Vec<Diagnostic> = documents
             .unread
             .iter()
-            .map(|(_, mistake)| mistake.clone())
+            .map(|(_, diagnostic)| diagnostic.clone())
             .collect();
         let mut said = HashSet::new();
         warnings.extend(
@@ -230,7 +237,7 @@ fn named_operations(ports: &[Port]) -> Vec<(String, &Port, &wsdl::Operation)> {
 }
 
 impl Draft {
-    /// `request` is the exchange's input with its extra headers.
+    /// Drafts an operation. `request` is the exchange's input with its extra headers.
     fn new(
         compiler: &mut Compiler,
         name: &str,
@@ -254,10 +261,10 @@ impl Draft {
         Ok(Self {
             faults,
             literal_headers,
-            room: settings
+            credential_slot: settings
                 .blank
                 .as_ref()
-                .and_then(|blank| blank.room(compiler, name, &request, &mut input)),
+                .and_then(|blank| blank.resolve(compiler, name, &request, &mut input)),
             input,
             output: exchange
                 .output
@@ -284,18 +291,18 @@ impl Draft {
         exchange: &Exchange,
         settings: &Settings,
     ) -> Result<Operation, Diagnostic> {
-        let flaw_of = |message: &Message| {
+        let issue_of = |message: &Message| {
             message
                 .headers
                 .into_iter()
                 .chain([message.content])
-                .find_map(|type_id| plans[type_id].flaw.as_deref())
+                .find_map(|type_id| plans[type_id].issue.as_deref())
         };
-        if let Some(flaw) = flaw_of(&self.input).or_else(|| flaw_of(self.output.as_ref()?)) {
-            return Err(flaw.clone());
+        if let Some(issue) = issue_of(&self.input).or_else(|| issue_of(self.output.as_ref()?)) {
+            return Err(issue.clone());
         }
         self.faults
-            .retain(|fault| plans[fault.detail.type_id].flaw.is_none());
+            .retain(|fault| plans[fault.detail.type_id].issue.is_none());
         Ok(Operation {
             name: operation.name.clone(),
             plans: plans.clone(),
@@ -305,7 +312,7 @@ impl Draft {
             input: self.input,
             output: self.output,
             faults: self.faults,
-            room: self.room,
+            credential_slot: self.credential_slot,
             literal_headers: self.literal_headers,
             quoted_action: format!(
                 "\"{}\"",
@@ -324,7 +331,7 @@ impl Draft {
     }
 }
 
-/// Only a request has `request_headers`.
+/// Compiles a message. Only a request has `request_headers`.
 fn message(
     compiler: &mut Compiler,
     message: &wsdl::Message,
@@ -347,8 +354,8 @@ fn message(
     let (mut open, mut all) = (Vec::new(), Vec::new());
     for (name, part) in &message.headers {
         let part = part.as_ref().map_err(Clone::clone).and_then(|part| {
-            match &compiler.plans()[part.element.type_id].flaw {
-                Some(flaw) => Err(Diagnostic::clone(flaw)),
+            match &compiler.plans()[part.element.type_id].issue {
+                Some(issue) => Err(Diagnostic::clone(issue)),
                 None => Ok(part),
             }
         });
@@ -357,7 +364,7 @@ fn message(
                 open.extend(is_open(name).then(|| key_for(part, Occurs::OPTIONAL)));
                 all.push(key_for(part, Occurs::OPTIONAL));
             }
-            (Err(mistake), Headers::Only(_)) if is_open(name) => return Err(mistake),
+            (Err(diagnostic), Headers::Only(_)) if is_open(name) => return Err(diagnostic),
             (Err(_), _) => {}
         }
     }

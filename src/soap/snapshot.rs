@@ -10,11 +10,12 @@ use super::codec::{Options, Prefixes};
 use super::xsd::{Documents, Loader};
 use super::{Block, CredentialSlot, ExtraHeader, Headers, Service, Settings};
 
+/// The documents and settings that a contract was compiled from.
 pub struct Bundle {
     /// The entry document comes first.
     documents: Vec<Original>,
     settings: Settings,
-    /// For whoever stores it, so that its many operations work this out once.
+    /// A cache for the digest of whoever stores it, so that its many operations compute that once.
     pub digest: OnceLock<[u8; 32]>,
 }
 
@@ -44,7 +45,7 @@ impl Bundle {
             .map(|original| (&*original.bytes, &original.links))
     }
 
-    /// This is a stored format: keys may be added, and none may change.
+    /// Serializes the contract. This is a stored format: keys may be added, and none may change.
     pub fn to_bytes(&self) -> Vec<u8> {
         let Settings {
             port,
@@ -106,7 +107,7 @@ impl Bundle {
         let documents = Documents::load("0", &mut &bundle);
         documents
             .and_then(|documents| Service::compile(&documents, &bundle.settings))
-            .map_err(|mistake| mistake.to_string())
+            .map_err(|diagnostic| diagnostic.to_string())
     }
 
     fn read(bytes: &[u8]) -> Option<Self> {
@@ -182,7 +183,7 @@ impl Bundle {
     }
 }
 
-/// A document's location is its index.
+/// Loads the stored documents. A document's location is its index.
 impl Loader for &Bundle {
     fn locate(&self, base: &str, reference: &str) -> Result<String, String> {
         self.at(base)?

@@ -1,4 +1,4 @@
-//! What can be told of an expression without running it: what it reads, and the outline of its result.
+//! Static analysis of an expression: the paths that it reads, and the shape of its result.
 
 use cel::IdedExpr;
 use cel::common::ast::{
@@ -14,9 +14,10 @@ pub type Path = Vec<String>;
 /// The step of a path that stands for each item of a list.
 pub const EACH: &str = "*";
 
+/// What is known of an expression's result without running it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum StaticShape {
-    /// A value that is taken as it is.
+    /// The value at this path, copied unchanged.
     Moved(Path),
     Constant(Value<'static>),
     /// Some value of this JSON Schema type.
@@ -27,7 +28,7 @@ pub enum StaticShape {
     Unknown,
 }
 
-/// The path that the expression is, if it is no more than one.
+/// The expression as a path, if it is only a variable and keys.
 pub(super) fn as_path(tree: &IdedExpr) -> Option<Path> {
     match &tree.expr {
         Node::Ident(name) => Some(vec![name.clone()]),
@@ -79,7 +80,7 @@ pub(super) fn paths(tree: &mut IdedExpr, found: &mut Vec<Path>) {
 #[derive(Default)]
 pub struct Followed {
     pub paths: Vec<Path>,
-    /// Those whose last key it expects may be absent, as with `has`.
+    /// The paths whose last key the expression expects may be absent, as with `has`.
     pub tested: Vec<Path>,
     /// The variables of the loops around the part that is being read, each with the path that it stands for.
     loops: Vec<(String, Option<Path>)>,
@@ -267,7 +268,7 @@ impl StaticShape {
         )
     }
 
-    /// The same, with what a variable stands for in its place.
+    /// This shape, with `value` substituted for `variable`.
     pub fn with(self, variable: &str, value: &Self) -> Self {
         match (self, value) {
             (Self::Moved(path), Self::Moved(start)) if path[0] == variable => {
@@ -292,7 +293,7 @@ impl StaticShape {
         }
     }
 
-    /// Adds each value that is taken as it is: where it goes, from `at` on, and where it comes from.
+    /// Collects each value that is copied unchanged: its destination, below `at`, and its source.
     pub fn moves(&self, at: &[String], found: &mut Vec<(Path, Path)>) {
         let below = |key: &str| [at, &[key.to_owned()]].concat();
         match self {

@@ -1,5 +1,5 @@
-//! Calls of CEL's own functions. None can be interrupted, so a call that may cost far more than its input
-//! is long is refused at load, or has its cost checked just before it runs.
+//! Bounds the cost of CEL's built-in functions. None can be interrupted, so a call whose cost is not linear in its
+//! input is refused at load, or has its cost checked just before it runs.
 
 use cel::common::ast::{CallExpr, Expr as Node};
 use cel::common::types::{CelList, CelMap, CelString, DYN_TYPE};
@@ -9,7 +9,8 @@ use cel::{Env, ExecutionError, IdedExpr};
 use super::{VARS, analysis, names, value};
 use crate::formats::meter;
 
-/// Names that no expression can write. Each takes a value and the other arguments of a call, and gives the value.
+/// The names of the cost checks, which no expression can write. Each takes a value and the other arguments of a
+/// call, and returns the value.
 const BEFORE_SPLIT: &str = "@before_split";
 const BEFORE_REPLACE: &str = "@before_replace";
 const BEFORE_SEARCH: &str = "@before_search";
@@ -17,7 +18,7 @@ const BEFORE_JOIN: &str = "@before_join";
 
 /// The memory of one string in a CEL list, less its characters.
 const PIECE_BYTES: usize = 64;
-/// `indexOf` compares its argument at every position of the text.
+/// The most comparisons in one search. `indexOf` compares its argument at every position of the text.
 const MAX_SEARCH_STEPS: usize = 1 << 30;
 
 type Arguments<'b, 'v> = Vec<CowVal<'b, 'v>>;
@@ -32,7 +33,7 @@ pub(super) fn register(env: &mut Env) -> Result<(), cel::DeclarationError> {
     env.add_overload(BEFORE_SEARCH, BEFORE_SEARCH, types(2), before_search)
 }
 
-/// An argument of another type counts as empty, and is left for the function itself to refuse.
+/// The arguments as strings. One of another type counts as empty, and is left for the function itself to refuse.
 fn texts<'a, const N: usize>(arguments: &'a Arguments<'_, '_>) -> [&'a str; N] {
     std::array::from_fn(|at| {
         CelString::from_val(arguments[at].as_ref()).map_or("", CelString::inner)
@@ -123,7 +124,7 @@ pub(super) fn call(name: &str, args: Vec<IdedExpr>) -> IdedExpr {
     }
 }
 
-/// Refuses what may cost more than its input is long, and makes `string` keep a number's digits.
+/// Refuses calls whose cost is not linear in their input, and makes `string` keep a number's digits.
 pub(super) fn adapt(tree: &mut IdedExpr) -> Result<(), String> {
     names::children(tree).into_iter().try_for_each(adapt)?;
     let Node::Call(call) = &mut tree.expr else {

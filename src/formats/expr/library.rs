@@ -14,21 +14,22 @@ use crate::formats::json::{self, Value};
 const HELPERS: &str = "helpers";
 
 const MAX_SOURCE: usize = 4096;
-/// With every helper written out, wherever it is used.
+/// The largest size of an expression once every helper in it has been expanded.
 const MAX_EXPANDED: usize = 64 * 1024;
 const MAX_HELPER_DEPTH: usize = 8;
 
+/// An API's `vars` and `helpers`, against which its expressions are compiled.
 #[derive(Clone, PartialEq)]
 pub struct Library {
-    /// An object.
+    /// The `vars`, as a JSON object.
     vars: Arc<Value<'static>>,
     helpers: IndexMap<String, String>,
 }
 
-/// As much of a library as some expressions need. A stored format.
+/// The part of a library that some expressions use. This is a stored format.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Excerpt {
-    /// As JSON text, to keep its digits.
+    /// The `vars` as JSON text, which keeps their digits.
     vars: String,
     helpers: IndexMap<String, String>,
 }
@@ -54,7 +55,7 @@ impl Library {
         }
     }
 
-    /// `name` is what messages call it. They never quote its text, which may hold a secret.
+    /// Compiles an expression. Errors call it `name`, and never quote its text, which may hold a secret.
     pub fn compile(
         &self,
         name: &str,
@@ -82,7 +83,7 @@ impl Library {
         })
     }
 
-    /// Finds a path that can never lead anywhere.
+    /// Refuses a path that can never have a value.
     fn check_path(&self, path: &[String]) -> Result<(), String> {
         match path {
             [_, headers, name, ..]
@@ -108,7 +109,7 @@ impl Library {
         }
     }
 
-    /// Finds what is wrong with a helper wherever it may be used.
+    /// Checks a helper for errors that do not depend on where it is used.
     pub fn check_helper(&self, name: &str, variables: &[Declaration]) -> Result<(), String> {
         let mut expansion = Expansion {
             within: vec![name.to_owned()],
@@ -177,7 +178,7 @@ impl Library {
         Ok(tree)
     }
 
-    /// A helper stands where its name stood, so it is worked out only if that branch is taken.
+    /// Inlines helpers, so that each is evaluated only if its branch is taken.
     fn substitute(
         &self,
         tree: &mut IdedExpr,

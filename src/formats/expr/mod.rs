@@ -24,10 +24,11 @@ use super::meter;
 const VARS: &str = "vars";
 
 const MAX_ITERATIONS: u64 = 100_000;
-/// For an evaluation that is not part of a request's work, such as a login's. The [`meter`] bounds the others.
+/// The time limit of an evaluation that is not part of a request's work, such as a login's. The [`meter`] bounds
+/// the others.
 const MAX_TIME: Duration = Duration::from_millis(250);
 
-/// Building the standard library is costly, so every expression shares one.
+/// The CEL environment. Building the standard library is costly, so every expression shares one.
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     env.add_extension(cel::extensions::strings)
@@ -65,21 +66,23 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 /// A variable that an expression may use, and its fields. None listed means that any may exist.
 pub type Declaration = (&'static str, &'static [&'static str]);
 
+/// One more variable for a single evaluation: its name and value.
 pub type Local<'v> = Option<(&'v str, &'v Value<'v>)>;
 
+/// A compiled CEL expression.
 pub struct Expr {
     name: String,
     /// The expression inside a call of [`value::capture`].
     captured: IdedExpr,
     uses: Vec<names::Use>,
-    /// All that it may read.
+    /// Every path that it may read.
     pub paths: Vec<Path>,
     pub sketch: StaticShape,
-    /// Its library's, if it reads them.
+    /// Its library's `vars`, if it reads them.
     vars: Option<Arc<Value<'static>>>,
 }
 
-/// It holds neither the expression nor a value, since either may be a secret.
+/// A failed evaluation. It holds neither the expression nor a value, since either may be a secret.
 #[derive(Debug, thiserror::Error)]
 #[error("`{name}` {cause}")]
 pub struct EvalError {
@@ -90,7 +93,7 @@ pub struct EvalError {
 /// The values of the variables.
 pub struct Scope<'v> {
     variables: Vec<(&'v str, &'v Value<'v>)>,
-    /// Made when first needed. An expression that is only a path does without.
+    /// CEL's context, built on first use. An expression that is only a path needs none.
     context: OnceCell<Context<'v, 'v>>,
 }
 
@@ -102,7 +105,7 @@ impl<'v> Scope<'v> {
         }
     }
 
-    /// The members of an object, each as a variable.
+    /// A scope with a variable for each member of an object.
     pub fn of(variables: &'v Value<'v>) -> Self {
         Self::new(
             variables
@@ -112,7 +115,7 @@ impl<'v> Scope<'v> {
         )
     }
 
-    /// The same with one more. It must come before any expression has run.
+    /// Adds a variable. It must be called before any expression has run.
     pub fn and(mut self, name: &'v str, value: &'v Value<'v>) -> Self {
         self.variables.push((name, value));
         self
@@ -144,8 +147,8 @@ impl Expr {
         self.evaluate_with(scope, None)
     }
 
-    /// The same, but `None` for an expression that is only a path, and leads nowhere.
-    /// `local` is one more variable.
+    /// Evaluates the expression, with `local` as one more variable. `None` if it is only a path, and that has no
+    /// value.
     pub fn find(
         &self,
         scope: &Scope<'_>,
@@ -196,7 +199,7 @@ impl Expr {
             .map_err(|kind| self.error(format!("gave {kind}, which JSON cannot hold")))
     }
 
-    /// A condition must give a real boolean: nothing is taken for true or false.
+    /// Evaluates a condition. It must give a boolean: no other value is coerced.
     pub fn test(&self, scope: &Scope<'_>) -> Result<bool, EvalError> {
         match self.evaluate(scope)? {
             Value::Bool(holds) => Ok(holds),

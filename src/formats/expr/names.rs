@@ -21,7 +21,7 @@ const TYPE_NAMES: [&str; 10] = [
 /// A variable, with the field that is selected from it.
 pub(super) type Use = (String, Option<String>);
 
-/// Returns each use of a variable. `tree` is the program's.
+/// Checks the names in a parsed expression, and returns each use of a variable.
 pub(super) fn check(
     program: &Program,
     tree: &mut IdedExpr,

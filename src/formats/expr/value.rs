@@ -93,11 +93,11 @@ fn digits_of(double: &dyn Val) -> Option<String> {
     Some(CelString::from_val(digits.as_ref())?.inner().to_owned())
 }
 
-/// Names that no expression can write.
+/// The names of internal functions, which no expression can write.
 pub(super) const AS_WRITTEN: &str = "@as_written";
 pub(super) const CAPTURE: &str = "@capture";
 
-/// A result on its way out of an evaluation. It is taken once, and so is never copied.
+/// A result that is being passed out of an evaluation. It is taken once, and so is never copied.
 #[derive(Debug)]
 struct Captured(Mutex<Option<Result<Value<'static>, String>>>);
 
@@ -124,7 +124,7 @@ pub(super) fn capture<'b, 'v>(
     <Box<dyn Val>>::try_from(cel::Value::Opaque(Arc::new(json))).map(CowVal::Owned)
 }
 
-/// The error names what JSON has no form for.
+/// Takes the JSON that [`capture`] has wrapped. The error names what JSON has no form for.
 pub(super) fn captured(result: &cel::Value) -> Result<Value<'static>, String> {
     let cel::Value::Opaque(opaque) = result else {
         unreachable!("`capture` made it")
@@ -173,7 +173,7 @@ fn to_json(value: &dyn Val) -> Result<Value<'static>, String> {
     }
 }
 
-/// A double to every operator, which still knows how it was written.
+/// A number that acts as a double in every operator, and keeps the digits that it was written with.
 #[derive(Debug, Clone)]
 struct Exact {
     double: CelDouble,

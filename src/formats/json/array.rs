@@ -9,7 +9,8 @@ use super::Value;
 use super::parse::items_of;
 use crate::formats::meter;
 
-/// It derefs to its items, for which a long one is built. [`Array::each`] and [`Array::try_map`] spare that.
+/// A JSON array. Dereferencing it builds all the items of a long one, which [`Array::each`] and [`Array::try_map`]
+/// avoid.
 #[derive(Debug, Clone)]
 pub struct Array<'a>(Form<'a>);
 
@@ -96,7 +97,7 @@ impl<'a> Array<'a> {
         }
     }
 
-    /// As [`Value::size`].
+    /// Its approximate size as JSON, as [`Value::size`] gives it.
     pub(super) fn size(&self) -> usize {
         match &self.0 {
             Form::Built(items) => 2 + items.iter().map(|item| item.size() + 1).sum::<usize>(),
@@ -242,7 +243,7 @@ mod tests {
     }
 
     #[test]
-    fn a_mistake_deep_in_a_long_array_is_found_at_once() {
+    fn an_error_deep_in_a_long_array_is_found_at_once() {
         let text = message().replacen(r#""a": [ 9000,"#, r#""z": [ 9000,"#, 1);
         assert_eq!(
             parse_message(text.as_bytes()).unwrap_err().to_string(),

@@ -6,6 +6,7 @@ use std::fmt;
 /// The most digits a number may have once its exponent is written out.
 pub const MAX_DIGITS: usize = 1000;
 
+/// Why a text is not a usable number.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum NumberError {
     #[error("is not a number")]
@@ -14,12 +15,13 @@ pub enum NumberError {
     TooLong,
 }
 
+/// A decimal number of any precision.
 #[derive(Debug, Clone)]
 pub struct Decimal {
     negative: bool,
-    /// Without leading zeros, so empty for zero.
+    /// The digits before the point, without leading zeros, so empty for zero.
     whole: String,
-    /// With its trailing zeros: `1.50` is not shown as `1.5`.
+    /// The digits after the point, with trailing zeros: `1.50` is not shown as `1.5`.
     fraction: String,
 }
 
@@ -69,7 +71,7 @@ impl Decimal {
         })
     }
 
-    /// The whole part, held at the ends of the range when it is larger.
+    /// The whole part, saturated to the range of `i128`.
     pub fn saturated(&self) -> i128 {
         let magnitude = if self.whole.is_empty() {
             0

@@ -7,11 +7,12 @@ use super::parse::{Parsed, Parser, read_document};
 use super::{MAX_DEPTH, SyntaxError, Value};
 
 const LEVELS: usize = 2;
-/// Of each object that is built.
+/// The most keys in each object that is built.
 const MAX_KEYS: usize = 100;
 
+/// A JSON document that has been checked in full, and built to two levels.
 pub struct Outline<'a> {
-    /// Deeper objects are empty in it, and an array has only its first item that is not an object.
+    /// The top two levels. Deeper objects are empty, and an array has only its first item that is not an object.
     pub value: Value<'a>,
     /// The value of each of its own members, as it was written.
     pub texts: Vec<&'a str>,
@@ -33,7 +34,7 @@ impl<'a> Outline<'a> {
 
 struct Walk<'a> {
     texts: Vec<&'a str>,
-    /// Those of the deeper objects that are open.
+    /// The keys of the deeper objects that are open.
     keys: Vec<(Cow<'a, str>, ())>,
 }
 
@@ -117,11 +118,11 @@ mod tests {
             b"{}[],:\"\\ac0 \xff".map(|byte| [&text[..at], &[byte], &text[at + 1..]].concat())
         });
         for bytes in changed.chain(deep) {
-            let verdicts = [
+            let results = [
                 Outline::parse(&bytes).err(),
                 crate::formats::json::parse(&bytes).err(),
             ];
-            let [ours, theirs] = verdicts.map(|error| error.map(|error| error.to_string()));
+            let [ours, theirs] = results.map(|error| error.map(|error| error.to_string()));
             assert_eq!(ours, theirs, "{}", bytes.escape_ascii());
         }
     }

@@ -8,13 +8,14 @@ use super::{Array, Value};
 use crate::formats::meter;
 
 pub const MAX_DEPTH: usize = 100;
-/// One level of XML can become several of JSON.
+/// The depth limit for JSON that is made from XML, where one level of XML can become several.
 const MAX_TRANSLATED_DEPTH: usize = 5 * MAX_DEPTH;
 
-/// In a message of more than [`LARGE_MESSAGE`] bytes, an array with more than these is kept as text.
+/// The size above which an array is kept as text, in a message of more than [`LARGE_MESSAGE`] bytes.
 const LONG_ARRAY: usize = 4 * 1024;
 const LARGE_MESSAGE: usize = 128 * 1024;
 
+/// What is wrong with a JSON document, and where.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause} at line {line}, column {column}")]
 pub struct SyntaxError {
@@ -46,7 +47,7 @@ pub fn parse_message(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
     parse_with_long_arrays(bytes, MAX_DEPTH)
 }
 
-/// The same for a reply's body, which the gateway may have made from XML.
+/// Parses a reply's body as [`parse_message`] does. The gateway may have made it from XML.
 pub fn parse_reply(bytes: &[u8]) -> Result<Value<'_>, SyntaxError> {
     parse_with_long_arrays(bytes, MAX_TRANSLATED_DEPTH)
 }
@@ -76,7 +77,7 @@ fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, SyntaxErr
     read_document(bytes, max_depth, |parser| parser.value(0))
 }
 
-/// `read` reads the document's one value.
+/// Parses a whole document, whose one value `read` reads.
 pub(super) fn read_document<'a, T>(
     bytes: &'a [u8],
     max_depth: usize,
@@ -126,7 +127,7 @@ fn number_length(bytes: &[u8]) -> Option<usize> {
     Some(end)
 }
 
-/// The error is boxed to keep results small.
+/// A parser's result. The error is boxed to keep it small.
 pub(super) type Parsed<T> = Result<T, Box<SyntaxError>>;
 
 pub(super) struct Parser<'a> {
@@ -189,7 +190,7 @@ impl<'a> Parser<'a> {
         Ok(Value::Object(members))
     }
 
-    /// A key and its colon.
+    /// Reads a key and its colon.
     #[inline(always)]
     pub fn key(&mut self) -> Parsed<Cow<'a, str>> {
         if self.peek() != Some(b'"') {
@@ -203,7 +204,7 @@ impl<'a> Parser<'a> {
         Ok(key)
     }
 
-    /// `start` is the position of the object that has these members.
+    /// Refuses an object that repeats a key. `start` is the object's position.
     #[inline(always)]
     pub fn refuse_repeats<T>(&mut self, members: &[(Cow<'a, str>, T)], start: usize) -> Parsed<()> {
         let Some(key) = repeated_key(members) else {
@@ -346,7 +347,7 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_name_their_cause_and_place() {
+    fn errors_name_their_cause_and_position() {
         for (text, message) in [
             (
                 &b"{\"a\":1,\n}"[..],

@@ -1,10 +1,11 @@
-//! JSON pointers (RFC 6901), to read a value and to put one in its place.
+//! JSON pointers (RFC 6901), to get or set a value.
 
 use std::fmt;
 use std::str::FromStr;
 
 use super::{Value, pointer_segment};
 
+/// A JSON pointer, as its unescaped keys.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pointer(pub Vec<String>);
 
@@ -43,7 +44,7 @@ impl Pointer {
         })
     }
 
-    /// The same value, without the rest of the root.
+    /// Takes the value out of `root`, and drops the rest.
     pub fn take<'t>(&self, root: Value<'t>) -> Option<Value<'t>> {
         self.0.iter().try_fold(root, |mut value, key| match value {
             Value::Object(_) => value.remove(key),
@@ -51,14 +52,14 @@ impl Pointer {
         })
     }
 
-    /// Makes the objects on the way that are missing. `None` if something else stands in the way.
+    /// Sets the value, creating any missing objects above it. `None` if some other value is in the way.
     pub fn set<'t>(&self, root: &mut Value<'t>, new: Value<'t>) -> Option<()> {
-        let mut place = root;
+        let mut slot = root;
         for key in &self.0 {
-            if *place == Value::Null {
-                *place = Value::Object(Vec::new());
+            if *slot == Value::Null {
+                *slot = Value::Object(Vec::new());
             }
-            place = match place {
+            slot = match slot {
                 Value::Object(members) => match members.iter().position(|(name, _)| name == key) {
                     Some(index) => &mut members[index].1,
                     None => &mut members.push_mut((key.clone().into(), Value::Null)).1,
@@ -70,7 +71,7 @@ impl Pointer {
                 _ => return None,
             };
         }
-        *place = new;
+        *slot = new;
         Some(())
     }
 }

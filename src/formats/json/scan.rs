@@ -49,6 +49,7 @@ pub fn after<'b>(bytes: &'b [u8], start: &[u8]) -> Option<&'b [u8]> {
     is_same.then_some(rest)
 }
 
+/// Whether two short strings are equal.
 #[inline(always)]
 pub fn same(first: &str, second: &str) -> bool {
     first.len() == second.len() && after(first.as_bytes(), second.as_bytes()).is_some()
@@ -63,14 +64,15 @@ mod tests {
     #[test]
     fn every_byte_is_judged_alone_wherever_it_stands() {
         for filler in [b' ', b'=', 0x7f, 0x80, 0xee, 0xff] {
-            for (byte, place) in (0..=255).flat_map(|byte| (0..19).map(move |place| (byte, place)))
+            for (byte, position) in
+                (0..=255).flat_map(|byte| (0..19).map(move |position| (byte, position)))
             {
                 let mut bytes = [filler; 19];
-                bytes[place] = byte;
+                bytes[position] = byte;
                 let stops = matches!(byte, ..0x20 | b'<' | 0xef);
                 assert_eq!(
                     plain_length(&bytes, [b'<', 0xef]),
-                    if stops { place } else { 19 }
+                    if stops { position } else { 19 }
                 );
             }
         }

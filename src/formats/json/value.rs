@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use super::{Array, write};
 use crate::formats::meter;
 
+/// A key of an object, and its value.
 pub type Member<'a> = (Cow<'a, str>, Value<'a>);
 
+/// A JSON value. Numbers keep their digits, and objects their order.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value<'a> {
     Null,
@@ -39,7 +41,7 @@ impl<'a> Value<'a> {
             .map(|(_, value)| value)
     }
 
-    /// Gives an object a member, in the place of any that has the key.
+    /// Sets a member of an object, replacing any that has the key.
     pub fn insert(&mut self, key: &str, value: Value<'a>) {
         if let Some(known) = self.get_mut(key) {
             *known = value;
@@ -48,7 +50,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// None, unless it is an object.
+    /// An object's members. Any other value has none.
     pub fn members(&self) -> &[Member<'a>] {
         match self {
             Value::Object(members) => members,
@@ -56,7 +58,8 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// None, unless it is an array. A long one is built for this, which [`Value::each_item`] spares.
+    /// An array's items. Any other value has none. A long array is built for this, which [`Value::each_item`]
+    /// avoids.
     pub fn items(&self) -> &[Value<'a>] {
         match self {
             Value::Array(items) => items,
@@ -186,7 +189,7 @@ impl<'a> Value<'a> {
         String::from_utf8(self.to_vec()).expect("JSON is UTF-8")
     }
 
-    /// The value laid out for people, two spaces to a level.
+    /// The value as indented JSON, two spaces to a level.
     pub fn to_pretty_vec(&self) -> Vec<u8> {
         let mut out = Vec::new();
         self.write(&mut out, Some(0));

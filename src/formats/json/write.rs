@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::scan::plain_length;
 
+/// Writes a quoted string.
 pub fn string(out: &mut Vec<u8>, text: &str) {
     out.reserve(text.len() + 3);
     out.push(b'"');
@@ -11,7 +12,7 @@ pub fn string(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
 }
 
-/// A string or a piece of one, without the quotes.
+/// Writes a string or a piece of one, without the quotes.
 #[inline]
 pub fn escaped(out: &mut Vec<u8>, text: &str) {
     let mut bytes = text.as_bytes();
@@ -37,7 +38,7 @@ fn escape(out: &mut Vec<u8>, byte: u8) {
     out.extend_from_slice(&[b'\\', letter]);
 }
 
-/// Bytes as a string of base64.
+/// Writes bytes as a string of base64.
 pub fn base64(out: &mut Vec<u8>, bytes: &[u8]) {
     let (start, length) = (out.len() + 1, bytes.len().div_ceil(3) * 4);
     out.resize(start + length + 1, b'"');
@@ -46,16 +47,18 @@ pub fn base64(out: &mut Vec<u8>, bytes: &[u8]) {
         .expect("there is room for it");
 }
 
+/// Writes `true` or `false`.
 pub fn boolean(out: &mut Vec<u8>, flag: bool) {
     out.extend_from_slice(if flag { b"true" } else { b"false" });
 }
 
+/// Writes `"name":`.
 pub fn key(out: &mut Vec<u8>, name: &str) {
     string(out, name);
     out.push(b':');
 }
 
-/// `"name":"text",`
+/// Writes `"name":"text",`.
 pub fn member(out: &mut Vec<u8>, name: &str, text: &str) {
     key(out, name);
     string(out, text);

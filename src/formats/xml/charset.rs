@@ -7,6 +7,7 @@ use quick_xml::events::attributes::Attributes;
 
 const PIECE: usize = 16 * 1024;
 
+/// Why a document's bytes are not text.
 #[derive(Debug, thiserror::Error)]
 pub enum CharsetError {
     #[error("the character set `{0:.40}` is not known")]
@@ -17,8 +18,8 @@ pub enum CharsetError {
     Invalid { name: &'static str, line: usize },
 }
 
-/// RFC 7303, section 3.2: a byte order mark outranks the transport's `charset`, which outranks
-/// the XML declaration.
+/// Decodes a document. A byte order mark outranks the transport's `charset`, which outranks the XML declaration
+/// (RFC 7303, section 3.2).
 pub fn decode<'a>(bytes: &'a [u8], charset: Option<&str>) -> Result<Cow<'a, str>, CharsetError> {
     let encoding = match bytes {
         [b'<', 0, ..] => UTF_16LE,

@@ -20,6 +20,7 @@ static ENTITY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?s)<!--.*?-->|<!ENTITY[ \t\r\n]+([^% \t\r\n]+)[ \t\r\n]+("[^"]*"|'[^']*'|SYSTEM|PUBLIC)"#).expect("a valid pattern")
 });
 
+/// The text without its DOCTYPE, and with the entities that it declares expanded.
 pub fn expand(text: &str) -> Result<Cow<'_, str>, SyntaxError> {
     let doctype = text
         .contains("<!DOCTYPE")

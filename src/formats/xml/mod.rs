@@ -17,7 +17,7 @@ pub use reader::{
 };
 pub use tree::Node;
 
-/// XML's white space. ASCII's also has the form feed, which is data in a reply's `&#xC;`.
+/// Whether it is XML white space. ASCII's also has the form feed, which is data in a reply's `&#xC;`.
 fn is_space(character: char) -> bool {
     matches!(character, ' ' | '\t' | '\n' | '\r')
 }

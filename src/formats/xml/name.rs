@@ -15,7 +15,7 @@ pub mod ns {
     pub const SOAP12_RPC: &str = "http://www.w3.org/2003/05/soap-rpc";
     pub const WSDL: &str = "http://schemas.xmlsoap.org/wsdl/";
     pub const XOP: &str = "http://www.w3.org/2004/08/xop/include";
-    /// That of WCF's `z:Id` and `z:Ref`.
+    /// The namespace of WCF's `z:Id` and `z:Ref`.
     pub const WCF: &str = "http://schemas.microsoft.com/2003/10/Serialization/";
     pub const ADDRESSING: &str = "http://www.w3.org/2005/08/addressing";
     pub const ADDRESSING_2004: &str = "http://schemas.xmlsoap.org/ws/2004/08/addressing";
@@ -24,7 +24,7 @@ pub mod ns {
     pub const SECURITY_UTILITY: &str =
         "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-utility-1.0.xsd";
 
-    /// XML Schema, or one of its drafts, which early SOAP toolkits still write.
+    /// Whether it is the namespace of XML Schema, or of one of its drafts, which early SOAP toolkits still write.
     pub fn is_xsd(namespace: &str) -> bool {
         matches!(
             namespace,
@@ -93,7 +93,7 @@ pub fn split_prefix(text: &str) -> (&str, &str) {
     split_colon(text).unwrap_or(("", text))
 }
 
-/// On text as short as a name, this is several times faster than `split_once`.
+/// Splits at the first colon. On text as short as a name, this is several times faster than `split_once`.
 pub(super) fn split_colon(text: &str) -> Option<(&str, &str)> {
     let colon = text.bytes().position(|byte| byte == b':')?;
     Some((&text[..colon], &text[colon + 1..]))

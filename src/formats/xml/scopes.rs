@@ -93,7 +93,7 @@ impl<'a> Scopes<'a> {
         &self.bindings[binding as usize].namespace
     }
 
-    /// Unlike its index, this is never that of another scope.
+    /// A number for the scope that, unlike its index, is never reused.
     pub fn serial(&self, scope: u32) -> usize {
         self.bindings[scope as usize].serial
     }

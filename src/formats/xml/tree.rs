@@ -7,6 +7,7 @@ use super::{
     CharsetError, Event, QName, Reader, SyntaxError, Tag, decode, entities, ns, split_prefix, trim,
 };
 
+/// An element, with its attributes and everything inside it.
 #[derive(Debug)]
 pub struct Node {
     pub name: QName,
@@ -57,7 +58,7 @@ impl Node {
             .map(|(_, value)| &**value)
     }
 
-    /// The same without surrounding white space, which is how names and keywords are read.
+    /// An attribute in no namespace, trimmed, which is how names and keywords are read.
     pub fn attribute(&self, local: &str) -> Option<&str> {
         self.raw_attribute(local).map(trim)
     }
@@ -179,7 +180,7 @@ impl<'a> Builder<'a> {
         Ok(root)
     }
 
-    /// Namespaces and fixed values go into envelopes as they are, so XML must be able to carry them.
+    /// Checks that XML can carry the values, since namespaces and fixed values go into envelopes unchanged.
     fn check_values(&self) -> Result<(), Box<SyntaxError>> {
         let namespaces = self.reader.declarations().map(|(_, namespace)| namespace);
         let mut values = self

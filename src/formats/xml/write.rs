@@ -17,11 +17,12 @@ pub fn is_verbatim(text: &str) -> bool {
     plain_length(text.as_bytes(), [b'&', b'<', b'>', LAST_BLOCK]) == text.len()
 }
 
+/// Writes character data, escaped.
 pub fn text(out: &mut String, text: &str) {
     escape(out, text, |byte| matches!(byte, b'&' | b'<' | b'>' | b'\r'));
 }
 
-/// ` name="value"`
+/// Writes ` name="value"`.
 #[inline]
 pub fn attribute(out: &mut String, name: &str, value: &str) {
     out.push(' ');
@@ -31,7 +32,8 @@ pub fn attribute(out: &mut String, name: &str, value: &str) {
     out.push('"');
 }
 
-/// What stands between double quotes. Tabs and line breaks are escaped too, or a parser would read spaces.
+/// Writes a value for use between double quotes. Tabs and line breaks are escaped too, or a parser would read
+/// spaces.
 #[inline]
 pub fn attribute_value(out: &mut String, value: &str) {
     escape(out, value, |byte| {

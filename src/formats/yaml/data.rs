@@ -1,4 +1,4 @@
-//! JSON or YAML whose keys are not ours to know, such as a JSON Schema, with the line of each value.
+//! Free-form JSON or YAML, such as a JSON Schema, with the line of each value.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -10,12 +10,13 @@ use super::expand::expand;
 use super::{Diagnostic, KeyRef, tree};
 use crate::formats::json::{self, Value};
 
-/// The largest published API descriptions have about a tenth of each.
+/// Limits on a document. The largest published API descriptions have about a tenth of each.
 const MAX_BYTES: u64 = 128 << 20;
 const MAX_NODES: usize = 10_000_000;
-/// A longer line is minified text, and quoting it would not help.
+/// The longest line that a diagnostic quotes. A longer one is minified text.
 const MAX_QUOTED_LINE: usize = 500;
 
+/// A free-form document, and the file that it came from.
 #[derive(Debug)]
 pub struct Document {
     pub path: PathBuf,
@@ -23,13 +24,15 @@ pub struct Document {
     text: String,
 }
 
+/// A value in a [`Document`].
 #[derive(Debug)]
 pub struct Data {
-    /// That of its key, if it has one.
+    /// Its line, which is that of its key if it has one.
     pub line: usize,
     pub shape: Shape,
 }
 
+/// The content of a [`Data`].
 #[derive(Debug)]
 pub enum Shape {
     Scalar(Value<'static>),
@@ -38,19 +41,19 @@ pub enum Shape {
 }
 
 impl Document {
-    /// A mistake with no line concerns the file as a whole.
+    /// Reads a file. A diagnostic with no line concerns the file as a whole.
     pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let text = read_text(path)
             .map_err(|error| Diagnostic::new(path, format!("the file cannot be read: {error}")))?;
-        let mistake = |line, message| quoting(Diagnostic::new(path, message), line, &text);
+        let diagnostic = |line, message| quoting(Diagnostic::new(path, message), line, &text);
         let root = match json::parse(text.as_bytes()) {
             Ok(value) => Lines::of(&text).data(&value, 1),
             Err(error) if path.extension().is_some_and(|end| end == "json") => {
-                return Err(mistake(error.line, format!("this is not JSON: {error}")));
+                return Err(diagnostic(error.line, format!("this is not JSON: {error}")));
             }
             Err(_) => match tree::parse_up_to(&text, MAX_NODES) {
-                (_, flaws) if !flaws.is_empty() => {
-                    return Err(mistake(flaws[0].line, flaws[0].message.clone()));
+                (_, issues) if !issues.is_empty() => {
+                    return Err(diagnostic(issues[0].line, issues[0].message.clone()));
                 }
                 (root, _) => of_yaml(&root.unwrap_or_default(), 1, &str::to_owned),
             },
@@ -63,26 +66,26 @@ impl Document {
     }
 
     /// The value at a key of a policy, with `${...}` expanded.
-    pub fn at(place: &KeyRef<'_>) -> Option<Self> {
-        let (line, node) = place.find();
+    pub fn at(key_ref: &KeyRef<'_>) -> Option<Self> {
+        let (line, node) = key_ref.find();
         // A reference that cannot be expanded was reported when the policy was read.
-        let expanded = |text: &str| expand(text, place.source).unwrap_or_default();
+        let expanded = |text: &str| expand(text, key_ref.source).unwrap_or_default();
         Some(Self {
-            path: place.source.path.clone(),
+            path: key_ref.source.path.clone(),
             root: of_yaml(node?, line, &expanded),
-            text: place.source.text.clone(),
+            text: key_ref.source.text.clone(),
         })
     }
 
-    pub fn mistake(&self, at: &Data, message: impl Into<String>) -> Diagnostic {
+    pub fn diagnostic(&self, at: &Data, message: impl Into<String>) -> Diagnostic {
         quoting(Diagnostic::new(&self.path, message), at.line, &self.text)
     }
 }
 
-fn quoting(mistake: Diagnostic, line: usize, text: &str) -> Diagnostic {
+fn quoting(diagnostic: Diagnostic, line: usize, text: &str) -> Diagnostic {
     let written = text.lines().nth(line.saturating_sub(1));
     let is_short = written.is_some_and(|written| written.len() <= MAX_QUOTED_LINE);
-    mistake.on_line(line, if is_short { text } else { "" })
+    diagnostic.on_line(line, if is_short { text } else { "" })
 }
 
 fn read_text(path: &Path) -> std::io::Result<String> {
@@ -105,7 +108,7 @@ impl Data {
         }
     }
 
-    /// Empty unless this is a map.
+    /// A map's keys and values. Any other value has none.
     pub fn members(&self) -> impl Iterator<Item = (&str, &Rc<Data>)> {
         let members = match &self.shape {
             Shape::Map(members) => Some(members),
@@ -181,7 +184,7 @@ fn of_yaml(node: &tree::Node, line: usize, expanded: &dyn Fn(&str) -> String) ->
     Rc::new(Data { line, shape })
 }
 
-/// Finds the lines of JSON's keys, which the parser lends from the text.
+/// Finds the lines of JSON's keys, which the parser borrows from the text.
 struct Lines {
     /// The address of each line's first byte.
     starts: Vec<usize>,

@@ -1,7 +1,7 @@
-//! From the tree to a policy type, by serde.
+//! Deserializes the tree into a policy type.
 //!
-//! Serde stops at the first error. So each error is noted, its value is left out, and the tree is
-//! read again, until what is left is a policy.
+//! Serde stops at the first error. So each error is recorded, its value is left out, and the tree is read again,
+//! until what is left is a valid policy.
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, IntoDeserializer, Visitor};
 
@@ -11,11 +11,11 @@ use super::expand::expand;
 use super::source::KeyPath;
 use super::tree::{Node, Value};
 
-/// Past this many, a file is taken not to be a policy at all.
-const MAX_MISTAKES: usize = 100;
+/// The most errors in one file. With more, it is taken not to be a policy at all.
+const MAX_ERRORS: usize = 100;
 
 pub(super) fn read<T: DeserializeOwned + Default>(source: &mut Source) -> T {
-    for _ in 0..MAX_MISTAKES {
+    for _ in 0..MAX_ERRORS {
         if source.top().was_left_out() {
             return T::default();
         }
@@ -33,7 +33,7 @@ pub(super) fn read<T: DeserializeOwned + Default>(source: &mut Source) -> T {
     T::default()
 }
 
-/// It never holds a value, which might have come from the environment.
+/// A deserialization error. It never holds a value, which might have come from the environment.
 #[derive(Debug, thiserror::Error)]
 #[error("{kind:?}")]
 struct Error {
@@ -55,7 +55,7 @@ impl Error {
         Self { kind, path: None }
     }
 
-    /// The innermost value that an error passes through is the one at fault.
+    /// Sets the path unless one is set, since the innermost value is the one at fault.
     fn at(mut self, path: &KeyPath) -> Self {
         self.path.get_or_insert_with(|| path.clone());
         self
@@ -63,39 +63,39 @@ impl Error {
 
     fn note_in(self, source: &mut Source) {
         let path = self.path.unwrap_or_default();
-        let place = source.place(path.clone());
-        let name = match place.dotted() {
+        let key_ref = source.key_ref(path.clone());
+        let name = match key_ref.dotted() {
             top if top.is_empty() => "the file".to_owned(),
             keys => format!("`{keys}`"),
         };
         let is_private = path.iter().any(|key| PRIVATE_KEYS.contains(&key.as_str()));
-        let found = match place.find().1.map(|node| &node.value) {
+        let found = match key_ref.find().1.map(|node| &node.value) {
             Some(Value::Text(_)) if is_private && !matches!(self.kind, Kind::UnknownWord(_)) => {
                 "text".to_owned()
             }
-            Some(Value::Text(_)) => format!("`{:.80}`", place.written()),
+            Some(Value::Text(_)) => format!("`{:.80}`", key_ref.written()),
             Some(Value::List(_)) => "a list".to_owned(),
             Some(Value::Map(_)) => "a map".to_owned(),
             Some(Value::Null) | None => "empty".to_owned(),
         };
         match self.kind {
             Kind::Expected(expected) => {
-                place.report(format!("{name} is {found}; expected {expected}"))
+                key_ref.report(format!("{name} is {found}; expected {expected}"))
             }
             Kind::UnknownWord(known) => {
-                let help = suggest(&place.written(), known);
-                place.report_with_help(format!("{name} cannot be {found}"), help);
+                let help = suggest(&key_ref.written(), known);
+                key_ref.report_with_help(format!("{name} cannot be {found}"), help);
             }
-            Kind::MissingKey(key) => place
+            Kind::MissingKey(key) => key_ref
                 .key(key)
                 .report(format!("{name} needs the key `{key}`")),
-            Kind::Reference(error) => place.report(format!("{name}: {error}")),
+            Kind::Reference(error) => key_ref.report(format!("{name}: {error}")),
             Kind::UnknownKey(known) => {
                 let (key, parent) = path.split_last().expect("a key has a path");
-                place.report_with_help(format!("unknown key {name}"), suggest(key, known));
+                key_ref.report_with_help(format!("unknown key {name}"), suggest(key, known));
                 // The key that was meant is not also reported as missing.
                 let meant = nearest(key, known).map(|key| [parent, &[key.to_owned()]].concat());
-                let absent = |path: &KeyPath| source.place(path.clone()).find().1.is_none();
+                let absent = |path: &KeyPath| source.key_ref(path.clone()).find().1.is_none();
                 source.left_out.extend(meant.filter(absent));
             }
         }
@@ -104,7 +104,7 @@ impl Error {
 }
 
 impl de::Error for Error {
-    /// The policy's own types say here what they expected.
+    /// An error from one of the policy's own types, which says what it expected.
     fn custom<T: std::fmt::Display>(expected: T) -> Self {
         Self::new(Kind::Expected(expected.to_string()))
     }

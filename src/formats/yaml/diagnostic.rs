@@ -1,14 +1,15 @@
-//! Something wrong in a policy, as its author sees it.
+//! Errors and warnings about a policy, as its author sees them.
 
 use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
 
+/// An error or a warning, with its file and line.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Diagnostic {
     pub file: String,
-    /// Counted from 1. `None` when the mistake concerns a whole file or folder.
+    /// The line, counted from 1. `None` when it concerns a whole file or folder.
     pub line: Option<usize>,
     pub message: String,
     /// The line as written, less anything that looks like a secret.
@@ -55,14 +56,14 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// All the mistakes of one load.
+/// All the errors of one load.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Diagnostics(pub Vec<Diagnostic>);
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for mistake in &self.0 {
-            writeln!(f, "{mistake}\n")?;
+        for diagnostic in &self.0 {
+            writeln!(f, "{diagnostic}\n")?;
         }
         match self.0.len() {
             1 => write!(f, "1 mistake"),
@@ -92,10 +93,10 @@ pub(super) fn nearest<'a>(found: &str, known: &[&'a str]) -> Option<&'a str> {
     (distance(word) <= word.len().div_ceil(3)).then_some(word)
 }
 
-/// Any value below these may be a secret, whatever its own key is.
+/// The keys below which any value may be a secret, whatever its own key is.
 pub(super) const PRIVATE_KEYS: [&str; 3] = ["accounts", "login", "vars"];
 
-/// It goes by indentation, since the file may be broken past parsing.
+/// Whether a line is below one of [`PRIVATE_KEYS`]. It goes by indentation, since the file may not parse.
 fn lies_in_private_block(line: &str, above: &[&str]) -> bool {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut depth = indent(line);

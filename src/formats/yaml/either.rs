@@ -9,6 +9,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
+/// A value in either its short form, as text, or its long form, as a map.
 #[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
 pub enum Either<T, M> {

@@ -11,7 +11,7 @@ use crate::formats::tracked_files;
 
 /// The type of a whole file.
 pub trait TopLevel: DeserializeOwned + Default {
-    /// Spells out shorthand in the tree, before it is read.
+    /// Expands shorthand in the tree, before it is deserialized.
     fn rewrite(_root: &mut Node) {}
 }
 
@@ -23,7 +23,7 @@ pub struct File<T> {
 }
 
 impl<T: TopLevel> File<T> {
-    /// `path` gives the file its name, and the folder where its relative paths start.
+    /// Parses a file's text. `path` gives it its name, and the folder where its relative paths start.
     pub fn parse(path: &Path, text: &str) -> Self {
         let mut source = Source::parse(path, text);
         T::rewrite(&mut source.root);

@@ -11,7 +11,7 @@ use super::tree::{self, Node};
 use super::{KeyRef, Source};
 use crate::formats::json::{self, Value};
 
-/// Says only that a value is there. [`Place::json`] reads it, since serde would lose its digits.
+/// A placeholder for a free-form value. [`KeyRef::json`] reads the value, since serde would lose its digits.
 #[derive(Debug, Clone)]
 pub struct Literal;
 

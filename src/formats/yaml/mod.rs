@@ -1,4 +1,4 @@
-//! YAML for configuration. Every value keeps its line, so that one run can show all mistakes in place.
+//! YAML for configuration. Every value keeps its line, so that one run can show all errors with their lines.
 
 mod data;
 mod de;

@@ -1,4 +1,4 @@
-//! A policy file's text and tree, kept so that any later finding can point at its line.
+//! A policy file's text and tree, kept so that any later diagnostic can point at its line.
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -11,6 +11,7 @@ use super::tree::{self, Node, Value};
 /// The keys and list indexes that lead to a value.
 pub(super) type KeyPath = Vec<String>;
 
+/// A parsed policy file, which collects the diagnostics about it.
 #[derive(Debug, Default)]
 pub struct Source {
     pub(super) path: PathBuf,
@@ -24,14 +25,14 @@ pub struct Source {
 
 impl Source {
     pub fn parse(path: &Path, text: &str) -> Self {
-        let (root, flaws) = tree::parse(text);
-        let mistakes = flaws.into_iter().map(|flaw| {
-            let mut mistake = Diagnostic::new(path, flaw.message).on_line(flaw.line, text);
-            let line = mistake.source.as_deref().unwrap_or_default();
+        let (root, issues) = tree::parse(text);
+        let mistakes = issues.into_iter().map(|issue| {
+            let mut diagnostic = Diagnostic::new(path, issue.message).on_line(issue.line, text);
+            let line = diagnostic.source.as_deref().unwrap_or_default();
             if root.is_none() && (line.contains("${") || line.contains("/{")) {
-                mistake.help = Some("inside { } or [ ], quote a value that holds braces".into());
+                diagnostic.help = Some("inside { } or [ ], quote a value that holds braces".into());
             }
-            mistake
+            diagnostic
         });
         Self {
             path: path.to_owned(),
@@ -43,7 +44,7 @@ impl Source {
         }
     }
 
-    /// Stands for an optional file that is not there, so that relative paths still start at its folder.
+    /// An empty source for an optional file that is missing, so that relative paths still start at its folder.
     pub fn absent(path: &Path) -> Self {
         Self {
             path: path.to_owned(),
@@ -52,11 +53,11 @@ impl Source {
     }
 
     pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> Self {
-        let mistake = Diagnostic::new(path, format!("the file cannot be read: {error}"));
+        let diagnostic = Diagnostic::new(path, format!("the file cannot be read: {error}"));
         Self {
             path: path.to_owned(),
             left_out: vec![KeyPath::new()],
-            mistakes: RefCell::new(vec![mistake]),
+            mistakes: RefCell::new(vec![diagnostic]),
             ..Self::default()
         }
     }
@@ -74,18 +75,18 @@ impl Source {
 
     /// The top of the file.
     pub fn top(&self) -> KeyRef<'_> {
-        self.place(KeyPath::new())
+        self.key_ref(KeyPath::new())
     }
 
-    /// Notes a mistake that lies elsewhere, such as in a WSDL that this file names.
-    pub fn note(&self, mistake: Diagnostic) {
+    /// Records an error that lies elsewhere, such as in a WSDL that this file names.
+    pub fn note(&self, diagnostic: Diagnostic) {
         let mut mistakes = self.mistakes.borrow_mut();
-        if !mistakes.contains(&mistake) {
-            mistakes.push(mistake);
+        if !mistakes.contains(&diagnostic) {
+            mistakes.push(diagnostic);
         }
     }
 
-    /// Notes something that does not stop the load.
+    /// Records a warning, which does not stop the load.
     pub fn warn(&self, warning: Diagnostic) {
         self.warnings.borrow_mut().push(warning);
     }
@@ -94,7 +95,7 @@ impl Source {
         self.warnings.borrow().clone()
     }
 
-    pub(super) fn place(&self, path: KeyPath) -> KeyRef<'_> {
+    pub(super) fn key_ref(&self, path: KeyPath) -> KeyRef<'_> {
         KeyRef { source: self, path }
     }
 
@@ -114,13 +115,13 @@ pub struct KeyRef<'a> {
 
 impl<'a> KeyRef<'a> {
     pub fn key(&self, key: impl Into<String>) -> Self {
-        let mut place = self.clone();
-        place.path.push(key.into());
-        place
+        let mut key_ref = self.clone();
+        key_ref.path.push(key.into());
+        key_ref
     }
 
-    /// Whether the value, or one around it, was wrong and was left out. What follows from its
-    /// absence is not a further mistake.
+    /// Whether the value, or one around it, was wrong and was left out. What follows from its absence is not a
+    /// further error.
     pub fn was_left_out(&self) -> bool {
         let mut left_out = self.source.left_out.iter();
         left_out.any(|path| self.path.starts_with(path))
@@ -146,7 +147,7 @@ impl<'a> KeyRef<'a> {
         }
     }
 
-    /// Notes a mistake on this key's line, or on that of the nearest key around it.
+    /// Records an error on this key's line, or on that of the nearest key around it.
     pub fn report(&self, message: impl Display) {
         self.note(message.to_string(), None);
     }
@@ -161,7 +162,7 @@ impl<'a> KeyRef<'a> {
             .warn(Diagnostic::new(path, message).on_line(self.find().0, text));
     }
 
-    /// The value of a result; an error is reported here.
+    /// Unwraps a result, and reports its error at this key.
     pub fn check<T>(&self, result: Result<T, impl Display>) -> Option<T> {
         result.map_err(|error| self.report(error)).ok()
     }
@@ -185,8 +186,8 @@ impl<'a> KeyRef<'a> {
     fn note(&self, message: String, help: Option<String>) {
         if !self.was_left_out() {
             let Source { path, text, .. } = self.source;
-            let mistake = Diagnostic::new(path, message).on_line(self.find().0, text);
-            self.source.note(Diagnostic { help, ..mistake });
+            let diagnostic = Diagnostic::new(path, message).on_line(self.find().0, text);
+            self.source.note(Diagnostic { help, ..diagnostic });
         }
     }
 }

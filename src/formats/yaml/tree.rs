@@ -6,9 +6,10 @@ use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
 const MAX_DEPTH: usize = 64;
 
-/// Counted with aliases expanded.
+/// The most nodes in a document, counted with aliases expanded.
 const MAX_NODES: usize = 200_000;
 
+/// A YAML value and its line.
 #[derive(Debug, Clone, Default)]
 pub struct Node {
     pub line: usize,
@@ -17,6 +18,7 @@ pub struct Node {
     pub is_quoted: bool,
 }
 
+/// The content of a [`Node`].
 #[derive(Debug, Clone, Default)]
 pub enum Value {
     #[default]
@@ -26,6 +28,7 @@ pub enum Value {
     Map(Vec<Entry>),
 }
 
+/// A key of a map, and its value.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub key: String,
@@ -57,18 +60,19 @@ impl Node {
     }
 }
 
-/// The document's tree, unless it is broken past reading, and its flaws.
+/// Parses a document, and lists its syntax errors. There is no tree if one of them is fatal.
 pub fn parse(text: &str) -> (Option<Node>, Vec<SyntaxIssue>) {
     parse_up_to(text, MAX_NODES)
 }
 
+/// Parses as [`parse`] does, with another limit on nodes.
 pub fn parse_up_to(text: &str, max_nodes: usize) -> (Option<Node>, Vec<SyntaxIssue>) {
     let mut builder = Builder {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
         nodes: 0,
         max_nodes,
-        flaws: Vec::new(),
+        issues: Vec::new(),
     };
     let root = builder.document().map_err(|broken| {
         // Text pasted from a web page has these, and they look just like what YAML needs.
@@ -76,15 +80,15 @@ pub fn parse_up_to(text: &str, max_nodes: usize) -> (Option<Node>, Vec<SyntaxIss
         let pasted = lines.find(|(_, line)| {
             line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}')
         });
-        builder.flaws.extend(pasted.map(|(index, _)| {
-            flaw(
+        builder.issues.extend(pasted.map(|(index, _)| {
+            issue(
                 index + 1,
                 "this line has a no-break space (U+00A0); expected an ordinary one".to_owned(),
             )
         }));
-        builder.flaws.push(broken);
+        builder.issues.push(broken);
     });
-    (root.ok(), builder.flaws)
+    (root.ok(), builder.issues)
 }
 
 struct Builder<'a> {
@@ -93,7 +97,7 @@ struct Builder<'a> {
     anchors: HashMap<usize, (Node, usize)>,
     nodes: usize,
     max_nodes: usize,
-    flaws: Vec<SyntaxIssue>,
+    issues: Vec<SyntaxIssue>,
 }
 
 impl<'a> Builder<'a> {
@@ -107,7 +111,7 @@ impl<'a> Builder<'a> {
                     if root.is_none() {
                         root = Some(node);
                     } else if !matches!(node.value, Value::Null) {
-                        return Err(flaw(line, "a second document starts here; expected one"));
+                        return Err(issue(line, "a second document starts here; expected one"));
                     }
                 }
                 _ => {}
@@ -119,7 +123,7 @@ impl<'a> Builder<'a> {
     fn node(&mut self, depth: usize) -> Result<Option<Node>, SyntaxIssue> {
         let (event, line) = self.event()?;
         if depth > MAX_DEPTH {
-            return Err(flaw(line, format!("nesting is deeper than {MAX_DEPTH}")));
+            return Err(issue(line, format!("nesting is deeper than {MAX_DEPTH}")));
         }
         let nodes_before = self.nodes;
         self.count(1, line)?;
@@ -144,7 +148,7 @@ impl<'a> Builder<'a> {
             Event::Alias(anchor) => {
                 let known = self.anchors.get(&anchor).cloned();
                 let (node, size) =
-                    known.ok_or(flaw(line, "an alias lies inside its own anchor"))?;
+                    known.ok_or(issue(line, "an alias lies inside its own anchor"))?;
                 self.count(size, line)?;
                 return Ok(Some(node));
             }
@@ -152,7 +156,7 @@ impl<'a> Builder<'a> {
         };
         if tag.is_some_and(|tag| !tag.is_yaml_core_schema()) {
             let message = "YAML tags are not supported; quote a value that starts with `!`";
-            self.flaws.push(flaw(line, message));
+            self.issues.push(issue(line, message));
         }
         let node = Node {
             line,
@@ -171,7 +175,7 @@ impl<'a> Builder<'a> {
         let mut merged = Vec::new();
         while let Some(Node { line, value, .. }) = self.node(depth + 1)? {
             let Value::Text(key) = value else {
-                return Err(flaw(line, "a key must be text"));
+                return Err(issue(line, "a key must be text"));
             };
             let node = self.node(depth + 1)?.unwrap_or_default();
             if key == "<<" {
@@ -181,7 +185,7 @@ impl<'a> Builder<'a> {
                     "`{key}` is given twice; the first is on line {}",
                     first.line
                 );
-                self.flaws.push(flaw(line, message));
+                self.issues.push(issue(line, message));
             } else {
                 entries.push(Entry { key, line, node });
             }
@@ -198,7 +202,7 @@ impl<'a> Builder<'a> {
     fn count(&mut self, nodes: usize, line: usize) -> Result<(), SyntaxIssue> {
         self.nodes += nodes;
         if self.nodes > self.max_nodes {
-            return Err(flaw(
+            return Err(issue(
                 line,
                 format!("the file expands to more than {} values", self.max_nodes),
             ));
@@ -209,7 +213,7 @@ impl<'a> Builder<'a> {
     fn event(&mut self) -> Result<(Event<'a>, usize), SyntaxIssue> {
         match self.events.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => Err(flaw(
+            Some(Err(error)) => Err(issue(
                 error.marker().line(),
                 format!("this is not valid YAML: {}", error.info()),
             )),
@@ -224,12 +228,12 @@ fn merge(node: Node, line: usize, merged: &mut Vec<Entry>) -> Result<(), SyntaxI
         Value::List(maps) => maps
             .into_iter()
             .try_for_each(|map| merge(map, line, merged))?,
-        _ => return Err(flaw(line, "`<<` takes a map, or a list of maps")),
+        _ => return Err(issue(line, "`<<` takes a map, or a list of maps")),
     }
     Ok(())
 }
 
-fn flaw(line: usize, message: impl Into<String>) -> SyntaxIssue {
+fn issue(line: usize, message: impl Into<String>) -> SyntaxIssue {
     let message = message.into();
     SyntaxIssue { line, message }
 }

@@ -1,4 +1,4 @@
-//! The bodies that an operation takes: which are read whole to be checked, and which as they stream.
+//! Validates request bodies, either buffered or as they stream.
 
 use std::sync::Arc;
 
@@ -12,14 +12,16 @@ use crate::formats::json;
 use crate::formats::media_type::{self, MediaRange, check_content_type};
 use crate::rest::json_schema::{Count, SchemaId, Schemas, Types, Validator};
 
+/// The request bodies that an operation accepts.
 #[derive(Debug, Default)]
 pub struct Bodies {
-    /// Empty for an operation that takes no body.
+    /// One for each group of media types. Empty for an operation that takes no body.
     pub accepted: Vec<Body>,
     pub required: bool,
     pub description: Option<String>,
 }
 
+/// A body that an operation accepts: its media types, and its schema.
 #[derive(Debug)]
 pub struct Body {
     pub types: Vec<MediaRange>,
@@ -27,6 +29,7 @@ pub struct Body {
     pub content: Content,
 }
 
+/// How a body is parsed for validation.
 #[derive(Debug)]
 pub enum Content {
     Json,
@@ -58,7 +61,7 @@ impl Content {
 }
 
 impl RestContract {
-    /// The body that the headers announce, by its position. `None` where bodies are not described.
+    /// The index of the body that matches the `Content-Type`. `None` where bodies are not described.
     pub fn choose_body(&self, headers: &HeaderMap) -> Result<Option<usize>, Invalid> {
         let Some(Bodies { accepted, .. }) = &self.input.bodies else {
             return Ok(None);
@@ -75,7 +78,7 @@ impl RestContract {
         Err(Invalid::whole("the operation takes no body"))
     }
 
-    /// `is_expected` is whether the request's method is one that carries the body.
+    /// Checks a request that has no body. `is_expected` is whether its method is one that carries the body.
     pub fn check_no_body(&self, is_expected: bool) -> Result<(), Invalid> {
         let required = self.input.bodies.as_ref().filter(|bodies| bodies.required);
         let Some(bodies) = required.filter(|_| is_expected) else {
@@ -94,7 +97,7 @@ impl RestContract {
         Err(Invalid::whole("a body is required"))
     }
 
-    /// What checks the body as it streams. `None` is one that must be read whole.
+    /// A validator that checks the body as it streams. `None` if the body must be buffered instead.
     pub fn watch(
         self: &Arc<Self>,
         body: usize,
@@ -116,13 +119,13 @@ impl RestContract {
             return Err(Invalid::Compressed);
         }
         Ok(Some(Watch {
-            interface: self.clone(),
+            contract: self.clone(),
             body,
             how,
         }))
     }
 
-    /// Checks a body that has no [watch](Self::watch), once it is decompressed.
+    /// Validates a buffered body, once it is decompressed.
     pub fn check_body(
         &self,
         body: usize,
@@ -169,9 +172,9 @@ fn content_type(headers: &HeaderMap) -> &[u8] {
         .map_or(&[], |value| value.as_bytes())
 }
 
-/// Checks a body piece by piece, in constant memory.
+/// Validates a body chunk by chunk, in constant memory.
 pub struct Watch {
-    interface: Arc<RestContract>,
+    contract: Arc<RestContract>,
     body: usize,
     how: How,
 }
@@ -182,18 +185,19 @@ enum How {
 }
 
 impl Watch {
-    /// A piece that fails must be withheld. A form is judged by the piece that ends it, whatever follows.
+    /// Checks the next chunk, which must not be forwarded if it fails. A whole form is validated at the chunk that
+    /// ends it, whatever follows.
     pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), Invalid> {
-        match (&mut self.how, &self.interface.body(self.body).content) {
+        match (&mut self.how, &self.contract.body(self.body).content) {
             (How::Form(form), Content::Form(fields)) => {
-                form.read(&self.interface.schemas, fields, piece, is_last)
+                form.read(&self.contract.schemas, fields, piece, is_last)
             }
             (How::Size { size, seen }, _) => {
                 *seen += piece.len() as u64;
-                let fault = size
-                    .fault(*seen, "bytes")
+                let detail = size
+                    .violation(*seen, "bytes")
                     .filter(|_| is_last || *seen > size.max);
-                fault.map_or(Ok(()), |fault| Err(Invalid::whole(fault)))
+                detail.map_or(Ok(()), |detail| Err(Invalid::whole(detail)))
             }
             (How::Form(_), _) => unreachable!("only a form is read as one"),
         }

@@ -1,4 +1,4 @@
-//! Named texts, as in a path, a query or a form, read into an object whose schema gives them types.
+//! Parameters and form fields: reads their text into an object, whose schema gives them types.
 
 use std::collections::HashMap;
 
@@ -16,6 +16,7 @@ use crate::soap::codec::Violation;
 
 const MAX_VALUES: usize = 10_000;
 
+/// The part of a request that a parameter travels in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ParamLocation {
     Path,
@@ -24,31 +25,34 @@ pub enum ParamLocation {
     Form,
 }
 
+/// The parameters of one location, or the fields of a form.
 #[derive(Debug)]
 pub struct Fields {
-    pub place: ParamLocation,
-    /// That of the whole object.
+    pub location: ParamLocation,
+    /// The schema of the whole object.
     pub schema: SchemaId,
     pub declared: IndexMap<String, Field>,
     pub patterned: Vec<(Pattern, Field)>,
-    /// Any other name.
+    /// The field for any other name.
     pub others: Field,
     /// The index of each declared name, by its [`folded`] form.
     by_folded: HashMap<String, usize>,
 }
 
+/// One parameter or form field.
 #[derive(Debug)]
 pub struct Field {
     pub schema: Option<SchemaId>,
     pub required: bool,
     pub layout: Layout,
     pub file: Option<File>,
-    /// Those of the field.
+    /// The types that the field may have.
     pub types: Types,
-    /// Those of each text, which in a list is an item.
+    /// The types that each text may have. In a list, each text is an item.
     pub text_types: Types,
 }
 
+/// How a list or an object is serialized: OpenAPI's `style` and `explode`.
 #[derive(Debug)]
 pub enum Layout {
     /// A list repeats its name: `a=1&a=2`.
@@ -61,27 +65,28 @@ pub enum Layout {
     Deep(Box<Fields>),
 }
 
+/// The limits on an uploaded file.
 #[derive(Debug)]
 pub struct File {
     pub size: Count,
-    /// Empty allows any.
+    /// The media types that it may have. Empty allows any.
     pub types: Vec<MediaRange>,
 }
 
-/// The values that have come so far.
+/// The values that have been read so far, and the violations among them.
 #[derive(Default)]
-pub(super) struct Given {
+pub(super) struct FieldValues {
     values: IndexMap<String, Vec<Value<'static>>>,
-    deep: IndexMap<String, Given>,
-    pub faults: Vec<Violation>,
+    deep: IndexMap<String, FieldValues>,
+    pub violations: Vec<Violation>,
     count: usize,
     size: usize,
 }
 
-impl Given {
+impl FieldValues {
     pub fn refuse(&mut self, name: &str, detail: impl Into<String>) {
-        if self.faults.len() < Violation::MOST_REPORTED {
-            self.faults.push(Violation {
+        if self.violations.len() < Violation::MOST_REPORTED {
+            self.violations.push(Violation {
                 pointer: pointer_segment(&format!("{name:.200}")),
                 detail: detail.into(),
             });
@@ -96,7 +101,9 @@ impl Given {
         self.count += 1;
         match self.count {
             ..=MAX_VALUES => self.values.entry(name.to_owned()).or_default().push(value),
-            _ if self.faults.is_empty() => self.refuse(name, "is past the limit of 10,000 values"),
+            _ if self.violations.is_empty() => {
+                self.refuse(name, "is past the limit of 10,000 values")
+            }
             _ => {}
         }
     }
@@ -105,7 +112,7 @@ impl Given {
 impl Field {
     fn new(
         schemas: &Schemas,
-        place: ParamLocation,
+        location: ParamLocation,
         schema: Option<SchemaId>,
         required: bool,
     ) -> Self {
@@ -117,7 +124,7 @@ impl Field {
         } else {
             schema
         };
-        let file = each.filter(|id| place == ParamLocation::Form && schemas.is_binary(*id));
+        let file = each.filter(|id| location == ParamLocation::Form && schemas.is_binary(*id));
         let file = file.map(|id| {
             let listed = schemas
                 .plain(id, "contentMediaType")
@@ -127,7 +134,7 @@ impl Field {
                 types: File::types(listed.unwrap_or_default()),
             }
         });
-        let layout = match place {
+        let layout = match location {
             _ if types.is_only(Types::OBJECT) => Layout::Json,
             ParamLocation::Path | ParamLocation::Headers if is_list => Layout::Delimited(','),
             _ => Layout::Repeated,
@@ -146,7 +153,7 @@ impl Field {
         self.types.is_only(Types::ARRAY)
     }
 
-    /// Text that cannot have any of the types stays text, and the validator says what was expected.
+    /// Converts text to the field's type. Text that fits none stays text, and the validator says what was expected.
     fn typed(&self, text: &str) -> Result<Value<'static>, String> {
         let types = self.text_types;
         let takes = |wanted| types != Types::ALL && types.meets(wanted);
@@ -173,7 +180,7 @@ impl Field {
 }
 
 impl File {
-    /// `application/octet-stream` is how OpenAPI says any file.
+    /// Parses a list of media types. `application/octet-stream` is how OpenAPI says any file.
     pub fn types(listed: &str) -> Vec<MediaRange> {
         let types = listed.split(',').map(str::trim);
         match types.clone().any(|name| name == "application/octet-stream") {
@@ -189,8 +196,8 @@ fn is_padded_number(text: &str) -> bool {
 }
 
 impl Fields {
-    pub fn new(schemas: &Schemas, place: ParamLocation, schema: SchemaId) -> Self {
-        let field = |id, required| Field::new(schemas, place, id, required);
+    pub fn new(schemas: &Schemas, location: ParamLocation, schema: SchemaId) -> Self {
+        let field = |id, required| Field::new(schemas, location, id, required);
         let declared: IndexMap<_, _> = (schemas.properties(schema).into_iter())
             .map(|(name, property)| (name.to_owned(), field(property.schema, property.required)))
             .collect();
@@ -199,7 +206,7 @@ impl Fields {
             .flat_map(|part| &part.pattern_properties);
         let patterned = patterned.map(|(pattern, id)| (pattern.clone(), field(Some(*id), false)));
         Self {
-            place,
+            location,
             schema,
             by_folded: declared.keys().map(|name| folded(name)).zip(0..).collect(),
             declared,
@@ -213,8 +220,8 @@ impl Fields {
         all.any(|field| field.file.is_some())
     }
 
-    /// The field of a name. `None` follows a fault.
-    pub(super) fn field(&self, given: &mut Given, name: &str) -> Option<&Field> {
+    /// The field that a name belongs to. `None` if the name is refused, which is recorded as a violation.
+    pub(super) fn field(&self, given: &mut FieldValues, name: &str) -> Option<&Field> {
         if let Some(field) = self.declared.get(name) {
             return Some(field);
         }
@@ -232,7 +239,7 @@ impl Fields {
         Some(patterned.map_or(&self.others, |(_, field)| field))
     }
 
-    pub(super) fn add(&self, given: &mut Given, name: &str, bytes: &[u8]) {
+    pub(super) fn add(&self, given: &mut FieldValues, name: &str, bytes: &[u8]) {
         given.size += name.len() + bytes.len();
         if let Some((outer, inner, key)) = self.deep_name(name) {
             return inner.add(given.deep.entry(outer.to_owned()).or_default(), key, bytes);
@@ -252,7 +259,7 @@ impl Fields {
                 given.values.entry(name.to_owned()).or_default();
                 return;
             }
-            Layout::Delimited(_) if self.place == ParamLocation::Headers => {
+            Layout::Delimited(_) if self.location == ParamLocation::Headers => {
                 &mut text.split(',').map(str::trim)
             }
             Layout::Delimited(delimiter) => &mut text.split(delimiter),
@@ -267,8 +274,8 @@ impl Fields {
     }
 
     /// Reads a query, or a form of type `application/x-www-form-urlencoded`.
-    pub(super) fn read_pairs(&self, encoded: &[u8]) -> Given {
-        let mut given = Given::default();
+    pub(super) fn read_pairs(&self, encoded: &[u8]) -> FieldValues {
+        let mut given = FieldValues::default();
         for pair in urlencoded::pairs(encoded) {
             meter::check();
             let (name, text) = pair.bytes();
@@ -290,22 +297,22 @@ impl Fields {
     pub(super) fn check(
         &self,
         schemas: &Schemas,
-        given: Given,
+        given: FieldValues,
     ) -> Result<Vec<Violation>, TooCostly> {
-        let (size, mut faults) = (given.size, Vec::new());
-        let object = self.object(given, &mut faults);
+        let (size, mut violations) = (given.size, Vec::new());
+        let object = self.object(given, &mut violations);
         let mut others = Validator::new(schemas, size).run(self.schema, &object)?;
         // A value that was refused is not missing as well.
-        others.retain(|new| faults.iter().all(|known| known.pointer != new.pointer));
-        faults.extend(others);
-        Ok(self.placed(faults))
+        others.retain(|new| violations.iter().all(|known| known.pointer != new.pointer));
+        violations.extend(others);
+        Ok(self.with_location(violations))
     }
 
-    /// Checks a single value that has just come, before the rest of its form has.
+    /// Validates a single value as soon as it arrives, before the rest of its form.
     pub(super) fn check_early(
         &self,
         schemas: &Schemas,
-        given: &Given,
+        given: &FieldValues,
         name: &str,
     ) -> Result<Vec<Violation>, TooCostly> {
         let field = self.declared.get(name).unwrap_or(&self.others);
@@ -326,20 +333,20 @@ impl Fields {
         Ok(found)
     }
 
-    pub(super) fn placed(&self, mut violations: Vec<Violation>) -> Vec<Violation> {
-        let place = match self.place {
+    pub(super) fn with_location(&self, mut violations: Vec<Violation>) -> Vec<Violation> {
+        let location = match self.location {
             ParamLocation::Path => " (in the path)",
             ParamLocation::Query => " (in the query)",
             ParamLocation::Headers => " (in the headers)",
             ParamLocation::Form => " (in the form)",
         };
         for violation in &mut violations {
-            violation.detail.push_str(place);
+            violation.detail.push_str(location);
         }
         violations
     }
 
-    fn object(&self, mut given: Given, faults: &mut Vec<Violation>) -> Value<'static> {
+    fn object(&self, mut given: FieldValues, violations: &mut Vec<Violation>) -> Value<'static> {
         let mut members = Vec::new();
         for (name, mut values) in std::mem::take(&mut given.values) {
             let field = self.field(&mut given, &name).unwrap_or(&self.others);
@@ -365,15 +372,15 @@ impl Fields {
         }
         for (name, inner) in given.deep {
             if let Layout::Deep(fields) = &self.declared[&name].layout {
-                let known = faults.len();
-                let object = fields.object(inner, faults);
-                for fault in &mut faults[known..] {
-                    fault.pointer.insert_str(0, &pointer_segment(&name));
+                let known = violations.len();
+                let object = fields.object(inner, violations);
+                for violation in &mut violations[known..] {
+                    violation.pointer.insert_str(0, &pointer_segment(&name));
                 }
                 members.push((name.into(), object));
             }
         }
-        faults.extend(given.faults);
+        violations.extend(given.violations);
         Value::Object(members)
     }
 

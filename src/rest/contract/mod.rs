@@ -1,5 +1,5 @@
-//! What callers send to an operation and get from it, as JSON Schemas: where each value travels,
-//! and how its text gets a type.
+//! An operation's REST contract: the JSON Schemas of its requests and replies, where each value travels, and how
+//! its text gets a type.
 
 mod body;
 mod fields;
@@ -22,39 +22,42 @@ use crate::formats::json::SyntaxError;
 use crate::formats::media_type::UnsupportedType;
 use crate::soap::codec::Violation;
 
+/// The schemas of one operation's requests and replies.
 #[derive(Debug)]
 pub struct RestContract {
-    /// Shared by the operations of an API.
+    /// The schemas, which the operations of an API share.
     pub schemas: Arc<Schemas>,
     pub input: Input,
-    /// They are documented, and never enforced.
+    /// The replies, which are documented and never enforced.
     pub replies: Vec<Reply>,
-    /// Otherwise they are the backend's, which a mapping may change.
+    /// Whether `replies` are what callers get. Otherwise they are the backend's, which a mapping may change.
     pub describes_callers_reply: bool,
     /// What an imported document says of the backend's own replies, which expressions are checked against.
     pub backend_replies: Vec<Reply>,
 }
 
-/// A part that is `None` is not described, and passes unchecked.
+/// The schemas of a request. A part that is `None` is not described, and passes unchecked.
 #[derive(Debug, Default)]
 pub struct Input {
     pub params: Option<Fields>,
     pub query: Option<Fields>,
     pub headers: Option<Fields>,
     pub bodies: Option<Bodies>,
-    /// What the backend takes, where a mapping makes it.
+    /// The schema of the body that the backend takes, where a mapping builds it.
     pub mapped_body: Option<SchemaId>,
 }
 
+/// A documented reply.
 #[derive(Debug, Clone)]
 pub struct Reply {
-    /// As OpenAPI has it: `200`, `4XX` or `default`.
+    /// The status as OpenAPI has it: `200`, `4XX` or `default`.
     pub status: String,
     pub description: String,
-    /// By media type.
+    /// Each media type, with its schema.
     pub content: Vec<(String, Option<SchemaId>)>,
 }
 
+/// Why a request breaks its contract.
 #[derive(Debug, thiserror::Error)]
 pub enum Invalid {
     #[error("{}{}", .0[0], if .0.len() > 1 { "; `errors` lists more" } else { "" })]
@@ -74,7 +77,7 @@ pub enum Invalid {
 }
 
 impl Invalid {
-    /// One that concerns the body as a whole.
+    /// A violation that concerns the body as a whole.
     fn whole(detail: impl Into<String>) -> Self {
         Self::Schema(vec![Violation {
             pointer: String::new(),
@@ -92,7 +95,7 @@ impl Invalid {
 }
 
 impl RestContract {
-    /// Checks all that comes before the body. `params` and `query` are still percent-encoded.
+    /// Validates the path, query and headers. `params` and `query` are still percent-encoded.
     pub fn check_head<'a>(
         &self,
         params: impl Iterator<Item = (&'a str, &'a str)>,
@@ -101,7 +104,7 @@ impl RestContract {
     ) -> Result<(), Invalid> {
         let mut violations = Vec::new();
         if let Some(fields) = &self.input.params {
-            let mut given = fields::Given::default();
+            let mut given = fields::FieldValues::default();
             for (name, text) in params {
                 fields.add(&mut given, name, &Vec::from_iter(percent_decode_str(text)));
             }
@@ -111,7 +114,7 @@ impl RestContract {
             violations.extend(fields.check(&self.schemas, fields.read_pairs(query.as_bytes()))?);
         }
         if let Some(fields) = &self.input.headers {
-            let mut given = fields::Given::default();
+            let mut given = fields::FieldValues::default();
             for name in fields.declared.keys() {
                 for value in headers.get_all(name) {
                     fields.add(&mut given, name, value.as_bytes());

@@ -1,9 +1,9 @@
-//! Checks `multipart/form-data` (RFC 7578) as it streams. Files are counted, and never held.
+//! Validates `multipart/form-data` (RFC 7578) as it streams. Files are measured, and never buffered.
 
 use encoding_rs::UTF_8;
 use http::HeaderMap;
 
-use super::fields::Given;
+use super::fields::FieldValues;
 use super::{Fields, Invalid};
 use crate::formats::form_data::{Event, Mode, Parser, PartHead, UNFINISHED};
 use crate::formats::media_type;
@@ -20,8 +20,8 @@ pub(super) struct Multipart {
     pending: Vec<u8>,
     /// The part whose content is being read.
     part: Option<Part>,
-    given: Given,
-    /// Found in single fields. The verdict on the whole form finds them again.
+    given: FieldValues,
+    /// The violations found in single fields. Validating the whole form finds them again.
     early: Vec<Violation>,
     parts: usize,
     text_bytes: usize,
@@ -36,7 +36,7 @@ struct Part {
 enum Kind {
     Text(Vec<u8>),
     File(Count),
-    /// It has been refused, and the form is read on for its other faults.
+    /// The part was refused. The form is still read, to find its other violations.
     Refused,
 }
 
@@ -46,7 +46,7 @@ impl Multipart {
             parser: Parser::new(media_type::of(headers), Mode::Strict).map_err(Invalid::Form)?,
             pending: Vec::new(),
             part: None,
-            given: Given::default(),
+            given: FieldValues::default(),
             early: Vec::new(),
             parts: 0,
             text_bytes: 0,
@@ -84,8 +84,8 @@ impl Multipart {
         } else if is_last {
             return Err(Invalid::Form(UNFINISHED));
         }
-        self.early.append(&mut self.given.faults);
-        Invalid::unless_none(fields.placed(std::mem::take(&mut self.early)))
+        self.early.append(&mut self.given.violations);
+        Invalid::unless_none(fields.with_location(std::mem::take(&mut self.early)))
     }
 
     fn begin(&mut self, fields: &Fields, head: PartHead) -> Result<(), Invalid> {
@@ -172,8 +172,8 @@ impl Multipart {
             Kind::Refused => {}
             // This is how a browser says that no file was chosen.
             Kind::File(_) if size == 0 && head.file_name.is_none() => {}
-            Kind::File(limits) => match limits.fault(size, "bytes") {
-                Some(fault) => self.given.refuse(&head.name, fault),
+            Kind::File(limits) => match limits.violation(size, "bytes") {
+                Some(detail) => self.given.refuse(&head.name, detail),
                 None => self.given.add_file(&head.name),
             },
             Kind::Text(text) => {
@@ -233,7 +233,7 @@ mod tests {
     }
 
     #[test]
-    fn the_verdict_is_the_same_wherever_pieces_end_and_comes_before_the_form_does() {
+    fn a_form_is_refused_before_its_end_wherever_its_chunks_end() {
         let form =
             |number: &str, file: &str| format!("{NUMBER}{number}{UPLOAD}{file}\r\n--b--\r\n");
         for piece in 1..=200 {

@@ -1,8 +1,9 @@
-//! The other names that some backend may take a parameter's name for.
+//! The spellings that some backend may treat as the same parameter name.
 
 use crate::formats::urlencoded;
 
-/// ASP.NET ignores case. PHP reads a dot, a space or an unclosed bracket as `_`, and stops at a NUL.
+/// Normalises a name. ASP.NET ignores case. PHP reads a dot, a space or an unclosed bracket as `_`, and stops at a
+/// NUL.
 pub(super) fn folded(name: &str) -> String {
     name.split('\0')
         .next()
@@ -12,7 +13,7 @@ pub(super) fn folded(name: &str) -> String {
         .replace(['.', ' ', '['], "_")
 }
 
-/// What stands before any index, as in `limit[]`.
+/// The name without any index: `limit` for `limit[]`.
 pub(super) fn stem(name: &str) -> &str {
     name.split(['[', ']']).next().unwrap_or(name)
 }

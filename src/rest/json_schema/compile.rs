@@ -1,6 +1,6 @@
 //! Gathers an API's schemas from its documents, and follows their references.
 //!
-//! Compiling never fails. What cannot be enforced is a flaw of the schema that holds it, and so
+//! Compiling never fails. What cannot be enforced is recorded as an issue of the schema that holds it, and so
 //! concerns only the operations that can reach it.
 
 use std::collections::{HashMap, HashSet};
@@ -12,45 +12,46 @@ use percent_encoding::percent_decode_str;
 use super::{Pattern, Schema, SchemaId, SchemaLocation, Schemas, Types, keywords};
 use crate::formats::yaml::{Data, Diagnostic, Document, suggest};
 
-/// How many schemas may stand for one another, with no step into the value between them.
+/// The longest chain of schemas that apply to the same value.
 const MAX_CHAIN: usize = 64;
 
+/// Compiles the JSON Schemas of one API.
 #[derive(Default)]
 pub struct Compiler {
     pub schemas: Schemas,
-    /// What is said of a backend's own document, where a policy would have a flaw.
+    /// Warnings about a backend's own document. In a policy they would be errors.
     pub warnings: Vec<Diagnostic>,
     files: HashMap<PathBuf, Rc<Document>>,
-    /// By the address of the data, which `spots` keeps alive.
+    /// Each schema's id, by the address of its data, which `locations` keeps alive.
     ids: HashMap<*const Data, SchemaId>,
-    spots: Vec<SchemaLocation>,
+    locations: Vec<SchemaLocation>,
     /// How many of the schemas have been read, or built.
     finished: usize,
     built: HashSet<SchemaId>,
     flaws: HashMap<SchemaId, Vec<Diagnostic>>,
     pub(super) patterns: HashMap<String, Result<Pattern, String>>,
-    /// Whether what is being read is a backend's own document, which its user cannot mend.
+    /// Whether what is being read is a backend's own document, which its user cannot fix.
     pub(super) is_foreign: bool,
     pub(super) unknown_formats: HashSet<String>,
 }
 
 impl Compiler {
-    pub fn compile(&mut self, spot: &SchemaLocation) -> SchemaId {
-        let id = self.id_of(spot);
+    pub fn compile(&mut self, location: &SchemaLocation) -> SchemaId {
+        let id = self.id_of(location);
         self.finish();
         id
     }
 
     /// Compiles a schema of a backend's own document. A parameter of Swagger 2 is its own
     /// schema, so keys that are `passed_over` are not keywords.
-    pub fn compile_foreign(&mut self, spot: &SchemaLocation, passed_over: &[&str]) -> SchemaId {
+    pub fn compile_foreign(&mut self, location: &SchemaLocation, passed_over: &[&str]) -> SchemaId {
         self.is_foreign = true;
         let id = if passed_over.is_empty() {
-            self.compile(spot)
+            self.compile(location)
         } else {
-            let id = self.reserve(spot);
+            let id = self.reserve(location);
             self.built.insert(id);
-            self.schemas.0[id.0] = keywords::read(self, id, spot, passed_over);
+            self.schemas.0[id.0] = keywords::read(self, id, location, passed_over);
             self.finish();
             id
         };
@@ -58,16 +59,16 @@ impl Compiler {
         id
     }
 
-    /// Adds a schema that no document spells out, for what stands at `spot`.
-    pub fn build(&mut self, spot: &SchemaLocation, schema: Schema) -> SchemaId {
-        let id = self.reserve(spot);
+    /// Adds a schema that no document spells out. Diagnostics about it point at `location`.
+    pub fn build(&mut self, location: &SchemaLocation, schema: Schema) -> SchemaId {
+        let id = self.reserve(location);
         self.built.insert(id);
         self.schemas.0[id.0] = schema;
         self.finish();
         id
     }
 
-    /// The flaws of a schema, and of all that it can reach.
+    /// The issues of a schema, and of all that it can reach.
     pub fn flaws(&self, root: SchemaId) -> Vec<Diagnostic> {
         let (mut found, mut seen) = (Vec::new(), HashSet::from([root]));
         let mut pending = Vec::from_iter((!self.flaws.is_empty()).then_some(root));
@@ -85,31 +86,31 @@ impl Compiler {
         reference: &str,
     ) -> Result<(SchemaLocation, String), Diagnostic> {
         let (file, pointer) = reference.split_once('#').unwrap_or((reference, ""));
-        let mut spot = SchemaLocation::from(match file {
+        let mut location = SchemaLocation::from(match file {
             "" => from.document.clone(),
             _ if file.contains("://") => {
                 return Err(Diagnostic {
                     help: Some("save it as a file, and refer to that".to_owned()),
-                    ..from.mistake("a reference is a URL, and nothing is fetched")
+                    ..from.diagnostic("a reference is a URL, and nothing is fetched")
                 });
             }
             _ => self.file(from, &percent_decode_str(file).decode_utf8_lossy())?,
         });
         if !pointer.is_empty() && !pointer.starts_with('/') {
             let message = format!("`#{pointer}` is not a JSON pointer, such as #/$defs/Name");
-            return Err(from.mistake(message));
+            return Err(from.diagnostic(message));
         }
-        let stem = spot.document.path.file_stem().unwrap_or_default();
+        let stem = location.document.path.file_stem().unwrap_or_default();
         let mut name = stem.to_string_lossy().into_owned();
         for step in pointer.split('/').skip(1) {
             let step = percent_decode_str(step).decode_utf8_lossy();
             name = step.replace("~1", "/").replace("~0", "~");
-            spot = spot.get(&name).ok_or_else(|| Diagnostic {
-                help: Some(suggest(&name, spot.data.members().map(|(key, _)| key))),
-                ..from.mistake(format!("`{reference}` leads nowhere: there is no `{name}`"))
+            location = location.get(&name).ok_or_else(|| Diagnostic {
+                help: Some(suggest(&name, location.data.members().map(|(key, _)| key))),
+                ..from.diagnostic(format!("`{reference}` leads nowhere: there is no `{name}`"))
             })?;
         }
-        Ok((spot, name))
+        Ok((location, name))
     }
 
     /// The schema that a reference leads to.
@@ -128,29 +129,29 @@ impl Compiler {
         from: &SchemaLocation,
         reference: &str,
     ) -> Result<SchemaId, Diagnostic> {
-        let (spot, name) = self.follow(from, reference)?;
-        let id = self.id_of(&spot);
+        let (location, name) = self.follow(from, reference)?;
+        let id = self.id_of(&location);
         self.schemas.0[id.0].name.get_or_insert(name);
         Ok(id)
     }
 
-    pub(super) fn id_of(&mut self, spot: &SchemaLocation) -> SchemaId {
-        let address = Rc::as_ptr(&spot.data);
+    pub(super) fn id_of(&mut self, location: &SchemaLocation) -> SchemaId {
+        let address = Rc::as_ptr(&location.data);
         self.ids.get(&address).copied().unwrap_or_else(|| {
-            let id = self.reserve(spot);
+            let id = self.reserve(location);
             self.ids.insert(address, id);
             id
         })
     }
 
-    pub(super) fn flaw(&mut self, id: SchemaId, mistake: Diagnostic) {
-        self.flaws.entry(id).or_default().push(mistake);
+    pub(super) fn issue(&mut self, id: SchemaId, diagnostic: Diagnostic) {
+        self.flaws.entry(id).or_default().push(diagnostic);
     }
 
-    fn reserve(&mut self, spot: &SchemaLocation) -> SchemaId {
-        self.spots.push(spot.clone());
+    fn reserve(&mut self, location: &SchemaLocation) -> SchemaId {
+        self.locations.push(location.clone());
         self.schemas.0.push(Schema::default());
-        SchemaId(self.spots.len() - 1)
+        SchemaId(self.locations.len() - 1)
     }
 
     fn file(&mut self, from: &SchemaLocation, name: &str) -> Result<Rc<Document>, Diagnostic> {
@@ -160,9 +161,9 @@ impl Compiler {
         if let Some(known) = self.files.get(&key) {
             return Ok(known.clone());
         }
-        let document = Document::read(&path).map_err(|mistake| match mistake.line {
-            Some(_) => mistake,
-            None => from.mistake(mistake.to_string()),
+        let document = Document::read(&path).map_err(|diagnostic| match diagnostic.line {
+            Some(_) => diagnostic,
+            None => from.diagnostic(diagnostic.to_string()),
         })?;
         Ok(self.files.entry(key).or_insert(Rc::new(document)).clone())
     }
@@ -170,11 +171,11 @@ impl Compiler {
     /// Reads every schema that has an id. A queue keeps the stack short, however far references lead.
     fn finish(&mut self) {
         let first = self.finished;
-        while let Some(spot) = self.spots.get(self.finished).cloned() {
+        while let Some(location) = self.locations.get(self.finished).cloned() {
             let id = SchemaId(self.finished);
             self.finished += 1;
             if !self.built.contains(&id) {
-                let schema = keywords::read(self, id, &spot, &[]);
+                let schema = keywords::read(self, id, &location, &[]);
                 let slot = &mut self.schemas.0[id.0];
                 *slot = Schema {
                     name: slot.name.take(),
@@ -188,7 +189,7 @@ impl Compiler {
         }
     }
 
-    /// Works out the types that a schema admits. One that would be tried on a value for ever is emptied.
+    /// Works out the types that a schema admits. One that refers to itself without end is emptied.
     fn settle(
         &mut self,
         id: SchemaId,
@@ -203,7 +204,7 @@ impl Compiler {
             let message = format!(
                 "this schema stands for itself, or for over {MAX_CHAIN} others in turn, with no property or item between"
             );
-            self.flaw(id, self.spots[id.0].mistake(message));
+            self.issue(id, self.locations[id.0].diagnostic(message));
             self.schemas.0[id.0] = Schema::default();
             return;
         }

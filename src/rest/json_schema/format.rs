@@ -9,6 +9,7 @@ use chrono::{DateTime, NaiveDateTime};
 use crate::formats::json::Decimal;
 use crate::soap::xsd::simple::Temporal;
 
+/// A known value of the `format` keyword.
 #[derive(Debug, Clone, Copy)]
 pub struct Format {
     pub name: &'static str,
@@ -17,11 +18,11 @@ pub struct Format {
 
 #[derive(Debug, Clone, Copy)]
 enum Rule {
-    /// A test of strings, and what passes it.
+    /// A test of strings, and a description of what passes it.
     Text(fn(&str) -> bool, &'static str),
     /// The least and the greatest number.
     Range(i128, i128),
-    /// It says how a value is held or shown, and rules none out.
+    /// An annotation: it says how a value is held or shown, and rules none out.
     Any,
 }
 
@@ -76,14 +77,14 @@ impl Format {
         }
     }
 
-    pub(super) fn fault_in_text(self, text: &str) -> Option<String> {
+    pub(super) fn text_violation(self, text: &str) -> Option<String> {
         match self.rule {
             Rule::Text(passes, expected) if !passes(text) => Some(format!("expected {expected}")),
             _ => None,
         }
     }
 
-    pub(super) fn fault_in_number(self, number: &Decimal) -> Option<String> {
+    pub(super) fn number_violation(self, number: &Decimal) -> Option<String> {
         let (least, greatest) = self.range()?;
         let fits = (least..=greatest).contains(&number.saturated());
         (!fits).then(|| format!("expected a number from {least} to {greatest}"))
@@ -94,7 +95,8 @@ fn is_date(text: &str) -> bool {
     text.len() == 10 && is_date_time(&format!("{text}T00:00:00Z"))
 }
 
-/// RFC 3339, section 5.6. Chrono would also take a space for the `T`, and U+2212 for a minus.
+/// Whether it is a `date-time` (RFC 3339, section 5.6). Chrono would also take a space for the `T`, and U+2212 for
+/// a minus.
 fn is_date_time(text: &str) -> bool {
     text.is_ascii() && !text.contains(' ') && DateTime::parse_from_rfc3339(text).is_ok()
 }
@@ -117,7 +119,7 @@ fn is_duration(text: &str) -> bool {
     }
 }
 
-/// The mailbox of RFC 5321, section 4.1.2.
+/// Whether it is a mailbox (RFC 5321, section 4.1.2).
 fn is_email(text: &str) -> bool {
     let is_atom = |atom: &str| {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-/=?^_`{|}~".contains(c);
@@ -143,7 +145,7 @@ fn between(text: &str, open: char, close: char) -> Option<&str> {
     text.strip_prefix(open)?.strip_suffix(close)
 }
 
-/// RFC 1123, section 2.1.
+/// Whether it is a host name (RFC 1123, section 2.1).
 fn is_hostname(text: &str) -> bool {
     let is_label = |label: &str| {
         (1..=63).contains(&label.len())
@@ -165,7 +167,7 @@ fn is_uri(text: &str) -> bool {
         && is_uri_reference(text)
 }
 
-/// The characters of RFC 3986, section 2.
+/// Whether it has only a URI's characters (RFC 3986, section 2).
 fn is_uri_reference(text: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._~:/?#[]@!$&'()*+,;=%".contains(c);
     let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
@@ -219,8 +221,8 @@ mod tests {
             ("byte", "YQ==", "YQ"),
         ] {
             let format = Format::named(name).unwrap();
-            assert_eq!(format.fault_in_text(valid), None, "{valid}");
-            assert!(format.fault_in_text(invalid).is_some(), "{invalid}");
+            assert_eq!(format.text_violation(valid), None, "{valid}");
+            assert!(format.text_violation(invalid).is_some(), "{invalid}");
         }
     }
 }

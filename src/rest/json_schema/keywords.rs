@@ -1,4 +1,4 @@
-//! Reads the keywords of one schema. Each is enforced, or only describes, or is a flaw.
+//! Reads the keywords of one schema. Each is enforced, is an annotation, or is reported as an issue.
 
 use indexmap::IndexMap;
 
@@ -8,7 +8,7 @@ use super::{Compiler, Count, Format, Pattern, Schema, SchemaId, SchemaLocation, 
 use crate::formats::json::{self, Decimal, Value};
 use crate::formats::yaml::{Diagnostic, Shape, suggest};
 
-/// For suggestions.
+/// The known keywords, from which a misspelt one gets its suggestion.
 #[rustfmt::skip]
 const KEYWORDS: [&str; 44] = [
     "type", "properties", "required", "items", "enum", "const", "format", "pattern", "description",
@@ -26,31 +26,32 @@ type Expected = &'static str;
 pub(super) fn read(
     compiler: &mut Compiler,
     id: SchemaId,
-    spot: &SchemaLocation,
+    location: &SchemaLocation,
     passed_over: &[&str],
 ) -> Schema {
     let mut reader = Reader {
         compiler,
         id,
-        spot,
+        location,
         schema: Schema::default(),
     };
-    match (&spot.data.shape, spot.data.flag()) {
+    match (&location.data.shape, location.data.flag()) {
         (Shape::Map(_), _) | (_, Some(true)) => {}
         (_, Some(false)) => reader.schema.types = Types::NONE,
         _ => {
             let message = "expected a schema, such as `{ type: string }`";
-            reader.flaw(spot.mistake(message));
+            reader.issue(location.diagnostic(message));
         }
     }
     // `type` comes first, since it decides what the scalars of `enum` are.
-    let (first, rest): (Vec<_>, Vec<_>) = spot.data.members().partition(|(key, _)| *key == "type");
+    let (first, rest): (Vec<_>, Vec<_>) =
+        location.data.members().partition(|(key, _)| *key == "type");
     for (keyword, data) in first.into_iter().chain(rest) {
-        let value = spot.inner(data);
+        let value = location.inner(data);
         if !passed_over.contains(&keyword)
             && let Err(expected) = reader.keyword(keyword, &value)
         {
-            reader.flaw(value.mistake(format!("`{keyword}` must be {expected}")));
+            reader.issue(value.diagnostic(format!("`{keyword}` must be {expected}")));
         }
     }
     reader.schema
@@ -59,13 +60,13 @@ pub(super) fn read(
 struct Reader<'a> {
     compiler: &'a mut Compiler,
     id: SchemaId,
-    spot: &'a SchemaLocation,
+    location: &'a SchemaLocation,
     schema: Schema,
 }
 
 impl Reader<'_> {
     fn keyword(&mut self, keyword: &str, value: &SchemaLocation) -> Result<(), Expected> {
-        let has = |other: &str| self.spot.data.get(other).is_some();
+        let has = |other: &str| self.location.data.get(other).is_some();
         match keyword {
             "type" => self.types(value)?,
             "nullable" | "x-nullable" => self.schema.nullable |= flag(value)?,
@@ -96,14 +97,14 @@ impl Reader<'_> {
             "format" => self.format(text(value)?, value),
             "contentEncoding" => match text(value)? {
                 "base64" if !has("format") => self.format("byte", value),
-                "base64" if matches!(self.spot.text("format"), Some("byte" | "base64")) => {}
+                "base64" if matches!(self.location.text("format"), Some("byte" | "base64")) => {}
                 _ => return Err("base64, with no other `format`"),
             },
 
             "items" if value.data.list().is_some() => self.schema.first_items = self.each(value)?,
             "prefixItems" => self.schema.first_items = self.each(value)?,
             "items" => self.schema.items = Some(self.one(value)),
-            "additionalItems" if self.spot.items("items").next().is_some() => {
+            "additionalItems" if self.location.items("items").next().is_some() => {
                 self.schema.items = Some(self.one(value));
             }
             "additionalItems" => return Err("given beside a list of `items`"),
@@ -129,7 +130,7 @@ impl Reader<'_> {
 
             "$ref" => match self.compiler.refer(value, text(value)?) {
                 Ok(id) => self.schema.reference = Some(id),
-                Err(mistake) => self.flaw(mistake),
+                Err(diagnostic) => self.issue(diagnostic),
             },
             "allOf" => self.schema.all_of = self.each(value)?,
             "anyOf" => self.schema.any_of = self.each(value)?,
@@ -149,16 +150,20 @@ impl Reader<'_> {
             "example" | "examples" if self.schema.plain("examples").is_some() => {}
             "example" => self.keep("examples", Value::Array(vec![self.typed(value)].into())),
             "examples" => {
-                let examples = self.spot.items(keyword).map(|example| self.typed(&example));
+                let examples = self
+                    .location
+                    .items(keyword)
+                    .map(|example| self.typed(&example));
                 self.keep(keyword, Value::Array(examples.collect()));
             }
             // Inside a document it would change what references mean.
-            "$id" | "id" if std::rc::Rc::ptr_eq(&self.spot.data, &self.spot.document.root) => {}
+            "$id" | "id"
+                if std::rc::Rc::ptr_eq(&self.location.data, &self.location.document.root) => {}
             "$schema" | "$comment" | "$defs" | "definitions" | "externalDocs" => {}
             _ if keyword.starts_with("x-") => {}
-            _ => self.flaw(Diagnostic {
+            _ => self.issue(Diagnostic {
                 help: Some(suggest(keyword, KEYWORDS)),
-                ..value.mistake(format!("`{keyword}` is not a keyword that is enforced"))
+                ..value.diagnostic(format!("`{keyword}` is not a keyword that is enforced"))
             }),
         }
         Ok(())
@@ -186,7 +191,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// A scalar takes the schema's type, as elsewhere in a policy: under `type: string`, `1.10` is text.
+    /// Reads a value. A scalar takes the schema's type, as elsewhere in a policy: under `type: string`, `1.10` is
+    /// text.
     fn typed(&self, value: &SchemaLocation) -> Value<'static> {
         let types = self.schema.types;
         match (value.data.to_value(), value.data.text()) {
@@ -216,9 +222,9 @@ impl Reader<'_> {
             false => ("minimum", "exclusiveMinimum"),
         };
         // Before draft 6, `exclusive…` was a flag on the other keyword.
-        let flag = self.spot.flag(exclusive);
+        let flag = self.location.flag(exclusive);
         if keyword == exclusive && flag.is_some() {
-            let lacks_bound = flag == Some(true) && self.spot.get(inclusive).is_none();
+            let lacks_bound = flag == Some(true) && self.location.get(inclusive).is_none();
             return if lacks_bound { Err("a number") } else { Ok(()) };
         }
         let (limit, is_exclusive) = (number(value)?, keyword == exclusive || flag == Some(true));
@@ -251,8 +257,8 @@ impl Reader<'_> {
     fn pattern(&mut self, written: &str, at: &SchemaLocation) -> Option<Pattern> {
         let known = self.compiler.patterns.entry(written.to_owned());
         let compiled = known.or_insert_with(|| Pattern::new(written)).clone();
-        let flaw = |cause| at.mistake(format!("the pattern cannot be enforced: {cause}"));
-        compiled.map_err(|cause| self.flaw(flaw(cause))).ok()
+        let issue = |cause| at.diagnostic(format!("the pattern cannot be enforced: {cause}"));
+        compiled.map_err(|cause| self.issue(issue(cause))).ok()
     }
 
     fn format(&mut self, name: &str, at: &SchemaLocation) {
@@ -267,19 +273,19 @@ impl Reader<'_> {
         if is_foreign && !self.compiler.unknown_formats.insert(name.to_owned()) {
             return;
         }
-        let mistake = at.mistake(format!("the format `{name}` is not one that is enforced"));
+        let diagnostic = at.diagnostic(format!("the format `{name}` is not one that is enforced"));
         if is_foreign {
-            self.compiler.warnings.push(mistake);
+            self.compiler.warnings.push(diagnostic);
         } else {
             let help = Some(suggest(name, Format::names()));
-            self.flaw(Diagnostic { help, ..mistake });
+            self.issue(Diagnostic { help, ..diagnostic });
         }
     }
 
     fn contains(&mut self, value: &SchemaLocation) -> Result<(), Expected> {
-        let spot = self.spot;
+        let location = self.location;
         let mut limit = |keyword, default| {
-            let value = spot.get(keyword);
+            let value = location.get(keyword);
             let count = value.map_or(Ok(default), |value| self.count(keyword, &value));
             count.map_err(|_| "given with whole numbers as `minContains` and `maxContains`")
         };
@@ -304,13 +310,18 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Without `oneOf` or `anyOf` there is nothing to choose among, and it only describes.
+    /// Reads `discriminator`. Without `oneOf` or `anyOf` there is nothing to choose among, and it is only an
+    /// annotation.
     fn discriminator(&mut self, value: &SchemaLocation) {
         let Some(property) = value.text("propertyName") else {
             return;
         };
         let mut choices = Vec::new();
-        for branch in self.spot.items("oneOf").chain(self.spot.items("anyOf")) {
+        for branch in self
+            .location
+            .items("oneOf")
+            .chain(self.location.items("anyOf"))
+        {
             let target = branch.text("$ref");
             if let Some(Ok((target, name))) = target.map(|to| self.compiler.follow(&branch, to)) {
                 choices.push((name, target, self.one(&branch)));
@@ -356,8 +367,8 @@ impl Reader<'_> {
         self.schema.plain.push((keyword.to_owned().into(), value));
     }
 
-    fn flaw(&mut self, mistake: Diagnostic) {
-        self.compiler.flaw(self.id, mistake);
+    fn issue(&mut self, diagnostic: Diagnostic) {
+        self.compiler.issue(self.id, diagnostic);
     }
 }
 

@@ -1,9 +1,10 @@
-//! A value in a document, which knows where it stands.
+//! Navigates a schema's document.
 
 use std::rc::Rc;
 
 use crate::formats::yaml::{Data, Diagnostic, Document};
 
+/// A value and the document that it is in, so that a diagnostic can name its file and line.
 #[derive(Debug, Clone)]
 pub struct SchemaLocation {
     pub document: Rc<Document>,
@@ -52,7 +53,7 @@ impl SchemaLocation {
         }
     }
 
-    pub fn mistake(&self, message: impl Into<String>) -> Diagnostic {
-        self.document.mistake(&self.data, message)
+    pub fn diagnostic(&self, message: impl Into<String>) -> Diagnostic {
+        self.document.diagnostic(&self.data, message)
     }
 }

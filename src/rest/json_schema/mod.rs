@@ -21,6 +21,7 @@ pub use node::{Count, Schema, Types};
 pub use pattern::Pattern;
 pub use validate::{TooCostly, Validator};
 
+/// An index into [`Schemas`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SchemaId(usize);
 
@@ -42,6 +43,6 @@ impl Index<SchemaId> for Schemas {
     }
 }
 
-/// Stands for an uploaded file, whose size is checked as it streams. It is known by its address,
-/// so no caller's text can pass for it.
+/// The placeholder for an uploaded file, whose size is checked as it streams. It is recognised by its address, so
+/// no caller's text can pass for it.
 pub static FILE: &str = "(a file)";

@@ -9,15 +9,16 @@ use indexmap::IndexMap;
 use super::{Format, Pattern, SchemaId};
 use crate::formats::json::{Decimal, Member, Value};
 
+/// A compiled JSON Schema.
 #[derive(Debug, Default)]
 pub struct Schema {
-    /// What references call it.
+    /// The name that references know it by.
     pub name: Option<String>,
     /// Its own `type`. The schema `false` has none.
     pub types: Types,
-    /// The types that can pass, going by all that it is made of.
+    /// The types that can pass, once its subschemas are taken into account.
     pub admits: Types,
-    /// OpenAPI 3.0's way to let null pass, whatever else is said.
+    /// OpenAPI 3.0's `nullable`: null passes, whatever else is said.
     pub nullable: bool,
     pub values: Option<Values>,
     /// The keywords that hold no schema, as draft 2020-12 spells them.
@@ -62,12 +63,12 @@ impl Schema {
         found.map(|(_, value)| value)
     }
 
-    /// The schemas that hold for the same value, always.
+    /// The subschemas that always apply to the same value.
     pub fn parts(&self) -> impl Iterator<Item = SchemaId> {
         self.reference.iter().chain(&self.all_of).copied()
     }
 
-    /// The schemas that hold for the same value, in some cases.
+    /// The subschemas that apply to the same value in some cases.
     pub fn branches(&self) -> impl Iterator<Item = SchemaId> {
         let choices = self.any_of.iter().chain(&self.one_of);
         let dependent = self.dependent_schemas.iter().map(|(_, id)| id);
@@ -197,13 +198,14 @@ impl fmt::Display for Types {
     }
 }
 
-/// `enum` or `const`.
+/// The values of `enum` or `const`.
 #[derive(Debug)]
 pub struct Values {
     pub listed: Vec<Value<'static>>,
     pub(super) canonical: HashSet<Vec<u8>>,
 }
 
+/// A minimum or a maximum of a number.
 #[derive(Debug)]
 pub struct Bound {
     pub limit: Decimal,
@@ -280,8 +282,8 @@ pub struct Count {
 }
 
 impl Count {
-    /// What is wrong with so many `things`, if anything.
-    pub fn fault(self, found: u64, things: &str) -> Option<String> {
+    /// Describes how `found` is out of range, if it is. `things` names what is counted.
+    pub fn violation(self, found: u64, things: &str) -> Option<String> {
         let (words, limit) = match found {
             _ if found < self.min => ("at least", self.min),
             _ if found > self.max => ("at most", self.max),

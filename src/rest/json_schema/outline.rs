@@ -8,7 +8,7 @@ use crate::formats::json::Value;
 /// A property that an object's schema declares, in any of its parts or branches.
 #[derive(Debug, Clone, Copy)]
 pub struct Property {
-    /// `None` for one that is only required.
+    /// Its schema. `None` for one that is only listed as required.
     pub schema: Option<SchemaId>,
     /// Whether every request must have it.
     pub required: bool,
@@ -80,7 +80,7 @@ impl Schemas {
         self.plain(id, "readOnly").is_some()
     }
 
-    /// Whether it stands for bytes, in the words of OpenAPI 3.0 or in those of 3.1.
+    /// Whether it describes binary content, in the keywords of OpenAPI 3.0 or of 3.1.
     pub fn is_binary(&self, id: SchemaId) -> bool {
         match self.format(id) {
             Some(format) => format.name == "binary",

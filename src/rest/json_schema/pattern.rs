@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-/// ECMA-262 keeps these two to ASCII, and Rust does not.
+/// The classes `\d` and `\w`, which are ASCII in ECMA-262 and Unicode in Rust.
 const DIGITS: &str = "0-9";
 const WORD: &str = "0-9A-Za-z_";
 const SPACE: &str = r"\t-\r\p{Zs}\x{2028}\x{2029}\x{FEFF}";
 
+/// A compiled `pattern`.
 #[derive(Debug, Clone)]
 pub struct Pattern {
     pub written: String,
@@ -16,7 +17,7 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// An error says why it cannot be run.
+    /// Compiles a pattern. An error says why it cannot be run.
     pub(super) fn new(written: &str) -> Result<Self, String> {
         let regex = Regex::new(&translate(written)).map_err(|error| {
             let text = error.to_string();
@@ -84,7 +85,7 @@ impl Atom {
     }
 }
 
-/// What follows a backslash.
+/// Translates what follows a backslash.
 fn escape(rest: &mut &str) -> Atom {
     let atom = |text: String, is_set| Atom { text, is_set };
     let Some(c) = take(rest) else {
@@ -120,7 +121,7 @@ fn escape(rest: &mut &str) -> Atom {
     }
 }
 
-/// What follows `[`. Every character is escaped, since Rust gives `[`, `&&` and `--` a meaning there.
+/// Translates what follows `[`. Every character is escaped, since Rust gives `[`, `&&` and `--` a meaning there.
 fn class(rest: &mut &str, out: &mut String) {
     if skip(rest, "]") {
         return out.push_str(r"[^\s\S]");

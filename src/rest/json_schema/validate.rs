@@ -8,39 +8,41 @@ use crate::formats::json::{Array, Decimal, Member, Value, pointer_segment};
 use crate::formats::meter;
 use crate::soap::codec::Violation;
 
-/// A step is one schema tried on one value, or 8 bytes scanned. Branches that each look into the
-/// same nested value would otherwise take time that doubles with its depth.
+/// The steps that any input may take. A step is one schema tried on one value, or 8 bytes scanned. Without a limit,
+/// branches that each look into the same nested value would take time that doubles with its depth.
 const FREE_STEPS: usize = 200_000;
 const STEPS_PER_BYTE: usize = 16;
 const BYTES_PER_STEP: usize = 8;
-/// Schemas within schemas, which the stack must hold.
+/// The deepest nesting of schemas, which the stack must hold.
 const MAX_DEPTH: usize = 500;
 const MOST_VALUES_SHOWN: usize = 20;
 
+/// Validation ran past its limit of steps or depth.
 #[derive(Debug, thiserror::Error)]
 #[error("the input takes too much work to check against its schema")]
 pub struct TooCostly;
 
 /// Why checking ends before it has seen everything.
 enum Halt {
-    /// One violation is enough for a trial, and so many for a report.
+    /// Enough violations were found: one for a trial, or the most that are reported.
     Enough,
     TooCostly,
 }
 
 type Checked = Result<(), Halt>;
 
+/// Validates one value, within a budget of steps.
 pub struct Validator<'s> {
     schemas: &'s Schemas,
     steps_left: usize,
     depth: usize,
-    /// Whether all that matters is if the value passes.
+    /// Whether only pass or fail matters, as when a branch of `oneOf` is tried.
     is_trial: bool,
     found: Vec<Violation>,
 }
 
 impl<'s> Validator<'s> {
-    /// `size` is that of the input in bytes.
+    /// A validator for an input of `size` bytes.
     pub fn new(schemas: &'s Schemas, size: usize) -> Self {
         Self {
             schemas,
@@ -136,7 +138,7 @@ impl<'s> Validator<'s> {
         self.fail_with(
             schema
                 .format
-                .and_then(|format| format.fault_in_number(&number)),
+                .and_then(|format| format.number_violation(&number)),
         )
     }
 
@@ -146,11 +148,11 @@ impl<'s> Validator<'s> {
         }
         if schema.length != Count::default() {
             self.scan(text.len())?;
-            let fault = schema
+            let detail = schema
                 .length
-                .fault(text.chars().count() as u64, "characters");
-            if let Some(fault) = fault {
-                return self.fail(|| fault);
+                .violation(text.chars().count() as u64, "characters");
+            if let Some(detail) = detail {
+                return self.fail(|| detail);
             }
         }
         if let Some(pattern) = &schema.pattern {
@@ -161,13 +163,13 @@ impl<'s> Validator<'s> {
         }
         if let Some(format) = schema.format {
             self.scan(text.len())?;
-            self.fail_with(format.fault_in_text(text))?;
+            self.fail_with(format.text_violation(text))?;
         }
         Ok(())
     }
 
     fn array(&mut self, schema: &Schema, items: &Array<'_>) -> Checked {
-        self.fail_with(schema.item_count.fault(items.len() as u64, "items"))?;
+        self.fail_with(schema.item_count.violation(items.len() as u64, "items"))?;
         let schemas = schema.first_items.iter().chain(schema.items.iter().cycle());
         for (index, (item, id)) in items.each().zip(schemas).enumerate() {
             self.within(&index, |inner| inner.check(*id, &item))?;
@@ -185,13 +187,17 @@ impl<'s> Validator<'s> {
             for item in items.each() {
                 found += u64::from(self.passes(id, &item)?);
             }
-            self.fail_with(count.fault(found, "items that match `contains`"))?;
+            self.fail_with(count.violation(found, "items that match `contains`"))?;
         }
         Ok(())
     }
 
     fn object(&mut self, schema: &Schema, whole: &Value<'_>, members: &[Member<'_>]) -> Checked {
-        self.fail_with(schema.property_count.fault(members.len() as u64, "keys"))?;
+        self.fail_with(
+            schema
+                .property_count
+                .violation(members.len() as u64, "keys"),
+        )?;
         for name in &schema.required {
             // OpenAPI 3.0: a property that is read-only is required in replies alone.
             if !self.has(members, name)?
@@ -322,7 +328,8 @@ impl<'s> Validator<'s> {
         Ok(bytes)
     }
 
-    /// Pointers are built on the way out, so a value that passes pays nothing for them.
+    /// Validates a nested value. Pointers are built only for violations, so a value that passes pays nothing for
+    /// them.
     fn within(
         &mut self,
         step: &dyn std::fmt::Display,
@@ -350,8 +357,8 @@ impl<'s> Validator<'s> {
         }
     }
 
-    fn fail_with(&mut self, fault: Option<String>) -> Checked {
-        fault.map_or(Ok(()), |fault| self.fail(|| fault))
+    fn fail_with(&mut self, detail: Option<String>) -> Checked {
+        detail.map_or(Ok(()), |detail| self.fail(|| detail))
     }
 
     fn fail_at(

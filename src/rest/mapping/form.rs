@@ -7,6 +7,7 @@ use crate::formats::form_data::{Event, Mode, Parser, PartHead, UNFINISHED};
 use crate::formats::json::{Member, Value};
 use crate::formats::meter;
 
+/// A `multipart/form-data` body that cannot be read, and why.
 #[derive(Debug, thiserror::Error)]
 #[error("the form is malformed: {0}")]
 pub struct MalformedForm(&'static str);

@@ -41,7 +41,7 @@ impl<'s, 'v> Keys<'s, 'v> {
         self.0.get(key).map(|source| site.key(key).rule(source))
     }
 
-    /// A rule that gives names and their values.
+    /// Compiles a rule that gives names and their values.
     pub(super) fn pairs(&self, key: &str, site: &mut Site<'_>) -> Option<Rule> {
         let rule = self.rule(key, site)?;
         match &rule {
@@ -112,11 +112,12 @@ pub(super) fn texts(
 #[derive(Debug)]
 pub struct Headers(pub Rule);
 
-/// Each header that is to go, with the values that take its place.
+/// Each header to remove, with the values that replace it.
 pub type HeaderChanges = Vec<(SpelledName, Vec<HeaderValue>)>;
 
 impl Headers {
-    /// `allowed` names a header that is the gateway's to set elsewhere, and not here.
+    /// Compiles `headers`. `allowed` names one header that is otherwise reserved for the gateway, and may be set
+    /// here.
     pub(super) fn compile(keys: &Keys<'_, '_>, allowed: &str, site: &mut Site<'_>) -> Option<Self> {
         let rule = keys.pairs("headers", site)?;
         for (name, _) in keys.0.get("headers")?.members() {
@@ -127,12 +128,12 @@ impl Headers {
         Some(Self(rule))
     }
 
-    /// Whether the headers that were there before all go.
+    /// Whether it removes all the existing headers.
     pub fn replaces_all(&self) -> bool {
         !matches!(self.0, Rule::Map(_))
     }
 
-    /// `applies` chooses among the rules for single headers.
+    /// Evaluates the rules. `applies` chooses among those for single headers.
     pub(super) fn changes(
         &self,
         scope: &Scope<'_>,
@@ -183,15 +184,15 @@ fn header_values(name: &str, texts: Vec<String>) -> Result<Vec<HeaderValue>, Map
 /// How a mapping changes a body.
 #[derive(Debug, Default)]
 pub struct Content {
-    /// `body`, and then each of `set`.
+    /// The rule of `body`, and then each of `set`.
     pub steps: Vec<Rule>,
     /// Whether the first step starts from nothing.
     pub replaces: bool,
-    /// What is sent as it is, in place of any steps.
+    /// A body that is sent unchanged, in place of any steps.
     pub raw: Option<(Raw, Rule)>,
 }
 
-/// How a string stands for a body.
+/// How a string encodes a raw body.
 #[derive(Debug, Clone, Copy)]
 pub enum Raw {
     Text,
@@ -282,7 +283,7 @@ impl Content {
         self.rules().flat_map(Rule::expressions)
     }
 
-    /// `None` is no body.
+    /// Applies the steps to `base`. `None` is no body.
     pub fn apply<'v>(
         &self,
         base: Option<Value<'v>>,
@@ -291,7 +292,7 @@ impl Content {
         self.finish(self.start(base, scope)?, scope)
     }
 
-    /// What the merging steps are laid over: `base`, or whatever replaces it.
+    /// The value that the merging steps apply to: `base`, or whatever replaces it.
     pub fn start<'v>(
         &self,
         base: Option<Value<'v>>,

@@ -14,7 +14,7 @@ mod view;
 pub use form::MalformedForm;
 pub use message::{Content, HeaderChanges, Headers};
 pub use reads::{BODY_FIELDS, Reads};
-pub use reply::{Parts, ReplyMapping, ReplyRules, Reshape, heeds_errors};
+pub use reply::{Parts, ReplyMapping, ReplyRules, Reshape, applies_to_errors};
 pub use request::{Conflict, RequestMapping};
 pub use rule::{Flaws, ITEM, MappingError, Rule, lay_over, names_items, require_claim};
 pub use template::{Template, segment};

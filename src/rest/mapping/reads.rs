@@ -1,4 +1,5 @@
-//! What some expressions read. Only that is made ready for them, stored with a job, or counted in a cache's key.
+//! The paths that expressions read. Only those are prepared for them, stored with a job, or included in a cache
+//! key.
 
 use crate::formats::expr::{Expr, Path};
 use crate::formats::json::Value;
@@ -6,6 +7,7 @@ use crate::formats::json::Value;
 /// The fields that show a message's body. The first is its JSON.
 pub const BODY_FIELDS: [&str; 5] = ["body", "text", "base64", "form", "files"];
 
+/// The paths that some expressions read.
 #[derive(Debug, Clone, Default)]
 pub struct Reads(pub Vec<Path>);
 
@@ -33,7 +35,7 @@ impl Reads {
             .any(|own| own.iter().zip(path).all(|(own, key)| own == key.as_ref()))
     }
 
-    /// The paths that go on from this one.
+    /// The paths that start with this one.
     pub fn below<'r>(&'r self, start: &[&str]) -> impl Iterator<Item = &'r [String]> {
         let begins = move |own: &&Path| {
             own.len() >= start.len() && own.iter().zip(start).all(|(own, key)| own == key)
@@ -53,8 +55,8 @@ impl Reads {
             .any(|field| self.touches(&[variable, field]))
     }
 
-    /// What is read of the caller and of the request's head. The headers as a whole are left out, since they
-    /// hold what differs at each sending.
+    /// The paths into the caller and the request's head. The headers as a whole are left out, since some differ on
+    /// every request.
     pub fn of_head_and_caller(&self) -> Self {
         let counts = |path: &&Path| match (path[0].as_str(), path.get(1).map(String::as_str)) {
             ("request", Some("headers")) => path.len() > 2,

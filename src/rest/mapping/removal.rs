@@ -10,14 +10,14 @@ use crate::formats::json::Value;
 use crate::soap::codec::key;
 
 pub(super) struct Removal<'a, 'v> {
-    /// The rules that are laid over the backend's body. In one that replaces it, null is a value.
+    /// The rules that are merged into the backend's body. In one that replaces it, null is a value.
     rules: &'a [Rule],
     scope: &'a Scope<'v>,
     pub has_changed: bool,
 }
 
 impl<'a, 'v> Removal<'a, 'v> {
-    /// `None` if the content can remove nothing.
+    /// The removals of a mapping's body. `None` if it can remove nothing.
     pub fn of(content: &'a Content, scope: &'a Scope<'v>) -> Option<Self> {
         let rules = content.steps.get(usize::from(content.replaces)..)?;
         let may_remove = |rule| has_removal(rule, "", &|_| true);
@@ -37,7 +37,7 @@ impl<'a, 'v> Removal<'a, 'v> {
             .any(|rule| has_removal(rule, "", &is_named))
     }
 
-    /// Removes from a value and from all that is within it.
+    /// Removes fields from a value and from all that is within it.
     pub fn apply(&mut self, value: &mut Value<'_>) {
         if let Value::Array(items) = value {
             return items.iter_mut().for_each(|item| self.apply(item));
@@ -48,7 +48,7 @@ impl<'a, 'v> Removal<'a, 'v> {
         self.apply_within(value);
     }
 
-    /// The same but for the top level, for a body that the whole mapping is then laid over.
+    /// Removes fields below the top level, for a body that the whole mapping is then merged into.
     pub fn apply_within(&mut self, value: &mut Value<'_>) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.apply_within(item)),
@@ -64,7 +64,7 @@ impl<'a, 'v> Removal<'a, 'v> {
         }
     }
 
-    /// The same for XML that has no schema, such as the detail of a fault that the WSDL does not declare.
+    /// Removes fields from XML that has no schema, such as the detail of a fault that the WSDL does not declare.
     fn apply_to_nodes(&mut self, nodes: &mut Value<'_>) {
         let Value::Array(nodes) = nodes else { return };
         for rule in self.rules {
@@ -138,7 +138,7 @@ impl<'a, 'v> Removal<'a, 'v> {
         });
     }
 
-    /// What a rule does to the field `key` of `item`. One that cannot be worked out might have removed it.
+    /// What a rule does to the field `key` of `item`. A rule that fails to evaluate counts as removing it.
     fn outcome(&self, key: &str, rule: &Rule, item: &Value<'_>) -> Outcome {
         match rule {
             Rule::Remove => Outcome::Removed,
@@ -173,9 +173,9 @@ fn has_removal(rule: &Rule, key: &str, counts: &dyn Fn(&str) -> bool) -> bool {
     }
 }
 
-/// Whether an expression can give null, or is worked out from the field that it replaces. Any other sets
-/// a value for a success, and an error's own field of that name is not its concern. One that reads the
-/// status or the fault was written for errors, and applies to them in the ordinary way.
+/// Whether an expression can give null, or is computed from the field that it replaces. Any other sets a value for
+/// a success, and leaves an error's own field of that name alone. One that reads the status or the fault was
+/// written for errors, and applies to them in the ordinary way.
 fn may_hide(expression: &Expr, key: &str) -> bool {
     fn gives_null(sketch: &StaticShape) -> bool {
         match sketch {
@@ -185,7 +185,7 @@ fn may_hide(expression: &Expr, key: &str) -> bool {
         }
     }
     let is_moved = matches!(expression.sketch, StaticShape::Moved(_));
-    !super::reply::heeds_errors(expression)
+    !super::reply::applies_to_errors(expression)
         && (gives_null(&expression.sketch) || (!is_moved && reads_field(expression, key)))
 }
 

@@ -44,7 +44,7 @@ pub struct ReplyRules {
     pub source: Value<'static>,
     pub library: Library,
     pub response: Option<ReplyMapping>,
-    /// `None` is for every code that is not listed.
+    /// The mapping for each error code. `None` is for every code that is not listed.
     pub errors: Vec<(Option<Code>, Reshape)>,
 }
 
@@ -56,19 +56,19 @@ impl Reshape {
         "status", "headers", "select", "body", "merge", "set", "text", "base64",
     ];
 
-    /// `path` leads to it in its policy.
+    /// Compiles one mapping, which is at `path` in its policy.
     pub fn compile(
         source: &Value<'_>,
         path: &[&str],
         library: &Library,
         variables: &[Declaration],
-        flaws: &mut Flaws,
+        issues: &mut Flaws,
     ) -> Self {
         let site = &mut Site {
             library,
             variables,
             path: path.iter().map(ToString::to_string).collect(),
-            flaws,
+            issues,
         };
         Self::of(&Keys::check(source, &Self::KEYS, site), site)
     }
@@ -129,8 +129,8 @@ impl Reshape {
         self.select.is_some() || !self.content.is_empty()
     }
 
-    /// `variables` is an object of those that expressions see besides `response`. For a reply that is an
-    /// error, `is_error` leaves out the rules that were written with a success in mind, but for removals.
+    /// Maps a reply. `variables` is an object of those that expressions see besides `response`. With `is_error`,
+    /// the rules that were written for a success are left out, except for removals.
     pub fn apply(
         &self,
         (status, headers, body): Parts,
@@ -150,7 +150,7 @@ impl Reshape {
                 || rule
                     .expressions()
                     .iter()
-                    .any(|(_, expression)| heeds_errors(expression))
+                    .any(|(_, expression)| applies_to_errors(expression))
         };
         let new_status = self
             .status
@@ -245,7 +245,7 @@ impl Reshape {
         removal.has_changed.then(|| fault.to_vec())
     }
 
-    /// What `body` and `set` are laid over.
+    /// The value that `body` and `set` are merged into.
     fn base<'b>(
         &self,
         headers: &HeaderMap,
@@ -294,7 +294,8 @@ fn view<'r>(
     reads.prune(&[RESPONSE.0], view)
 }
 
-/// Whether `response.body` is null for want of JSON, so that a path into it would pass for a missing value.
+/// Whether `response.body` is null because the body is not JSON, so that a path into it would pass for a missing
+/// value.
 fn is_unread(view: &Value<'_>, body: &[u8]) -> bool {
     view.get("body") == Some(&Value::Null) && !matches!(body.trim_ascii(), b"" | b"null")
 }
@@ -308,7 +309,7 @@ fn not_json() -> MappingError {
 }
 
 /// Whether an expression was written with errors in mind, and so applies to them too.
-pub fn heeds_errors(expression: &Expr) -> bool {
+pub fn applies_to_errors(expression: &Expr) -> bool {
     ["status", "fault"]
         .iter()
         .any(|field| expression.may_read(RESPONSE.0, field))
@@ -324,7 +325,7 @@ fn status_of(rule: &Rule, scope: &Scope<'_>) -> Result<StatusCode, MappingError>
 }
 
 impl ReplyMapping {
-    /// Whether it can be worked out only from a whole reply.
+    /// Whether the reply must be buffered for it.
     pub fn needs_body(&self) -> bool {
         let Reshape { status, reads, .. } = &self.reshape;
         self.failed.is_some()
@@ -333,7 +334,7 @@ impl ReplyMapping {
             || reads.needs_body(RESPONSE.0)
     }
 
-    /// The message of an error that a reply hides.
+    /// The message of an error that the backend reports inside a reply, as `failed` finds it.
     pub fn failure(
         &self,
         (status, headers, body): &Parts,
@@ -342,7 +343,7 @@ impl ReplyMapping {
         let Some(failed) = self
             .failed
             .as_ref()
-            .filter(|failed| status.is_success() || heeds_errors(failed))
+            .filter(|failed| status.is_success() || applies_to_errors(failed))
         else {
             return Ok(None);
         };
@@ -371,18 +372,18 @@ impl ReplyMapping {
 }
 
 impl ReplyRules {
-    /// `variables` are those of `response`. Of them, `errors` does not see `job`.
+    /// Compiles the rules. `variables` are those of `response`. Of them, `errors` does not see `job`.
     pub fn compile(
         source: Value<'static>,
         library: &Library,
         variables: &[Declaration],
-        flaws: &mut Flaws,
+        issues: &mut Flaws,
     ) -> Self {
         let top = &mut Site {
             library,
             variables,
             path: Vec::new(),
-            flaws,
+            issues,
         };
         let response = source.get("response").map(|source| {
             let site = &mut top.key("response");

@@ -11,19 +11,20 @@ use crate::soap::codec::Violation;
 
 const BODY: [&str; 2] = [REQUEST.0, "body"];
 
+/// A compiled `request` mapping.
 #[derive(Debug, Default)]
 pub struct RequestMapping {
     pub query: Option<Rule>,
     pub headers: Option<Headers>,
     pub content: Content,
-    /// The holes of `to` that are expressions, by their text.
+    /// The placeholders of `to` that are expressions, by their text.
     pub holes: Vec<(String, Expr)>,
     pub reads: Reads,
-    /// Each value that goes into the body as it is: where to, and where from.
+    /// Each value that is copied into the body unchanged: its destination and its source.
     pub moves: Vec<(Path, Path)>,
 }
 
-/// A caller gave what the gateway fills in.
+/// A parameter that the caller gave, and that the gateway fills in.
 #[derive(Debug, thiserror::Error)]
 #[error("the query parameter `{0:.64}` is set by the gateway, and cannot be given")]
 pub struct Conflict(String);
@@ -36,13 +37,13 @@ impl RequestMapping {
         holes: Vec<(String, Expr)>,
         library: &Library,
         variables: &[Declaration],
-        flaws: &mut Flaws,
+        issues: &mut Flaws,
     ) -> Self {
         let site = &mut Site {
             library,
             variables,
             path: vec![REQUEST.0.to_owned()],
-            flaws,
+            issues,
         };
         let keys = Keys::check(source, &Self::KEYS, site);
         let (query, headers, content) = (
@@ -81,7 +82,7 @@ impl RequestMapping {
         }
     }
 
-    /// Whether the body must be at hand.
+    /// Whether the request's body must be buffered for it.
     pub fn needs_body(&self) -> bool {
         !self.content.is_empty() || self.reads.needs_body(REQUEST.0)
     }
@@ -189,7 +190,7 @@ impl RequestMapping {
         }
     }
 
-    /// A fault of the mapped body, told of the place where the caller gave the value.
+    /// Rewrites a violation in the mapped body to point where the caller gave the value.
     pub fn in_callers_terms(&self, mut violation: Violation) -> Violation {
         let keys = violation
             .pointer
@@ -239,7 +240,7 @@ impl RequestMapping {
     }
 }
 
-/// As Go's and .NET's JSON readers compare keys.
+/// Whether two keys are equal but for case, as Go's and .NET's JSON readers compare them.
 fn same_but_for_case(one: &str, other: &str) -> bool {
     let [one, other] = [one, other].map(|key| {
         key.chars()
@@ -249,7 +250,7 @@ fn same_but_for_case(one: &str, other: &str) -> bool {
     one.eq(other)
 }
 
-/// A path that starts at `item`, as one that starts at the body. `at` is the key that it stands under.
+/// Rewrites a path that starts at `item` to start at the body. `at` is the key that it is under.
 fn anchored(at: &[String], path: &[String]) -> Path {
     match at.split_last() {
         Some((_, parent)) if path[0] == ITEM => {

@@ -6,9 +6,10 @@ use crate::formats::expr::{
 use crate::formats::json::{Array, Pointer, Value};
 use crate::formats::meter;
 
-/// The object that a map is being laid over.
+/// The variable for the object that a map is being merged into.
 pub const ITEM: &str = "item";
 
+/// A compiled value of a mapping.
 #[derive(Debug)]
 pub enum Rule {
     Remove,
@@ -18,35 +19,33 @@ pub enum Rule {
     List(Vec<Rule>),
 }
 
+/// Why a mapping could not be applied to a message.
 #[derive(Debug, thiserror::Error)]
 pub enum MappingError {
     #[error(transparent)]
     Eval(#[from] EvalError),
     #[error("the token lacks the claim `{0}`")]
     NoClaim(String),
-    #[error("`{key}` {complaint}")]
-    Unusable {
-        key: &'static str,
-        complaint: String,
-    },
+    #[error("`{key}` {detail}")]
+    Unusable { key: &'static str, detail: String },
 }
 
-pub(super) fn unusable(key: &'static str, complaint: impl Into<String>) -> MappingError {
+pub(super) fn unusable(key: &'static str, detail: impl Into<String>) -> MappingError {
     MappingError::Unusable {
         key,
-        complaint: complaint.into(),
+        detail: detail.into(),
     }
 }
 
-/// What is wrong with a mapping, each by the keys that lead to it.
+/// The errors in a mapping, each with the keys that lead to it.
 pub type Flaws = Vec<(Path, String)>;
 
-/// One place in a mapping's source.
+/// A position in a mapping's source, with what is needed to compile the rule there.
 pub(super) struct Site<'a> {
     pub library: &'a Library,
     pub variables: &'a [Declaration],
     pub path: Path,
-    pub flaws: &'a mut Flaws,
+    pub issues: &'a mut Flaws,
 }
 
 impl Site<'_> {
@@ -55,22 +54,22 @@ impl Site<'_> {
             library: self.library,
             variables: self.variables,
             path: [&self.path[..], &[key.to_owned()]].concat(),
-            flaws: self.flaws,
+            issues: self.issues,
         }
     }
 
-    /// The same place, where expressions see other variables.
+    /// The same position, where expressions see other variables.
     pub fn with<'s>(&'s mut self, variables: &'s [Declaration]) -> Site<'s> {
         Site {
             library: self.library,
             variables,
             path: self.path.clone(),
-            flaws: self.flaws,
+            issues: self.issues,
         }
     }
 
     pub fn report(&mut self, message: impl Into<String>) {
-        self.flaws.push((self.path.clone(), message.into()));
+        self.issues.push((self.path.clone(), message.into()));
     }
 
     pub fn expression(&mut self, source: &str) -> Option<Expr> {
@@ -118,7 +117,7 @@ impl Site<'_> {
     }
 }
 
-/// Lays an operation's mapping over its API's.
+/// Merges an operation's mapping over its API's.
 pub fn lay_over<'v>(own: Value<'v>, mut inherited: Value<'v>) -> Value<'v> {
     let (Value::Object(_), Value::Object(members)) = (&inherited, own.clone()) else {
         return own;
@@ -150,7 +149,7 @@ impl Rule {
         }
     }
 
-    /// The outline of what it makes from nothing.
+    /// The static shape of what it builds.
     pub fn sketch(&self) -> StaticShape {
         match self {
             Self::Remove => StaticShape::Constant(Value::Null),
@@ -168,7 +167,7 @@ impl Rule {
         }
     }
 
-    /// What it makes from nothing. `None` is no value, which a path that leads nowhere gives.
+    /// Builds a new value. `None` is no value, which a path to a missing one gives.
     pub fn build(&self, scope: &Scope<'_>) -> Result<Option<Value<'static>>, MappingError> {
         self.build_with(scope, None)
     }
@@ -204,7 +203,8 @@ impl Rule {
         }))
     }
 
-    /// What it makes of `base`. A map is laid over an object or, where it can mean nothing else, over each item of an array.
+    /// Applies the rule to `base`. A map is merged into an object or, where it can mean nothing else, into each
+    /// item of an array.
     pub fn merge<'v>(
         &self,
         base: Option<Value<'v>>,
@@ -276,8 +276,8 @@ impl Rule {
         }
     }
 
-    /// Whether all that it sets comes from the object that it is laid over. Any other value might be one that
-    /// the backend must get, and an empty array in the object's place would get round it.
+    /// Whether all that it sets comes from the object that it is merged into. Any other value might be one that the
+    /// backend must get, and an empty array in the object's place would get round it.
     pub fn suits_any_item(&self) -> bool {
         match self {
             Self::Remove => true,
@@ -311,19 +311,19 @@ impl Rule {
         }
         let mut items: Vec<_> = items.into_iter().map(Some).collect();
         for (key, rule) in entries {
-            let place = match key.parse::<usize>() {
+            let slot = match key.parse::<usize>() {
                 Ok(index) => items
                     .get_mut(index)
                     .ok_or_else(|| unusable("body", format!("has no item {index} to change")))?,
                 Err(_) => items.push_mut(None),
             };
-            *place = rule.merge(place.take(), scope, None)?;
+            *slot = rule.merge(slot.take(), scope, None)?;
         }
         Ok(Value::Array(items.into_iter().flatten().collect()))
     }
 }
 
-/// A claim that is taken as it is may not be missing: it might be what keeps a caller from another's data.
+/// Refuses a missing claim that is copied unchanged: it might be what keeps a caller from another's data.
 pub fn require_claim(expression: &Expr, scope: &Scope<'_>) -> Result<(), MappingError> {
     match &expression.sketch {
         StaticShape::Moved(path)

@@ -1,4 +1,4 @@
-//! A path and query with holes. A value fills one segment or one query value, and no more.
+//! URL templates. A value fills one path segment or one query value, and no more.
 
 use std::borrow::Cow;
 
@@ -9,6 +9,7 @@ use crate::formats::expr::{Declaration, EvalError, Expr, Library, Scope};
 use crate::formats::urlencoded::{self, encode_value};
 use crate::rest::target::{Part, Target};
 
+/// A path and a query with holes, which are placeholders such as `{id}`.
 #[derive(Debug)]
 pub struct Template {
     pub method: Method,
@@ -23,7 +24,8 @@ enum Piece {
 }
 
 impl Template {
-    /// A hole is CEL, or the name of one of `parameters`, the route's. A variable wins over a parameter.
+    /// Compiles a template. A hole is CEL, or the name of one of the route's `parameters`. A variable wins over a
+    /// parameter.
     pub fn compile(
         key: &str,
         library: &Library,
@@ -94,7 +96,7 @@ impl Template {
     }
 }
 
-/// Stands for a hole. A template's own text never has it.
+/// The marker for a hole. A template's own text never has it.
 const HOLE: char = '{';
 
 fn outline(pieces: &[Piece]) -> String {
@@ -139,7 +141,8 @@ fn fill(
     Ok(Some(out))
 }
 
-/// Backends decode a path before they route it, so encoding alone would not keep a value in its segment.
+/// Evaluates a hole in the path. Backends decode a path before they route it, so encoding alone would not keep a
+/// value in its segment.
 pub fn segment(hole: &Expr, scope: &Scope<'_>) -> Result<Option<String>, EvalError> {
     let escapes = |value: &String| {
         matches!(value.split(';').next(), Some("" | "." | ".."))

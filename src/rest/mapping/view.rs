@@ -51,12 +51,12 @@ pub const PAGE: Declaration = ("page", &[]);
 pub struct Sent<'a> {
     pub method: &'a str,
     pub path: &'a str,
-    /// Still percent-encoded, as `query` is.
+    /// The route's parameters, still percent-encoded, as `query` is.
     pub params: Vec<(&'a str, &'a str)>,
     pub query: &'a str,
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
-    /// The JSON of its token's.
+    /// The claims of the caller's token, as JSON.
     pub claims: Option<&'a str>,
 }
 
@@ -98,7 +98,7 @@ impl<'a> Sent<'a> {
         ))
     }
 
-    /// `None` is a body that is empty, or is not JSON and does not say that it is.
+    /// The body as JSON. `None` if it is empty, or is not JSON and does not say that it is.
     pub fn json(&self) -> Result<Option<Value<'a>>, Unclear> {
         let parsed = match json::as_utf8(self.body) {
             Cow::Borrowed(body) => json::parse_message(body),
@@ -169,7 +169,7 @@ impl<'a> Sent<'a> {
     }
 }
 
-/// `None` where the bytes are not UTF-8, which must not turn into other characters.
+/// Decodes a query or a form. `None` where the bytes are not UTF-8, which must not turn into other characters.
 fn decode_pairs(encoded: &[u8]) -> Option<Vec<(String, String)>> {
     let decoded = urlencoded::pairs(encoded).map(|pair| {
         meter::check();
@@ -197,7 +197,7 @@ pub fn pairs_view<'t>(pairs: impl Iterator<Item = (Cow<'t, str>, Cow<'t, str>)>)
     )
 }
 
-/// Names are in lower case. The caller's token is left out, so that no job stores it.
+/// Headers as an object, with names in lower case. The caller's token is left out, so that no job stores it.
 pub fn headers_view(headers: &HeaderMap) -> Value<'_> {
     let shown = headers
         .iter()
@@ -210,7 +210,7 @@ pub fn headers_view(headers: &HeaderMap) -> Value<'_> {
     }))
 }
 
-/// The names and values that a reply sets. A name's last value wins.
+/// The cookies that a reply sets. A name's last value wins.
 pub fn cookies(headers: &HeaderMap) -> indexmap::IndexMap<&str, &str> {
     let set = headers.get_all(http::header::SET_COOKIE).iter();
     let pairs = set.filter_map(|cookie| cookie.to_str().ok()?.split(';').next()?.split_once('='));
@@ -229,7 +229,7 @@ pub fn reply_json<'r>(headers: &HeaderMap, bytes: &'r [u8]) -> Option<Value<'r>>
     }
 }
 
-/// Backends name charsets that do not exist, so one that is unknown is taken for UTF-8.
+/// A reply's body as text. Backends name charsets that do not exist, so one that is unknown is taken for UTF-8.
 pub fn reply_text<'r>(headers: &HeaderMap, bytes: &'r [u8]) -> Option<Cow<'r, str>> {
     let named = headers
         .get(CONTENT_TYPE)
@@ -238,7 +238,7 @@ pub fn reply_text<'r>(headers: &HeaderMap, bytes: &'r [u8]) -> Option<Cow<'r, st
     media_type::text(named.unwrap_or_default(), bytes)
 }
 
-/// `body` is null unless the bytes are JSON, whatever their content type claims.
+/// The `response` variable. Its `body` is null unless the bytes are JSON, whatever their content type claims.
 pub fn response_view<'r>(
     status: StatusCode,
     headers: &'r HeaderMap,

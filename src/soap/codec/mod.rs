@@ -24,13 +24,15 @@ pub use plan::{
 pub use prefixes::Prefixes;
 pub use template::Template;
 
-/// What stands in an envelope where a login will put its credentials. XML cannot carry it, so
-/// nothing else there is taken for it.
-pub static BLANK: &str = "\0";
+/// The marker in an envelope where a login will put its credentials. XML cannot carry it, so nothing else there is
+/// taken for it.
+pub static CREDENTIAL_MARKER: &str = "\0";
 
-/// Known by its address, since a caller can send the same text.
-fn is_blank(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| std::ptr::eq(text, BLANK))
+/// Whether it is the marker. It is recognised by its address, since a caller can send the same text.
+fn is_credential_marker(value: &Value) -> bool {
+    value
+        .as_str()
+        .is_some_and(|text| std::ptr::eq(text, CREDENTIAL_MARKER))
 }
 
 /// A MIME part that travels beside the envelope.

@@ -79,7 +79,8 @@ impl Plans {
 }
 
 impl Parameter<'_> {
-    /// Text that is not of the type stays a string, so that the encoder can say what is wrong with it.
+    /// Converts a parameter's text. Text that is not of the type stays a string, so that the encoder can say what
+    /// is wrong with it.
     pub fn value<'t>(&self, text: Cow<'t, str>) -> Value<'t> {
         let typed = match self.scalar.form {
             Form::Atom(Primitive::Boolean) => parse_boolean(&text).map(Value::Bool),

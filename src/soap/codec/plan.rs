@@ -19,6 +19,7 @@ pub mod key {
     pub const VALUE: &str = "value";
 }
 
+/// A policy's choices of how XML looks in JSON.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Options {
     /// Replies quote 64-bit integers and decimals.
@@ -27,6 +28,7 @@ pub struct Options {
     pub any_as_fields: bool,
 }
 
+/// The JSON form of every type in a contract, indexed by [`TypeId`].
 pub struct Plans {
     pub(super) types: Vec<TypePlan>,
     /// Each prefix and its namespace. The first entry stands for no namespace.
@@ -94,6 +96,7 @@ impl Plans {
     }
 }
 
+/// The JSON form of one type.
 pub struct TypePlan {
     pub name: Option<Name>,
     /// What `$type` calls it, which is unique among the named types. Otherwise a readable title.
@@ -106,7 +109,7 @@ pub struct TypePlan {
     pub is_variant: bool,
     pub is_abstract: bool,
     /// Why this type, or one that it can hold, cannot be translated.
-    pub flaw: Option<Arc<Diagnostic>>,
+    pub issue: Option<Arc<Diagnostic>>,
 }
 
 impl TypePlan {
@@ -134,6 +137,7 @@ impl TypePlan {
     }
 }
 
+/// The kind of JSON value that a type becomes.
 pub enum Shape {
     Scalar(Scalar),
     Object(Box<Object>),
@@ -142,6 +146,7 @@ pub enum Shape {
     Broken,
 }
 
+/// The name of an element, an attribute or a type.
 #[derive(Clone)]
 pub struct Name {
     pub xml: QName,
@@ -151,11 +156,13 @@ pub struct Name {
     pub(super) namespace: usize,
 }
 
+/// A simple type, and its JSON form.
 pub struct Scalar {
     pub simple: Arc<SimpleType>,
     pub form: Form,
 }
 
+/// Whether a simple type is one value or a list in JSON.
 pub enum Form {
     /// A union has the form that its members share, or else is a string.
     Atom(Primitive),
@@ -175,6 +182,7 @@ impl Scalar {
     }
 }
 
+/// A complex type as a JSON object.
 #[derive(Clone)]
 pub struct Object {
     pub attributes: Vec<Attribute>,
@@ -188,7 +196,7 @@ pub struct Object {
     /// Its fields are the parts of an rpc message, whose namespaces and first name do not count.
     pub is_rpc: bool,
     pub(super) is_array: bool,
-    /// Fields count from 0, and attributes go on from there.
+    /// Each key's index. Fields count from 0, and attributes go on from there.
     pub(super) by_key: FxHashMap<String, usize>,
     /// The fields that an element of this local name could belong to.
     pub(super) by_element: FxHashMap<Arc<str>, Vec<usize>>,
@@ -249,6 +257,7 @@ impl Object {
     }
 }
 
+/// The key of an object that holds an XML attribute.
 #[derive(Clone)]
 pub struct Attribute {
     pub key: String,
@@ -256,13 +265,14 @@ pub struct Attribute {
     pub required: bool,
 }
 
+/// The key of an object that holds a child element, or a repeating group.
 #[derive(Clone)]
 pub struct Field {
     pub key: String,
-    /// `"key":`
+    /// The key as it is written in JSON: `"key":`.
     pub(super) json_key: Vec<u8>,
     pub member: Member,
-    /// The widest count that any of its places in the content allows.
+    /// The widest count that any of its positions in the content model allows.
     pub occurs: Occurs,
     /// It lies in a choice or an optional group.
     pub conditional: bool,
@@ -290,13 +300,15 @@ impl Field {
     }
 }
 
+/// What a [`Field`] holds.
 #[derive(Clone)]
 pub enum Member {
     Element(Element),
-    /// `$items`: each is one round of a repeating group, as an object without an element around it.
+    /// `$items`: each is one occurrence (a round) of a repeating group, as an object without an element around it.
     Group(TypeId),
 }
 
+/// An element's declaration, compiled.
 #[derive(Clone)]
 pub struct Element {
     pub name: Name,
@@ -306,7 +318,7 @@ pub struct Element {
     pub attached_as: Option<Arc<str>>,
 }
 
-/// The order in which fields leave, and which of them go together.
+/// A content model: the order in which fields are written, and which of them go together.
 #[derive(Clone)]
 pub enum Content {
     Field { index: usize, occurs: Occurs },

@@ -5,7 +5,7 @@ use quick_xml::events::{BytesStart, Event};
 use super::Prefixes;
 use crate::formats::xml::{Node, QName, is_ncname, ns, split_prefix, write};
 
-/// One element. A hole stands only in text or in an attribute's value, so no value can become markup.
+/// The template of one element. A hole is only in text or in an attribute's value, so no value can become markup.
 pub struct Template {
     pub root: QName,
     pub holes: Vec<Hole>,
@@ -13,6 +13,7 @@ pub struct Template {
     pub(super) end: String,
 }
 
+/// A placeholder in a template, such as `{id:int}`.
 pub struct Hole {
     pub name: String,
     pub type_name: String,
@@ -22,7 +23,7 @@ pub struct Hole {
 }
 
 impl Template {
-    /// The XML may use the prefixes that every envelope declares.
+    /// Parses a template. It may use the prefixes that every envelope declares.
     pub fn parse(xml: &str, prefixes: &Prefixes) -> Result<Self, String> {
         let mut template = Self {
             root: root_name(xml, prefixes)?,
@@ -102,7 +103,7 @@ impl Template {
     }
 }
 
-/// Also checks that the XML is well-formed, and that its prefixes are declared.
+/// The name of the root element. Also checks that the XML is well-formed, and that its prefixes are declared.
 fn root_name(xml: &str, prefixes: &Prefixes) -> Result<QName, String> {
     if let Some(c) = write::forbidden_char(xml) {
         return Err(format!("XML cannot carry U+{:04X}", c as u32));

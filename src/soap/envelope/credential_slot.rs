@@ -1,13 +1,14 @@
-//! The room that a request leaves for the gateway's credentials.
+//! The slot that a request leaves for the gateway's credentials.
 //!
-//! They are put in as the envelope is sent, so a stored call holds none, and a call that is sent
-//! again after a new login need not be encoded again.
+//! They are put in as the envelope is sent, so a stored call holds none, and a call that is sent again after a new
+//! login need not be encoded again.
 
 use crate::formats::json::{Pointer, Value};
-use crate::soap::codec::{self, BLANK, Compiler, Violation};
+use crate::soap::codec::{self, CREDENTIAL_MARKER, Compiler, Violation};
 use crate::soap::xsd::{Occurs, TypeId};
 use crate::soap::{HEADERS, Message, wsdl};
 
+/// Where a policy puts a login's credentials in an envelope.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CredentialSlot {
     /// A whole header that the contract need not declare.
@@ -19,16 +20,17 @@ pub enum CredentialSlot {
     },
 }
 
+/// A [`CredentialSlot`], resolved for one operation.
 pub enum ResolvedSlot {
     Security,
-    /// The record of that one header, and the value's place in it.
+    /// The record of that one header, and the value's position in it.
     Header(TypeId, Pointer),
     Argument(Pointer),
 }
 
 impl CredentialSlot {
-    /// Takes an argument out of what callers see of `input`.
-    pub fn room(
+    /// Finds the slot in one operation. An argument that it fills is taken out of what callers see of `input`.
+    pub fn resolve(
         &self,
         compiler: &mut Compiler,
         operation: &str,
@@ -65,7 +67,7 @@ impl CredentialSlot {
     }
 }
 
-/// If something else stands in the way, the encoder says what is wrong with that.
+/// Puts the marker at the pointer. If some other value is in the way, the encoder says what is wrong with that.
 pub fn put(pointer: &Pointer, value: &mut Value<'_>) -> Result<(), Vec<Violation>> {
     if pointer.get(value).is_some() {
         return Err(vec![Violation {
@@ -73,6 +75,6 @@ pub fn put(pointer: &Pointer, value: &mut Value<'_>) -> Result<(), Vec<Violation
             detail: "is set by the gateway, and cannot be given".to_owned(),
         }]);
     }
-    pointer.set(value, Value::String(BLANK.into()));
+    pointer.set(value, Value::String(CREDENTIAL_MARKER.into()));
     Ok(())
 }

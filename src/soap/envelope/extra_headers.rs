@@ -10,15 +10,17 @@ use crate::soap::wsdl;
 use crate::soap::xsd::simple::Primitive;
 use crate::soap::xsd::{Element, Occurs, TypeId};
 
+/// A header block that a policy adds.
 #[derive(Debug, Clone)]
 pub struct ExtraHeader {
     /// Its key under `$headers`.
     pub name: String,
     pub block: Block,
-    /// Without one, it is for every request.
+    /// The operation that it is for. Without one, it is for every request.
     pub owner: Option<Owner>,
 }
 
+/// Where an extra header's content is defined.
 #[derive(Debug, Clone)]
 pub enum Block {
     /// The name of a global element of the schemas.
@@ -44,16 +46,17 @@ pub struct Literal {
 }
 
 struct Compiled<'s> {
-    /// Its place in the settings.
+    /// Its index in the settings.
     index: usize,
     setting: &'s ExtraHeader,
     element: Arc<Element>,
     literal: Option<Literal>,
 }
 
+/// The compiled extra headers of one contract.
 pub struct ExtraHeaders<'s> {
     all: Vec<Compiled<'s>>,
-    mistakes: Vec<(usize, String)>,
+    errors: Vec<(usize, String)>,
 }
 
 impl ExtraHeader {
@@ -73,13 +76,13 @@ impl Compiled<'_> {
 }
 
 impl<'s> ExtraHeaders<'s> {
-    /// `elements` has what was found for each [`Block::Element`], in their order.
+    /// Compiles the headers. `elements` has what was found for each [`Block::Element`], in their order.
     pub fn compile(
         compiler: &mut Compiler,
         settings: &'s [ExtraHeader],
         elements: &[Result<Arc<Element>, String>],
     ) -> Self {
-        let (mut all, mut mistakes, mut elements) = (Vec::new(), Vec::new(), elements.iter());
+        let (mut all, mut errors, mut elements) = (Vec::new(), Vec::new(), elements.iter());
         for (index, setting) in settings.iter().enumerate() {
             let compiled = match &setting.block {
                 Block::Element(_) => {
@@ -98,10 +101,10 @@ impl<'s> ExtraHeaders<'s> {
                     element,
                     literal,
                 }),
-                Err(mistake) => mistakes.push((index, mistake)),
+                Err(diagnostic) => errors.push((index, diagnostic)),
             }
         }
-        Self { all, mistakes }
+        Self { all, errors }
     }
 
     /// The operations that have headers of their own.
@@ -112,13 +115,13 @@ impl<'s> ExtraHeaders<'s> {
         owners
     }
 
-    /// The names of those that take a value.
+    /// The names of the headers that take a value.
     pub fn names(&self) -> impl Iterator<Item = String> {
         let with_values = self.all.iter().filter(|own| !own.is_fixed());
         with_values.map(|own| own.setting.name.clone())
     }
 
-    /// The elements of those that are always sent.
+    /// The elements of the headers that are always sent.
     pub fn fixed_elements(&self) -> Vec<QName> {
         let fixed = self.all.iter().filter(|own| own.is_fixed());
         fixed.map(|own| own.element.name.clone()).collect()
@@ -142,7 +145,7 @@ impl<'s> ExtraHeaders<'s> {
                 // A binding may declare a header for only some of the operations that need it.
                 Some((_, Ok(part)))
                     if header.literal.is_none() && part.element.name == header.element.name => {}
-                Some(_) => self.mistakes.push((
+                Some(_) => self.errors.push((
                     header.index,
                     format!(
                         "the WSDL declares another header `{name}`; give this one another name"
@@ -164,15 +167,15 @@ impl<'s> ExtraHeaders<'s> {
         (request, literals)
     }
 
-    /// Each mistake, with the index of its header in the settings.
+    /// Returns each error, with the index of its header in the settings.
     pub fn finish(mut self, plans: &Plans) -> Vec<(usize, String)> {
         for header in &self.all {
-            if let Some(flaw) = &plans[header.element.type_id].flaw {
-                let mistake = format!("the header's schema is not usable: {flaw}");
-                self.mistakes.push((header.index, mistake));
+            if let Some(issue) = &plans[header.element.type_id].issue {
+                let diagnostic = format!("the header's schema is not usable: {issue}");
+                self.errors.push((header.index, diagnostic));
             }
         }
-        self.mistakes
+        self.errors
     }
 }
 

@@ -8,7 +8,7 @@ use crate::soap::codec::key;
 /// A fault that a backend has sent.
 #[derive(Debug, Default, PartialEq)]
 pub struct Fault {
-    /// Without its prefix, which is the backend's own choice: `Client`, `Sender`, `Server.Database`.
+    /// The code without its prefix, which is the backend's own choice: `Client`, `Sender`, `Server.Database`.
     pub code: String,
     /// SOAP 1.2's subcodes, outermost first.
     pub subcodes: Vec<String>,
@@ -29,7 +29,7 @@ impl Fault {
         matches!(self.code.split('.').next(), Some("Client" | "Sender"))
     }
 
-    /// The words that a policy can know it by, most specific first.
+    /// The names and codes that a policy can match it by, most specific first.
     pub fn identifiers(&self) -> impl Iterator<Item = &str> {
         let broader_codes = self
             .code
@@ -48,7 +48,7 @@ impl Fault {
         redact_fault::text(&self.message, host)
     }
 
-    /// `{code, message, name, detail}`, cleaned in the same way.
+    /// The fault as `{code, message, name, detail}`, redacted as [`public_message`](Self::public_message) is.
     pub fn to_json(&self, host: &str) -> Vec<u8> {
         let mut nodes = [b"[", &self.nodes[..]].concat();
         write::close(&mut nodes, b']');

@@ -13,7 +13,7 @@ const MAX_PARTS: usize = 1000;
 const MAX_HEADERS: usize = 100;
 const ROOT_ID: &str = "envelope@foregate";
 
-/// Returns the content type and the body. `action` is SOAP 1.2's parameter, or empty.
+/// Writes a message, and returns its content type and body. `action` is SOAP 1.2's parameter, or empty.
 pub(super) fn write(
     envelope: &str,
     media_type: &str,
@@ -64,7 +64,7 @@ pub(super) fn write(
     )
 }
 
-/// Returns the root part, and then the others.
+/// Reads a message tolerantly, and returns the root part and then the others.
 pub(super) fn read<'a>(
     content_type: &str,
     body: &'a [u8],

@@ -18,6 +18,7 @@ type Result<T> = std::result::Result<T, Box<Unreadable>>;
 
 const BODY_DEPTH: usize = 2;
 
+/// What a SOAP message turned out to hold.
 #[derive(Debug, PartialEq)]
 pub enum Received {
     Json {
@@ -30,7 +31,7 @@ pub enum Received {
 }
 
 impl Operation {
-    /// `limit` is the size that the reply may reach with its references expanded.
+    /// Reads a backend's reply. `limit` is the size that it may reach with its references expanded.
     pub fn read_reply(&self, content_type: &str, body: &[u8], limit: usize) -> Result<Received> {
         let (message, charset) = (self.output.as_ref(), self.charset.as_deref());
         self.read_as(
@@ -54,7 +55,7 @@ impl Operation {
         self.read_with(message, content_type, body, limit, Shortcuts::WhereTheyPay)
     }
 
-    /// The same, with a say in when shortcuts are taken.
+    /// Reads as [`read`](Self::read) does, with a choice of when fast paths are taken.
     pub fn read_with(
         &self,
         message: Option<&Message>,
@@ -66,7 +67,7 @@ impl Operation {
         self.read_as(message, content_type, None, body, limit, shortcuts)
     }
 
-    /// `forced_charset` overrides the message's own labels.
+    /// Reads a message. `forced_charset` overrides its own labels.
     fn read_as(
         &self,
         message: Option<&Message>,
@@ -157,7 +158,7 @@ impl Operation {
         received.ok_or_else(|| Unreadable::new("the envelope has no Body"))
     }
 
-    /// A fault outranks whatever else the open Body gives, wherever it stands.
+    /// Reads the open Body of a reply. A fault anywhere in it outranks whatever else it gives.
     fn read_reply_body(
         &self,
         decoder: &mut Decoder,
@@ -240,7 +241,7 @@ impl Operation {
         })
     }
 
-    /// A header that breaks its type must not hide a fault, so it gives the inner error.
+    /// Reads the open Header. One that breaks its type must not hide a fault, so it gives the inner error.
     fn read_headers(
         &self,
         decoder: &mut Decoder,
@@ -254,14 +255,14 @@ impl Operation {
         Ok(read.map(|()| json).map_err(|failed| failed.error))
     }
 
-    /// Some toolkits leave out an element that could hold nothing anyway.
-    fn without_content(&self, message: &Message, complaint: &str) -> Result<Received> {
+    /// The result for an empty message. Some toolkits leave out an element that could hold nothing anyway.
+    fn without_content(&self, message: &Message, detail: &str) -> Result<Received> {
         match self.record(message.content).keys().next() {
             None if message.attachments.is_empty() => Ok(Received::Json {
                 bytes: b"{}".to_vec(),
                 drift: Drift::default(),
             }),
-            _ => Err(Unreadable::new(complaint)),
+            _ => Err(Unreadable::new(detail)),
         }
     }
 

@@ -57,8 +57,8 @@ pub(super) enum Part {
 }
 
 impl Part {
-    /// Goes by the local name in any case, with or without `_` and `-`, since backends mix the two
-    /// versions, their namespaces and their spellings.
+    /// The part that a local name stands for, in any case and with or without `_` and `-`, since backends mix the
+    /// two versions, their namespaces and their spellings.
     pub(super) fn named(name: &str) -> Option<Self> {
         const NAMES: [(&str, Part); 16] = [
             ("faultcode", Part::FaultCode),
@@ -100,7 +100,7 @@ impl Operation {
         fault: &mut Fault,
     ) -> Result<()> {
         // The message, if no part turns out to give one.
-        let mut wording = String::new();
+        let mut fallback_message = String::new();
         for (name, value) in data_attributes(decoder) {
             match Part::named(name) {
                 Some(Part::FaultCode | Part::Code) if fault.code.is_empty() => {
@@ -111,8 +111,8 @@ impl Operation {
                 }
                 Some(Part::Origin) => {}
                 _ if keeps_others => {
-                    if wording.is_empty() && is_wording(name) {
-                        value.clone_into(&mut wording);
+                    if fallback_message.is_empty() && is_message_name(name) {
+                        value.clone_into(&mut fallback_message);
                     }
                     fault.keep_text(name, value)
                 }
@@ -124,12 +124,12 @@ impl Operation {
         loop {
             meter::check();
             let (text, child) = decoder.reader.text()?;
-            if wording.is_empty() {
-                trim(&text).clone_into(&mut wording);
+            if fallback_message.is_empty() {
+                trim(&text).clone_into(&mut fallback_message);
             }
             let Some(tag) = child else {
                 if fault.message.is_empty() {
-                    fault.message = wording;
+                    fault.message = fallback_message;
                 }
                 return Ok(());
             };
@@ -175,9 +175,9 @@ impl Operation {
                 _ if tag.local == "Fault" && fault.code.is_empty() && fault.message.is_empty() => {
                     self.read_parts(decoder, keeps_others, fault)?
                 }
-                _ if wording.is_empty() && is_wording(tag.local) => {
+                _ if fallback_message.is_empty() && is_message_name(tag.local) => {
                     let checkpoint = decoder.checkpoint();
-                    wording = reason(&mut decoder.reader)?.0;
+                    fallback_message = reason(&mut decoder.reader)?.0;
                     let tag = decoder.restore(checkpoint)?;
                     self.keep_entry(decoder, tag, fault)?
                 }
@@ -186,7 +186,7 @@ impl Operation {
         }
     }
 
-    /// The same for an element that may be a declared fault's detail, with no fault around it.
+    /// Reads a nonstandard fault, which may be a declared fault's detail with no fault around it.
     pub(super) fn read_stray_fault<'a>(
         &self,
         decoder: &mut Decoder<'_, 'a>,
@@ -258,7 +258,7 @@ impl Operation {
             match decoder.attempt(|decoder| decoder.element(&declared.detail, tag))? {
                 Ok(has_value) => {
                     fault.detail = has_value.then(|| std::mem::take(&mut decoder.out));
-                    fault.nodes.extend(decoder.take_strays());
+                    fault.nodes.extend(decoder.take_extra_nodes());
                     return Ok(());
                 }
                 Err(failed) => tag = failed.tag,
@@ -295,8 +295,8 @@ impl Operation {
     }
 }
 
-/// Whether a field of this name usually holds an error's words.
-fn is_wording(name: &str) -> bool {
+/// Whether a field of this name usually holds an error's message.
+fn is_message_name(name: &str) -> bool {
     let names = [
         "text",
         "faulttext",
@@ -386,7 +386,7 @@ fn text_of(reader: &mut Reader) -> Result<String> {
     Ok(trim(&text).to_owned())
 }
 
-/// Each text in the open element is a code: its own in SOAP 1.1, and those of its `Value`s in 1.2.
+/// Reads the codes. Each text in the open element is one: its own in SOAP 1.1, and those of its `Value`s in 1.2.
 fn read_codes(reader: &mut Reader, fault: &mut Fault) -> Result<()> {
     let (depth, mut codes) = (reader.depth(), Vec::new());
     while reader.depth() >= depth {
@@ -407,7 +407,7 @@ fn reason(reader: &mut Reader) -> Result<(String, bool)> {
             (_, Some(tag)) => {
                 let language = reader.attribute(|_| true, "lang");
                 let is_english = language.is_some_and(|language| language.starts_with("en"));
-                let is_other = language.is_none() && !is_wording(tag.local);
+                let is_other = language.is_none() && !is_message_name(tag.local);
                 texts.push((is_other, !is_english, text_of(reader)?));
             }
             (bare, None) => {

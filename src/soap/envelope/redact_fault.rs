@@ -9,7 +9,7 @@ use crate::formats::json::Value;
 use crate::formats::meter;
 
 const HIDDEN: &str = "[backend]";
-/// Axis adds the name of its machine to each fault, as a `hostname` in this namespace.
+/// The namespace of the `hostname` element, in which Axis adds the name of its machine to each fault.
 pub(super) const AXIS: &str = "http://xml.apache.org/axis/";
 
 /// A URL, or a word that could be a host with or without its port. The scheme's length is bounded, or
@@ -47,7 +47,7 @@ pub fn text(text: &str, host: &str) -> String {
 pub(super) fn value(value: &mut Value, host: &str) {
     meter::check();
     if stack_trace::is_structured(value) {
-        return stack_trace::blank(value);
+        return stack_trace::redact(value);
     }
     if stack_trace::is_named_node(value) {
         stack_trace::remove_announced(value);
@@ -84,7 +84,7 @@ fn names_the_backend(node: &Value, host: &str) -> bool {
         || is_host_field(text("name"), text("value"), host)
 }
 
-/// In such a field even a host that is an ordinary word is an address.
+/// Whether a field names the host. In such a field even a host that is an ordinary word is an address.
 fn is_host_field(name: &str, value: &str, host: &str) -> bool {
     let mut names = ["host", "hostname"].iter();
     names.any(|known| known.eq_ignore_ascii_case(name))

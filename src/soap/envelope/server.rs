@@ -50,7 +50,7 @@ impl Operation {
         fields.filter_map(|field| Some(&field.element()?.name.xml))
     }
 
-    /// `None` for a one-way operation.
+    /// Writes a reply for a SOAP client. `None` for a one-way operation.
     pub fn write_reply(
         &self,
         value: Value<'_>,

@@ -12,9 +12,9 @@ const MARKER: &str = "[stack trace removed]";
 /// The extensions of source files.
 const SOURCES: &str = "java|kt|scala|groovy|cs|vb|php|py|rb|[cm]?[jt]s";
 
-/// A trace starts with a frame in some runtime's exact form, since a sentence can resemble a loose one.
-/// After that, looser lines belong to it too. Each repetition ends at a character that frames hold, which
-/// keeps a search for many traces linear.
+/// Matches a stack trace. It starts with a frame in some runtime's exact form, since a sentence can resemble a
+/// loose one. After that, looser lines belong to it too. Each repetition ends at a character that frames hold,
+/// which keeps a search for many traces linear.
 static TRACE: LazyLock<Regex> = LazyLock::new(|| {
     let name = r#"[^\s.():;"'=]+"#;
     let method = format!(r"{name}(?:\.+{name})+");
@@ -24,11 +24,11 @@ static TRACE: LazyLock<Regex> = LazyLock::new(|| {
     let end = r"[ \t]*(?mR:$)";
 
     let source = r"[^\s():]+\.(?:java|kt|scala|groovy|clj|jsp)";
-    let place =
+    let location =
         format!(r"{source}(?::-?[0-9]+)?|Native Method|Unknown Source(?::[0-9]+)?|<generated>");
     let jar = r"(?: ~?\[[^\s\[\]]*\])?";
     let java = format!(
-        r"(?:at {method} ?\((?:{place})\)|[A-Za-z_$][A-Za-z0-9_$./<>]*\({source}:[0-9]+\)|\tat {in_class}\([^\s()]*\)){jar}"
+        r"(?:at {method} ?\((?:{location})\)|[A-Za-z_$][A-Za-z0-9_$./<>]*\({source}:[0-9]+\)|\tat {in_class}\([^\s()]*\)){jar}"
     );
 
     // .NET translates `at`, `in` and `line`.
@@ -108,14 +108,15 @@ pub(super) fn is_named_node(value: &Value) -> bool {
     node_name(value).is_some_and(is_named)
 }
 
-/// Where a name announces a trace, whatever looks like code is a frame, of any runtime. Sentences stay.
+/// Redacts a field whose name announces a trace. Whatever looks like code is a frame, of any runtime. Sentences
+/// stay.
 pub(super) fn remove_announced(value: &mut Value) {
     static LINES: LazyLock<Regex> = LazyLock::new(|| {
         let call = r"(?:\S+ )?[^\s(]+(?:\.|::|->)[^\s(]+\([^\n]*\)";
-        let place = format!(
+        let location = format!(
             r"[^\n]*\.(?:{SOURCES}|go|rs|c|cpp|p[lm])(?::|:line | line |\()[0-9]+\)?(?:[: ]\S+)?"
         );
-        let line = format!(r"(?:{call}|{place}|{})", regex::escape(MARKER));
+        let line = format!(r"(?:{call}|{location}|{})", regex::escape(MARKER));
         Regex::new(&format!(
             r"(?mR)^([ \t]*){line}(?:[ \t\r]*\n\s*{line})*[ \t]*$"
         ))
@@ -123,7 +124,7 @@ pub(super) fn remove_announced(value: &mut Value) {
     });
     meter::check();
     if has_frames(value, true) {
-        return blank(value);
+        return redact(value);
     }
     match value {
         Value::String(text) => {
@@ -151,7 +152,8 @@ fn has_frames(value: &Value, is_announced: bool) -> bool {
     is_frame(value) || is_list(Some(value)) || is_list(value.get("children"))
 }
 
-/// A frame names a line, a function, and a file or class, and has no field that a frame would not have.
+/// Whether an object is a frame: it names a line, a function, and a file or class, and has no field that a frame
+/// would not have.
 fn is_frame(value: &Value, is_announced: bool) -> bool {
     let attributes = value.get("attributes").map_or(&[][..], Value::members);
     let members = value.members().iter().chain(attributes);
@@ -206,7 +208,7 @@ fn is_frame(value: &Value, is_announced: bool) -> bool {
 }
 
 /// Puts the marker in place of the content. Keys and types stay, since the schema may promise them.
-pub(super) fn blank(value: &mut Value) {
+pub(super) fn redact(value: &mut Value) {
     meter::check();
     let is_node = node_name(value).is_some();
     match value {
@@ -221,10 +223,10 @@ pub(super) fn blank(value: &mut Value) {
         }
         Value::Object(members) => (members.iter_mut())
             .filter(|(key, _)| key != crate::soap::codec::key::TYPE)
-            .for_each(|(_, member)| blank(member)),
+            .for_each(|(_, member)| redact(member)),
         Value::Array(items) => {
             items.truncate(1);
-            items.iter_mut().for_each(blank);
+            items.iter_mut().for_each(redact);
         }
         Value::String(text) if !text.trim().is_empty() => *text = MARKER.into(),
         Value::Number(number) => *number = "0".into(),

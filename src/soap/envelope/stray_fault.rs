@@ -1,7 +1,7 @@
-//! Finds a fault that is not written, or does not stand, as SOAP prescribes.
+//! Finds a stray fault: one whose form or position is not what SOAP prescribes.
 //!
-//! The decoder is tolerant, and would take such a fault for a result. The search follows the contract's
-//! types, so that an element which is declared with a fault's fields stays data.
+//! The decoder is tolerant, and would take such a fault for a result. The search follows the contract's types, so
+//! that an element which is declared with a fault's fields stays data.
 
 use std::sync::LazyLock;
 
@@ -35,7 +35,7 @@ const LONGEST_NAME: usize = 256;
 /// an entry's name is the only evidence, and a result may well be called `RejectedOrders`.
 const ERROR_ENTRY_ENDINGS: [&str; 3] = ["Error", "Errors", "Exception"];
 
-/// Levels count from the Body, which is 0.
+/// Levels of nesting, counted from the Body, which is 0.
 const ENTRY: usize = 1;
 const IN_WRAPPER: usize = 2;
 
@@ -71,7 +71,7 @@ impl Operation {
             targets: IndexMap::new(),
             references: Vec::new(),
         };
-        let place = match tag.local {
+        let location = match tag.local {
             "Body" => FaultLocation {
                 level: 0,
                 is_declared: true,
@@ -81,7 +81,7 @@ impl Operation {
             },
             _ => FaultLocation::undeclared(ENTRY),
         };
-        let Some(found) = search.run(tag, place)? else {
+        let Some(found) = search.run(tag, location)? else {
             return Ok(None);
         };
         let (tag, end) = decoder.reader.visit(found.start)?;
@@ -142,8 +142,8 @@ struct Content {
     has_part: bool,
     /// It has a child that the contract allows there.
     has_result: bool,
-    /// Its first child that is not allowed there, names an error and says something. `None` stands
-    /// for a simple one, which may be one of several that describe the error together.
+    /// Its first child that is not allowed there, names an error and is not empty. `None` stands for a simple one,
+    /// which may be one of several that describe the error together.
     error: Option<Option<Bookmark>>,
     /// The first fault inside it.
     inner: Option<Found>,
@@ -154,7 +154,8 @@ impl Content {
         self.has_text || self.has_children
     }
 
-    /// One part alone may be a new field of a record, so it needs more evidence.
+    /// Whether its children make it a fault. One part alone may be a new field of a record, so it needs more
+    /// evidence.
     fn has_fault_parts(&self, name: &str, level: usize) -> bool {
         let has_one = self.fault_code || self.fault_string || self.code;
         (self.fault_code && self.fault_string)
@@ -174,13 +175,13 @@ struct Search<'s, 'p, 'a> {
 }
 
 impl<'a> Search<'_, '_, 'a> {
-    fn run(&mut self, tag: Tag<'a>, place: FaultLocation) -> Result<Option<Found>> {
-        let mut found = self.element(tag, place)?.inner;
+    fn run(&mut self, tag: Tag<'a>, location: FaultLocation) -> Result<Option<Found>> {
+        let mut found = self.element(tag, location)?.inner;
         while found.is_none() {
             meter::check();
-            let (start, place) = match self.references.pop() {
-                Some((id, place)) => match self.targets.swap_remove(&id) {
-                    Some(start) => (start, place),
+            let (start, location) = match self.references.pop() {
+                Some((id, location)) => match self.targets.swap_remove(&id) {
+                    Some(start) => (start, location),
                     None => continue,
                 },
                 None => match self.targets.pop() {
@@ -189,17 +190,17 @@ impl<'a> Search<'_, '_, 'a> {
                 },
             };
             let (tag, end) = self.decoder.reader.visit(start)?;
-            found = self.element(tag, place)?.inner;
+            found = self.element(tag, location)?.inner;
             self.decoder.reader.resume(end);
         }
         Ok(found)
     }
 
     /// Reads the open element. If it is a fault itself, it is the `inner` of the result.
-    fn element(&mut self, tag: Tag<'a>, mut place: FaultLocation) -> Result<Content> {
-        place.type_id = self.actual_type(place.type_id);
+    fn element(&mut self, tag: Tag<'a>, mut location: FaultLocation) -> Result<Content> {
+        location.type_id = self.actual_type(location.type_id);
         if let Some(reference) = self.decoder.reference() {
-            self.references.push((reference.id, place));
+            self.references.push((reference.id, location));
         }
         let is_soaps = ns::is_envelope(self.decoder.reader.namespace(tag));
         let has_fault_type = (self.decoder.reader.attribute(ns::is_xsi, "type"))
@@ -216,13 +217,13 @@ impl<'a> Search<'_, '_, 'a> {
         let reader = &self.decoder.reader;
         let has_attributes =
             (reader.attributes().iter()).any(|it| reader.namespace(it.name).is_empty());
-        let mut content = self.children(place)?;
+        let mut content = self.children(location)?;
         let says_something = content.is_filled() || has_attributes;
 
         let name = tag.local;
-        let has_fault_name = match place.level {
+        let has_fault_name = match location.level {
             _ if has_fault_type && says_something => true,
-            _ if place.is_declared => false,
+            _ if location.is_declared => false,
             _ if is_soaps && ends_with_word(name, "Fault") => true,
             ENTRY => {
                 let mut words = ERROR_ENTRY_ENDINGS.iter();
@@ -237,17 +238,18 @@ impl<'a> Search<'_, '_, 'a> {
             _ => false,
         };
         // A row of a .NET DataSet may have a fault's fields among its own.
-        let is_open_record = place.type_id == Some(TypeId::ANY)
+        let is_open_record = location.type_id == Some(TypeId::ANY)
             && content.has_others
             && !ends_with_word(name, "Fault");
-        let has_fault_parts = content.has_fault_parts(name, place.level) && !is_open_record;
+        let has_fault_parts = content.has_fault_parts(name, location.level) && !is_open_record;
         if has_fault_parts || (has_fault_name && content.inner.is_none()) {
             content.inner = Some(Found {
                 start,
-                may_hold_result: place.is_declared || !has_fault_name,
+                may_hold_result: location.is_declared || !has_fault_name,
             });
         }
-        let holds_result = place.type_id.is_some() && (ENTRY..=IN_WRAPPER).contains(&place.level);
+        let holds_result =
+            location.type_id.is_some() && (ENTRY..=IN_WRAPPER).contains(&location.level);
         if let Some(error) = content
             .error
             .filter(|_| holds_result && !content.has_result)
@@ -273,21 +275,21 @@ impl<'a> Search<'_, '_, 'a> {
             let reader = &mut self.decoder.reader;
             let is_root =
                 (reader.attribute(ns::is_encoding, "root")).is_none_or(|root| root != "0");
-            let place = self.place_of(tag, parent, is_first && is_root);
+            let location = self.location_of(tag, parent, is_first && is_root);
             is_first &= !is_root;
-            if parent.level == 0 && place.type_id.is_none() && self.put_off()? {
+            if parent.level == 0 && location.type_id.is_none() && self.defer()? {
                 continue;
             }
             let start = self.decoder.reader.open_element_start();
-            let child = self.element(tag, place)?;
-            content.has_result |= place.type_id.is_some();
-            if place.type_id.is_none() && child.is_filled() && names_an_error(tag.local, &[]) {
+            let child = self.element(tag, location)?;
+            content.has_result |= location.type_id.is_some();
+            if location.type_id.is_none() && child.is_filled() && names_an_error(tag.local, &[]) {
                 content
                     .error
                     .get_or_insert(child.has_children.then_some(start));
             }
             content.has_part |= Part::named(tag.local).is_some();
-            match Part::named(tag.local).filter(|_| !place.is_declared) {
+            match Part::named(tag.local).filter(|_| !location.is_declared) {
                 Some(Part::FaultCode) => content.fault_code |= child.is_filled(),
                 Some(Part::FaultString) => content.fault_string |= child.is_filled(),
                 Some(Part::Code) => content.code |= child.has_value_child,
@@ -299,8 +301,8 @@ impl<'a> Search<'_, '_, 'a> {
         }
     }
 
-    /// Passes over the open entry for now, if a reference could lead to it.
-    fn put_off(&mut self) -> Result<bool> {
+    /// Defers the open entry, if a reference could lead to it.
+    fn defer(&mut self) -> Result<bool> {
         let reader = &mut self.decoder.reader;
         let id = reader.attribute(|_| true, "id").map(|id| id.to_string());
         let Some(id) = id.filter(|id| !self.targets.contains_key(id)) else {
@@ -312,8 +314,8 @@ impl<'a> Search<'_, '_, 'a> {
         Ok(true)
     }
 
-    /// The place of the open element. In rpc style the first wrapper and the first part may have any name.
-    fn place_of(&self, tag: Tag, parent: FaultLocation, is_first: bool) -> FaultLocation {
+    /// The location of the open element. In rpc style the first wrapper and the first part may have any name.
+    fn location_of(&self, tag: Tag, parent: FaultLocation, is_first: bool) -> FaultLocation {
         let (operation, level) = (self.operation, parent.level + 1);
         let (plans, namespace) = (&*operation.plans, self.decoder.reader.namespace(tag));
         let is_it = |element: &Element| {
@@ -386,7 +388,8 @@ fn declaration<'p>(
     })
 }
 
-/// `ServiceFault`, `service_fault` and `SOAPFAULT` end with `Fault`. `isDefault` does not.
+/// Whether a name's last word is `word`. `ServiceFault`, `service_fault` and `SOAPFAULT` end with `Fault`.
+/// `isDefault` does not.
 fn ends_with_word(name: &str, word: &str) -> bool {
     let Some((before, end)) =
         (name.len().checked_sub(word.len())).and_then(|start| name.split_at_checked(start))

@@ -8,25 +8,26 @@ use super::extra_headers::Literal;
 use super::multipart;
 use crate::formats::json::Value;
 use crate::formats::xml::{ns, write};
-use crate::soap::codec::{BLANK, Encoder, Encoding, Violation};
+use crate::soap::codec::{CREDENTIAL_MARKER, Encoder, Encoding, Violation};
 use crate::soap::xsd::TypeId;
 use crate::soap::xsd::simple::decode_base64;
 use crate::soap::{Addressing, HEADERS, Layout, Message, Operation, Version};
 
 const NOT_IN_CONTENT_ID: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
+/// A written envelope, with its HTTP headers.
 #[derive(Debug)]
 pub struct Outgoing {
     pub content_type: String,
     /// The `SOAPAction` header, which SOAP 1.1 requires even when it is empty.
     pub soap_action: Option<String>,
     pub body: Vec<u8>,
-    /// Where in it a login puts its credentials.
+    /// The offset in the body where a login puts its credentials.
     pub blank: Option<usize>,
 }
 
 impl Operation {
-    /// A request for the backend, with any header that it declares: the caller's have been checked before.
+    /// Writes a request for the backend, with any header that it declares: the caller's have been checked before.
     /// `to` is the address that WS-Addressing names, if the binding asks for it.
     pub fn write_request(&self, input: Value, to: &str) -> Result<Outgoing, Vec<Violation>> {
         self.write_as(&self.input, self.input.all_headers, input, Some(to), None)
@@ -42,7 +43,7 @@ impl Operation {
         self.write_as(message, message.headers, value, to, None)
     }
 
-    /// `relayed` is the version of a client that is to get a backend's reply.
+    /// Writes a message. `relayed` is the SOAP version of a client that is to get a backend's reply.
     pub(super) fn write_as(
         &self,
         message: &Message,
@@ -56,14 +57,14 @@ impl Operation {
             Version::Soap11 => (ns::SOAP11, Encoding::Soap11, ns::SOAP11_ENCODING),
             Version::Soap12 => (ns::SOAP12, Encoding::Soap12, ns::SOAP12_ENCODING),
         };
-        let room = self.room.as_ref().filter(|_| to.is_some());
-        if let Some(ResolvedSlot::Argument(pointer)) = room {
+        let credential_slot = self.credential_slot.as_ref().filter(|_| to.is_some());
+        if let Some(ResolvedSlot::Argument(pointer)) = credential_slot {
             credential_slot::put(pointer, &mut value)?;
         }
         let mut encoder = Encoder::new(&self.plans, &value);
         (encoder.encoding, encoder.mtom) = (message.encoded.then_some(encoding), self.mtom);
         encoder.tolerant = relayed.is_some();
-        self.write_header(&mut encoder, headers, &mut value, to, room);
+        self.write_header(&mut encoder, headers, &mut value, to, credential_slot);
         attach_parts(&mut encoder, message, &mut value);
 
         let soap = &*self.envelope_prefix;
@@ -115,9 +116,10 @@ impl Operation {
             ),
         };
         // The envelope comes before any attachment.
-        let blank = room.and_then(|_| memchr::memmem::find(&body, BLANK.as_bytes()));
+        let blank =
+            credential_slot.and_then(|_| memchr::memmem::find(&body, CREDENTIAL_MARKER.as_bytes()));
         if let Some(start) = blank {
-            body.drain(start..start + BLANK.len());
+            body.drain(start..start + CREDENTIAL_MARKER.len());
         }
         Ok(Outgoing {
             blank,
@@ -133,7 +135,7 @@ impl Operation {
         headers: Option<TypeId>,
         value: &mut Value,
         to: Option<&str>,
-        room: Option<&ResolvedSlot>,
+        credential_slot: Option<&ResolvedSlot>,
     ) {
         let given = headers.and_then(|record| Some((record, value.remove(HEADERS)?)));
         let soap = &*self.envelope_prefix;
@@ -143,7 +145,7 @@ impl Operation {
         if given.is_none()
             && addressing.is_none()
             && !has_fixed
-            && matches!(room, None | Some(ResolvedSlot::Argument(_)))
+            && matches!(credential_slot, None | Some(ResolvedSlot::Argument(_)))
         {
             if self.empty_header && to.is_some() {
                 encoder.out.extend(["<", soap, ":Header/>"]);
@@ -151,11 +153,11 @@ impl Operation {
             return;
         }
         encoder.out.extend(["<", soap, ":Header>"]);
-        match room {
-            Some(ResolvedSlot::Security) => encoder.out.push_str(BLANK),
+        match credential_slot {
+            Some(ResolvedSlot::Security) => encoder.out.push_str(CREDENTIAL_MARKER),
             Some(ResolvedSlot::Header(record, pointer)) => {
                 let mut header = Value::Null;
-                pointer.set(&mut header, Value::String(BLANK.into()));
+                pointer.set(&mut header, Value::String(CREDENTIAL_MARKER.into()));
                 let own = literals.iter().filter(|own| own.key == pointer.0[0]);
                 write_blocks(encoder, Some((*record, header)), own);
             }
@@ -245,7 +247,8 @@ fn write_addressing(
     }
 }
 
-/// WS-I Attachments Profile 1.0, R2933: a part's `Content-ID` starts with its name and `=`.
+/// Attaches the message's MIME parts. A part's `Content-ID` starts with its name and `=` (WS-I Attachments Profile
+/// 1.0, R2933).
 fn attach_parts(encoder: &mut Encoder, message: &Message, value: &mut Value) {
     for part in &message.attachments {
         encoder.within(&part.key, |encoder| {

@@ -45,14 +45,14 @@ impl<'d> Item<'d> {
         self.node.child("documentation")?.prose()
     }
 
-    pub fn mistake(self, message: impl Into<String>) -> Diagnostic {
-        self.document.mistake(self.node, message)
+    pub fn diagnostic(self, message: impl Into<String>) -> Diagnostic {
+        self.document.diagnostic(self.node, message)
     }
 }
 
 pub(super) struct Definitions<'d> {
     pub documents: &'d Documents,
-    /// By kind and local name.
+    /// The items, by kind and local name.
     named: HashMap<(&'d str, &'d str), Vec<Item<'d>>>,
     /// WS-Policy expressions, by `Id` and by `Name`.
     policies: HashMap<&'d str, Vec<Item<'d>>>,
@@ -67,7 +67,7 @@ impl<'d> Definitions<'d> {
         };
         let root = definitions.root();
         if !is_wsdl(root.node) {
-            return Err(root.mistake(match root.node.local() {
+            return Err(root.diagnostic(match root.node.local() {
                 "description" => "this is WSDL 2.0, and only WSDL 1.1 is supported; most servers publish that at `?wsdl`".to_owned(),
                 "schema" => "this is an XML Schema; expected the WSDL that uses it".to_owned(),
                 _ => format!("expected a WSDL's `definitions` as the root element, found `{}`", root.node.name),
@@ -148,7 +148,7 @@ impl<'d> Definitions<'d> {
         attribute: &str,
     ) -> Result<Item<'d>, Diagnostic> {
         let reference = from.node.attribute(attribute).ok_or_else(|| {
-            from.mistake(format!(
+            from.diagnostic(format!(
                 "`{}` needs a `{attribute}` attribute",
                 from.node.local()
             ))
@@ -161,7 +161,11 @@ impl<'d> Definitions<'d> {
         let exact = namesakes
             .iter()
             .find(|item| Some(item.namespace()) == namespace.as_deref());
-        let unread = self.documents.unread.first().map(|(_, mistake)| mistake);
+        let unread = self
+            .documents
+            .unread
+            .first()
+            .map(|(_, diagnostic)| diagnostic);
         exact
             .or(namesakes
                 .first()
@@ -169,14 +173,15 @@ impl<'d> Definitions<'d> {
             .copied()
             .ok_or_else(|| {
                 let hint = unread
-                    .map(|mistake| format!(" ({mistake})"))
+                    .map(|diagnostic| format!(" ({diagnostic})"))
                     .unwrap_or_default();
-                from.mistake(format!("the {kind} `{reference}` is not defined{hint}"))
+                from.diagnostic(format!("the {kind} `{reference}` is not defined{hint}"))
             })
     }
 }
 
-/// Some generators forget the default `xmlns`, and the toolkits that read their output never minded.
+/// Whether it is a WSDL's root. Some generators forget the default `xmlns`, and the toolkits that read their output
+/// never minded.
 fn is_wsdl(root: &Node) -> bool {
     root.name.is(ns::WSDL, "definitions") || root.name.is("", "definitions")
 }

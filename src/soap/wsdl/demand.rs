@@ -2,7 +2,7 @@
 
 use crate::formats::xml::Node;
 
-/// What an API's policy gives its calls.
+/// The security that an API's policy gives its calls.
 #[derive(Debug, Clone, Default)]
 pub struct Capabilities {
     /// The backend's URL, where it replaces the WSDL's addresses.
@@ -111,7 +111,7 @@ impl Demand {
         !matches!(self, Self::Unknown | Self::Unresolved)
     }
 
-    /// Unless it is met: what is demanded, and what the operator can do. `url` is where calls go.
+    /// Describes the demand and what the operator can do, unless it is met. `url` is where calls go.
     pub fn shortfall(
         self,
         given: &Capabilities,

@@ -15,6 +15,7 @@ use super::xsd::{Diagnostic, Documents, Element, Model, Resolver};
 use crate::formats::xml::QName;
 pub use documentation::markdown;
 
+/// A WSDL's chosen ports, and the types that they use.
 pub struct Description {
     pub name: Option<String>,
     pub documentation: Option<String>,
@@ -29,12 +30,14 @@ pub struct Description {
     pub model: Model,
 }
 
+/// The version of SOAP.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Version {
     Soap11,
     Soap12,
 }
 
+/// A SOAP port, and its operations.
 pub struct Port {
     pub name: String,
     pub address: Option<String>,
@@ -42,10 +45,11 @@ pub struct Port {
     pub operations: Vec<Operation>,
 }
 
+/// An operation of a port.
 pub struct Operation {
     pub name: String,
     pub documentation: Option<String>,
-    /// An operation that is broken fails alone.
+    /// Its messages, or why they cannot be read. An operation that is broken fails alone.
     pub exchange: Result<Exchange, Diagnostic>,
     /// The WS-Addressing namespace, if its WS-Policy asks for those headers.
     pub addressing: Option<&'static str>,
@@ -61,27 +65,30 @@ pub struct Unmet {
     pub advice: &'static str,
 }
 
+/// An operation's request, reply and faults.
 pub struct Exchange {
     pub soap_action: String,
     pub addressing_action: String,
     pub input: Message,
-    /// None for a one-way operation.
+    /// The reply. `None` for a one-way operation.
     pub output: Option<Message>,
     pub faults: Vec<Part>,
 }
 
+/// A request or a reply, as its binding lays it out.
 #[derive(Clone)]
 pub struct Message {
     pub encoded: bool,
     /// The element around the parts, in rpc style.
     pub wrapper: Option<QName>,
     pub body: Vec<Part>,
-    /// A header that is broken matters only once a policy lists it.
+    /// The headers, by name. One that is broken matters only once a policy lists it.
     pub headers: Vec<(String, Result<Part, Diagnostic>)>,
     /// Parts that travel as MIME parts with no trace in the envelope, each with its content type.
     pub attachments: Vec<(String, Arc<str>)>,
 }
 
+/// A part of a message.
 #[derive(Clone)]
 pub struct Part {
     /// The part's name or, for a fault, the fault's.

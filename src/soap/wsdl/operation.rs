@@ -38,7 +38,7 @@ impl<'d> OperationReader<'_, 'd> {
                         .position(|declared| input_name(*declared) == input_name(bound))
                         .unwrap_or(0),
                 )),
-                None => Err(bound.mistake(format!(
+                None => Err(bound.diagnostic(format!(
                     "the port type `{}` has no operation `{}`",
                     self.candidate.port_type.name(),
                     bound.name()
@@ -67,7 +67,7 @@ impl<'d> OperationReader<'_, 'd> {
             declared.children("output").next(),
         );
         let input = input.ok_or_else(|| {
-            declared.mistake(
+            declared.diagnostic(
                 "the operation has no input: the service starts it, so it cannot be called",
             )
         })?;
@@ -75,7 +75,7 @@ impl<'d> OperationReader<'_, 'd> {
         let style_of = |node: &Node| {
             // `wrapped` and `message` are Apache Axis's kinds of document style.
             node.keyword("style", &["document", "rpc", "wrapped", "message"])
-                .map_err(|message| bound.document.mistake(node, message))
+                .map_err(|message| bound.document.diagnostic(node, message))
         };
         let style = match soap_operation.map(style_of).transpose()?.flatten() {
             None => style_of(self.candidate.soap_binding)?,
@@ -129,8 +129,9 @@ impl<'d> OperationReader<'_, 'd> {
         })
     }
 
-    /// One undefined element is most likely a typing mistake, and is refused. When both messages
-    /// have nothing else, the schema has simply left the operation out, and it is served untyped.
+    /// Whether all of the operation's elements are undefined. One undefined element is most likely a typing
+    /// mistake, and is refused. When both messages have nothing else, the schema has simply left the operation out,
+    /// and it is served untyped.
     fn is_undefined(&mut self, declared: Item<'d>) -> bool {
         let Ok(message) = self.definitions.find("message", declared, "message") else {
             return false;
@@ -143,7 +144,7 @@ impl<'d> OperationReader<'_, 'd> {
         message.children("part").next().is_some() && message.children("part").all(is_undefined)
     }
 
-    /// WS-Addressing 1.0 Metadata, section 4.4.4.
+    /// The default action (WS-Addressing 1.0 Metadata, section 4.4.4).
     fn default_action(&self, operation: Item, input: Item, has_output: bool) -> String {
         let (port_type, namespace) = (
             self.candidate.port_type,
@@ -189,7 +190,7 @@ impl<'d> OperationReader<'_, 'd> {
             .map_or(Ok(None), |body| {
                 body.keyword("use", &["literal", "encoded"])
             })
-            .map_err(|message| bound.mistake(message))?
+            .map_err(|message| bound.diagnostic(message))?
             == Some("encoded");
 
         let (mut headers, mut in_headers) = (Vec::new(), Vec::new());
@@ -206,7 +207,7 @@ impl<'d> OperationReader<'_, 'd> {
                     in_headers.extend(std::ptr::eq(owner.node, message.node).then_some(name));
                     let part = owner.children("part").find(|part| part.name() == name);
                     part.ok_or_else(|| {
-                        header.mistake(format!(
+                        header.diagnostic(format!(
                             "the message `{}` has no part `{name}`",
                             owner.name()
                         ))
@@ -247,7 +248,7 @@ impl<'d> OperationReader<'_, 'd> {
             .split_ascii_whitespace()
             .find(|name| message.children("part").all(|part| part.name() != *name))
         {
-            return Err(bound.mistake(format!(
+            return Err(bound.diagnostic(format!(
                 "the message `{}` has no part `{missing}`",
                 message.name()
             )));
@@ -257,7 +258,7 @@ impl<'d> OperationReader<'_, 'd> {
             Arc::make_mut(&mut part.element).nillable = true;
         }
         if wrapper.as_ref().is_some_and(|name| !is_ncname(name)) {
-            return Err(bound.mistake(format!(
+            return Err(bound.diagnostic(format!(
                 "`{}` cannot be the name of an XML element, as rpc style needs",
                 bound.name()
             )));
@@ -272,7 +273,8 @@ impl<'d> OperationReader<'_, 'd> {
         })
     }
 
-    /// Toolkits declare an attachment with whatever type suits them, unless it is an array of them.
+    /// Reads a part that is an attachment of an encoded message. Toolkits declare one with whatever type suits
+    /// them, unless it is an array of them.
     fn encoded_attachment(&mut self, item: Item<'d>) -> Result<Part, Diagnostic> {
         let mut part = self.part(item, "")?;
         if !self.resolver.is_array(part.element.type_id) {
@@ -297,7 +299,7 @@ impl<'d> OperationReader<'_, 'd> {
                     }
                 })?,
             (None, Some(_)) if !is_ncname(part.name()) => {
-                return Err(part.mistake(format!(
+                return Err(part.diagnostic(format!(
                     "`{}` cannot be the name of an XML element",
                     part.name()
                 )));
@@ -312,7 +314,7 @@ impl<'d> OperationReader<'_, 'd> {
                 })
             }
             (None, None) => {
-                return Err(part.mistake(format!(
+                return Err(part.diagnostic(format!(
                     "the part `{}` needs an `element` or a `type`",
                     part.name()
                 )));
@@ -327,7 +329,7 @@ impl<'d> OperationReader<'_, 'd> {
     }
 }
 
-/// A range such as `image/*` cannot label a part.
+/// The content type that a `mime:content` gives its part. A range such as `image/*` cannot label one.
 fn content_type(content: &Node) -> Arc<str> {
     let is_usable = |text: &&str| is_well_formed(text) && !text.contains('*');
     content

@@ -8,7 +8,7 @@ use super::demand::{Capabilities, Demand};
 use super::port::Candidate;
 use crate::formats::xml::{Node, ns};
 
-/// Of operators, nested policies and references together.
+/// The deepest nesting of operators, nested policies and references together.
 const MAX_DEPTH: usize = 64;
 /// Bounds the work on a policy that lists assertions without end.
 const MAX_DEMANDS: usize = 64;
@@ -16,7 +16,7 @@ const MAX_DEMANDS: usize = 64;
 /// One way to satisfy a policy.
 #[derive(Clone, Default)]
 pub(super) struct Alternative<'d> {
-    /// Each with its assertion.
+    /// The demands, each with its assertion.
     demands: Vec<(Demand, Item<'d>)>,
     /// The WS-Addressing namespace, if the server takes its headers.
     pub addressing: Option<&'static str>,
@@ -129,7 +129,7 @@ impl<'r, 'd> PolicyReader<'r, 'd> {
         let described = |(demand, assertion): (Demand, Item)| {
             let (what, advice) = demand.shortfall(self.capabilities, self.url)?;
             Some(Unmet {
-                demand: assertion.mistake(format!("{what} (`{:.200}`)", label(assertion))),
+                demand: assertion.diagnostic(format!("{what} (`{:.200}`)", label(assertion))),
                 advice,
             })
         };
@@ -266,7 +266,7 @@ impl<'r, 'd> PolicyReader<'r, 'd> {
     }
 }
 
-/// In the namespace of either version, or in none.
+/// Whether it is a WS-Policy operator, in the namespace of either version or in none.
 fn is_operator(node: &Node) -> bool {
     matches!(
         node.local(),

@@ -128,7 +128,7 @@ pub(super) fn candidates<'d>(
         });
         match candidate {
             Ok(candidate) => candidates.push(candidate),
-            Err(mistake) => obstacles.push(mistake),
+            Err(diagnostic) => obstacles.push(diagnostic),
         }
     }
     if !candidates.is_empty() {
@@ -138,15 +138,15 @@ pub(super) fn candidates<'d>(
         .documents
         .unread
         .iter()
-        .map(|(_, mistake)| mistake.clone());
+        .map(|(_, diagnostic)| diagnostic.clone());
     Err(obstacles.into_iter().chain(unread).next().unwrap_or_else(|| {
-        definitions.root().mistake("the WSDL has no binding, so it does not say how to call its operations; use the document that imports this one")
+        definitions.root().diagnostic("the WSDL has no binding, so it does not say how to call its operations; use the document that imports this one")
     }))
 }
 
 fn soap_over_http(binding: Item<'_>) -> Result<(&Node, Version), Diagnostic> {
     let unusable = |what: &str| {
-        binding.mistake(format!(
+        binding.diagnostic(format!(
             "the WSDL has no SOAP binding over HTTP: `{}` {what}",
             binding.name()
         ))
@@ -201,7 +201,7 @@ pub(super) fn preferred<'d>(
         {
             return None;
         }
-        // Whatever starts with the default port must start with its replacement.
+        // A policy that loads with the default port must load with its replacement.
         let names = default.names();
         let can_replace = |rival: &Candidate<'d>| {
             let is_reachable = match (url, defaults.len()) {
@@ -251,7 +251,7 @@ pub(super) fn choose<'c, 'd>(
                 .collect();
             Diagnostic {
                 line: None,
-                ..definitions.root().mistake(format!(
+                ..definitions.root().diagnostic(format!(
                     "there is no SOAP port `{wanted}`; expected one of {}",
                     names.join(", ")
                 ))
@@ -261,7 +261,7 @@ pub(super) fn choose<'c, 'd>(
     Ok(one_for_each_port_type(candidates, preferred))
 }
 
-/// By default SOAP 1.1 wins, since a port type's 1.2 port is often the one that demands WS-Security.
+/// The default port of each port type. SOAP 1.1 wins, since the 1.2 port is often the one that demands WS-Security.
 fn one_for_each_port_type<'c, 'd>(
     candidates: &'c [Candidate<'d>],
     preferred: &[usize],

@@ -33,9 +33,10 @@ impl fmt::Display for Diagnostic {
     }
 }
 
+/// One WSDL or schema of a contract, parsed.
 pub struct Document {
     pub location: String,
-    /// As it was read.
+    /// Its bytes, as they were read.
     pub bytes: std::sync::Arc<[u8]>,
     pub root: Node,
     /// Each reference as written, and the index of the document that it names.
@@ -43,7 +44,7 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn mistake(&self, node: &Node, message: impl Into<String>) -> Diagnostic {
+    pub fn diagnostic(&self, node: &Node, message: impl Into<String>) -> Diagnostic {
         Diagnostic {
             file: self.location.clone(),
             line: Some(node.line),
@@ -81,8 +82,9 @@ impl Document {
     }
 }
 
+/// All the documents of a contract.
 pub struct Documents {
-    /// The entry document comes first.
+    /// The documents, with the entry document first.
     pub all: Vec<Document>,
     /// Imports that could not be read, each with its namespace. They fail only what needs them.
     pub unread: Vec<(String, Diagnostic)>,
@@ -92,7 +94,7 @@ impl Documents {
     pub fn load(entry: &str, loader: &mut dyn Loader) -> Result<Self, Diagnostic> {
         let mut loading = Loading {
             loader,
-            room: MAX_BYTES,
+            bytes_left: MAX_BYTES,
             known: HashMap::new(),
             all: Vec::new(),
         };
@@ -155,32 +157,33 @@ fn is_built_in(namespace: &str) -> bool {
 
 struct Loading<'l> {
     loader: &'l mut dyn Loader,
-    room: usize,
+    bytes_left: usize,
     known: HashMap<String, Result<usize, String>>,
     all: Vec<Document>,
 }
 
 impl Loading<'_> {
-    /// A document that is broken ends the load. One that cannot be read gives the inner error.
+    /// Reads and parses a document. One that is broken ends the load. One that cannot be read gives the inner
+    /// error.
     fn open(&mut self, location: &str) -> Result<Result<usize, String>, Diagnostic> {
         if let Some(known) = self.known.get(location) {
             return Ok(known.clone());
         }
-        let mistake = |line, message| Diagnostic {
+        let diagnostic = |line, message| Diagnostic {
             file: location.to_owned(),
             line,
             message,
         };
         if self.known.len() == MAX_DOCUMENTS {
-            return Err(mistake(
+            return Err(diagnostic(
                 None,
                 format!("the contract imports more than {MAX_DOCUMENTS} documents"),
             ));
         }
-        let opened = match self.loader.read(location, self.room) {
+        let opened = match self.loader.read(location, self.bytes_left) {
             Ok(bytes) => {
                 let too_large = || {
-                    mistake(
+                    diagnostic(
                         None,
                         format!(
                             "the contract's documents are larger than {} MiB together",
@@ -188,9 +191,12 @@ impl Loading<'_> {
                         ),
                     )
                 };
-                self.room = self.room.checked_sub(bytes.len()).ok_or_else(too_large)?;
-                let root =
-                    Node::parse(&bytes).map_err(|error| mistake(Some(error.line), error.cause))?;
+                self.bytes_left = self
+                    .bytes_left
+                    .checked_sub(bytes.len())
+                    .ok_or_else(too_large)?;
+                let root = Node::parse(&bytes)
+                    .map_err(|error| diagnostic(Some(error.line), error.cause))?;
                 self.all.push(Document {
                     location: location.to_owned(),
                     bytes: bytes.into(),

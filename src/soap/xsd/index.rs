@@ -23,7 +23,7 @@ pub(super) fn is_standard(namespace: &str) -> bool {
             .any(|schema| schema.attribute("targetNamespace") == Some(namespace))
 }
 
-/// Each kind has its own names.
+/// A kind of component. Each has its own symbol space.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
     Type,
@@ -64,11 +64,11 @@ pub(super) struct SchemaNode<'d> {
     pub document: &'d Document,
     /// The schema's target namespace or, if it has none, that of the schema which includes it.
     pub target: Arc<str>,
-    /// The component that the one around this place redefines.
+    /// The component that the one around this node redefines.
     pub original: Option<Arc<SchemaNode<'d>>>,
 }
 
-/// Tells places apart. One node is several places if it is included into several namespaces.
+/// The identity of a [`SchemaNode`]. One XML node has several if it is included into several namespaces.
 pub(super) type SchemaNodeKey = (*const Node, Arc<str>);
 
 impl<'d> SchemaNode<'d> {
@@ -105,13 +105,13 @@ impl<'d> SchemaNode<'d> {
             .map(|child| self.at(child))
     }
 
-    pub fn mistake(&self, message: impl Into<String>) -> Diagnostic {
-        self.document.mistake(self.node, message)
+    pub fn diagnostic(&self, message: impl Into<String>) -> Diagnostic {
+        self.document.diagnostic(self.node, message)
     }
 
     pub fn required(&self, attribute: &str) -> Result<&'d str, Diagnostic> {
         self.node.attribute(attribute).ok_or_else(|| {
-            self.mistake(format!(
+            self.diagnostic(format!(
                 "`{}` needs a `{attribute}` attribute",
                 self.node.local()
             ))
@@ -139,7 +139,7 @@ impl<'d> SchemaNode<'d> {
     /// without a prefix is also tried in the target namespace and among the built-in types.
     pub fn meanings(&self, reference: &str) -> Result<Vec<QName>, Diagnostic> {
         let name = self.node.resolve(reference).ok_or_else(|| {
-            self.mistake(format!(
+            self.diagnostic(format!(
                 "the prefix of `{reference}` has no xmlns declaration"
             ))
         })?;
@@ -210,22 +210,26 @@ impl<'d> Index<'d> {
                 .iter()
                 .for_each(|node| index.add(schema.at(node), !is_shadow));
             if index.components.len() > MAX_COMPONENTS {
-                return Err(schema.mistake(format!(
+                return Err(schema.diagnostic(format!(
                     "the schemas define more than {MAX_COMPONENTS} components"
                 )));
             }
         }
         // The innermost redefinition was found last, and applies first.
-        for (place, builds_on_original) in redefinitions.into_iter().rev() {
-            if let Some(key) = Kind::of(place.node).zip(place.global_name()) {
+        for (component, builds_on_original) in redefinitions.into_iter().rev() {
+            if let Some(key) = Kind::of(component.node).zip(component.global_name()) {
                 let original = index
                     .components
                     .remove(&key)
                     .filter(|_| builds_on_original)
                     .map(Arc::new);
-                index
-                    .components
-                    .insert(key, SchemaNode { original, ..place });
+                index.components.insert(
+                    key,
+                    SchemaNode {
+                        original,
+                        ..component
+                    },
+                );
             }
         }
         for schema in STANDARD.schemas() {
@@ -257,20 +261,20 @@ impl<'d> Index<'d> {
         directives.filter_map(open).collect()
     }
 
-    /// The first of two components with one name wins, as it does in the toolkits that write such schemas.
-    fn add(&mut self, place: SchemaNode<'d>, is_listed: bool) {
-        let Some(key) = Kind::of(place.node).zip(place.global_name()) else {
+    /// Adds a component. The first of two with one name wins, as it does in the toolkits that write such schemas.
+    fn add(&mut self, component: SchemaNode<'d>, is_listed: bool) {
+        let Some(key) = Kind::of(component.node).zip(component.global_name()) else {
             return;
         };
         if !self.components.contains_key(&key) {
             self.order.extend(is_listed.then(|| key.clone()));
-            self.namespaces.insert(place.target.clone());
-            self.components.insert(key, place);
+            self.namespaces.insert(component.target.clone());
+            self.components.insert(key, component);
         }
     }
 
-    /// The name of a reference into a namespace that the contract neither defines nor tries to
-    /// import. Any other undefined name is a mistake that can be mended.
+    /// The name of a reference into a namespace that the contract neither defines nor tries to import. Any other
+    /// undefined name is an error that its author can fix.
     pub fn outside_name(&self, from: &SchemaNode, reference: &str) -> Option<QName> {
         let is_known = |namespace: &str| {
             self.namespaces.contains(namespace)
@@ -296,7 +300,7 @@ impl<'d> Index<'d> {
             .components
             .iter()
             .filter(move |((own, _), _)| *own == kind);
-        of_kind.map(|((_, name), place)| (name, place))
+        of_kind.map(|((_, name), component)| (name, component))
     }
 
     pub fn find(
@@ -312,7 +316,8 @@ impl<'d> Index<'d> {
             .ok_or_else(|| self.undefined(kind, from, &meanings[0]))
     }
 
-    /// Inside a redefinition, its own name as a base or a group means the original.
+    /// The component as `from` sees it. Inside a redefinition, its own name as a base or a group means the
+    /// original.
     pub fn seen_from(
         &self,
         from: &SchemaNode<'d>,
@@ -337,8 +342,8 @@ impl<'d> Index<'d> {
             .find(|(namespace, _)| **namespace == *name.namespace)
             .or(unread.first());
         let hint = import
-            .map(|(_, mistake)| format!(" ({mistake})"))
+            .map(|(_, diagnostic)| format!(" ({diagnostic})"))
             .unwrap_or_default();
-        from.mistake(format!("the {} `{name}` is not defined{hint}", kind.noun()))
+        from.diagnostic(format!("the {} `{name}` is not defined{hint}", kind.noun()))
     }
 }

@@ -15,7 +15,7 @@ pub use resolve::Resolver;
 
 use crate::formats::xml::ns;
 
-/// Today's name for a built-in type that SOAP encoding or a draft of XML Schema names otherwise.
+/// The standard name for a built-in type that SOAP encoding or a draft of XML Schema names otherwise.
 pub fn canonical_type_name<'n>(namespace: &'n str, local: &'n str) -> (&'n str, &'n str) {
     if !ns::is_xsd(namespace) && !ns::is_encoding(namespace) {
         return (namespace, local);

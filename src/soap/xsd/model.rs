@@ -6,6 +6,7 @@ use super::Diagnostic;
 use super::simple::SimpleType;
 use crate::formats::xml::QName;
 
+/// The index of a type in the [`Model`], and in the plans that are compiled from it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TypeId(pub usize);
 
@@ -19,15 +20,16 @@ impl TypeId {
     pub const OPEN: Self = Self(2);
 }
 
-/// Indexed by [`TypeId`].
+/// All the types of a contract, indexed by [`TypeId`].
 pub struct Model {
     pub types: Vec<Type>,
     /// How many elements the documents have. It bounds the work that they may cause.
     pub size: usize,
-    /// Where something is served without a type, since the contract gives it none.
+    /// A warning for each thing that is served without a type, since the contract gives it none.
     pub warnings: Vec<Diagnostic>,
 }
 
+/// A named or anonymous type.
 pub struct Type {
     pub name: Option<QName>,
     /// The local name or, for an anonymous type, one made from where it stands.
@@ -36,25 +38,27 @@ pub struct Type {
     pub definition: Definition,
 }
 
+/// What a [`Type`] is.
 #[derive(Clone)]
 pub enum Definition {
     Any,
     Simple(Arc<SimpleType>),
     Complex(Arc<ComplexType>),
     Array(ArrayType),
-    /// Fails only the operations that reach it.
+    /// A type that could not be resolved. It fails only the operations that reach it.
     Broken(Diagnostic),
 }
 
+/// A complex type, with what it inherits merged in.
 #[derive(Clone, Default)]
 pub struct ComplexType {
     pub base: Option<TypeId>,
     pub derivation: Derivation,
-    /// A type derived in one of these ways may not stand for this one.
+    /// The derivations that it blocks. A type derived in one of these ways may not stand for this one.
     pub blocked: Vec<Derivation>,
     pub is_abstract: bool,
     pub mixed: bool,
-    /// Inherited ones included, as in `content`.
+    /// Its attributes. Inherited ones are included, as in `content`.
     pub attributes: Vec<Attribute>,
     pub any_attribute: Option<Wildcard>,
     /// The type of its text, if it has simple content.
@@ -62,6 +66,7 @@ pub struct ComplexType {
     pub content: Vec<Particle>,
 }
 
+/// How a type derives from its base.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Derivation {
     Extension,
@@ -76,23 +81,26 @@ pub struct ArrayType {
     pub dimensions: usize,
 }
 
+/// A term of a content model, and how often it may occur.
 #[derive(Clone)]
 pub struct Particle {
     pub occurs: Occurs,
     pub term: Term,
 }
 
+/// What a [`Particle`] matches.
 #[derive(Clone)]
 pub enum Term {
     Element(Arc<Element>),
     Wildcard(Wildcard),
     Sequence(Arc<[Particle]>),
-    /// Written like a sequence, since schema order is one of the orders that it allows.
+    /// An `all`. It is written like a sequence, since schema order is one of the orders that it allows.
     All(Arc<[Particle]>),
-    /// Also the members of a substitution group.
+    /// A `choice`, or the members of a substitution group.
     Choice(Arc<[Particle]>),
 }
 
+/// `minOccurs` and `maxOccurs`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Occurs {
     pub min: usize,
@@ -116,6 +124,7 @@ impl Occurs {
     }
 }
 
+/// An element's declaration.
 #[derive(Debug, Clone)]
 pub struct Element {
     pub name: QName,
@@ -140,6 +149,7 @@ impl Element {
     }
 }
 
+/// An attribute of a complex type.
 #[derive(Debug, Clone)]
 pub struct Attribute {
     /// An attribute is declared with the same parts as an element, and is never nillable.
@@ -196,7 +206,7 @@ impl Wildcard {
         }
     }
 
-    /// Finishes the sentence "it must be in …".
+    /// Describes the namespaces, to finish the sentence "it must be in …".
     pub fn describe(&self) -> String {
         let name = |namespace: &Arc<str>| {
             if namespace.is_empty() {

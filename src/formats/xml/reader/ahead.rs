@@ -1,5 +1,5 @@
-//! Shortcuts for a caller who knows what is likely to come next. Each does just what reading events
-//! would have done, or else nothing.
+//! Fast paths for a caller that can predict the next element. Each does exactly what reading events would have
+//! done, or else nothing.
 
 use super::{MAX_DEPTH, OpenElement, Reader, Result, Shortcuts, Tag};
 use crate::formats::json::scan::{after, plain_length};
@@ -10,7 +10,7 @@ use crate::formats::xml::{is_ncname, ns};
 pub(super) struct Spelling<'a> {
     /// The scope, and the caller's number for the namespace. No scope is 0.
     key: (u32, usize),
-    /// With its binding. `None` if the namespace has no prefix here that a tag could have.
+    /// The prefix and its binding. `None` if the namespace has no prefix here that a tag could have.
     prefix: Option<(&'a str, u32)>,
     xsi_prefix: Option<&'a str>,
 }
@@ -47,10 +47,10 @@ impl<'a> Reader<'a> {
         !rest.starts_with(b"</") && self.open.len() < MAX_DEPTH
     }
 
-    /// The tag that [`skip_layout`](Self::skip_layout) has found, if it has this valid name. The caller
-    /// gives each namespace a `number` of its own, 0 for none, which spares comparing it each time.
+    /// Matches the tag that [`skip_layout`](Self::skip_layout) has found against a valid name. The caller gives
+    /// each namespace a `number` of its own, 0 for none, which avoids comparing it each time.
     #[inline(always)]
-    pub fn foresee(&mut self, namespace: &str, number: usize, local: &str) -> Option<Ahead<'a>> {
+    pub fn predict(&mut self, namespace: &str, number: usize, local: &str) -> Option<Ahead<'a>> {
         let tag = self.text.as_bytes().get(self.position + 1..)?;
         let spelling = self.spelling(namespace, number);
         let (prefix, binding) = spelling.prefix?;
@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
 
     /// The depth and the declarations, which are all that the meaning of the open element's content
     /// depends on besides its bytes. `None` if it has no end tag.
-    pub fn place(&self) -> Option<(usize, usize)> {
+    pub fn context(&self) -> Option<(usize, usize)> {
         (!self.closes_itself).then(|| (self.open.len(), self.scopes.serial(self.scope)))
     }
 
@@ -142,7 +142,8 @@ impl<'a> Reader<'a> {
         self.position = position;
     }
 
-    /// The same, and closes the element, if its end tag stands there. Otherwise it does nothing.
+    /// Skips well-formed children and closes the element, if its end tag is at `position`. Otherwise it does
+    /// nothing.
     #[inline]
     pub fn close_at(&mut self, position: usize) -> bool {
         self.text.as_bytes()[position..]
@@ -152,11 +153,11 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn spelling(&mut self, namespace: &str, number: usize) -> &Spelling<'a> {
-        let place = number % self.spellings.len();
-        if self.spellings[place].key != (self.scope, number) {
-            self.spellings[place] = self.find_spelling(namespace, number);
+        let slot = number % self.spellings.len();
+        if self.spellings[slot].key != (self.scope, number) {
+            self.spellings[slot] = self.find_spelling(namespace, number);
         }
-        &self.spellings[place]
+        &self.spellings[slot]
     }
 
     #[cold]

@@ -12,7 +12,7 @@ use crate::formats::json::scan::plain_length;
 use crate::formats::xml::name::split_colon;
 use crate::formats::xml::scopes::{MAX_IN_SCOPE, NO_NAMESPACE};
 
-/// Each plain attribute is compared with all those before it.
+/// The most attributes on the fast path, where each is compared with all those before it.
 const MAX_PLAIN: usize = 16;
 
 impl<'a> Reader<'a> {
@@ -39,7 +39,7 @@ impl<'a> Reader<'a> {
         Ok(end)
     }
 
-    /// The shortcut for attributes that are all `name="value"`, with nothing to unescape.
+    /// The fast path for attributes that are all `name="value"`, with nothing to unescape.
     fn plain_attributes(&mut self, from: usize) -> Option<usize> {
         let mut rest = self
             .text

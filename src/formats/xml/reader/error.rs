@@ -3,6 +3,7 @@
 use super::Reader;
 use crate::formats::xml::trim;
 
+/// A document that is not well-formed, or that breaks a limit.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause} (line {line})")]
 pub struct SyntaxError {

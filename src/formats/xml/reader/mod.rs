@@ -19,6 +19,7 @@ const MAX_SHOWN_NAME: usize = 256;
 
 type Result<T> = std::result::Result<T, Box<SyntaxError>>;
 
+/// What comes next inside an element.
 #[derive(Debug)]
 pub enum Event<'a> {
     Open(Tag<'a>),
@@ -34,14 +35,15 @@ pub struct Tag<'a> {
     binding: u32,
 }
 
+/// An attribute of the current start tag.
 #[derive(Debug, Clone)]
 pub struct Attribute<'a> {
-    /// In no namespace when it has no prefix.
+    /// Its name, which is in no namespace when it has no prefix.
     pub name: Tag<'a>,
     pub value: Cow<'a, str>,
 }
 
-/// A place in the document, with the prefixes that are in scope there.
+/// A position in the document, with the prefixes that are in scope there.
 #[derive(Debug, Clone, Copy)]
 pub struct Bookmark {
     pub position: usize,
@@ -49,7 +51,7 @@ pub struct Bookmark {
     closes_itself: bool,
 }
 
-/// When the reader and the decoder take shortcuts. Tests check that it changes no result.
+/// When the reader and the decoder take their fast paths. Tests check that it changes no result.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shortcuts {
     Never,
@@ -65,6 +67,7 @@ struct OpenElement<'a> {
     binding: u32,
 }
 
+/// A pull reader over one XML document in memory.
 pub struct Reader<'a> {
     text: &'a str,
     position: usize,
@@ -75,11 +78,11 @@ pub struct Reader<'a> {
     open: Vec<OpenElement<'a>>,
     closes_itself: bool,
     attributes: Vec<Attribute<'a>>,
-    /// What has been looked up since the last declaration.
+    /// A cache of the namespaces that have been looked up since the last declaration.
     spellings: [Spelling<'a>; 4],
     pub shortcuts: Shortcuts,
-    /// Accepts flaws that leave the meaning plain: references to characters that XML forbids,
-    /// padding after the root element, and undeclared prefixes in a SOAP Header or Fault.
+    /// Accepts errors that leave the meaning clear: references to characters that XML forbids, padding after the
+    /// root element, and undeclared prefixes in a SOAP Header or Fault.
     pub tolerant: bool,
     /// Set while a header block is read for its value, which depends on its prefixes.
     pub needs_prefixes: bool,
@@ -201,7 +204,7 @@ impl<'a> Reader<'a> {
         self.scopes.resolve(prefix, self.scope)
     }
 
-    /// The same, inside the element that has just closed.
+    /// Resolves a prefix inside the element that has just closed.
     pub fn resolve_in_closed(&self, prefix: &str) -> Option<&str> {
         self.scopes.resolve(prefix, self.closed_scope)
     }
@@ -223,15 +226,15 @@ impl<'a> Reader<'a> {
         self.open.len()
     }
 
-    /// The local name of the element that is open at this depth. Of a very long one it is the end,
-    /// since this may be asked for each child.
+    /// The local name of the element that is open at this depth. A very long one is cut to its end, since this may
+    /// be called for each child.
     pub fn name_at(&self, depth: usize) -> &'a str {
         let name = self.open[depth - 1].name;
         let start = name.ceil_char_boundary(name.len().saturating_sub(MAX_SHOWN_NAME));
         split_prefix(&name[start..]).1
     }
 
-    /// Its namespace.
+    /// The namespace of the element that is open at this depth.
     pub fn namespace_at(&self, depth: usize) -> &str {
         self.scopes.namespace(self.open[depth - 1].binding)
     }
@@ -255,7 +258,7 @@ impl<'a> Reader<'a> {
         self.closes_itself || rest.starts_with("</")
     }
 
-    /// The place just before the start tag of the element that is open at this depth.
+    /// Bookmarks the start tag of the element that is open at this depth.
     pub fn element_start(&mut self, depth: usize) -> Bookmark {
         let element = &self.open[depth - 1];
         self.scopes.pin(element.outer_scope);
@@ -266,7 +269,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The same for the innermost one, to [`reopen`](Self::reopen) it before any later element is read.
+    /// Bookmarks the innermost open element, to [`reopen`](Self::reopen) it before any later element is read.
     pub fn open_element_start(&self) -> Bookmark {
         let element = self.open.last().expect("an element is open");
         Bookmark {
@@ -280,8 +283,8 @@ impl<'a> Reader<'a> {
         self.open.iter().any(|open| open.start == element.position)
     }
 
-    /// Opens the element at a bookmark as if it were a child of the open one, and gives the
-    /// place to [`resume`](Self::resume) from once it has been read.
+    /// Opens the element at a bookmark as if it were a child of the open one. Also returns the position to
+    /// [`resume`](Self::resume) from once it has been read.
     pub fn visit(&mut self, element: Bookmark) -> Result<(Tag<'a>, Bookmark)> {
         let here = self.here();
         self.scopes.pin_all();
@@ -297,9 +300,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn resume(&mut self, place: Bookmark) {
+    pub fn resume(&mut self, bookmark: Bookmark) {
         (self.position, self.scope, self.closes_itself) =
-            (place.position, place.scope, place.closes_itself);
+            (bookmark.position, bookmark.scope, bookmark.closes_itself);
     }
 
     /// Goes back to an element that was open at this depth, to read it again.
@@ -309,7 +312,7 @@ impl<'a> Reader<'a> {
         self.start_tag()
     }
 
-    /// Runs a look ahead, then carries on from here.
+    /// Runs a lookahead, and then returns to the current position.
     pub fn peek<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
         let (here, open, attributes) = (self.here(), self.open.clone(), self.attributes.clone());
         self.scopes.pin_all();
@@ -319,7 +322,7 @@ impl<'a> Reader<'a> {
         found
     }
 
-    /// The same over the whole document.
+    /// Runs a lookahead over the whole document, and then returns to the current position.
     pub fn survey<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
         self.peek(|reader| {
             reader.open.clear();

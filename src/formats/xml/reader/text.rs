@@ -1,4 +1,4 @@
-//! Character data, with its references and line ends dealt with.
+//! Character data: resolves references and normalises line ends.
 
 use std::borrow::Cow;
 
@@ -25,7 +25,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The same text in pieces, so that no copy of it is held.
+    /// Reads as [`text`](Self::text) does, but in pieces, so that no copy is held.
     pub fn text_in_pieces(&mut self, mut take: impl FnMut(&str)) -> Result<Option<Tag<'a>>> {
         while !self.closes_itself {
             match &self.text.as_bytes()[self.position..] {
@@ -106,7 +106,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// How many bytes of text stand for themselves.
+/// How many bytes at the start need no unescaping.
 #[inline]
 fn verbatim_length(bytes: &[u8]) -> usize {
     let mut length = 0;
@@ -133,7 +133,8 @@ fn reference(text: &str, tolerant: bool) -> Option<(Cow<'_, str>, usize)> {
     Some((meaning, written.len()))
 }
 
-/// Old serializers write NUL and U+FFFF as references, and a character beyond U+FFFF as two UTF-16 units.
+/// Resolves a reference that XML forbids. Old serializers write NUL and U+FFFF as references, and a character
+/// beyond U+FFFF as two UTF-16 units.
 fn forbidden_reference(text: &str) -> Option<(Cow<'_, str>, usize)> {
     fn unit(text: &str) -> Option<(u16, &str)> {
         let (digits, rest) = text.strip_prefix("&#")?.split_once(';')?;
@@ -154,7 +155,7 @@ fn forbidden_reference(text: &str) -> Option<(Cow<'_, str>, usize)> {
     Some((character.to_string().into(), text.len() - rest.len()))
 }
 
-/// An attribute's value with such references in it (XML 1.0, section 3.3.3).
+/// Normalises an attribute value that has forbidden references in it (XML 1.0, section 3.3.3).
 pub(super) fn tolerant_value(written: &str) -> Option<String> {
     let spaced = with_line_feeds(written).replace(['\n', '\t'], " ");
     let (mut value, mut rest) = (String::new(), spaced.as_str());
@@ -166,7 +167,7 @@ pub(super) fn tolerant_value(written: &str) -> Option<String> {
     Some(value + rest)
 }
 
-/// XML 1.0, section 2.11.
+/// Normalises line ends (XML 1.0, section 2.11).
 fn lines(mut text: &str, mut take: impl FnMut(&str)) {
     while let Some((line, rest)) = text.split_once('\r') {
         take(line);

@@ -1,4 +1,4 @@
-//! The bodies that an operation takes. Where some types can be checked, only those are taken.
+//! Imports an operation's request bodies. If some media types can be validated, only those are accepted.
 
 use super::parameters::{lay_out, style};
 use super::{Reader, Wanted, resolved};
@@ -45,8 +45,10 @@ impl Reader<'_> {
         let (mut accepted, mut unchecked) = (Vec::new(), Vec::new());
         for (name, schema, media) in offers {
             let range: MediaRange = (essence(&name).parse())
-                .map_err(|_| body.mistake(format!("`{name}` is not a media type")))?;
-            let schema = schema.map(|spot| self.schema(&spot, &[])).transpose()?;
+                .map_err(|_| body.diagnostic(format!("`{name}` is not a media type")))?;
+            let schema = schema
+                .map(|location| self.schema(&location, &[]))
+                .transpose()?;
             match self.body(range, schema, media.as_ref())? {
                 Ok(body) => accepted.push(body),
                 Err(body) => unchecked.push(body),
@@ -54,7 +56,7 @@ impl Reader<'_> {
         }
         if accepted.is_empty() && !unchecked.is_empty() {
             let name = &self.endpoint.name;
-            self.warn(body.mistake(format!(
+            self.warn(body.diagnostic(format!(
                 "the body of `{name}` is passed on unchecked, since it is neither JSON nor a form"
             )));
             accepted = unchecked;
@@ -68,7 +70,7 @@ impl Reader<'_> {
         })
     }
 
-    /// The inner error is a body whose schema cannot be checked in this type.
+    /// Imports one body. The inner error is a body whose schema cannot be validated in this media type.
     fn body(
         &mut self,
         range: MediaRange,
@@ -127,7 +129,7 @@ impl Reader<'_> {
                     field,
                     style(ParamLocation::Form, &encoding)?,
                 )
-                .map_err(|why| encoding.mistake(format!("`{name}` {why}")))?;
+                .map_err(|why| encoding.diagnostic(format!("`{name}` {why}")))?;
             }
         }
         Ok(fields)

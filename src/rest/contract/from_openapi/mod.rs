@@ -24,19 +24,20 @@ const METHODS: [Method; 7] = [
 ];
 const MAX_REFERENCES: usize = 16;
 
-/// A backend's description of itself.
+/// A backend's OpenAPI or Swagger document.
 pub struct Description {
     root: SchemaLocation,
     is_swagger: bool,
 }
 
+/// One operation of a [`Description`].
 pub struct Endpoint {
     pub name: String,
     pub method: Method,
     /// A template, such as `/pets/{id}`.
     pub path: String,
     pub operation: SchemaLocation,
-    /// Where what all methods of the path share stands.
+    /// The path item, which holds what all methods of the path share.
     item: SchemaLocation,
 }
 
@@ -55,7 +56,7 @@ impl Description {
             _ => {
                 let message =
                     "expected `openapi: 3.0`, `openapi: 3.1` or `swagger: 2.0` at the top";
-                return Err(root.mistake(message));
+                return Err(root.diagnostic(message));
             }
         };
         Ok(Self { root, is_swagger })
@@ -65,7 +66,7 @@ impl Description {
         Some(self.root.get("info")?.text("description")?.to_owned())
     }
 
-    /// The URL that it says it is served at, if that is a whole one.
+    /// The server URL that the document gives, if it is absolute.
     pub fn address(&self) -> Option<String> {
         let url = if self.is_swagger {
             let schemes = Vec::from_iter(self.root.items("schemes"));
@@ -126,8 +127,9 @@ impl Description {
 
     /// Whether the operation is served somewhere else than the rest.
     pub fn has_own_server(&self, endpoint: &Endpoint) -> bool {
-        let first =
-            |spot: &SchemaLocation| Some(spot.items("servers").next()?.text("url")?.to_owned());
+        let first = |location: &SchemaLocation| {
+            Some(location.items("servers").next()?.text("url")?.to_owned())
+        };
         let own = first(&endpoint.operation).or_else(|| first(&endpoint.item));
         own.is_some() && own != first(&self.root)
     }
@@ -150,17 +152,17 @@ impl Endpoint {
 
 /// Which parts of an operation to read, and which of its parameters callers give.
 pub trait Wanted {
-    fn part(&self, place: ParamLocation) -> bool;
-    fn parameter(&self, place: ParamLocation, name: &str) -> bool;
+    fn part(&self, param_location: ParamLocation) -> bool;
+    fn parameter(&self, param_location: ParamLocation, name: &str) -> bool;
     /// The caller's parameter that a mapping moves to this one.
-    fn source(&self, place: ParamLocation, name: &str) -> Option<&str>;
+    fn source(&self, param_location: ParamLocation, name: &str) -> Option<&str>;
 }
 
 impl Reader<'_> {
     pub fn input(&mut self, wanted: &dyn Wanted) -> Result<Input, Diagnostic> {
         let parameters = self.parameters()?;
-        let mut fields = |place| match wanted.part(place) {
-            true => self.fields(place, &parameters, wanted),
+        let mut fields = |param_location| match wanted.part(param_location) {
+            true => self.fields(param_location, &parameters, wanted),
             false => Ok(None),
         };
         Ok(Input {
@@ -175,7 +177,7 @@ impl Reader<'_> {
         })
     }
 
-    /// A reply whose schema has a flaw is documented without it.
+    /// Reads the replies. One whose schema is unusable is documented without it.
     pub fn replies(&mut self) -> Vec<Reply> {
         let operation = self.endpoint.operation.clone();
         let replies = operation.members("responses");
@@ -186,10 +188,10 @@ impl Reader<'_> {
 
     fn schema(
         &mut self,
-        spot: &SchemaLocation,
+        location: &SchemaLocation,
         passed_over: &[&str],
     ) -> Result<SchemaId, Diagnostic> {
-        let id = self.compiler.compile_foreign(spot, passed_over);
+        let id = self.compiler.compile_foreign(location, passed_over);
         self.compiler
             .flaws(id)
             .into_iter()
@@ -199,11 +201,11 @@ impl Reader<'_> {
 
     /// The operation's `consumes` or `produces`, or else the document's.
     fn swagger_types(&self, key: &str) -> Vec<String> {
-        let places = [&self.endpoint.operation, &self.description.root];
-        let listed = places
+        let locations = [&self.endpoint.operation, &self.description.root];
+        let listed = locations
             .into_iter()
-            .find(|spot| spot.items(key).next().is_some());
-        let listed = listed.into_iter().flat_map(|spot| spot.items(key));
+            .find(|location| location.items(key).next().is_some());
+        let listed = listed.into_iter().flat_map(|location| location.items(key));
         listed
             .filter_map(|item| item.data.text().map(str::to_owned))
             .collect()
@@ -216,21 +218,21 @@ impl Reader<'_> {
     }
 }
 
-/// What an object stands for, if it is a reference.
+/// The target of an object that is a `$ref`, or else the object itself.
 fn resolved(
     compiler: &mut Compiler,
-    mut spot: SchemaLocation,
+    mut location: SchemaLocation,
 ) -> Result<SchemaLocation, Diagnostic> {
     for _ in 0..MAX_REFERENCES {
-        match spot.text("$ref") {
-            Some(reference) => spot = compiler.follow(&spot, reference)?.0,
-            None => return Ok(spot),
+        match location.text("$ref") {
+            Some(reference) => location = compiler.follow(&location, reference)?.0,
+            None => return Ok(location),
         }
     }
-    Err(spot.mistake("these references go round in a circle"))
+    Err(location.diagnostic("these references go round in a circle"))
 }
 
-/// `GET /pets/{id}` is `get_pets_id`.
+/// A default name for an operation: `GET /pets/{id}` is `get_pets_id`.
 fn name_for(method: &Method, path: &str) -> String {
     let method = method.as_str().to_lowercase();
     let words = path

@@ -1,4 +1,4 @@
-//! An operation's parameters, gathered into one object for each place.
+//! Imports an operation's parameters, as one object for each location.
 
 use super::{Reader, Wanted, resolved};
 use crate::formats::json::Value;
@@ -16,7 +16,7 @@ const OWN_KEYS: [&str; 5] = [
     "collectionFormat",
 ];
 
-/// How a value is laid out, in the words of either version.
+/// How a value is serialized, in either version of the specification.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Style {
     /// A list repeats its name, and an object gives its properties as if they were parameters.
@@ -27,7 +27,7 @@ pub(super) enum Style {
 }
 
 impl Reader<'_> {
-    /// The path's and the operation's, which win.
+    /// The path's parameters and the operation's, which override them.
     pub(super) fn parameters(&mut self) -> Result<Vec<SchemaLocation>, Diagnostic> {
         let (mut all, endpoint) = (Vec::<SchemaLocation>::new(), self.endpoint);
         for listed in endpoint
@@ -38,10 +38,16 @@ impl Reader<'_> {
             let new = resolved(self.compiler, listed)?;
             match (new.text("name"), new.text("in")) {
                 (Some(name), Some("cookie")) => {
-                    self.warn(new.mistake(format!("the cookie `{name}` is passed on unchecked")));
+                    self.warn(
+                        new.diagnostic(format!("the cookie `{name}` is passed on unchecked")),
+                    );
                 }
                 (Some(_), Some("path" | "query" | "header" | "formData" | "body")) => {}
-                _ => return Err(new.mistake("a parameter needs a `name`, and a place as its `in`")),
+                _ => {
+                    return Err(
+                        new.diagnostic("a parameter needs a `name`, and a place as its `in`")
+                    );
+                }
             }
             all.retain(|old| {
                 ["name", "in"]
@@ -53,14 +59,14 @@ impl Reader<'_> {
         Ok(all)
     }
 
-    /// `None` where the place has no parameter.
+    /// The parameters in one location. `None` if it has none.
     pub(super) fn fields(
         &mut self,
-        place: ParamLocation,
+        param_location: ParamLocation,
         parameters: &[SchemaLocation],
         wanted: &dyn Wanted,
     ) -> Result<Option<Fields>, Diagnostic> {
-        let word = match place {
+        let word = match param_location {
             ParamLocation::Path => "path",
             ParamLocation::Query => "query",
             ParamLocation::Headers => "header",
@@ -77,25 +83,27 @@ impl Reader<'_> {
         {
             let name = parameter.text("name").unwrap_or_default();
             let Some(name) = wanted
-                .source(place, name)
-                .or(wanted.parameter(place, name).then_some(name))
+                .source(param_location, name)
+                .or(wanted.parameter(param_location, name).then_some(name))
             else {
                 continue;
             };
-            let (id, style) = self.parameter(place, parameter)?;
+            let (id, style) = self.parameter(param_location, parameter)?;
             // A route has all of its own parameters, and may have fewer than the document's path.
             let is_required =
-                parameter.flag("required") == Some(true) && place != ParamLocation::Path;
+                parameter.flag("required") == Some(true) && param_location != ParamLocation::Path;
             let schemas = &self.compiler.schemas;
             if style == Style::Exploded
-                && place == ParamLocation::Query
+                && param_location == ParamLocation::Query
                 && schemas[id].admits.is_only(Types::OBJECT)
             {
                 spread(schemas, id, is_required, &mut object);
                 object
                     .properties
-                    .retain(|name, _| wanted.parameter(place, name));
-                object.required.retain(|name| wanted.parameter(place, name));
+                    .retain(|name, _| wanted.parameter(param_location, name));
+                object
+                    .required
+                    .retain(|name| wanted.parameter(param_location, name));
                 continue;
             }
             object.properties.insert(name.to_owned(), id);
@@ -104,27 +112,27 @@ impl Reader<'_> {
         }
         if object.properties.is_empty()
             && object.other_properties.is_none()
-            && place != ParamLocation::Query
+            && param_location != ParamLocation::Query
         {
             return Ok(None);
         }
         let id = self.compiler.build(&self.endpoint.operation, object);
-        let mut fields = Fields::new(&self.compiler.schemas, place, id);
+        let mut fields = Fields::new(&self.compiler.schemas, param_location, id);
         for (name, style, parameter) in styles {
             lay_out(
                 &self.compiler.schemas,
-                place,
+                param_location,
                 &mut fields.declared[name],
                 style,
             )
-            .map_err(|why| parameter.mistake(format!("`{name}` {why}")))?;
+            .map_err(|why| parameter.diagnostic(format!("`{name}` {why}")))?;
         }
         Ok(Some(fields))
     }
 
     fn parameter(
         &mut self,
-        place: ParamLocation,
+        param_location: ParamLocation,
         parameter: &SchemaLocation,
     ) -> Result<(SchemaId, Style), Diagnostic> {
         if self.description.is_swagger {
@@ -135,7 +143,9 @@ impl Reader<'_> {
                 "pipes" => Style::Delimited('|'),
                 "multi" => Style::Exploded,
                 _ => {
-                    return Err(parameter.mistake("its `collectionFormat` is not one of Swagger 2"));
+                    return Err(
+                        parameter.diagnostic("its `collectionFormat` is not one of Swagger 2")
+                    );
                 }
             };
             let id = self.schema(parameter, &OWN_KEYS)?;
@@ -144,11 +154,15 @@ impl Reader<'_> {
         let (schema, style) = match parameter.members("content").next() {
             Some((name, media)) if is_json(name) => (media.get("schema"), Style::Json),
             Some((_, media)) => (media.get("schema"), Style::Exploded),
-            None => (parameter.get("schema"), style(place, parameter)?),
+            None => (parameter.get("schema"), style(param_location, parameter)?),
         };
-        // The parameter's own words go with its schema, which other places may share.
+        // The parameter's description goes with its schema, which others may share.
         let mut described = Schema {
-            all_of: Vec::from_iter(schema.map(|spot| self.schema(&spot, &[])).transpose()?),
+            all_of: Vec::from_iter(
+                schema
+                    .map(|location| self.schema(&location, &[]))
+                    .transpose()?,
+            ),
             ..Schema::default()
         };
         if let Some(text) = parameter.text("description") {
@@ -166,7 +180,7 @@ impl Reader<'_> {
         Ok((self.or_empty(parameter, id), style))
     }
 
-    /// Empty text is read as null, where it cannot be a string.
+    /// Extends a schema to allow empty text, which is read as null where it cannot be a string.
     fn or_empty(&mut self, parameter: &SchemaLocation, id: SchemaId) -> SchemaId {
         let may_be_empty = parameter.flag("allowEmptyValue") == Some(true);
         if !may_be_empty
@@ -186,27 +200,30 @@ impl Reader<'_> {
 }
 
 /// Reads the `style` and `explode` of a parameter, or of a form field's encoding.
-pub(super) fn style(place: ParamLocation, spot: &SchemaLocation) -> Result<Style, Diagnostic> {
-    let is_form = matches!(place, ParamLocation::Query | ParamLocation::Form);
-    let name = spot
+pub(super) fn style(
+    param_location: ParamLocation,
+    location: &SchemaLocation,
+) -> Result<Style, Diagnostic> {
+    let is_form = matches!(param_location, ParamLocation::Query | ParamLocation::Form);
+    let name = location
         .text("style")
         .unwrap_or(if is_form { "form" } else { "simple" });
     Ok(
-        match (name, spot.flag("explode").unwrap_or(name == "form")) {
+        match (name, location.flag("explode").unwrap_or(name == "form")) {
             ("deepObject", _) => Style::Deep,
             ("form" | "spaceDelimited" | "pipeDelimited", true) if is_form => Style::Exploded,
             ("form" | "simple", _) => Style::Delimited(','),
             ("spaceDelimited", _) => Style::Delimited(' '),
             ("pipeDelimited", _) => Style::Delimited('|'),
-            _ => return Err(spot.mistake(format!("the style `{name}` cannot be read"))),
+            _ => return Err(location.diagnostic(format!("the style `{name}` cannot be read"))),
         },
     )
 }
 
-/// An error says what about the field cannot be read.
+/// Sets a field's layout from its style. An error says what cannot be read.
 pub(super) fn lay_out(
     schemas: &Schemas,
-    place: ParamLocation,
+    param_location: ParamLocation,
     field: &mut Field,
     style: Style,
 ) -> Result<(), &'static str> {
@@ -215,7 +232,7 @@ pub(super) fn lay_out(
         (Style::Json, _) => Layout::Json,
         _ if field.file.is_some() => Layout::Repeated,
         (Style::Deep, Some(id)) if field.types.meets(Types::OBJECT) => {
-            let inner = Fields::new(schemas, place, id);
+            let inner = Fields::new(schemas, param_location, id);
             if (inner.declared.values().chain([&inner.others]))
                 .any(|field| field.text_types.is_only(Types::OBJECT))
             {
@@ -235,7 +252,7 @@ pub(super) fn lay_out(
     Ok(())
 }
 
-/// Gives an object's properties to the query itself.
+/// Adds an exploded object's properties to the query's own schema.
 fn spread(schemas: &Schemas, id: SchemaId, is_required: bool, query: &mut Schema) {
     let properties = schemas.properties(id);
     for (name, property) in &properties {

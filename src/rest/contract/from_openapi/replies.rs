@@ -27,7 +27,7 @@ impl Reader<'_> {
         for (name, media) in reply.members("content") {
             let schema = media
                 .get("schema")
-                .and_then(|spot| self.reply_schema(&spot));
+                .and_then(|location| self.reply_schema(&location));
             content.push((name.to_owned(), schema));
         }
         Some(Reply {
@@ -37,8 +37,8 @@ impl Reader<'_> {
         })
     }
 
-    fn reply_schema(&mut self, spot: &SchemaLocation) -> Option<SchemaId> {
-        self.schema(spot, &[])
+    fn reply_schema(&mut self, location: &SchemaLocation) -> Option<SchemaId> {
+        self.schema(location, &[])
             .map_err(|why| self.undocumented(why))
             .ok()
     }

@@ -31,6 +31,7 @@ pub struct Part {
     pub attached_as: Option<Arc<str>>,
 }
 
+/// Builds the [`Plans`] of one contract.
 pub struct Compiler {
     plans: Plans,
     namespace_indexes: HashMap<Arc<str>, usize>,
@@ -40,7 +41,7 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// `file` is what a mistake that has no line of its own is blamed on.
+    /// A compiler for a contract's types. `file` is named in any diagnostic that has no line of its own.
     pub fn new(model: &Model, options: Options, prefixes: &Prefixes, file: &str) -> Self {
         let namespaces: Vec<(String, Arc<str>)> = FIXED_PREFIXES
             .iter()
@@ -74,13 +75,13 @@ impl Compiler {
         for (index, declared) in model.types.iter().enumerate() {
             match compiler.shape(model, TypeId(index), &declared.definition) {
                 Ok(shape) => compiler.plans.types[index].shape = shape,
-                Err(mistake) => compiler.plans.types[index].flaw = Some(Arc::new(mistake)),
+                Err(diagnostic) => compiler.plans.types[index].issue = Some(Arc::new(diagnostic)),
             }
         }
         compiler
     }
 
-    /// The plans so far. Their flaws are known only once they are [finished](Self::finish).
+    /// The plans so far. Their issues are known only once they are [finished](Self::finish).
     pub fn plans(&self) -> &Plans {
         &self.plans
     }
@@ -118,11 +119,11 @@ impl Compiler {
         }
     }
 
-    /// Spreads each flaw to the types that can hold the flawed one.
+    /// Finishes the plans, propagating each type's issue to the types that can hold it.
     pub fn finish(self) -> Plans {
         let mut plans = self.plans;
         let mut pending: Vec<usize> = (0..plans.types.len())
-            .filter(|index| plans.types[*index].flaw.is_some())
+            .filter(|index| plans.types[*index].issue.is_some())
             .collect();
         let mut holders = vec![Vec::new(); plans.types.len()];
         for (index, plan) in plans
@@ -135,10 +136,10 @@ impl Compiler {
                 .into_iter()
                 .for_each(|held| holders[held.0].push(index));
         }
-        while let Some(flawed) = pending.pop() {
-            for &holder in &holders[flawed] {
-                if plans.types[holder].flaw.is_none() {
-                    plans.types[holder].flaw = plans.types[flawed].flaw.clone();
+        while let Some(broken_types) = pending.pop() {
+            for &holder in &holders[broken_types] {
+                if plans.types[holder].issue.is_none() {
+                    plans.types[holder].issue = plans.types[broken_types].issue.clone();
                     pending.push(holder);
                 }
             }
@@ -177,7 +178,7 @@ impl Compiler {
             variants: Vec::new(),
             is_variant: false,
             is_abstract: false,
-            flaw: None,
+            issue: None,
         };
         self.plans.types.push(plan);
         TypeId(self.plans.types.len() - 1)
@@ -230,7 +231,7 @@ impl Compiler {
             Definition::Any => Shape::Any,
             Definition::Simple(simple) => Shape::Scalar(scalar(simple)),
             Definition::Array(array) => Shape::Array(*array),
-            Definition::Broken(mistake) => return Err(mistake.clone()),
+            Definition::Broken(diagnostic) => return Err(diagnostic.clone()),
             Definition::Complex(complex) => match &**complex {
                 // Text with no attribute beside it needs no object around it.
                 ComplexType {

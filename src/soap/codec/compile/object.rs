@@ -253,7 +253,7 @@ impl Compiler {
     }
 }
 
-/// Takes off groups that hold a single particle. Also says if one of them made it optional.
+/// Strips the groups that hold a single particle. Also says if one of them made it optional.
 fn unwrapped(mut particle: &Particle) -> (Particle, bool) {
     let (mut occurs, mut was_optional) = (particle.occurs, false);
     while let Term::Sequence(parts) | Term::All(parts) | Term::Choice(parts) = &particle.term

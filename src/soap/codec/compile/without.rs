@@ -88,7 +88,7 @@ fn remove_from(group: &mut Group, removed: usize) {
     });
 }
 
-/// Says whether the index is still there.
+/// Adjusts an index for the removal of another. False if it is the removed one.
 fn renumber(index: &mut usize, removed: usize) -> bool {
     let stays = *index != removed;
     *index -= usize::from(*index > removed);

@@ -1,5 +1,5 @@
-//! Shortcuts for what a message nearly always holds: the element that the schema has next, with a
-//! value in its usual spelling. Each gives what the general way would, which a fuzzer checks.
+//! Fast paths for what a message nearly always holds: the element that the schema has next, with a value in its
+//! usual spelling. Each gives what the general path would, which a fuzzer checks.
 
 use super::layouts::Value;
 use super::members::Progress;
@@ -12,9 +12,9 @@ use crate::soap::xsd::simple::Primitive;
 const MAX_MISSING: usize = 32;
 
 impl<'p, 'a> Decoder<'p, 'a> {
-    /// The field that the next child belongs to, if that is plain to see.
+    /// The field that the next child belongs to, if the schema's order predicts it.
     #[inline(always)]
-    pub(super) fn foresee_field<'o>(
+    pub(super) fn predict_field<'o>(
         &mut self,
         object: &'o Object,
         progress: &Progress,
@@ -27,10 +27,10 @@ impl<'p, 'a> Decoder<'p, 'a> {
         });
         for index in first..first + MAX_MISSING {
             let element = object.fields.get(index)?.element()?;
-            if let Some(tag) = self.foresee(element) {
-                let has_room =
+            if let Some(tag) = self.predict(element) {
+                let can_take =
                     self.ends[progress.base + index] == 0 || progress.last == Some(index);
-                return has_room.then_some((index, element, tag));
+                return can_take.then_some((index, element, tag));
             }
         }
         None
@@ -39,19 +39,19 @@ impl<'p, 'a> Decoder<'p, 'a> {
     /// Whether a child could start here, with nothing before it that must be kept.
     #[inline(always)]
     pub(super) fn is_at_child(&mut self) -> bool {
-        self.held.is_none() && self.reader.skip_layout()
+        self.pushed_back.is_none() && self.reader.skip_layout()
     }
 
     #[inline(always)]
-    pub(super) fn foresee(&mut self, element: &Element) -> Option<Ahead<'a>> {
+    pub(super) fn predict(&mut self, element: &Element) -> Option<Ahead<'a>> {
         let name = &element.name;
         self.reader
-            .foresee(&name.xml.namespace, name.namespace, &name.xml.local)
+            .predict(&name.xml.namespace, name.namespace, &name.xml.local)
     }
 
-    /// As [`element`](Self::element), for one that is not open yet.
+    /// Reads a predicted element that is not open yet, as [`element`](Self::element) would.
     #[inline(always)]
-    pub(super) fn foreseen(&mut self, element: &Element, tag: Ahead<'a>) -> Result<bool> {
+    pub(super) fn read_predicted(&mut self, element: &Element, tag: Ahead<'a>) -> Result<bool> {
         let plan = &self.plans[element.type_id];
         match &plan.shape {
             // `xsi:type` changes nothing in a value whose declared type is simple.
@@ -68,9 +68,9 @@ impl<'p, 'a> Decoder<'p, 'a> {
                     && !(object.is_array || object.mixed || tag.has_type) =>
             {
                 self.reader.enter(tag)?;
-                let strays = self.begin_object();
+                let extra_nodes = self.begin_object();
                 self.record(object)?;
-                self.end_object(strays, false).map(|()| true)
+                self.end_object(extra_nodes, false).map(|()| true)
             }
             _ => {
                 let tag = self.reader.enter(tag)?;

@@ -5,7 +5,7 @@ use crate::formats::json::write;
 use crate::formats::xml::{Tag, ns};
 use crate::soap::xsd::{ArrayType, TypeId};
 
-/// What one cell of a laid-out array is counted as, since its size is the backend's word alone.
+/// The bytes charged for each cell of an array, since the backend can declare any size without sending the items.
 const CELL_COST: usize = 32;
 
 impl<'a> Decoder<'_, 'a> {
@@ -25,10 +25,10 @@ impl<'a> Decoder<'_, 'a> {
             size.and_then(numbers).unwrap_or_default(),
             attribute("offset").and_then(numbers),
         );
-        let strays = self.strays.len();
+        let extra_nodes = self.extra_nodes.len();
         let mut child = self.next_child()?;
         if child.is_none() {
-            self.check_no_text(strays)?;
+            self.check_no_text(extra_nodes)?;
         }
         let is_sparse = offset
             .as_ref()
@@ -40,7 +40,7 @@ impl<'a> Decoder<'_, 'a> {
         self.out.push(b'[');
         let mut index = 0_usize;
         while let Some(tag) = child {
-            if self.position().is_some_and(|place| place != [index]) {
+            if self.position().is_some_and(|position| position != [index]) {
                 return Err(Unreadable::new(
                     "only some of the array's items have a position",
                 ));
@@ -59,8 +59,8 @@ impl<'a> Decoder<'_, 'a> {
         self.item_value(item, implied, tag)
     }
 
-    /// An encoded item may have any name, but one that names an error must have a cause in the names
-    /// around it, or in that of its type.
+    /// Refuses an item whose name suggests an error. An encoded item may have any name, but such a word must also
+    /// be in the names around it, or in that of its type.
     pub(super) fn check_item_name(&mut self, item: TypeId, tag: Tag<'a>) -> Result<()> {
         if tag.local == self.harmless_item_name {
             return Ok(());
@@ -134,11 +134,11 @@ impl<'a> Decoder<'_, 'a> {
             .iter()
             .fold(CELL_COST, |cost, size| cost.saturating_mul(*size.max(&1)));
         self.spend(cost.saturating_mul(sizes.len()))?;
-        let index_of = |place: Vec<usize>| {
-            let fits = place.len() == sizes.len()
-                && place.iter().zip(sizes).all(|(index, size)| index < size);
+        let index_of = |position: Vec<usize>| {
+            let fits = position.len() == sizes.len()
+                && position.iter().zip(sizes).all(|(index, size)| index < size);
             fits.then(|| {
-                place
+                position
                     .iter()
                     .zip(sizes)
                     .fold(0, |flat, (index, size)| flat * size + index)

@@ -3,9 +3,9 @@
 use super::Decoder;
 use crate::formats::meter;
 
-/// How many places one message reports. All of them are counted.
-const MAX_PLACES: usize = 64;
-/// A place has the innermost names only, each cut to a length, since the backend chooses them.
+/// How many locations one message reports. All of them are counted.
+const MAX_LOCATIONS: usize = 64;
+/// Limits on a location's path: only the innermost names, each cut to a length, since the backend chooses them.
 const MAX_NAMES: usize = 12;
 const MAX_NAME: usize = 64;
 
@@ -18,7 +18,7 @@ pub(super) enum Kind {
     OtherNamespace,
 }
 
-/// In the order of [`Kind`].
+/// The label of each [`Kind`], in its order.
 const LABELS: [&str; 5] = [
     "unknown_element",
     "unknown_value",
@@ -27,7 +27,7 @@ const LABELS: [&str; 5] = [
     "other_namespace",
 ];
 
-/// A place, relative to the reader.
+/// A location, relative to the reader.
 #[derive(Clone, Copy)]
 pub(super) enum At<'n> {
     Open,
@@ -39,7 +39,7 @@ pub(super) enum At<'n> {
     InClosed(&'n str),
 }
 
-/// How far a message has moved away from its schema. It holds names, and never a value.
+/// The differences between a message and its schema. It holds names, and never a value.
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct Drift {
     counts: [u64; LABELS.len()],
@@ -66,7 +66,7 @@ impl Decoder<'_, '_> {
     pub(super) fn note(&mut self, kind: Kind, at: At) {
         meter::check();
         self.drift.counts[kind as usize] += 1;
-        if self.drift.places.len() == MAX_PLACES {
+        if self.drift.places.len() == MAX_LOCATIONS {
             return;
         }
         let path = &mut self.drift_path;

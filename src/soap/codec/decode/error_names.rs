@@ -1,6 +1,6 @@
 //! Tells from an undeclared element's name that it reports an error, so that it never passes for a value.
 
-/// How the words start that name an error.
+/// The starts of the words that name an error.
 pub const ERROR_STEMS: [&str; 8] = [
     "denied",
     "err",
@@ -11,14 +11,14 @@ pub const ERROR_STEMS: [&str; 8] = [
     "refus",
     "reject",
 ];
-/// The same for what accompanies a result or an error, and is not the result.
+/// The starts of the words that name a remark, which accompanies a result or an error and is not the result.
 const REMARK_STEMS: [&str; 9] = [
     "code", "debug", "desc", "message", "msg", "notice", "reason", "status", "warn",
 ];
 /// How much of a name is looked at.
 const LONGEST_NAME: usize = 256;
 
-/// `expected` are the names of what should stand there. Their words do not count, since
+/// Whether a name suggests an error. The words in `expected`, the names that should be there, do not count, since
 /// `getErrors` may well return `errors`.
 pub fn names_an_error(name: &str, expected: &[&str]) -> bool {
     has_new_word(name, expected, &ERROR_STEMS)

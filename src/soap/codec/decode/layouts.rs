@@ -17,7 +17,7 @@ pub(super) struct Layouts<'p, 'a> {
     json: Vec<u8>,
 }
 
-/// What stands before a value, or after the last one.
+/// The XML and the JSON before a value, or after the last one.
 struct Step<'p, 'a> {
     xml: &'a [u8],
     json: Range<usize>,
@@ -77,7 +77,7 @@ impl<'p, 'a> Layouts<'p, 'a> {
         }
     }
 
-    /// Adds the layout of a record, which is the end of `xml` and `json` from these places on.
+    /// Adds the layout of a record, which is the end of `xml` and `json` from these positions on.
     pub fn add(
         &mut self,
         first: &mut Option<usize>,

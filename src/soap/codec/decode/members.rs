@@ -11,7 +11,7 @@ use crate::formats::xml::{Event, Tag, trim};
 use crate::soap::codec::{Field, Member, Object};
 use crate::soap::xsd::TypeId;
 
-/// How far the reading of one object has come.
+/// The state of one object that is being read.
 #[derive(Default)]
 pub(super) struct Progress<'a> {
     /// Where its fields start in the decoder's `ends`.
@@ -22,7 +22,7 @@ pub(super) struct Progress<'a> {
     /// The field whose array still lacks its `]`.
     open_array: Option<usize>,
     wildcard_elements: usize,
-    /// The items whose array was closed before they came, with the place for those of each array.
+    /// The items that came after their array was closed, with the position in the output where each array ends.
     late: Vec<(usize, Vec<u8>)>,
     /// The values of each undeclared element under `any: fields`, and the order of their names.
     loose: Option<Box<Loose<'a>>>,
@@ -38,7 +38,7 @@ struct Loose<'a> {
 }
 
 impl<'a> Decoder<'_, 'a> {
-    /// Writes the members for the open element's children. With an `owner`, the object is one round
+    /// Writes the members for the open element's children. With an `owner`, the object is one occurrence (a round)
     /// of a repeating group in it, and ends at the first child that is not part of that round.
     pub(super) fn members(&mut self, object: &Object, owner: Option<&Object>) -> Result<()> {
         let mut progress = Progress {
@@ -46,14 +46,14 @@ impl<'a> Decoder<'_, 'a> {
             ..Progress::default()
         };
         self.ends.resize(progress.base + object.fields.len(), 0);
-        let strays = self.strays.len();
-        let is_foreseeable = owner.is_none() && !object.is_rpc;
+        let extra_nodes = self.extra_nodes.len();
+        let is_predictable = owner.is_none() && !object.is_rpc;
         loop {
-            if is_foreseeable
-                && let Some((index, element, tag)) = self.foresee_field(object, &progress)
+            if is_predictable
+                && let Some((index, element, tag)) = self.predict_field(object, &progress)
             {
                 self.field(object, index, &mut progress, |decoder| {
-                    decoder.foreseen(element, tag)
+                    decoder.read_predicted(element, tag)
                 })?;
                 continue;
             }
@@ -62,7 +62,7 @@ impl<'a> Decoder<'_, 'a> {
             if owner.is_some_and(|owner| {
                 !child.is_some_and(|tag| self.continues_round(object, owner, tag, field, &progress))
             }) {
-                self.held = Some(child);
+                self.pushed_back = Some(child);
                 break;
             }
             match (child, field) {
@@ -83,7 +83,7 @@ impl<'a> Decoder<'_, 'a> {
         }
         self.close_array(&mut progress);
         if progress.last.is_none() && progress.wildcard_elements == 0 && !object.fields.is_empty() {
-            self.check_no_text(strays)?;
+            self.check_no_text(extra_nodes)?;
         }
         let is_filled = |index| self.ends[progress.base + index] > 0;
         if let Some(error) = progress.displaced.errors(object, is_filled).next() {
@@ -107,23 +107,23 @@ impl<'a> Decoder<'_, 'a> {
             self.insert(progress.late);
         }
         if let Some(loose) = progress.loose {
-            self.repeats.upset();
+            self.repeats.invalidate();
             self.write_loose(&loose);
         }
         Ok(())
     }
 
-    /// The children of an `ArrayOfX`.
+    /// Writes the children of an `ArrayOfX` as an array.
     pub(super) fn plain_array(&mut self, object: &Object) -> Result<()> {
         let (field, mut count) = (&object.fields[0], 0_usize);
-        let (strays, mut other) = (self.strays.len(), None);
+        let (extra_nodes, mut other) = (self.extra_nodes.len(), None);
         self.out.push(b'[');
         loop {
             let has_value = if let Some(element) = field.element()
                 && self.is_at_child()
-                && let Some(tag) = self.foresee(element)
+                && let Some(tag) = self.predict(element)
             {
-                self.foreseen(element, tag)
+                self.read_predicted(element, tag)
             } else {
                 let Some(tag) = self.next_child()? else { break };
                 if !self.encoded
@@ -137,7 +137,7 @@ impl<'a> Decoder<'_, 'a> {
                     }
                     other = Some(tag.local);
                     self.note(Kind::UnknownElement, At::Open);
-                    self.stray(tag)?;
+                    self.keep_as_node(tag)?;
                     continue;
                 }
                 if let Some(element) = field.element()
@@ -162,7 +162,7 @@ impl<'a> Decoder<'_, 'a> {
                     field.key
                 )));
             }
-            self.check_no_text(strays)?;
+            self.check_no_text(extra_nodes)?;
         }
         write::close(&mut self.out, b']');
         Ok(())
@@ -182,8 +182,8 @@ impl<'a> Decoder<'_, 'a> {
 
     #[inline(always)]
     pub(super) fn next_child(&mut self) -> Result<Option<Tag<'a>>> {
-        if let Some(held) = self.held.take() {
-            return Ok(held);
+        if let Some(pushed_back) = self.pushed_back.take() {
+            return Ok(pushed_back);
         }
         self.reader.skip_layout();
         loop {
@@ -193,7 +193,7 @@ impl<'a> Decoder<'_, 'a> {
                 Event::Text(text) if trim(&text).is_empty() => {}
                 Event::Text(text) => {
                     self.note(Kind::UnknownElement, At::Open);
-                    super::nodes::write_text_node(&mut self.strays, &text);
+                    super::nodes::write_text_node(&mut self.extra_nodes, &text);
                 }
             }
         }
@@ -201,7 +201,7 @@ impl<'a> Decoder<'_, 'a> {
 
     #[inline]
     fn field_for(&self, object: &Object, tag: Tag, progress: &Progress) -> Option<usize> {
-        let has_room = |index: usize| {
+        let can_take = |index: usize| {
             let field = &object.fields[index];
             if progress.last == Some(index) {
                 progress.run < field.occurs.max
@@ -211,19 +211,19 @@ impl<'a> Decoder<'_, 'a> {
         };
         // Nearly always it is the same field again, or the next one.
         if let Some(last) = progress.last
-            && has_room(last)
+            && can_take(last)
             && self.is_field(&object.fields[last], tag, false)
         {
             return Some(last);
         }
         let next = progress.last.map_or(0, |last| last + 1);
         if let Some(field) = object.fields.get(next)
-            && has_room(next)
+            && can_take(next)
             && self.is_field(field, tag, false)
         {
             return Some(next);
         }
-        self.search(object, tag, progress, has_room)
+        self.search(object, tag, progress, can_take)
     }
 
     #[inline(never)]
@@ -232,7 +232,7 @@ impl<'a> Decoder<'_, 'a> {
         object: &Object,
         tag: Tag,
         progress: &Progress,
-        has_room: impl Fn(usize) -> bool,
+        can_take: impl Fn(usize) -> bool,
     ) -> Option<usize> {
         let namesakes = object
             .by_element
@@ -248,9 +248,9 @@ impl<'a> Decoder<'_, 'a> {
             && (namesakes.is_empty() || !self.has_moved_to(namespace));
         let loosely = named(false).next().is_none() && !is_wildcard;
         let found = named(loosely)
-            .find(|index| Some(*index) >= progress.last && has_room(*index))
+            .find(|index| Some(*index) >= progress.last && can_take(*index))
             .or_else(|| {
-                named(loosely).find(|index| has_room(*index) || object.fields[*index].repeats())
+                named(loosely).find(|index| can_take(*index) || object.fields[*index].repeats())
             });
         let is_return_value =
             object.is_rpc && self.return_value == Some(self.reader.open_element_start().position);
@@ -263,7 +263,8 @@ impl<'a> Decoder<'_, 'a> {
         })
     }
 
-    /// `loosely` allows a namespace that [may stand for](Self::may_stand_for) the declared one.
+    /// Whether the tag is the field's. `loosely` allows a namespace that [may stand for](Self::may_stand_for) the
+    /// declared one.
     #[inline(always)]
     pub(super) fn is_field(&self, field: &Field, tag: Tag, loosely: bool) -> bool {
         match &field.member {
@@ -322,7 +323,7 @@ impl<'a> Decoder<'_, 'a> {
         }
     }
 
-    /// `item` writes one value of the field, and says whether there was one.
+    /// Writes one occurrence of a field. `item` writes its value, and says whether there was one.
     #[inline(always)]
     fn field(
         &mut self,
@@ -368,23 +369,23 @@ impl<'a> Decoder<'_, 'a> {
             self.out.push(b',');
             progress.open_array = field.repeats().then_some(index);
         } else {
-            self.put_aside(start, end, progress);
+            self.defer_item(start, end, progress);
         }
         Ok(())
     }
 
-    /// Takes the item from `start` on out of the output, for the array that ends at `end`.
+    /// Moves the item from `start` on out of the output, to be inserted into the array that ends at `end`.
     #[inline(never)]
-    fn put_aside(&mut self, start: usize, end: usize, progress: &mut Progress) {
-        let place = progress.late.partition_point(|(other, _)| *other < end);
+    fn defer_item(&mut self, start: usize, end: usize, progress: &mut Progress) {
+        let slot = progress.late.partition_point(|(other, _)| *other < end);
         if progress
             .late
-            .get(place)
+            .get(slot)
             .is_none_or(|(other, _)| *other != end)
         {
-            progress.late.insert(place, (end, Vec::new()));
+            progress.late.insert(slot, (end, Vec::new()));
         }
-        let items = &mut progress.late[place].1;
+        let items = &mut progress.late[slot].1;
         items.push(b',');
         items.extend_from_slice(&self.out[start..]);
         self.out.truncate(start);
@@ -399,10 +400,10 @@ impl<'a> Decoder<'_, 'a> {
                 .object(*item)
                 .expect("a group's item is an object"),
         };
-        self.held = Some(Some(tag));
-        let strays = self.begin_object();
+        self.pushed_back = Some(Some(tag));
+        let extra_nodes = self.begin_object();
         self.members(item, Some(owner))?;
-        self.end_object(strays, false).map(|()| true)
+        self.end_object(extra_nodes, false).map(|()| true)
     }
 
     #[inline]
@@ -456,7 +457,7 @@ impl<'a> Decoder<'_, 'a> {
         }
         let key_is_taken = object.by_key.contains_key(tag.local);
         if !self.plans.options.any_as_fields || key_is_taken || self.is_include(tag) {
-            return self.stray(tag);
+            return self.keep_as_node(tag);
         }
         let start = self.out.len();
         self.value(TypeId::ANY, tag, None)

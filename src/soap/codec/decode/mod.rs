@@ -103,7 +103,7 @@ pub struct Decoder<'p, 'a> {
     /// The message uses SOAP encoding, so that `href` is a reference.
     pub encoded: bool,
     pub drift: Drift,
-    /// Room for the path of the latest drift.
+    /// A reused buffer for the path of the latest drift.
     drift_path: String,
     /// The namespace of the message's own element, if that is not the declared one.
     moved_to: Option<String>,
@@ -113,10 +113,10 @@ pub struct Decoder<'p, 'a> {
     harmless_item_name: &'a str,
     /// The last element that gave no value had children, and was not merely empty.
     had_structure: bool,
-    /// A child, or the end of an element, that has been read and is for the next caller.
-    held: Option<Option<Tag<'a>>>,
-    /// Nodes on their way to the `$any` of the nearest object around them.
-    strays: Vec<u8>,
+    /// A child, or the end of an element, that has been read ahead and pushed back.
+    pushed_back: Option<Option<Tag<'a>>>,
+    /// Undeclared content as JSON nodes, waiting for the `$any` of the nearest object around it.
+    extra_nodes: Vec<u8>,
     /// For each field of each open object: where its value ends in `out`, or 0 if it has none yet.
     ends: Vec<usize>,
     attachments: &'a [Attachment<'a>],
@@ -140,14 +140,14 @@ struct Marks {
     nil: bool,
     /// `Some(None)` for an `xsi:type` that the contract lacks.
     named_type: Option<Option<TypeId>>,
-    /// That type was looked for by its local name alone.
+    /// Whether that type was looked up by its local name alone.
     is_guessed: bool,
     /// It has attributes that are data.
     has_data: bool,
 }
 
 impl<'p, 'a> Decoder<'p, 'a> {
-    /// `limit` is the size that the message may reach with its references expanded.
+    /// A decoder for one message. `limit` is the size that it may reach with its references expanded.
     pub fn new(
         plans: &'p Plans,
         text: &'a str,
@@ -155,16 +155,16 @@ impl<'p, 'a> Decoder<'p, 'a> {
         limit: usize,
     ) -> Self {
         let attached: usize = attachments.iter().map(|part| part.bytes.len()).sum();
-        // A large message has room made for all that it is likely to become, since a buffer that grows doubles.
-        let room = match text.len() + attached {
+        // A large message gets all the capacity that it is likely to need, since a buffer that grows doubles.
+        let capacity = match text.len() + attached {
             size @ ..LARGE => size * 3 / 4,
             _ => text.len() + attached.div_ceil(3) * 4,
         };
-        meter::reserve(room);
+        meter::reserve(capacity);
         Self {
             plans,
             reader: Reader::new(text),
-            out: Vec::with_capacity(room),
+            out: Vec::with_capacity(capacity),
             encoded: false,
             drift: Drift::default(),
             drift_path: String::new(),
@@ -173,8 +173,8 @@ impl<'p, 'a> Decoder<'p, 'a> {
             harmless_item_name: "item",
             had_structure: false,
             referred_ids: OnceCell::new(),
-            held: None,
-            strays: Vec::new(),
+            pushed_back: None,
+            extra_nodes: Vec::new(),
             ends: Vec::with_capacity(64),
             attachments,
             used_attachments: vec![false; attachments.len()],
@@ -191,15 +191,15 @@ impl<'p, 'a> Decoder<'p, 'a> {
         }
     }
 
-    /// A reply is read with more tolerance than a client's request, whose sender can mend it.
+    /// Whether this is a reply. It is read with more tolerance than a client's request, whose sender can fix it.
     pub fn is_reply(&self) -> bool {
         self.reader.tolerant
     }
 
-    /// An element as a value of its own. Says whether it had one: an empty number has none.
+    /// Writes an element as a value of its own. Says whether it had one: an empty number has none.
     pub fn element(&mut self, element: &Element, tag: Tag<'a>) -> Result<bool> {
         let default = element.declared.default.as_deref();
-        // Most elements are of this kind, for which the general way would find nothing more to do.
+        // Most elements are of this kind, for which the general path would find nothing more to do.
         if let Some(scalar) = self.plans.scalar(element.type_id)
             && let Some(text) = self.reader.plain_text()
         {
@@ -221,7 +221,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
         let checkpoint = self.checkpoint();
         let lengths = (
             self.out.len(),
-            self.strays.len(),
+            self.extra_nodes.len(),
             self.ends.len(),
             self.expanding.len(),
         );
@@ -230,10 +230,10 @@ impl<'p, 'a> Decoder<'p, 'a> {
             Err(error) => error,
         };
         self.out.truncate(lengths.0);
-        self.strays.truncate(lengths.1);
+        self.extra_nodes.truncate(lengths.1);
         self.ends.truncate(lengths.2);
         self.expanding.truncate(lengths.3);
-        self.held = None;
+        self.pushed_back = None;
         let tag = self.restore(checkpoint)?;
         Ok(Err(FailedAttempt { error, tag }))
     }
@@ -250,9 +250,9 @@ impl<'p, 'a> Decoder<'p, 'a> {
         Ok(self.reader.reopen(checkpoint.start, checkpoint.depth)?)
     }
 
-    /// The nodes, each with its comma, that no object was around to take.
-    pub fn take_strays(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.strays)
+    /// Takes the extra nodes, each with its comma, that no object has taken.
+    pub fn take_extra_nodes(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.extra_nodes)
     }
 
     fn value(&mut self, type_id: TypeId, tag: Tag<'a>, default: Option<&str>) -> Result<bool> {
@@ -314,7 +314,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
         }
     }
 
-    /// An `anyType`, read as the type that it or the array around it names.
+    /// Writes an `anyType`, as the type that it or the array around it names.
     fn any(&mut self, tag: Tag<'a>, marks: &Marks, implied: Option<TypeId>) -> Result<bool> {
         let is_array = self.encoded
             && ["arrayType", "itemType", "arraySize"]
@@ -324,7 +324,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
         let named = marks
             .named_type
             .unwrap_or(implied)
-            .filter(|id| *id != TypeId::ANY && self.plans[*id].flaw.is_none());
+            .filter(|id| *id != TypeId::ANY && self.plans[*id].issue.is_none());
         let Some(type_id) =
             named.or_else(|| self.plans.labelled("soapenc:Array").filter(|_| is_array))
         else {
@@ -351,14 +351,14 @@ impl<'p, 'a> Decoder<'p, 'a> {
             let mut head = vec![b'{'];
             write::member(&mut head, key::TYPE, &plan.label);
             write::key(&mut head, key::VALUE);
-            self.repeats.upset();
+            self.repeats.invalidate();
             self.out.splice(start..start, head);
             self.out.push(b'}');
         }
         Ok(true)
     }
 
-    /// Without a type, bare text is a string and anything more is an object of nodes.
+    /// Writes an element that has no type: bare text as a string, and anything more as an object of nodes.
     fn untyped(&mut self, marks: &Marks) -> Result<()> {
         if self.encoded && self.attached_content()? {
             return Ok(());
@@ -423,7 +423,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
         }
     }
 
-    /// Refuses a guess at the open element's type that has found none that fits.
+    /// Refuses an `xsi:type` that was looked up by its local name alone, and matched no type that fits.
     fn check_guess(&mut self, marks: &Marks, found: Option<TypeId>) -> Result<()> {
         match found {
             _ if !marks.is_guessed => {}
@@ -438,13 +438,13 @@ impl<'p, 'a> Decoder<'p, 'a> {
     }
 
     #[cold]
-    fn bad_type(&self, complaint: &str) -> Box<Unreadable> {
+    fn bad_type(&self, detail: &str) -> Box<Unreadable> {
         let name = self.reader.attribute(ns::is_xsi, "type");
         let name = name.map_or("", |name| name);
-        Unreadable::new(format!("the xsi:type `{name:.64}` {complaint}"))
+        Unreadable::new(format!("the xsi:type `{name:.64}` {detail}"))
     }
 
-    /// False for the attributes that only steer XML Schema, SOAP and references.
+    /// Whether an attribute is data, and not one that only steers XML Schema, SOAP or references.
     fn is_data(&self, attribute: &Attribute) -> bool {
         match (self.reader.namespace(attribute.name), attribute.name.local) {
             ("", "id") => !self.encoded && !self.is_referred_to(&attribute.value),
@@ -457,7 +457,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
         }
     }
 
-    /// Writes `null` for an item that had no value, since places count in an array.
+    /// Writes `null` for an item that had no value, since positions count in an array.
     #[cold]
     fn empty_item(&mut self) -> Result<()> {
         if self.had_structure {
@@ -473,17 +473,17 @@ impl<'p, 'a> Decoder<'p, 'a> {
         Ok(())
     }
 
-    /// For an element that has closed without a child. Text in it, which is among the strays from
-    /// `strays` on, is likely to be an error message, and must not pass for an empty result.
-    fn check_no_text(&self, strays: usize) -> Result<()> {
-        match self.strays.len() > strays {
+    /// Refuses text in an element that has closed without a child. Such text, which is among the extra nodes from
+    /// `extra_nodes` on, is likely to be an error message, and must not pass for an empty result.
+    fn check_no_text(&self, extra_nodes: usize) -> Result<()> {
+        match self.extra_nodes.len() > extra_nodes {
             true => Err(Unreadable::new("expected elements, found only text")),
             false => Ok(()),
         }
     }
 
     fn check_output_size(&self) -> Result<()> {
-        self.check_size(self.out.len() + self.strays.len())
+        self.check_size(self.out.len() + self.extra_nodes.len())
     }
 
     /// Counts what is far longer in JSON than in XML, wherever it is held until its object ends.
@@ -492,7 +492,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
         self.check_size(self.growth.get())
     }
 
-    /// A namespace that is about to be copied for its prefix.
+    /// Counts a namespace that is about to be written in full against the size limit.
     fn spelled_out<'n>(&self, namespace: &'n str) -> Result<&'n str> {
         self.grow(namespace.len()).map(|()| namespace)
     }
@@ -510,7 +510,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
 
     /// Puts pieces into the output, each at its position. Pieces at one position keep their order.
     fn insert(&mut self, mut pieces: Vec<(usize, Vec<u8>)>) {
-        self.repeats.upset();
+        self.repeats.invalidate();
         pieces.sort_by_key(|(position, _)| *position);
         let mut unmoved = self.out.len();
         let mut end = unmoved + pieces.iter().map(|(_, piece)| piece.len()).sum::<usize>();

@@ -5,7 +5,7 @@ use super::{Decoder, Unreadable};
 use crate::formats::xml::{QName, Tag};
 use crate::soap::codec::{Field, Member, Object};
 
-/// No longer namespace stands for another, since it would be compared for each element.
+/// The longest namespace that may stand for another, since it is compared for each element.
 const MAX_NAMESPACE: usize = 2048;
 
 fn is_same(found: &str, other: &str) -> bool {

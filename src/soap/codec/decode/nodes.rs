@@ -13,13 +13,13 @@ type Attributes<'a> = Vec<(String, Cow<'a, str>)>;
 
 impl<'a> Decoder<'_, 'a> {
     /// Reads the open element into the `$any` of the nearest object.
-    pub(super) fn stray(&mut self, tag: Tag<'a>) -> Result<()> {
-        self.among_strays(|decoder| decoder.node(tag))
+    pub(super) fn keep_as_node(&mut self, tag: Tag<'a>) -> Result<()> {
+        self.among_extra_nodes(|decoder| decoder.node(tag))
     }
 
-    /// The same for all that is inside the open element.
-    pub(super) fn stray_content(&mut self) -> Result<()> {
-        self.among_strays(|decoder| match decoder.reader.text()? {
+    /// Reads all that is inside the open element into the `$any` of the nearest object.
+    pub(super) fn keep_content_as_nodes(&mut self) -> Result<()> {
+        self.among_extra_nodes(|decoder| match decoder.reader.text()? {
             (text, None) if text.is_empty() => Ok(()),
             (text, None) => {
                 write_text_node(&mut decoder.out, &text);
@@ -29,13 +29,13 @@ impl<'a> Decoder<'_, 'a> {
         })
     }
 
-    fn among_strays(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if self.strays.len() > LARGE / 4 && self.strays.capacity() < self.out.capacity() {
-            self.strays.reserve(2 * self.out.capacity());
+    fn among_extra_nodes(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.extra_nodes.len() > LARGE / 4 && self.extra_nodes.capacity() < self.out.capacity() {
+            self.extra_nodes.reserve(2 * self.out.capacity());
         }
-        std::mem::swap(&mut self.out, &mut self.strays);
+        std::mem::swap(&mut self.out, &mut self.extra_nodes);
         let written = write(self);
-        std::mem::swap(&mut self.out, &mut self.strays);
+        std::mem::swap(&mut self.out, &mut self.extra_nodes);
         written
     }
 
@@ -45,9 +45,9 @@ impl<'a> Decoder<'_, 'a> {
         if marks.has_data {
             self.note(Kind::UnknownElement, At::Open);
             let head = self.head(tag, true)?;
-            self.strays.extend(head);
-            write::close(&mut self.strays, b'}');
-            self.strays.push(b',');
+            self.extra_nodes.extend(head);
+            write::close(&mut self.extra_nodes, b'}');
+            self.extra_nodes.push(b',');
         }
         Ok(())
     }
@@ -61,19 +61,19 @@ impl<'a> Decoder<'_, 'a> {
         read: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let (start, head) = (
-            self.strays.len(),
+            self.extra_nodes.len(),
             marks.has_data.then(|| self.head(tag, true)).transpose()?,
         );
         read(self)?;
-        if head.is_some() || self.strays.len() > start {
+        if head.is_some() || self.extra_nodes.len() > start {
             let mut node = head.map_or_else(|| self.head(tag, false), Ok)?;
-            if self.strays.len() > start {
+            if self.extra_nodes.len() > start {
                 node.extend_from_slice(br#""children":["#);
-                node.extend(self.strays.drain(start..));
+                node.extend(self.extra_nodes.drain(start..));
                 write::close(&mut node, b']');
             }
             write::close(&mut node, b'}');
-            self.strays.extend(node.into_iter().chain([b',']));
+            self.extra_nodes.extend(node.into_iter().chain([b',']));
         }
         Ok(())
     }
@@ -136,7 +136,8 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    /// White space between elements is layout, unless there turns out to be other text among them.
+    /// Writes an element's children as nodes. White space between them is dropped, unless there turns out to be
+    /// other text among them.
     fn child_nodes(&mut self, mut text: Cow<'a, str>, first: Tag<'a>) -> Result<()> {
         let (mut child, mut spaces, mut has_text) = (Some(first), Vec::new(), false);
         loop {
@@ -184,7 +185,8 @@ impl<'a> Decoder<'_, 'a> {
         Ok(attributes)
     }
 
-    /// A value such as `xs:int` means nothing without its prefix, so the node keeps the declaration.
+    /// The namespace declaration that a value needs. One such as `xs:int` means nothing without its prefix, so the
+    /// node keeps it.
     fn declaration_for<'r>(
         &self,
         value: &str,

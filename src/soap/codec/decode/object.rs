@@ -10,7 +10,7 @@ use crate::soap::codec::{Element, Field, Object, key};
 use crate::soap::xsd::TypeId;
 
 impl<'a> Decoder<'_, 'a> {
-    /// The open element as a whole message. Its later siblings are read too, into its `$any`.
+    /// Writes the open element as a whole message. Its later siblings are read too, into its `$any`.
     pub fn root(&mut self, element: &Element) -> Result<()> {
         let namespace = self.reader.namespace_at(self.reader.depth());
         if namespace != &*element.name.xml.namespace {
@@ -26,17 +26,17 @@ impl<'a> Decoder<'_, 'a> {
         Ok(self.reader.skip()?)
     }
 
-    /// The parts of a message, starting with one that has been opened already.
+    /// Writes the parts of a message, starting with one that has been opened already.
     pub fn parts(&mut self, record: &Object, first: Option<Tag<'a>>) -> Result<()> {
-        self.held = Some(first);
-        let strays = self.begin_object();
+        self.pushed_back = Some(first);
+        let extra_nodes = self.begin_object();
         self.members(record, None)?;
-        self.end_object(strays, false)
+        self.end_object(extra_nodes, false)
     }
 
-    /// Those children of the open element that the record has a key for. Others are passed over.
+    /// Writes those children of the open element that the record has a key for. Others are skipped.
     pub fn only_parts(&mut self, record: &Object) -> Result<()> {
-        let strays = self.begin_object();
+        let extra_nodes = self.begin_object();
         let mut wanted: Vec<&Field> = record.fields.iter().collect();
         let mut displaced = DisplacedFields::default();
         while let Some(tag) = self.reader.child()? {
@@ -72,7 +72,7 @@ impl<'a> Decoder<'_, 'a> {
         };
         match displaced.errors(record, is_filled).next_back() {
             Some(error) if self.is_reply() => Err(error),
-            _ => self.end_object(strays, false),
+            _ => self.end_object(extra_nodes, false),
         }
     }
 
@@ -112,8 +112,8 @@ impl<'a> Decoder<'_, 'a> {
         self.object(object, label, &marks, default, with_siblings)
     }
 
-    /// For an `xsi:type` that names none of the types that can stand for the declared one. Refuses
-    /// it where the declared type's `$type` would be a false claim.
+    /// Checks an `xsi:type` that names none of the types that can stand for the declared one. It is refused where
+    /// the declared type's `$type` would be a false claim.
     #[cold]
     fn check_unrelated_type(&mut self, declared: TypeId, marks: &Marks) -> Result<()> {
         self.check_guess(marks, None)?;
@@ -146,7 +146,7 @@ impl<'a> Decoder<'_, 'a> {
         default: Option<&str>,
         with_siblings: bool,
     ) -> Result<()> {
-        let strays = self.begin_object();
+        let extra_nodes = self.begin_object();
         if let Some(label) = label {
             write::member(&mut self.out, key::TYPE, label);
         }
@@ -170,34 +170,34 @@ impl<'a> Decoder<'_, 'a> {
                     self.out.truncate(start);
                     self.rewind(depth)?;
                     self.note(Kind::UnknownElement, At::Open);
-                    self.stray_content()?;
+                    self.keep_content_as_nodes()?;
                 }
             }
         } else if object.mixed && self.has_text_or_no_fields(object)? {
-            self.stray_content()?;
+            self.keep_content_as_nodes()?;
         } else {
             self.record(object)?;
         }
-        self.end_object(strays, with_siblings)
+        self.end_object(extra_nodes, with_siblings)
     }
 
-    /// Returns where this object's strays will start.
+    /// Opens an object, and returns where its extra nodes will start.
     pub(super) fn begin_object(&mut self) -> usize {
         self.out.push(b'{');
-        self.strays.len()
+        self.extra_nodes.len()
     }
 
-    pub(super) fn end_object(&mut self, strays: usize, with_siblings: bool) -> Result<()> {
+    pub(super) fn end_object(&mut self, extra_nodes: usize, with_siblings: bool) -> Result<()> {
         if with_siblings {
             self.pass_surveyed_siblings();
         }
         while with_siblings && let Some(sibling) = self.next_child()? {
             self.other_entry(sibling)?;
         }
-        if self.strays.len() > strays {
+        if self.extra_nodes.len() > extra_nodes {
             write::key(&mut self.out, key::ANY);
             self.out.push(b'[');
-            self.adopt_strays(strays);
+            self.flush_extra_nodes(extra_nodes);
             write::close(&mut self.out, b']');
         }
         write::close(&mut self.out, b'}');
@@ -211,17 +211,17 @@ impl<'a> Decoder<'_, 'a> {
             return Ok(self.reader.skip()?);
         }
         self.note(Kind::UnknownElement, At::Open);
-        self.stray(tag)
+        self.keep_as_node(tag)
     }
 
-    /// Moves the strays from `start` on to the output, by copying whichever is shorter.
-    fn adopt_strays(&mut self, start: usize) {
-        if start == 0 && self.strays.len() > self.out.len().max(LARGE) {
-            self.strays.splice(..0, self.out.drain(..));
-            std::mem::swap(&mut self.out, &mut self.strays);
+    /// Moves the extra nodes from `start` on to the output, by copying whichever is shorter.
+    fn flush_extra_nodes(&mut self, start: usize) {
+        if start == 0 && self.extra_nodes.len() > self.out.len().max(LARGE) {
+            self.extra_nodes.splice(..0, self.out.drain(..));
+            std::mem::swap(&mut self.out, &mut self.extra_nodes);
         } else {
-            self.out.extend_from_slice(&self.strays[start..]);
-            self.strays.truncate(start);
+            self.out.extend_from_slice(&self.extra_nodes[start..]);
+            self.extra_nodes.truncate(start);
         }
     }
 

@@ -1,4 +1,4 @@
-//! Values that stand elsewhere: in an element with an id, or in a MIME part.
+//! References: values that are elsewhere, in an element with an id or in a MIME part.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -19,7 +19,7 @@ const BODY_DEPTH: usize = 2;
 /// An element's pointer to the one that has its content.
 pub struct Reference {
     pub id: String,
-    /// It is a `z:Ref`, whose ids are apart from those of SOAP encoding.
+    /// Whether it is a `z:Ref`, whose ids are separate from those of SOAP encoding.
     is_wcf: bool,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Expansion<'a> {
     pub name: &'a str,
 }
 
-/// What a look over the whole message has found.
+/// The elements that have ids, found by one pass over the whole message.
 #[derive(Default)]
 pub(super) struct Targets<'a> {
     soap: Ids<'a>,
@@ -41,14 +41,14 @@ pub(super) struct Targets<'a> {
 
 #[derive(Default)]
 struct Ids<'a> {
-    /// In the message's order. `None` for an id that several elements have.
+    /// The elements by id, in the message's order. `None` for an id that several elements have.
     by_id: IndexMap<Cow<'a, str>, Option<Bookmark>>,
     /// The index after that of the last one found.
     next: usize,
 }
 
 impl Ids<'_> {
-    /// They are mostly asked for in order, which spares a large table's cache misses.
+    /// Looks up an id. The next in order is tried first, which avoids a large table's cache misses.
     fn find(&mut self, id: &str) -> Option<Option<Bookmark>> {
         let index = match self.by_id.get_index(self.next) {
             Some((next, _)) if next == id => self.next,
@@ -68,7 +68,7 @@ impl<'a> Decoder<'_, 'a> {
         (self.encoded || !is_plain || is_php_id(&reference.id)).then_some(reference)
     }
 
-    /// The same for an element of a type, which may declare the attribute as data.
+    /// What the open element refers to, given its type, which may declare the attribute as data.
     pub(super) fn reference_as(&mut self, type_id: TypeId) -> Result<Option<Reference>> {
         let Some((attribute, reference)) = self.written_reference() else {
             return self.check_not_external(type_id).map(|()| None);
@@ -89,7 +89,7 @@ impl<'a> Decoder<'_, 'a> {
         if !may_be_data {
             return Ok(Some(reference));
         }
-        self.repeats.upset();
+        self.repeats.invalidate();
         // Where WCF's schema declares `Ref`, that key can express a cycle.
         let is_reference = self.target(&reference)?.is_some_and(|target| {
             !is_declared || target.is_some_and(|target| !self.is_being_read(target))
@@ -129,7 +129,8 @@ impl<'a> Decoder<'_, 'a> {
         (self.encoded || !has_data()).then_some((attribute, Reference { id, is_wcf }))
     }
 
-    /// SOAP encoding can refer to a URL, which is never fetched, and must not pass for an empty value.
+    /// Refuses a reference to a URL. SOAP encoding allows one, but it is never fetched, and must not pass for an
+    /// empty value.
     fn check_not_external(&self, type_id: TypeId) -> Result<()> {
         let url = self.reader.attribute(str::is_empty, "href");
         let Some(url) = url.filter(|_| self.encoded && self.reader.is_empty()) else {
@@ -152,7 +153,7 @@ impl<'a> Decoder<'_, 'a> {
         self.referred_ids.get_or_init(find).contains(id)
     }
 
-    /// `Some(None)` if several elements have the id.
+    /// The element that a reference names. `Some(None)` if several elements have the id.
     fn target(&mut self, reference: &Reference) -> Result<Option<Option<Bookmark>>> {
         let targets = match &mut self.targets {
             Some(targets) => targets,
@@ -215,7 +216,7 @@ impl<'a> Decoder<'_, 'a> {
         }) = &self.targets
             && self.reader.shortcuts != Shortcuts::Never
             && self.encoded
-            && self.held.is_none()
+            && self.pushed_back.is_none()
             && self.reader.depth() == BODY_DEPTH
             && body.contains(&self.reader.position())
         {
@@ -246,7 +247,7 @@ impl<'a> Decoder<'_, 'a> {
         let index = index.ok_or_else(|| {
             Unreadable::new("it refers to an attachment that the message does not have")
         })?;
-        self.repeats.upset();
+        self.repeats.invalidate();
         let bytes = &self.attachments[index].bytes;
         if std::mem::replace(&mut self.used_attachments[index], true) {
             self.spend(bytes.len())?;
@@ -265,7 +266,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 }
 
-/// PHP numbers the objects that it writes twice as `ref1`, `ref2` and so on.
+/// Whether it is one of `ref1`, `ref2` and so on, as PHP numbers the objects that it writes twice.
 pub(super) fn is_php_id(id: &str) -> bool {
     (id.strip_prefix("ref")).is_some_and(|number| number.parse::<u32>().is_ok())
 }

@@ -1,8 +1,8 @@
-//! A large message is mostly records that differ only in their values. Once one has been read, the
-//! next need only be compared with it.
+//! The fast path for large messages, which are mostly records that differ only in their values. Once one has been
+//! read, the next need only be compared with it.
 //!
-//! If content is the same as some earlier content of its type, byte for byte apart from plain
-//! values, and stands at the same depth under the same declarations, then so is its JSON.
+//! If content is the same as some earlier content of its type, byte for byte apart from plain values, and stands at
+//! the same depth under the same declarations, then so is its JSON.
 
 use rustc_hash::FxHashMap;
 
@@ -11,11 +11,11 @@ use super::{Decoder, Result};
 use crate::formats::xml::Shortcuts;
 use crate::soap::codec::Object;
 
-/// In a shorter message there is too little to gain.
-const LEAST_MESSAGE: usize = 4096;
+/// The shortest message that takes this path. In a shorter one there is too little to gain.
+const MIN_MESSAGE: usize = 4096;
 const MAX_RECORD: usize = 16 * 1024;
 /// How many more misses than hits a type may have, before no more of its records are compared.
-const PATIENCE: usize = 16;
+const MAX_NET_MISSES: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Repeats<'p, 'a> {
@@ -26,15 +26,15 @@ pub(super) struct Repeats<'p, 'a> {
     /// The plain values of the records that are being learnt, and how many of those are open.
     values: Vec<Value<'p>>,
     learning: usize,
-    /// Counts what has been done that a copy of the output would not do again.
-    upsets: usize,
+    /// Counts the side effects that a copy of the output would not repeat.
+    invalidations: usize,
 }
 
 /// What is known of the records of one type.
 struct Kind {
-    place: (usize, usize),
+    context: (usize, usize),
     first: Option<usize>,
-    patience: usize,
+    misses_left: usize,
 }
 
 impl<'p> Repeats<'p, '_> {
@@ -46,18 +46,18 @@ impl<'p> Repeats<'p, '_> {
         }
     }
 
-    /// A record with this many could not be kept.
+    /// Drops the values once there are more than a stored record could have.
     #[inline(always)]
     fn limit_values(&mut self) {
         if self.values.len() > MAX_STEPS {
             self.values.clear();
-            self.upset();
+            self.invalidate();
         }
     }
 
-    /// Output has been moved, or state has changed, so no open record can stand for another.
-    pub fn upset(&mut self) {
-        self.upsets += 1;
+    /// Invalidates the open records as layouts, since output has been moved or state has changed.
+    pub fn invalidate(&mut self) {
+        self.invalidations += 1;
     }
 }
 
@@ -66,7 +66,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
     #[inline(always)]
     pub(super) fn record(&mut self, object: &Object) -> Result<()> {
         match self.reader.shortcuts {
-            Shortcuts::WhereTheyPay if self.reader.document().len() >= LEAST_MESSAGE => {
+            Shortcuts::WhereTheyPay if self.reader.document().len() >= MIN_MESSAGE => {
                 self.compared_record(object)
             }
             Shortcuts::Always => self.compared_record(object),
@@ -75,7 +75,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
     }
 
     fn compared_record(&mut self, object: &Object) -> Result<()> {
-        let Some(place) = self.reader.place() else {
+        let Some(context) = self.reader.context() else {
             return self.members(object, None);
         };
         let key = std::ptr::from_ref(object).addr();
@@ -83,25 +83,28 @@ impl<'p, 'a> Decoder<'p, 'a> {
         let Some(&index) = self.repeats.indexes.get(&key) else {
             self.repeats.indexes.insert(key, self.repeats.kinds.len());
             self.repeats.kinds.push(Kind {
-                place,
+                context,
                 first: None,
-                patience: PATIENCE,
+                misses_left: MAX_NET_MISSES,
             });
             return self.members(object, None);
         };
         let kind = &self.repeats.kinds[index];
-        let (mut first, patience) = (kind.first.filter(|_| kind.place == place), kind.patience);
-        if patience == 0 {
+        let (mut first, misses_left) = (
+            kind.first.filter(|_| kind.context == context),
+            kind.misses_left,
+        );
+        if misses_left == 0 {
             return self.members(object, None);
         }
         if self.copy_record(first) {
-            self.repeats.kinds[index].patience += 1;
+            self.repeats.kinds[index].misses_left += 1;
         } else {
             self.learn_record(object, &mut first)?;
             self.repeats.kinds[index] = Kind {
-                place,
+                context,
                 first,
-                patience: patience - 1,
+                misses_left: misses_left - 1,
             };
         }
         Ok(())
@@ -124,7 +127,7 @@ impl<'p, 'a> Decoder<'p, 'a> {
                     self.repeats.values.push(value)
                 }),
         };
-        // Past the limit, the general way says where it was reached.
+        // Past the limit, the general path says where it was reached.
         let is_copied = self.check_output_size().is_ok()
             && end_tag.is_some_and(|end_tag| self.reader.close_at(end_tag));
         if !is_copied {
@@ -169,8 +172,8 @@ impl<'p, 'a> Decoder<'p, 'a> {
         (
             self.drift.total(),
             [
-                self.repeats.upsets,
-                self.strays.len(),
+                self.repeats.invalidations,
+                self.extra_nodes.len(),
                 self.allowance,
                 self.growth.get(),
             ],

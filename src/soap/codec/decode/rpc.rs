@@ -17,10 +17,10 @@ struct Candidate<'a> {
 }
 
 impl<'a> Decoder<'_, 'a> {
-    /// An rpc message, from the Body's first entry, which is open. The other entries go to its `$any`.
+    /// Writes an rpc message, from the Body's first entry, which is open. The other entries go to its `$any`.
     pub fn wrapped_parts(&mut self, wrapper: &Name, parts: TypeId, first: Tag<'a>) -> Result<()> {
         let record = self.plans.object(parts).expect("a message is an object");
-        let strays = self.begin_object();
+        let extra_nodes = self.begin_object();
         let (expected, mut entry) = (&*wrapper.xml.local, first);
         if entry.local != expected {
             let position = self.find_wrapper(expected, first)?;
@@ -42,7 +42,7 @@ impl<'a> Decoder<'_, 'a> {
             Some(reference) => self.follow(&reference, read)?,
             None => read(self, entry)?,
         }
-        self.end_object(strays, true)
+        self.end_object(extra_nodes, true)
     }
 
     /// The position of the entry with the wrapper's name, or else of the only entry.
@@ -154,7 +154,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 }
 
-/// SOAP 1.2's `rpc:result`, whose text is the name of the return value.
+/// Whether it is SOAP 1.2's `rpc:result`, whose text is the name of the return value.
 pub(super) fn is_rpc_result(reader: &Reader, tag: Tag) -> bool {
     tag.local == "result" && reader.namespace(tag) == ns::SOAP12_RPC
 }
@@ -168,7 +168,7 @@ fn is_independent(reader: &Reader) -> bool {
     (reader.attribute(ns::is_encoding, "root")).is_some_and(|root| root == "0")
 }
 
-/// Toolkits write `return`, `result`, or either after the operation's name.
+/// Whether toolkits give a result this name: `return`, `result`, or either after the operation's name.
 fn is_usual_for_a_result(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     name.ends_with("return") || name.ends_with("result")

@@ -42,17 +42,17 @@ impl<'a> Decoder<'_, 'a> {
         marks: &Marks,
         default: Option<&str>,
     ) -> Result<bool> {
-        let (depth, strays) = (self.reader.depth(), self.strays.len());
+        let (depth, extra_nodes) = (self.reader.depth(), self.extra_nodes.len());
         self.keep_attributes(tag, marks)?;
         if let Some(has_value) = self.simple_content(scalar, default)? {
             return Ok(has_value);
         }
         // The backend has given a simple value a structure, so the element is one that the schema lacks.
-        self.strays.truncate(strays);
+        self.extra_nodes.truncate(extra_nodes);
         let tag = self.rewind(depth)?;
         self.note(Kind::UnknownElement, At::Open);
         self.had_structure = true;
-        self.stray(tag).map(|()| false)
+        self.keep_as_node(tag).map(|()| false)
     }
 
     /// Reads the open element's text. `None`, with a child open, if it has elements in it.
@@ -113,7 +113,8 @@ impl<'a> Decoder<'_, 'a> {
         self.attachment(&url)
     }
 
-    /// The same, and closes the element around it, whose text so far is `before` (XOP, section 3.2).
+    /// Writes an `xop:Include`'s bytes, and closes the element around it, whose text so far is `before` (XOP,
+    /// section 3.2).
     pub(super) fn sole_include(&mut self, before: &str) -> Result<()> {
         self.include()?;
         match self.reader.text()? {
@@ -140,7 +141,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    /// Says whether the text had a value. An empty number, boolean or date has none.
+    /// Writes a text as a scalar, and says whether it had a value. An empty number, boolean or date has none.
     #[inline]
     pub(super) fn scalar(&mut self, scalar: &Scalar, text: &str, origin: Origin) -> Result<bool> {
         let text = match &scalar.form {
@@ -251,7 +252,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    /// .NET and Python print `True`, and some databases `TRUE`.
+    /// Reads a boolean in another case. .NET and Python print `True`, and some databases `TRUE`.
     #[cold]
     fn misspelt_boolean(&mut self, text: &str, origin: Origin) -> Option<bool> {
         let value = parse_boolean(&text.to_ascii_lowercase()).filter(|_| self.is_reply())?;
@@ -260,7 +261,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 }
 
-/// Java, PHP and Python each have their own spelling.
+/// The standard spelling of an infinity or NaN. Java, PHP and Python each have their own.
 fn special_float(text: &str) -> Option<&'static str> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     if unsigned.eq_ignore_ascii_case("inf") || unsigned.eq_ignore_ascii_case("infinity") {

@@ -8,8 +8,8 @@ use crate::soap::xsd::Occurs;
 
 /// An object's members, sorted by what they stand for.
 #[derive(Default)]
-pub(super) struct Given<'v> {
-    /// By field, and then by attribute.
+pub(super) struct Supplied<'v> {
+    /// The values by field, and then by attribute.
     pub values: Vec<Option<&'v Value<'v>>>,
     pub text: Option<&'v Value<'v>>,
     pub attributes: Option<&'v Value<'v>>,
@@ -21,7 +21,7 @@ pub(super) struct Given<'v> {
     pub loose: Vec<&'v json::Member<'v>>,
 }
 
-impl Given<'_> {
+impl Supplied<'_> {
     pub fn new(object: &Object) -> Self {
         Self {
             values: vec![None; object.fields.len() + object.attributes.len()],
@@ -29,7 +29,7 @@ impl Given<'_> {
         }
     }
 
-    /// An empty array writes no element, so it chooses no branch.
+    /// Whether the field has a value. An empty array writes no element, so it chooses no branch.
     pub fn has(&self, object: &Object, field: usize) -> bool {
         match self.values[field] {
             Some(Value::Array(items)) if object.fields[field].repeats() => !items.is_empty(),
@@ -60,7 +60,7 @@ impl Given<'_> {
 }
 
 impl Encoder<'_> {
-    pub(super) fn children(&mut self, object: &Object, given: &mut Given) {
+    pub(super) fn children(&mut self, object: &Object, given: &mut Supplied) {
         if object.mixed
             && given.has_text()
             && given.loose.is_empty()
@@ -80,7 +80,7 @@ impl Encoder<'_> {
         }
     }
 
-    fn content(&mut self, object: &Object, content: &Content, given: &mut Given) {
+    fn content(&mut self, object: &Object, content: &Content, given: &mut Supplied) {
         match content {
             Content::Field { index, occurs } => {
                 let field = &object.fields[*index];
@@ -113,7 +113,7 @@ impl Encoder<'_> {
         }
     }
 
-    fn group(&mut self, object: &Object, group: &Group, given: &mut Given) {
+    fn group(&mut self, object: &Object, group: &Group, given: &mut Supplied) {
         if !group.is_choice {
             return group
                 .parts

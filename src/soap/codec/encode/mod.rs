@@ -1,4 +1,4 @@
-//! JSON to XML. Nothing that breaks the schema gets through, and every mistake gets a pointer.
+//! JSON to XML. Nothing that breaks the schema gets through, and every violation gets a JSON pointer.
 
 mod array;
 mod content;
@@ -20,14 +20,15 @@ const XML: usize = 1;
 const XSI: usize = 2;
 const XSD: usize = 3;
 
-/// XML spells out exponents and repeats names, so a small request could ask for a vast envelope.
-/// It may reach this size, or this many times that of its JSON.
-const LEAST_ROOM: usize = 2 << 20;
+/// Limits on an envelope, which may reach this size, or this many times that of its JSON. XML spells out exponents
+/// and repeats names, so a small request could otherwise ask for a vast one.
+const MIN_SIZE_LIMIT: usize = 2 << 20;
 const MAX_GROWTH: usize = 32;
 
+/// One way in which a request breaks its schema.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Violation {
-    /// RFC 6901, into the request's JSON.
+    /// An RFC 6901 pointer into the request's JSON.
     pub pointer: String,
     pub detail: String,
 }
@@ -58,6 +59,7 @@ pub enum Encoding {
     Soap12,
 }
 
+/// The XML that an [`Encoder`] has written.
 pub struct Encoded {
     pub xml: String,
     /// The `xmlns` attributes that an element around `xml` must have.
@@ -65,34 +67,35 @@ pub struct Encoded {
     pub attachments: Vec<Attachment<'static>>,
 }
 
+/// Translates one JSON message to XML, and collects its violations.
 pub struct Encoder<'p> {
     plans: &'p Plans,
     pub out: String,
     /// The most bytes that `out` may reach.
-    room: usize,
+    size_limit: usize,
     pub encoding: Option<Encoding>,
     /// Binary values leave as XOP attachments.
     pub mtom: bool,
-    /// For a reply that was read from XML: where it strays from its schema, it is written as it came.
+    /// Whether it writes a reply that was read from XML. What departs from the schema is then written as it came.
     pub tolerant: bool,
     /// Set inside a part that the binding sends as MIME attachments.
     attached_as: Option<Arc<str>>,
     used_namespaces: Vec<usize>,
-    /// How many prefixes have been declared on the spot.
+    /// How many prefixes have been declared inline.
     local_prefixes: usize,
     attachments: Vec<Attachment<'static>>,
     violations: Vec<Violation>,
 }
 
 impl<'p> Encoder<'p> {
-    /// `message` is all the JSON that will be written.
+    /// An encoder for `message`, which is all the JSON that will be written.
     pub fn new(plans: &'p Plans, message: &Value) -> Self {
         let size = message.size();
         meter::reserve(2 * size);
         Self {
             plans,
             out: String::with_capacity(512 + 2 * size),
-            room: LEAST_ROOM.max(size.saturating_mul(MAX_GROWTH)),
+            size_limit: MIN_SIZE_LIMIT.max(size.saturating_mul(MAX_GROWTH)),
             encoding: None,
             mtom: false,
             tolerant: false,
@@ -105,7 +108,7 @@ impl<'p> Encoder<'p> {
     }
 
     pub fn finish(self) -> Result<Encoded, Vec<Violation>> {
-        if self.out.len() > self.room {
+        if self.out.len() > self.size_limit {
             return Err(vec![Violation {
                 pointer: String::new(),
                 detail: self.too_large(),
@@ -135,7 +138,7 @@ impl<'p> Encoder<'p> {
         })
     }
 
-    /// The element that a whole message is. Unlike a nested one, it is never a plain array.
+    /// Writes the element that a whole message is. Unlike a nested one, it is never a plain array.
     pub fn root(&mut self, element: &Element, value: &Value) {
         self.open(&element.name);
         self.typed_object(element.type_id, value, Some(element));
@@ -166,7 +169,8 @@ impl<'p> Encoder<'p> {
         }
     }
 
-    /// Works on the value under a key. Pointers are built on the way out, so valid input pays nothing for them.
+    /// Works on the value under a key. Pointers are built only for violations, so valid input pays nothing for
+    /// them.
     #[inline(always)]
     pub fn within<T>(&mut self, key: impl ToString, work: impl FnOnce(&mut Self) -> T) -> T {
         let known = self.violations.len();
@@ -195,11 +199,11 @@ impl<'p> Encoder<'p> {
 
     fn has_given_up(&self) -> bool {
         meter::check();
-        self.violations.len() >= Violation::MOST_REPORTED || self.out.len() > self.room
+        self.violations.len() >= Violation::MOST_REPORTED || self.out.len() > self.size_limit
     }
 
     fn too_large(&self) -> String {
-        format!("as XML it is larger than {} bytes", self.room)
+        format!("as XML it is larger than {} bytes", self.size_limit)
     }
 
     fn expected(&mut self, what: &str, found: &Value) {
@@ -316,7 +320,7 @@ impl<'p> Encoder<'p> {
         }
     }
 
-    /// An `anyType`: a bare scalar, or an object that names its type, or untyped content.
+    /// Writes an `anyType`: a bare scalar, or an object that names its type, or untyped content.
     fn any(&mut self, value: &Value) {
         let label = match value {
             Value::Object(_) => match value.get(key::TYPE) {
@@ -337,7 +341,7 @@ impl<'p> Encoder<'p> {
 
     fn labelled_any(&mut self, label: &Value, value: &Value) {
         let is_usable = |id: &TypeId| {
-            *id != TypeId::ANY && self.plans[*id].flaw.is_none() && !self.plans[*id].is_abstract
+            *id != TypeId::ANY && self.plans[*id].issue.is_none() && !self.plans[*id].is_abstract
         };
         let Some(type_id) = label
             .as_str()
@@ -413,7 +417,7 @@ impl<'p> Encoder<'p> {
     }
 }
 
-/// "; did you mean `x`?", or the few names there are, or nothing.
+/// A hint for an unknown name: "; did you mean `x`?", or the few names there are, or nothing.
 pub fn suggestion<'n>(given: &str, names: impl Iterator<Item = &'n str>) -> String {
     let (given, names) = (
         format!("{given:.64}").to_lowercase(),
@@ -434,7 +438,7 @@ pub fn suggestion<'n>(given: &str, names: impl Iterator<Item = &'n str>) -> Stri
     }
 }
 
-/// "`a`, `b` or `c`"
+/// Lists names in a sentence: "`a`, `b` or `c`".
 fn listed<'n>(names: impl Iterator<Item = &'n str>, conjunction: &str) -> String {
     const SHOWN: usize = 12;
     let mut names: Vec<String> = names

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::content::Given;
+use super::content::Supplied;
 use super::{Encoder, suggestion};
 use crate::formats::json::Value;
 use crate::formats::xml::{is_ncname, ns, split_expanded, trim, write};
@@ -52,8 +52,8 @@ fn declarations<'p>(
     })
 }
 
-impl Given<'_> {
-    /// Whether the nodes hold more text than layout.
+impl Supplied<'_> {
+    /// Whether the nodes hold any text other than white space.
     pub(super) fn has_text(&self) -> bool {
         let mut texts = self.nodes.iter().filter(|node| node.get("name").is_none());
         texts.any(|node| {
@@ -76,7 +76,7 @@ impl Encoder<'_> {
         object: &Object,
         wildcard: &Wildcard,
         occurs: Occurs,
-        given: &mut Given,
+        given: &mut Supplied,
     ) {
         let mut count = 0;
         while let Some(node) = given
@@ -112,7 +112,7 @@ impl Encoder<'_> {
     }
 
     /// Deals with what no wildcard took.
-    pub(super) fn leftovers(&mut self, object: &Object, given: &mut Given) {
+    pub(super) fn leftovers(&mut self, object: &Object, given: &mut Supplied) {
         if self.tolerant {
             self.nodes(&given.nodes[given.nodes_done..]);
             given.nodes_done = given.nodes.len();
@@ -138,12 +138,12 @@ impl Encoder<'_> {
         }
     }
 
-    /// Nodes that no schema speaks of.
+    /// Writes nodes that no schema describes.
     pub fn nodes(&mut self, nodes: &[Value]) {
         nodes.iter().for_each(|node| self.node(node, ""));
     }
 
-    /// Text with elements in between, all given as nodes to keep their order.
+    /// Writes text with elements in between, all given as nodes to keep their order.
     pub(super) fn mixed_content(&mut self, object: &Object, nodes: &[Value]) {
         for (index, node) in nodes.iter().enumerate() {
             self.within(key::ANY, |encoder| {
@@ -155,7 +155,7 @@ impl Encoder<'_> {
         }
     }
 
-    /// An element among text must be one that the type allows, and a simple one must have a valid value.
+    /// Checks an element among text: the type must allow it, and a simple one must have a valid value.
     fn check_mixed(&mut self, object: &Object, node: &Value) {
         let (plans, Some((namespace, name))) = (self.plans, name_of(node)) else {
             return;
@@ -186,13 +186,13 @@ impl Encoder<'_> {
     }
 
     /// The field that the backend would take a node for, which would get round the field's checks.
-    fn shadowed(&self, object: &Object, given: &Given, node: &Value) -> Option<usize> {
+    fn shadowed(&self, object: &Object, given: &Supplied, node: &Value) -> Option<usize> {
         let (namespace, name) = name_of(node)?;
         let mut fields = declarations(self.plans, object, namespace, name).map(|(index, _)| index);
         fields.find(|index| object.fields[*index].repeats() || !given.has(object, *index))
     }
 
-    fn top_node(&mut self, object: &Object, given: &mut Given, node: &Value) {
+    fn top_node(&mut self, object: &Object, given: &mut Supplied, node: &Value) {
         let shadowed = self.shadowed(object, given, node);
         self.within(key::ANY, |encoder| {
             encoder.within(given.nodes_done, |encoder| match shadowed {
@@ -285,7 +285,7 @@ impl Encoder<'_> {
         }
     }
 
-    /// The attributes of a node or, with an `owner`, those that its attribute wildcard takes.
+    /// Writes the attributes of a node or, with an `owner`, those that its attribute wildcard takes.
     pub(super) fn undeclared_attributes(&mut self, attributes: &Value, owner: Option<&Object>) {
         let Value::Object(members) = attributes else {
             return self.expected("an object", attributes);
@@ -378,7 +378,8 @@ fn prefixes<'v>(attributes: &'v Value) -> HashSet<&'v str> {
         .collect()
 }
 
-/// Where a wildcard leaves the choice, a key goes into the namespace of the type's other elements.
+/// The namespace for an undeclared key. Where the wildcard leaves a choice, it is that of the type's other
+/// elements.
 fn loose_namespace<'o>(object: &'o Object, wildcard: &'o Wildcard) -> Option<&'o str> {
     let own = object
         .fields

@@ -1,6 +1,6 @@
 //! JSON objects as attributes, text and child elements.
 
-use super::content::Given;
+use super::content::Supplied;
 use super::{Encoder, suggestion};
 use crate::formats::json::scan::same;
 use crate::formats::json::{Member, Value};
@@ -9,7 +9,7 @@ use crate::soap::codec::{Element, Object, key};
 use crate::soap::xsd::TypeId;
 
 impl Encoder<'_> {
-    /// The parts of a message, or one round of a group, with no element around them.
+    /// Writes the parts of a message, or one occurrence of a group, with no element around them.
     pub fn members(&mut self, type_id: TypeId, value: &Value) {
         match (self.plans.object(type_id), value) {
             (Some(object), Value::Object(members)) => {
@@ -20,7 +20,7 @@ impl Encoder<'_> {
         }
     }
 
-    /// An object whose `$type` may choose one of the types that derive from the declared one.
+    /// Writes an object whose `$type` may choose one of the types that derive from the declared one.
     pub(super) fn typed_object(
         &mut self,
         declared: TypeId,
@@ -110,8 +110,8 @@ impl Encoder<'_> {
         members: &'v [Member],
         takes_type: bool,
         nillable: bool,
-    ) -> Given<'v> {
-        let mut given = Given::new(object);
+    ) -> Supplied<'v> {
+        let mut given = Supplied::new(object);
         let takes_nodes = self.tolerant || object.mixed || !object.wildcards.is_empty();
         let mut next = 0;
         for member @ (name, value) in members {
@@ -154,7 +154,7 @@ impl Encoder<'_> {
         given
     }
 
-    fn attributes(&mut self, object: &Object, given: &Given) {
+    fn attributes(&mut self, object: &Object, given: &Supplied) {
         for (attribute, value) in object
             .attributes
             .iter()

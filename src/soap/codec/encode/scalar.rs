@@ -9,7 +9,7 @@ use super::Encoder;
 use crate::formats::json::{Decimal, NumberError, Value};
 use crate::formats::media_type::is_well_formed;
 use crate::formats::xml::{ns, split_expanded, write};
-use crate::soap::codec::{BLANK, Element, Form, Scalar, is_blank};
+use crate::soap::codec::{CREDENTIAL_MARKER, Element, Form, Scalar, is_credential_marker};
 use crate::soap::xsd::simple::{Primitive, decode_base64};
 
 const OCTET_STREAM: &str = "application/octet-stream";
@@ -17,7 +17,7 @@ const OCTET_STREAM: &str = "application/octet-stream";
 const MAX_PADDING: usize = 20;
 
 impl Encoder<'_> {
-    /// The shortcut for a value that is valid, and that XML spells just as the JSON did.
+    /// The fast path for a value that is valid, and that XML spells just as the JSON did.
     #[inline(always)]
     pub(super) fn plain_text<'v>(&self, element: &Element, value: &'v Value) -> Option<&'v str> {
         let scalar = self.plans.scalar(element.type_id)?;
@@ -75,8 +75,8 @@ impl Encoder<'_> {
         value: &'v Value,
         element: Option<&Element>,
     ) -> Option<Cow<'v, str>> {
-        if is_blank(value) {
-            return Some(BLANK.into());
+        if is_credential_marker(value) {
+            return Some(CREDENTIAL_MARKER.into());
         }
         let mut text = self.checked(scalar, value)?;
         let fixed = element
@@ -148,7 +148,7 @@ impl Encoder<'_> {
                 })
             })?;
             words.extend([if index > 0 { " " } else { "" }, &word]);
-            if words.len() > self.room {
+            if words.len() > self.size_limit {
                 self.refuse(self.too_large());
                 return None;
             }
@@ -244,7 +244,8 @@ fn spell<'v>(
     }
 }
 
-/// A pattern is about spelling, which JSON does not let a caller choose: `\d{5}` wants 7 as `00007`.
+/// Pads a number to fit its pattern, since JSON does not let a caller choose the spelling: `\d{5}` wants 7 as
+/// `00007`.
 fn respelled(scalar: &Scalar, text: &str) -> Option<String> {
     let mut spellings: Box<dyn Iterator<Item = String>> = match scalar.form {
         _ if scalar.simple.facets.patterns.is_empty() => return None,

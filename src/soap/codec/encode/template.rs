@@ -7,7 +7,7 @@ use crate::soap::codec::Template;
 use crate::soap::xsd::TypeId;
 
 impl Encoder<'_> {
-    /// `holes` is the record that has a simple field for each hole, in their order.
+    /// Writes a template. `holes` is the record that has a simple field for each hole, in their order.
     pub fn template(&mut self, template: &Template, holes: TypeId, value: &Value) {
         let plans = self.plans;
         let (Some(record), Value::Object(members)) = (plans.object(holes), value) else {

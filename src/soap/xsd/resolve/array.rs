@@ -23,7 +23,7 @@ impl<'d> Resolver<'d> {
                         .or(node.any_attribute("itemType"))?,
                 ))
             });
-        let Some((place, declared)) = declared else {
+        let Some((component, declared)) = declared else {
             let item = first_element_type(&self.particles(derivation, title)?);
             return Ok(Definition::Array(ArrayType {
                 item: item.unwrap_or(base.item),
@@ -31,14 +31,14 @@ impl<'d> Resolver<'d> {
             }));
         };
         if declared.matches(['[', ',']).count() > MAX_DIMENSIONS {
-            return Err(place.mistake(format!(
+            return Err(component.diagnostic(format!(
                 "an array may have at most {MAX_DIMENSIONS} dimensions"
             )));
         }
         // `xsd:int[,]` has two dimensions, and `xsd:int[][]` is an array of arrays.
         let mut pieces = declared.split('[');
         let mut array = ArrayType {
-            item: self.type_named(&place, pieces.next().unwrap_or_default()),
+            item: self.type_named(&component, pieces.next().unwrap_or_default()),
             dimensions: 1,
         };
         for (index, brackets) in pieces.enumerate() {

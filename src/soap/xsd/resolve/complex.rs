@@ -13,14 +13,17 @@ use crate::soap::xsd::{
 impl<'d> Resolver<'d> {
     pub(super) fn complex_type(
         &mut self,
-        place: &SchemaNode<'d>,
+        component: &SchemaNode<'d>,
         title: &str,
     ) -> Result<Definition, Diagnostic> {
-        let wrapper = place.child(&["complexContent", "simpleContent"]);
+        let wrapper = component.child(&["complexContent", "simpleContent"]);
         let derivation = wrapper
             .as_ref()
             .and_then(|wrapper| wrapper.child(&["extension", "restriction"]));
-        let body = derivation.as_ref().or(wrapper.as_ref()).unwrap_or(place);
+        let body = derivation
+            .as_ref()
+            .or(wrapper.as_ref())
+            .unwrap_or(component);
         let mut complex = ComplexType::default();
         if let Some(derivation) = &derivation {
             let base = self.type_named(derivation, derivation.required("base")?);
@@ -30,10 +33,13 @@ impl<'d> Resolver<'d> {
             } else {
                 base
             }) {
-                Definition::Broken(mistake) => return Err(mistake),
+                Definition::Broken(diagnostic) => return Err(diagnostic),
                 Definition::Array(array) => return self.array_type(derivation, array, title),
                 Definition::Complex(inherited) if extends || base != TypeId::ANY => {
-                    self.spend(place, inherited.attributes.len() + inherited.content.len())?;
+                    self.spend(
+                        component,
+                        inherited.attributes.len() + inherited.content.len(),
+                    )?;
                     complex = ComplexType {
                         base: (base != TypeId::ANY).then_some(base),
                         derivation: if extends {
@@ -64,9 +70,9 @@ impl<'d> Resolver<'d> {
         let adds_to_any_type =
             complex.base.is_none() && complex.mixed && !own_content.iter().all(is_empty);
         complex.mixed &= !adds_to_any_type;
-        complex.is_abstract = place.node.flag("abstract");
-        complex.blocked = blocked(place);
-        complex.mixed |= place.node.flag("mixed")
+        complex.is_abstract = component.node.flag("abstract");
+        complex.blocked = blocked(component);
+        complex.mixed |= component.node.flag("mixed")
             || wrapper
                 .as_ref()
                 .is_some_and(|wrapper| wrapper.node.flag("mixed"));
@@ -117,7 +123,7 @@ impl<'d> Resolver<'d> {
         owner: &str,
     ) -> Result<(), Diagnostic> {
         for node in &parent.node.children {
-            let place = parent.at(node);
+            let component = parent.at(node);
             // These carry SOAP encoding's references and array sizes, which the codec deals with.
             let is_encoding = node
                 .attribute("ref")
@@ -125,11 +131,13 @@ impl<'d> Resolver<'d> {
                 .is_some_and(|name| ns::is_encoding(&name.namespace));
             match node.local() {
                 _ if is_encoding => {}
-                "attribute" => self.add_attribute(complex, &place, owner)?,
+                "attribute" => self.add_attribute(complex, &component, owner)?,
                 "attributeGroup" => {
-                    let group =
-                        self.index
-                            .find(Kind::AttributeGroup, &place, place.required("ref")?)?;
+                    let group = self.index.find(
+                        Kind::AttributeGroup,
+                        &component,
+                        component.required("ref")?,
+                    )?;
                     self.spend(&group, 1 + group.node.children.len())?;
                     self.nested(&group, |resolver| {
                         resolver.add_attributes(complex, &group, owner)
@@ -137,7 +145,7 @@ impl<'d> Resolver<'d> {
                 }
                 "anyAttribute" => {
                     let earlier = complex.any_attribute.take().unwrap_or(Wildcard::Any);
-                    complex.any_attribute = Some(earlier.intersection(wildcard(&place)));
+                    complex.any_attribute = Some(earlier.intersection(wildcard(&component)));
                 }
                 _ => {}
             }
@@ -148,36 +156,36 @@ impl<'d> Resolver<'d> {
     fn add_attribute(
         &mut self,
         complex: &mut ComplexType,
-        place: &SchemaNode<'d>,
+        component: &SchemaNode<'d>,
         owner: &str,
     ) -> Result<(), Diagnostic> {
-        let declaration = match place.node.attribute("ref") {
+        let declaration = match component.node.attribute("ref") {
             Some(reference)
                 if let Some(outside) =
-                    self.outside_reference(Kind::Attribute, place, reference) =>
+                    self.outside_reference(Kind::Attribute, component, reference) =>
             {
                 outside
             }
             Some(reference) => {
-                let global = self.index.find(Kind::Attribute, place, reference)?;
+                let global = self.index.find(Kind::Attribute, component, reference)?;
                 let mut declaration = Arc::unwrap_or_clone(self.declaration(&global, true, "")?);
-                declaration.documentation = place.documentation().or(declaration.documentation);
-                self.set_default(&mut declaration, place);
+                declaration.documentation = component.documentation().or(declaration.documentation);
+                self.set_default(&mut declaration, component);
                 Arc::new(declaration)
             }
-            None => self.declaration(place, false, owner)?,
+            None => self.declaration(component, false, owner)?,
         };
-        self.simple(place, declaration.type_id)?;
-        self.spend(place, complex.attributes.len() / 64)?;
+        self.simple(component, declaration.type_id)?;
+        self.spend(component, complex.attributes.len() / 64)?;
         complex
             .attributes
             .retain(|other| other.declaration.name != declaration.name);
         // `default` and `fixed` are from the drafts of XML Schema.
-        let usage = place.node.keyword(
+        let usage = component.node.keyword(
             "use",
             &["optional", "required", "prohibited", "default", "fixed"],
         );
-        match usage.map_err(|message| place.mistake(message))? {
+        match usage.map_err(|message| component.diagnostic(message))? {
             Some("prohibited") => {}
             usage => complex.attributes.push(Attribute {
                 declaration,
@@ -206,11 +214,11 @@ fn is_one_repeating_element(particles: &[Particle], is_repeated: bool) -> bool {
     }
 }
 
-fn blocked(place: &SchemaNode) -> Vec<Derivation> {
-    let words = place
+fn blocked(component: &SchemaNode) -> Vec<Derivation> {
+    let words = component
         .node
         .attribute("block")
-        .or(place.schema.attribute("blockDefault"))
+        .or(component.schema.attribute("blockDefault"))
         .unwrap_or_default();
     [
         ("extension", Derivation::Extension),

@@ -1,4 +1,4 @@
-//! Resolves references between components. A mistake breaks its own type, and not the contract.
+//! Resolves references between components. An error breaks its own type, and not the contract.
 
 mod array;
 mod complex;
@@ -20,6 +20,7 @@ use crate::formats::xml::{Node, QName, ns};
 const MAX_CHAIN: usize = 100;
 const SWA_REF: (&str, &str) = ("http://ws-i.org/profiles/basic/1.1/xsd", "swaRef");
 
+/// Builds the [`Model`] from a contract's documents.
 pub struct Resolver<'d> {
     index: Index<'d>,
     types: Vec<Type>,
@@ -65,13 +66,13 @@ impl<'d> Resolver<'d> {
         resolver.add_built_in_types();
         // Every type gets an id, since `xsi:type` can name one that nothing refers to.
         for (kind, name) in std::mem::take(&mut resolver.index.order) {
-            let Some(place) = resolver.index.get(kind, &name) else {
+            let Some(component) = resolver.index.get(kind, &name) else {
                 continue;
             };
             if kind == Kind::Type {
-                resolver.type_at(&place, "");
+                resolver.type_at(&component, "");
             }
-            for head in place
+            for head in component
                 .node
                 .attribute("substitutionGroup")
                 .unwrap_or_default()
@@ -79,7 +80,7 @@ impl<'d> Resolver<'d> {
             {
                 if let Some(head) = resolver
                     .index
-                    .find(Kind::Element, &place, head)
+                    .find(Kind::Element, &component, head)
                     .ok()
                     .and_then(|head| head.global_name())
                 {
@@ -87,7 +88,7 @@ impl<'d> Resolver<'d> {
                         .substitutes
                         .entry(head)
                         .or_default()
-                        .push(place.clone());
+                        .push(component.clone());
                 }
             }
         }
@@ -101,12 +102,12 @@ impl<'d> Resolver<'d> {
         node: &'d Node,
         reference: &str,
     ) -> Result<Arc<Element>, Diagnostic> {
-        let place = self.index.find(
+        let component = self.index.find(
             Kind::Element,
             &SchemaNode::root(document, &document.root).at(node),
             reference,
         )?;
-        self.declaration(&place, true, "")
+        self.declaration(&component, true, "")
     }
 
     /// The global element `{namespace}local`, or the only one that is called `local`.
@@ -119,8 +120,8 @@ impl<'d> Resolver<'d> {
             false => name.local.to_string(),
         };
         let found = Vec::from_iter(all.iter().filter(|(name, _)| spelt(name) == wanted));
-        let place = match found[..] {
-            [(_, place)] => SchemaNode::clone(place),
+        let component = match found[..] {
+            [(_, component)] => SchemaNode::clone(component),
             [] => {
                 let names = Vec::from_iter(all.iter().map(|(name, _)| spelt(name)));
                 let likeness =
@@ -141,8 +142,8 @@ impl<'d> Resolver<'d> {
                 ));
             }
         };
-        self.declaration(&place, true, "")
-            .map_err(|mistake| mistake.to_string())
+        self.declaration(&component, true, "")
+            .map_err(|diagnostic| diagnostic.to_string())
     }
 
     pub fn has_element(&self, document: &'d Document, node: &'d Node, reference: &str) -> bool {
@@ -276,12 +277,12 @@ impl<'d> Resolver<'d> {
             });
             id.ok_or_else(|| self.index.undefined(Kind::Type, from, &meanings[0]))
         });
-        found.unwrap_or_else(|mistake| {
-            self.add(None, reference.to_owned(), Definition::Broken(mistake))
+        found.unwrap_or_else(|diagnostic| {
+            self.add(None, reference.to_owned(), Definition::Broken(diagnostic))
         })
     }
 
-    /// The same for the type of an element or attribute, which can do without a definition.
+    /// The type that an element or attribute names, which can do without a definition.
     fn type_or_open(&mut self, from: &SchemaNode<'d>, reference: &str) -> TypeId {
         match self
             .index
@@ -308,36 +309,38 @@ impl<'d> Resolver<'d> {
         Some(self.open_element(name, undefined))
     }
 
-    /// The id of the type defined at this place. It is read later, which is what allows recursion.
-    fn type_at(&mut self, place: &SchemaNode<'d>, title_if_anonymous: &str) -> TypeId {
-        if let Some(id) = self.type_ids.get(&place.key()) {
+    /// The id of the type that this node defines. It is read later, which is what allows recursion.
+    fn type_at(&mut self, component: &SchemaNode<'d>, title_if_anonymous: &str) -> TypeId {
+        if let Some(id) = self.type_ids.get(&component.key()) {
             return *id;
         }
-        let title = place
+        let title = component
             .node
             .attribute("name")
             .unwrap_or(title_if_anonymous)
             .to_owned();
         // A type that was redefined has lost its name to the redefinition.
-        let name = place.global_name().filter(|name| {
+        let name = component.global_name().filter(|name| {
             self.index
                 .get(Kind::Type, name)
-                .is_some_and(|current| current.key() == place.key())
+                .is_some_and(|current| current.key() == component.key())
         });
-        let cycle = place.mistake(format!("the type `{title}` derives from itself"));
+        let cycle = component.diagnostic(format!("the type `{title}` derives from itself"));
         let id = self.add(name, title, Definition::Broken(cycle));
-        self.types[id.0].documentation = place.documentation();
-        self.type_ids.insert(place.key(), id);
-        self.pending.insert(id, place.clone());
+        self.types[id.0].documentation = component.documentation();
+        self.type_ids.insert(component.key(), id);
+        self.pending.insert(id, component.clone());
         id
     }
 
     fn define(&mut self, id: TypeId) -> Definition {
-        if let Some(place) = self.pending.remove(&id) {
+        if let Some(component) = self.pending.remove(&id) {
             let title = self.types[id.0].title.clone();
-            let definition = self.nested(&place, |resolver| match place.node.local() {
-                "simpleType" => Ok(Definition::Simple(Arc::new(resolver.simple_type(&place)?))),
-                _ => resolver.complex_type(&place, &title),
+            let definition = self.nested(&component, |resolver| match component.node.local() {
+                "simpleType" => Ok(Definition::Simple(Arc::new(
+                    resolver.simple_type(&component)?,
+                ))),
+                _ => resolver.complex_type(&component, &title),
             });
             self.types[id.0].definition = definition.unwrap_or_else(Definition::Broken);
         }
@@ -347,30 +350,30 @@ impl<'d> Resolver<'d> {
     /// Guards each step that can lead back to itself.
     fn nested<T>(
         &mut self,
-        place: &SchemaNode<'d>,
+        component: &SchemaNode<'d>,
         resolve: impl FnOnce(&mut Self) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostic> {
-        if self.chain.contains(&place.key()) {
-            return Err(place.mistake(format!(
+        if self.chain.contains(&component.key()) {
+            return Err(component.diagnostic(format!(
                 "`{}` refers to itself",
-                place.node.attribute("name").unwrap_or_default()
+                component.node.attribute("name").unwrap_or_default()
             )));
         }
         if self.chain.len() == MAX_CHAIN {
-            return Err(place.mistake(format!(
+            return Err(component.diagnostic(format!(
                 "more than {MAX_CHAIN} types or groups build on each other"
             )));
         }
-        self.chain.push(place.key());
+        self.chain.push(component.key());
         let resolved = resolve(self);
         self.chain.pop();
         resolved
     }
 
-    fn spend(&mut self, place: &SchemaNode, amount: usize) -> Result<(), Diagnostic> {
+    fn spend(&mut self, component: &SchemaNode, amount: usize) -> Result<(), Diagnostic> {
         self.allowance = self.allowance.saturating_sub(amount);
         match self.allowance {
-            0 => Err(place.mistake(
+            0 => Err(component.diagnostic(
                 "the schema's groups and base types expand to far more than its own size",
             )),
             _ => Ok(()),

@@ -22,16 +22,16 @@ impl<'d> Resolver<'d> {
             .iter()
             .filter(|node| ns::is_xsd(&node.name.namespace))
         {
-            let place = parent.at(node);
-            let occurs = occurs(&place)?;
+            let component = parent.at(node);
+            let occurs = occurs(&component)?;
             let term = match node.local() {
                 _ if occurs.max == 0 => None,
-                "element" => self.element_term(&place, owner, occurs)?,
-                "any" => Some(Term::Wildcard(wildcard(&place))),
-                "sequence" => Some(Term::Sequence(self.inner_particles(&place, owner)?)),
-                "all" => Some(Term::All(self.inner_particles(&place, owner)?)),
-                "choice" => Some(Term::Choice(self.inner_particles(&place, owner)?)),
-                "group" => self.group(&place)?,
+                "element" => self.element_term(&component, owner, occurs)?,
+                "any" => Some(Term::Wildcard(wildcard(&component))),
+                "sequence" => Some(Term::Sequence(self.inner_particles(&component, owner)?)),
+                "all" => Some(Term::All(self.inner_particles(&component, owner)?)),
+                "choice" => Some(Term::Choice(self.inner_particles(&component, owner)?)),
+                "group" => self.group(&component)?,
                 _ => None,
             };
             particles.extend(term.map(|term| Particle { occurs, term }));
@@ -41,10 +41,10 @@ impl<'d> Resolver<'d> {
 
     fn inner_particles(
         &mut self,
-        place: &SchemaNode<'d>,
+        component: &SchemaNode<'d>,
         owner: &str,
     ) -> Result<Arc<[Particle]>, Diagnostic> {
-        self.nested(place, |resolver| resolver.particles(place, owner))
+        self.nested(component, |resolver| resolver.particles(component, owner))
             .map(Arc::from)
     }
 
@@ -65,15 +65,17 @@ impl<'d> Resolver<'d> {
 
     fn element_term(
         &mut self,
-        place: &SchemaNode<'d>,
+        component: &SchemaNode<'d>,
         owner: &str,
         occurs: Occurs,
     ) -> Result<Option<Term>, Diagnostic> {
-        let Some(reference) = place.node.attribute("ref") else {
-            return Ok(Some(Term::Element(self.declaration(place, false, owner)?)));
+        let Some(reference) = component.node.attribute("ref") else {
+            return Ok(Some(Term::Element(
+                self.declaration(component, false, owner)?,
+            )));
         };
         // A .NET DataSet begins with its own schema, as `<element ref="xsd:schema"/>`.
-        if let Some(name) = place
+        if let Some(name) = component
             .node
             .resolve(reference)
             .filter(|name| ns::is_xsd(&name.namespace) && &*name.local == "schema")
@@ -82,15 +84,15 @@ impl<'d> Resolver<'d> {
                 [name.namespace].into(),
             ))));
         }
-        if let Some(element) = self.outside_reference(Kind::Element, place, reference) {
+        if let Some(element) = self.outside_reference(Kind::Element, component, reference) {
             return Ok(Some(Term::Element(element)));
         }
-        let head = self.index.find(Kind::Element, place, reference)?;
+        let head = self.index.find(Kind::Element, component, reference)?;
         let mut members = self.substitution_group(&head)?;
         if members.is_empty() && occurs.min > 0 {
             members.push(self.declaration(&head, true, "")?);
         }
-        if let ([only], Some(documentation)) = (&mut members[..], place.documentation()) {
+        if let ([only], Some(documentation)) = (&mut members[..], component.documentation()) {
             Arc::make_mut(only).documentation = Some(documentation);
         }
         Ok(match &members[..] {
@@ -120,12 +122,12 @@ impl<'d> Resolver<'d> {
             .unwrap_or_default();
         let is_open = !blocked.contains("substitution") && blocked != "#all";
         let (mut members, mut pending, mut seen) = (Vec::new(), vec![head.clone()], HashSet::new());
-        while let Some(place) = pending.pop() {
-            let element = self.declaration(&place, true, "")?;
+        while let Some(component) = pending.pop() {
+            let element = self.declaration(&component, true, "")?;
             if !seen.insert(element.name.clone()) {
                 continue;
             }
-            self.spend(&place, 1)?;
+            self.spend(&component, 1)?;
             if is_open {
                 pending.extend(
                     self.substitutes
@@ -136,7 +138,7 @@ impl<'d> Resolver<'d> {
                         .cloned(),
                 );
             }
-            members.extend((!place.node.flag("abstract")).then_some(element));
+            members.extend((!component.node.flag("abstract")).then_some(element));
         }
         Ok(members)
     }
@@ -144,16 +146,16 @@ impl<'d> Resolver<'d> {
     /// Reads an `element` or `attribute` that has a name.
     pub(super) fn declaration(
         &mut self,
-        place: &SchemaNode<'d>,
+        component: &SchemaNode<'d>,
         is_global: bool,
         owner: &str,
     ) -> Result<Arc<Element>, Diagnostic> {
-        if let Some(known) = self.declarations.get(&place.key()) {
+        if let Some(known) = self.declarations.get(&component.key()) {
             return Ok(known.clone());
         }
-        let (node, local) = (place.node, place.required("name")?);
+        let (node, local) = (component.node, component.required("name")?);
         if !is_ncname(local) {
-            return Err(place.mistake(format!(
+            return Err(component.diagnostic(format!(
                 "`{local}` cannot be the name of an XML {}",
                 node.local()
             )));
@@ -166,26 +168,26 @@ impl<'d> Resolver<'d> {
         };
         const FORMS: &[&str] = &["qualified", "unqualified"];
         let form = match node.keyword("form", FORMS) {
-            Ok(None) if !is_global => place.schema.keyword(default_form, FORMS),
+            Ok(None) if !is_global => component.schema.keyword(default_form, FORMS),
             own => own,
         }
-        .map_err(|message| place.mistake(message))?;
+        .map_err(|message| component.diagnostic(message))?;
         let namespace = if is_global || form == Some("qualified") {
-            place.target.clone()
+            component.target.clone()
         } else {
             "".into()
         };
 
-        let inline = place.child(&["complexType", "simpleType"]);
+        let inline = component.child(&["complexType", "simpleType"]);
         let head = node
             .attribute("substitutionGroup")
             .and_then(|heads| heads.split_ascii_whitespace().next());
         let type_id = match (node.attribute("type"), &inline, head) {
-            (Some(reference), ..) => self.type_or_open(place, reference),
+            (Some(reference), ..) => self.type_or_open(component, reference),
             (None, Some(inline), _) => self.type_at(inline, &nested_title(owner, local)),
             (None, None, Some(head)) => {
-                let head = self.index.find(Kind::Element, place, head)?;
-                self.nested(place, |resolver| resolver.declaration(&head, true, ""))?
+                let head = self.index.find(Kind::Element, component, head)?;
+                self.nested(component, |resolver| resolver.declaration(&head, true, ""))?
                     .type_id
             }
             (None, None, None) if is_element => TypeId::ANY,
@@ -193,21 +195,21 @@ impl<'d> Resolver<'d> {
         };
         let mut element = Element::new(QName::new(namespace, local), type_id);
         element.nillable = node.flag("nillable") || node.flag("nullable");
-        element.documentation = place.documentation();
-        self.set_default(&mut element, place);
+        element.documentation = component.documentation();
+        self.set_default(&mut element, component);
         let element = Arc::new(element);
         if is_global {
-            self.declarations.insert(place.key(), element.clone());
+            self.declarations.insert(component.key(), element.clone());
         }
         Ok(element)
     }
 
-    pub(super) fn set_default(&self, element: &mut Element, place: &SchemaNode) {
-        let fixed = place.node.raw_attribute("fixed");
-        if let Some(value) = fixed.or(place.node.raw_attribute("default")) {
+    pub(super) fn set_default(&self, element: &mut Element, component: &SchemaNode) {
+        let fixed = component.node.raw_attribute("fixed");
+        if let Some(value) = fixed.or(component.node.raw_attribute("default")) {
             // Its prefix means something only in the schema.
             let name =
-                (element.type_id == self.xsd_type("QName")).then(|| place.node.resolve(value));
+                (element.type_id == self.xsd_type("QName")).then(|| component.node.resolve(value));
             element.default = Some(
                 name.flatten()
                     .map_or(value.to_owned(), |name| name.to_string()),
@@ -217,7 +219,8 @@ impl<'d> Resolver<'d> {
     }
 }
 
-/// `Order` and `line` make `OrderLine`. Deep nesting falls back on the innermost name.
+/// The title of an anonymous type: `Order` and `line` make `OrderLine`. Deep nesting falls back on the innermost
+/// name.
 fn nested_title(owner: &str, local: &str) -> String {
     if owner.is_empty() || owner.len() > 60 {
         return local.to_owned();
@@ -230,8 +233,8 @@ fn nested_title(owner: &str, local: &str) -> String {
         .collect()
 }
 
-fn occurs(place: &SchemaNode) -> Result<Occurs, Diagnostic> {
-    let count = |attribute: &str| match place.node.attribute(attribute) {
+fn occurs(component: &SchemaNode) -> Result<Occurs, Diagnostic> {
+    let count = |attribute: &str| match component.node.attribute(attribute) {
         None => Ok(1),
         Some(text)
             if attribute == "maxOccurs"
@@ -242,28 +245,28 @@ fn occurs(place: &SchemaNode) -> Result<Occurs, Diagnostic> {
         Some(text) if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) => {
             Ok(text.parse().unwrap_or(Occurs::UNBOUNDED))
         }
-        Some(text) => Err(place.mistake(format!(
+        Some(text) => Err(component.diagnostic(format!(
             "`{attribute}` must be a whole number, found `{text}`"
         ))),
     };
     let (min, max) = (count("minOccurs")?, count("maxOccurs")?);
     if min > max && max > 0 {
-        return Err(place.mistake(format!(
+        return Err(component.diagnostic(format!(
             "`minOccurs` is {min}, which is more than `maxOccurs`, {max}"
         )));
     }
     Ok(Occurs { min, max })
 }
 
-pub(super) fn wildcard(place: &SchemaNode) -> Wildcard {
+pub(super) fn wildcard(component: &SchemaNode) -> Wildcard {
     let namespace = |word: &str| match word {
-        "##targetNamespace" => place.target.clone(),
+        "##targetNamespace" => component.target.clone(),
         "##local" => "".into(),
         uri => uri.into(),
     };
-    match place.node.attribute("namespace") {
+    match component.node.attribute("namespace") {
         None | Some("##any") => Wildcard::Any,
-        Some("##other") => Wildcard::Other(place.target.clone()),
+        Some("##other") => Wildcard::Other(component.target.clone()),
         Some(list) => Wildcard::Only(list.split_ascii_whitespace().map(namespace).collect()),
     }
 }

@@ -12,11 +12,14 @@ use crate::soap::xsd::{Definition, Diagnostic, TypeId};
 const MAX_UNION_SIZE: usize = 256;
 
 impl<'d> Resolver<'d> {
-    pub(super) fn simple_type(&mut self, place: &SchemaNode<'d>) -> Result<SimpleType, Diagnostic> {
-        let body = place
+    pub(super) fn simple_type(
+        &mut self,
+        component: &SchemaNode<'d>,
+    ) -> Result<SimpleType, Diagnostic> {
+        let body = component
             .child(&["restriction", "list", "union"])
             .ok_or_else(|| {
-                place.mistake("a `simpleType` needs a `restriction`, `list` or `union`")
+                component.diagnostic("a `simpleType` needs a `restriction`, `list` or `union`")
             })?;
         let (attribute, kind) = (
             ["base", "itemType", "memberTypes"]
@@ -36,7 +39,7 @@ impl<'d> Resolver<'d> {
         let first = parts
             .first()
             .cloned()
-            .ok_or_else(|| body.mistake(format!("the `{kind}` names no type")))?;
+            .ok_or_else(|| body.diagnostic(format!("the `{kind}` names no type")))?;
         let simple = match kind {
             "restriction" => self.restrict(&body, &first)?,
             "list" => SimpleType::new("list", Variety::List(first)),
@@ -44,7 +47,7 @@ impl<'d> Resolver<'d> {
         };
         match simple.size() {
             ..=MAX_UNION_SIZE => Ok(simple),
-            _ => Err(body.mistake(format!("a union may have at most {MAX_UNION_SIZE} members"))),
+            _ => Err(body.diagnostic(format!("a union may have at most {MAX_UNION_SIZE} members"))),
         }
     }
 
@@ -59,8 +62,8 @@ impl<'d> Resolver<'d> {
             id
         }) {
             Definition::Simple(simple) => Ok(simple),
-            Definition::Broken(mistake) => Err(mistake),
-            _ => Err(user.mistake(format!(
+            Definition::Broken(diagnostic) => Err(diagnostic),
+            _ => Err(user.diagnostic(format!(
                 "expected a simple type, and `{}` is complex",
                 self.types[id.0].title
             ))),
@@ -79,7 +82,7 @@ impl<'d> Resolver<'d> {
                 continue;
             };
             let invalid = |what: &str| {
-                facet.mistake(format!(
+                facet.diagnostic(format!(
                     "`{}` must be {what}, found `{value}`",
                     node.local()
                 ))
@@ -140,7 +143,7 @@ impl<'d> Resolver<'d> {
         if !patterns.is_empty() {
             match self.patterns.compile(&patterns) {
                 Ok(pattern) => simple.facets.patterns.push(pattern),
-                Err(reason) => self.warnings.push(restriction.mistake(reason)),
+                Err(reason) => self.warnings.push(restriction.diagnostic(reason)),
             }
         }
         Ok(simple)

@@ -73,6 +73,7 @@ static TOKEN_PATTERNS: LazyLock<[Arc<Pattern>; 7]> = LazyLock::new(|| {
     TOKENS.map(|(_, source)| patterns.compile(&[source]).expect("a valid pattern"))
 });
 
+/// The local names of the built-in simple types.
 pub fn builtin_names() -> impl Iterator<Item = &'static str> {
     ATOMIC
         .iter()

@@ -36,6 +36,7 @@ impl Parsed {
     }
 }
 
+/// The value of a `min…` or `max…` facet.
 #[derive(Debug, Clone)]
 pub struct Bound {
     pub text: String,
@@ -248,6 +249,7 @@ impl SimpleType {
     }
 }
 
+/// Reads an `xsd:boolean`.
 pub fn parse_boolean(text: &str) -> Option<bool> {
     match text {
         "true" | "1" => Some(true),

@@ -17,16 +17,18 @@ pub use pattern::Pattern;
 pub(super) use pattern::Patterns;
 pub use temporal::Temporal;
 
+/// A simple type, with what it inherits merged in.
 #[derive(Debug, Clone)]
 pub struct SimpleType {
     /// The nearest built-in type that this one derives from.
     pub builtin: &'static str,
     pub variety: Variety,
     pub white_space: WhiteSpace,
-    /// Inherited ones included.
+    /// Its facets, inherited ones included.
     pub facets: Facets,
 }
 
+/// Whether a simple type is atomic, a list or a union.
 #[derive(Debug, Clone)]
 pub enum Variety {
     Atomic(Primitive),
@@ -34,11 +36,12 @@ pub enum Variety {
     Union(Arc<[Arc<SimpleType>]>),
 }
 
+/// The kind of value that an atomic type has.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Primitive {
     String,
     Boolean,
-    /// With the range of its built-in type; the ends of `i128` stand for no bound.
+    /// An integer, with the range of its built-in type. The ends of `i128` stand for no bound.
     Integer {
         min: i128,
         max: i128,
@@ -54,6 +57,7 @@ pub enum Primitive {
     QName,
 }
 
+/// The `whiteSpace` facet.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum WhiteSpace {
     Preserve,
@@ -61,11 +65,12 @@ pub enum WhiteSpace {
     Collapse,
 }
 
+/// The constraints on a simple type.
 #[derive(Debug, Clone, Default)]
 pub struct Facets {
     pub enumeration: Option<Arc<Enumeration>>,
     pub patterns: Vec<Arc<Pattern>>,
-    /// In characters, bytes or items, as the type has them.
+    /// The least length, in characters, bytes or items, as the type has them.
     pub min_length: Option<usize>,
     pub max_length: Option<usize>,
     pub lower: Option<Bound>,
@@ -74,9 +79,10 @@ pub struct Facets {
     pub fraction_digits: Option<usize>,
 }
 
+/// The `enumeration` facet.
 #[derive(Debug)]
 pub struct Enumeration {
-    /// In schema order, each with its documentation.
+    /// The values in schema order, each with its documentation.
     pub values: Vec<(String, Option<String>)>,
     set: FxHashSet<String>,
 }

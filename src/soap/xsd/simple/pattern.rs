@@ -9,7 +9,7 @@ use std::sync::Arc;
 use regex_automata::meta::Regex;
 use regex_syntax::hir::{Hir, HirKind, Look, Repetition};
 
-/// What one compiled pattern, and all of a contract's together, may take.
+/// The memory that one compiled pattern, and all of a contract's together, may take.
 const MAX_SIZE: usize = 24 * 1024 * 1024;
 const MAX_TOTAL_SIZE: usize = 96 * 1024 * 1024;
 const MAX_SOURCE: usize = 16 * 1024;
@@ -17,9 +17,10 @@ const MAX_SOURCE: usize = 16 * 1024;
 const NAME_START: &str = r":A-Z_a-z\x{C0}-\x{D6}\x{D8}-\x{F6}\x{F8}-\x{2FF}\x{370}-\x{37D}\x{37F}-\x{1FFF}\x{200C}\x{200D}\x{2070}-\x{218F}\x{2C00}-\x{2FEF}\x{3001}-\x{D7FF}\x{F900}-\x{FDCF}\x{FDF0}-\x{FFFD}\x{10000}-\x{EFFFF}";
 const NAME_REST: &str = r"\-.0-9\x{B7}\x{300}-\x{36F}\x{203F}\x{2040}";
 
+/// A compiled `pattern` facet.
 #[derive(Debug)]
 pub struct Pattern {
-    /// As the schema writes it.
+    /// The pattern as the schema writes it.
     pub source: String,
     /// What it matches, without anchors.
     pub syntax: Hir,
@@ -45,7 +46,7 @@ pub struct Patterns {
 }
 
 impl Patterns {
-    /// An error is a warning for whoever runs the gateway.
+    /// Compiles the patterns of one restriction. An error is a warning for whoever runs the gateway.
     pub fn compile(&mut self, alternatives: &[&str]) -> Result<Arc<Pattern>, String> {
         let source = alternatives.join("|");
         if let Some(known) = self.compiled.get(&source) {
@@ -115,7 +116,7 @@ fn parse(source: &str) -> Result<Hir, String> {
     Ok(without_anchors(&syntax, true, true, is_paired))
 }
 
-/// `^` and `$` are ordinary characters to XML Schema, and anchors to .NET. A pair of them at the
+/// Strips anchors. `^` and `$` are ordinary characters to XML Schema, and anchors to .NET. A pair of them at the
 /// pattern's ends is taken for anchors. One alone at its end could be either, so it is optional.
 fn without_anchors(syntax: &Hir, is_first: bool, is_last: bool, is_paired: bool) -> Hir {
     let character = |byte: u8, is_at_its_end: bool| match (is_at_its_end, is_paired) {
@@ -160,7 +161,7 @@ fn without_anchors(syntax: &Hir, is_first: bool, is_last: bool, is_paired: bool)
     }
 }
 
-/// `.` stops only at line ends, and classes can be subtracted.
+/// Translates to the syntax of `regex`. In XML Schema `.` stops only at line ends, and classes can be subtracted.
 fn translate(source: &str) -> Result<String, String> {
     let (mut out, mut chars, mut class_depth) = (String::new(), source.chars().peekable(), 0_usize);
     while let Some(c) = chars.next() {
@@ -195,7 +196,7 @@ fn translate(source: &str) -> Result<String, String> {
 /// Marks the end of a subtracted class while translating. XML cannot hold this character.
 const SUBTRACTED: &str = "\0";
 
-/// Two brackets, so that a negation applies before a subtraction does.
+/// Opens a class with two brackets, so that a negation applies before a subtraction does.
 fn open_class(out: &mut String, chars: &mut Peekable<Chars>, depth: &mut usize) {
     out.push_str(if chars.next_if_eq(&'^').is_some() {
         "[[^"
@@ -234,7 +235,7 @@ fn escape(chars: &mut Peekable<Chars>) -> Result<String, String> {
     ))
 }
 
-/// Each line of the table is a block's first and last code point, and its name.
+/// Looks up a Unicode block. Each line of the table is a block's first and last code point, and its name.
 fn block(name: &str) -> Option<String> {
     let rows = include_str!("blocks.txt")
         .lines()

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+/// One of XML Schema's date, time and duration types.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Temporal {
     DateTime,
