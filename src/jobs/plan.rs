@@ -19,7 +19,7 @@ use crate::formats::expr::{Excerpt, Expr, Library};
 use crate::formats::json;
 use crate::net::http_client::{Endpoint, Failure, FailureKind, Framing, Request};
 use crate::rest::mapping::{
-    CALLER, Flaws, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules,
+    CALLER, Issues, JOB, REQUEST, RESPONSE, Reads, ReplyMapping, ReplyRules,
 };
 use crate::soap;
 use crate::storage::Trust;
@@ -225,19 +225,19 @@ impl JobPlan {
             .map_err(|errors| format!("{errors:?}"))
         });
         let reply = terms.reply.as_ref().map(|source| {
-            let (source, mut flaws) = (
+            let (source, mut issues) = (
                 json::parse(source.as_bytes()).map_err(|error| error.to_string())?,
-                Flaws::new(),
+                Issues::new(),
             );
             let rules = ReplyRules::compile(
                 source.into_owned(),
                 library,
                 &[REQUEST, RESPONSE, CALLER, JOB],
-                &mut flaws,
+                &mut issues,
             );
-            flaws
+            issues
                 .pop()
-                .map_or(Ok(Arc::new(rules)), |(_, flaw)| Err(flaw))
+                .map_or(Ok(Arc::new(rules)), |(_, issue)| Err(issue))
         });
         let (soap, poll, reply) = (soap.transpose()?, poll.transpose()?, reply.transpose()?);
         Ok(Self {
@@ -362,7 +362,7 @@ impl StoredPlan {
     }
 }
 
-fn contract_digest(source: &soap::Bundle) -> Digest {
+fn contract_digest(source: &soap::Snapshot) -> Digest {
     Digest(
         *source
             .digest

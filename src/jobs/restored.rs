@@ -88,7 +88,7 @@ impl Restored {
             .map(|document| document.content)
             .unwrap_or_default();
         let compiled =
-            tokio::task::spawn_blocking(move || soap::Bundle::restore(&content).map(Arc::new))
+            tokio::task::spawn_blocking(move || soap::Snapshot::restore(&content).map(Arc::new))
                 .await;
         Ok(self
             .services

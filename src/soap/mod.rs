@@ -21,7 +21,7 @@ pub use self::envelope::redact_fault::text as without_internals;
 pub use self::envelope::server::envelope_text;
 pub use self::envelope::write::Outgoing;
 pub use self::service::{CompiledOperation, Headers, Service, Settings};
-pub use self::snapshot::Bundle;
+pub use self::snapshot::Snapshot;
 use codec::{Element, Name, Object, Plans};
 pub use wsdl::Version;
 use xsd::TypeId;
@@ -37,7 +37,7 @@ pub struct Operation {
     pub name: String,
     pub plans: Arc<Plans>,
     /// What the plans were compiled from.
-    pub source: Arc<Bundle>,
+    pub source: Arc<Snapshot>,
     pub documentation: Option<String>,
     pub version: Version,
     pub input: Message,
@@ -129,7 +129,7 @@ impl Operation {
         complex.or(self.input.attachments.first().map(|part| part.key.as_str()))
     }
 
-    pub fn has_blank(&self) -> bool {
+    pub fn has_credential_slot(&self) -> bool {
         self.credential_slot.is_some()
     }
 

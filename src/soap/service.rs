@@ -11,8 +11,8 @@ use super::envelope::extra_headers::{ExtraHeaders, Literal};
 use super::wsdl::{self, Exchange, Port};
 use super::xsd::{Diagnostic, Documents, Occurs, TypeId};
 use super::{
-    Addressing, Bundle, CredentialSlot, DeclaredFault, ExtraHeader, Layout, Message, MimePart,
-    Operation,
+    Addressing, CredentialSlot, DeclaredFault, ExtraHeader, Layout, Message, MimePart, Operation,
+    Snapshot,
 };
 use crate::formats::xml::QName;
 
@@ -33,7 +33,7 @@ pub struct Settings {
     /// Overrides what the binding's policy says.
     pub mtom: Option<bool>,
     pub options: Options,
-    pub blank: Option<CredentialSlot>,
+    pub credential_slot: Option<CredentialSlot>,
     /// Overrides the character set that a reply's labels name.
     pub charset: Option<String>,
     pub prefixes: Prefixes,
@@ -67,7 +67,7 @@ pub struct Service {
     /// The elements of the extra headers that take no value.
     pub fixed_headers: Vec<QName>,
     /// What is wrong with an extra header, and its index in the settings.
-    pub header_mistakes: Vec<(usize, String)>,
+    pub header_errors: Vec<(usize, String)>,
     /// Every SOAP port of the WSDL, chosen or not.
     pub port_names: Vec<String>,
     /// Every header that an operation declares, listed or not.
@@ -147,7 +147,7 @@ impl Service {
         }
         let (plans, source) = (
             Arc::new(compiler.finish()),
-            Arc::new(Bundle::new(documents, settings)),
+            Arc::new(Snapshot::new(documents, settings)),
         );
 
         let (mut operations, mut with_own_headers) = (Vec::new(), HashMap::new());
@@ -195,7 +195,7 @@ impl Service {
             with_own_headers,
             extra_header_names: extra.names().collect(),
             fixed_headers: extra.fixed_elements(),
-            header_mistakes: extra.finish(&plans),
+            header_errors: extra.finish(&plans),
             name: description.name,
             documentation: description.documentation,
             plans,
@@ -262,9 +262,9 @@ impl Draft {
             faults,
             literal_headers,
             credential_slot: settings
-                .blank
+                .credential_slot
                 .as_ref()
-                .and_then(|blank| blank.resolve(compiler, name, &request, &mut input)),
+                .and_then(|slot| slot.resolve(compiler, name, &request, &mut input)),
             input,
             output: exchange
                 .output
@@ -285,7 +285,7 @@ impl Draft {
     fn finish(
         mut self,
         plans: &Arc<Plans>,
-        source: &Arc<Bundle>,
+        source: &Arc<Snapshot>,
         port: &Port,
         operation: &wsdl::Operation,
         exchange: &Exchange,

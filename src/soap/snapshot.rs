@@ -11,7 +11,7 @@ use super::xsd::{Documents, Loader};
 use super::{Block, CredentialSlot, ExtraHeader, Headers, Service, Settings};
 
 /// The documents and settings that a contract was compiled from.
-pub struct Bundle {
+pub struct Snapshot {
     /// The entry document comes first.
     documents: Vec<Original>,
     settings: Settings,
@@ -25,7 +25,7 @@ struct Original {
     links: BTreeMap<String, usize>,
 }
 
-impl Bundle {
+impl Snapshot {
     pub(super) fn new(documents: &Documents, settings: &Settings) -> Self {
         let original = |document: &crate::soap::xsd::Document| Original {
             bytes: document.bytes.clone(),
@@ -57,7 +57,7 @@ impl Bundle {
             request_headers: _,
             mtom,
             options,
-            blank,
+            credential_slot,
             charset,
             prefixes,
             empty_header,
@@ -72,7 +72,7 @@ impl Bundle {
             "mtom": mtom,
             "quote_numbers": options.quote_numbers,
             "any_as_fields": options.any_as_fields,
-            "blank": blank.as_ref().map(|blank| match blank {
+            "blank": credential_slot.as_ref().map(|slot| match slot {
                 CredentialSlot::Security => json!({}),
                 CredentialSlot::Field { pointer, except } => json!({"field": pointer.to_string(), "except": except}),
             }),
@@ -103,10 +103,10 @@ impl Bundle {
 
     /// Compiles the contract that [`to_bytes`](Self::to_bytes) wrote.
     pub fn restore(bytes: &[u8]) -> Result<Service, String> {
-        let bundle = Self::read(bytes).ok_or("the stored contract is damaged")?;
-        let documents = Documents::load("0", &mut &bundle);
+        let snapshot = Self::read(bytes).ok_or("the stored contract is damaged")?;
+        let documents = Documents::load("0", &mut &snapshot);
         documents
-            .and_then(|documents| Service::compile(&documents, &bundle.settings))
+            .and_then(|documents| Service::compile(&documents, &snapshot.settings))
             .map_err(|diagnostic| diagnostic.to_string())
     }
 
@@ -141,13 +141,13 @@ impl Bundle {
             headers: serde_json::from_value(stored["headers"].clone())
                 .map_or(Headers::All, Headers::Only),
             request_headers: Vec::new(),
-            blank: match &stored["blank"] {
+            credential_slot: match &stored["blank"] {
                 Value::Null => None,
-                blank => Some(match blank["field"].as_str() {
+                slot => Some(match slot["field"].as_str() {
                     None => CredentialSlot::Security,
                     Some(field) => CredentialSlot::Field {
                         pointer: field.parse().ok()?,
-                        except: blank["except"].as_str().map(str::to_owned),
+                        except: slot["except"].as_str().map(str::to_owned),
                     },
                 }),
             },
@@ -184,7 +184,7 @@ impl Bundle {
 }
 
 /// Loads the stored documents. A document's location is its index.
-impl Loader for &Bundle {
+impl Loader for &Snapshot {
     fn locate(&self, base: &str, reference: &str) -> Result<String, String> {
         self.at(base)?
             .links

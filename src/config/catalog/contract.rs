@@ -6,11 +6,9 @@ use std::sync::Arc;
 
 use super::Operation;
 use crate::config::policy::{ApiPolicy, InputPolicy, OutputPolicy};
-use crate::formats::media_type::{MediaRange, is_json};
+use crate::formats::media_type::{FORM, MULTIPART, MediaRange, is_json};
 use crate::formats::yaml::{Document, KeyRef, suggest};
-use crate::rest::contract::{
-    self, Bodies, Body, Content, FORM, Fields, Input, MULTIPART, Reply, RestContract,
-};
+use crate::rest::contract::{self, Bodies, Body, Content, Fields, Input, Reply, RestContract};
 use crate::rest::json_schema::{Compiler, SchemaId, SchemaLocation, Types};
 
 const JSON: [&str; 2] = ["application/json", "application/*+json"];
@@ -240,18 +238,18 @@ impl RestContracts {
     fn schema(&mut self, at: &KeyRef<'_>) -> Option<SchemaId> {
         let spot = SchemaLocation::from(Rc::new(Document::at(at)?));
         let is_file = spot.data.flag().is_none() && !spot.data.is_null();
-        let (id, flaws) = match spot.data.text().filter(|_| is_file) {
+        let (id, issues) = match spot.data.text().filter(|_| is_file) {
             Some(file) => match self.compiler.compile_reference(&spot, file) {
-                Ok(id) => (Some(id), self.compiler.flaws(id)),
+                Ok(id) => (Some(id), self.compiler.issues(id)),
                 Err(mistake) => (None, vec![mistake]),
             },
             None => {
                 let id = self.compiler.compile(&spot);
-                (Some(id), self.compiler.flaws(id))
+                (Some(id), self.compiler.issues(id))
             }
         };
-        let is_sound = flaws.is_empty();
-        flaws.into_iter().for_each(|flaw| at.source.note(flaw));
+        let is_sound = issues.is_empty();
+        issues.into_iter().for_each(|issue| at.source.note(issue));
         id.filter(|_| is_sound)
     }
 }

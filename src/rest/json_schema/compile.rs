@@ -28,7 +28,7 @@ pub struct Compiler {
     /// How many of the schemas have been read, or built.
     finished: usize,
     built: HashSet<SchemaId>,
-    flaws: HashMap<SchemaId, Vec<Diagnostic>>,
+    issues: HashMap<SchemaId, Vec<Diagnostic>>,
     pub(super) patterns: HashMap<String, Result<Pattern, String>>,
     /// Whether what is being read is a backend's own document, which its user cannot fix.
     pub(super) is_foreign: bool,
@@ -69,11 +69,11 @@ impl Compiler {
     }
 
     /// The issues of a schema, and of all that it can reach.
-    pub fn flaws(&self, root: SchemaId) -> Vec<Diagnostic> {
+    pub fn issues(&self, root: SchemaId) -> Vec<Diagnostic> {
         let (mut found, mut seen) = (Vec::new(), HashSet::from([root]));
-        let mut pending = Vec::from_iter((!self.flaws.is_empty()).then_some(root));
+        let mut pending = Vec::from_iter((!self.issues.is_empty()).then_some(root));
         while let Some(id) = pending.pop() {
-            found.extend(self.flaws.get(&id).into_iter().flatten().cloned());
+            found.extend(self.issues.get(&id).into_iter().flatten().cloned());
             pending.extend(self.schemas[id].children().filter(|id| seen.insert(*id)));
         }
         found
@@ -145,7 +145,7 @@ impl Compiler {
     }
 
     pub(super) fn issue(&mut self, id: SchemaId, diagnostic: Diagnostic) {
-        self.flaws.entry(id).or_default().push(diagnostic);
+        self.issues.entry(id).or_default().push(diagnostic);
     }
 
     fn reserve(&mut self, location: &SchemaLocation) -> SchemaId {

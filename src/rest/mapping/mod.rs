@@ -16,7 +16,7 @@ pub use message::{Content, HeaderChanges, Headers};
 pub use reads::{BODY_FIELDS, Reads};
 pub use reply::{Parts, ReplyMapping, ReplyRules, Reshape, applies_to_errors};
 pub use request::{Conflict, RequestMapping};
-pub use rule::{Flaws, ITEM, MappingError, Rule, lay_over, names_items, require_claim};
+pub use rule::{ITEM, Issues, MappingError, Rule, lay_over, names_items, require_claim};
 pub use template::{Template, segment};
 pub use view::{
     ANY_JOB, CALLER, JOB, PAGE, REQUEST, RESPONSE, Sent, Unclear, cookies, pairs_view, reply_text,

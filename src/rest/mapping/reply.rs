@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::message::{Content, HeaderChanges, Headers, Keys, stale_headers};
 use super::removal::Removal;
-use super::rule::{Flaws, MappingError, Rule, Site, unusable};
+use super::rule::{Issues, MappingError, Rule, Site, unusable};
 use super::view::reply_json;
 use super::{RESPONSE, Reads, response_view};
 use crate::formats::expr::{Declaration, Expr, Library, Scope};
@@ -62,7 +62,7 @@ impl Reshape {
         path: &[&str],
         library: &Library,
         variables: &[Declaration],
-        issues: &mut Flaws,
+        issues: &mut Issues,
     ) -> Self {
         let site = &mut Site {
             library,
@@ -377,7 +377,7 @@ impl ReplyRules {
         source: Value<'static>,
         library: &Library,
         variables: &[Declaration],
-        issues: &mut Flaws,
+        issues: &mut Issues,
     ) -> Self {
         let top = &mut Site {
             library,

@@ -1,7 +1,7 @@
 //! An operation's `request`: how a caller's query, headers and body become the backend's.
 
 use super::message::{Content, HeaderChanges, Headers, Keys, texts};
-use super::rule::{Flaws, ITEM, MappingError, Rule, Site, names_items};
+use super::rule::{ITEM, Issues, MappingError, Rule, Site, names_items};
 use super::{REQUEST, Reads};
 use crate::formats::expr::{Declaration, EACH, Expr, Library, Path, Scope};
 use crate::formats::json::{Pointer, Value, pointer_segment};
@@ -37,7 +37,7 @@ impl RequestMapping {
         holes: Vec<(String, Expr)>,
         library: &Library,
         variables: &[Declaration],
-        issues: &mut Flaws,
+        issues: &mut Issues,
     ) -> Self {
         let site = &mut Site {
             library,

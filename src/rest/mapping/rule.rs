@@ -38,14 +38,14 @@ pub(super) fn unusable(key: &'static str, detail: impl Into<String>) -> MappingE
 }
 
 /// The errors in a mapping, each with the keys that lead to it.
-pub type Flaws = Vec<(Path, String)>;
+pub type Issues = Vec<(Path, String)>;
 
 /// A position in a mapping's source, with what is needed to compile the rule there.
 pub(super) struct Site<'a> {
     pub library: &'a Library,
     pub variables: &'a [Declaration],
     pub path: Path,
-    pub issues: &'a mut Flaws,
+    pub issues: &'a mut Issues,
 }
 
 impl Site<'_> {

@@ -1,13 +1,13 @@
 //! The operations of an API that has `openapi`.
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use url::form_urlencoded;
 
 use crate::config::catalog::contract::RestContracts;
 use crate::config::catalog::draft::{Draft, Service};
 use crate::config::catalog::{HttpOperation, OperationKind, http};
 use crate::config::policy::{ApiPolicy, Expose, OpenApiSwitch, OperationPolicy};
 use crate::formats::json::Value;
+use crate::formats::urlencoded;
 use crate::formats::yaml::{Diagnostic, Document, Either, KeyRef, suggest};
 use crate::rest::contract::ParamLocation as In;
 use crate::rest::contract::from_openapi::{Description, Endpoint, Wanted};
@@ -234,7 +234,7 @@ impl<'a> Remainder<'a> {
                 query.push_str(text);
             }
         }
-        let fixed = form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name.into_owned());
+        let fixed = urlencoded::parse(query.as_bytes()).map(|(name, _)| name.into_owned());
         Self {
             policy,
             fixed: fixed.collect(),

@@ -19,7 +19,7 @@ use crate::config::policy::{
 };
 use crate::formats::yaml::{Either, KeyRef};
 use crate::net::http_client::Endpoint;
-use crate::rest::mapping::{ANY_JOB, CALLER, Flaws, REQUEST, RESPONSE, Reads, Reshape};
+use crate::rest::mapping::{ANY_JOB, CALLER, Issues, REQUEST, RESPONSE, Reads, Reshape};
 use crate::rest::route::Route;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -85,15 +85,15 @@ pub fn job(
         at.check(context.library.compile("async", source, &[REQUEST, CALLER]))
     });
     let pending = maps.iter().find_map(|(_, at)| {
-        let mut flaws = Flaws::new();
+        let mut issues = Issues::new();
         let pending = Reshape::compile(
             &at.key("pending").json()?,
             &["pending"],
             context.library,
             &[REQUEST, RESPONSE, CALLER, ANY_JOB],
-            &mut flaws,
+            &mut issues,
         );
-        mapping::report(std::slice::from_ref(at), flaws);
+        mapping::report(std::slice::from_ref(at), issues);
         Some(pending)
     });
     Some(JobSettings {

@@ -149,7 +149,7 @@ fn carrier(
                 .operations
                 .iter()
                 .flat_map(|verdict| &verdict.operation);
-            if !operations.any(|operation| operation.has_blank()) {
+            if !operations.any(|operation| operation.has_credential_slot()) {
                 let help = "`foregate openapi WSDL` shows each operation's keys, and its headers under `$headers`";
                 at.report_with_help(
                     format!("no operation has a simple value at {pointer}"),

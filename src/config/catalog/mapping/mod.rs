@@ -10,7 +10,7 @@ use crate::formats::expr::{Declaration, Expr, Library};
 use crate::formats::json::{Value, pointer_segment};
 use crate::formats::yaml::{KeyRef, suggest};
 use crate::rest::mapping::{
-    CALLER, Flaws, PAGE, REQUEST, RESPONSE, ReplyRules, RequestMapping, lay_over,
+    CALLER, Issues, PAGE, REQUEST, RESPONSE, ReplyRules, RequestMapping, lay_over,
 };
 use crate::rest::route::Route;
 
@@ -95,8 +95,8 @@ pub fn check_params(operation: &Operation, at: &KeyRef<'_>) {
 }
 
 /// Each flaw goes to the first level that has its key.
-pub fn report(levels: Levels<'_>, flaws: Flaws) {
-    for (path, message) in flaws {
+pub fn report(levels: Levels<'_>, issues: Issues) {
+    for (path, message) in issues {
         let mut places = levels
             .iter()
             .map(|at| path.iter().fold(at.clone(), |at, key| at.key(key)));
@@ -120,8 +120,8 @@ pub fn request(
     let holes = holes(kind, routes, library, variables, &levels[0]);
     let source = combine([levels[0].key(REQUEST.0).json(), inherited], REQUEST.0)
         .or((!holes.is_empty()).then_some(Value::Object(Vec::new())))?;
-    let mut flaws = Flaws::new();
-    let mapping = RequestMapping::compile(&source, holes, library, variables, &mut flaws);
+    let mut issues = Issues::new();
+    let mapping = RequestMapping::compile(&source, holes, library, variables, &mut issues);
     for (key, discarded) in [
         ("query", "query"),
         ("headers", "headers"),
@@ -136,7 +136,7 @@ pub fn request(
         if matches!(inherited, Some(Value::Object(_)))
             && own.is_some_and(|own| !matches!(own, Value::Object(_)))
         {
-            flaws.push((vec![REQUEST.0.to_owned(), key.to_owned()], format!("`{key}` would discard what the API's own `request` sets or removes; move that to the operations that need it")));
+            issues.push((vec![REQUEST.0.to_owned(), key.to_owned()], format!("`{key}` would discard what the API's own `request` sets or removes; move that to the operations that need it")));
         }
     }
     if let OperationKind::Soap(soap) = kind {
@@ -144,16 +144,16 @@ pub fn request(
             .into_iter()
             .filter(|key| source.get(key).is_some())
         {
-            flaws.push((
+            issues.push((
                 vec![REQUEST.0.to_owned(), key.to_owned()],
                 format!(
                     "`{key}` has no effect, since a SOAP call takes all of its input from `body`"
                 ),
             ));
         }
-        super::soap::checks::check_mapping(soap, &mapping, &source, &mut flaws);
+        super::soap::checks::check_mapping(soap, &mapping, &source, &mut issues);
     }
-    report(levels, flaws);
+    report(levels, issues);
     Some(mapping)
 }
 
@@ -211,19 +211,19 @@ pub fn reply(
             .filter_map(|(key, source)| Some((key.into(), source?))),
     );
     given.first()?;
-    let mut flaws = Flaws::new();
-    let rules = ReplyRules::compile(Value::Object(given), library, variables, &mut flaws);
-    report(levels, flaws);
+    let mut issues = Issues::new();
+    let rules = ReplyRules::compile(Value::Object(given), library, variables, &mut issues);
+    report(levels, issues);
     Some(rules)
 }
 
 /// An API's own `errors`, for requests that reach none of its operations.
 pub fn errors(at: &KeyRef<'_>, library: &Library) -> Option<ReplyRules> {
-    let (source, mut flaws) = (
+    let (source, mut issues) = (
         Value::Object(vec![("errors".into(), at.key("errors").json()?)]),
-        Flaws::new(),
+        Issues::new(),
     );
-    let rules = ReplyRules::compile(source, library, &[], &mut flaws);
-    report(std::slice::from_ref(at), flaws);
+    let rules = ReplyRules::compile(source, library, &[], &mut issues);
+    report(std::slice::from_ref(at), issues);
     Some(rules)
 }

@@ -10,7 +10,7 @@ use crate::config::catalog::{
 use crate::formats::expr::{EACH, Expr};
 use crate::formats::json::Value;
 use crate::formats::yaml::{KeyRef, suggest};
-use crate::rest::mapping::{ITEM, RESPONSE, Reshape, Rule, heeds_errors, names_items};
+use crate::rest::mapping::{ITEM, RESPONSE, Reshape, Rule, applies_to_errors, names_items};
 use crate::soap::HEADERS;
 
 /// `at` is the top of the API's file.
@@ -360,7 +360,7 @@ impl<'c, 'p> Checker<'c, 'p> {
         };
         // If one of the body's rules looks for errors, all of them apply to an error.
         let mut expressions = content.steps.iter().flat_map(Rule::expressions);
-        let seen = match expressions.any(|(_, expression)| heeds_errors(expression)) {
+        let seen = match expressions.any(|(_, expression)| applies_to_errors(expression)) {
             true => {
                 shape = shape.or(seen.error.clone());
                 seen.with_errors()
@@ -449,7 +449,7 @@ impl<'c, 'p> Checker<'c, 'p> {
         seen: &Seen<'_>,
         item: Option<&Item<'_, '_>>,
     ) {
-        let body = match heeds_errors(expression) {
+        let body = match applies_to_errors(expression) {
             true => seen.with_errors().body,
             false => seen.body.clone(),
         };

@@ -5,7 +5,7 @@ use http::Method;
 use crate::config::catalog::{Operation, SoapOperation};
 use crate::formats::json::{Pointer, Value};
 use crate::formats::yaml::{KeyRef, suggest};
-use crate::rest::mapping::{Flaws, RequestMapping};
+use crate::rest::mapping::{Issues, RequestMapping};
 use crate::soap::HEADERS;
 
 /// A route's parameters must have somewhere to go, and a route with no body must need none.
@@ -71,7 +71,7 @@ pub fn check_mapping(
     soap: &SoapOperation,
     mapping: &RequestMapping,
     source: &Value<'_>,
-    flaws: &mut Flaws,
+    issues: &mut Issues,
 ) {
     let (plans, input) = (&soap.contract.plans, &soap.contract.input);
     let Some(object) = plans
@@ -110,7 +110,7 @@ pub fn check_mapping(
             } else {
                 suggest(&key, &known)
             };
-            flaws.push((
+            issues.push((
                 ["request", under, written].map(str::to_owned).into(),
                 format!("the input of `{}` has no `{key}`; {hint}", soap.name),
             ));

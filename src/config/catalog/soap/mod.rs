@@ -70,11 +70,11 @@ pub fn service(
         .warnings
         .iter()
         .for_each(|warning| at.source.warn(warning.clone().into()));
-    for (index, mistake) in &contract.header_mistakes {
+    for (index, mistake) in &contract.header_errors {
         header_places[*index].report(mistake);
     }
     // Each mapping that sets such a header would be reported too.
-    if !contract.header_mistakes.is_empty() {
+    if !contract.header_errors.is_empty() {
         return None;
     }
     settings::warn_of_unused_prefixes(&contract, &extra_headers, &soap_at);
@@ -218,7 +218,7 @@ fn contract(
         mtom: policy.mtom,
         capabilities: demands::capabilities(api, policy),
         preferred_ports: None,
-        blank: login::blank(api),
+        credential_slot: login::blank(api),
         charset: settings::charset(policy, &at.key("soap")),
         prefixes: settings::prefixes(policy, &at.key("soap")),
         extra_headers: extra_headers.to_vec(),

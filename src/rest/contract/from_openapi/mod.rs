@@ -193,7 +193,7 @@ impl Reader<'_> {
     ) -> Result<SchemaId, Diagnostic> {
         let id = self.compiler.compile_foreign(location, passed_over);
         self.compiler
-            .flaws(id)
+            .issues(id)
             .into_iter()
             .next()
             .map_or(Ok(id), Err)
