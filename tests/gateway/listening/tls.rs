@@ -222,6 +222,27 @@ fn a_required_client_certificate_is_verified_and_passed_on() {
 }
 
 #[test]
+fn a_refused_handshake_is_logged_with_its_cause_and_an_abandoned_one_is_not() {
+    let (ca, backend) = (Ca::new(), Mock::echo());
+    let gateway = ca.folder(&backend, "client_ca: ca.pem", "").serve();
+    let mut abandoned = gateway.connect();
+    abandoned.send([22, 3, 1, 2, 0, 1]);
+    gateway.await_metric("foregate_connections", 1.0);
+    drop(abandoned);
+    gateway.await_metric("foregate_connections", 0.0);
+
+    assert!(ca.get(&gateway, None).is_none());
+    assert_eq!(
+        gateway.logged("event", "handshake_failed")["message"],
+        "127.0.0.1: peer sent no certificates"
+    );
+    assert_eq!(
+        gateway.metric("foregate_handshakes_failed_total"),
+        Some(1.0)
+    );
+}
+
+#[test]
 fn an_optional_certificate_must_still_be_good_and_keeps_cached_replies_apart() {
     let (ca, backend) = (Ca::new(), Mock::echo());
     let api = format!(
