@@ -1,5 +1,7 @@
 //! The JSON Schemas and examples that are made from a contract's types.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::oracles;
@@ -8,7 +10,7 @@ use crate::soap::{Operation, example};
 
 /// Every reference in the operation's schemas resolves, and its example is a request that it takes.
 pub fn check(operation: &Operation) {
-    let mut schemas = Schemas::new(&operation.plans, &[operation], "", &[]);
+    let mut schemas = Schemas::new(&operation.plans, &[operation], &[]);
     let mut roots = vec![schemas.message(
         &operation.input,
         Direction::Request,
@@ -27,8 +29,9 @@ pub fn check(operation: &Operation) {
             .iter()
             .map(|fault| schemas.element(&fault.detail, Direction::Reply)),
     );
-    let document =
-        serde_json::json!({"roots": roots, "components": {"schemas": schemas.into_components()}});
+    let definitions = schemas.into_definitions();
+    let definitions = BTreeMap::from_iter(definitions.map(|(name, schema)| (name.unique, schema)));
+    let document = serde_json::json!({"roots": roots, "components": {"schemas": definitions}});
     assert_references_resolve(&document, &document);
 
     example::reply(operation);

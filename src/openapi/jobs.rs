@@ -1,21 +1,32 @@
-//! The jobs API, which is the same for every catalog, and what a job operation adds to its own.
+//! The jobs API, which is the same for every catalog.
 
-use utoipa::openapi::header::HeaderBuilder;
-use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
-use utoipa::openapi::schema::{ObjectBuilder, Type};
 use utoipa::openapi::security::SecurityRequirement;
-use utoipa::openapi::{ContentBuilder, Ref, RefOr, Response, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
-use super::{problems, streams};
-use crate::config::catalog::{JobSettings, Operation};
-use crate::jobs::{Job, JobError, JobList, Status};
+use super::messages::{Layout, add_replies};
+use super::security::Schemes;
+use crate::config::catalog::public_schema::jobs::{self, Job, JobError, JobStatus};
+use crate::config::catalog::public_schema::json::{
+    Json, array, members_mut, object, of_serde, text,
+};
+use crate::config::catalog::public_schema::{problems, stream, stream_schemas};
+use crate::config::catalog::{Operation, OperationKind};
 use crate::problem::Code;
+
+/// One page of the caller's jobs, newest first.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct JobList {
+    jobs: Vec<Job>,
+    /// The URL of the next page, if there is one.
+    #[schema(required = true)]
+    next: Option<String>,
+}
 
 #[derive(OpenApi)]
 #[openapi(
     paths(routes::list, routes::status, routes::delete, routes::output),
-    components(schemas(Job, JobError, JobList, Status)),
+    components(schemas(Job, JobError, JobList, JobStatus)),
     tags((name = "jobs", description = "Calls that outlive their connection. A job needs the same token as the call that made it.")),
 )]
 struct JobsApi;
@@ -25,12 +36,12 @@ struct JobsApi;
     reason = "utoipa describes a route by a function, and the gateway has its own router"
 )]
 mod routes {
-    use super::{Job, JobList, Status};
+    use super::{Job, JobList, JobStatus};
 
     /// List the caller's own jobs, newest first
     #[utoipa::path(get, path = "/jobs", tag = "jobs", operation_id = "jobs.list",
         params(
-            ("status" = Option<Status>, Query),
+            ("status" = Option<JobStatus>, Query),
             ("api" = Option<String>, Query),
             ("limit" = Option<u32>, Query, minimum = 1, maximum = 500, description = "Default: 50."),
             ("before" = Option<i64>, Query, description = "Only jobs with a lower `number`."),
@@ -69,125 +80,112 @@ mod routes {
     fn output() {}
 }
 
-/// `security` lists each kind of token that opens some job, and an empty one if some need none.
-pub(super) fn document(
-    security: &[SecurityRequirement],
-    is_guarded: bool,
-) -> utoipa::openapi::OpenApi {
-    let mut document = JobsApi::openapi();
+/// The jobs API as an OpenAPI document of its own. `None` if none of the operations deals in jobs.
+pub(super) fn document<'c>(
+    operations: impl Iterator<Item = &'c Operation>,
+    schemes: &Schemes<'_>,
+) -> Option<Json> {
+    let with_jobs =
+        operations.filter(|own| own.job.is_some() || matches!(own.kind, OperationKind::Job(_)));
+    let rules = Vec::from_iter(with_jobs.map(|operation| operation.auth.as_ref()));
+    rules.first()?;
+    let is_guarded = rules.iter().any(Option::is_some);
+    let security = schemes.any_of(rules.into_iter());
+
+    let mut document = of_serde(&JobsApi::openapi());
+    let paths = document.get_mut("paths").expect("they are described above");
+    // Only a caller with a token has a list of jobs, to read or to follow.
     match is_guarded {
-        true => document
-            .paths
-            .paths
-            .insert("/jobs/events".to_owned(), streams::job_events()),
-        false => document.paths.paths.shift_remove("/jobs"),
-    };
-    for (path, item) in &mut document.paths.paths {
+        true => paths.insert("/jobs/events", object([("get", events())])),
+        false => drop(paths.remove("/jobs")),
+    }
+    for (path, item) in members_mut(paths) {
         let is_list = !path.contains("{id}");
-        for operation in item.get.iter_mut().chain(&mut item.delete) {
-            operation.security = Some(
-                security
-                    .iter()
-                    .filter(|requirement| {
-                        !is_list || **requirement != SecurityRequirement::default()
-                    })
-                    .cloned()
-                    .collect(),
-            );
-            let applies = |code| match code {
-                Code::Unauthenticated => is_guarded,
-                Code::Forbidden => is_guarded && !is_list,
-                Code::RateLimited => path != "/jobs",
-                _ => matches!(code, Code::InvalidRequest | Code::Overloaded),
-            };
-            let own = [
-                (
-                    !is_list,
-                    Code::NotFound,
-                    "There is no such job, or it is another caller's.",
-                ),
-                (
-                    path.ends_with("output"),
-                    Code::JobNotFinished,
-                    "The job has not ended.",
-                ),
-            ];
-            let own = own
-                .into_iter()
-                .filter(|(applies, ..)| *applies)
-                .map(|(_, code, description)| problem(code, description));
-            operation
-                .responses
-                .responses
-                .extend(problems::shared(applies).chain(own));
+        let mut replies = problems::shared(|code| match code {
+            Code::Unauthenticated => is_guarded,
+            Code::Forbidden => is_guarded && !is_list,
+            Code::RateLimited => path != "/jobs",
+            _ => matches!(code, Code::InvalidRequest | Code::Overloaded),
+        });
+        replies.extend((!is_list).then(jobs::not_found));
+        replies.extend(path.ends_with("output").then(jobs::not_finished));
+        let mut security = security.clone();
+        security.retain(|requirement| !is_list || *requirement != SecurityRequirement::default());
+        for (_, operation) in members_mut(item) {
+            add_replies(operation, &replies);
+            operation.insert("security", of_serde(&security));
         }
     }
-    document
+    Some(document)
 }
 
-pub(super) fn problem(code: Code, description: &str) -> (String, RefOr<Response>) {
-    (
-        code.status().as_str().to_owned(),
-        problems::reply(description, code.status(), code, None).into(),
-    )
-}
-
-/// The headers that steer a job.
-pub(super) fn parameters(job: Option<&JobSettings>) -> impl Iterator<Item = ParameterBuilder> {
-    let header = |name: &str, description: String, schema: ObjectBuilder| {
-        ParameterBuilder::new()
-            .name(name)
-            .parameter_in(ParameterIn::Header)
-            .description(Some(description))
-            .schema(Some(schema.schema_type(Type::String)))
-    };
-    let prefer = job.map(|job| {
-        header(
-            "Prefer",
-            format!(
-                "`respond-async`, or `wait=N` in seconds, shortens the wait of {:?}.",
-                job.wait
-            ),
-            ObjectBuilder::new(),
-        )
-    });
-    let key = job.map(|_| {
-        let description =
-            "Makes it safe to send again: the same key and input get the same job.".to_owned();
-        header(
-            "Idempotency-Key",
-            description,
-            ObjectBuilder::new()
-                .min_length(Some(1))
-                .max_length(Some(255)),
-        )
-    });
-    prefer.into_iter().chain(key)
-}
-
-/// The replies that an operation has because it is a job.
-pub(super) fn replies(operation: &Operation) -> Vec<(String, RefOr<Response>)> {
-    let Some(job) = &operation.job else {
-        return Vec::new();
-    };
-    let location = HeaderBuilder::new()
-        .schema(Some(ObjectBuilder::new().schema_type(Type::String)))
-        .description(Some("Where the job is: `/jobs/{id}`."));
-    let accepted = ResponseBuilder::new()
-        .description(format!("The call is stored as a job, and had not ended within {:?}. Its reply will be at `/jobs/{{id}}/output`.", job.wait))
-        .header("Location", location.build())
-        .content("application/json", ContentBuilder::new().schema(Some(Ref::from_schema_name(Job::name()))).build());
-    let mut replies = vec![
-        ("202".to_owned(), accepted.into()),
-        problem(
-            Code::JobGone,
-            "The `Idempotency-Key`'s job has been deleted.",
+/// `GET /jobs/events`.
+fn events() -> Json {
+    let layout = Layout::default();
+    let parameters = stream::subscription_parameters(&stream_schemas::job_options());
+    let parameters = parameters
+        .iter()
+        .map(|own| layout.parameter(&own.name, own));
+    let reply = stream::events("Each event is a frame of the topic `/jobs`.");
+    let description =
+        "The same path takes a WebSocket. `/asyncapi/jobs.json` describes that, and the frames.";
+    object([
+        ("tags", array([text("jobs")])),
+        (
+            "summary",
+            text("Follow the caller's own jobs, as Server-Sent Events"),
         ),
-        problem(
-            Code::JobFailed,
-            "The job failed or was cancelled, or the `Idempotency-Key` was used with another input.",
-        ),
-    ];
-    replies.extend(problems::shared(|code| code == Code::RateLimited));
-    replies
+        ("description", text(description)),
+        ("operationId", text("jobs.events")),
+        ("parameters", array(parameters)),
+        ("responses", layout.replies(&[reply].into())),
+    ])
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::jobs::{self, Status, Time};
+    use crate::problem::Outcome;
+
+    #[test]
+    fn the_schemas_have_the_keys_and_statuses_that_jobs_are_sent_with() {
+        let job = jobs::Job {
+            id: String::new(),
+            number: 1,
+            api: String::new(),
+            operation: String::new(),
+            status: Status::Failed,
+            created: Time::now(),
+            started: None,
+            finished: None,
+            error: Some(jobs::JobError {
+                code: String::new(),
+                detail: String::new(),
+                outcome: Some(Outcome::NotSent),
+            }),
+            expires: None,
+            since: None,
+            caller: String::new(),
+            access: None,
+            request_id: String::new(),
+        };
+        let list = json!(jobs::JobList {
+            jobs: vec![job],
+            next: None
+        });
+        let job = &list["jobs"][0];
+        let schemas = &json!(JobsApi::openapi())["components"]["schemas"];
+        let keys = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
+        for (name, sent) in [
+            ("JobList", &list),
+            ("Job", job),
+            ("JobError", &job["error"]),
+        ] {
+            assert_eq!(keys(&schemas[name]["properties"]), keys(sent), "{name}");
+        }
+        assert_eq!(schemas["JobStatus"]["enum"], json!(Status::ALL));
+    }
 }

@@ -10,7 +10,9 @@ use utoipa::openapi::security::{
 };
 use utoipa::{OpenApi, ToSchema};
 
-use super::problems;
+use super::messages::add_replies;
+use crate::config::catalog::public_schema::json::{Json, of_serde};
+use crate::config::catalog::public_schema::problems;
 use crate::problem::Code;
 
 const TOKEN_URL: &str = "/auth/token";
@@ -140,34 +142,24 @@ fn jwks() {}
 )]
 fn metadata() {}
 
-pub(super) fn document() -> utoipa::openapi::OpenApi {
-    let mut document = LoginApi::openapi();
-    let login = document.paths.paths.get_mut("/auth/login");
-    let login = login.and_then(|item| item.post.as_mut());
-    let own = [
-        (Code::Unauthenticated, "The name or the password is wrong."),
-        (Code::RateLimited, "There have been too many failed logins."),
-    ];
-    let own = own.map(|(code, description)| {
-        let reply = problems::reply(description, code.status(), code, None);
-        (code.status().as_str().to_owned(), reply.into())
+/// The endpoints as an OpenAPI document of their own.
+pub(super) fn document() -> Json {
+    use Code::{InvalidRequest, Overloaded, PayloadTooLarge, UnsupportedMediaType};
+    let mut replies = problems::shared(|code| {
+        matches!(
+            code,
+            InvalidRequest | PayloadTooLarge | UnsupportedMediaType | Overloaded
+        )
     });
-    let shared = problems::shared(|code| {
-        use Code::{InvalidRequest, Overloaded, PayloadTooLarge, UnsupportedMediaType};
-        [
-            InvalidRequest,
-            PayloadTooLarge,
-            UnsupportedMediaType,
-            Overloaded,
-        ]
-        .contains(&code)
-    });
-    let replies = &mut login.expect("it is described above").responses.responses;
-    replies.extend(shared.chain(own));
+    replies.extend(problems::of_login());
+    let mut document = of_serde(&LoginApi::openapi());
+    let keys = ["paths", "/auth/login", "post"];
+    let login = (keys.into_iter()).try_fold(&mut document, Json::get_mut);
+    add_replies(login.expect("it is described above"), &replies);
     document
 }
 
-/// What Swagger UI's Authorize logs in through.
+/// The OAuth 2 scheme that Swagger UI's Authorize button logs in with.
 pub(super) fn scheme<'a>(scopes: impl Iterator<Item = &'a String>) -> SecurityScheme {
     let scopes: Scopes = scopes.map(|scope| (scope.as_str(), "")).collect();
     let flows = [

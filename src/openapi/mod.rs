@@ -1,209 +1,133 @@
-//! OpenAPI 3.1 for a catalog, built with utoipa.
+//! OpenAPI 3.1 and AsyncAPI documents for a catalog, the differences between two, and Swagger UI.
+//!
+//! What operations take and give is the catalog's [`public_schema`]. This module lays that out as a
+//! document, and adds what only a document has: paths, ids, security schemes and the built-in endpoints.
 
-mod compat;
-mod contract;
+pub mod asyncapi;
 pub mod diff;
-mod exact;
 mod jobs;
-mod json_schema;
 mod login;
-mod mapped;
+mod messages;
 mod operation;
 mod paths;
-mod problems;
 mod security;
 pub mod site;
-mod soap;
-mod streams;
+mod topics;
 
-use utoipa::openapi::tag::TagBuilder;
-use utoipa::openapi::{Components, Info, OpenApi, OpenApiBuilder, Paths};
+use std::collections::BTreeMap;
 
-pub use self::exact::Document;
-use self::mapped::Mapped;
-use self::operation::Describer;
-use self::paths::PathTable;
+use utoipa::openapi::Info;
+
+use self::messages::Layout;
+use self::paths::Paths;
 use self::security::Schemes;
-pub use self::streams::asyncapi;
-use crate::config::catalog::{Api, Catalog, Operation, OperationKind, StreamEndpoint};
-use crate::soap::json_schema::Schemas;
+use crate::config::catalog::public_schema::json::{array, object, of_serde, text};
+use crate::config::catalog::{Api, Catalog, public_schema};
+use crate::formats::json::Value;
 
 const DEFAULT_VERSION: &str = "1.0.0";
 
-/// What a document covers. APIs and operations go by their index in the catalog.
+/// The APIs that a document covers.
 pub enum Selection {
     /// Every API but those with `docs: false`.
     All,
+    /// One API, by its index in the catalog.
     Api(usize),
 }
 
-pub fn document(catalog: &Catalog, selection: &Selection) -> Document {
-    let whole = |api| -> (&Api, Vec<&Operation>) { (api, api.operations.iter().collect()) };
-    let apis: Vec<_> = match selection {
-        Selection::All => catalog
-            .apis
-            .iter()
-            .filter(|api| api.docs)
-            .map(whole)
-            .collect(),
-        Selection::Api(index) => vec![whole(&catalog.apis[*index])],
-    };
-    let schemes = Schemes::new(
-        catalog,
-        apis.iter().flat_map(|(_, operations)| operations).copied(),
-    );
-    let (mut paths, mut components) = (PathTable::default(), problems::components());
-    let with_jobs: Vec<_> = apis
-        .iter()
-        .flat_map(|(_, operations)| operations)
-        .filter(|operation| {
-            operation.job.is_some() || matches!(operation.kind, OperationKind::Job(_))
-        })
-        .collect();
-    let jobs_api = (!with_jobs.is_empty()).then(|| {
-        jobs::document(
-            &schemes.any_of(with_jobs.iter().map(|operation| operation.auth.as_ref())),
-            with_jobs.iter().any(|operation| operation.auth.is_some()),
-        )
-    });
-    let mut own_apis = Vec::from_iter(
-        jobs_api
-            .into_iter()
-            .chain(schemes.has_login().then(login::document)),
-    );
-    // Their schemas come first, so that a contract's own `Job` gets another name.
-    components.schemas.extend(
-        own_apis
-            .iter_mut()
-            .flat_map(|api| api.components.take())
-            .flat_map(|components| components.schemas),
-    );
-    let mut with_mappings = Vec::new();
-    for (api, operations) in &apis {
-        // With several APIs in one document, each one's names start with its own.
-        let prefix = if apis.len() > 1 {
-            format!("{}.", api.name)
-        } else {
-            String::new()
-        };
-        describe(
-            api,
-            operations,
-            &prefix,
-            &schemes,
-            &mut paths,
-            &mut components,
-            &mut with_mappings,
-        );
-    }
-    components
-        .security_schemes
-        .extend(schemes.into_components());
+/// An OpenAPI document. It borrows from its catalog.
+pub struct Document<'c>(Value<'c>);
 
-    let mut info = Info::new("Foregate", DEFAULT_VERSION);
-    if let [(api, _)] = &apis[..] {
-        info = Info::new(
-            api.title.as_str(),
-            api.version.as_deref().unwrap_or(DEFAULT_VERSION),
-        );
-        info.description.clone_from(&api.description);
+impl Document<'_> {
+    pub fn to_json(&self) -> Vec<u8> {
+        self.0.to_vec()
     }
-    let tag = |(api, _): &(&Api, _)| {
-        TagBuilder::new()
-            .name(&api.name)
-            .description(
-                api.description
-                    .as_ref()
-                    .or(Some(&api.title))
-                    .filter(|_| apis.len() > 1),
-            )
-            .build()
-    };
-    let document = OpenApiBuilder::new()
-        .info(info)
-        .paths(Paths::from(paths))
-        .components(Some(components))
-        .tags(Some(apis.iter().map(tag)))
-        .build();
-    let mut document = Document::from(own_apis.into_iter().fold(document, OpenApi::merge_from));
-    mapped::rewrite(&mut document.0, &with_mappings);
-    document
+
+    pub fn to_pretty_json(&self) -> Vec<u8> {
+        self.0.to_pretty_vec()
+    }
 }
 
-fn describe<'c>(
-    api: &Api,
-    operations: &[&'c Operation],
-    prefix: &str,
-    schemes: &Schemes,
-    paths: &mut PathTable,
-    components: &mut Components,
-    with_mappings: &mut Vec<Mapped<'c>>,
-) {
-    let contracts: Vec<_> = operations
-        .iter()
-        .filter_map(|operation| match &operation.kind {
-            OperationKind::Soap(soap) => Some(&*soap.contract),
-            _ => None,
-        })
-        .collect();
-    let reserved: Vec<&str> = components.schemas.keys().map(String::as_str).collect();
-    let schemas = contracts
-        .first()
-        .map(|first| Schemas::new(&first.plans, &contracts, prefix, &reserved));
-    let interface = operations
-        .iter()
-        .find_map(|operation| operation.contract.as_ref());
-    // A policy's schemas and a WSDL's may have the same names.
-    let own_prefix = format!("{prefix}{}", if schemas.is_some() { "policy." } else { "" });
-    let mut describer = Describer {
-        writer: interface
-            .map(|interface| json_schema::Writer::new(&interface.schemas, &own_prefix, &reserved)),
-        api,
-        schemes,
-        schemas,
+/// Makes the OpenAPI document. It blocks: for a large WSDL, it takes a tenth of a second or more.
+pub fn document<'c>(catalog: &'c Catalog, selection: &Selection) -> Document<'c> {
+    let apis: Vec<&Api> = match selection {
+        Selection::All => catalog.apis.iter().filter(|api| api.docs).collect(),
+        Selection::Api(index) => vec![&catalog.apis[*index]],
     };
-    // OpenAPI cannot describe a WebSocket.
-    let is_http = |operation: &&&Operation| {
-        !matches!(
-            operation.kind,
-            OperationKind::Stream(StreamEndpoint::Socket)
-        )
+    let operations = || apis.iter().flat_map(|api| &api.operations);
+    let schemes = Schemes::new(catalog, operations());
+    let built_in = [
+        jobs::document(operations(), &schemes),
+        schemes.has_login().then(login::document),
+    ];
+    let of_built_in = |key| {
+        built_in
+            .iter()
+            .flatten()
+            .filter_map(move |own| own.get(key))
     };
-    for operation in operations.iter().filter(is_http) {
-        for route in &operation.routes {
-            paths.add(
-                api,
-                route,
-                &format!("{prefix}{}", operation.name),
-                |method, names| {
-                    let index = mapped::has_mappings(operation).then(|| {
-                        let params = route
-                            .param_names()
-                            .map(str::to_owned)
-                            .zip(names.iter().cloned())
-                            .collect();
-                        with_mappings.push(Mapped {
-                            operation,
-                            params,
-                            takes_body: route.carries_body(method),
-                        });
-                        with_mappings.len() - 1
-                    });
-                    describer.describe(operation, route, method, names, index)
-                },
-            );
+
+    // Built-in schemas come first, so that a contract's own `Job` gets another name.
+    let of_problems = public_schema::problems::definitions();
+    let mut schemas =
+        BTreeMap::from(of_problems.map(|(name, schema)| (name.to_owned(), of_serde(&schema))));
+    let of_endpoints = of_built_in("components").filter_map(|components| components.get("schemas"));
+    for (name, schema) in of_endpoints.flat_map(Value::members) {
+        schemas.insert(name.to_string(), schema.clone());
+    }
+
+    let (mut paths, is_combined) = (Paths::default(), apis.len() > 1);
+    for api in &apis {
+        // With several APIs in one document, each one's names start with its own.
+        let prefix = match is_combined {
+            true => format!("{}.", api.name),
+            false => String::new(),
+        };
+        let public = api.public_schema();
+        let layout = Layout::define(&public.definitions, &prefix, &mut schemas);
+        for (operation, signatures) in api.operations.iter().zip(&public.operations) {
+            let id = format!("{prefix}{}", operation.name);
+            for signature in signatures {
+                let route = &operation.routes[signature.route];
+                paths.add(api, route, &signature.method, &id, |naming| {
+                    operation::describe(api, operation, signature, naming, &layout, &schemes)
+                });
+            }
         }
     }
-    components.schemas.extend(
-        describer
-            .schemas
-            .into_iter()
-            .flat_map(Schemas::into_components)
-            .chain(
-                describer
-                    .writer
-                    .into_iter()
-                    .flat_map(json_schema::Writer::into_components),
-            ),
-    );
+
+    let built_in_paths = of_built_in("paths").flat_map(Value::members).cloned();
+    let tags = apis.iter().map(|api| tag(api, is_combined));
+    let tags = tags.chain(of_built_in("tags").flat_map(Value::items).cloned());
+    let components = object([
+        ("schemas", Some(object(schemas))),
+        ("responses", Some(messages::shared_replies())),
+        ("securitySchemes", schemes.into_components()),
+    ]);
+    Document(object([
+        ("openapi", text("3.1.0")),
+        ("info", of_serde(&info(&apis))),
+        ("paths", object(paths.into_items().chain(built_in_paths))),
+        ("components", components),
+        ("tags", array(tags)),
+    ]))
+}
+
+fn info(apis: &[&Api]) -> Info {
+    let [api] = apis else {
+        return Info::new("Foregate", DEFAULT_VERSION);
+    };
+    let version = api.version.as_deref().unwrap_or(DEFAULT_VERSION);
+    let mut info = Info::new(api.title.as_str(), version);
+    info.description.clone_from(&api.description);
+    info
+}
+
+/// An API's tag. It has a description only where the document's `info` is not that API's.
+fn tag(api: &Api, is_combined: bool) -> Value<'static> {
+    let description = api.description.as_ref().unwrap_or(&api.title);
+    object([
+        ("name", Some(text(&api.name))),
+        ("description", is_combined.then(|| text(description))),
+    ])
 }

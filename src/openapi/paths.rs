@@ -1,24 +1,19 @@
-//! Routes as OpenAPI paths, which are fussier: no `ANY`, and one set of parameter names to a path.
+//! Routes as OpenAPI paths, which are stricter: no `ANY`, and one set of parameter names to a path.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use http::Method;
+use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use utoipa::openapi::Paths;
-use utoipa::openapi::path::{Operation, PathItem};
 
 use crate::config::catalog::Api;
+use crate::config::catalog::public_schema::json::{Json, object};
 use crate::rest::route::{Route, Segment};
 use crate::soap::codec::unique;
 
-/// The methods that stand for `ANY`.
-const ANY: [Method; 5] = [
-    Method::GET,
-    Method::POST,
-    Method::PUT,
-    Method::PATCH,
-    Method::DELETE,
-];
+/// The methods of a Path Item Object, in the specification's order.
+const METHODS: [&str; 7] = ["get", "put", "post", "delete", "options", "head", "patch"];
 const NOT_IN_SEGMENT: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -31,55 +26,61 @@ const NOT_IN_SEGMENT: &AsciiSet = &CONTROLS
     .add(b'{')
     .add(b'}');
 
+/// A document's `paths`, while operations are added.
 #[derive(Default)]
-pub(super) struct PathTable {
-    paths: Paths,
+pub(super) struct Paths {
+    /// Each path's operations, in the order of [`METHODS`].
+    items: IndexMap<String, [Option<Json>; METHODS.len()]>,
     /// For each path with its parameters blanked out, the names that the first such route gave them.
     parameter_names: HashMap<String, Vec<String>>,
     operation_ids: HashSet<String>,
 }
 
-impl PathTable {
-    /// `describe` is given each method, and the names that the route's parameters have in the document.
+/// What the document calls an operation and its route's parameters.
+pub(super) struct Naming<'a> {
+    pub operation_id: &'a str,
+    /// In the route's order.
+    pub path_parameters: &'a [String],
+}
+
+impl Paths {
+    /// Adds one method of a route, under an operation id that is made from `id`.
     pub fn add(
         &mut self,
         api: &Api,
         route: &Route,
+        method: &Method,
         id: &str,
-        mut describe: impl FnMut(&Method, &[String]) -> Operation,
+        describe: impl FnOnce(Naming<'_>) -> Json,
     ) {
-        let shape = path(api, route, std::iter::repeat(""));
-        let names = self
-            .parameter_names
-            .entry(shape)
+        let names = (self.parameter_names)
+            .entry(path(api, route, std::iter::repeat("")))
             .or_insert_with(|| route.param_names().map(str::to_owned).collect());
-        let item = self
-            .paths
-            .paths
-            .entry(path(api, route, names.iter().map(String::as_str)))
-            .or_default();
-        for method in route.method.as_ref().map_or(&ANY[..], std::slice::from_ref) {
-            // A route for one method wins over `ANY`, here as in the router.
-            let Some(slot) =
-                slot(item, method).filter(|slot| slot.is_none() || route.method.is_some())
-            else {
-                continue;
-            };
-            let id = if route.method.is_some() {
-                id.to_owned()
-            } else {
-                format!("{id}_{}", method.as_str().to_lowercase())
-            };
-            let id = unique(&id, |id| self.operation_ids.contains(id));
-            self.operation_ids.insert(id.clone());
-            slot.insert(describe(method, names)).operation_id = Some(id);
-        }
+        let path = path(api, route, names.iter().map(String::as_str));
+        let item = self.items.entry(path).or_default();
+        let method = method.as_str().to_lowercase();
+        let slot = METHODS.iter().zip(item).find(|(name, _)| **name == method);
+        // A route for one method wins over `ANY`, here as in the router.
+        let Some((_, slot)) = slot.filter(|(_, slot)| slot.is_none() || route.method.is_some())
+        else {
+            return;
+        };
+        let id = match route.method {
+            Some(_) => id.to_owned(),
+            None => format!("{id}_{method}"),
+        };
+        let id = unique(&id, |id| self.operation_ids.contains(id));
+        *slot = Some(describe(Naming {
+            operation_id: &id,
+            path_parameters: names,
+        }));
+        self.operation_ids.insert(id);
     }
-}
 
-impl From<PathTable> for Paths {
-    fn from(table: PathTable) -> Self {
-        table.paths
+    /// Each path with its Path Item Object.
+    pub fn into_items(self) -> impl Iterator<Item = (Cow<'static, str>, Json)> {
+        let items = self.items.into_iter();
+        items.map(|(path, item)| (path.into(), object(METHODS.into_iter().zip(item))))
     }
 }
 
@@ -96,17 +97,4 @@ fn path<'n>(api: &Api, route: &Route, mut names: impl Iterator<Item = &'n str>) 
     } else {
         path
     }
-}
-
-fn slot<'i>(item: &'i mut PathItem, method: &Method) -> Option<&'i mut Option<Operation>> {
-    Some(match *method {
-        Method::GET => &mut item.get,
-        Method::HEAD => &mut item.head,
-        Method::POST => &mut item.post,
-        Method::PUT => &mut item.put,
-        Method::PATCH => &mut item.patch,
-        Method::DELETE => &mut item.delete,
-        Method::OPTIONS => &mut item.options,
-        _ => return None,
-    })
 }

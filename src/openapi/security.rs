@@ -1,23 +1,27 @@
 //! One bearer scheme for each kind of token: an issuer and an audience. The built-in issuer also
 //! has a scheme that says how to log in.
 
-use utoipa::openapi::RefOr;
+use std::collections::BTreeMap;
+
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
 
 use super::login;
 use crate::auth::{KeySource, Rule};
+use crate::config::catalog::public_schema::json::{Json, of_serde};
 use crate::config::catalog::{Catalog, Operation};
 use crate::soap::codec::unique;
+use crate::soap::json_schema::component_name;
 
 const LOGIN: &str = "login";
 
 /// An index into the catalog's issuers, and an audience.
 type TokenKind<'c> = (usize, &'c str);
 
+/// The security schemes of one document, with their names.
 pub(super) struct Schemes<'c> {
     catalog: &'c Catalog,
     named: Vec<(String, TokenKind<'c>)>,
-    /// Those that take the built-in issuer's tokens.
+    /// The rules that take the built-in issuer's tokens.
     local_rules: Vec<&'c Rule>,
 }
 
@@ -42,11 +46,12 @@ impl<'c> Schemes<'c> {
         schemes
     }
 
+    /// Whether some operation takes the built-in issuer's tokens.
     pub fn has_login(&self) -> bool {
         !self.local_rules.is_empty()
     }
 
-    /// Any one of them will do. Empty for an operation that is open to all.
+    /// An operation's `security`: any one requirement will do. Empty for one that is open to all.
     pub fn requirements(&self, rule: Option<&Rule>) -> Vec<SecurityRequirement> {
         rule.map_or(Vec::new(), |rule| self.with_scopes(rule, &rule.scopes))
     }
@@ -67,9 +72,10 @@ impl<'c> Schemes<'c> {
         requirements
     }
 
-    pub fn into_components(self) -> impl Iterator<Item = (String, RefOr<SecurityScheme>)> {
+    /// The document's `components.securitySchemes`, if it has any.
+    pub fn into_components(self) -> Option<Json> {
         let scopes = self.local_rules.iter().flat_map(|rule| &rule.scopes);
-        let login = (self.has_login()).then(|| (LOGIN.to_owned(), login::scheme(scopes).into()));
+        let login = (self.has_login()).then(|| (LOGIN.to_owned(), login::scheme(scopes)));
         let bearers = self.named.into_iter().map(|(name, (issuer, audience))| {
             let issuer = &self.catalog.issuers[issuer];
             let description = format!(
@@ -82,9 +88,10 @@ impl<'c> Schemes<'c> {
             if issuer.introspection.is_none() {
                 scheme = scheme.bearer_format("JWT");
             }
-            (name, SecurityScheme::Http(scheme.build()).into())
+            (name, SecurityScheme::Http(scheme.build()))
         });
-        login.into_iter().chain(bearers)
+        let all = BTreeMap::from_iter(login.into_iter().chain(bearers));
+        (!all.is_empty()).then(|| of_serde(&all))
     }
 
     fn add(&mut self, kind: TokenKind<'c>, is_one_of_several: bool) {
@@ -95,11 +102,7 @@ impl<'c> Schemes<'c> {
             true => format!("{}.{}", kind.1, self.catalog.issuers[kind.0].name),
             false => kind.1.to_owned(),
         };
-        let name = name.replace(
-            |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c),
-            "_",
-        );
-        let name = unique(&name, |name| {
+        let name = unique(&component_name(&name), |name| {
             name == LOGIN || self.named.iter().any(|(taken, _)| taken == name)
         });
         self.named.push((name, kind));

@@ -1,6 +1,6 @@
 //! One API's file, compiled.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::contract::RestContracts;
 use super::guards::{self, Access};
@@ -139,6 +139,7 @@ pub(super) fn compile(
             .cors
             .as_ref()
             .map(|cors| listening::cors(cors, &at.key("cors"))),
+        public_schema: OnceLock::new(),
         routes: routes(&operations, &at),
         operations,
         path: path?,
@@ -146,7 +147,7 @@ pub(super) fn compile(
             secrets,
             ..backend?
         },
-        login: login.map(std::sync::Arc::new),
+        login: login.map(Arc::new),
         refresh: service.refresh,
         errors: mapping::errors(&at, library).map(Arc::new),
     })

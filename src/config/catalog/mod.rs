@@ -15,6 +15,7 @@ mod login;
 mod mapping;
 mod mounts;
 mod operation;
+pub mod public_schema;
 mod publish;
 mod router;
 mod secrets;
@@ -25,7 +26,7 @@ pub mod soap_facade;
 mod stream;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ::http::Method;
 use serde::Serialize;
@@ -52,6 +53,7 @@ use crate::formats::yaml::{Diagnostic, Diagnostics};
 use crate::net::Cors;
 use crate::rest::mapping::ReplyRules;
 use mounts::Mount;
+use public_schema::PublicSchema;
 use router::Router;
 use soap_facade::SoapFacade;
 
@@ -97,6 +99,7 @@ pub struct Api {
     pub operations: Vec<Operation>,
     /// Leads to an index into `operations`, and one into that operation's `routes`.
     routes: Router<(usize, usize)>,
+    public_schema: OnceLock<PublicSchema>,
 }
 
 /// The operation that a request is for.
@@ -253,6 +256,12 @@ impl Catalog {
 }
 
 impl Api {
+    /// What callers send to each operation and get from it. It is computed on first use, and not at load:
+    /// for a large WSDL that takes a tenth of a second, so call it off the threads that serve requests.
+    pub fn public_schema(&self) -> &PublicSchema {
+        self.public_schema.get_or_init(|| PublicSchema::of(self))
+    }
+
     /// Whether its backend gets the caller's own `Authorization`.
     pub fn forwards_credentials(&self) -> bool {
         self.login.as_ref().is_some_and(|login| login.forwards())

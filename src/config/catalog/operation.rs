@@ -9,6 +9,7 @@ use super::job::{CacheSettings, JobSettings};
 use super::soap::SoapOperation;
 use crate::auth::Rule;
 use crate::config::policy::{JobActionKind, Scheme};
+use crate::config::topics::Action;
 use crate::formats::expr::Expr;
 use crate::formats::json::Pointer;
 use crate::formats::media_type::MediaRange;
@@ -114,6 +115,16 @@ pub struct Paging {
     pub more: Option<Expr>,
     pub total: Option<Expr>,
     pub max_pages: u32,
+}
+
+impl StreamEndpoint {
+    /// The action that a topic's rule must allow for a call to this HTTP route.
+    pub fn action(self) -> Action {
+        match self {
+            Self::Publish => Action::Publish,
+            _ => Action::Subscribe,
+        }
+    }
 }
 
 impl Paging {

@@ -1,5 +1,7 @@
 //! A WSDL served with no policy: every operation that can be, open to all, at `/api`.
 
+use std::sync::OnceLock;
+
 use super::api::routes;
 use super::soap::Addresses;
 use super::{Api, Catalog, Compiled, Operation, OperationSupport, Settings, mounts};
@@ -64,6 +66,7 @@ impl Catalog {
                 errors: None,
                 soap_face: None,
                 stream: None,
+                public_schema: OnceLock::new(),
                 routes: routes(&operations, &no_file.top()),
                 operations,
             }];

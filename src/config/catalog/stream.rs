@@ -168,3 +168,14 @@ pub(super) fn authorization(login: &LoginSettings, at: &KeyRef<'_>) -> Option<Se
         )),
     }
 }
+
+impl Stream {
+    /// The workspace, project and stream of a topic that allows this action, if some rule spells one out.
+    pub fn example_topic(&self, action: Action) -> Option<[String; 3]> {
+        let patterns = || self.rules.with(action).flat_map(|rule| &rule.topics);
+        let all = self.rules.0.iter().flat_map(|rule| &rule.topics);
+        let mut named = all.filter_map(|pattern| pattern.only_match());
+        let allowed = named.find(|names| patterns().any(|pattern| pattern.matches(names)));
+        allowed.map(|names| names.map(str::to_owned))
+    }
+}

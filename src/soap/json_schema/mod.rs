@@ -5,12 +5,13 @@
 
 mod choices;
 mod facets;
+mod names;
 mod object;
 mod open;
 mod pattern;
 mod scalar;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use utoipa::openapi::extensions::Extensions;
@@ -20,8 +21,9 @@ use utoipa::openapi::schema::{
 };
 use utoipa::openapi::{Ref, RefOr, Schema};
 
+pub use self::names::{DEFINITIONS, Name, Names, component_name};
 use super::Operation;
-use super::codec::{self, Member, Plans, Shape, key, unique};
+use super::codec::{self, Member, Plans, Shape, key};
 use super::wsdl::markdown;
 use super::xsd::{Occurs, TypeId};
 
@@ -44,23 +46,15 @@ enum Component {
 
 pub struct Schemas<'p> {
     plans: &'p Plans,
-    prefix: &'p str,
     in_replies: HashSet<TypeId>,
     /// SOAP encoding lets a reply make any value null.
     has_encoded_replies: bool,
-    names: HashMap<Component, String>,
-    taken: HashSet<String>,
-    pending: Vec<Component>,
+    names: Names<Component>,
 }
 
 impl<'p> Schemas<'p> {
-    /// `reserved` are the names that the document has a use for already.
-    pub fn new(
-        plans: &'p Plans,
-        operations: &[&Operation],
-        prefix: &'p str,
-        reserved: &[&str],
-    ) -> Self {
+    /// `reserved` are the names that are in use already.
+    pub fn new(plans: &'p Plans, operations: &[&Operation], reserved: &[&str]) -> Self {
         let outputs = || {
             operations
                 .iter()
@@ -82,29 +76,23 @@ impl<'p> Schemas<'p> {
         }
         Self {
             plans,
-            prefix,
             in_replies,
             has_encoded_replies: outputs().any(|output| output.encoded),
-            names: HashMap::new(),
-            taken: reserved.iter().map(|name| (*name).to_owned()).collect(),
-            pending: Vec::new(),
+            names: Names::new(reserved),
         }
     }
 
-    /// Every component that the schemas handed out so far refer to.
-    pub fn into_components(mut self) -> BTreeMap<String, Described> {
-        let mut components = BTreeMap::new();
-        let mut next = 0;
-        while let Some(&component) = self.pending.get(next) {
+    /// Every definition that the schemas handed out so far refer to, made one at a time.
+    pub fn into_definitions(mut self) -> impl Iterator<Item = (Name, Described)> {
+        std::iter::from_fn(move || {
+            let (component, name) = self.names.next_unwritten()?;
             let schema = match component {
                 Component::Own(type_id, direction) => self.own(type_id, direction),
                 Component::Variants(type_id, direction) => self.variants(type_id, direction),
                 Component::Node => self.node(),
             };
-            components.insert(self.names[&component].clone(), schema);
-            next += 1;
-        }
-        components
+            Some((name, schema))
+        })
     }
 
     /// An element's value, with its documentation, default and nil.
@@ -257,44 +245,25 @@ impl<'p> Schemas<'p> {
     }
 
     fn location(&mut self, component: Component) -> String {
-        if !self.names.contains_key(&component) {
-            let name = unique(&self.preferred_name(component), |name| {
-                self.taken.contains(name)
-            });
-            self.taken.insert(name.clone());
-            self.names.insert(component, name);
-            self.pending.push(component);
-        }
-        format!("#/components/schemas/{}", self.names[&component])
-    }
-
-    fn preferred_name(&self, component: Component) -> String {
-        let (Component::Own(type_id, direction) | Component::Variants(type_id, direction)) =
-            component
-        else {
-            return format!("{}XmlNode", self.prefix);
-        };
-        let plan = &self.plans[type_id];
-        let any = if matches!(component, Component::Variants(..)) && !plan.variants.is_empty() {
-            "Any"
-        } else {
-            ""
-        };
-        let input = if direction == Direction::Request && self.in_replies.contains(&type_id) {
-            "Input"
-        } else {
-            ""
-        };
-        // OpenAPI 3.1, section 4.8.7.1, allows these characters only.
-        let label = plan.label.replace(
-            |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c),
-            "_",
-        );
-        format!("{}{any}{label}{input}", self.prefix)
+        self.names.reference(component, || {
+            let (Component::Own(type_id, direction) | Component::Variants(type_id, direction)) =
+                component
+            else {
+                return "XmlNode".to_owned();
+            };
+            let plan = &self.plans[type_id];
+            let is_choice =
+                matches!(component, Component::Variants(..)) && !plan.variants.is_empty();
+            let goes_both_ways =
+                direction == Direction::Request && self.in_replies.contains(&type_id);
+            let any = if is_choice { "Any" } else { "" };
+            let input = if goes_both_ways { "Input" } else { "" };
+            format!("{any}{}{input}", plan.label)
+        })
     }
 }
 
-pub fn typed(kind: Type) -> Object {
+fn typed(kind: Type) -> Object {
     Object::with_type(kind)
 }
 

@@ -101,3 +101,51 @@ fn a_backends_document_describes_and_checks_the_mapped_body() {
         "/name"
     );
 }
+
+/// An API whose WSDL has a type named like the gateway's own `Job`, with a mapping that copies a reference to it.
+fn with_a_type_named_job(more: &str) -> Folder {
+    let wsdl = Contract::of(r#"<element name="Work" type="t:Job"/>"#).and(
+        r#"<complexType name="Job"><sequence><element name="Code"><simpleType><restriction base="string">
+            <pattern value="\p{L}+"/><pattern value="\p{Lu}.*"/></restriction></simpleType></element></sequence></complexType>"#);
+    let policy = format!(
+        "auth: none\nsoap: {{ wsdl: api.wsdl }}\noperations:\n  call:\n    response: {{ select: /Work }}\n{more}"
+    );
+    wsdl.folder().file("api.yaml", policy)
+}
+
+#[test]
+fn a_definition_is_named_for_the_document_that_it_is_in() {
+    let other = "auth: none\nbackend: { url: \"http://127.0.0.1:1\" }";
+    for (folder, name) in [
+        (with_a_type_named_job(""), "Job"),
+        (with_a_type_named_job("    job: {}"), "Job_2"),
+        (
+            with_a_type_named_job("    job: {}").file("other.yaml", other),
+            "api.Job",
+        ),
+    ] {
+        let document: Value =
+            serde_json::from_slice(&folder.run(&["openapi", "."]).stdout).unwrap();
+        let reply = &document["paths"]["/api/call"]["post"]["responses"]["200"];
+        assert_eq!(
+            schema(reply)["$ref"],
+            format!("#/components/schemas/{name}")
+        );
+        assert_eq!(
+            keys(&document["components"]["schemas"][name]["properties"]),
+            ["Code"]
+        );
+    }
+}
+
+#[test]
+fn the_document_is_the_same_from_run_to_run() {
+    let folder = with_a_type_named_job("");
+    let document = || String::from_utf8(folder.run(&["openapi", "."]).stdout).unwrap();
+    let first = document();
+    assert!(
+        first.contains("x-facets") && first.contains("\"not\""),
+        "{first}"
+    );
+    (0..8).for_each(|_| assert!(document() == first));
+}

@@ -1,16 +1,15 @@
 //! AsyncAPI 3.0 for a WebSocket: an API's, or the one that has the jobs topic alone.
 
 use serde_json::{Map, Value, json};
-use utoipa::PartialSchema;
 
-use super::{example_names, rules_table, schemas};
+use super::DEFAULT_VERSION;
+use super::topics::rules_table;
 use crate::auth::KeySource;
+use crate::config::catalog::public_schema::{jobs, problems, stream_schemas as schemas};
 use crate::config::catalog::{Api, Catalog, Stream};
 use crate::config::topics::{Action, Topic};
-use crate::jobs::{Job, JobError, Status};
-use crate::openapi::{DEFAULT_VERSION, problems};
 
-/// `None` for an API that has no `stream`.
+/// The document of an API's WebSocket. `None` for an API that has no `stream`.
 pub fn of_api(catalog: &Catalog, api: &Api) -> Option<Value> {
     let (stream, rule) = (api.stream.as_ref()?, api.operations.first()?.auth.as_ref());
     let (mut received, mut sent) = (topic_messages(stream), Map::new());
@@ -45,6 +44,7 @@ pub fn of_api(catalog: &Catalog, api: &Api) -> Option<Value> {
     ))
 }
 
+/// The document of the WebSocket at `/jobs/events`.
 pub fn of_jobs(catalog: &Catalog) -> Value {
     let info = json!({"title": "Jobs", "version": DEFAULT_VERSION, "description": "A caller's own jobs, as they change."});
     document(
@@ -110,12 +110,12 @@ fn document(
         },
         "components": {
             "securitySchemes": schemes,
-            "schemas": {"Job": Job::schema(), "JobError": JobError::schema(), "JobStatus": Status::schema()},
+            "schemas": Map::from_iter(jobs::definitions().map(|(name, schema)| (name.to_owned(), json!(schema)))),
         },
     })
 }
 
-/// A caller's message. Of `more`, `needed` are required.
+/// A message that callers send. `more` are its further properties, of which `needed` are required.
 fn request(message_type: &str, summary: &str, topic: Value, more: Value, needed: &[&str]) -> Value {
     let mut properties = json!({
         "messageType": {"const": message_type},
@@ -135,7 +135,7 @@ fn topic_messages(stream: &Stream) -> Map<String, Value> {
     let options = schemas::bare_or_quoted(schemas::subscribe_options());
     let mut messages = Map::new();
     let mut add = |name: &str, action, mut message: Value, example: Option<Value>| {
-        if let Some((mut example, names)) = example.zip(example_names(stream, action)) {
+        if let Some((mut example, names)) = example.zip(stream.example_topic(action)) {
             example["messageType"] =
                 message["payload"]["properties"]["messageType"]["const"].clone();
             example["topic"] = format!("/{}", names.join("/")).into();

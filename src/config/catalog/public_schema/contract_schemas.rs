@@ -1,79 +1,61 @@
-//! Compiled JSON Schemas written out again, so that the documents say what is enforced.
+//! Compiled JSON Schemas written out again, so that the public schema says what is enforced.
 
-use std::collections::{HashMap, HashSet};
-
-use utoipa::openapi::{RefOr, Schema as Described};
-
-use super::exact;
+use super::json::{Json, anything, array, object, text, typed};
 use crate::formats::json::{Member, Value};
 use crate::rest::json_schema::{Schema, SchemaId, Schemas, Types};
-use crate::soap::codec::unique;
+use crate::soap::json_schema::{Name, Names};
 
-pub(super) struct Writer<'s> {
-    pub schemas: &'s Schemas,
+/// Writes the schemas of one API's `input`, `output` and `openapi`.
+pub(super) struct ContractSchemas<'s> {
+    pub compiled: &'s Schemas,
+    /// What the names of its definitions start with.
     prefix: &'s str,
-    names: HashMap<SchemaId, String>,
-    taken: HashSet<String>,
-    pending: Vec<SchemaId>,
+    names: Names<SchemaId>,
 }
 
-pub(super) fn text(text: &str) -> Value<'static> {
-    Value::String(text.to_owned().into())
+fn texts(names: &[String]) -> Json {
+    array(names.iter().map(|name| text(name)))
 }
 
-pub(super) fn object<const N: usize>(members: [(&str, Value<'static>); N]) -> Value<'static> {
-    Value::Object(
-        members
-            .map(|(key, value)| (key.to_owned().into(), value))
-            .into(),
-    )
-}
-
-fn texts(names: &[String]) -> Value<'static> {
-    Value::Array(names.iter().map(|name| text(name)).collect())
-}
-
-impl<'s> Writer<'s> {
-    /// `reserved` are the names that the document has a use for already.
-    pub fn new(schemas: &'s Schemas, prefix: &'s str, reserved: &[&str]) -> Self {
+impl<'s> ContractSchemas<'s> {
+    /// `reserved` are the names that are in use already.
+    pub fn new(compiled: &'s Schemas, prefix: &'s str, reserved: &[&str]) -> Self {
         Self {
-            schemas,
+            compiled,
             prefix,
-            names: HashMap::new(),
-            taken: reserved.iter().map(|name| (*name).to_owned()).collect(),
-            pending: Vec::new(),
+            names: Names::new(reserved),
         }
     }
 
-    /// Every component that the schemas handed out so far refer to.
-    pub fn into_components(mut self) -> Vec<(String, RefOr<Described>)> {
-        let mut components = Vec::new();
-        while let Some(&id) = self.pending.get(components.len()) {
-            let schema = exact::schema(&self.own(id));
-            components.push((self.names[&id].clone(), schema));
-        }
-        components
+    /// Every definition that the schemas handed out so far refer to.
+    pub fn into_definitions(mut self) -> impl Iterator<Item = (Name, Json)> {
+        std::iter::from_fn(move || {
+            let (id, name) = self.names.next_unwritten()?;
+            Some((name, self.own(id)))
+        })
     }
 
-    /// Always an object. One that references lead to is a reference.
-    pub fn schema(&mut self, id: SchemaId) -> Value<'static> {
-        match self.schemas[id].name {
+    /// A schema as an object. One that has a name is written as a reference to its definition.
+    pub fn schema(&mut self, id: SchemaId) -> Json {
+        match self.compiled[id].name {
             Some(_) => object([("$ref", self.location(id))]),
             None => self.own(id),
         }
     }
 
-    fn inner(&mut self, id: SchemaId) -> Value<'static> {
-        match self.schemas[id].types {
+    /// A schema within another, where `false` may stand for one that nothing fits.
+    fn inner(&mut self, id: SchemaId) -> Json {
+        match self.compiled[id].types {
             Types::NONE => Value::Bool(false),
             _ => self.schema(id),
         }
     }
 
-    fn own(&mut self, id: SchemaId) -> Value<'static> {
-        let schema = &self.schemas[id];
+    /// A schema's own keywords, whether it has a name or not.
+    fn own(&mut self, id: SchemaId) -> Json {
+        let schema = &self.compiled[id];
         if schema.types == Types::NONE {
-            return object([("not", object([]))]);
+            return object([("not", anything())]);
         }
         let is_simple = schema
             .parts()
@@ -106,10 +88,10 @@ impl<'s> Writer<'s> {
         self.structure(schema, &mut members);
         self.applicators(schema, &mut members);
         if schema.nullable && !is_simple {
-            let words =
+            let is_annotation =
                 |(key, _): &Member<'_>| matches!(&**key, "title" | "description" | "readOnly");
-            let (mut outer, rest): (Vec<_>, Vec<_>) = members.into_iter().partition(words);
-            let choice = vec![Value::Object(rest), object([("type", text("null"))])];
+            let (mut outer, rest): (Vec<_>, Vec<_>) = members.into_iter().partition(is_annotation);
+            let choice = vec![Value::Object(rest), typed("null")];
             outer.push(("anyOf".into(), Value::Array(choice.into())));
             return Value::Object(outer);
         }
@@ -198,7 +180,7 @@ impl<'s> Writer<'s> {
             }
         }
         if let Some(discriminator) = &schema.discriminator {
-            let schemas = self.schemas;
+            let schemas = self.compiled;
             let targets = discriminator.branches.iter();
             let targets = targets.filter_map(|(label, id)| Some((label, schemas[*id].reference?)));
             let mapping = targets.map(|(label, id)| (label.clone().into(), self.location(id)));
@@ -211,22 +193,11 @@ impl<'s> Writer<'s> {
         }
     }
 
-    fn location(&mut self, id: SchemaId) -> Value<'static> {
-        if !self.names.contains_key(&id) {
-            // OpenAPI 3.1, section 4.8.7.1, allows these characters only.
-            let is_odd = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
-            let label = self.schemas[id]
-                .name
-                .as_deref()
-                .filter(|name| !name.is_empty());
-            let label = label.unwrap_or("Schema").replace(is_odd, "_");
-            let name = unique(&format!("{}{label}", self.prefix), |name| {
-                self.taken.contains(name)
-            });
-            self.taken.insert(name.clone());
-            self.names.insert(id, name);
-            self.pending.push(id);
-        }
-        text(&format!("#/components/schemas/{}", self.names[&id]))
+    fn location(&mut self, id: SchemaId) -> Json {
+        text(&self.names.reference(id, || {
+            let name = self.compiled[id].name.as_deref();
+            let name = name.filter(|name| !name.is_empty()).unwrap_or("Schema");
+            format!("{}{name}", self.prefix)
+        }))
     }
 }

@@ -1,22 +1,24 @@
-//! The JSON Schemas of messages, in what draft 7 and 2020-12 have in common.
+//! The JSON Schemas of a stream's messages. AsyncAPI shows them too, so they keep to what
+//! draft 7 and 2020-12 have in common.
 
 use serde_json::{Value, json};
 
 use crate::config::topics::{MAX_PULSE_SECONDS, MAX_QUEUE, OP_CODES};
 
-pub(super) fn name() -> Value {
+/// The name of a workspace, a project or a stream.
+pub fn name() -> Value {
     json!({"type": "string", "pattern": "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$", "maxLength": 255})
 }
 
-pub(super) fn sql() -> Value {
+pub fn sql() -> Value {
     json!({"type": "string", "minLength": 1, "description": "One SELECT, with no comments. The caller must be allowed to subscribe to each table."})
 }
 
-pub(super) fn example_event() -> Value {
+pub fn example_event() -> Value {
     json!({"opCode": "UPSERT", "value": [{"id": 1, "symbol": "TEA", "price": 4.5}]})
 }
 
-pub(super) fn event() -> Value {
+pub fn event() -> Value {
     json!({
         "type": "object",
         "required": ["opCode", "value"],
@@ -30,7 +32,7 @@ pub(super) fn event() -> Value {
     })
 }
 
-pub(super) fn publish_options() -> Value {
+pub fn publish_options() -> Value {
     let scalar = json!(["string", "number", "boolean", "null"]);
     json!({
         "type": ["object", "null"],
@@ -44,7 +46,7 @@ pub(super) fn publish_options() -> Value {
 }
 
 /// The body of a POST.
-pub(super) fn publication() -> Value {
+pub fn publication() -> Value {
     json!({
         "type": "object",
         "required": ["event"],
@@ -53,7 +55,8 @@ pub(super) fn publication() -> Value {
     })
 }
 
-pub(super) fn receipt() -> Value {
+/// The reply to a POST.
+pub fn receipt() -> Value {
     json!({
         "type": "object",
         "required": ["reply"],
@@ -61,8 +64,8 @@ pub(super) fn receipt() -> Value {
     })
 }
 
-/// The provider's own.
-pub(super) fn subscribe_options() -> Value {
+/// The options of a subscription, which the provider defines.
+pub fn subscribe_options() -> Value {
     json!({
         "type": "object",
         "properties": {
@@ -79,7 +82,8 @@ pub(super) fn subscribe_options() -> Value {
     })
 }
 
-pub(super) fn job_options() -> Value {
+/// The options of a subscription to the caller's jobs.
+pub fn job_options() -> Value {
     json!({
         "type": "object",
         "additionalProperties": false,
@@ -99,8 +103,8 @@ pub(super) fn job_options() -> Value {
     })
 }
 
-/// In a message, integers and booleans come bare or quoted.
-pub(super) fn bare_or_quoted(mut options: Value) -> Value {
+/// Widens the schema of options for a WebSocket message, where integers and booleans may be quoted.
+pub fn bare_or_quoted(mut options: Value) -> Value {
     for option in options["properties"]
         .as_object_mut()
         .into_iter()

@@ -1,36 +1,19 @@
-//! Reading and changing the schemas of a finished document.
+//! Following paths through schemas, and changing copies of them. Definitions themselves never change.
 
+use crate::config::catalog::public_schema::definitions::Definitions;
+use crate::config::catalog::public_schema::json::{Json, any_of, anything, array_of, text, typed};
 use crate::formats::expr::{EACH, StaticShape};
 use crate::formats::json::Value;
-use crate::openapi::json_schema::{object, text};
-
-pub(super) type Json = Value<'static>;
 
 /// References and branches are followed this deep, since a schema may be its own branch.
 const MAX_DEPTH: usize = 16;
 const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
-/// A document's `components.schemas`.
-#[derive(Clone, Copy)]
-pub(super) struct Components<'d>(pub &'d Json);
-
 /// A value's schema, and whether the value is always there.
-pub(super) type Known = (Json, bool);
-
-pub(super) fn anything() -> Json {
-    object([])
-}
-
-pub(super) fn typed(name: &str) -> Json {
-    object([("type", text(name))])
-}
-
-pub(super) fn array_of(items: Json) -> Json {
-    object([("type", text("array")), ("items", items)])
-}
+pub(super) type Found = (Json, bool);
 
 /// Gives an object's schema a property, or takes it away.
-pub(super) fn set_property(schema: &mut Json, key: &str, property: Option<Known>) {
+pub(super) fn set_property(schema: &mut Json, key: &str, property: Option<Found>) {
     let mut required = Vec::from_iter(
         schema
             .remove("required")
@@ -39,7 +22,7 @@ pub(super) fn set_property(schema: &mut Json, key: &str, property: Option<Known>
             .filter(|name| name.as_str() != Some(key))
             .cloned(),
     );
-    let mut properties = schema.get("properties").cloned().unwrap_or(object([]));
+    let mut properties = schema.get("properties").cloned().unwrap_or(anything());
     match property {
         Some((property, is_required)) => {
             properties.insert(key, property);
@@ -53,36 +36,34 @@ pub(super) fn set_property(schema: &mut Json, key: &str, property: Option<Known>
     }
 }
 
-impl Components<'_> {
-    /// The schema with what it refers to in its place.
-    fn opened(self, mut schema: Json) -> Json {
+impl Definitions {
+    /// Replaces a reference by the definition that it leads to.
+    fn inlined(&self, mut schema: Json) -> Json {
         for _ in 0..MAX_DEPTH {
             let Some(reference) = schema.remove("$ref") else {
                 break;
             };
-            let target = reference
-                .as_str()
-                .and_then(|reference| self.0.get(reference.rsplit('/').next()?));
-            for (key, member) in target.iter().flat_map(|target| target.members()) {
+            let target = self.resolve(&reference).map(|target| target.schema());
+            for (key, member) in target.iter().flat_map(Value::members) {
                 if schema.get(key).is_none() {
-                    schema.insert(key, member.clone());
+                    schema.insert(key, member.to_owned_value());
                 }
             }
         }
         schema
     }
 
-    /// What lies at a path within a value of this schema.
-    pub fn at(self, schema: &Json, path: &[String]) -> Option<Known> {
+    /// The schema of what lies at a path within a value of this schema.
+    pub(super) fn at(&self, schema: &Json, path: &[String]) -> Option<Found> {
         path.iter()
-            .try_fold((schema.clone(), true), |(schema, is_sure), key| {
+            .try_fold((schema.clone(), true), |(schema, is_always_there), key| {
                 let (inner, is_required) = self.step(schema, key, 0)?;
-                Some((inner, is_sure && is_required))
+                Some((inner, is_always_there && is_required))
             })
     }
 
-    fn step(self, schema: Json, key: &str, depth: usize) -> Option<Known> {
-        let schema = self.opened(Some(schema).filter(|_| depth < MAX_DEPTH)?);
+    fn step(&self, schema: Json, key: &str, depth: usize) -> Option<Found> {
+        let schema = self.inlined(Some(schema).filter(|_| depth < MAX_DEPTH)?);
         if let Some(property) = schema
             .get("properties")
             .and_then(|properties| properties.get(key))
@@ -108,13 +89,13 @@ impl Components<'_> {
         }
     }
 
-    /// Changes each form of object that the schema stands for, or that its items do.
-    pub fn edit(self, schema: Json, change: &dyn Fn(&mut Json)) -> Json {
+    /// Applies `change` to each object schema that this one allows: its branches, or those of its items.
+    pub(super) fn edit(&self, schema: Json, change: &dyn Fn(&mut Json)) -> Json {
         self.edit_within(schema, change, 0)
     }
 
-    fn edit_within(self, schema: Json, change: &dyn Fn(&mut Json), depth: usize) -> Json {
-        let mut schema = self.opened(schema);
+    fn edit_within(&self, schema: Json, change: &dyn Fn(&mut Json), depth: usize) -> Json {
+        let mut schema = self.inlined(schema);
         if depth == MAX_DEPTH || schema.get("type") == Some(&text("null")) {
             return schema;
         }
@@ -154,19 +135,19 @@ impl Components<'_> {
     }
 
     /// Puts a property at a path, with the objects and arrays that lead there.
-    pub fn put(self, schema: Json, path: &[String], known: &Known) -> Json {
+    pub(super) fn put(&self, schema: Json, path: &[String], found: &Found) -> Json {
         match path.split_first() {
-            None => known.0.clone(),
+            None => found.0.clone(),
             Some((each, rest)) if each == EACH => array_of(
                 self.put(
                     self.at(&schema, &path[..1])
                         .map_or(typed("object"), |(items, _)| items),
                     rest,
-                    known,
+                    found,
                 ),
             ),
             Some((key, rest)) => self.edit(schema, &|object| {
-                let is_needed = known.1 && rest.iter().all(|key| key != EACH);
+                let is_needed = found.1 && rest.iter().all(|key| key != EACH);
                 let (inner, is_required) = self
                     .step(object.clone(), key, 0)
                     .unwrap_or((typed("object"), is_needed));
@@ -174,7 +155,7 @@ impl Components<'_> {
                     object,
                     key,
                     Some((
-                        self.put(inner, rest, known),
+                        self.put(inner, rest, found),
                         is_required || (is_needed && rest.is_empty()),
                     )),
                 );
@@ -183,9 +164,9 @@ impl Components<'_> {
     }
 }
 
-/// The schema of what an expression gives. `moved` knows the values that it takes as they are.
-pub(super) fn of_sketch(sketch: &StaticShape, moved: &dyn Fn(&[String]) -> Known) -> Known {
-    let schema = match sketch {
+/// The schema of what an expression gives. `moved` gives that of a value which it takes unchanged.
+pub(super) fn of_shape(shape: &StaticShape, moved: &dyn Fn(&[String]) -> Found) -> Found {
+    let schema = match shape {
         StaticShape::Moved(path) => return moved(path),
         StaticShape::Constant(Value::Null) => typed("null"),
         StaticShape::Constant(Value::Bool(_)) => typed("boolean"),
@@ -196,18 +177,18 @@ pub(super) fn of_sketch(sketch: &StaticShape, moved: &dyn Fn(&[String]) -> Known
         }),
         StaticShape::Constant(_) => typed("string"),
         StaticShape::Typed(name) => typed(name),
-        StaticShape::List(item) => array_of(of_sketch(item, moved).0),
+        StaticShape::List(item) => array_of(of_shape(item, moved).0),
         StaticShape::Object(members) => {
             members
                 .iter()
                 .fold(typed("object"), |mut schema, (key, member)| {
-                    set_property(&mut schema, key, Some(of_sketch(member, moved)));
+                    set_property(&mut schema, key, Some(of_shape(member, moved)));
                     schema
                 })
         }
         StaticShape::Either(cases) => {
             let mut forms = Vec::new();
-            for (schema, _) in cases.iter().map(|case| of_sketch(case, moved)) {
+            for (schema, _) in cases.iter().map(|case| of_shape(case, moved)) {
                 let own = if let [(key, Value::Array(inner))] = schema.members()
                     && key == "anyOf"
                 {
@@ -224,7 +205,7 @@ pub(super) fn of_sketch(sketch: &StaticShape, moved: &dyn Fn(&[String]) -> Known
             match forms.len() {
                 _ if forms.contains(&anything()) => anything(),
                 0 | 1 => forms.pop().unwrap_or(anything()),
-                _ => object([("anyOf", Value::Array(forms.into()))]),
+                _ => any_of(forms),
             }
         }
         StaticShape::Unknown => anything(),

@@ -1,18 +1,23 @@
-//! The error replies that every operation shares.
+//! The schema of a problem (RFC 9457), and the error replies that the gateway itself gives.
+
+use std::sync::{Arc, LazyLock};
 
 use http::StatusCode;
 use serde_json::json;
-use utoipa::openapi::header::HeaderBuilder;
+use utoipa::openapi::Ref;
 use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, SchemaType, Type};
-use utoipa::openapi::{
-    Components, ComponentsBuilder, ContentBuilder, Ref, RefOr, Response, ResponseBuilder,
-};
 
+use super::json::{Json, of_serde, reference, typed};
+use super::signature::{Content, Replies, Reply};
 use crate::config::catalog::{Operation, OperationKind};
 use crate::problem::{self, Code};
+use crate::rest::mapping::CALLER;
 use crate::soap::json_schema::Described;
 
-pub(super) const SCHEMA_NAMES: [&str; 3] = ["Problem", "SoapFault", "ProblemBase"];
+pub(super) const PROBLEM: &str = "Problem";
+/// A problem without its `fault`.
+pub(super) const PROBLEM_BASE: &str = "ProblemBase";
+pub(super) const SOAP_FAULT: &str = "SoapFault";
 
 /// Each shared reply's name, the code of its example, and its description.
 const REPLIES: [(&str, Code, &str); 9] = [
@@ -59,63 +64,93 @@ const REPLIES: [(&str, Code, &str); 9] = [
     ),
 ];
 
-pub(super) fn components() -> Components {
-    let components = ComponentsBuilder::new()
-        .schema(
-            SCHEMA_NAMES[0],
-            problem_schema().property("fault", Ref::from_schema_name(SCHEMA_NAMES[1])),
-        )
-        .schema(SCHEMA_NAMES[2], problem_schema())
-        .schema(SCHEMA_NAMES[1], fault_schema());
-    REPLIES
-        .iter()
-        .fold(components, |components, (name, code, description)| {
-            components.response(*name, shared_reply(*code, description))
-        })
-        .build()
+static SHARED: LazyLock<[(Code, Arc<Reply>); 9]> = LazyLock::new(|| {
+    REPLIES.map(|(name, code, description)| {
+        let reply = Reply {
+            shared_as: Some(name),
+            ..Reply::new(description, content(code.status(), code, None))
+        };
+        let reply = match code {
+            Code::RateLimited | Code::Overloaded => {
+                reply.with_header("Retry-After", typed("integer"), "Seconds to wait.")
+            }
+            Code::Unauthenticated | Code::Forbidden => reply.with_header(
+                "WWW-Authenticate",
+                typed("string"),
+                "The challenge of RFC 6750.",
+            ),
+            _ => reply,
+        };
+        (code, Arc::new(reply))
+    })
+});
+
+/// The built-in definitions for problems, by name.
+pub fn definitions() -> [(&'static str, Described); 3] {
+    let problem = problem_schema().property("fault", Ref::from_schema_name(SOAP_FAULT));
+    [
+        (PROBLEM, problem.into()),
+        (PROBLEM_BASE, problem_schema().into()),
+        (SOAP_FAULT, fault_schema().into()),
+    ]
 }
 
-/// References to the shared replies that this operation can give.
-pub(super) fn replies(
-    operation: &Operation,
-    takes_body: bool,
-) -> impl Iterator<Item = (String, RefOr<Response>)> {
-    let applies = move |code: Code| match code {
-        Code::Unauthenticated => operation.auth.is_some(),
-        Code::Forbidden => operation
-            .auth
-            .as_ref()
-            .is_some_and(|rule| !rule.scopes.is_empty()),
+/// The replies that are the same for every operation that can give them. Each has a name.
+pub fn shared_replies() -> impl Iterator<Item = &'static Reply> {
+    SHARED.iter().map(|(_, reply)| &**reply)
+}
+
+/// The shared replies whose codes apply.
+pub fn shared(applies: impl Fn(Code) -> bool) -> Replies {
+    let all = SHARED.iter().filter(|(code, _)| applies(*code));
+    all.map(|(code, reply)| (code.status().as_str().to_owned(), reply.clone()))
+        .collect()
+}
+
+/// The problems that an operation's guards, limits and mappings can bring.
+pub(super) fn of_operation(operation: &Operation, takes_body: bool) -> Replies {
+    let auth = operation.auth.as_ref();
+    let mut replies = shared(|code| match code {
+        Code::Unauthenticated => auth.is_some(),
+        Code::Forbidden => auth.is_some_and(|rule| !rule.scopes.is_empty()),
         Code::PayloadTooLarge | Code::UnsupportedMediaType => takes_body,
         Code::RateLimited => {
             operation.limits.rate.is_some() || matches!(operation.kind, OperationKind::Stream(_))
         }
         _ => true,
-    };
-    shared(applies)
+    });
+    let reads_claims =
+        (operation.request.as_ref()).is_some_and(|own| own.reads.touches(&[CALLER.0]));
+    if auth.is_some() && reads_claims {
+        replies.extend([reply(
+            Code::Forbidden,
+            "The token lacks a scope or a claim.",
+        )]);
+    }
+    if operation.response().is_some_and(|own| own.failed.is_some()) {
+        replies.extend([reply(
+            Code::BackendFailed,
+            "The backend says that the call failed.",
+        )]);
+    }
+    replies
 }
 
-pub(super) fn shared(
-    applies: impl Fn(Code) -> bool,
-) -> impl Iterator<Item = (String, RefOr<Response>)> {
-    REPLIES
-        .iter()
-        .filter(move |(_, code, _)| applies(*code))
-        .map(|(name, code, _)| {
-            (
-                code.status().as_str().to_owned(),
-                Ref::from_response_name(*name).into(),
-            )
-        })
+/// The problems of a login with a name and a password.
+pub fn of_login() -> [(String, Arc<Reply>); 2] {
+    [
+        reply(Code::Unauthenticated, "The name or the password is wrong."),
+        reply(Code::RateLimited, "There have been too many failed logins."),
+    ]
 }
 
-/// A reply whose body is a problem of this schema, or any problem.
-pub(super) fn reply(
-    description: &str,
-    status: StatusCode,
-    code: Code,
-    schema: Option<Described>,
-) -> ResponseBuilder {
+/// A problem with this code, under the code's status.
+pub(super) fn reply(code: Code, description: &str) -> (String, Arc<Reply>) {
+    Reply::new(description, content(code.status(), code, None)).at(code.status().as_str())
+}
+
+/// A body that is a problem of this schema, or any problem, with an example.
+pub(super) fn content(status: StatusCode, code: Code, schema: Option<Json>) -> Content {
     let example = json!({
         "type": "about:blank",
         "title": status.canonical_reason().unwrap_or("Error"),
@@ -124,35 +159,8 @@ pub(super) fn reply(
         "detail": "what was found, and what was expected",
         "request_id": "0123456789abcdef0123456789abcdef",
     });
-    let content = ContentBuilder::new()
-        .schema(Some(
-            schema.unwrap_or(Ref::from_schema_name(SCHEMA_NAMES[0]).into()),
-        ))
-        .example(Some(example));
-    ResponseBuilder::new()
-        .description(description)
-        .content(problem::CONTENT_TYPE, content.build())
-}
-
-fn shared_reply(code: Code, description: &str) -> Response {
-    let header = |kind: Type, words: &str| {
-        HeaderBuilder::new()
-            .schema(Some(ObjectBuilder::new().schema_type(kind)))
-            .description(Some(words))
-            .build()
-    };
-    let reply = reply(description, code.status(), code, None);
-    match code {
-        Code::RateLimited | Code::Overloaded => {
-            reply.header("Retry-After", header(Type::Integer, "Seconds to wait."))
-        }
-        Code::Unauthenticated | Code::Forbidden => reply.header(
-            "WWW-Authenticate",
-            header(Type::String, "The challenge of RFC 6750."),
-        ),
-        _ => reply,
-    }
-    .build()
+    Content::of(problem::CONTENT_TYPE, schema.unwrap_or(reference(PROBLEM)))
+        .with_example(Some(of_serde(&example)))
 }
 
 fn value(kind: impl Into<SchemaType>, description: &str) -> ObjectBuilder {
@@ -161,8 +169,9 @@ fn value(kind: impl Into<SchemaType>, description: &str) -> ObjectBuilder {
         .description(Some(description))
 }
 
-/// All but `fault`, which some replies narrow: client generators cannot merge two schemas for one key.
-pub(super) fn problem_schema() -> ObjectBuilder {
+/// The schema of a problem without `fault`. Some replies narrow that key, and client generators cannot
+/// merge two schemas for one key.
+pub fn problem_schema() -> ObjectBuilder {
     let error = ObjectBuilder::new()
         .property(
             "pointer",
