@@ -1,7 +1,7 @@
 //! Publishing by POST.
 //!
-//! The provider's own frames are not documented, so none is judged. A ping follows the message, and
-//! its pong shows that the provider has read that far.
+//! The provider's own frames are not documented, so none is interpreted. A ping follows the
+//! message, and its pong shows that the provider has read that far.
 
 use std::time::Duration;
 
@@ -23,9 +23,10 @@ use crate::limits::{BodyError, Budget};
 use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::Outcome;
 
-/// How long a provider that has read a message gets to say something of it.
-const WAIT_FOR_REPLY: Duration = Duration::from_secs(1);
+/// How long to wait for the provider's reply, once it has read the message.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Publishes a request's body on a socket of its own, and answers 202 with the provider's reply.
 pub(super) async fn serve(
     budget: &Budget,
     runtime: &RuntimeState,
@@ -56,7 +57,7 @@ pub(super) async fn serve(
     reservation.grow(composed.len() + text.len())?;
 
     let reply = provider::open(runtime, guard, downstream, async |mut peer| {
-        let reply = hand_over(&mut peer, &text, waits).await;
+        let reply = send_and_confirm(&mut peer, &text, waits).await;
         tokio::spawn(async move { peer.close(&Close::new(NORMAL, "")).await });
         reply
     });
@@ -68,7 +69,7 @@ pub(super) async fn serve(
     send_json(downstream, StatusCode::ACCEPTED, document.to_vec(), &[]).await
 }
 
-/// The PUBLISH for a body, and whether its acknowledgement is waited for.
+/// Builds the PUBLISH message for a body, and says whether to wait for its acknowledgement.
 fn compose(topic: &str, mut body: Outline<'_>) -> Result<(Vec<u8>, bool), BadMessage> {
     let mut event = None;
     for ((key, _), text) in body.value.members().iter().zip(body.texts) {
@@ -100,8 +101,8 @@ fn compose(topic: &str, mut body: Outline<'_>) -> Result<(Vec<u8>, bool), BadMes
     Ok((Envelope::compose("PUBLISH", topic, members), waits))
 }
 
-/// Gives the provider's first frame, if it sends one in time.
-async fn hand_over(
+/// Sends the message, and returns the provider's first frame if one comes in time.
+async fn send_and_confirm(
     peer: &mut Peer,
     message: &[u8],
     waits: bool,
@@ -113,14 +114,14 @@ async fn hand_over(
         reply.get_or_insert(frame);
     }
     if reply.is_none() && waits {
-        reply = timeout(WAIT_FOR_REPLY, next_frame(peer))
+        reply = timeout(REPLY_TIMEOUT, next_frame(peer))
             .await
             .unwrap_or(Ok(None))?;
     }
     Ok(reply)
 }
 
-/// `None` is a pong.
+/// Reads the provider's next message. `None` is a pong.
 async fn next_frame(peer: &mut Peer) -> Result<Option<Vec<u8>>, Failure> {
     loop {
         let kind = match peer.next_event() {
