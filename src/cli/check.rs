@@ -23,15 +23,15 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Exit {
     let Compiled {
-        verdicts,
+        support,
         warnings,
         catalog,
     } = args.wsdl.compile(&args.target, Network::Offline)?;
-    let unsupported = verdicts.iter().filter(|support| !support.supported).count();
+    let unsupported = support.iter().filter(|each| !each.supported).count();
     if args.json {
         let code = ExitCode::from(u8::from(catalog.is_err() || unsupported > 0));
         let mut report =
-            json!({"operations": verdicts, "errors": catalog.err().unwrap_or_default()});
+            json!({"operations": support, "errors": catalog.err().unwrap_or_default()});
         if !warnings.is_empty() {
             report["warnings"] = json!(warnings);
         }
@@ -41,7 +41,7 @@ pub(super) fn run(args: Args) -> Exit {
     let mut text = String::new();
     for OperationSupport {
         api, name, reason, ..
-    } in &verdicts
+    } in &support
     {
         match reason {
             None => writeln!(text, "supported    {api}: {name}")?,
@@ -56,7 +56,7 @@ pub(super) fn run(args: Args) -> Exit {
     if unsupported > 0 {
         return Err(format!(
             "{unsupported} of {} operations cannot be served",
-            verdicts.len()
+            support.len()
         )
         .into());
     }

@@ -126,7 +126,7 @@ impl WsdlOptions {
             ))
         });
         Ok(compiled.unwrap_or_else(|error| Compiled {
-            verdicts: Vec::new(),
+            support: Vec::new(),
             warnings: Vec::new(),
             catalog: Err(Diagnostics(vec![Diagnostic::from(error)])),
         }))
@@ -139,12 +139,12 @@ pub(super) fn usable(compiled: Compiled) -> Result<Catalog, Diagnostics> {
         eprintln!("warning: {warning}");
     }
     let left_out = compiled
-        .verdicts
+        .support
         .iter()
         .filter_map(|support| Some((&support.name, support.reason.as_ref()?)));
-    for (name, reason) in left_out.filter(|_| {
-        compiled.verdicts.iter().all(|support| !support.supported) || compiled.catalog.is_ok()
-    }) {
+    for (name, reason) in left_out
+        .filter(|_| compiled.support.iter().all(|each| !each.supported) || compiled.catalog.is_ok())
+    {
         eprintln!("warning: `{name}` is left out: {reason}");
     }
     compiled.catalog

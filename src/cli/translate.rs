@@ -37,7 +37,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Exit {
     let compiled = args.wsdl.compile(&args.target, Network::Online)?;
     if let Some(reason) = compiled
-        .verdicts
+        .support
         .iter()
         .find(|support| support.name == args.operation)
         .and_then(|support| support.reason.as_ref())

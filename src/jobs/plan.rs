@@ -351,7 +351,7 @@ impl StoredLogin {
             .as_ref()
             .filter(|login| !login.settings.forwards())?;
         Some(Self {
-            blank: login.settings.carrier.blank_name(),
+            blank: login.settings.carrier.slot_name(),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! One API's file, compiled.
+//! Compiles one API's file.
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,15 +16,15 @@ use super::{
 use crate::config::policy::{ApiPath, ApiPolicy, LimitsPolicy};
 use crate::formats::yaml::{File, KeyRef};
 
-/// Stands for the backend of an API that calls none.
+/// The placeholder address for an API that calls no backend.
 const NO_BACKEND: &str = "http://backend.invalid/";
 
-/// `None` follows a mistake that has been reported. So may `Some`.
+/// Compiles an API. Mistakes are reported in the file's source, and may be there even with `Some`.
 pub(super) fn compile(
     file: &File<ApiPolicy>,
     issuers: &Issuers<'_>,
     network: Network,
-    verdicts: &mut Vec<OperationSupport>,
+    support: &mut Vec<OperationSupport>,
 ) -> Option<Api> {
     let (policy, at, name) = (&file.policy, file.source.top(), file.source.name());
     let path = path(&name, policy, &at);
@@ -39,19 +39,19 @@ pub(super) fn compile(
         issuers,
         at: &at,
     };
-    let mut interfaces = RestContracts::default();
+    let mut contracts = RestContracts::default();
     if policy.soap.is_some() && policy.openapi.is_some() {
         at.key("openapi")
             .report("an API takes only one of `soap` and `openapi`");
     }
     let stream = policy.stream.as_ref();
-    let (entrances, rules) = stream
+    let (of_stream, rules) = stream
         .map(|stream| stream::compile(stream, policy, &at))
         .unzip();
     let mut service = match (&policy.soap, &policy.openapi) {
-        _ if entrances.is_some() => entrances,
+        _ if of_stream.is_some() => of_stream,
         (Some(soap), _) => soap::service(policy, soap, &at, network),
-        (_, Some(openapi)) => http::imported::service(policy, openapi, &mut interfaces, &at),
+        (_, Some(openapi)) => http::imported::service(policy, openapi, &mut contracts, &at),
         _ if ["soap", "openapi", "stream"]
             .iter()
             .any(|key| at.key(*key).was_left_out()) =>
@@ -91,11 +91,11 @@ pub(super) fn compile(
 
     let mut operations = Vec::new();
     for draft in service.operations {
-        verdicts.push(OperationSupport::of(&name, &draft));
+        support.push(OperationSupport::of(&name, &draft));
         operations.extend(inherited.operation(draft, context));
     }
     job::remember_requests(&mut operations);
-    interfaces.attach(policy, &mut operations, &at);
+    contracts.attach(policy, &mut operations, &at);
     mapping::reply_checks::check(&operations, login.as_ref(), &at);
     match &service.contract {
         Some(contract) => soap::headers::assign(&mut operations, policy, contract, &at),
@@ -164,6 +164,7 @@ fn path(name: &str, policy: &ApiPolicy, at: &KeyRef<'_>) -> Option<String> {
     (!at.key("path").was_left_out()).then(|| policy.path.clone().unwrap_or(default).0)
 }
 
+/// Builds an API's router, and reports routes that match the same requests.
 pub(super) fn routes(operations: &[Operation], at: &KeyRef<'_>) -> Router<(usize, usize)> {
     let mut router = Router::default();
     for (index, operation) in operations.iter().enumerate() {

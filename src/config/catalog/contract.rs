@@ -1,4 +1,4 @@
-//! `input` and `output`, compiled and laid over what a backend's own document says.
+//! Compiles `input` and `output`, which override what a backend's own OpenAPI document says.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -13,16 +13,16 @@ use crate::rest::json_schema::{Compiler, SchemaId, SchemaLocation, Types};
 
 const JSON: [&str; 2] = ["application/json", "application/*+json"];
 
-/// The interfaces of one API's operations, while its schemas are still being gathered.
+/// The contracts of one API's operations, while its schemas are still being gathered.
 #[derive(Default)]
 pub(super) struct RestContracts {
     pub compiler: Compiler,
-    /// From `openapi`, by the operation's name.
+    /// The input and replies that `openapi` describes, by the operation's name.
     pub imported: HashMap<String, (Input, Vec<Reply>)>,
 }
 
 impl RestContracts {
-    /// `at` is the top of the API's file.
+    /// Gives its contract to each operation that has schemas. `at` is the top of the API's file.
     pub fn attach(mut self, api: &ApiPolicy, operations: &mut [Operation], at: &KeyRef<'_>) {
         let mut all = Vec::new();
         for operation in operations {
@@ -223,7 +223,7 @@ impl RestContracts {
         });
     }
 
-    fn fields(&mut self, place: contract::ParamLocation, at: &KeyRef<'_>) -> Option<Fields> {
+    fn fields(&mut self, location: contract::ParamLocation, at: &KeyRef<'_>) -> Option<Fields> {
         let id = self.schema(at)?;
         let schemas = &self.compiler.schemas;
         if !schemas[id].admits.meets(Types::OBJECT) {
@@ -231,20 +231,20 @@ impl RestContracts {
             at.report_with_help(format!("`{}` must describe an object", at.dotted()), help);
             return None;
         }
-        Some(Fields::new(schemas, place, id))
+        Some(Fields::new(schemas, location, id))
     }
 
     /// The schema at a key: written there, or in the file that is named there.
     fn schema(&mut self, at: &KeyRef<'_>) -> Option<SchemaId> {
-        let spot = SchemaLocation::from(Rc::new(Document::at(at)?));
-        let is_file = spot.data.flag().is_none() && !spot.data.is_null();
-        let (id, issues) = match spot.data.text().filter(|_| is_file) {
-            Some(file) => match self.compiler.compile_reference(&spot, file) {
+        let location = SchemaLocation::from(Rc::new(Document::at(at)?));
+        let is_file = location.data.flag().is_none() && !location.data.is_null();
+        let (id, issues) = match location.data.text().filter(|_| is_file) {
+            Some(file) => match self.compiler.compile_reference(&location, file) {
                 Ok(id) => (Some(id), self.compiler.issues(id)),
                 Err(mistake) => (None, vec![mistake]),
             },
             None => {
-                let id = self.compiler.compile(&spot);
+                let id = self.compiler.compile(&location);
                 (Some(id), self.compiler.issues(id))
             }
         };

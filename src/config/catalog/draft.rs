@@ -4,23 +4,24 @@ use super::operation::OperationKind;
 use super::soap::Refresh;
 use crate::rest::route::Route;
 
-/// What a kind of backend offers, before routes and guards are laid over it.
+/// A backend's operations and defaults, before routes and guards are applied.
 #[derive(Default)]
 pub(super) struct Service {
-    /// Where to call it, if the policy does not say.
+    /// Its address, for a policy that gives none.
     pub address: Option<String>,
-    /// What to say of it, if the policy does not say.
+    /// Its description, for a policy that gives none.
     pub description: Option<String>,
-    /// All of a SOAP service, whose other operations a job may poll with.
+    /// The whole of a SOAP service. A job may poll with operations that callers do not have.
     pub contract: Option<crate::soap::Service>,
     pub refresh: Option<Refresh>,
     /// The operations that callers are to have.
     pub operations: Vec<Draft>,
 }
 
+/// One operation as its backend has it.
 pub(super) struct Draft {
     pub name: String,
-    /// What to say of it, if the policy does not say.
+    /// Its description, for a policy that gives none.
     pub description: Option<String>,
     pub default_route: Route,
     /// An error says why it cannot be served, and fails the load.

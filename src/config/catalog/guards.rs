@@ -1,4 +1,4 @@
-//! `auth` and `limits`: an operation's over its API's, key by key.
+//! Compiles `auth` and `limits`. An operation's override its API's, key by key.
 
 use super::settings::issuers::Issuers;
 use crate::auth::Rule;
@@ -6,7 +6,7 @@ use crate::config::policy::{Auth, LimitsPolicy};
 use crate::formats::yaml::KeyRef;
 use crate::limits::{Limits, RateLimit};
 
-/// The `auth` in force at one level.
+/// The `auth` in force for an API or an operation.
 #[derive(Debug, Clone)]
 pub(super) enum Access {
     Open,
@@ -16,7 +16,7 @@ pub(super) enum Access {
 }
 
 impl Access {
-    /// An API's own. It is never open unless it says so.
+    /// An API's own `auth`. An API is never open unless it says so.
     pub fn of_api(auth: Option<&Auth>, issuers: &Issuers<'_>, at: &KeyRef<'_>) -> Self {
         if auth.is_none() {
             at.report_with_help(
@@ -90,7 +90,7 @@ impl Access {
     }
 }
 
-/// One level's `limits` over those that it inherits, which stand at `inherited_at`.
+/// Overrides inherited `limits`, which are written at `inherited_at`, with an API's or an operation's own.
 pub(super) fn override_limits(
     (inherited, inherited_at): (&LimitsPolicy, &KeyRef<'_>),
     (own, at): (Option<&LimitsPolicy>, &KeyRef<'_>),
@@ -126,7 +126,7 @@ pub(super) fn override_limits(
     }
 }
 
-/// The limits that a policy comes to, with `default` for whatever it leaves out.
+/// The limits that a policy sets, with `default` for whatever it leaves out.
 pub(super) fn limits(policy: LimitsPolicy, default: Limits) -> Limits {
     Limits {
         request_body: policy

@@ -13,7 +13,7 @@ use crate::formats::yaml::KeyRef;
 use crate::limits::Limits;
 use crate::rest::mapping::{ANY_JOB, CALLER, JOB, REQUEST, RESPONSE};
 
-/// What an API's operations start from.
+/// The settings that an API's operations inherit.
 pub(super) struct Inherited<'a> {
     pub access: Access,
     pub limits: LimitsPolicy,
@@ -23,6 +23,7 @@ pub(super) struct Inherited<'a> {
 }
 
 impl Inherited<'_> {
+    /// Compiles one operation. `None` if it cannot be served.
     pub fn operation(&self, draft: Draft, context: Context<'_>) -> Option<Operation> {
         let name = draft.name;
         let listed = self

@@ -1,4 +1,4 @@
-//! A call that the gateway makes by itself, to follow a batch or to keep a session.
+//! Backend calls that the gateway makes by itself, to poll a batch or to keep a session.
 
 use http::HeaderValue;
 
@@ -10,22 +10,25 @@ use crate::formats::yaml::suggest;
 use crate::rest::mapping::Template;
 use crate::soap;
 
+/// A backend call that no caller asked for.
 pub struct InternalCall {
     pub callee: Callee,
     pub body: Option<InternalBody>,
     pub headers: Vec<(SpelledName, HeaderValue)>,
 }
 
+/// The HTTP target or the SOAP operation that an internal call goes to.
 #[derive(Debug)]
 pub enum Callee {
     Http(Template),
     Soap(SoapOperation),
 }
 
+/// The body of an internal call.
 pub enum InternalBody {
     Computed(Expr),
     Json(Value<'static>),
-    /// Encoded already.
+    /// A form that is URL-encoded already.
     Form(String),
 }
 
@@ -33,14 +36,14 @@ pub enum InternalBody {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub library: &'a Library,
-    /// A SOAP API's.
+    /// The service, if the API has `soap`.
     pub service: Option<&'a soap::Service>,
-    /// Those that every route of the operation has.
+    /// The path parameters that every route of the operation has.
     pub parameters: &'a [&'a str],
 }
 
 impl InternalCall {
-    /// `key` is the call's own in its policy, and `body` is CEL.
+    /// Compiles the call that a policy has under `key`. `body` is CEL.
     pub(super) fn compile(
         key: &str,
         [to, operation, body]: [Option<&str>; 3],
@@ -61,14 +64,14 @@ impl InternalCall {
                 )?)
             }
             (None, Some(name), Some(service)) => {
-                let names = || service.operations.iter().map(|verdict| &verdict.name);
-                let verdict = service.operation(name).ok_or_else(|| {
+                let names = || service.operations.iter().map(|compiled| &compiled.name);
+                let compiled = service.operation(name).ok_or_else(|| {
                     format!(
                         "the WSDL has no operation `{name}`; {}",
                         suggest(name, names())
                     )
                 })?;
-                let contract = verdict
+                let contract = compiled
                     .operation
                     .clone()
                     .map_err(|mistake| format!("`{name}` cannot be called: {mistake}"))?;
@@ -131,6 +134,6 @@ impl InternalCall {
 
 impl std::fmt::Debug for InternalCall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("OwnCall(..)")
+        f.write_str("InternalCall(..)")
     }
 }

@@ -21,7 +21,7 @@ const FOR_A_BACKEND: [&str; 9] = [
     "faults",
 ];
 
-/// `at` is the top of the API's file.
+/// Drafts an API's operations that call no backend. `at` is the top of the API's file.
 pub(super) fn drafts(
     api: &ApiPolicy,
     library: &Library,

@@ -1,5 +1,12 @@
 //! Policies compiled into what the gateway serves: one immutable model for routing, guards and
 //! documents. Compiling reads local files, and a WSDL whose URL a policy names.
+//!
+//! `settings` compiles gateway.yaml, and `api` each other file. There, the kind of backend (`soap`,
+//! `http`, `stream`, `local`) gives a `draft` of each operation, and `inherit` makes that an `operation`
+//! by applying `guards`, `job` and `mapping`. `public_schema` says what callers then send and get.
+//!
+//! A mistake in a policy is reported at its key, and compiling goes on, so that all are shown at once.
+//! A function that returns `None` for a mistake has reported it.
 
 mod api;
 mod backend;
@@ -67,24 +74,26 @@ pub const RESERVED: [&str; 6] = [
     "auth",
 ];
 
+/// A compiled policy folder: the gateway's settings, its issuers and its APIs.
 #[derive(Debug)]
 pub struct Catalog {
     pub settings: Settings,
     pub issuers: Vec<IssuerSettings>,
-    /// In order of name.
+    /// The APIs, in order of name.
     pub apis: Vec<Api>,
     mounts: Router<Mount>,
-    /// The origins of every API.
+    /// The union of every API's CORS settings, for the built-in endpoints.
     cors: Option<Cors>,
 }
 
+/// One compiled API file: a backend, and the operations that callers have of it.
 #[derive(Debug)]
 pub struct Api {
     pub name: String,
     pub title: String,
     pub description: Option<String>,
     pub version: Option<String>,
-    /// With no slash at its end, so the root is empty.
+    /// Its base path, with no slash at the end, so that the root is empty.
     pub path: String,
     /// Whether it appears in the documents.
     pub docs: bool,
@@ -94,10 +103,10 @@ pub struct Api {
     pub refresh: Option<Refresh>,
     pub soap_face: Option<SoapFacade>,
     pub stream: Option<Stream>,
-    /// For requests that reach none of its operations.
+    /// The `errors` mapping for requests that reach none of its operations.
     pub errors: Option<Arc<ReplyRules>>,
     pub operations: Vec<Operation>,
-    /// Leads to an index into `operations`, and one into that operation's `routes`.
+    /// Maps a request to an index into `operations`, and one into that operation's `routes`.
     routes: Router<(usize, usize)>,
     public_schema: OnceLock<PublicSchema>,
 }
@@ -108,7 +117,7 @@ pub struct RouteMatch<'a, 'p> {
     pub api: &'a Api,
     pub operation: &'a Operation,
     pub route: &'a Route,
-    /// Their positions, for state that is kept beside the catalog.
+    /// The positions of the API and the operation, for state that is kept beside the catalog.
     pub api_index: usize,
     pub operation_index: usize,
     /// The request's path below the API's. It is empty or starts with a slash.
@@ -142,10 +151,10 @@ pub enum Network {
     Online,
 }
 
-/// The result of compiling: a verdict for each operation, and a catalog if nothing is wrong.
+/// The result of compiling: whether each operation can be served, and a catalog if nothing is wrong.
 #[derive(Debug)]
 pub struct Compiled {
-    pub verdicts: Vec<OperationSupport>,
+    pub support: Vec<OperationSupport>,
     pub warnings: Vec<Diagnostic>,
     pub catalog: Result<Catalog, Diagnostics>,
 }
@@ -156,23 +165,24 @@ impl Catalog {
         Self::compile(&Policies::read(folder), network)
     }
 
+    /// Compiles policies that have been read already.
     pub fn compile(policies: &Policies, network: Network) -> Compiled {
         tracked_files::read_for("gateway");
         let issuers = settings::issuers::Issuers::compile(&policies.gateway);
-        let mut verdicts = Vec::new();
-        let (mut apis, mut places) = (Vec::new(), Vec::new());
+        let mut support = Vec::new();
+        let (mut apis, mut files) = (Vec::new(), Vec::new());
         for file in &policies.apis {
             tracked_files::read_for(&file.source.name());
-            if let Some(api) = api::compile(file, &issuers, network, &mut verdicts) {
+            if let Some(api) = api::compile(file, &issuers, network, &mut support) {
                 apis.push(api);
-                places.push(file.source.top());
+                files.push(file.source.top());
             }
         }
         tracked_files::read_for("gateway");
         let catalog = Self {
             settings: Settings::compile(&policies.gateway),
             issuers: issuers.into_settings(),
-            mounts: mounts::mount(&apis, &places),
+            mounts: mounts::mount(&apis, &files),
             cors: Cors::union(apis.iter().filter_map(|api| api.cors.as_ref())),
             apis,
         };
@@ -185,7 +195,7 @@ impl Catalog {
         let mut warnings = policies.gateway.source.warnings();
         warnings.extend(policies.apis.iter().flat_map(|api| api.source.warnings()));
         Compiled {
-            verdicts,
+            support,
             warnings,
             catalog,
         }

@@ -7,7 +7,7 @@ use super::{Api, RESERVED};
 use crate::formats::yaml::KeyRef;
 use crate::rest::route::{Route, Segment};
 
-/// What owns a path and all below it.
+/// The owner of a path and of all below it.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Mount {
     Reserved,
@@ -16,8 +16,8 @@ pub(super) enum Mount {
     Soap(usize),
 }
 
-/// Gives each API its path. `places` holds the top of each one's file.
-pub(super) fn mount(apis: &[Api], places: &[KeyRef<'_>]) -> Router<Mount> {
+/// Gives each API its path. `files` holds the top of each one's file.
+pub(super) fn mount(apis: &[Api], files: &[KeyRef<'_>]) -> Router<Mount> {
     let below = |path: &str| {
         let literals = path.split('/').filter(|segment| !segment.is_empty());
         let literals = literals.map(|segment| Segment::Literal(segment.to_owned()));
@@ -37,7 +37,7 @@ pub(super) fn mount(apis: &[Api], places: &[KeyRef<'_>]) -> Router<Mount> {
         let inserted = mounts.insert(&below(segment), Mount::Reserved);
         inserted.expect("reserved paths differ");
     }
-    for (index, (api, at)) in apis.iter().zip(places).enumerate() {
+    for (index, (api, at)) in apis.iter().zip(files).enumerate() {
         let taken = match mounts.find(&Method::GET, &api.path) {
             Ok(Mount::Reserved) => Err(Mount::Reserved),
             _ => mounts.insert(&below(&api.path), Mount::Api(index)),
@@ -49,11 +49,13 @@ pub(super) fn mount(apis: &[Api], places: &[KeyRef<'_>]) -> Router<Mount> {
         }
     }
 
-    for (index, (api, at)) in apis.iter().zip(places).enumerate() {
-        let Some(face) = &api.soap_face else { continue };
-        let mut route = below(&face.path);
+    for (index, (api, at)) in apis.iter().zip(files).enumerate() {
+        let Some(facade) = &api.soap_face else {
+            continue;
+        };
+        let mut route = below(&facade.path);
         route.segments.pop();
-        let taken = match mounts.find(&Method::GET, &face.path) {
+        let taken = match mounts.find(&Method::GET, &facade.path) {
             Ok(Mount::Reserved) => Err(Mount::Reserved),
             _ => mounts.insert(&route, Mount::Soap(index)),
         };
@@ -66,7 +68,7 @@ pub(super) fn mount(apis: &[Api], places: &[KeyRef<'_>]) -> Router<Mount> {
     }
 
     // A route that leads under a longer path would never be reached.
-    for (index, (api, at)) in apis.iter().zip(places).enumerate() {
+    for (index, (api, at)) in apis.iter().zip(files).enumerate() {
         let is_own = |mount| matches!(mount, Mount::Api(owner) if owner == index);
         if !mounts
             .find(&Method::GET, &api.path)

@@ -1,4 +1,4 @@
-//! An operation, with all that it inherits from its API filled in.
+//! A compiled operation, as the gateway reads it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,16 +19,17 @@ use crate::rest::mapping::{BODY_FIELDS, REQUEST, Reads, ReplyMapping, ReplyRules
 use crate::rest::route::Route;
 use crate::rest::target::Target;
 
+/// One operation of an API, with all that it inherits filled in.
 #[derive(Debug)]
 pub struct Operation {
     pub name: String,
     pub description: Option<String>,
-    /// Below the API's path.
+    /// Its routes, relative to the API's path.
     pub routes: Vec<Route>,
-    /// `None` is open to all.
+    /// The token that it needs. `None` is open to all.
     pub auth: Option<Rule>,
     pub limits: Limits,
-    /// Whether its rate is its own. The rest of an API's operations share one allowance.
+    /// Whether it has a rate limit of its own. The rest of an API's operations share one.
     pub has_own_rate: bool,
     pub idempotent: bool,
     pub job: Option<JobSettings>,
@@ -39,13 +40,13 @@ pub struct Operation {
     pub soap_headers: SoapHeaders,
     pub reply: Option<Arc<ReplyRules>>,
     pub paging: Option<Box<Paging>>,
-    /// What all of its expressions read, but for those of `errors`.
+    /// The paths that its expressions read, apart from those of `errors`.
     pub reads: Reads,
-    /// The part of that which `response` and `paginate` read.
+    /// The part of `reads` that `response` and `paginate` read.
     pub reply_reads: Reads,
-    /// The part which a fingerprint counts beside the request's body and headers.
+    /// The part of `reads` that goes into a call's fingerprint, beside the request's body and headers.
     pub keyed_reads: Reads,
-    /// Whether a request's body must be at hand, and cannot stream.
+    /// Whether a request's body must be buffered, and cannot stream.
     pub needs_body: bool,
     pub kind: OperationKind,
 }
@@ -53,22 +54,26 @@ pub struct Operation {
 /// How an operation gets its reply.
 #[derive(Debug)]
 pub enum OperationKind {
-    /// Streamed through.
+    /// Passed through to an HTTP backend.
     Http(HttpOperation),
-    /// Translated, both ways.
+    /// Translated to and from SOAP.
     Soap(SoapOperation),
+    /// Answered from the job store.
     Job(Box<JobAction>),
+    /// Answered by the built-in issuer.
     Login(Box<IssueToken>),
-    /// Each message is checked, and relayed.
+    /// Publishes or subscribes. Each message is checked, and relayed to the provider.
     Stream(StreamEndpoint),
 }
 
+/// An operation of an HTTP backend.
 #[derive(Debug)]
 pub struct HttpOperation {
-    /// `None` calls the backend as the caller called us.
+    /// The backend's method and path. `None` keeps the caller's.
     pub to: Option<Target>,
 }
 
+/// An operation's `job_action`: it reads or cancels a job, in the shape of an older API.
 #[derive(Debug)]
 pub struct JobAction {
     pub deed: JobActionKind,
@@ -77,6 +82,7 @@ pub struct JobAction {
     pub is_by_number: bool,
 }
 
+/// An operation's `issue_token`: it logs in to the built-in issuer, in the shape of an older API.
 #[derive(Debug)]
 pub struct IssueToken {
     pub username: Expr,
@@ -98,14 +104,15 @@ pub enum StreamEndpoint {
 /// One operation's request headers, by their keys under `$headers`.
 #[derive(Debug, Default)]
 pub struct SoapHeaders {
-    /// Those that the contract has among the callers' own, and that this operation does not take from them.
+    /// The headers that the WSDL declares, and that callers may not send to this operation.
     pub closed: Vec<String>,
-    /// Those that its mappings set.
+    /// The headers that its mappings set.
     pub mapped: Vec<String>,
-    /// The mapped ones of which a caller may give no part.
+    /// The mapped headers of which a caller may give no part.
     pub reserved: Vec<String>,
 }
 
+/// An operation's `paginate`: how to fetch every page of a list.
 #[derive(Debug)]
 pub struct Paging {
     pub scheme: Scheme,
@@ -148,7 +155,7 @@ impl OperationKind {
 }
 
 impl Operation {
-    /// One that is open to all, and has no policy of its own.
+    /// An operation that is open to all, and has no policy of its own.
     pub(super) fn bare(
         name: String,
         description: Option<String>,
@@ -185,6 +192,7 @@ impl Operation {
         self.auth.is_none() && !matches!(self.kind, OperationKind::Login(_))
     }
 
+    /// Its `response` mapping.
     pub fn response(&self) -> Option<&ReplyMapping> {
         self.reply.as_ref()?.response.as_ref()
     }
@@ -198,7 +206,7 @@ impl Operation {
         })
     }
 
-    /// Empty is any.
+    /// The media types of the bodies that it can read. Empty means any.
     pub(super) fn readable_types(&self) -> Vec<MediaRange> {
         let reads_others = BODY_FIELDS[1..]
             .iter()
@@ -222,7 +230,7 @@ impl Operation {
             .collect()
     }
 
-    /// To be called whenever an expression has been added.
+    /// Works out `reads` and what follows from it. Call it whenever an expression has been added.
     pub(super) fn gather_reads(&mut self) {
         let own = match &self.kind {
             OperationKind::Job(action) => vec![&action.job],

@@ -6,7 +6,7 @@ use crate::config::policy::PublishSoapPolicy;
 use crate::formats::xml::is_ncname;
 use crate::formats::yaml::KeyRef;
 
-/// `name` and `path` are the API's.
+/// Builds an API's SOAP facade. `name` and `path` are the API's.
 pub(super) fn compile(
     policy: &PublishSoapPolicy,
     name: &str,

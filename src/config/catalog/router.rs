@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::rest::route::{Route, Segment};
 
+/// Why a request matches no route.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoRoute {
     #[error("no operation has this path")]
@@ -19,17 +20,18 @@ pub enum NoRoute {
     MethodNotAllowed { allow: String },
 }
 
+/// Maps a method and a path to a value.
 #[derive(Debug)]
 pub(super) struct Router<T> {
     literals: FxHashMap<Box<[u8]>, Router<T>>,
     param: Option<Box<Router<T>>>,
     /// Routes that end at this node.
     ending: ByMethod<T>,
-    /// Routes that take all that is left.
+    /// Routes that end in `{name...}` here, and take the rest of the path.
     rest: ByMethod<T>,
 }
 
-/// `None` is `ANY`.
+/// Values by method, where `None` is `ANY`.
 type ByMethod<T> = Vec<(Option<Method>, T)>;
 
 impl<T> Default for Router<T> {
@@ -65,7 +67,7 @@ impl<T: Copy> Router<T> {
         Ok(())
     }
 
-    /// `path` is normalised. A slash at its end is ignored, as many backends ignore it: otherwise
+    /// Looks up a normalised path. A slash at its end is ignored, as many backends ignore it: otherwise
     /// `/admin/` would slip past the rule for `/admin` to a wider route.
     pub fn find(&self, method: &Method, path: &str) -> Result<T, NoRoute> {
         let mut others = Vec::new();
@@ -84,7 +86,7 @@ impl<T: Copy> Router<T> {
         }
     }
 
-    /// `others` gathers the methods of routes whose paths match.
+    /// Finds the best route below this node. `others` gathers the methods of routes whose paths match.
     fn search<'a>(
         &'a self,
         method: &Method,

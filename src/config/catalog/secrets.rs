@@ -1,4 +1,4 @@
-//! Which values of an API's `vars` and literal SOAP headers its backend's replies must not show.
+//! Finds the secrets among an API's `vars` and literal SOAP headers, to redact them from backend replies.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::rest::mapping::RequestMapping;
 
 const VARS: &str = "vars";
 
-/// `top` is the top of the API's file.
+/// An API's secrets, if it has any. `top` is the top of its file.
 pub(super) fn of_policy(operations: &[Operation], top: &KeyRef<'_>) -> Option<Arc<Secrets>> {
     let mappings = operations
         .iter()
@@ -39,7 +39,7 @@ pub(super) fn of_policy(operations: &[Operation], top: &KeyRef<'_>) -> Option<Ar
     (!search.secrets.is_empty()).then(|| Arc::new(search.secrets))
 }
 
-/// `owner` is the place of an API or an operation.
+/// Adds the secrets in `soap.extra_headers`. `owner` is the key of an API or an operation.
 fn add_extra_headers(owner: &KeyRef<'_>, secrets: &mut Secrets) {
     let at = owner.key("soap").key("extra_headers");
     let Some(headers) = at.json() else { return };
@@ -59,7 +59,7 @@ fn add_extra_headers(owner: &KeyRef<'_>, secrets: &mut Secrets) {
 }
 
 /// The texts and attribute values of a header's XML that are not holes, each with its name.
-/// A flaw in the XML ends the list, and is reported where the header is compiled.
+/// Malformed XML ends the list, and is reported where the header is compiled.
 fn literal_values(xml: &str) -> Vec<(String, String)> {
     let (mut reader, mut values) = (quick_xml::Reader::from_str(xml), Vec::new());
     let mut text = String::new();
@@ -121,9 +121,9 @@ fn reads_of_polls(operation: &Operation) -> Vec<(&Path, bool)> {
     found
 }
 
-/// Adds each path that an outline moves, and whether its key there is a credential's name.
-fn add_moves<'s>(sketch: &'s StaticShape, is_credential: bool, found: &mut Vec<(&'s Path, bool)>) {
-    match sketch {
+/// Adds each path whose value an expression takes unchanged, and whether it goes under a credential's name.
+fn add_moves<'s>(shape: &'s StaticShape, is_credential: bool, found: &mut Vec<(&'s Path, bool)>) {
+    match shape {
         StaticShape::Moved(path) => found.push((path, is_credential)),
         StaticShape::List(item) => add_moves(item, is_credential, found),
         StaticShape::Either(all) => all
@@ -142,6 +142,7 @@ fn last_name(path: &[String]) -> Option<&str> {
     keys.find(|key| *key != EACH && key.parse::<usize>().is_err())
 }
 
+/// A walk through `vars`.
 struct Search<'a> {
     reads: Vec<(&'a Path, bool)>,
     secrets: Secrets,
@@ -150,7 +151,7 @@ struct Search<'a> {
 impl Search<'_> {
     fn visit(&mut self, value: &Value<'_>, path: &[String], at: &KeyRef<'_>) {
         if let Value::String(text) | Value::Number(text) = value
-            && let Some(masked) = self.judge(path, at)
+            && let Some(masked) = self.masking(path, at)
         {
             self.secrets.add(text, masked);
         }
@@ -163,7 +164,8 @@ impl Search<'_> {
         }
     }
 
-    fn judge(&self, path: &[String], at: &KeyRef<'_>) -> Option<Masked> {
+    /// Decides where the value at a path must be masked, if anywhere.
+    fn masking(&self, path: &[String], at: &KeyRef<'_>) -> Option<Masked> {
         let leads_here = |read: &Path| {
             let mut keys = read.iter().zip(path);
             keys.all(|(read, own)| read == own || read == EACH)
@@ -174,7 +176,7 @@ impl Search<'_> {
         {
             return Some(Masked::Always);
         }
-        // What is kept out of the policy's file may be a password, or only a setting of one site.
+        // A value from `${...}` may be a password, or only a setting of one deployment.
         let is_in_table = |name: &String| names_a_credential(name.trim_end_matches('s'));
         let is_doubtful = at.has_reference() || path.iter().any(is_in_table);
         (is_doubtful && reads.next().is_some()).then_some(Masked::InErrors)

@@ -13,7 +13,7 @@ use crate::storage::Trust;
 const NAME: &str = "api";
 
 impl Catalog {
-    /// `backend` replaces the WSDL's addresses. `wsdl` is what a mistake is blamed on.
+    /// Makes a catalog of one service. `backend` replaces its addresses, and mistakes name `wsdl` as their file.
     pub fn of_wsdl(
         wsdl: &str,
         service: &soap::Service,
@@ -22,9 +22,9 @@ impl Catalog {
     ) -> Compiled {
         let all: Vec<_> = service.operations.iter().collect();
         let addresses = Addresses::new(&all, backend.is_some());
-        let (mut verdicts, mut operations) = (Vec::new(), Vec::new());
-        for draft in all.iter().map(|verdict| addresses.draft(verdict)) {
-            verdicts.push(OperationSupport::of(NAME, &draft));
+        let (mut support, mut operations) = (Vec::new(), Vec::new());
+        for draft in all.iter().map(|compiled| addresses.draft(compiled)) {
+            support.push(OperationSupport::of(NAME, &draft));
             operations.extend(draft.kind.ok().map(|kind| {
                 Operation::bare(
                     draft.name,
@@ -79,7 +79,7 @@ impl Catalog {
             }
         });
         Compiled {
-            verdicts,
+            support,
             warnings: service
                 .warnings
                 .iter()

@@ -1,4 +1,4 @@
-//! `stream`, compiled: the topic rules, and an operation for each way in.
+//! Compiles `stream`: the topic rules, and an operation for each endpoint.
 
 use http::Method;
 use http::header::AUTHORIZATION;
@@ -25,14 +25,15 @@ const NOT_FOR_STREAMS: [&str; 11] = [
     "publish",
 ];
 
+/// An API's `stream`: publish and subscribe, relayed to a provider.
 #[derive(Debug)]
 pub struct Stream {
     pub rules: Rules,
-    /// The gateway's own, which each message is given.
+    /// The gateway's own credentials for the provider, which are put into each message.
     pub authorization: Option<Secret>,
 }
 
-/// `at` is the top of the API's file.
+/// Drafts the endpoints and compiles the rules. `at` is the top of the API's file.
 pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &KeyRef<'_>) -> (Service, Rules) {
     for key in NOT_FOR_STREAMS
         .into_iter()
@@ -57,7 +58,7 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &KeyRef<'_>) -
             .collect(),
     );
 
-    let entrances = [
+    let of_stream = [
         (
             StreamEndpoint::Socket,
             "socket",
@@ -92,9 +93,9 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &KeyRef<'_>) -
         ),
     ];
     let drafts =
-        entrances
+        of_stream
             .into_iter()
-            .filter_map(|(entrance, name, method, names, action, summary)| {
+            .filter_map(|(endpoint, name, method, names, action, summary)| {
                 let names = ["workspace", "project", "stream"].into_iter().take(names);
                 action
                     .is_none_or(|action| rules.with(action).next().is_some())
@@ -105,7 +106,7 @@ pub(super) fn compile(policy: &StreamPolicy, api: &ApiPolicy, at: &KeyRef<'_>) -
                             method: Some(method),
                             segments: names.map(|name| Segment::Param(name.to_owned())).collect(),
                         },
-                        kind: Ok(OperationKind::Stream(entrance)),
+                        kind: Ok(OperationKind::Stream(endpoint)),
                     })
             });
     (
@@ -154,7 +155,8 @@ fn rule(policy: &AllowPolicy, is_open: bool, at: &KeyRef<'_>) -> Rule {
     }
 }
 
-/// What `login` puts in each message. One that travels in another header or the query is for the handshake alone.
+/// The credentials that `login` puts in each message. Those that travel in another header or in the query
+/// are for the handshake alone.
 pub(super) fn authorization(login: &LoginSettings, at: &KeyRef<'_>) -> Option<Secret> {
     match (&login.method, &login.carrier) {
         (LoginMethod::Fixed { value, .. }, Carrier::Header { name, prefix })

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::items;
 use crate::formats::json::Decimal;
 
-/// What a limit is called, how a looser one compares, and its keywords, of which the later ones exclude their value.
+/// Each limit's name, how a looser one compares, and its keywords. Those after the first are exclusive bounds.
 const BOUNDS: [(&str, Ordering, &[&str]); 8] = [
     (
         "lower bound",
@@ -47,7 +47,7 @@ struct Bound {
     is_excluded: bool,
 }
 
-/// Each limit that has changed: whether it may now refuse more, and in words.
+/// Each limit that has changed: whether it may now refuse more, and a description.
 pub(super) fn changes(old: &Value, new: &Value) -> Vec<(bool, String)> {
     let mut changes = Vec::new();
     for (name, looser, keywords) in BOUNDS {
@@ -96,7 +96,7 @@ pub(super) fn changes(old: &Value, new: &Value) -> Vec<(bool, String)> {
     changes
 }
 
-/// A facet outranks the range of the built-in type, which is all that `minimum` may say beside it.
+/// A schema's bound. One in `x-facets` wins, since `minimum` beside it is only the built-in type's range.
 fn bound(schema: &Value, keywords: &[&str]) -> Option<Bound> {
     keywords.iter().rev().find_map(|keyword| {
         let value = schema.get(keyword).or(schema["x-facets"].get(keyword))?;

@@ -9,8 +9,8 @@ use super::items;
 /// Past this many keys, their combinations are too many to try.
 const MAX_KEYS: usize = 12;
 
-/// Whether every request that the old object took keeps to this rule of the new one.
-pub(super) fn is_kept(old: &Value, rule: &Value) -> bool {
+/// Whether every request that the old object took satisfies this rule of the new one.
+pub(super) fn is_satisfied(old: &Value, rule: &Value) -> bool {
     let old_rules = items(&old["allOf"]);
     if old_rules
         .iter()
@@ -49,13 +49,13 @@ pub(super) fn is_kept(old: &Value, rule: &Value) -> bool {
 }
 
 fn only_gains_branches(old: &Value, new: &Value) -> bool {
-    let is_kept = |branch: &Value| {
+    let is_satisfied = |branch: &Value| {
         let mut branches = items(&new["oneOf"]).iter();
         branches.any(|other| {
             other == branch || (other.get("not").is_some() && branch.get("not").is_some())
         })
     };
-    old == new || (old.get("oneOf").is_some() && items(&old["oneOf"]).iter().all(is_kept))
+    old == new || (old.get("oneOf").is_some() && items(&old["oneOf"]).iter().all(is_satisfied))
 }
 
 fn keys_in(rule: &Value) -> BTreeSet<&str> {

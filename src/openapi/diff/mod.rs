@@ -9,8 +9,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use self::schema::{Comparison, Flow};
+use self::schema::{Comparison, Direction};
 
+/// One difference between two documents.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Change {
     pub breaking: bool,
@@ -29,6 +30,7 @@ struct Finding {
     detail: String,
 }
 
+/// Lists the differences between two documents of the gateway's.
 pub fn changes(old: &Value, new: &Value) -> Vec<Change> {
     let (before, after) = (operations(old), operations(new));
     let mut comparison = Comparison::new(old, new);
@@ -69,7 +71,8 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// By path and method. The names of path parameters do not count, since callers never send them.
+/// A document's operations by path and method. The names of path parameters do not count, since callers
+/// never send them.
 fn operations(document: &Value) -> BTreeMap<(String, &str), (String, &Value)> {
     let mut found = BTreeMap::new();
     for (path, item) in members(&document["paths"]) {
@@ -103,7 +106,7 @@ fn compare<'d>(comparison: &mut Comparison<'d>, old: &'d Value, new: &'d Value) 
     for (media_type, content) in members(old_body) {
         match new_body.get(media_type).or(new_body.get("*/*")) {
             Some(successor) => comparison.schemas(
-                Flow::In,
+                Direction::Request,
                 "request ",
                 &content["schema"],
                 &successor["schema"],
@@ -136,7 +139,7 @@ fn compare<'d>(comparison: &mut Comparison<'d>, old: &'d Value, new: &'d Value) 
         };
         for (media_type, content) in members(&reply["content"]) {
             comparison.schemas(
-                Flow::Out,
+                Direction::Reply,
                 &place,
                 &content["schema"],
                 &successor["content"][media_type]["schema"],
@@ -210,7 +213,7 @@ fn compare_access(comparison: &mut Comparison, old: &Value, new: &Value) {
 }
 
 fn compare_parameters<'d>(comparison: &mut Comparison<'d>, old: &'d Value, new: &'d Value) {
-    let in_place = |operation: &'d Value, place: &'static str| {
+    let parameters_in = |operation: &'d Value, place: &'static str| {
         items(&operation["parameters"])
             .iter()
             .filter(move |parameter| parameter["in"] == place)
@@ -221,21 +224,21 @@ fn compare_parameters<'d>(comparison: &mut Comparison<'d>, old: &'d Value, new: 
             parameter["name"].as_str().unwrap_or_default()
         )
     };
-    for (before, after) in in_place(old, "path").zip(in_place(new, "path")) {
+    for (before, after) in parameters_in(old, "path").zip(parameters_in(new, "path")) {
         comparison.schemas(
-            Flow::In,
+            Direction::Request,
             &place_of(before),
             &before["schema"],
             &after["schema"],
         );
     }
-    for before in in_place(old, "query")
-        .filter(|before| in_place(new, "query").all(|after| after["name"] != before["name"]))
+    for before in parameters_in(old, "query")
+        .filter(|before| parameters_in(new, "query").all(|after| after["name"] != before["name"]))
     {
         comparison.note(true, &place_of(before), "is no longer taken");
     }
-    for after in in_place(new, "query") {
-        let before = in_place(old, "query").find(|before| before["name"] == after["name"]);
+    for after in parameters_in(new, "query") {
+        let before = parameters_in(old, "query").find(|before| before["name"] == after["name"]);
         match before {
             _ if after["required"] == true
                 && before.is_none_or(|before| before["required"] != true) =>
@@ -243,7 +246,7 @@ fn compare_parameters<'d>(comparison: &mut Comparison<'d>, old: &'d Value, new: 
                 comparison.note(true, &place_of(after), "is now required")
             }
             Some(before) => comparison.schemas(
-                Flow::In,
+                Direction::Request,
                 &place_of(after),
                 &before["schema"],
                 &after["schema"],

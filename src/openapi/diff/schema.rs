@@ -6,27 +6,30 @@ use serde_json::Value;
 
 use super::{Finding, facets, items, keys, members};
 
+/// The direction in which a value travels.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Flow {
+pub(super) enum Direction {
     /// From the caller.
-    In,
-    Out,
+    Request,
+    Reply,
 }
 
+/// The state of a breadth-first comparison of two documents' schemas.
 pub(super) struct Comparison<'d> {
     pub old: &'d Value,
     pub new: &'d Value,
     findings: Vec<Finding>,
-    /// Taken in order, so that a type which stands in many places is reported at the nearest.
-    pending: VecDeque<(Flow, String, &'d Value, &'d Value)>,
-    /// Those that this operation has reached.
+    /// The pairs still to compare. They are taken in order, so that a type that is used in many places is
+    /// reported at the shallowest.
+    pending: VecDeque<(Direction, String, &'d Value, &'d Value)>,
+    /// The pairs that this operation has reached.
     seen: HashSet<Pair>,
-    /// Those that an operation without changes has reached, which no other need look at.
+    /// The pairs that an unchanged operation has reached, which no other need compare.
     unchanged: HashSet<Pair>,
 }
 
 /// An old and a new schema, by address.
-type Pair = (Flow, *const Value, *const Value);
+type Pair = (Direction, *const Value, *const Value);
 
 /// A schema with its references followed, and its `null` and open enumeration set apart.
 struct Plain<'d> {
@@ -56,8 +59,8 @@ impl<'d> Comparison<'d> {
 
     /// Ends an operation's comparison, and gives its findings.
     pub fn take(&mut self) -> impl Iterator<Item = Finding> + use<> {
-        while let Some((flow, place, old, new)) = self.pending.pop_front() {
-            self.plain_schemas(flow, &place, old, new);
+        while let Some((direction, place, old, new)) = self.pending.pop_front() {
+            self.plain_schemas(direction, &place, old, new);
         }
         let seen = std::mem::take(&mut self.seen);
         if self.findings.is_empty() {
@@ -66,11 +69,11 @@ impl<'d> Comparison<'d> {
         std::mem::take(&mut self.findings).into_iter()
     }
 
-    pub fn schemas(&mut self, flow: Flow, place: &str, old: &'d Value, new: &'d Value) {
+    pub fn schemas(&mut self, direction: Direction, place: &str, old: &'d Value, new: &'d Value) {
         let (old, new) = (plain(self.old, old), plain(self.new, new));
         if old.nullable != new.nullable {
             self.note(
-                new.nullable == (flow == Flow::Out),
+                new.nullable == (direction == Direction::Reply),
                 place,
                 if new.nullable {
                     "may now be null"
@@ -79,21 +82,21 @@ impl<'d> Comparison<'d> {
                 },
             );
         }
-        let pair: Pair = (flow, old.schema, new.schema);
+        let pair: Pair = (direction, old.schema, new.schema);
         if !self.unchanged.contains(&pair) && self.seen.insert(pair) {
             self.pending
-                .push_back((flow, place.to_owned(), old.schema, new.schema));
+                .push_back((direction, place.to_owned(), old.schema, new.schema));
         }
     }
 
-    fn plain_schemas(&mut self, flow: Flow, place: &str, old: &'d Value, new: &'d Value) {
+    fn plain_schemas(&mut self, direction: Direction, place: &str, old: &'d Value, new: &'d Value) {
         let (old_forms, new_forms) = (forms(self.old, old), forms(self.new, new));
         if !old_forms.is_empty() || !new_forms.is_empty() {
-            return self.alternatives(flow, place, (old, old_forms), (new, new_forms));
+            return self.alternatives(direction, place, (old, old_forms), (new, new_forms));
         }
         let (old_kinds, new_kinds) = (kinds(old), kinds(new));
         if old_kinds != new_kinds {
-            let (narrow, wide) = if flow == Flow::In {
+            let (narrow, wide) = if direction == Direction::Request {
                 (&old_kinds, &new_kinds)
             } else {
                 (&new_kinds, &old_kinds)
@@ -128,34 +131,39 @@ impl<'d> Comparison<'d> {
             let is_float = new_kinds.contains("number");
             let show = |schema: &'d Value| schema["format"].as_str().unwrap_or("plain");
             self.note(
-                !is_float && is_wider != Some(flow == Flow::In),
+                !is_float && is_wider != Some(direction == Direction::Request),
                 place,
                 format!("was {}, and is now {}", show(old), show(new)),
             );
         }
-        self.enumeration(flow, place, old, new);
+        self.enumeration(direction, place, old, new);
         match (has_special_values(old), has_special_values(new)) {
             (false, true) => self.note(
-                flow == Flow::Out,
+                direction == Direction::Reply,
                 place,
                 "may now be `INF`, `-INF` or `NaN`",
             ),
             (true, false) => self.note(
-                flow == Flow::In,
+                direction == Direction::Request,
                 place,
                 "can no longer be `INF`, `-INF` or `NaN`",
             ),
             _ => {}
         }
         // A reply is not held to its facets, and a list of values takes their place.
-        if flow == Flow::In && new.get("enum").is_none() {
+        if direction == Direction::Request && new.get("enum").is_none() {
             for (breaking, detail) in facets::changes(old, new) {
                 self.note(breaking, place, detail);
             }
         }
-        self.properties(flow, place, old, new);
+        self.properties(direction, place, old, new);
         if old.get("items").is_some() && new.get("items").is_some() {
-            self.schemas(flow, &format!("{place}/*"), &old["items"], &new["items"]);
+            self.schemas(
+                direction,
+                &format!("{place}/*"),
+                &old["items"],
+                &new["items"],
+            );
         }
         // A problem with typed faults, or a node of a certain namespace.
         for (old, new) in items(&old["allOf"])
@@ -163,14 +171,15 @@ impl<'d> Comparison<'d> {
             .zip(items(&new["allOf"]))
             .filter(|_| old.get("type").is_none())
         {
-            self.schemas(flow, place, old, new);
+            self.schemas(direction, place, old, new);
         }
     }
 
-    /// Variants by their `$type`, or faults by their name. A plain object is the variant that it became.
+    /// Compares variants by their `$type`, or faults by their name. A plain object is matched with the
+    /// variant that it became.
     fn alternatives(
         &mut self,
-        flow: Flow,
+        direction: Direction,
         place: &str,
         (old, old_forms): (&'d Value, Forms<'d>),
         (new, new_forms): (&'d Value, Forms<'d>),
@@ -189,21 +198,21 @@ impl<'d> Comparison<'d> {
         ) {
             (Some(form), _) => {
                 self.note(false, place, "now has variants, told apart by `$type`");
-                return self.schemas(flow, place, old, form);
+                return self.schemas(direction, place, old, form);
             }
             (_, Some(form)) => {
                 self.note(true, place, "no longer has variants");
-                return self.schemas(flow, place, form, new);
+                return self.schemas(direction, place, form, new);
             }
             _ => {}
         }
         for (name, form) in &old_forms {
             match new_forms.iter().find(|(other, _)| other == name) {
                 Some((_, successor)) => {
-                    self.schemas(flow, &format!("{place}({name})"), form, successor)
+                    self.schemas(direction, &format!("{place}({name})"), form, successor)
                 }
                 None => self.note(
-                    flow == Flow::In,
+                    direction == Direction::Request,
                     place,
                     format!("can no longer be `{name}`"),
                 ),
@@ -217,8 +226,8 @@ impl<'d> Comparison<'d> {
         }
     }
 
-    /// Callers are told to expect new values in replies, so only requests can break here.
-    fn enumeration(&mut self, flow: Flow, place: &str, old: &Value, new: &Value) {
+    /// Compares enumerations. Callers are told to expect new values in replies, so only requests can break.
+    fn enumeration(&mut self, direction: Direction, place: &str, old: &Value, new: &Value) {
         let lacking = |these: &Value, those: &Value| {
             let known: HashSet<String> =
                 items(&those["enum"]).iter().map(Value::to_string).collect();
@@ -237,14 +246,14 @@ impl<'d> Comparison<'d> {
         match (old.get("enum"), new.get("enum")) {
             (Some(_), None) => self.note(false, place, "is no longer limited to a list of values"),
             (None, Some(_)) => self.note(
-                flow == Flow::In,
+                direction == Direction::Request,
                 place,
                 "is now limited to a list of values",
             ),
             _ => {
                 lacking(old, new).into_iter().for_each(|values| {
                     self.note(
-                        flow == Flow::In,
+                        direction == Direction::Request,
                         place,
                         format!("can no longer be {values}"),
                     )
@@ -256,7 +265,7 @@ impl<'d> Comparison<'d> {
         }
     }
 
-    fn properties(&mut self, flow: Flow, place: &str, old: &'d Value, new: &'d Value) {
+    fn properties(&mut self, direction: Direction, place: &str, old: &'d Value, new: &'d Value) {
         let is_required = |schema: &Value, key: &str| {
             ["required", "x-expected"]
                 .iter()
@@ -266,9 +275,9 @@ impl<'d> Comparison<'d> {
         for (key, before) in members(&old["properties"]) {
             let place = format!("{place}/{key}");
             match new["properties"].get(key) {
-                Some(after) => self.schemas(flow, &place, before, after),
+                Some(after) => self.schemas(direction, &place, before, after),
                 None => self.note(
-                    flow == Flow::Out || new["additionalProperties"] == false,
+                    direction == Direction::Reply || new["additionalProperties"] == false,
                     &place,
                     "is gone",
                 ),
@@ -279,8 +288,8 @@ impl<'d> Comparison<'d> {
                 format!("{place}/{key}"),
                 old["properties"].get(key).is_none(),
             );
-            match (is_required(old, key), is_required(new, key), flow) {
-                (false, true, Flow::In) => self.note(
+            match (is_required(old, key), is_required(new, key), direction) {
+                (false, true, Direction::Request) => self.note(
                     true,
                     &place,
                     if is_new {
@@ -290,14 +299,16 @@ impl<'d> Comparison<'d> {
                     },
                 ),
                 _ if is_new => self.note(false, &place, "is new"),
-                (true, false, _) => self.note(flow == Flow::Out, &place, "is now optional"),
+                (true, false, _) => {
+                    self.note(direction == Direction::Reply, &place, "is now optional")
+                }
                 _ => {}
             }
         }
         let mut rules = items(&new["allOf"])
             .iter()
             .filter(|_| old.get("properties").is_some());
-        if flow == Flow::In && rules.any(|rule| !keys::is_kept(old, rule)) {
+        if direction == Direction::Request && rules.any(|rule| !keys::is_satisfied(old, rule)) {
             self.note(true, place, "has changed which of its keys go together");
         }
     }
@@ -345,7 +356,7 @@ fn forms<'d>(document: &'d Value, schema: &'d Value) -> Forms<'d> {
         .collect()
 }
 
-/// Empty for a schema that allows every kind.
+/// The JSON types that a schema allows. Empty if it allows all.
 fn kinds(schema: &Value) -> BTreeSet<&str> {
     // A float's only strings are its three special values.
     let is_float = has_special_values(schema);

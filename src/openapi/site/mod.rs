@@ -27,9 +27,10 @@ const VENDORED: [(&str, &str); 4] = [
     ("favicon-32x32.png", "image/png"),
 ];
 
+/// A file that the site serves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Page {
-    /// Its links are relative, so that they hold behind a proxy that adds a prefix.
+    /// The HTML page. Its links are relative, so that they hold behind a proxy that adds a prefix.
     Index {
         ends_in_slash: bool,
     },
@@ -44,6 +45,7 @@ pub enum Page {
 }
 
 impl Page {
+    /// The page at a request's path.
     pub fn at(catalog: &Catalog, path: &str) -> Option<Self> {
         let api_named = |name: &str| {
             catalog
@@ -86,6 +88,7 @@ impl Page {
     }
 }
 
+/// Makes a page's body. An OpenAPI document may take a while: see [`document`].
 pub fn render(catalog: &Catalog, page: Page) -> Vec<u8> {
     let json = |selection: Selection| document(catalog, &selection).to_json();
     match page {

@@ -7,20 +7,22 @@ use super::xsd::{TypeId, Wildcard};
 use super::{Message, Operation, Received};
 use crate::formats::json::{self, Value};
 
-/// Optional keys are shown while an example has fewer values than this, and is shallower than that.
-const ROOMY_VALUES: usize = 60;
-const ROOMY_DEPTH: usize = 5;
-/// Required keys are followed this far before another branch is tried, and for this many steps.
+/// Optional keys are shown only while an example has fewer values, and less depth, than these.
+const MAX_OPTIONAL_VALUES: usize = 60;
+const MAX_OPTIONAL_DEPTH: usize = 5;
+/// Required keys are followed to this depth before another branch is tried, and for this many values in all.
 const MAX_DEPTH: usize = 16;
 const MAX_STEPS: usize = 3000;
 
 type Members = Vec<json::Member<'static>>;
 
+/// An example of an operation's request. `None` if no valid one was found.
 pub fn request(operation: &Operation) -> Option<serde_json::Value> {
     let (value, _) = encodable(operation, &operation.input)?;
     serde_json::from_slice(&value.to_vec()).ok()
 }
 
+/// An example of an operation's reply, as the decoder gives it.
 pub fn reply(operation: &Operation) -> Option<serde_json::Value> {
     let (_, sent) = encodable(operation, operation.output.as_ref()?)?;
     match operation
@@ -37,44 +39,49 @@ pub fn reply(operation: &Operation) -> Option<serde_json::Value> {
     }
 }
 
+/// An example that the encoder takes, and its envelope. One with optional keys is tried first.
 fn encodable(
     operation: &Operation,
     message: &Message,
 ) -> Option<(Value<'static>, crate::soap::Outgoing)> {
-    [ROOMY_VALUES, 0].into_iter().find_map(|room| {
-        let mut maker = Maker {
-            plans: &operation.plans,
-            room,
-            steps: 0,
-            open: Vec::new(),
-        };
-        let mut members = maker.object(message.content)?;
-        members.extend(message.attachments.iter().map(|part| {
-            (
-                part.key.clone().into(),
-                Value::String("ZXhhbXBsZQ==".into()),
-            )
-        }));
-        let value = Value::Object(members);
-        Some((value.clone(), operation.write(message, value, None).ok()?))
-    })
+    [MAX_OPTIONAL_VALUES, 0]
+        .into_iter()
+        .find_map(|optional_values| {
+            let mut maker = Maker {
+                plans: &operation.plans,
+                optional_values,
+                steps: 0,
+                open: Vec::new(),
+            };
+            let mut members = maker.object(message.content)?;
+            members.extend(message.attachments.iter().map(|part| {
+                (
+                    part.key.clone().into(),
+                    Value::String("ZXhhbXBsZQ==".into()),
+                )
+            }));
+            let value = Value::Object(members);
+            Some((value.clone(), operation.write(message, value, None).ok()?))
+        })
 }
 
+/// Builds one example.
 struct Maker<'p> {
     plans: &'p Plans,
-    room: usize,
+    /// How many values may be made before optional keys are left out.
+    optional_values: usize,
     steps: usize,
     /// The types of the objects around the value being made.
     open: Vec<TypeId>,
 }
 
 impl Maker<'_> {
-    fn has_room(&self) -> bool {
+    fn shows_optional(&self) -> bool {
         let is_recursing = self
             .open
             .split_last()
             .is_some_and(|(last, outer)| outer.contains(last));
-        self.steps < self.room && self.open.len() < ROOMY_DEPTH && !is_recursing
+        self.steps < self.optional_values && self.open.len() < MAX_OPTIONAL_DEPTH && !is_recursing
     }
 
     fn element(&mut self, element: &Element) -> Option<Value<'static>> {
@@ -110,7 +117,7 @@ impl Maker<'_> {
         }
         match (&self.plans[type_id].shape, self.plans.sole_array(type_id)) {
             (_, Some(field)) => self.inside(type_id, |maker| {
-                maker.field(field, field.occurs.min.max(maker.has_room().into()))
+                maker.field(field, field.occurs.min.max(maker.shows_optional().into()))
             }),
             (Shape::Scalar(scalar), _) => {
                 // XML forbids two ids that are the same.
@@ -123,7 +130,10 @@ impl Maker<'_> {
             (Shape::Object(_), _) => self.object(type_id).map(Value::Object),
             (Shape::Array(array), _) => {
                 let item = self.inside(type_id, |maker| {
-                    maker.has_room().then(|| maker.value(array.item)).flatten()
+                    maker
+                        .shows_optional()
+                        .then(|| maker.value(array.item))
+                        .flatten()
                 });
                 Some(
                     (1..array.dimensions)
@@ -179,7 +189,7 @@ impl Maker<'_> {
             .iter()
             .filter(|outer| Some(*outer) == self.open.last())
             .count();
-        if repeats > 1 + usize::from(self.room > 0) {
+        if repeats > 1 + usize::from(self.optional_values > 0) {
             return None;
         }
         let mut members = Members::new();
@@ -189,7 +199,7 @@ impl Maker<'_> {
                 .plans
                 .scalar(attribute.declaration.type_id)
                 .is_some_and(|scalar| scalar.simple.builtin.starts_with("IDREF"));
-            if attribute.required || (self.has_room() && !is_reference) {
+            if attribute.required || (self.shows_optional() && !is_reference) {
                 members.push((
                     attribute.key.clone().into(),
                     self.element(&attribute.declaration)?,
@@ -241,7 +251,7 @@ impl Maker<'_> {
                     .map(|element| &self.plans[element.type_id])
                     .is_some_and(|plan| plan.is_abstract && plan.variants.is_empty());
                 let value = match occurs.min {
-                    0 if !self.has_room() || is_abstract => None,
+                    0 if !self.shows_optional() || is_abstract => None,
                     0 => self.field(field, 1),
                     min => Some(self.field(field, min)?),
                 };
@@ -251,7 +261,7 @@ impl Maker<'_> {
                 node(wildcard),
                 occurs.min.min(MAX_STEPS),
             )),
-            Content::Group(group) if group.optional && !self.has_room() => {}
+            Content::Group(group) if group.optional && !self.shows_optional() => {}
             Content::Group(group) => self.group(object, group, members, nodes)?,
         }
         Some(())
@@ -276,6 +286,7 @@ impl Maker<'_> {
     }
 }
 
+/// An XML node that the wildcard allows.
 fn node(wildcard: &Wildcard) -> Value<'static> {
     let namespace = match wildcard {
         Wildcard::Only(list) => list.first().map(ToString::to_string).unwrap_or_default(),

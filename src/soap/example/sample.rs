@@ -1,4 +1,4 @@
-//! Values of simple types that keep to all their facets.
+//! Sample values of simple types, which satisfy all their facets.
 
 use std::cmp::Ordering;
 

@@ -10,7 +10,8 @@ use crate::soap::xsd::Occurs;
 /// Past this, the branches of a choice that is not just "one of these keys" are left to the gateway.
 const MAX_CHOICE_FIELDS: usize = 100;
 
-/// The rules go under `allOf`, since client generators take a `oneOf` beside properties for a union.
+/// Adds an object's rules to its schema. They go under `allOf`, since client generators take a `oneOf`
+/// beside properties for a union.
 pub(super) fn constrain(
     schema: &mut Schema,
     object: &Object,
@@ -52,6 +53,7 @@ pub(super) fn constrain(
     }
 }
 
+/// Writes the rules of one object.
 struct Rules<'o> {
     object: &'o Object,
     /// A wildcard's elements may be keys of any name, so no rule can ask for them.

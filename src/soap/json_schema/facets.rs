@@ -1,4 +1,5 @@
-//! A request's limits on a simple value. What JSON Schema cannot say exactly is said in words.
+//! A simple type's facets as the limits of a request's schema. What JSON Schema cannot say exactly goes
+//! into the description.
 
 use serde_json::{Value, json};
 use utoipa::Number;
@@ -11,14 +12,15 @@ use crate::soap::xsd::simple::{Bound, Facets, Primitive, SimpleType, Temporal, V
 
 const NOT_IN_XML: &str = r"[\x00-\x08\x0B\x0C\x0E-\x1F\uFFFE\uFFFF]";
 
+/// Adds a type's facets to its schema, or as sentences to `notes`.
 pub(super) fn restrict(
     schema: &mut Object,
-    words: &mut Vec<String>,
+    notes: &mut Vec<String>,
     scalar: &Scalar,
     primitive: Primitive,
     is_quoted: bool,
 ) {
-    let (facets, said) = (&scalar.simple.facets, words.len());
+    let (facets, said) = (&scalar.simple.facets, notes.len());
     if let Variety::Union(members) = &scalar.simple.variety {
         let forms: Vec<String> = members
             .iter()
@@ -38,7 +40,7 @@ pub(super) fn restrict(
                     }),
             })
             .collect();
-        words.push(format!("One of: {}.", forms.join("; ")));
+        notes.push(format!("One of: {}.", forms.join("; ")));
     }
     let mut patterns: Vec<String> = Vec::new();
     match primitive {
@@ -47,12 +49,12 @@ pub(super) fn restrict(
         }
         Primitive::Temporal(kind) => patterns.push(temporal_pattern(kind)),
         _ if primitive.is_binary() => {
-            words.extend(
+            notes.extend(
                 facets
                     .min_length
                     .map(|min| format!("At least {min} bytes.")),
             );
-            words.extend(facets.max_length.map(|max| format!("At most {max} bytes.")));
+            notes.extend(facets.max_length.map(|max| format!("At most {max} bytes.")));
         }
         _ => {}
     }
@@ -60,7 +62,7 @@ pub(super) fn restrict(
         let is_text = matches!(primitive, Primitive::String | Primitive::Temporal(_));
         let (translated, is_exact) = pattern::ecma(&pattern.syntax);
         patterns.extend(is_text.then_some(translated));
-        words.extend(
+        notes.extend(
             (!is_text || !is_exact).then(|| format!("In XML it must match `{}`.", pattern.source)),
         );
     }
@@ -82,13 +84,13 @@ pub(super) fn restrict(
     }
     restrict_range(
         schema,
-        words,
+        notes,
         facets,
         primitive,
         primitive.is_number() && !is_quoted,
     );
     // What only the description says is given to programs too, in XML Schema's own terms.
-    if words.len() > said {
+    if notes.len() > said {
         extend(
             &mut schema.extensions,
             "x-facets",
@@ -97,6 +99,7 @@ pub(super) fn restrict(
     }
 }
 
+/// The value of `x-facets`: a type's facets under XML Schema's own names.
 pub(super) fn facets_json(simple: &SimpleType) -> Value {
     let facets = &simple.facets;
     let bound = |bound: &Option<Bound>, inclusive| {
@@ -148,7 +151,7 @@ pub(super) fn facets_json(simple: &SimpleType) -> Value {
 
 fn restrict_range(
     schema: &mut Object,
-    words: &mut Vec<String>,
+    notes: &mut Vec<String>,
     facets: &Facets,
     primitive: Primitive,
     is_number: bool,
@@ -181,7 +184,7 @@ fn restrict_range(
         };
         match exact_number(text).filter(|_| is_number) {
             Some(number) => *slots[usize::from(*inclusive)] = Some(number),
-            None => words.push(format!("{} {text}.", phrases[usize::from(*inclusive)])),
+            None => notes.push(format!("{} {text}.", phrases[usize::from(*inclusive)])),
         }
     }
     if matches!(primitive, Primitive::Float | Primitive::Double)
@@ -189,13 +192,13 @@ fn restrict_range(
     {
         (schema.schema_type, schema.pattern) = (Type::Number.into(), None);
     }
-    words.extend(
+    notes.extend(
         facets
             .total_digits
             .map(|digits| format!("At most {digits} digits.")),
     );
     // `multipleOf: 0.01` would do, if validators did not test it in floating point.
-    words.extend(
+    notes.extend(
         facets
             .fraction_digits
             .filter(|_| primitive == Primitive::Decimal)
@@ -223,7 +226,8 @@ fn exact_number(text: &str) -> Option<Number> {
     }
 }
 
-/// It takes what the gateway does and no more, so a client that checks by it is never refused.
+/// The pattern of a date, time or duration. It matches exactly what the gateway takes, so a client that
+/// validates by it is never refused.
 fn temporal_pattern(kind: Temporal) -> String {
     let year = "-?([1-9][0-9]{3,14}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])";
     let fourth = "(0[48]|[2468][048]|[13579][26])";

@@ -27,27 +27,33 @@ use super::codec::{self, Member, Plans, Shape, key};
 use super::wsdl::markdown;
 use super::xsd::{Occurs, TypeId};
 
+/// A JSON Schema, or a reference to one.
 pub type Described = RefOr<Schema>;
 
+/// Whether a schema is for what callers send, or for what they get.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Direction {
     Request,
     Reply,
 }
 
+/// What a definition describes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Component {
-    /// The type itself.
+    /// A type itself.
     Own(TypeId, Direction),
     /// The choice among the types that can stand for it.
     Variants(TypeId, Direction),
+    /// An XML node that the contract gives no type.
     Node,
 }
 
+/// Makes the schemas of one service's messages, and collects the definitions that they refer to.
 pub struct Schemas<'p> {
     plans: &'p Plans,
+    /// The types that some reply can hold. Their request schemas' names end in `Input`.
     in_replies: HashSet<TypeId>,
-    /// SOAP encoding lets a reply make any value null.
+    /// Whether some reply uses SOAP encoding, which lets it make any value null.
     has_encoded_replies: bool,
     names: Names<Component>,
 }
@@ -95,7 +101,7 @@ impl<'p> Schemas<'p> {
         })
     }
 
-    /// An element's value, with its documentation, default and nil.
+    /// The schema of an element's value, with its documentation, default and nil.
     pub fn element(&mut self, element: &codec::Element, direction: Direction) -> Described {
         let declared = &element.declared;
         let mut schema = match self
@@ -311,7 +317,7 @@ fn or_null(mut schema: Described) -> Described {
     schema
 }
 
-/// Puts the contract's own words before whatever the schema says already.
+/// Puts the contract's documentation before whatever description the schema has already.
 fn described(mut schema: Described, documentation: Option<&str>) -> Described {
     let Some(documentation) = documentation.map(markdown) else {
         return schema;

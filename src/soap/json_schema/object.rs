@@ -9,8 +9,8 @@ use crate::soap::xsd::{Occurs, TypeId};
 use crate::soap::{HEADERS, Message};
 
 impl Schemas<'_> {
-    /// A whole message. `without` are the keys that the route's path fills, and `headers` is the object under
-    /// `$headers` with the keys to leave out of it.
+    /// The schema of a whole message. `without` are the keys that the route's path fills, and `headers` is
+    /// the object under `$headers`, with the keys to leave out of it.
     pub fn message(
         &mut self,
         message: &Message,
@@ -117,7 +117,7 @@ impl Schemas<'_> {
         for field in object
             .fields
             .iter()
-            .filter(|field| !is_request || !self.is_pointless(field))
+            .filter(|field| !is_request || !self.has_no_valid_value(field))
             .collect::<Vec<_>>()
         {
             let required = if is_request {
@@ -180,7 +180,7 @@ impl Schemas<'_> {
         }
     }
 
-    /// The gateway fills in a fixed text, but not an object around it.
+    /// Whether a field is a mandatory object. The gateway fills in a fixed text, but not an object around it.
     fn needs_attributes(&self, field: &Field) -> bool {
         let is_object = field
             .element()
@@ -188,15 +188,16 @@ impl Schemas<'_> {
         is_object && field.occurs.min > 0 && !field.conditional
     }
 
-    /// An optional element of an abstract type that nothing derives from can never be valid.
-    fn is_pointless(&self, field: &Field) -> bool {
+    /// Whether a field is an optional element of an abstract type that nothing derives from. No value is valid.
+    fn has_no_valid_value(&self, field: &Field) -> bool {
         let plan = field.element().map(|element| &self.plans[element.type_id]);
         field.occurs.min == 0
             && !field.conditional
             && plan.is_some_and(|plan| plan.is_abstract && plan.variants.is_empty())
     }
 
-    /// A nil element with attributes is an object, and one that requires an attribute is never just null.
+    /// Widens a schema for a nillable element. A nil element with attributes is an object, and one that
+    /// requires an attribute is never just null.
     pub(super) fn nillable(
         &mut self,
         schema: Described,

@@ -11,7 +11,7 @@ use crate::soap::codec::{self, key};
 use crate::soap::xsd::{Occurs, Wildcard};
 
 impl Schemas<'_> {
-    /// `anyType`.
+    /// The schema of `anyType`.
     pub(super) fn any(&mut self, direction: Direction) -> Described {
         let mut kinds = vec![Type::String, Type::Number, Type::Boolean, Type::Object];
         kinds.extend(
@@ -27,7 +27,7 @@ impl Schemas<'_> {
             .into()
     }
 
-    /// An object's `$any`, and whether a request needs it.
+    /// Whether a request needs an object's `$any`, and its schema.
     pub(super) fn nodes(
         &mut self,
         object: &codec::Object,
@@ -39,9 +39,9 @@ impl Schemas<'_> {
         );
         let is_request = direction == Direction::Request;
         let required = is_request && occurs.min > 0 && !self.plans.options.any_as_fields;
-        let mut places: Vec<String> = object.wildcards.iter().map(Wildcard::describe).collect();
-        places.dedup();
-        let places = places.join(", and then in ");
+        let mut namespaces: Vec<String> = object.wildcards.iter().map(Wildcard::describe).collect();
+        namespaces.dedup();
+        let namespaces = namespaces.join(", and then in ");
         if !object.mixed {
             if is_request {
                 node = AllOfBuilder::new()
@@ -59,7 +59,7 @@ impl Schemas<'_> {
             );
             return (
                 required,
-                described(nodes, Some(&format!("Elements in {places}."))),
+                described(nodes, Some(&format!("Elements in {namespaces}."))),
             );
         }
         let mut nodes = array(
@@ -77,15 +77,16 @@ impl Schemas<'_> {
                 json!(element_in(&object.wildcards)),
             );
         }
-        let words = match places.as_str() {
+        let notes = match namespaces.as_str() {
             "" => "Text and elements, in order.".to_owned(),
-            _ => format!("Text and elements, in order. Elements may be in {places}."),
+            _ => format!("Text and elements, in order. Elements may be in {namespaces}."),
         };
-        (required, described(nodes, Some(&words)))
+        (required, described(nodes, Some(&notes)))
     }
 
+    /// The definition of an untyped XML node.
     pub(super) fn node(&mut self) -> Described {
-        let text = |words: &str| described(typed(Type::String).into(), Some(words));
+        let text = |notes: &str| described(typed(Type::String).into(), Some(notes));
         let name = ObjectBuilder::new()
             .schema_type(Type::String)
             .examples(vec![json!("note")])
@@ -125,14 +126,15 @@ impl Schemas<'_> {
     }
 }
 
+/// The schema of attributes by name, as `anyAttribute` allows them.
 pub(super) fn attributes(wildcard: Option<&Wildcard>, direction: Direction) -> Object {
-    let place = wildcard.map_or(String::new(), |wildcard| {
+    let namespaces = wildcard.map_or(String::new(), |wildcard| {
         format!(" They must be in {}.", wildcard.describe())
     });
     let mut attributes = ObjectBuilder::new()
         .schema_type(Type::Object)
         .description(Some(format!(
-            "Attributes by `name` or `{{namespace}}name`.{place}"
+            "Attributes by `name` or `{{namespace}}name`.{namespaces}"
         )))
         .additional_properties(Some(AdditionalProperties::RefOr(
             typed(Type::String).into(),
@@ -164,7 +166,7 @@ fn names_in(wildcard: &Wildcard) -> Option<Value> {
     }
 }
 
-/// A node that is an element, in a namespace that one of the wildcards takes.
+/// The schema of a node that is an element, in a namespace that one of the wildcards takes.
 fn element_in(wildcards: &[Wildcard]) -> Object {
     let mut node = ObjectBuilder::new()
         .schema_type(Type::Object)

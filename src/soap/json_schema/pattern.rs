@@ -2,7 +2,7 @@
 
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind};
 
-/// More ranges beyond ASCII than this would bury the pattern.
+/// The most ranges beyond ASCII that a class lists. More would make the pattern unreadable.
 const MAX_WIDE_RANGES: usize = 8;
 /// A class with fewer characters beyond ASCII, such as the digits of other scripts, drops them.
 const MANY_CHARACTERS: usize = 1000;
@@ -18,7 +18,7 @@ pub(super) fn ecma(syntax: &Hir) -> (String, bool) {
     (writer.out + "$", writer.is_exact)
 }
 
-/// What matches just this text.
+/// A pattern that matches just this text.
 pub(super) fn literal(text: &str) -> String {
     let mut writer = Writer {
         out: String::new(),

@@ -23,7 +23,7 @@ pub(super) fn schema(scalar: &Scalar, direction: Direction, options: Options) ->
         Form::List(item) => return list(scalar, item, direction, options),
     };
     let is_quoted = options.quote_numbers && scalar.is_wide();
-    let (mut schema, mut words) = (unrestricted(scalar, primitive, is_quoted), Vec::new());
+    let (mut schema, mut notes) = (unrestricted(scalar, primitive, is_quoted), Vec::new());
     let values = facets
         .enumeration
         .iter()
@@ -42,18 +42,18 @@ pub(super) fn schema(scalar: &Scalar, direction: Direction, options: Options) ->
             ))
         })
         .collect();
-    words.extend(
+    notes.extend(
         (1..=MAX_DOCUMENTED_VALUES)
             .contains(&documented.len())
             .then(|| documented.join("\n")),
     );
 
     if direction == Direction::Request && enumerated.is_empty() {
-        restrict(&mut schema, &mut words, scalar, primitive, is_quoted);
+        restrict(&mut schema, &mut notes, scalar, primitive, is_quoted);
     }
     let needs_example =
         !matches!(primitive, Primitive::String | Primitive::Boolean) && !primitive.is_number();
-    if enumerated.is_empty() && (needs_example || schema.pattern.is_some() || !words.is_empty()) {
+    if enumerated.is_empty() && (needs_example || schema.pattern.is_some() || !notes.is_empty()) {
         schema.examples.extend(
             sample::scalar(scalar).and_then(|text| literal(scalar, &text, direction, options)),
         );
@@ -65,7 +65,7 @@ pub(super) fn schema(scalar: &Scalar, direction: Direction, options: Options) ->
     {
         allow_quotes(&mut schema, scalar);
     }
-    schema.description = (!words.is_empty()).then(|| words.join(" "));
+    schema.description = (!notes.is_empty()).then(|| notes.join(" "));
     match direction {
         _ if enumerated.is_empty() => schema.into(),
         Direction::Request => ObjectBuilder::from(schema)
@@ -126,7 +126,7 @@ fn list(scalar: &Scalar, item: &Scalar, direction: Direction, options: Options) 
     list
 }
 
-/// For a number that the document can show only in quotes.
+/// Lets a number be a string too, for one that the document can show only in quotes.
 fn allow_quotes(schema: &mut Object, scalar: &Scalar) {
     if let SchemaType::Type(kind @ (Type::Integer | Type::Number)) = &schema.schema_type
         && scalar.is_wide()
@@ -136,6 +136,7 @@ fn allow_quotes(schema: &mut Object, scalar: &Scalar) {
     }
 }
 
+/// The schema of a value that has a default, or is `fixed`.
 pub(super) fn with_default(
     scalar: &Scalar,
     text: &str,
@@ -220,7 +221,8 @@ fn unrestricted(scalar: &Scalar, primitive: Primitive, is_quoted: bool) -> Objec
     }
 }
 
-/// The JSON for a text of the schema's own. A reply does not quote what the document would round.
+/// The JSON for a value that the XML Schema spells out. `None` for a reply's number that the document
+/// would round, since a reply does not quote it.
 fn literal(scalar: &Scalar, text: &str, direction: Direction, options: Options) -> Option<Value> {
     let value: Value =
         serde_json::from_slice(&sample::json(scalar, text, options)?.to_vec()).ok()?;

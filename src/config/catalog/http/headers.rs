@@ -77,7 +77,7 @@ pub fn close(operations: &mut [Operation], api: &ApiPolicy, at: &KeyRef<'_>) {
         .filter(|operation| matches!(operation.kind, OperationKind::Http(_)));
     for operation in passing {
         let declared = operation.contract.iter();
-        let declared = declared.flat_map(|interface| &interface.input.headers);
+        let declared = declared.flat_map(|contract| &contract.input.headers);
         let declared = Vec::from_iter(declared.flat_map(|fields| fields.declared.keys()));
         for name in &closed {
             if declared.iter().any(|own| own.eq_ignore_ascii_case(name)) {

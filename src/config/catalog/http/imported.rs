@@ -15,7 +15,8 @@ use crate::rest::json_schema::SchemaLocation;
 use crate::rest::route::Route;
 use crate::rest::target::{Part, Target};
 
-/// OpenAPI says to ignore the first three, and the gateway sets or removes the rest.
+/// Header parameters that are not imported. OpenAPI says to ignore the first three, and the gateway sets
+/// or removes the rest.
 const NOT_THE_CALLERS: [&str; 8] = [
     "accept",
     "content-type",
@@ -34,18 +35,18 @@ const NOT_IN_PATH: &AsciiSet = &CONTROLS
     .add(b'\\')
     .add(b'`');
 
-/// `at` is the top of the API's file. `None` follows a mistake that has been reported.
+/// Drafts the operations of the backend's OpenAPI document. `at` is the top of the API's file.
 pub fn service(
     api: &ApiPolicy,
     policy: &OpenApiSwitch,
-    interfaces: &mut RestContracts,
+    contracts: &mut RestContracts,
     at: &KeyRef<'_>,
 ) -> Option<Service> {
     let (file, expose) = match policy {
         Either::Text(file) => (file, None),
         Either::Map(policy) => (&policy.file, policy.expose),
     };
-    let (description, endpoints) = read(file, interfaces, &at.key("openapi"))
+    let (description, endpoints) = read(file, contracts, &at.key("openapi"))
         .map_err(|mistake| at.source.note(mistake))
         .ok()?;
     let operations_at = at.key("operations");
@@ -63,7 +64,7 @@ pub fn service(
             own,
             &description,
             endpoint,
-            interfaces,
+            contracts,
             &operations_at.key(&endpoint.name),
         ));
     }
@@ -104,14 +105,14 @@ pub fn service(
 
 fn read(
     file: &str,
-    interfaces: &mut RestContracts,
+    contracts: &mut RestContracts,
     at: &KeyRef<'_>,
 ) -> Result<(Description, Vec<Endpoint>), Diagnostic> {
     let here = SchemaLocation::from(std::rc::Rc::new(
         Document::at(at).expect("the key was read"),
     ));
-    let description = Description::new(interfaces.compiler.follow(&here, file)?.0)?;
-    let endpoints = description.endpoints(&mut interfaces.compiler)?;
+    let description = Description::new(contracts.compiler.follow(&here, file)?.0)?;
+    let endpoints = description.endpoints(&mut contracts.compiler)?;
     Ok((description, endpoints))
 }
 
@@ -120,7 +121,7 @@ fn draft(
     own: &OperationPolicy,
     description: &Description,
     endpoint: &Endpoint,
-    interfaces: &mut RestContracts,
+    contracts: &mut RestContracts,
     at: &KeyRef<'_>,
 ) -> Draft {
     let mut policy = own.clone();
@@ -140,15 +141,18 @@ fn draft(
             None => target(endpoint).map_err(|expected| format!("its path is not {expected}"))?,
         };
         policy.to = Some(to.clone());
-        let mut reader = description.reader(endpoint, &mut interfaces.compiler);
+        let mut reader = description.reader(endpoint, &mut contracts.compiler);
         let input = reader
             .input(&Remainder::new(api, &policy, at))
-            .map_err(|flaw| {
-                let line = flaw.line.map(|line| format!(":{line}")).unwrap_or_default();
-                format!("{}{line}: {}", flaw.file, flaw.message)
+            .map_err(|mistake| {
+                let line = mistake
+                    .line
+                    .map(|line| format!(":{line}"))
+                    .unwrap_or_default();
+                format!("{}{line}: {}", mistake.file, mistake.message)
             })?;
         let replies = reader.replies();
-        interfaces
+        contracts
             .imported
             .insert(endpoint.name.clone(), (input, replies));
         Ok(OperationKind::Http(HttpOperation { to: Some(to) }))
@@ -164,12 +168,13 @@ fn draft(
     }
 }
 
-/// Some documents tell two operations of one path apart by a fragment or a query.
+/// An endpoint's path without a fragment or a query, by which some documents tell two operations apart.
 fn plain_path(endpoint: &Endpoint) -> &str {
     endpoint.path.split('#').next().unwrap_or_default()
 }
 
-/// A parameter of a route fills a whole segment, so `/{id}.json` is `/{id}` and `/{id}:undo` is `/{id}/undo`.
+/// An endpoint's default route. A parameter of a route fills a whole segment, so `/{id}.json` is `/{id}`
+/// and `/{id}:undo` is `/{id}/undo`.
 fn route(endpoint: &Endpoint) -> Result<Route, &'static str> {
     let mut path = String::new();
     for segment in plain_path(endpoint)
@@ -207,7 +212,7 @@ fn target(endpoint: &Endpoint) -> Result<Target, &'static str> {
     })
 }
 
-/// What of the document's input is left once the policy has had its say.
+/// Decides which of the document's parameters are left for callers to give, after the policy's mappings.
 struct Remainder<'a> {
     policy: &'a OperationPolicy,
     /// The query parameters that the gateway sets.

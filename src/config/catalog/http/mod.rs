@@ -12,7 +12,7 @@ use crate::rest::route::{Route, Segment};
 /// The name of the one operation of an API that lists none.
 const PASS_THROUGH: &str = "pass_through";
 
-/// `at` is the top of the API's file.
+/// Drafts the operations that the policy lists. `at` is the top of the API's file.
 pub fn service(api: &ApiPolicy, at: &KeyRef<'_>) -> Service {
     let at = at.key("operations");
     let operations = match &api.operations {

@@ -1,4 +1,4 @@
-//! `job` and `cache`: an operation's over its API's, key by key.
+//! Compiles `job` and `cache`. An operation's override its API's, key by key.
 
 mod poll;
 mod settings;
@@ -23,13 +23,13 @@ use crate::rest::mapping::{ANY_JOB, CALLER, Issues, REQUEST, RESPONSE, Reads, Re
 use crate::rest::route::Route;
 
 const HOUR: Duration = Duration::from_secs(3600);
-/// The Standard Webhooks specification's lower bound.
+/// The shortest signing secret that the Standard Webhooks specification allows.
 const MIN_SECRET_BYTES: usize = 24;
 
-/// A key's value and place at one level.
+/// A key's value and position in an operation's policy, or in its API's.
 pub type Level<'a, T> = (Option<&'a T>, KeyRef<'a>);
 
-/// `levels` are the operation's and then the API's.
+/// Compiles an operation's `job`. `levels` are the operation's and then the API's.
 pub fn job(
     levels: [Level<'_, JobSwitch>; 2],
     routes: &[Route],
@@ -170,7 +170,8 @@ fn notify(policy: &NotifyPolicy, at: &KeyRef<'_>) -> Option<Notify> {
     })
 }
 
-/// `levels` are the operation's and then the API's. `is_open` is for `auth: none`.
+/// Compiles an operation's `cache`. `levels` are the operation's and then the API's, and `is_open` is for
+/// `auth: none`.
 pub fn cache(levels: [Level<'_, CacheSwitch>; 2], is_open: bool) -> Option<CacheSettings> {
     let as_map = |switch: &CacheSwitch| match switch {
         Either::Text(Lifetime(ttl)) => ttl.map(|ttl| CachePolicy {

@@ -1,4 +1,4 @@
-//! `job.poll`, compiled. A job that outlives its policy compiles its stored copy in the same way.
+//! Compiles `job.poll`. A job that outlives its policy compiles its stored copy in the same way.
 
 use std::time::Duration;
 
@@ -14,8 +14,10 @@ const ON_FIRST_REPLY: [Declaration; 4] = [REQUEST, RESPONSE, CALLER, JOB];
 const ON_STATUS_REPLY: [Declaration; 5] = [REQUEST, RESPONSE, CALLER, JOB, ID];
 const BEFORE_ANY_STATUS: [Declaration; 4] = [REQUEST, CALLER, JOB, ID];
 
+/// How a job follows a batch that the backend runs by itself, from its start to its output.
 #[derive(Debug)]
 pub struct Poll {
+    /// Its source, which is stored with each job.
     pub policy: PollPolicy,
     pub library: Library,
     pub accepted: Option<Expr>,

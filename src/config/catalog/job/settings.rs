@@ -11,20 +11,21 @@ use crate::formats::expr::Expr;
 use crate::net::http_client::Endpoint;
 use crate::rest::mapping::{Reads, Reshape};
 
+/// An operation's `job`.
 #[derive(Debug)]
 pub struct JobSettings {
     pub wait: Duration,
     pub timeout: Duration,
     pub keep: Duration,
-    /// A stored reply is not held in memory, so `response_body` bounds it only where a policy says so.
+    /// The largest output. It is not held in memory, so `response_body` bounds it only where a policy says so.
     pub max_output: Option<u64>,
     pub poll: Option<Arc<Poll>>,
     pub notify: Option<Notify>,
     pub is_async: Option<Expr>,
     pub pending: Option<Reshape>,
-    /// What is kept of the request, for `job.request`.
+    /// The parts of the request that are stored with the job, for `job.request`.
     pub remembered: Reads,
-    /// That, and what `async` and `pending` read.
+    /// Those parts, and the ones that `async` and `pending` read.
     pub face_reads: Reads,
 }
 
@@ -32,6 +33,7 @@ impl JobSettings {
     pub const DEFAULT_KEEP: Duration = Duration::from_secs(24 * 3600);
 }
 
+/// The webhook that is called when a job ends, and the key that signs the call.
 #[derive(Clone)]
 pub struct Notify {
     pub endpoint: Endpoint,
@@ -44,6 +46,7 @@ impl fmt::Debug for Notify {
     }
 }
 
+/// An operation's `cache`.
 #[derive(Debug, Clone, Copy)]
 pub struct CacheSettings {
     pub ttl: Duration,

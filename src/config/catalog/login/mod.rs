@@ -1,4 +1,4 @@
-//! `backend.login`, compiled.
+//! Compiles `backend.login`.
 
 mod oauth2;
 mod session;
@@ -21,15 +21,17 @@ use crate::net::http_client::Endpoint;
 use crate::rest::mapping::RESPONSE;
 use crate::soap::CredentialSlot;
 
+/// How the gateway authenticates to one backend.
 pub struct LoginSettings {
     pub method: LoginMethod,
     pub carrier: Carrier,
-    /// Whether a reply refuses the credentials, besides those that are known to.
+    /// The policy's test for a reply that refuses the credentials. It adds to the built-in tests.
     pub expired: Option<Expr>,
-    /// All that it was made from. While this stays the same, a reload keeps its token.
+    /// The source that it was compiled from. While this stays the same, a reload keeps the login's token.
     pub origin: (Option<Value<'static>>, Library),
 }
 
+/// Where a login's credentials come from.
 pub enum LoginMethod {
     /// The caller's own `Authorization`.
     Forward,
@@ -52,6 +54,7 @@ pub enum Carrier {
     Envelope(CredentialSlot),
 }
 
+/// The settings of a WS-Security UsernameToken.
 #[derive(Clone)]
 pub struct UsernameToken {
     pub username: String,
@@ -85,6 +88,7 @@ impl LoginSettings {
             .any(|call| call.resembles(path, query))
     }
 
+    /// Whether the backend gets the caller's own credentials.
     pub fn forwards(&self) -> bool {
         matches!(self.method, LoginMethod::Forward)
     }
@@ -112,8 +116,8 @@ impl Carrier {
         is_text && !(matches!(self, Self::Cookie(_)) && token.contains(';'))
     }
 
-    /// Words that a stored job knows its blank by.
-    pub fn blank_name(&self) -> Option<String> {
+    /// The name under which a stored job records its envelope's credential slot.
+    pub fn slot_name(&self) -> Option<String> {
         match self {
             Self::Envelope(CredentialSlot::Security) => Some("ws_security".to_owned()),
             Self::Envelope(CredentialSlot::Field { pointer, .. }) => Some(pointer.to_string()),
@@ -129,11 +133,11 @@ fn own_login(api: &ApiPolicy) -> Option<&LoginPolicy> {
     }
 }
 
-/// The room that the API's envelopes must leave for its login.
-pub(super) fn blank(api: &ApiPolicy) -> Option<CredentialSlot> {
+/// The slot that the API's envelopes must leave for its login's credentials.
+pub(super) fn credential_slot(api: &ApiPolicy) -> Option<CredentialSlot> {
     let login = own_login(api)?;
     match &login.session {
-        Some(session) => field_blank(
+        Some(session) => field_slot(
             session,
             session.send.as_ref()?.field.as_ref()?.parse().ok()?,
         )
@@ -142,7 +146,7 @@ pub(super) fn blank(api: &ApiPolicy) -> Option<CredentialSlot> {
     }
 }
 
-fn field_blank(session: &SessionPolicy, pointer: Pointer) -> CredentialSlot {
+fn field_slot(session: &SessionPolicy, pointer: Pointer) -> CredentialSlot {
     let except = match &session.open {
         Some(Either::Map(open)) => open.operation.clone(),
         _ => None,
@@ -162,7 +166,7 @@ pub(super) fn own_operations(api: &ApiPolicy) -> impl Iterator<Item = &str> {
     })
 }
 
-/// `backend` is its first address.
+/// Compiles an API's login. `backend` is the backend's first address.
 pub(super) fn compile(
     switch: &LoginSwitch,
     backend: &Endpoint,
@@ -301,7 +305,7 @@ fn of_api_key(policy: &ApiKeyPolicy, at: &KeyRef<'_>) -> Option<(LoginMethod, Ca
     Some((LoginMethod::Fixed { value, within }, carrier))
 }
 
-/// RFC 7617, in UTF-8.
+/// The credentials of HTTP Basic (RFC 7617), in UTF-8.
 fn basic_token(username: &str, password: &Secret, at: &KeyRef<'_>) -> String {
     if username.contains(':') {
         at.key("username")

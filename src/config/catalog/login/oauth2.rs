@@ -1,4 +1,4 @@
-//! `backend.login.oauth2`, compiled.
+//! Compiles `backend.login.oauth2`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
@@ -13,25 +13,26 @@ use crate::formats::yaml::{Either, KeyRef, Secret};
 use crate::net::http_client::Endpoint;
 use crate::rest::mapping::RESPONSE;
 
+/// How to get tokens from an OAuth 2 token endpoint.
 pub struct OAuth2 {
     pub endpoint: Endpoint,
     pub client_id: String,
     pub headers: Vec<(SpelledName, HeaderValue)>,
-    /// Those of every token request.
+    /// The parameters of every token request.
     pub parameters: Vec<(String, String)>,
-    /// Those of the grant. With a `consent` there are none: tokens come by refreshing alone.
+    /// The parameters of the grant. With a `consent` there are none: tokens come by refreshing alone.
     pub grant: Vec<(String, String)>,
     pub consent: Option<Consent>,
     pub is_json: bool,
-    /// Gives the standard reply.
+    /// Turns a reply that is not standard into one that is.
     pub map: Option<Expr>,
-    /// Each gives one key of it.
+    /// The same by key: each expression gives one key of the standard reply.
     pub map_keys: Vec<(&'static str, Expr)>,
 }
 
 /// The one-time step of the authorization code grant.
 pub struct Consent {
-    /// With the client's id, its scope and `params`.
+    /// The URL that a person opens. It has the client's id, its scope and `params`.
     pub authorize_url: Url,
     pub redirect_uri: Option<Url>,
 }
@@ -181,7 +182,7 @@ fn check_keys(policy: &OAuth2Policy, at: &KeyRef<'_>) {
     }
 }
 
-/// RFC 6749, 2.3.1: each half is form-encoded first.
+/// A client's Basic credentials. Each half is form-encoded first (RFC 6749, 2.3.1).
 fn basic(id: &str, secret: &Secret) -> HeaderValue {
     let halves = [id, &secret.0]
         .map(|half| String::from_iter(form_urlencoded::byte_serialize(half.as_bytes())));

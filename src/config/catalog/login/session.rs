@@ -1,4 +1,4 @@
-//! `backend.login.session`, compiled.
+//! Compiles `backend.login.session`.
 
 use http::header::AUTHORIZATION;
 use url::form_urlencoded;
@@ -13,14 +13,15 @@ use crate::formats::yaml::{Either, KeyRef};
 use crate::rest::mapping::RESPONSE;
 use crate::soap;
 
-/// For `refresh` and `close`, `response` is the reply that gave the token.
+/// The variables of `refresh` and `close`. `response` is the reply that gave the token.
 const IN_SESSION: [Declaration; 2] = [("token", &[]), RESPONSE];
 
+/// The backend calls that open, refresh and close a session.
 pub struct Session {
     pub open: InternalCall,
     pub refresh: Option<InternalCall>,
     pub close: Option<InternalCall>,
-    /// `None` takes the carrier's cookie.
+    /// Reads the token from the reply to `open`. `None` takes the carrier's cookie.
     pub token: Option<Expr>,
     pub expires_in: Option<Expr>,
     pub url: Option<Expr>,
@@ -28,6 +29,7 @@ pub struct Session {
 }
 
 impl Session {
+    /// Whether the session's `url` may send calls to this host.
     pub fn allows_host(&self, host: &str) -> bool {
         self.hosts
             .iter()
@@ -148,7 +150,7 @@ fn carrier(
             let mut operations = service
                 .operations
                 .iter()
-                .flat_map(|verdict| &verdict.operation);
+                .flat_map(|compiled| &compiled.operation);
             if !operations.any(|operation| operation.has_credential_slot()) {
                 let help = "`foregate openapi WSDL` shows each operation's keys, and its headers under `$headers`";
                 at.report_with_help(
@@ -156,7 +158,7 @@ fn carrier(
                     help,
                 );
             }
-            Some(Carrier::Envelope(super::field_blank(session, pointer)))
+            Some(Carrier::Envelope(super::field_slot(session, pointer)))
         }
         _ if at.has_left_out_parts() => None,
         _ => at.check(Err(
@@ -224,7 +226,7 @@ fn call(
     Some(call)
 }
 
-/// The contract gives each value its type, as it does for a query's.
+/// The input of a SOAP login call. The WSDL gives each value its type, as it does for a query's.
 fn soap_input(
     json: Option<Value<'static>>,
     contract: &soap::Operation,

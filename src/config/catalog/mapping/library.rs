@@ -6,7 +6,7 @@ use crate::formats::json::Value;
 use crate::formats::yaml::KeyRef;
 use crate::rest::mapping::{ANY_JOB, CALLER, PAGE, REQUEST, RESPONSE};
 
-/// Each place that uses a helper checks it again, against its own.
+/// Every variable that a helper may read. Each expression that uses one checks it again, against its own.
 const ANYWHERE: [Declaration; 8] = [
     REQUEST,
     RESPONSE,
@@ -18,7 +18,7 @@ const ANYWHERE: [Declaration; 8] = [
     ("token", &[]),
 ];
 
-/// `at` is the top of the API's file.
+/// Compiles the library that an API's expressions share. `at` is the top of the API's file.
 pub fn compile(api: &ApiPolicy, at: &KeyRef<'_>) -> Library {
     let vars = api.vars.as_ref().and_then(|_| at.key("vars").json());
     let helpers = api.helpers.clone().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! `request`, `response` and `errors`: an operation's laid over its API's.
+//! Compiles `request`, `response` and `errors`. An operation's are laid over its API's.
 
 pub mod library;
 mod paging;
@@ -14,9 +14,10 @@ use crate::rest::mapping::{
 };
 use crate::rest::route::Route;
 
-/// The places whose keys an operation has, its own first.
+/// The parts of a policy that an operation takes its keys from: its own, and then its API's.
 pub type Levels<'a> = &'a [KeyRef<'a>];
 
+/// The mapping under `key`, with an operation's own laid over its API's.
 pub fn source(levels: Levels<'_>, key: &str) -> Option<Value<'static>> {
     combine(levels.iter().map(|at| at.key(key).json()), key)
 }
@@ -27,13 +28,14 @@ fn combine(
     key: &str,
 ) -> Option<Value<'static>> {
     sources.into_iter().flatten().reduce(|own, mut inherited| {
-        make_way(&own, &mut inherited, key == RESPONSE.0);
+        adapt_inherited(&own, &mut inherited, key == RESPONSE.0);
         lay_over(own, inherited)
     })
 }
 
-/// Where an operation replaces the body, what its API sets or removes still holds, and applies afterwards.
-fn make_way(own: &Value<'_>, inherited: &mut Value<'_>, is_reply: bool) {
+/// Adapts an API's mapping to an operation that replaces the body. What the API sets or removes still
+/// holds, and applies afterwards.
+fn adapt_inherited(own: &Value<'_>, inherited: &mut Value<'_>, is_reply: bool) {
     let replaces = |source: &Value<'_>| {
         source.get("merge") == Some(&Value::Bool(false))
             || source
@@ -68,7 +70,8 @@ fn make_way(own: &Value<'_>, inherited: &mut Value<'_>, is_reply: bool) {
     }
 }
 
-/// A name that no route has would be a value that is always missing. Those of the API's mappings may be for other operations.
+/// Reports each `request.params.NAME` that no route has, since it would always be missing. The API's own
+/// mappings are exempt: their names may be for other operations.
 pub fn check_params(operation: &Operation, at: &KeyRef<'_>) {
     let known = || operation.routes.iter().flat_map(Route::param_names);
     for key in ["to", "request", "response", "job_action"] {
@@ -94,20 +97,19 @@ pub fn check_params(operation: &Operation, at: &KeyRef<'_>) {
     }
 }
 
-/// Each flaw goes to the first level that has its key.
+/// Reports each of a mapping's mistakes at the first level that has its key.
 pub fn report(levels: Levels<'_>, issues: Issues) {
     for (path, message) in issues {
-        let mut places = levels
+        let mut keys = levels
             .iter()
             .map(|at| path.iter().fold(at.clone(), |at, key| at.key(key)));
-        places
-            .find(KeyRef::is_given)
+        keys.find(KeyRef::is_given)
             .unwrap_or(levels[0].clone())
             .report(message);
     }
 }
 
-/// `inherited` is as much of the API's `request` as applies to the operation.
+/// Compiles an operation's `request`. `inherited` is as much of the API's as applies to it.
 pub fn request(
     levels: Levels<'_>,
     inherited: Option<Value<'static>>,
@@ -189,7 +191,8 @@ fn holes(
     compiled.collect()
 }
 
-/// An operation that calls no backend takes no `response` from its API, which is written for the backend's replies.
+/// Compiles an operation's `response` and `errors`. One that calls no backend takes no `response` from
+/// its API, which is written for the backend's replies.
 pub fn reply(
     levels: Levels<'_>,
     is_local: bool,

@@ -1,4 +1,4 @@
-//! `paginate`, compiled.
+//! Compiles `paginate`.
 
 use crate::config::policy::{PaginatePolicy, Scheme};
 use crate::formats::expr::Library;

@@ -13,7 +13,7 @@ use crate::formats::yaml::{KeyRef, suggest};
 use crate::rest::mapping::{ITEM, RESPONSE, Reshape, Rule, applies_to_errors, names_items};
 use crate::soap::HEADERS;
 
-/// `at` is the top of the API's file.
+/// Checks all of an API's paths into replies. `at` is the top of its file.
 pub fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &KeyRef<'_>) {
     let mut findings = Findings::new();
     for operation in operations {
@@ -24,7 +24,7 @@ pub fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &KeyRe
         let levels = [at.key("backend").key("login").key("session")];
         let mut checker = Checker::new(&levels, &mut findings);
         let calls = [&session.open].into_iter().chain(&session.refresh);
-        let seen = calls.map(Seen::of_call).reduce(Seen::or);
+        let seen = calls.map(ReplyShapes::of_call).reduce(ReplyShapes::or);
         let seen = seen.expect("a session is opened");
         let named = [
             ("token", &session.token),
@@ -43,7 +43,7 @@ pub fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &KeyRe
             Checker::new(&levels, &mut findings).expression(
                 &[kind, "expired"],
                 expired,
-                &Seen::unknown(),
+                &ReplyShapes::unknown(),
                 None,
             );
         }
@@ -51,7 +51,7 @@ pub fn check(operations: &[Operation], login: Option<&LoginSettings>, at: &KeyRe
     findings.into_values().for_each(Finding::report);
 }
 
-/// By the place of a rule, and the path that it follows.
+/// Findings by a rule's key in the policy, and the path that it follows.
 type Findings<'p> = IndexMap<(String, Vec<String>), Finding<'p>>;
 
 /// What the operations that share a rule have found of one path. An API's rule may be for only some of them.
@@ -80,17 +80,17 @@ impl Finding<'_> {
     }
 }
 
-/// What expressions see of a reply.
+/// The shapes of what expressions can read of a reply.
 #[derive(Clone)]
-struct Seen<'a> {
+struct ReplyShapes<'a> {
     body: Shape<'a>,
     /// The body of a reply that is no success, if that has one.
     error: Shape<'a>,
-    /// A SOAP fault's.
+    /// The `detail` of a SOAP fault.
     detail: Shape<'a>,
 }
 
-impl<'a> Seen<'a> {
+impl<'a> ReplyShapes<'a> {
     fn unknown() -> Self {
         Self {
             body: Shape::unknown(),
@@ -116,8 +116,8 @@ impl<'a> Seen<'a> {
         if let Some(soap) = operation.kind.soap() {
             return Some(Self::of_soap(soap));
         }
-        let interface = operation.contract.as_ref()?;
-        let (schemas, replies) = (&interface.schemas, &interface.backend_replies);
+        let contract = operation.contract.as_ref()?;
+        let (schemas, replies) = (&contract.schemas, &contract.backend_replies);
         let has_success = replies.iter().any(|reply| reply.status.starts_with('2'));
         let success = if has_success { "2" } else { "default" };
         let of_status = |is_success| {
@@ -137,19 +137,21 @@ impl<'a> Seen<'a> {
         })
     }
 
+    /// The backend's reply, as far as `output` tells.
+    ///
     /// `output` describes the caller's reply. That is the backend's too, less what is removed, unless a mapping
     /// sets values. It describes a success alone, so it rules out nothing that `failed` may look for.
     fn of_output(operation: &'a Operation) -> Option<Self> {
-        let interface = operation.contract.as_ref()?;
+        let contract = operation.contract.as_ref()?;
         let is_reshaped = operation.response().is_some_and(|response| {
             let Reshape {
                 select, content, ..
             } = &response.reshape;
             select.is_some() || content.replaces || !content.steps.iter().all(Rule::only_removes)
         });
-        (interface.describes_callers_reply && !is_reshaped && operation.paging.is_none()).then(
+        (contract.describes_callers_reply && !is_reshaped && operation.paging.is_none()).then(
             || Self {
-                body: Shape::of_replies(&interface.schemas, interface.success().into_iter())
+                body: Shape::of_replies(&contract.schemas, contract.success().into_iter())
                     .or_undocumented(),
                 error: Shape::default(),
                 ..Self::unknown()
@@ -208,7 +210,7 @@ impl<'r> Item<'_, 'r> {
 }
 
 struct Checker<'c, 'p> {
-    /// The operation's place, and then the API's.
+    /// The operation's part of the policy, and then the API's.
     levels: &'c [KeyRef<'p>],
     findings: &'c mut Findings<'p>,
 }
@@ -219,14 +221,14 @@ impl<'c, 'p> Checker<'c, 'p> {
     }
 
     fn operation(&mut self, operation: &Operation) {
-        let backend = Seen::of_backend(operation);
-        let mut seen = backend.clone().unwrap_or_else(Seen::unknown);
+        let backend = ReplyShapes::of_backend(operation);
+        let mut seen = backend.clone().unwrap_or_else(ReplyShapes::unknown);
         let mut is_described = backend.is_some();
         if let Some(poll) = operation.job.as_ref().and_then(|job| job.poll.as_ref()) {
             seen = self.poll(poll, &seen);
             is_described = poll.status.soap().is_some();
         }
-        let output = Seen::of_output(operation).filter(|_| !is_described);
+        let output = ReplyShapes::of_output(operation).filter(|_| !is_described);
         let checks_rules = output.is_none();
         let mut seen = output.unwrap_or(seen);
         if let Some(failed) = operation
@@ -274,9 +276,9 @@ impl<'c, 'p> Checker<'c, 'p> {
         }
     }
 
-    /// Returns what the job's output may be.
-    fn poll<'a>(&mut self, poll: &'a Poll, first: &Seen<'a>) -> Seen<'a> {
-        let (at, status) = (["job", "poll"], Seen::of_call(&poll.status));
+    /// Checks a `job.poll`, and returns what the job's output may be.
+    fn poll<'a>(&mut self, poll: &'a Poll, first: &ReplyShapes<'a>) -> ReplyShapes<'a> {
+        let (at, status) = (["job", "poll"], ReplyShapes::of_call(&poll.status));
         self.each_named(
             &at,
             [("accepted", poll.accepted.as_ref()), ("id", Some(&poll.id))],
@@ -296,14 +298,14 @@ impl<'c, 'p> Checker<'c, 'p> {
             &first.with_errors().or(status.clone()),
         );
         self.call(&["job", "poll", "output"], poll.output.as_ref(), &status);
-        let last = poll.output.as_ref().map_or(status, Seen::of_call);
-        Seen {
+        let last = poll.output.as_ref().map_or(status, ReplyShapes::of_call);
+        ReplyShapes {
             detail: last.detail.clone().or(first.detail.clone()),
             ..last
         }
     }
 
-    fn call(&mut self, keys: &[&str], call: Option<&InternalCall>, seen: &Seen<'_>) {
+    fn call(&mut self, keys: &[&str], call: Option<&InternalCall>, seen: &ReplyShapes<'_>) {
         for expression in call.into_iter().flat_map(InternalCall::expressions) {
             self.expression(keys, expression, seen, None);
         }
@@ -313,7 +315,7 @@ impl<'c, 'p> Checker<'c, 'p> {
         &mut self,
         keys: &[&str],
         named: [(&str, Option<&Expr>); N],
-        seen: &Seen<'_>,
+        seen: &ReplyShapes<'_>,
     ) {
         for (key, expression) in named {
             if let Some(expression) = expression {
@@ -322,13 +324,13 @@ impl<'c, 'p> Checker<'c, 'p> {
         }
     }
 
-    /// `checks_rules` is false where the schema describes the body as it is after the rules.
+    /// Checks a reply's mapping. `checks_rules` is false where the schema describes the body after the rules.
     fn reshape(
         &mut self,
         keys: &[&str],
         reshape: &Reshape,
         source: &Value<'_>,
-        seen: &Seen<'_>,
+        seen: &ReplyShapes<'_>,
         checks_rules: bool,
     ) {
         let content = &reshape.content;
@@ -375,14 +377,20 @@ impl<'c, 'p> Checker<'c, 'p> {
         let of_set = source.get("set").map_or(&[][..], Value::members).iter();
         let places = (source.get("body").map(|_| vec!["body"]).into_iter())
             .chain(of_set.map(|(pointer, _)| vec!["set", &**pointer]));
-        for (place, rule) in places.zip(&content.steps) {
-            self.rule(&[keys, &place].concat(), rule, &seen, &item);
+        for (written_at, rule) in places.zip(&content.steps) {
+            self.rule(&[keys, &written_at].concat(), rule, &seen, &item);
             item.earlier.push(rule);
         }
     }
 
-    /// A rule that is laid over `item`.
-    fn rule<'a>(&mut self, keys: &[&str], rule: &Rule, seen: &Seen<'a>, item: &Item<'a, '_>) {
+    /// Checks a rule that is laid over `item`.
+    fn rule<'a>(
+        &mut self,
+        keys: &[&str],
+        rule: &Rule,
+        seen: &ReplyShapes<'a>,
+        item: &Item<'a, '_>,
+    ) {
         let Rule::Map(entries) = rule else {
             return self.value(keys, rule, seen, Some(item));
         };
@@ -408,7 +416,7 @@ impl<'c, 'p> Checker<'c, 'p> {
                 Lookup::Missing(_) if is_in_errors || !needs_field => Shape::unknown(),
                 // An API may remove a field as a precaution, though no operation has it yet.
                 _ => {
-                    let is_optional = self.place(&keys).1 > 0;
+                    let is_optional = self.written_at(&keys).1 > 0;
                     self.follow(&keys, &item.shape, std::slice::from_ref(key), |_| {
                         is_optional
                     })
@@ -434,8 +442,14 @@ impl<'c, 'p> Checker<'c, 'p> {
         }
     }
 
-    /// A rule that makes a value from nothing.
-    fn value(&mut self, keys: &[&str], rule: &Rule, seen: &Seen<'_>, item: Option<&Item<'_, '_>>) {
+    /// Checks a rule that makes a new value.
+    fn value(
+        &mut self,
+        keys: &[&str],
+        rule: &Rule,
+        seen: &ReplyShapes<'_>,
+        item: Option<&Item<'_, '_>>,
+    ) {
         for (path, expression) in rule.expressions() {
             let keys = Vec::from_iter(keys.iter().copied().chain(path.iter().map(String::as_str)));
             self.expression(&keys, expression, seen, item);
@@ -446,7 +460,7 @@ impl<'c, 'p> Checker<'c, 'p> {
         &mut self,
         keys: &[&str],
         expression: &Expr,
-        seen: &Seen<'_>,
+        seen: &ReplyShapes<'_>,
         item: Option<&Item<'_, '_>>,
     ) {
         let body = match applies_to_errors(expression) {
@@ -475,7 +489,7 @@ impl<'c, 'p> Checker<'c, 'p> {
         }
     }
 
-    /// Notes what a path leads to, and returns that. At a step that `is_optional`, only a slip is a mistake.
+    /// Notes what a path leads to, and returns that. At a step that `is_optional`, only a typo is a mistake.
     fn follow<'a>(
         &mut self,
         keys: &[&str],
@@ -483,7 +497,7 @@ impl<'c, 'p> Checker<'c, 'p> {
         path: &[String],
         is_optional: impl Fn(usize) -> bool,
     ) -> Shape<'a> {
-        let (at, _) = self.place(keys);
+        let (at, _) = self.written_at(keys);
         let mut shape = from.clone();
         for (step, key) in path.iter().enumerate() {
             let name = (
@@ -522,7 +536,7 @@ impl<'c, 'p> Checker<'c, 'p> {
     }
 
     /// Where the rule with these keys is written, and at which level: the one that has most of them.
-    fn place(&self, keys: &[&str]) -> (KeyRef<'p>, usize) {
+    fn written_at(&self, keys: &[&str]) -> (KeyRef<'p>, usize) {
         let below = |at: &KeyRef<'p>, count: usize| {
             keys[..count]
                 .iter()

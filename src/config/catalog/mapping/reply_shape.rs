@@ -1,4 +1,7 @@
 //! What a schema says may be in a reply's JSON, so that a path into it can be checked at load.
+//!
+//! It reads the compiled types directly, and only as deep as a path goes. The public schema would
+//! answer the same questions, but only after writing out all of a WSDL, which loading must not wait for.
 
 use crate::formats::expr::EACH;
 use crate::formats::media_type::is_json;
@@ -22,11 +25,11 @@ const PROBLEM_KEYS: [&str; 8] = [
     "outcome",
 ];
 
-/// All that a value may be.
+/// The set of forms that a value may have.
 #[derive(Clone, Default)]
 pub struct Shape<'a>(Vec<Form<'a>>);
 
-/// One thing that a value may be. It is opened one level at a time, since types may hold themselves.
+/// One form that a value may have. It is expanded one level at a time, since types may be recursive.
 #[derive(Clone)]
 enum Form<'a> {
     /// Anything at all.
@@ -61,10 +64,11 @@ pub enum Lookup<'a> {
     Missing(Missing),
 }
 
+/// A key that a shape does not declare.
 pub struct Missing {
     pub key: String,
     pub known: Vec<String>,
-    /// The declared key that it differs from by a slip, if there is one.
+    /// The declared key that it is probably a typo for.
     pub meant: Option<String>,
     /// Whether the schema rules the key out, and does not merely leave it unmentioned.
     pub is_certain: bool,
@@ -144,7 +148,7 @@ impl<'a> Shape<'a> {
         self.clone().or(self.level().items)
     }
 
-    /// `key` is a member's name, an index or [`EACH`].
+    /// Looks up a member's name, an index or [`EACH`].
     pub fn get(&self, key: &str) -> Lookup<'a> {
         let level = self.level();
         let is_item = key == EACH || key.parse::<usize>().is_ok();
@@ -279,8 +283,8 @@ impl<'a> Level<'a> {
     }
 }
 
-/// The name that `key` is most likely a slip for. It is stricter than a suggestion, since it is what
-/// refuses a key that a schema does not rule out: `date` is not a slip for `name`.
+/// The name that `key` is most likely a typo for. It is stricter than a suggestion, since it is what
+/// refuses a key that a schema does not rule out: `date` is not a typo for `name`.
 fn meant(key: &str, known: &[String]) -> Option<String> {
     let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
     let distance = |name: &str| strsim::damerau_levenshtein(&plain(key), &plain(name));

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::formats::json::{self, Member, Value};
 use crate::soap::json_schema::{DEFINITIONS, Described};
 
+/// An exact JSON value that borrows nothing.
 pub type Json = Value<'static>;
 
 pub fn text(text: &str) -> Json {
@@ -56,6 +57,7 @@ pub(super) fn reference(name: &str) -> Json {
     object([("$ref", text(&format!("{DEFINITIONS}{name}")))])
 }
 
+/// Converts a value by way of its JSON text.
 pub fn of_serde(value: &impl Serialize) -> Json {
     let text = serde_json::to_vec(value).expect("its keys are strings");
     let value = json::parse_translated(&text).expect("it was just written");

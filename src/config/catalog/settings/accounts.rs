@@ -37,7 +37,7 @@ pub fn accounts_file(folder: &Path) -> Result<PathBuf, String> {
     })
 }
 
-/// `None` if it is off, and `Some(None)` if it has a mistake.
+/// Compiles the built-in issuer. `None` if it is off, and `Some(None)` if it has a mistake.
 pub fn compile(file: &File<GatewayPolicy>) -> Option<Option<IssuerSettings>> {
     let at = file.source.top().key("accounts");
     let Some(policy) = policy(file) else {

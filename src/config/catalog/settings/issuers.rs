@@ -15,8 +15,9 @@ use crate::storage::Trust;
 const DEFAULT_REFRESH: Duration = Duration::from_secs(300);
 const DEFAULT_ANSWER_CACHE: Duration = Duration::from_secs(60);
 
+/// The issuers of gateway.yaml, while APIs look them up by name.
 pub struct Issuers<'a> {
-    /// `None` for one that has a mistake.
+    /// Each issuer's settings, or `None` if they have a mistake.
     by_name: IndexMap<&'a str, Option<IssuerSettings>>,
     at: KeyRef<'a>,
 }

@@ -1,4 +1,4 @@
-//! `tls` and `cors`, compiled.
+//! Compiles `tls` and `cors`.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::net::{Cors, Grant, Tls, TlsFiles};
 
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(600);
 
-/// `None` follows a mistake that has been reported.
+/// The public port's TLS settings. `None` after a mistake.
 pub fn tls(policy: &TlsPolicy, at: &KeyRef<'_>) -> Option<Tls> {
     let required = |key: &str, path: &Option<String>| {
         if path.is_none() {
@@ -38,8 +38,8 @@ pub fn tls(policy: &TlsPolicy, at: &KeyRef<'_>) -> Option<Tls> {
     };
     let tls = files.read().and_then(|pems| Tls::new(files, pems));
     let tls = tls.map_err(|bad| at.key(bad.key()).report(bad)).ok()?;
-    if let Some(flaw) = tls.out_of_date() {
-        at.key("cert").warn(flaw);
+    if let Some(mistake) = tls.out_of_date() {
+        at.key("cert").warn(mistake);
     }
     Some(tls)
 }
@@ -61,7 +61,7 @@ pub fn cors(policy: &CorsPolicy, at: &KeyRef<'_>) -> Cors {
 }
 
 impl Catalog {
-    /// The origins that a path is open to. What serves every API is open to those of any.
+    /// The CORS settings for a path. A built-in endpoint allows the origins of every API.
     pub fn cors_at(&self, path: &str) -> Option<&Cors> {
         let of_any = self.cors.as_ref()?;
         if let Mount::Api(index) = self.mounts.find(&Method::GET, path).ok()? {

@@ -17,6 +17,7 @@ use crate::limits::{Descriptors, ServerLimits};
 use crate::net::{HostName, Tls, TrustedProxies};
 use crate::storage::{DatabaseSettings, RedisSettings};
 
+/// The settings of gateway.yaml, apart from its issuers.
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub listen: SocketAddr,
@@ -36,7 +37,7 @@ pub struct Settings {
 impl Settings {
     pub const MAX_THREADS: usize = 1024;
 
-    /// It needs none of the variables that the policies name, but for any in `data`.
+    /// A policy folder's data folder. It needs no environment variables but those that `data` names.
     pub fn data_folder(folder: &Path) -> Result<PathBuf, &'static str> {
         let gateway = Policies::read(folder).gateway;
         let is_known = !gateway.source.top().key("data").was_left_out();
@@ -64,7 +65,7 @@ impl Settings {
         }
     }
 
-    /// What this process can keep open under these settings.
+    /// How this process divides its file descriptors under these settings.
     pub fn descriptors(&self) -> Descriptors {
         let to_store = self.store.as_ref().map_or(0, |store| store.connections + 1);
         Descriptors::divide(self.limits.connections, self.threads.get(), to_store)

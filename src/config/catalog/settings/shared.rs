@@ -1,4 +1,4 @@
-//! `store` and `redis`, compiled. No message quotes their URLs, which hold passwords.
+//! Compiles `store` and `redis`. No message quotes their URLs, which hold passwords.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::storage::{DatabaseSettings, RedisSettings, Trust};
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(1);
 
-/// `None` also follows a mistake that has been reported.
+/// The PostgreSQL settings. `None` if there is no `store`, or after a mistake.
 pub(super) fn store(file: &File<GatewayPolicy>) -> Option<DatabaseSettings> {
     let at = file.source.top().key("store");
     let policy = match file.policy.store.as_ref()? {

@@ -1,4 +1,4 @@
-//! `tracing`, compiled.
+//! Compiles `tracing`.
 
 use http::HeaderValue;
 
@@ -9,6 +9,7 @@ use crate::formats::yaml::KeyRef;
 use crate::net::hop_by_hop::is_for_one_hop;
 use crate::net::http_client::Endpoint;
 
+/// The OTLP collector that spans go to, and the share of requests that is traced.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tracing {
     pub collector: Endpoint,
@@ -17,7 +18,7 @@ pub struct Tracing {
     pub service: String,
 }
 
-/// `None` follows a mistake that has been reported.
+/// The tracing settings. `None` after a mistake.
 pub(super) fn compile(policy: &TracingPolicy, at: &KeyRef<'_>) -> Option<Tracing> {
     let sample = policy.sample.unwrap_or(1.0);
     if !(0.0..=1.0).contains(&sample) {

@@ -8,7 +8,7 @@ use crate::formats::yaml::{KeyRef, suggest};
 use crate::rest::mapping::{Issues, RequestMapping};
 use crate::soap::HEADERS;
 
-/// A route's parameters must have somewhere to go, and a route with no body must need none.
+/// Checks that each route parameter fills a field or is read, and that a route with no body needs none.
 pub fn check_routes(operation: &Operation, at: &KeyRef<'_>) {
     let Some(SoapOperation { contract, .. }) = operation.kind.soap() else {
         return;
@@ -118,7 +118,7 @@ pub fn check_mapping(
     }
 }
 
-/// A paged operation needs a reply, and a pointer to the array in it.
+/// Checks that a paged operation has a reply, and a pointer to the array in it.
 pub fn check_items(soap: &SoapOperation, items: Option<&Pointer>) -> Result<(), &'static str> {
     items.ok_or("a SOAP reply is an object, so `paginate` needs `items`")?;
     let output = soap.contract.output.as_ref();

@@ -1,4 +1,4 @@
-//! What an API's policy offers towards its WSDL's WS-Policy, and the warnings for what it leaves unmet.
+//! Compares an API's settings with what its WSDL's WS-Policy demands, and warns of what is unmet.
 
 use indexmap::IndexMap;
 
@@ -43,22 +43,22 @@ pub fn capabilities(api: &ApiPolicy, soap: &SoapPolicy) -> Capabilities {
 
 /// One warning for each demand of a port that these operations do not meet. They are not mistakes,
 /// since many servers enforce less than their WSDL says.
-pub fn unmet_demands(verdicts: &[&CompiledOperation]) -> Vec<Diagnostic> {
+pub fn unmet_demands(operations: &[&CompiledOperation]) -> Vec<Diagnostic> {
     let mut demands = IndexMap::new();
-    for verdict in verdicts {
-        for unmet in &verdict.unmet {
-            let key = (&verdict.port, &unmet.demand.message);
+    for compiled in operations {
+        for unmet in &compiled.unmet {
+            let key = (&compiled.port, &unmet.demand.message);
             let (_, names) = demands.entry(key).or_insert((unmet, Vec::new()));
-            names.push(format!("`{}`", verdict.name));
+            names.push(format!("`{}`", compiled.name));
         }
     }
     let warnings = demands.into_iter().map(|((port, what), (unmet, names))| {
         let scope = match names.len() {
             count
                 if count
-                    == verdicts
+                    == operations
                         .iter()
-                        .filter(|verdict| verdict.port == *port)
+                        .filter(|compiled| compiled.port == *port)
                         .count() =>
             {
                 String::new()

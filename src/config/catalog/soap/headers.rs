@@ -18,6 +18,7 @@ pub fn opened_anywhere(api: &ApiPolicy) -> Vec<String> {
     names.flat_map(|name| opened(api, name)).cloned().collect()
 }
 
+/// The headers that one operation lets its callers send, by its own `soap.headers`.
 pub fn opened<'p>(api: &'p ApiPolicy, operation: &str) -> &'p [String] {
     let own = api.operations.as_ref().and_then(|all| all.get(operation));
     own.and_then(|own| own.soap.as_ref())
@@ -180,22 +181,22 @@ fn set_by_rule(step: &Rule) -> Vec<String> {
     set_by(&step.sketch())
 }
 
-/// The headers that a body with this outline is sure or able to have.
+/// The headers that a body of this shape has, or may have.
 fn set_by(body: &StaticShape) -> Vec<String> {
     let headers = values_under(body, HEADERS).flat_map(values);
     headers.map(|(name, _)| name.clone()).collect()
 }
 
-/// The members of an outline that can have a value.
-fn values(sketch: &StaticShape) -> Vec<&(String, StaticShape)> {
-    fn gives_a_value(sketch: &StaticShape) -> bool {
-        match sketch {
+/// The members of a shape that can have a value.
+fn values(shape: &StaticShape) -> Vec<&(String, StaticShape)> {
+    fn gives_a_value(shape: &StaticShape) -> bool {
+        match shape {
             StaticShape::Constant(value) => *value != Value::Null,
             StaticShape::Object(members) => members.iter().any(|(_, inner)| gives_a_value(inner)),
             _ => true,
         }
     }
-    match sketch {
+    match shape {
         StaticShape::Object(members) => {
             Vec::from_iter(members.iter().filter(|(_, inner)| gives_a_value(inner)))
         }
@@ -204,10 +205,8 @@ fn values(sketch: &StaticShape) -> Vec<&(String, StaticShape)> {
     }
 }
 
-fn values_under<'s>(sketch: &'s StaticShape, key: &str) -> impl Iterator<Item = &'s StaticShape> {
-    let named = values(sketch)
-        .into_iter()
-        .filter(move |(own, _)| own == key);
+fn values_under<'s>(shape: &'s StaticShape, key: &str) -> impl Iterator<Item = &'s StaticShape> {
+    let named = values(shape).into_iter().filter(move |(own, _)| own == key);
     named.map(|(_, inner)| inner)
 }
 
@@ -292,6 +291,6 @@ fn check(
 
 /// Whether the API's login puts its session into this header.
 pub fn is_the_logins(api: &ApiPolicy, name: &str) -> bool {
-    matches!(login::blank(api), Some(CredentialSlot::Field { pointer, .. })
+    matches!(login::credential_slot(api), Some(CredentialSlot::Field { pointer, .. })
         if matches!(&pointer.0[..], [first, header, ..] if first == HEADERS && header == name))
 }

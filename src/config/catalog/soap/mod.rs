@@ -36,7 +36,8 @@ impl From<xsd::Diagnostic> for Diagnostic {
     }
 }
 
-/// `at` is the top of the API's file. `None` follows a mistake or a warning that has been reported.
+/// Loads the WSDL and drafts its operations. `at` is the top of the API's file. `None` follows a mistake
+/// or a warning that has been reported.
 pub fn service(
     api: &ApiPolicy,
     policy: &SoapPolicy,
@@ -49,7 +50,7 @@ pub fn service(
         return None;
     }
     let source = WsdlSource::of(api, policy, at);
-    let (extra_headers, header_places) = settings::extra_headers(api, policy, at);
+    let (extra_headers, header_keys) = settings::extra_headers(api, policy, at);
     let contract = match contract(api, policy, &extra_headers, &source, at) {
         Ok(contract) => contract,
         Err(mistake) if mistake.line.is_some() => {
@@ -71,7 +72,7 @@ pub fn service(
         .iter()
         .for_each(|warning| at.source.warn(warning.clone().into()));
     for (index, mistake) in &contract.header_errors {
-        header_places[*index].report(mistake);
+        header_keys[*index].report(mistake);
     }
     // Each mapping that sets such a header would be reported too.
     if !contract.header_errors.is_empty() {
@@ -92,7 +93,7 @@ pub fn service(
         contract
             .operations
             .iter()
-            .map(|verdict| verdict.name.as_str())
+            .map(|compiled| compiled.name.as_str())
     };
     // Each listed operation that calls the backend: its name, the WSDL's for it, and its policy.
     let calling = api
@@ -139,13 +140,16 @@ pub fn service(
     let exposed: Vec<_> = contract
         .operations
         .iter()
-        .filter(|verdict| {
-            exposes_all || listed.iter().any(|(_, called, _)| **called == verdict.name)
+        .filter(|compiled| {
+            exposes_all
+                || listed
+                    .iter()
+                    .any(|(_, called, _)| **called == compiled.name)
         })
-        .filter(|verdict| !is_the_logins(&verdict.name))
+        .filter(|compiled| !is_the_logins(&compiled.name))
         .collect();
 
-    let is_called = |verdict: &&soap::CompiledOperation| is_the_logins(&verdict.name);
+    let is_called = |compiled: &&soap::CompiledOperation| is_the_logins(&compiled.name);
     let called = exposed
         .iter()
         .copied()
@@ -163,30 +167,30 @@ pub fn service(
         soap_at.warn(format!("the ports {ports} have different addresses, and `backend.url` replaces them all; give each port an API of its own with `soap.port`, or leave the URL out"));
     }
     let mut operations = Vec::new();
-    for verdict in exposed {
+    for compiled in exposed {
         let before = operations.len();
         for (name, _, own) in listed
             .iter()
-            .filter(|(_, called, _)| **called == verdict.name)
+            .filter(|(_, called, _)| **called == compiled.name)
         {
             let mut draft = Draft {
                 name: (*name).clone(),
                 default_route: Route::post(name),
-                ..addresses.draft(contract.with_own_headers.get(*name).unwrap_or(verdict))
+                ..addresses.draft(contract.with_own_headers.get(*name).unwrap_or(compiled))
             };
             if let Ok(OperationKind::Soap(operation)) = &mut draft.kind {
                 apply(own, operation, &at.key("operations").key(*name));
             }
             operations.push(draft);
         }
-        // One that is listed under another name is not also open under its own, past that name's guards.
+        // One that is listed under another name is not also served under its own, which would bypass its guards.
         if operations.len() == before
             && api
                 .operations
                 .iter()
-                .all(|all| !all.contains_key(&verdict.name))
+                .all(|all| !all.contains_key(&compiled.name))
         {
-            operations.push(addresses.draft(verdict));
+            operations.push(addresses.draft(compiled));
         }
     }
     Some(Service {
@@ -218,7 +222,7 @@ fn contract(
         mtom: policy.mtom,
         capabilities: demands::capabilities(api, policy),
         preferred_ports: None,
-        credential_slot: login::blank(api),
+        credential_slot: login::credential_slot(api),
         charset: settings::charset(policy, &at.key("soap")),
         prefixes: settings::prefixes(policy, &at.key("soap")),
         extra_headers: extra_headers.to_vec(),
@@ -232,14 +236,14 @@ fn contract(
 }
 
 /// The names of the ports, if their addresses differ.
-pub fn ports_if_apart(verdicts: &[&soap::CompiledOperation]) -> Option<String> {
-    let addresses: BTreeSet<_> = verdicts
+pub fn ports_if_apart(operations: &[&soap::CompiledOperation]) -> Option<String> {
+    let addresses: BTreeSet<_> = operations
         .iter()
-        .filter_map(|verdict| verdict.address.as_ref())
+        .filter_map(|compiled| compiled.address.as_ref())
         .collect();
-    let ports: BTreeSet<_> = verdicts
+    let ports: BTreeSet<_> = operations
         .iter()
-        .map(|verdict| format!("`{}`", verdict.port))
+        .map(|compiled| format!("`{}`", compiled.port))
         .collect();
     (addresses.len() > 1).then(|| Vec::from_iter(ports).join(", "))
 }
@@ -252,41 +256,43 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    pub fn new(verdicts: &[&soap::CompiledOperation], is_replaced: bool) -> Self {
+    pub fn new(operations: &[&soap::CompiledOperation], is_replaced: bool) -> Self {
         Self {
-            first: verdicts.iter().find_map(|verdict| verdict.address.clone()),
+            first: operations
+                .iter()
+                .find_map(|compiled| compiled.address.clone()),
             is_replaced,
         }
     }
 
-    pub fn draft(&self, verdict: &soap::CompiledOperation) -> Draft {
-        let kind = verdict
+    pub fn draft(&self, compiled: &soap::CompiledOperation) -> Draft {
+        let kind = compiled
             .operation
             .clone()
             .map_err(|mistake| mistake.to_string())
             .and_then(|contract| {
                 Ok(OperationKind::Soap(SoapOperation {
-                    name: verdict.name.clone(),
+                    name: compiled.name.clone(),
                     contract,
-                    address: self.own_address(verdict)?,
+                    address: self.own_address(compiled)?,
                     fault_statuses: Vec::new(),
                 }))
             });
-        let documentation = verdict
+        let documentation = compiled
             .operation
             .as_ref()
             .ok()
             .and_then(|contract| contract.documentation.as_deref());
         Draft {
-            name: verdict.name.clone(),
+            name: compiled.name.clone(),
             description: documentation.map(crate::soap::wsdl::markdown),
-            default_route: Route::post(&verdict.name),
+            default_route: Route::post(&compiled.name),
             kind,
         }
     }
 
-    fn own_address(&self, verdict: &soap::CompiledOperation) -> Result<Option<Url>, String> {
-        let (Some(first), Some(own)) = (&self.first, &verdict.address) else {
+    fn own_address(&self, compiled: &soap::CompiledOperation) -> Result<Option<Url>, String> {
+        let (Some(first), Some(own)) = (&self.first, &compiled.address) else {
             return Ok(None);
         };
         match (Url::parse(first), Url::parse(own)) {
@@ -298,7 +304,7 @@ impl Addresses {
             }
             _ => Err(format!(
                 "its port `{}` is on another host than the first; serve it as an API of its own, with `soap.port`",
-                verdict.port
+                compiled.port
             )),
         }
     }

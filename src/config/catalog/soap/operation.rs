@@ -8,9 +8,10 @@ use url::Url;
 
 use crate::soap;
 
+/// An operation of a SOAP backend.
 #[derive(Clone)]
 pub struct SoapOperation {
-    /// What its service calls it.
+    /// Its name in the WSDL.
     pub name: String,
     pub contract: Arc<soap::Operation>,
     /// Its port's own address, where that is not the backend's URL. The two share an origin.
@@ -20,6 +21,7 @@ pub struct SoapOperation {
 }
 
 impl SoapOperation {
+    /// The status that the policy gives a fault's name or code.
     pub fn status_of(&self, fault: &str) -> Option<StatusCode> {
         self.fault_statuses
             .iter()

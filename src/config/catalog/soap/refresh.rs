@@ -20,7 +20,7 @@ pub struct WsdlSource {
 }
 
 impl WsdlSource {
-    /// `at` is the top of the API's file.
+    /// Resolves the locations that a policy names. `at` is the top of the API's file.
     pub(in crate::config::catalog) fn of(
         api: &ApiPolicy,
         policy: &SoapPolicy,
@@ -40,7 +40,7 @@ impl WsdlSource {
         }
     }
 
-    /// Blocks.
+    /// Reads the WSDL and its imports. It blocks.
     pub fn load(&self) -> Result<Documents, Diagnostic> {
         let mut sources = Sources::default();
         (sources.locations, sources.trust) = (self.locations.clone(), self.trust.clone());
@@ -48,13 +48,14 @@ impl WsdlSource {
     }
 }
 
-/// Its URL may hold a password.
+/// Shows no field, since a URL may hold a password.
 impl fmt::Debug for WsdlSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WsdlSource").finish_non_exhaustive()
     }
 }
 
+/// An API's `soap.refresh`.
 #[derive(Debug, Clone)]
 pub struct Refresh {
     pub every: Duration,

@@ -8,7 +8,7 @@ use crate::formats::yaml::{KeyRef, suggest};
 use crate::soap::codec::Prefixes;
 use crate::soap::{self, Block, ExtraHeader, Owner};
 
-/// `at` is the API's `soap`, here and below.
+/// Checks `soap.charset`. `at` is the API's `soap`, here and below.
 pub fn charset(policy: &SoapPolicy, at: &KeyRef<'_>) -> Option<String> {
     let label = policy.charset.as_ref()?;
     if Encoding::for_label_no_replacement(label.as_bytes()).is_none() {
@@ -20,6 +20,7 @@ pub fn charset(policy: &SoapPolicy, at: &KeyRef<'_>) -> Option<String> {
     Some(label.clone())
 }
 
+/// The valid entries of `soap.prefixes`. The others are reported.
 pub fn prefixes(policy: &SoapPolicy, at: &KeyRef<'_>) -> Prefixes {
     let mut valid = Vec::<(String, String)>::new();
     for (prefix, namespace) in &policy.prefixes {
@@ -48,7 +49,7 @@ pub fn prefixes(policy: &SoapPolicy, at: &KeyRef<'_>) -> Prefixes {
     Prefixes(valid)
 }
 
-/// The API's and then each operation's, with the place of each. `top` is the top of the file.
+/// The `extra_headers` of the API and then of each operation, with the key of each. `top` is the top of the file.
 pub fn extra_headers<'a>(
     api: &ApiPolicy,
     policy: &SoapPolicy,

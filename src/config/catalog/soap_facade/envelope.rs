@@ -6,7 +6,7 @@ use crate::formats::json::Value;
 use crate::formats::xml::{QName, Reader, is_ncname, ns, write};
 use crate::soap::Version;
 
-/// What an envelope says before its operation is known.
+/// The start of an envelope: all that is read before its operation is known.
 pub struct Opened {
     pub version: Version,
     /// The Body's first child.
@@ -16,7 +16,7 @@ pub struct Opened {
 }
 
 impl Opened {
-    /// Leaves the reader in the Body's first child.
+    /// Reads the start of an envelope, and leaves the reader in the Body's first child.
     pub fn read(reader: &mut Reader<'_>) -> Result<Self, String> {
         let malformed = |error: Box<crate::formats::xml::SyntaxError>| error.to_string();
         let root = reader.root().map_err(malformed)?;
@@ -80,7 +80,7 @@ pub(super) fn wrap(version: Version, content: String) -> (String, Vec<u8>) {
     )
 }
 
-/// An element of text. What XML cannot carry becomes U+FFFD, since it is only a message.
+/// Writes an element of text. What XML cannot carry becomes U+FFFD, since it is only a message.
 pub(super) fn message_element(out: &mut String, name: &str, text: &str) {
     out.extend(["<", name, ">"]);
     write::text(
@@ -95,7 +95,7 @@ pub(super) fn message_element(out: &mut String, name: &str, text: &str) {
 
 /// A problem, or an HTTP backend's error, as a fault.
 pub struct Fault<'a> {
-    /// What a REST caller would have got.
+    /// The status that a REST caller would have got.
     pub status: StatusCode,
     /// A problem document. That of a backend's own error has `status`, `detail` and `body`.
     pub problem: Value<'a>,
@@ -106,7 +106,7 @@ impl Fault<'_> {
     pub(super) const MEMBERS: [&'static str; 6] =
         ["status", "code", "detail", "request_id", "outcome", "body"];
 
-    /// HTTP's own refusals keep their status, so that clients and proxies can act on them.
+    /// The status to send. HTTP's own refusals keep theirs, so that clients and proxies can act on them.
     pub fn http_status(&self, version: Version) -> StatusCode {
         match self.status.as_u16() {
             401 | 403 | 405 | 413 | 415 | 429 | 503 if self.problem.get("outcome").is_none() => {
@@ -150,7 +150,7 @@ impl Fault<'_> {
         (declaration, out + "</tns:Problem>")
     }
 
-    /// `detail` is the `xmlns` attributes of that element, and its content.
+    /// Writes the fault's `Content-Type` and envelope. `detail` is that element's `xmlns` attributes and content.
     pub(super) fn write(&self, version: Version, detail: (String, String)) -> (String, Vec<u8>) {
         let (code, message) = (
             self.code(),

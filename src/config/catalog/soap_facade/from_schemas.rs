@@ -6,7 +6,7 @@ use crate::rest::json_schema::{SchemaId, Schemas, Types as JsonTypes};
 use crate::soap::codec::unique;
 
 impl Types {
-    /// `owner` is the name of the type that it is part of.
+    /// The member for one property. `owner` is the name of the type that it is part of.
     pub fn member(
         &mut self,
         schemas: &Schemas,
@@ -123,7 +123,7 @@ impl Types {
             }),
             self.records.len(),
         );
-        // It is known before its members are, since one of them may be itself.
+        // It is registered before its members are made, since the type may be recursive.
         self.by_schema.insert(id.index(), index);
         self.records.push(Record {
             name: name.clone(),
@@ -140,7 +140,7 @@ impl Types {
     }
 }
 
-/// A schema that lists properties is taken for an object's, even if it does not say so.
+/// Whether a schema is an object's that lists properties. It need not say `type: object`.
 fn is_record(schemas: &Schemas, id: SchemaId) -> bool {
     let admits = schemas[id].admits;
     (admits.is_only(JsonTypes::OBJECT) || admits == JsonTypes::ALL)

@@ -20,6 +20,7 @@ pub struct SoapFacade {
     pub contract: Contract,
 }
 
+/// The WSDL that SOAP clients get.
 #[derive(Debug)]
 pub enum Contract {
     /// Made from the operations' JSON Schemas.
@@ -31,7 +32,7 @@ pub enum Contract {
 /// An operation as an envelope names it.
 #[derive(Debug)]
 pub struct Entry {
-    /// Among its API's operations.
+    /// An index into its API's operations.
     pub index: usize,
     /// The Body's first child, if it has any.
     pub element: Option<crate::formats::xml::QName>,
@@ -46,7 +47,8 @@ impl Contract {
         }
     }
 
-    /// The position among the entries. The element decides, and an action only chooses among those that share one.
+    /// Finds the entry that an envelope is for. The element decides, and an action only chooses among
+    /// entries that share one.
     pub fn choose(&self, opened: &Opened, actions: &[&str]) -> Result<usize, String> {
         let named = Vec::from_iter(
             self.entries()
@@ -78,7 +80,8 @@ impl Contract {
         }
     }
 
-    /// Document 0 is the WSDL, and the others are what it imports. `address` is the endpoint's URL.
+    /// One of the contract's documents: 0 is the WSDL, and the others are its imports. `address` is the
+    /// endpoint's URL.
     pub fn document(&self, number: usize, address: &str) -> Option<String> {
         match self {
             Self::Generated(generated) => (number == 0).then(|| wsdl::write(generated, address)),

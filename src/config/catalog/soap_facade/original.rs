@@ -12,12 +12,13 @@ use crate::rest::mapping::{Content, Rule};
 use crate::rest::route::Route;
 use crate::soap::{HEADERS, Version};
 
+/// The part of a backend's WSDL that SOAP clients may call.
 #[derive(Debug)]
 pub struct Original {
     pub(super) entries: Vec<Entry>,
-    /// In the order of the entries.
+    /// The operation for each entry.
     pub operations: Vec<SoapOperation>,
-    /// An envelope holds the whole input, so this has no parameter.
+    /// The route that its calls count as. An envelope holds the whole input, so it has no parameter.
     pub route: Route,
 }
 
@@ -32,7 +33,7 @@ impl Default for Original {
 }
 
 impl Original {
-    /// `index` is the operation's among its API's. An error says why SOAP clients cannot have it.
+    /// Adds the API's operation at `index`. An error says why SOAP clients cannot have it.
     pub fn add(
         &mut self,
         index: usize,
@@ -70,7 +71,7 @@ impl Original {
         Ok(())
     }
 
-    /// A backend's fault keeps its own detail.
+    /// Writes a fault's `Content-Type` and envelope. A backend's fault keeps its own detail.
     pub fn write_fault(
         &self,
         position: Option<usize>,
@@ -87,7 +88,8 @@ impl Original {
         fault.write(version, detail)
     }
 
-    /// Comments and endpoint references are left out, since they may name the backend.
+    /// Rewrites one of the WSDL's documents. Comments and endpoint references are left out, since they may
+    /// name the backend.
     pub(super) fn document(&self, number: usize, address: &str) -> Option<String> {
         let (bytes, links) = self
             .operations

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::formats::xml::is_ncname;
 use crate::soap::codec::unique;
 
+/// The type of an element or an attribute.
 #[derive(Debug, Clone)]
 pub(super) enum Type {
     /// A built-in type of XML Schema, and the values that it is limited to.
@@ -17,10 +18,11 @@ pub(super) enum Type {
 
 pub(super) const TEXT: Type = Type::Simple("string", Vec::new());
 
+/// An element or an attribute of a record, and the JSON key that it stands for.
 #[derive(Debug, Clone)]
 pub(super) struct Member {
     pub key: String,
-    /// The key, as far as XML lets it be a name.
+    /// The key, made into a valid XML name.
     pub name: String,
     pub kind: Type,
     pub is_required: bool,
@@ -45,6 +47,7 @@ impl Member {
     }
 }
 
+/// A complex type.
 #[derive(Debug, Default)]
 pub(super) struct Record {
     pub name: String,
@@ -62,6 +65,7 @@ impl Record {
     }
 }
 
+/// All of a generated contract's complex types.
 #[derive(Debug, Default)]
 pub(super) struct Types {
     pub records: Vec<Record>,

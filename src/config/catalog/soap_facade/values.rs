@@ -7,7 +7,7 @@ use crate::formats::xml::{self, Reader, ns, trim, write};
 use crate::formats::yaml::suggest;
 use crate::soap::xsd::simple::parse_boolean;
 
-/// What is wrong, after the path that leads to it.
+/// A value that does not fit its type: the path to it, and what is wrong.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {detail}", if path.is_empty() { "the message" } else { path })]
 pub struct Mismatch {
@@ -109,7 +109,8 @@ impl Types {
         Ok(values)
     }
 
-    /// Toolkits send nil for what a program left unset, so where null is not allowed that is no value.
+    /// Reads one element. Toolkits send nil for what a program left unset, so where null is not allowed,
+    /// nil counts as absent.
     fn read(
         &self,
         member: &Member,
@@ -144,7 +145,7 @@ impl Types {
         )))
     }
 
-    /// Ends the open start tag, and writes the content. Returns how many keys the record has no place for.
+    /// Ends the open start tag, and writes the content. Returns how many keys the record does not declare.
     pub fn write_members(
         &self,
         record: &Record,
@@ -240,7 +241,7 @@ impl Types {
     }
 }
 
-/// Bounds, lengths and patterns are for the operation's own schema to check.
+/// Converts a simple value's text. Bounds, lengths and patterns are for the operation's own schema to check.
 fn scalar(kind: &Type, text: &str) -> Result<Value<'static>, Mismatch> {
     let (word, expected) = (trim(text), |what: &str| {
         Mismatch::new(format!("expected {what}, found `{text:.64}`"))

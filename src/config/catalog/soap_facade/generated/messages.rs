@@ -16,7 +16,7 @@ use super::{ArgumentLocation, Carried, Generated, RESULT};
 /// The request that a REST caller would have made.
 pub struct RestCall {
     pub method: Method,
-    /// Below the API's.
+    /// Its path, relative to the API's.
     pub path: String,
     pub query: String,
     pub headers: Vec<(String, String)>,
@@ -24,7 +24,7 @@ pub struct RestCall {
 }
 
 impl Generated {
-    /// The reader is in the element of the entry at this position.
+    /// Turns a request into a REST call. The reader is in the element of the entry at this position.
     pub fn read_request(
         &self,
         position: usize,
@@ -42,11 +42,11 @@ impl Generated {
 
         let (mut query, mut headers, mut params) = (Vec::new(), Vec::new(), Vec::new());
         let mut body = wrapped.has_spread_body.then_some(Value::Object(Vec::new()));
-        for ((member, place), value) in wrapped
+        for ((member, location), value) in wrapped
             .input
             .members
             .iter()
-            .zip(&wrapped.places)
+            .zip(&wrapped.locations)
             .zip(values)
         {
             let Some(value) = value else { continue };
@@ -68,7 +68,7 @@ impl Generated {
                     encode_value(text.as_bytes())
                 )
             };
-            match place {
+            match location {
                 ArgumentLocation::Path => params.push((&member.key, texts().join(","))),
                 ArgumentLocation::Query(None) => query.extend(texts().iter().map(pair)),
                 ArgumentLocation::Query(Some(between)) => {
@@ -112,7 +112,7 @@ impl Generated {
         })
     }
 
-    /// A `Content-Type` and an envelope, and how many of the reply's keys the contract has no place for.
+    /// Writes a reply's `Content-Type` and envelope, and counts its keys that the contract does not declare.
     pub fn write_reply(
         &self,
         position: usize,

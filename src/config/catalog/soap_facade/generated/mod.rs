@@ -26,15 +26,17 @@ pub struct Names {
     pub output: String,
 }
 
+/// A contract that is made from the JSON Schemas of an API's operations.
 #[derive(Debug)]
 pub struct Generated {
     pub(in crate::config::catalog::soap_facade) names: Names,
     pub(in crate::config::catalog::soap_facade) types: Types,
     pub(in crate::config::catalog::soap_facade) entries: Vec<Entry>,
-    /// In the order of the entries.
+    /// The operation for each entry.
     pub(in crate::config::catalog::soap_facade) operations: Vec<Wrapped>,
 }
 
+/// One operation, with the wrapper elements of its request and its reply.
 #[derive(Debug)]
 pub(in crate::config::catalog::soap_facade) struct Wrapped {
     pub name: String,
@@ -44,22 +46,23 @@ pub(in crate::config::catalog::soap_facade) struct Wrapped {
     route: Route,
     method: Method,
     /// Where each member of the input goes.
-    places: Vec<ArgumentLocation>,
+    locations: Vec<ArgumentLocation>,
     /// Whether the body is an object that is made of members, and so is sent even if none is given.
     has_spread_body: bool,
     reply: Carried,
 }
 
+/// Where a member of a request's wrapper goes in the REST call.
 #[derive(Debug, Clone, PartialEq)]
 enum ArgumentLocation {
     Path,
-    /// With what stands between the items of a list, unless its name is repeated.
+    /// A query parameter, with the delimiter of a list's items. Without one, a list repeats the name.
     Query(Option<char>),
     Header,
     Body(Carried),
 }
 
-/// How a body lies in its wrapper.
+/// How a wrapper element holds a body.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Carried {
     /// Its keys are the wrapper's members.
@@ -80,7 +83,7 @@ impl Generated {
         }
     }
 
-    /// `index` is the operation's among its API's. An error says why SOAP clients cannot have it.
+    /// Adds the API's operation at `index`. An error says why SOAP clients cannot have it.
     pub fn add(&mut self, index: usize, operation: &Operation) -> Result<(), String> {
         let (name, route) = (
             xml_name(&operation.name),
@@ -109,7 +112,7 @@ impl Generated {
             output,
             route,
             method,
-            places: Vec::new(),
+            locations: Vec::new(),
             has_spread_body: false,
             reply: Carried::Text,
         };
@@ -135,21 +138,21 @@ impl Generated {
         wrapped: &mut Wrapped,
         operation: &Operation,
     ) -> Result<(), String> {
-        let (interface, owner) = (operation.contract.as_deref(), wrapped.input.name.clone());
-        let mut member = |name: &str, field: Option<&Field>, is_required| match interface
+        let (contract, owner) = (operation.contract.as_deref(), wrapped.input.name.clone());
+        let mut member = |name: &str, field: Option<&Field>, is_required| match contract
             .zip(field.and_then(|field| field.schema))
         {
-            Some((interface, schema)) => {
+            Some((contract, schema)) => {
                 self.types
-                    .member(&interface.schemas, &owner, name, Some(schema), is_required)
+                    .member(&contract.schemas, &owner, name, Some(schema), is_required)
             }
             None => Member::new(name, TEXT, is_required),
         };
         let mut all = Vec::new();
         for segment in &wrapped.route.segments {
             if let Segment::Param(name) | Segment::Rest(name) = segment {
-                let field = interface
-                    .and_then(|interface| interface.input.params.as_ref()?.declared.get(name));
+                let field = contract
+                    .and_then(|contract| contract.input.params.as_ref()?.declared.get(name));
                 all.push((
                     member(name, field, matches!(segment, Segment::Param(_))),
                     ArgumentLocation::Path,
@@ -159,9 +162,7 @@ impl Generated {
         fn declared(fields: Option<&Fields>) -> impl Iterator<Item = (&String, &Field)> {
             fields.into_iter().flat_map(|fields| &fields.declared)
         }
-        for (name, field) in
-            declared(interface.and_then(|interface| interface.input.query.as_ref()))
-        {
+        for (name, field) in declared(contract.and_then(|contract| contract.input.query.as_ref())) {
             let between = match field.layout {
                 Layout::Repeated => None,
                 Layout::Delimited(between) => Some(between),
@@ -175,8 +176,7 @@ impl Generated {
                 ArgumentLocation::Query(between),
             ));
         }
-        for (name, field) in
-            declared(interface.and_then(|interface| interface.input.headers.as_ref()))
+        for (name, field) in declared(contract.and_then(|contract| contract.input.headers.as_ref()))
         {
             all.push((
                 member(name, Some(field), field.required),
@@ -184,7 +184,7 @@ impl Generated {
             ));
         }
         all.into_iter()
-            .for_each(|(member, place)| wrapped.add(member, place));
+            .for_each(|(member, location)| wrapped.add(member, location));
         Ok(())
     }
 
@@ -192,7 +192,7 @@ impl Generated {
         let described = operation
             .contract
             .as_deref()
-            .and_then(|interface| Some((&interface.schemas, interface.input.bodies.as_ref()?)));
+            .and_then(|contract| Some((&contract.schemas, contract.input.bodies.as_ref()?)));
         let Some((schemas, bodies)) = described else {
             wrapped.add(
                 Member::new(BODY, Type::Json, false),
@@ -248,12 +248,12 @@ impl Generated {
             || operation
                 .response()
                 .is_some_and(|response| response.reshape.changes_body());
-        let interface = operation
+        let contract = operation
             .contract
             .as_deref()
-            .filter(|interface| interface.describes_callers_reply || !is_reshaped);
+            .filter(|contract| contract.describes_callers_reply || !is_reshaped);
         let Some((schemas, reply)) =
-            interface.and_then(|interface| Some((&interface.schemas, interface.success()?)))
+            contract.and_then(|contract| Some((&contract.schemas, contract.success()?)))
         else {
             wrapped.output.add(Member::new(RESULT, TEXT, false));
             return Ok(());
@@ -296,8 +296,8 @@ impl Generated {
 }
 
 impl Wrapped {
-    fn add(&mut self, member: Member, place: ArgumentLocation) {
+    fn add(&mut self, member: Member, location: ArgumentLocation) {
         self.input.add(member);
-        self.places.push(place);
+        self.locations.push(location);
     }
 }
