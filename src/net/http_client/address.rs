@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::dial::Dialer;
+use super::connector::Connector;
 use super::pool::Pool;
 use super::{Endpoint, Exchange, Failure, Request};
 use crate::net::BufferedSocket;
@@ -13,14 +13,14 @@ const PROBE_PATIENCE: Duration = Duration::from_millis(200);
 
 pub struct Address {
     pub endpoint: Endpoint,
-    pub(super) dialer: Dialer,
+    pub(super) connector: Connector,
     pub(super) pool: Pool,
 }
 
 impl Address {
     pub fn new(endpoint: Endpoint, connect_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
-            dialer: Dialer::new(&endpoint, connect_timeout),
+            connector: Connector::new(&endpoint, connect_timeout),
             pool: Pool::default(),
             endpoint,
         })
@@ -48,7 +48,7 @@ impl Address {
                 address.pool.close_probe_if_blocking();
             });
         }
-        self.dialer.connect().await
+        self.connector.connect().await
     }
 
     /// Closes this thread's connections that have been idle too long.

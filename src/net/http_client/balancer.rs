@@ -137,7 +137,7 @@ impl Check {
     async fn probe(&self, address: &Arc<Address>) -> Result<(), String> {
         let Some(target) = &self.target else {
             return address
-                .dialer
+                .connector
                 .connect()
                 .await
                 .map(drop)

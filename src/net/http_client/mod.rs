@@ -9,7 +9,7 @@ mod balancer;
 mod breaker;
 mod challenge;
 mod concurrency;
-mod dial;
+mod connector;
 mod endpoint;
 mod exchange;
 mod failure;
@@ -18,6 +18,7 @@ mod keep_alive;
 mod pool;
 mod redact;
 mod request;
+mod resolver;
 mod secrets;
 mod truncation;
 
