@@ -1,4 +1,4 @@
-//! Lets a few do costly work at once, and a bounded number wait for their turn.
+//! A semaphore with a bounded queue, for costly work.
 
 use std::sync::Arc;
 
@@ -17,9 +17,9 @@ impl BoundedSemaphore {
         }
     }
 
-    /// A turn, which lasts until it is dropped. `None` if the queue is full.
+    /// Waits for a permit. `None` if the queue is full.
     pub async fn enter(&self) -> Option<OwnedSemaphorePermit> {
-        let _place = self.waiting.try_acquire().ok()?;
+        let _queued = self.waiting.try_acquire().ok()?;
         self.working.clone().acquire_owned().await.ok()
     }
 }
@@ -32,12 +32,12 @@ mod tests {
     use crate::limits::without_waiting;
 
     #[tokio::test]
-    async fn one_too_many_is_turned_away_at_once() {
-        let turnstile = BoundedSemaphore::new(1, 1);
-        let first = turnstile.enter().await.unwrap();
-        let mut second = pin!(turnstile.enter());
+    async fn a_full_queue_refuses_at_once() {
+        let limiter = BoundedSemaphore::new(1, 1);
+        let first = limiter.enter().await.unwrap();
+        let mut second = pin!(limiter.enter());
         assert!(without_waiting(&mut second).is_none());
-        assert!(turnstile.enter().await.is_none());
+        assert!(limiter.enter().await.is_none());
         drop(first);
         assert!(second.await.is_some());
     }

@@ -1,4 +1,4 @@
-//! The documents that an issuer publishes.
+//! Fetches the documents that an issuer publishes: its metadata and its key set.
 
 use std::time::Duration;
 
@@ -50,6 +50,7 @@ pub(super) async fn discover(
     Ok(url)
 }
 
+/// Fetches a JSON document. `what` names it in errors.
 pub(super) async fn get<T: DeserializeOwned>(
     what: &'static str,
     url: &str,

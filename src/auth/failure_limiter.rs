@@ -1,4 +1,4 @@
-//! Allowances that only failures use up. governor cannot say whether one is spent without spending.
+//! A rate limiter that counts only failures. governor cannot check a limit without charging it.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -6,47 +6,51 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// Each key may fail `burst` times, and then once in each `interval`. A key is forgotten when its
-/// allowance is whole again, so memory is bounded by the rate at which failures can happen.
+/// A token bucket for each key: it may fail `burst` times, and then once in each `interval`. A key is
+/// forgotten when its bucket is full again, so memory is bounded by the rate at which failures can
+/// happen.
 pub(super) struct FailureLimiter<K> {
     burst: u32,
     interval: Duration,
-    debts: Mutex<Buckets<K>>,
+    buckets: Mutex<Buckets<K>>,
 }
 
 struct Buckets<K> {
-    paid_at: HashMap<K, Instant>,
+    /// When each key's bucket is full again.
+    full_at: HashMap<K, Instant>,
+    /// The number of keys at which the full buckets are next removed.
     sweep_at: usize,
 }
 
 impl<K: Hash + Eq> FailureLimiter<K> {
     pub fn new(burst: u32, interval: Duration) -> Self {
-        let debts = Buckets {
-            paid_at: HashMap::new(),
+        let buckets = Buckets {
+            full_at: HashMap::new(),
             sweep_at: 0,
         };
         Self {
             burst,
             interval,
-            debts: Mutex::new(debts),
+            buckets: Mutex::new(buckets),
         }
     }
 
     /// How long until the key may try again. `None` is now.
     pub fn wait(&self, key: &K, now: Instant) -> Option<Duration> {
-        let debt = self.debts.lock().paid_at.get(key)?.duration_since(now);
+        let debt = self.buckets.lock().full_at.get(key)?.duration_since(now);
         debt.checked_sub(self.interval * (self.burst - 1))
             .filter(|wait| !wait.is_zero())
     }
 
+    /// Counts one failure.
     pub fn charge(&self, key: K, now: Instant) {
-        let mut debts = self.debts.lock();
-        if debts.paid_at.len() >= debts.sweep_at {
-            debts.paid_at.retain(|_, paid_at| *paid_at > now);
-            debts.sweep_at = 2 * debts.paid_at.len() + 64;
+        let mut buckets = self.buckets.lock();
+        if buckets.full_at.len() >= buckets.sweep_at {
+            buckets.full_at.retain(|_, full_at| *full_at > now);
+            buckets.sweep_at = 2 * buckets.full_at.len() + 64;
         }
-        let paid_at = debts.paid_at.entry(key).or_insert(now);
-        *paid_at = now.max(*paid_at) + self.interval;
+        let full_at = buckets.full_at.entry(key).or_insert(now);
+        *full_at = now.max(*full_at) + self.interval;
     }
 }
 
@@ -58,22 +62,22 @@ mod tests {
 
     #[test]
     fn an_allowance_runs_out_and_comes_back_one_failure_at_a_time() {
-        let (ledger, start) = (FailureLimiter::new(3, SECOND), Instant::now());
+        let (limiter, start) = (FailureLimiter::new(3, SECOND), Instant::now());
         for _ in 0..3 {
-            assert_eq!(ledger.wait(&1, start), None);
-            ledger.charge(1, start);
+            assert_eq!(limiter.wait(&1, start), None);
+            limiter.charge(1, start);
         }
-        assert_eq!(ledger.wait(&1, start), Some(SECOND));
-        assert_eq!(ledger.wait(&2, start), None);
-        assert_eq!(ledger.wait(&1, start + SECOND), None);
-        ledger.charge(1, start + SECOND);
-        assert_eq!(ledger.wait(&1, start + SECOND), Some(SECOND));
+        assert_eq!(limiter.wait(&1, start), Some(SECOND));
+        assert_eq!(limiter.wait(&2, start), None);
+        assert_eq!(limiter.wait(&1, start + SECOND), None);
+        limiter.charge(1, start + SECOND);
+        assert_eq!(limiter.wait(&1, start + SECOND), Some(SECOND));
     }
 
     #[test]
-    fn paid_debts_are_forgotten() {
-        let (ledger, start) = (FailureLimiter::new(3, SECOND), Instant::now());
-        (0..10_000).for_each(|key| ledger.charge(key, start + SECOND * key));
-        assert!(ledger.debts.lock().paid_at.len() < 100);
+    fn full_buckets_are_forgotten() {
+        let (limiter, start) = (FailureLimiter::new(3, SECOND), Instant::now());
+        (0..10_000).for_each(|key| limiter.charge(key, start + SECOND * key));
+        assert!(limiter.buckets.lock().full_at.len() < 100);
     }
 }

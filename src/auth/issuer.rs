@@ -18,18 +18,21 @@ const CACHE_BYTES: u64 = 32 * 1024 * 1024;
 /// What an entry takes apart from its claims, with the cache's own records of it.
 const ENTRY_BYTES: u64 = 1024;
 
+/// Verifies the tokens of one issuer.
 pub struct Issuer {
     keyring: Keyring,
     introspector: Option<Introspector>,
-    /// By the token's digest, which is small and is no credential. Only good tokens are kept, so a
-    /// stranger can neither fill it nor make its keys collide.
+    /// The verified tokens, by their digests, which are small and are not credentials. Only valid
+    /// tokens are kept, so an unauthenticated caller can neither fill the cache nor make its keys
+    /// collide.
     verified: Cache<Digest, Verified, EntrySize, FxBuildHasher>,
 }
 
 #[derive(Clone)]
 struct Verified {
     identity: Arc<Identity>,
-    /// Once the keys change, the token must be verified again: its own may be gone.
+    /// The version of the keys that verified it. After a change it is verified again, since its key may
+    /// be gone.
     keys_version: u64,
 }
 
@@ -45,7 +48,7 @@ impl Issuer {
         }
     }
 
-    /// What verifies the tokens of the built-in issuer.
+    /// The verifier for the built-in issuer's tokens.
     pub fn of_local(settings: IssuerSettings, local: &LocalIssuer) -> Self {
         let issuer = Self::new(settings);
         issuer.keyring.set(local.public_key());
@@ -70,8 +73,8 @@ impl Issuer {
         !matches!(self.settings().keys, KeySource::None)
     }
 
-    /// A token that its keys have verified before.
-    pub(super) fn recall(&self, token: &Digest) -> Option<Arc<Identity>> {
+    /// The identity of a token that was verified before, and is still valid.
+    pub(super) fn cached(&self, token: &Digest) -> Option<Arc<Identity>> {
         let known = self.verified.get(token)?;
         (known.keys_version == self.keyring.current().version && known.identity.expires > now())
             .then_some(known.identity)
@@ -86,7 +89,7 @@ impl Issuer {
         introspector.verify(text, self.settings(), from).await
     }
 
-    /// Verifies a JWT with its keys or, if it has none, by asking.
+    /// Verifies a JWT with the issuer's keys or, if it has none, by introspection.
     pub(super) async fn verify_signed(
         &self,
         text: &[u8],
@@ -104,7 +107,7 @@ impl Issuer {
             Err(InvalidToken::Signature) => token.key_id.is_none(),
             _ => false,
         };
-        if may_be_new_key && self.keyring.look_for_newer(version).await {
+        if may_be_new_key && self.keyring.refresh_on_demand(version).await {
             result = self.verify_now(&token);
         }
         if !self.is_ready() {

@@ -8,15 +8,16 @@ use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, DecodingKeyKind};
 use serde_json::Value;
 
-/// RFC 7518, 3.2: 256 bits.
+/// The shortest HMAC secret: 256 bits (RFC 7518, 3.2).
 const MIN_SECRET_BYTES: usize = 32;
 
-/// RFC 7518, 3.3.
+/// The shortest RSA key (RFC 7518, 3.3).
 const MIN_RSA_BITS: usize = 2048;
 
 /// The length of the shortest PKCS #1 encoding of such a public key.
 const MIN_RSA_DER_BYTES: usize = 268;
 
+/// Why a key in a policy cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum BadKey {
     #[error("the secret is too weak: it must be at least {MIN_SECRET_BYTES} bytes long")]
@@ -31,17 +32,18 @@ pub enum BadKey {
     Unsupported,
 }
 
+/// A public key or an HMAC secret.
 #[derive(Debug, Clone)]
 pub struct Key {
     pub(super) id: Option<String>,
     material: DecodingKey,
-    /// Decided by the key, never by a token (RFC 8725, 3.1).
+    /// The algorithms that it may be used with. A token never decides them (RFC 8725, 3.1).
     algorithms: Vec<Algorithm>,
-    /// jsonwebtoken prepares an RSA key anew for each token, which takes as long as the check does.
+    /// The RSA key, parsed once. jsonwebtoken would parse it again for each token.
     for_rs256: Option<Arc<ParsedPublicKey>>,
 }
 
-/// For keys from a policy, which are always held as bytes.
+/// Compares keys from a policy, which are always held as bytes.
 impl PartialEq for Key {
     fn eq(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|key| key.material.try_get_as_bytes().ok());
@@ -84,7 +86,7 @@ impl Key {
         Ok(Self::for_family(material).only(algorithm))
     }
 
-    /// A member of a JWKS, unless it is not a public key for signatures that we support.
+    /// Reads a member of a JWKS. `None` unless it is a public key for signatures that we support.
     pub(super) fn from_jwk(member: &Value) -> Option<Self> {
         let verifies = |ops: &Vec<Value>| ops.iter().any(|op| op == "verify");
         if member.get("use").is_some_and(|purpose| purpose != "sig")
@@ -152,6 +154,7 @@ impl Key {
         }
     }
 
+    /// Restricts the key to one algorithm.
     fn only(mut self, algorithm: Algorithm) -> Self {
         self.algorithms.retain(|&allowed| allowed == algorithm);
         self

@@ -17,19 +17,22 @@ use crate::telemetry::metrics::METRICS;
 /// The least time between fetches that tokens cause, and the pause after a scheduled one fails.
 const PAUSE: Duration = Duration::from_secs(5);
 
+/// One version of an issuer's keys.
 #[derive(Default)]
 pub(super) struct KeySet {
     /// Rises whenever the keys change. Zero until the first are known.
     pub version: u64,
     pub keys: Vec<Key>,
+    /// The JWKS as it was fetched, to tell whether the next one differs.
     members: Vec<Value>,
 }
 
+/// Holds an issuer's keys, and refreshes them.
 pub(super) struct Keyring {
     pub settings: IssuerSettings,
     current: ArcSwap<KeySet>,
     /// When a token last caused a fetch. Locked during any fetch, so there is one at a time.
-    last_demand: Mutex<Option<Instant>>,
+    last_on_demand: Mutex<Option<Instant>>,
 }
 
 impl Keyring {
@@ -42,11 +45,11 @@ impl Keyring {
         Self {
             settings,
             current: ArcSwap::from_pointee(set),
-            last_demand: Mutex::new(None),
+            last_on_demand: Mutex::new(None),
         }
     }
 
-    /// For the built-in issuer, whose key is not in the policy.
+    /// Sets the built-in issuer's key, which is not in the policy.
     pub fn set(&self, key: Key) {
         self.current.store(Arc::new(KeySet {
             version: 1,
@@ -65,9 +68,9 @@ impl Keyring {
             return;
         };
         loop {
-            let turn = self.last_demand.lock().await;
+            let lock = self.last_on_demand.lock().await;
             let fetched = self.fetch(source).await;
-            drop(turn);
+            drop(lock);
             let pause = if fetched {
                 source.refresh
             } else {
@@ -77,15 +80,16 @@ impl Keyring {
         }
     }
 
-    /// Looks for keys newer than the version `seen`, at a bounded rate. Says if there are any.
-    pub async fn look_for_newer(&self, seen: u64) -> bool {
+    /// Fetches the keys because a token needs one, at a bounded rate. Says whether they are newer than
+    /// `seen`.
+    pub async fn refresh_on_demand(&self, seen: u64) -> bool {
         let KeySource::Published(source) = &self.settings.keys else {
             return false;
         };
-        let mut last_demand = self.last_demand.lock().await;
-        if self.current().version == seen && last_demand.is_none_or(|at| at.elapsed() >= PAUSE) {
+        let mut last_on_demand = self.last_on_demand.lock().await;
+        if self.current().version == seen && last_on_demand.is_none_or(|at| at.elapsed() >= PAUSE) {
             self.fetch(source).await;
-            *last_demand = Some(Instant::now());
+            *last_on_demand = Some(Instant::now());
         }
         self.current().version != seen
     }

@@ -48,12 +48,13 @@ pub struct IssuerSettings {
 }
 
 impl IssuerSettings {
-    /// Whether it takes opaque tokens, with nothing to tell them from another issuer's.
+    /// Whether it accepts opaque tokens with no prefix to tell them from another issuer's.
     pub fn lacks_prefix(&self) -> bool {
         (self.introspection.as_ref()).is_some_and(|settings| settings.prefix.is_none())
     }
 }
 
+/// Where an issuer's verification keys come from.
 #[derive(Debug, Clone, PartialEq)]
 pub enum KeySource {
     Fixed(Key),
@@ -63,7 +64,7 @@ pub enum KeySource {
     None,
 }
 
-/// A JWKS that is fetched.
+/// Where an issuer's JWKS is fetched from, and how often.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PublishedKeys {
     /// `None` finds it by OIDC discovery.
@@ -72,7 +73,7 @@ pub struct PublishedKeys {
     pub refresh: Duration,
 }
 
-/// What an operation asks of a token.
+/// What an operation requires of a token.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
     /// Indexes into the catalog's issuers. A token from any of them will do.
@@ -82,7 +83,7 @@ pub struct Rule {
     pub scopes: Vec<String>,
 }
 
-/// Why a request may not go on.
+/// Why a request is not authenticated or not authorised.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Denied {
     #[error("the request has no bearer token; expected `Authorization: Bearer <token>`")]
@@ -100,7 +101,7 @@ pub enum Denied {
 }
 
 impl Rule {
-    /// Finds who the request comes from. `issuers` are the catalog's.
+    /// Verifies the request's token and its audience. `issuers` are the catalog's.
     pub async fn authenticate(
         &self,
         issuers: &[Arc<Issuer>],
@@ -113,6 +114,7 @@ impl Rule {
         Ok(identity)
     }
 
+    /// Checks that the token has the rule's scopes.
     pub fn authorize(&self, identity: &Identity) -> Result<(), Denied> {
         identity.check_scopes(&self.scopes)
     }
@@ -145,7 +147,8 @@ impl Identity {
     }
 }
 
-/// Finds who a request comes from where no rule names an issuer. Nothing is checked of its audience.
+/// Verifies the request's token against any issuer, where no rule names one. Its audience is not
+/// checked.
 pub async fn identify(
     issuers: &[Arc<Issuer>],
     headers: &HeaderMap,

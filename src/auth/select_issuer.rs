@@ -1,4 +1,4 @@
-//! Which issuer a token is put to. A token is a credential, so one issuer's must never reach
+//! Chooses the issuer that verifies a token. A token is a credential, so one issuer's must never reach
 //! another's introspection endpoint.
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::formats::digest::Digest;
 use crate::limits::Caller;
 use crate::net::Client;
 
-/// Has the token verified by the issuer that it belongs to, if `is_allowed` takes its index.
+/// Verifies a token with the issuer that it belongs to, if `is_allowed` accepts that issuer's index.
 pub async fn verify(
     issuers: &[Arc<Issuer>],
     is_allowed: impl Fn(usize) -> bool,
@@ -22,32 +22,41 @@ pub async fn verify(
         numbered.filter_map(|(index, issuer)| is_allowed(index).then_some(&**issuer))
     };
     let digest = Digest::of(token);
-    let identity = match allowed().find_map(|issuer| issuer.recall(&digest)) {
+    let identity = match allowed().find_map(|issuer| issuer.cached(&digest)) {
         Some(known) => known,
         // Boxed, so that the state of a fetch is not part of every request's future.
-        None => Box::pin(ask(issuers, allowed().collect(), token, digest, client)).await?,
+        None => {
+            Box::pin(verify_uncached(
+                issuers,
+                allowed().collect(),
+                token,
+                digest,
+                client,
+            ))
+            .await?
+        }
     };
-    // For each request, since the caches know only the token.
+    // Checked for each request, since the caches know only the token.
     identity.check_possession(client)?;
     Ok(identity)
 }
 
-async fn ask(
+async fn verify_uncached(
     all: &[Arc<Issuer>],
-    mut owners: Vec<&Issuer>,
+    mut candidates: Vec<&Issuer>,
     token: &[u8],
     digest: Digest,
     client: &Client,
 ) -> Result<Arc<Identity>, Denied> {
     let from = &Caller::at(client.address);
-    // Nothing has vouched for `iss` yet: it only chooses whom to ask.
+    // `iss` is not verified yet: it only chooses the issuer.
     let claimed = claimed_issuer(token);
     match &claimed {
-        Some(iss) => owners.retain(|issuer| Some(&issuer.settings().issuer) == iss.as_ref()),
-        None => keep_owners_of_opaque(all, &mut owners, token)?,
+        Some(iss) => candidates.retain(|issuer| Some(&issuer.settings().issuer) == iss.as_ref()),
+        None => select_for_opaque(all, &mut candidates, token)?,
     }
     let mut refusal = InvalidToken::Issuer.into();
-    for issuer in owners {
+    for issuer in candidates {
         let answer = match claimed {
             Some(_) => issuer.verify_signed(token, digest, from).await,
             None => issuer.introspect(token, from).await,
@@ -62,10 +71,10 @@ async fn ask(
     Err(refusal)
 }
 
-/// Keeps those with the longest `prefix` that fits, or else the only one that has no prefix.
-fn keep_owners_of_opaque(
+/// Keeps the issuers with the longest `prefix` that matches, or else the only one that has no prefix.
+fn select_for_opaque(
     all: &[Arc<Issuer>],
-    owners: &mut Vec<&Issuer>,
+    candidates: &mut Vec<&Issuer>,
     token: &[u8],
 ) -> Result<(), InvalidToken> {
     let fit = |issuer: &Issuer| {
@@ -73,16 +82,20 @@ fn keep_owners_of_opaque(
         let prefix = prefix.as_deref().unwrap_or_default().as_bytes();
         token.starts_with(prefix).then_some(prefix.len())
     };
-    owners.retain(|issuer| issuer.settings().introspection.is_some());
-    if owners.is_empty() {
+    candidates.retain(|issuer| issuer.settings().introspection.is_some());
+    if candidates.is_empty() {
         return Err(InvalidToken::Malformed);
     }
     if is_own_secret(token) {
         return Err(InvalidToken::Kind);
     }
     let best = all.iter().filter_map(|issuer| fit(issuer)).max();
-    owners.retain(|issuer| best.is_some() && fit(issuer) == best);
-    if owners.len() > 1 && owners.iter().any(|issuer| issuer.settings().lacks_prefix()) {
+    candidates.retain(|issuer| best.is_some() && fit(issuer) == best);
+    if candidates.len() > 1
+        && candidates
+            .iter()
+            .any(|issuer| issuer.settings().lacks_prefix())
+    {
         return Err(InvalidToken::Ambiguous);
     }
     Ok(())

@@ -12,8 +12,8 @@ use super::{IssuerSettings, Key};
 use crate::limits::Caller;
 use crate::net::Client;
 
-/// Issuers set `nbf` to their own present, which may be a little ahead of ours. `exp` gets no
-/// such allowance.
+/// The leeway for `nbf`. Issuers set it to their own present, which may be a little ahead of ours.
+/// `exp` gets none.
 const CLOCK_SKEW_SECONDS: f64 = 5.0;
 
 /// The claims in which issuers say what kind of token they have signed, or were asked about.
@@ -26,7 +26,7 @@ const KIND_CLAIMS: [&str; 6] = [
     "type",
 ];
 
-/// What they call the kinds that open no API, less any `token` at the end.
+/// The kinds that are not access tokens, without any `token` at the end.
 const OTHER_KINDS: [&str; 6] = ["id", "refresh", "offline", "logout", "dpop", "pop"];
 
 /// The member of `events` that marks a logout token (OpenID Connect Back-Channel Logout, 2.4).
@@ -70,13 +70,14 @@ pub enum InvalidToken {
     NoSubject,
 }
 
-/// What a verified token says.
+/// The caller and the claims of a verified token.
 #[derive(Debug)]
 pub struct Identity {
     pub caller: Caller,
-    /// The caller as JSON of its `iss` and subject, which outlasts the issuer's name in the policy.
+    /// The caller as JSON of its `iss` and subject, which stays the same if the policy renames the
+    /// issuer.
     pub lasting_name: String,
-    /// As JSON.
+    /// All the claims, as JSON.
     pub claims: String,
     pub audiences: Vec<String>,
     pub scopes: Vec<String>,
@@ -95,7 +96,8 @@ pub(super) struct Token<'a> {
     signature: &'a str,
 }
 
-/// `jku`, `jwk` and `x5u` are never read: keys come from the policy alone (RFC 8725, 3.10).
+/// A JWT's header. `jku`, `jwk` and `x5u` are never read: keys come from the policy alone (RFC 8725,
+/// 3.10).
 #[derive(Deserialize)]
 struct Header {
     alg: String,
@@ -151,7 +153,8 @@ impl<'a> Token<'a> {
     }
 }
 
-/// The `iss` of what has the shape of a signed JWT, however unfit that is. `None` is an opaque token.
+/// The unverified `iss` of anything that has the shape of a signed JWT. The outer `None` is an opaque
+/// token.
 pub(super) fn claimed_issuer(text: &[u8]) -> Option<Option<String>> {
     let mut parts = str::from_utf8(text).ok()?.split('.');
     let [Some(header), Some(claims), Some(_), None] = [(); 4].map(|()| parts.next()) else {
@@ -161,7 +164,7 @@ pub(super) fn claimed_issuer(text: &[u8]) -> Option<Option<String>> {
     Some(decode::<Claimed>(claims).ok().map(|claimed| claimed.iss))
 }
 
-/// The present, as `exp` counts it.
+/// The current time in seconds since the Unix epoch, as `exp` has it.
 pub(super) fn now() -> f64 {
     let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
     since_epoch.unwrap_or_default().as_secs_f64()
@@ -210,7 +213,7 @@ fn identity(encoded: &str, issuer: &IssuerSettings) -> Result<Identity, InvalidT
 }
 
 impl Identity {
-    /// Checks claims that the issuer has vouched for. `text` is their JSON.
+    /// Checks claims that a signature or introspection has authenticated. `text` is their JSON.
     pub(super) fn from_claims(
         claims: &Map<String, Value>,
         text: String,

@@ -4,6 +4,7 @@
 use http::HeaderMap;
 use http::header::SEC_WEBSOCKET_PROTOCOL;
 
+/// A handshake's `Sec-WebSocket-Protocol`, split into the token and the subprotocols.
 pub struct OfferedToken<'h> {
     pub token: Option<&'h str>,
     /// The real subprotocols.
@@ -11,7 +12,7 @@ pub struct OfferedToken<'h> {
 }
 
 impl<'h> OfferedToken<'h> {
-    /// The token follows it.
+    /// The item that comes before the token.
     pub const MARK: &'static str = "bearer";
 
     pub fn read(headers: &'h HeaderMap) -> Self {

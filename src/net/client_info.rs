@@ -9,6 +9,7 @@ use http::header::HOST;
 use http::{HeaderMap, HeaderValue};
 use sha2::{Digest, Sha256};
 
+/// The origin of a downstream request.
 #[derive(Debug, Clone)]
 pub struct Client {
     pub address: IpAddr,
@@ -35,10 +36,12 @@ impl Client {
         }
     }
 
+    /// Its address as text.
     pub fn as_str(&self) -> &str {
         self.text.to_str().expect("an address is ASCII")
     }
 
+    /// Its address, for `X-Forwarded-For`.
     pub fn header_value(&self) -> HeaderValue {
         self.text.clone()
     }
@@ -53,13 +56,13 @@ impl Client {
     }
 }
 
-/// A certificate that the handshake has verified.
+/// A client certificate that the TLS handshake has verified.
 #[derive(Debug)]
 pub struct ClientCertificate {
     pub subject: String,
     /// Its SHA-256 as a token's `x5t#S256` has it (RFC 8705, 3.1).
     pub thumbprint: String,
-    /// As the `Client-Cert` header has it (RFC 9440, 2.2).
+    /// The value of the `Client-Cert` header (RFC 9440, 2.2).
     pub header_value: HeaderValue,
 }
 

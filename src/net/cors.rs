@@ -64,17 +64,19 @@ pub struct Grant {
     pub max_age: Duration,
 }
 
+/// The origins that may call an API.
 #[derive(Debug, Clone, Default)]
 pub struct Cors(pub Vec<Grant>);
 
 impl Cors {
-    /// All that any of them allows. `None` if that is nothing.
+    /// The union of several APIs' grants. `None` if it is empty.
     pub fn union<'a>(all: impl Iterator<Item = &'a Self>) -> Option<Self> {
         let mut grants: Vec<_> = all.flat_map(|cors| &cors.0).cloned().collect();
         grants.sort_by_key(|grant| !grant.credentials);
         (!grants.is_empty()).then_some(Self(grants))
     }
 
+    /// The grant for the request's `Origin`.
     pub fn grant_for(&self, request: &HeaderMap) -> Option<&Grant> {
         let origin = request.get(ORIGIN)?;
         self.0.iter().find(|grant| grant.origin.0 == origin)
@@ -100,7 +102,8 @@ impl Cors {
         named.any(|own| name_in(own).eq_ignore_ascii_case(name_in(host)))
     }
 
-    /// Marks a reply from a path that is open to some origins. `grant` is that of its request.
+    /// Adds the CORS headers to a reply from a path that is open to some origins. `grant` is that of
+    /// its request.
     pub fn mark(reply: &mut ResponseHeader, grant: Option<&Grant>) -> pingora::Result<()> {
         reply.remove_header(&ACCESS_CONTROL_ALLOW_ORIGIN);
         reply.remove_header(&ACCESS_CONTROL_ALLOW_CREDENTIALS);

@@ -3,7 +3,7 @@
 //! Pingora refuses a whole reply for one, after the backend has done the work, so they are removed
 //! before it reads them.
 
-/// Without one of these the body would be misread, so the reply is left to fail.
+/// Headers without which the body would be misread. If one is damaged, the reply is left to fail.
 const ESSENTIAL: [&str; 7] = [
     "connection",
     "content-encoding",
@@ -13,7 +13,8 @@ const ESSENTIAL: [&str; 7] = [
     "transfer-encoding",
     "upgrade",
 ];
-/// Without one of these a cache could reuse what it must not, so the reply becomes `no-store`.
+/// Headers without which a cache could reuse what it must not. If one is damaged, the reply becomes
+/// `no-store`.
 const LIMITS_REUSE: [&str; 4] = ["cache-control", "expires", "pragma", "vary"];
 /// Pingora's own limit. A longer head is passed on, for it to refuse.
 const LONGEST_HEAD: usize = 1 << 20;
@@ -29,7 +30,7 @@ pub struct HeadFilter {
 }
 
 impl HeadFilter {
-    /// The next bytes start a reply.
+    /// Notes that the next bytes start a reply.
     pub fn expect_reply(&mut self) {
         self.is_expecting = true;
     }
@@ -71,10 +72,10 @@ impl HeadFilter {
         false
     }
 
-    /// Up to `most` of the bytes that it has kept and filtered.
-    pub fn take(&mut self, most: usize) -> Option<Vec<u8>> {
+    /// Takes up to `limit` of the bytes that it has kept and filtered.
+    pub fn take(&mut self, limit: usize) -> Option<Vec<u8>> {
         (!self.ready.is_empty()).then(|| {
-            let rest = self.ready.split_off(most.min(self.ready.len()));
+            let rest = self.ready.split_off(limit.min(self.ready.len()));
             std::mem::replace(&mut self.ready, rest)
         })
     }
@@ -84,7 +85,7 @@ fn is_clean_final_head(bytes: &[u8]) -> bool {
     !is_interim(bytes) && head_length(bytes).is_some_and(|length| !is_damaged(&bytes[..length]))
 }
 
-/// A 1xx reply, after which another head comes.
+/// Whether this is a 1xx reply, after which another head comes.
 fn is_interim(head: &[u8]) -> bool {
     let status = head.trim_ascii_start().get("HTTP/1.1 ".len()..);
     status.is_some_and(|status| status.starts_with(b"1") && !status.starts_with(b"101"))
@@ -95,7 +96,7 @@ fn may_be_head(start: &[u8]) -> bool {
     start.len() <= LONGEST_HEAD && pairs.all(|(found, expected)| found == expected)
 }
 
-/// With the blank line that ends it.
+/// The length of a whole head, with the blank line that ends it.
 fn head_length(bytes: &[u8]) -> Option<usize> {
     memchr::memchr_iter(b'\n', bytes).find_map(|end| match bytes[end + 1..] {
         [b'\n', ..] => Some(end + 2),

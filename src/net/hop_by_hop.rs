@@ -8,7 +8,8 @@ pub fn is_for_one_hop(name: &HeaderName) -> bool {
     is_hop_by_hop(name) || matches!(name.as_str(), "host" | "content-length" | "expect")
 }
 
-/// RFC 9110, 7.6.1. Trailers are not relayed, so neither is their announcement.
+/// Whether a proxy must not forward this header (RFC 9110, 7.6.1). Trailers are not relayed, so neither
+/// is `Trailer`.
 pub fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
         name.as_str(),
@@ -24,7 +25,7 @@ pub fn is_hop_by_hop(name: &HeaderName) -> bool {
     )
 }
 
-/// Pingora reads only the first `Connection` line.
+/// Whether any `Connection` line says `close`. Pingora reads only the first.
 pub fn says_close(headers: &HeaderMap) -> bool {
     let lines = headers.get_all(CONNECTION).iter();
     lines

@@ -1,5 +1,5 @@
-//! The host names that the gateway answers to where no token is asked for. Any site can point its own name at
-//! 127.0.0.1, and its pages are then of the same origin as the gateway (DNS rebinding).
+//! The host names that the gateway accepts on routes that need no token. Any site can point its own
+//! name at 127.0.0.1, and its pages are then of the same origin as the gateway (DNS rebinding).
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;

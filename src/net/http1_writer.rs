@@ -5,6 +5,7 @@
 
 use std::io::Write;
 
+/// Writes one header line.
 pub fn header(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {
     out.reserve(name.len() + value.len() + 4);
     out.extend_from_slice(name);
@@ -21,11 +22,12 @@ pub fn content_length(out: &mut Vec<u8>, length: u64) {
     );
 }
 
-/// A body that is longer or shorter than its head said, and would leave the connection out of step.
+/// The error for a body that is longer or shorter than its head said, which would desynchronise the
+/// connection.
 #[derive(Debug)]
 pub struct WrongLength;
 
-/// How a body's end is told.
+/// A body's framing, and the encoder for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Body {
     /// The message has none, whatever its head says.

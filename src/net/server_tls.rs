@@ -1,4 +1,4 @@
-//! The certificate that the gateway shows, and the authorities that may vouch for callers.
+//! Downstream TLS: the gateway's certificate, and the CAs for client certificates.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 
+/// Why the files under `tls` cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum BadTls {
     #[error("`tls.{0}` cannot be read: {1}")]
@@ -38,6 +39,7 @@ impl BadTls {
     }
 }
 
+/// The files that `tls` names.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TlsFiles {
     pub cert: PathBuf,
@@ -47,7 +49,7 @@ pub struct TlsFiles {
     pub allows_anonymous: bool,
 }
 
-/// What the files held at one time.
+/// The contents of the files when they were read. A reload compares them.
 #[derive(Clone, PartialEq, Eq)]
 pub struct TlsPems {
     cert: Vec<u8>,
@@ -72,7 +74,7 @@ impl TlsFiles {
     }
 }
 
-/// Settings that can serve.
+/// A checked TLS configuration, with the files that it was made from.
 #[derive(Clone)]
 pub struct Tls {
     pub files: TlsFiles,
@@ -90,6 +92,7 @@ impl std::fmt::Debug for Tls {
 }
 
 impl Tls {
+    /// The ALPN name of HTTP/2.
     pub const HTTP2: &[u8] = b"h2";
 
     pub fn new(files: TlsFiles, pems: TlsPems) -> Result<Self, BadTls> {
@@ -148,7 +151,7 @@ impl Tls {
     /// Why callers would refuse the certificate just now, if its dates are the reason.
     pub fn out_of_date(&self) -> Option<String> {
         let now = chrono::Utc::now().timestamp();
-        let (flaw, second) = if now < self.not_before {
+        let (problem, second) = if now < self.not_before {
             ("is not valid until", self.not_before)
         } else if now > self.not_after {
             ("expired at", self.not_after)
@@ -156,11 +159,11 @@ impl Tls {
             return None;
         };
         let time = DateTime::from_timestamp(second, 0).unwrap_or_default();
-        Some(format!("the certificate in `tls.cert` {flaw} {time}"))
+        Some(format!("the certificate in `tls.cert` {problem} {time}"))
     }
 }
 
-/// Never empty.
+/// The certificates in a PEM file, of which there must be at least one.
 fn certificates(key: &'static str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, BadTls> {
     let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
     all.ok()

@@ -1,4 +1,4 @@
-//! Proxies whose word on a request's client is taken.
+//! The proxies whose `X-Forwarded-*` headers are believed.
 
 use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
@@ -24,11 +24,12 @@ impl FromStr for Subnet {
     }
 }
 
+/// The addresses of the trusted proxies.
 #[derive(Debug, Clone, Default)]
 pub struct TrustedProxies(pub Vec<Subnet>);
 
 impl TrustedProxies {
-    /// The client that `peer` speaks for, if it is trusted.
+    /// The client for which `peer` forwarded the request, if `peer` is trusted.
     ///
     /// `Forwarded` is never read: a proxy that writes one kind of header passes on the other as
     /// the caller forged it.
@@ -36,7 +37,7 @@ impl TrustedProxies {
         if !self.contains(peer.address) {
             return None;
         }
-        // Each proxy adds its own peer at the right. What lies left of a stranger is hearsay.
+        // Each proxy appends its own peer. What lies left of an untrusted address may be forged.
         let mut client = None;
         for address in from_the_right(headers, "x-forwarded-for").map_while(address) {
             client = Some(address);
@@ -44,7 +45,7 @@ impl TrustedProxies {
                 break;
             }
         }
-        // A certificate on the connection is the proxy's, and is left behind with its address.
+        // A certificate on the connection is the proxy's, so the client does not inherit it.
         let mut client = client.map_or_else(|| peer.clone(), Client::new);
         client.is_proxied = true;
         client.is_secure = match from_the_right(headers, "x-forwarded-proto").next() {
@@ -76,7 +77,7 @@ fn from_the_right<'a>(
         .filter(|item| !item.is_empty())
 }
 
-/// Some proxies add the port, or brackets.
+/// Parses one item of `X-Forwarded-For`. Some proxies add the port, or brackets.
 fn address(item: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(item).ok()?;
     let with_port = text.parse().map(|socket: SocketAddr| socket.ip());

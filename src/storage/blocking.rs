@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
-/// Its threads start when they are needed, and end when they are idle.
+/// A pool of blocking threads. They start when they are needed, and end when they are idle.
 pub struct Pool {
     threads: fn() -> usize,
     runtime: OnceLock<Runtime>,
@@ -21,7 +21,7 @@ impl Pool {
         }
     }
 
-    /// The work goes on if this future is dropped.
+    /// Runs the work and waits for its result. The work goes on if this future is dropped.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let done = self.spawn(work).await;
         done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))

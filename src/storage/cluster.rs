@@ -18,7 +18,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     builder.enable_all().build().expect("a thread can be made")
 });
 
-/// Both are absent in a gateway that stands alone.
+/// The connections to the stores that replicas share. A single gateway has neither.
 #[derive(Clone, Default)]
 pub struct Shared {
     pub database: Option<Arc<Database>>,
@@ -26,7 +26,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// The database must answer. Redis need not, since local limits stand in for it.
+    /// Connects to both. The database must answer. Redis need not, since local limits stand in for it.
     pub fn join(
         database: Option<&DatabaseSettings>,
         redis: Option<&RedisSettings>,
@@ -40,11 +40,13 @@ impl Shared {
     }
 }
 
+/// Runs a task on the thread that drives these connections.
 pub fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
     RUNTIME.spawn(task)
 }
 
-/// For threads that serve no requests.
+/// Waits for a future that uses these connections. It blocks, so it is not for threads that serve
+/// requests.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
 }

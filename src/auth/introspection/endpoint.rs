@@ -1,4 +1,4 @@
-//! One question to an introspection endpoint (RFC 7662, section 2).
+//! One request to an introspection endpoint (RFC 7662, section 2).
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
@@ -11,9 +11,9 @@ use super::IntrospectionSettings;
 use crate::auth::discovery::{BadDocument, discover, fetcher};
 use crate::net::http_client::{Endpoint, FetchError, Request};
 
-/// The messages repeat nothing of a reply, which might repeat the token.
+/// Why introspection failed. The messages quote nothing from a reply, which might repeat the token.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum NoAnswer {
+pub(super) enum IntrospectionError {
     #[error(transparent)]
     Discovery(#[from] BadDocument),
     #[error(transparent)]
@@ -24,6 +24,7 @@ pub(super) enum NoAnswer {
     Invalid,
 }
 
+/// The client for an issuer's introspection endpoint.
 pub(super) struct Server {
     pub settings: IntrospectionSettings,
     endpoint: OnceCell<Endpoint>,
@@ -43,12 +44,12 @@ impl Server {
         }
     }
 
-    /// The claims of an active token.
-    pub async fn ask(
+    /// The token's claims, or `None` if it is not active.
+    pub async fn introspect(
         &self,
         issuer: &str,
         token: &str,
-    ) -> Result<Option<Map<String, Value>>, NoAnswer> {
+    ) -> Result<Option<Map<String, Value>>, IntrospectionError> {
         let endpoint = self.endpoint.get_or_try_init(|| self.find(issuer)).await?;
         let request = self.request(endpoint, token)?;
         let reply = fetcher(&self.settings.trust)
@@ -60,17 +61,17 @@ impl Server {
         match (reply.head.status, error) {
             (StatusCode::OK, _) => match answer.shift_remove("active") {
                 Some(Value::Bool(active)) => Ok(active.then_some(answer)),
-                _ => Err(NoAnswer::Invalid),
+                _ => Err(IntrospectionError::Invalid),
             },
             // Some servers say this of a token in place of `active: false`.
             (StatusCode::BAD_REQUEST, Some("invalid_token" | "unsupported_token_type")) => Ok(None),
             (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _)
-            | (status, Some("invalid_client")) => Err(NoAnswer::Credentials(status)),
+            | (status, Some("invalid_client")) => Err(IntrospectionError::Credentials(status)),
             (status, _) => Err(FetchError::Status(status, Default::default()).into()),
         }
     }
 
-    async fn find(&self, issuer: &str) -> Result<Endpoint, NoAnswer> {
+    async fn find(&self, issuer: &str) -> Result<Endpoint, IntrospectionError> {
         let trust = &self.settings.trust;
         let url = match &self.settings.url {
             Some(url) => url.clone(),

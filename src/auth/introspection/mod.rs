@@ -1,5 +1,5 @@
-//! Tokens that only their issuer can read. Its answers are reused, callers with the same token
-//! share one question, and tokens that it does not know are asked about at a bounded rate.
+//! Token introspection. Results are cached, concurrent callers with the same token share one request,
+//! and requests about invalid tokens are rate limited.
 
 mod endpoint;
 
@@ -26,15 +26,16 @@ use crate::storage::Trust;
 use crate::telemetry::metrics::METRICS;
 use endpoint::Server;
 
-const AT_ONCE: usize = 16;
+const CONCURRENCY: usize = 16;
 const QUEUE: usize = 1024;
 const CACHE_BYTES: u64 = 32 * 1024 * 1024;
-const REFUSALS_KEPT: u64 = 10_000;
-const REFUSAL_LIFETIME: Duration = Duration::from_secs(10);
-/// How long a token that is not used stays known to have been good.
+const REJECTIONS_KEPT: u64 = 10_000;
+const REJECTION_LIFETIME: Duration = Duration::from_secs(10);
+/// How long an unused token is remembered to have been valid.
 const IDLE_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_TOKEN_BYTES: usize = 8 * 1024;
 
+/// An issuer's `introspection` as the policy describes it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct IntrospectionSettings {
     /// `None` finds it by OIDC discovery.
@@ -46,19 +47,21 @@ pub struct IntrospectionSettings {
     pub prefix: Option<String>,
 }
 
-/// A token's SHA-256, so that an entry's size is not the caller's to choose.
+/// The result of introspecting one token.
 type Answer = Result<Arc<Identity>, Denied>;
 
+/// Introspects one issuer's tokens. Its maps are keyed by a token's SHA-256, so that a caller cannot
+/// choose an entry's size.
 pub(super) struct Introspector {
     server: Server,
-    /// With when each was asked about. A stale entry vouches for nothing, but shows that the token
-    /// is no junk.
+    /// The active tokens, and when each was introspected. A stale entry authenticates no one, but
+    /// exempts its token from the failure limits.
     active: Cache<Digest, (Arc<Identity>, Instant)>,
-    refused: Cache<Digest, InvalidToken>,
+    rejected: Cache<Digest, InvalidToken>,
     in_flight: Mutex<HashMap<Digest, Arc<OnceCell<Answer>>>>,
-    turnstile: BoundedSemaphore,
-    junk_by_address: FailureLimiter<Caller>,
-    junk_in_all: FailureLimiter<()>,
+    limiter: BoundedSemaphore,
+    failures_by_address: FailureLimiter<Caller>,
+    failures_in_all: FailureLimiter<()>,
 }
 
 impl Introspector {
@@ -69,14 +72,14 @@ impl Introspector {
                 .weigher(|_, (identity, _)| 3 * identity.claims.len() as u32 + 256)
                 .time_to_idle(IDLE_LIFETIME)
                 .build(),
-            refused: Cache::builder()
-                .max_capacity(REFUSALS_KEPT)
-                .time_to_live(REFUSAL_LIFETIME.min(settings.cache))
+            rejected: Cache::builder()
+                .max_capacity(REJECTIONS_KEPT)
+                .time_to_live(REJECTION_LIFETIME.min(settings.cache))
                 .build(),
             in_flight: Mutex::default(),
-            turnstile: BoundedSemaphore::new(AT_ONCE, QUEUE),
-            junk_by_address: FailureLimiter::new(20, Duration::from_millis(500)),
-            junk_in_all: FailureLimiter::new(200, Duration::from_millis(20)),
+            limiter: BoundedSemaphore::new(CONCURRENCY, QUEUE),
+            failures_by_address: FailureLimiter::new(20, Duration::from_millis(500)),
+            failures_in_all: FailureLimiter::new(200, Duration::from_millis(20)),
             server: Server::new(settings),
         }
     }
@@ -88,16 +91,16 @@ impl Introspector {
         let text = str::from_utf8(token).ok().filter(is_plain);
         let text = text.ok_or(InvalidToken::Unreadable)?;
         let key = Digest::of(token);
-        if let Some(answer) = self.recall(&key) {
+        if let Some(answer) = self.cached(&key) {
             return answer;
         }
-        let flight = Flight::join(self, key);
+        let shared = SharedLookup::join(self, key);
         // Boxed, so that a token in the cache does not pay for the state of a look-up.
         let look_up = || Box::pin(self.look_up(key, text, issuer, from));
-        flight.answer.get_or_init(look_up).await.clone()
+        shared.answer.get_or_init(look_up).await.clone()
     }
 
-    fn recall(&self, key: &Digest) -> Option<Answer> {
+    fn cached(&self, key: &Digest) -> Option<Answer> {
         match self.active.get(key) {
             Some((identity, asked)) if asked.elapsed() < self.server.settings.cache => {
                 Some(match identity.expires > now() {
@@ -105,7 +108,7 @@ impl Introspector {
                     false => Err(InvalidToken::Expired.into()),
                 })
             }
-            _ => self.refused.get(key).map(|why| Err(why.into())),
+            _ => self.rejected.get(key).map(|why| Err(why.into())),
         }
     }
 
@@ -116,48 +119,48 @@ impl Introspector {
         issuer: &IssuerSettings,
         from: &Caller,
     ) -> Answer {
-        // Another flight may have landed since the cache was read.
-        if let Some(answer) = self.recall(&key) {
+        // Another lookup may have finished since the cache was read.
+        if let Some(answer) = self.cached(&key) {
             return answer;
         }
         let is_new = !self.active.contains_key(&key);
         let check_allowance = || {
             let now = Instant::now();
-            let wait = self.junk_by_address.wait(from, now);
-            match wait.or(self.junk_in_all.wait(&(), now)) {
+            let wait = self.failures_by_address.wait(from, now);
+            match wait.or(self.failures_in_all.wait(&(), now)) {
                 Some(_) if is_new => Err(Denied::IntrospectionBusy),
                 _ => Ok(()),
             }
         };
         check_allowance()?;
-        let turn = timeout(TIMEOUT, self.turnstile.enter()).await;
-        let _turn = turn.ok().flatten().ok_or(Denied::IntrospectionBusy)?;
+        let permit = timeout(TIMEOUT, self.limiter.enter()).await;
+        let _permit = permit.ok().flatten().ok_or(Denied::IntrospectionBusy)?;
         check_allowance()?;
 
         // Charged unless the token proves good, so also if its caller leaves in the meantime.
-        let mut junk = Junk(is_new.then_some((self, from)));
+        let mut charge = FailureCharge(is_new.then_some((self, from)));
         let asked = Instant::now();
-        let said = timeout(TIMEOUT, self.server.ask(&issuer.issuer, token)).await;
-        let said = said.unwrap_or_else(|_| Err(FetchError::TimedOut(TIMEOUT).into()));
-        let result = match &said {
+        let reply = timeout(TIMEOUT, self.server.introspect(&issuer.issuer, token)).await;
+        let reply = reply.unwrap_or_else(|_| Err(FetchError::TimedOut(TIMEOUT).into()));
+        let result = match &reply {
             Ok(Some(_)) => "active",
             Ok(None) => "inactive",
             Err(_) => "failed",
         };
         let labels = [&*issuer.name, result];
         METRICS.introspections.with_label_values(&labels).inc();
-        let claims = said.map_err(|error| Denied::IntrospectionFailed {
+        let claims = reply.map_err(|error| Denied::IntrospectionFailed {
             cause: format!("issuer {}: {error}", issuer.name),
         })?;
         let identity = claims.ok_or(InvalidToken::Inactive);
         match identity.and_then(|claims| self.identity(claims, issuer)) {
             Ok(identity) => {
-                junk.0 = None;
+                charge.0 = None;
                 self.active.insert(key, (identity.clone(), asked));
                 Ok(identity)
             }
             Err(why) => {
-                self.refused.insert(key, why);
+                self.rejected.insert(key, why);
                 self.active.invalidate(&key);
                 Err(why.into())
             }
@@ -185,13 +188,13 @@ impl Introspector {
 }
 
 /// A caller's share in the one look-up of a token. If the caller that makes it leaves, another does.
-struct Flight<'a> {
+struct SharedLookup<'a> {
     introspector: &'a Introspector,
     key: Digest,
     answer: Arc<OnceCell<Answer>>,
 }
 
-impl<'a> Flight<'a> {
+impl<'a> SharedLookup<'a> {
     fn join(introspector: &'a Introspector, key: Digest) -> Self {
         let mut in_flight = introspector.in_flight.lock();
         let answer = in_flight.entry(key).or_default();
@@ -206,7 +209,7 @@ impl<'a> Flight<'a> {
     }
 }
 
-impl Drop for Flight<'_> {
+impl Drop for SharedLookup<'_> {
     fn drop(&mut self) {
         // Let go first, so that of several who leave at once the last finds the entry unshared.
         drop(std::mem::take(&mut self.answer));
@@ -217,15 +220,15 @@ impl Drop for Flight<'_> {
     }
 }
 
-/// Counts a wasted look-up against its caller when it is dropped.
-struct Junk<'a>(Option<(&'a Introspector, &'a Caller)>);
+/// Charges a failed lookup to its caller when it is dropped.
+struct FailureCharge<'a>(Option<(&'a Introspector, &'a Caller)>);
 
-impl Drop for Junk<'_> {
+impl Drop for FailureCharge<'_> {
     fn drop(&mut self) {
         if let Some((introspector, from)) = self.0 {
             let now = Instant::now();
-            introspector.junk_by_address.charge(from.clone(), now);
-            introspector.junk_in_all.charge((), now);
+            introspector.failures_by_address.charge(from.clone(), now);
+            introspector.failures_in_all.charge((), now);
         }
     }
 }

@@ -15,14 +15,15 @@ type Parsed = Result<Arc<AccountsFile>, Diagnostics>;
 
 const MAX_NAME_BYTES: usize = 128;
 
-/// Someone whom the built-in issuer knows.
+/// A user or a client of the built-in issuer.
 #[derive(Debug, Clone)]
 pub struct Account {
     pub name: String,
     pub kind: AccountKind,
     pub scopes: Vec<String>,
     pub audiences: Vec<String>,
-    /// Changes with the password's salt, so also when an account is removed and added again.
+    /// A digest of the password's hash. It changes with the salt, so also when an account is removed
+    /// and added again.
     pub(super) stamp: Vec<u8>,
 }
 
@@ -38,19 +39,21 @@ impl Account {
     }
 }
 
-/// The file as it is now. It is read for each login, which costs far less than the login's hash.
-pub(super) struct Directory {
+/// The accounts file, parsed again only when it changes. It is read for each login, which costs far
+/// less than the login's hash.
+pub(super) struct AccountsCache {
     path: PathBuf,
     last: Mutex<(Vec<u8>, Parsed)>,
 }
 
-impl Directory {
+impl AccountsCache {
     pub fn new(path: PathBuf) -> Self {
         let last = Mutex::new((Vec::new(), Ok(Arc::default())));
         Self { path, last }
     }
 
-    /// A file with a mistake lets no one in: the edit that broke it may have removed an account.
+    /// The accounts as they are now. A file with a mistake lets no one in: the edit that broke it may
+    /// have removed an account.
     pub fn current(&self) -> Result<Arc<AccountsFile>, Diagnostics> {
         let bytes = bytes_of(&self.path)?;
         let mut last = self.last.lock();
@@ -62,7 +65,7 @@ impl Directory {
     }
 }
 
-/// A file that is not there has no accounts.
+/// Reads the accounts file. One that is missing has no accounts.
 pub fn read(path: &Path) -> Result<AccountsFile, Diagnostics> {
     AccountsFile::parse(path, &bytes_of(path)?, check)
 }

@@ -11,6 +11,7 @@ use crate::formats::yaml::{Diagnostic, Diagnostics, File, KeyRef, Secret, TopLev
 
 const FORMAT: u32 = 1;
 
+/// The whole file.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AccountsFile {
@@ -19,6 +20,7 @@ pub struct AccountsFile {
     pub accounts: IndexMap<String, AccountEntry>,
 }
 
+/// One account in the file.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AccountEntry {
@@ -30,6 +32,7 @@ pub struct AccountEntry {
     pub scopes: Vec<Scope>,
 }
 
+/// A user logs in with a password, and a client with `client_credentials`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AccountKind {
@@ -49,7 +52,7 @@ impl AccountKind {
 impl TopLevel for AccountsFile {}
 
 impl AccountsFile {
-    /// `check` reports what else is wrong with an account.
+    /// Parses the file. `check` reports what else is wrong with an account.
     pub fn parse(
         path: &Path,
         bytes: &[u8],
@@ -105,7 +108,7 @@ impl AccountsFile {
     }
 }
 
-/// JSON is YAML too.
+/// A value as JSON, which is YAML too, with `${` escaped so that it is not read as a variable.
 fn quoted(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).expect("strings serialise");
     json.replace("${", "$${")

@@ -1,4 +1,4 @@
-//! The built-in issuer's folder, for a move into PostgreSQL.
+//! Copies the built-in issuer's key and refresh tokens from its folder into PostgreSQL.
 
 use std::path::{Path, PathBuf};
 
@@ -6,6 +6,7 @@ use super::{FOLDER, OpenError, refresh, signer};
 use crate::storage::postgres::Connection;
 use crate::storage::spool::Seal;
 
+/// The built-in issuer's folder, as the source of a copy.
 pub struct Export(PathBuf);
 
 impl Export {
@@ -13,12 +14,13 @@ impl Export {
         Self(data.join(FOLDER))
     }
 
-    /// A gateway that uses it holds a shared lock on it.
+    /// The folder. A gateway that uses it holds a shared lock on it.
     pub fn folder(&self) -> &Path {
         &self.0
     }
 
-    /// `None` if there is no key, and false if the database has another, which it keeps.
+    /// Copies the signing key. `None` if there is none, and false if the database has another, which it
+    /// keeps.
     pub async fn copy_key(
         &self,
         to: &mut Connection,
@@ -34,7 +36,7 @@ impl Export {
         Ok(Some(seal.open(kept[0].get(0)) == Some(key)))
     }
 
-    /// Returns how many there were.
+    /// Copies the refresh token families that have not expired, and returns their number.
     pub async fn copy_families(&self, to: &mut Connection) -> Result<u64, OpenError> {
         let path = self.0.join(refresh::sqlite::FILE);
         if !path.try_exists()? {

@@ -1,13 +1,13 @@
-//! What a token grants, and how a refresh token keeps that alive.
+//! Grants, and the rotation of the refresh tokens that renew them.
 
 use serde::{Deserialize, Serialize};
 
 use super::refresh::{Family, RefreshToken};
-use super::{Account, LocalIssuer, NotIssued, off_thread};
+use super::{Account, LocalIssuer, NotIssued, run_blocking};
 use crate::auth::token::now;
 use crate::telemetry::log;
 
-/// What an access token says.
+/// The subject, scopes and audiences of an access token.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Grant {
     pub subject: String,
@@ -17,7 +17,7 @@ pub struct Grant {
     pub audiences: Vec<String>,
 }
 
-/// What a caller asks for. An empty list is all that it can have.
+/// The scopes and audiences that a caller requests. An empty list means all that it can have.
 #[derive(Debug, Default)]
 pub struct Wanted<'a> {
     pub scopes: Vec<&'a str>,
@@ -36,7 +36,8 @@ impl From<&Account> for Grant {
 }
 
 impl Grant {
-    /// Scopes that it lacks are left out (RFC 6749, 3.3), as long as one remains.
+    /// Narrows the grant to what is wanted. Scopes that it lacks are left out (RFC 6749, 3.3), as long
+    /// as one remains.
     pub fn narrowed(mut self, wanted: &Wanted<'_>) -> Result<Self, NotIssued> {
         if !holds_all(&self.audiences, &wanted.audiences) {
             return Err(NotIssued::Audience);
@@ -55,7 +56,7 @@ impl Grant {
 }
 
 impl LocalIssuer {
-    /// The first refresh token of a login.
+    /// Starts a login's family of refresh tokens, and returns the first.
     pub async fn start_family(
         &self,
         account: &Account,
@@ -68,7 +69,10 @@ impl LocalIssuer {
             current: token.hash(),
             expires: (now() + self.settings.refresh_ttl.as_secs_f64()).ceil() as i64,
         };
-        self.lasting.families.start(token.family(), family).await?;
+        self.persistent
+            .families
+            .start(token.family(), family)
+            .await?;
         Ok(token.text())
     }
 
@@ -79,14 +83,14 @@ impl LocalIssuer {
         client: Option<&str>,
         wanted: &Wanted<'_>,
     ) -> Result<(Grant, String), NotIssued> {
-        let families = &self.lasting.families;
+        let families = &self.persistent.families;
         let (token, family) =
             (self.family_of(token, client).await?).ok_or(NotIssued::RefreshToken)?;
         if family.current != token.hash() {
             return Err(self.end_for_reuse(&token, &family).await);
         }
-        let directory = self.directory.clone();
-        let file = off_thread(move || Ok(directory.current()?)).await?;
+        let accounts_cache = self.accounts_cache.clone();
+        let file = run_blocking(move || Ok(accounts_cache.current()?)).await?;
         let name = &family.grant.subject;
         let account = file.accounts.get(name).map(|it| Account::new(name, it));
         let Some(account) = account.filter(|account| account.stamp == family.stamp) else {
@@ -115,12 +119,13 @@ impl LocalIssuer {
     /// Ends a refresh token's family. A token that is unknown is no error (RFC 7009, 2.2).
     pub async fn revoke(&self, token: &str, client: Option<&str>) -> Result<(), NotIssued> {
         if let Some((token, _)) = self.family_of(token, client).await? {
-            self.lasting.families.end(token.family()).await?;
+            self.persistent.families.end(token.family()).await?;
         }
         Ok(())
     }
 
-    /// A family that was started through a client is that client's alone.
+    /// Parses a refresh token and finds its family. One that was started through a client is for that
+    /// client alone.
     async fn family_of(
         &self,
         token: &str,
@@ -129,7 +134,7 @@ impl LocalIssuer {
         let Some(token) = RefreshToken::parse(token) else {
             return Ok(None);
         };
-        match self.lasting.families.find(token.family()).await? {
+        match self.persistent.families.find(token.family()).await? {
             Some(family)
                 if family
                     .grant
@@ -144,7 +149,7 @@ impl LocalIssuer {
     }
 
     async fn end_for_reuse(&self, token: &RefreshToken, family: &Family) -> NotIssued {
-        if let Err(error) = self.lasting.families.end(token.family()).await {
+        if let Err(error) = self.persistent.families.end(token.family()).await {
             return error.into();
         }
         let message = format!("a login of the account {} has ended", family.grant.subject);

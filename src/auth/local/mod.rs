@@ -29,7 +29,7 @@ use super::token::{claimed_issuer, now};
 use crate::formats::yaml::Diagnostics;
 use crate::limits::Caller;
 use crate::storage::{self, Database};
-use accounts::Directory;
+use accounts::AccountsCache;
 use refresh::{RefreshStore, StoreError};
 use signer::Signer;
 use throttle::{SharedAttempt, Throttle};
@@ -40,13 +40,14 @@ pub const NAME: &str = "local";
 /// Where its key and refresh tokens are kept, within the data folder.
 pub const FOLDER: &str = "auth";
 
-/// So that a secret in the wrong place is known for what it is, by us and by scanners.
+/// The prefixes by which the gateway and secret scanners recognise a misplaced secret.
 const REFRESH_PREFIX: &str = "fgr_";
 const SECRET_PREFIX: &str = "fgs_";
 
 const MAX_HASHES_AT_ONCE: usize = 4;
 const MAX_LOGINS_WAITING: usize = 256;
 
+/// The built-in issuer as the policy describes it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LocalSettings {
     pub accounts: PathBuf,
@@ -56,6 +57,7 @@ pub struct LocalSettings {
     pub refresh_ttl: Duration,
 }
 
+/// Why its key or its refresh tokens cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(
@@ -114,25 +116,27 @@ impl From<Diagnostics> for NotIssued {
     }
 }
 
+/// Checks passwords, and issues access and refresh tokens.
 pub struct LocalIssuer {
     pub settings: LocalSettings,
-    directory: Arc<Directory>,
-    lasting: Arc<Lasting>,
+    accounts_cache: Arc<AccountsCache>,
+    persistent: Arc<Persistent>,
 }
 
-/// What a change of settings leaves as it is.
-struct Lasting {
+/// The state that is kept across reloads.
+struct Persistent {
     signer: Signer,
     families: Box<dyn RefreshStore>,
     throttle: Throttle,
     hashing: BoundedSemaphore,
     database: Option<Arc<Database>>,
-    /// Shared with other gateways, and keeps the folder from being moved.
+    /// A shared lock on the folder, which keeps it from being moved to PostgreSQL while it is in use.
     _lock: Option<File>,
 }
 
 impl LocalIssuer {
-    /// Its key and refresh tokens are kept in the `database`, or else in the folder `data`.
+    /// Opens the issuer. Its key and refresh tokens are kept in the `database`, or else in the folder
+    /// `data`.
     pub fn open(
         settings: LocalSettings,
         data: &Path,
@@ -157,7 +161,7 @@ impl LocalIssuer {
         // Logins must leave cores for the calls of those who have a token.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let at_once = (cores / 2).clamp(1, MAX_HASHES_AT_ONCE);
-        let lasting = Lasting {
+        let persistent = Persistent {
             signer,
             families,
             database: database.cloned(),
@@ -165,19 +169,19 @@ impl LocalIssuer {
             throttle: Throttle::new(),
             hashing: BoundedSemaphore::new(at_once, MAX_LOGINS_WAITING),
         };
-        Ok(Self::new(settings, Arc::new(lasting)))
+        Ok(Self::new(settings, Arc::new(persistent)))
     }
 
     /// The same issuer under other settings: its key, refresh tokens and throttle carry over.
     pub fn with_settings(&self, settings: LocalSettings) -> Self {
-        Self::new(settings, self.lasting.clone())
+        Self::new(settings, self.persistent.clone())
     }
 
-    fn new(settings: LocalSettings, lasting: Arc<Lasting>) -> Self {
+    fn new(settings: LocalSettings, persistent: Arc<Persistent>) -> Self {
         Self {
-            directory: Arc::new(Directory::new(settings.accounts.clone())),
+            accounts_cache: Arc::new(AccountsCache::new(settings.accounts.clone())),
             settings,
-            lasting,
+            persistent,
         }
     }
 
@@ -188,35 +192,36 @@ impl LocalIssuer {
         password: &str,
         from: &Caller,
     ) -> Result<Account, NotIssued> {
-        let (lasting, directory) = (self.lasting.clone(), self.directory.clone());
-        let attempt = lasting.throttle.attempt(name, from);
+        let (persistent, accounts_cache) = (self.persistent.clone(), self.accounts_cache.clone());
+        let attempt = persistent.throttle.attempt(name, from);
         let shared =
-            (lasting.database.clone()).map(|database| SharedAttempt::new(database, name, from));
-        lasting.admit(&attempt, shared.as_ref()).await?;
-        let turn = lasting.hashing.enter().await.ok_or(NotIssued::Busy)?;
+            (persistent.database.clone()).map(|database| SharedAttempt::new(database, name, from));
+        persistent.admit(&attempt, shared.as_ref()).await?;
+        let permit = persistent.hashing.enter().await.ok_or(NotIssued::Busy)?;
         // Guesses that were sent together have been counted by now.
-        lasting.admit(&attempt, shared.as_ref()).await?;
+        persistent.admit(&attempt, shared.as_ref()).await?;
 
         let (name, password) = (name.to_owned(), password.to_owned());
         let check = move || {
-            let file = directory.current()?;
+            let file = accounts_cache.current()?;
             let entry = file.accounts.get(&name);
             let is_right = password::matches(&password, entry.map(|entry| &*entry.password.0));
             Ok(entry
                 .filter(|_| is_right)
                 .map(|entry| Account::new(&name, entry)))
         };
-        // A caller that leaves neither frees its turn early nor escapes the count.
+        // Spawned, so that a caller that disconnects neither frees its permit early nor escapes the
+        // count.
         let counted = tokio::spawn(async move {
-            let _turn = turn;
-            let Some(account) = off_thread(check).await? else {
-                let mut wait = lasting.throttle.failed(attempt, Instant::now());
+            let _permit = permit;
+            let Some(account) = run_blocking(check).await? else {
+                let mut wait = persistent.throttle.failed(attempt, Instant::now());
                 if let Some(shared) = shared {
                     wait = wait.max(shared.failed().await);
                 }
                 return Err(wait.map_or(NotIssued::Credentials, NotIssued::Throttled));
             };
-            lasting.throttle.succeeded(attempt);
+            persistent.throttle.succeeded(attempt);
             if let Some(shared) = shared {
                 shared.succeeded().await;
             }
@@ -242,45 +247,48 @@ impl LocalIssuer {
         if let Some(client) = &grant.client {
             claims["client_id"] = client.as_str().into();
         }
-        self.lasting.signer.sign(&claims)
+        self.persistent.signer.sign(&claims)
     }
 
-    /// Whether it claims to be one of our access tokens.
+    /// Whether the token's unverified `iss` is this issuer's.
     pub fn is_named_in(&self, token: &str) -> bool {
         claimed_issuer(token.as_bytes()).flatten().as_ref() == Some(&self.settings.issuer)
     }
 
+    /// Its public key, as a JWKS.
     pub fn key_set(&self) -> Value {
-        json!({"keys": [self.lasting.signer.jwk]})
+        json!({"keys": [self.persistent.signer.jwk]})
     }
 
     pub(super) fn public_key(&self) -> Key {
-        Key::from_jwk(&self.lasting.signer.jwk).expect("it is a key for ES256")
+        Key::from_jwk(&self.persistent.signer.jwk).expect("it is a key for ES256")
     }
 }
 
-impl Lasting {
-    /// This replica's own count applies too, and is all there is while the database is down.
+impl Persistent {
+    /// Refuses an attempt that is throttled. This replica's own count applies as well as the shared
+    /// one, and alone while the database is down.
     async fn admit(
         &self,
         attempt: &throttle::Attempt,
         shared: Option<&SharedAttempt>,
     ) -> Result<(), NotIssued> {
-        let standing = match shared {
-            Some(shared) => shared.standing().await,
+        let state = match shared {
+            Some(shared) => shared.state().await,
             None => Default::default(),
         };
-        if standing.is_familiar {
+        if state.is_known {
             self.throttle.succeeded(attempt.clone());
         }
         let wait = self
             .throttle
             .wait(attempt, Instant::now())
-            .max(standing.wait());
+            .max(state.wait());
         wait.map_or(Ok(()), |wait| Err(NotIssued::Throttled(wait)))
     }
 }
 
+/// A random secret for a client account.
 pub fn new_client_secret() -> String {
     let random: [u8; 32] = rand::random();
     format!("{SECRET_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random))
@@ -291,7 +299,7 @@ pub(super) fn is_own_secret(text: &[u8]) -> bool {
     text.starts_with(REFRESH_PREFIX.as_bytes()) || text.starts_with(SECRET_PREFIX.as_bytes())
 }
 
-async fn off_thread<T: Send + 'static>(
+async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, NotIssued> + Send + 'static,
 ) -> Result<T, NotIssued> {
     let done = tokio::task::spawn_blocking(work).await;

@@ -1,4 +1,4 @@
-//! Argon2id, at the library's defaults: 19 MiB, two passes.
+//! Password hashing: Argon2id, at the library's defaults of 19 MiB and two passes.
 
 use argon2::password_hash::phc::PasswordHash;
 use argon2::{Algorithm, Argon2, Params, PasswordHasher, PasswordVerifier};
@@ -7,9 +7,10 @@ use super::accounts_file::AccountKind;
 
 const MIN_CHARACTERS: usize = 8;
 const MAX_BYTES: usize = 1024;
-/// A hash that was made elsewhere may not ask for more.
+/// The most memory that a hash which was made elsewhere may need.
 const MAX_KIB: u32 = 256 * 1024;
 
+/// Why a new password is refused.
 #[derive(Debug, thiserror::Error)]
 pub enum BadPassword {
     #[error("the password is too short: it must have at least {MIN_CHARACTERS} characters")]
@@ -22,6 +23,7 @@ pub enum BadPassword {
     Ambiguous,
 }
 
+/// Checks a new password, and returns its hash as a PHC string.
 pub fn hash(password: &str, kind: AccountKind) -> Result<String, BadPassword> {
     if password.chars().count() < MIN_CHARACTERS {
         return Err(BadPassword::Short);
@@ -35,7 +37,8 @@ pub fn hash(password: &str, kind: AccountKind) -> Result<String, BadPassword> {
     Ok(salted(password).to_string())
 }
 
-/// With no hash, as for an account that does not exist, it takes just as long to say no.
+/// Whether the password is right. With no hash, as for an unknown account, it takes just as long to say
+/// no.
 pub(super) fn matches(password: &str, hash: Option<&str>) -> bool {
     let Some(hash) = hash else {
         std::hint::black_box(salted(password));

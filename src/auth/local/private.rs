@@ -15,24 +15,26 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
     options.append(true).create(true).mode(0o600).open(path)
 }
 
-/// Writes a file, unless another process has been quicker.
+/// Creates a file, unless another process has done so first.
 pub(super) fn create(path: &Path, content: &[u8]) -> io::Result<()> {
-    with_draft(path, content, |draft, _| match fs::hard_link(draft, path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        // Some shared folders have no links.
-        Err(_) => fs::rename(draft, path),
-        linked => linked,
+    with_temporary(path, content, |temporary, _| {
+        match fs::hard_link(temporary, path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            // Some shared folders have no links.
+            Err(_) => fs::rename(temporary, path),
+            linked => linked,
+        }
     })
 }
 
 /// Replaces a file. It keeps its owner and mode, so that the gateway can still read it after `sudo`.
 pub(super) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    with_draft(path, content, |draft, file| {
+    with_temporary(path, content, |temporary, file| {
         if let Ok(old) = path.metadata() {
             fchown(file, Some(old.uid()), Some(old.gid()))?;
             file.set_permissions(old.permissions())?;
         }
-        fs::rename(draft, path)
+        fs::rename(temporary, path)
     })
 }
 
@@ -41,19 +43,19 @@ pub(super) fn folder_of(path: &Path) -> &Path {
     parent.unwrap_or(Path::new("."))
 }
 
-fn with_draft(
+fn with_temporary(
     path: &Path,
     content: &[u8],
     publish: impl FnOnce(&Path, &File) -> io::Result<()>,
 ) -> io::Result<()> {
-    let draft = path.with_added_extension(format!("{:016x}", rand::random::<u64>()));
-    let published = open(&draft).and_then(|mut file| {
+    let temporary = path.with_added_extension(format!("{:016x}", rand::random::<u64>()));
+    let published = open(&temporary).and_then(|mut file| {
         file.write_all(content)?;
         file.sync_all()?;
-        publish(&draft, &file)
+        publish(&temporary, &file)
     });
     // It is gone already if it was renamed.
-    let _ = fs::remove_file(&draft);
+    let _ = fs::remove_file(&temporary);
     published?;
     File::open(folder_of(path))?.sync_all()
 }

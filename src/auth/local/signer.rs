@@ -1,4 +1,5 @@
-//! The built-in issuer's key. It is made once, and kept in the data folder or, sealed, in PostgreSQL.
+//! The built-in issuer's signing key. It is made once, and kept in the data folder or, encrypted, in
+//! PostgreSQL.
 
 use std::path::Path;
 
@@ -12,16 +13,17 @@ use super::{OpenError, private};
 use crate::storage::Database;
 
 pub(super) const FILE: &str = "signing-key.json";
-/// Gives the key that the database has, which is this one if it had none.
+/// Stores a key unless the database has one, and returns the one that it then has.
 pub(super) const KEEP_FIRST: &str =
     "INSERT INTO secrets AS old (name, content) VALUES ('signing-key', $1)
     ON CONFLICT (name) DO UPDATE SET content = old.content RETURNING content";
 const FORMAT: u64 = 1;
 
+/// Signs access tokens with ES256.
 pub(super) struct Signer {
     key: EncodingKey,
     header: Header,
-    /// The public half.
+    /// The public key.
     pub jwk: Value,
 }
 

@@ -1,4 +1,4 @@
-//! One place where a backend listens, with the connections to it.
+//! One of a backend's addresses, with its connector and its pool.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +9,9 @@ use super::{Endpoint, Exchange, Failure, Request};
 use crate::net::BufferedSocket;
 
 /// How long a new connection waits for its reply before the pool's probe is closed.
-const PROBE_PATIENCE: Duration = Duration::from_millis(200);
+const PROBE_GRACE: Duration = Duration::from_millis(200);
 
+/// An endpoint, and the connections to it.
 pub struct Address {
     pub endpoint: Endpoint,
     pub(super) connector: Connector,
@@ -32,19 +33,20 @@ impl Address {
         request: &Request,
         may_reuse: bool,
     ) -> Result<Exchange, Failure> {
-        let (wire, idle) = match may_reuse.then(|| self.pool.take()).flatten() {
-            Some((wire, idle)) => (wire, Some(idle)),
+        let (socket, idle) = match may_reuse.then(|| self.pool.take()).flatten() {
+            Some((socket, idle)) => (socket, Some(idle)),
             // Boxed, to keep the future of every call small.
             None => (Box::pin(self.connect()).await?, None),
         };
-        Exchange::start(self.clone(), wire, idle, request).await
+        Exchange::start(self.clone(), socket, idle, request).await
     }
 
+    /// Opens a new connection, and makes sure that the pool's probe does not hold it up.
     async fn connect(self: &Arc<Self>) -> Result<BufferedSocket, Failure> {
-        if self.pool.note_dial() {
+        if self.pool.note_connect() {
             let address = self.clone();
             tokio::spawn(async move {
-                tokio::time::sleep(PROBE_PATIENCE).await;
+                tokio::time::sleep(PROBE_GRACE).await;
                 address.pool.close_probe_if_blocking();
             });
         }

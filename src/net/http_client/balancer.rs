@@ -1,7 +1,7 @@
-//! Chooses among a backend's addresses, by Pingora's balancer and its health checks.
+//! Chooses among a backend's addresses, with Pingora's load balancer and health checks.
 //!
-//! Pingora knows a server by its socket address, and ours have names that are resolved again and
-//! again. So its entries are only labels: the port is our index, and nothing dials them.
+//! Pingora identifies a server by its socket address, but ours have names whose addresses change. So
+//! its entries are only labels: the port is our index, and nothing connects to them.
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Weak};
@@ -23,6 +23,7 @@ use crate::telemetry::metrics::METRICS;
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_CHECK_BYTES: u64 = 1 << 20;
 
+/// How a backend's addresses are checked.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HealthSettings {
     /// What to GET. Without it, a connection is enough.
@@ -35,6 +36,7 @@ pub struct HealthSettings {
 pub struct Tried(u64);
 
 impl Tried {
+    /// The most addresses that a backend can have.
     pub const MOST: usize = u64::BITS as usize;
 
     pub(super) fn add(&mut self, index: usize) {
@@ -46,6 +48,7 @@ impl Tried {
     }
 }
 
+/// The load balancer of one backend.
 pub(super) struct Balancer {
     inner: Arc<LoadBalancer<RoundRobin>>,
     labels: Vec<Label>,
@@ -54,11 +57,11 @@ pub(super) struct Balancer {
 }
 
 impl Balancer {
-    /// Its checks run until it is dropped.
+    /// Creates the balancer and starts its health checks, which run until it is dropped.
     pub fn start(
         api: &str,
         addresses: &[Arc<Address>],
-        gate: &Arc<ConcurrencyLimiter>,
+        limiter: &Arc<ConcurrencyLimiter>,
         settings: &Settings,
         health: &HealthSettings,
     ) -> Self {
@@ -75,7 +78,7 @@ impl Balancer {
             inner.set_health_check(Box::new(Check {
                 api: api.to_owned(),
                 addresses: addresses.to_vec(),
-                gate: gate.clone(),
+                limiter: limiter.clone(),
                 target: health.target.clone(),
                 balancer: itself.clone(),
                 up: up.clone(),
@@ -98,18 +101,19 @@ impl Balancer {
         }
     }
 
-    /// With none healthy the rest are tried all the same, since a check may be out of date.
+    /// The index of the next address to try. If none is healthy, the unhealthy ones are tried, since a
+    /// check may be out of date.
     pub fn choose(&self, tried: Tried) -> Option<usize> {
         let untried = || (0..self.labels.len()).filter(|index| !tried.has(*index));
-        let is_fit = |label: &Label, is_healthy| is_healthy && !tried.has(index_of(label));
-        let in_turn =
-            (!self.prefers_first).then(|| self.inner.select_with(b"", self.labels.len(), is_fit));
-        (in_turn.flatten().as_ref().map(index_of))
+        let is_eligible = |label: &Label, is_healthy| is_healthy && !tried.has(index_of(label));
+        let round_robin = (!self.prefers_first)
+            .then(|| self.inner.select_with(b"", self.labels.len(), is_eligible));
+        (round_robin.flatten().as_ref().map(index_of))
             .or_else(|| untried().find(|index| self.inner.backends().ready(&self.labels[*index])))
             .or_else(|| untried().next())
     }
 
-    /// Takes out an address that a call could not connect to, until it passes a check.
+    /// Disables an address that a call could not connect to, until it passes a check.
     pub fn suspend(&self, index: usize) {
         self.inner.backends().set_enable(&self.labels[index], false);
         self.up[index].set(0);
@@ -124,10 +128,11 @@ fn index_of(label: &Label) -> usize {
         .into()
 }
 
+/// The health check, which also updates the metric and logs each change.
 struct Check {
     api: String,
     addresses: Vec<Arc<Address>>,
-    gate: Arc<ConcurrencyLimiter>,
+    limiter: Arc<ConcurrencyLimiter>,
     target: Option<String>,
     balancer: Weak<LoadBalancer<RoundRobin>>,
     up: Vec<IntGauge>,
@@ -144,7 +149,7 @@ impl Check {
                 .map_err(|failure| failure.in_full());
         };
         // It is a request like any other, so it counts against `concurrency`.
-        let _slot = self.gate.wait(QueueKey::First).await;
+        let _permit = self.limiter.wait(QueueKey::First).await;
         let ask = async {
             let mut request = Request::new(Method::GET, target)?;
             request.add_user_agent();

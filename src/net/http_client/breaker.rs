@@ -1,4 +1,4 @@
-//! Gives a backend that keeps failing a rest.
+//! The circuit breaker, which stops calls to a backend that keeps failing.
 
 use std::time::Duration;
 
@@ -9,12 +9,16 @@ use tokio::time::Instant;
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
+/// A circuit breaker as its policy describes it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BreakerSettings {
+    /// The consecutive failures that open the circuit.
     pub failures: u32,
+    /// How long the circuit stays open before a trial call.
     pub rest: Duration,
 }
 
+/// Circuit breaker for one backend.
 pub struct Breaker {
     api: String,
     settings: BreakerSettings,
@@ -25,6 +29,7 @@ pub struct Breaker {
 #[derive(Default)]
 struct State {
     failures: u32,
+    /// When the next trial call may go. `None` while the circuit is closed.
     next_trial: Option<Instant>,
 }
 
@@ -46,11 +51,13 @@ impl Breaker {
         }
     }
 
+    /// The time until the next trial call, if the circuit is open.
     pub fn retry_after(&self) -> Option<Duration> {
         self.state.lock().retry_after()
     }
 
-    /// After a rest one call is let through, and starts the next rest unless it goes well.
+    /// Admits a call, or gives the time left. When that is over one trial call is admitted, and the
+    /// circuit stays open unless it succeeds.
     pub fn admit(&self) -> Result<(), Duration> {
         let mut state = self.state.lock();
         if let Some(left) = state.retry_after() {
@@ -62,9 +69,10 @@ impl Breaker {
         Ok(())
     }
 
-    pub fn note(&self, went_well: bool) {
+    /// Records a call's result, and opens or closes the circuit.
+    pub fn note(&self, succeeded: bool) {
         let mut state = self.state.lock();
-        state.failures = if went_well {
+        state.failures = if succeeded {
             0
         } else {
             state.failures.saturating_add(1)

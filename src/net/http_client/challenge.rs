@@ -9,8 +9,8 @@ use pingora::http::ResponseHeader;
 const SUPPORTED: [&str; 2] = ["Basic", "Bearer"];
 const MOST_NAMED: usize = 4;
 
-/// The schemes of a refusal that offers none which the gateway speaks, so that no password would help.
-/// It is displayed as the end of a sentence, or as nothing.
+/// The schemes that a 401 or 407 offers, if the gateway supports none of them, so that no password
+/// would help. It is displayed as the end of a sentence, or as nothing.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct UnsupportedSchemes(Option<Box<str>>);
 

@@ -1,4 +1,4 @@
-//! Where a backend is.
+//! A backend's URL, with its TLS trust settings.
 
 use http::HeaderValue;
 use url::{Position, Url};
@@ -18,7 +18,7 @@ pub enum BadUrl {
     Fragment,
 }
 
-/// An HTTP or HTTPS URL, and the authorities that may vouch for its host.
+/// An HTTP or HTTPS URL, with the CAs and the client certificate for its host.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Endpoint {
     url: Url,

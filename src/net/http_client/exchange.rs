@@ -23,12 +23,13 @@ use crate::telemetry::capture::{Part, Tap};
 /// More 1xx replies than this, and the backend is taken to be broken.
 const MAX_INTERIM_REPLIES: u8 = 16;
 
+/// A backend's reply, read whole.
 #[derive(Debug, Clone)]
 pub struct Reply {
     pub head: ResponseHeader,
     pub body: Bytes,
     pub from: Arc<Address>,
-    /// Whether only the connection's close ended it, in a format that would not show a cut.
+    /// Whether it may be truncated: only the connection's close ended it, and its format marks no end.
     pub may_be_cut: bool,
 }
 
@@ -46,26 +47,30 @@ pub enum Piece {
 /// An exchange in progress. Writes are queued, and [`Exchange::next`] moves both directions on,
 /// so the backend may reply at any time.
 pub struct Exchange {
-    /// It sees neither what a login puts into the body, nor the secrets in the reply.
+    /// Records the exchange for a capture. It sees neither the credentials that a login inserts into
+    /// the body, nor the secrets in the reply.
     pub tap: Option<Box<Tap>>,
     /// Boxed, since it is large and an exchange is moved often.
     session: Box<HttpSession>,
     address: Arc<Address>,
-    wire: BufferedSocket,
+    socket: BufferedSocket,
     /// How long the connection had been idle. `None` for a new one.
     idle: Option<Duration>,
     body: Body,
-    /// What is still to be put into the body, and after how many more of its bytes.
+    /// The credentials that are still to be inserted into the body, and after how many more of its
+    /// bytes.
     insertion: Option<(u64, Bytes)>,
-    screen: Option<Box<SecretRedactor>>,
-    closure: Option<Box<TruncationDetector>>,
+    redactor: Option<Box<SecretRedactor>>,
+    truncation: Option<Box<TruncationDetector>>,
     may_be_cut: bool,
+    /// The bytes that the connection had sent before this exchange.
     sent_before: u64,
     upload: Upload,
     interim_replies: u8,
     answered: bool,
 }
 
+/// The state of the request's body.
 #[derive(PartialEq)]
 enum Upload {
     Open,
@@ -75,19 +80,20 @@ enum Upload {
 }
 
 impl Exchange {
+    /// Queues the request's head. `idle` is how long the connection was in the pool.
     pub(super) async fn start(
         address: Arc<Address>,
-        wire: BufferedSocket,
+        socket: BufferedSocket,
         idle: Option<Duration>,
         request: &Request,
     ) -> Result<Self, Failure> {
-        let mut session = Box::new(HttpSession::new(wire.stream()));
+        let mut session = Box::new(HttpSession::new(socket.stream()));
         let (method, upgrade) = (&request.head().method, request.head().header("upgrade"));
         if method == Method::HEAD || upgrade.is_some() {
-            Box::pin(forewarn(&mut session, &wire, method, upgrade)).await;
+            Box::pin(prime_session(&mut session, &socket, method, upgrade)).await;
         }
-        wire.expect_reply();
-        let body = wire.append(|queue| {
+        socket.expect_reply();
+        let body = socket.append(|queue| {
             queue.reserve(1024 + request.body.len().min(HIGH_WATER));
             request.write_head(&address.endpoint, queue)
         });
@@ -97,38 +103,39 @@ impl Exchange {
             body,
             address,
             insertion: request.insertion(),
-            screen: request
+            redactor: request
                 .signed
                 .as_ref()
                 .and_then(|signed| signed.secrets.clone())
                 .map(|secrets| Box::new(SecretRedactor::new(secrets))),
-            closure: None,
+            truncation: None,
             may_be_cut: false,
             idle,
-            sent_before: wire.sent(),
-            wire,
+            sent_before: socket.sent(),
+            socket,
             upload: Upload::Open,
             interim_replies: 0,
             answered: false,
         })
     }
 
-    /// Whether the backend has kept the connection, before anything has been sent on it.
+    /// Whether the connection is still open. Valid only before anything has been sent on it.
     pub fn is_still_open(&mut self) -> bool {
-        self.wire.is_quiet()
+        self.socket.is_quiet()
     }
 
     /// Whether more of the request's body should be written now.
     pub fn wants_body(&self) -> bool {
-        self.upload == Upload::Open && self.wire.queued() < HIGH_WATER
+        self.upload == Upload::Open && self.socket.queued() < HIGH_WATER
     }
 
-    /// Queues part of the request's body. Until `last`, the request cannot look whole.
+    /// Queues part of the request's body. The backend cannot take the request for complete until
+    /// `last`.
     pub fn write(&mut self, mut bytes: &[u8], last: bool) -> Result<(), Failure> {
         if let Some(tap) = &mut self.tap {
             tap.request.extend(bytes, last);
         }
-        let written = self.wire.append(|queue| {
+        let written = self.socket.append(|queue| {
             match self.insertion.take() {
                 Some((after, filling)) if after < bytes.len() as u64 => {
                     let (before, rest) = bytes.split_at(after as usize);
@@ -153,7 +160,9 @@ impl Exchange {
 
     /// Sends what is queued and, if `read`, reads the reply meanwhile. Safe to cancel.
     pub async fn next(&mut self, read: bool) -> Result<Piece, Failure> {
-        let Self { session, wire, .. } = self;
+        let Self {
+            session, socket, ..
+        } = self;
         let answered = self.answered;
         let interim_replies = &mut self.interim_replies;
         let reading = async {
@@ -170,7 +179,7 @@ impl Exchange {
         };
         let piece = tokio::select! {
             biased;
-            sent = wire.drain(), if wire.queued() > 0 => {
+            sent = socket.drain(), if socket.queued() > 0 => {
                 if sent.is_err() {
                     self.upload = Upload::Refused;
                 }
@@ -180,22 +189,22 @@ impl Exchange {
             else => std::future::pending().await,
         };
         self.answered |= matches!(piece, Ok(Piece::Head));
-        let piece = piece.map_err(|error| self.failure_to_read(&error));
+        let piece = piece.map_err(|error| self.read_failure(&error));
         let piece = piece.inspect_err(|failure| {
             if let (FailureKind::HungUp, Some(idle)) = (&failure.kind, self.idle) {
                 self.address.pool.note_closed(idle);
             }
         })?;
         self.check_end(&piece)?;
-        let piece = self.screened(piece);
+        let piece = self.redact(piece);
         if let Some(mut tap) = self.tap.take() {
-            self.tell(&mut tap, &piece);
+            self.capture(&mut tap, &piece);
             self.tap = Some(tap);
         }
         Ok(piece)
     }
 
-    fn tell(&mut self, tap: &mut Tap, piece: &Piece) {
+    fn capture(&mut self, tap: &mut Tap, piece: &Piece) {
         if let Piece::Head = piece {
             let headers = self
                 .head()
@@ -218,11 +227,11 @@ impl Exchange {
 
     /// Fails if a reply that ends with its connection has ended too soon.
     fn check_end(&mut self, piece: &Piece) -> Result<(), Failure> {
-        match (piece, &mut self.closure) {
-            (Piece::Head, _) => self.closure = TruncationDetector::of(&self.head().headers),
-            (Piece::Body(bytes), Some(closure)) => {
-                closure.follow(bytes);
-                match self.session.is_body_done().then(|| closure.end()) {
+        match (piece, &mut self.truncation) {
+            (Piece::Head, _) => self.truncation = TruncationDetector::of(&self.head().headers),
+            (Piece::Body(bytes), Some(truncation)) => {
+                truncation.follow(bytes);
+                match self.session.is_body_done().then(|| truncation.end()) {
                     Some(End::Cut) => return Err(self.failure(FailureKind::Truncated)),
                     Some(End::Unsure) => self.may_be_cut = true,
                     Some(End::Whole) | None => {}
@@ -233,32 +242,33 @@ impl Exchange {
         Ok(())
     }
 
-    fn screened(&mut self, piece: Piece) -> Piece {
-        match (self.screen.as_deref_mut(), piece) {
-            (Some(screen), Piece::Head) => {
-                screen.take_head(self.session.resp_header().expect("it was just read"));
+    fn redact(&mut self, piece: Piece) -> Piece {
+        match (self.redactor.as_deref_mut(), piece) {
+            (Some(redactor), Piece::Head) => {
+                redactor.take_head(self.session.resp_header().expect("it was just read"));
                 Piece::Head
             }
-            (Some(screen), Piece::Body(bytes)) => {
-                Piece::Body(screen.take_piece(bytes, self.session.is_body_done()))
+            (Some(redactor), Piece::Body(bytes)) => {
+                Piece::Body(redactor.take_piece(bytes, self.session.is_body_done()))
             }
             (_, piece) => piece,
         }
     }
 
-    /// Where it was sent.
+    /// The endpoint that the request was sent to.
     pub fn endpoint(&self) -> &Endpoint {
         &self.address.endpoint
     }
 
     /// The reply's head. Panics before [`Piece::Head`].
     pub fn head(&self) -> &ResponseHeader {
-        let screened = self.screen.as_ref().and_then(|screen| screen.head());
-        screened
+        let redacted = self.redactor.as_ref().and_then(|redactor| redactor.head());
+        redacted
             .or(self.session.resp_header())
             .expect("the head has been read")
     }
 
+    /// The reply with this body, and with its headers as the backend sent them.
     pub fn reply_as_it_came(&self, body: Bytes) -> Reply {
         Reply {
             head: self.head().clone(),
@@ -280,15 +290,16 @@ impl Exchange {
     /// Masks the secrets that a compressed body shows once it is decompressed, piece by piece.
     pub fn mask_decoded(&mut self, piece: Bytes, is_last: bool) -> Bytes {
         let is_compressed = self.head().headers.contains_key(CONTENT_ENCODING);
-        match self.screen.as_deref_mut().filter(|_| is_compressed) {
-            Some(screen) => screen.decoded().take_piece(piece, is_last),
+        match self.redactor.as_deref_mut().filter(|_| is_compressed) {
+            Some(redactor) => redactor.decoded().take_piece(piece, is_last),
             None => piece,
         }
     }
 
-    /// Waits until the backend has answered a request that it has whole, or has hung up.
+    /// Waits for the reply's head or for the connection's close, if the backend has been given the
+    /// whole request.
     pub async fn drain(&mut self) {
-        let is_with_backend = self.upload == Upload::Ended && self.wire.sent() > self.sent_before;
+        let is_with_backend = self.upload == Upload::Ended && self.socket.sent() > self.sent_before;
         while is_with_backend && !self.answered && self.next(true).await.is_ok() {}
     }
 
@@ -301,7 +312,7 @@ impl Exchange {
     pub fn failure(&self, kind: FailureKind) -> Failure {
         let outcome = if self.answered {
             Outcome::Answered
-        } else if self.wire.sent() > self.sent_before {
+        } else if self.socket.sent() > self.sent_before {
             Outcome::Unknown
         } else {
             Outcome::NotSent
@@ -317,7 +328,7 @@ impl Exchange {
         reservation: &mut MemoryReservation<'_>,
     ) -> Result<Reply, Failure> {
         let refused = |error: BodyError| Failure::new(FailureKind::Body(error), Outcome::Answered);
-        let mut intake = None;
+        let mut decoder = None;
         while !self.is_done() {
             if self.wants_body() {
                 let (now, later) = body.split_at(body.len().min(HIGH_WATER));
@@ -325,44 +336,44 @@ impl Exchange {
                 body = later;
                 reservation.turn().spend(now.len()).await;
             }
-            match (self.next(true).await?, &mut intake) {
+            match (self.next(true).await?, &mut decoder) {
                 (Piece::Head, _) if !self.is_done() => {
-                    intake =
+                    decoder =
                         Some(BodyDecoder::of_reply(&self.head().headers, limit).map_err(refused)?);
                 }
-                (Piece::Body(bytes), Some(intake)) => {
-                    intake.keep(&bytes, reservation).await.map_err(refused)?;
+                (Piece::Body(bytes), Some(decoder)) => {
+                    decoder.keep(&bytes, reservation).await.map_err(refused)?;
                 }
                 _ => {}
             }
         }
-        let body = intake.map(|mut intake| intake.finish_kept(reservation));
+        let body = decoder.map(|mut decoder| decoder.finish_kept(reservation));
         let body = body.transpose().map_err(refused)?.unwrap_or_default();
-        let screen = self.screen.as_ref();
-        let body = match screen.filter(|_| self.head().headers.contains_key(CONTENT_ENCODING)) {
-            Some(screen) => screen.whole_body(body),
+        let redactor = self.redactor.as_ref();
+        let body = match redactor.filter(|_| self.head().headers.contains_key(CONTENT_ENCODING)) {
+            Some(redactor) => redactor.whole_body(body),
             None => body,
         };
         Ok(self.decoded_reply(body))
     }
 
-    /// After a 101: the connection, what came with the head, and what the rest must not show.
+    /// Takes the connection after a 101, with the bytes that followed the head and the secrets to mask.
     pub fn take_over(mut self) -> (BufferedSocket, Bytes, Option<Arc<Secrets>>) {
         let start = without_waiting(self.session.read_body_bytes()).and_then(|read| read.ok()?);
         (
-            self.wire,
+            self.socket,
             start.unwrap_or_default(),
-            self.screen.map(|screen| screen.secrets()),
+            self.redactor.map(|redactor| redactor.secrets()),
         )
     }
 
-    /// Ends it, and keeps its connection if that is fit for another.
+    /// Ends the exchange, and returns its connection to the pool if that can be reused.
     pub async fn release(mut self) {
         let Some(head) = self.session.resp_header() else {
             return;
         };
         if self.upload != Upload::Ended
-            || self.wire.queued() > 0
+            || self.socket.queued() > 0
             || hop_by_hop::says_close(&head.headers)
         {
             return;
@@ -371,11 +382,11 @@ impl Exchange {
         self.session.respect_keepalive();
         if self.session.reuse().await.is_some() {
             let is_new = self.idle.is_none();
-            self.address.pool.put(self.wire, stated_timeout, is_new);
+            self.address.pool.put(self.socket, stated_timeout, is_new);
         }
     }
 
-    fn failure_to_read(&self, error: &pingora::Error) -> Failure {
+    fn read_failure(&self, error: &pingora::Error) -> Failure {
         let kind = match error.etype() {
             ErrorType::ConnectionClosed | ErrorType::ReadError if self.answered => {
                 FailureKind::Truncated
@@ -388,11 +399,11 @@ impl Exchange {
     }
 }
 
-/// A session learns that a reply will have no body, or may switch protocols, only by writing such a
-/// request. That one is not sent.
-async fn forewarn(
+/// Tells the session that the reply will have no body, or may switch protocols. It learns that only by
+/// writing such a request, so one is written and discarded.
+async fn prime_session(
     session: &mut HttpSession,
-    wire: &BufferedSocket,
+    socket: &BufferedSocket,
     method: &Method,
     upgrade: Option<&HeaderValue>,
 ) {
@@ -404,8 +415,8 @@ async fn forewarn(
     session
         .write_request_header(Box::new(head))
         .await
-        .expect("a wire takes every write");
-    wire.append(Vec::clear);
+        .expect("the queue takes every write");
+    socket.append(Vec::clear);
 }
 
 /// Reads past 1xx replies to the final one.

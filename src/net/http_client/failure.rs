@@ -1,4 +1,4 @@
-//! How a call to a backend fails.
+//! The ways in which a call to a backend fails.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -14,10 +14,11 @@ pub struct Failure {
     pub kind: FailureKind,
     /// Whether the call was sent.
     pub outcome: Outcome,
-    /// What the system said, for the operator.
+    /// The underlying error, for the operator.
     pub cause: Option<String>,
 }
 
+/// Why a call failed.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FailureKind {
     #[error("the backend is at its limit of calls, and its queue is full")]
@@ -60,7 +61,7 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
-    /// For the log and for traces.
+    /// The reason code, for the log and for traces.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::QueueFull => "backend_queue_full",
@@ -84,7 +85,7 @@ impl FailureKind {
         }
     }
 
-    /// Whether it says that the backend is unwell, as a breaker counts it.
+    /// Whether the circuit breaker counts it as a failure of the backend.
     pub fn is_an_outage(&self) -> bool {
         use FailureKind::*;
         matches!(
@@ -93,7 +94,7 @@ impl FailureKind {
         )
     }
 
-    /// How long the backend is being left alone, if that is why the call was not made.
+    /// The time left, if an open circuit breaker or a login backoff stopped the call.
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::CircuitOpen(left) | Self::LoginBackoff(left) => Some(*left),
@@ -115,7 +116,7 @@ impl Failure {
         Self::new(kind, Outcome::NotSent)
     }
 
-    /// With its cause, for an operator.
+    /// The message with its cause, for an operator.
     pub fn in_full(&self) -> String {
         match &self.cause {
             Some(cause) => format!("{self}: {cause}"),
@@ -123,6 +124,7 @@ impl Failure {
         }
     }
 
+    /// Adds the underlying error.
     pub fn because(mut self, cause: impl Display) -> Self {
         self.cause = Some(cause.to_string());
         self

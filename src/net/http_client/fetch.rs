@@ -40,6 +40,7 @@ pub enum FetchError {
 }
 
 impl Fetch {
+    /// The body of a GET's reply, which must be 200.
     pub async fn get(&self, url: &str) -> Result<Bytes, FetchError> {
         Ok(self.get_reply(url).await?.body)
     }
@@ -63,7 +64,7 @@ impl Fetch {
         }
     }
 
-    /// Makes any one request on a connection of its own, within the same caps.
+    /// Makes any request on a new connection, within the same limits.
     pub async fn send(&self, endpoint: &Endpoint, request: &Request) -> Result<Reply, FetchError> {
         let exchange = async {
             // `max_bytes` is the only bound: no caller is behind this call.

@@ -18,6 +18,7 @@ const HIGHEST_LIMIT: Duration = Duration::from_secs(3);
 /// How long a close lowers the limit, since it may have been a restart and no timeout.
 const CLOSE_MEMORY: Duration = Duration::from_secs(60);
 
+/// What has been observed of a backend's keep-alive timeout.
 #[derive(Default)]
 pub(super) struct KeepAlive {
     /// The longest idle time after which a connection was still open.
@@ -27,6 +28,7 @@ pub(super) struct KeepAlive {
 }
 
 impl KeepAlive {
+    /// The longest idle time after which a connection is still reused.
     pub fn max_idle(&self, stated_timeout: Option<Duration>, now: Instant) -> Duration {
         let limit = match stated_timeout {
             Some(timeout) => timeout * 3 / 4,

@@ -1,8 +1,7 @@
-//! Connections to backends: finding them, sharing them out, and one HTTP exchange on each.
+//! The HTTP/1.1 client for backends: load balancing, concurrency limits, connections, and one exchange
+//! on each.
 //!
-//! Pingora supplies the streams, the TLS handshake, the HTTP sessions and the balancer. The pool is
-//! ours, and belongs to a thread: Pingora's spawns a task and makes a system call for each reuse,
-//! and hands sockets to threads whose reactors do not poll them.
+//! Pingora supplies the TCP connector, the TLS handshake, the response parser and the balancer.
 
 mod address;
 mod balancer;
@@ -42,9 +41,9 @@ use balancer::Balancer;
 /// A backend as its policy describes it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
-    /// The first address, which requests are made for.
+    /// The first address. Requests are built for it.
     pub endpoint: Endpoint,
-    /// They differ from it in their origins alone.
+    /// The other addresses, which differ from the first in their origins alone.
     pub others: Vec<Endpoint>,
     /// Whether the first healthy address takes every call.
     pub prefers_first: bool,
@@ -52,11 +51,12 @@ pub struct Settings {
     pub breaker: Option<BreakerSettings>,
     pub concurrency: usize,
     pub queue: usize,
-    /// Those that mappings send it, which its replies must not show.
+    /// The credentials that mappings send to it, which are masked in its replies.
     pub secrets: Option<Arc<Secrets>>,
 }
 
 impl Settings {
+    /// The defaults, for a backend with one address.
     pub fn new(endpoint: Endpoint) -> Self {
         Self {
             endpoint,
@@ -87,8 +87,8 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// `earlier` is the API's backend under the last policy. It is kept if nothing has changed, and
-    /// otherwise its calls still count against the cap.
+    /// Creates the backend, or returns `earlier`, the API's backend before a reload, if nothing has
+    /// changed. Otherwise the calls in flight to `earlier` still count against the concurrency limit.
     pub fn new(
         api: &str,
         settings: &Settings,
@@ -100,11 +100,11 @@ impl Backend {
         }) {
             return same.clone();
         }
-        let gate = earlier.map_or_else(
+        let limiter = earlier.map_or_else(
             || Arc::new(ConcurrencyLimiter::new(api)),
             |earlier| earlier.limiter.clone(),
         );
-        gate.resize(settings.concurrency, settings.queue);
+        limiter.resize(settings.concurrency, settings.queue);
         let addresses: Vec<_> = settings
             .endpoints()
             .map(|endpoint| Address::new(endpoint.clone(), connect_timeout))
@@ -117,8 +117,8 @@ impl Backend {
             balancer: settings
                 .health
                 .as_ref()
-                .map(|health| Balancer::start(api, &addresses, &gate, settings, health)),
-            limiter: gate,
+                .map(|health| Balancer::start(api, &addresses, &limiter, settings, health)),
+            limiter,
             addresses,
         })
     }
@@ -130,7 +130,7 @@ impl Backend {
             .any(|own| own.url().origin() == endpoint.url().origin())
     }
 
-    /// Starts an exchange with an address that takes the connection, preferring one not yet `tried`.
+    /// Starts an exchange with an address that accepts the connection, preferring one not yet `tried`.
     pub async fn open(
         &self,
         request: &Request,

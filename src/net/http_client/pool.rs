@@ -1,4 +1,7 @@
-//! Idle connections to one backend. Each thread has its own, so there is no lock.
+//! The pool of idle connections to one address. Each thread has its own, so there is no lock.
+//!
+//! Pingora's pool costs more for each reuse, and fixes a connection's idle timeout when it is stored.
+//! Here the limit follows what [`KeepAlive`] has learned since.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
@@ -11,11 +14,13 @@ use crate::net::BufferedSocket;
 /// How long no probe is kept after one had to be closed for a new connection's sake.
 const PROBE_PAUSE: Duration = Duration::from_secs(60);
 
+/// The idle connections to one address.
 #[derive(Default)]
-pub(super) struct Pool(ThreadLocal<RefCell<Local>>);
+pub(super) struct Pool(ThreadLocal<RefCell<ThreadPool>>);
 
+/// One thread's part of the pool.
 #[derive(Default)]
-struct Local {
+struct ThreadPool {
     /// Oldest first. The first may be a probe: too old to reuse, and kept only to see how long the
     /// backend leaves it open.
     idle: Vec<Idle>,
@@ -26,14 +31,15 @@ struct Local {
 }
 
 struct Idle {
-    wire: BufferedSocket,
+    socket: BufferedSocket,
     since: Instant,
     /// From the `Keep-Alive` header of its last reply.
     stated_timeout: Option<Duration>,
 }
 
 impl Pool {
-    /// The connection that was used last, so that the rest can age and close, and how long it was idle.
+    /// Takes the most recently used connection, so that the rest can age and close, and says how long
+    /// it was idle.
     pub fn take(&self) -> Option<(BufferedSocket, Duration)> {
         let (mut local, now) = (self.0.get()?.borrow_mut(), Instant::now());
         if let Some(found) = local.take_newest(now) {
@@ -43,11 +49,12 @@ impl Pool {
         local.take_newest(now)
     }
 
-    pub fn put(&self, wire: BufferedSocket, stated_timeout: Option<Duration>, is_new: bool) {
+    /// Stores a connection after an exchange. `is_new` says that this was its first.
+    pub fn put(&self, socket: BufferedSocket, stated_timeout: Option<Duration>, is_new: bool) {
         let mut local = self.0.get_or_default().borrow_mut();
         local.unanswered = local.unanswered.saturating_sub(is_new.into());
         local.idle.push(Idle {
-            wire,
+            socket,
             since: Instant::now(),
             stated_timeout,
         });
@@ -60,7 +67,7 @@ impl Pool {
     }
 
     /// Notes that a new connection is being opened, and says whether a probe is open beside it.
-    pub fn note_dial(&self) -> bool {
+    pub fn note_connect(&self) -> bool {
         let mut local = self.0.get_or_default().borrow_mut();
         let has_probe = !local.idle.is_empty();
         local.unanswered += usize::from(has_probe);
@@ -84,21 +91,21 @@ impl Pool {
     }
 }
 
-impl Local {
+impl ThreadPool {
     fn take_newest(&mut self, now: Instant) -> Option<(BufferedSocket, Duration)> {
         let is_usable = |idle: &mut Idle| {
             now - idle.since < self.keep_alive.max_idle(idle.stated_timeout, now)
-                && idle.wire.is_quiet()
+                && idle.socket.is_quiet()
         };
         let idle = self.idle.pop_if(is_usable)?;
-        Some((idle.wire, now - idle.since))
+        Some((idle.socket, now - idle.since))
     }
 
-    /// Learns from every connection, and closes those that are too old, but for one probe.
+    /// Records which connections are still open, and closes those that are too old, except one probe.
     fn sweep(&mut self, now: Instant) {
         let keep_alive = &mut self.keep_alive;
         self.idle.retain_mut(|idle| {
-            let is_open = idle.wire.is_quiet();
+            let is_open = idle.socket.is_quiet();
             match is_open {
                 true => keep_alive.note_open(now - idle.since),
                 false => keep_alive.note_closed(now - idle.since, now),

@@ -23,9 +23,9 @@ pub(super) struct SecretRedactor {
     held: Vec<u8>,
     /// How many of `held` were passed on.
     passed: usize,
-    /// After all that was passed on.
+    /// The syntax at the end of what was passed on.
     syntax: Syntax,
-    /// The same for the body once it is decompressed.
+    /// The redactor for the body once it is decompressed.
     decoded: Option<Box<SecretRedactor>>,
 }
 
@@ -42,7 +42,7 @@ impl SecretRedactor {
         }
     }
 
-    /// What masks the reply's body after it has been decompressed.
+    /// The redactor for the reply's body after it has been decompressed.
     pub fn decoded(&mut self) -> &mut Self {
         self.decoded.get_or_insert_with(|| {
             Box::new(Self {
@@ -60,33 +60,34 @@ impl SecretRedactor {
         self.head.as_ref()
     }
 
+    /// Keeps a masked copy of the reply's head, for [`Self::head`].
     pub fn take_head(&mut self, head: &ResponseHeader) {
         self.is_error = !head.status.is_success();
-        let (secrets, mut screened) = (&self.secrets, head.clone());
+        let (secrets, mut redacted) = (&self.secrets, head.clone());
         for name in &secrets.headers {
-            screened.remove_header(name);
+            redacted.remove_header(name);
         }
         let shows_one = |value: &http::HeaderValue| {
             let mut texts = secrets.texts(self.is_error);
             texts.any(|text| text.finder.find(value.as_bytes()).is_some())
         };
         for name in head.headers.keys() {
-            if screened.headers.get_all(name).iter().any(shows_one) {
-                screened.remove_header(name);
+            if redacted.headers.get_all(name).iter().any(shows_one) {
+                redacted.remove_header(name);
                 for value in head.headers.get_all(name) {
                     let mut value = value.as_bytes().to_vec();
                     let whole = 0..value.len();
                     mask(secrets, self.is_error, &mut value, whole, Syntax::Other);
-                    screened
+                    redacted
                         .append_header(name, value)
                         .expect("it was a header before");
                 }
             }
         }
-        self.head = Some(screened);
+        self.head = Some(redacted);
     }
 
-    /// As much of the body as can be passed on, now that this piece has come.
+    /// Masks the next piece, and returns as much of the body as can be passed on.
     pub fn take_piece(&mut self, piece: Bytes, is_last: bool) -> Bytes {
         if self.secrets.is_empty() {
             return piece;
@@ -133,7 +134,7 @@ impl SecretRedactor {
         matters && memmem::find_iter(bytes, "Fault").any(is_tag)
     }
 
-    /// Where the end starts that may be a secret, depending on what comes next.
+    /// The offset of a suffix that may be the start of a secret, depending on what comes next.
     fn undecided_from(&self, bytes: &[u8]) -> usize {
         let starts = self.secrets.texts(self.is_error).filter_map(|text| {
             let needle = text.finder.needle();
@@ -193,7 +194,7 @@ fn is_in_longer_number(before: &[u8], after: &[u8], is_json_number: bool) -> boo
     goes_back || goes_on
 }
 
-/// Whether a place in a message is between JSON's strings, where a mask needs quotes of its own.
+/// The syntax at an offset in a message. Outside JSON's strings, a mask needs quotes of its own.
 #[derive(Clone, Copy, PartialEq)]
 enum Syntax {
     Start,
@@ -254,10 +255,10 @@ mod tests {
         ] {
             // A piece that opens a fault is masked as a whole.
             for size in 1..=body.len().min(if body.contains("Fault") { 8 } else { 99 }) {
-                let (mut screen, mut out) = (SecretRedactor::new(secrets.clone()), Vec::new());
+                let (mut redactor, mut out) = (SecretRedactor::new(secrets.clone()), Vec::new());
                 for (index, piece) in body.as_bytes().chunks(size).enumerate() {
                     let is_last = (index + 1) * size >= body.len();
-                    out.extend(screen.take_piece(Bytes::copy_from_slice(piece), is_last));
+                    out.extend(redactor.take_piece(Bytes::copy_from_slice(piece), is_last));
                 }
                 assert_eq!(str::from_utf8(&out).unwrap(), masked, "{size}");
             }

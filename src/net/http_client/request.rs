@@ -13,19 +13,19 @@ use crate::formats::header_name::SpelledName;
 use crate::net::http1_writer::{self, Body};
 use crate::telemetry::capture::Part;
 
-/// Until it is signed it is plain data, which holds no credentials and can be stored.
+/// An upstream request. Until a login signs it, it holds no credentials and can be stored.
 #[derive(Debug, Clone)]
 pub struct Request {
     head: Head,
     /// The body, or as much of it as is at hand.
     pub body: Bytes,
     pub framing: Framing,
-    /// Where in the body a login puts its credentials.
+    /// The offset in the body at which a login inserts its credentials.
     pub blank: Option<u64>,
     pub signed: Option<Box<Signed>>,
 }
 
-/// A request line and headers, but for `Host` and those of framing, which are added on sending.
+/// A request line and headers, except `Host` and the framing headers, which are added on sending.
 #[derive(Debug, Clone)]
 pub struct Head {
     pub method: Method,
@@ -38,7 +38,7 @@ impl Head {
         self.target.as_str().as_bytes()
     }
 
-    /// In their order, and in the case that their names were given in.
+    /// The headers in order, with their names in the case that they were given in.
     pub fn case_header_iter(&self) -> impl Iterator<Item = (&Vec<u8>, &HeaderValue)> {
         self.headers.iter().map(|(name, value)| (name, value))
     }
@@ -56,10 +56,11 @@ impl Head {
 /// What a login adds to a request, besides headers and a query.
 #[derive(Debug, Clone, Default)]
 pub struct Signed {
+    /// The credentials to insert at [`Request::blank`].
     pub filling: Bytes,
-    /// Where the session lives, if the backend has named another place for it.
+    /// The session's own address, if the login's reply named one.
     pub address: Option<Arc<Address>>,
-    /// What the reply must not show.
+    /// The secrets to mask in the reply.
     pub secrets: Option<Arc<Secrets>>,
 }
 
@@ -114,14 +115,14 @@ impl Request {
         self.remove_headers(|other| other.eq_ignore_ascii_case(name.as_bytes()));
     }
 
-    /// Removes those whose names match. They are in any case.
+    /// Removes the headers whose names match. The names are given in any case.
     pub fn remove_headers(&mut self, matches: impl Fn(&[u8]) -> bool) {
         self.head
             .headers
             .retain(|(name, _)| !matches(name.as_slice()));
     }
 
-    /// Sets these in place of any of the same names.
+    /// Sets these headers, in place of any with the same names.
     pub fn replace_headers(&mut self, headers: &[(SpelledName, HeaderValue)]) {
         headers
             .iter()
@@ -131,7 +132,7 @@ impl Request {
             .for_each(|(own, value)| self.add_header(own.spelling(), value.clone()));
     }
 
-    /// For a body that has been decompressed since its headers were copied.
+    /// Removes `Content-Encoding`, for a body that has been decompressed since its headers were copied.
     pub fn forget_coding(&mut self) {
         self.remove_header(CONTENT_ENCODING.as_str());
     }
@@ -145,7 +146,7 @@ impl Request {
         Ok(())
     }
 
-    /// Has these masked in the reply, which must then not be compressed.
+    /// Masks these secrets in the reply, and asks for it uncompressed so that they can be found.
     pub fn mask_in_reply(&mut self, secrets: &Arc<Secrets>) {
         self.replace_headers(&[(ACCEPT_ENCODING.into(), HeaderValue::from_static("identity"))]);
         let signed = self.signed.get_or_insert_default();
@@ -167,7 +168,7 @@ impl Request {
         )
     }
 
-    /// What is put into the body as it leaves, and where.
+    /// The offset and the bytes of the credentials that are inserted into the body as it is sent.
     pub(super) fn insertion(&self) -> Option<(u64, Bytes)> {
         Some((self.blank?, self.signed.as_ref()?.filling.clone()))
     }
@@ -207,7 +208,7 @@ impl Request {
     }
 }
 
-/// It refuses whatever could end the request line.
+/// Parses a path and query, and refuses any byte that could end the request line.
 fn parse_target(target: &str) -> Result<PathAndQuery, Failure> {
     PathAndQuery::try_from(target).map_err(|_| Failure::not_sent(FailureKind::Unwritable))
 }

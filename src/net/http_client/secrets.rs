@@ -22,14 +22,16 @@ pub enum Masked {
     InErrors,
 }
 
+/// The texts and headers to mask in a reply.
 #[derive(Default, Clone)]
 pub struct Secrets {
     /// Longest first, since one may lie within another.
     texts: Vec<Arc<Text>>,
-    /// Headers that would let their reader in, whatever they hold.
+    /// Headers that are credentials whatever they hold, and are removed.
     pub headers: Vec<HeaderName>,
 }
 
+/// One spelling of a secret.
 pub(super) struct Text {
     pub finder: Finder<'static>,
     /// Whether it can be part of a number, whose other digits make it another value.
@@ -38,6 +40,7 @@ pub(super) struct Text {
 }
 
 impl Secrets {
+    /// Adds each spelling of the secret that is long enough to be masked.
     pub fn add(&mut self, secret: &str, masked: Masked) {
         let is_numeric = |byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'e' | b'E');
         for spelling in spellings(secret) {
@@ -60,6 +63,7 @@ impl Secrets {
         self.sort();
     }
 
+    /// The union of both sets.
     pub fn and(&self, other: &Self) -> Self {
         let mut both = Self {
             texts: [&self.texts[..], &other.texts].concat(),
@@ -78,7 +82,7 @@ impl Secrets {
         self.texts.is_empty()
     }
 
-    /// Those to be masked in an error, or in another reply.
+    /// The texts to mask in an error, or in any other reply.
     pub(super) fn texts(&self, is_error: bool) -> impl Iterator<Item = &Text> {
         let all = self.texts.iter().map(|text| &**text);
         all.filter(move |text| is_error || text.masked == Masked::Always)
@@ -112,7 +116,7 @@ impl std::fmt::Debug for Secrets {
     }
 }
 
-/// As a URL, XML or JSON would echo it, and as XML would quote the envelope that held it.
+/// The secret as a URL, XML or JSON would echo it, and as XML would quote the envelope that held it.
 fn spellings(secret: &str) -> [String; 9] {
     let as_xml = |text: &str| {
         let mut xml = String::new();

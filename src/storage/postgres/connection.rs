@@ -15,12 +15,12 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{DatabaseSettings, Notice};
 
-/// For connecting, and for each statement.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+/// The time limit for connecting, and for each statement.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
-/// The message is for the operator.
+/// A failure of PostgreSQL. The message is for the operator.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -37,7 +37,7 @@ impl Error {
         }
     }
 
-    pub(super) fn silence(time: Duration) -> Self {
+    pub(super) fn timed_out(time: Duration) -> Self {
         Self {
             message: format!("PostgreSQL did not answer within {time:?}"),
             is_in_doubt: true,
@@ -65,6 +65,7 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
+/// A connection to PostgreSQL.
 pub struct Connection {
     client: Client,
     statements: HashMap<&'static str, Statement>,
@@ -72,22 +73,22 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// With `notices`, it listens on the store's channel.
+    /// Connects. With `notices`, it listens on the store's channel.
     pub(super) async fn open(
         settings: &DatabaseSettings,
         notices: Option<UnboundedSender<Notice>>,
     ) -> Result<Self, Error> {
         // A socket belongs to the runtime that opened it.
         let settings = settings.clone();
-        let opening = async move { timeout(PATIENCE, connect(&settings, notices)).await };
+        let opening = async move { timeout(TIMEOUT, connect(&settings, notices)).await };
         let opened = match crate::storage::cluster::spawn(opening).await {
             Ok(Ok(opened)) => opened,
-            _ => Err(Error::silence(PATIENCE)),
+            _ => Err(Error::timed_out(TIMEOUT)),
         };
         opened.map_err(Error::not_sent)
     }
 
-    /// Outside a transaction, the statement commits by itself.
+    /// Runs a statement, which is prepared once. Outside a transaction, it commits by itself.
     pub async fn query(
         &mut self,
         sql: &'static str,
@@ -101,6 +102,7 @@ impl Connection {
         Ok(self.client.query(&self.statements[sql], parameters).await?)
     }
 
+    /// Runs several statements that have no parameters.
     pub async fn script(&self, sql: &str) -> Result<(), Error> {
         Ok(self.client.batch_execute(sql).await?)
     }
@@ -110,7 +112,7 @@ impl Connection {
     }
 }
 
-/// A server that hangs would keep the socket open for ever.
+/// Closes the socket, which a server that hangs would keep open for ever.
 impl Drop for Connection {
     fn drop(&mut self) {
         self.driver.abort();
@@ -136,14 +138,14 @@ async fn connect(
         statements: HashMap::new(),
         driver: driver.abort_handle(),
     };
-    // The server gives a statement up before we do, so that its fate is known. A commit is on disk
+    // The server times a statement out before we do, so that its outcome is known. A commit is on disk
     // when it is acknowledged, whatever the server's default is.
-    let (schema, patience) = (&settings.schema, PATIENCE.as_millis());
+    let (schema, timeout_ms) = (&settings.schema, TIMEOUT.as_millis());
     let mut setup = format!(
         r#"SET search_path = "{schema}"; SET default_transaction_isolation = 'read committed'; SET jit = off;
-           SET statement_timeout = {}; SET idle_in_transaction_session_timeout = {patience};
+           SET statement_timeout = {}; SET idle_in_transaction_session_timeout = {timeout_ms};
            SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';"#,
-        patience * 4 / 5
+        timeout_ms * 4 / 5
     );
     if listens {
         // The name stays out of the statement, which monitoring roles and the server's log can see.

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{sleep, timeout};
 
-use super::{Connection, Database, Error, Notice, TRY_AGAIN_AFTER};
+use super::{Connection, Database, Error, Notice, RETRY_DELAY};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
 const BEATS_PER_LEASE: u32 = 5;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A server that is silent for this long is down.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Heartbeat {
     database: Arc<Database>,
@@ -31,15 +31,15 @@ pub(super) async fn start(
     database: Arc<Database>,
     notices: UnboundedSender<Notice>,
 ) -> Result<(), Error> {
-    let mut heart = Heartbeat {
+    let mut heartbeat = Heartbeat {
         database,
         notices,
         connection: None,
         began: Instant::now(),
         clock_offset: None,
     };
-    heart.beat().await?;
-    crate::storage::cluster::spawn(heart.run());
+    heartbeat.beat().await?;
+    crate::storage::cluster::spawn(heartbeat.run());
     Ok(())
 }
 
@@ -67,16 +67,16 @@ impl Heartbeat {
                         log::event("store_failed", &error.to_string());
                         is_up.set(0);
                     }
-                    sleep(TRY_AGAIN_AFTER).await;
+                    sleep(RETRY_DELAY).await;
                 }
             }
-            sleep(TRY_AGAIN_AFTER).await;
+            sleep(RETRY_DELAY).await;
         }
     }
 
     async fn beat(&mut self) -> Result<(), Error> {
-        let renewed = timeout(PATIENCE, self.renew()).await;
-        renewed.unwrap_or_else(|_| Err(Error::silence(PATIENCE)))
+        let renewed = timeout(TIMEOUT, self.renew()).await;
+        renewed.unwrap_or_else(|_| Err(Error::timed_out(TIMEOUT)))
     }
 
     async fn renew(&mut self) -> Result<(), Error> {

@@ -20,28 +20,29 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 pub use tokio_postgres::Row;
 
-use self::connection::PATIENCE;
+use self::connection::TIMEOUT;
 pub use self::connection::{Connection, Error, Parameters};
 pub use self::schema::{IfMissing, OpenError};
 pub use self::settings::DatabaseSettings;
 use super::spool::Seal;
 
-const TRY_AGAIN_AFTER: Duration = Duration::from_millis(100);
+const RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// What a replica hears, in the order of the commits.
+/// A notification from the database. They come in the order of the commits.
 pub enum Notice {
     Message(String),
     /// Messages may have been lost, or the replica taken for dead.
     Gap,
 }
 
+/// A pool of connections to the store, with this replica's lease.
 pub struct Database {
     pub settings: DatabaseSettings,
     pub seal: Seal,
     /// Tells this store from any other.
     pub id: String,
     idle: Mutex<Vec<Connection>>,
-    turns: Semaphore,
+    permits: Semaphore,
     /// This replica's row in `holders`. One that was taken for dead goes on under another.
     holder: AtomicI64,
     /// While heartbeats fail, statements are refused at once, so that no caller waits for them.
@@ -73,7 +74,7 @@ impl Database {
             seal,
             id,
             idle: Mutex::new(vec![connection]),
-            turns: Semaphore::new(settings.connections),
+            permits: Semaphore::new(settings.connections),
             holder: AtomicI64::new(0),
             is_up: watch::Sender::new(true),
             beat_now: Notify::new(),
@@ -81,6 +82,7 @@ impl Database {
         }))
     }
 
+    /// The id under which this replica holds its lease.
     pub fn holder(&self) -> i64 {
         self.holder.load(SeqCst)
     }
@@ -90,7 +92,8 @@ impl Database {
         let _ = self.is_up.subscribe().wait_for(|is_up| *is_up).await;
     }
 
-    /// They have one reader, and a visitor has none.
+    /// Takes the notifications. They have one reader, and a database that was opened for a command has
+    /// none.
     pub fn take_notices(&self) -> Option<UnboundedReceiver<Notice>> {
         self.notices.lock().take()
     }
@@ -109,14 +112,15 @@ impl Database {
         Ok(self.timed_query(sql, parameters).await?.0)
     }
 
-    /// The same, with a time just before the statement was sent, and after any wait for a connection.
+    /// The same as [`query`](Self::query), with the time just before the statement was sent, and after
+    /// any wait for a connection.
     pub async fn timed_query(
         &self,
         sql: &'static str,
         parameters: Parameters<'_>,
     ) -> Result<(Vec<Row>, Instant), Error> {
-        let Ok(_turn) = timeout(PATIENCE, self.turns.acquire()).await else {
-            return Err(Error::silence(PATIENCE).not_sent());
+        let Ok(_permit) = timeout(TIMEOUT, self.permits.acquire()).await else {
+            return Err(Error::timed_out(TIMEOUT).not_sent());
         };
         if !*self.is_up.borrow() {
             return Err(Error::new("PostgreSQL cannot be reached"));
@@ -124,41 +128,42 @@ impl Database {
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|idle| !idle.is_closed());
         let mut connection = match idle {
             Some(idle) => idle,
-            None => self.connect().await.inspect_err(|_| self.suspect())?,
+            None => self.connect().await.inspect_err(|_| self.check_health())?,
         };
         let sent = Instant::now();
-        let rows = timeout(PATIENCE, connection.query(sql, parameters)).await;
-        let rows = rows.unwrap_or_else(|_| Err(Error::silence(PATIENCE)));
+        let rows = timeout(TIMEOUT, connection.query(sql, parameters)).await;
+        let rows = rows.unwrap_or_else(|_| Err(Error::timed_out(TIMEOUT)));
         match rows {
             Ok(_) => self.idle.lock().push(connection),
             // It is closed, since it may lead to a server that has become a standby.
-            Err(_) => self.suspect(),
+            Err(_) => self.check_health(),
         }
         Ok((rows?, sent))
     }
 
-    /// The same, for a statement that is safe to repeat. If its fate is in doubt, it is repeated
-    /// for a while, which sees a restart of the server through.
+    /// Runs a statement that is safe to repeat. If its outcome is unknown, it is retried for long
+    /// enough to outlast a restart of the server.
     pub async fn insist(
         &self,
         sql: &'static str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>, Error> {
-        let deadline = Instant::now() + PATIENCE;
-        let doubt = match self.query(sql, parameters).await {
+        let deadline = Instant::now() + TIMEOUT;
+        let first_error = match self.query(sql, parameters).await {
             Err(error) if error.is_in_doubt => error,
             known => return known,
         };
         while Instant::now() < deadline {
-            sleep(TRY_AGAIN_AFTER).await;
+            sleep(RETRY_DELAY).await;
             if let Ok(rows) = self.query(sql, parameters).await {
                 return Ok(rows);
             }
         }
-        Err(doubt)
+        Err(first_error)
     }
 
-    fn suspect(&self) {
+    /// Triggers a heartbeat now, to find out whether the server is down.
+    fn check_health(&self) {
         self.beat_now.notify_one();
     }
 }

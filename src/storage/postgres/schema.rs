@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::{Connection, DatabaseSettings, Error};
 use crate::storage::spool::Seal;
 
-/// Each takes the schema from the version of its index to the next. A released one never changes.
+/// The migrations. Each takes the schema from the version of its index to the next. A released one
+/// never changes.
 const MIGRATIONS: [&str; 2] = [
     concat!(
         include_str!("schema_1/tables.sql"),
@@ -18,13 +19,15 @@ const MIGRATIONS: [&str; 2] = [
     ),
 ];
 
+/// What to do if the schema is missing or of an earlier version.
 #[derive(Clone, Copy, PartialEq)]
 pub enum IfMissing {
     Create,
-    /// Nor is a schema of an earlier version migrated.
+    /// Neither create nor migrate it.
     Refuse,
 }
 
+/// Why the store cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("it holds no store yet; a gateway makes one when it starts")]
@@ -105,7 +108,8 @@ pub(super) async fn open(
     Ok((store.get(0), seal))
 }
 
-/// The key is never in the database, so that a copy of that gives no secret away.
+/// The store's encryption key. It is never in the database, so that a copy of that gives no secret
+/// away.
 fn key(settings: &DatabaseSettings, data: &Path, may_make: bool) -> Result<Seal, OpenError> {
     if let Some(key) = &settings.key {
         return Ok(Seal::new(key));

@@ -8,7 +8,7 @@ use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use crate::storage::Trust;
 
-/// None repeats any part of the URL, which holds a password.
+/// Why a PostgreSQL URL cannot be used. No message quotes the URL, which holds a password.
 #[derive(Debug, thiserror::Error)]
 pub enum BadUrl {
     #[error(
@@ -27,11 +27,12 @@ pub enum BadUrl {
     TlsIsOff,
 }
 
+/// `store` as the policy describes it.
 #[derive(Clone, PartialEq)]
 pub struct DatabaseSettings {
     pub(super) config: Config,
     pub(super) trust: Trust,
-    /// Without one, that of the data folder is used.
+    /// The encryption key. Without one, that of the data folder is used.
     pub key: Option<[u8; 32]>,
     pub schema: String,
     pub lease: Duration,
@@ -39,7 +40,8 @@ pub struct DatabaseSettings {
 }
 
 impl DatabaseSettings {
-    /// TLS is on unless the URL turns it off, or the server is on this machine and nothing asks for it.
+    /// Parses the URL. TLS is on unless the URL turns it off, or the server is local and nothing asks
+    /// for it.
     pub fn new(url: &str, tls: Option<Trust>) -> Result<Self, BadUrl> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(BadUrl::Malformed);
@@ -70,7 +72,7 @@ impl DatabaseSettings {
         if config.get_application_name().is_none() {
             config.application_name("foregate");
         }
-        // Of several hosts, the primary.
+        // Of several hosts, use the primary.
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         // Firewalls drop connections that are idle for long, and say nothing.
         config.keepalives_idle(config.get_keepalives_idle().min(Duration::from_secs(30)));
@@ -87,7 +89,7 @@ impl DatabaseSettings {
         })
     }
 
-    /// Whether it can stand in a statement, and name a channel.
+    /// Whether a name is safe to put in a statement, and to name a channel.
     pub fn is_schema_name(name: &str) -> bool {
         let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
         (1..=63).contains(&name.len()) && name.bytes().all(is_plain)

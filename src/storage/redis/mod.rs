@@ -1,5 +1,5 @@
-//! Redis, for limits that replicas share. It holds nothing that must last: while it does not
-//! answer, nothing waits for it, and each replica applies the limits by itself.
+//! Redis, for limits that replicas share. It holds nothing durable: while it is down nothing waits for
+//! it, and each replica applies the limits by itself.
 
 mod settings;
 
@@ -16,7 +16,7 @@ use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
 const PROBE_EVERY: Duration = Duration::from_millis(500);
-const TIME_TO_CONNECT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 static RATE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rate.lua")));
 static SLOTS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("slots.lua")));
@@ -24,6 +24,7 @@ static SLOTS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("slot
 static PROBE: LazyLock<Script> =
     LazyLock::new(|| Script::new("redis.call('SET', KEYS[1], 1, 'PX', 1000) return 1"));
 
+/// A connection to Redis, which reconnects by itself.
 pub struct Redis {
     pub settings: RedisSettings,
     /// Absent while the server is down.
@@ -31,7 +32,7 @@ pub struct Redis {
     replica: String,
 }
 
-/// How one replica stands with one backend.
+/// One replica's concurrency limit and load for one backend.
 pub struct Demand {
     pub concurrency: usize,
     pub in_flight: usize,
@@ -46,7 +47,7 @@ impl Redis {
             replica: format!("{:016x}", rand::random::<u64>()),
         });
         if let Err(why) = redis.reconnect().await {
-            say_down(&why);
+            report_down(&why);
         }
         super::cluster::spawn(redis.clone().probe());
         redis
@@ -81,13 +82,13 @@ impl Redis {
         let shared = self.connection.load_full()?;
         let mut connection = MultiplexedConnection::clone(&shared);
         let answer = within(self.settings.timeout, call.invoke_async(&mut connection)).await;
-        let give_up = |why: String| {
+        let mark_down = |why: String| {
             let last = self.connection.compare_and_swap(&shared, None);
             if last.as_ref().is_some_and(|last| Arc::ptr_eq(last, &shared)) {
-                say_down(&why);
+                report_down(&why);
             }
         };
-        answer.map_err(give_up).ok()
+        answer.map_err(mark_down).ok()
     }
 
     async fn probe(self: Arc<Self>) {
@@ -107,7 +108,7 @@ impl Redis {
             .set_response_timeout(None);
         let client = &self.settings.client;
         let connecting = client.get_multiplexed_async_connection_with_config(&config);
-        let mut connection = within(TIME_TO_CONNECT.max(self.settings.timeout), connecting).await?;
+        let mut connection = within(CONNECT_TIMEOUT.max(self.settings.timeout), connecting).await?;
         let probe = PROBE.key(self.key("probe", ""));
         within(
             self.settings.timeout,
@@ -130,7 +131,7 @@ async fn within<T>(
     }
 }
 
-fn say_down(why: &str) {
+fn report_down(why: &str) {
     METRICS.redis_up.with_label_values(&[""; 0]).set(0);
     METRICS.redis_failures.inc();
     let message = format!("each replica applies the limits by itself: {why}");

@@ -8,7 +8,7 @@ use redis::{Client, ClientTlsConfig, IntoConnectionInfo, TlsCertificates};
 
 use crate::storage::Trust;
 
-/// None repeats any part of the URL, which may hold a password.
+/// Why a Redis URL cannot be used. No message quotes the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
 pub enum BadUrl {
     #[error(
@@ -21,6 +21,7 @@ pub enum BadUrl {
     Files,
 }
 
+/// `redis` as the policy describes it.
 #[derive(Clone)]
 pub struct RedisSettings {
     pub(super) client: Client,
@@ -28,6 +29,7 @@ pub struct RedisSettings {
     source: (String, Option<Trust>),
     pub prefix: String,
     pub timeout: Duration,
+    /// How long a replica that has stopped reporting keeps its concurrency permits.
     pub lease: Duration,
 }
 

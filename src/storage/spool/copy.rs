@@ -8,21 +8,22 @@ use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
 use super::PIECE;
 
-/// Its start is in a file with no name, which not even a crash leaves behind, and its end in memory.
+/// A replayable copy of a streamed body. Its start is in an unnamed file, which not even a crash leaves
+/// behind, and its end in memory.
 #[derive(Default)]
 pub struct BodyCopy {
     file: Option<File>,
     on_disk: u64,
     tail: Vec<u8>,
-    /// How much of it the current sending has had.
+    /// How much of it the current attempt has sent.
     position: u64,
     is_whole: bool,
-    /// Whether the current sending has had its end, which may be an empty piece.
+    /// Whether the current attempt has sent its end, which may be an empty piece.
     has_ended: bool,
 }
 
 impl BodyCopy {
-    /// Adds a piece that is being sent. All before it must have been.
+    /// Adds a piece that is being sent. All earlier pieces must have been sent.
     pub async fn push(&mut self, piece: &[u8], is_last: bool) -> io::Result<()> {
         (self.is_whole, self.has_ended) = (is_last, is_last);
         self.tail.extend_from_slice(piece);
@@ -44,6 +45,7 @@ impl BodyCopy {
         Ok(())
     }
 
+    /// Goes back to the start, for another attempt.
     pub async fn rewind(&mut self) -> io::Result<()> {
         (self.position, self.has_ended) = (0, false);
         match &mut self.file {

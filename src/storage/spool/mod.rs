@@ -20,7 +20,7 @@ use super::blocking::Pool;
 use crate::formats::digest::Digest;
 use crate::formats::meter;
 
-/// How much of a body is read at a time.
+/// How much of a body in memory is queued for a reader at a time.
 const PIECE_BYTES: usize = 128 * 1024;
 pub use copy::BodyCopy;
 pub use seal::{Seal, write_private};
@@ -33,6 +33,7 @@ pub const PIECE: usize = 256 * 1024;
 static TRANSFERS: Pool = Pool::new(|| 4);
 static SYNCS: Pool = Pool::new(|| 4);
 
+/// A stored body, with its size and digest.
 #[derive(Debug, Clone)]
 pub struct Body {
     pub size: u64,
@@ -40,6 +41,7 @@ pub struct Body {
     pub place: BodyLocation,
 }
 
+/// Where a body's bytes are.
 #[derive(Debug, Clone)]
 pub enum BodyLocation {
     Memory(Bytes),
@@ -47,7 +49,7 @@ pub enum BodyLocation {
     Remote(Arc<dyn Pieces>),
 }
 
-/// A body that is on another machine.
+/// The source of a body that is stored in a database.
 #[async_trait]
 pub trait Pieces: Send + Sync {
     /// The piece that starts at this byte, which is 0 or the end of another piece.
@@ -68,6 +70,7 @@ pub struct SpoolFile {
 }
 
 impl SpoolFile {
+    /// A file that a store already owns.
     pub fn kept(path: PathBuf) -> Self {
         Self {
             path,
@@ -75,6 +78,7 @@ impl SpoolFile {
         }
     }
 
+    /// Gives the file to a store, so that it is not removed.
     pub fn keep(&self) {
         self.is_kept.store(true, Relaxed);
     }
@@ -128,7 +132,7 @@ impl Body {
         }
     }
 
-    /// The same bytes in a file of `folder`, unless they are few.
+    /// Copies the body to a file in `folder`, or to memory if it is small.
     pub async fn copy_to(&self, folder: &Path) -> io::Result<Self> {
         let (mut reader, mut writer) = (self.open().await?, Writer::new(folder));
         while !reader.is_done() {
@@ -152,7 +156,7 @@ impl Body {
         }
     }
 
-    /// The same bytes in memory.
+    /// Reads the body into memory.
     pub async fn load(&self) -> io::Result<Self> {
         if self.in_memory().is_some() {
             return Ok(self.clone());
@@ -186,6 +190,7 @@ impl Body {
     }
 }
 
+/// Reads a body piece by piece.
 pub struct Reader {
     source: Source,
     left: u64,
@@ -193,7 +198,7 @@ pub struct Reader {
 
 enum Source {
     Memory(Bytes),
-    /// These two with the start of the next piece.
+    /// A file or a database, with the offset of the next piece.
     File(Arc<File>, u64),
     Remote(Arc<dyn Pieces>, u64),
 }

@@ -1,4 +1,4 @@
-//! Encrypts what is stored of backends' credentials, which a copy of a database must not give away.
+//! Encrypts stored credentials, so that a copy of a database does not give them away.
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
@@ -10,6 +10,7 @@ use aws_lc_rs::hmac;
 
 use crate::formats::digest::Hasher;
 
+/// The store's key, for AES-256-GCM and for keyed digests.
 pub struct Seal {
     key: LessSafeKey,
     naming: hmac::Key,
@@ -28,7 +29,7 @@ impl Seal {
         }
     }
 
-    /// `None` if the folder has no key, or a damaged one.
+    /// Reads the folder's key. `None` if it has none, or a damaged one.
     pub fn read(folder: &Path) -> io::Result<Option<Self>> {
         match std::fs::read(folder.join(Self::FILE)) {
             Ok(bytes) => Ok(bytes.try_into().ok().map(|key| Self::new(&key))),
@@ -44,6 +45,7 @@ impl Seal {
         Ok(Self::new(&key))
     }
 
+    /// Encrypts with a random nonce, which is appended.
     pub fn close(&self, plain: &[u8]) -> Vec<u8> {
         let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), plain.to_vec());
         self.key
@@ -57,7 +59,7 @@ impl Seal {
         sealed
     }
 
-    /// `None` if it is damaged, or was sealed with another key.
+    /// Decrypts. `None` if it is damaged, or was encrypted with another key.
     pub fn open(&self, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
         let nonce = sealed.split_off(sealed.len().checked_sub(NONCE_LEN)?);
         let nonce = Nonce::try_assume_unique_for_key(&nonce).ok()?;
@@ -67,7 +69,7 @@ impl Seal {
         Some(sealed)
     }
 
-    /// A name for the text, from which it cannot be guessed without the key.
+    /// A keyed digest of the text, from which it cannot be guessed without the key.
     pub fn name(&self, text: &str) -> Vec<u8> {
         hmac::sign(&self.naming, text.as_bytes()).as_ref().to_vec()
     }

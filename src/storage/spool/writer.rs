@@ -1,4 +1,4 @@
-//! Takes a body in piece by piece, and has it on disk for good before it says that it is whole.
+//! Writes a body piece by piece, and syncs it to disk before it is reported as stored.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -11,14 +11,15 @@ use bytes::{Bytes, BytesMut};
 use super::{Body, BodyLocation, PIECE, SYNCS, SpoolFile, TRANSFERS};
 use crate::formats::digest::Hasher;
 
-/// After an error nothing is lost, and the same call may be made again.
+/// Writes one body. After an error nothing is lost, and the same call may be made again.
 pub struct Writer {
     folder: PathBuf,
     file: Option<Arc<(File, Arc<SpoolFile>)>>,
     /// What has been taken and is not in the file yet.
     pending: BytesMut,
     written: u64,
-    /// Of what is in the file. Hashing is done with the writing, since it would hold up the worker.
+    /// The hash of what is in the file. Hashing is done with the writing, since it would hold up the
+    /// worker.
     hasher: Hasher,
 }
 
@@ -51,6 +52,7 @@ impl Writer {
         }
     }
 
+    /// Ends the body, and syncs it if it is in a file.
     pub async fn finish(&mut self) -> io::Result<Body> {
         self.spill().await?;
         let place = match self.file.clone() {

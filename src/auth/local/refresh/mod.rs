@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Grant, REFRESH_PREFIX};
 
-/// The families of one account. A further login ends the one that was used least recently.
+/// The most families that one account can have. A further login ends the one that was used least
+/// recently.
 pub const MAX_FAMILIES: u32 = 1000;
 
 /// What is stored of a login. No token can be made from it.
@@ -33,7 +34,8 @@ pub struct StoreError(pub String);
 /// Where families are kept. Each call is atomic, and durable when it returns.
 #[async_trait]
 pub trait RefreshStore: Send + Sync {
-    /// Also forgets expired families, and the account's past [`MAX_FAMILIES`].
+    /// Stores a new family. It also deletes expired ones, and the account's oldest beyond
+    /// [`MAX_FAMILIES`].
     async fn start(&self, id: Vec<u8>, family: Family) -> Result<(), StoreError>;
 
     /// The family, unless it has expired or ended.
@@ -45,7 +47,7 @@ pub trait RefreshStore: Send + Sync {
     async fn end(&self, id: Vec<u8>) -> Result<(), StoreError>;
 }
 
-/// A part that its whole family shares, and a part of its own. Both are random.
+/// A refresh token: a random part that its whole family shares, and a random part of its own.
 pub(super) struct RefreshToken([u8; 48]);
 
 impl RefreshToken {
@@ -70,6 +72,7 @@ impl RefreshToken {
         format!("{REFRESH_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(self.0))
     }
 
+    /// The id of its family.
     pub fn family(&self) -> Vec<u8> {
         digest(&SHA256, &self.0[..Self::SHARED]).as_ref().into()
     }

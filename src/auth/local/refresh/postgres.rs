@@ -1,4 +1,4 @@
-//! Families in the database that replicas share. Each write is safe to repeat.
+//! Refresh token families in the PostgreSQL database that replicas share. Each write is safe to repeat.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Families in a database of their own, apart from the job store and its lock.
+//! Refresh token families in an SQLite database of their own, apart from the job store and its lock.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -49,7 +49,8 @@ impl Sqlite {
         Ok(Self(Arc::new(Mutex::new(connection))))
     }
 
-    /// Callers wait for the connection here, so that they hold one blocking thread between them.
+    /// Runs blocking work on the connection. Callers wait for it here, so that they hold one blocking
+    /// thread between them.
     async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,

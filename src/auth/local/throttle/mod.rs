@@ -1,4 +1,4 @@
-//! How often passwords may be guessed. Names that have no account are counted like any other.
+//! Limits how often passwords may be guessed. Names that have no account are counted like any other.
 
 mod shared;
 
@@ -17,16 +17,17 @@ type Allowance = (u32, Duration);
 const BY_PAIR: Allowance = (10, Duration::from_secs(60));
 const BY_ADDRESS: Allowance = (50, Duration::from_secs(2));
 const BY_NAME: Allowance = (200, Duration::from_secs(6));
-const FAMILIAR_KEPT: u64 = 100_000;
-const FAMILIAR_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
+const KNOWN_KEPT: u64 = 100_000;
+const KNOWN_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
+/// Counts failed logins by name, by address, and by the pair of both.
 pub(super) struct Throttle {
     by_pair: FailureLimiter<Attempt>,
     by_address: FailureLimiter<Caller>,
     /// It refills faster than `by_pair` lets a few addresses drain it.
     by_name: FailureLimiter<u64>,
-    /// Pairs that have logged in. Only their own failures can stop them.
-    familiar: Cache<Attempt, ()>,
+    /// The pairs that have logged in before. Only their own failures can throttle them.
+    known: Cache<Attempt, ()>,
     hasher: RandomState,
 }
 
@@ -43,9 +44,9 @@ impl Throttle {
             by_pair: FailureLimiter::new(BY_PAIR.0, BY_PAIR.1),
             by_address: FailureLimiter::new(BY_ADDRESS.0, BY_ADDRESS.1),
             by_name: FailureLimiter::new(BY_NAME.0, BY_NAME.1),
-            familiar: Cache::builder()
-                .max_capacity(FAMILIAR_KEPT)
-                .time_to_live(FAMILIAR_LIFETIME)
+            known: Cache::builder()
+                .max_capacity(KNOWN_KEPT)
+                .time_to_live(KNOWN_LIFETIME)
                 .build(),
             hasher: RandomState::new(),
         }
@@ -64,13 +65,14 @@ impl Throttle {
             self.by_pair.wait(attempt, now),
             self.shared_wait(attempt, now),
         );
-        match own.is_none() && self.familiar.contains_key(attempt) {
+        match own.is_none() && self.known.contains_key(attempt) {
             true => None,
             false => own.max(shared),
         }
     }
 
-    /// Gives the wait that an unfamiliar pair would have been told, so that the reply can be the same.
+    /// Counts a failure. Returns the wait that an unknown pair would have been told, so that the reply
+    /// is the same for both.
     pub fn failed(&self, attempt: Attempt, now: Instant) -> Option<Duration> {
         let wait = self.shared_wait(&attempt, now);
         if wait.is_none() {
@@ -82,7 +84,7 @@ impl Throttle {
     }
 
     pub fn succeeded(&self, attempt: Attempt) {
-        self.familiar.insert(attempt, ());
+        self.known.insert(attempt, ());
     }
 
     fn shared_wait(&self, attempt: &Attempt, now: Instant) -> Option<Duration> {
@@ -116,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn many_addresses_get_few_guesses_and_do_not_stop_a_familiar_one() {
+    fn many_addresses_get_few_guesses_and_do_not_stop_a_known_one() {
         let (throttle, now) = (Throttle::new(), Instant::now());
         throttle.succeeded(attempt(&throttle, "ops", 0));
         let guesses = (1..=255).filter(|&host| guess(&throttle, "ops", host, now));
@@ -126,14 +128,14 @@ mod tests {
     }
 
     #[test]
-    fn one_address_gets_few_guesses_over_many_names_and_cannot_tell_a_familiar_one() {
+    fn one_address_gets_few_guesses_over_many_names_and_cannot_tell_a_known_one() {
         let (throttle, now) = (Throttle::new(), Instant::now());
-        let familiar = attempt(&throttle, "ops", 1);
-        throttle.succeeded(familiar.clone());
+        let known = attempt(&throttle, "ops", 1);
+        throttle.succeeded(known.clone());
         let guesses = (0..100).filter(|name| guess(&throttle, &name.to_string(), 1, now));
         assert_eq!(guesses.count(), 50);
-        assert_eq!(throttle.wait(&familiar, now), None);
+        assert_eq!(throttle.wait(&known, now), None);
         let told_to_others = throttle.wait(&attempt(&throttle, "nobody", 1), now);
-        assert_eq!(throttle.failed(familiar, now), told_to_others);
+        assert_eq!(throttle.failed(known, now), told_to_others);
     }
 }

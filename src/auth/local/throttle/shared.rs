@@ -1,33 +1,34 @@
-//! The same allowances, counted in PostgreSQL, so that more replicas do not mean more guesses.
+//! The same limits, counted in PostgreSQL, so that more replicas do not mean more guesses.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Allowance, BY_ADDRESS, BY_NAME, BY_PAIR, FAMILIAR_LIFETIME};
+use super::{Allowance, BY_ADDRESS, BY_NAME, BY_PAIR, KNOWN_LIFETIME};
 use crate::limits::Caller;
 use crate::storage::Database;
 
 const ALLOWANCES: [Allowance; 3] = [BY_PAIR, BY_ADDRESS, BY_NAME];
 
-/// A name and where it was tried from. A database that fails holds no attempt back.
+/// A name and the address that it was tried from. If the database fails, it throttles no attempt.
 pub struct SharedAttempt {
     database: Arc<Database>,
-    /// The rows of the [`ALLOWANCES`], and then the one that makes the pair familiar. They are
-    /// keyed digests, since a name may be a misplaced password.
+    /// The keys of the rows for the [`ALLOWANCES`], and then of the row that marks the pair as known.
+    /// They are keyed digests, since a name may be a misplaced password.
     tallies: [Vec<u8>; 4],
 }
 
+/// What the database has counted against an attempt.
 #[derive(Default)]
 pub struct ThrottleState {
     own_wait: Option<Duration>,
-    /// That of the address or the name.
+    /// The wait for the address or the name, whichever is longer.
     common_wait: Option<Duration>,
-    pub is_familiar: bool,
+    pub is_known: bool,
 }
 
 impl ThrottleState {
     pub fn wait(&self) -> Option<Duration> {
-        match self.own_wait.is_none() && self.is_familiar {
+        match self.own_wait.is_none() && self.is_known {
             true => None,
             false => self.own_wait.max(self.common_wait),
         }
@@ -54,7 +55,7 @@ impl SharedAttempt {
         }
     }
 
-    pub async fn standing(&self) -> ThrottleState {
+    pub async fn state(&self) -> ThrottleState {
         let sql = "SELECT greatest(until - now_ms(), 0) FROM unnest($1::bytea[]) WITH ORDINALITY AS asked (name, place)
                    LEFT JOIN tallies USING (name) ORDER BY place";
         let Ok(rows) = self.database.query(sql, &[&&self.tallies[..]]).await else {
@@ -68,13 +69,14 @@ impl SharedAttempt {
         ThrottleState {
             own_wait: wait(0),
             common_wait: wait(1).max(wait(2)),
-            is_familiar: !debt(3).is_zero(),
+            is_known: !debt(3).is_zero(),
         }
     }
 
-    /// Gives the wait that an unfamiliar pair would have been told, so that the reply can be the same.
+    /// Counts a failure. Returns the wait that an unknown pair would have been told, so that the reply
+    /// is the same for both.
     pub async fn failed(&self) -> Option<Duration> {
-        let wait = self.standing().await.common_wait;
+        let wait = self.state().await.common_wait;
         let charged = if wait.is_none() { ALLOWANCES.len() } else { 1 };
         let intervals = ALLOWANCES.map(|(_, interval)| interval.as_millis() as i64);
         let sql = "INSERT INTO tallies AS old SELECT name, now_ms() + more FROM unnest($1::bytea[], $2::bigint[]) AS charged (name, more)
@@ -86,7 +88,7 @@ impl SharedAttempt {
 
     pub async fn succeeded(&self) {
         let sql = "INSERT INTO tallies VALUES ($1, now_ms() + $2) ON CONFLICT (name) DO UPDATE SET until = excluded.until";
-        let lifetime = FAMILIAR_LIFETIME.as_millis() as i64;
+        let lifetime = KNOWN_LIFETIME.as_millis() as i64;
         let _ = self
             .database
             .query(sql, &[&self.tallies[3], &lifetime])

@@ -1,7 +1,7 @@
-//! The cap on calls in flight to one backend, and the bounded, fair queue in front of it.
+//! The limit on calls in flight to one backend, and the bounded, fair queue in front of it.
 //!
-//! Each waiting call has a round: one more than its lane's last, or than the round being served.
-//! Slots go out by round, so lanes take turns however many calls one of them has brought.
+//! Each waiting call has a round: one more than that of the last call with its [`QueueKey`], or than
+//! the round being served. Permits go out by round, so keys take turns however many calls each has.
 
 mod shared;
 
@@ -16,25 +16,26 @@ use super::{Failure, FailureKind};
 use crate::limits::Caller;
 use crate::telemetry::metrics::METRICS;
 
-/// Whose turn a call takes. Only a caller's own calls count against `queue`.
+/// The key by which waiting calls share the backend fairly. Only `Caller` calls count against `queue`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum QueueKey {
     Caller(Caller),
     /// One caller's jobs that have not started. Their queue is the store.
     Jobs(Arc<str>),
-    /// The calls that follow one caller's batches.
+    /// The polls of one caller's batches.
     Polls(Arc<str>),
-    /// Ahead of all: logins, health checks, and calls that have had their wait once.
+    /// Served before all others: logins, health checks, and calls that have already waited once.
     First,
 }
 
+/// Limits the calls in flight to one backend, and queues the rest.
 pub struct ConcurrencyLimiter {
     state: Mutex<State>,
     waiting: IntGauge,
 }
 
-/// A round, and then the order of arrival.
-type Admission = (u64, u64);
+/// A position in the queue: a round, and then the order of arrival.
+type Position = (u64, u64);
 
 #[derive(Default)]
 struct State {
@@ -43,23 +44,23 @@ struct State {
     in_flight: usize,
     round: u64,
     arrivals: u64,
-    /// The callers' calls, and then the rest.
-    lines: [BTreeMap<Admission, Waiter>; 2],
-    lanes: HashMap<QueueKey, CallerQueue>,
-    /// Wakes the task that shares the cap with other replicas.
+    /// The waiting calls: first those of [`QueueKey::Caller`], and then all others.
+    queues: [BTreeMap<Position, Waiter>; 2],
+    by_key: HashMap<QueueKey, KeyState>,
+    /// Wakes the task that shares the limit with other replicas.
     has_changed: Option<Arc<Notify>>,
-    /// While the cap is shared, how many waiting calls may start.
+    /// How many waiting calls may start, while the limit is shared with other replicas.
     granted: Option<usize>,
 }
 
 struct Waiter {
-    lane: QueueKey,
-    /// Dropped with nothing sent if the call loses its place.
+    key: QueueKey,
+    /// Admits the call. It is dropped unused if the call is evicted from the queue.
     admit: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
-struct CallerQueue {
+struct KeyState {
     last_round: u64,
     waiting: usize,
 }
@@ -75,110 +76,111 @@ impl ConcurrencyLimiter {
         }
     }
 
-    /// Calls that are in flight go on, and count against the new cap.
+    /// Changes the limits. Calls that are in flight go on, and count against the new limit.
     pub(super) fn resize(&self, concurrency: usize, queue: usize) {
         self.change(|state| (state.concurrency, state.queue) = (concurrency, queue));
     }
 
-    /// Waits for a turn. A caller's call fails if the queue is full, or if it loses its place there
-    /// to a caller that has fewer waiting.
-    pub async fn enter(&self, lane: impl FnOnce() -> QueueKey) -> Result<Permit<'_>, Failure> {
+    /// Waits for a permit. A caller's call fails if the queue is full, or if a caller with fewer
+    /// waiting calls evicts it.
+    pub async fn enter(&self, key: impl FnOnce() -> QueueKey) -> Result<Permit<'_>, Failure> {
         let full = || Failure::not_sent(FailureKind::QueueFull);
         let (ticket, admitted) = {
             let mut state = self.state.lock();
-            if state.has_room() {
+            if state.has_capacity() {
                 state.in_flight += 1;
                 return Ok(Permit(self));
             }
-            state.report();
-            let joined = state.join(lane()).ok_or_else(full)?;
-            self.waiting.set(state.lines[0].len() as i64);
+            state.notify_sync();
+            let joined = state.join(key()).ok_or_else(full)?;
+            self.waiting.set(state.queues[0].len() as i64);
             joined
         };
-        let mut place = QueueTicket {
-            gate: self,
+        let mut waiting = QueueTicket {
+            limiter: self,
             ticket,
             admitted,
         };
-        (&mut place.admitted).await.map_err(|_| full())?;
+        (&mut waiting.admitted).await.map_err(|_| full())?;
         Ok(Permit(self))
     }
 
-    /// For any lane but a caller's.
-    pub async fn wait(&self, lane: QueueKey) -> Permit<'_> {
-        let entered = self.enter(|| lane).await;
+    /// Waits for a permit, with any key but [`QueueKey::Caller`], so it cannot fail.
+    pub async fn wait(&self, key: QueueKey) -> Permit<'_> {
+        let entered = self.enter(|| key).await;
         entered.expect("only a caller's call is refused")
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
-        let before = state.lines[0].len();
+        let before = state.queues[0].len();
         change(&mut state);
-        state.hand_out();
-        state.report();
+        state.admit_waiters();
+        state.notify_sync();
         if before > 0 {
-            self.waiting.set(state.lines[0].len() as i64);
+            self.waiting.set(state.queues[0].len() as i64);
         }
     }
 }
 
 impl State {
-    fn has_room(&self) -> bool {
+    fn has_capacity(&self) -> bool {
         self.in_flight < self.concurrency && self.granted != Some(0)
     }
 
-    /// Calls that may yet be granted a slot at once do not count against `queue`.
-    fn longest_line(&self) -> usize {
+    /// How many callers' calls may wait. Those that Redis may admit at once do not count against
+    /// `queue`.
+    fn queue_capacity(&self) -> usize {
         let free = self.concurrency.saturating_sub(self.in_flight);
         self.queue + self.granted.map_or(0, |_| free)
     }
 
-    fn report(&self) {
+    fn notify_sync(&self) {
         if let (Some(has_changed), Some(_)) = (&self.has_changed, self.granted) {
             has_changed.notify_one();
         }
     }
 
-    fn join(&mut self, lane: QueueKey) -> Option<(Admission, oneshot::Receiver<()>)> {
-        let last_round = self.lanes.get(&lane).map_or(0, |lane| lane.last_round);
-        let round = match lane {
+    fn join(&mut self, key: QueueKey) -> Option<(Position, oneshot::Receiver<()>)> {
+        let last_round = self.by_key.get(&key).map_or(0, |key| key.last_round);
+        let round = match key {
             QueueKey::First => 0,
             _ => last_round.max(self.round) + 1,
         };
-        let is_callers = matches!(lane, QueueKey::Caller(_));
-        if is_callers && self.lines[0].len() >= self.longest_line() {
-            let last = self.lines[0].keys().next_back().copied();
+        let is_callers = matches!(key, QueueKey::Caller(_));
+        if is_callers && self.queues[0].len() >= self.queue_capacity() {
+            let last = self.queues[0].keys().next_back().copied();
             self.remove(last.filter(|last| last.0 > round)?);
         }
         self.arrivals += 1;
         let (ticket, (admit, admitted)) = ((round, self.arrivals), oneshot::channel());
-        let own = self.lanes.entry(lane.clone()).or_default();
+        let own = self.by_key.entry(key.clone()).or_default();
         (own.last_round, own.waiting) = (round, own.waiting + 1);
-        self.lines[usize::from(!is_callers)].insert(ticket, Waiter { lane, admit });
+        self.queues[usize::from(!is_callers)].insert(ticket, Waiter { key, admit });
         Some((ticket, admitted))
     }
 
-    fn remove(&mut self, ticket: Admission) -> Option<Waiter> {
+    fn remove(&mut self, ticket: Position) -> Option<Waiter> {
         let waiter = self
-            .lines
+            .queues
             .iter_mut()
-            .find_map(|line| line.remove(&ticket))?;
-        let lane = self.lanes.get_mut(&waiter.lane)?;
-        lane.waiting -= 1;
-        if lane.waiting == 0 {
-            self.lanes.remove(&waiter.lane);
-        } else if lane.last_round == ticket.0 {
-            lane.last_round = ticket.0.saturating_sub(1);
+            .find_map(|queue| queue.remove(&ticket))?;
+        let key = self.by_key.get_mut(&waiter.key)?;
+        key.waiting -= 1;
+        if key.waiting == 0 {
+            self.by_key.remove(&waiter.key);
+        } else if key.last_round == ticket.0 {
+            key.last_round = ticket.0.saturating_sub(1);
         }
         Some(waiter)
     }
 
-    fn hand_out(&mut self) {
-        while self.has_room()
+    fn admit_waiters(&mut self) {
+        while self.has_capacity()
             && let Some(&next) = self
-                .lines
+                .queues
                 .iter()
-                .filter_map(|line| line.keys().next())
+                .filter_map(|queue| queue.keys().next())
                 .min()
         {
             self.round = self.round.max(next.0);
@@ -190,18 +192,18 @@ impl State {
     }
 }
 
-/// A place in the queue, which is given up however the wait ends.
+/// A waiting call's entry in the queue, which is removed however the wait ends.
 struct QueueTicket<'a> {
-    gate: &'a ConcurrencyLimiter,
-    ticket: Admission,
+    limiter: &'a ConcurrencyLimiter,
+    ticket: Position,
     admitted: oneshot::Receiver<()>,
 }
 
 impl Drop for QueueTicket<'_> {
     fn drop(&mut self) {
-        self.gate.change(|state| {
+        self.limiter.change(|state| {
             state.remove(self.ticket);
-            // A slot that came just as the wait was cancelled.
+            // Return a permit that came just as the wait was cancelled.
             state.in_flight -= usize::from(self.admitted.try_recv().is_ok());
         });
     }
@@ -222,23 +224,23 @@ mod tests {
 
     type Call<'a> = Pin<Box<dyn Future<Output = Result<Permit<'a>, Failure>> + 'a>>;
 
-    fn queued(gate: &ConcurrencyLimiter, caller: u8) -> Call<'_> {
-        let lane = move || QueueKey::Caller(Caller::at([10, 0, 0, caller].into()));
-        let mut call: Call = Box::pin(gate.enter(lane));
+    fn queued(limiter: &ConcurrencyLimiter, caller: u8) -> Call<'_> {
+        let key = move || QueueKey::Caller(Caller::at([10, 0, 0, caller].into()));
+        let mut call: Call = Box::pin(limiter.enter(key));
         assert!(without_waiting(&mut call).is_none());
         call
     }
 
     #[test]
-    fn a_newcomer_takes_the_last_place_of_the_greediest_and_then_its_turn() {
-        let gate = ConcurrencyLimiter::new("fair");
-        gate.resize(1, 3);
-        let slot = without_waiting(gate.wait(QueueKey::First)).unwrap();
-        let [mut first, mut second, mut third] = [1, 1, 1].map(|caller| queued(&gate, caller));
-        let mut newcomer = queued(&gate, 2);
+    fn a_new_caller_evicts_the_last_call_of_the_busiest_and_is_served_in_turn() {
+        let limiter = ConcurrencyLimiter::new("fair");
+        limiter.resize(1, 3);
+        let permit = without_waiting(limiter.wait(QueueKey::First)).unwrap();
+        let [mut first, mut second, mut third] = [1, 1, 1].map(|caller| queued(&limiter, caller));
+        let mut newcomer = queued(&limiter, 2);
         assert!(without_waiting(&mut third).unwrap().is_err());
 
-        drop(slot);
+        drop(permit);
         drop(without_waiting(&mut first).unwrap().unwrap());
         assert!(without_waiting(&mut second).is_none());
         drop(without_waiting(&mut newcomer).unwrap().unwrap());
@@ -246,19 +248,19 @@ mod tests {
     }
 
     #[test]
-    fn a_cancelled_wait_loses_no_slot_and_a_lower_cap_holds() {
-        let gate = ConcurrencyLimiter::new("cancelled");
-        gate.resize(2, 8);
-        let [one, two] = [(); 2].map(|()| without_waiting(gate.wait(QueueKey::First)).unwrap());
-        let [gone, admitted_and_gone, mut last] = [1, 2, 3].map(|caller| queued(&gate, caller));
+    fn a_cancelled_wait_loses_no_permit_and_a_lower_limit_holds() {
+        let limiter = ConcurrencyLimiter::new("cancelled");
+        limiter.resize(2, 8);
+        let [one, two] = [(); 2].map(|()| without_waiting(limiter.wait(QueueKey::First)).unwrap());
+        let [gone, admitted_and_gone, mut last] = [1, 2, 3].map(|caller| queued(&limiter, caller));
         drop(gone);
-        gate.resize(1, 8);
+        limiter.resize(1, 8);
         drop(one);
-        assert_eq!(gate.state.lock().lines[0].len(), 2);
+        assert_eq!(limiter.state.lock().queues[0].len(), 2);
         drop(two);
         drop(admitted_and_gone);
         drop(without_waiting(&mut last).unwrap().unwrap());
-        let state = gate.state.lock();
-        assert_eq!((state.in_flight, state.lanes.len()), (0, 0));
+        let state = limiter.state.lock();
+        assert_eq!((state.in_flight, state.by_key.len()), (0, 0));
     }
 }

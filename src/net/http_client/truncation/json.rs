@@ -2,7 +2,7 @@
 
 use super::End;
 
-/// JSON's objects and arrays, in constant memory. Nothing else of it is checked.
+/// Tracks the nesting of JSON's objects and arrays, in constant memory. Nothing else is checked.
 #[derive(Default)]
 pub(super) struct Brackets {
     depth: u64,
@@ -12,7 +12,8 @@ pub(super) struct Brackets {
 }
 
 impl Brackets {
-    /// False if the text is not a series of objects and arrays, in an encoding like UTF-8.
+    /// Takes the next byte. False if the text is not a series of objects and arrays, in an encoding
+    /// like UTF-8.
     pub fn take(&mut self, byte: u8) -> bool {
         match byte {
             0 => return false,

@@ -152,9 +152,9 @@ mod tests {
 
     fn is_unfinished((name, value): (HeaderName, &str), body: &[u8]) -> bool {
         let headers = HeaderMap::from_iter([(name, value.parse().unwrap())]);
-        let mut closure = TruncationDetector::of(&headers).unwrap();
-        body.chunks(3).for_each(|piece| closure.follow(piece));
-        closure.end() == End::Cut
+        let mut truncation = TruncationDetector::of(&headers).unwrap();
+        body.chunks(3).for_each(|piece| truncation.follow(piece));
+        truncation.end() == End::Cut
     }
 
     #[test]

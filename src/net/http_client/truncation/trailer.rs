@@ -12,6 +12,7 @@ const FILES: [(&[u8], &[u8], usize); 3] = [
     (b"\x89PNG", b"IEND\xAE\x42\x60\x82", usize::MAX),
 ];
 
+/// Tracks where a format's end marker was last seen.
 pub(super) struct Trailer {
     marker: Vec<u8>,
     most_after: usize,
@@ -22,7 +23,7 @@ pub(super) struct Trailer {
 }
 
 impl Trailer {
-    /// RFC 2046, 5.1.1.
+    /// The closing delimiter of a multipart message (RFC 2046, 5.1.1).
     pub fn of_multipart(boundary: &str) -> Self {
         Self::new(format!("--{boundary}--").into(), usize::MAX)
     }

@@ -5,7 +5,8 @@ use super::End;
 /// Enough of a name to tell the root's from others.
 const LONGEST_NAME: usize = 128;
 
-/// Counts only tags with the root's name, so markup that is not well-formed inside it still ends.
+/// Tracks the root element. It counts only tags with the root's name, so the end is found even if the
+/// markup inside is not well-formed.
 #[derive(Default)]
 pub(super) struct Root {
     encoding: Encoding,
@@ -45,7 +46,7 @@ enum State {
 }
 
 impl Root {
-    /// False if the text is not XML.
+    /// Takes the next byte. False if the text is not XML.
     pub fn take(&mut self, byte: u8) -> bool {
         match self.encoding {
             Encoding::LikeAscii => return self.take_character(byte),
