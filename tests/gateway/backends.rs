@@ -276,6 +276,20 @@ fn without_a_ca_the_systems_authorities_are_trusted() {
 }
 
 #[test]
+fn without_the_systems_authorities_http_still_works_and_https_is_refused() {
+    let plain = Mock::echo();
+    let secure = Mock::https(Authority::new().server("localhost"), |_, connection| {
+        connection.reply(200, &[], "")
+    });
+    let gateway = Folder::with_api(&plain.url(), "")
+        .file("secure.yaml", https_api("localhost", &secure, ""))
+        .env("SSL_CERT_FILE", "missing.pem")
+        .serve();
+    assert_eq!(gateway.get("/api").status(), 200);
+    assert_eq!(gateway.reason(&gateway.get("/secure")), "backend_tls");
+}
+
+#[test]
 fn a_handshake_that_hangs_meets_the_connect_timeout() {
     let backend = Mock::raw(|_| sleep(TEST_TIMEOUT));
     let folder = Folder::new().file("gateway.yaml", "limits: { connect_timeout: 200ms }");
