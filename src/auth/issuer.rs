@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use quick_cache::Weighter;
-use quick_cache::sync::{Cache, DefaultLifecycle};
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
 use rustc_hash::FxBuildHasher;
 
 use super::introspection::Introspector;
@@ -16,7 +16,7 @@ use crate::limits::Caller;
 
 const CACHE_BYTES: u64 = 32 * 1024 * 1024;
 /// What an entry takes apart from its claims, with the cache's own records of it.
-const ENTRY_BYTES: u64 = 1024;
+const ENTRY_BYTES: u32 = 1024;
 
 /// Verifies the tokens of one issuer.
 pub struct Issuer {
@@ -25,7 +25,7 @@ pub struct Issuer {
     /// The verified tokens, by their digests, which are small and are not credentials. Only valid
     /// tokens are kept, so an unauthenticated caller can neither fill the cache nor make its keys
     /// collide.
-    verified: Cache<Digest, Verified, EntrySize, FxBuildHasher>,
+    verified: Cache<Digest, Verified, FxBuildHasher>,
 }
 
 #[derive(Clone)]
@@ -38,9 +38,13 @@ struct Verified {
 
 impl Issuer {
     pub fn new(settings: IssuerSettings) -> Self {
-        let entries = (CACHE_BYTES / ENTRY_BYTES) as usize;
-        let lifecycle = DefaultLifecycle::default();
-        let verified = Cache::with(entries, CACHE_BYTES, EntrySize, FxBuildHasher, lifecycle);
+        let verified = Cache::builder()
+            .max_capacity(CACHE_BYTES)
+            // The claims are held as text, and some of them again as fields.
+            .weigher(|_, entry: &Verified| 2 * entry.identity.claims.len() as u32 + ENTRY_BYTES)
+            // By default, expired tokens that were popular would keep new ones out.
+            .eviction_policy(EvictionPolicy::lru())
+            .build_with_hasher(FxBuildHasher);
         Self {
             introspector: settings.introspection.clone().map(Introspector::new),
             keyring: Keyring::new(settings),
@@ -124,15 +128,5 @@ impl Issuer {
             identity: Arc::new(token.verify(&set.keys, &self.keyring.settings)?),
             keys_version: set.version,
         })
-    }
-}
-
-#[derive(Clone)]
-struct EntrySize;
-
-impl Weighter<Digest, Verified> for EntrySize {
-    fn weight(&self, _: &Digest, entry: &Verified) -> u64 {
-        // The claims are held as text, and some of them again as fields.
-        2 * entry.identity.claims.len() as u64 + ENTRY_BYTES
     }
 }
