@@ -114,7 +114,7 @@ fn open(dir: Option<PathBuf>, data: Option<PathBuf>) -> Result<Box<dyn Store>, B
         }
     };
     if let Some(store) = store {
-        let database = block_on(Database::visit(&store, &folder, IfMissing::Refuse))
+        let database = block_on(Database::open(&store, &folder, IfMissing::Refuse))
             .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?;
         return Ok(Box::new(Postgres::open_for_operator(database)));
     }

@@ -68,7 +68,7 @@ pub(super) fn run(args: Args) -> Exit {
     // Check the store before the user is sent to a browser.
     let database = match &catalog.settings.store {
         Some(store) => Some(
-            block_on(Database::visit(store, data, IfMissing::Create))
+            block_on(Database::open(store, data, IfMissing::Create))
                 .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?,
         ),
         None => migrate::check_not_moved(data).map(|()| None)?,

@@ -43,7 +43,7 @@ pub(super) fn run(args: Args) -> Exit {
     if !migrate::has_store(&data) {
         return Err(format!("{} holds no jobs or logins", data.display()).into());
     }
-    let database = block_on(Database::visit(&store, &data, IfMissing::Create))
+    let database = block_on(Database::open(&store, &data, IfMissing::Create))
         .map_err(|error| format!("the PostgreSQL store cannot be used: {error}"))?;
     let moved = block_on(migrate::move_in(&data, &database, renumber))
         .map_err(|error| format!("{} cannot be moved: {error}", data.display()))?;

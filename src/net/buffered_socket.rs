@@ -36,7 +36,7 @@ struct State {
     /// The TCP socket beneath a downstream connection.
     tcp: Option<SharedSocket>,
     queue: Vec<u8>,
-    /// How much of `queue` has left.
+    /// How much of `queue` has been sent.
     position: usize,
     sent: u64,
     read_allowance: Option<usize>,
@@ -68,12 +68,12 @@ impl BufferedSocket {
         Box::new(self.clone())
     }
 
-    /// The bytes that the queue holds. It falls to zero only when all of them have left.
+    /// The number of bytes in the queue. It falls to zero only when all of them have been sent.
     pub fn queued(&self) -> usize {
         self.0.lock().queue.len()
     }
 
-    /// The bytes that have left since the connection opened.
+    /// The number of bytes sent since the connection opened.
     pub fn sent(&self) -> u64 {
         self.0.lock().sent
     }
@@ -124,12 +124,12 @@ impl BufferedSocket {
         std::mem::replace(&mut self.0.lock().read_allowance, allowance)
     }
 
-    /// Has the head of the next reply filtered as it is read.
+    /// Filters the head of the next reply as it is read: see [`HeadFilter`].
     pub fn expect_reply(&self) {
         self.0.lock().head_filter.expect_reply();
     }
 
-    /// Whether the peer has neither closed nor sent anything, as befits an idle connection.
+    /// Whether the peer has neither closed nor sent anything, so that an idle connection can be reused.
     pub fn is_quiet(&mut self) -> bool {
         without_waiting(self.read(&mut [0])).is_none() && self.0.lock().head_filter.is_empty()
     }
@@ -189,7 +189,8 @@ impl AsyncRead for BufferedSocket {
     }
 }
 
-/// Flushing and closing are the owner's to do, by [`Wire::drain`] and [`Wire::close`].
+/// Writes only add to the queue. The owner sends it with [`BufferedSocket::drain`], and closes with
+/// [`BufferedSocket::close`].
 impl AsyncWrite for BufferedSocket {
     fn poll_write(
         self: Pin<&mut Self>,
@@ -253,20 +254,20 @@ mod tests {
     #[tokio::test]
     async fn writes_leave_together_and_only_when_drained() {
         let (near, mut far) = tokio::io::duplex(64);
-        let mut wire = BufferedSocket::new(Box::new(near));
-        wire.write_all(b"head ").await.unwrap();
-        wire.flush().await.unwrap();
-        wire.write_all(b"body").await.unwrap();
+        let mut socket = BufferedSocket::new(Box::new(near));
+        socket.write_all(b"head ").await.unwrap();
+        socket.flush().await.unwrap();
+        socket.write_all(b"body").await.unwrap();
         let mut received = [0; 64];
         assert!(without_waiting(far.read(&mut received)).is_none());
 
-        wire.drain().await.unwrap();
+        socket.drain().await.unwrap();
         let length = far.read(&mut received).await.unwrap();
         assert_eq!(&received[..length], b"head body");
-        assert_eq!((wire.queued(), wire.sent()), (0, 9));
+        assert_eq!((socket.queued(), socket.sent()), (0, 9));
 
-        assert!(wire.is_quiet());
+        assert!(socket.is_quiet());
         drop(far);
-        assert!(!wire.is_quiet());
+        assert!(!socket.is_quiet());
     }
 }

@@ -38,7 +38,7 @@ impl Signer {
 
     pub async fn open_shared(database: &Database) -> Result<Self, OpenError> {
         let offered = database.seal.close(&new_key());
-        let kept = database.insist(KEEP_FIRST, &[&offered]).await?[0].get(0);
+        let kept = database.query_idempotent(KEEP_FIRST, &[&offered]).await?[0].get(0);
         Self::read(&database.seal.open(kept).unwrap_or_default())
     }
 

@@ -51,7 +51,7 @@ pub(super) fn compile(
         }),
         breaker: policy.breaker.as_ref().map(|breaker| BreakerSettings {
             failures: breaker.failures.map_or(5, |count| count.get()),
-            rest: breaker
+            open_for: breaker
                 .rest
                 .map_or(Duration::from_secs(10), |period| period.0),
         }),
@@ -113,11 +113,11 @@ fn endpoints(
     };
     let parsed: Vec<_> = urls.0.iter().enumerate().map(parse).collect();
     let endpoints: Vec<Endpoint> = parsed.into_iter().collect::<Option<_>>()?;
-    if !(1..=Tried::MOST).contains(&endpoints.len()) {
+    if !(1..=Tried::MAX).contains(&endpoints.len()) {
         at.report(format!(
             "`url` lists {}; expected 1 to {}",
             endpoints.len(),
-            Tried::MOST
+            Tried::MAX
         ));
         return None;
     }

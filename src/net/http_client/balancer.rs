@@ -37,7 +37,7 @@ pub struct Tried(u64);
 
 impl Tried {
     /// The most addresses that a backend can have.
-    pub const MOST: usize = u64::BITS as usize;
+    pub const MAX: usize = u64::BITS as usize;
 
     pub(super) fn add(&mut self, index: usize) {
         self.0 |= 1 << index;

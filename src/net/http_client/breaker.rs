@@ -15,7 +15,7 @@ pub struct BreakerSettings {
     /// The consecutive failures that open the circuit.
     pub failures: u32,
     /// How long the circuit stays open before a trial call.
-    pub rest: Duration,
+    pub open_for: Duration,
 }
 
 /// Circuit breaker for one backend.
@@ -64,7 +64,7 @@ impl Breaker {
             return Err(left);
         }
         if let Some(next_trial) = &mut state.next_trial {
-            *next_trial = Instant::now() + self.settings.rest;
+            *next_trial = Instant::now() + self.settings.open_for;
         }
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Breaker {
             state.next_trial.is_some(),
             state.failures >= self.settings.failures,
         );
-        state.next_trial = is_open.then(|| Instant::now() + self.settings.rest);
+        state.next_trial = is_open.then(|| Instant::now() + self.settings.open_for);
         if was_open != is_open {
             self.is_open.set(is_open.into());
             match is_open {

@@ -54,7 +54,7 @@ pub struct Database {
 impl Database {
     /// Opens it for a replica, which holds its lease from now on.
     pub async fn join(settings: &DatabaseSettings, data: &Path) -> Result<Arc<Self>, OpenError> {
-        let database = Self::visit(settings, data, IfMissing::Create).await?;
+        let database = Self::open(settings, data, IfMissing::Create).await?;
         let (sender, receiver) = mpsc::unbounded_channel();
         *database.notices.lock() = Some(receiver);
         heartbeat::start(database.clone(), sender).await?;
@@ -62,7 +62,7 @@ impl Database {
     }
 
     /// Opens it for an operator's command. `data` is where the key is, if the settings have none.
-    pub async fn visit(
+    pub async fn open(
         settings: &DatabaseSettings,
         data: &Path,
         if_missing: IfMissing,
@@ -143,7 +143,7 @@ impl Database {
 
     /// Runs a statement that is safe to repeat. If its outcome is unknown, it is retried for long
     /// enough to outlast a restart of the server.
-    pub async fn insist(
+    pub async fn query_idempotent(
         &self,
         sql: &'static str,
         parameters: Parameters<'_>,

@@ -26,7 +26,11 @@ impl RefreshStore for Postgres {
             &family.expires.saturating_mul(1000),
             &i64::from(MAX_FAMILIES - 1),
         ];
-        self.0.insist(sql, values).await.map(drop).map_err(failure)
+        self.0
+            .query_idempotent(sql, values)
+            .await
+            .map(drop)
+            .map_err(failure)
     }
 
     async fn find(&self, id: Vec<u8>) -> Result<Option<Family>, StoreError> {
@@ -44,13 +48,17 @@ impl RefreshStore for Postgres {
 
     async fn rotate(&self, id: Vec<u8>, old: Vec<u8>, new: Vec<u8>) -> Result<bool, StoreError> {
         let sql = "UPDATE families SET current = $3, used = now_ms() WHERE id = $1 AND current IN ($2, $3) RETURNING used";
-        let rows = self.0.insist(sql, &[&id, &old, &new]).await;
+        let rows = self.0.query_idempotent(sql, &[&id, &old, &new]).await;
         Ok(!rows.map_err(failure)?.is_empty())
     }
 
     async fn end(&self, id: Vec<u8>) -> Result<(), StoreError> {
         let sql = "DELETE FROM families WHERE id = $1";
-        self.0.insist(sql, &[&id]).await.map(drop).map_err(failure)
+        self.0
+            .query_idempotent(sql, &[&id])
+            .await
+            .map(drop)
+            .map_err(failure)
     }
 }
 

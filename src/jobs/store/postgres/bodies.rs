@@ -84,7 +84,7 @@ impl Pieces for LargeBody {
         let sql = "SELECT bytes FROM pieces WHERE body = $1 AND start = $2";
         let rows = self
             .database
-            .insist(sql, &[&self.name, &(start as i64)])
+            .query_idempotent(sql, &[&self.name, &(start as i64)])
             .await;
         let row = rows.map_err(io::Error::other)?.pop();
         let gone = || {

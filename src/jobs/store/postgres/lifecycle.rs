@@ -77,13 +77,16 @@ impl Postgres {
             &max_bytes,
         ];
         let sql = "SELECT * FROM submit($1, (0, '', $2, $3, $4, $5, $6)::bodies, $7, $8, $9, $10)";
-        let rows = database.insist(sql, values).await.map_err(|error| {
-            if !error.is_in_doubt {
-                return error.into();
-            }
-            self.held.request_audit();
-            StoreError::InDoubt(error.to_string())
-        })?;
+        let rows = database
+            .query_idempotent(sql, values)
+            .await
+            .map_err(|error| {
+                if !error.is_in_doubt {
+                    return error.into();
+                }
+                self.held.request_audit();
+                StoreError::InDoubt(error.to_string())
+            })?;
         let found = rows[0].get::<_, Option<&str>>(1).map(job).transpose()?;
         Ok(match (rows[0].get(0), found) {
             ("new", Some(job)) => {

@@ -375,7 +375,7 @@ impl Store for Postgres {
             self.database.query(sql, &[&id, &millis(pause)]).await?;
         } else {
             let sql = "DELETE FROM events WHERE id = $1";
-            self.database.insist(sql, &[&id]).await?;
+            self.database.query_idempotent(sql, &[&id]).await?;
         }
         Ok(())
     }
