@@ -11,12 +11,12 @@ use super::transport::{Downstream, RequestError, reply_head};
 use crate::config::catalog::{Catalog, NoRoute};
 use crate::openapi::site::{self, Page};
 
-/// The browser enforces that the page asks nothing of any other site.
+/// The Content-Security-Policy, by which the browser keeps the page from calling any other site.
 const SAME_ORIGIN_ONLY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'self'";
 
 pub(super) struct Docs {
     catalog: Arc<Catalog>,
-    /// As many entries as the catalog has pages.
+    /// The rendered pages. It is unbounded, since a catalog has a fixed number of them.
     made: Cache<Page, Bytes>,
 }
 

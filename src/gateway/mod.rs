@@ -1,6 +1,8 @@
-//! The running server. `pipeline` takes a request through its stages, and is the place to start reading.
+//! The running server. From the socket inwards, a request passes `server`, `transport`, `service`, `router` and
+//! `pipeline`. Start reading at `pipeline`, which has the stages of a call in order.
 
 mod auth_api;
+mod builtin;
 mod docs;
 mod forward;
 mod jobs;
@@ -8,6 +10,7 @@ mod pipeline;
 mod problems;
 mod pubsub;
 mod request;
+mod router;
 mod server;
 mod service;
 mod soap_facade;

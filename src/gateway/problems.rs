@@ -169,7 +169,7 @@ impl From<OverBudget> for Problem {
             OverBudget::Process => "buffer_full",
             OverBudget::Caller => "caller_buffer_full",
         };
-        // Requests that were merged with this one may be other callers', with room of their own.
+        // Requests that were merged with this one may be other callers', which have budgets of their own.
         overloaded(reason, error.to_string()).restricted(Cacheability::PRIVATE)
     }
 }

@@ -1,11 +1,11 @@
-//! A request from its start to its end, and what is recorded of it.
+//! Serves one request from its head to its last byte, and records it in the metrics, the log and a span.
 
 use std::time::Instant;
 
-use super::request::LogContext;
+use super::request::{ErrorReply, LogContext, respond};
 use super::state::Gateway;
 use super::transport::{BadHead, Downstream, Handler, RequestError};
-use super::{pipeline, pubsub};
+use super::{pubsub, router};
 use crate::problem::Code;
 use crate::telemetry::log::{self, Access};
 use crate::telemetry::trace::{self, Context, Span, SpanKind};
@@ -24,13 +24,13 @@ impl Handler for Gateway {
         let parent = context.and_then(|_| Context::of_caller(&downstream.head().headers));
         let mut log_context = LogContext::default();
         let served = match head {
-            Ok(()) => pipeline::run(self, &runtime, downstream, &mut log_context).await,
+            Ok(()) => router::route(self, &runtime, downstream, &mut log_context).await,
             Err(bad) => Err(bad.into()),
         };
-        let open_stream = downstream.open_stream.take().filter(|_| served.is_ok());
-        let error = match open_stream {
-            Some(_) => None,
-            None => downstream.conclude(served).await.err(),
+        let (open_stream, error) = match served {
+            Ok(Some(open_stream)) => (Some(open_stream), None),
+            Ok(None) => (None, downstream.conclude(Ok(())).await.err()),
+            Err(reply) => (None, Box::pin(send_error(downstream, reply)).await),
         };
 
         let duration = started.elapsed();
@@ -100,7 +100,20 @@ impl Handler for Gateway {
     }
 }
 
-/// With the attributes of OpenTelemetry's conventions for HTTP servers.
+/// Sends the reply for an error, unless another reply has begun. Returns the error to record.
+async fn send_error(downstream: &mut Downstream<'_>, reply: ErrorReply) -> Option<RequestError> {
+    let Some(response) = reply.replacement.filter(|_| downstream.status().is_none()) else {
+        return downstream.conclude(Err(reply.error)).await.err();
+    };
+    downstream.skip_arrived_body();
+    let sent = respond::send(downstream, &response, &[]).await;
+    // The request's own error is recorded, whether or not its reply arrives.
+    let _ = downstream.conclude(sent).await;
+    drop(reply.reservation);
+    Some(reply.error)
+}
+
+/// The request's span, with the attributes of OpenTelemetry's conventions for HTTP servers.
 fn span(
     access: &Access<'_>,
     scheme: &str,

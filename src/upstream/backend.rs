@@ -9,17 +9,18 @@ use crate::config::catalog::Api;
 use crate::net::http_client::{self, Backend, Failure, FailureKind};
 use crate::storage::Shared;
 
+/// An API's backend, and the gateway's login to it.
 pub struct Upstream {
     pub backend: Arc<Backend>,
     pub login: Option<Arc<Login>>,
-    /// What a later policy made of it, at the same address.
+    /// Its replacement after a reload, if that is at the same address.
     successor: OnceLock<Arc<Upstream>>,
 }
 
 impl Upstream {
-    /// `earlier` is the API's under the last policy. Its connections, breaker and session are kept
-    /// where their settings are the same, and its calls count against the new cap. It takes effect
-    /// at once, so it is for a policy that is sure to be served.
+    /// Builds an API's upstream. `earlier` is the one of the last policy: its connections, breaker and session are
+    /// kept where their settings are the same, and its calls count against the new cap. This takes effect at once,
+    /// so call it only for a policy that is sure to be served.
     pub fn new(
         api: &Api,
         connect_timeout: Duration,
@@ -59,7 +60,7 @@ impl Upstream {
         upstream
     }
 
-    /// For jobs whose backend no policy names any more.
+    /// Builds an upstream for jobs whose backend no policy names any more.
     pub fn without_login(
         api: &str,
         settings: &http_client::Settings,
@@ -72,7 +73,7 @@ impl Upstream {
         })
     }
 
-    /// A job outlives policies, and logs in as the newest one says.
+    /// The newest replacement. A job outlives policies, and logs in as the newest one says.
     pub fn latest(&self) -> &Self {
         let line = std::iter::successors(Some(self), |upstream| {
             upstream.successor.get().map(|next| &**next)
@@ -80,7 +81,7 @@ impl Upstream {
         line.last().expect("it starts with one")
     }
 
-    /// Fails while the backend or the login is being left alone.
+    /// Fails while the circuit breaker is open, or the login is in backoff.
     pub fn check_available(&self) -> Result<(), Failure> {
         if let Some(left) = self
             .backend

@@ -1,4 +1,4 @@
-//! Reuses successful replies, and merges concurrent misses into one backend call.
+//! The reply cache. It reuses successful replies, and merges concurrent misses into one backend call.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,18 +19,18 @@ const EVICT_AT_ONCE: usize = 64 * 1024;
 
 pub type Fetched = Result<Arc<BufferedResponse>, Problem>;
 
-/// How a request was served.
+/// The result of a cache lookup.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Lookup {
     Hit {
         ttl: Duration,
-        /// In seconds.
+        /// The reply's age in seconds.
         age: u64,
     },
     Miss {
         stored: bool,
     },
-    /// It shared another request's backend call.
+    /// The request shared another request's backend call.
     Merged,
 }
 
@@ -76,9 +76,9 @@ impl Lookup {
 
 #[derive(Clone)]
 enum Content {
-    /// With the time at which it was stored.
+    /// A reply, and the time at which it was stored.
     Reply(Arc<BufferedResponse>, Instant),
-    /// The id of a job, whose output is looked up each time so that it goes when the job does.
+    /// The id of a job. Its output is looked up each time, so that it expires with the job.
     Job(Arc<str>),
 }
 
@@ -90,7 +90,7 @@ struct Entry {
 
 pub struct Cache {
     entries: moka::sync::Cache<Digest, Entry>,
-    /// The calls that are under way. One whose reply is not for others ends with no value.
+    /// The calls in flight, by key. One whose reply may not be shared ends with no value.
     flights: Mutex<HashMap<Digest, watch::Receiver<Option<Fetched>>>>,
 }
 
@@ -99,7 +99,7 @@ enum Role<'c> {
     Follower(watch::Receiver<Option<Fetched>>),
 }
 
-/// Takes a call off the list however it ends, so that no follower waits for ever.
+/// A leader's entry among the calls in flight. It is removed on drop, so that no follower waits for ever.
 struct Flight<'c> {
     cache: &'c Cache,
     key: Digest,
@@ -122,7 +122,7 @@ impl Cache {
             entries: moka::sync::Cache::builder()
                 .max_capacity(bytes)
                 .weigher(weight)
-                .expire_after(AtItsTime)
+                .expire_after(PerEntryExpiry)
                 .build(),
             flights: Mutex::default(),
         }
@@ -133,8 +133,8 @@ impl Cache {
         self.entries.weighted_size()
     }
 
-    /// The cached reply, or else that of `fetch`, which one of the requests with this key makes for all.
-    /// The outer error concerns that request alone, so the others then fetch for themselves.
+    /// Returns the cached reply, or else that of `fetch`, which one request makes for all with this key. The outer
+    /// error concerns that request alone, so the others then fetch for themselves.
     pub async fn get_or_fetch<
         E,
         F: Future<Output = Result<Result<BufferedResponse, Problem>, E>>,
@@ -148,7 +148,7 @@ impl Cache {
             return Ok(hit);
         }
         let flight = match self.join(key) {
-            // The last leader may have landed between the look-up and the joining.
+            // The previous leader may have finished between the lookup and the join.
             Role::Leader(_) if let Some(hit) = self.reply(key, settings) => return Ok(hit),
             Role::Leader(flight) => Some(flight),
             Role::Follower(mut leader) => match leader
@@ -231,9 +231,10 @@ impl Cache {
     }
 }
 
-struct AtItsTime;
+/// Expires each entry at its own time.
+struct PerEntryExpiry;
 
-impl Expiry<Digest, Entry> for AtItsTime {
+impl Expiry<Digest, Entry> for PerEntryExpiry {
     fn expire_after_create(&self, _: &Digest, entry: &Entry, now: Instant) -> Option<Duration> {
         Some(entry.expires.saturating_duration_since(now))
     }

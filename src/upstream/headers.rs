@@ -53,7 +53,7 @@ pub(super) fn forward_headers(input: &Input<'_>, request: &mut Request) {
     identify(input, request);
 }
 
-/// Adds the request's id, and its place in a trace.
+/// Adds the request id and the trace context.
 pub(super) fn identify(input: &Input<'_>, request: &mut Request) {
     request.add_header(RequestId::HEADER, input.id.header_value());
     let headers = &input.head.headers;
@@ -63,7 +63,7 @@ pub(super) fn identify(input: &Input<'_>, request: &mut Request) {
         (None, Some(_)) => request.add_header(TRACEPARENT, headers[TRACEPARENT].clone()),
         (None, None) => {}
     }
-    // It means nothing without its parent (Trace Context, 3.3).
+    // `tracestate` means nothing without its `traceparent` (Trace Context, 3.3).
     for state in parent.iter().flat_map(|_| headers.get_all(TRACESTATE)) {
         request.add_header(TRACESTATE, state.clone());
     }
@@ -87,7 +87,7 @@ pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) 
     head
 }
 
-/// The same headers with no copy, unless one must be rewritten.
+/// The headers of [`reply_head`] without a copy. `None` if one must be rewritten.
 pub fn reply_headers(
     from_backend: &ResponseHeader,
 ) -> Option<impl Iterator<Item = (&[u8], &HeaderValue)>> {
@@ -107,12 +107,13 @@ pub fn reply_headers(
     })
 }
 
-/// `Alt-Svc` names other addresses of the backend. CORS is for the policy alone to grant.
+/// Whether a backend's header is dropped. `Alt-Svc` names other addresses of the backend, and only the policy
+/// grants CORS.
 fn is_not_relayed(name: &HeaderName) -> bool {
     is_hop_by_hop(name) || name == ALT_SVC || name.as_str().starts_with("access-control-")
 }
 
-/// CGI and its heirs read `_` as `-`.
+/// Whether two header names are the same to CGI and its successors, which read `_` as `-`.
 pub(super) fn is_same_to_cgi(one: &[u8], other: &[u8]) -> bool {
     let folded = |byte: &u8| {
         if *byte == b'_' {
@@ -124,7 +125,7 @@ pub(super) fn is_same_to_cgi(one: &[u8], other: &[u8]) -> bool {
     one.iter().map(folded).eq(other.iter().map(folded))
 }
 
-/// The further headers that `Connection` marks as being for this hop alone.
+/// The headers that `Connection` marks as hop-by-hop.
 fn connection_options(headers: &HeaderMap) -> Vec<HeaderName> {
     let values = headers.get_all(CONNECTION).iter();
     values
@@ -135,14 +136,14 @@ fn connection_options(headers: &HeaderMap) -> Vec<HeaderName> {
         .collect()
 }
 
-/// Headers that the gateway has dealt with or sets itself, and those by which a caller could
-/// claim another address, method or path than the ones that were checked.
+/// Whether a caller's header is dropped. These are headers that the gateway has handled or sets itself, and those
+/// by which a caller could claim another address, method or path than the ones that were checked.
 fn is_withheld(name: &str) -> bool {
     if name.contains('_') {
-        // CGI and its heirs read `_` as `-`.
+        // CGI and its successors read `_` as `-`.
         return is_withheld(&name.replace('_', "-"));
     }
-    // A handshake is made afresh, and its subprotocols may hold the caller's token.
+    // A WebSocket handshake is made anew, and its subprotocols may hold the caller's token.
     name.starts_with("x-forwarded-")
         || name.starts_with("sec-websocket-")
         || matches!(
@@ -167,8 +168,8 @@ fn is_withheld(name: &str) -> bool {
         )
 }
 
-/// A location on the backend, as a path on the gateway. `None` leaves it as it is: it is relative
-/// to the request, or lies elsewhere.
+/// Rewrites a location on the backend as a path on the gateway. `None` if it is relative to the request, or lies
+/// elsewhere.
 fn public_location(api_path: &str, backend: &Url, location: &HeaderValue) -> Option<String> {
     let location = String::from_utf8_lossy(location.as_bytes());
     if !location.starts_with('/') && Url::parse(&location).is_err() {

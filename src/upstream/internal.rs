@@ -11,7 +11,8 @@ use crate::formats::json::Value;
 use crate::net::http_client::{Endpoint, Request};
 use crate::telemetry::RequestId;
 
-/// `address` is a SOAP port's own. `None` means that a hole is null, so there is no call to make.
+/// Builds the request of an internal call. `address` is that of a SOAP port. `None` means that a placeholder is
+/// null, so there is no call to make.
 pub fn prepare_internal(
     call: &InternalCall,
     scope: &Scope<'_>,

@@ -1,4 +1,4 @@
-//! A request's mapping, worked out for one caller's request.
+//! Applies an operation's `request` mapping to one request.
 
 use bytes::Bytes;
 
@@ -26,7 +26,7 @@ impl<'a> Mapped<'a> {
         }
     }
 
-    /// The value of a hole in `to`, if it is an expression.
+    /// The value of a placeholder in `to`, if it is an expression.
     pub fn hole(&self, text: &str, is_path: bool) -> Result<Option<String>, InvalidInput> {
         let Some((_, hole)) = self.mapping.holes.iter().find(|(own, _)| own == text) else {
             return Ok(None);
@@ -54,7 +54,7 @@ impl<'a> Mapped<'a> {
         request: &mut Request,
     ) -> Result<(), InvalidInput> {
         let mut headers = self.mapping.header_changes(&self.scope)?;
-        // A map is laid over a body, and a read has none.
+        // A map is merged into a body, and a read request has none.
         let is_read = matches!(
             request.head().method,
             http::Method::GET | http::Method::HEAD
@@ -109,7 +109,8 @@ impl<'a> Mapped<'a> {
             .collect()
     }
 
-    /// A SOAP operation's input. Text from a URL, a header or a form takes the type of the field that it is moved to.
+    /// Builds a SOAP operation's input. Text from a URL, a header or a form takes the type of the field that it is
+    /// moved to.
     pub fn soap_input<'v>(
         &self,
         operation: &SoapOperation,

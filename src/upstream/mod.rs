@@ -1,31 +1,43 @@
-//! One call of one operation. [`prepare`] makes the backend's request from the caller's, with no
-//! I/O and no credentials; [`execute`] and [`Attempts`] send it, and [`translate`] reads a SOAP reply.
+//! One call of one operation. Start at [`invoke`].
+//!
+//! [`prepare`] makes the backend's request from the caller's, with no I/O and no credentials. [`Attempts`] adds
+//! the [`login`] and sends it, and [`read_reply`] turns the backend's reply into the caller's.
 
+mod attempts;
 mod backend;
 pub mod cache;
-mod execute;
+mod context;
+mod error;
 pub mod fingerprint;
 mod headers;
 mod internal;
+mod invocation;
+mod invoke;
 pub mod login;
 mod mapped;
 mod pages;
 mod prepare;
+mod read_reply;
 mod reshape;
 mod response;
 mod soap_headers;
-mod soap_reply;
 mod soap_request;
+mod source;
 mod span;
 mod transfer;
 
+use attempts::execute;
+pub use attempts::{Attempt, Attempts, Destination};
 pub use backend::Upstream;
-pub use execute::{Attempts, Destination, execute};
+pub use context::{CallerContext, RuntimeOperation, caller_name};
+pub use error::RequestError;
 pub use headers::{reply_head, reply_headers};
 pub use internal::prepare_internal;
-pub use pages::{Page, Pager, incomplete};
+pub use invocation::{Invocation, Variables};
+pub use invoke::{Invoked, invoke};
 pub use prepare::{Input, InvalidInput, prepare, prepare_to_keep};
+pub use read_reply::{BadReply, read_reply};
 pub use reshape::{Reshaping, cannot_map, map_error, public_message};
-pub use response::BufferedResponse;
-pub use soap_reply::{BadReply, Output, read_reply, translate};
+pub use response::{BufferedResponse, Response};
+pub use source::RequestSource;
 pub use transfer::{BodySink, ReceivedBody, transfer};

@@ -1,4 +1,4 @@
-//! Gathers the pages of a list. It gives all of them or an error, never a part.
+//! Gathers the pages of a list. The result is the whole list or an error, never a part.
 
 use std::collections::HashSet;
 
@@ -16,6 +16,7 @@ use crate::formats::meter;
 use crate::problem::{Code, Outcome, Problem};
 use crate::rest::mapping::{RESPONSE, response_view};
 
+/// Collects pages, and works out which one to ask for next.
 pub struct Pager<'p> {
     paging: &'p Paging,
     max_bytes: u64,
@@ -24,7 +25,7 @@ pub struct Pager<'p> {
     size: u64,
     count: u64,
     pages: u32,
-    /// Of each page's items, or of each cursor.
+    /// The digests of the pages' items or cursors so far, to detect a loop.
     seen: HashSet<Digest>,
     /// What expressions see as `page`.
     pub page: Option<Value<'static>>,
@@ -36,7 +37,7 @@ pub struct Pager<'p> {
 #[derive(Default)]
 pub struct List(Vec<Vec<u8>>);
 
-/// What one page holds, and what it says of the others.
+/// One page's items, and what it says about the other pages.
 pub struct Page {
     status: StatusCode,
     items: Vec<u8>,
@@ -44,12 +45,12 @@ pub struct Page {
     count: u64,
     total: Option<u64>,
     more: Option<bool>,
-    /// The cursor or the link.
+    /// The cursor or link to the next page.
     next: Option<Value<'static>>,
 }
 
 impl Page {
-    /// `number` counts from 1.
+    /// Reads a page from its reply. `number` counts from 1.
     pub fn read(
         operation: &Operation,
         number: u32,
@@ -114,7 +115,7 @@ impl Page {
     }
 }
 
-/// Whether anything would show that a page is only a part of what it should be.
+/// Whether the policy has `more` or `total`, by which a truncated list would be noticed.
 fn is_confirmed(paging: &Paging) -> bool {
     paging.more.is_some() || paging.total.is_some()
 }
@@ -124,7 +125,7 @@ impl List {
         self.0.iter().map(Vec::len).sum::<usize>() + 2
     }
 
-    pub fn to_answer(&self) -> BufferedResponse {
+    pub fn to_response(&self) -> BufferedResponse {
         meter::reserve(self.size());
         let mut json = Vec::with_capacity(self.size());
         json.push(b'[');
@@ -231,7 +232,7 @@ impl<'p> Pager<'p> {
         }
     }
 
-    /// The gateway's credentials go along, so a link must stay on the backend.
+    /// Sets the next page's target. The gateway's credentials go along, so a link must stay on the backend.
     fn follow(&mut self, link: &Value<'_>, from: &Url) -> Result<(), Problem> {
         let url = link
             .as_str()
@@ -252,7 +253,7 @@ fn number(count: u64) -> Value<'static> {
     Value::Number(count.to_string().into())
 }
 
-/// RFC 8288, section 3.
+/// The target of a `Link` with `rel=next` (RFC 8288, section 3).
 fn next_link(headers: &http::HeaderMap) -> Option<String> {
     let links = String::from_iter(
         headers

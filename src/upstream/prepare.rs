@@ -1,4 +1,4 @@
-//! From the caller's request to the backend's.
+//! Builds the backend's request from the caller's.
 
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
@@ -6,6 +6,7 @@ use http::{HeaderName, Method};
 use percent_encoding::percent_decode_str;
 use pingora::http::RequestHeader;
 
+use super::RequestSource;
 use super::headers::{forward_headers, is_same_to_cgi};
 use super::mapped::Mapped;
 use crate::config::catalog::{Carrier, HttpOperation, LoginSettings, OperationKind, RouteMatch};
@@ -20,20 +21,37 @@ use crate::rest::route::Segment;
 use crate::rest::target::Part;
 use crate::telemetry::RequestId;
 
-/// A caller's request, routed and let in.
+/// A caller's request that has been routed and admitted.
 pub struct Input<'a> {
     pub matched: RouteMatch<'a, 'a>,
     pub head: &'a RequestHeader,
     pub client: &'a Client,
     pub id: &'a RequestId,
     pub body: Bytes,
-    /// The JSON of its token's, where an expression may want them.
+    /// The claims of the caller's token, as JSON.
     pub claims: Option<&'a str>,
     /// Which page of a list is wanted.
     pub page: Option<&'a Value<'a>>,
 }
 
 impl<'a> Input<'a> {
+    pub(super) fn new(
+        matched: RouteMatch<'a, 'a>,
+        source: &'a impl RequestSource,
+        claims: Option<&'a str>,
+        body: Bytes,
+    ) -> Self {
+        Self {
+            matched,
+            head: source.head(),
+            client: source.client(),
+            id: source.id(),
+            body,
+            claims,
+            page: None,
+        }
+    }
+
     /// The names and values of the route's parameters. Values are still percent-encoded.
     pub fn params(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
         self.matched.route.params(self.matched.path)
@@ -66,6 +84,7 @@ impl<'a> Input<'a> {
     }
 }
 
+/// Why no backend request can be built from a caller's.
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidInput {
     #[error("the query parameter `{0}` is set by the gateway, and cannot be given")]
@@ -98,6 +117,7 @@ pub enum InvalidInput {
     Schema(Vec<crate::soap::codec::Violation>),
 }
 
+/// Builds the backend's request, without credentials. It is plain data, and can be stored.
 pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
     let (head, api) = (input.head, input.matched.api);
     let mapping = input.matched.operation.request.as_deref();
@@ -129,7 +149,8 @@ pub fn prepare(input: Input<'_>) -> Result<Request, InvalidInput> {
     Ok(request)
 }
 
-/// A caller must not send what the login does. Its `Authorization` and cookies are simply withheld.
+/// Refuses a request that has the header or query parameter which carries the login. A caller's `Authorization` and
+/// cookies are dropped instead.
 fn refuse_carrier(login: &LoginSettings, input: &Input<'_>) -> Result<(), InvalidInput> {
     match &login.carrier {
         Carrier::Query(name) => refuse_repeats(
@@ -152,7 +173,7 @@ fn refuse_carrier(login: &LoginSettings, input: &Input<'_>) -> Result<(), Invali
     }
 }
 
-/// Headers that would make a reply partial, or fit for this one client alone.
+/// Request headers that would make a reply partial, or specific to one client.
 pub(super) const NARROWING: [&str; 5] = [
     "accept-encoding",
     "if-modified-since",
@@ -161,7 +182,7 @@ pub(super) const NARROWING: [&str; 5] = [
     "range",
 ];
 
-/// A request whose reply is cached or stored, and so must be whole and plain.
+/// As [`prepare`], for a reply that is cached or stored, and so must be whole and uncompressed.
 pub fn prepare_to_keep(input: Input<'_>) -> Result<Request, InvalidInput> {
     let is_http = matches!(input.matched.operation.kind, OperationKind::Http(_));
     let mut request = prepare(input)?;
@@ -205,7 +226,7 @@ fn pass_through(
     Ok(request)
 }
 
-/// The backend's path in place of the API's; then the policy's query, and then the caller's.
+/// Builds the path and query: the backend's path in place of the API's, then the policy's query, then the caller's.
 fn target(
     operation: &HttpOperation,
     input: &Input<'_>,
@@ -289,7 +310,7 @@ fn fill(
     Ok(())
 }
 
-/// Backends differ on which of two values wins.
+/// Refuses a query parameter that the policy sets too, since backends differ on which of two values wins.
 fn refuse_repeats(fixed: &str, given: &str) -> Result<(), InvalidInput> {
     let repeated = urlencoded::parse(fixed.as_bytes()).find(|(name, _)| may_give(given, name));
     repeated.map_or(Ok(()), |(name, _)| {

@@ -1,4 +1,4 @@
-//! An operation's `response` and `errors`, applied to what its call came to.
+//! Applies an operation's `response` and `errors` to the result of its call.
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -15,18 +15,18 @@ use crate::soap::without_internals;
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 
-/// One request's use of a `response`.
+/// A `response` mapping, with one request's variables.
 #[derive(Clone, Copy)]
 pub struct Reshaping<'a> {
     pub mapping: &'a ReplyMapping,
     /// An object of the variables besides `response`.
     pub variables: &'a Value<'a>,
-    /// The backend's, which no message may show.
+    /// The backend's host name, which no message may show.
     pub host: &'a str,
 }
 
 impl<'a> Reshaping<'a> {
-    /// `None` for an operation without `response`.
+    /// The operation's mapping, or `None` if it has no `response`.
     pub fn of(matched: RouteMatch<'a, '_>, variables: &'a Value<'a>) -> Option<Self> {
         Some(Self {
             mapping: matched.operation.response()?,
@@ -57,7 +57,7 @@ impl<'a> Reshaping<'a> {
         self.apply(result.and_then(|answer| self.check(answer)))
     }
 
-    /// Fails for a reply that hides an error.
+    /// Fails if `response.failed` finds an error in the reply.
     pub fn check(self, answer: BufferedResponse) -> Result<BufferedResponse, Problem> {
         match self
             .mapping
@@ -74,7 +74,7 @@ impl<'a> Reshaping<'a> {
         }
     }
 
-    /// The body must be in memory, if the mapping needs it.
+    /// Maps a result. The body must be in memory if the mapping reads it.
     pub fn apply(
         self,
         result: Result<BufferedResponse, Problem>,
@@ -145,9 +145,9 @@ impl<'a> Reshaping<'a> {
     }
 }
 
-/// A backend's own words as a caller may see them: short, and without its `host`.
+/// A backend's message as a caller may see it: short, and without the backend's `host`.
 pub fn public_message(text: &str, host: &str) -> String {
-    // It is shortened last, since half of a frame or of an address would not be recognised.
+    // It is shortened last, since half of a stack frame or of an address would not be recognised.
     let public = without_internals(&format!("{text:.0$}", 8 * MAX_MESSAGE_CHARS), host);
     format!("{public:.MAX_MESSAGE_CHARS$}")
 }
@@ -161,7 +161,7 @@ pub fn cannot_map(why: impl std::fmt::Display) -> Problem {
     .with_outcome(Outcome::Answered)
 }
 
-/// A problem as an entry of `errors` would have it.
+/// Applies an entry of `errors` to a problem.
 pub fn map_error(
     reshape: &Reshape,
     problem: &Problem,

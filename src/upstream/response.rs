@@ -1,16 +1,15 @@
-//! A whole reply for a caller, in a form that can be cached or stored.
+//! A whole reply for a caller.
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::Output;
 use crate::formats::cacheability::Cacheability;
 use crate::problem::{self, Problem};
 use crate::rest::mapping::Parts;
 use crate::storage::spool::Body;
 
-/// What describes one transfer of a reply, or what the gateway says itself.
+/// Headers that describe one transfer of a reply, or that the gateway sets itself.
 const NOT_KEPT: [&str; 6] = [
     "accept-ranges",
     "cache-status",
@@ -20,29 +19,38 @@ const NOT_KEPT: [&str; 6] = [
     "x-request-id",
 ];
 
+/// A whole reply for a caller.
 #[derive(Debug, Clone)]
-pub struct BufferedResponse {
+pub struct Response<B = Bytes> {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    pub body: Body,
+    pub body: B,
     pub cacheability: Cacheability,
 }
 
-impl BufferedResponse {
+/// A reply that can be cached or stored. Its body has a digest, and may be on disk.
+pub type BufferedResponse = Response<Body>;
+
+impl<B> Response<B> {
     pub fn new(
         status: StatusCode,
         content_type: Option<&'static str>,
         body: impl Into<Bytes>,
-    ) -> Self {
-        let headers = content_type
-            .map(|name| (CONTENT_TYPE, HeaderValue::from_static(name)))
-            .into_iter()
-            .collect();
-        (status, headers, body.into()).into()
+    ) -> Self
+    where
+        B: From<Bytes>,
+    {
+        let content_type = content_type.map(|name| (CONTENT_TYPE, HeaderValue::from_static(name)));
+        Self {
+            status,
+            headers: content_type.into_iter().collect(),
+            body: body.into().into(),
+            cacheability: Cacheability::UNLIMITED,
+        }
     }
 
-    /// An HTTP backend's reply, whose head is the one that the caller is to get.
-    pub fn relayed(head: &pingora::http::ResponseHeader, body: Body) -> Self {
+    /// An HTTP backend's reply, with the head that the caller is to get.
+    pub fn relayed(head: &pingora::http::ResponseHeader, body: B) -> Self {
         let kept = head
             .headers
             .iter()
@@ -57,19 +65,30 @@ impl BufferedResponse {
         }
     }
 
-    /// The same, under further limits on its reuse.
+    pub fn with_body<C>(self, body: C) -> Response<C> {
+        Response {
+            status: self.status,
+            headers: self.headers,
+            body,
+            cacheability: self.cacheability,
+        }
+    }
+
+    /// Adds further limits on the reply's reuse.
     pub fn restricted(mut self, limits: Cacheability) -> Self {
         self.cacheability = self.cacheability.and(limits);
         self
     }
 
-    /// Tells downstream caches of these limits, in a reply that has none of the backend's headers.
+    /// Adds a `Cache-Control` with these limits, for a reply that has none of the backend's headers.
     pub fn with_cache_control(mut self, limits: Cacheability) -> Self {
         self.headers
             .extend(limits.cache_control().map(|value| (CACHE_CONTROL, value)));
         self
     }
+}
 
+impl BufferedResponse {
     pub fn of_problem(problem: &Problem, request_id: &str) -> Self {
         let mut answer = Self::new(
             problem.status,
@@ -83,13 +102,13 @@ impl BufferedResponse {
         answer
     }
 
-    /// The same without what would let its reader into a session at the backend.
+    /// Removes `Set-Cookie`, which would let the reader into a session at the backend.
     pub fn without_cookies(mut self) -> Self {
         self.headers.remove(SET_COOKIE);
         self
     }
 
-    /// A body on disk is left out.
+    /// The status, headers and body, for a mapping. A body on disk is left out.
     pub fn parts(&self) -> Parts {
         (
             self.status,
@@ -98,7 +117,7 @@ impl BufferedResponse {
         )
     }
 
-    /// The backend's or a mapping's, or else a strong one that is made from the bytes.
+    /// The `ETag` of the backend or of a mapping, or else a strong one that is made from the body's digest.
     pub fn entity_tag(&self) -> HeaderValue {
         if let Some(own) = self.headers.get(http::header::ETAG) {
             return own.clone();
@@ -136,19 +155,15 @@ impl From<Parts> for BufferedResponse {
     }
 }
 
-impl From<Output> for BufferedResponse {
-    fn from(output: Output) -> Self {
-        match output {
-            Output::Json { bytes, .. } => {
-                Self::new(StatusCode::OK, Some("application/json"), bytes)
-            }
-            Output::Nothing => Self::new(StatusCode::NO_CONTENT, None, Bytes::new()),
-        }
+impl From<Response> for BufferedResponse {
+    fn from(response: Response) -> Self {
+        let body = response.body.clone().into();
+        response.with_body(body)
     }
 }
 
 impl Cacheability {
-    /// Puts these limits on what was made from the reply. An error can hold its content too.
+    /// Applies these limits to a result that was made from the reply. An error can hold the reply's content too.
     pub fn restrict(
         self,
         result: Result<BufferedResponse, Problem>,

@@ -1,4 +1,4 @@
-//! Keeps a caller's values out of the SOAP headers that are not its to send.
+//! Keeps a caller's values out of the SOAP headers that it may not set.
 
 use super::InvalidInput;
 use crate::config::catalog::{SoapHeaders, SoapOperation};

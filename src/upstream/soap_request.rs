@@ -1,4 +1,4 @@
-//! From a caller's JSON, path and query to an envelope.
+//! Builds a SOAP request from a caller's JSON, path and query.
 
 use std::borrow::Cow;
 
@@ -54,7 +54,7 @@ pub(super) fn prepare(
     })
 }
 
-/// Gives `then` the whole input as one value, and what was wrong with its parameters.
+/// Calls `then` with the whole input as one value, and with the violations of its parameters.
 pub(super) fn with_value<T>(
     operation: &SoapOperation,
     input: &Input<'_>,
@@ -75,7 +75,7 @@ pub(super) fn with_value<T>(
     then(value, violations)
 }
 
-/// `address` is the port's own, where that is not the backend's URL.
+/// Writes the envelope and its HTTP headers. `address` is the port's own, if that is not the backend's URL.
 pub(super) fn envelope(
     operation: &SoapOperation,
     value: Value<'_>,
@@ -96,7 +96,7 @@ pub(super) fn envelope(
     .map_err(|_| InvalidInput::TooLong)?;
     request.add_header(CONTENT_TYPE, header(outgoing.content_type));
     if let Some(action) = outgoing.soap_action {
-        // In this case, since some servers look for no other.
+        // The name has this exact case, since some servers look for no other.
         request.add_header("SOAPAction", header(action));
     }
     // Not deflate, which old IIS sends without the zlib wrapper that RFC 9110 requires.
@@ -107,7 +107,7 @@ pub(super) fn envelope(
     Ok(request)
 }
 
-/// Path and query parameters fill the input's fields of the same name.
+/// Copies path and query parameters into the input's fields of the same name.
 fn add_parameters<'a>(
     operation: &'a SoapOperation,
     input: &Input<'a>,

@@ -7,14 +7,14 @@ use http::StatusCode;
 use crate::net::http_client::{Endpoint, Failure, Request};
 use crate::telemetry::trace::{self, Context, Span, SpanKind, TRACEPARENT};
 
-/// It ends when it is dropped.
+/// A client span, which ends when it is dropped.
 pub(super) struct CallSpan {
     span: Span,
     started: Instant,
 }
 
 impl CallSpan {
-    /// `None` unless the request is in a trace that is recorded. Gives the request as it is then to be sent.
+    /// Starts a span if the request is in a sampled trace. Also returns the request with its new trace context.
     pub fn start(request: &Request) -> Option<(Box<Self>, Box<Request>)> {
         let traceparent = trace::is_on().then(|| request.head().header(TRACEPARENT))??;
         let parent = Context::parse(traceparent).filter(|parent| parent.is_sampled)?;
@@ -33,7 +33,7 @@ impl CallSpan {
         ))
     }
 
-    /// The path and the query are left out, since a policy may put secrets there.
+    /// Records the backend's address. The path and the query are left out, since a policy may put secrets there.
     pub fn connected(&mut self, to: &Endpoint) {
         let port = to.url().port_or_known_default().unwrap_or_default();
         self.span

@@ -1,4 +1,4 @@
-//! A call whose bodies may be larger than memory: each goes between the backend and a spool.
+//! Sends a call whose bodies may be larger than memory. Each goes between the backend and a spool.
 
 use std::io;
 use std::path::Path;
@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{sleep, timeout_at};
 
-use super::Attempts;
-use super::login::ENOUGH_TO_JUDGE;
+use super::login::REFUSAL_PEEK_BYTES;
+use super::{Attempt, Attempts};
 use crate::limits::{BodyDecoder, BodyError, YieldBudget};
 use crate::net::http_client::{Exchange, Failure, FailureKind, Piece, Reply};
 use crate::problem::Outcome;
@@ -22,47 +22,53 @@ const RETRY_WRITE_AFTER: Duration = Duration::from_millis(500);
 pub struct BodySink<'a> {
     pub folder: &'a Path,
     pub limit: u64,
-    /// Whether it is decompressed, to be read. Else it is kept as it came, to be passed on.
+    /// Whether the body is decompressed, to be parsed. Otherwise it is stored as it arrives.
     pub is_read: bool,
 }
 
 /// A reply whose body may be on disk.
 #[derive(Clone)]
 pub struct ReceivedBody {
-    /// It holds all of a small body, and the start of a large one.
+    /// The reply, with all of a small body or the start of a large one.
     pub reply: Reply,
     pub body: Body,
 }
 
-/// Sends `body` on an exchange that `attempts` has opened, and takes the whole reply.
+/// Sends `body`, and takes the whole reply.
 pub async fn transfer(
     attempts: &mut Attempts<'_>,
-    mut exchange: Exchange,
     body: &Body,
-    landing: BodySink<'_>,
+    sink: BodySink<'_>,
 ) -> Result<ReceivedBody, Failure> {
-    loop {
-        let landed = timeout_at(attempts.deadline(), once(&mut exchange, body, landing)).await;
-        let failure = match landed {
-            Ok(Ok(landed)) => {
-                exchange.release().await;
-                match attempts.observe_response(&landed.reply.head, &landed.reply.body) {
-                    Ok(()) => return Ok(landed),
-                    Err(refusal) => refusal,
-                }
-            }
-            Ok(Err(failure)) => failure,
-            Err(_) => exchange.failure(attempts.timed_out()),
-        };
-        attempts.try_again_after(failure)?;
-        exchange = attempts.open().await?;
+    let (received, exchange) = attempts.run(&mut Spooled { body, sink }).await?;
+    exchange.release().await;
+    Ok(received)
+}
+
+struct Spooled<'a> {
+    body: &'a Body,
+    sink: BodySink<'a>,
+}
+
+impl Attempt for Spooled<'_> {
+    type Output = ReceivedBody;
+
+    async fn make(
+        &mut self,
+        attempts: &mut Attempts<'_>,
+        exchange: &mut Exchange,
+    ) -> Result<ReceivedBody, Failure> {
+        let received = timeout_at(attempts.deadline(), once(exchange, self.body, self.sink)).await;
+        let received = received.map_err(|_| exchange.failure(attempts.timed_out()))??;
+        attempts.observe_response(&received.reply.head, &received.reply.body)?;
+        Ok(received)
     }
 }
 
 async fn once(
     exchange: &mut Exchange,
     body: &Body,
-    landing: BodySink<'_>,
+    sink: BodySink<'_>,
 ) -> Result<ReceivedBody, Failure> {
     let unreadable = |exchange: &Exchange, error: io::Error| Failure {
         cause: Some(error.to_string()),
@@ -73,7 +79,7 @@ async fn once(
         .open()
         .await
         .map_err(|error| unreadable(exchange, error))?;
-    let (mut intake, mut output) = (None, Output::new(landing));
+    let (mut decoder, mut output) = (None, Output::new(sink));
     while !exchange.is_done() {
         if exchange.wants_body() {
             let piece = input
@@ -82,15 +88,15 @@ async fn once(
                 .map_err(|error| unreadable(exchange, error))?;
             exchange.write(&piece, input.is_done())?;
         }
-        match (exchange.next(true).await?, &mut intake) {
-            (Piece::Head, _) if landing.is_read && !exchange.is_done() => {
+        match (exchange.next(true).await?, &mut decoder) {
+            (Piece::Head, _) if sink.is_read && !exchange.is_done() => {
                 let headers = &exchange.head().headers;
-                intake = Some(BodyDecoder::new(headers, landing.limit).map_err(refused)?);
+                decoder = Some(BodyDecoder::new(headers, sink.limit).map_err(refused)?);
             }
             (Piece::Body(piece), None) => output.write(&piece).await.map_err(refused)?,
-            (Piece::Body(piece), Some(intake)) => {
-                for part in intake.parts(&piece) {
-                    let decoded = std::mem::take(intake.decode(part).map_err(refused)?);
+            (Piece::Body(piece), Some(decoder)) => {
+                for part in decoder.parts(&piece) {
+                    let decoded = std::mem::take(decoder.decode(part).map_err(refused)?);
                     let masked = exchange.mask_decoded(decoded.into(), false);
                     output.write(&masked).await.map_err(refused)?;
                 }
@@ -98,12 +104,12 @@ async fn once(
             (Piece::Head | Piece::Sent, _) => {}
         }
     }
-    if let Some(intake) = &mut intake {
-        let rest = exchange.mask_decoded(intake.finish().map_err(refused)?, true);
+    if let Some(decoder) = &mut decoder {
+        let rest = exchange.mask_decoded(decoder.finish().map_err(refused)?, true);
         output.write(&rest).await.map_err(refused)?;
     }
     let (start, body) = output.finish().await;
-    let reply = match landing.is_read {
+    let reply = match sink.is_read {
         true => exchange.decoded_reply(start),
         false => exchange.reply_as_it_came(start),
     };
@@ -114,15 +120,15 @@ async fn once(
 struct Output {
     writer: Writer,
     limit: u64,
-    /// Enough for a login to judge the reply by.
+    /// The start of the body, by which a login can tell a refusal.
     start: Vec<u8>,
 }
 
 impl Output {
-    fn new(landing: BodySink<'_>) -> Self {
+    fn new(sink: BodySink<'_>) -> Self {
         Self {
-            writer: Writer::new(landing.folder),
-            limit: landing.limit,
+            writer: Writer::new(sink.folder),
+            limit: sink.limit,
             start: Vec::new(),
         }
     }
@@ -133,37 +139,37 @@ impl Output {
         if self.writer.size() > self.limit {
             return Err(BodyError::TooLarge { limit: self.limit });
         }
-        let wanted = ENOUGH_TO_JUDGE - self.start.len();
+        let wanted = REFUSAL_PEEK_BYTES - self.start.len();
         self.start
             .extend_from_slice(&piece[..piece.len().min(wanted)]);
         let mut waiting = Waiting::default();
         while let Err(error) = self.writer.spill().await {
-            waiting.for_room(&error).await;
+            waiting.for_space(&error).await;
         }
         Ok(())
     }
 
-    /// The start of the body or all of a small one, and the body.
+    /// Finishes the spool. Returns the body's start, or all of a small one, and the body itself.
     async fn finish(mut self) -> (Bytes, Body) {
         let mut waiting = Waiting::default();
         loop {
             match self.writer.finish().await {
                 Ok(body) => return (body.in_memory().cloned().unwrap_or(self.start.into()), body),
-                Err(error) => waiting.for_room(&error).await,
+                Err(error) => waiting.for_space(&error).await,
             }
         }
     }
 }
 
-/// The backend has done its work, so a full disk holds its reply up for as long as the deadline allows.
+/// Waits for disk space. The backend has done its work, so its reply is held up for as long as the deadline allows.
 #[derive(Default)]
 struct Waiting {
-    has_said_so: bool,
+    has_logged: bool,
 }
 
 impl Waiting {
-    async fn for_room(&mut self, error: &io::Error) {
-        if !std::mem::replace(&mut self.has_said_so, true) {
+    async fn for_space(&mut self, error: &io::Error) {
+        if !std::mem::replace(&mut self.has_logged, true) {
             log::event(
                 "store_failed",
                 &format!("a job's output cannot be written, and is waiting: {error}"),

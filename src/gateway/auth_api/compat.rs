@@ -1,4 +1,4 @@
-//! `issue_token`: a login under an older contract.
+//! `issue_token`: a login endpoint that keeps an older API's form.
 
 use std::sync::Arc;
 
@@ -21,11 +21,10 @@ pub async fn issue_token(
 ) -> Result<(), RequestError> {
     let (local, body) = (
         call.runtime.local().expect("it was checked at load"),
-        call.upload
-            .read_whole(downstream, &mut call.reservation)
-            .await?,
+        call.read_body(downstream).await?,
     );
-    let read = call.read_input(downstream, body, |input| {
+    let mut steps = call.steps(downstream);
+    let read = steps.read_input(body, |input| {
         let OperationKind::Login(login) = &input.matched.operation.kind else {
             unreachable!("it is a login")
         };
@@ -56,7 +55,10 @@ pub async fn issue_token(
     )
     .await?;
     let plain = BufferedResponse::new(StatusCode::OK, Some("application/json"), tokens.to_string());
-    let mut answer = call.map_own_reply(downstream, &variables, plain).await?;
+    let mut answer = call
+        .steps(downstream)
+        .map_own_reply(&variables, plain)
+        .await?;
     answer.headers.extend(
         [(CACHE_CONTROL, "no-store"), (PRAGMA, "no-cache")]
             .map(|(name, value)| (name, HeaderValue::from_static(value))),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::compat::issue_token;
 use super::request::respond::send_json;
-use super::request::{LogContext, body};
+use super::request::{ErrorReply, LogContext, body};
 use super::state::RuntimeState;
 use super::transport::{BadBody, Downstream, RequestError};
 use crate::auth;
@@ -22,7 +22,7 @@ use crate::config::catalog::NoRoute;
 use crate::limits::{Budget, Caller, Limits};
 use crate::problem::Problem;
 
-/// A body this small is not charged to the budget of buffered bytes.
+/// The largest request body. One this small is not charged to the memory budget.
 const MAX_BODY: u64 = 16 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -33,24 +33,6 @@ pub(super) enum Endpoint {
     Revoke,
     Keys,
     Metadata,
-}
-
-impl Endpoint {
-    /// As metrics and the log name them, in the order of the variants.
-    pub const NAMES: [&str; 5] = ["token", "login", "revoke", "jwks", "metadata"];
-
-    pub fn at(path: &str) -> Option<Self> {
-        match path.strip_suffix('/').unwrap_or(path) {
-            "/auth/token" => Some(Self::Token),
-            "/auth/login" => Some(Self::Login),
-            "/auth/revoke" => Some(Self::Revoke),
-            "/auth/jwks" => Some(Self::Keys),
-            // Where OpenID Connect and RFC 8414 look for the metadata of the issuer at `/auth`.
-            "/auth/.well-known/openid-configuration"
-            | "/.well-known/oauth-authorization-server/auth" => Some(Self::Metadata),
-            _ => None,
-        }
-    }
 }
 
 /// One request to the issuer.
@@ -67,37 +49,25 @@ pub(super) async fn serve<'a>(
     downstream: &mut Downstream<'_>,
     endpoint: Endpoint,
     log_context: &mut LogContext<'a>,
-) -> Result<(), RequestError> {
+) -> Result<(), ErrorReply> {
     let local = runtime.local().ok_or(NoRoute::NotFound)?;
-    let allow = match endpoint {
-        Endpoint::Keys | Endpoint::Metadata => "GET, HEAD",
-        _ => "POST",
-    };
-    if !allow.split(", ").any(|it| it == downstream.head().method) {
-        let allow = allow.to_owned();
-        return Err(NoRoute::MethodNotAllowed { allow }.into());
-    }
-    log_context.api = Some("auth");
-    log_context.operation = Some(Endpoint::NAMES[endpoint as usize]);
-    log_context.metrics = Some(runtime.auth_metrics(endpoint));
-
     let from = Caller::at(downstream.client.address);
-    let mut visit = AuthRequest {
+    let mut request = AuthRequest {
         local,
         budget,
         downstream,
         from,
     };
     let outcome = match endpoint {
-        Endpoint::Token => visit.token().await,
-        Endpoint::Revoke => visit.revoke().await,
-        Endpoint::Login => Ok(visit.login().await?),
+        Endpoint::Token => request.token().await,
+        Endpoint::Revoke => request.revoke().await,
+        Endpoint::Login => Ok(request.login().await?),
         Endpoint::Keys => Ok(local.key_set()),
-        Endpoint::Metadata => Ok(visit.metadata()),
+        Endpoint::Metadata => Ok(request.metadata()),
     };
     let reply = match outcome {
         Ok(reply) => reply,
-        Err(refusal) => return Err(refusal.map_error(downstream)),
+        Err(refusal) => return Err(refusal.into_reply(downstream)),
     };
     // So that the log says who logged in.
     if let Some(token) = reply["access_token"].as_str() {
@@ -111,13 +81,13 @@ pub(super) async fn serve<'a>(
     }
     // RFC 6749, 5.1.
     let pragma = [("Pragma", HeaderValue::from_static("no-cache"))];
-    send_json(
+    Ok(send_json(
         downstream,
         StatusCode::OK,
         reply.to_string().into(),
         &pragma,
     )
-    .await
+    .await?)
 }
 
 async fn log_in(
@@ -172,7 +142,7 @@ impl AuthRequest<'_, '_> {
         .await?)
     }
 
-    /// RFC 8414, section 2.
+    /// The issuer's metadata (RFC 8414, section 2).
     fn metadata(&self) -> Value {
         let issuer = &self.local.settings.issuer;
         let base = if issuer.starts_with("https://") || issuer.starts_with("http://") {

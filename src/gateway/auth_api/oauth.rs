@@ -33,7 +33,7 @@ impl Form {
         self.optional(name)?.ok_or_else(missing)
     }
 
-    /// `resource` is RFC 8707's name for an audience.
+    /// The scopes and audiences that are asked for. `resource` is RFC 8707's name for an audience.
     fn wanted(&self) -> Result<Wanted<'_>, Refusal> {
         let scope = self.optional("scope")?.unwrap_or_default();
         Ok(Wanted {
@@ -91,7 +91,7 @@ impl AuthRequest<'_, '_> {
         let form = self.form().await?;
         let token = form.required("token")?;
         let client = self.client(&form).await?.map(|client| client.name);
-        // A 200 would say that it has stopped working.
+        // A 200 would wrongly say that the token has been revoked.
         if self.local.is_named_in(token) {
             return Err(Refusal::not_revocable());
         }
@@ -104,7 +104,7 @@ impl AuthRequest<'_, '_> {
         Ok(Form(urlencoded::parse_owned(&body).collect()))
     }
 
-    /// The client that authenticated. One that gives no secret is public, whatever it calls itself.
+    /// Authenticates the client. One that gives no secret is a public client, whatever id it gives.
     async fn client(&self, form: &Form) -> Result<Option<Account>, Refusal> {
         let basic = self.basic_credentials()?;
         let (id, secret) = match (&basic, form.optional("client_secret")?) {
@@ -123,8 +123,8 @@ impl AuthRequest<'_, '_> {
         }
     }
 
-    /// Clients should form-encode both parts, and many do not. Neither can hold a space or a `%`,
-    /// so leaving `+` as it is reads them both ways.
+    /// Reads HTTP Basic credentials. Clients should form-encode both parts, and many do not. Neither part can hold
+    /// a space or a `%`, so leaving `+` as it is reads both forms.
     fn basic_credentials(&self) -> Result<Option<(String, String)>, Refusal> {
         let headers = self.downstream.head().headers.get_all(AUTHORIZATION);
         let mut values = headers.iter().filter_map(|value| {

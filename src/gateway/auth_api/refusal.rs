@@ -5,6 +5,7 @@ use http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
 use serde_json::json;
 
 use crate::auth::local::NotIssued;
+use crate::gateway::request::ErrorReply;
 use crate::gateway::transport::{Downstream, RequestError};
 use crate::problem::{Code, Problem, overloaded, whole_seconds};
 use crate::upstream::BufferedResponse;
@@ -32,7 +33,7 @@ impl From<NotIssued> for Problem {
     }
 }
 
-/// What stopped a request, with the OAuth `error` for it.
+/// A request's error, with the OAuth `error` code for it.
 pub(super) struct Refusal(&'static str, RequestError);
 
 impl Refusal {
@@ -64,10 +65,10 @@ impl Refusal {
         Self(error, Problem::invalid("bad_login", detail).into())
     }
 
-    /// The problem still goes to the log and the metrics.
-    pub fn map_error(self, downstream: &mut Downstream<'_>) -> RequestError {
+    /// The reply in OAuth's form. The problem still goes to the log and the metrics.
+    pub fn into_reply(self, downstream: &Downstream<'_>) -> ErrorReply {
         let Self(error, RequestError::Problem(problem)) = self else {
-            return self.1;
+            return self.1.into();
         };
         let status = match error {
             "invalid_grant" => Code::InvalidRequest.status(),
@@ -90,8 +91,10 @@ impl Refusal {
         });
         let mut answer = BufferedResponse::new(status, Some("application/json"), body.to_string());
         answer.headers.extend(headers);
-        downstream.disguise = Some(answer.into());
-        RequestError::Problem(problem)
+        ErrorReply {
+            replacement: Some(answer.into()),
+            ..problem.into()
+        }
     }
 }
 
@@ -112,7 +115,7 @@ impl From<NotIssued> for Refusal {
     }
 }
 
-/// A body that could not be read.
+/// The refusal of a body that could not be read.
 impl From<RequestError> for Refusal {
     fn from(error: RequestError) -> Self {
         Self("invalid_request", error)

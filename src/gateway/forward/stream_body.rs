@@ -1,4 +1,4 @@
-//! Pass-through: both bodies streamed at once, in constant memory.
+//! Streams a pass-through's request and reply at once, in constant memory.
 
 use std::time::Duration;
 
@@ -9,25 +9,24 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::gateway::request::Admitted;
 use crate::gateway::request::body::Upload;
-use crate::gateway::request::offload::Variables;
 use crate::gateway::transport::{BadBody, Downstream, Reply, RequestError, left, reply_head};
 use crate::limits::{HIGH_WATER, min_rate};
 use crate::net::http_client::{Exchange, Failure, FailureKind, Framing, Piece, Request};
 use crate::storage::spool::BodyCopy;
-use crate::upstream::login::ENOUGH_TO_JUDGE;
-use crate::upstream::{self, Attempts};
+use crate::upstream::login::REFUSAL_PEEK_BYTES;
+use crate::upstream::{self, Attempt, Attempts, Variables};
 
-/// The caller's side of a relay, which outlasts one attempt.
+/// The request's body, which outlasts one attempt.
 struct Source {
     upload: Upload,
-    /// What has come since the request's start, where a new login may need it again.
+    /// A copy of the body so far, if a retry after a new login may need it.
     copy: Option<Box<BodyCopy>>,
 }
 
-/// What makes the head of the caller's reply from the backend's.
+/// Builds the head of the caller's reply from the backend's.
 struct Head<'c, 'a> {
     call: &'c mut Admitted<'a>,
-    /// Set where there is a mapping, which then changes only headers.
+    /// The variables of the `response` mapping, if there is one. It changes only headers.
     variables: Option<&'c Variables>,
 }
 
@@ -53,15 +52,14 @@ impl Head<'_, '_> {
         downstream: &mut Downstream<'_>,
         exchange: &Exchange,
     ) -> Result<ResponseHeader, RequestError> {
-        let api_path = &self.call.matched.api.path;
+        let api_path = &self.call.operation.matched.api.path;
         let head = upstream::reply_head(api_path, exchange.endpoint().url(), exchange.head());
         let Some(variables) = self.variables else {
             return Ok(head);
         };
         let plain = Ok((head.status, head.headers.clone(), Bytes::new()).into());
-        let answer = (self.call).reshape(downstream, variables, plain, |reshaping, plain| {
-            reshaping.apply(plain)
-        });
+        let mut steps = self.call.steps(downstream);
+        let answer = steps.reshape(variables, plain, |reshaping, plain| reshaping.apply(plain));
         let answer = answer.await??;
         let mut mapped = reply_head(head.status, None);
         answer
@@ -73,7 +71,7 @@ impl Head<'_, '_> {
     }
 }
 
-/// If the backend switches protocols, it gives the exchange and the head for the caller, which it has not sent.
+/// Relays a call. If the backend switches protocols, returns the exchange and the unsent head for the caller.
 pub async fn run(
     downstream: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
@@ -81,42 +79,67 @@ pub async fn run(
     mut attempts: Attempts<'_>,
     request: &Request,
 ) -> Result<Option<Box<(Exchange, ResponseHeader)>>, RequestError> {
-    let mut source = Source {
+    let source = Source {
         upload: std::mem::take(&mut call.upload),
         copy: attempts.wants_copy().then(Box::default),
     };
-    let mut head = Head { call, variables };
-    loop {
-        let mut exchange = attempts.open().await?;
-        exchange.write(&request.body, request.framing == Framing::Whole)?;
+    let mut relay = Relay {
+        downstream,
+        request,
+        source,
+        head: Head { call, variables },
+        is_retry: false,
+    };
+    let (relayed, mut exchange) = attempts.run(&mut relay).await?;
+    if let Err(error) = relayed {
+        // The backend goes on working, so the call keeps its permit. Otherwise hanging up would evade the cap.
+        let _ = Box::pin(timeout_at(attempts.deadline(), exchange.drain())).await;
+        return Err(error);
+    }
+    if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS {
+        let head = Box::pin(relay.head.of(relay.downstream, &exchange)).await?;
+        return Ok(Some(Box::new((exchange, head))));
+    }
+    exchange.release().await;
+    Ok(None)
+}
+
+/// A streamed call.
+struct Relay<'c, 'a, 'd> {
+    downstream: &'c mut Downstream<'d>,
+    request: &'c Request,
+    source: Source,
+    head: Head<'c, 'a>,
+    is_retry: bool,
+}
+
+impl Attempt for Relay<'_, '_, '_> {
+    /// An error on the caller's side is a result, since only the backend's failures may be retried.
+    type Output = Result<(), RequestError>;
+
+    async fn make(
+        &mut self,
+        attempts: &mut Attempts<'_>,
+        exchange: &mut Exchange,
+    ) -> Result<Self::Output, Failure> {
+        if let Some(copy) = self.source.copy.as_mut().filter(|_| self.is_retry) {
+            Box::pin(copy.rewind())
+                .await
+                .map_err(|error| lost(exchange, error))?;
+        }
+        self.is_retry = true;
+        exchange.write(&self.request.body, self.request.framing == Framing::Whole)?;
         match pump(
-            downstream,
-            &mut source,
-            &mut head,
-            &mut exchange,
-            &mut attempts,
+            self.downstream,
+            &mut self.source,
+            &mut self.head,
+            exchange,
+            attempts,
         )
         .await
         {
-            Ok(Ok(())) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
-                let head = Box::pin(head.of(downstream, &exchange)).await?;
-                return Ok(Some(Box::new((exchange, head))));
-            }
-            Ok(Ok(())) => {
-                exchange.release().await;
-                return Ok(None);
-            }
-            Ok(Err(failure)) => attempts.try_again_after(failure)?,
-            Err(error) => {
-                // The backend goes on working, so the call keeps its slot. Else hanging up would get round the cap.
-                let _ = Box::pin(timeout_at(attempts.deadline(), exchange.drain())).await;
-                return Err(error);
-            }
-        }
-        if let Some(copy) = &mut source.copy {
-            Box::pin(copy.rewind())
-                .await
-                .map_err(|error| lost(&exchange, error))?;
+            Ok(relayed) => relayed.map(Ok),
+            Err(error) => Ok(Err(error)),
         }
     }
 }
@@ -134,12 +157,12 @@ async fn pump(
         downstream.wire,
         Clock::new(attempts, downstream.stall_timeout),
     );
-    // The start of a reply that is yet to be judged, since it may refuse the gateway's login.
+    // The start of a reply, held back until it is known not to refuse the gateway's login.
     let mut held: Option<Vec<u8>> = None;
     loop {
         let is_enough = |start: &mut Vec<u8>| {
             exchange.is_done()
-                || start.len() >= ENOUGH_TO_JUDGE
+                || start.len() >= REFUSAL_PEEK_BYTES
                 || !attempts.reads_body_of(exchange.head().status)
         };
         if let Some(start) = held.take_if(is_enough) {
@@ -176,7 +199,7 @@ async fn pump(
         tokio::select! {
             biased;
             piece = exchange.next(!waits.for_reader) => match (piece, &mut held) {
-                (Ok(Piece::Sent), _) => clock.log_context(),
+                (Ok(Piece::Sent), _) => clock.note_progress(),
                 (Ok(Piece::Head), _) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
                     return Ok(attempts.observe_response(exchange.head(), &[]));
                 }
@@ -185,13 +208,13 @@ async fn pump(
                 (Ok(Piece::Body(bytes)), None) => {
                     downstream.yield_budget.spend(bytes.len()).await;
                     downstream.write(bytes).await?;
-                    clock.log_context();
+                    clock.note_progress();
                 }
                 (Err(failure), _) => return Ok(Err(failure)),
             },
             drained = wire.drain(), if queued > 0 => {
                 drained.map_err(|_| RequestError::CallerLeft)?;
-                clock.log_context();
+                clock.note_progress();
             }
             piece = downstream.read_body_or_hang_up(waits.for_body) => {
                 let piece = piece?;
@@ -199,11 +222,11 @@ async fn pump(
                 clock.check_upload()?;
                 downstream.yield_budget.spend(piece.len()).await;
                 source.send(piece, downstream.is_body_done(), exchange).await?;
-                clock.log_context();
+                clock.note_progress();
             }
             () = async { sleep_until(clock.expiry(waits)).await } => match clock.blame(waits) {
                 Late::Reader if min_rate::time_for(wire.sent() - sent) >= downstream.stall_timeout => {
-                    clock.log_context();
+                    clock.note_progress();
                 }
                 Late::Reader => return Err(RequestError::CallerStalled),
                 Late::Body(bad) => return Err(bad.into()),
@@ -234,51 +257,51 @@ fn lost(exchange: &Exchange, error: std::io::Error) -> Failure {
     exchange.failure(FailureKind::InputLost).because(error)
 }
 
-/// What the relay needs from the caller just now. If neither, it is waiting for the backend.
+/// What the relay is waiting for from the caller. If neither, it is waiting for the backend.
 #[derive(Clone, Copy)]
 struct Waits {
     for_body: bool,
     for_reader: bool,
 }
 
-/// Who took too long.
+/// The side that has timed out.
 enum Late {
     Reader,
     Body(BadBody),
     Backend(FailureKind),
 }
 
-/// Until the reply's head there is one deadline. After it, only silence counts.
+/// The relay's timeouts. Until the reply's head there is one deadline, and after it only an idle timeout.
 struct Clock {
     head_deadline: Option<Instant>,
-    /// It is read from the clock only once there is a wait.
+    /// When bytes last moved. The clock is read only once there is a wait.
     last_progress: Option<Instant>,
     backend_timeout: Duration,
-    caller_patience: Duration,
+    caller_stall_timeout: Duration,
 }
 
 impl Clock {
-    fn new(attempts: &Attempts<'_>, caller_patience: Duration) -> Self {
+    fn new(attempts: &Attempts<'_>, caller_stall_timeout: Duration) -> Self {
         Self {
             head_deadline: Some(attempts.deadline()),
             last_progress: None,
             backend_timeout: attempts.timeout(),
-            caller_patience,
+            caller_stall_timeout,
         }
     }
 
-    fn log_context(&mut self) {
+    fn note_progress(&mut self) {
         self.last_progress = None;
     }
 
     fn reply_began(&mut self) {
         self.head_deadline = None;
-        self.log_context();
+        self.note_progress();
     }
 
     fn expiry(&mut self, waits: Waits) -> Instant {
         let last_progress = *self.last_progress.get_or_insert_with(Instant::now);
-        let caller = last_progress + self.caller_patience;
+        let caller = last_progress + self.caller_stall_timeout;
         match (self.head_deadline, waits.for_body || waits.for_reader) {
             (Some(deadline), true) => deadline.min(caller),
             (Some(deadline), false) => deadline,
@@ -304,7 +327,7 @@ impl Clock {
         } else if Some(self.expiry(waits)) == self.head_deadline {
             Late::Body(BadBody::TooSlow(self.backend_timeout))
         } else {
-            Late::Body(BadBody::Stalled(self.caller_patience))
+            Late::Body(BadBody::Stalled(self.caller_stall_timeout))
         }
     }
 }

@@ -1,10 +1,10 @@
-//! `/jobs`: a caller's own jobs. Another's is exactly as absent as one that never was.
+//! `/jobs`: a caller's own jobs. Another caller's job gets the same 404 as an unknown id.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderValue, StatusCode};
 use tokio::time::Instant;
 
 use super::prefer::Preferences;
@@ -20,7 +20,7 @@ use crate::jobs::{Job, JobList, Jobs, Status};
 use crate::limits::{Caller, MemoryReservation};
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
-/// How long `DELETE` waits for a cancelling to take effect.
+/// How long `DELETE` waits for a cancellation to take effect.
 pub const CANCEL_WAIT: Duration = Duration::from_secs(5);
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
@@ -39,61 +39,22 @@ pub struct NotFinished(pub Status);
 )]
 pub struct BadListQuery(String);
 
-/// The routes of the jobs API.
+/// What a request does with one job.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
-    List,
     Status,
     Output,
     Delete,
 }
 
-impl Action {
-    /// As metrics and the log name them, in the order of the variants.
-    pub const NAMES: [&str; 4] = ["list", "status", "output", "delete"];
-}
-
-pub fn below(path: &str) -> Option<&str> {
-    path.strip_prefix("/jobs")
-        .filter(|below| below.is_empty() || below.starts_with('/'))
-}
-
-/// `below` is the path after `/jobs`.
+/// Serves a request for one job.
 pub async fn serve<'a>(
     runtime: &'a RuntimeState,
     jobs: &Jobs,
     downstream: &mut Downstream<'_>,
-    below: &str,
+    (action, id): (Action, &str),
     log_context: &mut LogContext<'a>,
 ) -> Result<(), RequestError> {
-    let mut segments = below.split('/').filter(|segment| !segment.is_empty());
-    let method = downstream.head().method.clone();
-    let (action, allow) = match (segments.next(), segments.next(), segments.next()) {
-        (None, ..) => (Action::List, "GET, HEAD"),
-        (Some(_), None, _) => (
-            if method == Method::DELETE {
-                Action::Delete
-            } else {
-                Action::Status
-            },
-            "DELETE, GET, HEAD",
-        ),
-        (Some(_), Some("output"), None) => (Action::Output, "GET, HEAD"),
-        _ => return Err(NoRoute::NotFound.into()),
-    };
-    if !allow.split(", ").any(|allowed| allowed == method) {
-        return Err(NoRoute::MethodNotAllowed {
-            allow: allow.to_owned(),
-        }
-        .into());
-    }
-    let (operation, metrics) = (Action::NAMES[action as usize], runtime.jobs_metrics(action));
-    (log_context.api, log_context.operation, log_context.metrics) =
-        (Some("jobs"), Some(operation), Some(metrics));
-
-    let Some(id) = below.split('/').find(|segment| !segment.is_empty()) else {
-        return Box::pin(list(runtime, jobs, downstream, log_context)).await;
-    };
     let identity = match Job::id_is_guarded(id).ok_or(NoSuchJob)? {
         true => Some(
             &**log_context.identity.insert(
@@ -166,7 +127,7 @@ pub fn check_access(job: &Job, identity: Option<&Identity>) -> Result<(), Reques
     Ok(identity.check_scopes(&access.scopes)?)
 }
 
-/// Waits for a job to end, but not for a caller that has left nor, if `yields`, through a shutdown.
+/// Waits for a job to end. It stops early if the caller leaves or, with `yields`, if the gateway shuts down.
 pub async fn wait(
     downstream: &mut Downstream<'_>,
     jobs: &Jobs,
@@ -206,7 +167,8 @@ async fn read(
     }
 }
 
-/// A backend's page must not run as the gateway's origin, where Swagger UI holds a token.
+/// Sends a job's output in a sandbox. A backend's page must not run in the gateway's origin, where Swagger UI holds
+/// a token.
 async fn send_output(
     downstream: &mut Downstream<'_>,
     mut reservation: MemoryReservation<'_>,
@@ -252,7 +214,8 @@ async fn delete(
     }
 }
 
-async fn list(
+/// Serves `GET /jobs`.
+pub async fn list(
     runtime: &RuntimeState,
     jobs: &Jobs,
     downstream: &mut Downstream<'_>,

@@ -1,4 +1,4 @@
-//! Jobs under an older contract: `job.async`, `job.pending` and `job_action`.
+//! Job endpoints that keep an older API's form: `job.async`, `job.pending` and `job_action`.
 
 use std::sync::Arc;
 
@@ -24,12 +24,12 @@ use crate::upstream::{BufferedResponse, Input, InvalidInput, cannot_map};
 
 const MAX_MEMO: usize = 64 * 1024;
 
-/// What an older contract makes of a request for a job.
+/// What `job.async` and `job.pending` need from a request.
 pub struct CompatReplies {
-    /// What `pending` reads.
+    /// The variables that `pending` reads.
     pub variables: Value<'static>,
     pub is_async: bool,
-    /// What the job keeps for `job.request`.
+    /// The part of the request that the job stores for `job.request`.
     memo: Option<Vec<u8>>,
 }
 
@@ -76,7 +76,8 @@ pub async fn send_pending(
         )
     }));
     let (parts, view, load) = (plain.parts(), job.view(), Load::Reply(variables.size()));
-    let mapped = call.read_reply(downstream, load, move |matched| {
+    let mut steps = call.steps(downstream);
+    let mapped = steps.read_reply(load, move |matched| {
         let (mut variables, mut view) = (variables.to_owned_value(), view.clone());
         let request = variables.get(REQUEST.0);
         view.insert(
@@ -127,12 +128,11 @@ pub async fn act(
     jobs: &Arc<Jobs>,
 ) -> Result<(), RequestError> {
     let (operation, body) = (
-        call.matched.operation,
-        call.upload
-            .read_whole(downstream, &mut call.reservation)
-            .await?,
+        call.operation.matched.operation,
+        call.read_body(downstream).await?,
     );
-    let read = call.read_input(downstream, body, |input| {
+    let mut steps = call.steps(downstream);
+    let read = steps.read_input(body, |input| {
         let OperationKind::Job(action) = &input.matched.operation.kind else {
             unreachable!("it acts on a job")
         };
@@ -171,22 +171,28 @@ pub async fn act(
         variables.insert(ANY_JOB.0, view);
     }
     let answer = call
-        .map_own_reply(downstream, &Arc::new(variables), answer)
+        .steps(downstream)
+        .map_own_reply(&Arc::new(variables), answer)
         .await?;
-    call.reservation
+    call.caller
+        .reservation
         .wait_to_grow(answer.body.memory_to_send())
         .await?;
     respond::send(downstream, &answer, &[]).await
 }
 
-/// An API that makes jobs answers for its own alone.
+/// Finds a job by id or number. An API that makes jobs can find only its own.
 async fn find(
     call: &Admitted<'_>,
     jobs: &Jobs,
     key: &str,
     is_by_number: bool,
 ) -> Result<Job, RequestError> {
-    let job = match (is_by_number, call.identity, jobs.store_if_any().await?) {
+    let job = match (
+        is_by_number,
+        call.caller.identity,
+        jobs.store_if_any().await?,
+    ) {
         (true, Some(identity), Some(store)) => {
             let number: i64 = key.parse().map_err(|_| NoSuchJob)?;
             let filter = Filter {
@@ -204,7 +210,7 @@ async fn find(
         (true, ..) => None,
         (false, ..) => jobs.get(key).await?,
     };
-    let api = call.matched.api;
+    let api = call.operation.matched.api;
     let job = job
         .filter(|job| {
             job.api == api.name
@@ -214,7 +220,7 @@ async fn find(
                     .all(|operation| operation.job.is_none())
         })
         .ok_or(NoSuchJob)?;
-    api::check_access(&job, call.identity)?;
+    api::check_access(&job, call.caller.identity)?;
     Ok(job)
 }
 
@@ -224,7 +230,7 @@ async fn output(
     job: &Job,
 ) -> Result<BufferedResponse, RequestError> {
     let (operation, mut answer) = (
-        call.matched.operation,
+        call.operation.matched.operation,
         BufferedResponse::clone(&jobs.ended(&job.id).await?.ok_or(NoSuchJob)?.answer),
     );
     // As at /jobs: a backend's page must not run as the gateway's origin.
@@ -246,7 +252,7 @@ async fn output(
             ))
             .into());
         }
-        call.reservation.grow(answer.body.size as usize)?;
+        call.caller.reservation.grow(answer.body.size as usize)?;
         answer.body = answer.body.load().await.map_err(StoreError::from)?;
     }
     Ok(answer)

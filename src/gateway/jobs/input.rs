@@ -1,4 +1,4 @@
-//! Reads a request into what its job will send, and what the job's expressions will see of it.
+//! Reads a request into a job's input: the backend request, and the variables of the job's expressions.
 
 use bytes::Bytes;
 
@@ -18,19 +18,20 @@ use crate::storage::spool::{Body, PIECE, Writer};
 use crate::upstream::fingerprint::{self, HttpFingerprint, KeyedInput};
 use crate::upstream::{self, Input, InvalidInput};
 
-/// Two callers may choose the same key, and the backend could not tell them apart.
+/// Headers that the backend does not get. Two callers may choose the same key, and it could not tell them apart.
 const FOR_THE_GATEWAY: [&str; 2] = [IDEMPOTENCY_KEY, "prefer"];
 
+/// A request that is ready to be stored as a job.
 pub struct Prepared {
-    /// Without its body.
+    /// The backend request, without its body.
     pub request: Request,
     pub body: Body,
     pub input: KeyedInput,
-    /// What the cache goes by.
+    /// The input's digest for the cache key.
     pub cache_input: Digest,
     /// What the job's own expressions read, as JSON.
     pub variables: Option<String>,
-    pub face: CompatReplies,
+    pub compat: CompatReplies,
 }
 
 pub async fn read(
@@ -38,23 +39,22 @@ pub async fn read(
     call: &mut Admitted<'_>,
     jobs: &Jobs,
 ) -> Result<Prepared, RequestError> {
-    let (matched, operation) = (call.matched, call.matched.operation);
+    let (matched, operation) = (call.operation.matched, call.operation.matched.operation);
     let (mut writer, mut arrival) = (
         Writer::new(jobs.store().await?.spool_folder()),
-        jobs.arrival(call.caller_name().into_owned()),
+        jobs.arrival(call.caller.name().into_owned()),
     );
     let is_held = operation.needs_body || operation.kind.soap().is_some();
     let held = if is_held {
-        call.upload
-            .read_whole(downstream, &mut call.reservation)
-            .await?
+        call.read_body(downstream).await?
     } else {
         Bytes::new()
     };
 
-    // What the head alone can get wrong is refused before a large upload is invited.
+    // Errors in the head are reported before `100 Continue` invites a large upload.
     let plan = call.runtime.plan(&matched).clone();
-    let read = call.read_input(downstream, held, move |input| {
+    let mut steps = call.steps(downstream);
+    let read = steps.read_input(held, move |input| {
         let poll = input.matched.operation.job.as_ref();
         let variables = variables(
             &input,
@@ -62,11 +62,11 @@ pub async fn read(
             poll.and_then(|job| job.poll.as_deref()),
         )?;
         let digest = is_held.then(|| fingerprint::of_input(&input));
-        let face = CompatReplies::of(&input);
+        let compat = CompatReplies::of(&input);
         let request = upstream::prepare_to_keep(input)?;
-        Ok((request, variables, face?, digest.transpose()?))
+        Ok((request, variables, compat?, digest.transpose()?))
     });
-    let (mut request, variables, face, digest) = read.await?;
+    let (mut request, variables, compat, digest) = read.await?;
     FOR_THE_GATEWAY
         .into_iter()
         .for_each(|name| request.remove_header(name));
@@ -79,17 +79,17 @@ pub async fn read(
         }
         // A small body stays in memory as the writer's copy.
         if body.len() > PIECE {
-            call.reservation.free(body);
+            call.caller.reservation.free(body);
         }
         digest
     } else {
-        let mut fingerprint = HttpFingerprint::new(&downstream.input(matched, Bytes::new()));
+        let mut fingerprint = HttpFingerprint::new(&call.steps(downstream).input(Bytes::new()));
         let size = call.upload.declared_size().unwrap_or(0);
         arrival.grow_to(size).await?.map_err(Refused::NoRoom)?;
         call.upload.invite(downstream).await?;
         while let Some(piece) = call.upload.next_piece(downstream).await? {
             fingerprint.update(&piece);
-            call.reservation.grow(
+            call.caller.reservation.grow(
                 piece
                     .len()
                     .min(PIECE.saturating_sub(writer.size() as usize)),
@@ -99,17 +99,18 @@ pub async fn read(
         fingerprint.finish()
     };
     let body = writer.finish().await.map_err(StoreError::from)?;
-    let input = downstream.input(matched, Bytes::new());
+    let (revision, steps) = (call.operation.revision, call.steps(downstream));
+    let input = steps.input(Bytes::new());
     let digest = fingerprint::with_reads(bare_input, &input)?;
 
-    // A stored output outlives its policy, so the cache goes by what is sent as well as by what was asked.
+    // A stored output outlives its policy, so the cache key covers what is sent as well as what was asked.
     let mut for_cache = Hasher::default();
     for_cache
         .field(fingerprint::with_headers(digest, &input, &FOR_THE_GATEWAY).0)
         .field(request.head().method.as_str())
         .field(request.head().raw_path());
     if operation.request.is_some() {
-        for_cache.field(call.runtime.revision_of(&matched).0);
+        for_cache.field(revision.0);
     }
     Ok(Prepared {
         cache_input: for_cache.finish(),
@@ -117,7 +118,7 @@ pub async fn read(
         request,
         body,
         variables,
-        face,
+        compat,
     })
 }
 
@@ -134,7 +135,7 @@ async fn write(
     Ok(writer.spill().await.map_err(StoreError::from)?)
 }
 
-/// The JSON of what is read of `request` and `caller`, and no more.
+/// The JSON of those parts of `request` and `caller` that the job's expressions read.
 fn variables(
     input: &Input<'_>,
     reads: &Reads,

@@ -14,7 +14,7 @@ pub struct Preferences {
 }
 
 impl Preferences {
-    /// What is not understood is ignored, and of a repeated preference the first counts.
+    /// Reads `Prefer`. Unknown preferences are ignored, and of a repeated one the first counts.
     pub fn read(headers: &HeaderMap) -> Self {
         let mut read = Self::default();
         for preference in headers
@@ -38,7 +38,7 @@ impl Preferences {
         read
     }
 
-    /// A caller can only shorten the wait. With both preferences, `wait` says how long.
+    /// How long the caller waits, which is `longest` at most. With both preferences, `wait` decides.
     pub fn shorten(self, longest: Duration) -> Duration {
         self.wait
             .or(self.respond_async.then_some(Duration::ZERO))

@@ -1,4 +1,4 @@
-//! A call that becomes a job: it is stored, and its caller gets the reply or, failing that in time, 202.
+//! Submits a call as a job. Its caller gets the reply if that comes in time, and otherwise 202.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::error::Refused;
 use super::prefer::{self, Preferences};
-use super::{api, compat as face, input};
+use super::{api, compat, input};
 use crate::config::catalog::{CacheSettings, JobSettings};
 use crate::gateway::request::Admitted;
 use crate::gateway::request::respond::{self, header};
@@ -19,7 +19,8 @@ use crate::problem::{Outcome, Problem};
 use crate::upstream::InvalidInput;
 use crate::upstream::cache::Lookup;
 
-/// A keyed call without `job` is waited for past its own timeout, so that the caller gets that problem.
+/// How long a keyed call without `job` is awaited past its own timeout, so that the caller gets the timeout's
+/// problem.
 const TIME_TO_STORE: Duration = Duration::from_secs(5);
 
 pub async fn run(
@@ -27,32 +28,40 @@ pub async fn run(
     mut call: Admitted<'_>,
     jobs: &Arc<Jobs>,
 ) -> Result<(), RequestError> {
-    if call.matched.api.forwards_credentials() {
+    if call.operation.matched.api.forwards_credentials() {
         return Err(InvalidInput::Unstorable.into());
     }
-    let key_name =
-        prefer::idempotency_key(&downstream.head().headers)?.map(|key| call.key(false, &[key]));
+    let key_name = prefer::idempotency_key(&downstream.head().headers)?
+        .map(|key| call.operation.key(Some(&call.caller), &[key]));
     let mut prepared = input::read(downstream, &mut call, jobs).await?;
-    let (operation, plan) = (call.matched.operation, call.runtime.plan(&call.matched));
-    let cache = call.cache(downstream).map(|settings| {
-        (
-            settings,
-            call.key(settings.shared, &[&plan.digest.0, &prepared.cache_input.0]),
-        )
-    });
+    let (operation, plan) = (
+        call.operation.matched.operation,
+        call.runtime.plan(&call.operation.matched),
+    );
+    let cache = operation
+        .cache_for(call.operation.matched.route, &downstream.head().method)
+        .map(|settings| {
+            (
+                settings,
+                call.operation.key(
+                    (!settings.shared).then_some(&call.caller),
+                    &[&plan.digest.0, &prepared.cache_input.0],
+                ),
+            )
+        });
 
     // A call with a key always gets a job of its own, which the key can lead back to.
     let lookup_in = cache.filter(|_| key_name.is_none());
     if let Some((settings, key)) = lookup_in
-        && let Some(id) = call.runtime.cache.job(key)
+        && let Some(id) = call.operation.cache.job(key)
         && let Some((ended, hit)) = cached_output(&call, jobs, &id, settings).await?
     {
         return send_hit(downstream, &mut call, &ended, hit).await;
     }
 
-    let is_async = prepared.face.is_async;
+    let is_async = prepared.compat.is_async;
     let mut submission = Submission {
-        memo: prepared.face.take_memo()?,
+        memo: prepared.compat.take_memo()?,
         job: new_job(downstream, &call),
         keep: operation
             .job
@@ -95,7 +104,7 @@ pub async fn run(
         .public
         .connections
         .div_ceil(2);
-    let waiter = (!wait.is_zero()).then(|| jobs.waiters.admit(call.caller, most));
+    let waiter = (!wait.is_zero()).then(|| jobs.waiters.admit(call.caller.key, most));
     let wait = match (&waiter, &operation.job) {
         (Some(Err(_)), Some(_)) => Duration::ZERO,
         (Some(Err(_)), None) => return Err(Refused::TooManyWaiting(most).into()),
@@ -111,12 +120,12 @@ pub async fn run(
             other => break other,
         };
         if let Some((ended, hit)) = cached_output(&call, jobs, &earlier.id, settings).await? {
-            call.runtime
+            call.operation
                 .cache
                 .remember_job(key, &earlier.id, settings.ttl);
             return send_hit(downstream, &mut call, &ended, hit).await;
         }
-        // The store goes by `ttl` alone, and the backend gave this output a shorter life.
+        // The store checks only `ttl`, and the backend gave this output a shorter life.
         submission.reuse = Some(Reuse { key, ttl: None });
     };
     let is_new = matches!(submitted, Ok(Submitted::New(..)));
@@ -136,11 +145,11 @@ pub async fn run(
         Submitted::NoRoom(full) => return Err(Refused::NoRoom(full).into()),
     };
     if let Some(lookup) = lookup.filter(|_| cache.is_some()) {
-        call.state.metrics.count_lookup(lookup.name());
+        call.operation.metrics.count_lookup(lookup.name());
         extra.extend(lookup.headers());
     }
 
-    // A contract that answers at once has one form of reply, even for a job that has already ended.
+    // An API that always answers at once has one form of reply, even for a job that has already ended.
     let is_always_pending = operation
         .job
         .as_ref()
@@ -167,8 +176,8 @@ pub async fn run(
             )
         }));
         if (operation.job.as_ref()).is_some_and(|job| job.pending.is_some()) {
-            let variables = prepared.face.variables;
-            return face::send_pending(downstream, &mut call, &job, variables, &extra).await;
+            let variables = prepared.compat.variables;
+            return compat::send_pending(downstream, &mut call, &job, variables, &extra).await;
         }
         return respond::send_json(downstream, StatusCode::ACCEPTED, job.to_json(), &extra).await;
     };
@@ -176,16 +185,17 @@ pub async fn run(
         "Content-Location",
         header(format!("/jobs/{}/output", job.id)),
     ));
-    let room = call
+    let reserved = call
+        .caller
         .reservation
         .wait_to_grow(ended.answer.body.memory_to_send())
         .await;
-    room.map_err(|over| Problem::from(over).with_outcome(Outcome::Answered))?;
+    reserved.map_err(|over| Problem::from(over).with_outcome(Outcome::Answered))?;
     respond::send_output(downstream, &ended, &extra).await
 }
 
-/// Waits for a job to end. If it has not, it must from now on outlast an outage of its backend, since
-/// its caller gets 202 or has left.
+/// Waits for a job to end. If it has not, it is marked to outlast backend outages, since its caller gets 202 or has
+/// left.
 async fn wait_or_promise(
     downstream: &mut Downstream<'_>,
     jobs: &Jobs,
@@ -217,27 +227,29 @@ async fn cached_output(
 ) -> Result<Option<(Arc<Ended>, Lookup)>, StoreError> {
     Ok(jobs.ended(id).await?.and_then(|ended| {
         let hit = Lookup::hit(&ended.answer, ended.job.time_in_status(), settings.ttl)?;
-        let is_anothers = ended.job.caller != call.caller_name();
+        let is_anothers = ended.job.caller != call.caller.name();
         let is_allowed = ended.answer.cacheability.allows_reuse(is_anothers);
         is_allowed.then_some((ended, hit))
     }))
 }
 
-/// A hit may be another caller's job, of which nothing but the output is shown.
+/// Sends a cached job output. It may be another caller's job, so nothing but the output is shown.
 async fn send_hit(
     downstream: &mut Downstream<'_>,
     call: &mut Admitted<'_>,
     ended: &Ended,
     hit: Lookup,
 ) -> Result<(), RequestError> {
-    call.state.metrics.count_lookup(hit.name());
-    call.reservation
+    call.operation.metrics.count_lookup(hit.name());
+    call.caller
+        .reservation
         .wait_to_grow(ended.answer.body.memory_to_send())
         .await?;
     respond::send(downstream, &ended.answer, &hit.headers()).await
 }
 
-/// A plain 503 invites the caller to try again, which is not safe if the job may run.
+/// The problem for a failed submission. A plain 503 invites a retry, which is not safe if the job may have been
+/// stored.
 fn refusal(error: StoreError) -> Problem {
     match error {
         StoreError::InDoubt(_) => Problem::from(error).with_outcome(Outcome::Unknown),
@@ -246,12 +258,12 @@ fn refusal(error: StoreError) -> Problem {
 }
 
 fn new_job(downstream: &Downstream<'_>, call: &Admitted<'_>) -> Job {
-    let rule = call.matched.operation.auth.as_ref();
+    let rule = call.operation.matched.operation.auth.as_ref();
     Job {
         id: Job::new_id(rule.is_some()),
         number: 0,
-        api: call.matched.api.name.clone(),
-        operation: call.matched.operation.name.clone(),
+        api: call.operation.matched.api.name.clone(),
+        operation: call.operation.matched.operation.name.clone(),
         status: Status::Queued,
         created: Time::now(),
         started: None,
@@ -259,7 +271,7 @@ fn new_job(downstream: &Downstream<'_>, call: &Admitted<'_>) -> Job {
         error: None,
         expires: None,
         since: None,
-        caller: call.caller_name().into_owned(),
+        caller: call.caller.name().into_owned(),
         access: rule.map(|rule| Access {
             audience: rule.audience.clone(),
             scopes: rule.scopes.clone(),

@@ -4,21 +4,18 @@ use http::header::CACHE_CONTROL;
 use http::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 
-use super::guard::{Guard, JOB_EVENTS_METRICS};
+use super::guard::Guard;
 use super::jobs::{JobUpdate, Options, Subscription};
 use super::message::{BadMessage, Envelope};
 use super::refusal::Refusal;
-use super::{Handshake, OpenStream, Transport, provider, publish};
-use crate::config::catalog::{NoRoute, RouteMatch, StreamEndpoint};
+use super::{Handshake, OpenStream, Served, Transport, provider, publish};
+use crate::config::catalog::{RouteMatch, StreamEndpoint};
 use crate::formats::json::{Member, Value};
 use crate::formats::urlencoded;
 use crate::formats::websocket::TEXT;
 use crate::gateway::request::LogContext;
 use crate::gateway::state::{Gateway, RuntimeState};
 use crate::gateway::transport::{Downstream, RequestError, left, reply_head};
-
-/// The route of the jobs topic.
-pub const JOB_EVENTS: &str = "/jobs/events";
 
 /// A request to an API that has `stream`.
 pub async fn serve(
@@ -27,7 +24,7 @@ pub async fn serve(
     downstream: &mut Downstream<'_>,
     (matched, entrance): (RouteMatch<'_, '_>, StreamEndpoint),
     log_context: &mut LogContext<'_>,
-) -> Result<(), RequestError> {
+) -> Served {
     let mut guard = admit(
         runtime,
         downstream,
@@ -44,7 +41,8 @@ pub async fn serve(
     match entrance {
         StreamEndpoint::Socket => accept_socket(runtime, downstream, guard),
         StreamEndpoint::Publish => {
-            publish::serve(&gateway.budget, runtime, downstream, &mut guard, topic).await
+            publish::serve(&gateway.budget, runtime, downstream, &mut guard, topic).await?;
+            Ok(None)
         }
         StreamEndpoint::Subscribe | StreamEndpoint::Query => {
             subscribe(runtime, downstream, guard, topic).await
@@ -52,24 +50,13 @@ pub async fn serve(
     }
 }
 
-/// A request to [`JOB_EVENTS`], for a WebSocket or for events.
+/// A request to `/jobs/events`, for a WebSocket or for events.
 pub async fn serve_jobs(
     gateway: &Gateway,
     runtime: &RuntimeState,
     downstream: &mut Downstream<'_>,
     log_context: &mut LogContext<'_>,
-) -> Result<(), RequestError> {
-    if runtime.issuers().is_empty() {
-        // Open jobs are never listed, and there can be no others.
-        return Err(NoRoute::NotFound.into());
-    } else if !matches!(downstream.head().method, Method::GET | Method::HEAD) {
-        return Err(NoRoute::MethodNotAllowed {
-            allow: "GET, HEAD".to_owned(),
-        }
-        .into());
-    }
-    (log_context.api, log_context.operation, log_context.metrics) =
-        (Some("jobs"), Some("events"), Some(&*JOB_EVENTS_METRICS));
+) -> Served {
     let is_socket = Handshake::is_asked(downstream);
     let mut guard = admit(runtime, downstream, None, is_socket, log_context).await?;
     let Some(identity) = guard.identity().filter(|_| !is_socket).cloned() else {
@@ -82,7 +69,7 @@ pub async fn serve_jobs(
         &identity.lasting_name,
         options,
     ));
-    start_events(
+    let open_stream = start_events(
         downstream,
         OpenStream {
             transport: Transport::Events,
@@ -92,7 +79,8 @@ pub async fn serve_jobs(
         },
     )?;
     let subscribed = [b"data: ", &*JobUpdate::Subscribed.to_json(), b"\n\n"].concat();
-    downstream.write(subscribed.into()).await
+    downstream.write(subscribed.into()).await?;
+    Ok(open_stream)
 }
 
 /// Authenticates and counts a request. A socket may leave its credentials to its messages.
@@ -117,7 +105,7 @@ fn accept_socket(
     runtime: &RuntimeState,
     downstream: &mut Downstream<'_>,
     mut guard: Guard,
-) -> Result<(), RequestError> {
+) -> Served {
     if !Handshake::is_asked(downstream) {
         return Err(Refusal::NoHandshake.into());
     }
@@ -128,13 +116,12 @@ fn accept_socket(
         downstream,
         reply_head(StatusCode::SWITCHING_PROTOCOLS, None),
     )?;
-    downstream.open_stream = Some(Box::new(OpenStream {
+    Ok(Some(Box::new(OpenStream {
         transport: Transport::Socket,
         guard,
         backend: None,
         jobs: None,
-    }));
-    Ok(())
+    })))
 }
 
 async fn subscribe(
@@ -142,7 +129,7 @@ async fn subscribe(
     downstream: &mut Downstream<'_>,
     mut guard: Guard,
     topic: String,
-) -> Result<(), RequestError> {
+) -> Served {
     let mut options = Value::Object(query(downstream)?);
     options.members().iter().try_for_each(check_type)?;
     let sql = options.remove("sql").map(|sql| sql.to_text());
@@ -220,10 +207,7 @@ fn query(downstream: &Downstream<'_>) -> Result<Vec<Member<'static>>, BadMessage
         .collect())
 }
 
-fn start_events(
-    downstream: &mut Downstream<'_>,
-    open_stream: OpenStream,
-) -> Result<(), RequestError> {
+fn start_events(downstream: &mut Downstream<'_>, open_stream: OpenStream) -> Served {
     let mut head = reply_head(StatusCode::OK, Some("text/event-stream"));
     head.insert_header(CACHE_CONTROL, "no-store")
         .map_err(left)?;
@@ -231,7 +215,5 @@ fn start_events(
     head.insert_header("X-Accel-Buffering", "no")
         .map_err(left)?;
     downstream.start_reply(head)?;
-    downstream.open_stream =
-        (downstream.head().method != Method::HEAD).then(|| Box::new(open_stream));
-    Ok(())
+    Ok((downstream.head().method != Method::HEAD).then(|| Box::new(open_stream)))
 }

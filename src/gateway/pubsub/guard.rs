@@ -22,7 +22,7 @@ use crate::net::Client;
 use crate::problem::{Code, Problem};
 use crate::telemetry::metrics::OperationMetrics;
 
-pub(super) static JOB_EVENTS_METRICS: LazyLock<OperationMetrics> =
+static JOB_EVENTS_METRICS: LazyLock<OperationMetrics> =
     LazyLock::new(|| OperationMetrics::new("jobs", "events"));
 
 /// Longer than any connection lasts, and short enough to add to an `Instant`.
@@ -85,7 +85,7 @@ impl Guard {
     pub fn metrics<'a>(&self, runtime: &'a RuntimeState) -> &'a OperationMetrics {
         self.matched(runtime)
             .map_or(&JOB_EVENTS_METRICS, |matched| {
-                &runtime.state_of(&matched).1.metrics
+                &runtime.state_of(&matched).metrics
             })
     }
 
@@ -225,7 +225,7 @@ impl Guard {
     /// preferring one with jobs.
     fn limiter<'a>(&'a self, runtime: &'a RuntimeState) -> Option<&'a RateLimiter> {
         if let Some(matched) = self.matched(runtime) {
-            return runtime.state_of(&matched).1.limiter.as_deref();
+            return runtime.state_of(&matched).limiter.as_deref();
         }
         let operations = runtime.operations_for(self.identity()?);
         let (_, state) = operations.min_by_key(|(operation, state)| {

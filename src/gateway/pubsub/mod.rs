@@ -21,10 +21,11 @@ mod sql;
 mod tunnel;
 mod unauthenticated;
 
-pub(super) use endpoints::{JOB_EVENTS, serve, serve_jobs};
+pub(super) use endpoints::{serve, serve_jobs};
 pub(super) use session::run_session;
 pub(super) use tunnel::Tunnel;
 
+use crate::upstream::RequestError;
 use guard::Guard;
 use handshake::Handshake;
 use jobs::Subscription;
@@ -37,6 +38,9 @@ pub(super) struct OpenStream {
     backend: Option<Peer>,
     jobs: Option<Subscription>,
 }
+
+/// The result of a handler: the stream that its request leaves open, if any.
+pub(super) type Served<E = RequestError> = Result<Option<Box<OpenStream>>, E>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Transport {

@@ -9,18 +9,17 @@ use tungstenite::handshake::derive_accept_key;
 use super::guard::Guard;
 use super::peer::Peer;
 use crate::formats::websocket::Role;
-use crate::gateway::request::admitted::caller_name;
 use crate::gateway::state::RuntimeState;
 use crate::gateway::transport::Downstream;
 use crate::limits::Limits;
 use crate::net::http_client::{Exchange, Failure, FailureKind, Piece, Request};
 use crate::problem::Outcome;
 use crate::telemetry::RequestId;
-use crate::upstream::{Attempts, Destination};
+use crate::upstream::{Attempt, Attempts, Destination, caller_name};
 
 const KEY: &str = "Sec-WebSocket-Key";
 
-/// Makes the request a handshake.
+/// Adds the headers of a WebSocket handshake to a request.
 pub(super) fn ask(request: &mut Request) {
     request.add_header(CONNECTION, HeaderValue::from_static("Upgrade"));
     request.add_header(UPGRADE, HeaderValue::from_static("websocket"));
@@ -70,7 +69,7 @@ pub(super) async fn open<T>(
     work: impl AsyncFnOnce(Peer) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let matched = guard.matched(runtime).expect("only an API has a provider");
-    let ((upstream, state), limits) = (runtime.state_of(&matched), &matched.operation.limits);
+    let (operation, limits) = (runtime.operation(matched), &matched.operation.limits);
     let endpoint = &matched.api.backend.endpoint;
     let mut request = Request::new(Method::GET, endpoint.target())?;
     ask(&mut request);
@@ -78,23 +77,18 @@ pub(super) async fn open<T>(
     request.add_header("X-Forwarded-For", downstream.client.header_value());
     request.add_header(RequestId::HEADER, downstream.id.header_value());
     let destination = Destination {
-        backend: &upstream.backend,
-        login: upstream.login.as_ref(),
-        soap: None,
-        timeout: limits.timeout,
-        response_body: limits.response_body,
         idempotent: true,
-        duration: Some(&state.metrics.backend_duration),
+        ..operation.destination()
     };
-    let mut attempts = Attempts::begin(upstream, destination, &request, guard.caller())
+    let mut attempts = Attempts::begin(operation.upstream, destination, &request, guard.caller())
         .await?
         .for_caller(|| caller_name(guard.identity().map(AsRef::as_ref), guard.caller()));
-    // Whatever became of the handshake, no message has left.
+    // Whatever became of the handshake, no message has been sent.
     let unsent = |failure| Failure {
         outcome: Outcome::NotSent,
         ..failure
     };
-    let exchange = shake_hands(&mut attempts).await.map_err(unsent)?;
+    let ((), exchange) = attempts.run(&mut Upgrade).await.map_err(unsent)?;
     let peer = switch(exchange, &request, limits).map_err(unsent)?;
     let late = Failure::new(attempts.timed_out(), Outcome::Unknown);
     timeout_at(attempts.deadline(), work(peer))
@@ -102,24 +96,27 @@ pub(super) async fn open<T>(
         .unwrap_or(Err(late))
 }
 
-async fn shake_hands(attempts: &mut Attempts<'_>) -> Result<Exchange, Failure> {
-    loop {
-        let mut exchange = attempts.open().await?;
+/// Sends the handshake, and waits for the backend's 101.
+struct Upgrade;
+
+impl Attempt for Upgrade {
+    type Output = ();
+
+    async fn make(
+        &mut self,
+        attempts: &mut Attempts<'_>,
+        exchange: &mut Exchange,
+    ) -> Result<(), Failure> {
         exchange.write(&[], true)?;
         let answered = timeout_at(attempts.deadline(), async {
             while !matches!(exchange.next(true).await?, Piece::Head) {}
             Ok(())
         });
-        let answered = answered
-            .await
-            .unwrap_or_else(|_| Err(exchange.failure(attempts.timed_out())));
-        match answered
-            .and_then(|()| attempts.observe_response(exchange.head(), &[]))
-            .map(|()| exchange.head().status)
-        {
-            Ok(StatusCode::SWITCHING_PROTOCOLS) => return Ok(exchange),
-            Ok(status) => return Err(exchange.failure(FailureKind::NoSocket).because(status)),
-            Err(failure) => attempts.try_again_after(failure)?,
+        (answered.await).unwrap_or_else(|_| Err(exchange.failure(attempts.timed_out())))?;
+        attempts.observe_response(exchange.head(), &[])?;
+        match exchange.head().status {
+            StatusCode::SWITCHING_PROTOCOLS => Ok(()),
+            status => Err(exchange.failure(FailureKind::NoSocket).because(status)),
         }
     }
 }

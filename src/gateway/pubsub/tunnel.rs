@@ -6,7 +6,7 @@ use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 use pingora::http::ResponseHeader;
 
 use super::guard::Guard;
-use super::{Handshake, OpenStream, Transport, provider};
+use super::{Handshake, OpenStream, Served, Transport, provider};
 use crate::auth::websocket_token::OfferedToken;
 use crate::config::catalog::{Api, RouteMatch};
 use crate::gateway::state::RuntimeState;
@@ -60,18 +60,17 @@ impl Tunnel {
         (runtime, matched): (&RuntimeState, RouteMatch<'_, '_>),
         request: &Request,
         (exchange, head): (Exchange, ResponseHeader),
-    ) -> Result<(), RequestError> {
+    ) -> Served {
         let backend = provider::switch(exchange, request, &matched.operation.limits)?;
         let mut guard = Guard::new(Some(matched), &downstream.client);
         guard.permit = Some(self.permit);
         guard.read(runtime, &downstream.head().headers).await?;
         self.handshake.accept(downstream, head)?;
-        downstream.open_stream = Some(Box::new(OpenStream {
+        Ok(Some(Box::new(OpenStream {
             transport: Transport::Tunnel,
             guard,
             backend: Some(backend),
             jobs: None,
-        }));
-        Ok(())
+        })))
     }
 }

@@ -9,19 +9,19 @@ use crate::limits::{BodyDecoder, Limits, MemoryReservation, without_waiting};
 use crate::net::http_client::Framing;
 use crate::rest::contract::Watch;
 
-/// A pass-through body up to this size is read whole before the backend is called. So a slow
-/// caller holds no backend slot, and the call can be sent again where that is allowed.
+/// The size up to which a pass-through body is read whole before the backend is called. So a slow caller holds no
+/// backend permit, and the call can be retried where that is allowed.
 const SMALL: usize = 64 * 1024;
 
 /// A body whose headers have passed the limits.
 #[derive(Default)]
 pub struct Upload {
-    /// `None` is no body.
-    intake: Option<BodyDecoder>,
+    /// The body's decoder, or `None` if there is no body.
+    decoder: Option<BodyDecoder>,
     watch: Option<Box<Watch>>,
-    /// What has been read to see that there is a body, and is still to be taken.
+    /// Bytes that were read to see whether there is a body, and are still to be consumed.
     peeked: Bytes,
-    /// All of it as it came, and decompressed, once it has been [held](Self::hold).
+    /// The whole body as it came and decompressed, once it has been [held](Self::hold).
     held: Option<Box<[Bytes; 2]>>,
 }
 
@@ -32,15 +32,15 @@ pub fn admit(downstream: &mut Downstream<'_>, limits: &Limits) -> Result<Upload,
     }
     let headers = &downstream.head().headers;
     check_content_type(headers, &limits.content_types)?;
-    let intake = BodyDecoder::new(headers, limits.request_body).map_err(BadBody::from)?;
+    let decoder = BodyDecoder::new(headers, limits.request_body).map_err(BadBody::from)?;
     Ok(Upload {
-        intake: Some(intake),
+        decoder: Some(decoder),
         ..Upload::default()
     })
 }
 
 impl Upload {
-    /// A chunked body may turn out to have no bytes.
+    /// Whether the body has no bytes. For a chunked one, that takes a read.
     pub async fn is_empty(
         &mut self,
         downstream: &mut Downstream<'_>,
@@ -55,7 +55,7 @@ impl Upload {
         Ok(self.peeked.is_empty())
     }
 
-    /// From now on each piece must pass this too.
+    /// Adds a schema check that each further piece must pass.
     pub fn watch(&mut self, watch: Watch) {
         self.watch = Some(Box::new(watch));
     }
@@ -98,12 +98,12 @@ impl Upload {
         if let Some([_, plain]) = self.held.as_deref() {
             return Ok(plain.clone());
         }
-        let Some(intake) = &mut self.intake else {
+        let Some(decoder) = &mut self.decoder else {
             return Ok(Bytes::new());
         };
         downstream.send_continue().await?;
         while let Some(piece) = pull(&mut self.peeked, downstream).await? {
-            intake
+            decoder
                 .keep(&piece, reservation)
                 .await
                 .map_err(BadBody::from)?;
@@ -115,7 +115,7 @@ impl Upload {
                 coded.extend_from_slice(&piece);
             }
         }
-        Ok(intake.finish_kept(reservation).map_err(BadBody::from)?)
+        Ok(decoder.finish_kept(reservation).map_err(BadBody::from)?)
     }
 
     /// Reads a body that is to pass through as it is: all of a small one, or else its start.
@@ -127,7 +127,7 @@ impl Upload {
         if let Some([coded, _]) = self.held.as_deref() {
             return Ok((coded.clone(), Framing::Whole));
         }
-        let Some(declared) = self.intake.as_ref().map(BodyDecoder::declared) else {
+        let Some(declared) = self.decoder.as_ref().map(BodyDecoder::declared) else {
             return Ok((Bytes::new(), Framing::Whole));
         };
         downstream.send_continue().await?;
@@ -160,18 +160,18 @@ impl Upload {
     }
 
     pub fn declared_size(&self) -> Option<u64> {
-        self.intake.as_ref()?.declared()
+        self.decoder.as_ref()?.declared()
     }
 
     pub async fn invite(&self, downstream: &mut Downstream<'_>) -> Result<(), RequestError> {
-        if self.intake.is_some() {
+        if self.decoder.is_some() {
             downstream.send_continue().await
         } else {
             Ok(())
         }
     }
 
-    /// The next piece of a body that is kept as it came, once it has been [invited](Self::invite).
+    /// Reads the next piece of a body that is not decompressed. Call [`invite`](Self::invite) first.
     pub async fn next_piece(
         &mut self,
         downstream: &mut Downstream<'_>,
@@ -189,10 +189,10 @@ impl Upload {
     /// Checks a piece before it is passed on. One that fails is withheld, so the backend never
     /// gets the end of a body that is refused.
     pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), RequestError> {
-        if let Some(intake) = &mut self.intake {
-            intake.count(piece).map_err(BadBody::from)?;
+        if let Some(decoder) = &mut self.decoder {
+            decoder.count(piece).map_err(BadBody::from)?;
             if is_last {
-                intake.finish().map_err(BadBody::from)?;
+                decoder.finish().map_err(BadBody::from)?;
             }
         }
         Ok(self
@@ -202,7 +202,7 @@ impl Upload {
     }
 }
 
-/// Safe to cancel.
+/// Reads the next piece, or `None` at the end. Safe to cancel.
 async fn pull(
     peeked: &mut Bytes,
     downstream: &mut Downstream<'_>,

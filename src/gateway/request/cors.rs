@@ -11,8 +11,7 @@ use super::cross_site::CrossSite;
 use crate::config::catalog::Catalog;
 use crate::gateway::transport::{Downstream, RequestError, reply_head};
 
-/// Has the reply marked for its origin, whatever it turns out to be. Returns whether the request
-/// is a preflight that is ours to answer.
+/// Records which CORS headers any reply gets. Returns whether the request is a preflight that the gateway answers.
 pub fn admit(catalog: &Catalog, downstream: &mut Downstream<'_>, path: &str) -> bool {
     let Some(cors) = catalog.cors_at(path) else {
         return false;
@@ -24,8 +23,8 @@ pub fn admit(catalog: &Catalog, downstream: &mut Downstream<'_>, path: &str) -> 
         && head.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
 }
 
-/// A named origin may send whatever it asks to. The guards judge the request itself, and the page
-/// can then read why it was refused.
+/// Answers a preflight. An allowed origin may use any method and headers. The guards check the request itself, and
+/// the page can then read why it was refused.
 pub async fn answer_preflight(downstream: &mut Downstream<'_>) -> Result<(), RequestError> {
     let Some(Some(grant)) = &downstream.cors else {
         return Err(CrossSite::Origin.into());

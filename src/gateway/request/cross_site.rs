@@ -1,5 +1,5 @@
-//! The guard for whatever asks for no token. A browser lets any site's page send requests from its user's
-//! place in the network, which is all that such a caller needs.
+//! Guards paths that need no token against cross-site requests and DNS rebinding. A browser lets any site's page
+//! send requests from its user's network, which is all that such a path asks of a caller.
 
 use std::net::SocketAddr;
 
@@ -57,7 +57,8 @@ pub fn admit_to_admin(settings: &Settings, downstream: &Downstream<'_>) -> Resul
     }
 }
 
-/// The names of any other address are not known unless `hosts` gives them. Under TLS the certificate does.
+/// Checks `Host` where the gateway's names are known: from `hosts`, or on loopback. Under TLS the certificate does
+/// that.
 fn check_host(
     settings: &Settings,
     cors: Option<&Cors>,

@@ -1,34 +1,65 @@
-//! `errors`: a problem in the form that an older contract has for it.
+//! The reply for a request that failed, and the policy's `errors`, which give it another form.
 
 use std::sync::Arc;
 
+use super::LogContext;
 use crate::config::catalog::RouteMatch;
 use crate::gateway::transport::{Downstream, RequestError};
-use crate::limits::{Load, MemoryReservation};
+use crate::limits::{Budget, Load, MemoryReservation};
 use crate::problem::{Outcome, Problem};
 use crate::rest::mapping::{ReplyRules, Reshape, Sent};
 use crate::telemetry::log;
 use crate::upstream::{self, BufferedResponse};
 
-/// Readies a request's problem to be sent. A backend's fault may be large, so it stays charged to `reservation` until then.
-/// The log and the metrics get the problem itself, and so does the caller if its mapping fails.
+/// The error that ends a request, and what its caller is sent.
+pub struct ErrorReply {
+    /// What the log and the metrics record.
+    pub error: RequestError,
+    /// What is sent in place of the problem document.
+    pub replacement: Option<Box<BufferedResponse>>,
+    /// What a large error is charged to, until it has been sent.
+    pub reservation: Option<Box<MemoryReservation<'static>>>,
+}
+
+impl<E: Into<RequestError>> From<E> for ErrorReply {
+    fn from(error: E) -> Self {
+        Self {
+            error: error.into(),
+            replacement: None,
+            reservation: None,
+        }
+    }
+}
+
+/// Applies `errors` to a request's error. If that mapping fails, the caller gets the problem itself.
 pub async fn prepare(
-    downstream: &mut Downstream<'_>,
-    mut reservation: MemoryReservation<'_>,
-    rules: Option<&Arc<ReplyRules>>,
-    matched: Option<RouteMatch<'_, '_>>,
+    downstream: &Downstream<'_>,
+    log_context: &LogContext<'_>,
+    budget: &Budget,
+    (rules, matched): (Option<&Arc<ReplyRules>>, Option<RouteMatch<'_, '_>>),
     error: RequestError,
-) -> RequestError {
+) -> ErrorReply {
     let RequestError::Problem(problem) = &error else {
-        return error;
+        return error.into();
     };
-    // Once in the problem, and once in its document.
+    let caller = log_context.caller(downstream);
+    let mut reservation = budget.reservation(&caller);
+    if let Some(matched) = matched {
+        reservation = reservation.with_time(matched.operation.limits.timeout);
+    }
+    // A backend's fault may be large. It is held once in the problem, and once in its document.
     if let Err(over) = reservation.grow(2 * problem.size()) {
         return Problem::from(over).with_outcome(Outcome::Answered).into();
     }
+    let mut replacement = None;
     if let Some(rules) = rules.filter(|rules| rules.for_error(problem.code).is_some()) {
+        let claims = log_context
+            .identity
+            .as_ref()
+            .map(|identity| &*identity.claims);
         match map(
             downstream,
+            claims,
             &mut reservation,
             rules.clone(),
             matched,
@@ -36,19 +67,23 @@ pub async fn prepare(
         )
         .await
         {
-            Ok(answer) => downstream.disguise = Some(answer.into()),
+            Ok(response) => replacement = Some(response.into()),
             Err(why) => log::event(
                 "mapping_failed",
                 &format!("{}: {why}", downstream.id.as_str()),
             ),
         }
     }
-    downstream.reservation = Some(Box::new(reservation.split_off()));
-    error
+    ErrorReply {
+        error,
+        replacement,
+        reservation: Some(Box::new(reservation.split_off())),
+    }
 }
 
 async fn map(
     downstream: &Downstream<'_>,
+    claims: Option<&str>,
     reservation: &mut MemoryReservation<'_>,
     rules: Arc<ReplyRules>,
     matched: Option<RouteMatch<'_, '_>>,
@@ -68,10 +103,7 @@ async fn map(
         query: head.uri.query().unwrap_or_default(),
         headers: &head.headers,
         body: &[],
-        claims: downstream
-            .identity
-            .as_ref()
-            .map(|identity| &*identity.claims),
+        claims,
     };
     let variables = sent.view(&reshape(&rules, &problem).reads);
     let variables = variables.map_err(|error| error.to_string())?.into_owned();

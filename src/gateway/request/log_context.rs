@@ -20,7 +20,7 @@ pub struct LogContext<'a> {
 }
 
 impl LogContext<'_> {
-    /// Whom the request counts against, as far as that is known.
+    /// The caller that the request is charged to, as far as that is known yet.
     pub fn caller(&self, downstream: &Downstream<'_>) -> Caller {
         let known = self
             .identity

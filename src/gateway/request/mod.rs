@@ -1,15 +1,15 @@
 //! The stages of one request, and what they share.
 
-pub mod admitted;
+mod admitted;
 pub mod body;
 pub mod cors;
 pub mod cross_site;
 pub mod error_mapping;
 mod log_context;
-pub mod offload;
 pub mod path;
 pub mod respond;
 pub mod validate;
 
 pub use admitted::Admitted;
+pub use error_mapping::ErrorReply;
 pub use log_context::LogContext;

@@ -48,7 +48,7 @@ pub fn normalise(path: &str) -> Result<Cow<'_, str>, BadPath> {
     Ok(Cow::Owned(normal))
 }
 
-/// True of nearly every real path, which then costs no allocation.
+/// Whether a path is clearly in normal form. Nearly every real one is, and then costs no allocation.
 fn is_plainly_normal(path: &str) -> bool {
     path.starts_with('/')
         && path.as_bytes().windows(2).all(|pair| match *pair {

@@ -1,4 +1,4 @@
-//! Sends a cached or stored reply, and a job's document.
+//! Sends whole replies: translated, cached or stored ones, and job documents.
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
@@ -8,7 +8,7 @@ use crate::gateway::transport::{Downstream, Reply, RequestError, reply_head};
 use crate::jobs::store::{Ended, StoreError};
 use crate::problem::Code;
 use crate::telemetry::RequestId;
-use crate::upstream::BufferedResponse;
+use crate::upstream::{BufferedResponse, Response};
 
 /// Headers that the gateway adds, in place of any of the same name.
 pub type Extra<'a> = &'a [(&'static str, HeaderValue)];
@@ -18,7 +18,7 @@ pub async fn send_output(
     ended: &Ended,
     extra: Extra<'_>,
 ) -> Result<(), RequestError> {
-    // A backend's own error fails its job too, but is no problem of ours.
+    // A backend's own error reply fails its job too, but is not one of the gateway's problems.
     let is_problem = ended.answer.headers.contains_key("x-request-id");
     if let Some(error) = ended.job.error.as_ref().filter(|_| is_problem) {
         let code = Code::ALL.into_iter().find(|code| code.name() == error.code);
@@ -27,6 +27,25 @@ pub async fn send_output(
     send(downstream, &ended.answer, extra).await
 }
 
+/// Sends a reply that is not kept, and so has no `ETag`.
+pub async fn send_direct(
+    downstream: &mut Downstream<'_>,
+    response: Response,
+) -> Result<(), RequestError> {
+    let headers = response.headers.iter().map(|(name, value)| match *name {
+        // Old clients look for these by their case.
+        CONTENT_TYPE => (&b"Content-Type"[..], value),
+        CACHE_CONTROL => (&b"Cache-Control"[..], value),
+        _ => (name.as_ref(), value),
+    });
+    downstream.start_borrowed(Reply {
+        length: (response.status != StatusCode::NO_CONTENT).then_some(response.body.len() as u64),
+        ..Reply::new(response.status, headers)
+    })?;
+    downstream.write_whole(response.body).await
+}
+
+/// Sends a reply with its `ETag`, or 304 if the caller has it already.
 pub async fn send(
     downstream: &mut Downstream<'_>,
     answer: &BufferedResponse,
@@ -105,7 +124,8 @@ pub async fn send(
     }
 }
 
-/// RFC 9110, 13.1.2, which compares tags weakly and gives 304 to GET and HEAD alone.
+/// Whether `If-None-Match` has the tag. RFC 9110, 13.1.2, compares tags weakly, and gives 304 to GET and HEAD
+/// alone.
 fn is_known_to_caller(downstream: &Downstream<'_>, tag: &HeaderValue) -> bool {
     fn opaque(tag: &[u8]) -> &[u8] {
         tag.strip_prefix(b"W/").unwrap_or(tag)
@@ -121,7 +141,7 @@ fn is_known_to_caller(downstream: &Downstream<'_>, tag: &HeaderValue) -> bool {
         && listed.any(|known| known == b"*" || opaque(known) == opaque(tag.as_bytes()))
 }
 
-/// JSON about jobs, which is out of date at once and is one caller's own.
+/// Sends JSON that must not be cached, such as a job's status or a token.
 pub async fn send_json(
     downstream: &mut Downstream<'_>,
     status: StatusCode,

@@ -1,4 +1,5 @@
-//! A SOAP client's request. It becomes the REST request of its operation, and takes the same stages.
+//! The SOAP endpoint of an API. A SOAP client's request becomes its operation's REST request, and takes the same
+//! pipeline.
 
 mod reply;
 mod request;
@@ -10,7 +11,7 @@ use http::header::{AGE, CACHE_CONTROL, CACHE_STATUS, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode};
 
 use super::pipeline;
-use super::request::{LogContext, body, cross_site, path};
+use super::request::{ErrorReply, LogContext, body, cross_site, path};
 use super::state::{Gateway, RuntimeState};
 use super::transport::{BadBody, Downstream, RequestError, in_memory, left, reply_head};
 use crate::config::catalog::soap_facade::{Contract, SoapFacade};
@@ -19,6 +20,7 @@ use crate::formats::media_type;
 use crate::limits::{Caller, Limits, Load};
 use crate::problem::Problem;
 use crate::soap::Version;
+use crate::upstream::RequestSource;
 
 const MEDIA_TYPES: [&str; 4] = [
     "text/xml",
@@ -31,7 +33,7 @@ struct SoapRequest<'a, 'g> {
     gateway: &'g Gateway,
     runtime: &'a RuntimeState,
     api: &'a Api,
-    face: &'a SoapFacade,
+    facade: &'a SoapFacade,
     translator: Translator,
 }
 
@@ -41,14 +43,14 @@ struct Translator {
     catalog: Arc<Catalog>,
     api_index: usize,
     version: Version,
-    /// Among the contract's entries, once the envelope has named it.
+    /// The operation's position among the contract's entries, once the envelope has named it.
     position: Option<usize>,
 }
 
 impl Translator {
     fn contract(&self) -> &Contract {
-        let face = self.catalog.apis[self.api_index].soap_face.as_ref();
-        &face.expect("it has an endpoint").contract
+        let facade = self.catalog.apis[self.api_index].soap_face.as_ref();
+        &facade.expect("it has an endpoint").contract
     }
 
     fn operation(&self, position: usize) -> &Operation {
@@ -62,10 +64,10 @@ pub(super) async fn serve<'a>(
     downstream: &mut Downstream<'_>,
     api_index: usize,
     log_context: &mut LogContext<'a>,
-) -> Result<(), RequestError> {
+) -> Result<(), ErrorReply> {
     let api = &runtime.catalog.apis[api_index];
     let is_soap12 = media_type::is_soap12(content_type(&downstream.head().headers));
-    let (face, version) = (
+    let (facade, version) = (
         api.soap_face.as_ref().expect("it has an endpoint"),
         if is_soap12 {
             Version::Soap12
@@ -73,11 +75,11 @@ pub(super) async fn serve<'a>(
             Version::Soap11
         },
     );
-    let mut visit = SoapRequest {
+    let mut request = SoapRequest {
         gateway,
         runtime,
         api,
-        face,
+        facade,
         translator: Translator {
             catalog: runtime.catalog.clone(),
             api_index,
@@ -87,15 +89,15 @@ pub(super) async fn serve<'a>(
     };
     log_context.api = Some(&api.name);
     let served = match downstream.head().method {
-        Method::GET | Method::HEAD => return visit.send_document(downstream).await,
-        Method::POST => visit.call(downstream, log_context).await,
+        Method::GET | Method::HEAD => return Ok(request.send_document(downstream).await?),
+        Method::POST => request.call(downstream, log_context).await,
         _ => Err(NoRoute::MethodNotAllowed {
             allow: "GET, HEAD, POST".to_owned(),
         }
         .into()),
     };
     let Err(RequestError::Problem(problem)) = served else {
-        return served;
+        return Ok(served?);
     };
     let caller = log_context.caller(downstream);
     let (mut reservation, load) = (
@@ -103,7 +105,7 @@ pub(super) async fn serve<'a>(
         Load::Reply(problem.size()),
     );
     let (translator, id, own) = (
-        visit.translator.clone(),
+        request.translator.clone(),
         downstream.id.clone(),
         problem.clone(),
     );
@@ -114,13 +116,17 @@ pub(super) async fn serve<'a>(
         Ok(fault) => (problem, fault),
         Err(exhausted) => {
             let problem = Problem::from(exhausted);
-            let fault = visit.translator.fault_of(&problem, downstream.id.as_str());
+            let fault = request
+                .translator
+                .fault_of(&problem, downstream.id.as_str());
             (problem, fault)
         }
     };
-    downstream.disguise = Some(fault.into());
-    downstream.reservation = Some(Box::new(reservation.split_off()));
-    Err(problem.into())
+    Err(ErrorReply {
+        error: problem.into(),
+        replacement: Some(fault.into()),
+        reservation: Some(Box::new(reservation.split_off())),
+    })
 }
 
 fn content_type(headers: &HeaderMap) -> &str {
@@ -133,14 +139,15 @@ fn content_type(headers: &HeaderMap) -> &str {
 impl<'a> SoapRequest<'a, '_> {
     fn operations(&self) -> impl Iterator<Item = &'a Operation> + use<'a> {
         let api = self.api;
-        self.face
+        self.facade
             .contract
             .entries()
             .iter()
             .map(|entry| &api.operations[entry.index])
     }
 
-    /// The operation is not known until the body is read, so the token need only be good for one of them.
+    /// Authenticates the caller before the body is read. The operation is not known yet, so the token need only be
+    /// good for one of them.
     async fn authenticate(&self, downstream: &Downstream<'_>) -> Result<Caller, RequestError> {
         let (anonymous, mut denied) = (Caller::at(downstream.client.address), None);
         let mut rules = Vec::from_iter(self.operations().map(|operation| operation.auth.as_ref()));
@@ -161,7 +168,7 @@ impl<'a> SoapRequest<'a, '_> {
         denied.map_or(Ok(anonymous), |denied| Err(denied.into()))
     }
 
-    /// The WSDL is as open as the API's other documents are.
+    /// Sends the WSDL. It needs a token only if the API's other documents are hidden.
     async fn send_document(&self, downstream: &mut Downstream<'_>) -> Result<(), RequestError> {
         let (settings, api) = (
             &self.runtime.catalog.settings,
@@ -182,9 +189,9 @@ impl<'a> SoapRequest<'a, '_> {
             .host(&head.headers)
             .and_then(|host| host.to_str().ok())
             .unwrap_or("localhost");
-        let address = format!("{}://{host}{}", client.scheme(), self.face.path);
+        let address = format!("{}://{host}{}", client.scheme(), self.facade.path);
         let document = number
-            .and_then(|number| self.face.contract.document(number, &address))
+            .and_then(|number| self.facade.contract.document(number, &address))
             .ok_or(NoRoute::NotFound)?;
         downstream
             .reply(
@@ -224,7 +231,7 @@ impl<'a> SoapRequest<'a, '_> {
         let (translator, read) = downstream.unless_caller_leaves(read).await??;
         self.translator = translator;
         let (position, rest) = read?;
-        let (operation_index, api) = (self.face.contract.entries()[position].index, self.api);
+        let (operation_index, api) = (self.facade.contract.entries()[position].index, self.api);
         let operation = &api.operations[operation_index];
         if size as u64 > operation.limits.request_body {
             return Err(BadBody::Refused(crate::limits::BodyError::TooLarge {
@@ -237,7 +244,7 @@ impl<'a> SoapRequest<'a, '_> {
             .filter(|path| !path.is_empty())
             .unwrap_or("/".to_owned());
         let normal = path::normalise(&whole_path)?;
-        let matched = match &self.face.contract {
+        let matched = match &self.facade.contract {
             Contract::Original(original) => RouteMatch {
                 api,
                 operation,

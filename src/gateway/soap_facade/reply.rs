@@ -1,4 +1,4 @@
-//! From the reply that a REST caller would have had to an envelope or a fault.
+//! Turns an operation's REST reply into an envelope or a fault.
 
 use bytes::Bytes;
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -16,8 +16,7 @@ use super::{Translator, content_type};
 const MAX_ERROR_CHARS: usize = 8192;
 
 impl Translator {
-    /// What the client gets for the reply that a REST caller would have had, and how many of that
-    /// reply's keys the contract has no place for.
+    /// Builds the SOAP reply from the REST one. Also returns how many of its keys the contract has no element for.
     pub(super) fn answer(
         &self,
         position: usize,

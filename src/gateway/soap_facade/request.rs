@@ -1,4 +1,4 @@
-//! From a client's envelope to the REST request of its operation.
+//! Turns a SOAP client's envelope into the REST request of its operation.
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode};
@@ -84,7 +84,7 @@ impl Translator {
     }
 }
 
-/// The client's own headers go along, but for those that are about its envelope.
+/// Builds the REST request's head. It has the client's own headers, except those that describe the envelope.
 pub(super) fn inner_head(
     outer: &HeaderMap,
     rest: &RestCall,

@@ -4,7 +4,7 @@ pub mod runtime;
 mod start_error;
 mod traces;
 
-pub use runtime::{OperationState, RuntimeState};
+pub use runtime::{BUILTIN_ENDPOINTS, RuntimeState};
 pub use start_error::StartError;
 
 use std::sync::Arc;
@@ -22,16 +22,16 @@ use crate::storage::{Shared, block_on};
 use crate::telemetry::metrics::{METRICS, OperationMetrics};
 use crate::upstream::Upstream;
 
-/// What serves callers.
+/// The state that lasts as long as the process.
 pub struct Gateway {
-    /// A request keeps the one that it started with.
+    /// The state of the catalog in force. A request keeps the one that it started with.
     pub runtime: ArcSwap<RuntimeState>,
-    /// Told after each swap of `runtime`, for the sockets that outlast a catalog.
+    /// Notified after each swap of `runtime`, for the sockets that outlast a catalog.
     pub reloaded: tokio::sync::watch::Sender<()>,
     pub budget: Budget,
     pub exporter: Option<traces::Exporter>,
     pub jobs: Arc<Jobs>,
-    /// For requests that reach no operation.
+    /// The metrics of requests that reach no operation.
     pub unrouted: OperationMetrics,
 }
 
@@ -65,7 +65,7 @@ impl Gateway {
             error,
         })?;
         let runtime = RuntimeState::first(catalog, inputs, shared)?;
-        // Only now, since no move can end while the folder is locked.
+        // This is checked last, since no migration can finish while the folder is locked.
         if runtime.catalog.settings.store.is_none() {
             migrate::check_not_moved(&folder)?;
         }

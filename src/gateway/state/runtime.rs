@@ -6,45 +6,48 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::task::AbortHandle;
 
+use super::StartError;
 use crate::auth::local::{self, LocalIssuer};
 use crate::auth::{Identity, Issuer, KeySource, Rule};
 use crate::config::catalog::{Api, Catalog, Operation, RouteMatch};
 use crate::formats::digest::Digest;
 use crate::formats::tracked_files::TrackedFiles;
 use crate::gateway::docs::Docs;
-use crate::gateway::jobs::api::Action;
-use crate::gateway::{StartError, auth_api};
 use crate::jobs::JobPlan;
 use crate::limits::{Caller, OpenStreams, RateLimiter, StreamPermit, TooManyStreams};
 use crate::net::http_client::Endpoint;
 use crate::storage::Shared;
 use crate::telemetry::metrics::{OperationMetrics, Subject};
-use crate::upstream::Upstream;
 use crate::upstream::cache::Cache;
+use crate::upstream::{RuntimeOperation, Upstream};
 
+/// The number of rows in the table of built-in endpoints.
+pub const BUILTIN_ENDPOINTS: usize = 11;
+
+/// A catalog, and the state that runs beside it. A reload replaces it as a whole.
 pub struct RuntimeState {
     pub catalog: Arc<Catalog>,
     pub docs: Docs,
-    /// Shared with earlier catalogs. An API's revision is part of each key.
+    /// The reply cache, shared with earlier catalogs. An API's revision is part of each key.
     pub cache: Arc<Cache>,
-    /// Made when first used, since most gateways have no jobs.
-    jobs_metrics: [OnceLock<OperationMetrics>; 4],
-    auth_metrics: [OnceLock<OperationMetrics>; auth_api::Endpoint::NAMES.len()],
+    /// The metrics of the built-in endpoints. Each is made when first used, so that an unused endpoint has no
+    /// series.
+    builtin_metrics: [OnceLock<OperationMetrics>; BUILTIN_ENDPOINTS],
     issuers: Vec<Arc<Issuer>>,
-    /// What fetches the keys of each one that an operation names. The others are never fetched or waited for.
+    /// For each issuer that an operation names, the task that fetches its keys. The others' keys are never fetched.
     fetchers: Vec<Option<Arc<Task>>>,
     local: Option<LocalIssuer>,
     apis: Vec<ApiState>,
     limiters: Limiters,
-    /// Shared with earlier catalogs.
+    /// The counts of open streams, shared with earlier catalogs.
     streams: Arc<OpenStreams>,
     shared: Shared,
 }
 
-/// By API, and by operation where that has a rate of its own.
+/// The rate limiters: by API, and by operation where that has a rate of its own.
 type Limiters = HashMap<(String, Option<String>), Arc<RateLimiter>>;
 
-/// It ends when it is dropped.
+/// A background task, which is aborted on drop.
 struct Task(AbortHandle);
 
 impl Drop for Task {
@@ -59,6 +62,7 @@ struct ApiState {
     operations: Vec<OperationState>,
 }
 
+/// The state that runs beside one operation.
 pub struct OperationState {
     pub metrics: Arc<OperationMetrics>,
     plan: OnceLock<Arc<JobPlan>>,
@@ -76,7 +80,8 @@ impl RuntimeState {
         Self::build(catalog, inputs, &[], shared)
     }
 
-    /// `earlier` are the catalogs that are still in use, newest first. What they have that still fits is kept.
+    /// Builds the state after a reload. `earlier` are the states that are still in use, newest first. Their parts
+    /// are kept where the settings are the same.
     pub fn new(
         catalog: Catalog,
         inputs: &TrackedFiles,
@@ -137,7 +142,6 @@ impl RuntimeState {
             issuers,
             fetchers,
             local,
-            auth_metrics: Default::default(),
             limiters,
             cache: last.map_or_else(
                 || Arc::new(Cache::new(settings.limits.cached)),
@@ -147,7 +151,7 @@ impl RuntimeState {
                 || OpenStreams::new(settings.descriptors().streams),
                 |last| last.streams.clone(),
             ),
-            jobs_metrics: Default::default(),
+            builtin_metrics: Default::default(),
             docs: Docs::new(catalog.clone()),
             catalog,
             shared,
@@ -172,18 +176,31 @@ impl RuntimeState {
             .is_some_and(|(own, state)| state.is_remapped || mapping(own) != mapping(next))
     }
 
-    /// It differs whenever the API's file, or anything that the file refers to, does.
+    /// A digest that changes whenever the API's file, or anything that the file refers to, does.
     pub fn revision(&self, api: &str) -> Option<Digest> {
         self.api(api).map(|api| api.revision)
     }
 
-    pub fn revision_of(&self, matched: &RouteMatch<'_, '_>) -> &Digest {
-        &self.apis[matched.api_index].revision
+    pub fn state_of(&self, matched: &RouteMatch<'_, '_>) -> &OperationState {
+        &self.apis[matched.api_index].operations[matched.operation_index]
     }
 
-    pub fn state_of(&self, matched: &RouteMatch<'_, '_>) -> (&Upstream, &OperationState) {
+    /// All that is needed to [`invoke`](crate::upstream::invoke) an operation.
+    pub fn operation<'a>(&'a self, matched: RouteMatch<'a, 'a>) -> RuntimeOperation<'a> {
         let api = &self.apis[matched.api_index];
-        (&api.upstream, &api.operations[matched.operation_index])
+        RuntimeOperation {
+            catalog: &self.catalog,
+            upstream: &api.upstream,
+            metrics: &api.operations[matched.operation_index].metrics,
+            cache: &self.cache,
+            revision: &api.revision,
+            matched,
+        }
+    }
+
+    /// The metrics of the built-in endpoint in this row of the table.
+    pub fn builtin_metrics(&self, row: usize, api: &str, operation: &str) -> &OperationMetrics {
+        self.builtin_metrics[row].get_or_init(|| OperationMetrics::new(api, operation))
     }
 
     /// How the operation's jobs run.
@@ -207,16 +224,6 @@ impl RuntimeState {
 
     pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
         self.apis.iter().map(|api| &api.upstream)
-    }
-
-    pub fn jobs_metrics(&self, action: Action) -> &OperationMetrics {
-        self.jobs_metrics[action as usize]
-            .get_or_init(|| OperationMetrics::new("jobs", Action::NAMES[action as usize]))
-    }
-
-    pub fn auth_metrics(&self, endpoint: auth_api::Endpoint) -> &OperationMetrics {
-        let name = auth_api::Endpoint::NAMES[endpoint as usize];
-        self.auth_metrics[endpoint as usize].get_or_init(|| OperationMetrics::new("auth", name))
     }
 
     /// Counts a stream against its caller, for as long as the permit is kept.
@@ -263,15 +270,15 @@ impl RuntimeState {
     }
 
     pub fn runs_jobs(&self) -> bool {
-        let mut programs = self
+        let mut plans = self
             .apis
             .iter()
             .flat_map(|api| &api.operations)
             .filter_map(|state| state.plan.get());
-        programs.any(|plan| Arc::strong_count(plan) > 1)
+        plans.any(|plan| Arc::strong_count(plan) > 1)
     }
 
-    /// All that its metrics may be about.
+    /// The label sets that this catalog's metrics may have.
     pub fn subjects(&self) -> Vec<Subject> {
         let issuers = self.catalog.issuers.iter();
         let mut subjects: Vec<_> = issuers
@@ -304,7 +311,7 @@ impl RuntimeState {
     }
 }
 
-/// The catalog's built-in issuer. One that is `running` hands on its key and its throttle.
+/// Opens the catalog's built-in issuer. One that is already `running` passes on its key and its throttle.
 fn local_issuer(
     catalog: &Catalog,
     running: Option<&LocalIssuer>,

@@ -1,4 +1,4 @@
-//! Why a gateway cannot start, or take up a catalog.
+//! Why a gateway cannot start, or cannot switch to a new catalog.
 
 use std::io;
 use std::net::SocketAddr;

@@ -15,7 +15,7 @@ use crate::telemetry::trace::{self, BATCH, HAS_BATCH, SPANS, Span};
 
 const EVERY: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// After each failure that may pass.
+/// The pauses before the retries of a failed export.
 const PAUSES: [Duration; 3] = [
     Duration::from_millis(500),
     Duration::from_secs(2),
@@ -25,7 +25,7 @@ const TIME_AT_THE_END: Duration = Duration::from_secs(2);
 
 pub struct Exporter {
     settings: Tracing,
-    /// Whether the last export failed. It is held during one.
+    /// Whether the last export failed. The lock is held during an export.
     is_failing: Mutex<bool>,
 }
 
@@ -45,7 +45,7 @@ impl Exporter {
         }
     }
 
-    /// For the end of the process.
+    /// Exports the spans that are left when the process ends.
     pub async fn flush(&self) {
         let _ = timeout(TIME_AT_THE_END, self.send_all()).await;
     }
@@ -98,8 +98,8 @@ impl Exporter {
         };
         let mut pauses = PAUSES.into_iter();
         loop {
-            // The statuses that OTLP has tried again.
-            let (why, may_pass) = match fetch
+            // These are the statuses that OTLP allows a retry after.
+            let (why, is_transient) = match fetch
                 .send(collector, &request)
                 .await
                 .map(|reply| reply.head.status)
@@ -111,7 +111,7 @@ impl Exporter {
                 ),
                 Err(error) => (error.to_string(), true),
             };
-            let pause = pauses.next().filter(|_| may_pass).ok_or(why)?;
+            let pause = pauses.next().filter(|_| is_transient).ok_or(why)?;
             sleep(pause.mul_f64(rand::random_range(0.8..1.2))).await;
         }
     }

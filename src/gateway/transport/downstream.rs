@@ -1,8 +1,8 @@
-//! One request from a caller, and the way back to it.
+//! One request from a caller, and the channel for its reply.
 
 use std::borrow::Cow;
+use std::future::pending;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,49 +12,36 @@ use pingora::server::ShutdownWatch;
 use tokio::time::Instant;
 
 use super::{BadBody, Reply, RequestError, WriteQueue, http1, http2, in_memory, left, reply_head};
-use crate::auth::Identity;
-use crate::config::catalog::RouteMatch;
-use crate::gateway::pubsub::OpenStream;
-use crate::limits::{
-    HIGH_WATER, MemoryReservation, YieldBudget, min_rate, within, without_waiting,
-};
+use crate::limits::{HIGH_WATER, YieldBudget, min_rate, within, without_waiting};
 use crate::net::{BufferedSocket, Client, Cors, Grant, TrustedProxies};
 use crate::problem::{self, Code, Outcome, Problem};
 use crate::telemetry::RequestId;
-use crate::upstream::{BufferedResponse, Input};
+use crate::upstream::RequestSource;
 
-/// More of a reply than this is sent while the request still has its lease, since a slow reader keeps it in memory.
+/// The size above which a reply is flushed while its memory is still reserved, since a slow reader keeps it in
+/// memory.
 const SMALL_REPLY: usize = 16 * 1024;
-/// A client may close its sending side and still read its reply, so short work goes on in spite of that.
-const WATCH_CALLER_AFTER: Duration = Duration::from_millis(500);
 
+/// The caller's side of one request, whatever its protocol.
 pub struct Downstream<'a> {
     pub id: RequestId,
     pub client: Cow<'a, Client>,
     pub wire: WriteQueue<'a>,
     /// How long the caller may stall.
     pub stall_timeout: Duration,
-    /// Set on a path that is open to other origins, with what the request's own origin may do.
+    /// `Some` on a path that has `cors`, with what the request's origin is granted.
     pub cors: Option<Option<Grant>>,
-    /// Set where an expression may read its claims.
-    pub identity: Option<Arc<Identity>>,
-    /// What is sent in place of the request's problem.
-    pub disguise: Option<Box<BufferedResponse>>,
-    /// Set where the reply is the problem that a job ended in.
+    /// The code and outcome to record, if the reply is the stored problem of a job.
     pub stored_problem: Option<(Code, Option<Outcome>)>,
-    /// Set where a reload has changed the reply's mapping, so that the backend's `ETag` may name an older body.
+    /// Whether a reload has changed the reply's mapping, so that the backend's `ETag` may name an older body.
     pub is_remapped: bool,
-    /// What goes on once the reply's head has been sent.
-    pub open_stream: Option<Box<OpenStream>>,
-    /// What the request's problem is charged to, until it has been sent.
-    pub reservation: Option<Box<MemoryReservation<'static>>>,
-    /// Its caller's, once that is known.
+    /// The caller's share of the worker, once the caller is known.
     pub yield_budget: YieldBudget,
     protocol: Protocol<'a>,
     shutdown: &'a ShutdownWatch,
     is_broken: bool,
     was_invited: bool,
-    /// How far the body has fallen behind the least speed.
+    /// How far the body has fallen behind the minimum rate.
     lag: Duration,
 }
 
@@ -64,7 +51,7 @@ pub enum Protocol<'a> {
     Inner(&'a mut in_memory::Channel),
 }
 
-/// Does the same with any protocol's channel.
+/// Runs the same expression on any protocol's channel.
 macro_rules! on_channel {
     ($protocol:expr, $channel:ident => $action:expr) => {
         match $protocol {
@@ -92,12 +79,8 @@ impl<'a> Downstream<'a> {
             },
             stall_timeout,
             cors: None,
-            identity: None,
-            disguise: None,
             stored_problem: None,
             is_remapped: false,
-            open_stream: None,
-            reservation: None,
             yield_budget: YieldBudget::default(),
             is_broken: !on_channel!(&protocol, channel => channel.has_head()),
             protocol,
@@ -107,7 +90,7 @@ impl<'a> Downstream<'a> {
         }
     }
 
-    /// A request that the gateway makes of itself for this one, as the same client.
+    /// Makes an in-memory request on behalf of this one, with the same client and id.
     pub fn inner<'i>(&'i self, channel: &'i mut in_memory::Channel) -> Downstream<'i> {
         Downstream {
             id: self.id.clone(),
@@ -120,7 +103,7 @@ impl<'a> Downstream<'a> {
         }
     }
 
-    /// Takes a trusted proxy's word for who the client is.
+    /// Takes the client's address from the forwarding headers, if the peer is a trusted proxy.
     pub fn apply_forwarded(&mut self, proxies: &TrustedProxies) {
         let head = self.try_head();
         if let Some(client) =
@@ -130,22 +113,23 @@ impl<'a> Downstream<'a> {
         }
     }
 
-    /// Whether we cannot tell where the next message on the connection would start.
+    /// Whether the connection must close, because the start of its next message is unknown.
     pub fn is_broken(&self) -> bool {
         self.is_broken
     }
 
-    /// It changes when this process is to stop serving.
+    /// A watch that changes when this process is to stop serving.
     pub fn shutdown(&self) -> ShutdownWatch {
         self.shutdown.clone()
     }
 
-    /// Whether the connection can leave HTTP: it is this request's alone, and nothing has followed the head.
+    /// Whether the connection can switch protocols: it carries this request alone, and nothing has followed the
+    /// head.
     pub fn can_switch(&self) -> bool {
         matches!(&self.protocol, Protocol::Http1(channel, _) if !channel.has_more)
     }
 
-    /// The connection, after a 101. The request is gone then.
+    /// Takes the connection after a 101, which ends the request.
     pub fn take_over(&mut self) -> BufferedSocket {
         let Protocol::Http1(channel, wire) = &mut self.protocol else {
             unreachable!("only HTTP/1 can switch");
@@ -155,25 +139,13 @@ impl<'a> Downstream<'a> {
         wire.clone()
     }
 
-    /// Panics if the head was refused.
+    /// The request's head. Panics if the head was refused.
     pub fn head(&self) -> &RequestHeader {
         on_channel!(&self.protocol, channel => channel.head())
     }
 
     pub fn try_head(&self) -> Option<&RequestHeader> {
         on_channel!(&self.protocol, channel => channel.has_head()).then(|| self.head())
-    }
-
-    pub fn input<'i>(&'i self, matched: RouteMatch<'i, 'i>, body: Bytes) -> Input<'i> {
-        Input {
-            matched,
-            head: self.head(),
-            client: &self.client,
-            id: &self.id,
-            body,
-            claims: self.identity.as_ref().map(|identity| &*identity.claims),
-            page: None,
-        }
     }
 
     /// The reply's status, once it has one.
@@ -216,8 +188,7 @@ impl<'a> Downstream<'a> {
         piece.ok_or(BadBody::Stalled(stall_timeout))?
     }
 
-    /// Ends when the caller hangs up or, if `wanted`, with the next piece of its body. Safe to
-    /// cancel.
+    /// Waits until the caller hangs up or, if `wanted`, for the next piece of its body. Safe to cancel.
     pub async fn read_body_or_hang_up(&mut self, wanted: bool) -> Result<Bytes, RequestError> {
         let began = wanted.then(Instant::now);
         let piece =
@@ -230,22 +201,6 @@ impl<'a> Downstream<'a> {
             return Err(BadBody::Trickled.into());
         }
         Ok(piece)
-    }
-
-    /// Waits for work whose result is of no use once the caller has hung up.
-    pub async fn unless_caller_leaves<T>(
-        &mut self,
-        work: impl Future<Output = T>,
-    ) -> Result<T, RequestError> {
-        let hang_up = async {
-            tokio::time::sleep(WATCH_CALLER_AFTER).await;
-            self.read_body_or_hang_up(false).await
-        };
-        tokio::select! {
-            biased;
-            value = work => Ok(value),
-            Err(error) = hang_up => Err(error),
-        }
     }
 
     /// Queues the reply's head, which need not have a `Content-Length`.
@@ -273,7 +228,7 @@ impl<'a> Downstream<'a> {
         Ok(())
     }
 
-    /// The same, with no copy of the head where that can be helped.
+    /// As [`start_reply`](Self::start_reply), but without a copy of the head where possible.
     pub fn start_borrowed<'h>(
         &mut self,
         reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
@@ -313,7 +268,7 @@ impl<'a> Downstream<'a> {
         if is_small { Ok(()) } else { self.flush().await }
     }
 
-    /// Gives a whole reply. `head` is from [`reply_head`].
+    /// Sends a whole reply. `head` is from [`reply_head`].
     pub async fn reply(
         &mut self,
         mut head: ResponseHeader,
@@ -352,8 +307,8 @@ impl<'a> Downstream<'a> {
         served.and(sent)
     }
 
-    async fn refuse(&mut self, problem: &Problem) -> Result<(), RequestError> {
-        // If the rest of a refused body is already here, skipping it saves the connection.
+    /// Skips the rest of a refused request's body if it has already arrived, which saves the connection.
+    pub fn skip_arrived_body(&mut self) {
         let mut skipped = 0;
         while !self.is_broken && !self.is_body_done() && skipped < HIGH_WATER {
             match without_waiting(self.read_body_or_hang_up(true)) {
@@ -361,9 +316,10 @@ impl<'a> Downstream<'a> {
                 _ => break,
             }
         }
-        if let Some(answer) = self.disguise.take() {
-            return Box::pin(crate::gateway::request::respond::send(self, &answer, &[])).await;
-        }
+    }
+
+    async fn refuse(&mut self, problem: &Problem) -> Result<(), RequestError> {
+        self.skip_arrived_body();
         let mut head = reply_head(problem.status, Some(problem::CONTENT_TYPE));
         for (name, value) in &problem.headers {
             head.append_header(name, value).map_err(left)?;
@@ -388,6 +344,27 @@ impl<'a> Downstream<'a> {
                 }
                 None => {}
             }
+        }
+    }
+}
+
+impl RequestSource for Downstream<'_> {
+    fn head(&self) -> &RequestHeader {
+        self.head()
+    }
+
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn id(&self) -> &RequestId {
+        &self.id
+    }
+
+    async fn hang_up(&mut self) -> RequestError {
+        match self.read_body_or_hang_up(false).await {
+            Err(error) => error,
+            Ok(_) => pending().await,
         }
     }
 }

@@ -1,43 +1,11 @@
-//! Why a request does not get its whole reply.
+//! Why a request's head or body is refused.
 
 use std::time::Duration;
 
 use crate::limits::{BodyError, min_rate};
-use crate::problem::Problem;
+pub use crate::upstream::RequestError;
 
-/// Why a request did not get its whole reply.
-#[derive(Debug)]
-pub enum RequestError {
-    Problem(Problem),
-    CallerLeft,
-    /// The caller stopped reading the reply.
-    CallerStalled,
-}
-
-impl RequestError {
-    pub fn problem(&self) -> Option<&Problem> {
-        match self {
-            Self::Problem(problem) => Some(problem),
-            Self::CallerLeft | Self::CallerStalled => None,
-        }
-    }
-
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Problem(problem) => problem.reason,
-            Self::CallerLeft => "caller_left",
-            Self::CallerStalled => "caller_stalled",
-        }
-    }
-}
-
-impl<E: Into<Problem>> From<E> for RequestError {
-    fn from(error: E) -> Self {
-        Self::Problem(error.into())
-    }
-}
-
-/// A reply that cannot be written has no one left to read it.
+/// Maps a write error. A reply that cannot be written has no one left to read it.
 pub fn left<E>(_: E) -> RequestError {
     RequestError::CallerLeft
 }

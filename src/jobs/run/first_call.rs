@@ -1,4 +1,4 @@
-//! The job's own call, which leaves only once the store says `running`.
+//! A job's first backend call, which is sent only after the store has recorded the job as `running`.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -15,20 +15,20 @@ use crate::rest::mapping::ReplyMapping;
 use crate::storage::spool::{Body, BodyLocation};
 use crate::upstream::{self, Attempts, BodySink};
 
-/// A reply of this size or less is not worth a permit.
+/// The size up to which a reply needs no permit to be held in memory.
 const SMALL_REPLY: u64 = 16 * 1024;
 
-/// What one attempt at the call came to.
+/// The result of one attempt at the call.
 enum Attempt {
-    /// With the variables of the job's expressions.
+    /// The backend replied. The text is the JSON of the job's expression variables.
     Answered(Box<CallResult>, Option<String>),
     Failed(Failure),
-    /// Nothing has left.
+    /// The store could not be read or written, so nothing was sent.
     StoreFailed,
 }
 
 impl Run {
-    /// Returns the reply, and the variables of the job's expressions.
+    /// Makes the call, waiting out outages. Returns the reply, and the variables of the job's expressions.
     pub(super) async fn first_call(
         &mut self,
         plan: &Arc<JobPlan>,
@@ -40,14 +40,14 @@ impl Run {
             let concurrency = || plan.upstream().backend.settings.concurrency;
             let permit = jobs.shares.acquire(&job.api, &job.caller, concurrency);
             let permit = self.unless_interrupted(permit).await?;
-            let lane = QueueKey::Jobs(job.caller.as_str().into());
+            let queue = QueueKey::Jobs(job.caller.as_str().into());
             let slot = self
-                .unless_interrupted(plan.upstream().backend.limiter.wait(lane))
+                .unless_interrupted(plan.upstream().backend.limiter.wait(queue))
                 .await?;
             let attempt = Box::pin(self.attempt(plan, slot, &mut backoff)).await?;
             drop(permit);
             match attempt {
-                Attempt::Answered(heard, variables) => return Ok((*heard, variables)),
+                Attempt::Answered(result, variables) => return Ok((*result, variables)),
                 Attempt::Failed(failure) => {
                     Box::pin(self.wait_out(plan, &mut backoff, failure)).await?
                 }
@@ -60,7 +60,7 @@ impl Run {
         self.read_input(self.persist(|| self.store.input(&self.work.job.id)).await?)
     }
 
-    /// With its body on this machine, so that a store which fails cannot cut the call short.
+    /// Reads the job's input and copies its body to local disk, so that a store failure cannot cut the call short.
     async fn whole_input(&self) -> store::Result<Option<Input>> {
         let mut input = self.store.input(&self.work.job.id).await?;
         if let Some(Input { body, .. }) = &mut input
@@ -88,7 +88,7 @@ impl Run {
         if let Err(failure) = upstream.check_available() {
             return Ok(Attempt::Failed(failure));
         }
-        // A slot is not kept while the store fails, since direct calls need it.
+        // The backend permit is released while the store fails, since direct calls need it.
         let Ok(input) = self.unless_interrupted(self.whole_input()).await? else {
             return Ok(Attempt::StoreFailed);
         };
@@ -100,15 +100,14 @@ impl Run {
         let to = plan
             .destination(upstream, soap, terms.timeout, terms.idempotent)
             .map_err(|failure| self.give_up(backoff, failure))?;
-        let mut attempts = Attempts::in_slot(to, &request, slot)
+        let mut attempts = Attempts::with_permit(to, &request, slot)
             .for_caller(|| &self.work.job.caller)
             .promised_from(self.awaited_until.or_else(|| Some(Instant::now())))
             .after(backoff.refusal.clone());
         // Connecting comes first, so that a job whose backend is down is still `queued` after a crash.
-        let mut exchange = match self.unless_interrupted(attempts.open()).await? {
-            Ok(exchange) => exchange,
-            Err(failure) => return Ok(Attempt::Failed(failure)),
-        };
+        if let Err(failure) = self.unless_interrupted(attempts.connect()).await? {
+            return Ok(Attempt::Failed(failure));
+        }
         backoff.connected();
         match self.store.start(&self.work.lease).await {
             Ok(Some(started)) => {
@@ -120,34 +119,29 @@ impl Run {
             Err(StoreError::Fenced) => return Err(Halt::Left),
             Err(error) => {
                 if !std::mem::replace(&mut self.may_be_stored_as_running, true) {
-                    self.say_waiting(&error);
+                    self.log_waiting(&error);
                 }
                 return Ok(Attempt::StoreFailed);
             }
         }
-        if !exchange.is_still_open() {
-            exchange = match attempts.open().await {
-                Ok(exchange) => exchange,
-                Err(failure) => return Ok(Attempt::Failed(failure)),
-            };
-        }
-        let landing = match (&plan.soap, &plan.poll) {
+        let sink = match (&plan.soap, &plan.poll) {
             (None, None) => self.output_sink(plan),
             _ => self.reading_sink(plan),
         };
-        let landed = tokio::select! {
+        let received = tokio::select! {
             biased;
-            landed = upstream::transfer(&mut attempts, exchange, &body, landing) => landed,
-            // A batch can be stopped only by its id, which the reply brings.
+            received = upstream::transfer(&mut attempts, &body, sink) => received,
+            // A batch can be cancelled only by its id, which comes with the reply.
             () = self.cancel_requested(), if plan.poll.as_ref().is_none_or(|poll| poll.cancel.is_none()) => return Err(self.cancelled().into()),
         };
         backoff.refusal = attempts.refusal();
         drop(attempts);
-        // This waits with the caller's share of the backend, so replies come no faster than they are stored.
+        // The job still holds its caller's share of the backend here, so replies arrive no faster than they are
+        // stored.
         if plan.poll.is_none()
-            && landed
+            && received
                 .as_ref()
-                .is_ok_and(|landed| landed.body.size > SMALL_REPLY)
+                .is_ok_and(|received| received.body.size > SMALL_REPLY)
         {
             self.reply_permit = self
                 .jobs
@@ -157,16 +151,16 @@ impl Run {
                 .await
                 .ok();
         }
-        Ok(match landed {
-            Ok(landed) => Attempt::Answered(
-                self.read_result(plan, soap, landed).await.into(),
+        Ok(match received {
+            Ok(received) => Attempt::Answered(
+                self.read_result(plan, soap, received).await.into(),
                 call.variables,
             ),
             Err(failure) => Attempt::Failed(failure),
         })
     }
 
-    /// For a reply that the gateway reads.
+    /// The sink for a reply that the gateway parses.
     pub(super) fn reading_sink(&self, plan: &JobPlan) -> BodySink<'_> {
         BodySink {
             folder: self.store.spool_folder(),
@@ -175,7 +169,7 @@ impl Run {
         }
     }
 
-    /// An output is kept as it comes, unless a mapping must read it.
+    /// The sink for a job's output. It is stored as it arrives, unless a mapping must read it.
     pub(super) fn output_sink(&self, plan: &JobPlan) -> BodySink<'_> {
         match plan.response().is_some_and(ReplyMapping::needs_body) {
             true => self.reading_sink(plan),

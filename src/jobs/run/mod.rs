@@ -1,4 +1,4 @@
-//! One job's task: its call, then its polling if it has any, then its end.
+//! The task that runs one job: its first call, any polling, and the storing of its result.
 
 mod first_call;
 mod outage;
@@ -30,16 +30,16 @@ use crate::upstream::BufferedResponse;
 
 const RETRY_STORE_AFTER: Duration = Duration::from_millis(500);
 
-/// Why a job's task goes no further.
+/// Why a job's task stops.
 enum Halt {
     Ended(JobOutcome),
-    /// The job stays in the store as it is, for another process.
+    /// The job is left unchanged in the store, for another process to adopt.
     Left,
 }
 
 impl<V: Into<JobOutcome>> From<V> for Halt {
-    fn from(verdict: V) -> Self {
-        Self::Ended(verdict.into())
+    fn from(outcome: V) -> Self {
+        Self::Ended(outcome.into())
     }
 }
 
@@ -49,13 +49,13 @@ struct Run {
     work: Work,
     signals: watch::Sender<Signals>,
     stopping: watch::Receiver<bool>,
-    /// Where a job from another replica looks for its API, if that has not come here yet.
+    /// The current configuration, for a job adopted from a replica whose policy has not reached this one yet.
     rollout: Option<Arc<dyn CurrentConfig>>,
-    /// Whether a write to the store has failed, which may have left it `running` with no call sent.
+    /// Whether a store write has failed, which may have left the job `running` although no call was sent.
     may_be_stored_as_running: bool,
-    /// Until when the caller who made it waits for its reply, and has had no 202.
+    /// When the submitting caller stops waiting for the reply, and gets 202.
     awaited_until: Option<Instant>,
-    /// Whether its call failed, and the backend did not act on it.
+    /// Whether the call failed without the backend acting on it.
     never_ran: bool,
     /// The backend's last reply, which decides between `failed` and `unknown`.
     last_reply: Mutex<Option<Box<RawReply>>>,
@@ -64,8 +64,8 @@ struct Run {
     reply_permit: Option<OwnedSemaphorePermit>,
 }
 
-/// Carries a job on from wherever the store has it. The error says why its program is lost.
-/// A job that has just been `submitted` comes with how long its caller waits, and with its memory.
+/// Starts a task that resumes a job from its stored state. An error in place of the plan says why that could not be
+/// restored. A job that has just been `submitted` comes with its caller's wait and its memory reservation.
 pub(super) fn spawn(
     jobs: &Arc<Jobs>,
     store: &Arc<dyn Store>,
@@ -102,7 +102,7 @@ pub(super) fn spawn(
             Err(reason) => run.damaged(reason),
         };
         match halt {
-            Halt::Ended(verdict) => Box::pin(run.end(verdict, plan.as_ref().ok())).await,
+            Halt::Ended(outcome) => Box::pin(run.end(outcome, plan.as_ref().ok())).await,
             Halt::Left => Box::pin(run.leave()).await,
         }
     });
@@ -115,7 +115,7 @@ impl Drop for Run {
 }
 
 impl Run {
-    /// The large states are boxed, so that a job which is only waiting stays small.
+    /// Runs the job to its end. The large states are boxed, so that a waiting job stays small.
     async fn drive(&mut self, plan: &Arc<JobPlan>) -> Result<JobOutcome, Halt> {
         if let (Some(poll), Some(batch)) = (&plan.poll, self.work.batch.clone()) {
             Box::pin(self.await_policy(plan)).await?;
@@ -131,22 +131,22 @@ impl Run {
             ));
         }
         Box::pin(self.await_policy(plan)).await?;
-        let (heard, variables) = self.first_call(plan).await?;
+        let (result, variables) = self.first_call(plan).await?;
         let Some(poll) = &plan.poll else {
-            return Ok(heard.into_verdict());
+            return Ok(result.into_outcome());
         };
         let variables = variables.map(Arc::from);
-        let batch = Box::pin(self.accept(plan, poll, variables.clone(), heard)).await?;
+        let batch = Box::pin(self.accept(plan, poll, variables.clone(), result)).await?;
         // Without this a crash would make the job unknown, so it is tried even during shutdown.
         let recorded = Box::pin(self.persist(|| self.store.record_batch(&self.work.lease, &batch)));
-        (recorded.await).inspect_err(|_| self.say_fenced(&format!("its batch is {batch}")))?;
+        (recorded.await).inspect_err(|_| self.log_fenced(&format!("its batch is {batch}")))?;
         self.poll(plan, poll, variables, &batch).await
     }
 
-    async fn end(&self, verdict: JobOutcome, plan: Option<&Arc<JobPlan>>) {
+    async fn end(&self, outcome: JobOutcome, plan: Option<&Arc<JobPlan>>) {
         let ending = match plan.filter(|plan| plan.reply.is_some()) {
-            Some(plan) => self.reshaped_ending(verdict, plan).await,
-            None => Ok(verdict
+            Some(plan) => self.reshaped_ending(outcome, plan).await,
+            None => Ok(outcome
                 .judged_by(self.last_status())
                 .into_ending(&self.work.job.request_id)),
         };
@@ -159,7 +159,7 @@ impl Run {
         ending.raw_reply = last_reply
             .filter(|_| ending.status == Status::Unknown)
             .map(|reply| reply.into_answer());
-        // A caller who was told that nothing was sent may send it again, so then no operator may.
+        // A caller who was told that nothing was sent may send it again, so an operator must not retry it too.
         if self.never_ran || ending.frees_key() {
             ending.keeps_input = self.is_promised().await;
         }
@@ -168,7 +168,7 @@ impl Run {
         }
         let stored = self.persist(|| self.store.end(&self.work.lease, ending.clone()));
         let Ok(job) = stored.await else {
-            return self.say_fenced(&format!("it ended as {}", ending.status.name()));
+            return self.log_fenced(&format!("it ended as {}", ending.status.name()));
         };
         if let Some(plan) = plan {
             plan.metrics
@@ -196,9 +196,9 @@ impl Run {
         });
     }
 
-    /// If this fails, the job is free once this process has ended.
+    /// Releases the job for another process. If that fails, the job is free once this process has ended.
     async fn leave(&self) {
-        // Its heir would take it for one whose call had left.
+        // The next process would otherwise assume that its call had been sent.
         if self.may_be_stored_as_running && self.work.job.status == Status::Queued {
             let waited = self.work.job.since.map(|since| since.elapsed());
             let _ = self.store.requeue(&self.work.lease, waited).await;
@@ -206,13 +206,14 @@ impl Run {
         let _ = self.store.release(&self.work.lease).await;
     }
 
-    fn say_waiting(&self, error: &StoreError) {
+    fn log_waiting(&self, error: &StoreError) {
         let message = format!("{} is waiting: {error}", self.work.job.id);
         log::event("store_failed", &message);
     }
 
-    /// For whoever must settle the job.
-    fn say_fenced(&self, unstored: &str) {
+    /// Logs a result that could not be stored because the job's lease was lost, for the operator who must settle
+    /// it.
+    fn log_fenced(&self, unstored: &str) {
         let message = format!(
             "{} was taken over before this could be stored: {unstored}",
             self.work.job.id
@@ -220,7 +221,7 @@ impl Run {
         log::event("job_fenced", &message);
     }
 
-    /// A translated reply is made in memory, and does not stay there if it is large.
+    /// Moves a large translated reply from memory to the spool.
     async fn move_to_disk(&self, answer: &mut BufferedResponse) {
         let body = &answer.body;
         if body.in_memory().is_some_and(|bytes| bytes.len() > PIECE) {
@@ -232,19 +233,17 @@ impl Run {
         }
     }
 
-    /// Tries until the store takes it. What the backend has said is not given up for a full disk.
+    /// Retries a store write until it succeeds, so that a full disk does not lose the backend's reply.
     async fn persist<T, F: Future<Output = Result<T, StoreError>>>(
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T, Halt> {
-        let mut has_said_so = false;
+        let mut has_logged = false;
         loop {
             match attempt().await {
                 Ok(value) => return Ok(value),
                 Err(StoreError::Fenced) => return Err(Halt::Left),
-                Err(error) if !std::mem::replace(&mut has_said_so, true) => {
-                    self.say_waiting(&error)
-                }
+                Err(error) if !std::mem::replace(&mut has_logged, true) => self.log_waiting(&error),
                 Err(_) => {}
             }
             sleep(RETRY_STORE_AFTER).await;
@@ -259,7 +258,7 @@ impl Run {
             .await;
     }
 
-    /// Ends when the job is another process's to carry on.
+    /// Resolves when this process must hand the job over.
     async fn must_leave(&self) {
         let (mut stopping, mut signals) = (self.stopping.clone(), self.signals.subscribe());
         tokio::select! {
@@ -268,7 +267,7 @@ impl Run {
         }
     }
 
-    /// Waits for something that can be given up before the job's call has left.
+    /// Waits for a step that may be abandoned, since the job's call has not been sent yet.
     async fn unless_interrupted<T>(&self, future: impl Future<Output = T>) -> Result<T, Halt> {
         tokio::select! {
             biased;

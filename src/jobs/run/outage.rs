@@ -24,10 +24,10 @@ use crate::upstream::login::Refusal;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// What the waiting jobs of one operation share.
+/// The outage state that the waiting jobs of one operation share.
 #[derive(Default)]
 pub(in crate::jobs) struct Outage {
-    /// By caller. The job that probes holds the lock, which is handed on in the order of arrival.
+    /// A queue for each caller. The job that probes holds the lock, which passes on in order of arrival.
     queues: parking_lot::Mutex<HashMap<String, Weak<Mutex<()>>>>,
     /// Counts the connections that have opened.
     opened: AtomicU64,
@@ -47,16 +47,16 @@ impl Outage {
     }
 }
 
-/// One job's attempts at its call.
+/// One job's backoff between attempts at its call.
 pub(super) struct Backoff<'p> {
     outage: &'p Outage,
     probing: Option<OwnedMutexGuard<()>>,
     failures: u32,
-    /// When its wait began, in this process or an earlier one.
+    /// When the job began to wait, in this process or an earlier one.
     since: Option<Instant>,
     /// Whether an earlier process sent the call, which is idempotent.
     was_sent: bool,
-    /// The refusal that the job is waiting for a login after.
+    /// The refusal of the job's token, while the job waits for a new login.
     pub refusal: Option<Refusal>,
     has_logged: bool,
 }
@@ -75,13 +75,13 @@ impl<'p> Backoff<'p> {
         }
     }
 
-    /// Lets the jobs behind this one try.
+    /// Notes that a connection has opened, which lets the queued jobs try too.
     pub fn connected(&mut self) {
         self.outage.opened.fetch_add(1, Relaxed);
         self.probing = None;
     }
 
-    /// Ends when the next attempt is due, or when no time is `left`.
+    /// Waits until the next attempt is due, or until no time is `left`.
     async fn pause(&mut self, job: &Job, failure: &Failure, left: Duration) {
         let (began, opened) = (Instant::now(), self.outage.opened.load(Relaxed));
         let pause = (FIRST_PAUSE * (1 << self.failures.min(16)))
@@ -111,7 +111,7 @@ impl<'p> Backoff<'p> {
 }
 
 /// Whether the backend has not acted on the call, and a later attempt may get through.
-fn may_pass(failure: &Failure) -> bool {
+fn is_transient(failure: &Failure) -> bool {
     use FailureKind::*;
     let is_final = matches!(
         failure.kind,
@@ -121,8 +121,7 @@ fn may_pass(failure: &Failure) -> bool {
 }
 
 impl Run {
-    /// Returns when the job should try again. It fails if the failure is final, or has lasted for
-    /// the job's `timeout`.
+    /// Waits until the job should try again. Fails if the failure is final, or has lasted for the job's `timeout`.
     pub(super) async fn wait_out(
         &mut self,
         plan: &JobPlan,
@@ -133,7 +132,7 @@ impl Run {
         let since = *backoff.since.get_or_insert_with(Instant::now);
         let left = plan.terms.timeout.saturating_sub(since.elapsed());
         // A caller who is still waiting is told at once, as one without a job would be.
-        if !may_pass(&failure)
+        if !is_transient(&failure)
             || left.is_zero()
             || (failure.kind.retry_after().is_none() && !self.is_promised().await)
         {
@@ -161,7 +160,7 @@ impl Run {
         failure.into()
     }
 
-    /// Whether the job's caller has had 202, or has left. If not, no one gets 202 for it from now on.
+    /// Whether the job's caller has had 202, or has left. If not, the store records that no one may get 202 for it.
     pub(super) async fn is_promised(&self) -> bool {
         let is_awaited = self.awaited_until.is_some_and(|end| Instant::now() < end);
         let (store, id) = (&self.store, &self.work.job.id);

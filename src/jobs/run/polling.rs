@@ -17,26 +17,26 @@ use crate::problem::{Code, Outcome, Problem};
 use crate::rest::mapping::RESPONSE;
 use crate::upstream::{self, Attempts, BodySink};
 
-/// Backing off stops here, unless `every` is longer.
+/// The upper bound of the polling backoff, unless `every` is longer.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// How often the output may be refused outright before that is taken as final.
 const MAX_OUTPUT_REFUSALS: u32 = 3;
 
-/// What a polled job's steps share.
+/// A batch that is running at the backend, and the job that polls it.
 struct Batch<'a> {
     run: &'a Run,
     plan: &'a Arc<JobPlan>,
     poll: &'a Poll,
     variables: Option<Arc<str>>,
-    /// As JSON. Empty until the backend has given it.
+    /// The batch's id as JSON. It is empty until the backend has given it.
     id: &'a str,
 }
 
-/// What one round of asking came to.
+/// The result of one round of polling.
 enum Round {
     Running,
     Ended(JobOutcome),
-    /// It says nothing about the batch.
+    /// The status call failed, which says nothing about the batch.
     Failed(String),
     OutputRefused(String),
 }
@@ -48,7 +48,7 @@ impl Run {
         plan: &Arc<JobPlan>,
         poll: &Poll,
         variables: Option<Arc<str>>,
-        heard: CallResult,
+        result: CallResult,
     ) -> Result<String, JobOutcome> {
         let batch = Batch {
             run: self,
@@ -57,22 +57,25 @@ impl Run {
             variables,
             id: "",
         };
-        let status = match &heard {
+        let status = match &result {
             CallResult::Reply(answer) => answer.status,
-            CallResult::Problem(..) => return Err(heard.into_verdict()),
+            CallResult::Problem(..) => return Err(result.into_outcome()),
         };
         if !status.is_success() {
             let is_refusal =
                 status.is_client_error() && !matches!(status.as_u16(), 401 | 403 | 407 | 408);
-            let problem =
-                Problem::new(Code::BackendInvalidReply, "reply_status", heard.complaint())
-                    .with_outcome(Outcome::Answered);
+            let problem = Problem::new(
+                Code::BackendInvalidReply,
+                "reply_status",
+                result.describe_error(),
+            )
+            .with_outcome(Outcome::Answered);
             return Err(match is_refusal {
-                true => JobOutcome::failed(batch.message(&heard, &heard.complaint()).await),
+                true => JobOutcome::failed(batch.message(&result, &result.describe_error()).await),
                 false => JobOutcome::Problem(Status::Failed, problem),
             });
         }
-        let id = batch.evaluate(Some(&heard), |_, poll, scope| {
+        let id = batch.evaluate(Some(&result), |_, poll, scope| {
             match poll
                 .accepted
                 .as_ref()
@@ -91,7 +94,9 @@ impl Run {
         {
             Ok(Some(id)) => Ok(id),
             Ok(None) => Err(JobOutcome::failed(
-                batch.message(&heard, "the backend refused the batch").await,
+                batch
+                    .message(&result, "the backend refused the batch")
+                    .await,
             )),
             Err(error) => Err(JobOutcome::unknown(
                 Code::MappingFailed,
@@ -120,7 +125,7 @@ impl Run {
         tokio::select! {
             biased;
             () = self.must_leave() => Err(Halt::Left),
-            verdict = batch.follow() => Ok(verdict),
+            outcome = batch.follow() => Ok(outcome),
         }
     }
 }
@@ -149,8 +154,8 @@ impl Batch<'_> {
                 () = self.run.cancel_requested() => return Box::pin(self.cancel()).await,
                 round = round => round,
             };
-            let complaint = match round {
-                Round::Ended(verdict) => return verdict,
+            let describe_error = match round {
+                Round::Ended(outcome) => return outcome,
                 Round::OutputRefused(why) if refusals + 1 == MAX_OUTPUT_REFUSALS => {
                     let detail =
                         format!("the batch succeeded, and its output cannot be fetched: {why}");
@@ -167,12 +172,12 @@ impl Batch<'_> {
                 Round::Failed(why) => Some(why),
                 Round::Running => None,
             };
-            (failing_since, failures) = if complaint.is_some() {
+            (failing_since, failures) = if describe_error.is_some() {
                 (failing_since.or(Some(Instant::now())), failures + 1)
             } else {
                 (None, 0)
             };
-            let lately = complaint
+            let lately = describe_error
                 .map(|why| self.public(&format!("; the last status call failed: {why}")))
                 .unwrap_or_default();
             if started.elapsed() >= timeout {
@@ -204,15 +209,15 @@ impl Batch<'_> {
 
     async fn round(&self) -> Round {
         let read = self.run.reading_sink(self.plan);
-        let heard = match self.ask(|poll| Some(&poll.status), None, read).await {
-            Ok(Some(heard)) if heard.success().is_some() => heard,
-            Ok(Some(heard)) => return Round::Failed(heard.complaint()),
+        let result = match self.ask(|poll| Some(&poll.status), None, read).await {
+            Ok(Some(result)) if result.success().is_some() => result,
+            Ok(Some(result)) => return Round::Failed(result.describe_error()),
             Ok(None) => {
                 return Round::Failed("a value that the status call needs is null".to_owned());
             }
             Err(why) => return Round::Failed(why),
         };
-        let succeeded = self.evaluate(Some(&heard), |_, poll, scope| {
+        let succeeded = self.evaluate(Some(&result), |_, poll, scope| {
             let succeeded = || {
                 poll.succeeded
                     .as_ref()
@@ -229,13 +234,13 @@ impl Batch<'_> {
             (Err(error), _) => Round::Failed(error),
             (Ok(None), _) => Round::Running,
             (Ok(Some(false)), _) => Round::Ended(JobOutcome::failed(
-                self.message(&heard, "the batch ended badly").await,
+                self.message(&result, "the batch ended badly").await,
             )),
-            (Ok(Some(true)), None) => Round::Ended(heard.into_verdict()),
+            (Ok(Some(true)), None) => Round::Ended(result.into_outcome()),
             (Ok(Some(true)), Some(_)) => match self
                 .ask(
                     |poll| poll.output.as_ref(),
-                    Some(&heard),
+                    Some(&result),
                     if self.plan.soap.is_some() {
                         read
                     } else {
@@ -244,12 +249,14 @@ impl Batch<'_> {
                 )
                 .await
             {
-                Ok(None) => Round::Ended(heard.into_verdict()),
+                Ok(None) => Round::Ended(result.into_outcome()),
                 Ok(Some(output)) if output.success().is_some() => {
-                    Round::Ended(output.into_verdict())
+                    Round::Ended(output.into_outcome())
                 }
-                Ok(Some(output)) if output.is_refusal() => Round::OutputRefused(output.complaint()),
-                Ok(Some(output)) => Round::Failed(output.complaint()),
+                Ok(Some(output)) if output.is_refusal() => {
+                    Round::OutputRefused(output.describe_error())
+                }
+                Ok(Some(output)) => Round::Failed(output.describe_error()),
                 Err(why) => Round::Failed(why),
             },
         }
@@ -259,16 +266,16 @@ impl Batch<'_> {
         if self.poll.cancel.is_none() {
             return self.run.cancelled();
         }
-        let landing = self.run.reading_sink(self.plan);
-        let heard = self.ask(|poll| poll.cancel.as_ref(), None, landing).await;
+        let sink = self.run.reading_sink(self.plan);
+        let result = self.ask(|poll| poll.cancel.as_ref(), None, sink).await;
         let is_confirmed =
-            heard.is_ok_and(|heard| heard.is_some_and(|heard| heard.success().is_some()));
+            result.is_ok_and(|result| result.is_some_and(|result| result.success().is_some()));
         // The batch may have ended first, whatever the backend says to the cancelling.
         match self.round().await {
-            Round::Ended(verdict)
-                if !is_confirmed || matches!(verdict, JobOutcome::Answered(_)) =>
+            Round::Ended(outcome)
+                if !is_confirmed || matches!(outcome, JobOutcome::Answered(_)) =>
             {
-                verdict
+                outcome
             }
             _ if is_confirmed => JobOutcome::cancelled(Outcome::Answered),
             _ => self.run.cancelled(),
@@ -280,7 +287,7 @@ impl Batch<'_> {
         &self,
         choose: fn(&Poll) -> Option<&InternalCall>,
         last: Option<&CallResult>,
-        landing: BodySink<'_>,
+        sink: BodySink<'_>,
     ) -> Result<Option<CallResult>, String> {
         let (plan, request_id) = (self.plan, self.run.work.job.request_id.clone());
         let call = choose(self.poll).expect("the poll has that call");
@@ -295,7 +302,7 @@ impl Batch<'_> {
         let body = std::mem::take(&mut request.body);
         request.framing = Framing::Stored(body.len() as u64);
         // An output may be large, so it has as long as the job had.
-        let timeout = if !landing.is_read {
+        let timeout = if !sink.is_read {
             plan.terms.timeout
         } else {
             plan.terms.call_timeout
@@ -310,30 +317,31 @@ impl Batch<'_> {
             .limiter
             .wait(QueueKey::Polls(caller.into()))
             .await;
-        let mut attempts = Attempts::in_slot(to, &request, slot).for_caller(|| caller);
-        let exchange = attempts
-            .open()
+        let mut attempts = Attempts::with_permit(to, &request, slot).for_caller(|| caller);
+        let received = upstream::transfer(&mut attempts, &body.into(), sink)
             .await
             .map_err(|failure| failure.to_string())?;
-        let landed = upstream::transfer(&mut attempts, exchange, &body.into(), landing)
-            .await
-            .map_err(|failure| failure.to_string())?;
-        Ok(Some(self.run.read_result(plan, call.soap(), landed).await))
+        Ok(Some(
+            self.run.read_result(plan, call.soap(), received).await,
+        ))
     }
 
-    /// The inner error is the expressions'. The outer one says why they could not be run.
+    /// Evaluates some of the poll's expressions within the budget. The inner error is theirs, and the outer one
+    /// says why they could not be run.
     async fn evaluate<T: Send + 'static, E: ToString>(
         &self,
-        heard: Option<&CallResult>,
+        result: Option<&CallResult>,
         evaluate: impl Fn(&JobPlan, &Poll, &Scope) -> Result<T, E> + Send + Sync + 'static,
     ) -> Result<Result<T, String>, Problem> {
         let (job, id) = (self.run.work.job.view(), self.id.to_owned());
-        let (variables, own) = (self.variables.clone().unwrap_or_default(), heard.cloned());
-        let load = Load::Reply(variables.len() + heard.map_or(0, CallResult::size));
+        let (variables, own) = (self.variables.clone().unwrap_or_default(), result.cloned());
+        let load = Load::Reply(variables.len() + result.map_or(0, CallResult::size));
         let work = move |plan: &JobPlan, bytes: bytes::Bytes| {
             let [stored, id] = [&*variables, &id]
                 .map(|text| json::parse_reply(text.as_bytes()).unwrap_or(Value::Null));
-            let response = own.as_ref().map_or(Value::Null, |heard| heard.view(&bytes));
+            let response = own
+                .as_ref()
+                .map_or(Value::Null, |result| result.view(&bytes));
             let response = plan.reads.prune(&[RESPONSE.0], response);
             let of_request = ["request", "caller"]
                 .into_iter()
@@ -343,14 +351,14 @@ impl Batch<'_> {
             let poll = plan.poll.as_deref().expect("it has a batch");
             evaluate(plan, poll, &scope).map_err(|error| error.to_string())
         };
-        let body = heard.and_then(CallResult::body);
+        let body = result.and_then(CallResult::body);
         let evaluated = self.run.within_budget(self.plan, load, body, work).await;
         Ok(evaluated?.0)
     }
 
-    /// The backend's own words for what went wrong, or else these.
-    async fn message(&self, heard: &CallResult, otherwise: &str) -> String {
-        let said = self.evaluate(Some(heard), |_, poll, scope| {
+    /// The backend's own message for a failed batch, or else the given default.
+    async fn message(&self, result: &CallResult, otherwise: &str) -> String {
+        let said = self.evaluate(Some(result), |_, poll, scope| {
             poll.error
                 .as_ref()
                 .map_or(Ok(None), |error| error.text(scope))

@@ -1,8 +1,9 @@
-//! A backend's reply to a job, as an answer for the caller and as `response` for expressions.
+//! A backend's reply to a job, as a response for the caller and as `response` for expressions.
 
 use std::sync::Arc;
 
 use http::StatusCode;
+use http::header::ETAG;
 use pingora::http::ResponseHeader;
 
 use super::Run;
@@ -13,14 +14,16 @@ use crate::limits::Load;
 use crate::net::http_client::Reply;
 use crate::problem::{Code, Problem};
 use crate::rest::mapping::response_view;
+use crate::soap::codec::Drift;
 use crate::storage::spool::Body;
-use crate::upstream::{self, BufferedResponse, ReceivedBody};
+use crate::upstream::{self, BufferedResponse, ReceivedBody, Response};
 
+/// The result of a job's call that the backend answered.
 #[derive(Clone)]
 pub(super) enum CallResult {
-    /// Whatever its status.
+    /// A reply with any status.
     Reply(BufferedResponse),
-    /// A SOAP fault, or a SOAP reply that cannot be read, and what the job is if it ends so.
+    /// A SOAP fault or an unreadable SOAP reply, with the status that the job gets if it ends on it.
     Problem(Status, Problem),
 }
 
@@ -42,34 +45,28 @@ impl Run {
         &self,
         plan: &Arc<JobPlan>,
         soap: Option<&SoapOperation>,
-        landed: ReceivedBody,
+        received: ReceivedBody,
     ) -> CallResult {
-        let head = &landed.reply.head;
-        let limits = landed.reply.cacheability(soap.is_some());
+        let head = &received.reply.head;
         *self.last_reply.lock() = Some(Box::new(RawReply {
             head: head.clone(),
-            body: landed.body.clone(),
+            body: received.body.clone(),
         }));
-        // With no fault to go by, only these say that the call was turned away.
-        let is_turned_away = matches!(head.status.as_u16(), 300..=302 | 305..=499 | 501 | 503);
+        // Without a fault, only these statuses show that the backend did not act on the call.
+        let was_rejected = matches!(head.status.as_u16(), 300..=302 | 305..=499 | 501 | 503);
         let result = match soap {
-            Some(soap) => {
-                let answer = self.translate(plan, soap.clone(), landed).await;
-                answer.map(|answer| answer.with_cache_control(limits))
-            }
-            None => {
-                let from = landed.reply.from.endpoint.url();
-                let mut head = upstream::reply_head(&plan.terms.api_path, from, head);
+            Some(soap) => self.translate(plan, soap.clone(), received).await,
+            None => read_reply(&received.reply, None, plan).map(|(mut response, _)| {
                 // Each batch is another resource at the backend, so two of them may have the same tag.
                 if plan.poll.is_some() {
-                    head.remove_header(&http::header::ETAG);
+                    response.headers.remove(ETAG);
                 }
-                Ok(BufferedResponse::relayed(&head, landed.body))
-            }
+                response.with_body(received.body)
+            }),
         };
-        match limits.restrict(result) {
+        match result {
             Ok(answer) => CallResult::Reply(answer),
-            Err(problem) if problem.code == Code::SoapFault || is_turned_away => {
+            Err(problem) if problem.code == Code::SoapFault || was_rejected => {
                 CallResult::Problem(Status::Failed, problem)
             }
             Err(problem) => CallResult::Problem(Status::Unknown, problem),
@@ -83,17 +80,15 @@ impl Run {
         ReceivedBody { reply, body }: ReceivedBody,
     ) -> Result<BufferedResponse, Problem> {
         let load = Load::Translation(body.size as usize);
+        let limits = reply.cacheability(true);
         let translated = self.within_budget(plan, load, Some(&body), move |plan, body| {
-            let (reply, terms) = (
-                Reply {
-                    body,
-                    ..reply.clone()
-                },
-                &plan.terms,
-            );
-            upstream::read_reply(&reply, Some(&soap), &terms.api_path, terms.response_body)
+            let reply = Reply {
+                body,
+                ..reply.clone()
+            };
+            read_reply(&reply, Some(&soap), plan).map(|(response, drift)| (response.into(), drift))
         });
-        let (translated, _lease) = translated.await?;
+        let (translated, _reservation) = translated.await.map_err(|why| why.restricted(limits))?;
         let (mut answer, drift) = translated?;
         drift.report(&plan.metrics);
         self.move_to_disk(&mut answer).await;
@@ -107,6 +102,14 @@ impl Run {
             .as_ref()
             .map(|reply| reply.head.status)
     }
+}
+
+fn read_reply(
+    reply: &Reply,
+    soap: Option<&SoapOperation>,
+    plan: &JobPlan,
+) -> Result<(Response, Drift), Problem> {
+    upstream::read_reply(reply, soap, &plan.terms.api_path, plan.terms.response_body)
 }
 
 impl CallResult {
@@ -131,7 +134,7 @@ impl CallResult {
         }
     }
 
-    /// Whether the backend has said no, and not just that it cannot answer now.
+    /// Whether the backend has refused the call for good, as opposed to being unable to answer now.
     pub fn is_refusal(&self) -> bool {
         let status = match self {
             Self::Reply(answer) => answer.status,
@@ -141,7 +144,7 @@ impl CallResult {
             && !matches!(status.as_u16(), 401 | 403 | 407 | 408 | 409 | 425 | 429)
     }
 
-    /// `bytes` are those of its [body](Self::body).
+    /// The value of `response` in expressions. `bytes` are those of its [body](Self::body).
     pub fn view<'h>(&'h self, bytes: &'h [u8]) -> Value<'h> {
         static NO_HEADERS: std::sync::LazyLock<http::HeaderMap> =
             std::sync::LazyLock::new(http::HeaderMap::new);
@@ -159,8 +162,8 @@ impl CallResult {
         }
     }
 
-    /// Says what came, for a reply that is no success.
-    pub fn complaint(&self) -> String {
+    /// Describes a reply that is not a success.
+    pub fn describe_error(&self) -> String {
         match self {
             Self::Reply(answer) => format!(
                 "the backend answered with HTTP status {}",
@@ -170,7 +173,7 @@ impl CallResult {
         }
     }
 
-    pub fn into_verdict(self) -> JobOutcome {
+    pub fn into_outcome(self) -> JobOutcome {
         match self {
             Self::Reply(answer) => JobOutcome::Answered(answer.into()),
             Self::Problem(status, problem) => JobOutcome::Problem(status, problem),

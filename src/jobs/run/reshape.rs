@@ -1,4 +1,4 @@
-//! A job's output is the reply that its caller would have had, so its mappings apply as it ends.
+//! Applies an operation's reply mappings as its job ends, so that the output is what a direct call would have got.
 
 use std::sync::Arc;
 
@@ -16,29 +16,29 @@ use crate::upstream::{self, Reshaping};
 impl Run {
     pub(super) async fn reshaped_ending(
         &self,
-        verdict: JobOutcome,
+        outcome: JobOutcome,
         plan: &Arc<JobPlan>,
     ) -> Result<Ending, Halt> {
         let (job, status) = (self.work.job.clone(), self.last_status());
         let variables = self.input().await?.0.variables.unwrap_or_default();
         let needs_body = plan.response().is_some_and(ReplyMapping::needs_body);
-        let (body, size) = match &verdict {
+        let (body, size) = match &outcome {
             JobOutcome::Answered(answer) if needs_body => {
                 (Some(&answer.body), answer.body.size as usize)
             }
             JobOutcome::Problem(_, problem) => (None, problem.size()),
             JobOutcome::Answered(_) | JobOutcome::InDoubt(_) => (None, 0),
         };
-        let (load, own) = (Load::Reply(size + variables.len()), verdict.clone());
+        let (load, own) = (Load::Reply(size + variables.len()), outcome.clone());
         let reshaped = self.within_budget(plan, load, body, move |plan, bytes| {
-            let mut verdict = own.clone();
-            if let (JobOutcome::Answered(answer), true) = (&mut verdict, needs_body) {
+            let mut outcome = own.clone();
+            if let (JobOutcome::Answered(answer), true) = (&mut outcome, needs_body) {
                 answer.body.place = BodyLocation::Memory(bytes);
             }
-            reshape(verdict, status, &job, &variables, plan)
+            reshape(outcome, status, &job, &variables, plan)
         });
-        let unmapped = match (reshaped.await, verdict) {
-            (Ok((mut ending, _lease)), _) => {
+        let unmapped = match (reshaped.await, outcome) {
+            (Ok((mut ending, _reservation)), _) => {
                 self.move_to_disk(&mut ending.answer).await;
                 return Ok(ending);
             }
@@ -59,9 +59,10 @@ impl Run {
     }
 }
 
-/// `status` is that of the backend's last reply, and `stored` is the JSON of the job's variables.
+/// Applies `response` and `errors` to a job's outcome. `status` is that of the backend's last reply, and `stored`
+/// is the JSON of the job's variables.
 fn reshape(
-    verdict: JobOutcome,
+    outcome: JobOutcome,
     status: Option<StatusCode>,
     job: &Job,
     stored: &str,
@@ -77,25 +78,25 @@ fn reshape(
         variables: &variables,
         host,
     });
-    let verdict = match (verdict, reshaping) {
+    let outcome = match (outcome, reshaping) {
         (JobOutcome::Answered(answer), Some(reshaping)) => {
             reshaping.check_and_apply(Ok(*answer)).into()
         }
         (JobOutcome::Problem(Status::Failed, problem), Some(reshaping)) => {
             reshaping.apply(Err(problem)).into()
         }
-        (verdict, _) => verdict,
+        (outcome, _) => outcome,
     };
-    let verdict = verdict.judged_by(status);
-    let disguised = match &verdict {
+    let outcome = outcome.judged_by(status);
+    let mapped_error = match &outcome {
         JobOutcome::Problem(_, problem) => rules.for_error(problem.code).and_then(|reshape| {
             upstream::map_error(reshape, problem, &job.request_id, &variables).ok()
         }),
         JobOutcome::Answered(_) | JobOutcome::InDoubt(_) => None,
     };
-    let mut ending = verdict.into_ending(&job.request_id);
-    ending.answer = disguised.unwrap_or(ending.answer);
-    // Under `auth: none` a job's id opens it.
+    let mut ending = outcome.into_ending(&job.request_id);
+    ending.answer = mapped_error.unwrap_or(ending.answer);
+    // Under `auth: none` anyone with a job's id can read the job, so a reply that may hold the id is not shared.
     if plan.reads.touches(&[JOB.0]) {
         ending.answer = ending.answer.restricted(Cacheability::PRIVATE);
         ending.reusable = ending.reusable.min(ending.answer.cacheability.reusable());

@@ -1,4 +1,5 @@
-//! A new policy reaches replicas one by one, so a job may be adopted by one that cannot run it yet.
+//! Delays an adopted job during a rollout. A new policy reaches replicas one by one, so a job may be adopted by one
+//! that cannot run it yet.
 
 use std::time::Duration;
 

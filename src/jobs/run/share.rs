@@ -1,6 +1,6 @@
 //! Each caller's share of a backend's `concurrency`.
 //!
-//! A job may hold its slot for hours, so a fair queue alone would not let another caller in.
+//! A job may hold a backend permit for hours, so a fair queue alone would not let another caller in.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-/// One caller's jobs leave one slot in this many to others, rounded down.
+/// One caller's jobs leave one permit in this many to other callers, rounded down.
 const LEAVE_ONE_IN: usize = 8;
 
 /// An API and a caller.

@@ -1,4 +1,4 @@
-//! A job's translating and mapping, within the budget. Its reply is safe on disk, so it can wait for memory.
+//! Runs a job's translating and mapping within the budget. Its reply is safe on disk, so it can wait for memory.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,8 +17,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 const PAUSE: Duration = Duration::from_millis(100);
 
 impl Run {
-    /// What `work` makes of the body's bytes, and the lease that this is charged to. A job holds no
-    /// memory while it waits, so jobs cannot keep each other waiting for ever.
+    /// Runs `work` on the body's bytes, and returns its result with the reservation that this is charged to. A job
+    /// holds no memory while it waits, so jobs cannot deadlock.
     pub(super) async fn within_budget<T: Send + 'static>(
         &self,
         plan: &Arc<JobPlan>,
@@ -40,9 +40,10 @@ impl Run {
                 true => Some(self.jobs.retrying.lock().await),
                 false => None,
             };
-            let (mut lease, work) = (budget.reservation(&caller).with_time(time), work.clone());
-            let exhausted = match lease.run(load, move || work()).await {
-                Ok(Ok(value)) => return Ok((value, lease.split_off())),
+            let (mut reservation, work) =
+                (budget.reservation(&caller).with_time(time), work.clone());
+            let exhausted = match reservation.run(load, move || work()).await {
+                Ok(Ok(value)) => return Ok((value, reservation.split_off())),
                 Ok(Err(unread)) => {
                     let problem = Problem::from(StoreError::from(unread));
                     return Err(problem.with_outcome(Outcome::Answered));
@@ -54,7 +55,7 @@ impl Run {
             {
                 return Err(exhausted.into());
             }
-            drop((lease, only_retry));
+            drop((reservation, only_retry));
             is_retry = true;
             sleep(PAUSE.mul_f64(rand::random_range(0.5..1.5))).await;
         }

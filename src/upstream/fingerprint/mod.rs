@@ -21,7 +21,7 @@ use crate::net::http_client::Request;
 /// Claims that differ between two tokens of one caller.
 const PER_TOKEN: [&str; 4] = ["exp", "iat", "jti", "nbf"];
 
-/// What a request asks for, when its body is at hand.
+/// The digest of a request whose whole body is in memory.
 pub fn of_input(input: &Input<'_>) -> Result<Digest, InvalidInput> {
     let operation = input.matched.operation;
     match operation
@@ -38,8 +38,8 @@ pub fn of_input(input: &Input<'_>) -> Result<Digest, InvalidInput> {
     }
 }
 
-/// A SOAP operation's input, whatever the order and layout of its JSON. The envelope would not
-/// do, since it can hold a random message id or boundary.
+/// The digest of a SOAP operation's input, whatever the order and layout of its JSON. The envelope would not do,
+/// since it can hold a random message id or boundary.
 fn of_soap(operation: &SoapOperation, input: &Input<'_>) -> Result<Digest, InvalidInput> {
     soap_request::with_value(operation, input, |mut value, violations| {
         value.sort_keys();
@@ -51,12 +51,12 @@ fn of_soap(operation: &SoapOperation, input: &Input<'_>) -> Result<Digest, Inval
     })
 }
 
-/// Adds what the operation's expressions read of the request's head, and of its caller.
+/// Adds to a digest what the operation's expressions read of the request's head, and of its caller.
 pub fn with_reads(rest: Digest, input: &Input<'_>) -> Result<Digest, InvalidInput> {
     with_some_reads(rest, input, |_| true)
 }
 
-/// The same, of the headers that `counts` chooses.
+/// As [`with_reads`], for only those headers that `counts` accepts.
 fn with_some_reads(
     rest: Digest,
     input: &Input<'_>,
@@ -85,8 +85,8 @@ fn with_some_reads(
     Ok(hasher.finish())
 }
 
-/// Adds the headers that a backend gets, but for those `withheld`, since its reply may vary by any.
-/// None reaches a SOAP backend, but through an expression.
+/// Adds to a digest the headers that a backend gets, except those `withheld`, since its reply may vary by any.
+/// Headers reach a SOAP backend only through an expression.
 pub fn with_headers(rest: Digest, input: &Input<'_>, withheld: &[&str]) -> Digest {
     if input.matched.operation.kind.soap().is_some() && !reads_all_headers(input) {
         return rest;
@@ -120,15 +120,17 @@ fn reads_all_headers(input: &Input<'_>) -> bool {
     reads.below(&["request", "headers"]).any(<[_]>::is_empty)
 }
 
-/// What an idempotency key must come with again.
+/// The input that a repeat of an idempotency key must match.
 pub struct KeyedInput {
     pub digest: Digest,
-    /// What the same request was stored as before the policy read any of its head, and by versions that counted no headers.
+    /// The digests that the same request had before the policy read any of its head, and in versions that counted
+    /// no headers.
     pub older: [Digest; 3],
 }
 
 impl KeyedInput {
-    /// `bare` is of the request without its headers, and `sent` is what the backend is to get.
+    /// Computes the digests. `bare` is that of the request without its headers, and `sent` is the backend's
+    /// request.
     pub fn new(bare: Digest, input: &Input<'_>, sent: &Request) -> Result<Self, InvalidInput> {
         let headers = of_sent_headers(input, sent);
         let with_headers = |rest: Digest| {
@@ -144,8 +146,8 @@ impl KeyedInput {
     }
 }
 
-/// The caller's headers that reach the backend, but for those that a retry changes. What a mapping
-/// sets is left out: it follows from what the mapping reads, and from `vars`, which a reload may change.
+/// The digest of the caller's headers that reach the backend, except those that a retry changes. Headers that a
+/// mapping sets are left out: they follow from what the mapping reads, and from `vars`, which a reload may change.
 fn of_sent_headers(input: &Input<'_>, sent: &Request) -> Digest {
     let (sent, reads_all) = (sent.head(), reads_all_headers(input));
     let is_sent = |name: &HeaderName, value: &HeaderValue| {
@@ -178,7 +180,7 @@ fn of_sent_headers(input: &Input<'_>, sent: &Request) -> Digest {
     hasher.finish()
 }
 
-/// A host's name, which may choose a tenant. An address or a port only chooses a replica.
+/// The domain name in a `Host` header, which may choose a tenant. An address or a port only chooses a replica.
 fn domain(host: &HeaderValue) -> Option<String> {
     let authority = Authority::try_from(host.as_bytes()).ok()?;
     match url::Host::parse(authority.host()).ok()? {
@@ -187,14 +189,14 @@ fn domain(host: &HeaderValue) -> Option<String> {
     }
 }
 
-/// An HTTP request's method, path, query and body. The body is taken piece by piece.
+/// The digest of an HTTP request's method, path, query and body. The body is added piece by piece.
 pub struct HttpFingerprint {
     hasher: Hasher,
-    /// A client picks a new one for each sending of the same form, so it is left out.
+    /// The multipart boundary. A client picks a new one each time that it sends the same form, so it is left out.
     boundary: Option<Vec<u8>>,
     /// The end of the last piece, where a boundary may have begun.
     tail: Vec<u8>,
-    /// How many bytes have been hashed, and where among them the boundaries stood.
+    /// The number of bytes that have been hashed, from which the boundaries' positions are counted.
     length: u64,
     cuts: Hasher,
 }

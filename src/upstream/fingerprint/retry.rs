@@ -78,7 +78,7 @@ const PREFIXES: &[&str] = &[
     "x-newrelic-",
     "x-stainless-",
 ];
-/// Ids of one sending and counts of attempts, under any vendor's prefix.
+/// The endings of headers that hold a request id or a retry count, under any vendor's prefix.
 const SUFFIXES: &[&str] = &[
     "attempt",
     "attempt-count",
@@ -96,7 +96,7 @@ const SUFFIXES: &[&str] = &[
     "traceid",
 ];
 
-/// `name` is in lower case.
+/// Whether a header may differ on a retry. `name` is in lower case.
 pub(super) fn changes_on_retry(name: &str) -> bool {
     let ends_in = |suffix: &&str| {
         name.strip_suffix(suffix)

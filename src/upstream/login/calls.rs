@@ -1,5 +1,5 @@
-//! What refused calls have in common. A backend answers 401 both for bad credentials and for a
-//! forbidden resource, and only the pattern of its refusals tells which it means.
+//! Compares a call with those that were accepted and refused. A backend answers 401 both for bad credentials and
+//! for a forbidden resource, and only the pattern of its refusals tells which it means.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -12,19 +12,19 @@ const COLLECTION: usize = 0;
 const RESOURCE: usize = 1;
 const REQUEST: usize = 2;
 
-/// How much of a body's end tells one request from another.
+/// The number of bytes at a body's end that are hashed to tell requests apart.
 const BODY_SAMPLE: usize = 2048;
 const ACCEPTED_SLOTS: usize = 4096;
 /// How many different refused requests are remembered.
 const MOST_REFUSED: usize = 5;
 
-/// Hashes of what a call asks for.
+/// The hashes of a call's collection, resource and whole request.
 type Scopes = [u64; 3];
 
 /// A call, and who it is for. Nothing of it is hashed until it is compared with others.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
-    /// A hash. `None` if it is made for no caller.
+    /// A hash of the caller's name. `None` for the gateway's own calls.
     pub caller: Option<u64>,
     /// Whether it is the call of a job that has had its 202, which no caller would send again.
     pub is_promised: bool,
@@ -33,12 +33,13 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// Whether it is a job's, which can wait for a login.
+    /// Whether it is a job's call, which can wait for a login.
     pub(super) fn is_stored(&self) -> bool {
         matches!(self.request.framing, Framing::Stored(_))
     }
 
-    /// Without `in_full` the query and the body are not read, and the request stands for its resource.
+    /// Hashes the call. Without `in_full` the query and the body are not read, and the request's hash is that of
+    /// its resource.
     fn scopes(&self, in_full: bool) -> Scopes {
         let (head, mut hasher) = (self.request.head(), DefaultHasher::new());
         let target = head.raw_path();
@@ -57,7 +58,7 @@ impl Call<'_> {
         scopes
     }
 
-    /// A scope's hash, for this call's caller alone.
+    /// Makes a scope's hash specific to this call's caller.
     fn own(&self, hash: u64) -> u64 {
         hash ^ self.caller.unwrap_or(u64::MAX)
     }
@@ -69,7 +70,7 @@ impl Call<'_> {
     }
 }
 
-/// What the backend has lately accepted. Each hash takes another's slot.
+/// The scopes that the backend has recently accepted, in a fixed table where a new hash overwrites an old one.
 pub(super) struct Accepted {
     slots: Box<[u64; ACCEPTED_SLOTS]>,
     /// Queries and bodies are hashed only once the backend has refused a call.
@@ -104,6 +105,7 @@ pub(super) struct Refused(Vec<(Scopes, [bool; 3])>);
 /// How a call compares with the refused ones.
 #[derive(PartialEq, PartialOrd)]
 pub(super) enum Likeness {
+    /// Nothing sets it apart from them.
     Like,
     /// They all share a scope that it lacks.
     Unlike,
@@ -141,7 +143,8 @@ impl Refused {
         }
     }
 
-    /// Whether its caller has been let into its resource or collection, where none of them lies.
+    /// Whether the call's caller has been accepted at its resource or collection, and none of the refused calls
+    /// lies there.
     pub fn are_elsewhere(&self, call: &Call, accepted: &Accepted) -> bool {
         let own = call.scopes(false);
         [COLLECTION, RESOURCE].into_iter().any(|scope| {

@@ -1,4 +1,4 @@
-//! What a login has yielded, and how a request comes to carry it.
+//! The credentials that a login gives, and how they are added to a request.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -23,19 +23,19 @@ use crate::net::http_client::{
 };
 use crate::soap::codec::Prefixes;
 
-/// A token must not expire on its way to the backend.
+/// The upper bound of the margin before a token's expiry, which keeps it from expiring on its way to the backend.
 const LONGEST_MARGIN: Duration = Duration::from_secs(30);
 const LONGEST_LIFE: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// What a server gave for a login.
+/// The token and cookies that a server issued for a login.
 #[derive(Default, Clone)]
 pub(super) struct Issued {
     pub token: String,
     pub lifetime: Option<Duration>,
     pub refresh_token: Option<String>,
-    /// Those that a session's replies set.
+    /// The cookies that the session's replies set.
     pub cookies: IndexMap<String, String>,
-    /// The names of those that scripts may not read.
+    /// The names of the `HttpOnly` cookies.
     pub http_only: HashSet<String>,
     pub address: Option<Arc<Address>>,
     /// The reply that gave the token, as expressions see it.
@@ -45,7 +45,8 @@ pub(super) struct Issued {
 }
 
 impl Issued {
-    /// Seconds, as a number or as text. Zero says that there is no end, as it does for some servers.
+    /// Reads `expires_in`, which is seconds as a number or as text. Zero means no expiry, as it does for some
+    /// servers.
     pub fn lifetime_of(seconds: &Value<'_>) -> Result<Option<Duration>, LoginError> {
         let parsed = match seconds {
             Value::Null => return Ok(None),
@@ -63,7 +64,7 @@ impl Issued {
 pub(in crate::upstream) struct Credential {
     pub(super) issued: Issued,
     headers: Vec<(SpelledName, HeaderValue)>,
-    /// A name and a value, encoded.
+    /// The encoded query parameter that carries it, as `name=value`.
     query: Option<String>,
     filling: SlotValue,
     secrets: Arc<Secrets>,
@@ -79,12 +80,12 @@ pub(in crate::upstream) struct Credential {
 
 enum SlotValue {
     Fixed(Bytes),
-    /// Written anew for each call, with its nonce and times.
+    /// A WS-Security header, which is written anew for each call, with its nonce and times.
     Security(UsernameToken),
 }
 
 impl Credential {
-    /// Those that the policy itself holds.
+    /// The credentials of a login kind that has them in the policy, such as `basic`.
     pub(super) fn fixed(settings: &LoginSettings) -> Option<Self> {
         let (token, within) = match &settings.method {
             LoginMethod::Fixed { value, within } => (value, within.as_ref()),
@@ -107,7 +108,7 @@ impl Credential {
         Some(credential)
     }
 
-    /// Its life counts from `since`, when it was asked for.
+    /// Makes credentials from what a server issued. Their lifetime counts from `since`, when they were requested.
     pub(super) fn issued(
         carrier: &Carrier,
         issued: Issued,
@@ -181,7 +182,8 @@ impl Credential {
         }
     }
 
-    /// `endpoint` and `soap` are those that the request was made for.
+    /// Returns a copy of the request with the credentials added. `endpoint` and `soap` are those that it was made
+    /// for.
     pub fn sign(
         &self,
         request: &Request,
@@ -260,7 +262,7 @@ impl Credential {
         self.issued.lifetime.is_none_or(is_young)
     }
 
-    /// Whether it is time to get the next one.
+    /// Whether it is due for renewal.
     pub(super) fn is_due(&self) -> bool {
         self.issued
             .lifetime
@@ -301,12 +303,13 @@ impl Credential {
     }
 }
 
-/// For an element's text or an attribute's value alike.
+/// Escapes XML, for an element's text and an attribute's value alike.
 pub(super) fn escaped(text: &str) -> String {
     quick_xml::escape::escape(text).into_owned()
 }
 
-/// A session's replies set ordinary cookies too, such as a company's code, which business data repeats.
+/// Decides how a session's cookie is masked in replies. Sessions set ordinary cookies too, such as a company's
+/// code, which business data repeats.
 fn masking_of_cookie(name: &str, value: &str, is_http_only: bool) -> Option<Masked> {
     // Generated text changes between digits, capitals and small letters far more often than a code does.
     let class = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());

@@ -1,5 +1,5 @@
-//! The gateway's login to one backend. There is one in flight at most, shared by all who wait for
-//! it, and one that fails is not tried again for a while, so that it cannot lock the account.
+//! The gateway's login to one backend. At most one is in flight, shared by all calls that wait for it. A failed
+//! login starts a backoff, so that it cannot lock the account.
 
 mod calls;
 mod consent;
@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 pub use calls::Call;
 pub use consent::{ConsentStore, Consents};
 pub use oauth2::redeem_code;
-pub use refusal::ENOUGH_TO_JUDGE;
+pub use refusal::REFUSAL_PEEK_BYTES;
 
 use crate::config::catalog::{LoginMethod, LoginSettings, Session};
 use crate::net::http_client::{Backend, Failure, FailureKind, UnsupportedSchemes};
@@ -33,14 +33,16 @@ use crate::telemetry::metrics::METRICS;
 use credential::Credential;
 use state::{LoginError, LoginState};
 
-/// For each of a login's own calls.
+/// The timeout of each of a login's own calls.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
-/// A refusal comes quickly. A first call that takes longer than this holds up no others.
+/// How long other calls wait for the one that tests credentials. A refusal comes quickly, so a slower call is taken
+/// as accepted.
 const TRIAL: Duration = Duration::from_secs(1);
 /// How long a job that seems forbidden waits for another call to prove that the token is still good.
 const PROOF_WAIT: Duration = Duration::from_secs(1);
 
+/// The login to one backend, under one policy.
 pub struct Login {
     api: String,
     pub settings: Arc<LoginSettings>,
@@ -48,10 +50,10 @@ pub struct Login {
     shared: Arc<Shared>,
 }
 
-/// What outlasts a reload that leaves the login's settings as they were.
+/// The state that survives a reload, if the login's settings are unchanged.
 struct Shared {
     state: Mutex<LoginState>,
-    /// Held by the login in flight, or by the call that tries fixed credentials out.
+    /// A lock that the login in flight holds, or the call that tests fixed credentials.
     in_flight: Arc<tokio::sync::Mutex<()>>,
     consent: ConsentStore,
 }
@@ -125,26 +127,27 @@ impl Login {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
-    /// Fails if no call can be made now. While there are credentials, `obtain` decides for each.
+    /// Fails if the login is in backoff and has no credentials. While it has some, `obtain` decides for each call.
     pub(super) fn check_available(&self) -> Result<(), Failure> {
-        let standing = self.shared.state.lock();
-        match standing.last() {
+        let state = self.shared.state.lock();
+        match state.last() {
             Some(last) if last.is_within_lifetime() => Ok(()),
-            _ => standing.check_available(),
+            _ => state.check_available(),
         }
     }
 
-    /// Credentials that can be used with no wait. Those that will soon expire are renewed meanwhile.
+    /// Returns credentials that can be used without waiting. If they expire soon, a renewal starts in the
+    /// background.
     pub(super) fn ready_credential(self: &Arc<Self>, call: &Call<'_>) -> Option<AttemptCredential> {
-        let standing = self.shared.state.lock();
-        let credential = standing.usable()?.clone();
+        let state = self.shared.state.lock();
+        let credential = state.usable()?.clone();
         if !self.settings.can_expire() {
-            return standing
+            return state
                 .is_trusted_for(call)
                 .then(|| AttemptCredential::new(credential));
         }
         if credential.is_due()
-            && standing.may_try()
+            && state.may_try()
             && let Ok(turn) = self.shared.in_flight.clone().try_lock_owned()
         {
             self.start_renewal(turn);
@@ -185,28 +188,28 @@ impl Login {
             token.set_refused(true);
         }
         let refused = refusal.map(|refusal| refusal.token);
-        let mut pass = match self.token().await {
+        let mut sent_with = match self.token().await {
             Err(failure) if refused.is_none() && !call.is_stored() => {
                 return self.fallback(call).ok_or(failure);
             }
             token => AttemptCredential::new(token?),
         };
         if let Some(refused) = refused {
-            // One goes first, so that a crowd of forbidden calls is not sent twice.
+            // One call is retried first, so that many forbidden calls are not all sent twice.
             let turn = timeout(TRIAL, refused.resend.clone().lock_owned())
                 .await
                 .ok();
             if !call.is_promised && self.shared.state.lock().is_forbidden(call) {
                 return Err(forbidden());
             }
-            pass._trial = turn.filter(|_| !refused.has_expired());
-            pass.refused = Some(refused);
+            sent_with._trial = turn.filter(|_| !refused.has_expired());
+            sent_with.refused = Some(refused);
         }
-        Ok(pass)
+        Ok(sent_with)
     }
 
-    /// For when a login has failed: the token that it was to replace, which may only have been
-    /// refused for another caller's forbidden call. Some backends allow no second session.
+    /// The token that a failed login was to replace. It may only have been refused for another caller's forbidden
+    /// call, and some backends allow no second session.
     fn fallback(&self, call: &Call<'_>) -> Option<AttemptCredential> {
         let token = self.shared.state.lock().dropped_token_for(call)?;
         Some(AttemptCredential {
@@ -215,17 +218,15 @@ impl Login {
         })
     }
 
-    /// Fixed credentials that are in doubt go with one call at a time.
+    /// Waits to send fixed credentials that are unproven. They go with one call at a time.
     async fn wait_for_trial(&self, call: &Call<'_>) -> Result<AttemptCredential, Failure> {
         self.shared.state.lock().check_available_for(call)?;
         let turn = timeout(TRIAL, self.shared.in_flight.clone().lock_owned()).await;
-        let standing = self.shared.state.lock();
-        standing.check_available_for(call)?;
-        let credential = standing
-            .usable()
-            .expect("fixed credentials are never dropped");
+        let state = self.shared.state.lock();
+        state.check_available_for(call)?;
+        let credential = state.usable().expect("fixed credentials are never dropped");
         Ok(AttemptCredential {
-            _trial: turn.ok().filter(|_| !standing.is_trusted_for(call)),
+            _trial: turn.ok().filter(|_| !state.is_trusted_for(call)),
             ..AttemptCredential::new(credential.clone())
         })
     }
@@ -245,7 +246,7 @@ impl Login {
         renewed.unwrap_or_else(|_| Err(Failure::not_sent(FailureKind::NoLogin)))
     }
 
-    /// In a task of its own, so that a caller's leaving cannot lose a token that has been issued.
+    /// Logs in, in a task of its own, so that a caller's leaving cannot lose a token that has been issued.
     fn start_renewal(
         self: &Arc<Self>,
         turn: OwnedMutexGuard<()>,
@@ -288,37 +289,37 @@ impl Login {
                 }
                 Ok(credential)
             }
-            Err(setback) => Err(self.start_backoff(&mut self.shared.state.lock(), &setback)),
+            Err(error) => Err(self.start_backoff(&mut self.shared.state.lock(), &error)),
         }
     }
 
-    fn start_backoff(&self, standing: &mut LoginState, setback: &LoginError) -> Failure {
-        let rest = standing.start_backoff(setback);
+    fn start_backoff(&self, state: &mut LoginState, error: &LoginError) -> Failure {
+        let backoff = state.start_backoff(error);
         log::event(
             "login_failed",
             &format!(
-                "{}: {}; the next attempt is in {rest:?} or later",
-                self.api, setback.cause
+                "{}: {}; the next attempt is in {backoff:?} or later",
+                self.api, error.cause
             ),
         );
-        Failure::not_sent(FailureKind::NoLogin).because(&setback.cause)
+        Failure::not_sent(FailureKind::NoLogin).because(&error.cause)
     }
 
     pub(super) fn reads_body_of(&self, status: StatusCode) -> bool {
         !status.is_success() && self.settings.expired.is_some()
     }
 
-    /// Fails if the reply refuses the credentials.
+    /// Records whether a reply accepts the call's credentials, and fails if it refuses them.
     pub(super) fn observe_response(
         &self,
-        pass: Option<&AttemptCredential>,
+        sent_with: Option<&AttemptCredential>,
         call: &Call<'_>,
         head: &ResponseHeader,
         body: &[u8],
     ) -> Result<(), Failure> {
         let soap = call.soap;
         let refused = |kind| Failure::new(kind, Outcome::Answered);
-        let Some(pass) = pass else {
+        let Some(sent_with) = sent_with else {
             // A pass-through's caller gets the backend's own refusal of what it forwarded.
             return match soap.is_some() && head.status == StatusCode::UNAUTHORIZED {
                 true => Err(refused(FailureKind::CallerRefused(
@@ -328,32 +329,35 @@ impl Login {
             };
         };
         let refusal = refusal::find(&self.api, &self.settings, head, body, soap);
-        let mut standing = self.shared.state.lock();
+        let mut state = self.shared.state.lock();
         let Some(cause) = refusal else {
-            pass.credential.mark_accepted(pass.signed);
-            standing.accepted(call);
-            pass.refused.iter().for_each(|token| token.mark_expired());
-            if pass.is_fallback {
-                pass.credential.set_refused(false);
+            sent_with.credential.mark_accepted(sent_with.signed);
+            state.accepted(call);
+            sent_with
+                .refused
+                .iter()
+                .for_each(|token| token.mark_expired());
+            if sent_with.is_fallback {
+                sent_with.credential.set_refused(false);
             } else if !self.settings.can_expire() {
-                standing.end_backoff();
+                state.end_backoff();
             }
             return Ok(());
         };
-        let is_too_often = standing.count_refusal(call);
+        let is_too_often = state.count_refusal(call);
         let may_mend = if !self.settings.can_expire() {
             if is_too_often {
                 let cause = format!("the backend keeps refusing its credentials, with {cause}");
-                self.start_backoff(&mut standing, &LoginError::refused(cause));
+                self.start_backoff(&mut state, &LoginError::refused(cause));
             }
             false
-        } else if pass.refused.is_some() {
-            standing.note_forbidden(call);
+        } else if sent_with.refused.is_some() {
+            state.note_forbidden(call);
             false
         } else {
-            !pass.is_fallback
+            !sent_with.is_fallback
                 && !refusal::lacks_scope(head)
-                && ((!standing.is_forbidden(call) && standing.discard(&pass.credential))
+                && ((!state.is_forbidden(call) && state.discard(&sent_with.credential))
                     || call.is_promised)
         };
         let schemes = UnsupportedSchemes::of(head);
@@ -367,7 +371,7 @@ impl Login {
             .for_each(|address| address.close_idle());
     }
 
-    /// It waits for a login in flight, whose refresh token must reach the disk.
+    /// Closes the session. It first waits for a login in flight, whose refresh token must reach the disk.
     pub(super) async fn log_out(&self) {
         let _turn = self.shared.in_flight.lock().await;
         let last = self.shared.state.lock().take_if(self.settings.can_expire());
@@ -383,7 +387,7 @@ impl Login {
         }
     }
 
-    /// Calls that carry it end first.
+    /// Closes a session in the background, once the calls that use it have ended.
     fn close_when_unused(&self, credential: Arc<Credential>) {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else {
             return;
@@ -404,7 +408,7 @@ impl Login {
     }
 }
 
-/// A reload has changed the login, and the last call under the old one has ended.
+/// Closes the session when a reload has changed the login, and the last call under the old one has ended.
 impl Drop for Login {
     fn drop(&mut self) {
         if let Some(last) =

@@ -12,7 +12,7 @@ use crate::formats::json::Value;
 use crate::net::http_client::{Fetch, Reply, Request};
 use crate::rest::mapping::{pairs_view, response_view};
 
-/// Section 5.2. Any other word could be anything that the server was sent.
+/// The error codes of section 5.2. No other is logged, since it could repeat a secret that the server was sent.
 const ERRORS: [&str; 7] = [
     "invalid_request",
     "invalid_client",
@@ -57,9 +57,7 @@ pub async fn redeem_code(
         ("redirect_uri", redirect_uri),
         ("code_verifier", verifier),
     ];
-    let issued = ask(settings, &grant)
-        .await
-        .map_err(|setback| setback.cause)?;
+    let issued = ask(settings, &grant).await.map_err(|error| error.cause)?;
     issued.refresh_token.ok_or_else(|| "the server gave no refresh token; many need `offline_access` in `scope`, or a parameter in `params`".to_owned())
 }
 

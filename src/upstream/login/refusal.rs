@@ -10,17 +10,17 @@ use crate::formats::json;
 use crate::rest::mapping::response_view;
 use crate::soap::{Fault, Received};
 use crate::telemetry::log;
-use crate::upstream::soap_reply::is_about_credentials;
+use crate::upstream::read_reply::is_about_credentials;
 
-/// How much of a body `expired` sees. A larger SOAP reply with a 2xx status is taken not to be a fault.
-pub const ENOUGH_TO_JUDGE: usize = 64 * 1024;
-/// A larger fault is taken not to be about the login, since this reads it on the worker and outside any budget.
+/// How much of a body `expired` sees. A larger SOAP reply with a 2xx status is assumed not to be a fault.
+pub const REFUSAL_PEEK_BYTES: usize = 64 * 1024;
+/// The largest fault that is checked for a refusal, since the check runs on the worker and outside any budget.
 const LARGEST_FAULT: usize = 256 * 1024;
 
-/// How CXF and ONVIF refuse a password, in place of WS-Security's own codes.
+/// The fault codes by which CXF and ONVIF refuse a password, in place of WS-Security's own.
 const VENDOR_CODES: [&str; 2] = ["SecurityError", "NotAuthorized"];
 
-/// Says how it refused, for the log.
+/// Describes, for the log, how a reply refuses the credentials. `None` if it does not.
 pub(super) fn find(
     api: &str,
     settings: &LoginSettings,
@@ -56,10 +56,10 @@ pub(super) fn find(
     let response = response_view(
         head.status,
         &head.headers,
-        &body[..body.len().min(ENOUGH_TO_JUDGE)],
+        &body[..body.len().min(REFUSAL_PEEK_BYTES)],
         fault_view,
     );
-    // A check that cannot be worked out does not say that the call did nothing, so it is not sent again.
+    // An expression that fails does not prove that the call did nothing, so the call is not retried.
     let has_expired = expired
         .test(&Scope::new([("response", &response)]))
         .unwrap_or_else(|error| {
@@ -75,7 +75,8 @@ pub(super) fn lacks_scope(head: &ResponseHeader) -> bool {
     challenges.any(|value| memchr::memmem::find(value.as_bytes(), b"insufficient_scope").is_some())
 }
 
-/// A fault that the WSDL declares under a vendor code's name is the service's own.
+/// Whether a fault refuses the password. One that the WSDL declares under a vendor code's name is the service's
+/// own.
 fn refuses_password(fault: &Fault) -> bool {
     let subcodes = fault.subcodes.iter().map(String::as_str);
     let mut codes = subcodes.chain(fault.code.split('.'));
@@ -86,7 +87,7 @@ fn fault(soap: &SoapOperation, head: &ResponseHeader, body: &[u8]) -> Option<Fau
     // This spares a good reply from being read twice. NULs mean UTF-16, which the quick test cannot read.
     let may_be_fault = || soap.contract.may_hold_fault(body) || body.contains(&0);
     let is_result =
-        || head.status.is_success() && (body.len() > ENOUGH_TO_JUDGE || !may_be_fault());
+        || head.status.is_success() && (body.len() > REFUSAL_PEEK_BYTES || !may_be_fault());
     if body.len() > LARGEST_FAULT || is_result() {
         return None;
     }
@@ -97,7 +98,7 @@ fn fault(soap: &SoapOperation, head: &ResponseHeader, body: &[u8]) -> Option<Fau
     match soap.contract.read_reply(
         content_type.unwrap_or_default(),
         body,
-        body.len().max(ENOUGH_TO_JUDGE),
+        body.len().max(REFUSAL_PEEK_BYTES),
     ) {
         Ok(Received::Fault(fault)) => Some(fault),
         _ => None,

@@ -1,4 +1,4 @@
-//! A session that the backend's own calls open, prolong and close.
+//! Session logins: the backend's own calls open, prolong and close the session.
 
 use std::sync::Arc;
 
@@ -29,11 +29,11 @@ pub(super) async fn renew(
         let refreshed = ask(&login.backend, "refresh", refresh, Some(last)).await;
         match refreshed.and_then(|reply| read(login, session, &reply, Some(&last.issued))) {
             Ok(issued) => return Ok(issued),
-            Err(setback) => log::event(
+            Err(error) => log::event(
                 "login_failed",
                 &format!(
                     "{}: {}; a new session is being opened",
-                    login.api, setback.cause
+                    login.api, error.cause
                 ),
             ),
         }
@@ -53,15 +53,15 @@ pub(super) async fn close(
     credential: &Credential,
 ) {
     if let Some(close) = session.close.as_ref().filter(|_| !credential.has_expired())
-        && let Err(setback) = ask(backend, "close", close, Some(credential)).await
-        // One that has run out is expected to be unknown to the backend.
+        && let Err(error) = ask(backend, "close", close, Some(credential)).await
+        // The backend is not expected to know an expired session.
         && credential.is_alive()
     {
-        log::event("logout_failed", &format!("{api}: {}", setback.cause));
+        log::event("logout_failed", &format!("{api}: {}", error.cause));
     }
 }
 
-/// Returns a good reply, whose body is JSON if the call was SOAP.
+/// Makes one of the session's calls. Returns a successful reply, whose body is JSON if the call was SOAP.
 async fn ask(
     backend: &Backend,
     name: &str,
@@ -109,7 +109,7 @@ async fn ask(
         idempotent: false,
         duration: None,
     };
-    let attempts = Attempts::in_slot(to, &request, backend.limiter.wait(QueueKey::First).await);
+    let attempts = Attempts::with_permit(to, &request, backend.limiter.wait(QueueKey::First).await);
     let mut reply = execute(attempts, &mut MemoryReservation::unlimited())
         .await
         .map_err(failed)?;
@@ -156,7 +156,7 @@ async fn ask(
     Ok(reply)
 }
 
-/// What a refresh's reply leaves unsaid stays as `last` had it.
+/// Reads a session's token, cookies and lifetime from a reply. What a refresh's reply omits is taken from `last`.
 fn read(
     login: &Login,
     session: &Session,

@@ -1,4 +1,4 @@
-//! How a login stands: its credentials, and when it may next be tried.
+//! The state of a login: its credentials, its backoff, and the calls that were accepted and refused.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,17 +10,17 @@ use super::Credential;
 use super::calls::{Accepted, Call, Likeness, Refused};
 use crate::net::http_client::{Failure, FailureKind};
 
-/// Fixed credentials may be refused this often in a row, since some backends answer 401 for a
-/// resource that is merely forbidden.
+/// How often in a row fixed credentials may be refused before a backoff. Some backends answer 401 for a resource
+/// that is merely forbidden.
 const REFUSALS_TOLERATED: u32 = 3;
 /// How long a caller's forbidden calls are remembered.
 const FORBIDDEN_MEMORY: Duration = Duration::from_secs(60);
-/// A token that has not been accepted for this long may have expired, whatever call it is refused for.
+/// How long an accepted call vouches for a token. After that, any refusal may mean that it has expired.
 const ACCEPTANCE_LASTS: Duration = Duration::from_secs(10);
 
 /// Why a login gave no credentials.
 pub(super) struct LoginError {
-    /// For the log. It holds nothing that was sent or issued.
+    /// The cause, for the log. It holds nothing that was sent or issued.
     pub cause: String,
     /// Whether it may have counted against the account.
     pub is_refusal: bool,
@@ -41,7 +41,7 @@ impl LoginError {
         }
     }
 
-    /// For an answer outside 2xx.
+    /// The error for a reply outside 2xx.
     pub fn of_status(status: http::StatusCode, cause: String) -> Self {
         let is_refusal = status.is_client_error() && !matches!(status.as_u16(), 404 | 408 | 429);
         Self { cause, is_refusal }
@@ -53,12 +53,12 @@ impl LoginError {
 }
 
 pub(super) struct LoginState {
-    /// Kept when it is of no more use, for its refresh token.
+    /// The latest credentials. They are kept after they expire, for their refresh token.
     last: Option<Arc<Credential>>,
     /// Failed logins since the last good one, and those of them that were refusals.
     failures: u32,
     refusals: u32,
-    /// The end of the rest, and why it began.
+    /// The end of the backoff, and why it began.
     backoff: Option<(Instant, String)>,
     accepted: Accepted,
     /// When credentials were last issued or accepted.
@@ -66,7 +66,7 @@ pub(super) struct LoginState {
     streak: Streak,
     /// By caller, the calls that were refused with a new token too, and when they are forgotten.
     forbidden: HashMap<Option<u64>, (Refused, Instant)>,
-    /// Tokens in a row that the backend never accepted.
+    /// The number of tokens in a row that the backend never accepted.
     unaccepted_tokens: u32,
 }
 
@@ -76,16 +76,16 @@ struct Streak {
     count: u32,
     callers: Vec<u64>,
     calls: Refused,
-    /// Those that were sent in spite of a backoff, since they stood apart from the earlier ones.
+    /// The number of calls that were sent during a backoff, because they differed from the refused ones.
     exemptions: u32,
 }
 
-/// 1, 2, 4 seconds and so on, to half a minute.
+/// The backoff after failed logins: 1, 2, 4 seconds and so on, up to half a minute.
 fn after_failures(count: u32) -> Duration {
     Duration::from_secs(2u64.saturating_pow(count - 1).min(30))
 }
 
-/// 10 and 40 seconds and so on, to a quarter of an hour.
+/// The backoff after refused logins: 10 and 40 seconds and so on, up to a quarter of an hour.
 fn after_refusals(count: u32) -> Duration {
     Duration::from_secs(4u64.saturating_pow(count - 1).saturating_mul(10).min(900))
 }
@@ -122,7 +122,7 @@ impl LoginState {
     /// Whether this call may carry fixed credentials with no trial: they have been accepted, and no
     /// refusal since then bears on it.
     pub fn is_trusted_for(&self, call: &Call) -> bool {
-        (self.streak.count == 0 || (self.may_try() && self.is_apart_from_streak(call)))
+        (self.streak.count == 0 || (self.may_try() && self.differs_from_streak(call)))
             && self
                 .last
                 .as_ref()
@@ -131,7 +131,7 @@ impl LoginState {
 
     /// Whether the refusals so far may be those of other callers, or of other resources. Each wrong
     /// guess counts against the account, so a second one needs a better reason and there is no third.
-    fn is_apart_from_streak(&self, call: &Call) -> bool {
+    fn differs_from_streak(&self, call: &Call) -> bool {
         let Streak {
             callers,
             calls,
@@ -162,7 +162,7 @@ impl LoginState {
 
     /// Fails while fixed credentials are not to be sent with such a call.
     pub fn check_available_for(&self, call: &Call) -> Result<(), Failure> {
-        self.check_available_unless(|| self.is_apart_from_streak(call))
+        self.check_available_unless(|| self.differs_from_streak(call))
     }
 
     fn check_available_unless(&self, is_exempt: impl FnOnce() -> bool) -> Result<(), Failure> {
@@ -181,17 +181,17 @@ impl LoginState {
         (self.confirmed, self.streak) = (Instant::now(), Streak::default());
     }
 
-    /// Starts a rest, and returns its length.
-    pub fn start_backoff(&mut self, setback: &LoginError) -> Duration {
+    /// Starts a backoff, and returns its length.
+    pub fn start_backoff(&mut self, error: &LoginError) -> Duration {
         self.failures += 1;
-        self.refusals += u32::from(setback.is_refusal);
-        let rest = if setback.is_refusal {
+        self.refusals += u32::from(error.is_refusal);
+        let backoff = if error.is_refusal {
             after_refusals(self.refusals)
         } else {
             after_failures(self.failures)
         };
-        self.backoff = Some((Instant::now() + rest, setback.cause.clone()));
-        rest
+        self.backoff = Some((Instant::now() + backoff, error.cause.clone()));
+        backoff
     }
 
     pub fn accepted(&mut self, call: &Call) {
@@ -209,12 +209,12 @@ impl LoginState {
         let may_be_good =
             |token: &Arc<Credential>| token.was_refused() && token.is_within_lifetime();
         let token = self.last().filter(may_be_good)?;
-        self.is_apart_from_streak(call).then_some(token)
+        self.differs_from_streak(call).then_some(token)
     }
 
-    /// Counts a refusal, and says whether a rest should begin if the credentials are fixed.
+    /// Counts a refusal. Returns whether a backoff should begin, if the credentials are fixed.
     pub fn count_refusal(&mut self, call: &Call) -> bool {
-        let was_exempt = !self.may_try() && self.is_apart_from_streak(call);
+        let was_exempt = !self.may_try() && self.differs_from_streak(call);
         let Streak {
             count,
             callers,
@@ -229,7 +229,7 @@ impl LoginState {
         *count >= REFUSALS_TOLERATED && self.may_try()
     }
 
-    /// Notes a call that a new token did not help.
+    /// Records a call that was refused with a new token too.
     pub fn note_forbidden(&mut self, call: &Call) {
         let now = Instant::now();
         self.forbidden.retain(|_, (_, until)| now < *until);
@@ -239,7 +239,7 @@ impl LoginState {
         *until = now + FORBIDDEN_MEMORY;
     }
 
-    /// Whether a refusal of this call is the call's own, and says nothing of the token.
+    /// Whether this call seems to be forbidden itself, so that its refusal says nothing about the token.
     pub fn is_forbidden(&self, call: &Call) -> bool {
         self.confirmed.elapsed() < ACCEPTANCE_LASTS
             && self

@@ -12,7 +12,7 @@ use crate::soap::codec::Prefixes;
 const OASIS: &str = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss";
 const VALIDITY: TimeDelta = TimeDelta::minutes(5);
 
-/// `prefixes` are those that the envelope was written with.
+/// Writes the header. `prefixes` are those that the envelope was written with.
 pub(super) fn header(token: &UsernameToken, prefixes: &Prefixes) -> String {
     let (security, utility, soap) = (ns::SECURITY, ns::SECURITY_UTILITY, prefixes.envelope());
     let (wsse, wsu) = (prefixes.of(security, "wsse"), prefixes.of(utility, "wsu"));

@@ -1,4 +1,4 @@
-//! A consent in a file that only its owner can read.
+//! Keeps a refresh token in a file that only its owner can read.
 
 use std::fs::File;
 use std::io;
@@ -18,9 +18,9 @@ const FOLDER: &str = "logins";
 
 pub(super) struct ConsentFile {
     pub path: PathBuf,
-    /// The token that the file had when it was last read, and a newer one that it could not take.
+    /// The token that the file had when it was last read, and a newer one that could not be written.
     tokens: Mutex<(String, Option<String>)>,
-    /// Shared with other gateways, and keeps the folder from being moved.
+    /// A lock that is shared with other gateways, and keeps the folder from being migrated.
     lock: OnceLock<File>,
 }
 
@@ -35,7 +35,7 @@ impl ConsentFile {
         file
     }
 
-    /// There is no folder before the first consent.
+    /// Takes the shared lock, if the folder exists. It is made with the first consent.
     fn lock_folder(&self) {
         if self.lock.get().is_none()
             && let Some(Ok(folder)) = self.path.parent().map(File::open)
@@ -56,7 +56,7 @@ impl ConsentFile {
         Ok(issued)
     }
 
-    /// Where no file can be made, there is no turn to wait for.
+    /// Locks the token against other processes. `None` if the lock file cannot be made.
     async fn take_turn(&self) -> Option<File> {
         let path = self.path.with_extension("lock");
         let mut options = File::options();
@@ -81,7 +81,8 @@ impl ConsentFile {
         Ok(tokens.1.as_ref().unwrap_or(&tokens.0).clone())
     }
 
-    /// The server has ended the last token, so this one is kept in memory if the disk will not have it.
+    /// Stores a new refresh token. The server has revoked the last one, so this one stays in memory if it cannot be
+    /// written.
     async fn rotate(&self, settings: &OAuth2, token: &str) {
         if self.tokens.lock().0 != token
             && let Err(error) = self.save(&Stored::new(settings, token)).await
@@ -103,7 +104,7 @@ impl ConsentFile {
     }
 }
 
-/// A data folder's consents, for a move into PostgreSQL.
+/// The consents in a data folder, for a migration to PostgreSQL.
 pub struct Consents(PathBuf);
 
 impl Consents {
@@ -111,12 +112,13 @@ impl Consents {
         Self(data.join(FOLDER))
     }
 
-    /// A gateway that uses it holds a shared lock on it.
+    /// The folder. A gateway that uses it holds a shared lock on it.
     pub fn folder(&self) -> &Path {
         &self.0
     }
 
-    /// Gives each API's name, and false where the database has a consent already, which it keeps.
+    /// Copies the consents. Returns each API's name, with false if the database had a consent already, which it
+    /// keeps.
     pub async fn copy(&self, to: &mut Connection, seal: &Seal) -> io::Result<Vec<(String, bool)>> {
         let mut copied = Vec::new();
         if !self.0.try_exists()? {

@@ -30,7 +30,7 @@ enum ConsentBackend {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     format: u32,
-    /// Whose token it is. It is sent to no other server.
+    /// The server that issued the token. It is sent to no other.
     token_url: String,
     client_id: String,
     refresh_token: String,
@@ -39,7 +39,7 @@ struct Stored {
 }
 
 impl ConsentStore {
-    /// In the `database`, or else in the folder `data`.
+    /// Opens an API's consent in the `database`, or else in the folder `data`.
     pub fn new(data: &Path, database: Option<Arc<Database>>, api: &str) -> Self {
         Self(match database {
             Some(database) => ConsentBackend::Shared(SharedConsent::new(database, api)),
@@ -104,12 +104,13 @@ impl Stored {
     }
 }
 
-/// No password is tried here, so a refusal cannot lock an account, and a new consent is soon seen.
+/// Uses a refresh token. No password is tried, so a refusal cannot lock an account, and the short backoff lets a
+/// new consent take effect soon.
 async fn refresh(settings: &OAuth2, token: &str) -> Result<Issued, LoginError> {
     let refreshed = oauth2::refresh(settings, token).await;
-    refreshed.map_err(|setback| match setback.is_refusal {
-        true => advice(&setback.cause),
-        false => setback,
+    refreshed.map_err(|error| match error.is_refusal {
+        true => advice(&error.cause),
+        false => error,
     })
 }
 
@@ -117,7 +118,7 @@ fn advice(cause: &str) -> LoginError {
     LoginError::failed(format!("{cause}; run `foregate login` for this API"))
 }
 
-/// Without its query, which may hold a secret.
+/// The token URL without its query, which may hold a secret.
 fn server(settings: &OAuth2) -> &str {
     &settings.endpoint.url()[..url::Position::AfterPath]
 }

@@ -1,5 +1,5 @@
-//! A consent in PostgreSQL. Many servers end a login whose refresh token is used twice, so replicas
-//! take turns with it, and the one that refreshes leaves its access token for the others.
+//! Keeps a refresh token in PostgreSQL. Many servers end a login whose refresh token is used twice, so replicas
+//! take turns with it, and the one that refreshes stores its access token for the others.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::storage::{Database, cluster};
 use crate::upstream::login::TIMEOUT;
 
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(100);
-/// After this a new token is used, while the storing of it goes on.
+/// How long a new token waits to be stored. After that it is used while the storing goes on.
 const TIME_TO_STORE: Duration = Duration::from_secs(3);
 
 pub(super) struct SharedConsent {
@@ -23,7 +23,7 @@ pub(super) struct SharedConsent {
     name: String,
 }
 
-/// Times are in milliseconds, by the database's clock.
+/// A stored access token. Times are in milliseconds, by the database's clock.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Access {
     token: String,
@@ -45,7 +45,7 @@ impl SharedConsent {
         }
     }
 
-    /// It ends any turn, so that a refresh in progress cannot overwrite the new consent.
+    /// Stores a new consent. That ends any replica's turn, so that a refresh in progress cannot overwrite it.
     pub async fn save(&self, stored: &Stored) -> Result<(), Error> {
         let sql = "INSERT INTO secrets (name, content) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET content = $2, turn = NULL";
         let content = self.database.seal.close(&stored.to_bytes());
@@ -62,13 +62,13 @@ impl SharedConsent {
     ) -> Result<Issued, LoginError> {
         let turn = rand::random();
         let renewed = self.renew_in(turn, settings, last).await;
-        // Even a turn that seems not to have been given may have been.
+        // The turn is ended even if taking it failed, since the acknowledgement may have been lost.
         let next = renewed.as_ref().ok().and_then(|(_, next)| next.as_ref());
         self.end_turn(turn, next).await;
         renewed.map(|(issued, _)| issued)
     }
 
-    /// Also gives what is to be stored.
+    /// Renews the token within a turn. Also returns what is to be stored.
     async fn renew_in(
         &self,
         turn: i64,
@@ -99,7 +99,8 @@ impl SharedConsent {
         Ok((issued, Some(stored)))
     }
 
-    /// Gives the sealed consent and the time. A turn lasts until it is ended, or its replica is dead.
+    /// Takes this replica's turn, and returns the encrypted consent and the time. A turn lasts until it is ended,
+    /// or its replica is dead.
     async fn take_turn(&self, turn: i64) -> Result<(Vec<u8>, i64), LoginError> {
         let sql = "WITH taken AS (
                        UPDATE secrets SET turn = $2, turn_holder = $3
@@ -130,7 +131,8 @@ impl SharedConsent {
         ))
     }
 
-    /// The server has ended the last token, so the turn is kept until the database has the next.
+    /// Stores the next consent and ends the turn. The server has revoked the last token, so the turn is kept until
+    /// the write succeeds.
     async fn end_turn(&self, turn: i64, next: Option<&Stored>) {
         let (database, name) = (self.database.clone(), self.name.clone());
         let content = next.map(|next| database.seal.close(&next.to_bytes()));
@@ -152,7 +154,7 @@ impl SharedConsent {
 }
 
 impl Access {
-    /// A token is renewed once three quarters of its life have passed.
+    /// The token, unless three quarters of its life have passed and it is due for renewal.
     fn unless_due(self, now: i64) -> Option<Issued> {
         let age = now - self.issued;
         let is_fresh = self.lifetime.is_none_or(|lifetime| age < lifetime / 4 * 3);

@@ -1,4 +1,4 @@
-//! Sending a prepared call, at most once unless it is safe to do otherwise.
+//! Sends a prepared call, at most once unless a retry is safe.
 
 use std::hash::Hash;
 use std::pin::pin;
@@ -21,12 +21,12 @@ use crate::net::http_client::{
 use crate::problem::Outcome;
 use crate::telemetry::capture;
 
-/// Where an operation's calls go, and on what terms.
+/// The backend that a call goes to, and the limits that apply to it.
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {
     pub backend: &'a Backend,
     pub login: Option<&'a Arc<Login>>,
-    /// What reads its faults, which may be refusals of the login.
+    /// The SOAP operation, whose faults may be refusals of the login.
     pub soap: Option<&'a SoapOperation>,
     pub timeout: Duration,
     pub response_body: u64,
@@ -39,44 +39,59 @@ pub async fn execute(
     mut attempts: Attempts<'_>,
     reservation: &mut MemoryReservation<'_>,
 ) -> Result<Reply, Failure> {
-    let (request, limit) = (attempts.request, attempts.to.response_body);
-    loop {
-        let mut exchange = attempts.open().await?;
+    let (reply, exchange) = attempts.run(&mut InMemory(reservation)).await?;
+    exchange.release().await;
+    Ok(reply)
+}
+
+/// A way to send a call and to take its reply: in memory, through a spool, streamed, or as a handshake.
+pub trait Attempt: Send {
+    type Output: Send;
+
+    /// Sends the call once. It must show the reply to [`Attempts::observe_response`].
+    fn make(
+        &mut self,
+        attempts: &mut Attempts<'_>,
+        exchange: &mut Exchange,
+    ) -> impl Future<Output = Result<Self::Output, Failure>> + Send;
+}
+
+/// Sends a body from memory, and reads the reply into memory.
+struct InMemory<'r, 'b>(&'r mut MemoryReservation<'b>);
+
+impl Attempt for InMemory<'_, '_> {
+    type Output = Reply;
+
+    async fn make(
+        &mut self,
+        attempts: &mut Attempts<'_>,
+        exchange: &mut Exchange,
+    ) -> Result<Reply, Failure> {
+        let (body, limit) = (&attempts.request.body, attempts.to.response_body);
         let deadline = attempts.deadline;
-        let completed = within(
-            || deadline,
-            pin!(exchange.complete(&request.body, limit, reservation)),
-        )
-        .await;
-        let failure = match completed {
-            Some(Ok(reply)) => {
-                exchange.release().await;
-                match attempts.observe_response(&reply.head, &reply.body) {
-                    Ok(()) => return Ok(reply),
-                    Err(refusal) => refusal,
-                }
-            }
-            Some(Err(failure)) => failure,
-            None => exchange.failure(attempts.timed_out()),
-        };
-        attempts.try_again_after(failure)?;
+        let completed = within(|| deadline, pin!(exchange.complete(body, limit, self.0))).await;
+        let reply = completed.ok_or_else(|| exchange.failure(attempts.timed_out()))??;
+        attempts.observe_response(&reply.head, &reply.body)?;
+        Ok(reply)
     }
 }
 
-/// The attempts at one call. They share one backend slot and one deadline.
+/// The attempts at one call. They share one backend permit and one deadline.
 pub struct Attempts<'a> {
     to: Destination<'a>,
     request: &'a Request,
-    /// Given up while a login is waited for, since that may need one.
-    slot: Option<Permit<'a>>,
+    /// The backend permit. It is released while a login is awaited, since the login may need one.
+    permit: Option<Permit<'a>>,
     admitted: Instant,
     deadline: Instant,
     tried: Tried,
-    /// What the current attempt logged in with.
-    pass: Option<AttemptCredential>,
-    /// Whether the whole body can be had again.
+    /// The first exchange, if it was opened ahead.
+    connected: Option<Box<Exchange>>,
+    /// The credentials of the current attempt.
+    sent_with: Option<AttemptCredential>,
+    /// Whether the whole body is available for a retry.
     is_repeatable: bool,
-    /// How far the attempt got whose connection broke.
+    /// The outcome of the attempt whose connection broke, if one did.
     broken: Option<Outcome>,
     was_refused: bool,
     refusal: Option<Refusal>,
@@ -88,7 +103,7 @@ pub struct Attempts<'a> {
 }
 
 impl<'a> Attempts<'a> {
-    /// Starts the operation's `timeout`, and waits for a slot.
+    /// Starts the operation's `timeout`, and waits for a backend permit.
     pub async fn begin(
         upstream: &Upstream,
         to: Destination<'a>,
@@ -102,24 +117,25 @@ impl<'a> Attempts<'a> {
                 .limiter
                 .enter(|| QueueKey::Caller(caller.clone()))
         );
-        let slot = within(|| deadline, entering).await;
-        let slot = slot.ok_or(Failure::not_sent(FailureKind::TimedOut(to.timeout)))??;
-        let mut attempts = Self::in_slot(to, request, slot);
+        let permit = within(|| deadline, entering).await;
+        let permit = permit.ok_or(Failure::not_sent(FailureKind::TimedOut(to.timeout)))??;
+        let mut attempts = Self::with_permit(to, request, permit);
         attempts.deadline = deadline;
         Ok(attempts)
     }
 
-    /// Starts the timeout of a call that has had its wait already.
-    pub fn in_slot(to: Destination<'a>, request: &'a Request, slot: Permit<'a>) -> Self {
+    /// Starts the timeout of a call that has its permit already.
+    pub fn with_permit(to: Destination<'a>, request: &'a Request, permit: Permit<'a>) -> Self {
         let admitted = Instant::now();
         Self {
             to,
             request,
-            slot: Some(slot),
+            permit: Some(permit),
             admitted,
             deadline: admitted + to.timeout,
             tried: Tried::default(),
-            pass: None,
+            connected: None,
+            sent_with: None,
             is_repeatable: matches!(request.framing, Framing::Whole | Framing::Stored(_)),
             broken: None,
             was_refused: false,
@@ -130,14 +146,14 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// Says who the call is for, so that its refusals are not held against other callers. The name
-    /// is the job store's, since a caller's jobs and direct calls are one caller's.
+    /// Names the caller, so that its refusals are not held against other callers. The name is the job store's, so
+    /// that a caller's jobs and direct calls count together.
     pub fn for_caller<N: Hash>(mut self, name: impl FnOnce() -> N) -> Self {
         self.caller = self.to.login.map(|_| Call::caller_hash(name()));
         self
     }
 
-    /// Says that the call is a job's, whose caller has 202 from then on.
+    /// Marks the call as a job's, whose caller has 202 from the given time on.
     pub fn promised_from(mut self, time: Option<std::time::Instant>) -> Self {
         self.promised_from = time;
         self
@@ -178,8 +194,8 @@ impl<'a> Attempts<'a> {
         FailureKind::TimedOut(self.timeout())
     }
 
-    /// Whether a body that is streamed should be copied, to be sent again after a new login.
-    /// Asking promises that it then is.
+    /// Whether a streamed body should be copied, to be sent again after a new login. The caller must make that copy
+    /// if this returns true.
     pub fn wants_copy(&mut self) -> bool {
         let is_wanted = !self.is_repeatable
             && self
@@ -190,8 +206,36 @@ impl<'a> Attempts<'a> {
         is_wanted
     }
 
-    /// Starts an attempt. Nothing is sent yet.
-    pub async fn open(&mut self) -> Result<Exchange, Failure> {
+    /// The one retry loop. Returns the result of the first attempt that succeeds, with its exchange.
+    pub async fn run<A: Attempt>(
+        &mut self,
+        attempt: &mut A,
+    ) -> Result<(A::Output, Exchange), Failure> {
+        loop {
+            let connected = (self.connected.take())
+                .and_then(|mut exchange| exchange.is_still_open().then_some(exchange));
+            let mut exchange = match connected {
+                Some(exchange) => *exchange,
+                None => self.open().await?,
+            };
+            let failure = match attempt.make(self, &mut exchange).await {
+                Ok(value) => return Ok((value, exchange)),
+                Err(failure) => failure,
+            };
+            if exchange.is_done() {
+                exchange.release().await;
+            }
+            self.try_again_after(failure)?;
+        }
+    }
+
+    /// Logs in and connects ahead of [`run`](Self::run), without sending anything.
+    pub async fn connect(&mut self) -> Result<(), Failure> {
+        self.connected = Some(Box::new(self.open().await?));
+        Ok(())
+    }
+
+    async fn open(&mut self) -> Result<Exchange, Failure> {
         let late = Failure::not_sent(self.timed_out());
         let deadline = self.deadline;
         let opened = within(|| deadline, pin!(self.log_in_and_connect())).await;
@@ -219,7 +263,7 @@ impl<'a> Attempts<'a> {
         let request = signed.as_deref().unwrap_or(self.request);
         let (span, traced) = CallSpan::start(request).unzip();
         self.span = span;
-        // After a break the idle connections may all be dead.
+        // After one connection has broken, the idle ones may be dead too.
         let (request, may_reuse) = (traced.as_deref().unwrap_or(request), self.broken.is_none());
         let mut exchange = self
             .to
@@ -236,35 +280,37 @@ impl<'a> Attempts<'a> {
     }
 
     async fn sign(&mut self, login: &Arc<Login>) -> Result<Box<Request>, Failure> {
-        self.pass = None;
+        self.sent_with = None;
         let call = &self.call();
         let at_hand = self.refusal.is_none().then(|| login.ready_credential(call));
-        let pass = match at_hand.flatten() {
-            Some(pass) => pass,
+        let sent_with = match at_hand.flatten() {
+            Some(sent_with) => sent_with,
             None => {
-                self.slot = None;
-                let pass = login.obtain(call, self.refusal.clone()).await?;
-                self.slot = Some(self.to.backend.limiter.wait(QueueKey::First).await);
-                pass
+                self.permit = None;
+                let sent_with = login.obtain(call, self.refusal.clone()).await?;
+                self.permit = Some(self.to.backend.limiter.wait(QueueKey::First).await);
+                sent_with
             }
         };
-        let signed = pass.credential.sign(
+        let signed = sent_with.credential.sign(
             self.request,
             &self.to.backend.settings.endpoint,
             self.to.soap,
         );
-        self.pass = Some(pass);
+        self.sent_with = Some(sent_with);
         signed.map(Box::new)
     }
 
-    /// Whether [`hear`](Self::hear) needs the start of the body of a reply with this status.
+    /// Whether [`observe_response`](Self::observe_response) needs the start of the body of a reply with this
+    /// status.
     pub fn reads_body_of(&self, status: StatusCode) -> bool {
         self.to
             .login
             .is_some_and(|login| login.reads_body_of(status))
     }
 
-    /// Takes note of a reply. It fails if the reply refuses the credentials that the call carried.
+    /// Reports a reply to the span, the circuit breaker and the login. Fails if the reply refuses the call's
+    /// credentials.
     pub fn observe_response(&mut self, head: &ResponseHeader, body: &[u8]) -> Result<(), Failure> {
         if let Some(span) = &mut self.span {
             span.answered(head.status);
@@ -272,21 +318,21 @@ impl<'a> Attempts<'a> {
         if let Some(breaker) = &self.to.backend.breaker {
             breaker.note(!matches!(head.status.as_u16(), 502..=504));
         }
-        let (Some(login), pass) = (self.to.login, self.pass.take()) else {
+        let (Some(login), sent_with) = (self.to.login, self.sent_with.take()) else {
             return Ok(());
         };
-        let heard = login.observe_response(pass.as_ref(), &self.call(), head, body);
-        self.refusal = pass
-            .filter(|_| heard.is_err())
+        let result = login.observe_response(sent_with.as_ref(), &self.call(), head, body);
+        self.refusal = sent_with
+            .filter(|_| result.is_err())
             .map(AttemptCredential::into_refusal);
-        heard
+        result
     }
 
-    /// The one place that decides on sending again. The whole request must still be at hand. It is
-    /// allowed once when the backend refused credentials that a login may mend. And it is allowed
-    /// once when the connection broke before any reply, if no byte had left or the operation is
-    /// idempotent. The method proves nothing: backends start batches on GET.
-    pub fn try_again_after(&mut self, failure: Failure) -> Result<(), Failure> {
+    /// The one place that decides on a retry. The whole request must still be available. A retry is allowed once
+    /// when the backend refused credentials that a new login may replace. It is also allowed once when the
+    /// connection broke before any reply, if no byte had been sent or the operation is idempotent. The method
+    /// proves nothing, since legacy backends start batches on GET.
+    fn try_again_after(&mut self, failure: Failure) -> Result<(), Failure> {
         self.span.iter_mut().for_each(|span| span.failed(&failure));
         let is_safe = failure.outcome == Outcome::NotSent || self.to.idempotent;
         match failure.kind {
@@ -302,11 +348,12 @@ impl<'a> Attempts<'a> {
         Ok(())
     }
 
+    /// Records the call's final failure, and corrects its outcome for the earlier attempts.
     fn give_up(&mut self, mut failure: Failure) -> Failure {
         self.span.iter_mut().for_each(|span| span.failed(&failure));
         if let Some(breaker) = &self.to.backend.breaker
             && failure.kind.is_an_outage()
-            && self.slot.is_some()
+            && self.permit.is_some()
         {
             breaker.note(false);
         }

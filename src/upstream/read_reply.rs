@@ -1,11 +1,13 @@
-//! From a SOAP backend's reply to what the caller gets.
+//! Turns a backend's whole reply into the caller's, before any mapping. SOAP becomes JSON here.
 
+use bytes::Bytes;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 
-use super::{BufferedResponse, reply_head};
+use super::{Response, reply_head};
 use crate::config::catalog::SoapOperation;
 use crate::net::http_client::{Reply, UnsupportedSchemes};
+use crate::problem::Problem;
 use crate::soap::codec::{Drift, Unreadable};
 use crate::soap::{Fault, Received};
 use crate::telemetry::metrics::OperationMetrics;
@@ -22,23 +24,15 @@ const SECURITY_CODES: [&str; 8] = [
     "UnsupportedSecurityToken",
 ];
 
-pub enum Output {
-    Json {
-        bytes: Vec<u8>,
-        drift: Drift,
-    },
-    /// A one-way operation was accepted.
-    Nothing,
-}
-
 impl Drift {
-    /// Counts and logs it. That is a side effect, so it cannot be part of the translation.
+    /// Counts and logs the drift. That is a side effect, so it cannot be part of the budgeted translation.
     pub fn report(&self, metrics: &OperationMetrics) {
         metrics.count_drift(self.by_kind());
         metrics.log_drift(self.places());
     }
 }
 
+/// Why a SOAP reply gives no JSON.
 #[derive(Debug, thiserror::Error)]
 pub enum BadReply {
     #[error("{message}")]
@@ -57,27 +51,42 @@ pub enum BadReply {
     Unreadable(Box<Unreadable>),
 }
 
-/// A backend's whole reply as the caller's, before any mapping. `api_path` is where the caller finds the API.
+/// Reads a reply, for direct calls and jobs alike. Both the reply and the problem carry the backend's caching
+/// limits. `api_path` is the API's public path, and `limit` bounds the JSON.
 pub fn read_reply(
     reply: &Reply,
     soap: Option<&SoapOperation>,
     api_path: &str,
     limit: u64,
-) -> Result<(BufferedResponse, Drift), BadReply> {
-    let Some(soap) = soap else {
-        let head = reply_head(api_path, reply.from.endpoint.url(), &reply.head);
-        let answer = BufferedResponse::relayed(&head, reply.body.clone().into());
-        return Ok((answer, Drift::default()));
+) -> Result<(Response, Drift), Problem> {
+    let cacheability = reply.cacheability(soap.is_some());
+    let (mut response, drift) = match soap {
+        Some(soap) => translate(soap, reply, limit)
+            .map_err(|bad| Problem::from(bad).restricted(cacheability))?,
+        None => {
+            let head = reply_head(api_path, reply.from.endpoint.url(), &reply.head);
+            (
+                Response::relayed(&head, reply.body.clone()),
+                Drift::default(),
+            )
+        }
     };
-    let mut output = translate(soap, reply, limit)?;
-    let drift = match &mut output {
-        Output::Json { drift, .. } => std::mem::take(drift),
-        Output::Nothing => Drift::default(),
-    };
-    Ok((output.into(), drift))
+    response.cacheability = cacheability;
+    Ok((
+        if soap.is_some() {
+            response.with_cache_control(cacheability)
+        } else {
+            response
+        },
+        drift,
+    ))
 }
 
-pub fn translate(operation: &SoapOperation, reply: &Reply, limit: u64) -> Result<Output, BadReply> {
+fn translate(
+    operation: &SoapOperation,
+    reply: &Reply,
+    limit: u64,
+) -> Result<(Response, Drift), BadReply> {
     let content_type = reply.head.headers.get(CONTENT_TYPE);
     let content_type = content_type.map(|value| String::from_utf8_lossy(value.as_bytes()));
     let limit = usize::try_from(limit).unwrap_or(usize::MAX);
@@ -113,9 +122,15 @@ pub fn translate(operation: &SoapOperation, reply: &Reply, limit: u64) -> Result
         _ if !status.is_success() => Err(BadReply::Status(status)),
         Ok(Received::Json { mut bytes, drift }) => {
             bytes.shrink_to_fit();
-            Ok(Output::Json { bytes, drift })
+            Ok((
+                Response::new(StatusCode::OK, Some("application/json"), bytes),
+                drift,
+            ))
         }
-        Ok(Received::Nothing) => Ok(Output::Nothing),
+        Ok(Received::Nothing) => Ok((
+            Response::new(StatusCode::NO_CONTENT, None, Bytes::new()),
+            Drift::default(),
+        )),
         Err(unreadable) => Err(BadReply::Unreadable(unreadable)),
     }
 }
@@ -129,7 +144,8 @@ fn refuses_credentials(status: StatusCode) -> bool {
     )
 }
 
-/// The caller's request is not at fault for these, whatever the code says.
+/// Whether a fault is about the gateway's credentials. The caller's request is then not to blame, whatever the code
+/// says.
 pub(super) fn is_about_credentials(fault: &Fault) -> bool {
     fault
         .identifiers()

@@ -1,0 +1,58 @@
+//! Finds what a request is for: an operation, a built-in endpoint, a SOAP endpoint or a document.
+
+use super::pubsub::Served;
+use super::request::{ErrorReply, LogContext, cors, cross_site, error_mapping, path};
+use super::state::{Gateway, RuntimeState};
+use super::transport::Downstream;
+use super::{builtin, pipeline, soap_facade};
+use crate::config::catalog::NoRoute;
+
+pub(super) async fn route<'a>(
+    gateway: &Gateway,
+    runtime: &'a RuntimeState,
+    downstream: &mut Downstream<'_>,
+    log_context: &mut LogContext<'a>,
+) -> Served<ErrorReply> {
+    // Routing, guards and the backend all see the normalised path.
+    let (catalog, uri) = (&runtime.catalog, downstream.head().uri.clone());
+    let path = path::normalise(uri.path());
+    if cors::admit(catalog, downstream, path.as_deref().unwrap_or(uri.path())) {
+        Box::pin(cors::answer_preflight(downstream)).await?;
+        return Ok(None);
+    }
+    let path = path?;
+    let (mapping, error) = match catalog.find(&downstream.head().method, &path) {
+        Ok(matched) => {
+            log_context.route = Some((matched.api, matched.route));
+            match pipeline::serve(gateway, runtime, downstream, matched, log_context).await {
+                Ok(open_stream) => return Ok(open_stream),
+                Err(error) => ((matched.operation.reply.as_ref(), Some(matched)), error),
+            }
+        }
+        Err(NoRoute::Reserved | NoRoute::NotFound) if builtin::has(&path) => {
+            return builtin::serve(gateway, runtime, downstream, &path, log_context).await;
+        }
+        Err(NoRoute::Reserved) if let Some(api) = catalog.soap_facade_at(&path) => {
+            Box::pin(soap_facade::serve(
+                gateway,
+                runtime,
+                downstream,
+                api,
+                log_context,
+            ))
+            .await?;
+            return Ok(None);
+        }
+        Err(NoRoute::Reserved) => {
+            cross_site::admit_to_documents(&catalog.settings, &catalog.apis, downstream)?;
+            runtime.docs.serve(downstream, &path).await?;
+            return Ok(None);
+        }
+        Err(no_route) => {
+            let rules = catalog.api_at(&path).and_then(|api| api.errors.as_ref());
+            ((rules, None), no_route.into())
+        }
+    };
+    let reply = error_mapping::prepare(downstream, log_context, &gateway.budget, mapping, error);
+    Err(Box::pin(reply).await)
+}

@@ -1,0 +1,215 @@
+//! A whole call of an operation: look in the cache, prepare the request, send it, translate the reply and map it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CACHE_STATUS};
+
+use super::cache::Lookup;
+use super::invocation::Step;
+use super::pages::{Page, Pager, incomplete};
+use super::{
+    BufferedResponse, CallerContext, Destination, Input, InvalidInput, Invocation, RequestError,
+    RequestSource, Response, RuntimeOperation, Variables, execute, fingerprint, prepare,
+    prepare_to_keep, read_reply,
+};
+use crate::config::catalog::{CacheSettings, Paging};
+use crate::formats::cacheability::Cacheability;
+use crate::limits::Load;
+use crate::net::http_client::Request;
+
+/// The reply of an operation.
+pub enum Invoked {
+    /// The backend's reply, translated if it is SOAP. It is not hashed, since nothing keeps it.
+    Direct(Response),
+    /// A reply that a mapping has changed, or that was put together from pages.
+    Mapped(BufferedResponse),
+    /// A reply that went through the cache.
+    Cached(Arc<BufferedResponse>, Lookup),
+}
+
+/// Calls an operation that has a backend, with a request and its whole body. The request must have passed the
+/// operation's guards. It needs no connection: see [`RequestSource`].
+pub async fn invoke(
+    operation: &RuntimeOperation<'_>,
+    (source, body): (&mut impl RequestSource, Bytes),
+    caller: &mut CallerContext<'_>,
+) -> Result<Invoked, RequestError> {
+    let (policy, route) = (operation.matched.operation, operation.matched.route);
+    let cache = policy.cache_for(route, &source.head().method);
+    let mut call = Invocation {
+        operation,
+        source,
+        caller,
+    };
+    if let Some(settings) = cache {
+        return call.through_cache(body, settings).await;
+    }
+    if policy.response().is_some() || policy.paging.is_some() {
+        // Boxed, to keep the future of every other call small.
+        return Ok(Invoked::Mapped(Box::pin(call.fetch(body)).await??));
+    }
+    let request = call.read_input(body, prepare).await?;
+    let response = call.send(request, operation.destination()).await??;
+    Ok(Invoked::Direct(response))
+}
+
+impl<S: RequestSource> Invocation<'_, '_, S> {
+    async fn through_cache(
+        &mut self,
+        body: Bytes,
+        settings: CacheSettings,
+    ) -> Result<Invoked, RequestError> {
+        let operation = self.operation;
+        let digest = self.read_input(body.clone(), |input| {
+            let digest = fingerprint::with_reads(fingerprint::of_input(&input)?, &input);
+            digest.map(|digest| fingerprint::with_headers(digest, &input, &[]))
+        });
+        let digest = digest.await?;
+        // A reply to a caller's own forwarded credentials is cached for those credentials alone.
+        let forwarded = (self.source.head().headers.get_all(AUTHORIZATION).iter())
+            .filter(|_| operation.matched.api.forwards_credentials());
+        let parts: Vec<&[u8]> = [&operation.revision.0[..], &digest.0[..]]
+            .into_iter()
+            .chain(forwarded.map(|value| value.as_bytes()))
+            .collect();
+        let key = operation.key((!settings.shared).then_some(self.caller), &parts);
+        let fetch = || self.fetch(body);
+        let (fetched, lookup) = operation.cache.get_or_fetch(key, settings, fetch).await?;
+        operation.metrics.count_lookup(lookup.name());
+        let response =
+            fetched.map_err(|problem| problem.with_header(CACHE_STATUS, lookup.header_value()))?;
+        Ok(Invoked::Cached(response, lookup))
+    }
+
+    /// Gets the reply from the backend, page by page if need be, and applies the operation's `response`.
+    async fn fetch(&mut self, body: Bytes) -> Step<BufferedResponse> {
+        let variables = self.reply_variables(body.clone()).await?;
+        let result = match &self.operation.matched.operation.paging {
+            Some(paging) => {
+                let mut limits = Cacheability::UNLIMITED;
+                let list = Box::pin(self.all_pages(body, paging, &variables, &mut limits)).await?;
+                limits.restrict(list)
+            }
+            None => {
+                let request = self.read_input(body, prepare_to_keep).await?;
+                let to = self.operation.destination();
+                self.send_and_check(request, to, &variables).await?
+            }
+        };
+        self.reshape(&variables, result, |reshaping, result| {
+            reshaping.apply(result)
+        })
+        .await
+    }
+
+    /// Makes one backend call, and reads its reply. The conversion to `T` is part of the budgeted work.
+    async fn send<T: From<Response> + Send + 'static>(
+        &mut self,
+        mut request: Request,
+        to: Destination<'_>,
+    ) -> Step<T> {
+        request.forget_coding();
+        let sent = match self.begin(to, &request).await? {
+            Ok(attempts) => execute(attempts, &mut self.caller.reservation).await,
+            Err(failure) => Err(failure),
+        };
+        let reply = match sent {
+            Ok(reply) => reply,
+            Err(failure) => return Ok(Err(failure.into())),
+        };
+        self.caller.reservation.free(request);
+        let read = self.read_reply(Load::Translation(reply.body.len()), move |matched| {
+            let (soap, limits) = (matched.operation.kind.soap(), &matched.operation.limits);
+            let (response, drift) =
+                read_reply(&reply, soap, &matched.api.path, limits.response_body)?;
+            Ok((T::from(response), drift))
+        });
+        Ok(read.await?.map(|(response, drift)| {
+            drift.report(self.operation.metrics);
+            response
+        }))
+    }
+
+    /// Makes one backend call, which fails if `response.failed` finds an error in its reply.
+    async fn send_and_check(
+        &mut self,
+        request: Request,
+        to: Destination<'_>,
+        variables: &Variables,
+    ) -> Step<BufferedResponse> {
+        let result = self.send(request, to).await?;
+        let mapping = self.operation.matched.operation.response();
+        if result.is_err() || mapping.is_none_or(|mapping| mapping.failed.is_none()) {
+            return Ok(result);
+        }
+        let limits = Cacheability::of_result(&result);
+        let checked = self.reshape(variables, result, |reshaping, result| {
+            reshaping.check(result?)
+        });
+        Ok(limits.restrict(checked.await?))
+    }
+
+    /// Gets every page of a list, and adds each page's caching limits to `limits`. The pages share the
+    /// operation's `timeout` and `response_body`.
+    async fn all_pages(
+        &mut self,
+        body: Bytes,
+        paging: &Paging,
+        variables: &Variables,
+        limits: &mut Cacheability,
+    ) -> Step<BufferedResponse> {
+        let (started, whole) = (Instant::now(), self.operation.destination());
+        let base = self.operation.matched.api.backend.endpoint.url();
+        let mut pager = Pager::new(paging, whole.response_body);
+        loop {
+            let page = pager.page.clone();
+            let prepare = move |input: Input<'_>| {
+                prepare_to_keep(Input {
+                    page: page.as_ref(),
+                    ..input
+                })
+            };
+            let mut request = self.read_input(body.clone(), prepare).await?;
+            if let Some(target) = &pager.target {
+                request.set_target(target)?;
+            }
+            let target = String::from_utf8_lossy(request.head().raw_path());
+            let url = (base.join(&format!("/.{target}"))).map_err(|_| InvalidInput::TooLong)?;
+            let to = Destination {
+                timeout: whole.timeout.saturating_sub(started.elapsed()),
+                ..whole
+            };
+            let (number, result) = (
+                pager.next_number(),
+                self.send_and_check(request, to, variables).await?,
+            );
+            *limits = limits.and(Cacheability::of_result(&result));
+            let response = match result {
+                // A mapping may turn a fault into a success, which must not stand for the pages before it.
+                Err(problem) if problem.fault.is_some() && number > 1 => {
+                    let why = format!("a later page is a fault: {}", problem.detail);
+                    return Ok(Err(incomplete("reply_status", why)));
+                }
+                Ok(response) if response.status.is_success() || number > 1 => response,
+                refusal => return Ok(refusal),
+            };
+            let (load, variables) = (
+                Load::Reply(response.size() + variables.size()),
+                variables.clone(),
+            );
+            let page = self.read_reply(load, move |matched| {
+                Page::read(matched.operation, number, &response, &variables)
+            });
+            let list = match page.await?.and_then(|page| pager.add(page, &url)) {
+                Ok(Some(list)) => list,
+                Ok(None) => continue,
+                Err(problem) => return Ok(Err(problem)),
+            };
+            let response =
+                self.read_reply(Load::Translation(list.size()), move |_| list.to_response());
+            return Ok(Ok(response.await?.with_cache_control(*limits)));
+        }
+    }
+}
