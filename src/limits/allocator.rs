@@ -22,13 +22,16 @@ pub fn tune_allocator(buffered: u64) {
 /// Switches the allocator's mode. Under high pressure, freed memory goes back to the system at
 /// once.
 pub(super) fn set_pressure(buffered: u64, is_high: bool) {
+    let is_small = buffered <= 512 * MIB;
     let (delay_ms, largest) = match is_high {
         true => (0, 512 * KIB),
-        false => (10, max_arena_block(buffered)),
+        false if is_small => (10, max_arena_block(buffered)),
+        // Long enough that the next large message reuses the pages, which cost more to fault in than to fill.
+        false => (1000, max_arena_block(buffered)),
     };
     // An arena counts against `ulimit -d` permanently, and the first one is enough for a small
     // budget.
-    let next_arena = if is_high && buffered <= 512 * MIB {
+    let next_arena = if is_high && is_small {
         0
     } else {
         (buffered / 4).min(1024 * MIB)

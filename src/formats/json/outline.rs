@@ -43,7 +43,9 @@ impl<'a> Walk<'a> {
     fn value(&mut self, parser: &mut Parser<'a>, depth: usize) -> Parsed<Value<'a>> {
         match parser.peek() {
             Some(b'{') if depth < LEVELS => self.build(parser, depth + 1),
-            Some(b'{') if depth < MAX_DEPTH => self.skip(parser, depth + 1),
+            Some(b'{') => parser
+                .skip(depth, &mut self.keys)
+                .map(|()| Value::Object(Vec::new())),
             Some(b'[') if depth < MAX_DEPTH => self.array(parser, depth + 1),
             _ => parser.value(depth),
         }
@@ -66,17 +68,6 @@ impl<'a> Walk<'a> {
         })?;
         parser.refuse_repeats(&members, start)?;
         Ok(Value::Object(members))
-    }
-
-    fn skip(&mut self, parser: &mut Parser<'a>, depth: usize) -> Parsed<Value<'a>> {
-        let (start, outer) = (parser.position, self.keys.len());
-        parser.list(b'}', |parser| {
-            self.keys.push((parser.key()?, ()));
-            self.value(parser, depth).map(drop)
-        })?;
-        parser.refuse_repeats(&self.keys[outer..], start)?;
-        self.keys.truncate(outer);
-        Ok(Value::Object(Vec::new()))
     }
 
     fn array(&mut self, parser: &mut Parser<'a>, depth: usize) -> Parsed<Value<'a>> {

@@ -170,10 +170,14 @@ impl<'a> Parser<'a> {
             let items = self.list(b']', |parser| parser.value(depth))?;
             return Ok(Value::Array(items.into()));
         }
-        let (start, mut items) = (self.position, Vec::new());
+        let (start, mut items, mut keys) = (self.position, Vec::new(), Vec::new());
+        let is_short = |parser: &Self| parser.position - start <= LONG_ARRAY;
         let read = self.list(b']', |parser| {
+            if !is_short(parser) {
+                return parser.skip(depth, &mut keys);
+            }
             let item = parser.value(depth)?;
-            items.extend((parser.position - start <= LONG_ARRAY).then_some(item));
+            items.extend(is_short(parser).then_some(item));
             Ok(())
         })?;
         Ok(Value::Array(match items.len() == read.len() {
@@ -188,6 +192,30 @@ impl<'a> Parser<'a> {
         let members = self.list(b'}', |parser| Ok((parser.key()?, parser.value(depth)?)))?;
         self.refuse_repeats(&members, start)?;
         Ok(Value::Object(members))
+    }
+
+    /// Checks a value without building it. `keys` holds those of the objects that are open.
+    pub fn skip(&mut self, depth: usize, keys: &mut Vec<(Cow<'a, str>, ())>) -> Parsed<()> {
+        match self.peek() {
+            Some(b'{') if depth < self.max_depth => {
+                let (start, outer) = (self.position, keys.len());
+                self.list(b'}', |parser| {
+                    if keys.len() == keys.capacity() {
+                        meter::reserve(size_of_val(&keys[..]));
+                    }
+                    keys.push((parser.key()?, ()));
+                    parser.skip(depth + 1, keys)
+                })?;
+                self.refuse_repeats(&keys[outer..], start)?;
+                keys.truncate(outer);
+                Ok(())
+            }
+            Some(b'[') if depth < self.max_depth => self
+                .list(b']', |parser| parser.skip(depth + 1, keys))
+                .map(drop),
+            Some(b'"') => self.string().map(drop),
+            _ => self.value(depth).map(drop),
+        }
     }
 
     /// Reads a key and its colon.

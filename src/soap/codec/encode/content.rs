@@ -1,7 +1,7 @@
 //! Writes an object's children in schema order, and checks which of them may go together.
 
 use super::{Encoder, listed};
-use crate::formats::json::{self, Value};
+use crate::formats::json::{self, Array, Value};
 use crate::formats::xml::write;
 use crate::soap::codec::{Content, Field, Group, Member, Object, key};
 use crate::soap::xsd::Occurs;
@@ -14,7 +14,8 @@ pub(super) struct Supplied<'v> {
     pub text: Option<&'v Value<'v>>,
     pub attributes: Option<&'v Value<'v>>,
     pub nil: bool,
-    pub nodes: &'v [Value<'v>],
+    /// The nodes of `$any`, if there are some.
+    pub nodes: Option<&'v Array<'v>>,
     /// How many of the nodes have been written.
     pub nodes_done: usize,
     /// Keys that the schema does not name, under `any: fields`.
@@ -66,7 +67,7 @@ impl Encoder<'_> {
             && given.loose.is_empty()
             && !(0..object.fields.len()).any(|field| given.has(object, field))
         {
-            return self.mixed_content(object, given.nodes);
+            return self.mixed_content(object, given);
         }
         self.group(object, &object.content, given);
         self.leftovers(object, given);

@@ -1,5 +1,6 @@
 //! Content that the schema leaves open: `$any` nodes, `$attributes`, and keys under `any: fields`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::content::Supplied;
@@ -52,10 +53,21 @@ fn declarations<'p>(
     })
 }
 
-impl Supplied<'_> {
+impl<'v> Supplied<'v> {
+    /// The nodes that have not been written. They are parsed one at a time, so a long array is never built.
+    fn unwritten_nodes(&self) -> impl Iterator<Item = Cow<'v, Value<'v>>> + use<'v> {
+        let nodes = self.nodes.filter(|nodes| self.nodes_done < nodes.len());
+        nodes
+            .into_iter()
+            .flat_map(|nodes| nodes.each())
+            .skip(self.nodes_done)
+    }
+
     /// Whether the nodes hold any text other than white space.
     pub(super) fn has_text(&self) -> bool {
-        let mut texts = self.nodes.iter().filter(|node| node.get("name").is_none());
+        let mut texts = self
+            .unwritten_nodes()
+            .filter(|node| node.get("name").is_none());
         texts.any(|node| {
             node.get("value")
                 .and_then(Value::as_str)
@@ -64,8 +76,8 @@ impl Supplied<'_> {
     }
 
     pub(super) fn has_element_for(&self, wildcard: &Wildcard) -> bool {
-        let next = self.nodes[self.nodes_done..].iter().find_map(name_of);
-        !self.loose.is_empty() || next.is_some_and(|(namespace, _)| wildcard.allows(namespace))
+        let is_allowed = |node: Cow<Value>| Some(wildcard.allows(name_of(&node)?.0));
+        !self.loose.is_empty() || self.unwritten_nodes().find_map(is_allowed) == Some(true)
     }
 }
 
@@ -79,17 +91,14 @@ impl Encoder<'_> {
         given: &mut Supplied,
     ) {
         let mut count = 0;
-        while let Some(node) = given
-            .nodes
-            .get(given.nodes_done)
-            .filter(|_| count < occurs.max)
-        {
-            match name_of(node) {
+        for node in given.unwritten_nodes() {
+            match name_of(&node) {
+                _ if count >= occurs.max => break,
                 Some((namespace, _)) if !wildcard.allows(namespace) => break,
                 Some(_) => count += 1,
                 None => {}
             }
-            self.top_node(object, given, node);
+            self.top_node(object, given, &node);
         }
         if let Some(namespace) = loose_namespace(object, wildcard) {
             for (name, value) in std::mem::take(&mut given.loose) {
@@ -113,11 +122,13 @@ impl Encoder<'_> {
 
     /// Deals with what no wildcard took.
     pub(super) fn leftovers(&mut self, object: &Object, given: &mut Supplied) {
-        if self.tolerant {
-            self.nodes(&given.nodes[given.nodes_done..]);
-            given.nodes_done = given.nodes.len();
-        }
-        while let Some(node) = given.nodes.get(given.nodes_done) {
+        for node in given.unwritten_nodes() {
+            let node = &*node;
+            if self.tolerant {
+                self.node(node, "");
+                given.nodes_done += 1;
+                continue;
+            }
             if name_of(node).is_some() && self.shadowed(object, given, node).is_none() {
                 let allowed = object.wildcards.last().map_or(String::new(), |wildcard| {
                     format!(
@@ -144,12 +155,12 @@ impl Encoder<'_> {
     }
 
     /// Writes text with elements in between, all given as nodes to keep their order.
-    pub(super) fn mixed_content(&mut self, object: &Object, nodes: &[Value]) {
-        for (index, node) in nodes.iter().enumerate() {
+    pub(super) fn mixed_content(&mut self, object: &Object, given: &Supplied) {
+        for (index, node) in given.unwritten_nodes().enumerate() {
             self.within(key::ANY, |encoder| {
                 encoder.within(index, |encoder| {
-                    encoder.check_mixed(object, node);
-                    encoder.node(node, "");
+                    encoder.check_mixed(object, &node);
+                    encoder.node(&node, "");
                 })
             });
         }
@@ -269,9 +280,9 @@ impl Encoder<'_> {
         self.out.push('>');
         write::text(&mut self.out, text.unwrap_or_default());
         if let Some(Value::Array(children)) = node.get("children") {
-            for (index, child) in children.iter().enumerate() {
+            for (index, child) in children.each().enumerate() {
                 self.within("children", |encoder| {
-                    encoder.within(index, |encoder| encoder.node(child, namespace))
+                    encoder.within(index, |encoder| encoder.node(&child, namespace))
                 });
             }
         }
@@ -331,9 +342,9 @@ impl Encoder<'_> {
             self.loose_element(namespace, name, value);
             return 1;
         };
-        items.iter().enumerate().for_each(|(index, item)| {
+        items.each().enumerate().for_each(|(index, item)| {
             self.within(index, |encoder| {
-                encoder.loose_element(namespace, name, item)
+                encoder.loose_element(namespace, name, &item)
             })
         });
         items.len()

@@ -77,7 +77,7 @@ impl Encoder<'_> {
         self.attributes(object, &given);
         if given.nil {
             if given.text.is_some()
-                || !given.nodes.is_empty()
+                || given.nodes.is_some()
                 || !given.loose.is_empty()
                 || given.values[..object.fields.len()]
                     .iter()
@@ -133,7 +133,9 @@ impl Encoder<'_> {
                 (key::VALUE, _) if object.text.is_some() => given.text = Some(value),
                 (key::NIL, Value::Bool(nil)) if nillable => given.nil = *nil,
                 (key::NIL, _) if nillable => encoder.expected("true or false", value),
-                (key::ANY, Value::Array(nodes)) if takes_nodes => given.nodes = nodes,
+                (key::ANY, Value::Array(nodes)) if takes_nodes => {
+                    given.nodes = Some(nodes).filter(|nodes| !nodes.is_empty())
+                }
                 (key::ANY, _) if takes_nodes => encoder.expected("an array of nodes", value),
                 (key::ATTRIBUTES, _) if object.any_attribute.is_some() => {
                     given.attributes = Some(value)
