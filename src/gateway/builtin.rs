@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::auth_api::{self, Endpoint as Auth};
-use super::jobs::api::{self as jobs_api, Action};
+use super::jobs::api as jobs_api;
+use super::jobs::api::Action;
 use super::pubsub::{self, Served};
 use super::request::{ErrorReply, LogContext};
 use super::state::{BUILTIN_ENDPOINTS, Gateway, RuntimeState};

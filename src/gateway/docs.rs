@@ -7,9 +7,10 @@ use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTION
 use http::{HeaderValue, Method, StatusCode};
 use moka::sync::Cache;
 
-use super::transport::{Downstream, RequestError, reply_head};
+use super::transport::{Downstream, reply_head};
 use crate::config::catalog::{Catalog, NoRoute};
 use crate::openapi::site::{self, Page};
+use crate::upstream::RequestError;
 
 /// The Content-Security-Policy, by which the browser keeps the page from calling any other site.
 const SAME_ORIGIN_ONLY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'self'";

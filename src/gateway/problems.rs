@@ -13,7 +13,7 @@ use crate::auth::{Denied, InvalidToken};
 use crate::config::catalog::NoRoute;
 use crate::formats::cacheability::Cacheability;
 use crate::formats::media_type::UnsupportedType;
-use crate::jobs::store::{NoRoom, StoreError};
+use crate::jobs::store::{QuotaExceeded, StoreError};
 use crate::limits::{BodyError, Exhausted, OverBudget, RateLimited, Shortage, TooManyStreams};
 use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::{Code, FieldError, Outcome, Problem, overloaded, whole_seconds};
@@ -307,8 +307,8 @@ impl From<Refused> for Problem {
                     .with_header(RETRY_AFTER, HeaderValue::from(1))
             }
             Refused::TooMuchToKeep(_) => Self::new(Code::PayloadTooLarge, "body_too_large", detail),
-            Refused::NoRoom(NoRoom::Store) => overloaded("store_full", detail),
-            Refused::NoRoom(NoRoom::Share) => {
+            Refused::NoRoom(QuotaExceeded::Store) => overloaded("store_full", detail),
+            Refused::NoRoom(QuotaExceeded::Share) => {
                 Self::new(Code::RateLimited, "store_share_full", detail)
                     .with_header(RETRY_AFTER, HeaderValue::from(1))
             }

@@ -4,11 +4,12 @@ use std::time::Instant;
 
 use super::request::{ErrorReply, LogContext, respond};
 use super::state::Gateway;
-use super::transport::{BadHead, Downstream, Handler, RequestError};
+use super::transport::{BadHead, Downstream, Handler};
 use super::{pubsub, router};
 use crate::problem::Code;
 use crate::telemetry::log::{self, Access};
 use crate::telemetry::trace::{self, Context, Span, SpanKind};
+use crate::upstream::RequestError;
 
 /// The status that is recorded for a caller that left before any reply, as nginx has it.
 const CALLER_LEFT: u16 = 499;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Jobs;
-use super::store::{self, NoRoom, Usage};
+use super::store::{self, QuotaExceeded, Usage};
 
 /// The store is asked once for each step of an upload.
 const STEP: u64 = 1024 * 1024;
@@ -31,7 +31,7 @@ impl Jobs {
 
 impl Arrival<'_> {
     /// Raises the upload's counted size to `size`. Bytes that would exceed a quota are not counted.
-    pub async fn grow_to(&mut self, size: u64) -> store::Result<Result<(), NoRoom>> {
+    pub async fn grow_to(&mut self, size: u64) -> store::Result<Result<(), QuotaExceeded>> {
         if size < self.bytes + STEP {
             return Ok(Ok(()));
         }

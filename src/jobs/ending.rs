@@ -83,7 +83,7 @@ impl JobOutcome {
     /// Makes the outcome `unknown` if the HTTP status leaves the result in doubt: a job has
     /// `failed` only if the work is known not to be done. `status` is the backend's own, before any
     /// translation or mapping.
-    pub(super) fn judged_by(self, status: Option<StatusCode>) -> Self {
+    pub(super) fn with_backend_status(self, status: Option<StatusCode>) -> Self {
         let Some(status) = status else { return self };
         match self {
             Self::Answered(answer) if is_from_a_proxy(status) => Self::InDoubt(answer),

@@ -38,11 +38,18 @@ impl Jobs {
                     adopted.extend(store.adopt(ADOPT_BATCH).await?);
                     let is_last = adopted.len() < ADOPT_BATCH;
                     for work in &adopted {
-                        restored.load(work.terms, &**store, &**config).await?;
+                        restored.load(work.plan_digest, &**store, &**config).await?;
                     }
                     adopted.drain(..).for_each(|work| {
                         let rollout = self.is_shared.then(|| config.clone());
-                        run::spawn(self, store, restored.plan(work.terms), work, rollout, None)
+                        run::spawn(
+                            self,
+                            store,
+                            restored.plan(work.plan_digest),
+                            work,
+                            rollout,
+                            None,
+                        )
                     });
                     if is_last {
                         break;

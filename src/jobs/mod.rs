@@ -59,7 +59,7 @@ pub struct Jobs {
     is_in_use: bool,
     /// Whether the store is shared with replicas, whose policies may differ for a while.
     is_shared: bool,
-    board: Arc<JobCache>,
+    cache: Arc<JobCache>,
     arriving: Arriving,
     shares: run::Shares,
     pub budget: Budget,
@@ -121,7 +121,7 @@ impl Jobs {
         Self {
             folder,
             quotas,
-            board: Arc::new(JobCache::new(feed.clone(), cache_bytes)),
+            cache: Arc::new(JobCache::new(feed.clone(), cache_bytes)),
             feed,
             waiters: OpenStreams::new(usize::MAX),
             store: OnceCell::new(),
@@ -138,10 +138,10 @@ impl Jobs {
     }
 
     fn listen_to(&self, store: impl Store + 'static) -> Arc<dyn Store> {
-        let (store, board) = (Arc::new(store), self.board.clone());
+        let (store, cache) = (Arc::new(store), self.cache.clone());
         store
             .clone()
-            .listen(Arc::new(move |event| board.apply(event)));
+            .listen(Arc::new(move |event| cache.apply(event)));
         store
     }
 
@@ -203,7 +203,7 @@ impl Jobs {
             let work = Work {
                 job: job.clone(),
                 lease: lease.clone(),
-                terms: plan.digest,
+                plan_digest: plan.digest,
                 batch: None,
                 cancel_requested: false,
             };
@@ -227,7 +227,7 @@ impl Jobs {
     }
 
     pub async fn get(&self, id: &str) -> store::Result<Option<Job>> {
-        match (self.board.cached(id), self.store_if_any().await?) {
+        match (self.cache.cached(id), self.store_if_any().await?) {
             (Some(ended), _) => Ok(Some(ended.job.clone())),
             (None, Some(store)) => store.get(id).await,
             (None, None) => Ok(None),
@@ -236,18 +236,18 @@ impl Jobs {
 
     /// The job and its output, if it has ended.
     pub async fn ended(&self, id: &str) -> store::Result<Option<Arc<Ended>>> {
-        if let Some(ended) = self.board.cached(id) {
+        if let Some(ended) = self.cache.cached(id) {
             return Ok(Some(ended));
         }
         match self.store_if_any().await? {
-            Some(store) => self.board.keep(store.ended(id)).await,
+            Some(store) => self.cache.keep(store.ended(id)).await,
             None => Ok(None),
         }
     }
 
     /// Like [`Self::ended`], but waits up to the deadline for the job to end.
     pub async fn wait(&self, id: &str, deadline: Instant) -> store::Result<Option<Arc<Ended>>> {
-        if let Some(mut signals) = self.board.signals(id) {
+        if let Some(mut signals) = self.cache.signals(id) {
             let settled = signals.wait_for(|signals| signals.ended.is_some() || signals.is_lost);
             match timeout_at(deadline, settled).await {
                 Ok(Ok(signals)) if signals.ended.is_some() => return Ok(signals.ended.clone()),
@@ -255,7 +255,7 @@ impl Jobs {
                 Err(_) => return Ok(None),
             }
         }
-        let mut subscription = self.board.await_end(id);
+        let mut subscription = self.cache.await_end(id);
         loop {
             match self.ended(id).await? {
                 None if Instant::now() < deadline => {}
@@ -285,7 +285,7 @@ impl Jobs {
     }
 
     pub fn cached_bytes(&self) -> u64 {
-        self.board.cached_bytes()
+        self.cache.cached_bytes()
     }
 
     /// Completes when shutdown begins.

@@ -79,7 +79,7 @@ pub(super) struct StoredSoap {
 /// store.
 pub struct JobPlan {
     pub digest: Digest,
-    pub(super) terms: StoredPlan,
+    pub(super) stored: StoredPlan,
     pub(super) endpoint: Endpoint,
     upstream: Arc<Upstream>,
     /// Replaces `upstream`, if the policy gained the API only after this plan was restored.
@@ -114,7 +114,7 @@ impl JobPlan {
             .as_ref()
             .map(|poll| &poll.library)
             .or(reply.as_ref().map(|rules| &rules.library));
-        let terms = StoredPlan {
+        let stored = StoredPlan {
             api: api.name.clone(),
             operation: operation.name.clone(),
             api_path: api.path.clone(),
@@ -152,9 +152,9 @@ impl JobPlan {
             }),
         };
         Self {
-            digest: Digest::of(&terms.to_bytes()),
+            digest: Digest::of(&stored.to_bytes()),
             reads: expressions(&poll, &reply).collect(),
-            terms,
+            stored,
             endpoint: endpoint.clone(),
             upstream,
             late_upstream: OnceLock::new(),
@@ -171,26 +171,26 @@ impl JobPlan {
     /// Compiles a stored plan. `service` is its WSDL, if it is for a SOAP operation.
     pub(super) fn restore(
         digest: Digest,
-        terms: StoredPlan,
+        stored: StoredPlan,
         service: Option<&soap::Service>,
         upstream_for: impl FnOnce(&StoredPlan, &Endpoint) -> Arc<Upstream>,
     ) -> Result<Self, String> {
         // If the CA file is gone, the system's roots are used. Verification is never off.
-        let trust = terms
+        let trust = stored
             .ca
             .as_deref()
             .and_then(|file| Trust::from_ca_file(file).ok())
             .unwrap_or_default();
-        let with_identity = terms
+        let with_identity = stored
             .identity
             .as_ref()
             .and_then(|[cert, key]| trust.with_identity(cert, key).ok());
-        let lacks_files = (terms.ca.is_some() && trust.file().is_none())
-            || (terms.identity.is_some() && with_identity.is_none());
+        let lacks_files = (stored.ca.is_some() && trust.file().is_none())
+            || (stored.identity.is_some() && with_identity.is_none());
         let trust = with_identity.unwrap_or(trust);
-        let endpoint = Endpoint::parse(&terms.url, trust).map_err(|error| error.to_string())?;
-        let soap = terms.soap.as_ref().map(|stored| {
-            let name = stored.operation.as_ref().unwrap_or(&terms.operation);
+        let endpoint = Endpoint::parse(&stored.url, trust).map_err(|error| error.to_string())?;
+        let soap = stored.soap.as_ref().map(|soap| {
+            let name = soap.operation.as_ref().unwrap_or(&stored.operation);
             let compiled = service
                 .and_then(|service| service.operation(name))
                 .ok_or("its WSDL has lost the operation")?;
@@ -203,16 +203,16 @@ impl JobPlan {
                     .operation
                     .clone()
                     .map_err(|error| error.to_string())?,
-                address: stored
+                address: soap
                     .address
                     .as_ref()
                     .and_then(|address| address.parse().ok()),
-                fault_statuses: stored.fault_statuses.iter().filter_map(status).collect(),
+                fault_statuses: soap.fault_statuses.iter().filter_map(status).collect(),
             })
         });
-        let parameters: Vec<&str> = terms.route_parameters.iter().map(String::as_str).collect();
-        let library = &Library::from(&terms.library);
-        let poll = terms.poll.as_ref().map(|policy| {
+        let parameters: Vec<&str> = stored.route_parameters.iter().map(String::as_str).collect();
+        let library = &Library::from(&stored.library);
+        let poll = stored.poll.as_ref().map(|policy| {
             Poll::compile(
                 policy,
                 CallContext {
@@ -224,7 +224,7 @@ impl JobPlan {
             .map(Arc::new)
             .map_err(|errors| format!("{errors:?}"))
         });
-        let reply = terms.reply.as_ref().map(|source| {
+        let reply = stored.reply.as_ref().map(|source| {
             let (source, mut issues) = (
                 json::parse(source.as_bytes()).map_err(|error| error.to_string())?,
                 Issues::new(),
@@ -244,14 +244,14 @@ impl JobPlan {
             reads: expressions(&poll, &reply).collect(),
             reply,
             digest,
-            upstream: upstream_for(&terms, &endpoint),
+            upstream: upstream_for(&stored, &endpoint),
             late_upstream: OnceLock::new(),
             lacks_files,
             endpoint,
             soap,
             poll,
-            metrics: Arc::new(OperationMetrics::new(&terms.api, &terms.operation)),
-            terms,
+            metrics: Arc::new(OperationMetrics::new(&stored.api, &stored.operation)),
+            stored,
             outage: Outage::default(),
             saved: Mutex::default(),
         })
@@ -270,9 +270,9 @@ impl JobPlan {
             return Vec::new();
         }
         let source = self.soap.as_ref().map(|soap| &*soap.contract.source);
-        let terms = Document {
+        let stored = Document {
             digest: self.digest,
-            content: self.terms.to_bytes(),
+            content: self.stored.to_bytes(),
             needs: source.map(contract_digest),
         };
         let contract = source.map(|source| Document {
@@ -280,7 +280,7 @@ impl JobPlan {
             content: source.to_bytes(),
             needs: None,
         });
-        contract.into_iter().chain([terms]).collect()
+        contract.into_iter().chain([stored]).collect()
     }
 
     pub(super) fn mark_saved(&self) {
@@ -293,11 +293,11 @@ impl JobPlan {
 
     /// Whether the plan has the login and the TLS files that its calls need. If not, it tries to
     /// take them from the current policy.
-    pub(super) fn equip(&self, config: &dyn CurrentConfig) -> bool {
+    pub(super) fn ensure_upstream(&self, config: &dyn CurrentConfig) -> bool {
         if !self.lacks_files && self.can_log_in(self.upstream()) {
             return true;
         }
-        let found = config.backend(&self.terms.api, &self.endpoint);
+        let found = config.backend(&self.stored.api, &self.endpoint);
         let Some(found) = found.filter(|found| self.can_log_in(found)) else {
             return false;
         };
@@ -306,7 +306,7 @@ impl JobPlan {
     }
 
     fn can_log_in(&self, upstream: &Upstream) -> bool {
-        self.terms.login.is_none() || self.terms.login == StoredLogin::of(upstream)
+        self.stored.login.is_none() || self.stored.login == StoredLogin::of(upstream)
     }
 
     /// Where to send a call. Fails if the job needs a kind of login that the policy no longer has.
@@ -327,7 +327,7 @@ impl JobPlan {
             login: upstream.login.as_ref(),
             soap,
             timeout,
-            response_body: self.terms.response_body,
+            response_body: self.stored.response_body,
             idempotent,
             duration: Some(&self.metrics.backend_duration),
         })
@@ -393,7 +393,7 @@ impl StoredCall {
             target: String::from_utf8_lossy(head.raw_path()).into_owned(),
             headers,
             variables,
-            blank: request.blank,
+            blank: request.credential_offset,
         };
         serde_json::to_vec(&call).expect("strings serialise")
     }
@@ -407,7 +407,7 @@ impl StoredCall {
         for (name, value) in headers::from_stored(self.headers.clone())? {
             request.add_header(name, value);
         }
-        (request.framing, request.blank) = (Framing::Stored(body_size), self.blank);
+        (request.framing, request.credential_offset) = (Framing::Stored(body_size), self.blank);
         Some(request)
     }
 }

@@ -80,7 +80,7 @@ impl AccountsFile {
         for (name, entry) in &policy.accounts {
             check(name, entry, &source.top().key("accounts").key(name));
         }
-        match source.mistakes() {
+        match source.diagnostics() {
             mistakes if mistakes.is_empty() => Ok(policy),
             mistakes => Err(Diagnostics(mistakes)),
         }

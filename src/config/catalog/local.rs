@@ -74,7 +74,7 @@ fn kind(policy: &OperationPolicy, library: &Library, at: &KeyRef<'_>) -> Option<
             };
             Some(OperationKind::Job(
                 JobAction {
-                    deed: action.action,
+                    kind: action.action,
                     job: job?,
                     is_by_number: action.number.is_some(),
                 }

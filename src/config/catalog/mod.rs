@@ -186,7 +186,7 @@ impl Catalog {
             cors: Cors::union(apis.iter().filter_map(|api| api.cors.as_ref())),
             apis,
         };
-        let mistakes = policies.mistakes();
+        let mistakes = policies.diagnostics();
         let catalog = if mistakes.0.is_empty() {
             Ok(catalog)
         } else {

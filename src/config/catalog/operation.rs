@@ -76,7 +76,7 @@ pub struct HttpOperation {
 /// An operation's `job_action`: it reads or cancels a job, in the shape of an older API.
 #[derive(Debug)]
 pub struct JobAction {
-    pub deed: JobActionKind,
+    pub kind: JobActionKind,
     /// Gives the job's id or its number.
     pub job: Expr,
     pub is_by_number: bool,

@@ -114,7 +114,7 @@ fn reads_of_polls(operation: &Operation) -> Vec<(&Path, bool)> {
     for call in polls.flat_map(|poll| poll.calls()) {
         if let Some(InternalBody::Computed(body)) = &call.body {
             found.extend(body.paths.iter().map(|path| (path, false)));
-            add_moves(&body.sketch, false, &mut found);
+            add_moves(&body.shape, false, &mut found);
         }
     }
     found.retain(|(path, _)| path[0] == VARS);

@@ -100,10 +100,10 @@ impl Policies {
     }
 
     /// Every error noted so far, by file and line.
-    pub fn mistakes(&self) -> Diagnostics {
+    pub fn diagnostics(&self) -> Diagnostics {
         let mut all = self.folder_errors.clone();
-        all.extend(self.gateway.source.mistakes());
-        all.extend(self.apis.iter().flat_map(|api| api.source.mistakes()));
+        all.extend(self.gateway.source.diagnostics());
+        all.extend(self.apis.iter().flat_map(|api| api.source.diagnostics()));
         Diagnostics(all)
     }
 }

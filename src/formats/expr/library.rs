@@ -67,7 +67,7 @@ impl Library {
         calls::adapt(&mut tree)?;
         analysis::paths(&mut tree, &mut paths);
         paths.iter().try_for_each(|path| self.check_path(path))?;
-        let sketch = StaticShape::of(&tree);
+        let shape = StaticShape::of(&tree);
         calls::add_cost_checks(&mut tree);
         let uses = expansion.uses;
         Ok(Expr {
@@ -79,7 +79,7 @@ impl Library {
                 .then(|| self.vars.clone()),
             uses,
             paths,
-            sketch,
+            shape,
         })
     }
 

@@ -77,7 +77,7 @@ pub struct Expr {
     uses: Vec<names::Use>,
     /// Every path that it may read.
     pub paths: Vec<Path>,
-    pub sketch: StaticShape,
+    pub shape: StaticShape,
     /// Its library's `vars`, if it reads them.
     vars: Option<Arc<Value<'static>>>,
 }
@@ -154,7 +154,7 @@ impl Expr {
         scope: &Scope<'_>,
         local: Local<'_>,
     ) -> Result<Option<Value<'static>>, EvalError> {
-        let StaticShape::Moved(path) = &self.sketch else {
+        let StaticShape::Moved(path) = &self.shape else {
             return self.evaluate_with(scope, local).map(Some);
         };
         let own = self.vars.as_deref().map(|vars| (VARS, vars));

@@ -99,7 +99,7 @@ impl Source {
         KeyRef { source: self, path }
     }
 
-    pub fn mistakes(&self) -> Vec<Diagnostic> {
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
         let mut mistakes = self.mistakes.borrow().clone();
         mistakes.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
         mistakes

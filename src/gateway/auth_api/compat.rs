@@ -9,10 +9,10 @@ use super::log_in;
 use crate::config::catalog::{IssueToken, OperationKind};
 use crate::formats::expr::{Expr, Scope};
 use crate::gateway::request::{Admitted, respond};
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::limits::Caller;
 use crate::problem::Problem;
-use crate::upstream::BufferedResponse;
+use crate::upstream::{BufferedResponse, RequestError};
 
 pub async fn issue_token(
     downstream: &mut Downstream<'_>,

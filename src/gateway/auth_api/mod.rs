@@ -14,13 +14,14 @@ pub(super) use self::compat::issue_token;
 use super::request::respond::send_json;
 use super::request::{ErrorReply, LogContext, body};
 use super::state::RuntimeState;
-use super::transport::{BadBody, Downstream, RequestError};
+use super::transport::{BadBody, Downstream};
 use crate::auth;
 use crate::auth::local::accounts_file::AccountKind;
 use crate::auth::local::{Account, Grant, LocalIssuer, NotIssued};
 use crate::config::catalog::NoRoute;
 use crate::limits::{Budget, Caller, Limits};
 use crate::problem::Problem;
+use crate::upstream::RequestError;
 
 /// The largest request body. One this small is not charged to the memory budget.
 const MAX_BODY: u64 = 16 * 1024;

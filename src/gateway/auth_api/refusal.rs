@@ -6,9 +6,9 @@ use serde_json::json;
 
 use crate::auth::local::NotIssued;
 use crate::gateway::request::ErrorReply;
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::problem::{Code, Problem, overloaded, whole_seconds};
-use crate::upstream::BufferedResponse;
+use crate::upstream::{BufferedResponse, RequestError};
 
 impl From<NotIssued> for Problem {
     fn from(error: NotIssued) -> Self {

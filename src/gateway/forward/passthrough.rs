@@ -10,7 +10,7 @@ use crate::upstream;
 pub async fn run(downstream: &mut Downstream<'_>, mut call: Admitted<'_>) -> Served {
     let (matched, to) = (call.operation.matched, call.operation.destination());
     let operation = matched.operation;
-    let tunnel = Tunnel::asked(downstream, call.runtime, call.caller.key)?;
+    let tunnel = Tunnel::requested(downstream, call.runtime, call.caller.key)?;
     let (start, framing) = match operation.needs_body {
         true => (call.read_body(downstream).await?, Framing::Whole),
         false => {
@@ -34,7 +34,7 @@ pub async fn run(downstream: &mut Downstream<'_>, mut call: Admitted<'_>) -> Ser
         request.forget_coding();
     }
     if let Some(tunnel) = &tunnel {
-        tunnel.pass_on(steps.source, matched.api, &mut request);
+        tunnel.forward_handshake(steps.source, matched.api, &mut request);
     }
     let attempts = steps.begin(to, &request).await??;
     let switched = stream_body::run(

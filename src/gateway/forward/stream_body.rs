@@ -9,12 +9,12 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::gateway::request::Admitted;
 use crate::gateway::request::body::Upload;
-use crate::gateway::transport::{BadBody, Downstream, Reply, RequestError, left, reply_head};
+use crate::gateway::transport::{BadBody, Downstream, Reply, left, reply_head};
 use crate::limits::{HIGH_WATER, min_rate};
 use crate::net::http_client::{Exchange, Failure, FailureKind, Framing, Piece, Request};
 use crate::storage::spool::BodyCopy;
 use crate::upstream::login::REFUSAL_PEEK_BYTES;
-use crate::upstream::{self, Attempt, Attempts, Variables};
+use crate::upstream::{self, Attempt, Attempts, RequestError, Variables};
 
 /// The request's body, which outlasts one attempt.
 struct Source {
@@ -153,8 +153,8 @@ async fn pump(
     exchange: &mut Exchange,
     attempts: &mut Attempts<'_>,
 ) -> Result<Result<(), Failure>, RequestError> {
-    let (wire, mut clock) = (
-        downstream.wire,
+    let (write_queue, mut clock) = (
+        downstream.write_queue,
         Clock::new(attempts, downstream.stall_timeout),
     );
     // The start of a reply, held back until it is known not to refuse the gateway's login.
@@ -189,7 +189,7 @@ async fn pump(
             exchange.write(&piece, copy.has_ended())?;
             continue;
         }
-        let (queued, sent) = (wire.queued(), wire.sent());
+        let (queued, sent) = (write_queue.queued(), write_queue.sent());
         let waits = Waits {
             for_body: exchange.wants_body(),
             for_reader: queued >= HIGH_WATER,
@@ -212,7 +212,7 @@ async fn pump(
                 }
                 (Err(failure), _) => return Ok(Err(failure)),
             },
-            drained = wire.drain(), if queued > 0 => {
+            drained = write_queue.drain(), if queued > 0 => {
                 drained.map_err(|_| RequestError::CallerLeft)?;
                 clock.note_progress();
             }
@@ -225,7 +225,7 @@ async fn pump(
                 clock.note_progress();
             }
             () = async { sleep_until(clock.expiry(waits)).await } => match clock.blame(waits) {
-                Late::Reader if min_rate::time_for(wire.sent() - sent) >= downstream.stall_timeout => {
+                Late::Reader if min_rate::time_for(write_queue.sent() - sent) >= downstream.stall_timeout => {
                     clock.note_progress();
                 }
                 Late::Reader => return Err(RequestError::CallerStalled),

@@ -14,10 +14,11 @@ use crate::formats::urlencoded;
 use crate::gateway::request::respond::{self, send_json};
 use crate::gateway::request::{LogContext, cross_site};
 use crate::gateway::state::RuntimeState;
-use crate::gateway::transport::{Downstream, RequestError, reply_head};
+use crate::gateway::transport::{Downstream, reply_head};
 use crate::jobs::store::{self, Ended, Filter, Owner};
 use crate::jobs::{Job, JobList, Jobs, Status};
 use crate::limits::{Caller, MemoryReservation};
+use crate::upstream::RequestError;
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 /// How long `DELETE` waits for a cancellation to take effect.

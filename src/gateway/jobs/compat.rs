@@ -14,13 +14,13 @@ use crate::formats::expr::Scope;
 use crate::formats::json::{self, Value};
 use crate::gateway::request::Admitted;
 use crate::gateway::request::respond::{self, Extra};
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::jobs::store::{Filter, StoreError};
 use crate::jobs::{Job, Jobs};
 use crate::limits::Load;
 use crate::rest::mapping::{ANY_JOB, REQUEST};
 use crate::telemetry::log;
-use crate::upstream::{BufferedResponse, Input, InvalidInput, cannot_map};
+use crate::upstream::{BufferedResponse, Input, InvalidInput, RequestError, cannot_map};
 
 const MAX_MEMO: usize = 64 * 1024;
 
@@ -148,11 +148,11 @@ pub async fn act(
     let (key, mut variables) = read.await?;
     let mut job = find(&call, jobs, &key.ok_or(NoSuchJob)?, action.is_by_number).await?;
 
-    if action.deed == JobActionKind::Cancel && !job.status.has_ended() {
+    if action.kind == JobActionKind::Cancel && !job.status.has_ended() {
         jobs.cancel(&job.id, Instant::now() + CANCEL_WAIT).await?;
         job = jobs.get(&job.id).await?.ok_or(NoSuchJob)?;
     }
-    let answer = match action.deed {
+    let answer = match action.kind {
         JobActionKind::Status | JobActionKind::Cancel => document(StatusCode::OK, &job),
         JobActionKind::Output if !job.status.has_ended() => {
             return Err(NotFinished(job.status).into());

@@ -1,6 +1,6 @@
 //! Why a call is not taken as a job.
 
-use crate::jobs::store::NoRoom;
+use crate::jobs::store::QuotaExceeded;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refused {
@@ -13,7 +13,7 @@ pub enum Refused {
     #[error("the caller has {0} calls waiting for their jobs, which is the limit")]
     TooManyWaiting(usize),
     #[error(transparent)]
-    NoRoom(NoRoom),
+    NoRoom(QuotaExceeded),
     #[error("what a job keeps of its request may have {0} bytes at most")]
     TooMuchToKeep(usize),
 }

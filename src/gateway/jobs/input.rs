@@ -9,14 +9,14 @@ use crate::config::catalog::Poll;
 use crate::formats::digest::{Digest, Hasher};
 use crate::formats::expr::Scope;
 use crate::gateway::request::Admitted;
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::jobs::store::StoreError;
 use crate::jobs::{Arrival, Jobs};
 use crate::net::http_client::Request;
 use crate::rest::mapping::{CALLER, REQUEST, Reads};
 use crate::storage::spool::{Body, PIECE, Writer};
 use crate::upstream::fingerprint::{self, HttpFingerprint, KeyedInput};
-use crate::upstream::{self, Input, InvalidInput};
+use crate::upstream::{self, Input, InvalidInput, RequestError};
 
 /// Headers that the backend does not get. Two callers may choose the same key, and it could not tell them apart.
 const FOR_THE_GATEWAY: [&str; 2] = [IDEMPOTENCY_KEY, "prefer"];

@@ -12,12 +12,12 @@ use super::{api, compat, input};
 use crate::config::catalog::{CacheSettings, JobSettings};
 use crate::gateway::request::Admitted;
 use crate::gateway::request::respond::{self, header};
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::jobs::store::{Ended, IdempotencyKey, Input, Reuse, StoreError, Submission, Submitted};
 use crate::jobs::{Access, Job, Jobs, Status, StoredCall, Time};
 use crate::problem::{Outcome, Problem};
-use crate::upstream::InvalidInput;
 use crate::upstream::cache::Lookup;
+use crate::upstream::{InvalidInput, RequestError};
 
 /// How long a keyed call without `job` is awaited past its own timeout, so that the caller gets the timeout's
 /// problem.
@@ -71,7 +71,7 @@ pub async fn run(
             .job
             .as_ref()
             .is_some_and(|job| job.notify.is_some()),
-        terms: plan.digest,
+        plan_digest: plan.digest,
         documents: Vec::new(),
         input: Input {
             head: StoredCall::to_bytes(&prepared.request, prepared.variables),

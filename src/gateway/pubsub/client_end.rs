@@ -7,8 +7,9 @@ use super::Transport;
 use super::health::{Health, Liveness};
 use super::peer::{Peer, ReadOutcome};
 use crate::formats::websocket::{Close, Role, TEXT};
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::limits::HIGH_WATER;
+use crate::upstream::RequestError;
 
 /// The caller's end, with one interface for both transports.
 pub(super) struct ClientEnd<'s, 'i> {
@@ -76,7 +77,7 @@ impl<'s, 'i> ClientEnd<'s, 'i> {
     pub fn held(&self) -> usize {
         match &self.end {
             End::Socket(socket) => socket.held(),
-            End::Events(unwritten, _) => unwritten.len() + self.downstream.wire.queued(),
+            End::Events(unwritten, _) => unwritten.len() + self.downstream.write_queue.queued(),
         }
     }
 
@@ -93,11 +94,11 @@ impl<'s, 'i> ClientEnd<'s, 'i> {
     }
 
     /// Sends what is queued and, if `may_read`, reads. Safe to cancel.
-    pub async fn stir(&mut self, may_read: bool) -> ReadOutcome {
+    pub async fn drive(&mut self, may_read: bool) -> ReadOutcome {
         if let End::Socket(socket) = &mut self.end {
-            return socket.stir(may_read).await;
+            return socket.drive(may_read).await;
         }
-        let queue = self.downstream.wire;
+        let queue = self.downstream.write_queue;
         tokio::select! {
             biased;
             sent = queue.drain(), if queue.queued() > 0 => sent.map_or(ReadOutcome::Gone, |()| ReadOutcome::Progress),
@@ -112,7 +113,10 @@ impl<'s, 'i> ClientEnd<'s, 'i> {
                 // A comment keeps proxies from closing it, and fails if the caller has gone.
                 unwritten.extend_from_slice(b":\n\n");
                 health.is_active = true;
-                health.check(self.downstream.wire.queued(), self.downstream.wire.sent())
+                health.check(
+                    self.downstream.write_queue.queued(),
+                    self.downstream.write_queue.sent(),
+                )
             }
         }
     }

@@ -34,7 +34,7 @@ impl Session<'_, '_> {
             });
         let mut text = Vec::new();
         loop {
-            let limit = if self.is_let_in() {
+            let limit = if self.is_authenticated() {
                 configured
             } else {
                 configured.min(SMALL_MESSAGE_LIMIT)
@@ -103,7 +103,7 @@ impl Session<'_, '_> {
         self.guard.count(&self.runtime).await?;
         presented?;
         let envelope = authorization.map_err(Problem::from).and(envelope)?;
-        if !self.is_let_in() {
+        if !self.is_authenticated() {
             return Err(Refusal::Anonymous.into());
         }
         let message = envelope.check()?;

@@ -1,4 +1,4 @@
-//! The requests that lead to topics: a handshake, a subscription to events, or a publication.
+//! The requests that reach topics: a WebSocket handshake, a subscription to events, or a publication.
 
 use http::header::CACHE_CONTROL;
 use http::{Method, StatusCode};
@@ -15,21 +15,22 @@ use crate::formats::urlencoded;
 use crate::formats::websocket::TEXT;
 use crate::gateway::request::LogContext;
 use crate::gateway::state::{Gateway, RuntimeState};
-use crate::gateway::transport::{Downstream, RequestError, left, reply_head};
+use crate::gateway::transport::{Downstream, left, reply_head};
+use crate::upstream::RequestError;
 
-/// A request to an API that has `stream`.
+/// Serves a request to an API that has `stream`.
 pub async fn serve(
     gateway: &Gateway,
     runtime: &RuntimeState,
     downstream: &mut Downstream<'_>,
-    (matched, entrance): (RouteMatch<'_, '_>, StreamEndpoint),
+    (matched, endpoint): (RouteMatch<'_, '_>, StreamEndpoint),
     log_context: &mut LogContext<'_>,
 ) -> Served {
     let mut guard = admit(
         runtime,
         downstream,
         Some(matched),
-        entrance == StreamEndpoint::Socket,
+        endpoint == StreamEndpoint::Socket,
         log_context,
     )
     .await?;
@@ -38,7 +39,7 @@ pub async fn serve(
         .params(matched.path)
         .map(|(_, name)| percent_decode_str(name).decode_utf8_lossy());
     let topic: String = names.map(|name| format!("/{name}")).collect();
-    match entrance {
+    match endpoint {
         StreamEndpoint::Socket => accept_socket(runtime, downstream, guard),
         StreamEndpoint::Publish => {
             publish::serve(&gateway.budget, runtime, downstream, &mut guard, topic).await?;
@@ -50,20 +51,20 @@ pub async fn serve(
     }
 }
 
-/// A request to `/jobs/events`, for a WebSocket or for events.
+/// Serves `/jobs/events`, as a WebSocket or as Server-Sent Events.
 pub async fn serve_jobs(
     gateway: &Gateway,
     runtime: &RuntimeState,
     downstream: &mut Downstream<'_>,
     log_context: &mut LogContext<'_>,
 ) -> Served {
-    let is_socket = Handshake::is_asked(downstream);
+    let is_socket = Handshake::is_requested(downstream);
     let mut guard = admit(runtime, downstream, None, is_socket, log_context).await?;
     let Some(identity) = guard.identity().filter(|_| !is_socket).cloned() else {
         return accept_socket(runtime, downstream, guard);
     };
     let options = Options::read(&query(downstream)?)?;
-    guard.stay_open(runtime)?;
+    guard.acquire_permit(runtime)?;
     let jobs = Some(Subscription::start(
         &gateway.jobs,
         &identity.lasting_name,
@@ -83,7 +84,8 @@ pub async fn serve_jobs(
     Ok(open_stream)
 }
 
-/// Authenticates and counts a request. A socket may leave its credentials to its messages.
+/// Authenticates a request, and counts it against the rate. A WebSocket may send its credentials in a message
+/// instead.
 async fn admit(
     runtime: &RuntimeState,
     downstream: &Downstream<'_>,
@@ -94,7 +96,7 @@ async fn admit(
     let mut guard = Guard::new(matched, &downstream.client);
     guard.read(runtime, &downstream.head().headers).await?;
     log_context.identity = guard.identity().cloned();
-    if !is_socket && !guard.is_let_in(runtime) {
+    if !is_socket && !guard.is_authenticated(runtime) {
         return Err(crate::auth::Denied::NoToken.into());
     }
     guard.count(runtime).await?;
@@ -106,12 +108,12 @@ fn accept_socket(
     downstream: &mut Downstream<'_>,
     mut guard: Guard,
 ) -> Served {
-    if !Handshake::is_asked(downstream) {
+    if !Handshake::is_requested(downstream) {
         return Err(Refusal::NoHandshake.into());
     }
     let handshake = Handshake::read(downstream)?;
     guard.await_credentials(runtime)?;
-    guard.stay_open(runtime)?;
+    guard.acquire_permit(runtime)?;
     handshake.accept(
         downstream,
         reply_head(StatusCode::SWITCHING_PROTOCOLS, None),
@@ -146,7 +148,7 @@ async fn subscribe(
         guard.subscriber(runtime),
         &mut text,
     );
-    guard.stay_open(runtime)?;
+    guard.acquire_permit(runtime)?;
 
     let backend = provider::open(runtime, &guard, downstream, async |peer| Ok(peer)).await?;
     backend.send(TEXT, &text);
@@ -161,7 +163,7 @@ async fn subscribe(
     )
 }
 
-/// The types that OpenAPI gives them. The provider could only refuse one after the reply has begun.
+/// Checks an option's type, as OpenAPI gives it. The provider could only refuse it after the reply has begun.
 fn check_type((name, value): &Member<'_>) -> Result<(), BadMessage> {
     let text = value.as_str().unwrap_or_default();
     let digits = text.strip_prefix('-').unwrap_or(text);
@@ -184,7 +186,7 @@ fn check_type((name, value): &Member<'_>) -> Result<(), BadMessage> {
     ))
 }
 
-/// Values stay text, since the protocol takes integers and booleans quoted.
+/// Reads the query as options. Values stay text, since the protocol takes integers and booleans quoted.
 fn query(downstream: &Downstream<'_>) -> Result<Vec<Member<'static>>, BadMessage> {
     let query = downstream.head().uri.query().unwrap_or_default();
     let mut members = indexmap::IndexMap::new();
@@ -211,7 +213,7 @@ fn start_events(downstream: &mut Downstream<'_>, open_stream: OpenStream) -> Ser
     let mut head = reply_head(StatusCode::OK, Some("text/event-stream"));
     head.insert_header(CACHE_CONTROL, "no-store")
         .map_err(left)?;
-    // Or an nginx in front would hold the events back.
+    // Otherwise an nginx in front would buffer the events.
     head.insert_header("X-Accel-Buffering", "no")
         .map_err(left)?;
     downstream.start_reply(head)?;

@@ -113,7 +113,7 @@ impl Guard {
     }
 
     /// Whether the caller has given the credentials that the API requires.
-    pub fn is_let_in(&self, runtime: &RuntimeState) -> bool {
+    pub fn is_authenticated(&self, runtime: &RuntimeState) -> bool {
         match self.needs_token(runtime) {
             true => self.verified.is_some(),
             false => self.forwarded.is_some() || !self.forwards(runtime),
@@ -122,7 +122,7 @@ impl Guard {
 
     /// Lets a socket without credentials wait for them, unless too many are waiting.
     pub fn await_credentials(&mut self, runtime: &RuntimeState) -> Result<(), Refusal> {
-        if !self.is_let_in(runtime) {
+        if !self.is_authenticated(runtime) {
             let unauthenticated = UnauthenticatedPermit::admit(
                 runtime.catalog.settings.descriptors().public.connections,
             );
@@ -132,7 +132,7 @@ impl Guard {
     }
 
     /// Counts the connection among its caller's streams, or among its address's until it has authenticated.
-    pub fn stay_open(&mut self, runtime: &RuntimeState) -> Result<(), TooManyStreams> {
+    pub fn acquire_permit(&mut self, runtime: &RuntimeState) -> Result<(), TooManyStreams> {
         self.permit = Some(runtime.admit_stream(self.caller())?);
         Ok(())
     }

@@ -12,8 +12,9 @@ use tungstenite::handshake::derive_accept_key;
 use super::refusal::Refusal;
 use crate::auth::websocket_token::OfferedToken;
 use crate::gateway::request::cross_site::CrossSite;
-use crate::gateway::transport::{Downstream, RequestError, left};
+use crate::gateway::transport::{Downstream, left};
 use crate::net::is_cross_site;
+use crate::upstream::RequestError;
 
 /// A valid handshake that has not been answered yet.
 pub struct Handshake {
@@ -24,7 +25,7 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    pub fn is_asked(downstream: &Downstream<'_>) -> bool {
+    pub fn is_requested(downstream: &Downstream<'_>) -> bool {
         let head = downstream.head();
         head.method == Method::GET
             && head.version == Version::HTTP_11
@@ -34,7 +35,7 @@ impl Handshake {
     pub fn read(downstream: &mut Downstream<'_>) -> Result<Self, RequestError> {
         let has_no_early_data = downstream.is_body_done() && downstream.can_switch();
         let headers = &downstream.head().headers;
-        if !Self::is_asked(downstream)
+        if !Self::is_requested(downstream)
             || !has_token(headers, CONNECTION, "upgrade")
             || !has_token(headers, SEC_WEBSOCKET_VERSION, "13")
         {

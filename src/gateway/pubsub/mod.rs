@@ -1,7 +1,7 @@
 //! Connections that stay open: WebSockets and event streams.
 //!
-//! Each starts as a request, in `entrances` or `tunnel`. That request ends, and is recorded, with
-//! its reply's head, and leaves a [`Sequel`]. `session` carries the sequel on.
+//! Each starts as a request, in `endpoints` or `tunnel`. That request ends, and is recorded, with its reply's
+//! head, and returns an [`OpenStream`]. `session` then serves the stream.
 
 mod client_end;
 mod dispatch;

@@ -23,7 +23,7 @@ const PIECE: usize = 64 * 1024;
 
 /// An open WebSocket, with its frame reader and its write queue.
 pub(super) struct Peer {
-    wire: BufferedSocket,
+    socket: BufferedSocket,
     role: Role,
     pub reader: Reader,
     pub health: Health,
@@ -47,14 +47,14 @@ pub(super) enum ReadOutcome {
 impl Peer {
     /// `role` is the gateway's, and `limit` bounds the size of the peer's messages.
     pub fn new(
-        wire: BufferedSocket,
+        socket: BufferedSocket,
         role: Role,
         limit: u64,
         stall_timeout: Duration,
         secrets: Option<Arc<Secrets>>,
     ) -> Self {
         Self {
-            wire,
+            socket,
             role,
             reader: Reader::new(role, limit),
             health: Health::new(stall_timeout),
@@ -65,17 +65,17 @@ impl Peer {
     }
 
     pub fn send(&self, opcode: OpCode, payload: &[u8]) {
-        self.wire
+        self.socket
             .append(|queue| websocket::write(self.role, opcode, payload, queue));
     }
 
     /// Whether more may be queued for it.
     pub fn has_room(&self) -> bool {
-        self.wire.queued() < HIGH_WATER
+        self.socket.queued() < HIGH_WATER
     }
 
     pub fn held(&self) -> usize {
-        self.wire.queued() + self.reader.held()
+        self.socket.queued() + self.reader.held()
     }
 
     /// Forwards the next run of whole messages to `other` in one copy, and returns their number.
@@ -86,7 +86,7 @@ impl Peer {
                 .is_none_or(|secrets| !secrets.are_in(run))
         };
         let (run, count) = self.reader.next_run(has_no_secret).unwrap_or_default();
-        other.wire.append(|queue| queue.extend_from_slice(&run));
+        other.socket.append(|queue| queue.extend_from_slice(&run));
         count
     }
 
@@ -110,12 +110,12 @@ impl Peer {
     }
 
     /// Sends what is queued and, if `may_read`, reads. Safe to cancel.
-    pub async fn stir(&mut self, may_read: bool) -> ReadOutcome {
+    pub async fn drive(&mut self, may_read: bool) -> ReadOutcome {
         self.health.is_active |= !may_read;
         poll_fn(|cx| {
             let was_full = !self.has_room();
-            if self.wire.queued() > 0
-                && let Poll::Ready(sent) = self.wire.poll_drain(cx)
+            if self.socket.queued() > 0
+                && let Poll::Ready(sent) = self.socket.poll_drain(cx)
             {
                 // After a failed write, what the peer sent earlier can still be read.
                 self.is_broken |= sent.is_err();
@@ -135,7 +135,7 @@ impl Peer {
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<ReadOutcome> {
         let mut space = [MaybeUninit::uninit(); PIECE];
         let mut piece = ReadBuf::uninit(&mut space);
-        if ready!(Pin::new(&mut self.wire).poll_read(cx, &mut piece)).is_err()
+        if ready!(Pin::new(&mut self.socket).poll_read(cx, &mut piece)).is_err()
             || piece.filled().is_empty()
         {
             return Poll::Ready(ReadOutcome::Gone);
@@ -151,7 +151,7 @@ impl Peer {
 
     /// Checks liveness, and pings the peer if it has been quiet.
     pub fn check_health(&mut self) -> Liveness {
-        let liveness = self.health.check(self.wire.queued(), self.wire.sent());
+        let liveness = self.health.check(self.socket.queued(), self.socket.sent());
         if liveness == Liveness::Quiet {
             self.send(PING, b"");
         }
@@ -161,21 +161,21 @@ impl Peer {
     /// Sends what is queued and then a close frame, and waits briefly for the peer's own. Its
     /// messages meanwhile are dropped. False if some of what was queued was not sent.
     pub async fn close(&mut self, close: &Close) -> bool {
-        let has_messages = self.wire.queued() > 0;
+        let has_messages = self.socket.queued() > 0;
         let was_whole = !self.is_broken;
-        self.wire.append(|queue| close.write(self.role, queue));
+        self.socket.append(|queue| close.write(self.role, queue));
         let (mut is_reading, stall_timeout) = (!self.has_closed, self.health.stall_timeout);
-        while self.wire.queued() > 0 {
-            let (wire, before) = (self.wire.clone(), self.wire.sent());
+        while self.socket.queued() > 0 {
+            let (socket, before) = (self.socket.clone(), self.socket.sent());
             let sending = async {
                 tokio::select! {
                     biased;
-                    sent = wire.drain() => self.is_broken |= sent.is_err(),
+                    sent = socket.drain() => self.is_broken |= sent.is_err(),
                     // The peer may not read until its own writes have been read.
                     () = self.discard_until_close(), if is_reading => is_reading = false,
                 }
             };
-            if timeout(stall_timeout, sending).await.is_err() && wire.sent() == before {
+            if timeout(stall_timeout, sending).await.is_err() && socket.sent() == before {
                 return false;
             }
         }

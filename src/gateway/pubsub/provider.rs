@@ -48,9 +48,9 @@ pub(super) fn switch(
             .failure(FailureKind::NoSocket)
             .because("a wrong Sec-WebSocket-Accept, or an extension"));
     }
-    let (wire, start, secrets) = exchange.take_over();
+    let (socket, start, secrets) = exchange.take_over();
     let mut peer = Peer::new(
-        wire,
+        socket,
         Role::Client,
         limits.response_body,
         limits.timeout,

@@ -18,10 +18,11 @@ use crate::formats::websocket::{Close, Event, PING, TEXT};
 use crate::gateway::request::body;
 use crate::gateway::request::respond::send_json;
 use crate::gateway::state::RuntimeState;
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::limits::{BodyError, Budget};
 use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::Outcome;
+use crate::upstream::RequestError;
 
 /// How long to wait for the provider's reply, once it has read the message.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
@@ -128,7 +129,7 @@ async fn next_frame(peer: &mut Peer) -> Result<Option<Vec<u8>>, Failure> {
             Ok(Some(Event::Message(_, frame))) => return Ok(Some(frame.into())),
             Ok(Some(Event::Pong)) => return Ok(None),
             Ok(Some(Event::Ping(_))) => continue,
-            Ok(None) if peer.stir(true).await != ReadOutcome::Gone => continue,
+            Ok(None) if peer.drive(true).await != ReadOutcome::Gone => continue,
             Ok(None | Some(Event::Close(_))) => FailureKind::HungUp,
             Ok(Some(Event::TooLarge)) => FailureKind::Body(BodyError::TooLarge {
                 limit: peer.reader.limit,

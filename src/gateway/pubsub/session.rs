@@ -108,7 +108,8 @@ impl Session<'_, '_> {
             .and_then(|head| Preferences::read(&head.headers).wait);
         let end = wait.and_then(|wait| self.started.checked_add(wait));
         loop {
-            let auth_deadline = (!self.is_let_in()).then(|| self.started + limits.header_timeout);
+            let auth_deadline =
+                (!self.is_authenticated()).then(|| self.started + limits.header_timeout);
             let due = [self.guard.expires(), auth_deadline, end]
                 .into_iter()
                 .flatten()
@@ -129,7 +130,9 @@ impl Session<'_, '_> {
                     self.check_health()?;
                     next_check = Instant::now() + every;
                 }
-                Interrupt::Time if !self.is_let_in() => return Err(Refusal::Anonymous.into()),
+                Interrupt::Time if !self.is_authenticated() => {
+                    return Err(Refusal::Anonymous.into());
+                }
                 Interrupt::Time => {}
             }
             Box::pin(self.guard.recheck(&self.runtime)).await?;
@@ -137,8 +140,8 @@ impl Session<'_, '_> {
     }
 
     /// Whether the caller has authenticated. A tunnel's did so at the handshake.
-    pub fn is_let_in(&self) -> bool {
-        self.transport == Transport::Tunnel || self.guard.is_let_in(&self.runtime)
+    pub fn is_authenticated(&self) -> bool {
+        self.transport == Transport::Tunnel || self.guard.is_authenticated(&self.runtime)
     }
 
     /// Relays messages until `interrupt` completes, which is checked only between messages.
@@ -170,8 +173,8 @@ impl Session<'_, '_> {
             let (backend, jobs) = (self.backend.as_mut(), self.jobs.as_ref());
             let io = async {
                 tokio::select! {
-                    outcome = self.caller.stir(takes_more) => (outcome, Ending::CallerLeft),
-                    Some(outcome) = async { Some(backend?.stir(has_room).await) } => (outcome, Ending::BackendLeft),
+                    outcome = self.caller.drive(takes_more) => (outcome, Ending::CallerLeft),
+                    Some(outcome) = async { Some(backend?.drive(has_room).await) } => (outcome, Ending::BackendLeft),
                     Some(()) = async { jobs?.wait(has_room).await; Some(()) } => (ReadOutcome::Progress, Ending::CallerLeft),
                 }
             };

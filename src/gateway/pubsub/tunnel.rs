@@ -10,9 +10,10 @@ use super::{Handshake, OpenStream, Served, Transport, provider};
 use crate::auth::websocket_token::OfferedToken;
 use crate::config::catalog::{Api, RouteMatch};
 use crate::gateway::state::RuntimeState;
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::limits::{Caller, StreamPermit};
 use crate::net::http_client::{Exchange, Request};
+use crate::upstream::RequestError;
 
 /// A caller's handshake that is on its way to the backend.
 pub struct Tunnel {
@@ -21,13 +22,13 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    /// `None` if the request is no handshake.
-    pub fn asked(
+    /// Reads the caller's handshake. `None` if the request is not one.
+    pub fn requested(
         downstream: &mut Downstream<'_>,
         runtime: &RuntimeState,
         caller: &Caller,
     ) -> Result<Option<Box<Self>>, RequestError> {
-        if !Handshake::is_asked(downstream) {
+        if !Handshake::is_requested(downstream) {
             return Ok(None);
         }
         Ok(Some(Box::new(Self {
@@ -37,7 +38,7 @@ impl Tunnel {
     }
 
     /// Makes the backend's request a handshake too.
-    pub fn pass_on(&self, downstream: &Downstream<'_>, api: &Api, request: &mut Request) {
+    pub fn forward_handshake(&self, downstream: &Downstream<'_>, api: &Api, request: &mut Request) {
         let text = |text: String| HeaderValue::try_from(text).expect("it comes from a header");
         provider::ask(request);
         let protocols = &self.handshake.protocols;

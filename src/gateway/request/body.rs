@@ -4,10 +4,11 @@ use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
 
 use crate::formats::media_type::check_content_type;
-use crate::gateway::transport::{BadBody, Downstream, RequestError};
+use crate::gateway::transport::{BadBody, Downstream};
 use crate::limits::{BodyDecoder, Limits, MemoryReservation, without_waiting};
 use crate::net::http_client::Framing;
-use crate::rest::contract::Watch;
+use crate::rest::contract::StreamValidator;
+use crate::upstream::RequestError;
 
 /// The size up to which a pass-through body is read whole before the backend is called. So a slow caller holds no
 /// backend permit, and the call can be retried where that is allowed.
@@ -18,7 +19,7 @@ const SMALL: usize = 64 * 1024;
 pub struct Upload {
     /// The body's decoder, or `None` if there is no body.
     decoder: Option<BodyDecoder>,
-    watch: Option<Box<Watch>>,
+    validator: Option<Box<StreamValidator>>,
     /// Bytes that were read to see whether there is a body, and are still to be consumed.
     peeked: Bytes,
     /// The whole body as it came and decompressed, once it has been [held](Self::hold).
@@ -56,8 +57,8 @@ impl Upload {
     }
 
     /// Adds a schema check that each further piece must pass.
-    pub fn watch(&mut self, watch: Watch) {
-        self.watch = Some(Box::new(watch));
+    pub fn validate_with(&mut self, validator: StreamValidator) {
+        self.validator = Some(Box::new(validator));
     }
 
     /// Reads the whole body, decompressed, and keeps it to be read again in any way.
@@ -107,8 +108,8 @@ impl Upload {
                 .keep(&piece, reservation)
                 .await
                 .map_err(BadBody::from)?;
-            if let Some(watch) = &mut self.watch {
-                watch.check(&piece, downstream.is_body_done())?;
+            if let Some(validator) = &mut self.validator {
+                validator.check(&piece, downstream.is_body_done())?;
             }
             if let Some(coded) = &mut coded {
                 reservation.grow(piece.len())?;
@@ -135,7 +136,7 @@ impl Upload {
         let mut start = Vec::new();
         loop {
             let waits =
-                is_small || start.is_empty() || (self.watch.is_some() && start.len() < SMALL);
+                is_small || start.is_empty() || (self.validator.is_some() && start.len() < SMALL);
             let piece = if waits || downstream.is_body_done() {
                 Some(pull(&mut self.peeked, downstream).await)
             } else if start.len() < SMALL {
@@ -196,9 +197,9 @@ impl Upload {
             }
         }
         Ok(self
-            .watch
+            .validator
             .iter_mut()
-            .try_for_each(|watch| watch.check(piece, is_last))?)
+            .try_for_each(|validator| validator.check(piece, is_last))?)
     }
 }
 

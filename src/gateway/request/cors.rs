@@ -9,7 +9,8 @@ use http::{Method, StatusCode};
 
 use super::cross_site::CrossSite;
 use crate::config::catalog::Catalog;
-use crate::gateway::transport::{Downstream, RequestError, reply_head};
+use crate::gateway::transport::{Downstream, reply_head};
+use crate::upstream::RequestError;
 
 /// Records which CORS headers any reply gets. Returns whether the request is a preflight that the gateway answers.
 pub fn admit(catalog: &Catalog, downstream: &mut Downstream<'_>, path: &str) -> bool {

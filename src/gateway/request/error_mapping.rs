@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::LogContext;
 use crate::config::catalog::RouteMatch;
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::limits::{Budget, Load, MemoryReservation};
 use crate::problem::{Outcome, Problem};
 use crate::rest::mapping::{ReplyRules, Reshape, Sent};
 use crate::telemetry::log;
-use crate::upstream::{self, BufferedResponse};
+use crate::upstream::{self, BufferedResponse, RequestError};
 
 /// The error that ends a request, and what its caller is sent.
 pub struct ErrorReply {

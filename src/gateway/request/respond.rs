@@ -4,11 +4,11 @@ use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use http::{HeaderValue, Method, StatusCode};
 
-use crate::gateway::transport::{Downstream, Reply, RequestError, reply_head};
+use crate::gateway::transport::{Downstream, Reply, reply_head};
 use crate::jobs::store::{Ended, StoreError};
 use crate::problem::Code;
 use crate::telemetry::RequestId;
-use crate::upstream::{BufferedResponse, Response};
+use crate::upstream::{BufferedResponse, RequestError, Response};
 
 /// Headers that the gateway adds, in place of any of the same name.
 pub type Extra<'a> = &'a [(&'static str, HeaderValue)];

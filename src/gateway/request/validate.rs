@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::Admitted;
-use crate::gateway::transport::{Downstream, RequestError};
+use crate::gateway::transport::Downstream;
 use crate::rest::contract::RestContract;
+use crate::upstream::RequestError;
 
 /// Validates the request. A streamed body is checked by the call's upload, which withholds its end unless all of it
 /// passes.
@@ -27,8 +28,8 @@ pub async fn run(
     let Some(body) = contract.choose_body(headers)? else {
         return Ok(());
     };
-    if let Some(watch) = contract.watch(body, headers)? {
-        upload.watch(watch);
+    if let Some(validator) = contract.stream_validator(body, headers)? {
+        upload.validate_with(validator);
         return Ok(());
     }
     let (bytes, contract) = (

@@ -11,8 +11,9 @@ use super::workers::Workers;
 use crate::config::catalog::NoRoute;
 use crate::gateway::request::cross_site;
 use crate::gateway::state::Gateway;
-use crate::gateway::transport::{BadHead, Downstream, Handler, RequestError, reply_head};
+use crate::gateway::transport::{BadHead, Downstream, Handler, reply_head};
 use crate::telemetry::metrics;
+use crate::upstream::RequestError;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 

@@ -13,14 +13,14 @@ use http::{HeaderMap, Method, StatusCode};
 use super::pipeline;
 use super::request::{ErrorReply, LogContext, body, cross_site, path};
 use super::state::{Gateway, RuntimeState};
-use super::transport::{BadBody, Downstream, RequestError, in_memory, left, reply_head};
+use super::transport::{BadBody, Downstream, in_memory, left, reply_head};
 use crate::config::catalog::soap_facade::{Contract, SoapFacade};
 use crate::config::catalog::{Api, Catalog, NoRoute, Operation, RouteMatch};
 use crate::formats::media_type;
 use crate::limits::{Caller, Limits, Load};
 use crate::problem::Problem;
 use crate::soap::Version;
-use crate::upstream::RequestSource;
+use crate::upstream::{RequestError, RequestSource};
 
 const MEDIA_TYPES: [&str; 4] = [
     "text/xml",

@@ -11,12 +11,12 @@ use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::server::ShutdownWatch;
 use tokio::time::Instant;
 
-use super::{BadBody, Reply, RequestError, WriteQueue, http1, http2, in_memory, left, reply_head};
+use super::{BadBody, Reply, WriteQueue, http1, http2, in_memory, left, reply_head};
 use crate::limits::{HIGH_WATER, YieldBudget, min_rate, within, without_waiting};
 use crate::net::{BufferedSocket, Client, Cors, Grant, TrustedProxies};
 use crate::problem::{self, Code, Outcome, Problem};
 use crate::telemetry::RequestId;
-use crate::upstream::RequestSource;
+use crate::upstream::{RequestError, RequestSource};
 
 /// The size above which a reply is flushed while its memory is still reserved, since a slow reader keeps it in
 /// memory.
@@ -26,7 +26,7 @@ const SMALL_REPLY: usize = 16 * 1024;
 pub struct Downstream<'a> {
     pub id: RequestId,
     pub client: Cow<'a, Client>,
-    pub wire: WriteQueue<'a>,
+    pub write_queue: WriteQueue<'a>,
     /// How long the caller may stall.
     pub stall_timeout: Duration,
     /// `Some` on a path that has `cors`, with what the request's origin is granted.
@@ -72,8 +72,8 @@ impl<'a> Downstream<'a> {
         Self {
             id: RequestId::random(),
             client: Cow::Borrowed(client),
-            wire: match protocol {
-                Protocol::Http1(_, wire) => WriteQueue::Http1(wire),
+            write_queue: match protocol {
+                Protocol::Http1(_, socket) => WriteQueue::Http1(socket),
                 Protocol::Http2(_, backlog) => WriteQueue::Http2(backlog),
                 Protocol::Inner(_) => WriteQueue::Inner,
             },
@@ -131,12 +131,12 @@ impl<'a> Downstream<'a> {
 
     /// Takes the connection after a 101, which ends the request.
     pub fn take_over(&mut self) -> BufferedSocket {
-        let Protocol::Http1(channel, wire) = &mut self.protocol else {
+        let Protocol::Http1(channel, socket) = &mut self.protocol else {
             unreachable!("only HTTP/1 can switch");
         };
-        **channel = http1::Channel::new(wire);
+        **channel = http1::Channel::new(socket);
         self.is_broken = true;
-        wire.clone()
+        socket.clone()
     }
 
     /// The request's head. Panics if the head was refused.
@@ -166,7 +166,7 @@ impl<'a> Downstream<'a> {
     pub async fn send_continue(&mut self) -> Result<(), RequestError> {
         let was_waiting = match &mut self.protocol {
             _ if self.was_invited => false,
-            Protocol::Http1(channel, wire) => channel.send_continue(wire),
+            Protocol::Http1(channel, socket) => channel.send_continue(socket),
             Protocol::Http2(channel, _) => channel.send_continue().await?,
             Protocol::Inner(_) => false,
         };
@@ -212,7 +212,7 @@ impl<'a> Downstream<'a> {
         }
         let must_close = self.must_close();
         match &mut self.protocol {
-            Protocol::Http1(channel, wire) => {
+            Protocol::Http1(channel, socket) => {
                 let headers = head
                     .case_header_iter()
                     .map(|(name, value)| (name.as_slice(), value));
@@ -220,7 +220,7 @@ impl<'a> Downstream<'a> {
                     reason: head.get_reason_phrase(),
                     ..Reply::new(head.status, headers)
                 };
-                channel.start_reply(wire, reply, &self.id, must_close);
+                channel.start_reply(socket, reply, &self.id, must_close);
             }
             Protocol::Http2(channel, _) => channel.start_reply(head)?,
             Protocol::Inner(channel) => channel.reply = Some(head),
@@ -235,8 +235,8 @@ impl<'a> Downstream<'a> {
     ) -> Result<(), RequestError> {
         let must_close = self.must_close();
         match (&mut self.protocol, &self.cors) {
-            (Protocol::Http1(channel, wire), None) => {
-                channel.start_reply(wire, reply, &self.id, must_close)
+            (Protocol::Http1(channel, socket), None) => {
+                channel.start_reply(socket, reply, &self.id, must_close)
             }
             _ => self.start_reply(reply.into_owned().map_err(left)?)?,
         }
@@ -250,7 +250,7 @@ impl<'a> Downstream<'a> {
     /// Queues a piece of the reply's body.
     pub async fn write(&mut self, piece: Bytes) -> Result<(), RequestError> {
         match &mut self.protocol {
-            Protocol::Http1(channel, wire) => channel.write(wire, &piece),
+            Protocol::Http1(channel, socket) => channel.write(socket, &piece),
             Protocol::Http2(channel, _) => channel.write(piece).await,
             Protocol::Inner(channel) => channel.write(piece).await,
         }
@@ -286,7 +286,7 @@ impl<'a> Downstream<'a> {
     pub async fn conclude(&mut self, served: Result<(), RequestError>) -> Result<(), RequestError> {
         let ended = match &served {
             Ok(()) => match &mut self.protocol {
-                Protocol::Http1(channel, wire) => channel.end_reply(wire),
+                Protocol::Http1(channel, socket) => channel.end_reply(socket),
                 Protocol::Http2(channel, _) => channel.end_reply().await,
                 Protocol::Inner(_) => Ok(()),
             },
@@ -331,15 +331,17 @@ impl<'a> Downstream<'a> {
     /// Sends what is queued, for as long as the caller keeps up.
     pub async fn flush(&self) -> Result<(), RequestError> {
         loop {
-            let before = self.wire.sent();
+            let before = self.write_queue.sent();
             match within(
                 || Instant::now() + self.stall_timeout,
-                pin!(self.wire.drain()),
+                pin!(self.write_queue.drain()),
             )
             .await
             {
                 Some(sent) => return sent.map_err(left),
-                None if min_rate::time_for(self.wire.sent() - before) < self.stall_timeout => {
+                None if min_rate::time_for(self.write_queue.sent() - before)
+                    < self.stall_timeout =>
+                {
                     return Err(RequestError::CallerStalled);
                 }
                 None => {}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::limits::{BodyError, min_rate};
-pub use crate::upstream::RequestError;
+use crate::upstream::RequestError;
 
 /// Maps a write error. A reply that cannot be written has no one left to read it.
 pub fn left<E>(_: E) -> RequestError {

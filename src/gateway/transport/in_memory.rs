@@ -4,10 +4,10 @@ use bytes::Bytes;
 use http::StatusCode;
 use pingora::http::{RequestHeader, ResponseHeader};
 
-use super::RequestError;
 use crate::limits::{BodyDecoder, BodyError, MemoryReservation};
 use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::Outcome;
+use crate::upstream::RequestError;
 
 /// One in-memory request and its reply. [`Downstream`](super::Downstream) documents the methods.
 pub struct Channel {

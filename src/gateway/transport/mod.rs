@@ -15,6 +15,6 @@ mod write_queue;
 pub use certificates::Certificates;
 pub use connection::{Handler, Port};
 pub use downstream::{Downstream, Protocol};
-pub use error::{BadBody, BadHead, RequestError, left};
+pub use error::{BadBody, BadHead, left};
 pub use head::{Reply, reply_head};
 pub use write_queue::WriteQueue;

@@ -96,9 +96,9 @@ impl Run {
         let request = call
             .request(body.size)
             .ok_or_else(|| self.damaged("its call is damaged"))?;
-        let (soap, terms) = (plan.soap.as_ref(), &plan.terms);
+        let (soap, stored) = (plan.soap.as_ref(), &plan.stored);
         let to = plan
-            .destination(upstream, soap, terms.timeout, terms.idempotent)
+            .destination(upstream, soap, stored.timeout, stored.idempotent)
             .map_err(|failure| self.give_up(backoff, failure))?;
         let mut attempts = Attempts::with_permit(to, &request, slot)
             .for_caller(|| &self.work.job.caller)
@@ -164,7 +164,7 @@ impl Run {
     pub(super) fn reading_sink(&self, plan: &JobPlan) -> BodySink<'_> {
         BodySink {
             folder: self.store.spool_folder(),
-            limit: plan.terms.response_body,
+            limit: plan.stored.response_body,
             is_read: true,
         }
     }
@@ -175,7 +175,7 @@ impl Run {
             true => self.reading_sink(plan),
             false => BodySink {
                 folder: self.store.spool_folder(),
-                limit: plan.terms.max_output.unwrap_or(self.jobs.quotas.bytes),
+                limit: plan.stored.max_output.unwrap_or(self.jobs.quotas.bytes),
                 is_read: false,
             },
         }

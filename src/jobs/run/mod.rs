@@ -81,7 +81,7 @@ pub(super) fn spawn(
         )
     };
     let (wait, memory) = submitted.unwrap_or_else(adopted);
-    let signals = jobs.board.enter(&work.lease, work.cancel_requested);
+    let signals = jobs.cache.enter(&work.lease, work.cancel_requested);
     let mut run = Run {
         jobs: jobs.clone(),
         store: store.clone(),
@@ -110,7 +110,7 @@ pub(super) fn spawn(
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.jobs.board.leave(&self.work.job.id, &self.signals);
+        self.jobs.cache.leave(&self.work.job.id, &self.signals);
     }
 }
 
@@ -124,7 +124,7 @@ impl Run {
                 .poll(plan, poll, call.variables.map(Arc::from), &batch)
                 .await;
         }
-        if self.work.job.status == Status::Running && !plan.terms.idempotent {
+        if self.work.job.status == Status::Running && !plan.stored.idempotent {
             return Ok(JobOutcome::unknown(
                 Code::BackendUnreachable,
                 "the gateway stopped while the call was with the backend",
@@ -147,7 +147,7 @@ impl Run {
         let ending = match plan.filter(|plan| plan.reply.is_some()) {
             Some(plan) => self.reshaped_ending(outcome, plan).await,
             None => Ok(outcome
-                .judged_by(self.last_status())
+                .with_backend_status(self.last_status())
                 .into_ending(&self.work.job.request_id)),
         };
         let mut ending = match ending {

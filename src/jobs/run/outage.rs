@@ -130,7 +130,7 @@ impl Run {
     ) -> Result<(), Halt> {
         let is_first = backoff.since.is_none();
         let since = *backoff.since.get_or_insert_with(Instant::now);
-        let left = plan.terms.timeout.saturating_sub(since.elapsed());
+        let left = plan.stored.timeout.saturating_sub(since.elapsed());
         // A caller who is still waiting is told at once, as one without a job would be.
         if !is_transient(&failure)
             || left.is_zero()

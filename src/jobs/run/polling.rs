@@ -132,7 +132,7 @@ impl Run {
 
 impl Batch<'_> {
     async fn follow(&self) -> JobOutcome {
-        let (poll, timeout) = (self.poll, self.plan.terms.timeout);
+        let (poll, timeout) = (self.poll, self.plan.stored.timeout);
         let started = (self.run.work.job.since).map_or_else(Instant::now, Instant::from_std);
         let (mut failing_since, mut failures, mut refusals) = (None, 0, 0);
         let mut pause = poll.every;
@@ -303,9 +303,9 @@ impl Batch<'_> {
         request.framing = Framing::Stored(body.len() as u64);
         // An output may be large, so it has as long as the job had.
         let timeout = if !sink.is_read {
-            plan.terms.timeout
+            plan.stored.timeout
         } else {
-            plan.terms.call_timeout
+            plan.stored.call_timeout
         };
         let upstream = plan.upstream();
         let to = plan

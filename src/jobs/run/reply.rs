@@ -109,7 +109,12 @@ fn read_reply(
     soap: Option<&SoapOperation>,
     plan: &JobPlan,
 ) -> Result<(Response, Drift), Problem> {
-    upstream::read_reply(reply, soap, &plan.terms.api_path, plan.terms.response_body)
+    upstream::read_reply(
+        reply,
+        soap,
+        &plan.stored.api_path,
+        plan.stored.response_body,
+    )
 }
 
 impl CallResult {

@@ -54,7 +54,7 @@ impl Run {
             (Err(why), _) => JobOutcome::Problem(Status::Unknown, why),
         };
         Ok(unmapped
-            .judged_by(status)
+            .with_backend_status(status)
             .into_ending(&self.work.job.request_id))
     }
 }
@@ -87,7 +87,7 @@ fn reshape(
         }
         (outcome, _) => outcome,
     };
-    let outcome = outcome.judged_by(status);
+    let outcome = outcome.with_backend_status(status);
     let mapped_error = match &outcome {
         JobOutcome::Problem(_, problem) => rules.for_error(problem.code).and_then(|reshape| {
             upstream::map_error(reshape, problem, &job.request_id, &variables).ok()

@@ -15,7 +15,11 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 impl Run {
     /// Holds the job until this replica's policy has what its calls need, or the grace has passed.
     pub(super) async fn await_policy(&self, plan: &JobPlan) -> Result<(), Halt> {
-        let Some(policy) = self.rollout.as_deref().filter(|it| !plan.equip(*it)) else {
+        let Some(policy) = self
+            .rollout
+            .as_deref()
+            .filter(|it| !plan.ensure_upstream(*it))
+        else {
             return Ok(());
         };
         let (id, api) = (&self.work.job.id, &self.work.job.api);
@@ -23,7 +27,7 @@ impl Run {
             format!("{id} is waiting for a policy with the backend and login that `{api}` had");
         log::event("job_held", &message);
         let give_up = Instant::now() + GRACE;
-        while !plan.equip(policy) && Instant::now() < give_up {
+        while !plan.ensure_upstream(policy) && Instant::now() < give_up {
             self.unless_interrupted(sleep(LOOK_AGAIN_AFTER)).await?;
         }
         Ok(())

@@ -27,7 +27,7 @@ impl Run {
         work: impl Fn(&JobPlan, Bytes) -> T + Send + Sync + 'static,
     ) -> Result<(T, MemoryReservation<'static>), Problem> {
         let (budget, caller) = (&self.jobs.budget, Caller::of_jobs(&self.work.job.caller));
-        let (started, time) = (Instant::now(), plan.terms.call_timeout);
+        let (started, time) = (Instant::now(), plan.stored.call_timeout);
         let (plan, body) = (plan.clone(), body.cloned());
         let work = Arc::new(move || {
             let bytes = body.as_ref().map_or(Ok(Bytes::new()), Body::read_blocking);

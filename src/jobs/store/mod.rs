@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 
 pub use self::event::{Listener, StoreEvent};
-pub use self::quotas::{NoRoom, Quotas, Usage};
+pub use self::quotas::{QuotaExceeded, Quotas, Usage};
 use super::{Ending, Job, Status, Time};
 use crate::formats::digest::Digest;
 use crate::storage::spool::Body;
@@ -89,7 +89,7 @@ pub struct Submission {
     pub job: Job,
     pub keep: Duration,
     pub notifies: bool,
-    pub terms: Digest,
+    pub plan_digest: Digest,
     /// The documents that the store may not have yet.
     pub documents: Vec<Document>,
     pub input: Input,
@@ -139,14 +139,14 @@ pub enum Submitted {
     TooManyJobs,
     /// The process has no memory for another job. Stores never return this.
     NoMemory(crate::limits::OverBudget),
-    NoRoom(NoRoom),
+    NoRoom(QuotaExceeded),
 }
 
 /// A job that this process holds and must run or resume.
 pub struct Work {
     pub job: Job,
     pub lease: Lease,
-    pub terms: Digest,
+    pub plan_digest: Digest,
     /// The backend's id for its batch, as JSON, once it is being polled.
     pub batch: Option<String>,
     pub cancel_requested: bool,

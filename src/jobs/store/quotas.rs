@@ -18,7 +18,7 @@ pub struct Usage {
 
 /// Why a job's input does not fit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum NoRoom {
+pub enum QuotaExceeded {
     #[error("the job store holds as many bytes as it may")]
     Store,
     #[error(
@@ -36,9 +36,9 @@ impl Quotas {
     /// Checks that `size` more bytes fit. A caller may fill two thirds of the space that the others
     /// leave, so some is always left for the next. One who has nothing stored may use any free
     /// space, up to the largest share.
-    pub fn check(self, usage: Usage, size: u64) -> Result<(), NoRoom> {
+    pub fn check(self, usage: Usage, size: u64) -> Result<(), QuotaExceeded> {
         if usage.counted.saturating_add(size) > self.bytes {
-            return Err(NoRoom::Store);
+            return Err(QuotaExceeded::Store);
         }
         let share = match usage.own {
             0 => self.largest_share(),
@@ -48,7 +48,7 @@ impl Quotas {
             }
         };
         match usage.own.saturating_add(size) > share {
-            true => Err(NoRoom::Share),
+            true => Err(QuotaExceeded::Share),
             false => Ok(()),
         }
     }

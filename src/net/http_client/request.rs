@@ -21,7 +21,7 @@ pub struct Request {
     pub body: Bytes,
     pub framing: Framing,
     /// The offset in the body at which a login inserts its credentials.
-    pub blank: Option<u64>,
+    pub credential_offset: Option<u64>,
     pub signed: Option<Box<Signed>>,
 }
 
@@ -88,7 +88,7 @@ impl Request {
             },
             body: Bytes::new(),
             framing: Framing::Whole,
-            blank: None,
+            credential_offset: None,
             signed: None,
         })
     }
@@ -170,7 +170,10 @@ impl Request {
 
     /// The offset and the bytes of the credentials that are inserted into the body as it is sent.
     pub(super) fn insertion(&self) -> Option<(u64, Bytes)> {
-        Some((self.blank?, self.signed.as_ref()?.filling.clone()))
+        Some((
+            self.credential_offset?,
+            self.signed.as_ref()?.filling.clone(),
+        ))
     }
 
     /// Writes its head, and says how its body is to follow.

@@ -98,11 +98,11 @@ impl RestContract {
     }
 
     /// A validator that checks the body as it streams. `None` if the body must be buffered instead.
-    pub fn watch(
+    pub fn stream_validator(
         self: &Arc<Self>,
         body: usize,
         headers: &HeaderMap,
-    ) -> Result<Option<Watch>, Invalid> {
+    ) -> Result<Option<StreamValidator>, Invalid> {
         let how = match &self.body(body).content {
             Content::Bytes(size) => How::Size {
                 size: *size,
@@ -118,7 +118,7 @@ impl RestContract {
         if !is_plain && !matches!(how, How::Size { size, .. } if size == Count::default()) {
             return Err(Invalid::Compressed);
         }
-        Ok(Some(Watch {
+        Ok(Some(StreamValidator {
             contract: self.clone(),
             body,
             how,
@@ -173,7 +173,7 @@ fn content_type(headers: &HeaderMap) -> &[u8] {
 }
 
 /// Validates a body chunk by chunk, in constant memory.
-pub struct Watch {
+pub struct StreamValidator {
     contract: Arc<RestContract>,
     body: usize,
     how: How,
@@ -184,7 +184,7 @@ enum How {
     Form(Box<Multipart>),
 }
 
-impl Watch {
+impl StreamValidator {
     /// Checks the next chunk, which must not be forwarded if it fails. A whole form is validated at the chunk that
     /// ends it, whatever follows.
     pub fn check(&mut self, piece: &[u8], is_last: bool) -> Result<(), Invalid> {

@@ -12,8 +12,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use percent_encoding::percent_decode_str;
 
-pub use crate::formats::media_type::{FORM, MULTIPART};
-pub use body::{Bodies, Body, Content, Watch};
+pub use body::{Bodies, Body, Content, StreamValidator};
 pub use fields::{Field, Fields, File, Layout, ParamLocation};
 pub use spelling::may_give;
 

@@ -177,16 +177,16 @@ fn has_removal(rule: &Rule, key: &str, counts: &dyn Fn(&str) -> bool) -> bool {
 /// a success, and leaves an error's own field of that name alone. One that reads the status or the fault was
 /// written for errors, and applies to them in the ordinary way.
 fn may_hide(expression: &Expr, key: &str) -> bool {
-    fn gives_null(sketch: &StaticShape) -> bool {
-        match sketch {
+    fn gives_null(shape: &StaticShape) -> bool {
+        match shape {
             StaticShape::Constant(value) => *value == Value::Null,
             StaticShape::Either(choices) => choices.iter().any(gives_null),
             _ => false,
         }
     }
-    let is_moved = matches!(expression.sketch, StaticShape::Moved(_));
+    let is_moved = matches!(expression.shape, StaticShape::Moved(_));
     !super::reply::applies_to_errors(expression)
-        && (gives_null(&expression.sketch) || (!is_moved && reads_field(expression, key)))
+        && (gives_null(&expression.shape) || (!is_moved && reads_field(expression, key)))
 }
 
 fn reads_field(expression: &Expr, key: &str) -> bool {

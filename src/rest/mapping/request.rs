@@ -63,7 +63,7 @@ impl RequestMapping {
         content
             .steps
             .iter()
-            .for_each(|rule| rule.sketch().moves(&[], &mut moves));
+            .for_each(|rule| rule.static_shape().moves(&[], &mut moves));
         moves
             .iter_mut()
             .for_each(|(to, from)| *from = anchored(to, from));

@@ -150,18 +150,18 @@ impl Rule {
     }
 
     /// The static shape of what it builds.
-    pub fn sketch(&self) -> StaticShape {
+    pub fn static_shape(&self) -> StaticShape {
         match self {
             Self::Remove => StaticShape::Constant(Value::Null),
             Self::Constant(value) => StaticShape::Constant(value.clone()),
-            Self::Expr(expression) => expression.sketch.clone(),
+            Self::Expr(expression) => expression.shape.clone(),
             Self::List(items) => StaticShape::List(
-                StaticShape::Either(items.iter().map(Self::sketch).collect()).into(),
+                StaticShape::Either(items.iter().map(Self::static_shape).collect()).into(),
             ),
             Self::Map(entries) => StaticShape::Object(
                 entries
                     .iter()
-                    .map(|(key, rule)| (key.clone(), rule.sketch()))
+                    .map(|(key, rule)| (key.clone(), rule.static_shape()))
                     .collect(),
             ),
         }
@@ -216,7 +216,7 @@ impl Rule {
             let is_moved = matches!(
                 self,
                 Self::Expr(Expr {
-                    sketch: StaticShape::Moved(_),
+                    shape: StaticShape::Moved(_),
                     ..
                 })
             );
@@ -325,7 +325,7 @@ impl Rule {
 
 /// Refuses a missing claim that is copied unchanged: it might be what keeps a caller from another's data.
 pub fn require_claim(expression: &Expr, scope: &Scope<'_>) -> Result<(), MappingError> {
-    match &expression.sketch {
+    match &expression.shape {
         StaticShape::Moved(path)
             if path[0] == super::CALLER.0
                 && expression

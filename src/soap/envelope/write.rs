@@ -23,7 +23,7 @@ pub struct Outgoing {
     pub soap_action: Option<String>,
     pub body: Vec<u8>,
     /// The offset in the body where a login puts its credentials.
-    pub blank: Option<usize>,
+    pub credential_offset: Option<usize>,
 }
 
 impl Operation {
@@ -122,7 +122,7 @@ impl Operation {
             body.drain(start..start + CREDENTIAL_MARKER.len());
         }
         Ok(Outgoing {
-            blank,
+            credential_offset: blank,
             content_type,
             soap_action: (self.version == Version::Soap11).then(|| self.quoted_action.clone()),
             body,

@@ -58,7 +58,7 @@ fn set_by_expression(operation: &Operation) -> Vec<String> {
         .as_ref()
         .and_then(|own| own.headers.as_ref());
     let whole = headers.filter(|headers| headers.replaces_all());
-    let Some(StaticShape::Object(members)) = whole.map(|headers| headers.0.sketch()) else {
+    let Some(StaticShape::Object(members)) = whole.map(|headers| headers.0.static_shape()) else {
         return Vec::new();
     };
     let set = members

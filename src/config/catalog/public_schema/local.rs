@@ -20,7 +20,7 @@ pub(super) fn messages(operation: &Operation, route: &Route, method: &Method) ->
 fn replies(kind: &OperationKind) -> Replies {
     let any_body = |description| Reply::new(description, Content::of("*/*", anything()));
     match kind {
-        OperationKind::Job(action) if action.deed == JobActionKind::Output => Replies::from([
+        OperationKind::Job(action) if action.kind == JobActionKind::Output => Replies::from([
             any_body("The job's output.").at("200"),
             any_body("Any other reply of the job's operation.").at("default"),
             jobs::not_finished(),

@@ -124,7 +124,7 @@ pub fn assign(
         operation.soap_headers.mapped = steps.flat_map(set_by_rule).collect();
         let polls = operation.job.iter().flat_map(|job| &job.poll);
         let of_polls = polls.flat_map(|poll| poll.expressions());
-        names.extend(of_polls.flat_map(|expression| set_by(&expression.sketch)));
+        names.extend(of_polls.flat_map(|expression| set_by(&expression.shape)));
         for name in &operation.soap_headers.mapped {
             let soap = operation.kind.soap();
             elements.extend(soap.and_then(|soap| element(&soap.contract, name)).cloned());
@@ -178,7 +178,7 @@ fn element<'c>(contract: &'c soap::Operation, name: &str) -> Option<&'c QName> {
 }
 
 fn set_by_rule(step: &Rule) -> Vec<String> {
-    set_by(&step.sketch())
+    set_by(&step.static_shape())
 }
 
 /// The headers that a body of this shape has, or may have.
@@ -230,7 +230,7 @@ fn unknown_field(operation: &Operation, contract: &soap::Operation, name: &str) 
         .steps
         .iter()
         .find_map(|step| {
-            let body = step.sketch();
+            let body = step.static_shape();
             let headers = values_under(&body, HEADERS).flat_map(|all| values_under(all, name));
             let mut keys = headers.flat_map(values).map(|(key, _)| key);
             let key =

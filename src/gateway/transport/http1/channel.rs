@@ -8,10 +8,11 @@ use pingora::protocols::http::date::get_cached_date;
 use pingora::protocols::http::v1::common::{header_value_content_length, is_expect_continue_req};
 use pingora::protocols::http::v1::server::HttpSession;
 
-use crate::gateway::transport::{BadBody, Reply, RequestError, left};
+use crate::gateway::transport::{BadBody, Reply, left};
 use crate::net::http1_writer::{self, Body};
 use crate::net::{BufferedSocket, hop_by_hop};
 use crate::telemetry::RequestId;
+use crate::upstream::RequestError;
 
 /// A Pingora session that reads the request, and the state of the reply that we write.
 /// [`Downstream`](crate::gateway::transport::Downstream) documents the methods.

@@ -13,9 +13,10 @@ use pingora::protocols::http::date::get_cached_date;
 use pingora::protocols::http::v1::common::header_value_content_length;
 
 use super::backlog::{Backlog, TrackedChunk};
+use crate::gateway::transport::left;
 use crate::gateway::transport::linger::linger;
-use crate::gateway::transport::{RequestError, left};
 use crate::limits::without_waiting;
+use crate::upstream::RequestError;
 
 /// The two halves of a stream. [`Downstream`](crate::gateway::transport::Downstream) documents the methods.
 pub struct Channel {

@@ -143,7 +143,7 @@ impl Postgres {
                         fence: row.get(2),
                     },
                     job,
-                    terms: digest(row.get(3))?,
+                    plan_digest: digest(row.get(3))?,
                     batch: row.get(4),
                     cancel_requested: row.get(5),
                 });

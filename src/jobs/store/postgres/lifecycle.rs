@@ -7,7 +7,7 @@ use super::{Postgres, damaged, job};
 use crate::formats::cacheability::Reusable;
 use crate::jobs::store::record::{self, JobRecord, bytes_value, to_json};
 use crate::jobs::store::{
-    Lease, MIN_KEY_LIFE, NoRoom, Result, StoreError, Submission, Submitted, millis,
+    Lease, MIN_KEY_LIFE, QuotaExceeded, Result, StoreError, Submission, Submitted, millis,
 };
 use crate::jobs::{Ending, Job, Time};
 use crate::storage::postgres::Parameters;
@@ -35,7 +35,7 @@ impl Postgres {
         // jobs.
         row["number"] = rand::random_range(1..=i32::MAX).into();
         row["keep"] = millis(submission.keep).into();
-        row["terms"] = bytes_value(&submission.terms.0);
+        row["terms"] = bytes_value(&submission.plan_digest.0);
         row["memo"] = json!(
             submission
                 .memo
@@ -98,8 +98,8 @@ impl Postgres {
             ("gone", _) => Submitted::Gone,
             ("conflict", _) => Submitted::Conflict,
             ("too_many_jobs", _) => Submitted::TooManyJobs,
-            ("too_many_bytes", _) => Submitted::NoRoom(NoRoom::Store),
-            ("share_full", _) => Submitted::NoRoom(NoRoom::Share),
+            ("too_many_bytes", _) => Submitted::NoRoom(QuotaExceeded::Store),
+            ("share_full", _) => Submitted::NoRoom(QuotaExceeded::Share),
             _ => return Err(damaged("the function `submit`")),
         })
     }

@@ -6,10 +6,9 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
-use super::OpenError;
 use super::connection::{Cached, connect};
 use super::folder::{DATABASE, Folder};
-use super::rows;
+use super::{OpenError, rows};
 use crate::jobs::store::record::bytes_value;
 use crate::storage::spool::{Body, Seal};
 

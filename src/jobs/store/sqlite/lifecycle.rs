@@ -98,7 +98,7 @@ pub(super) fn add(db: &Connection, holder: i64, submission: &Submission) -> Resu
             job.request_id,
             job.created.0,
             millis(submission.keep),
-            submission.terms.0,
+            submission.plan_digest.0,
             key.map(|key| key.name.0),
             reuse.map(|reuse| reuse.key.0),
             submission.notifies,
@@ -198,7 +198,7 @@ pub(super) fn adopt(
             let work = Work {
                 job,
                 lease,
-                terms: Digest(row.get(AFTER_JOB + 2)?),
+                plan_digest: Digest(row.get(AFTER_JOB + 2)?),
                 batch: row.get(AFTER_JOB + 3)?,
                 cancel_requested: row.get(AFTER_JOB + 4)?,
             };

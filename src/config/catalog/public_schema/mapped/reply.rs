@@ -153,7 +153,7 @@ fn map_headers(reply: &mut Reply, reshape: &Reshape) -> Option<Vec<Option<String
         let known = (headers.keys()).find(|known| known.eq_ignore_ascii_case(name));
         let name = known.unwrap_or(name).clone();
         if name.eq_ignore_ascii_case("content-type") {
-            types = Some(constants(&rule.sketch()));
+            types = Some(constants(&rule.static_shape()));
         } else if matches!(rule, Rule::Remove) {
             headers.shift_remove(&name);
         } else {
@@ -183,7 +183,7 @@ impl Scope<'_> {
                 .collect();
         }
         let statuses = (reshape.status.as_ref()).map_or(vec![Some(status.to_owned())], |rule| {
-            constants(&rule.sketch())
+            constants(&rule.static_shape())
         });
         let passes_status_on = (reshape.status.iter())
             .flat_map(Rule::expressions)
@@ -206,7 +206,7 @@ impl Scope<'_> {
             (true, []) => return anything(),
             (true, [first, rest @ ..]) => {
                 let moved = |path: &[String]| self.moved(path, &Value::Null);
-                (of_shape(&first.sketch(), &moved).0, rest)
+                (of_shape(&first.static_shape(), &moved).0, rest)
             }
             (false, _) => {
                 let path = reshape
@@ -237,7 +237,7 @@ impl Scope<'_> {
                         Some((self.merged(inner, rule), is_required))
                     }
                     _ => {
-                        let shape = rule.sketch();
+                        let shape = rule.static_shape();
                         let (schema, is_required) =
                             of_shape(&shape, &|path| self.moved(path, &item));
                         // An expression that gives null removes the key.

@@ -9,7 +9,7 @@ use crate::config::catalog::public_schema::signature::{
 use crate::config::catalog::{Operation, OperationKind};
 use crate::formats::expr::EACH;
 use crate::formats::json::Value;
-use crate::rest::contract::{FORM, MULTIPART};
+use crate::formats::media_type::{FORM, MULTIPART};
 use crate::rest::mapping::{REQUEST, Rule};
 use crate::rest::route::Route;
 
