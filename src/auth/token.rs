@@ -76,7 +76,7 @@ pub struct Identity {
     pub caller: Caller,
     /// The caller as JSON of its `iss` and subject, which stays the same if the policy renames the
     /// issuer.
-    pub lasting_name: String,
+    pub stable_name: String,
     /// All the claims, as JSON.
     pub claims: String,
     pub audiences: Vec<String>,
@@ -259,7 +259,7 @@ impl Identity {
             }
         }
         Ok(Self {
-            lasting_name: serde_json::json!({"iss": issuer.issuer, subject_claim: &*subject})
+            stable_name: serde_json::json!({"iss": issuer.issuer, subject_claim: &*subject})
                 .to_string(),
             claims: text,
             caller: Caller::Subject {

@@ -275,7 +275,7 @@ impl From<Failure> for Problem {
             }
             TimedOut(_) => Self::new(Code::BackendTimeout, reason, detail),
             Body(BodyError::OverBudget(over)) => over.into(),
-            Refused { .. } | Malformed | NoSocket | Truncated | Body(_) => {
+            Refused { .. } | Malformed | NotWebSocket | Truncated | Body(_) => {
                 Self::new(Code::BackendInvalidReply, reason, detail)
             }
             Unwritable => Self::invalid(reason, detail),

@@ -20,12 +20,12 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 
 /// The connections to the stores that replicas share. A single gateway has neither.
 #[derive(Clone, Default)]
-pub struct Shared {
+pub struct Cluster {
     pub database: Option<Arc<Database>>,
     pub redis: Option<Arc<Redis>>,
 }
 
-impl Shared {
+impl Cluster {
     /// Connects to both. The database must answer. Redis need not, since local limits stand in for it.
     pub fn join(
         database: Option<&DatabaseSettings>,

@@ -8,6 +8,6 @@ pub mod redis;
 pub mod spool;
 mod trust_store;
 pub use self::redis::{Redis, RedisSettings};
-pub use cluster::{Shared, block_on};
+pub use cluster::{Cluster, block_on};
 pub use postgres::{Database, DatabaseSettings};
 pub use trust_store::Trust;

@@ -316,7 +316,7 @@ impl<'a> Attempts<'a> {
             span.answered(head.status);
         }
         if let Some(breaker) = &self.to.backend.breaker {
-            breaker.note(!matches!(head.status.as_u16(), 502..=504));
+            breaker.record(!matches!(head.status.as_u16(), 502..=504));
         }
         let (Some(login), sent_with) = (self.to.login, self.sent_with.take()) else {
             return Ok(());
@@ -340,9 +340,9 @@ impl<'a> Attempts<'a> {
             FailureKind::HungUp if is_safe && self.broken.is_none() => {
                 self.broken = Some(failure.outcome)
             }
-            FailureKind::Refused { may_mend: true, .. } if !self.was_refused => {
-                self.was_refused = true
-            }
+            FailureKind::Refused {
+                may_recover: true, ..
+            } if !self.was_refused => self.was_refused = true,
             _ => return Err(self.give_up(failure)),
         }
         Ok(())
@@ -355,7 +355,7 @@ impl<'a> Attempts<'a> {
             && failure.kind.is_an_outage()
             && self.permit.is_some()
         {
-            breaker.note(false);
+            breaker.record(false);
         }
         // A call was sent if any attempt at it was, and one that went unanswered may have run.
         if self.broken == Some(Outcome::Unknown)

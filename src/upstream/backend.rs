@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::login::{ConsentStore, Login};
 use crate::config::catalog::Api;
 use crate::net::http_client::{self, Backend, Failure, FailureKind};
-use crate::storage::Shared;
+use crate::storage::Cluster;
 
 /// An API's backend, and the gateway's login to it.
 pub struct Upstream {
@@ -25,7 +25,7 @@ impl Upstream {
         api: &Api,
         connect_timeout: Duration,
         data: &Path,
-        shared: &Shared,
+        shared: &Cluster,
         earlier: Option<&Upstream>,
     ) -> Arc<Self> {
         let backend = Backend::new(

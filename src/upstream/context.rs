@@ -72,7 +72,7 @@ impl<'a> CallerContext<'a> {
 /// The caller's name in the job store. It means the same under any policy.
 pub fn caller_name<'a>(identity: Option<&'a Identity>, caller: &Caller) -> Cow<'a, str> {
     match (identity, caller) {
-        (Some(identity), _) => identity.lasting_name.as_str().into(),
+        (Some(identity), _) => identity.stable_name.as_str().into(),
         (None, Caller::Address(address)) => address.to_string().into(),
         (None, Caller::Subject { .. }) => unreachable!("a subject comes from an identity"),
     }

@@ -111,7 +111,7 @@ async fn once(
     let (start, body) = output.finish().await;
     let reply = match sink.is_read {
         true => exchange.decoded_reply(start),
-        false => exchange.reply_as_it_came(start),
+        false => exchange.raw_reply(start),
     };
     Ok(ReceivedBody { reply, body })
 }

@@ -32,8 +32,8 @@ impl Export {
         }
         signer::Signer::open(&self.0)?;
         let key = std::fs::read(path)?;
-        let kept = to.query(signer::KEEP_FIRST, &[&seal.close(&key)]).await?;
-        Ok(Some(seal.open(kept[0].get(0)) == Some(key)))
+        let kept = to.query(signer::KEEP_FIRST, &[&seal.encrypt(&key)]).await?;
+        Ok(Some(seal.decrypt(kept[0].get(0)) == Some(key)))
     }
 
     /// Copies the refresh token families that have not expired, and returns their number.

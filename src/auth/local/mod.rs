@@ -72,7 +72,7 @@ pub enum OpenError {
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
     #[error(transparent)]
-    Shared(#[from] storage::postgres::Error),
+    Postgres(#[from] storage::postgres::Error),
 }
 
 /// Why no token is issued. The messages repeat nothing from the request, and hold no quotes.

@@ -37,9 +37,9 @@ impl Signer {
     }
 
     pub async fn open_shared(database: &Database) -> Result<Self, OpenError> {
-        let offered = database.seal.close(&new_key());
+        let offered = database.seal.encrypt(&new_key());
         let kept = database.query_idempotent(KEEP_FIRST, &[&offered]).await?[0].get(0);
-        Self::read(&database.seal.open(kept).unwrap_or_default())
+        Self::read(&database.seal.decrypt(kept).unwrap_or_default())
     }
 
     fn read(stored: &[u8]) -> Result<Self, OpenError> {

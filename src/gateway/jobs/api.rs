@@ -111,7 +111,7 @@ pub async fn serve<'a>(
 
 pub fn owner(identity: &Identity) -> Owner {
     Owner {
-        caller: identity.lasting_name.clone(),
+        caller: identity.stable_name.clone(),
         audiences: identity.audiences.clone(),
         scopes: identity.scopes.clone(),
     }
@@ -122,7 +122,7 @@ pub fn check_access(job: &Job, identity: Option<&Identity>) -> Result<(), Reques
         return Ok(());
     };
     let identity = identity
-        .filter(|identity| identity.lasting_name == job.caller)
+        .filter(|identity| identity.stable_name == job.caller)
         .ok_or(NoSuchJob)?;
     identity.check_audience(&access.audience)?;
     Ok(identity.check_scopes(&access.scopes)?)

@@ -135,11 +135,7 @@ impl Session<'_, '_> {
     }
 
     fn handle_jobs_message(&mut self, message: &Message<'_>) -> Result<(), Problem> {
-        let caller = &self
-            .guard
-            .identity()
-            .ok_or(Refusal::NoOwnJobs)?
-            .lasting_name;
+        let caller = &self.guard.identity().ok_or(Refusal::NoOwnJobs)?.stable_name;
         let update = match (message.verb, &self.jobs) {
             (Verb::Subscribe, Some(_)) => return Err(Refusal::Subscribed.into()),
             (Verb::Subscribe, None) => {

@@ -67,7 +67,7 @@ pub async fn serve_jobs(
     guard.acquire_permit(runtime)?;
     let jobs = Some(Subscription::start(
         &gateway.jobs,
-        &identity.lasting_name,
+        &identity.stable_name,
         options,
     ));
     let open_stream = start_events(

@@ -141,7 +141,7 @@ impl Guard {
     /// provider knows the caller.
     pub fn subscriber(&self, runtime: &RuntimeState) -> Option<&str> {
         match self.identity() {
-            Some(identity) => Some(&identity.lasting_name),
+            Some(identity) => Some(&identity.stable_name),
             None => (!self.forwards(runtime)).then(|| self.client.as_str()),
         }
     }
@@ -313,7 +313,7 @@ impl Guard {
         let identity = self.identify(runtime, &token).await?;
         if self
             .identity()
-            .is_some_and(|known| known.lasting_name != identity.lasting_name)
+            .is_some_and(|known| known.stable_name != identity.stable_name)
         {
             return Err(Refusal::OtherCaller.into());
         }

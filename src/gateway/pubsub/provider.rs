@@ -45,7 +45,7 @@ pub(super) fn switch(
         .is_some_and(|accept| *accept == derive_accept_key(key.as_bytes()));
     if !is_accepted || reply.contains_key(SEC_WEBSOCKET_EXTENSIONS) {
         return Err(exchange
-            .failure(FailureKind::NoSocket)
+            .failure(FailureKind::NotWebSocket)
             .because("a wrong Sec-WebSocket-Accept, or an extension"));
     }
     let (socket, start, secrets) = exchange.take_over();
@@ -116,7 +116,7 @@ impl Attempt for Upgrade {
         attempts.observe_response(exchange.head(), &[])?;
         match exchange.head().status {
             StatusCode::SWITCHING_PROTOCOLS => Ok(()),
-            status => Err(exchange.failure(FailureKind::NoSocket).because(status)),
+            status => Err(exchange.failure(FailureKind::NotWebSocket).because(status)),
         }
     }
 }

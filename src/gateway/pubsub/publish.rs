@@ -134,7 +134,7 @@ async fn next_frame(peer: &mut Peer) -> Result<Option<Vec<u8>>, Failure> {
             Ok(Some(Event::TooLarge)) => FailureKind::Body(BodyError::TooLarge {
                 limit: peer.reader.limit,
             }),
-            Err(_) => FailureKind::NoSocket,
+            Err(_) => FailureKind::NotWebSocket,
         };
         return Err(Failure::new(kind, Outcome::Unknown));
     }

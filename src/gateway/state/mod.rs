@@ -18,7 +18,7 @@ use crate::jobs::store::Quotas;
 use crate::jobs::{CurrentConfig, Jobs, migrate};
 use crate::limits::{Budget, tune_allocator};
 use crate::net::http_client::Endpoint;
-use crate::storage::{Shared, block_on};
+use crate::storage::{Cluster, block_on};
 use crate::telemetry::metrics::{METRICS, OperationMetrics};
 use crate::upstream::Upstream;
 
@@ -40,7 +40,7 @@ impl Gateway {
         let settings = &catalog.settings;
         let (limits, folder) = (settings.limits, settings.data.clone());
         tune_allocator(limits.buffered);
-        let shared = Shared::join(settings.store.as_ref(), settings.redis.as_ref(), &folder)?;
+        let shared = Cluster::join(settings.store.as_ref(), settings.redis.as_ref(), &folder)?;
         if let Some(database) = &shared.database {
             block_on(migrate::check_nothing_is_left(&folder, database))?;
         }

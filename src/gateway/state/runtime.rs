@@ -16,7 +16,7 @@ use crate::gateway::docs::Docs;
 use crate::jobs::JobPlan;
 use crate::limits::{Caller, OpenStreams, RateLimiter, StreamPermit, TooManyStreams};
 use crate::net::http_client::Endpoint;
-use crate::storage::Shared;
+use crate::storage::Cluster;
 use crate::telemetry::metrics::{OperationMetrics, Subject};
 use crate::upstream::cache::Cache;
 use crate::upstream::{RuntimeOperation, Upstream};
@@ -41,7 +41,7 @@ pub struct RuntimeState {
     limiters: Limiters,
     /// The counts of open streams, shared with earlier catalogs.
     streams: Arc<OpenStreams>,
-    shared: Shared,
+    shared: Cluster,
 }
 
 /// The rate limiters: by API, and by operation where that has a rate of its own.
@@ -75,7 +75,7 @@ impl RuntimeState {
     pub fn first(
         catalog: Catalog,
         inputs: &TrackedFiles,
-        shared: Shared,
+        shared: Cluster,
     ) -> Result<Self, StartError> {
         Self::build(catalog, inputs, &[], shared)
     }
@@ -94,7 +94,7 @@ impl RuntimeState {
         catalog: Catalog,
         inputs: &TrackedFiles,
         earlier: &[&Self],
-        shared: Shared,
+        shared: Cluster,
     ) -> Result<Self, StartError> {
         let (catalog, last) = (Arc::new(catalog), earlier.first());
         let local = local_issuer(&catalog, last.and_then(|last| last.local()), &shared)?;
@@ -315,7 +315,7 @@ impl RuntimeState {
 fn local_issuer(
     catalog: &Catalog,
     running: Option<&LocalIssuer>,
-    shared: &Shared,
+    shared: &Cluster,
 ) -> Result<Option<LocalIssuer>, StartError> {
     let data = &catalog.settings.data;
     let opened = catalog
@@ -326,7 +326,7 @@ fn local_issuer(
             None => LocalIssuer::open(settings, data, shared.database.as_ref()),
         });
     opened.transpose().map_err(|error| match error {
-        local::OpenError::Shared(error) => StartError::Database(error.into()),
+        local::OpenError::Postgres(error) => StartError::Database(error.into()),
         error => StartError::Issuer {
             folder: data.join(local::FOLDER),
             error,
@@ -343,7 +343,7 @@ fn operation_states(
     api: &Api,
     limiters: &mut Limiters,
     last: Option<&RuntimeState>,
-    shared: &Shared,
+    shared: &Cluster,
 ) -> Vec<OperationState> {
     let states = api.operations.iter().map(|operation| {
         let limiter = operation.limits.rate.map(|rate| {

@@ -64,7 +64,7 @@ impl Run {
     async fn whole_input(&self) -> store::Result<Option<Input>> {
         let mut input = self.store.input(&self.work.job.id).await?;
         if let Some(Input { body, .. }) = &mut input
-            && let BodyLocation::Remote(_) = body.place
+            && let BodyLocation::Remote(_) = body.location
         {
             *body = body.copy_to(self.store.spool_folder()).await?;
         }

@@ -33,7 +33,7 @@ impl Run {
         let reshaped = self.within_budget(plan, load, body, move |plan, bytes| {
             let mut outcome = own.clone();
             if let (JobOutcome::Answered(answer), true) = (&mut outcome, needs_body) {
-                answer.body.place = BodyLocation::Memory(bytes);
+                answer.body.location = BodyLocation::Memory(bytes);
             }
             reshape(outcome, status, &job, &variables, plan)
         });

@@ -70,7 +70,7 @@ impl Breaker {
     }
 
     /// Records a call's result, and opens or closes the circuit.
-    pub fn note(&self, succeeded: bool) {
+    pub fn record(&self, succeeded: bool) {
         let mut state = self.state.lock();
         state.failures = if succeeded {
             0

@@ -137,15 +137,15 @@ impl Exchange {
         }
         let written = self.socket.append(|queue| {
             match self.insertion.take() {
-                Some((after, filling)) if after < bytes.len() as u64 => {
+                Some((after, slot_value)) if after < bytes.len() as u64 => {
                     let (before, rest) = bytes.split_at(after as usize);
                     self.body.write(before, queue)?;
-                    self.body.write(&filling, queue)?;
+                    self.body.write(&slot_value, queue)?;
                     bytes = rest;
                 }
                 later => {
                     self.insertion =
-                        later.map(|(after, filling)| (after - bytes.len() as u64, filling))
+                        later.map(|(after, slot_value)| (after - bytes.len() as u64, slot_value))
                 }
             }
             self.body.write(bytes, queue)?;
@@ -269,7 +269,7 @@ impl Exchange {
     }
 
     /// The reply with this body, and with its headers as the backend sent them.
-    pub fn reply_as_it_came(&self, body: Bytes) -> Reply {
+    pub fn raw_reply(&self, body: Bytes) -> Reply {
         Reply {
             head: self.head().clone(),
             body,
@@ -280,7 +280,7 @@ impl Exchange {
 
     /// The reply with this body, which has been decompressed if it was compressed, and then masked.
     pub fn decoded_reply(&self, body: Bytes) -> Reply {
-        let mut reply = self.reply_as_it_came(body);
+        let mut reply = self.raw_reply(body);
         if reply.head.remove_header(&CONTENT_ENCODING).is_some() {
             reply.head.remove_header(&CONTENT_LENGTH);
         }

@@ -31,7 +31,7 @@ pub enum FailureKind {
     LoginBackoff(Duration),
     #[error("the backend refused the gateway's credentials{schemes}")]
     Refused {
-        may_mend: bool,
+        may_recover: bool,
         schemes: UnsupportedSchemes,
     },
     #[error("the backend refused the caller's credentials")]
@@ -49,7 +49,7 @@ pub enum FailureKind {
     #[error("the backend's reply is not valid HTTP")]
     Malformed,
     #[error("the backend does not speak WebSocket as it should")]
-    NoSocket,
+    NotWebSocket,
     #[error("the backend's reply ended before it was whole")]
     Truncated,
     #[error("the backend's reply was refused: {0}")]
@@ -75,7 +75,7 @@ impl FailureKind {
             Self::HungUp => "backend_hung_up",
             Self::TimedOut(_) => "backend_timeout",
             Self::Malformed => "reply_malformed",
-            Self::NoSocket => "no_socket",
+            Self::NotWebSocket => "no_socket",
             Self::Truncated => "reply_truncated",
             Self::Body(BodyError::OverBudget(_)) => "buffer_full",
             Self::Body(BodyError::TooLarge { .. }) => "reply_too_large",

@@ -56,8 +56,8 @@ impl Head {
 /// What a login adds to a request, besides headers and a query.
 #[derive(Debug, Clone, Default)]
 pub struct Signed {
-    /// The credentials to insert at [`Request::blank`].
-    pub filling: Bytes,
+    /// The credentials to insert at [`Request::credential_offset`].
+    pub slot_value: Bytes,
     /// The session's own address, if the login's reply named one.
     pub address: Option<Arc<Address>>,
     /// The secrets to mask in the reply.
@@ -172,7 +172,7 @@ impl Request {
     pub(super) fn insertion(&self) -> Option<(u64, Bytes)> {
         Some((
             self.credential_offset?,
-            self.signed.as_ref()?.filling.clone(),
+            self.signed.as_ref()?.slot_value.clone(),
         ))
     }
 
@@ -193,7 +193,7 @@ impl Request {
         }
         let inserted = self
             .insertion()
-            .map_or(0, |(_, filling)| filling.len() as u64);
+            .map_or(0, |(_, slot_value)| slot_value.len() as u64);
         // RFC 9110, 8.6: a length of zero is stated only where the method expects a body.
         let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
         let body = match self.framing {

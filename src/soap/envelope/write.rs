@@ -116,13 +116,13 @@ impl Operation {
             ),
         };
         // The envelope comes before any attachment.
-        let blank =
+        let credential_offset =
             credential_slot.and_then(|_| memchr::memmem::find(&body, CREDENTIAL_MARKER.as_bytes()));
-        if let Some(start) = blank {
+        if let Some(start) = credential_offset {
             body.drain(start..start + CREDENTIAL_MARKER.len());
         }
         Ok(Outgoing {
-            credential_offset: blank,
+            credential_offset,
             content_type,
             soap_action: (self.version == Version::Soap11).then(|| self.quoted_action.clone()),
             body,

@@ -93,12 +93,12 @@ pub(super) async fn open(
     }
     if !missing.is_empty() {
         let sql = "UPDATE store SET version = $1, key_check = coalesce(key_check, $2)";
-        let (version, check) = (MIGRATIONS.len() as i32, seal.close(b""));
+        let (version, check) = (MIGRATIONS.len() as i32, seal.encrypt(b""));
         connection.query(sql, &[&version, &check]).await?;
     }
     let sql = "SELECT id, key_check FROM store";
     let store = connection.query(sql, &[]).await?.remove(0);
-    if seal.open(store.get(1)).is_none() {
+    if seal.decrypt(store.get(1)).is_none() {
         return Err(match settings.key {
             Some(_) => OpenError::WrongKey,
             None => OpenError::WrongKeyFile(data.join(Seal::FILE)),

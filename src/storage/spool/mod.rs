@@ -38,7 +38,7 @@ static SYNCS: Pool = Pool::new(|| 4);
 pub struct Body {
     pub size: u64,
     pub digest: Digest,
-    pub place: BodyLocation,
+    pub location: BodyLocation,
 }
 
 /// Where a body's bytes are.
@@ -104,14 +104,14 @@ impl From<Bytes> for Body {
         Self {
             size: bytes.len() as u64,
             digest: Digest::of(&bytes),
-            place: BodyLocation::Memory(bytes),
+            location: BodyLocation::Memory(bytes),
         }
     }
 }
 
 impl Body {
     pub fn in_memory(&self) -> Option<&Bytes> {
-        match &self.place {
+        match &self.location {
             BodyLocation::Memory(bytes) => Some(bytes),
             BodyLocation::File(_) | BodyLocation::Remote(_) => None,
         }
@@ -119,14 +119,14 @@ impl Body {
 
     /// The most that sending it queues for a slow reader, with the piece that is read from a file.
     pub fn memory_to_send(&self) -> usize {
-        match &self.place {
+        match &self.location {
             BodyLocation::Memory(bytes) => bytes.len().min(PIECE_BYTES),
             BodyLocation::File(_) | BodyLocation::Remote(_) => 2 * PIECE,
         }
     }
 
     pub fn file_name(&self) -> Option<&str> {
-        match &self.place {
+        match &self.location {
             BodyLocation::File(file) => file.path.file_name()?.to_str(),
             BodyLocation::Memory(_) | BodyLocation::Remote(_) => None,
         }
@@ -144,7 +144,7 @@ impl Body {
 
     /// All the bytes of a body that is on this machine. It blocks, and is for work that is metered.
     pub fn read_blocking(&self) -> io::Result<Bytes> {
-        match &self.place {
+        match &self.location {
             BodyLocation::Memory(bytes) => Ok(bytes.clone()),
             BodyLocation::File(file) => {
                 meter::reserve(self.size as usize);
@@ -166,13 +166,13 @@ impl Body {
             bytes.extend_from_slice(&reader.next().await?);
         }
         Ok(Self {
-            place: BodyLocation::Memory(bytes.into()),
+            location: BodyLocation::Memory(bytes.into()),
             ..*self
         })
     }
 
     pub async fn open(&self) -> io::Result<Reader> {
-        let source = match &self.place {
+        let source = match &self.location {
             BodyLocation::Memory(bytes) => Source::Memory(bytes.clone()),
             BodyLocation::File(file) => {
                 let file = file.clone();

@@ -46,7 +46,7 @@ impl Seal {
     }
 
     /// Encrypts with a random nonce, which is appended.
-    pub fn close(&self, plain: &[u8]) -> Vec<u8> {
+    pub fn encrypt(&self, plain: &[u8]) -> Vec<u8> {
         let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), plain.to_vec());
         self.key
             .seal_in_place_append_tag(
@@ -60,7 +60,7 @@ impl Seal {
     }
 
     /// Decrypts. `None` if it is damaged, or was encrypted with another key.
-    pub fn open(&self, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
+    pub fn decrypt(&self, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
         let nonce = sealed.split_off(sealed.len().checked_sub(NONCE_LEN)?);
         let nonce = Nonce::try_assume_unique_for_key(&nonce).ok()?;
         let plain = self.key.open_in_place(nonce, Aad::empty(), &mut sealed);
@@ -70,7 +70,7 @@ impl Seal {
     }
 
     /// A keyed digest of the text, from which it cannot be guessed without the key.
-    pub fn name(&self, text: &str) -> Vec<u8> {
+    pub fn keyed_digest(&self, text: &str) -> Vec<u8> {
         hmac::sign(&self.naming, text.as_bytes()).as_ref().to_vec()
     }
 }

@@ -55,7 +55,7 @@ impl Writer {
     /// Ends the body, and syncs it if it is in a file.
     pub async fn finish(&mut self) -> io::Result<Body> {
         self.spill().await?;
-        let place = match self.file.clone() {
+        let location = match self.file.clone() {
             None => BodyLocation::Memory(Bytes::copy_from_slice(&self.pending)),
             Some(open) => {
                 self.write_pending().await?;
@@ -76,7 +76,7 @@ impl Writer {
         Ok(Body {
             size: self.size(),
             digest: hasher.finish(),
-            place,
+            location,
         })
     }
 

@@ -66,7 +66,7 @@ pub(in crate::upstream) struct Credential {
     headers: Vec<(SpelledName, HeaderValue)>,
     /// The encoded query parameter that carries it, as `name=value`.
     query: Option<String>,
-    filling: SlotValue,
+    slot_value: SlotValue,
     secrets: Arc<Secrets>,
     since: Instant,
     /// When the latest call that the backend accepted it for was signed.
@@ -103,7 +103,7 @@ impl Credential {
             Instant::now(),
         );
         if let LoginMethod::WsSecurity(token) = &settings.method {
-            credential.filling = SlotValue::Security(token.clone());
+            credential.slot_value = SlotValue::Security(token.clone());
         }
         Some(credential)
     }
@@ -123,7 +123,7 @@ impl Credential {
     }
 
     fn new(carrier: &Carrier, mut issued: Issued, within: Option<&str>, since: Instant) -> Self {
-        let (mut headers, mut query, mut filling, mut secrets) =
+        let (mut headers, mut query, mut slot_value, mut secrets) =
             (Vec::new(), None, String::new(), Secrets::default());
         let value =
             |text: String| HeaderValue::try_from(text).expect("it holds no control character");
@@ -141,7 +141,7 @@ impl Credential {
                 ))
             }
             Carrier::Cookie(name) => drop(issued.cookies.insert(name.clone(), token.clone())),
-            Carrier::Envelope(_) => filling = escaped(token),
+            Carrier::Envelope(_) => slot_value = escaped(token),
         }
         for secret in [token.as_str()].into_iter().chain(within) {
             secrets.add(secret, Masked::Always);
@@ -172,7 +172,7 @@ impl Credential {
             issued,
             headers,
             query,
-            filling: SlotValue::Fixed(filling.into()),
+            slot_value: SlotValue::Fixed(slot_value.into()),
             secrets: Arc::new(secrets),
             since,
             accepted: watch::Sender::new(None),
@@ -201,7 +201,7 @@ impl Credential {
             ))?;
         }
         signed.signed = Some(Box::new(Signed {
-            filling: match &self.filling {
+            slot_value: match &self.slot_value {
                 SlotValue::Fixed(bytes) => bytes.clone(),
                 SlotValue::Security(token) => {
                     let chosen = soap.map(|soap| &soap.contract.plans.prefixes);

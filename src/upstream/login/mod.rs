@@ -172,7 +172,7 @@ impl Login {
         }
         let forbidden = || {
             let kind = FailureKind::Refused {
-                may_mend: false,
+                may_recover: false,
                 schemes: UnsupportedSchemes::default(),
             };
             Failure::new(kind, Outcome::Answered)
@@ -345,7 +345,7 @@ impl Login {
             return Ok(());
         };
         let is_too_often = state.count_refusal(call);
-        let may_mend = if !self.settings.can_expire() {
+        let may_recover = if !self.settings.can_expire() {
             if is_too_often {
                 let cause = format!("the backend keeps refusing its credentials, with {cause}");
                 self.start_backoff(&mut state, &LoginError::refused(cause));
@@ -361,7 +361,11 @@ impl Login {
                     || call.is_promised)
         };
         let schemes = UnsupportedSchemes::of(head);
-        Err(refused(FailureKind::Refused { may_mend, schemes }).because(cause))
+        Err(refused(FailureKind::Refused {
+            may_recover,
+            schemes,
+        })
+        .because(cause))
     }
 
     pub(super) fn close_idle(&self) {

@@ -50,7 +50,7 @@ impl SharedAttempt {
             format!("familiar {from} {name}"),
         ];
         Self {
-            tallies: tallies.map(|tally| database.seal.name(&tally)),
+            tallies: tallies.map(|tally| database.seal.keyed_digest(&tally)),
             database,
         }
     }

@@ -58,7 +58,7 @@ pub(super) async fn write<'a>(database: &Database, body: &'a Body) -> Result<Col
 }
 
 pub(super) fn read(database: &Arc<Database>, row: &Row) -> Result<Body> {
-    let place = match row.get("large") {
+    let location = match row.get("large") {
         Some(name) => BodyLocation::Remote(Arc::new(LargeBody {
             database: database.clone(),
             name,
@@ -68,7 +68,7 @@ pub(super) fn read(database: &Arc<Database>, row: &Row) -> Result<Body> {
     Ok(Body {
         size: row.get::<_, i64>("size") as u64,
         digest: digest(row.get("digest"))?,
-        place,
+        location,
     })
 }
 

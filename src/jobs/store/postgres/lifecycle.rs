@@ -18,7 +18,7 @@ impl Postgres {
         for document in &submission.documents {
             let sql = "INSERT INTO documents VALUES ($1, $2, $3, store_ms()) ON CONFLICT (digest) DO UPDATE SET saved = store_ms()";
             let needs = document.needs.as_ref().map(|digest| &digest.0[..]);
-            let (digest, content) = (&document.digest.0[..], seal.close(&document.content));
+            let (digest, content) = (&document.digest.0[..], seal.encrypt(&document.content));
             database.query(sql, &[&digest, &needs, &content]).await?;
         }
         let Submission {
@@ -40,7 +40,7 @@ impl Postgres {
             submission
                 .memo
                 .as_ref()
-                .map(|memo| bytes_value(&seal.close(memo)))
+                .map(|memo| bytes_value(&seal.encrypt(memo)))
         );
         row["idempotency_key"] = json!(key.map(|key| bytes_value(&key.name.0)));
         row["cache_key"] = json!(reuse.map(|reuse| bytes_value(&reuse.key.0)));
@@ -62,7 +62,7 @@ impl Postgres {
             .map(|max| i64::try_from(max).unwrap_or(i64::MAX));
         let values: Parameters = &[
             &row.to_string(),
-            &seal.close(&input.head),
+            &seal.encrypt(&input.head),
             &size,
             &digest,
             &large,

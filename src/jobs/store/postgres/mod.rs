@@ -175,11 +175,15 @@ impl Store for Postgres {
             return Ok(None);
         };
         let needs = row.get::<_, Option<&[u8]>>(0).map(digest).transpose()?;
-        Ok(self.database.seal.open(row.get(1)).map(|content| Document {
-            digest: wanted,
-            content,
-            needs,
-        }))
+        Ok(self
+            .database
+            .seal
+            .decrypt(row.get(1))
+            .map(|content| Document {
+                digest: wanted,
+                content,
+                needs,
+            }))
     }
 
     async fn input(&self, id: &str) -> Result<Option<Input>> {
@@ -188,7 +192,7 @@ impl Store for Postgres {
             return Ok(None);
         };
         let body: Body = bodies::read(&self.database, &row)?;
-        let head = self.database.seal.open(row.get("head"));
+        let head = self.database.seal.decrypt(row.get("head"));
         Ok(head.map(|head| Input { head, body }))
     }
 
@@ -197,7 +201,7 @@ impl Store for Postgres {
             id,
             "SELECT memo FROM jobs WHERE id = $1 AND memo IS NOT NULL",
         );
-        Ok((row.await?).and_then(|row| self.database.seal.open(row.get(0))))
+        Ok((row.await?).and_then(|row| self.database.seal.decrypt(row.get(0))))
     }
 
     async fn start(&self, lease: &Lease) -> Result<Option<Time>> {

@@ -72,8 +72,8 @@ impl Export {
     /// Re-encrypts data under `seal`. What the folder's key cannot decrypt is left as it is, and
     /// stays unreadable.
     pub fn reseal(&self, sealed: Vec<u8>, seal: &Seal) -> Vec<u8> {
-        let plain = self.folder.seal.open(sealed.clone());
-        plain.map_or(sealed, |plain| seal.close(&plain))
+        let plain = self.folder.seal.decrypt(sealed.clone());
+        plain.map_or(sealed, |plain| seal.encrypt(&plain))
     }
 
     pub fn reseal_column(&self, value: &mut Value, seal: &Seal) {

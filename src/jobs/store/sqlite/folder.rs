@@ -134,7 +134,7 @@ impl Folder {
             last_event_row: last_event_row(&connection)?,
             holder_lock: None,
         };
-        if needed.is_some_and(|sealed| folder.seal.open(sealed).is_none()) {
+        if needed.is_some_and(|sealed| folder.seal.decrypt(sealed).is_none()) {
             return Err(OpenError::WrongKey);
         }
         // What looks left over may be another process's work in progress.

@@ -127,7 +127,7 @@ fn answer(
 }
 
 fn keep_file(body: &Body) {
-    if let BodyLocation::File(file) = &body.place {
+    if let BodyLocation::File(file) = &body.location {
         file.keep();
     }
 }
@@ -146,12 +146,12 @@ impl Store for Sqlite {
     async fn reachable(&self) {}
 
     async fn submit(&self, mut submission: Submission) -> Result<Submitted> {
-        submission.input.head = self.folder.seal.close(&submission.input.head);
-        submission.memo = submission.memo.map(|memo| self.folder.seal.close(&memo));
+        submission.input.head = self.folder.seal.encrypt(&submission.input.head);
+        submission.memo = submission.memo.map(|memo| self.folder.seal.encrypt(&memo));
         submission
             .documents
             .iter_mut()
-            .for_each(|document| document.content = self.folder.seal.close(&document.content));
+            .for_each(|document| document.content = self.folder.seal.encrypt(&document.content));
         let (holder, body) = (self.holder, submission.input.body.clone());
         let (reserve, bytes) = (
             self.folder.reserve.clone(),
@@ -223,7 +223,7 @@ impl Store for Sqlite {
         Ok(found.and_then(|(needs, sealed)| {
             Some(Document {
                 digest,
-                content: self.folder.seal.open(sealed)?,
+                content: self.folder.seal.decrypt(sealed)?,
                 needs: needs.map(Digest),
             })
         }))
@@ -237,7 +237,7 @@ impl Store for Sqlite {
             .await?;
         Ok(found.and_then(|(sealed, body)| {
             Some(Input {
-                head: self.folder.seal.open(sealed)?,
+                head: self.folder.seal.decrypt(sealed)?,
                 body,
             })
         }))
@@ -256,7 +256,7 @@ impl Store for Sqlite {
             .reads
             .run(read)
             .await?
-            .and_then(|sealed| self.folder.seal.open(sealed)))
+            .and_then(|sealed| self.folder.seal.decrypt(sealed)))
     }
 
     async fn start(&self, lease: &Lease) -> Result<Option<Time>> {

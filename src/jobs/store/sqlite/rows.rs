@@ -106,7 +106,7 @@ pub(super) fn body(
 ) -> Result<Option<(Vec<u8>, Body)>> {
     let sql = "SELECT head, size, digest, file, bytes FROM jobs JOIN bodies ON job = seq WHERE id = ? AND kind = ?";
     db.first(sql, [id, kind], |row| {
-        let place = match row.get::<_, Option<String>>(3)? {
+        let location = match row.get::<_, Option<String>>(3)? {
             Some(name) => BodyLocation::File(Arc::new(SpoolFile::kept(folder.bodies.join(name)))),
             None => BodyLocation::Memory(row.get::<_, Vec<u8>>(4)?.into()),
         };
@@ -115,7 +115,7 @@ pub(super) fn body(
             Body {
                 size: row.get::<_, i64>(1)? as u64,
                 digest: Digest(row.get(2)?),
-                place,
+                location,
             },
         ))
     })

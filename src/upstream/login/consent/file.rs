@@ -128,7 +128,7 @@ impl Consents {
             let entry = entry?;
             if let Some(api) = entry.file_name().to_string_lossy().strip_suffix(".json") {
                 let sql = "INSERT INTO secrets (name, content) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING name";
-                let content = seal.close(&std::fs::read(entry.path())?);
+                let content = seal.encrypt(&std::fs::read(entry.path())?);
                 let added = to.query(sql, &[&shared::name(api), &content]).await;
                 copied.push((api.to_owned(), !added.map_err(io::Error::other)?.is_empty()));
             }

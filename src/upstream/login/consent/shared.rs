@@ -48,7 +48,7 @@ impl SharedConsent {
     /// Stores a new consent. That ends any replica's turn, so that a refresh in progress cannot overwrite it.
     pub async fn save(&self, stored: &Stored) -> Result<(), Error> {
         let sql = "INSERT INTO secrets (name, content) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET content = $2, turn = NULL";
-        let content = self.database.seal.close(&stored.to_bytes());
+        let content = self.database.seal.encrypt(&stored.to_bytes());
         self.database
             .query(sql, &[&self.name, &content])
             .await
@@ -77,7 +77,7 @@ impl SharedConsent {
     ) -> Result<(Issued, Option<Stored>), LoginError> {
         let (sealed, now) = self.take_turn(turn).await?;
         let mut stored = Stored::read(
-            &self.database.seal.open(sealed).unwrap_or_default(),
+            &self.database.seal.decrypt(sealed).unwrap_or_default(),
             settings,
         )?;
         let asked_for = asked_for(settings);
@@ -135,7 +135,7 @@ impl SharedConsent {
     /// the write succeeds.
     async fn end_turn(&self, turn: i64, next: Option<&Stored>) {
         let (database, name) = (self.database.clone(), self.name.clone());
-        let content = next.map(|next| database.seal.close(&next.to_bytes()));
+        let content = next.map(|next| database.seal.encrypt(&next.to_bytes()));
         let has_news = content.is_some();
         let ending = cluster::spawn(async move {
             let sql = "UPDATE secrets SET content = coalesce($3, content), turn = NULL WHERE name = $1 AND turn = $2";

@@ -73,7 +73,7 @@ fn unpack(format: &str, site: &Site, backend: &Mock) -> Value {
     let mut documents = db.prepare("SELECT rowid, content FROM documents").unwrap();
     let documents = documents.query_map([], |row| <(i64, Vec<u8>)>::try_from(row));
     for (row, sealed) in Vec::from_iter(documents.unwrap().map(Result::unwrap)) {
-        let content = seal.close(readdress(seal.open(sealed).unwrap()).as_bytes());
+        let content = seal.encrypt(readdress(seal.decrypt(sealed).unwrap()).as_bytes());
         db.execute(
             "UPDATE documents SET content = ? WHERE rowid = ?",
             (content, row),
@@ -120,11 +120,11 @@ fn restore(site: &Site, schema: &Schema, old: &Seal, readdress: impl Fn(Vec<u8>)
             "SELECT encode({column}, 'hex') FROM {table} WHERE {rows}"
         ));
         for sealed in all.lines() {
-            let mut plain = old.open(hex::decode(sealed).unwrap()).unwrap();
+            let mut plain = old.decrypt(hex::decode(sealed).unwrap()).unwrap();
             if table == "documents" {
                 plain = readdress(plain).into_bytes();
             }
-            let resealed = hex::encode(new.close(&plain));
+            let resealed = hex::encode(new.encrypt(&plain));
             schema.query(&format!(
                 "UPDATE {table} SET {column} = '\\x{resealed}' WHERE {column} = '\\x{sealed}'"
             ));
