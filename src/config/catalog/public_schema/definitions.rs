@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{jobs, json, problems};
-use crate::formats::json::{Value, parse_translated};
+use crate::formats::json::Value;
 use crate::soap::json_schema::{DEFINITIONS, Name};
 
 /// An API's definitions by name: the gateway's built-in ones, and then its own.
@@ -21,13 +21,13 @@ pub struct Definition {
 }
 
 impl Definition {
-    fn new(label: Option<String>, schema: &Value<'_>) -> Self {
-        let text = schema.to_vec().into();
+    fn new(label: Option<String>, text: Vec<u8>) -> Self {
+        let text = text.into();
         Self { label, text }
     }
 
     pub fn schema(&self) -> Value<'_> {
-        parse_translated(&self.text).expect("the gateway wrote it")
+        json::parse_schema(&self.text)
     }
 }
 
@@ -40,7 +40,7 @@ impl Definitions {
         let define = |(name, schema): (&str, _)| {
             (
                 name.to_owned(),
-                Definition::new(None, &json::of_utoipa(&schema)),
+                Definition::new(None, json::serialize(&schema)),
             )
         };
         Self(all.map(define).collect())
@@ -50,8 +50,9 @@ impl Definitions {
         self.0.keys().map(String::as_str).collect()
     }
 
-    pub(super) fn add(&mut self, Name { unique, label }: Name, schema: &Value<'_>) {
-        self.0.insert(unique, Definition::new(Some(label), schema));
+    /// Adds one of the API's own, as JSON text.
+    pub(super) fn add(&mut self, Name { unique, label }: Name, text: Vec<u8>) {
+        self.0.insert(unique, Definition::new(Some(label), text));
     }
 
     /// Each definition with its name, in the order in which they were first referred to.

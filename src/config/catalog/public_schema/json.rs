@@ -57,18 +57,29 @@ pub(super) fn reference(name: &str) -> Json {
     object([("$ref", text(&format!("{DEFINITIONS}{name}")))])
 }
 
-/// Converts a value by way of its JSON text.
-pub fn of_serde(value: &impl Serialize) -> Json {
-    let text = serde_json::to_vec(value).expect("its keys are strings");
-    let value = json::parse_translated(&text).expect("it was just written");
-    value.into_owned()
+pub(super) fn serialize(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("its keys are strings")
 }
 
-/// Converts a schema of utoipa's. That keeps the keywords for which it has no field in a hash map,
-/// so they are sorted here: otherwise their order would differ from run to run.
+fn parse(text: &[u8]) -> Value<'_> {
+    json::parse_translated(text).expect("the gateway wrote it")
+}
+
+/// Converts a value by way of its JSON text.
+pub fn of_serde(value: &impl Serialize) -> Json {
+    parse(&serialize(value)).into_owned()
+}
+
+/// Converts a schema of utoipa's.
 pub(super) fn of_utoipa(schema: &Described) -> Json {
+    parse_schema(&serialize(schema)).into_owned()
+}
+
+/// Parses a schema that the gateway wrote. utoipa keeps the keywords for which it has no field in a hash
+/// map, so they are sorted here: otherwise their order would differ from run to run.
+pub(super) fn parse_schema(text: &[u8]) -> Value<'_> {
     let is_hashed = |(key, _): &Member<'_>| matches!(&**key, "allOf" | "enum" | "not" | "x-facets");
-    let mut schema = of_serde(schema);
+    let mut schema = parse(text);
     for_each_schema(&mut schema, &mut |members| {
         for run in members.chunk_by_mut(|first, next| is_hashed(first) && is_hashed(next)) {
             run.sort_by(|first, next| first.0.cmp(&next.0));
@@ -136,6 +147,7 @@ mod tests {
         }));
         let mut found = Vec::new();
         for_each_reference(&mut schema, |target| found.push(target.clone()));
+        found.sort_by_key(Value::to_text);
         assert_eq!(found, ["a", "b", "c"].map(text));
     }
 }
