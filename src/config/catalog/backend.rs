@@ -1,4 +1,4 @@
-//! An API's `backend`, apart from its login.
+//! Compiles an API's `backend`, apart from its login.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use crate::formats::yaml::KeyRef;
 use crate::net::http_client::{BreakerSettings, Endpoint, HealthSettings, Settings, Tried};
 use crate::storage::Trust;
 
-/// `service` is `None` after a mistake, and may then have had an address.
+/// The HTTP client's settings for a backend. `service` is `None` after a mistake; a missing URL is then
+/// not reported, since the service may have had an address.
 pub(super) fn compile(
     policy: &BackendPolicy,
     service: Option<&Service>,
@@ -63,6 +64,7 @@ pub(super) fn compile(
     })
 }
 
+/// The authorities to trust and the client certificate to present, from `ca`, `cert` and `key`.
 pub(super) fn trust(policy: &BackendPolicy, at: &KeyRef<'_>) -> Trust {
     let trust = issuers::trust(policy.ca.as_deref(), at);
     match (&policy.cert, &policy.key) {
@@ -82,7 +84,7 @@ pub(super) fn trust(policy: &BackendPolicy, at: &KeyRef<'_>) -> Trust {
     trust
 }
 
-/// There is at least one.
+/// The backend's addresses, of which there is at least one.
 fn endpoints(
     policy: &BackendPolicy,
     service: Option<&Service>,
