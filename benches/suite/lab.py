@@ -120,6 +120,11 @@ def on_load_core() -> Iterator[None]:
         os.sched_setaffinity(0, CORES)
 
 
+def run_last(thread: int = 0) -> None:
+    """Has a thread, and what it starts, run only while its core has nothing else to do. The default is this one."""
+    os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+
+
 def _is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((LOOPBACK, port)) == 0

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from . import messages
 from .client import Call, json_call
-from .lab import ROOT, Lab, on_load_core
+from .lab import ROOT, Lab, on_load_core, run_last
 from .peers import CUSTOMER, PLAIN, REPLIES, Peers
 from .table import Table
 
@@ -58,7 +58,8 @@ def _huge_replies(lab: Lab, peers: Peers) -> Iterator[Table]:
     yield table
 
     seconds = lab.rounds + 2
-    with on_load_core(), ThreadPoolExecutor(1) as pool:
+    # The large replies' client shares a core with the small calls' client and backend, and must not delay those.
+    with on_load_core(), ThreadPoolExecutor(1, initializer=run_last) as pool:
         large_replies = pool.submit(huge.load, seconds, connections=1)
         time.sleep(0.5)
         beside, large = _percentiles(small.latencies(RATE // 5, lab.rounds)), seconds / large_replies.result()

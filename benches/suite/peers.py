@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from . import messages
-from .lab import FIXTURES, LOAD_CORE, MEASURED_CORE, ROOT, Lab, Server
+from .lab import FIXTURES, LOAD_CORE, MEASURED_CORE, ROOT, Lab, Server, run_last
 from .tokens import Issuer
 
 PLAIN = json.dumps({"text": "x" * 988}).encode()
@@ -24,6 +24,7 @@ class Peers:
         self.backend = start_nginx(lab, "backend", LOAD_CORE)
         # Small calls would wait in a backend that is busy sending 10 MB.
         self.huge_backend = start_nginx(lab, "backend", LOAD_CORE)
+        run_last(self.huge_backend.process.pid)
 
     def foregate(self, access_log: bool = False) -> Server:
         ports = {"backend": self.backend.port, "huge_backend": self.huge_backend.port}

@@ -155,7 +155,7 @@ fn endpoints(catalog: &Catalog) -> String {
             text += &format!("  {method:<7} {path:<width$}  {}{open}\n", operation.name);
         }
         text.extend(
-            api.soap_face
+            api.soap_facade
                 .iter()
                 .map(|facade| format!("  SOAP    {}?wsdl\n", facade.path)),
         );

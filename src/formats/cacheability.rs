@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 /// The headers that never reach a backend, or that differ between two attempts of one request.
-pub const PER_SENDING: [&str; 13] = [
+pub const PER_ATTEMPT_HEADERS: [&str; 13] = [
     "accept-encoding",
     "authorization",
     "b3",
@@ -25,9 +25,9 @@ pub const PER_SENDING: [&str; 13] = [
 ];
 
 /// Whether a backend may get this header although the cache's key leaves it out. The rest of
-/// [`PER_SENDING`] are the gateway's own, or are part of the key in another way.
+/// [`PER_ATTEMPT_HEADERS`] are the gateway's own, or are part of the key in another way.
 fn cache_ignores(name: &str) -> bool {
-    PER_SENDING.contains(&name)
+    PER_ATTEMPT_HEADERS.contains(&name)
         && !name.starts_with("content-")
         && !matches!(name, "accept-encoding" | "authorization")
 }

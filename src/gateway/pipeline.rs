@@ -1,5 +1,5 @@
-//! The stages of a request for an operation. Their order is a promise: no byte of the body is read, and the
-//! backend is not called, until every guard before has passed.
+//! The stages of a request for an operation. The guards run in order, and no byte of the body is read, nor the
+//! backend called, until all of them have passed.
 
 use super::auth_api;
 use super::forward::{ForwardMode, buffered, passthrough};
@@ -87,7 +87,7 @@ pub(super) async fn serve<'a>(
         (OperationKind::Job(action), _) => {
             Box::pin(compat::act(downstream, call, action, jobs)).await?
         }
-        (OperationKind::Login(login), _) => {
+        (OperationKind::IssueToken(login), _) => {
             Box::pin(auth_api::issue_token(downstream, call, login)).await?
         }
         (_, ForwardMode::Job) => Box::pin(submit::run(downstream, call, jobs)).await?,

@@ -1,4 +1,4 @@
-//! The one step that turns typed errors into problems: their codes, reasons and headers.
+//! Converts typed errors into problems: their codes, reasons and headers.
 
 use http::HeaderValue;
 use http::header::{ACCEPT_ENCODING, ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};

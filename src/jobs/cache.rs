@@ -70,7 +70,7 @@ impl JobCache {
             StoreEvent::Forgotten(job) => {
                 self.deletions.fetch_add(1, SeqCst);
                 self.outputs.iter().for_each(|all| all.invalidate(&job.id));
-                self.feed.forgotten(&job);
+                self.feed.deleted(&job);
             }
             StoreEvent::Cancel(id) => self.signal(&id, |signals| signals.cancel = true),
             StoreEvent::Lost(lease) => self.signal(&lease.id, |signals| {

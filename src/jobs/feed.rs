@@ -13,7 +13,7 @@ pub trait Watcher: Send + Sync {
     /// The job was accepted, or its status changed.
     fn changed(&self, job: &Job);
     /// Its caller deleted the job.
-    fn forgotten(&self, job: &Job);
+    fn deleted(&self, job: &Job);
     /// Some changes may have been missed.
     fn missed(&self);
 }
@@ -47,8 +47,8 @@ impl Feed {
         self.broadcast(&job.caller, |watcher| watcher.changed(job));
     }
 
-    pub(super) fn forgotten(&self, job: &Job) {
-        self.broadcast(&job.caller, |watcher| watcher.forgotten(job));
+    pub(super) fn deleted(&self, job: &Job) {
+        self.broadcast(&job.caller, |watcher| watcher.deleted(job));
     }
 
     pub(super) fn missed(&self) {

@@ -6,8 +6,6 @@ use std::sync::LazyLock;
 /// Descriptors for standard streams, listeners, signals, the job store, DNS look-ups, and calls to
 /// issuers and Redis.
 const FIXED: usize = 80;
-/// Descriptors for one worker's runtime.
-const PER_THREAD: usize = 4;
 /// The most that is set aside for backends and files. A smaller limit is split in half between
 /// those and callers.
 const BACKENDS_AND_FILES: usize = 4096;
@@ -49,10 +47,17 @@ pub struct Descriptors {
 }
 
 impl Descriptors {
+    /// Descriptors for one thread's runtime.
+    pub const PER_THREAD: usize = 4;
+
     /// Divides the limit. `connections` is what the policy asks for, and `to_store` the number of
     /// connections to PostgreSQL.
     pub fn divide(connections: usize, threads: usize, to_store: usize) -> Self {
-        Self::divide_limit(*LIMIT, connections, FIXED + PER_THREAD * threads + to_store)
+        Self::divide_limit(
+            *LIMIT,
+            connections,
+            FIXED + Self::PER_THREAD * threads + to_store,
+        )
     }
 
     fn divide_limit(limit: usize, wanted: usize, fixed: usize) -> Self {

@@ -19,7 +19,16 @@ const CALLERS_AT_ONCE: usize = 4;
 /// this long while others wait.
 const TIME_SLICE: Duration = Duration::from_millis(10);
 
-pub(super) static POOL: Pool = Pool::new(|| cores() * CALLERS_AT_ONCE);
+pub(super) static POOL: Pool =
+    Pool::new(|| cores() * CALLERS_AT_ONCE).on_thread_start(lower_priority);
+
+/// Lets a worker on the same core preempt this thread, so that small calls do not wait out its time slices.
+/// Only Linux has a priority for each thread.
+fn lower_priority() {
+    // A sandbox may forbid it, and the thread then runs at the process's priority.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(10);
+}
 
 fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)

@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 /// A pool of blocking threads. They start when they are needed, and end when they are idle.
 pub struct Pool {
     threads: fn() -> usize,
+    on_thread_start: fn(),
     runtime: OnceLock<Runtime>,
 }
 
@@ -17,8 +18,15 @@ impl Pool {
     pub const fn new(threads: fn() -> usize) -> Self {
         Self {
             threads,
+            on_thread_start: || {},
             runtime: OnceLock::new(),
         }
+    }
+
+    /// Has each of its threads call `start` first.
+    pub const fn on_thread_start(mut self, start: fn()) -> Self {
+        self.on_thread_start = start;
+        self
     }
 
     /// Runs the work and waits for its result. The work goes on if this future is dropped.
@@ -34,6 +42,7 @@ impl Pool {
     ) -> JoinHandle<T> {
         let runtime = self.runtime.get_or_init(|| {
             let mut builder = Builder::new_current_thread();
+            builder.on_thread_start(self.on_thread_start);
             let built = builder.max_blocking_threads((self.threads)()).build();
             built.expect("a runtime without drivers opens nothing")
         });

@@ -25,6 +25,15 @@ pub type Variables = Arc<Value<'static>>;
 /// cache may share. The outer one ends this request alone.
 pub(super) type Step<T> = Result<Result<T, Problem>, RequestError>;
 
+/// What a call that is waiting for a backend permit does if its caller hangs up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnHangUp {
+    /// It is never sent.
+    LeaveQueue,
+    /// It is sent all the same. Other requests may be waiting for its reply, through the cache.
+    Continue,
+}
+
 /// One request's call of one operation.
 pub struct Invocation<'i, 'a, S> {
     pub operation: &'i RuntimeOperation<'i>,
@@ -53,7 +62,7 @@ impl<'i, S: RequestSource> Invocation<'i, '_, S> {
     }
 
     /// Runs `read`, which holds a reply, within the budget.
-    pub async fn read_reply<T: Send + 'static>(
+    pub async fn run_on_reply<T: Send + 'static>(
         &mut self,
         load: Load,
         read: impl Fn(RouteMatch<'_, '_>) -> T + Send + Sync + 'static,
@@ -71,12 +80,12 @@ impl<'i, S: RequestSource> Invocation<'i, '_, S> {
         .await
     }
 
-    /// Waits for a permit to call the backend. A caller that leaves gives up its place in the queue, and its
-    /// call is never sent.
+    /// Waits for a permit to call the backend.
     pub async fn begin<'r>(
         &mut self,
         to: Destination<'r>,
         request: &'r Request,
+        on_hang_up: OnHangUp,
     ) -> Result<Result<Attempts<'r>, Failure>, RequestError> {
         let caller = &*self.caller;
         tokio::select! {
@@ -84,7 +93,7 @@ impl<'i, S: RequestSource> Invocation<'i, '_, S> {
             attempts = Attempts::begin(self.operation.upstream, to, request, caller.key) => {
                 Ok(attempts.map(|attempts| attempts.for_caller(|| caller.name())))
             }
-            error = self.source.hang_up() => Err(error),
+            error = self.source.hang_up(), if on_hang_up == OnHangUp::LeaveQueue => Err(error),
         }
     }
 
@@ -102,7 +111,7 @@ impl<'i, S: RequestSource> Invocation<'i, '_, S> {
             return Ok(result);
         }
         let (load, variables) = (Reshaping::load(&result, variables), variables.clone());
-        self.read_reply(load, move |matched| {
+        self.run_on_reply(load, move |matched| {
             let reshaping = Reshaping::of(matched, &variables).expect("it has a mapping");
             step(reshaping, result.clone())
         })

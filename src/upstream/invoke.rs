@@ -10,9 +10,9 @@ use super::cache::Lookup;
 use super::invocation::Step;
 use super::pages::{Page, Pager, incomplete};
 use super::{
-    BufferedResponse, CallerContext, Destination, Input, InvalidInput, Invocation, RequestError,
-    RequestSource, Response, RuntimeOperation, Variables, execute, fingerprint, prepare,
-    prepare_to_keep, read_reply,
+    BufferedResponse, CallerContext, Destination, Input, InvalidInput, Invocation, OnHangUp,
+    RequestError, RequestSource, Response, RuntimeOperation, Variables, execute, fingerprint,
+    prepare, prepare_to_keep, read_reply,
 };
 use crate::config::catalog::{CacheSettings, Paging};
 use crate::formats::cacheability::Cacheability;
@@ -51,7 +51,9 @@ pub async fn invoke(
         return Ok(Invoked::Mapped(Box::pin(call.fetch(body)).await??));
     }
     let request = call.read_input(body, prepare).await?;
-    let response = call.send(request, operation.destination()).await??;
+    let response = call
+        .send(request, operation.destination(), OnHangUp::LeaveQueue)
+        .await??;
     Ok(Invoked::Direct(response))
 }
 
@@ -109,9 +111,10 @@ impl<S: RequestSource> Invocation<'_, '_, S> {
         &mut self,
         mut request: Request,
         to: Destination<'_>,
+        on_hang_up: OnHangUp,
     ) -> Step<T> {
         request.forget_coding();
-        let sent = match self.begin(to, &request).await? {
+        let sent = match self.begin(to, &request, on_hang_up).await? {
             Ok(attempts) => execute(attempts, &mut self.caller.reservation).await,
             Err(failure) => Err(failure),
         };
@@ -120,7 +123,7 @@ impl<S: RequestSource> Invocation<'_, '_, S> {
             Err(failure) => return Ok(Err(failure.into())),
         };
         self.caller.reservation.free(request);
-        let read = self.read_reply(Load::Translation(reply.body.len()), move |matched| {
+        let read = self.run_on_reply(Load::Translation(reply.body.len()), move |matched| {
             let (soap, limits) = (matched.operation.kind.soap(), &matched.operation.limits);
             let (response, drift) =
                 read_reply(&reply, soap, &matched.api.path, limits.response_body)?;
@@ -139,7 +142,7 @@ impl<S: RequestSource> Invocation<'_, '_, S> {
         to: Destination<'_>,
         variables: &Variables,
     ) -> Step<BufferedResponse> {
-        let result = self.send(request, to).await?;
+        let result = self.send(request, to, OnHangUp::Continue).await?;
         let mapping = self.operation.matched.operation.response();
         if result.is_err() || mapping.is_none_or(|mapping| mapping.failed.is_none()) {
             return Ok(result);
@@ -199,7 +202,7 @@ impl<S: RequestSource> Invocation<'_, '_, S> {
                 Load::Reply(response.size() + variables.size()),
                 variables.clone(),
             );
-            let page = self.read_reply(load, move |matched| {
+            let page = self.run_on_reply(load, move |matched| {
                 Page::read(matched.operation, number, &response, &variables)
             });
             let list = match page.await?.and_then(|page| pager.add(page, &url)) {
@@ -208,7 +211,7 @@ impl<S: RequestSource> Invocation<'_, '_, S> {
                 Err(problem) => return Ok(Err(problem)),
             };
             let response =
-                self.read_reply(Load::Translation(list.size()), move |_| list.to_response());
+                self.run_on_reply(Load::Translation(list.size()), move |_| list.to_response());
             return Ok(Ok(response.await?.with_cache_control(*limits)));
         }
     }

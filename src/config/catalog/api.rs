@@ -115,7 +115,7 @@ pub(super) fn compile(
     let secrets = super::secrets::of_policy(&operations, &at);
     let published = policy.publish.as_ref().zip(path.as_ref());
     Some(Api {
-        soap_face: published.map(|(publish, path)| {
+        soap_facade: published.map(|(publish, path)| {
             publish::compile(
                 &publish.soap,
                 &name,

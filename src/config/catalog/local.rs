@@ -93,7 +93,7 @@ fn kind(policy: &OperationPolicy, library: &Library, at: &KeyRef<'_>) -> Option<
                         )
                     },
                 );
-            Some(OperationKind::Login(
+            Some(OperationKind::IssueToken(
                 IssueToken {
                     username: username?,
                     password: password?,

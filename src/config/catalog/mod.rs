@@ -101,7 +101,7 @@ pub struct Api {
     pub backend: crate::net::http_client::Settings,
     pub login: Option<Arc<LoginSettings>>,
     pub refresh: Option<Refresh>,
-    pub soap_face: Option<SoapFacade>,
+    pub soap_facade: Option<SoapFacade>,
     pub stream: Option<Stream>,
     /// The `errors` mapping for requests that reach none of its operations.
     pub errors: Option<Arc<ReplyRules>>,

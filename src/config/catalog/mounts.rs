@@ -50,7 +50,7 @@ pub(super) fn mount(apis: &[Api], files: &[KeyRef<'_>]) -> Router<Mount> {
     }
 
     for (index, (api, at)) in apis.iter().zip(files).enumerate() {
-        let Some(facade) = &api.soap_face else {
+        let Some(facade) = &api.soap_facade else {
             continue;
         };
         let mut route = below(&facade.path);

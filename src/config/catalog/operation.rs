@@ -61,7 +61,7 @@ pub enum OperationKind {
     /// Answered from the job store.
     Job(Box<JobAction>),
     /// Answered by the built-in issuer.
-    Login(Box<IssueToken>),
+    IssueToken(Box<IssueToken>),
     /// Publishes or subscribes. Each message is checked, and relayed to the provider.
     Stream(StreamEndpoint),
 }
@@ -150,7 +150,7 @@ impl OperationKind {
 
     /// Whether the gateway answers by itself.
     pub fn is_local(&self) -> bool {
-        matches!(self, Self::Job(_) | Self::Login(_))
+        matches!(self, Self::Job(_) | Self::IssueToken(_))
     }
 }
 
@@ -189,7 +189,7 @@ impl Operation {
 
     /// Whether it takes calls with no credentials. A login has no `auth`, but asks for a password.
     pub fn is_open(&self) -> bool {
-        self.auth.is_none() && !matches!(self.kind, OperationKind::Login(_))
+        self.auth.is_none() && !matches!(self.kind, OperationKind::IssueToken(_))
     }
 
     /// Its `response` mapping.
@@ -234,7 +234,7 @@ impl Operation {
     pub(super) fn gather_reads(&mut self) {
         let own = match &self.kind {
             OperationKind::Job(action) => vec![&action.job],
-            OperationKind::Login(login) => vec![&login.username, &login.password],
+            OperationKind::IssueToken(login) => vec![&login.username, &login.password],
             OperationKind::Http(_) | OperationKind::Soap(_) | OperationKind::Stream(_) => {
                 Vec::new()
             }
@@ -254,7 +254,7 @@ impl Operation {
         let more = [
             Some(&self.reply_reads),
             self.request.as_ref().map(|request| &request.reads),
-            self.job.as_ref().map(|job| &job.face_reads),
+            self.job.as_ref().map(|job| &job.compat_reads),
         ];
         self.reads = more
             .into_iter()

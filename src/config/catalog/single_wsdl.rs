@@ -64,7 +64,7 @@ impl Catalog {
                 login: None,
                 refresh: None,
                 errors: None,
-                soap_face: None,
+                soap_facade: None,
                 stream: None,
                 public_schema: OnceLock::new(),
                 routes: routes(&operations, &no_file.top()),

@@ -25,7 +25,7 @@ pub async fn issue_token(
     );
     let mut steps = call.steps(downstream);
     let read = steps.read_input(body, |input| {
-        let OperationKind::Login(login) = &input.matched.operation.kind else {
+        let OperationKind::IssueToken(login) = &input.matched.operation.kind else {
             unreachable!("it is a login")
         };
         let variables = input

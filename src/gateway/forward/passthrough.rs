@@ -5,7 +5,7 @@ use crate::gateway::pubsub::{Served, Tunnel};
 use crate::gateway::request::Admitted;
 use crate::gateway::transport::Downstream;
 use crate::net::http_client::Framing;
-use crate::upstream;
+use crate::upstream::{self, OnHangUp};
 
 pub async fn run(downstream: &mut Downstream<'_>, mut call: Admitted<'_>) -> Served {
     let (matched, to) = (call.operation.matched, call.operation.destination());
@@ -36,7 +36,7 @@ pub async fn run(downstream: &mut Downstream<'_>, mut call: Admitted<'_>) -> Ser
     if let Some(tunnel) = &tunnel {
         tunnel.forward_handshake(steps.source, matched.api, &mut request);
     }
-    let attempts = steps.begin(to, &request).await??;
+    let attempts = steps.begin(to, &request, OnHangUp::LeaveQueue).await??;
     let switched = stream_body::run(
         downstream,
         &mut call,

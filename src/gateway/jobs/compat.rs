@@ -36,7 +36,7 @@ pub struct CompatReplies {
 impl CompatReplies {
     pub fn of(input: &Input<'_>) -> Result<Self, InvalidInput> {
         let job = input.matched.operation.job.as_ref();
-        let variables = job.map_or(Ok(Value::Null), |job| input.variables(&job.face_reads))?;
+        let variables = job.map_or(Ok(Value::Null), |job| input.variables(&job.compat_reads))?;
         let is_async = (job.and_then(|job| job.is_async.as_ref()))
             .map_or(Ok(false), |condition| {
                 condition.test(&Scope::of(&variables))
@@ -77,7 +77,7 @@ pub async fn send_pending(
     }));
     let (parts, view, load) = (plain.parts(), job.view(), Load::Reply(variables.size()));
     let mut steps = call.steps(downstream);
-    let mapped = steps.read_reply(load, move |matched| {
+    let mapped = steps.run_on_reply(load, move |matched| {
         let (mut variables, mut view) = (variables.to_owned_value(), view.clone());
         let request = variables.get(REQUEST.0);
         view.insert(

@@ -18,6 +18,8 @@ mod supervisor;
 mod upgrade;
 mod workers;
 
+use std::fs::File;
+use std::io;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -37,7 +39,7 @@ use super::state::Gateway;
 use super::transport::{Certificates, Port};
 use super::{Loader, StartError};
 use crate::config::catalog::{Catalog, Settings};
-use crate::limits::ServerLimits;
+use crate::limits::{Descriptors, ServerLimits};
 use crate::telemetry::log;
 use crate::telemetry::metrics::METRICS;
 
@@ -148,6 +150,8 @@ impl Server {
             supervisor: process.supervisor.clone(),
             upgrade_timeout: process.upgrade_timeout,
         };
+        // One for each worker and port, and one for the lifecycle.
+        check_descriptors_for_runtimes(settings.threads.get() + 3)?;
         if process.predecessor.is_none() {
             process.supervisor.started()?;
         }
@@ -179,4 +183,11 @@ impl Server {
         std::mem::forget(gateway);
         serves_on
     }
+}
+
+/// Fails unless the descriptors for this many runtimes can be opened. Pingora would panic, and only after the
+/// supervisor had been told that the gateway serves.
+fn check_descriptors_for_runtimes(runtimes: usize) -> io::Result<()> {
+    let files = (0..runtimes * Descriptors::PER_THREAD).map(|_| File::open("/dev/null"));
+    files.collect::<io::Result<Vec<_>>>().map(drop)
 }

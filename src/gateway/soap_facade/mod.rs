@@ -49,7 +49,7 @@ struct Translator {
 
 impl Translator {
     fn contract(&self) -> &Contract {
-        let facade = self.catalog.apis[self.api_index].soap_face.as_ref();
+        let facade = self.catalog.apis[self.api_index].soap_facade.as_ref();
         &facade.expect("it has an endpoint").contract
     }
 
@@ -68,7 +68,7 @@ pub(super) async fn serve<'a>(
     let api = &runtime.catalog.apis[api_index];
     let is_soap12 = media_type::is_soap12(content_type(&downstream.head().headers));
     let (facade, version) = (
-        api.soap_face.as_ref().expect("it has an endpoint"),
+        api.soap_facade.as_ref().expect("it has an endpoint"),
         if is_soap12 {
             Version::Soap12
         } else {
@@ -270,7 +270,7 @@ impl<'a> SoapRequest<'a, '_> {
         let max_reply = operation.limits.response_body;
         let mut channel =
             in_memory::Channel::new(head, rest.body.into(), max_reply, reservation.split_off());
-        let mut inner = downstream.inner(&mut channel);
+        let mut inner = downstream.in_memory(&mut channel);
         let served = Box::pin(pipeline::serve(
             self.gateway,
             self.runtime,

@@ -48,7 +48,7 @@ pub struct Downstream<'a> {
 pub enum Protocol<'a> {
     Http1(&'a mut http1::Channel, &'a BufferedSocket),
     Http2(&'a mut http2::Channel, &'a http2::Backlog),
-    Inner(&'a mut in_memory::Channel),
+    InMemory(&'a mut in_memory::Channel),
 }
 
 /// Runs the same expression on any protocol's channel.
@@ -57,7 +57,7 @@ macro_rules! on_channel {
         match $protocol {
             Protocol::Http1($channel, _) => $action,
             Protocol::Http2($channel, _) => $action,
-            Protocol::Inner($channel) => $action,
+            Protocol::InMemory($channel) => $action,
         }
     };
 }
@@ -75,7 +75,7 @@ impl<'a> Downstream<'a> {
             write_queue: match protocol {
                 Protocol::Http1(_, socket) => WriteQueue::Http1(socket),
                 Protocol::Http2(_, backlog) => WriteQueue::Http2(backlog),
-                Protocol::Inner(_) => WriteQueue::Inner,
+                Protocol::InMemory(_) => WriteQueue::InMemory,
             },
             stall_timeout,
             cors: None,
@@ -91,11 +91,11 @@ impl<'a> Downstream<'a> {
     }
 
     /// Makes an in-memory request on behalf of this one, with the same client and id.
-    pub fn inner<'i>(&'i self, channel: &'i mut in_memory::Channel) -> Downstream<'i> {
+    pub fn in_memory<'i>(&'i self, channel: &'i mut in_memory::Channel) -> Downstream<'i> {
         Downstream {
             id: self.id.clone(),
             ..Downstream::new(
-                Protocol::Inner(channel),
+                Protocol::InMemory(channel),
                 &self.client,
                 self.stall_timeout,
                 self.shutdown,
@@ -168,7 +168,7 @@ impl<'a> Downstream<'a> {
             _ if self.was_invited => false,
             Protocol::Http1(channel, socket) => channel.send_continue(socket),
             Protocol::Http2(channel, _) => channel.send_continue().await?,
-            Protocol::Inner(_) => false,
+            Protocol::InMemory(_) => false,
         };
         self.was_invited = true;
         if was_waiting {
@@ -223,7 +223,7 @@ impl<'a> Downstream<'a> {
                 channel.start_reply(socket, reply, &self.id, must_close);
             }
             Protocol::Http2(channel, _) => channel.start_reply(head)?,
-            Protocol::Inner(channel) => channel.reply = Some(head),
+            Protocol::InMemory(channel) => channel.reply = Some(head),
         }
         Ok(())
     }
@@ -252,7 +252,7 @@ impl<'a> Downstream<'a> {
         match &mut self.protocol {
             Protocol::Http1(channel, socket) => channel.write(socket, &piece),
             Protocol::Http2(channel, _) => channel.write(piece).await,
-            Protocol::Inner(channel) => channel.write(piece).await,
+            Protocol::InMemory(channel) => channel.write(piece).await,
         }
     }
 
@@ -288,7 +288,7 @@ impl<'a> Downstream<'a> {
             Ok(()) => match &mut self.protocol {
                 Protocol::Http1(channel, socket) => channel.end_reply(socket),
                 Protocol::Http2(channel, _) => channel.end_reply().await,
-                Protocol::Inner(_) => Ok(()),
+                Protocol::InMemory(_) => Ok(()),
             },
             Err(RequestError::Problem(problem)) if self.status().is_none() => {
                 Box::pin(self.refuse(problem)).await

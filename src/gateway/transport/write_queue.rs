@@ -10,7 +10,7 @@ use crate::net::BufferedSocket;
 pub enum WriteQueue<'a> {
     Http1(&'a BufferedSocket),
     Http2(&'a http2::Backlog),
-    Inner,
+    InMemory,
 }
 
 impl WriteQueue<'_> {
@@ -18,7 +18,7 @@ impl WriteQueue<'_> {
         match self {
             Self::Http1(socket) => socket.queued(),
             Self::Http2(backlog) => backlog.queued(),
-            Self::Inner => 0,
+            Self::InMemory => 0,
         }
     }
 
@@ -26,7 +26,7 @@ impl WriteQueue<'_> {
         match self {
             Self::Http1(socket) => socket.sent(),
             Self::Http2(backlog) => backlog.sent(),
-            Self::Inner => 0,
+            Self::InMemory => 0,
         }
     }
 
@@ -34,7 +34,7 @@ impl WriteQueue<'_> {
         match self {
             Self::Http1(socket) => socket.drain().await,
             Self::Http2(backlog) => backlog.drain().await,
-            Self::Inner => Ok(()),
+            Self::InMemory => Ok(()),
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::upstream::{self, Attempts, BodySink};
 const SMALL_REPLY: u64 = 16 * 1024;
 
 /// The result of one attempt at the call.
-enum Attempt {
+enum AttemptResult {
     /// The backend replied. The text is the JSON of the job's expression variables.
     Answered(Box<CallResult>, Option<String>),
     Failed(Failure),
@@ -47,11 +47,13 @@ impl Run {
             let attempt = Box::pin(self.attempt(plan, slot, &mut backoff)).await?;
             drop(permit);
             match attempt {
-                Attempt::Answered(result, variables) => return Ok((*result, variables)),
-                Attempt::Failed(failure) => {
+                AttemptResult::Answered(result, variables) => return Ok((*result, variables)),
+                AttemptResult::Failed(failure) => {
                     Box::pin(self.wait_out(plan, &mut backoff, failure)).await?
                 }
-                Attempt::StoreFailed => self.unless_interrupted(sleep(RETRY_STORE_AFTER)).await?,
+                AttemptResult::StoreFailed => {
+                    self.unless_interrupted(sleep(RETRY_STORE_AFTER)).await?
+                }
             }
         }
     }
@@ -83,14 +85,14 @@ impl Run {
         plan: &Arc<JobPlan>,
         slot: Permit<'_>,
         backoff: &mut Backoff<'_>,
-    ) -> Result<Attempt, Halt> {
+    ) -> Result<AttemptResult, Halt> {
         let upstream = plan.upstream();
         if let Err(failure) = upstream.check_available() {
-            return Ok(Attempt::Failed(failure));
+            return Ok(AttemptResult::Failed(failure));
         }
         // The backend permit is released while the store fails, since direct calls need it.
         let Ok(input) = self.unless_interrupted(self.whole_input()).await? else {
-            return Ok(Attempt::StoreFailed);
+            return Ok(AttemptResult::StoreFailed);
         };
         let (call, body) = self.read_input(input)?;
         let request = call
@@ -106,7 +108,7 @@ impl Run {
             .after(backoff.refusal.clone());
         // Connecting comes first, so that a job whose backend is down is still `queued` after a crash.
         if let Err(failure) = self.unless_interrupted(attempts.connect()).await? {
-            return Ok(Attempt::Failed(failure));
+            return Ok(AttemptResult::Failed(failure));
         }
         backoff.connected();
         match self.store.start(&self.work.lease).await {
@@ -121,7 +123,7 @@ impl Run {
                 if !std::mem::replace(&mut self.may_be_stored_as_running, true) {
                     self.log_waiting(&error);
                 }
-                return Ok(Attempt::StoreFailed);
+                return Ok(AttemptResult::StoreFailed);
             }
         }
         let sink = match (&plan.soap, &plan.poll) {
@@ -152,11 +154,11 @@ impl Run {
                 .ok();
         }
         Ok(match received {
-            Ok(received) => Attempt::Answered(
+            Ok(received) => AttemptResult::Answered(
                 self.read_result(plan, soap, received).await.into(),
                 call.variables,
             ),
-            Err(failure) => Attempt::Failed(failure),
+            Err(failure) => AttemptResult::Failed(failure),
         })
     }
 

@@ -154,7 +154,7 @@ impl Batch<'_> {
                 () = self.run.cancel_requested() => return Box::pin(self.cancel()).await,
                 round = round => round,
             };
-            let describe_error = match round {
+            let error = match round {
                 Round::Ended(outcome) => return outcome,
                 Round::OutputRefused(why) if refusals + 1 == MAX_OUTPUT_REFUSALS => {
                     let detail =
@@ -172,12 +172,12 @@ impl Batch<'_> {
                 Round::Failed(why) => Some(why),
                 Round::Running => None,
             };
-            (failing_since, failures) = if describe_error.is_some() {
+            (failing_since, failures) = if error.is_some() {
                 (failing_since.or(Some(Instant::now())), failures + 1)
             } else {
                 (None, 0)
             };
-            let lately = describe_error
+            let lately = error
                 .map(|why| self.public(&format!("; the last status call failed: {why}")))
                 .unwrap_or_default();
             if started.elapsed() >= timeout {

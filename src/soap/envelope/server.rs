@@ -62,13 +62,13 @@ impl Operation {
 
     /// The detail of a fault that has been read as JSON: the `xmlns` attributes for its element, and its content.
     pub fn write_detail(&self, fault: &Value<'_>, version: Version) -> Option<(String, String)> {
-        let mut encoder = Encoder::new(&self.plans, fault);
-        encoder.tolerant = true;
-        encoder.encoding = self.input.encoded.then_some(if version == Version::Soap11 {
+        let encoding = self.input.encoded.then_some(if version == Version::Soap11 {
             Encoding::Soap11
         } else {
             Encoding::Soap12
         });
+        let mut encoder = Encoder::new(&self.plans, fault, encoding);
+        encoder.tolerant = true;
         let declared = self
             .faults
             .iter()

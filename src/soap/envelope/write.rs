@@ -61,8 +61,8 @@ impl Operation {
         if let Some(ResolvedSlot::Argument(pointer)) = credential_slot {
             credential_slot::put(pointer, &mut value)?;
         }
-        let mut encoder = Encoder::new(&self.plans, &value);
-        (encoder.encoding, encoder.mtom) = (message.encoded.then_some(encoding), self.mtom);
+        let mut encoder = Encoder::new(&self.plans, &value, message.encoded.then_some(encoding));
+        encoder.mtom = self.mtom;
         encoder.tolerant = relayed.is_some();
         self.write_header(&mut encoder, headers, &mut value, to, credential_slot);
         attach_parts(&mut encoder, message, &mut value);

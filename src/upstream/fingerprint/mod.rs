@@ -11,7 +11,7 @@ use self::retry::changes_on_retry;
 use super::prepare::NARROWING;
 use super::{Input, InvalidInput, soap_request};
 use crate::config::catalog::SoapOperation;
-use crate::formats::cacheability::PER_SENDING;
+use crate::formats::cacheability::PER_ATTEMPT_HEADERS;
 use crate::formats::digest::{Digest, Hasher};
 use crate::formats::json::Value;
 use crate::formats::media_type;
@@ -93,7 +93,7 @@ pub fn with_headers(rest: Digest, input: &Input<'_>, withheld: &[&str]) -> Diges
     }
     let is_read = matches!(input.head.method, Method::GET | Method::HEAD);
     let counts = |name: &str| {
-        !(PER_SENDING.contains(&name)
+        !(PER_ATTEMPT_HEADERS.contains(&name)
             || withheld.contains(&name)
             || (is_read && NARROWING.contains(&name)))
     };

@@ -87,10 +87,13 @@ enum SlotValue {
 impl Credential {
     /// The credentials of a login kind that has them in the policy, such as `basic`.
     pub(super) fn fixed(settings: &LoginSettings) -> Option<Self> {
-        let (token, within) = match &settings.method {
-            LoginMethod::Fixed { value, within } => (value, within.as_ref()),
+        let (token, embedded_secret) = match &settings.method {
+            LoginMethod::Fixed {
+                value,
+                embedded_secret,
+            } => (value, embedded_secret.as_ref()),
             LoginMethod::WsSecurity(token) => (&token.password, None),
-            _ => return None,
+            LoginMethod::Forward | LoginMethod::OAuth2(_) | LoginMethod::Session(_) => return None,
         };
         let issued = Issued {
             token: token.0.clone(),
@@ -99,7 +102,7 @@ impl Credential {
         let mut credential = Self::new(
             &settings.carrier,
             issued,
-            within.map(|secret| &*secret.0),
+            embedded_secret.map(|secret| &*secret.0),
             Instant::now(),
         );
         if let LoginMethod::WsSecurity(token) = &settings.method {
@@ -122,7 +125,12 @@ impl Credential {
         }
     }
 
-    fn new(carrier: &Carrier, mut issued: Issued, within: Option<&str>, since: Instant) -> Self {
+    fn new(
+        carrier: &Carrier,
+        mut issued: Issued,
+        embedded_secret: Option<&str>,
+        since: Instant,
+    ) -> Self {
         let (mut headers, mut query, mut slot_value, mut secrets) =
             (Vec::new(), None, String::new(), Secrets::default());
         let value =
@@ -143,7 +151,7 @@ impl Credential {
             Carrier::Cookie(name) => drop(issued.cookies.insert(name.clone(), token.clone())),
             Carrier::Envelope(_) => slot_value = escaped(token),
         }
-        for secret in [token.as_str()].into_iter().chain(within) {
+        for secret in [token.as_str()].into_iter().chain(embedded_secret) {
             secrets.add(secret, Masked::Always);
         }
         if !issued.cookies.is_empty() {

@@ -38,7 +38,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 /// How long other calls wait for the one that tests credentials. A refusal comes quickly, so a slower call is taken
 /// as accepted.
-const TRIAL: Duration = Duration::from_secs(1);
+const PROBE_WAIT: Duration = Duration::from_secs(1);
 /// How long a job that seems forbidden waits for another call to prove that the token is still good.
 const PROOF_WAIT: Duration = Duration::from_secs(1);
 
@@ -177,7 +177,7 @@ impl Login {
             };
             Failure::new(kind, Outcome::Answered)
         };
-        // A guess that the call is forbidden must not end an accepted job, so it takes proof.
+        // An accepted job fails as forbidden only after another call has succeeded with the same token.
         if let Some(Refusal { token, time }) = refusal.as_ref().filter(|_| call.is_promised) {
             if !token.was_refused() {
                 let proof = timeout_at(*time + PROOF_WAIT, token.accepted_after(*time)).await;
@@ -196,7 +196,7 @@ impl Login {
         };
         if let Some(refused) = refused {
             // One call is retried first, so that many forbidden calls are not all sent twice.
-            let turn = timeout(TRIAL, refused.resend.clone().lock_owned())
+            let turn = timeout(PROBE_WAIT, refused.resend.clone().lock_owned())
                 .await
                 .ok();
             if !call.is_promised && self.shared.state.lock().is_forbidden(call) {
@@ -221,7 +221,7 @@ impl Login {
     /// Waits to send fixed credentials that are unproven. They go with one call at a time.
     async fn wait_for_trial(&self, call: &Call<'_>) -> Result<AttemptCredential, Failure> {
         self.shared.state.lock().check_available_for(call)?;
-        let turn = timeout(TRIAL, self.shared.in_flight.clone().lock_owned()).await;
+        let turn = timeout(PROBE_WAIT, self.shared.in_flight.clone().lock_owned()).await;
         let state = self.shared.state.lock();
         state.check_available_for(call)?;
         let credential = state.usable().expect("fixed credentials are never dropped");
@@ -266,7 +266,9 @@ impl Login {
                 oauth2::renew(settings, &self.shared.consent, last.as_deref()).await
             }
             LoginMethod::Session(settings) => session::renew(self, settings, last.as_deref()).await,
-            _ => unreachable!("only these expire"),
+            LoginMethod::Forward | LoginMethod::Fixed { .. } | LoginMethod::WsSecurity(_) => {
+                unreachable!("these do not expire")
+            }
         };
         let made =
             renewed.and_then(|issued| Credential::issued(&self.settings.carrier, issued, started));

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
-use crate::harness::{Latch, Mock, gzip, pattern, until};
+use crate::harness::{Folder, Latch, Mock, gzip, pattern, until};
 
 /// Answers with the number of the call, and with the status and header that the request names.
 fn counter() -> Mock {
@@ -175,6 +175,38 @@ fn concurrent_misses_make_one_call() {
         );
         assert_eq!(backend.requests().len(), 1);
     }
+}
+
+#[test]
+fn misses_stay_merged_when_the_first_caller_hangs_up_in_the_backends_queue() {
+    let latch = Latch::default();
+    let backend = latch.backend();
+    let api = format!(
+        "auth: none\nbackend: {{ url: '{}', concurrency: 1 }}\ncache: 1h",
+        backend.url()
+    );
+    let gateway = Folder::new().file("api.yaml", api).serve();
+    let call = |path: &str| {
+        let mut caller = gateway.connect();
+        caller.send_head(&format!("GET /api/{path}"), &[]);
+        caller
+    };
+    let _busy = call("busy");
+    backend.request(0);
+    let first = call("shared");
+    gateway.await_metric(r#"foregate_backend_queue{api="api"}"#, 1.0);
+    let mut others = [(); 8].map(|()| call("shared"));
+    gateway.await_metric("foregate_connections", 10.0);
+    drop(first);
+    // Nothing shows that the gateway has seen the close.
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    latch.open();
+    assert!(
+        others
+            .iter_mut()
+            .all(|caller| caller.read_reply().text() == "done")
+    );
+    assert_eq!(backend.requests().len(), 2);
 }
 
 #[test]

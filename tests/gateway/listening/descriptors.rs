@@ -44,6 +44,15 @@ fn idle_callers_leave_descriptors_for_calls_jobs_and_the_admin_port() {
 }
 
 #[test]
+fn too_few_descriptors_for_the_threads_stop_the_start_before_the_pid_file_is_written() {
+    let folder = Folder::with_api("http://127.0.0.1:9", "").open_files(256);
+    let said = folder.refusal(&["--threads", "80", "--pid-file", "pid"]);
+    assert!(said.contains("Too many open files"), "{said}");
+    assert!(!said.contains("panicked"), "{said}");
+    assert!(!folder.path().join("pid").exists());
+}
+
+#[test]
 fn every_caller_that_is_let_in_has_a_descriptor_for_its_backend() {
     let latch = Latch::default();
     let backend = latch.backend();

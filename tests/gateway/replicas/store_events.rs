@@ -22,7 +22,7 @@ impl Watcher for Recorder {
         self.0.lock().unwrap().push(job.status.name());
     }
 
-    fn forgotten(&self, _: &Job) {
+    fn deleted(&self, _: &Job) {
         self.0.lock().unwrap().push("forgotten");
     }
 

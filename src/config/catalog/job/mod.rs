@@ -97,7 +97,7 @@ pub fn job(
         Some(pending)
     });
     Some(JobSettings {
-        face_reads: pending
+        compat_reads: pending
             .iter()
             .map(|pending| &pending.reads)
             .fold(is_async.iter().collect(), Reads::and),
@@ -136,7 +136,7 @@ pub fn remember_requests(operations: &mut [Operation]) {
     let remembered = Reads(wanted.collect());
     for operation in operations {
         if let Some(job) = &mut operation.job {
-            job.face_reads = std::mem::take(&mut job.face_reads).and(&remembered);
+            job.compat_reads = std::mem::take(&mut job.compat_reads).and(&remembered);
             job.remembered = remembered.clone();
             operation.gather_reads();
         }

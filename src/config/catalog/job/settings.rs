@@ -26,7 +26,7 @@ pub struct JobSettings {
     /// The parts of the request that are stored with the job, for `job.request`.
     pub remembered: Reads,
     /// Those parts, and the ones that `async` and `pending` read.
-    pub face_reads: Reads,
+    pub compat_reads: Reads,
 }
 
 impl JobSettings {

@@ -38,7 +38,7 @@ pub enum LoginMethod {
     /// A value that never changes, and any other secret that can be read from it.
     Fixed {
         value: Secret,
-        within: Option<Secret>,
+        embedded_secret: Option<Secret>,
     },
     WsSecurity(UsernameToken),
     OAuth2(Box<OAuth2>),
@@ -68,10 +68,10 @@ pub struct UsernameToken {
 impl LoginSettings {
     /// Whether a refusal may be mended by logging in again.
     pub fn can_expire(&self) -> bool {
-        matches!(
-            self.method,
-            LoginMethod::OAuth2(_) | LoginMethod::Session(_)
-        )
+        match self.method {
+            LoginMethod::OAuth2(_) | LoginMethod::Session(_) => true,
+            LoginMethod::Forward | LoginMethod::Fixed { .. } | LoginMethod::WsSecurity(_) => false,
+        }
     }
 
     /// Whether a request would reach one of the calls that keep the session. `path` is below the backend's own.
@@ -221,7 +221,7 @@ fn of_map(
     } = policy;
     match (basic, ws_security, api_key, oauth2, session, forward) {
         (Some(basic), None, None, None, None, None) => {
-            let (value, within) = (
+            let (value, embedded_secret) = (
                 Secret(basic_token(
                     &basic.username,
                     &basic.password,
@@ -230,7 +230,10 @@ fn of_map(
                 Some(basic.password.clone()),
             );
             Some((
-                LoginMethod::Fixed { value, within },
+                LoginMethod::Fixed {
+                    value,
+                    embedded_secret,
+                },
                 Carrier::authorization("Basic "),
             ))
         }
@@ -301,8 +304,14 @@ fn of_api_key(policy: &ApiKeyPolicy, at: &KeyRef<'_>) -> Option<(LoginMethod, Ca
         at.key("value")
             .report("the key is empty, or holds a line break or another control character");
     }
-    let (value, within) = (policy.value.clone(), None);
-    Some((LoginMethod::Fixed { value, within }, carrier))
+    let (value, embedded_secret) = (policy.value.clone(), None);
+    Some((
+        LoginMethod::Fixed {
+            value,
+            embedded_secret,
+        },
+        carrier,
+    ))
 }
 
 /// The credentials of HTTP Basic (RFC 7617), in UTF-8.

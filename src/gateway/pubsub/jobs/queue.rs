@@ -89,7 +89,7 @@ impl Watcher for Queue {
         self.push(job, false);
     }
 
-    fn forgotten(&self, job: &Job) {
+    fn deleted(&self, job: &Job) {
         self.push(job, true);
     }
 

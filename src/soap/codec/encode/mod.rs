@@ -89,14 +89,16 @@ pub struct Encoder<'p> {
 
 impl<'p> Encoder<'p> {
     /// An encoder for `message`, which is all the JSON that will be written.
-    pub fn new(plans: &'p Plans, message: &Value) -> Self {
+    pub fn new(plans: &'p Plans, message: &Value, encoding: Option<Encoding>) -> Self {
         let size = message.size();
-        meter::reserve(2 * size);
+        // XML is up to twice as long as its JSON, and longer where each element has an `xsi:type`.
+        let capacity = 512 + size * if encoding.is_some() { 3 } else { 2 };
+        meter::reserve(capacity);
         Self {
             plans,
-            out: String::with_capacity(512 + 2 * size),
+            out: String::with_capacity(capacity),
             size_limit: MIN_SIZE_LIMIT.max(size.saturating_mul(MAX_GROWTH)),
-            encoding: None,
+            encoding,
             mtom: false,
             tolerant: false,
             attached_as: None,

@@ -222,7 +222,7 @@ impl Request<'_> {
             let found = match (self.destination(&whole), &operation.kind) {
                 (Some(found), _) => found,
                 (None, _) if self.definitions.at(&schema, path).is_some() => continue,
-                (None, OperationKind::Login(_)) => (typed("string"), true),
+                (None, OperationKind::IssueToken(_)) => (typed("string"), true),
                 (None, _) => (anything(), false),
             };
             schema = self.definitions.put(schema, path, &found);
