@@ -4,6 +4,9 @@
 //! passes `auth` and `limits`, and becomes a call to a backend (`upstream`), or one of the `jobs`.
 //! `docs/architecture.md` follows a call through the source.
 
+// rustdoc needs more than the default to prove that a request's future is `Send`.
+#![recursion_limit = "256"]
+
 // From the top layer down. A module imports only those below it: see tests/gateway/layers.rs.
 pub mod cli;
 

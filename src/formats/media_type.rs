@@ -122,10 +122,12 @@ pub fn syntax(content_type: &str) -> String {
     names.next().unwrap_or_default().to_ascii_lowercase()
 }
 
-/// Whether the subtype or its suffix is `json`. Case counts: pass the [`essence`] to ignore it.
+/// Whether the subtype or its suffix is `json`, in any case (RFC 9110, 8.3.1).
 pub fn is_json(content_type: &str) -> bool {
-    let media_type = without_parameters(content_type).trim();
-    media_type.ends_with("/json") || media_type.ends_with("+json")
+    let syntax = without_parameters(content_type)
+        .trim()
+        .rsplit_once(['/', '+']);
+    syntax.is_some_and(|(_, name)| name.eq_ignore_ascii_case("json"))
 }
 
 /// Whether a media type, in lower case and with no parameters, is that of text or XML.

@@ -47,7 +47,7 @@ impl Ending {
     }
 }
 
-/// The result of running a job. It becomes an [`Ending`] once the request id is known.
+/// The result of running a job. It becomes an `Ending` once the request id is known.
 #[derive(Clone)]
 pub enum JobOutcome {
     Answered(Box<BufferedResponse>),

@@ -15,6 +15,7 @@ mod job;
 mod maintenance;
 pub mod migrate;
 mod notify;
+mod outage;
 mod plan;
 mod restored;
 mod run;

@@ -9,7 +9,7 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::run::Outage;
+use super::outage::Outage;
 use super::store::Document;
 use super::{CurrentConfig, headers};
 use crate::config::catalog::{Api, CallContext, Operation, Poll, SoapOperation};

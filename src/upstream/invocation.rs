@@ -42,7 +42,7 @@ pub struct Invocation<'i, 'a, S> {
 }
 
 impl<'i, S: RequestSource> Invocation<'i, '_, S> {
-    /// The request as mappings and [`prepare`](super::prepare) see it.
+    /// The request as mappings and [`prepare`](super::prepare()) see it.
     pub fn input(&self, body: Bytes) -> Input<'_> {
         Input::new(
             self.operation.matched,

@@ -1,7 +1,7 @@
-//! One call of one operation. Start at [`invoke`].
+//! One call of one operation. Start at [`invoke()`].
 //!
-//! [`prepare`] makes the backend's request from the caller's, with no I/O and no credentials. [`Attempts`] adds
-//! the [`login`] and sends it, and [`read_reply`] turns the backend's reply into the caller's.
+//! [`prepare()`] makes the backend's request from the caller's, with no I/O and no credentials. [`Attempts`] adds
+//! the [`login`] and sends it, and [`read_reply()`] turns the backend's reply into the caller's.
 
 mod attempts;
 mod backend;
@@ -11,6 +11,7 @@ mod error;
 pub mod fingerprint;
 mod headers;
 mod http_request;
+mod input;
 mod internal;
 mod invocation;
 mod invoke;
@@ -33,10 +34,11 @@ pub use backend::Upstream;
 pub use context::{CallerContext, RuntimeOperation, caller_name};
 pub use error::RequestError;
 pub use headers::{reply_head, reply_headers};
+pub use input::{Input, InvalidInput};
 pub use internal::prepare_internal;
 pub use invocation::{Invocation, OnHangUp, Variables};
 pub use invoke::{Invoked, invoke};
-pub use prepare::{Input, InvalidInput, prepare, prepare_to_keep};
+pub use prepare::{prepare, prepare_to_keep};
 pub use read_reply::{BadReply, read_reply};
 pub use reshape::{Reshaping, cannot_map, map_error, public_message};
 pub use response::{BufferedResponse, Response};

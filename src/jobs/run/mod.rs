@@ -16,7 +16,6 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::sleep;
 
-pub(super) use self::outage::Outage;
 use self::reply::RawReply;
 pub(super) use self::share::Shares;
 use super::cache::Signals;

@@ -4,17 +4,15 @@
 //! backoff. The rest follow in order once a connection opens. Each caller has its own queue, since a
 //! login's backoff may apply to one caller alone.
 
-use std::collections::HashMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::{sleep, timeout};
 
 use super::{Halt, Run};
 use crate::jobs::ending::was_not_acted_on;
+use crate::jobs::outage::Outage;
 use crate::jobs::{Job, JobOutcome, JobPlan, Status};
 use crate::net::http_client::{Failure, FailureKind};
 use crate::problem::{Outcome, Problem};
@@ -23,29 +21,6 @@ use crate::upstream::login::Refusal;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-
-/// The outage state that the waiting jobs of one operation share.
-#[derive(Default)]
-pub(in crate::jobs) struct Outage {
-    /// A queue for each caller. The job that probes holds the lock, which passes on in order of arrival.
-    queues: parking_lot::Mutex<HashMap<String, Weak<Mutex<()>>>>,
-    /// Counts the connections that have opened.
-    opened: AtomicU64,
-}
-
-impl Outage {
-    fn queue(&self, caller: &str) -> Arc<Mutex<()>> {
-        let mut queues = self.queues.lock();
-        // Only before the map would grow, so that many callers do not make this quadratic.
-        if queues.len() == queues.capacity() {
-            queues.retain(|_, queue| queue.strong_count() > 0);
-        }
-        let known = queues.entry(caller.to_owned()).or_default();
-        let queue = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&queue);
-        queue
-    }
-}
 
 /// One job's backoff between attempts at its call.
 pub(super) struct Backoff<'p> {

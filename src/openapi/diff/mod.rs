@@ -237,8 +237,15 @@ fn compare_parameters<'d>(comparison: &mut Comparison<'d>, old: &'d Value, new: 
     {
         comparison.note(true, &place_of(before), "is no longer taken");
     }
-    for after in parameters_in(new, "query") {
-        let before = parameters_in(old, "query").find(|before| before["name"] == after["name"]);
+    // A header or a cookie that is no longer described may still be sent.
+    let named = ["query", "header", "cookie"]
+        .map(|place| parameters_in(new, place).map(move |after| (place, after)));
+    for (place, after) in named.into_iter().flatten() {
+        let is_same = |before: &&Value| match (before["name"].as_str(), after["name"].as_str()) {
+            (Some(old), Some(new)) if place == "header" => old.eq_ignore_ascii_case(new),
+            (old, new) => old == new,
+        };
+        let before = parameters_in(old, place).find(is_same);
         match before {
             _ if after["required"] == true
                 && before.is_none_or(|before| before["required"] != true) =>

@@ -8,7 +8,7 @@ use super::rule::{ITEM, MappingError, Rule, Site, unusable};
 use crate::formats::expr::{Expr, Path, Scope};
 use crate::formats::header_name::SpelledName;
 use crate::formats::json::Value;
-use crate::formats::media_type::{FORM, charset, is_json, without_parameters};
+use crate::formats::media_type::{charset, is_form, is_json, without_parameters};
 use crate::formats::urlencoded::encode_pairs;
 use crate::formats::yaml::suggest;
 use crate::net::hop_by_hop::is_for_one_hop;
@@ -339,7 +339,7 @@ impl Content {
                 )
             }
             (_, None, _) => (Vec::new(), None),
-            (_, Some(form @ Value::Object(_)), Some(named)) if named.starts_with(FORM) => {
+            (_, Some(form @ Value::Object(_)), Some(named)) if is_form(named) => {
                 (encode_pairs(&texts("body", Some(form))?).into(), None)
             }
             (_, Some(body), Some(named)) if !is_json(named) => match body.scalar_text() {

@@ -105,10 +105,7 @@ impl<'a> Sent<'a> {
             Cow::Owned(body) => json::parse_message(&body).map(Value::into_owned),
         };
         match parsed {
-            Err(_)
-                if self.body.trim_ascii().is_empty()
-                    || !is_json(&media_type::essence(self.content_type())) =>
-            {
+            Err(_) if self.body.trim_ascii().is_empty() || !is_json(self.content_type()) => {
                 Ok(None)
             }
             parsed => Ok(Some(parsed?)),

@@ -321,6 +321,27 @@ fn changes_to_a_policy() {
 }
 
 #[test]
+fn a_header_that_is_newly_required_breaks_callers() {
+    let policy = |name: &str, required: &str| {
+        let headers =
+            format!("{{ properties: {{ {name}: {{ type: string }} }}, required: [{required}] }}");
+        format!(
+            "auth: none\nbackend: {{ url: 'http://127.0.0.1:9' }}\n\
+             operations: {{ read: {{ route: GET /, input: {{ headers: {headers} }} }} }}"
+        )
+    };
+    let folder = Folder::new()
+        .file("optional/api.yaml", policy("X-Tenant", ""))
+        .file("required/api.yaml", policy("X-Tenant", "X-Tenant"))
+        .file("respelt/api.yaml", policy("x-tenant", "x-tenant"));
+    let diff = |old, new| String::from_utf8(folder.run(&["diff", old, new]).stdout).unwrap();
+    let report = diff("optional", "required");
+    assert!(report.contains("X-Tenant: is now required"), "{report}");
+    assert!(report.ends_with("1 breaking, 0 compatible\n"), "{report}");
+    assert_eq!(diff("required", "respelt"), NO_CHANGE);
+}
+
+#[test]
 fn a_contract_that_cannot_be_read_exits_2() {
     assert_holds(
         &run(&sequence("").folder(), "diff api.wsdl none.wsdl", 2).errors,

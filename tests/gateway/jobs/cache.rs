@@ -182,7 +182,7 @@ fn misses_stay_merged_when_the_first_caller_hangs_up_in_the_backends_queue() {
     let latch = Latch::default();
     let backend = latch.backend();
     let api = format!(
-        "auth: none\nbackend: {{ url: '{}', concurrency: 1 }}\ncache: 1h",
+        "auth: none\nbackend: {{ url: '{}', concurrency: 1 }}\ncache: {{ ttl: 1h, shared: true }}",
         backend.url()
     );
     let gateway = Folder::new().file("api.yaml", api).serve();

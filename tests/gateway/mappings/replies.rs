@@ -21,6 +21,22 @@ fn echo_with_status() -> Mock {
 }
 
 #[test]
+fn media_types_are_read_in_any_case() {
+    let backend = Mock::echo();
+    for (media_type, sent) in [
+        ("Application/JSON", r#"{"a":"b c"}"#),
+        ("Application/X-WWW-Form-Urlencoded", "a=b%20c"),
+    ] {
+        let keys = format!(
+            "request: {{ headers: {{ Content-Type: \"'{media_type}'\" }}, body: request.body }}"
+        );
+        let gateway = Gateway::before(&backend, &operation(&keys));
+        assert_eq!(post(&gateway, "/api", r#"{"a":"b c"}"#).status(), 200);
+        assert_eq!(backend.requests().last().unwrap().text(), sent);
+    }
+}
+
+#[test]
 fn a_reply_gets_its_status_headers_and_body_and_an_error_is_left_alone() {
     let keys = "response:\n  status: 201\n  select: /data\n  headers: { Location: \"'/api/' + string(response.body.data.Id)\", X-Internal: null }\n  body: { id: item.Id, Id: null }";
     let gateway = Gateway::before(&echo_with_status(), &operation(keys));
