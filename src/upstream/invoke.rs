@@ -216,3 +216,82 @@ impl<S: RequestSource> Invocation<'_, '_, S> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use http::Method;
+    use pingora::http::RequestHeader;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::config::catalog::{Catalog, Network};
+    use crate::formats::digest::Digest;
+    use crate::limits::{Budget, Caller};
+    use crate::net::Client;
+    use crate::telemetry::RequestId;
+    use crate::telemetry::metrics::OperationMetrics;
+    use crate::upstream::Upstream;
+    use crate::upstream::cache::Cache;
+    use crate::upstream::source::OwnedRequest;
+
+    #[tokio::test]
+    async fn a_request_without_a_connection_is_sent_mapped_and_cached() {
+        let backend = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let policy = format!(
+            "auth: none\nbackend: {{ url: 'http://{}' }}\ncache: {{ ttl: 1h, shared: true }}\n\
+             operations: {{ read: {{ route: 'GET /{{id}}', response: {{ select: /data }} }} }}",
+            backend.local_addr().unwrap()
+        );
+        // It answers once, so a second reply can come only from the cache.
+        let served = tokio::spawn(async move {
+            let (mut socket, mut request) = (backend.accept().await.unwrap().0, Vec::new());
+            while !request.ends_with(b"\r\n\r\n") {
+                request.push(socket.read_u8().await.unwrap());
+            }
+            let reply = b"HTTP/1.1 200 OK\r\nContent-Length: 13\r\n\r\n{\"data\":[42]}";
+            socket.write_all(reply).await.unwrap();
+            request
+        });
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("api.yaml"), policy).unwrap();
+        let catalog = Arc::new(
+            Catalog::load(folder.path(), Network::Offline)
+                .catalog
+                .unwrap(),
+        );
+        let (timeout, cluster) = (Duration::from_secs(5), Default::default());
+        let operation = RuntimeOperation {
+            catalog: &catalog,
+            matched: catalog.find(&Method::GET, "/api/7").unwrap(),
+            upstream: &Upstream::new(&catalog.apis[0], timeout, folder.path(), &cluster, None),
+            metrics: &OperationMetrics::new("api", "read"),
+            cache: &Cache::new(1 << 20),
+            revision: &Digest::of(b""),
+        };
+        let address = [127, 0, 0, 1].into();
+        let mut request = OwnedRequest {
+            head: RequestHeader::build(Method::GET, b"/api/7", None).unwrap(),
+            client: Client::new(address),
+            id: RequestId::random(),
+        };
+        let (key, budget) = (Caller::at(address), Budget::new(1 << 20, 1 << 20));
+        let mut caller = CallerContext {
+            key: &key,
+            identity: None,
+            reservation: budget.reservation(&key),
+        };
+
+        for expected in ["miss", "hit"] {
+            let invoked = invoke(&operation, (&mut request, Bytes::new()), &mut caller).await;
+            let Invoked::Cached(response, lookup) = invoked.unwrap() else {
+                panic!("the operation has `cache`");
+            };
+            assert_eq!(response.parts().2, "[42]");
+            assert_eq!(lookup.name(), expected);
+        }
+        assert!(served.await.unwrap().starts_with(b"GET /7 HTTP/1.1\r\n"));
+    }
+}
