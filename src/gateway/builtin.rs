@@ -49,9 +49,9 @@ const ENDPOINTS: [Endpoint; BUILTIN_ENDPOINTS] = [
     Endpoint(GET, "/.well-known/oauth-authorization-server/auth", ["auth", "metadata"], Handler::Auth(Auth::Metadata)),
 ];
 
-/// The rows for a normalised path, with their positions in the table.
-fn rows(path: &str) -> impl Iterator<Item = (usize, &'static Endpoint)> + Clone + use<> {
-    let is_match = |pattern: &&str| {
+/// The table's path that a normalised path matches, if any.
+pub(super) fn find(path: &str) -> Option<&'static str> {
+    ENDPOINTS.iter().map(|row| row.1).find(|pattern| {
         let mut segments = path.split_terminator('/');
         let fits = |wanted| {
             segments
@@ -59,24 +59,19 @@ fn rows(path: &str) -> impl Iterator<Item = (usize, &'static Endpoint)> + Clone 
                 .is_some_and(|own| wanted == own || wanted == "{id}")
         };
         pattern.split('/').all(fits) && segments.next().is_none()
-    };
-    let pattern = ENDPOINTS.iter().map(|row| row.1).find(is_match);
-    (ENDPOINTS.iter().enumerate()).filter(move |(_, row)| Some(row.1) == pattern)
+    })
 }
 
-/// Whether a normalised path is in the table.
-pub(super) fn has(path: &str) -> bool {
-    rows(path).next().is_some()
-}
-
+/// Serves a request for `path`, of which `pattern` is what [`find`] gave.
 pub(super) async fn serve<'a>(
     gateway: &Gateway,
     runtime: &'a RuntimeState,
     downstream: &mut Downstream<'_>,
-    path: &str,
+    (path, pattern): (&str, &str),
     log_context: &mut LogContext<'a>,
 ) -> Served<ErrorReply> {
-    let mut rows = rows(path).filter(|(_, row)| match row.3 {
+    let at_path = (ENDPOINTS.iter().enumerate()).filter(|(_, row)| row.1 == pattern);
+    let mut rows = at_path.filter(|(_, row)| match row.3 {
         Handler::Auth(_) => runtime.local().is_some(),
         // Open jobs are never listed, and without an issuer there are no others.
         Handler::JobEvents => !runtime.issuers().is_empty(),

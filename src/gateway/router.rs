@@ -29,8 +29,9 @@ pub(super) async fn route<'a>(
                 Err(error) => ((matched.operation.reply.as_ref(), Some(matched)), error),
             }
         }
-        Err(NoRoute::Reserved | NoRoute::NotFound) if builtin::has(&path) => {
-            return builtin::serve(gateway, runtime, downstream, &path, log_context).await;
+        Err(NoRoute::Reserved | NoRoute::NotFound) if let Some(pattern) = builtin::find(&path) => {
+            return builtin::serve(gateway, runtime, downstream, (&path, pattern), log_context)
+                .await;
         }
         Err(NoRoute::Reserved) if let Some(api) = catalog.soap_facade_at(&path) => {
             Box::pin(soap_facade::serve(

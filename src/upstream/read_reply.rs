@@ -60,24 +60,17 @@ pub fn read_reply(
     limit: u64,
 ) -> Result<(Response, Drift), Problem> {
     let cacheability = reply.cacheability(soap.is_some());
-    let (mut response, drift) = match soap {
-        Some(soap) => translate(soap, reply, limit)
-            .map_err(|bad| Problem::from(bad).restricted(cacheability))?,
-        None => {
-            let head = reply_head(api_path, reply.from.endpoint.url(), &reply.head);
-            (
-                Response::relayed(&head, reply.body.clone()),
-                Drift::default(),
-            )
-        }
+    let Some(soap) = soap else {
+        let head = reply_head(api_path, reply.from.endpoint.url(), &reply.head);
+        let response = Response::relayed(&head, reply.body.clone());
+        return Ok((response.restricted(cacheability), Drift::default()));
     };
-    response.cacheability = cacheability;
+    let (response, drift) =
+        translate(soap, reply, limit).map_err(|bad| Problem::from(bad).restricted(cacheability))?;
     Ok((
-        if soap.is_some() {
-            response.with_cache_control(cacheability)
-        } else {
-            response
-        },
+        response
+            .restricted(cacheability)
+            .with_cache_control(cacheability),
         drift,
     ))
 }

@@ -128,8 +128,7 @@ impl Session<'_, '_> {
             }
         };
         text.clear();
-        let (guard, runtime) = (&self.guard, &self.runtime);
-        message.write(guard.for_backend(runtime), guard.subscriber(runtime), text);
+        self.guard.write_for_backend(&self.runtime, &message, text);
         backend.send(TEXT, text);
         Ok(())
     }

@@ -143,11 +143,7 @@ async fn subscribe(
     let envelope = Envelope::parse(&composed)?;
     let (message, mut text) = (envelope.check()?, Vec::new());
     guard.authorize(runtime, &message)?;
-    message.write(
-        guard.for_backend(runtime),
-        guard.subscriber(runtime),
-        &mut text,
-    );
+    guard.write_for_backend(runtime, &message, &mut text);
     guard.acquire_permit(runtime)?;
 
     let backend = provider::open(runtime, &guard, downstream, async |peer| Ok(peer)).await?;

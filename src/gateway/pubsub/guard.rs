@@ -139,15 +139,25 @@ impl Guard {
 
     /// The name that scopes the caller's guaranteed-delivery sessions. `None` where only the
     /// provider knows the caller.
-    pub fn subscriber(&self, runtime: &RuntimeState) -> Option<&str> {
+    fn subscriber(&self, runtime: &RuntimeState) -> Option<&str> {
         match self.identity() {
             Some(identity) => Some(&identity.stable_name),
             None => (!self.forwards(runtime)).then(|| self.client.as_str()),
         }
     }
 
+    /// Writes a caller's message as the backend gets it, with the credentials and the subscriber's name.
+    pub fn write_for_backend(
+        &self,
+        runtime: &RuntimeState,
+        message: &Message<'_>,
+        out: &mut Vec<u8>,
+    ) {
+        message.write(self.for_backend(runtime), self.subscriber(runtime), out);
+    }
+
     /// The `authorization` that messages carry to the backend.
-    pub fn for_backend<'a>(&'a self, runtime: &'a RuntimeState) -> Option<&'a str> {
+    fn for_backend<'a>(&'a self, runtime: &'a RuntimeState) -> Option<&'a str> {
         let own = || {
             Some(
                 &*self

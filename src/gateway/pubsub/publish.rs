@@ -50,11 +50,7 @@ pub(super) async fn serve(
     let envelope = Envelope::parse(&composed)?;
     let (message, mut text) = (envelope.check()?, Vec::new());
     guard.authorize(runtime, &message)?;
-    message.write(
-        guard.for_backend(runtime),
-        guard.subscriber(runtime),
-        &mut text,
-    );
+    guard.write_for_backend(runtime, &message, &mut text);
     reservation.grow(composed.len() + text.len())?;
 
     let reply = provider::open(runtime, guard, downstream, async |mut peer| {

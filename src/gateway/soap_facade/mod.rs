@@ -7,8 +7,8 @@ mod request;
 use std::sync::Arc;
 
 use self::request::{bad_envelope, inner_head};
-use http::header::{AGE, CACHE_CONTROL, CACHE_STATUS, CONTENT_TYPE};
-use http::{HeaderMap, Method, StatusCode};
+use http::header::{AGE, CACHE_CONTROL, CACHE_STATUS};
+use http::{Method, StatusCode};
 
 use super::pipeline;
 use super::request::{ErrorReply, LogContext, body, cross_site, path};
@@ -66,7 +66,7 @@ pub(super) async fn serve<'a>(
     log_context: &mut LogContext<'a>,
 ) -> Result<(), ErrorReply> {
     let api = &runtime.catalog.apis[api_index];
-    let is_soap12 = media_type::is_soap12(content_type(&downstream.head().headers));
+    let is_soap12 = media_type::is_soap12(media_type::of(&downstream.head().headers));
     let (facade, version) = (
         api.soap_facade.as_ref().expect("it has an endpoint"),
         if is_soap12 {
@@ -127,13 +127,6 @@ pub(super) async fn serve<'a>(
         replacement: Some(fault.into()),
         reservation: Some(Box::new(reservation.split_off())),
     })
-}
-
-fn content_type(headers: &HeaderMap) -> &str {
-    headers
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok())
-        .unwrap_or_default()
 }
 
 impl<'a> SoapRequest<'a, '_> {

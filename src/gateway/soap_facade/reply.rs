@@ -6,11 +6,12 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 
 use crate::config::catalog::soap_facade::{Contract, Fault};
 use crate::formats::json::{self, Value};
+use crate::formats::media_type;
 use crate::problem::{self, Code, Outcome, Problem};
 use crate::rest::mapping::reply_text;
 use crate::upstream::BufferedResponse;
 
-use super::{Translator, content_type};
+use super::Translator;
 
 /// How much of a backend's own error goes into a fault.
 const MAX_ERROR_CHARS: usize = 8192;
@@ -42,7 +43,7 @@ impl Translator {
         }
         if !status.is_success() {
             let stored = json::parse_reply(body).ok().filter(|document| {
-                content_type(headers) == problem::CONTENT_TYPE
+                media_type::of(headers) == problem::CONTENT_TYPE
                     && document.get("request_id").is_some()
             });
             let members = [

@@ -5,12 +5,12 @@ use http::{HeaderMap, Method, StatusCode};
 use pingora::http::RequestHeader;
 
 use crate::config::catalog::soap_facade::{Contract, Opened, RestCall};
-use crate::formats::media_type::strict_parameter;
+use crate::formats::media_type::{self, strict_parameter};
 use crate::formats::xml::Reader;
 use crate::problem::Problem;
 use crate::soap::{self, Received};
 
-use super::{Translator, content_type};
+use super::Translator;
 
 pub(super) fn bad_envelope(why: impl ToString) -> Problem {
     Problem::invalid("bad_envelope", why.to_string())
@@ -22,7 +22,7 @@ impl Translator {
         headers: &HeaderMap,
         envelope: &[u8],
     ) -> Result<(usize, RestCall), Problem> {
-        let media_type = content_type(headers);
+        let media_type = media_type::of(headers);
         let text = soap::envelope_text(media_type, envelope).map_err(bad_envelope)?;
         let mut reader = Reader::new(&text);
         let opened = Opened::read(&mut reader).map_err(bad_envelope)?;

@@ -1,12 +1,12 @@
 //! Whether a reply refuses the gateway's credentials.
 
 use http::StatusCode;
-use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::header::WWW_AUTHENTICATE;
 use pingora::http::ResponseHeader;
 
 use crate::config::catalog::{LoginSettings, SoapOperation};
 use crate::formats::expr::Scope;
-use crate::formats::json;
+use crate::formats::{json, media_type};
 use crate::rest::mapping::response_view;
 use crate::soap::{Fault, Received};
 use crate::telemetry::log;
@@ -91,12 +91,8 @@ fn fault(soap: &SoapOperation, head: &ResponseHeader, body: &[u8]) -> Option<Fau
     if body.len() > LARGEST_FAULT || is_result() {
         return None;
     }
-    let content_type = head
-        .headers
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok());
     match soap.contract.read_reply(
-        content_type.unwrap_or_default(),
+        media_type::of(&head.headers),
         body,
         body.len().max(REFUSAL_PEEK_BYTES),
     ) {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use http::header::{CONTENT_TYPE, SET_COOKIE};
+use http::header::SET_COOKIE;
 
 use super::credential::Issued;
 use super::{Credential, Login, LoginError, MAX_REPLY_BYTES, TIMEOUT};
 use crate::config::catalog::{Carrier, InternalCall, Session};
 use crate::formats::expr::{Expr, Scope};
 use crate::formats::json::Value;
+use crate::formats::media_type;
 use crate::limits::MemoryReservation;
 use crate::net::http_client::{
     Address, Backend, Endpoint, Failure, QueueKey, Reply, UnsupportedSchemes,
@@ -115,14 +116,9 @@ async fn ask(
         .map_err(failed)?;
 
     let status = reply.head.status;
-    let content_type = reply
-        .head
-        .headers
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok());
     let received = call.soap().map(|soap| {
         soap.contract.read_reply(
-            content_type.unwrap_or_default(),
+            media_type::of(&reply.head.headers),
             &reply.body,
             MAX_REPLY_BYTES as usize,
         )
