@@ -25,7 +25,7 @@ impl<'a> Mapped<'a> {
     pub fn new(mapping: &'a RequestMapping, variables: &'a Value<'a>) -> Self {
         Self {
             mapping,
-            scope: Scope::of(variables),
+            scope: Scope::of(variables).expecting(&mapping.demand),
         }
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::absence::{self, Absence};
 use super::names::{self, Use};
-use super::{Declaration, ENV, Expr, VARS, calls, functions, inference, paths, value};
+use super::{Declaration, Demand, ENV, Expr, VARS, calls, functions, inference, paths, value};
 use crate::formats::json::{self, Value};
 
 const HELPERS: &str = "helpers";
@@ -88,6 +88,7 @@ impl Library {
         let (path, mut tolerant) = (paths::as_indexed_path(&tree), tree.clone());
         absence::tolerate(&mut tolerant, absence);
         let (shape, usages) = inference::infer(&tolerant);
+        let demand = Box::new(Demand::of([&mut tree, &mut tolerant]));
         let [strict, tolerant] = [tree, tolerant].map(|mut tree| {
             calls::add_cost_checks(&mut tree);
             Box::new(calls::call(value::CAPTURE, vec![tree]))
@@ -105,6 +106,7 @@ impl Library {
                 .any(|(name, _)| name == VARS)
                 .then(|| self.vars.clone()),
             uses,
+            demand,
             paths,
             shape,
         })

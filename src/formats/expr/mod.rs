@@ -2,6 +2,7 @@
 
 mod absence;
 mod calls;
+mod demand;
 mod functions;
 mod inference;
 mod library;
@@ -19,6 +20,7 @@ use cel::extensions::Lists;
 use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, Interrupt, RuntimeOptions};
 
 pub use absence::Absence;
+pub use demand::Demand;
 pub use inference::Usage;
 pub use library::{Excerpt, Library};
 pub use paths::Path;
@@ -64,6 +66,7 @@ pub struct Expr {
     /// The same, with the tests for absent values that [`absence`] adds.
     tolerant: Box<IdedExpr>,
     uses: Vec<names::Use>,
+    demand: Box<Demand>,
     /// Every path that it may read.
     pub paths: Vec<Path>,
     /// The expression as a path, if that is all that it is.
@@ -88,15 +91,19 @@ pub struct EvalError {
 /// The values of the variables.
 pub struct Scope<'v> {
     variables: Vec<(&'v str, &'v Value<'v>)>,
-    /// CEL's context, built on first use. An expression that is only a path needs none.
-    context: OnceCell<Context<'v, 'v>>,
+    /// What its expressions are expected to read.
+    expected: &'v Demand,
+    /// CEL's contexts, each built on first use: one that meets the expected demand, and one that meets any. An
+    /// expression that is only a path needs neither.
+    contexts: [OnceCell<Context<'v, 'v>>; 2],
 }
 
 impl<'v> Scope<'v> {
     pub fn new(variables: impl IntoIterator<Item = (&'v str, &'v Value<'v>)>) -> Self {
         Self {
             variables: variables.into_iter().collect(),
-            context: OnceCell::new(),
+            expected: &demand::WHOLE,
+            contexts: Default::default(),
         }
     }
 
@@ -116,6 +123,12 @@ impl<'v> Scope<'v> {
         self
     }
 
+    /// Says which expressions will run, so that the rest of a large value is not converted for CEL. Any other still
+    /// gives the right result. It must be called before any expression has run.
+    pub fn expecting(self, expected: &'v Demand) -> Self {
+        Self { expected, ..self }
+    }
+
     /// The value at a path that starts with a variable's name.
     pub fn get(&self, path: &[String]) -> Option<&'v Value<'v>> {
         let (_, root) = self.variables.iter().find(|(name, _)| *name == path[0])?;
@@ -124,11 +137,17 @@ impl<'v> Scope<'v> {
             .try_fold(*root, |value, key| value.get(key))
     }
 
-    fn context(&self) -> &Context<'v, 'v> {
-        self.context.get_or_init(|| {
+    fn context(&self, wanted: &Demand) -> &Context<'v, 'v> {
+        let (context, demand) = match self.expected.covers(wanted) {
+            true => (&self.contexts[0], self.expected),
+            false => (&self.contexts[1], &demand::WHOLE),
+        };
+        context.get_or_init(|| {
             let mut context = Context::with_env(ENV.clone());
             for (name, json) in &self.variables {
-                context.add_variable_as_val(*name, value::to_cel(json));
+                if let Some(demand) = demand.member(name) {
+                    context.add_variable_as_val(*name, value::to_cel(json, demand));
+                }
             }
             context
         })
@@ -180,7 +199,7 @@ impl Expr {
         scope: &Scope<'_>,
         local: Local<'_>,
     ) -> Result<Option<Value<'static>>, EvalError> {
-        let outer = scope.context();
+        let outer = scope.context(&self.demand);
         let deadline = (!meter::is_running()).then(|| Deadline::after(MAX_TIME));
         let interrupt = || {
             meter::check_time();
@@ -191,9 +210,10 @@ impl Expr {
         context.set_interrupt(&interrupt);
         // These are converted for each evaluation, which may be for each item of a list.
         let vars = self.vars.as_deref().map(|vars| (VARS, vars));
-        for (name, json) in (vars.into_iter().chain(local)).filter(|(name, _)| self.uses(name)) {
-            let part = value::part_to_cel(json, |field| self.may_read(name, field));
-            context.add_variable_as_val(name, part);
+        for (name, json) in vars.into_iter().chain(local) {
+            if let Some(demand) = self.demand.member(name) {
+                context.add_variable_as_val(name, value::to_cel(json, demand));
+            }
         }
         let result = context
             .resolve(tree)
@@ -355,6 +375,85 @@ mod tests {
             let found = expression.find(&Scope::new([]), Some(("item", &item)));
             assert_eq!(found.unwrap().unwrap().to_text(), expected, "{source}");
         }
+    }
+
+    #[test]
+    fn converting_only_what_is_demanded_changes_no_result() {
+        let row = |n: usize| {
+            format!(r#"{{"id":{n},"tags":["a","b"],"by":{{"name":"n{n}","age":1.10}},"no":null}}"#)
+        };
+        let message = |count| {
+            let rows = Vec::from_iter((0..count).map(row)).join(",");
+            format!(
+                r#"{{"rows":[{rows}],"codes":{{"a":{{"x":1}},"b":{{"x":2,"y":3}}}},"key":"b"}}"#
+            )
+        };
+        let sources = [
+            "size(it.rows) + size(it.codes) + it.codes.b.size()",
+            "it.rows.filter(r, r.id < 2).map(r, r.by.name)",
+            "it.rows.filter(r, r.id < 2)",
+            "it.rows.map(r, r.id < 2, r.by)[1].age",
+            "it.rows.map(it, it.by).map(it, it.name)[0] + it.key",
+            "it.rows.exists(r, r.tags.exists(r, r == 'b') && r.id == 2)",
+            "it.rows.exists_one(r, r.by == it.rows[1].by)",
+            "it.rows.all(r, has(r.by.age) && !has(r.by.other) && r.no == null)",
+            "it.rows[0].by == {'name': 'n0'}",
+            "it.codes[it.key].x + it.codes['a'].x",
+            "it.codes.map(k, it.codes[k].x).sort()",
+            "it.codes.b.exists(k, k == 'y')",
+            "'y' in it.codes.b && it.codes.b.x == 2",
+            "(it.rows + [it.codes.b]).filter(r, has(r.y)).map(r, r.x)",
+            "[it.codes.a, it.codes.b][1].y",
+            "{'k': it.codes.b}.k.y",
+            "(it.key == 'b' ? it.codes.b : it.codes.a).y",
+            "it.?codes.?b.orValue({}).y",
+            "it.codes[?'b'].optMap(c, c.y).orValue(0)",
+            "[?it.codes.?b, ?it.codes.?c].map(c, c.y)",
+            "it.rows.slice(0, 3).sortBy(r, -r.id).map(r, r.by.name)",
+            "toJson(it.rows[0]) + string(it.rows[1].by.age)",
+            "type(it.rows) == list && type(it.codes) == map",
+            "[it.rows[1].nothing, it.rows[1].no, it.rows[1].id]",
+            "it.rows.filter(r, r.id < 2).map(r, {'a': r.by.other, 'b': r.tags[1]})",
+            "it.rows.id",
+            "it.codes[0]",
+            "it.rows[0].by.other + 1",
+        ];
+        // The second has a list that is kept as text.
+        for text in [message(3), message(2_000)] {
+            let it = crate::formats::json::parse_message(text.as_bytes()).unwrap();
+            for (source, absence) in (sources.iter())
+                .flat_map(|source| [Absence::Fails, Absence::Spreads].map(|own| (source, own)))
+            {
+                let compiled = library().compile_with("it", source, &[("it", &[])], absence);
+                let mut expression = compiled.unwrap_or_else(|error| panic!("{source}: {error}"));
+                let run = |expression: &Expr, expected: &Demand| {
+                    let scope = Scope::new([("it", &it)]).expecting(expected);
+                    let found = expression.run(&expression.tolerant, &scope, None);
+                    format!("{found:?} {:?}", expression.evaluate(&scope))
+                };
+                let narrow = run(&expression, &expression.demand);
+                let unexpected = run(&expression, &Demand::default());
+                *expression.demand = demand::WHOLE.clone();
+                let whole = run(&expression, &demand::WHOLE);
+                assert_eq!([&narrow, &unexpected], [&whole, &whole], "{source}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_filter_over_a_list_demands_only_the_fields_that_it_names() {
+        let source = "response.body.filter(it, it.status == 'PAID').map(it, it.payer.name)";
+        let expression = library().compile("it", source, &VARIABLES).unwrap();
+        let text =
+            br#"{"status":200,"body":[{"id":1,"status":"PAID","payer":{"name":"a","tags":[1]}}]}"#;
+        let response = crate::formats::json::parse(text).unwrap();
+        let scope = Scope::new([("response", &response)]).expecting(&expression.demand);
+        let mut shown = library().compile("it", "response", &VARIABLES).unwrap();
+        *shown.demand = Demand::default();
+        assert_eq!(
+            shown.evaluate(&scope).unwrap().to_text(),
+            r#"{"body":[{"payer":{"name":"a"},"status":"PAID"}]}"#
+        );
     }
 
     #[test]

@@ -16,35 +16,27 @@ use cel::objects::Opaque;
 use chrono::SecondsFormat;
 use parking_lot::Mutex;
 
+use super::demand::{Demand, WHOLE};
 use crate::formats::json::{Member, Value};
 use crate::formats::meter;
 
 /// The field of an [`Exact`] that holds its digits.
 const DIGITS: &str = "digits";
 
-pub(super) fn to_cel<'v>(json: &'v Value<'_>) -> Box<dyn Val + 'v> {
-    convert(json, CelString::from)
+/// Converts what is demanded of a value, and leaves the rest out.
+pub(super) fn to_cel<'v>(json: &'v Value<'_>, demand: &Demand) -> Box<dyn Val + 'v> {
+    convert(json, demand, CelString::from)
 }
 
-/// The same, but an object has only the members that are `wanted`.
-pub(super) fn part_to_cel<'v>(
-    json: &'v Value<'_>,
-    wanted: impl Fn(&str) -> bool,
+fn to_owned_cel(json: &Value<'_>, demand: &Demand) -> Box<dyn Val> {
+    convert(json, demand, |text| CelString::from(text.to_owned()))
+}
+
+fn convert<'j, 'v>(
+    json: &'j Value<'_>,
+    demand: &Demand,
+    string: fn(&'j str) -> CelString<'v>,
 ) -> Box<dyn Val + 'v> {
-    match json {
-        Value::Object(members) => {
-            let kept = members.iter().filter(|(key, _)| wanted(key));
-            convert_members(kept, CelString::from)
-        }
-        other => to_cel(other),
-    }
-}
-
-fn to_owned_cel(json: &Value<'_>) -> Box<dyn Val> {
-    convert(json, |text| CelString::from(text.to_owned()))
-}
-
-fn convert<'j, 'v>(json: &'j Value<'_>, string: fn(&'j str) -> CelString<'v>) -> Box<dyn Val + 'v> {
     meter::check();
     match json {
         Value::Null => Box::new(CelNull),
@@ -59,23 +51,25 @@ fn convert<'j, 'v>(json: &'j Value<'_>, string: fn(&'j str) -> CelString<'v>) ->
             }),
         },
         Value::Array(items) => {
-            let converted = items.each().map(|item| match item {
-                Cow::Borrowed(item) => convert(item, string),
-                Cow::Owned(item) => to_owned_cel(&item),
-            });
-            Box::new(CelList::from(Vec::from_iter(converted)))
+            let mut converted = Vec::new();
+            if let Some(demand) = demand.items() {
+                converted.extend(items.each().map(|item| match item {
+                    Cow::Borrowed(item) => convert(item, demand, string),
+                    Cow::Owned(item) => to_owned_cel(&item, demand),
+                }));
+            }
+            Box::new(CelList::from(converted))
         }
-        Value::Object(members) => convert_members(members.iter(), string),
+        Value::Object(members) => {
+            let entries = members.iter().filter_map(|(key, member)| {
+                let member = convert(member, demand.member(key)?, string);
+                Some((CelMapKey::String(string(key)), member))
+            });
+            let mut map = HashMap::with_capacity(demand.most_of(members.len()));
+            map.extend(entries);
+            Box::new(CelMap::from(map))
+        }
     }
-}
-
-fn convert_members<'j, 't: 'j, 'v>(
-    members: impl Iterator<Item = &'j Member<'t>>,
-    string: fn(&'j str) -> CelString<'v>,
-) -> Box<dyn Val + 'v> {
-    let entries =
-        members.map(|(key, member)| (CelMapKey::String(string(key)), convert(member, string)));
-    Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
 }
 
 pub(super) fn parse_json<'b, 'v>(
@@ -84,7 +78,7 @@ pub(super) fn parse_json<'b, 'v>(
     let text = CelString::from_val(arguments[0].as_ref()).map_or("", CelString::inner);
     let json = crate::formats::json::parse_message(text.as_bytes())
         .map_err(|error| ExecutionError::function_error("parseJson", error))?;
-    Ok(CowVal::Owned(to_owned_cel(&json)))
+    Ok(CowVal::Owned(to_owned_cel(&json, &WHOLE)))
 }
 
 pub(super) fn write_json<'b, 'v>(

@@ -12,7 +12,7 @@ use super::removal::Removal;
 use super::rule::{Issues, MappingError, Rule, Site, unusable};
 use super::view::reply_json;
 use super::{RESPONSE, Reads, response_view};
-use crate::formats::expr::{Declaration, Expr, Library, Scope};
+use crate::formats::expr::{Declaration, Demand, Expr, Library, Scope};
 use crate::formats::header_name::SpelledName;
 use crate::formats::json::edit::Edit;
 use crate::formats::json::{self, Pointer, Value};
@@ -35,6 +35,7 @@ pub struct Reshape {
     /// `select` and `content` as an edit of the text, if they can be.
     pub edit: Option<Edit>,
     pub reads: Reads,
+    demand: Demand,
     /// Whether the new body depends on more than the backend's body and the URL, so that the backend's `ETag` does not identify it.
     pub body_varies: bool,
 }
@@ -45,6 +46,7 @@ pub struct ReplyMapping {
     pub reshape: Reshape,
     pub failed: Vec<FailureRule>,
     failed_reads: Reads,
+    failed_demand: Demand,
 }
 
 /// All that an operation does to its replies. A job stores its source, and compiles that again.
@@ -108,6 +110,7 @@ impl Reshape {
         }
         reshape.edit = super::edit::compile(reshape.select.as_ref(), &reshape.content);
         reshape.reads = reshape.expressions().collect();
+        reshape.demand = Demand::to_find(reshape.expressions());
         let of_body = Reads::from_iter(
             reshape
                 .content
@@ -174,7 +177,7 @@ impl Reshape {
         is_error: bool,
     ) -> Result<Parts, MappingError> {
         let view = view(&self.reads, status, &headers, &body, fault);
-        let scope = Scope::of(variables).and(RESPONSE.0, &view);
+        let scope = (Scope::of(variables).and(RESPONSE.0, &view)).expecting(&self.demand);
         let reads_json_alone =
             self.reads.touches(&[RESPONSE.0, "body"]) && !self.reads.touches(&[RESPONSE.0, "text"]);
         if !is_error && reads_json_alone && is_unread(&view, &body) {
@@ -408,7 +411,8 @@ impl ReplyMapping {
         if is_unchecked && seems_json {
             return Err(not_json());
         }
-        let found = failure::first(rules, &Scope::of(variables).and(RESPONSE.0, &view))?;
+        let scope = (Scope::of(variables).and(RESPONSE.0, &view)).expecting(&self.failed_demand);
+        let found = failure::first(rules, &scope)?;
         // A caller may choose the reply's format, as with `Accept`, and must not pass a guard by that.
         if found.is_none() && is_unchecked && self.failed.iter().any(FailureRule::guards_a_record) {
             return Err(not_json());
@@ -440,6 +444,7 @@ impl ReplyRules {
             ReplyMapping {
                 reshape: Reshape::of(&keys, site),
                 failed_reads: failed.iter().flat_map(FailureRule::expressions).collect(),
+                failed_demand: failed.iter().flat_map(FailureRule::expressions).collect(),
                 failed,
             }
         });

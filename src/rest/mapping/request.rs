@@ -5,7 +5,7 @@ use super::message::{HeaderChanges, Headers, Keys, texts};
 use super::origins::{self, Origin, anchored};
 use super::rule::{Issues, MappingError, Rule, Site, names_items};
 use super::{KnownKeys, REQUEST, Reads};
-use crate::formats::expr::{Declaration, EACH, Expr, Library, Path, Scope, Usage};
+use crate::formats::expr::{Declaration, Demand, EACH, Expr, Library, Path, Scope, Usage};
 use crate::formats::json::{Value, pointer_segment};
 use crate::formats::urlencoded::{self, encode_pairs};
 use crate::rest::contract::may_give;
@@ -22,6 +22,7 @@ pub struct RequestMapping {
     /// The placeholders of `to` that are expressions, by their text.
     pub holes: Vec<(String, Expr)>,
     pub reads: Reads,
+    pub demand: Demand,
     pub origins: Vec<Origin>,
     /// The keys that a caller's body is held to, where neither a schema nor the backend's contract sees that body.
     pub known_keys: Option<KnownKeys>,
@@ -68,6 +69,10 @@ impl RequestMapping {
             (expression.paths.iter()).map(move |path| anchored(&at, path))
         });
         mapping.reads = Reads(paths.collect());
+        mapping.demand = Demand::to_find(mapping.expressions().map(|(_, own)| own));
+        mapping
+            .demand
+            .extend(mapping.holes.iter().map(|(_, hole)| hole));
         mapping
     }
 
@@ -193,15 +198,14 @@ impl RequestMapping {
             self.find_conflicts(rule, &item, path, &format!("{pointer}/{index}"), found);
         }
         for (key, member) in given.members() {
-            let (path, pointer) = ([path, &[key]].concat(), || {
-                format!("{pointer}{}", pointer_segment(key))
-            });
+            let path = || [path, &[key]].concat();
+            let pointer = || format!("{pointer}{}", pointer_segment(key));
             match entries.iter().find(|(own, _)| own == key) {
                 Some((_, inner @ Rule::Map(_))) => {
-                    self.find_conflicts(inner, member, &path, &pointer(), found)
+                    self.find_conflicts(inner, member, &path(), &pointer(), found)
                 }
                 Some((_, Rule::Remove)) => {}
-                Some(_) if self.reads.touches(&path) => {}
+                Some(_) if self.reads.touches(&path()) => {}
                 None if !entries.iter().any(|(own, _)| same_but_for_case(own, key)) => {}
                 _ => found.push(Violation {
                     pointer: pointer(),
@@ -225,5 +229,8 @@ pub fn without_case(key: &str) -> impl Iterator<Item = char> {
 }
 
 fn same_but_for_case(one: &str, other: &str) -> bool {
-    without_case(one).eq(without_case(other))
+    match one.is_ascii() && other.is_ascii() {
+        true => one.eq_ignore_ascii_case(other),
+        false => without_case(one).eq(without_case(other)),
+    }
 }
