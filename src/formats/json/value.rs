@@ -21,6 +21,11 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
+    /// JSON text as a part of a value that is only to be written. It is copied as it stands, as a number's digits are.
+    pub fn verbatim(json: String) -> Self {
+        Value::Number(json.into())
+    }
+
     pub fn get(&self, key: &str) -> Option<&Value<'a>> {
         let Value::Object(members) = self else {
             return None;
@@ -131,6 +136,23 @@ impl<'a> Value<'a> {
                         .map(|(key, value)| (owned(key), value.into_owned()))
                         .collect(),
                 )
+            }
+        }
+    }
+
+    /// A copy that borrows its strings and keys.
+    pub fn borrowed(&self) -> Value<'_> {
+        meter::check();
+        match self {
+            Value::Null => Value::Null,
+            Value::Bool(flag) => Value::Bool(*flag),
+            Value::Number(digits) => Value::Number(Cow::Borrowed(digits)),
+            Value::String(text) => Value::String(Cow::Borrowed(text)),
+            Value::Array(items) => Value::Array(items.iter().map(Value::borrowed).collect()),
+            Value::Object(members) => {
+                let copies =
+                    (members.iter()).map(|(key, value)| (Cow::from(&**key), value.borrowed()));
+                Value::Object(copies.collect())
             }
         }
     }

@@ -1,7 +1,5 @@
 //! Runs a tool: its arguments become a REST request, which takes the pipeline in memory.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use http::header::{CONTENT_LOCATION, LOCATION};
 use http::{HeaderMap, StatusCode};
@@ -10,9 +8,8 @@ use pingora::http::RequestHeader;
 use super::tools::bad_arguments;
 use super::{Error, Exchange, result};
 use crate::config::catalog::mcp::{LONGEST_WAIT, Tool};
-use crate::config::catalog::public_schema::json::{Json, anything};
+use crate::config::catalog::public_schema::json::Json;
 use crate::config::catalog::{OperationId, RouteMatch};
-use crate::formats::json::Value;
 use crate::gateway::jobs::api::{self as jobs_api, Action};
 use crate::gateway::jobs::prefer::IDEMPOTENCY_KEY;
 use crate::gateway::pipeline;
@@ -23,19 +20,6 @@ use crate::limits::Load;
 use crate::problem::{Code, FieldError, Outcome, Problem};
 use crate::rest::route::RestCall;
 use crate::upstream::{RequestError, RequestSource};
-
-/// A tool's arguments, within the parameters of their request.
-pub struct Arguments {
-    pub params: Arc<Json>,
-    /// How many keys `arguments` lead to them.
-    pub depth: usize,
-}
-
-impl Arguments {
-    fn get(&self) -> Option<&Json> {
-        (0..self.depth).try_fold(&*self.params, |outer, _| outer.get("arguments"))
-    }
-}
 
 /// What an in-memory request asks for.
 pub enum Destination<'a, 'p> {
@@ -75,7 +59,7 @@ impl<'a> Exchange<'a, '_, '_> {
     pub(super) async fn call(
         &mut self,
         index: usize,
-        arguments: Arguments,
+        arguments: Json,
         knows_tasks: bool,
     ) -> Result<Json, Error> {
         let tool = &self.api().tools().all[index];
@@ -127,16 +111,15 @@ impl<'a> Exchange<'a, '_, '_> {
     async fn prepare(
         &mut self,
         index: usize,
-        arguments: Arguments,
+        arguments: Json,
     ) -> Result<(RequestHeader, RestCall, String), RequestError> {
         let (api, target) = (self.api(), self.target.clone());
         // A refusal of the arguments would tell of a tool that the caller may not see.
         self.access.check(api, &api.tools().all[index])?;
-        let load = Load::Request(arguments.get().map_or(0, Value::size));
+        let load = Load::Request(arguments.size());
         let making = self.reservation.run(load, move || {
-            let given = arguments.get().filter(|given| **given != Value::Null);
             let (api, tools) = (target.api(), target.api().tools());
-            tools.request(api, &tools.all[index], given.cloned().unwrap_or(anything()))
+            tools.request(api, &tools.all[index], arguments.borrowed())
         });
         let mut call = self
             .downstream

@@ -124,7 +124,7 @@ pub(super) async fn serve<'a>(
         reservation,
         problem: None,
     };
-    let request = match exchange.read().await? {
+    let mut request = match exchange.read().await? {
         Ok(Some(request)) => request,
         Ok(None) => {
             let accepted = reply_head(StatusCode::ACCEPTED, None);
@@ -135,7 +135,7 @@ pub(super) async fn serve<'a>(
         }
         Err(refusal) => return Err(refused(refusal, exchange.log_context)),
     };
-    let result = match exchange.answer(&request).await {
+    let result = match exchange.answer(&mut request).await {
         Ok(result) => result,
         Err(Error::Rpc(error)) => {
             return Err(refused(request.refusal(error), exchange.log_context));
@@ -203,7 +203,7 @@ impl<'a> Exchange<'a, '_, '_> {
         Ok(self.downstream.unless_caller_leaves(reading).await??)
     }
 
-    async fn answer(&mut self, request: &Request) -> Result<Json, Error> {
+    async fn answer(&mut self, request: &mut Request) -> Result<Json, Error> {
         let api = self.api();
         let mut capabilities = ServerCapabilities::default();
         capabilities.tools = Some(ToolsCapability::default());

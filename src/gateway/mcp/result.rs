@@ -91,19 +91,21 @@ pub fn of_reply(tools: &Tools, tool: &Tool, reply: &Reply) -> Json {
         .as_deref()
         .filter(|_| media_type::is_json(&media_type)))
     .and_then(|words| json::parse_translated(words.as_bytes()).ok());
-    let value = parsed.map(|reply| tools.structure(tool, reply).into_owned());
-    let (block, value) = match (value, &words) {
-        (Some(value), _) => (text_block(value.to_text()), Some(value)),
-        _ if reply.body.is_empty() => (
-            text_block("The call succeeded, and has no result.".to_owned()),
-            Some(anything()),
-        ),
-        (None, Some(words)) if !is_media(&media_type) => (text_block(words.to_string()), None),
-        _ => (binary_block(&media_type, &reply.body), None),
+    let value =
+        (parsed.map(|reply| tools.structure(tool, reply))).or(reply.body.is_empty().then(anything));
+    let fits = tool.takes_result(value.as_ref());
+    let written = value.map(|value| value.to_text());
+    let block = match (&written, &words) {
+        _ if reply.body.is_empty() => {
+            text_block("The call succeeded, and has no result.".to_owned())
+        }
+        (Some(written), _) => text_block(written.clone()),
+        (None, Some(words)) if !is_media(&media_type) => text_block(words.to_string()),
+        _ => binary_block(&media_type, &reply.body),
     };
     let blocks = [block].into_iter().chain(notes.into_iter().map(text_block));
-    if tool.takes_result(value.as_ref()) {
-        return success(blocks, value);
+    if fits {
+        return success(blocks, written.map(Value::verbatim));
     }
     // The client would throw this result away, and leave the model to think that the call had failed.
     let note = "The call was sent and succeeded, but its reply does not fit the tool's output schema. The whole reply follows.";

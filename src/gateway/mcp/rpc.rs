@@ -1,8 +1,6 @@
 //! MCP's JSON-RPC messages. Revision 2026-07-28 states its version and the client's capabilities in each request, and
 //! repeats parts of it in headers. The two before it agree on a version with `initialize`.
 
-use std::sync::Arc;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, StatusCode};
@@ -28,7 +26,7 @@ const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
 pub struct Request {
     id: Json,
     pub method: String,
-    pub params: Arc<Json>,
+    pub params: Json,
     /// Whether it is of revision 2026-07-28.
     pub is_stateless: bool,
     pub knows_tasks: bool,
@@ -103,7 +101,7 @@ impl Request {
             method: method.to_owned(),
             is_stateless,
             knows_tasks: is_stateless && tasks.is_some(),
-            params: Arc::new(params),
+            params,
         }))
     }
 

@@ -1,8 +1,5 @@
 //! `tools/list`, and the choice of what a `tools/call` does. The gateway's tools for large APIs are served here.
 
-use std::sync::Arc;
-
-use super::call::Arguments;
 use super::rpc::Request;
 use super::{Error, Exchange, invalid_params, result};
 use crate::config::catalog::mcp::{MAX_MATCHES, OwnTool, Tool, vocabulary};
@@ -56,28 +53,19 @@ impl<'a> Exchange<'a, '_, '_> {
         Ok(result)
     }
 
-    pub(super) async fn call_tool(&mut self, request: &Request) -> Result<Json, Error> {
-        let (tools, none) = (self.api().tools(), anything());
-        let name = request.text("name").unwrap_or_default();
-        let given = request
-            .params
-            .get("arguments")
-            .filter(|given| **given != Value::Null);
-        let given @ Value::Object(_) = given.unwrap_or(&none) else {
+    pub(super) async fn call_tool(&mut self, request: &mut Request) -> Result<Json, Error> {
+        let mut given @ Value::Object(_) = take_arguments(&mut request.params) else {
             return Err(invalid_params(
                 "expected `arguments` to be an object".to_owned(),
             ));
         };
-        let arguments = |depth| Arguments {
-            params: Arc::clone(&request.params),
-            depth,
-        };
+        let (tools, name) = (self.api().tools(), request.text("name").unwrap_or_default());
         if let Some(index) = tools
             .all
             .iter()
             .position(|tool| tool.name == name && tool.listed.is_some())
         {
-            return self.call(index, arguments(1), request.knows_tasks).await;
+            return self.call(index, given, request.knows_tasks).await;
         }
         let own = OwnTool::ALL.into_iter().find(|own| {
             own.name() == name
@@ -86,15 +74,15 @@ impl<'a> Exchange<'a, '_, '_> {
         let own =
             own.ok_or_else(|| invalid_params(format!("the server has no tool `{name:.128}`")))?;
         self.log_context.operation = Some(own.name());
-        let answered = match (own, first_argument(own, given)) {
+        let answered = match (own, first_argument(own, &given)) {
             (_, Err(problem)) => Err(problem),
             (OwnTool::Search, Ok(query)) => self.search(query, given.get("limit")).await,
             (OwnTool::Describe, Ok(name)) => self.describe(name, given.get("type")).await,
             (OwnTool::Wait, Ok(id)) => return self.wait_for_job(id).await,
-            (OwnTool::Call, Ok(name)) => match (self.find(name), given.get("arguments")) {
+            (OwnTool::Call, Ok(name)) => match (self.find(name), take_arguments(&mut given)) {
                 (Err(problem), _) => Err(problem),
-                (Ok(index), None | Some(Value::Null | Value::Object(_))) => {
-                    return self.call(index, arguments(2), request.knows_tasks).await;
+                (Ok(index), arguments @ Value::Object(_)) => {
+                    return self.call(index, arguments, request.knows_tasks).await;
                 }
                 _ => Err(wrong("arguments", "expected an object".to_owned())),
             },
@@ -233,4 +221,10 @@ pub(super) fn bad_arguments(errors: Vec<FieldError>) -> Problem {
         "the tool's arguments are wrong",
     )
     .with_errors(errors)
+}
+
+/// Takes `arguments` out of an object. Absent or null, they are empty.
+fn take_arguments(holder: &mut Json) -> Json {
+    let given = holder.remove("arguments");
+    (given.filter(|given| *given != Value::Null)).unwrap_or(anything())
 }

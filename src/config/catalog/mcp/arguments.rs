@@ -140,7 +140,7 @@ impl Arguments {
     /// Makes the REST request. Only what is needed for that is checked here, and the operation checks the rest.
     pub fn request(
         &self,
-        mut arguments: Json,
+        mut arguments: Value<'_>,
         (route, method): (&Route, &Method),
         types: &Types,
     ) -> Result<RestCall, Vec<FieldError>> {
@@ -293,7 +293,7 @@ impl Syntax {
     }
 
     /// Writes a body. An error says what the value should have been.
-    fn write(self, value: &Json) -> Result<Vec<u8>, &'static str> {
+    fn write(self, value: &Value<'_>) -> Result<Vec<u8>, &'static str> {
         match (self, value) {
             (Self::Json, _) => Ok(value.to_vec()),
             (Self::Form, Value::Object(_)) => {
@@ -330,7 +330,7 @@ fn described(schema: &Json, description: &Option<String>) -> Json {
 }
 
 /// The text of a value, or of each item of a list.
-fn texts(value: &Json) -> Vec<String> {
+fn texts(value: &Value<'_>) -> Vec<String> {
     let items = match value {
         Value::Array(items) => &items[..],
         one => std::slice::from_ref(one),
@@ -344,7 +344,7 @@ fn texts(value: &Json) -> Vec<String> {
 }
 
 /// The names and values that a parameter has in a query, or an object in a form.
-fn pairs(name: String, value: &Json, style: Option<Style>) -> Vec<(String, Vec<String>)> {
+fn pairs(name: String, value: &Value<'_>, style: Option<Style>) -> Vec<(String, Vec<String>)> {
     let joined = |between| vec![texts(value).join(between)];
     let values = match (style, value) {
         (Some(Style::Json), _) => vec![value.to_text()],

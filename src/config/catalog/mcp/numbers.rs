@@ -3,6 +3,10 @@
 //! A 64-bit integer or a decimal is a string in a tool's arguments and results. So is any other number that a float
 //! would change. The operation itself sends and gets plain numbers.
 
+use std::ptr;
+
+use rustc_hash::FxHashMap;
+
 use super::types::{Types, of_item, of_member, type_names};
 use crate::config::catalog::public_schema::json::{Json, array, text};
 use crate::formats::json::{self, Decimal, Value, pointer_segment};
@@ -34,10 +38,6 @@ impl Width {
             Some("int64" | "uint64" | "decimal") => Self::Wide,
             _ => Self::Unstated,
         })
-    }
-
-    fn is_among(self, schemas: &[&Json]) -> bool {
-        schemas.iter().any(|own| Self::of(own) == Some(self))
     }
 }
 
@@ -85,21 +85,14 @@ fn quote(value: &mut Value<'_>) {
 
 /// Quotes the numbers in a reply that [`describe`] says are strings.
 pub(super) fn for_client(reply: &mut Value<'_>, schema: Option<&Json>, types: &Types) {
-    let schemas = Vec::from_iter(schema);
-    walk(
-        reply,
-        schemas,
-        types,
-        &mut Vec::new(),
-        &mut |value, schemas, _| {
-            if let Value::Number(digits) = value
-                && (Width::Wide.is_among(schemas)
-                    || !(Width::Float.is_among(schemas) || survives_a_float(digits)))
-            {
-                quote(value);
-            }
-        },
-    );
+    let mut visit = |value: &mut Value<'_>, kinds: Kinds, _: &[Step<'_>]| {
+        if let Value::Number(digits) = value
+            && (kinds.is_wide || !(kinds.is_float || survives_a_float(digits)))
+        {
+            quote(value);
+        }
+    };
+    Place::new(Vec::from_iter(schema)).walk(reply, types, &mut Vec::new(), &mut visit);
 }
 
 /// Takes the quotes off the numbers in a tool's arguments. Returns an error for each number that came with none, and
@@ -109,34 +102,24 @@ pub(super) fn from_client(
     schema: &Json,
     types: &Types,
 ) -> Vec<FieldError> {
+    const UNQUOTED: &str =
+        "expected this number in quotes, since a client may round one of so many digits";
     let mut errors = Vec::new();
-    walk(
-        arguments,
-        vec![schema],
-        types,
-        &mut Vec::new(),
-        &mut |value, schemas, path| {
-            let has = |test: fn(&str) -> bool| schemas.iter().any(|own| type_names(own).any(test));
-            let takes_text = has(|name| name == "string");
-            match value {
-                Value::String(digits)
-                    if has(is_numeric) && !takes_text && json::is_number(digits) =>
-                {
-                    *value = Value::Number(std::mem::take(digits));
-                }
-                Value::Number(digits) if !Width::Float.is_among(schemas) => {
-                    let is_decimal = takes_text || Width::Wide.is_among(schemas);
-                    if may_be_rounded(digits, is_decimal) {
-                        errors.push(FieldError {
-                        pointer: path.iter().map(Step::segment).collect(),
-                        detail: "expected this number in quotes, since a client may round one of so many digits".to_owned(),
-                    });
-                    }
-                }
-                _ => {}
-            }
-        },
-    );
+    let mut visit = |value: &mut Value<'_>, kinds: Kinds, path: &[Step<'_>]| match value {
+        Value::String(digits) if kinds.is_numeric && !kinds.is_text && json::is_number(digits) => {
+            *value = Value::Number(std::mem::take(digits));
+        }
+        Value::Number(digits)
+            if !kinds.is_float && may_be_rounded(digits, kinds.is_text || kinds.is_wide) =>
+        {
+            errors.push(FieldError {
+                pointer: path.iter().map(Step::segment).collect(),
+                detail: UNQUOTED.to_owned(),
+            });
+        }
+        _ => {}
+    };
+    Place::new(vec![schema]).walk(arguments, types, &mut Vec::new(), &mut visit);
     errors
 }
 
@@ -183,33 +166,130 @@ fn may_hold_number(value: &Value<'_>) -> bool {
     }
 }
 
-/// Calls `visit` with each number in a value, in quotes or not, the schemas that apply to it, and the way to it.
-fn walk<'v, 't, 's>(
-    value: &'v mut Value<'t>,
+/// What some of the schemas of a value allow it to be.
+#[derive(Clone, Copy)]
+struct Kinds {
+    is_numeric: bool,
+    is_text: bool,
+    is_float: bool,
+    is_wide: bool,
+}
+
+impl Kinds {
+    fn of(schemas: &[&Json]) -> Self {
+        let has = |test: fn(&str) -> bool| schemas.iter().any(|own| type_names(own).any(test));
+        let has_width = |width| schemas.iter().any(|own| Width::of(own) == Some(width));
+        Self {
+            is_numeric: has(is_numeric),
+            is_text: has(|name| name == "string"),
+            is_float: has_width(Width::Float),
+            is_wide: has_width(Width::Wide),
+        }
+    }
+}
+
+/// A place in a value, such as one field of a list's records. Its schemas are looked up once for all those records.
+struct Place<'s> {
+    given: Vec<&'s Json>,
+    /// One for each set of schemas that has applied here. Only a discriminator makes them differ.
+    variants: Vec<Variant<'s>>,
+    is_discriminated: bool,
+}
+
+struct Variant<'s> {
     schemas: Vec<&'s Json>,
-    types: &'s Types,
-    path: &mut Vec<Step<'v>>,
-    visit: &mut impl FnMut(&mut Value<'t>, &[&Json], &[Step<'_>]),
-) {
-    meter::check();
-    let schemas = types.applying_to(value, schemas);
-    match value {
-        Value::Null | Value::Bool(_) => {}
-        Value::Number(_) | Value::String(_) => visit(value, &schemas, path),
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate() {
-                path.push(Step::Index(index));
-                walk(item, of_item(&schemas, index), types, path, visit);
-                path.pop();
+    kinds: Kinds,
+    /// The members that are declared, as far as they have been met.
+    members: FxHashMap<&'s str, Place<'s>>,
+    /// The place of every other member.
+    others: Option<Box<Place<'s>>>,
+    /// The place of each item that `prefixItems` names, and then that of the rest.
+    items: Vec<Place<'s>>,
+}
+
+impl<'s> Place<'s> {
+    fn new(given: Vec<&'s Json>) -> Self {
+        Self {
+            given,
+            variants: Vec::new(),
+            is_discriminated: false,
+        }
+    }
+
+    /// Calls `visit` with each number in a value, in quotes or not, what its schemas allow, and the way to it.
+    fn walk<'v, 't>(
+        &mut self,
+        value: &'v mut Value<'t>,
+        types: &'s Types,
+        path: &mut Vec<Step<'v>>,
+        visit: &mut impl FnMut(&mut Value<'t>, Kinds, &[Step<'_>]),
+    ) {
+        meter::check();
+        let variant = self.variant_for(value, types);
+        match value {
+            Value::Null | Value::Bool(_) => {}
+            Value::Number(_) | Value::String(_) => visit(value, variant.kinds, path),
+            Value::Array(items) => {
+                let places = variant.items();
+                let last = places.len() - 1;
+                for (index, item) in items.iter_mut().enumerate() {
+                    path.push(Step::Index(index));
+                    places[index.min(last)].walk(item, types, path, visit);
+                    path.pop();
+                }
+            }
+            Value::Object(members) => {
+                for (key, member) in members.iter_mut().filter(|(_, own)| may_hold_number(own)) {
+                    path.push(Step::Key(key));
+                    variant.member(key).walk(member, types, path, visit);
+                    path.pop();
+                }
             }
         }
-        Value::Object(members) => {
-            for (key, member) in members.iter_mut().filter(|(_, own)| may_hold_number(own)) {
-                let own = of_member(&schemas, key);
-                path.push(Step::Key(key));
-                walk(member, own, types, path, visit);
-                path.pop();
-            }
+    }
+
+    fn variant_for(&mut self, value: &Value<'_>, types: &'s Types) -> &mut Variant<'s> {
+        if !self.variants.is_empty() && !self.is_discriminated {
+            return &mut self.variants[0];
         }
+        let schemas = types.applying_to(value, self.given.clone());
+        self.is_discriminated |= schemas.iter().any(|own| own.get("discriminator").is_some());
+        let address = |schema: &&Json| ptr::from_ref(*schema);
+        let is_same =
+            |own: &Variant<'_>| (own.schemas.iter().map(address)).eq(schemas.iter().map(address));
+        match self.variants.iter().position(is_same) {
+            Some(known) => &mut self.variants[known],
+            None => self.variants.push_mut(Variant {
+                kinds: Kinds::of(&schemas),
+                schemas,
+                members: FxHashMap::default(),
+                others: None,
+                items: Vec::new(),
+            }),
+        }
+    }
+}
+
+impl<'s> Variant<'s> {
+    fn member(&mut self, key: &str) -> &mut Place<'s> {
+        if self.members.contains_key(key) {
+            return self.members.get_mut(key).expect("it is there");
+        }
+        let place = || Place::new(of_member(&self.schemas, key));
+        let properties = self.schemas.iter().filter_map(|own| own.get("properties"));
+        match (properties.flat_map(Value::members)).find(|(name, _)| name == key) {
+            Some((name, _)) => self.members.entry(name).or_insert_with(place),
+            None => self.others.get_or_insert_with(|| Box::new(place())),
+        }
+    }
+
+    fn items(&mut self) -> &mut [Place<'s>] {
+        if self.items.is_empty() {
+            let leading = self.schemas.iter().filter_map(|own| own.get("prefixItems"));
+            let count = leading.map(|all| all.items().len()).max().unwrap_or(0);
+            let place = |index| Place::new(of_item(&self.schemas, index));
+            self.items = Vec::from_iter((0..=count).map(place));
+        }
+        &mut self.items
     }
 }

@@ -185,7 +185,7 @@ impl Tools {
         &self,
         api: &Api,
         tool: &Tool,
-        arguments: Json,
+        arguments: Value<'_>,
     ) -> Result<RestCall, Vec<FieldError>> {
         let route = &api.operations[tool.operation].routes[tool.route];
         (tool.arguments).request(arguments, (route, &tool.method), &self.types)
