@@ -23,6 +23,9 @@ libfuzzer_sys::fuzz_target!(|request: &[u8]| {
     let Ok(value) = json::parse(request) else {
         return;
     };
+    if (1..=8).contains(&request.iter().filter(|byte| **byte == b'[').count()) {
+        compare_long_arrays(request);
+    }
     for operation in OPERATIONS.iter() {
         let Ok(outgoing) = operation.write_request(value.clone(), "urn:to") else {
             continue;
@@ -44,3 +47,24 @@ libfuzzer_sys::fuzz_target!(|request: &[u8]| {
         }
     }
 });
+
+/// With enough padding, each array is kept as text, and is streamed from within the tree.
+fn compare_long_arrays(request: &[u8]) {
+    let pieces = Vec::from_iter(request.split(|byte| *byte == b'['));
+    let mut padded = pieces.join(&[&b"["[..], &[b' '; 4200]].concat()[..]);
+    padded.resize(padded.len() + 128 * 1024, b' ');
+    let (Ok(long), Ok(built)) = (json::parse_message(&padded), json::parse(&padded)) else {
+        return;
+    };
+    for operation in OPERATIONS.iter() {
+        let [long, built] = [&long, &built].map(|value| {
+            let outgoing = operation.write_request(value.clone(), "urn:to")?;
+            oracles::well_formed(&outgoing);
+            let input = Some(&operation.input);
+            Ok::<_, Vec<_>>(
+                (operation.read(input, &outgoing.content_type, &outgoing.body, 64 << 20)).ok(),
+            )
+        });
+        assert_eq!(long, built);
+    }
+}

@@ -24,10 +24,20 @@ pub(super) fn prepare(
     input: &Input<'_>,
     mapped: Option<&Mapped<'_>>,
 ) -> Result<Request, InvalidInput> {
-    if let Some(mut request) = streamed(operation, input).transpose()? {
-        identify(input, &mut request);
-        return Ok(request);
-    }
+    let mut request = match streamed(operation, input) {
+        Some(request) => request?,
+        None => from_tree(operation, input, mapped)?,
+    };
+    identify(input, &mut request);
+    (mapped.into_iter()).try_for_each(|mapped| mapped.finish_soap(&mut request))?;
+    Ok(request)
+}
+
+fn from_tree(
+    operation: &SoapOperation,
+    input: &Input<'_>,
+    mapped: Option<&Mapped<'_>>,
+) -> Result<Request, InvalidInput> {
     with_value(operation, input, |mut value, mut violations| {
         let headers = &input.matched.operation.soap_headers;
         if let Some(mapped) = mapped {
@@ -40,14 +50,14 @@ pub(super) fn prepare(
             };
         }
         soap_headers::admit(headers, operation, &mut value)?;
-        let mut request = match envelope(
+        match envelope(
             operation,
             value,
             &input.matched.api.backend.endpoint,
             operation.address.as_deref(),
         ) {
-            Ok(request) if violations.is_empty() => request,
-            Ok(_) => return Err(InvalidInput::Schema(violations)),
+            Ok(request) if violations.is_empty() => Ok(request),
+            Ok(_) => Err(InvalidInput::Schema(violations)),
             Err(InvalidInput::Schema(mut others)) => {
                 if let Some(mapped) = mapped {
                     others = mapped.in_callers_terms(others);
@@ -55,22 +65,18 @@ pub(super) fn prepare(
                 // A parameter that was refused is not missing as well.
                 others.retain(|new| violations.iter().all(|known| known.pointer != new.pointer));
                 violations.extend(others);
-                return Err(InvalidInput::Schema(violations));
+                Err(InvalidInput::Schema(violations))
             }
-            Err(other) => return Err(other),
-        };
-        identify(input, &mut request);
-        mapped
-            .into_iter()
-            .try_for_each(|mapped| mapped.finish_soap(&mut request))?;
-        Ok(request)
+            Err(other) => Err(other),
+        }
     })
 }
 
-/// The fast path for a valid body that is the whole input, with no mapping or parameter.
+/// The fast path for a valid body that is the whole input, with no parameter, and no mapping of the body.
 fn streamed(operation: &SoapOperation, input: &Input<'_>) -> Option<Result<Request, InvalidInput>> {
     let has_parameters = input.query().is_some() || input.params().next().is_some();
-    if has_parameters || input.matched.operation.request.is_some() {
+    let mapping = input.matched.operation.request.as_ref();
+    if has_parameters || mapping.is_some_and(|mapping| !mapping.content.is_empty()) {
         return None;
     }
     let url = (operation.address.as_deref()).unwrap_or(input.matched.api.backend.endpoint.url());

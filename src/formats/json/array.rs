@@ -46,6 +46,14 @@ impl<'a> Array<'a> {
         self.len() == 0
     }
 
+    /// The text of a long one.
+    pub fn text(&self) -> Option<&str> {
+        match &self.0 {
+            Form::Built(_) => None,
+            Form::Long(long) => Some(&long.text),
+        }
+    }
+
     /// The items, one at a time.
     pub fn each(&self) -> impl Iterator<Item = Cow<'_, Value<'_>>> {
         let (built, long) = match &self.0 {

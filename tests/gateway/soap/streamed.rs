@@ -26,7 +26,7 @@ fn long(json: &str) -> String {
     json.to_owned() + &" ".repeat(4096)
 }
 
-/// Sends the JSON as it is and made long. Both must get this status, and the same errors or the same envelope.
+/// Sends the JSON as it is, and made long in two ways. All must get this status, and the same errors or the same envelope.
 #[track_caller]
 fn assert_alike(service: &Service, json: &str, status: u16) {
     let [short, long] = [json.to_owned(), long(json)].map(|json| {
@@ -38,6 +38,18 @@ fn assert_alike(service: &Service, json: &str, status: u16) {
         }
     });
     assert_eq!(short, long, "{json}");
+
+    // With a query it needs a tree, within which an array of this length is streamed.
+    let padded = json.replace(":[", &format!(":[{}", " ".repeat(5000))) + &" ".repeat(130_000);
+    let reply = (service.gateway).request("POST /api/call?", &[super::JSON], padded.as_bytes());
+    assert_eq!(reply.status(), status, "{json}: {}", reply.text());
+    match status {
+        200 => assert_eq!(service.last_envelope(), short, "{json}"),
+        _ => assert!(
+            short.ends_with(&reply.json()["errors"].to_string()),
+            "{json}"
+        ),
+    }
 }
 
 #[test]

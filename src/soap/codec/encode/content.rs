@@ -172,6 +172,10 @@ impl Encoder<'_> {
                 occurs.max,
                 items.len()
             )),
+            Value::Array(items)
+                if field
+                    .element()
+                    .is_some_and(|element| self.stream_items(element, items)) => {}
             Value::Array(items) => {
                 for (index, item) in items.each().enumerate() {
                     if self.has_given_up() {

@@ -88,6 +88,8 @@ pub struct Encoder<'p> {
     local_prefixes: usize,
     attachments: Vec<Attachment<'static>>,
     violations: Vec<Violation>,
+    /// Whether a long array may be [streamed](Self::stream_items).
+    may_stream: bool,
 }
 
 impl<'p> Encoder<'p> {
@@ -108,6 +110,7 @@ impl<'p> Encoder<'p> {
             local_prefixes: 0,
             attachments: Vec::new(),
             violations: Vec::new(),
+            may_stream: true,
         }
     }
 

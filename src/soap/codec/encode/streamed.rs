@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Encoder;
 use super::record::{Record, Slot};
-use crate::formats::json::Cursor;
+use crate::formats::json::{Array, Cursor};
 use crate::formats::meter;
 use crate::soap::codec::Element;
 use crate::soap::xsd::TypeId;
@@ -28,14 +28,43 @@ struct Stream<'e, 'p> {
 impl Encoder<'_> {
     /// Ends an open start tag, and writes the object of a whole message. The JSON lacks the outermost `wrappers`.
     pub fn stream(&mut self, type_id: TypeId, wrappers: usize, json: &str) {
-        let mut stream = Stream {
-            encoder: self,
-            records: FxHashMap::default(),
-            written: Vec::new(),
-        };
-        let after = stream.message(type_id, wrappers, Cursor::new(json));
+        let after = Stream::new(self).message(type_id, wrappers, Cursor::new(json));
         if !after.is_some_and(|mut after| after.is_at_end()) {
             self.refuse("cannot be written without a tree");
+        }
+    }
+
+    /// Writes an element for each item of a tree's long array, from the array's text. If that fails, it writes nothing.
+    pub(super) fn stream_items(&mut self, element: &Element, items: &Array) -> bool {
+        let Some(json) = (items.text()).filter(|_| self.may_stream && self.violations.is_empty())
+        else {
+            return false;
+        };
+        let (length, local_prefixes) = (self.out.len(), self.local_prefixes);
+        let (namespaces, attachments) = (self.used_namespaces.len(), self.attachments.len());
+        let is_written = Stream::new(self)
+            .items(element, Cursor::new(json))
+            .is_some();
+        self.may_stream = is_written && self.violations.is_empty();
+        if !self.may_stream {
+            self.out.truncate(length);
+            self.local_prefixes = local_prefixes;
+            self.used_namespaces.truncate(namespaces);
+            self.attachments.truncate(attachments);
+            self.violations.clear();
+        }
+        self.may_stream
+    }
+}
+
+impl<'e, 'p> Stream<'e, 'p> {
+    fn new(encoder: &'e mut Encoder<'p>) -> Self {
+        // Otherwise a mistake within nested arrays would double the work at each level.
+        encoder.may_stream = false;
+        Self {
+            encoder,
+            records: FxHashMap::default(),
+            written: Vec::new(),
         }
     }
 }
@@ -62,6 +91,16 @@ impl<'p> Stream<'_, 'p> {
         self.encoder.xsi_type_if_encoded(inner.type_id);
         json = self.message(inner.type_id, wrappers - 1, json)?;
         self.encoder.close(&inner.name.prefixed);
+        Some(json)
+    }
+
+    fn items<'j>(&mut self, element: &Element, mut json: Cursor<'j>) -> Option<Cursor<'j>> {
+        json.enter(b'[')?;
+        let mut is_first = true;
+        while json.has_more(std::mem::take(&mut is_first), b']')? {
+            (!self.encoder.has_given_up()).then_some(())?;
+            json = self.element(element, json)?;
+        }
         Some(json)
     }
 
