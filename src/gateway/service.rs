@@ -36,7 +36,7 @@ impl Handler for Gateway {
         };
         let (open_stream, error) = match served {
             Ok(Some(open_stream)) => (Some(open_stream), None),
-            Ok(None) => (None, downstream.conclude(Ok(())).await.err()),
+            Ok(None) => (None, downstream.finish().await.err()),
             Err(reply) => (None, Box::pin(send_error(downstream, reply)).await),
         };
 

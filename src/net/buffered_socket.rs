@@ -9,7 +9,7 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -20,13 +20,16 @@ use pingora::protocols::{
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-use super::SharedSocket;
 use super::header_filter::HeadFilter;
+use super::{SharedSocket, send_batch};
 use crate::limits::without_waiting;
 use crate::storage::tls::{Socket, TlsStream};
 
 /// A queue that grew past this is freed once sent, so that idle connections stay small.
 const KEPT_CAPACITY: usize = 8 * 1024;
+
+/// The longest queue that is sent in a [batch](send_batch).
+const MAX_BATCHED: usize = 16 * 1024;
 
 /// A handle to a connection. Clones share it.
 #[derive(Clone)]
@@ -44,6 +47,27 @@ struct State {
     is_unfinished: bool,
     is_relayed: bool,
     head_filter: HeadFilter,
+    /// The task that is waiting for a batch to send the queue.
+    batched: Option<(Waker, Wake)>,
+    /// What a batch failed with, for the next drain to return.
+    batch_error: Option<io::Error>,
+}
+
+/// When a batch wakes the task whose queue it has tried to send.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wake {
+    Always,
+    /// For a task that has nothing to do until the peer answers.
+    UnlessSent,
+}
+
+/// Takes a queue out of its batch when dropped, so that a message which has been given up is never sent.
+struct InBatch<'a>(&'a BufferedSocket);
+
+impl Drop for InBatch<'_> {
+    fn drop(&mut self) {
+        self.0.0.lock().batched = None;
+    }
 }
 
 impl BufferedSocket {
@@ -63,6 +87,8 @@ impl BufferedSocket {
             is_unfinished: false,
             is_relayed: false,
             head_filter: HeadFilter::default(),
+            batched: None,
+            batch_error: None,
         })))
     }
 
@@ -111,13 +137,54 @@ impl BufferedSocket {
 
     pub fn poll_drain(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut state = self.0.lock();
-        let result = ready!(state.poll_send(cx));
+        let result = match state.batch_error.take() {
+            Some(error) => Err(error),
+            None => ready!(state.poll_send(cx)),
+        };
         state.position = 0;
         state.queue.clear();
         if state.queue.capacity() > KEPT_CAPACITY {
             state.queue = Vec::new();
         }
         Poll::Ready(result)
+    }
+
+    /// Lets a [batch](send_batch) send the queue, if that is short. It ends when the task is next woken, and a
+    /// [`drain`](Self::drain) must follow. Safe to cancel.
+    pub async fn join_batch(&self, wake: Wake) {
+        let mut joined = None;
+        poll_fn(|cx| {
+            let mut state = self.0.lock();
+            if joined.is_some() || !(1..=MAX_BATCHED).contains(&state.queue.len()) {
+                return Poll::Ready(());
+            }
+            state.batched = Some((cx.waker().clone(), wake));
+            drop(state);
+            joined = Some(InBatch(self));
+            send_batch::add(self.clone());
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// Sends the queue on behalf of the task that has joined a batch. A socket that is full wakes that task later.
+    pub(super) fn send_in_batch(&self) {
+        let mut state = self.0.lock();
+        let Some((waker, wake)) = state.batched.take() else {
+            return;
+        };
+        if let Poll::Ready(Err(error)) = state.poll_send(&mut Context::from_waker(&waker)) {
+            state.batch_error = Some(error);
+        }
+        if wake == Wake::Always || state.batch_error.is_some() {
+            waker.wake();
+        }
+    }
+
+    /// Has the kernel hold the last bytes back until [`close`](Self::close), which must follow soon. They then leave in one
+    /// packet with the close.
+    pub fn send_rest_with_close(&self) {
+        self.0.lock().tcp.iter().for_each(SharedSocket::cork);
     }
 
     /// Tells the peer that nothing more will be sent.

@@ -8,11 +8,12 @@ pub mod hop_by_hop;
 mod hosts;
 pub mod http1_writer;
 pub mod http_client;
+mod send_batch;
 mod server_tls;
 mod shared_socket;
 mod trusted_proxies;
 
-pub use buffered_socket::BufferedSocket;
+pub use buffered_socket::{BufferedSocket, Wake};
 
 pub use client_info::{Client, ClientCertificate};
 pub use cors::{Cors, Grant, Origin, is_cross_site};

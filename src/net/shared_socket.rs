@@ -37,6 +37,12 @@ impl SharedSocket {
         Ok(Self { stream, peer })
     }
 
+    /// Sends only full packets, until the sending side is shut down or 200 ms have passed.
+    pub fn cork(&self) {
+        // Without it, only a packet is wasted.
+        let _ = SockRef::from(&*self.stream.lock()).set_tcp_cork(true);
+    }
+
     /// Chooses whether closing sends a reset, which then happens even if the process is killed.
     pub fn set_reset_on_close(&self, resets: bool) {
         // It fails only on a socket that has been reset already.

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::{BadBody, Reply, WriteQueue, http1, http2, in_memory, left, reply_head};
 use crate::gateway::allowance::Receipt;
 use crate::limits::{HIGH_WATER, YieldBudget, min_rate, within, without_waiting};
-use crate::net::{BufferedSocket, Client, Cors, Grant, TrustedProxies};
+use crate::net::{BufferedSocket, Client, Cors, Grant, TrustedProxies, Wake};
 use crate::problem::{self, Code, Outcome, Problem};
 use crate::soap::Version;
 use crate::telemetry::RequestId;
@@ -372,6 +372,16 @@ impl<'a> Downstream<'a> {
         self.write_whole(body).await
     }
 
+    /// [Concludes](Self::conclude) a request that has been served, and whose handler is about to return.
+    pub async fn finish(&mut self) -> Result<(), RequestError> {
+        if let Protocol::Http1(channel, socket) = &self.protocol
+            && channel.must_close()
+        {
+            socket.send_rest_with_close();
+        }
+        self.conclude(Ok(())).await
+    }
+
     /// Sends the rest of the reply, or the problem that took its place. A reply that had begun is
     /// cut off with no end mark, so that it cannot pass for whole.
     pub async fn conclude(&mut self, served: Result<(), RequestError>) -> Result<(), RequestError> {
@@ -393,6 +403,9 @@ impl<'a> Downstream<'a> {
                 return served;
             }
         };
+        if let Protocol::Http1(_, socket) = self.protocol {
+            socket.join_batch(Wake::Always).await;
+        }
         let sent = ended.and(self.flush().await);
         self.is_broken |= sent.is_err();
         served.and(sent)

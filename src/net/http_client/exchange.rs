@@ -18,7 +18,7 @@ use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets, keep_aliv
 use crate::formats::cacheability::Cacheability;
 use crate::limits::{BodyDecoder, BodyError, HIGH_WATER, MemoryReservation, without_waiting};
 use crate::net::http1_writer::{Body, WrongLength};
-use crate::net::{BufferedSocket, hop_by_hop};
+use crate::net::{BufferedSocket, Wake, hop_by_hop};
 use crate::problem::Outcome;
 use crate::storage::tls::TlsStream;
 use crate::telemetry::capture::{Part, Tap};
@@ -182,9 +182,20 @@ impl Exchange {
         let holds_challenge = self.leg() == Some(Leg::Offer)
             && (self.upload == Upload::Open || self.socket.queued() > 0)
             && self.upload != Upload::Refused;
+        // The reply is read while the request waits in its batch, and on a new connection one may have come unasked.
+        let joins_batch = self.idle.is_some()
+            && self.upload == Upload::Ended
+            && !self.answered
+            && self.socket.sent() == self.sent_before;
         let Self {
             session, socket, ..
         } = self;
+        let sending = async {
+            if joins_batch {
+                socket.join_batch(Wake::UnlessSent).await;
+            }
+            socket.drain().await
+        };
         let answered = self.answered;
         let interim_replies = &mut self.interim_replies;
         let reading = async {
@@ -207,7 +218,7 @@ impl Exchange {
         };
         let piece = tokio::select! {
             biased;
-            sent = socket.drain(), if socket.queued() > 0 => {
+            sent = sending, if socket.queued() > 0 => {
                 if sent.is_err() {
                     self.upload = Upload::Refused;
                 }

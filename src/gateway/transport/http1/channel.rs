@@ -170,6 +170,11 @@ impl Channel {
         socket.append(|queue| self.body.end(queue)).map_err(left)
     }
 
+    /// Whether the connection closes after this reply.
+    pub fn must_close(&self) -> bool {
+        self.must_close
+    }
+
     /// Whether the caller has said that it will send nothing more (RFC 9112, 9.6), so that closing need not linger.
     /// A body does not qualify, since some clients follow one with a line break.
     pub fn is_last_input(&mut self) -> bool {

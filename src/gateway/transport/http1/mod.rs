@@ -60,6 +60,8 @@ impl<H: Handler> Port<H> {
                 .answer(&mut channel, head, socket, client, shutdown)
                 .await;
             if is_whole && !client.is_secure && channel.is_last_input() && socket.is_quiet() {
+                // This sends the end of the reply, which a reset would otherwise discard.
+                let _ = socket.close().await;
                 return;
             }
             let next = if is_whole {
