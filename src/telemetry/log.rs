@@ -4,7 +4,9 @@
 //! the output blocks and the buffer fills, lines are dropped and counted.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
@@ -207,15 +209,23 @@ fn append<T: Serialize>(event: &'static str, fields: &T) {
     });
 }
 
-/// The first lines of `text`: as many as a pipe writes atomically, or else one. During an upgrade
-/// two processes share the output.
-fn whole_lines(text: &[u8]) -> Option<&[u8]> {
-    let last = memchr::memrchr(b'\n', &text[..text.len().min(libc::PIPE_BUF)]);
+/// The most that the output takes in one piece. During an upgrade, two processes share it.
+fn atomic_length() -> usize {
+    let output = std::io::stdout().as_fd().try_clone_to_owned();
+    match output.and_then(|output| File::from(output).metadata()) {
+        Ok(output) if output.is_file() => CAPACITY,
+        _ => libc::PIPE_BUF,
+    }
+}
+
+/// The first lines of `text`: as many as fit in `length`, or else one.
+fn whole_lines(text: &[u8], length: usize) -> Option<&[u8]> {
+    let last = memchr::memrchr(b'\n', &text[..text.len().min(length)]);
     Some(&text[..=last.or_else(|| memchr::memchr(b'\n', text))?])
 }
 
 fn write_forever() {
-    let mut batch = Vec::new();
+    let (mut batch, length) = (Vec::new(), atomic_length());
     loop {
         {
             let mut buffer = BUFFER.lock();
@@ -224,7 +234,7 @@ fn write_forever() {
             buffer.writing = true;
         }
         let mut rest = &batch[..];
-        while let Some(lines) = whole_lines(rest) {
+        while let Some(lines) = whole_lines(rest, length) {
             if std::io::stdout().write_all(lines).is_err() {
                 let count = memchr::memchr_iter(b'\n', lines).count();
                 METRICS.log_lines_dropped.inc_by(count as u64);
