@@ -7,7 +7,7 @@ export FOREGATE_BIN := $(abspath $(TARGET))/debug/foregate
 # The files that git tracks, or would, whose names match.
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- $(1)))
 
-.PHONY: help build demo test cxf keycloak clients agents chart lint openapi bench microbench faults deb crash disk fuzz install-check
+.PHONY: help build demo test cxf keycloak clients agents chart lint openapi bench microbench startup-symbols faults deb crash disk fuzz install-check
 
 help: ## List the goals
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -79,6 +79,12 @@ bench: ## Measure Foregate beside nginx, HAProxy and Camel
 microbench: ## Time the codec, the token check and routing. FOREGATE_CORPUS=DIR adds public messages
 	@scripts/setup build
 	cargo bench --locked --bench micro
+
+startup-symbols: ## List the functions that a gateway runs at its start, for the linker to put side by side
+	@scripts/setup startup-symbols
+	cargo build --locked --release
+	python3 scripts/startup_symbols.py $(TARGET)/release/foregate >$(TARGET)/startup-symbols.txt
+	mv $(TARGET)/startup-symbols.txt packaging/
 
 faults: ## Run the fault campaign, for half an hour. ONLY=NAME runs one part
 	@scripts/setup faults
