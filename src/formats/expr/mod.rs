@@ -414,6 +414,7 @@ mod tests {
             "type(it.rows) == list && type(it.codes) == map",
             "[it.rows[1].nothing, it.rows[1].no, it.rows[1].id]",
             "it.rows.filter(r, r.id < 2).map(r, {'a': r.by.other, 'b': r.tags[1]})",
+            ".size(it.rows) > 0 && .it.rows[0].id == 0",
             "it.rows.id",
             "it.codes[0]",
             "it.rows[0].by.other + 1",
@@ -492,6 +493,9 @@ mod tests {
             ("response.body.startWith('a')", "no function `startWith`"),
             ("response.status ==", "not valid CEL"),
             ("vars.scael", "did you mean `scale`?"),
+            (".respons.status", "did you mean `response`?"),
+            (".sizeOf(response)", "no function `sizeOf`"),
+            ("[1].all(response, .response.status > 0)", "rename that"),
             ("helpers.frist", "did you mean `first`?"),
             ("helpers.endless", "uses itself"),
         ] {

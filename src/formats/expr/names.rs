@@ -27,6 +27,7 @@ pub(super) fn check(
     variables: &[Declaration],
     env: &Env,
 ) -> Result<Vec<Use>, String> {
+    remove_leading_dots(tree, &[])?;
     qualify(tree, env);
     let mut uses = Vec::new();
     collect(tree, &mut uses);
@@ -50,6 +51,36 @@ pub(super) fn check(
         }
     }
     Ok(uses)
+}
+
+/// CEL allows `.response` for the outermost `response`. Without the dot, every later step knows the name. `bound` holds
+/// the variables of the loops around the tree.
+fn remove_leading_dots(tree: &mut IdedExpr, bound: &[String]) -> Result<(), String> {
+    match &mut tree.expr {
+        Expr::Ident(name) if name.starts_with('.') => {
+            name.remove(0);
+            if bound.contains(name) {
+                return Err(format!(
+                    "`.{name}` stands in a loop whose variable is `{name}` too; rename that variable"
+                ));
+            }
+        }
+        Expr::Call(call) if call.func_name.starts_with('.') => _ = call.func_name.remove(0),
+        Expr::Comprehension(each) => {
+            let inner = [bound, &[each.iter_var.clone(), each.accu_var.clone()]].concat();
+            let parts = [
+                (&mut each.iter_range, bound),
+                (&mut each.accu_init, bound),
+                (&mut each.loop_cond, &inner),
+                (&mut each.loop_step, &inner),
+                (&mut each.result, &inner),
+            ];
+            return (parts.into_iter())
+                .try_for_each(|(part, bound)| remove_leading_dots(part, bound));
+        }
+        _ => {}
+    }
+    (children(tree).into_iter()).try_for_each(|child| remove_leading_dots(child, bound))
 }
 
 /// Makes `lists.range(3)` one name, where the parser has a method of a variable.
