@@ -54,7 +54,7 @@ fn types_follow_values_into_and_out_of_the_steps_of_another_api() {
         "{body}"
     );
     assert_eq!(body["additionalProperties"], false);
-    assert!(!body["required"].to_string().contains("text"));
+    assert_eq!(body["required"], json!(["list"]));
 
     let reply = schema(&operation["responses"]["200"]);
     let types = [

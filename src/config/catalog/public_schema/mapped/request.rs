@@ -58,13 +58,11 @@ fn parts<'c>(operation: &Operation, backends: &[Type<'c>]) -> IndexMap<Path, Par
             }
         };
         for (expression, expected) in [(when, "boolean"), (each, "array")] {
+            // A list that `each` only names may be left out, and is then empty.
+            let may_lack = expected == "array" && (when.is_some() || list.is_some());
             let usages = expression.iter().flat_map(|own| &own.usages);
             for (path, usage) in usages.filter(|(path, _)| path[0] == REQUEST.0) {
-                note(
-                    path[1..].to_vec(),
-                    usage,
-                    when.is_none() || expected == "boolean",
-                );
+                note(path[1..].to_vec(), usage, !may_lack);
             }
             if let Some(path) = expression.and_then(path_below_request) {
                 note(path.to_vec(), &Usage::Taken(Some(expected)), false);
