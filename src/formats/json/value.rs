@@ -21,7 +21,8 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// JSON text as a part of a value that is only to be written. It is copied as it stands, as a number's digits are.
+    /// JSON text as a part of a value that is only to be written. To every accessor it is a number, since
+    /// digits are written as they stand.
     pub fn verbatim(json: String) -> Self {
         Value::Number(json.into())
     }

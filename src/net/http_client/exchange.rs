@@ -182,7 +182,8 @@ impl Exchange {
         let holds_challenge = self.leg() == Some(Leg::Offer)
             && (self.upload == Upload::Open || self.socket.queued() > 0)
             && self.upload != Upload::Refused;
-        // The reply is read while the request waits in its batch, and on a new connection one may have come unasked.
+        // Only a reused connection joins a batch. A new one may hold an unasked reply, which would be read before the
+        // request had left.
         let joins_batch = self.idle.is_some()
             && self.upload == Upload::Ended
             && !self.answered

@@ -52,7 +52,7 @@ fn a_job_whose_reply_can_never_fit_is_unknown() {
     let backend = Mock::start(|_, connection| connection.reply(200, &[], rows_reply()));
     for (keys, buffered) in [
         ("", "1MiB"),
-        ("response: { body: size(response.body.row) }", "4MiB"),
+        ("response: { body: response.body.row == null }", "4MiB"),
     ] {
         let policy = format!("operations: {{ call: {{ job: {{}}, {keys} }} }}");
         let gateway = serve(

@@ -55,8 +55,8 @@ fn a_removed_field_is_not_in_a_large_error_either() {
 fn a_reply_whose_mapping_does_not_fit_is_an_error_that_is_not_cached() {
     let backend = answering(json_rows(ROWS));
     for keys in [
-        "cache: { ttl: 60s, shared: true }, response: { body: size(response.body.row) }",
-        "response: { failed: size(response.body.row) == 0 }",
+        "cache: { ttl: 60s, shared: true }, response: { body: response.body.row == null }",
+        "response: { failed: response.body.row == null }",
         "paginate: { by: link, items: /row, total: size(response.body.row) }",
         "limits: { timeout: 1s }, response: { body: { row: { '*': { seen: item in response.body.row } } } }",
     ] {
@@ -69,6 +69,17 @@ fn a_reply_whose_mapping_does_not_fit_is_an_error_that_is_not_cached() {
         }
     }
     assert_eq!(backend.requests().len(), 8);
+}
+
+#[test]
+fn a_list_is_counted_within_a_budget_that_its_items_would_not_fit() {
+    let backend = answering(json_rows(ROWS));
+    let keys = "response: { failed: size(response.body.row) == 0, body: size(response.body.row) }";
+    let gateway = serve(
+        Folder::with_api(&backend.url(), &get(keys)),
+        "buffered: 12MiB",
+    );
+    assert_eq!(gateway.get("/api/it").text(), ROWS.to_string());
 }
 
 #[test]

@@ -45,6 +45,8 @@ fn assert_alike(service: &Service, json: &str, status: u16) {
     assert_eq!(reply.status(), status, "{json}: {}", reply.text());
     match status {
         200 => assert_eq!(service.last_envelope(), short, "{json}"),
+        // The padding moves a mistake in the syntax.
+        _ if short.contains(" column ") => assert_holds(&reply.text(), "not valid JSON"),
         _ => assert!(
             short.ends_with(&reply.json()["errors"].to_string()),
             "{json}"
@@ -124,6 +126,24 @@ fn wrappers_mappings_and_parameters_still_apply() {
     mapped.writes(
         &long(r#"{"inner":{"name":"a"}}"#),
         r#"<inner id="5"><name>a</name></inner>"#,
+    );
+
+    let with_header = contract.serve_with(
+        "",
+        "request: { headers: { X-Name: request.body.inner.name } }",
+    );
+    with_header.writes(
+        &long(r#"{"inner":{"name":"a"}}"#),
+        "<inner><name>a</name></inner>",
+    );
+    assert_eq!(
+        with_header.backend.requests()[0].header("x-name"),
+        Some("a")
+    );
+    assert_alike(
+        &with_header,
+        r#"{"inner":{"name":"a"},"$headers":{"ActAs":"ceo"}}"#,
+        400,
     );
 }
 

@@ -166,7 +166,7 @@ fn may_hold_number(value: &Value<'_>) -> bool {
     }
 }
 
-/// What some of the schemas of a value allow it to be.
+/// What at least one of a value's schemas allows it to be.
 #[derive(Clone, Copy)]
 struct Kinds {
     is_numeric: bool,

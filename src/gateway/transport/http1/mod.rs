@@ -60,7 +60,7 @@ impl<H: Handler> Port<H> {
                 .answer(&mut channel, head, socket, client, shutdown)
                 .await;
             if is_whole && !client.is_secure && channel.is_last_input() && socket.is_quiet() {
-                // This sends the end of the reply, which a reset would otherwise discard.
+                // This sends what the kernel has held back for the close. With unread input, a drop would discard that.
                 let _ = socket.close().await;
                 return;
             }
