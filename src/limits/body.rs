@@ -10,8 +10,8 @@ use pingora::protocols::http::v1::common::header_value_content_length;
 
 use super::{MemoryReservation, OverBudget};
 
-/// The size of Pingora's buffer for a body.
-const READ_BUFFER: usize = 64 * 1024;
+/// The size of the buffer into which a connection's body is read.
+pub const READ_BUFFER: usize = 64 * 1024;
 /// Compressed bytes are decoded this many at a time, since each can stand for a thousand.
 const COMPRESSED_STEP: usize = 1024;
 
@@ -119,9 +119,9 @@ impl BodyDecoder {
         piece: &[u8],
         reservation: &mut MemoryReservation<'_>,
     ) -> Result<(), BodyError> {
-        // The connection's read buffer fills with the body, and the piece is a copy of that.
+        // The connection's read buffer fills with the body.
         let buffered = READ_BUFFER.saturating_sub(self.received as usize);
-        reservation.grow(2 * piece.len().min(buffered))?;
+        reservation.grow(piece.len().min(buffered))?;
         for part in self.parts(piece) {
             let before = (self.kept().len(), self.kept().capacity());
             // Memory is charged before it is allocated, where its size is known. It may be all of a

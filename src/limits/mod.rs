@@ -25,7 +25,7 @@ use std::time::Duration;
 
 use crate::formats::media_type::MediaRange;
 pub use allocator::{release_free_memory, tune_allocator};
-pub use body::{BodyDecoder, BodyError};
+pub use body::{BodyDecoder, BodyError, READ_BUFFER};
 pub use budget::{Budget, MemoryReservation, OverBudget};
 pub use connections::{ConnectionLimiter, ConnectionPermit, IdleEnd};
 pub use descriptors::{Descriptors, PortCapacity};

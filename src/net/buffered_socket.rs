@@ -1,6 +1,6 @@
 //! A connection whose writes wait in a queue until its owner sends them.
 //!
-//! Pingora's HTTP/1 session reads from one handle. The owner keeps a second, queues what it writes,
+//! A caller's connection has a second handle, from which Pingora's HTTP/1 session reads. The owner queues what it writes,
 //! and decides when bytes leave. So a small message is one system call, and a peer that replies while
 //! it is still being written to cannot deadlock the exchange.
 
@@ -20,7 +20,6 @@ use pingora::protocols::{
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-use super::header_filter::HeadFilter;
 use super::{SharedSocket, send_batch};
 use crate::limits::without_waiting;
 use crate::storage::tls::{Socket, TlsStream};
@@ -46,7 +45,6 @@ struct State {
     read_allowance: Option<usize>,
     is_unfinished: bool,
     is_relayed: bool,
-    head_filter: HeadFilter,
     /// The task that is waiting for a batch to send the queue.
     batched: Option<(Waker, Wake)>,
     /// What a batch failed with, for the next drain to return.
@@ -86,7 +84,6 @@ impl BufferedSocket {
             read_allowance: None,
             is_unfinished: false,
             is_relayed: false,
-            head_filter: HeadFilter::default(),
             batched: None,
             batch_error: None,
         })))
@@ -212,14 +209,9 @@ impl BufferedSocket {
         std::mem::replace(&mut self.0.lock().read_allowance, allowance)
     }
 
-    /// Filters the head of the next reply as it is read: see [`HeadFilter`].
-    pub fn expect_reply(&self) {
-        self.0.lock().head_filter.expect_reply();
-    }
-
     /// Whether the peer has neither closed nor sent anything, so that an idle connection can be reused.
     pub fn is_quiet(&mut self) -> bool {
-        without_waiting(self.read(&mut [0])).is_none() && self.0.lock().head_filter.is_empty()
+        without_waiting(self.read(&mut [0])).is_none()
     }
 }
 
@@ -230,25 +222,6 @@ impl std::fmt::Debug for BufferedSocket {
 }
 
 impl State {
-    fn poll_receive(
-        &mut self,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let before = buf.filled().len();
-        loop {
-            if let Some(filtered) = self.head_filter.take(buf.remaining()) {
-                buf.put_slice(&filtered);
-                return Poll::Ready(Ok(()));
-            }
-            ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
-            if self.head_filter.passes(&buf.filled()[before..]) {
-                return Poll::Ready(Ok(()));
-            }
-            buf.set_filled(before);
-        }
-    }
-
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.position < self.queue.len() {
             let rest = &self.queue[self.position..];
@@ -269,12 +242,22 @@ impl AsyncRead for BufferedSocket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        Pin::new(&mut &*self).poll_read(cx, buf)
+    }
+}
+
+impl AsyncRead for &BufferedSocket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let mut state = self.0.lock();
         if state.read_allowance == Some(0) {
             return Poll::Ready(Err(io::ErrorKind::QuotaExceeded.into()));
         }
         let before = buf.filled().len();
-        ready!(state.poll_receive(cx, buf))?;
+        ready!(Pin::new(&mut state.stream).poll_read(cx, buf))?;
         let length = buf.filled().len() - before;
         if let Some(allowance) = &mut state.read_allowance {
             *allowance = allowance.saturating_sub(length);

@@ -9,26 +9,29 @@ pub fn is_for_one_hop(name: &HeaderName) -> bool {
 }
 
 /// Whether a proxy must not forward this header (RFC 9110, 7.6.1). Trailers are not relayed, so neither
-/// is `Trailer`.
-pub fn is_hop_by_hop(name: &HeaderName) -> bool {
+/// is `Trailer`. The name is in lower case.
+pub fn is_hop_by_hop(name: impl AsRef<[u8]>) -> bool {
     matches!(
-        name.as_str(),
-        "connection"
-            | "keep-alive"
-            | "proxy-authenticate"
-            | "proxy-authorization"
-            | "proxy-connection"
-            | "te"
-            | "trailer"
-            | "transfer-encoding"
-            | "upgrade"
+        name.as_ref(),
+        b"connection"
+            | b"keep-alive"
+            | b"proxy-authenticate"
+            | b"proxy-authorization"
+            | b"proxy-connection"
+            | b"te"
+            | b"trailer"
+            | b"transfer-encoding"
+            | b"upgrade"
     )
 }
 
 /// Whether any `Connection` line says `close`. Pingora reads only the first.
 pub fn says_close(headers: &HeaderMap) -> bool {
-    let lines = headers.get_all(CONNECTION).iter();
-    lines
-        .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))
-        .any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"))
+    (headers.get_all(CONNECTION).iter()).any(|line| has_option(line.as_bytes(), "close"))
+}
+
+/// Whether the value of a `Connection` header lists this option.
+pub fn has_option(line: &[u8], wanted: &str) -> bool {
+    let mut options = line.split(|&byte| byte == b',');
+    options.any(|option| option.trim_ascii().eq_ignore_ascii_case(wanted.as_bytes()))
 }

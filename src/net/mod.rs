@@ -3,7 +3,6 @@
 pub mod buffered_socket;
 mod client_info;
 mod cors;
-mod header_filter;
 pub mod hop_by_hop;
 mod hosts;
 pub mod http1_writer;

@@ -44,7 +44,7 @@ pub async fn execute(
     reservation: &mut MemoryReservation<'_>,
 ) -> Result<Reply, Failure> {
     let (reply, exchange) = attempts.run(&mut InMemory(reservation)).await?;
-    exchange.release().await;
+    exchange.release();
     Ok(reply)
 }
 
@@ -286,7 +286,7 @@ impl<'a> Attempts<'a> {
                 tap.failure = Some(failure.kind.reason());
             }
             if exchange.is_done() {
-                exchange.release().await;
+                exchange.release();
             }
             self.try_again_after(failure)?;
         }
@@ -449,15 +449,28 @@ impl<'a> Attempts<'a> {
             .is_some_and(|login| login.reads_body_of(status))
     }
 
+    /// As [`observe_response`](Self::observe_response), for a reply that is relayed. Only a login needs a map of its headers.
+    pub fn observe_relayed(&mut self, exchange: &Exchange, body: &[u8]) -> Result<(), Failure> {
+        match (self.to.login, exchange.status()) {
+            (None, Some(status)) => self.observe_status(status),
+            _ => self.observe_response(exchange.head(), body)?,
+        }
+        Ok(())
+    }
+
+    fn observe_status(&mut self, status: StatusCode) {
+        if let Some(span) = &mut self.span {
+            span.answered(status);
+        }
+        if let Some(breaker) = &self.to.backend.breaker {
+            breaker.record(!matches!(status.as_u16(), 502..=504));
+        }
+    }
+
     /// Reports a reply to the span, the circuit breaker and the login. Fails if the reply refuses the call's
     /// credentials.
     pub fn observe_response(&mut self, head: &ResponseHeader, body: &[u8]) -> Result<(), Failure> {
-        if let Some(span) = &mut self.span {
-            span.answered(head.status);
-        }
-        if let Some(breaker) = &self.to.backend.breaker {
-            breaker.record(!matches!(head.status.as_u16(), 502..=504));
-        }
+        self.observe_status(head.status);
         let (Some(login), sent_with) = (self.to.login, self.sent_with.take()) else {
             return Ok(());
         };

@@ -1,6 +1,6 @@
 //! Which headers cross the gateway, in each direction.
 
-use http::header::{ALT_SVC, CONNECTION, CONTENT_LOCATION, LOCATION, SET_COOKIE};
+use http::header::{CONNECTION, CONTENT_LOCATION, LOCATION, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 use pingora::http::ResponseHeader;
 use url::{Position, Url};
@@ -8,7 +8,7 @@ use url::{Position, Url};
 use super::Input;
 use super::cookies::public_cookie;
 use crate::net::hop_by_hop::is_hop_by_hop;
-use crate::net::http_client::Request;
+use crate::net::http_client::{Field, ReplyHead, Request};
 use crate::telemetry::RequestId;
 use crate::telemetry::trace::{Context, TRACEPARENT, TRACESTATE};
 
@@ -76,7 +76,7 @@ pub fn reply_head(api_path: &str, backend: &Url, from_backend: &ResponseHeader) 
     head.set_version(Version::HTTP_11);
     let options = connection_options(&from_backend.headers);
     for name in from_backend.headers.keys() {
-        if is_not_relayed(name) || options.contains(name) {
+        if is_not_relayed(name.as_ref()) || options.contains(name) {
             head.remove_header(name);
         } else if (name == LOCATION || name == CONTENT_LOCATION)
             && let Some(location) = public_location(api_path, backend, &from_backend.headers[name])
@@ -105,30 +105,25 @@ fn rewrite_cookies(api_path: &str, backend: &Url, head: &mut ResponseHeader) {
 }
 
 /// The headers of [`reply_head`] without a copy. `None` if one must be rewritten.
-pub fn reply_headers(
-    from_backend: &ResponseHeader,
-) -> Option<impl Iterator<Item = (&[u8], &HeaderValue)>> {
-    let headers = &from_backend.headers;
-    let needs_care = |(name, value): (&HeaderName, &HeaderValue)| match *name {
-        LOCATION | CONTENT_LOCATION => true,
-        SET_COOKIE => value.as_bytes().contains(&b';'),
-        CONNECTION => !["keep-alive", "close"]
-            .iter()
-            .any(|plain| value.as_bytes().eq_ignore_ascii_case(plain.as_bytes())),
+pub fn reply_headers(from_backend: &ReplyHead) -> Option<impl Iterator<Item = (&[u8], &[u8])>> {
+    let needs_care = |Field { name, value, .. }| match name {
+        b"location" | b"content-location" => true,
+        b"set-cookie" => value.contains(&b';'),
+        b"connection" => {
+            !(value.eq_ignore_ascii_case(b"keep-alive") || value.eq_ignore_ascii_case(b"close"))
+        }
         _ => false,
     };
-    (from_backend.has_case() && !headers.iter().any(needs_care)).then(|| {
-        let spelled = headers.iter().zip(from_backend.case_header_iter());
-        spelled
-            .filter(|((name, _), _)| !is_not_relayed(name))
-            .map(|(_, (name, value))| (name.as_slice(), value))
-    })
+    let relayed = from_backend
+        .fields()
+        .filter(|own| !is_not_relayed(own.name));
+    (!from_backend.fields().any(needs_care)).then(|| relayed.map(|own| (own.spelling, own.value)))
 }
 
-/// Whether a backend's header is dropped. `Alt-Svc` names other addresses of the backend, and only the policy
-/// grants CORS.
-fn is_not_relayed(name: &HeaderName) -> bool {
-    is_hop_by_hop(name) || name == ALT_SVC || name.as_str().starts_with("access-control-")
+/// Whether a backend's header, whose name is in lower case, is dropped. `Alt-Svc` names other addresses of the backend,
+/// and only the policy grants CORS.
+fn is_not_relayed(name: &[u8]) -> bool {
+    is_hop_by_hop(name) || name == b"alt-svc" || name.starts_with(b"access-control-")
 }
 
 /// Whether two header names are the same to CGI and its successors, which read `_` as `-`.

@@ -41,7 +41,7 @@ pub async fn transfer(
     sink: BodySink<'_>,
 ) -> Result<ReceivedBody, Failure> {
     let (received, exchange) = attempts.run(&mut Spooled { body, sink }).await?;
-    exchange.release().await;
+    exchange.release();
     Ok(received)
 }
 

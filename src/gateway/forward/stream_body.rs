@@ -36,10 +36,12 @@ impl Head<'_, '_> {
         downstream: &mut Downstream<'_>,
         exchange: &Exchange,
     ) -> Result<(), RequestError> {
-        let head = exchange.head();
-        if let Some(headers) = upstream::reply_headers(head).filter(|_| self.variables.is_none()) {
+        if let Some(head) = exchange.plain_head().filter(|_| self.variables.is_none())
+            && let Some(headers) = upstream::reply_headers(head)
+        {
             return downstream.start_borrowed(Reply {
-                reason: head.get_reason_phrase(),
+                reason: Some(head.reason()),
+                length: head.length,
                 ..Reply::new(head.status, headers)
             });
         }
@@ -97,11 +99,11 @@ pub async fn run(
         let _ = Box::pin(timeout_at(attempts.deadline(), exchange.drain())).await;
         return Err(error);
     }
-    if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS {
+    if exchange.status() == Some(StatusCode::SWITCHING_PROTOCOLS) {
         let head = Box::pin(relay.head.of(relay.downstream, &exchange)).await?;
         return Ok(Some(Box::new((exchange, head))));
     }
-    exchange.release().await;
+    exchange.release();
     Ok(None)
 }
 
@@ -166,10 +168,10 @@ async fn pump(
         let is_enough = |start: &mut Vec<u8>| {
             exchange.is_done()
                 || start.len() >= REFUSAL_PEEK_BYTES
-                || !attempts.reads_body_of(exchange.head().status)
+                || !(exchange.status()).is_some_and(|status| attempts.reads_body_of(status))
         };
         if let Some(start) = held.take_if(is_enough) {
-            if let Err(refusal) = attempts.observe_response(exchange.head(), &start) {
+            if let Err(refusal) = attempts.observe_relayed(exchange, &start) {
                 return Ok(Err(refusal));
             }
             head.start(downstream, exchange).await?;
@@ -203,8 +205,8 @@ async fn pump(
             biased;
             piece = exchange.next(!waits.for_reader) => match (piece, &mut held) {
                 (Ok(Piece::Sent), _) => clock.note_progress(),
-                (Ok(Piece::Head), _) if exchange.head().status == StatusCode::SWITCHING_PROTOCOLS => {
-                    return Ok(attempts.observe_response(exchange.head(), &[]));
+                (Ok(Piece::Head), _) if exchange.status() == Some(StatusCode::SWITCHING_PROTOCOLS) => {
+                    return Ok(attempts.observe_relayed(exchange, &[]));
                 }
                 (Ok(Piece::Head), _) => {
                     attempts.tap_error(exchange);

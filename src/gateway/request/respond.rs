@@ -38,9 +38,9 @@ pub async fn send_direct(
 ) -> Result<(), RequestError> {
     let headers = response.headers.iter().map(|(name, value)| match *name {
         // Old clients look for these by their case.
-        CONTENT_TYPE => (&b"Content-Type"[..], value),
-        CACHE_CONTROL => (&b"Cache-Control"[..], value),
-        _ => (name.as_ref(), value),
+        CONTENT_TYPE => (&b"Content-Type"[..], value.as_bytes()),
+        CACHE_CONTROL => (&b"Cache-Control"[..], value.as_bytes()),
+        _ => (name.as_ref(), value.as_bytes()),
     });
     downstream.start_borrowed(Reply {
         length: (response.status != StatusCode::NO_CONTENT).then_some(response.body.len() as u64),
@@ -100,7 +100,7 @@ pub async fn send(
     });
     let headers = own
         .chain(added.clone())
-        .map(|(name, value)| (name.as_bytes(), value));
+        .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
     let has_body = !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
     let reply = Reply {
         length: has_body.then_some(answer.body.size),

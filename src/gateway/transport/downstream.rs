@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::server::ShutdownWatch;
 use tokio::time::Instant;
@@ -283,7 +283,8 @@ impl<'a> Downstream<'a> {
             channel.reply = Some(head);
             return Ok(());
         }
-        let headers = (head.case_header_iter()).map(|(name, value)| (name.as_slice(), value));
+        let headers =
+            (head.case_header_iter()).map(|(name, value)| (name.as_slice(), value.as_bytes()));
         self.queue_head(Reply {
             reason: head.get_reason_phrase(),
             ..Reply::new(head.status, headers)
@@ -293,7 +294,7 @@ impl<'a> Downstream<'a> {
     /// As [`start_reply`](Self::start_reply), but without a copy of the head where possible.
     pub fn start_borrowed<'h>(
         &mut self,
-        reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
+        reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h [u8])>>,
     ) -> Result<(), RequestError> {
         if self.cors.is_some()
             || mock::is_on()
@@ -306,8 +307,10 @@ impl<'a> Downstream<'a> {
             return self.queue_head(reply);
         };
         // The cast shortens the borrow to that of the added headers.
-        let own = (reply.headers).map(|header| header as (&[u8], &HeaderValue));
-        let added = added.iter().map(|(name, value)| (name.as_bytes(), value));
+        let own = (reply.headers).map(|header| header as (&[u8], &[u8]));
+        let added = added
+            .iter()
+            .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
         self.queue_head(Reply {
             reason: reply.reason,
             length: reply.length,
@@ -318,7 +321,7 @@ impl<'a> Downstream<'a> {
     /// Queues a finished head on the connection.
     fn queue_head<'h>(
         &mut self,
-        reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
+        reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h [u8])>>,
     ) -> Result<(), RequestError> {
         let must_close = self.must_close();
         match &mut self.protocol {

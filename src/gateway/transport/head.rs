@@ -14,7 +14,7 @@ pub struct Reply<'h, H> {
     pub headers: H,
 }
 
-impl<'h, H: Iterator<Item = (&'h [u8], &'h HeaderValue)>> Reply<'h, H> {
+impl<'h, H: Iterator<Item = (&'h [u8], &'h [u8])>> Reply<'h, H> {
     pub fn new(status: StatusCode, headers: H) -> Self {
         Self {
             status,
@@ -46,4 +46,9 @@ pub fn reply_head(status: StatusCode, content_type: Option<&'static str>) -> Res
         added.expect("the header is valid");
     }
     head
+}
+
+/// The number in a `Content-Length`.
+pub(super) fn stated_length(value: &[u8]) -> Option<u64> {
+    str::from_utf8(value).ok()?.parse().ok()
 }

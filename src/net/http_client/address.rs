@@ -42,7 +42,7 @@ impl Address {
             // Boxed, to keep the future of every call small.
             None => (Box::pin(self.connect(request)).await?, None),
         };
-        Exchange::start(self.clone(), socket, idle, request).await
+        Ok(Exchange::start(self.clone(), socket, idle, request))
     }
 
     /// Opens a new connection, and makes sure that the pool's probe does not hold it up.

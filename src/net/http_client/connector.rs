@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use openssl::x509::X509;
 use parking_lot::Mutex;
-use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
@@ -19,9 +18,6 @@ use crate::net::BufferedSocket;
 use crate::problem::Outcome;
 use crate::storage::Trust;
 use crate::storage::tls::{Socket, TlsError};
-
-/// Pingora reads a reply's head 4 KB at a time. With this buffer, the same system call brings much of the body.
-const READ_AHEAD: usize = 64 * 1024;
 
 static IS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 
@@ -105,9 +101,7 @@ impl Connector {
         let Some(proxy) = self.endpoint.proxy() else {
             return match self.endpoint.is_https() {
                 true => self.secure(tcp, deadline).await,
-                false => Ok(BufferedSocket::new(BufReader::with_capacity(
-                    READ_AHEAD, tcp,
-                ))),
+                false => Ok(BufferedSocket::new(tcp)),
             };
         };
         let is_relayed = !self.endpoint.is_https() && !is_upgrade;

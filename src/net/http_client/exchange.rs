@@ -4,27 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderValue, Method, StatusCode};
-use pingora::ErrorType;
-use pingora::http::{RequestHeader, ResponseHeader};
-use pingora::protocols::http::v1::client::HttpSession;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use http::{Method, StatusCode};
+use pingora::http::ResponseHeader;
 
 use super::connection_login::{Handshake, Leg};
 use super::proxy::Relay;
 use super::redact::SecretRedactor;
+use super::reply::{ReadError, ReplyHead, ReplyReader};
 use super::truncation::{End, TruncationDetector};
 use super::{Address, Endpoint, Failure, FailureKind, Request, Secrets, keep_alive};
 use crate::formats::cacheability::Cacheability;
-use crate::limits::{BodyDecoder, BodyError, HIGH_WATER, MemoryReservation, without_waiting};
+use crate::limits::{BodyDecoder, BodyError, HIGH_WATER, MemoryReservation};
 use crate::net::http1_writer::{Body, WrongLength};
-use crate::net::{BufferedSocket, Wake, hop_by_hop};
+use crate::net::{BufferedSocket, Wake};
 use crate::problem::Outcome;
 use crate::storage::tls::TlsStream;
 use crate::telemetry::capture::{Part, Tap};
-
-/// More 1xx replies than this, and the backend is taken to be broken.
-const MAX_INTERIM_REPLIES: u8 = 16;
 
 /// A backend's reply, read whole.
 #[derive(Debug, Clone)]
@@ -54,7 +50,7 @@ pub struct Exchange {
     /// the body, nor the secrets in the reply.
     pub tap: Option<Box<Tap>>,
     /// Boxed, since it is large and an exchange is moved often.
-    session: Box<HttpSession>,
+    reader: Box<ReplyReader>,
     pub(super) address: Arc<Address>,
     socket: BufferedSocket,
     /// How long the connection had been idle. `None` for a new one.
@@ -75,7 +71,6 @@ pub struct Exchange {
     /// The bytes that the connection had sent before this exchange.
     sent_before: u64,
     upload: Upload,
-    interim_replies: u8,
     answered: bool,
 }
 
@@ -90,28 +85,23 @@ enum Upload {
 
 impl Exchange {
     /// Queues the request's head. `idle` is how long the connection was in the pool.
-    pub(super) async fn start(
+    pub(super) fn start(
         address: Arc<Address>,
         socket: BufferedSocket,
         idle: Option<Duration>,
         request: &Request,
-    ) -> Result<Self, Failure> {
-        let mut session = Box::new(HttpSession::new(socket.stream()));
+    ) -> Self {
         let (method, upgrade) = (&request.head().method, request.head().header("upgrade"));
-        if method == Method::HEAD || upgrade.is_some() {
-            Box::pin(prime_session(&mut session, &socket, method, upgrade)).await;
-        }
-        socket.expect_reply();
         let proxy = address.endpoint.proxy().filter(|_| socket.is_relayed());
         let relay = proxy.map(|proxy| Relay::new(proxy, method));
         let body = socket.append(|queue| {
             queue.reserve(1024 + request.body.len().min(HIGH_WATER));
             request.write_head(&address.endpoint, relay.as_deref(), queue)
         });
-        Ok(Self {
+        Self {
             tap: None,
             handshake: None,
-            session,
+            reader: Box::new(ReplyReader::new(method == Method::HEAD, upgrade.is_some())),
             body,
             address,
             insertions: request.insertions().rev().collect(),
@@ -131,9 +121,8 @@ impl Exchange {
             sent_before: socket.sent(),
             socket,
             upload: Upload::Open,
-            interim_replies: 0,
             answered: false,
-        })
+        }
     }
 
     /// Whether the connection is still open. Valid only before anything has been sent on it.
@@ -188,9 +177,8 @@ impl Exchange {
             && self.upload == Upload::Ended
             && !self.answered
             && self.socket.sent() == self.sent_before;
-        let Self {
-            session, socket, ..
-        } = self;
+        let Self { reader, socket, .. } = self;
+        let socket = &*socket;
         let sending = async {
             if joins_batch {
                 socket.join_batch(Wake::UnlessSent).await;
@@ -198,21 +186,12 @@ impl Exchange {
             socket.drain().await
         };
         let answered = self.answered;
-        let interim_replies = &mut self.interim_replies;
         let reading = async {
             if answered {
-                return session
-                    .read_body_bytes()
-                    .await
-                    .map(Option::unwrap_or_default)
-                    .map(Piece::Body);
+                return reader.read_body(socket).await.map(Piece::Body);
             }
-            let is_401 =
-                |session: &HttpSession| session.get_status() == Some(StatusCode::UNAUTHORIZED);
-            if !is_401(session) {
-                read_final_head(session, interim_replies).await?;
-            }
-            if holds_challenge && is_401(session) {
+            let status = reader.read_head(socket).await?.status;
+            if holds_challenge && status == StatusCode::UNAUTHORIZED {
                 std::future::pending::<()>().await;
             }
             Ok(Piece::Head)
@@ -229,14 +208,14 @@ impl Exchange {
             else => std::future::pending().await,
         };
         self.answered |= matches!(piece, Ok(Piece::Head));
-        let piece = piece.map_err(|error| self.read_failure(&error));
+        let piece = piece.map_err(|error| self.read_failure(error));
         let piece = piece.inspect_err(|failure| {
             if let (FailureKind::HungUp, Some(idle)) = (&failure.kind, self.idle) {
                 self.address.pool.note_closed(idle);
             }
         })?;
         if let (Some(relay), Piece::Head) = (&self.relay, &piece) {
-            relay.check(self.session.resp_header().expect("it was just read"))?;
+            relay.check(self.raw_head())?;
         }
         self.check_end(&piece)?;
         let unmasked = match &piece {
@@ -261,7 +240,7 @@ impl Exchange {
 
     /// The reply's status, once its head has come.
     pub fn status(&self) -> Option<StatusCode> {
-        self.session.get_status().filter(|_| self.answered)
+        self.answered.then(|| self.text_head().status)
     }
 
     fn capture(&mut self, tap: &mut Tap, piece: &Piece) {
@@ -288,10 +267,12 @@ impl Exchange {
     /// Fails if a reply that ends with its connection has ended too soon.
     fn check_end(&mut self, piece: &Piece) -> Result<(), Failure> {
         match (piece, &mut self.truncation) {
-            (Piece::Head, _) => self.truncation = TruncationDetector::of(&self.head().headers),
+            (Piece::Head, _) if self.reader.ends_with_close() => {
+                self.truncation = Some(TruncationDetector::of(&self.raw_head().headers))
+            }
             (Piece::Body(bytes), Some(truncation)) => {
                 truncation.follow(bytes);
-                match self.session.is_body_done().then(|| truncation.end()) {
+                match self.reader.has_ended().then(|| truncation.end()) {
                     Some(End::Cut) => return Err(self.failure(FailureKind::Truncated)),
                     Some(End::Unsure)
                         if self.socket.tls(TlsStream::has_ended_abruptly) == Some(true) =>
@@ -311,11 +292,11 @@ impl Exchange {
     fn redact(&mut self, piece: Piece) -> Piece {
         match (self.redactor.as_deref_mut(), piece) {
             (Some(redactor), Piece::Head) => {
-                redactor.take_head(self.session.resp_header().expect("it was just read"));
+                redactor.take_head(self.reader.head.as_ref().expect("it was just read"));
                 Piece::Head
             }
             (Some(redactor), Piece::Body(bytes)) => {
-                Piece::Body(redactor.take_piece(bytes, self.session.is_body_done()))
+                Piece::Body(redactor.take_piece(bytes, self.reader.has_ended()))
             }
             (_, piece) => piece,
         }
@@ -328,21 +309,33 @@ impl Exchange {
 
     /// The reply's head. Panics before [`Piece::Head`].
     pub fn head(&self) -> &ResponseHeader {
-        let redacted = self.redactor.as_ref().and_then(|redactor| redactor.head());
-        redacted
-            .or(self.session.resp_header())
-            .expect("the head has been read")
+        self.masked_head().unwrap_or_else(|| self.raw_head())
+    }
+
+    /// The same as text, which costs far less. `None` if something in it is masked.
+    pub fn plain_head(&self) -> Option<&ReplyHead> {
+        self.masked_head().is_none().then(|| self.text_head())
     }
 
     /// The reply's head, with nothing masked or removed.
     pub(super) fn raw_head(&self) -> &ResponseHeader {
-        self.session.resp_header().expect("the head has been read")
+        self.text_head().mapped()
+    }
+
+    fn masked_head(&self) -> Option<&ResponseHeader> {
+        self.redactor.as_ref()?.head()
+    }
+
+    fn text_head(&self) -> &ReplyHead {
+        self.reader.head.as_ref().expect("the head has been read")
     }
 
     /// The reply with this body, and with its headers as the backend sent them.
-    pub fn raw_reply(&self, body: Bytes) -> Reply {
+    pub fn raw_reply(&mut self, body: Bytes) -> Reply {
+        let masked = self.masked_head().cloned();
+        let head = masked.or_else(|| Some(self.reader.head.as_mut()?.take_mapped()));
         Reply {
-            head: self.head().clone(),
+            head: head.expect("the head has been read"),
             body,
             from: self.address.clone(),
             may_be_cut: self.may_be_cut,
@@ -350,7 +343,7 @@ impl Exchange {
     }
 
     /// The reply with this body, which has been decompressed if it was compressed, and then masked.
-    pub fn decoded_reply(&self, body: Bytes) -> Reply {
+    pub fn decoded_reply(&mut self, body: Bytes) -> Reply {
         let mut reply = self.raw_reply(body);
         if reply.head.remove_header(&CONTENT_ENCODING).is_some() {
             reply.head.remove_header(&CONTENT_LENGTH);
@@ -387,8 +380,8 @@ impl Exchange {
     }
 
     /// Whether the whole reply has been read.
-    pub fn is_done(&mut self) -> bool {
-        self.answered && self.session.is_body_done()
+    pub fn is_done(&self) -> bool {
+        self.answered && self.reader.has_ended()
     }
 
     /// A failure at the point that this exchange has reached.
@@ -440,106 +433,52 @@ impl Exchange {
     }
 
     /// Takes the connection after a 101, with the bytes that followed the head and the secrets to mask.
-    pub fn take_over(mut self) -> (BufferedSocket, Bytes, Option<Arc<Secrets>>) {
-        let start = without_waiting(self.session.read_body_bytes()).and_then(|read| read.ok()?);
+    pub fn take_over(self) -> (BufferedSocket, Bytes, Option<Arc<Secrets>>) {
         (
             self.socket,
-            start.unwrap_or_default(),
+            self.reader.into_rest(),
             self.redactor.map(|redactor| redactor.secrets()),
         )
     }
 
     /// Ends the exchange, and returns its connection to the pool if that can be reused.
-    pub async fn release(mut self) {
+    pub fn release(self) {
         if !self.leaves_connection_usable() {
             return;
         }
-        let head = self.raw_head();
-        let owner = self.handshake.as_ref().map(|own| own.owner_after(head));
-        let stated_timeout = keep_alive::stated_timeout(&head.headers);
-        if self.session.reuse().await.is_some() {
-            let (owner, is_new) = (owner.unwrap_or_default(), self.idle.is_none());
-            self.address
-                .pool
-                .put(self.socket, owner, stated_timeout, is_new);
-        }
+        let owner = self
+            .handshake
+            .as_ref()
+            .map(|own| own.owner_after(self.raw_head()));
+        let stated_timeout = keep_alive::stated_timeout(self.text_head());
+        let (owner, is_new) = (owner.unwrap_or_default(), self.idle.is_none());
+        (self.address.pool).put(self.socket, owner, stated_timeout, is_new);
     }
 
     /// Ends the exchange, and takes its connection if that can be reused.
-    pub(super) async fn into_socket(mut self) -> Option<BufferedSocket> {
-        self.leaves_connection_usable().then_some(())?;
-        self.session.reuse().await.map(|_| self.socket)
+    pub(super) fn into_socket(self) -> Option<BufferedSocket> {
+        self.leaves_connection_usable().then_some(self.socket)
     }
 
-    /// Whether the whole request has left, and the reply does not close the connection.
-    fn leaves_connection_usable(&mut self) -> bool {
-        let is_usable = self.upload == Upload::Ended
+    /// Whether the whole request has left, and the whole reply has come and does not close the connection.
+    fn leaves_connection_usable(&self) -> bool {
+        self.upload == Upload::Ended
             && self.socket.queued() == 0
-            && (self.session.resp_header())
-                .is_some_and(|head| !hop_by_hop::says_close(&head.headers));
-        if is_usable {
-            self.session.respect_keepalive();
-        }
-        is_usable
+            && self.reader.leaves_connection_usable()
     }
 
-    fn read_failure(&self, error: &pingora::Error) -> Failure {
-        let kind = match error.etype() {
-            ErrorType::ConnectionClosed | ErrorType::ReadError if self.answered => {
-                FailureKind::Truncated
-            }
-            ErrorType::ConnectionClosed | ErrorType::ReadError => FailureKind::HungUp,
-            _ => FailureKind::Malformed,
+    fn read_failure(&self, error: ReadError) -> Failure {
+        let kind = match error {
+            ReadError::Closed | ReadError::Broken(_) if self.answered => FailureKind::Truncated,
+            ReadError::Closed | ReadError::Broken(_) => FailureKind::HungUp,
+            ReadError::Malformed(_) | ReadError::Head(_) => FailureKind::Malformed,
         };
         let of_tls = (self.socket).tls(|tls| Some((tls.failure()?, tls.was_never_accepted())));
         match of_tls.flatten() {
-            Some((cause, true)) => return Failure::not_sent(FailureKind::Tls).because(cause),
-            Some((cause, false)) => return self.failure(kind).because(cause),
-            None => {}
+            Some((cause, true)) => Failure::not_sent(FailureKind::Tls).because(cause),
+            Some((cause, false)) => self.failure(kind).because(cause),
+            None => self.failure(kind).because(error),
         }
-        // Pingora's full message quotes the reply, which must stay out of the log.
-        self.failure(kind).because(error.etype().as_str())
-    }
-}
-
-/// Tells the session that the reply will have no body, or may switch protocols. It learns that only by
-/// writing such a request, so one is written and discarded.
-async fn prime_session(
-    session: &mut HttpSession,
-    socket: &BufferedSocket,
-    method: &Method,
-    upgrade: Option<&HeaderValue>,
-) {
-    let mut head = RequestHeader::build(method, b"/", None).expect("the path is valid");
-    if let Some(protocol) = upgrade {
-        head.insert_header(UPGRADE, protocol)
-            .expect("it was a header before");
-    }
-    session
-        .write_request_header(Box::new(head))
-        .await
-        .expect("the queue takes every write");
-    socket.append(Vec::clear);
-}
-
-/// Reads past 1xx replies to the final one.
-async fn read_final_head(session: &mut HttpSession, interim: &mut u8) -> pingora::Result<()> {
-    loop {
-        session.read_response().await?;
-        let head = session.resp_header().expect("it was just read");
-        // Pingora undoes no transfer coding but chunked.
-        let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();
-        let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
-        if (switches && !session.is_upgrade_req())
-            || codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
-            || *interim > MAX_INTERIM_REPLIES
-        {
-            return Err(pingora::Error::new(ErrorType::InvalidHTTPHeader));
-        }
-        if switches || !head.status.is_informational() {
-            return Ok(());
-        }
-        *interim += 1;
     }
 }
 

@@ -6,9 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use http::{HeaderMap, HeaderName};
-
-const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
+use super::ReplyHead;
 
 /// The limit before anything is known.
 const FIRST_LIMIT: Duration = Duration::from_millis(150);
@@ -67,9 +65,10 @@ fn safe_part(observed: Duration) -> Duration {
 }
 
 /// The `timeout` of a `Keep-Alive` header.
-pub(super) fn stated_timeout(headers: &HeaderMap) -> Option<Duration> {
-    let lines = headers.get_all(KEEP_ALIVE).into_iter();
-    let parameters = lines.flat_map(|line| line.to_str().unwrap_or_default().split([',', ';']));
+pub(super) fn stated_timeout(head: &ReplyHead) -> Option<Duration> {
+    let lines = head.values("keep-alive");
+    let parameters =
+        lines.flat_map(|line| str::from_utf8(line).unwrap_or_default().split([',', ';']));
     parameters
         .filter_map(|parameter| parameter.split_once('='))
         .filter(|(name, _)| name.trim().eq_ignore_ascii_case("timeout"))

@@ -1,7 +1,7 @@
 //! The HTTP/1.1 client for backends: load balancing, concurrency limits, connections, and one exchange
 //! on each.
 //!
-//! Pingora supplies the response parser and the balancer.
+//! Pingora supplies the balancer.
 
 mod address;
 mod balancer;
@@ -19,6 +19,7 @@ mod pool;
 mod probe;
 mod proxy;
 mod redact;
+mod reply;
 mod request;
 mod resolver;
 mod secrets;
@@ -44,6 +45,7 @@ pub use exchange::{Exchange, Piece, Reply};
 pub use failure::{Failure, FailureKind};
 pub use fetch::{Fetch, FetchError};
 pub use probe::{Finding, probe};
+pub use reply::{Field, ReplyHead};
 pub use request::{Framing, Request, Signed};
 pub use secrets::{Masked, Secrets, names_a_credential, without_secrets};
 
@@ -186,7 +188,7 @@ impl Backend {
     /// Starts an exchange on a connection in memory, to a mock.
     pub async fn open_on(&self, stream: Stream, request: &Request) -> Result<Exchange, Failure> {
         let (address, socket) = (self.addresses[0].clone(), BufferedSocket::new(stream));
-        Exchange::start(address, socket, None, request).await
+        Ok(Exchange::start(address, socket, None, request))
     }
 
     /// Closes this thread's connections that have been idle too long.

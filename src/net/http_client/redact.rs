@@ -7,7 +7,7 @@ use bytes::Bytes;
 use memchr::memmem;
 use pingora::http::ResponseHeader;
 
-use super::Secrets;
+use super::{ReplyHead, Secrets};
 
 /// How many bytes before a piece are kept: enough for a `\uXXXX` escape, and for a fault's tag.
 const LOOK_BEHIND: usize = 6;
@@ -60,10 +60,19 @@ impl SecretRedactor {
         self.head.as_ref()
     }
 
-    /// Keeps a masked copy of the reply's head, for [`Self::head`].
-    pub fn take_head(&mut self, head: &ResponseHeader) {
+    /// Keeps a masked copy of the reply's head, for [`Self::head`], if it has anything to mask.
+    pub fn take_head(&mut self, head: &ReplyHead) {
         self.is_error = !head.status.is_success();
-        let (secrets, mut redacted) = (&self.secrets, head.clone());
+        let secrets = &self.secrets;
+        let shows_one = |bytes: &[u8]| {
+            (secrets.texts(self.is_error)).any(|text| text.finder.find(bytes).is_some())
+        };
+        let has_header = |name: &http::HeaderName| head.values(name.as_str()).next().is_some();
+        if !shows_one(head.text()) && !secrets.headers.iter().any(has_header) {
+            return;
+        }
+        let head = head.mapped();
+        let mut redacted = head.clone();
         // A login reads these in a 401, which no caller then gets.
         let is_read = |name: &_| {
             head.status == http::StatusCode::UNAUTHORIZED
@@ -72,12 +81,13 @@ impl SecretRedactor {
         for name in secrets.headers.iter().filter(|name| !is_read(name)) {
             redacted.remove_header(name);
         }
-        let shows_one = |value: &http::HeaderValue| {
-            let mut texts = secrets.texts(self.is_error);
-            texts.any(|text| text.finder.find(value.as_bytes()).is_some())
-        };
         for name in head.headers.keys() {
-            if redacted.headers.get_all(name).iter().any(shows_one) {
+            if redacted
+                .headers
+                .get_all(name)
+                .iter()
+                .any(|value| shows_one(value.as_bytes()))
+            {
                 redacted.remove_header(name);
                 for value in head.headers.get_all(name) {
                     let mut value = value.as_bytes().to_vec();

@@ -46,7 +46,7 @@ fn assert_alike(service: &Service, json: &str, status: u16) {
     match status {
         200 => assert_eq!(service.last_envelope(), short, "{json}"),
         // The padding moves a mistake in the syntax.
-        _ if short.contains(" column ") => assert_holds(&reply.text(), "not valid JSON"),
+        _ if short.contains(" column ") => assert_holds(reply.text(), "not valid JSON"),
         _ => assert!(
             short.ends_with(&reply.json()["errors"].to_string()),
             "{json}"

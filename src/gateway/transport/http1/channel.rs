@@ -1,13 +1,14 @@
 //! One HTTP/1 request and its reply.
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderValue, Method, StatusCode, Version};
+use http::{Method, StatusCode, Version};
 use pingora::ErrorType;
 use pingora::http::RequestHeader;
 use pingora::protocols::http::date::get_cached_date;
-use pingora::protocols::http::v1::common::{header_value_content_length, is_expect_continue_req};
+use pingora::protocols::http::v1::common::is_expect_continue_req;
 use pingora::protocols::http::v1::server::HttpSession;
 
+use crate::gateway::transport::head::stated_length;
 use crate::gateway::transport::{BadBody, Reply, left};
 use crate::net::http1_writer::{self, Body};
 use crate::net::{BufferedSocket, hop_by_hop};
@@ -91,7 +92,7 @@ impl Channel {
     pub fn start_reply<'h>(
         &mut self,
         socket: &BufferedSocket,
-        reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
+        reply: Reply<'h, impl Iterator<Item = (&'h [u8], &'h [u8])>>,
         id: &RequestId,
         must_close: bool,
     ) {
@@ -117,12 +118,11 @@ impl Channel {
             for (name, value) in headers {
                 let is = |own: &str| name.eq_ignore_ascii_case(own.as_bytes());
                 if is("content-length") {
-                    length = length
-                        .or(header_value_content_length(Some(value)).map(|length| length as u64));
+                    length = length.or_else(|| stated_length(value));
                 } else if is("connection") {
-                    self.must_close |= value == "close";
+                    self.must_close |= value == b"close";
                 } else if !(is("date") || is("transfer-encoding") || is(RequestId::HEADER)) {
-                    http1_writer::header(out, name, value.as_bytes());
+                    http1_writer::header(out, name, value);
                 }
             }
             let head = self.has_head.then(|| self.session.req_header());

@@ -13,6 +13,7 @@ use pingora::protocols::http::date::get_cached_date;
 use pingora::protocols::http::v1::common::header_value_content_length;
 
 use super::backlog::{Backlog, TrackedChunk};
+use crate::gateway::transport::head::stated_length;
 use crate::gateway::transport::linger::linger;
 use crate::gateway::transport::{self, left};
 use crate::limits::without_waiting;
@@ -119,7 +120,7 @@ impl Channel {
 
     pub fn start_reply<'h>(
         &mut self,
-        reply: transport::Reply<'h, impl Iterator<Item = (&'h [u8], &'h HeaderValue)>>,
+        reply: transport::Reply<'h, impl Iterator<Item = (&'h [u8], &'h [u8])>>,
         id: &RequestId,
     ) -> Result<(), RequestError> {
         let (status, mut length) = (reply.status, reply.length.map(|length| length as usize));
@@ -127,11 +128,15 @@ impl Channel {
         for (name, value) in reply.headers {
             match HeaderName::from_bytes(name).map_err(left)? {
                 name if name == CONTENT_LENGTH => {
-                    length = length.or(header_value_content_length(Some(value)))
+                    length = length.or_else(|| stated_length(value).map(|length| length as usize))
                 }
                 // RFC 9113, 8.2.2.
                 name if [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE].contains(&name) => {}
-                name => _ = headers.try_append(name, value.clone()).map_err(left)?,
+                name if name == DATE || name == REQUEST_ID => {}
+                name => {
+                    let value = HeaderValue::from_bytes(value).map_err(left)?;
+                    headers.try_append(name, value).map_err(left)?;
+                }
             }
         }
         // No id comes twice, and this keeps it out of the table that compresses headers.

@@ -183,7 +183,7 @@ impl ConnectionLogin {
         let asked = exchange.complete(b"", MAX_OPTIONS_REPLY, unlimited).await;
         asked.map_err(not_sent)?;
         let challenge = self.read_challenge(exchange.raw_head());
-        match (Connection::after(exchange).await, challenge) {
+        match (Connection::after(exchange), challenge) {
             (Some(connection), Some(challenge)) => {
                 self.prove(connection, request, &challenge).await
             }
@@ -246,7 +246,7 @@ impl ConnectionLogin {
             socket,
             idle,
         } = connection;
-        let mut exchange = Exchange::start(address, socket, idle, &request).await?;
+        let mut exchange = Exchange::start(address, socket, idle, &request);
         exchange.handshake = Some(Box::new(Handshake {
             login: self.clone(),
             leg,
@@ -293,7 +293,7 @@ impl Exchange {
         }
         let address = self.address.clone();
         let mut next = match challenge {
-            Some(challenge) if let Some(connection) = Connection::after(self).await => {
+            Some(challenge) if let Some(connection) = Connection::after(self) => {
                 login.prove(connection, request, &challenge).await?
             }
             _ => login.open(&address, request, false).await?,
@@ -313,9 +313,9 @@ impl Connection {
     }
 
     /// The connection of an exchange that has ended, if it can carry another.
-    async fn after(exchange: Exchange) -> Option<Self> {
+    fn after(exchange: Exchange) -> Option<Self> {
         let (address, idle) = (exchange.address.clone(), exchange.idle);
-        let mut socket = exchange.into_socket().await?;
+        let mut socket = exchange.into_socket()?;
         socket.is_quiet().then_some(Self {
             address,
             socket,

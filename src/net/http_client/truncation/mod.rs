@@ -9,7 +9,7 @@ use std::io::{Sink, Write, sink};
 
 use flate2::write::{GzDecoder, ZlibDecoder};
 use http::HeaderMap;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderName, TRANSFER_ENCODING};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName};
 
 use crate::formats::media_type;
 use json::Brackets;
@@ -48,11 +48,8 @@ enum Format {
 }
 
 impl TruncationDetector {
-    /// `None` if HTTP's own framing marks the end.
-    pub fn of(headers: &HeaderMap) -> Option<Box<Self>> {
-        if headers.contains_key(CONTENT_LENGTH) || headers.contains_key(TRANSFER_ENCODING) {
-            return None;
-        }
+    /// The detector for a reply that has neither a length nor chunks.
+    pub fn of(headers: &HeaderMap) -> Box<Self> {
         let text = |name: HeaderName| headers.get(name).and_then(|value| value.to_str().ok());
         let coding = text(CONTENT_ENCODING).map(str::to_ascii_lowercase);
         let format = match coding.as_deref() {
@@ -61,10 +58,10 @@ impl TruncationDetector {
             None | Some("identity") => Format::of_type(text(CONTENT_TYPE).unwrap_or_default()),
             Some(_) => Format::Unknown,
         };
-        Some(Box::new(Self {
+        Box::new(Self {
             format,
             has_begun: false,
-        }))
+        })
     }
 
     pub fn follow(&mut self, piece: &[u8]) {
@@ -152,7 +149,7 @@ mod tests {
 
     fn is_unfinished((name, value): (HeaderName, &str), body: &[u8]) -> bool {
         let headers = HeaderMap::from_iter([(name, value.parse().unwrap())]);
-        let mut truncation = TruncationDetector::of(&headers).unwrap();
+        let mut truncation = TruncationDetector::of(&headers);
         body.chunks(3).for_each(|piece| truncation.follow(piece));
         truncation.end() == End::Cut
     }
