@@ -119,9 +119,9 @@ impl BodyDecoder {
         piece: &[u8],
         reservation: &mut MemoryReservation<'_>,
     ) -> Result<(), BodyError> {
-        // The connection's read buffer fills with the body.
+        // The connection's read buffer fills with the body, and the piece may be a copy of that.
         let buffered = READ_BUFFER.saturating_sub(self.received as usize);
-        reservation.grow(piece.len().min(buffered))?;
+        reservation.grow(2 * piece.len().min(buffered))?;
         for part in self.parts(piece) {
             let before = (self.kept().len(), self.kept().capacity());
             // Memory is charged before it is allocated, where its size is known. It may be all of a

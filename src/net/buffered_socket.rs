@@ -1,8 +1,8 @@
 //! A connection whose writes wait in a queue until its owner sends them.
 //!
-//! A caller's connection has a second handle, from which Pingora's HTTP/1 session reads. The owner queues what it writes,
-//! and decides when bytes leave. So a small message is one system call, and a peer that replies while
-//! it is still being written to cannot deadlock the exchange.
+//! A caller's connection has a second handle, from which Pingora's HTTP/1 session reads. The owner queues
+//! what it writes, and decides when bytes leave. So a small message is one system call, and a peer that replies
+//! while it is still being written to cannot deadlock the exchange.
 
 use std::any::Any;
 use std::future::poll_fn;

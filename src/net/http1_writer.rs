@@ -1,6 +1,6 @@
 //! Writes HTTP/1 messages into a connection's queue.
 //!
-//! Pingora's sessions read messages. They could write them too, but only from an owned copy of the head
+//! Pingora's sessions could write them, but only from an owned copy of the head
 //! in two hash maps. For the upstream request alone, that adds 8% to the CPU of a pass-through call.
 
 use std::io::Write;

@@ -71,8 +71,11 @@ impl SecretRedactor {
         if !shows_one(head.text()) && !secrets.headers.iter().any(has_header) {
             return;
         }
+        let mut redacted = head.mapped().clone();
+        if shows_one(head.reason().as_bytes()) {
+            (redacted.set_reason_phrase(None)).expect("the usual phrase is valid");
+        }
         let head = head.mapped();
-        let mut redacted = head.clone();
         // A login reads these in a 401, which no caller then gets.
         let is_read = |name: &_| {
             head.status == http::StatusCode::UNAUTHORIZED

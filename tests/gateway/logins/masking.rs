@@ -184,3 +184,20 @@ fn a_short_password_is_masked_in_errors_alone() {
         }
     }
 }
+
+#[test]
+fn a_password_in_the_status_line_does_not_reach_the_caller() {
+    let backend = Mock::start(|request, connection| {
+        let reason = &request.call()["GET /".len()..];
+        connection.send(format!(
+            "HTTP/1.1 400 {reason}\r\nContent-Length: 0\r\n\r\n"
+        ));
+    });
+    let login = "{ basic: { username: gw, password: Winter-26 } }";
+    let gateway = folder(&backend.url(), login, "").serve();
+    assert_eq!(gateway.get("/api/Unknown").line, "HTTP/1.1 400 Unknown");
+    assert_eq!(
+        gateway.get("/api/Winter-26").line,
+        "HTTP/1.1 400 Bad Request"
+    );
+}

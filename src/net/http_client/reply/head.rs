@@ -129,7 +129,7 @@ impl ReplyHead {
         Ok(())
     }
 
-    /// All of it, as the backend wrote it.
+    /// All of it, after any [repair].
     pub fn text(&self) -> &[u8] {
         &self.text[..self.text.len() / 2]
     }

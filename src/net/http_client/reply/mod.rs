@@ -43,6 +43,8 @@ pub(super) struct ReplyReader {
     buffer: BytesMut,
     /// How much of `buffer` has been searched for the end of a head or a trailer.
     searched: usize,
+    /// The line breaks that came before a head.
+    skipped: usize,
     state: State,
     pub head: Option<ReplyHead>,
     answers_head: bool,
@@ -73,6 +75,7 @@ impl ReplyReader {
         Self {
             buffer: BytesMut::new(),
             searched: 0,
+            skipped: 0,
             state: State::Head(0),
             head: None,
             answers_head,
@@ -148,9 +151,11 @@ impl ReplyReader {
     fn take_head(&mut self, interim: u8) -> Result<bool, ReadError> {
         // Some backends follow the previous body with a line break.
         let breaks = self.buffer.iter().take_while(|byte| b"\r\n".contains(byte));
-        self.buffer.advance(breaks.count());
+        let breaks = breaks.count();
+        self.buffer.advance(breaks);
+        self.skipped += breaks;
         let length = head_length(&self.buffer[self.searched..]).map(|rest| self.searched + rest);
-        if length.unwrap_or(self.buffer.len()) > MAX_HEAD {
+        if self.skipped + length.unwrap_or(self.buffer.len()) > MAX_HEAD {
             return Err(ReadError::Malformed("its head is larger than 1 MiB"));
         }
         let Some(length) = length else {
@@ -173,7 +178,7 @@ impl ReplyReader {
                 return Err(ReadError::Malformed("it switches protocols unasked"));
             }
             (status, _) if status.is_informational() => match interim {
-                ..=MAX_INTERIM_REPLIES => State::Head(interim + 1),
+                ..MAX_INTERIM_REPLIES => State::Head(interim + 1),
                 _ => return Err(ReadError::Malformed("it has too many 1xx replies")),
             },
             (StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED, _) | (_, Some(0)) => State::Ended,
