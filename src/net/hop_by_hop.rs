@@ -35,3 +35,9 @@ pub fn has_option(line: &[u8], wanted: &str) -> bool {
     let mut options = line.split(|&byte| byte == b',');
     options.any(|option| option.trim_ascii().eq_ignore_ascii_case(wanted.as_bytes()))
 }
+
+/// The number in a `Content-Length`. It is digits alone, where `parse` would also take a sign.
+pub fn stated_length(value: &[u8]) -> Option<u64> {
+    let digits = str::from_utf8(value.trim_ascii()).ok()?;
+    digits.parse().ok().filter(|_| !digits.starts_with('+'))
+}

@@ -47,8 +47,3 @@ pub fn reply_head(status: StatusCode, content_type: Option<&'static str>) -> Res
     }
     head
 }
-
-/// The number in a `Content-Length`.
-pub(super) fn stated_length(value: &[u8]) -> Option<u64> {
-    str::from_utf8(value).ok()?.parse().ok()
-}

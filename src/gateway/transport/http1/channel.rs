@@ -8,7 +8,6 @@ use pingora::protocols::http::date::get_cached_date;
 use pingora::protocols::http::v1::common::is_expect_continue_req;
 use pingora::protocols::http::v1::server::HttpSession;
 
-use crate::gateway::transport::head::stated_length;
 use crate::gateway::transport::{BadBody, Reply, left};
 use crate::net::http1_writer::{self, Body};
 use crate::net::{BufferedSocket, hop_by_hop};
@@ -118,7 +117,7 @@ impl Channel {
             for (name, value) in headers {
                 let is = |own: &str| name.eq_ignore_ascii_case(own.as_bytes());
                 if is("content-length") {
-                    length = length.or_else(|| stated_length(value));
+                    length = length.or_else(|| hop_by_hop::stated_length(value));
                 } else if is("connection") {
                     self.must_close |= value == b"close";
                 } else if !(is("date") || is("transfer-encoding") || is(RequestId::HEADER)) {

@@ -13,10 +13,10 @@ use pingora::protocols::http::date::get_cached_date;
 use pingora::protocols::http::v1::common::header_value_content_length;
 
 use super::backlog::{Backlog, TrackedChunk};
-use crate::gateway::transport::head::stated_length;
 use crate::gateway::transport::linger::linger;
 use crate::gateway::transport::{self, left};
 use crate::limits::without_waiting;
+use crate::net::hop_by_hop::stated_length;
 use crate::telemetry::RequestId;
 use crate::upstream::RequestError;
 

@@ -9,7 +9,7 @@ use http::{HeaderValue, StatusCode, Version};
 use pingora::http::ResponseHeader;
 
 use super::{ReadError, repair};
-use crate::net::hop_by_hop::has_option;
+use crate::net::hop_by_hop::{has_option, stated_length};
 
 const MAX_HEADERS: usize = 256;
 /// A `HeaderName` holds no longer one.
@@ -97,7 +97,7 @@ impl ReplyHead {
         for Field { name, value, .. } in self.fields() {
             match name {
                 b"content-length" => {
-                    for own in value.split(|byte| *byte == b',').map(number) {
+                    for own in value.split(|byte| *byte == b',').map(stated_length) {
                         is_length_clear &= own.is_some() && *length.get_or_insert(own) == own;
                     }
                 }
@@ -182,10 +182,4 @@ fn parser() -> httparse::ParserConfig {
     let mut parser = httparse::ParserConfig::default();
     parser.allow_spaces_after_header_name_in_responses(true);
     parser
-}
-
-/// Digits alone, where `parse` would also take a sign.
-fn number(text: &[u8]) -> Option<u64> {
-    let digits = str::from_utf8(text.trim_ascii()).ok()?;
-    digits.parse().ok().filter(|_| !digits.starts_with('+'))
 }
